@@ -1,0 +1,47 @@
+package connectors
+
+import (
+	"context"
+	"log/slog"
+)
+
+// Driver declares a kind of data source.
+type Driver struct {
+	// Name is the first argument of DataSource.
+	Name string
+	// Summary and Example are shown by the shell's help.
+	Summary string
+	Example string
+	Options []Option
+	// Connect reaches the database, and fails within seconds if it cannot.
+	Connect func(ctx context.Context, config Config) (Conn, error)
+}
+
+// Config is what a connection is opened with.
+type Config struct {
+	// Options have passed [Driver.Resolve].
+	Options Options
+	// Log takes the connector's warnings. It is never nil.
+	Log *slog.Logger
+	// MaxConnections bounds the connections used for reading tables. Zero means 4.
+	MaxConnections int
+}
+
+// Conn is an open data source. It and every interface that extends it are safe
+// for concurrent use, and each call returns promptly once its context ends.
+type Conn interface {
+	// Identity says which database this is, whatever address led to it.
+	Identity(ctx context.Context) (Identity, error)
+	// Tables lists the user's tables and views in order of name.
+	Tables(ctx context.Context) ([]string, error)
+	// Describe gives a table's present schema, or wraps ErrNoTable.
+	Describe(ctx context.Context, table string) (Table, error)
+	Close() error
+}
+
+// Identity tells one database from another.
+type Identity struct {
+	// Server stays the same across restarts. It is empty where nothing identifies one.
+	Server   string `json:"server,omitempty"`
+	Database string `json:"database"`
+}

@@ -1,0 +1,71 @@
+package connectors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ErrNoTable is wrapped by the error for a table that does not exist.
+var ErrNoTable = errors.New("no such table")
+
+// ErrSchemaChanged is wrapped by the error of a read that finds a table no
+// longer as it was described.
+var ErrSchemaChanged = errors.New("the table's columns have changed")
+
+type transientError struct{ error }
+
+func (e transientError) Unwrap() error { return e.error }
+
+// Transient marks an error that a retry may cure, such as a lost connection, a
+// deadlock or a failover. It returns nil for nil.
+func Transient(err error) error {
+	if err == nil {
+		return nil
+	}
+	return transientError{err}
+}
+
+// IsTransient reports whether err wraps an error marked by [Transient].
+func IsTransient(err error) bool { return errors.As(err, new(transientError)) }
+
+// WithRemedy adds an indented line that tells the user what to do.
+func WithRemedy(cause error, format string, args ...any) error {
+	return fmt.Errorf("%w\n  %s", cause, fmt.Sprintf(format, args...))
+}
+
+// Findings collects what a check found, so that all of it is reported at once.
+type Findings struct {
+	Problems []error
+	Warnings []string
+}
+
+// Refuse records a problem, unless err is nil.
+func (f *Findings) Refuse(err error) {
+	if err != nil {
+		f.Problems = append(f.Problems, err)
+	}
+}
+
+// Warn records something that the user should know, but that stops nothing.
+func (f *Findings) Warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Add records other's findings, each behind "subject: ", leaving out repeats.
+func (f *Findings) Add(subject string, other Findings) {
+	for _, problem := range other.Problems {
+		problem = fmt.Errorf("%s: %w", subject, problem)
+		if !slices.ContainsFunc(f.Problems, func(known error) bool { return known.Error() == problem.Error() }) {
+			f.Refuse(problem)
+		}
+	}
+	for _, warning := range other.Warnings {
+		if warning = subject + ": " + warning; !slices.Contains(f.Warnings, warning) {
+			f.Warnings = append(f.Warnings, warning)
+		}
+	}
+}
+
+// Err joins the problems, one to a line. It is nil when there are none.
+func (f *Findings) Err() error { return errors.Join(f.Problems...) }

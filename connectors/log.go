@@ -1,0 +1,125 @@
+package connectors
+
+import (
+	"context"
+	"time"
+)
+
+// Position is a connector's versioned note of a place in its change log: the
+// start of a transaction, and how many of its changes have been delivered.
+type Position []byte
+
+// LogSource is a source with change data capture.
+type LogSource interface {
+	Source
+	// CheckLog reports the settings, privileges, tables and options that keep
+	// the request from working. It changes nothing, and ignores the positions.
+	CheckLog(ctx context.Context, request LogRequest) Findings
+	// Capture makes sure that the tables' changes are kept for the consumer from
+	// now on, and returns the end of the log. Calling it again, with more tables
+	// or the same, loses nothing that the consumer has not acknowledged.
+	Capture(ctx context.Context, consumer string, tables []Table) (Position, error)
+	// OpenLog reads on from request.From. It fails, asking for a reset, if the
+	// log no longer reaches back that far or is another server's.
+	OpenLog(ctx context.Context, request LogRequest) (Log, error)
+	// Release removes whatever Capture made for the consumer, if anything.
+	Release(ctx context.Context, consumer string) error
+}
+
+// Rewinder is a log that can be read from a past time.
+type Rewinder interface {
+	// PositionAt finds the first commit at or after start. It fails if the log
+	// does not reach back that far, or if the tables' rows since then cannot be
+	// decoded with the given schemas.
+	PositionAt(ctx context.Context, start time.Time, tables []Table) (Position, error)
+}
+
+// LogRequest says what to read from a log.
+type LogRequest struct {
+	// Consumer identifies the flow, in lower-case letters and digits.
+	Consumer string
+	From     Position
+	Tables   []LogTable
+}
+
+// LogTable is one table that a log follows.
+type LogTable struct {
+	// Table is the schema as of the later of Since and the request's From.
+	Table Table
+	// Since is where the table joined the flow. Anything before it is skipped.
+	Since Position
+	// Before and Changed ask for those fields of a [Change].
+	Before  bool
+	Changed bool
+}
+
+// Log is an open change log. One goroutine calls Read, and Close is called
+// after it has returned; the other methods may be called at any time.
+type Log interface {
+	// Read waits until there are changes or the position has moved, and returns
+	// what is at hand, in commit order: at most maxChanges, though both halves of
+	// a key change stay together, and about MaxBatchBytes. It never waits to fill
+	// a batch. After an error the log is only closed.
+	Read(ctx context.Context, maxChanges int) (LogBatch, error)
+	// Head marks the present end of the log. Read soon returns a position that
+	// covers the mark, even if nothing more is written, unless From or the last
+	// position returned already does.
+	Head(ctx context.Context) (Position, error)
+	// Covers reports whether all that was committed before a mark from Head has
+	// been delivered by the time of position.
+	Covers(position, mark Position) bool
+	// Ack says that the consumer will never resume from before position.
+	Ack(ctx context.Context, position Position) error
+	Close() error
+}
+
+// LogBatch is a run of changes, and the position that follows them.
+type LogBatch struct {
+	Changes []Change
+	// Altered takes effect after Changes. Later batches have the new schemas.
+	Altered  []TableChange
+	Position Position
+	// Committed is when the last change was committed, or zero if unknown.
+	Committed time.Time
+}
+
+// Op is what happened to a row.
+type Op uint8
+
+// The operations. OpRead is a row that a refresh read, and is never in a log.
+const (
+	OpRead Op = iota
+	OpInsert
+	OpUpdate
+	OpDelete
+)
+
+// Change is a whole row or a delete. A change of key is a delete followed by an
+// insert. Row may be newer than the change, where it had to be read again.
+type Change struct {
+	Table string
+	Op    Op
+	Key   Key
+	Row   Record
+	// Before is the row before an update, where asked for.
+	Before Record
+	// Changed names the top-level fields that an update set or removed, where
+	// asked for. Nil means all of them.
+	Changed []string
+}
+
+// TableChange is DDL on a followed table.
+type TableChange struct {
+	// Table is the new schema. Only its Name is set when Dropped.
+	Table Table
+	// Renamed maps old column names to new ones.
+	Renamed map[string]string
+	// Refresh means that rows, or values in the columns that remain, may have
+	// changed with no row events, or that row events were skipped.
+	Refresh bool
+	// Truncated means that rows were removed wholesale. It comes with Refresh.
+	Truncated bool
+	// Dropped means that no table has this name now. If one is made again, a log
+	// that still follows the name reports it with Refresh.
+	Dropped bool
+}

@@ -1,0 +1,108 @@
+package connectors
+
+import "context"
+
+// DeletedAtField is the instant that [TargetSpec.MarkDeleted] sets.
+const DeletedAtField = "_deleted_at"
+
+// Sink is a data source whose tables can be written.
+type Sink interface {
+	Conn
+	// Tabular reports whether tables have fixed columns. If so, every Target is
+	// also a [TabularTarget].
+	Tabular() bool
+	// Inspect says whether a table exists and has rows.
+	Inspect(ctx context.Context, table string) (TableState, error)
+	// CheckTarget reports missing privileges, a name that is not allowed, an
+	// existing table that cannot hold the rows, and columns that will lose
+	// detail. It changes nothing.
+	CheckTarget(ctx context.Context, spec TargetSpec) Findings
+	// OpenTarget readies a table for writing, and creates it if it is missing.
+	OpenTarget(ctx context.Context, spec TargetSpec) (Target, error)
+	// Clear removes a table's rows, and Drop the table. Both accept a missing one.
+	Clear(ctx context.Context, table string) error
+	Drop(ctx context.Context, table string) error
+}
+
+// TableState is what Inspect found. A missing table is Empty.
+type TableState struct {
+	Exists bool
+	Empty  bool
+}
+
+// TargetSpec describes the rows that a flow writes to one table.
+type TargetSpec struct {
+	// Table has the target's name, and the rows' columns and top-level key
+	// fields. With no key, rows are only appended. When it is Open, the columns
+	// are a guess, and a check refuses nothing on their account alone.
+	Table Table
+	// Shared means that others write here too, so a write sets only the row's
+	// own fields. Otherwise it replaces the whole row.
+	Shared bool
+	// MarkDeleted makes a delete set DeletedAtField, where that is null, and
+	// keep the row. The field is among the columns.
+	MarkDeleted bool
+	// Recreate tells a check that the existing table will be dropped first.
+	Recreate bool
+	// Memo is the last [Target.Memo] for this table, or nil. Its choices stand
+	// for as long as the table has rows.
+	Memo []byte
+	// Resume means that the flow has progress in this table. If the table is
+	// missing, or is not the one that Memo was made for, OpenTarget wraps
+	// ErrNoTable and creates nothing.
+	Resume bool
+}
+
+// Target is one open table. It lives as long as its Sink.
+type Target interface {
+	// Write applies writes, whose keys are distinct, in any order, and returns
+	// once they are durable. Repeating a write changes nothing. A row that the
+	// table cannot hold exactly is a Rejection, and the others are still
+	// written. Calls may overlap, on distinct keys.
+	Write(ctx context.Context, writes []Write) ([]Rejection, error)
+	// StoredKey is key as Keys would give it back. A delete accepts either form.
+	StoredKey(key Key) Key
+	// Keys streams every row's key in batches. emit may call Write to delete them.
+	Keys(ctx context.Context, emit func([]Key) error) error
+	// Finish builds what was put off until the end of a load, such as indexes.
+	// It does nothing when that is already built.
+	Finish(ctx context.Context) error
+	// Memo is a versioned note of the choices made for this table, or nil.
+	Memo() []byte
+}
+
+// TabularTarget is a table with fixed columns. A missing field is written as
+// null to an owned table, and a non-null field with no column is a Rejection.
+type TabularTarget interface {
+	Target
+	// HasColumn reports whether a field of this name has a column.
+	HasColumn(name string) bool
+	// Alter changes columns, while no Write is under way. It skips a change that
+	// is already in place, so that it can be repeated after a crash.
+	Alter(ctx context.Context, changes []ColumnChange) error
+}
+
+// ColumnChange adds a column when From is empty, drops one when To has no name,
+// and otherwise renames or retypes one.
+type ColumnChange struct {
+	From string `json:"from,omitempty"`
+	To   Column `json:"to"`
+}
+
+// Write is an upsert or a delete by key.
+type Write struct {
+	Key    Key
+	Row    Record
+	Delete bool
+	// New hints that the key is probably not in the table yet.
+	New bool
+	// Only, unless nil, limits the update of an existing row to these fields.
+	// One that Row lacks is removed.
+	Only []string
+}
+
+// Rejection says why the write at Index was not applied.
+type Rejection struct {
+	Index int
+	Cause error
+}

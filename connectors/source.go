@@ -1,0 +1,49 @@
+package connectors
+
+import "context"
+
+// MaxBatchBytes is the [Record.Size] at which a source ends a batch early.
+const MaxBatchBytes = 8 << 20
+
+// Source is a data source whose tables can be read. Reads take no locks, and
+// see every commit that this source's log has delivered or that lies before a
+// position it has returned. Rows of a table with a schema have every column, in
+// order. The caller keeps the slices that it is given.
+type Source interface {
+	Conn
+	// Scan reads one chunk of a table in the server's key order, in batches. It
+	// returns the cursor for the next chunk, or nil at the end of the table, and
+	// an error from emit as it is. A table with no key, or a declared one, is
+	// read whole in one call. emit may block for as long as a target takes.
+	Scan(ctx context.Context, request ScanRequest, emit func([]Record) error) (Cursor, error)
+	// Fetch reads those of the rows with the given keys that exist, in any order.
+	// The server compares the keys, so a row's own key may be spelled otherwise.
+	Fetch(ctx context.Context, table Table, keys []Key) ([]Record, error)
+	// Count counts a table's rows. Unless exact is set, it may estimate a large table.
+	Count(ctx context.Context, table string, exact bool) (int64, error)
+}
+
+// Cursor is a connector's versioned note of where a scan goes on.
+type Cursor []byte
+
+// ScanRequest asks for one chunk.
+type ScanRequest struct {
+	// Table is the schema that the caller expects. Scan and Fetch wrap
+	// ErrSchemaChanged rather than return rows of another.
+	Table Table
+	// After is nil for the first chunk.
+	After Cursor
+	// ChunkRows and BatchRows are the most rows in the chunk and in each batch.
+	ChunkRows int
+	BatchRows int
+}
+
+// Querier is a source that runs the user's own SQL, in a read-only transaction.
+type Querier interface {
+	Source
+	// DescribeQuery gives the columns of a query's result, without reading it.
+	DescribeQuery(ctx context.Context, query string) ([]Column, error)
+	// Query streams the result in batches of at most batchRows. Params fill the
+	// query's placeholders.
+	Query(ctx context.Context, query string, params []Value, batchRows int, emit func([]Record) error) error
+}

@@ -1,0 +1,72 @@
+package connectors
+
+import (
+	"reflect"
+	"slices"
+)
+
+// Table describes a table, view or collection. The engine stores it with the
+// log position, so it holds all that a connector needs to decode a row.
+type Table struct {
+	Name    string   `json:"name"`
+	Columns []Column `json:"columns"`
+	// Key is the primary key, else a unique index of not-null columns, else empty.
+	Key []string `json:"key,omitempty"`
+	// KeyDeclared means that the user named Key, and no index backs it.
+	KeyDeclared bool `json:"key_declared,omitempty"`
+	// Open means that Columns is only a sample: rows may have other fields and types.
+	Open bool `json:"open,omitempty"`
+	// View means that the table has no change log of its own.
+	View bool `json:"view,omitempty"`
+}
+
+// Column describes a field. A size of zero means the widest of its kind.
+type Column struct {
+	Name     string `json:"name"`
+	Kind     Kind   `json:"kind"`
+	Nullable bool   `json:"nullable,omitempty"`
+	// Bits and Unsigned size an integer or a float. Every integer column is KindInt.
+	Bits     int  `json:"bits,omitempty"`
+	Unsigned bool `json:"unsigned,omitempty"`
+	// Length is the most characters of text, or the most bytes.
+	Length int64 `json:"length,omitempty"`
+	// Precision and Scale size a decimal. For times, Scale is the exact number
+	// of fractional digits.
+	Precision int `json:"precision,omitempty"`
+	Scale     int `json:"scale,omitempty"`
+	// Native is the type as the database of Driver spells it. Whatever changes a
+	// column's type clears both.
+	Native  string `json:"native,omitempty"`
+	Driver  string `json:"driver,omitempty"`
+	Charset string `json:"charset,omitempty"`
+	// Fields describes an object, or the objects in an array, where that is known.
+	Fields []Column `json:"fields,omitempty"`
+	// Open means that Fields is only a sample.
+	Open bool `json:"open,omitempty"`
+}
+
+// Equal reports whether both tables are described alike.
+func (t Table) Equal(other Table) bool {
+	return t.Name == other.Name && slices.Equal(t.Key, other.Key) && slices.EqualFunc(t.Columns, other.Columns, Column.Equal)
+}
+
+// Equal reports whether both columns are described alike.
+func (c Column) Equal(other Column) bool {
+	fields, otherFields := c.Fields, other.Fields
+	c.Fields, other.Fields = nil, nil
+	return reflect.DeepEqual(c, other) && slices.EqualFunc(fields, otherFields, Column.Equal)
+}
+
+// ColumnNames lists the names of columns in order.
+func ColumnNames(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// ColumnIndex is the position of the named column, or -1.
+func ColumnIndex(columns []Column, name string) int {
+	return slices.IndexFunc(columns, func(c Column) bool { return c.Name == name })
+}

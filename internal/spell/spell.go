@@ -1,0 +1,32 @@
+// Package spell suggests the name that a user probably meant.
+package spell
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Nearest is the candidate closest to name, or "" if none is close. Letter case
+// and underscores do not count as differences.
+func Nearest(name string, candidates []string) string {
+	name = fold(name)
+	nearest, limit := "", max(2, (len(name)+1)/2)
+	for _, candidate := range candidates {
+		if distance := levenshtein.ComputeDistance(name, fold(candidate)); distance < limit {
+			nearest, limit = candidate, distance
+		}
+	}
+	return nearest
+}
+
+// Hint ends a message with `; did you mean "x"?`, or is empty if nothing is close.
+func Hint(name string, candidates []string) string {
+	if nearest := Nearest(name, candidates); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
+}
+
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }

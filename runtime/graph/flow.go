@@ -1,0 +1,91 @@
+// Package graph is a flow's definition as plain, versioned data.
+//
+// A [Flow] is its steps in the order that the user wrote them. [Flow.Branches]
+// reads that list as a graph: one chain of steps for each read_from. The
+// package does no I/O, and knows nothing of the tables that a flow names.
+package graph
+
+import (
+	"reflect"
+	"strings"
+	"time"
+)
+
+// Version is the format of a stored [Flow] or [DataSource].
+const Version = 1
+
+// Sync says whether a flow loads, follows changes, or both.
+type Sync string
+
+// The sync types, by TapFlow's names.
+const (
+	SyncFullAndCDC Sync = "initial_sync+cdc"
+	SyncFull       Sync = "initial_sync"
+	SyncCDC        Sync = "cdc"
+)
+
+// Flow is a task graph.
+type Flow struct {
+	Version int `json:"version"`
+	// ID is lower-case hex, given at the first save and kept for the flow's life.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Sync Sync   `json:"sync"`
+	// CDCStart is where an only_cdc flow starts in the log. Zero means at its first start.
+	CDCStart time.Time `json:"cdc_start,omitzero"`
+	Steps    []Step    `json:"steps"`
+}
+
+// New makes an empty flow that loads and then follows changes.
+func New(name string) Flow { return Flow{Version: Version, Name: name, Sync: SyncFullAndCDC} }
+
+// Step is one builder call. Exactly one of its pointers is set.
+type Step struct {
+	// Origin is the call's place in the user's text, as in "orders.star:7:12".
+	// Checks put it before their messages; it is not stored.
+	Origin string `json:"-"`
+
+	Read        *Read        `json:"read_from,omitempty"`
+	Write       *Write       `json:"write_to,omitempty"`
+	Union       *Union       `json:"union,omitempty"`
+	Lookup      *Lookup      `json:"lookup,omitempty"`
+	Filter      *Filter      `json:"filter,omitempty"`
+	RowFilter   *Filter      `json:"rowFilter,omitempty"`
+	JS          *JS          `json:"js,omitempty"`
+	Py          *Py          `json:"py,omitempty"`
+	AddFields   *AddFields   `json:"add_fields,omitempty"`
+	Rename      *Rename      `json:"rename_fields,omitempty"`
+	Include     *Paths       `json:"include,omitempty"`
+	Exclude     *Paths       `json:"exclude,omitempty"`
+	ExcludeType *ExcludeType `json:"exclude_type,omitempty"`
+	AdjustTime  *AdjustTime  `json:"adjust_time,omitempty"`
+	AddDate     *AddDate     `json:"add_date_field,omitempty"`
+	TypeAdjust  *TypeAdjust  `json:"type_adjust,omitempty"`
+	RenameTable *RenameTable `json:"renameTable,omitempty"`
+	Unwind      *Unwind      `json:"unwind,omitempty"`
+}
+
+// Method is the name of the builder method that makes this step.
+func (s Step) Method() string {
+	if s.Unwind != nil {
+		if s.Unwind.Flat {
+			return "flat_unwind"
+		}
+		return "embedded_unwind"
+	}
+	for field, value := range reflect.ValueOf(s).Fields() {
+		if value.Kind() == reflect.Pointer && !value.IsNil() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			return name
+		}
+	}
+	return ""
+}
+
+// Label starts a message about this step, as in "orders.star:7:12: lookup".
+func (s Step) Label() string {
+	if s.Origin == "" {
+		return s.Method()
+	}
+	return s.Origin + ": " + s.Method()
+}

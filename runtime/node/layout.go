@@ -1,0 +1,55 @@
+package node
+
+import (
+	"fmt"
+	"strings"
+
+	"tap/connectors"
+	"tap/internal/spell"
+)
+
+// Layout is what is known about the rows at one point in a flow. It is
+// immutable, like a record.
+type Layout struct {
+	// Source names where the rows came from, as in "Shop.orders", for messages.
+	Source  string
+	Columns []connectors.Column
+	// Key names the top-level fields that will be the target's key. It is empty
+	// when the flow has pk= or its table has no key.
+	Key []string
+	// Open means that Columns is only a guess: after a script, or from a source
+	// with no schema.
+	Open bool
+}
+
+// Require finds the column at a dotted path, through objects and arrays. An
+// unknown field is a problem, or a warning where the layout is a guess, or
+// neither inside a value whose fields are unknown. The result is then a
+// nullable KindAny column, and false.
+func (l Layout) Require(path string, findings *connectors.Findings) (connectors.Column, bool) {
+	columns, open, owner := l.Columns, l.Open, l.Source
+	for rest := path; ; {
+		var name string
+		name, rest = Cut(connectors.ColumnNames(columns), rest)
+		i := connectors.ColumnIndex(columns, name)
+		if i < 0 {
+			missing := fmt.Errorf("%s has no column %q%s", owner, name, spell.Hint(name, connectors.ColumnNames(columns)))
+			if open {
+				findings.Warn("as far as is known, %v", missing)
+			} else {
+				findings.Refuse(missing)
+			}
+			break
+		}
+		column := columns[i]
+		if rest == "" {
+			return column, true
+		}
+		nests := column.Kind == connectors.KindObject || column.Kind == connectors.KindArray || column.Kind == connectors.KindAny
+		if column.Fields == nil && (nests || open) {
+			break
+		}
+		columns, open, owner = column.Fields, open || column.Open, fmt.Sprintf("%q", strings.TrimSuffix(path, "."+rest))
+	}
+	return connectors.Column{Name: path, Kind: connectors.KindAny, Nullable: true}, false
+}
