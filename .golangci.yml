@@ -1,0 +1,84 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - gochecknoinits
+    - intrange
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - revive
+    - rowserrcheck
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        - fmt.Fprint
+        - fmt.Fprintf
+        - fmt.Fprintln
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: error-return
+        - name: file-length-limit
+          arguments: [{ max: 400 }]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: var-naming
+    # Imports point one way: cmd, repl, flowdsl, runtime, connectors.
+    depguard:
+      rules:
+        flowdsl:
+          files: ["${base-path}/flowdsl/**", "!$test"]
+          deny:
+            - { pkg: tap/repl, desc: the language does not know the shell }
+        runtime:
+          files: ["${base-path}/runtime/**", "!$test"]
+          deny:
+            - { pkg: tap/repl, desc: the runtime does not know the shell }
+            - { pkg: tap/flowdsl, desc: "the runtime takes a graph, not a script" }
+            - { pkg: tap/connectors/, desc: "the runtime uses only the contract, and cmd wires in the drivers" }
+        engine:
+          files: ["${base-path}/runtime/engine/**", "!$test"]
+          deny:
+            - { pkg: os/exec, desc: the engine knows nothing of processes }
+            - { pkg: tap/runtime/control, desc: the engine knows nothing of processes }
+            - { pkg: tap/runtime/home, desc: "the engine is given its graph, connections and store" }
+        connectors:
+          files: ["${base-path}/connectors/**"]
+          list-mode: lax
+          allow: [tap/connectors/connectortest, tap/connectors/internal]
+          deny:
+            - { pkg: tap/connectors/, desc: no connector imports a sibling }
+            - { pkg: tap/runtime, desc: connectors are the bottom layer }
+            - { pkg: tap/flowdsl, desc: connectors are the bottom layer }
+            - { pkg: tap/repl, desc: connectors are the bottom layer }
+        prompt:
+          files: ["$all", "!${base-path}/repl/terminal/**"]
+          deny:
+            - { pkg: github.com/c-bata/go-prompt, desc: only repl/terminal imports go-prompt }
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [tap]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
