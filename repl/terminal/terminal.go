@@ -1,0 +1,173 @@
+// Package terminal reads lines from a person at a terminal, with editing,
+// history and completion.
+//
+// The terminal is in raw mode only while a line is edited, so a statement runs
+// with the modes that the user had. Input that arrives early, from a paste or
+// from typing ahead, is queued and never lost. Where editing is impossible (no
+// controlling terminal, a dumb one, or redirected output) the prompt goes to
+// standard error and the kernel edits the line.
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+)
+
+// ErrInterrupted says that the user pressed Ctrl-C.
+var ErrInterrupted = errors.New("interrupted")
+
+// Suggestion is a word that may stand at the cursor.
+type Suggestion struct{ Text, Help string }
+
+// Completer lists replacements for the [Word] at the end of beforeCursor. It
+// runs on every key, so it must not block.
+type Completer func(beforeCursor string) []Suggestion
+
+// Terminal is an open terminal. It is not safe for concurrent use.
+type Terminal struct {
+	keyboard   *keyboard
+	modes      modes
+	editor     *editor // nil where the kernel edits
+	interrupts chan os.Signal
+}
+
+// Is reports whether stream is a terminal.
+func Is(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Width is the number of columns of w, or 0 if it is no terminal or has no size.
+func Width(w io.Writer) int {
+	file, ok := w.(*os.File)
+	if !ok {
+		return 0
+	}
+	columns, _, _ := term.GetSize(int(file.Fd()))
+	return columns
+}
+
+// Open takes over the terminal behind in, and SIGINT, until [Terminal.Close].
+// complete may be nil.
+func Open(in *os.File, complete Completer) (*Terminal, error) {
+	modes, err := saveModes(in)
+	if err != nil {
+		return nil, fmt.Errorf("open terminal: %w", err)
+	}
+	t := &Terminal{modes: modes, interrupts: make(chan os.Signal, 1)}
+	if t.keyboard, err = newKeyboard(in, t.interrupts); err != nil {
+		return nil, fmt.Errorf("open terminal: %w", err)
+	}
+	signal.Notify(t.interrupts, syscall.SIGINT)
+	if canEdit() {
+		t.editor = newEditor(t.keyboard, complete)
+	}
+	return t, nil
+}
+
+// Close puts the terminal back as it was found.
+func (t *Terminal) Close() {
+	signal.Stop(t.interrupts)
+	if t.editor != nil {
+		t.editor.close()
+	}
+	t.keyboard.close()
+	t.modes.restore()
+}
+
+// ReadLine shows prefix and returns one line without its end. It returns io.EOF
+// for Ctrl-D on an empty line, and [ErrInterrupted] for Ctrl-C.
+func (t *Terminal) ReadLine(ctx context.Context, prefix string) (string, error) {
+	line, err := t.readLine(ctx, prefix, true)
+	if err == nil && t.editor != nil {
+		t.editor.remember(line)
+	}
+	return line, err
+}
+
+func (t *Terminal) readLine(ctx context.Context, prefix string, completing bool) (string, error) {
+	if t.editor == nil {
+		fmt.Fprint(os.Stderr, prefix)
+		line, err := t.keyboard.cookedLine(ctx)
+		if err != nil {
+			fmt.Fprintln(os.Stderr)
+		}
+		return line, err
+	}
+	if line, ok := t.keyboard.takeLine(); ok {
+		fmt.Fprintln(os.Stdout, prefix+line)
+		return line, nil
+	}
+	t.modes.edit()
+	defer t.modes.holdInput()
+	return t.editor.edit(ctx, prefix, completing)
+}
+
+// Ahead gives the line that lies n places past the next one, if it has already
+// been pasted or typed. The last line of a paste may lack its end.
+func (t *Terminal) Ahead(n int) (string, bool) { return t.keyboard.ahead(n) }
+
+// Run calls statement with a context that Ctrl-C cancels. It then returns
+// [ErrInterrupted], and drops whatever was pasted or typed ahead.
+func (t *Terminal) Run(ctx context.Context, statement func(context.Context) error) error {
+	if t.keyboard.idle() {
+		t.modes.restore()
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	finished, watched := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(watched)
+		select {
+		case <-t.interrupts:
+			cancel(ErrInterrupted)
+		case <-finished:
+		}
+	}()
+	err := statement(ctx)
+	close(finished)
+	<-watched
+	if errors.Is(context.Cause(ctx), ErrInterrupted) {
+		t.keyboard.discard()
+		fmt.Fprintln(os.Stderr) // past the echoed ^C
+		return ErrInterrupted
+	}
+	return err
+}
+
+// Confirm asks a question whose default is no. Queued input answers it only if
+// its first line is a yes or a no; otherwise it waits for the prompts that follow.
+func (t *Terminal) Confirm(ctx context.Context, question string) (bool, error) {
+	next, _ := t.Ahead(0)
+	if _, isAnswer := Answer(next); !isAnswer {
+		defer t.keyboard.setAside()()
+	}
+	line, err := t.readLine(ctx, question+" ", false)
+	if t.keyboard.idle() {
+		t.modes.restore()
+	}
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	yes, _ := Answer(line)
+	return yes, err
+}
+
+// Answer reads a line as a yes or a no.
+func Answer(line string) (yes, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(line)) {
+	case "y", "yes":
+		return true, true
+	case "n", "no":
+		return false, true
+	}
+	return false, false
+}
