@@ -1,0 +1,109 @@
+// Package connectortest is the suite that every connector passes.
+//
+// A connector's tests call [Source], [Log] and [Target], as far as they apply,
+// with a function that makes a [Harness] on an empty database. The harness
+// reads and writes with the database's own driver, so a connector is never its
+// own judge. [SQL] does that for any database/sql driver.
+package connectortest
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+
+	"tap/connectors"
+	"tap/internal/poll"
+)
+
+// Harness is one empty database, and the way to reach it through a connector.
+type Harness struct {
+	Driver   connectors.Driver
+	Options  connectors.Options
+	Database Database
+	// Schemaless means that tables have no fixed columns, and that every one is
+	// keyed by _id.
+	Schemaless bool
+}
+
+// Database reaches a database without the connector. Each call commits before
+// it returns, and fails the test if it cannot.
+type Database interface {
+	// Create makes a table with these columns and this key, if any.
+	Create(t testing.TB, table connectors.Table)
+	Drop(t testing.TB, table string)
+	// Insert adds rows in order, in one transaction.
+	Insert(t testing.TB, table string, rows ...connectors.Record)
+	// Update sets fields, perhaps the key, of the row whose fields equal match's.
+	Update(t testing.TB, table string, match, set connectors.Record)
+	Delete(t testing.TB, table string, match connectors.Record)
+	// Rows reads a table in any order. A value may be of any kind that keeps its
+	// content, such as text for a decimal, a date or JSON.
+	Rows(t testing.TB, table string) []connectors.Record
+}
+
+// fixture is one test's harness and connection.
+type fixture struct {
+	*testing.T
+	Harness
+	ctx  context.Context
+	conn connectors.Conn
+}
+
+type check[F any] struct {
+	name string
+	run  func(F)
+}
+
+func runChecks[F any](t *testing.T, open func(*testing.T) Harness, extend func(*fixture) F, checks []check[F]) {
+	for _, c := range checks {
+		t.Run(c.name, func(t *testing.T) {
+			f := &fixture{T: t, Harness: open(t)}
+			ctx, cancel := context.WithTimeout(t.Context(), poll.Deadline)
+			defer cancel()
+			f.ctx = ctx
+			f.conn = f.connect()
+			c.run(extend(f))
+		})
+	}
+}
+
+func (f *fixture) connect() connectors.Conn {
+	f.Helper()
+	options, err := f.Driver.Resolve(f.Options)
+	f.must(err)
+	log := slog.New(slog.NewTextHandler(f.Output(), nil))
+	conn, err := f.Driver.Connect(f.ctx, connectors.Config{Options: options, Log: log})
+	f.must(err)
+	f.Cleanup(func() {
+		if err := conn.Close(); err != nil {
+			f.Errorf("Close: %v", err)
+		}
+	})
+	return conn
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+// create makes a table with rows, and returns the connector's description of it.
+func (f *fixture) create(table connectors.Table, rows ...connectors.Record) connectors.Table {
+	f.Helper()
+	f.Database.Create(f, table)
+	if len(rows) > 0 {
+		f.Database.Insert(f, table.Name, rows...)
+	}
+	described, err := f.conn.Describe(f.ctx, table.Name)
+	f.must(err)
+	return described
+}
+
+func (f *fixture) needSchema() {
+	f.Helper()
+	if f.Schemaless {
+		f.Skip("applies only to tables with fixed columns")
+	}
+}
