@@ -1,0 +1,120 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tap/connectors"
+)
+
+const defaultMaxConnections = 4
+
+// conn is an open data source: one database on one server.
+type conn struct {
+	address  string
+	username string
+	password string
+	database string
+	tls      *tls.Config
+	zone     *time.Location
+	log      *slog.Logger
+
+	// foldNames says that the server ignores the case of table and database names.
+	foldNames bool
+
+	pool pool
+	// scans holds a token for each streaming read. Fetches take turns at a token
+	// of their own, because a scan's emit may be waiting for one.
+	scans, fetches chan struct{}
+	// logInUse is set once a log position is out, which reads must then keep up with.
+	logInUse atomic.Bool
+	warned   sync.Map
+}
+
+func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
+	options := config.Options
+	secure, err := tlsConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{
+		address:  net.JoinHostPort(options["host"], options["port"]),
+		username: options["username"],
+		password: options["password"],
+		database: options["database"],
+		tls:      secure,
+		zone:     options.Zone(),
+		log:      config.Log,
+		scans:    make(chan struct{}, cmp.Or(config.MaxConnections, defaultMaxConnections)),
+		fetches:  make(chan struct{}, 1),
+	}
+	settings, err := c.variables(ctx, "lower_case_table_names")
+	if err != nil {
+		return nil, err
+	}
+	c.foldNames = settings["lower_case_table_names"] != "0"
+	return c, nil
+}
+
+func (c *conn) Close() error {
+	c.pool.close()
+	return nil
+}
+
+func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
+	settings, err := c.variables(ctx, "server_uuid")
+	return connectors.Identity{Server: settings["server_uuid"], Database: c.fold(c.database)}, err
+}
+
+func (c *conn) Tables(ctx context.Context) ([]string, error) {
+	rows, err := c.rows(ctx, "SHOW TABLES")
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, len(rows))
+	for i, row := range rows {
+		names[i] = row[0]
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+// rows is [session.rows] on any free session.
+func (c *conn) rows(ctx context.Context, query string) (rows [][]string, err error) {
+	err = c.with(ctx, func(s *session) error {
+		rows, err = s.rows(query)
+		return err
+	})
+	return rows, err
+}
+
+// variables reads global settings. One that the server lacks is empty.
+func (c *conn) variables(ctx context.Context, names ...string) (settings map[string]string, err error) {
+	err = c.with(ctx, func(s *session) error {
+		settings, err = s.globals("VARIABLES", names...)
+		return err
+	})
+	return settings, err
+}
+
+// fold gives the form in which the server compares a table's or database's name.
+func (c *conn) fold(name string) string {
+	if c.foldNames {
+		return strings.ToLower(name)
+	}
+	return name
+}
+
+func (c *conn) warnOnce(message string) {
+	if _, repeated := c.warned.LoadOrStore(message, true); !repeated {
+		c.log.Warn(message)
+	}
+}

@@ -1,0 +1,38 @@
+// Package mysql reads and writes MySQL 8.
+//
+// Tables are read in chunks over the text protocol, and changes come from the
+// binary log. That log names no columns, so its reader is given each table's
+// schema as of its position and follows DDL from there. Whatever it cannot
+// follow or decode exactly it reads again from the table, or reports as a refresh.
+package mysql
+
+import (
+	"tap/connectors"
+	"tap/connectors/mysql/internal/column"
+)
+
+// Driver declares the "mysql" kind of data source.
+func Driver() connectors.Driver {
+	return connectors.Driver{
+		Name:    column.Driver,
+		Summary: "MySQL 8: a source with CDC from the binary log, and a target",
+		Example: `DataSource("mysql", "Store", {"host": "localhost", "database": "store", "username": "tap", "password": env("STORE_PASSWORD")}).save()`,
+		Options: []connectors.Option{
+			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address"},
+			{Name: "port", Type: connectors.OptionPort, Default: "3306", Help: "The server's TCP port"},
+			{Name: "database", Type: connectors.OptionText, Required: true, Help: "The database that holds the tables"},
+			{Name: "username", Type: connectors.OptionText, Required: true, Help: "The account to sign in with"},
+			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The account's password"},
+			connectors.TimezoneOption,
+			{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate"},
+			{
+				Name: "tls_verify", Type: connectors.OptionText, Choices: []string{verifyIdentity, verifyCA, verifyNone},
+				Help: "What to verify: the issuer and the host name (identity, the default), only the issuer (ca), or nothing (none)",
+			},
+			{Name: "tls_ca", Type: connectors.OptionPath, Help: "A PEM file of the issuers to trust, in place of the system's"},
+			{Name: "tls_cert", Type: connectors.OptionPath, Help: "A PEM file with the client's certificate"},
+			{Name: "tls_key", Type: connectors.OptionPath, Help: "A PEM file with the key of tls_cert"},
+		},
+		Connect: connect,
+	}
+}
