@@ -69,3 +69,10 @@ func (f *Findings) Add(subject string, other Findings) {
 
 // Err joins the problems, one to a line. It is nil when there are none.
 func (f *Findings) Err() error { return errors.Join(f.Problems...) }
+
+// Problem is the findings of a check that can only fail with err, which may be nil.
+func Problem(err error) Findings {
+	var findings Findings
+	findings.Refuse(err)
+	return findings
+}

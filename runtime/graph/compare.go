@@ -1,0 +1,124 @@
+package graph
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+)
+
+// Difference says what saving a flow again would do to its progress.
+type Difference int
+
+// The differences, from the mildest.
+const (
+	// SameLogic means that at most the tuning or the list of tables differs.
+	SameLogic Difference = iota
+	// LogicChanged means that rows would come out differently, but the flow's
+	// stored state still fits.
+	LogicChanged
+	// ShapeChanged means that sources, targets, keys or lookups differ.
+	ShapeChanged
+)
+
+// Compare says how next differs from saved.
+func Compare(saved, next Flow) Difference {
+	switch {
+	case saved.Sync != next.Sync, !saved.CDCStart.Equal(next.CDCStart),
+		!sameSteps(shape(saved), shape(next)), !samePairs(saved, next):
+		return ShapeChanged
+	case !sameSteps(logic(saved), logic(next)):
+		return LogicChanged
+	default:
+		return SameLogic
+	}
+}
+
+// sameSteps compares the stored forms, where a nil list and an empty one are alike.
+func sameSteps(a, b []Step) bool {
+	first, firstErr := json.Marshal(a)
+	second, secondErr := json.Marshal(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+// logic is the steps without tuning and table lists.
+func logic(f Flow) []Step {
+	steps := slices.Clone(f.Steps)
+	for i, step := range steps {
+		if step.Read != nil {
+			read := *step.Read
+			read.Tables, read.Pattern, read.Tuning = nil, "", ReadTuning{}
+			steps[i].Read = &read
+		} else if step.Write != nil {
+			write := *step.Write
+			write.Tables, write.Existing, write.Tuning = nil, KeepData, WriteTuning{}
+			steps[i].Write = &write
+		}
+	}
+	return steps
+}
+
+// shape is the steps that the stored state depends on. Adjacent lookups share
+// their state, so it also keeps the gaps between lookups.
+func shape(f Flow) []Step {
+	var steps []Step
+	all := logic(f)
+	for i, step := range all {
+		if step.Read != nil {
+			step.Read = &Read{DataSource: step.Read.DataSource, Query: step.Read.Query}
+		}
+		if step.Lookup != nil && i > 0 && all[i-1].Lookup == nil {
+			steps = append(steps, Step{})
+		}
+		if step.Read != nil || step.Write != nil || step.Union != nil || step.Lookup != nil || step.Unwind != nil || step.RenameTable != nil {
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// samePairs reports whether two flows of one shape differ at most by whole
+// pairs of a source table and its own target.
+func samePairs(saved, next Flow) bool {
+	nextBranches := next.Branches()
+	for i, branch := range saved.Branches() {
+		was, now := *branch.Source.Read, *nextBranches[i].Source.Read
+		sameTables := was.Pattern == now.Pattern && slices.Equal(slices.Sorted(slices.Values(was.Tables)), slices.Sorted(slices.Values(now.Tables)))
+		if len(nextBranches) > 1 && !sameTables {
+			return false
+		}
+		nextWrites := nextBranches[i].writes()
+		for j, write := range branch.writes() {
+			if !pairsAgree(was, write, now, nextWrites[j], sameTables) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func pairsAgree(was Read, wrote Write, now Read, writes Write, sameTables bool) bool {
+	if was.Pattern != "" || now.Pattern != "" {
+		return slices.Equal(wrote.Tables, writes.Tables) && (sameTables || len(writes.Tables) == 0)
+	}
+	shared := false
+	for _, old := range was.Tables {
+		for _, table := range now.Tables {
+			sameTarget := wrote.TargetTable(was, old) == writes.TargetTable(now, table)
+			if old == table && !sameTarget || old != table && sameTarget && !sameTables {
+				return false
+			}
+			shared = shared || old == table
+		}
+	}
+	return shared
+}
+
+func (b Branch) writes() []Write {
+	var writes []Write
+	for _, step := range b.Steps {
+		if step.Write != nil {
+			writes = append(writes, *step.Write)
+		}
+	}
+	return writes
+}

@@ -1,0 +1,135 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"tap/connectors"
+)
+
+// Validate reports every fault that shows without looking at a database.
+func (f Flow) Validate() error {
+	if f.Name == "" {
+		return errors.New("a flow needs a name")
+	}
+	if len(f.Steps) == 0 || f.Steps[0].Read == nil {
+		return connectors.WithRemedy(fmt.Errorf("flow %s does not start with a source", f.Name), `begin it with read_from("DB.table")`)
+	}
+	var findings connectors.Findings
+	findings.Refuse(f.validateStartTime())
+	findings.Refuse(f.validateEnding())
+	for i, step := range f.Steps {
+		findings.Add(step.Label(), connectors.Problem(f.validateStep(i)))
+	}
+	for _, branch := range f.Branches() {
+		for _, step := range branch.Steps {
+			if step.Write != nil {
+				findings.Add(step.Label(), connectors.Problem(validatePairing(*branch.Source.Read, *step.Write)))
+			}
+		}
+	}
+	return findings.Err()
+}
+
+// Matcher compiles Pattern to match whole table names.
+func (r Read) Matcher() (*regexp.Regexp, error) {
+	if _, err := regexp.Compile(r.Pattern); err != nil {
+		return nil, fmt.Errorf("table_re: %w", err)
+	}
+	return regexp.Compile(`^(?:` + r.Pattern + `)$`)
+}
+
+func (f Flow) validateStartTime() error {
+	switch {
+	case f.CDCStart.IsZero():
+		return nil
+	case f.Sync != SyncCDC:
+		return connectors.WithRemedy(errors.New("config_cdc_start_time: a flow that loads its tables starts from the present"),
+			"call only_cdc(), or leave the start time out")
+	case f.HasLookup():
+		return connectors.WithRemedy(errors.New("config_cdc_start_time: a lookup cannot see its table as it was in the past"),
+			"leave the start time out")
+	}
+	return nil
+}
+
+func (f Flow) validateEnding() error {
+	last := f.Steps[len(f.Steps)-1]
+	if last.Write == nil {
+		return connectors.WithRemedy(fmt.Errorf("flow %s ends with %s, so its rows go nowhere", f.Name, last.Method()), `end it with write_to("DB.table")`)
+	}
+	for _, branch := range f.Branches() {
+		if len(branch.Steps) == 0 || branch.Steps[len(branch.Steps)-1].Write != last.Write {
+			return connectors.WithRemedy(fmt.Errorf("%s: these rows never reach the last write_to", branch.Source.Label()),
+				"end every branch with union(): read_from(a).union().read_from(b).union().write_to(t, pk=[...])")
+		}
+	}
+	return nil
+}
+
+func (f Flow) validateStep(i int) error {
+	switch step := f.Steps[i]; {
+	case step.Read != nil:
+		return f.validateRead(*step.Read)
+	case step.Write != nil && len(step.Write.Key) == 0 && f.isMerged(i):
+		return connectors.WithRemedy(errors.New("rows from a union need a key"), "name the fields that tell them apart, with pk=[...]")
+	case step.Write != nil:
+		return refuseRepeats("pk", step.Write.Key)
+	case step.Lookup != nil && len(step.Lookup.Relation) == 0:
+		return connectors.WithRemedy(errors.New("the relation is empty"), `pair the fields to join on: relation=[["parent_field", "child_field"]]`)
+	case step.Method() == "":
+		return errors.New("the step is of no known kind")
+	}
+	return nil
+}
+
+// isMerged reports whether step i comes straight after a union, in no branch of its own.
+func (f Flow) isMerged(i int) bool {
+	for _, step := range slices.Backward(f.Steps[:i]) {
+		if step.Read != nil || step.Union != nil {
+			return step.Union != nil
+		}
+	}
+	return false
+}
+
+func (f Flow) validateRead(read Read) error {
+	switch {
+	case read.Pattern != "" && len(read.Tables) > 0:
+		return errors.New("give table or table_re, not both")
+	case read.Query != "" && len(read.Tables) != 1:
+		return errors.New("a query stands in for exactly one table")
+	case read.Query != "" && f.FollowsChanges():
+		return connectors.WithRemedy(errors.New("a query has no change log"), "call full_sync(), or use filter= to keep the flow live")
+	case read.Pattern != "":
+		_, err := read.Matcher()
+		return err
+	case len(read.Tables) == 0:
+		return connectors.WithRemedy(fmt.Errorf("no table of %s is named", read.DataSource), `give table=, or table_re=".*" for all of them`)
+	}
+	return refuseRepeats("table", read.Tables)
+}
+
+func validatePairing(read Read, write Write) error {
+	several := read.Pattern != "" || len(read.Tables) > 1
+	switch {
+	case len(write.Tables) > 1 && len(write.Tables) != len(read.Tables):
+		return connectors.WithRemedy(fmt.Errorf("%d target tables cannot pair with the source's list of %d", len(write.Tables), len(read.Tables)),
+			"list one target for each source table, or give only the data source to keep the names")
+	case len(write.Tables) == 1 && several && len(write.Key) == 0:
+		return connectors.WithRemedy(fmt.Errorf("several source tables would be merged into %s", write.Tables[0]),
+			"give only the data source to keep their names, or pk=[...] to merge them")
+	}
+	return refuseRepeats("table", write.Tables)
+}
+
+func refuseRepeats(argument string, names []string) error {
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			return fmt.Errorf("%s names %q twice", argument, name)
+		}
+	}
+	return nil
+}

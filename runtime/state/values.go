@@ -1,0 +1,35 @@
+package state
+
+import (
+	"errors"
+
+	"tap/connectors"
+)
+
+// Pack is the stored form of a list of values.
+func Pack(values ...connectors.Value) []byte {
+	return connectors.AppendBinary(make([]byte, 0, 256), connectors.Array(values))
+}
+
+// Unpack reads what [Pack] stored. If that is damaged, it spoils the
+// transaction and returns false.
+func (t *Txn) Unpack(data []byte) ([]connectors.Value, bool) {
+	list, err := t.decoder.Decode(data)
+	if err == nil && list.Kind() != connectors.KindArray {
+		err = errors.New("an entry is not a list of values")
+	}
+	if err != nil {
+		t.Fail(err)
+		return nil, false
+	}
+	return list.Array(), true
+}
+
+// GetValues reads and unpacks an entry.
+func (t *Txn) GetValues(space Space, group, member string) ([]connectors.Value, bool) {
+	data, ok := t.Get(space, group, member)
+	if !ok {
+		return nil, false
+	}
+	return t.Unpack(data)
+}
