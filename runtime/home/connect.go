@@ -1,0 +1,96 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+)
+
+// Connector opens a saved data source. Zero connections means the driver's default.
+type Connector = func(ctx context.Context, dataSource string, maxConnections int) (connectors.Conn, error)
+
+// Connector connects with the settings that are saved at the time of each call,
+// and sends the drivers' warnings to log. Its errors leave the naming of the
+// data source to the caller.
+func (h *Home) Connector(log *slog.Logger) Connector {
+	return func(ctx context.Context, name string, maxConnections int) (connectors.Conn, error) {
+		source, err := h.DataSource(name)
+		if err != nil {
+			return nil, err
+		}
+		return h.connect(ctx, source, connectors.Config{Log: log.With("data_source", name), MaxConnections: maxConnections})
+	}
+}
+
+// Connect opens a saved data source for a look at its tables.
+func (h *Home) Connect(ctx context.Context, name string) (connectors.Conn, error) {
+	source, err := h.DataSource(name)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := h.connect(ctx, source, connectors.Config{Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source.Name, err)
+	}
+	return conn, nil
+}
+
+func (h *Home) testConnection(ctx context.Context, source graph.DataSource) error {
+	conn, err := h.connect(ctx, source, connectors.Config{Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return err
+	}
+	_, err = conn.Tables(ctx)
+	return errors.Join(err, conn.Close())
+}
+
+func (h *Home) connect(ctx context.Context, source graph.DataSource, config connectors.Config) (connectors.Conn, error) {
+	driver, err := h.Driver(source.Driver)
+	if err != nil {
+		return nil, err
+	}
+	if config.Options, err = resolve(driver, source.Settings); err != nil {
+		return nil, err
+	}
+	return driver.Connect(ctx, config)
+}
+
+func resolve(driver connectors.Driver, settings map[string]graph.Setting) (connectors.Options, error) {
+	var findings connectors.Findings
+	given := connectors.Options{}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		option, err := driver.Option(name)
+		if err == nil {
+			given[name], err = valueOf(option, settings[name])
+		}
+		findings.Refuse(err)
+	}
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	return driver.Resolve(given)
+}
+
+func valueOf(option connectors.Option, setting graph.Setting) (string, error) {
+	if setting.Env == "" {
+		return setting.Text, nil
+	}
+	value, isSet := os.LookupEnv(setting.Env)
+	if !isSet {
+		unset := fmt.Errorf("option %q comes from the environment variable %s, which is not set", option.Name, setting.Env)
+		return "", connectors.WithRemedy(unset, "export %s before you run tap", setting.Env)
+	}
+	if option.Type == connectors.OptionPath && value != "" && !filepath.IsAbs(value) {
+		relative := fmt.Errorf("option %q comes from the environment variable %s, which holds a relative path", option.Name, setting.Env)
+		return "", connectors.WithRemedy(relative, "set %s to an absolute path, since flows do not run in your folder", setting.Env)
+	}
+	return value, nil
+}

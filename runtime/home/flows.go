@@ -1,0 +1,108 @@
+package home
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"tap/runtime/graph"
+)
+
+const flowFile = "flow.json"
+
+// SavedFlow is a flow as it is stored.
+type SavedFlow struct {
+	graph.Flow
+	// Targets are the tables that the flow was found to write when it was saved.
+	Targets []graph.TableRef `json:"targets,omitempty"`
+}
+
+func (h *Home) flows() catalog[SavedFlow] {
+	return catalog[SavedFlow]{
+		kind:     "flow",
+		identify: func(flow SavedFlow) (string, string) { return flow.ID, flow.Name },
+	}.read(filepath.Join(h.dir, flowsDir), func(entry string) string { return filepath.Join(entry, flowFile) })
+}
+
+// FlowDir is the folder of the flow with this id.
+func (h *Home) FlowDir(id string) string { return filepath.Join(h.dir, flowsDir, id) }
+
+// SavedFlows lists the saved flows by name. With an error, it still gives those
+// that could be read.
+func (h *Home) SavedFlows() ([]SavedFlow, error) {
+	saved := h.flows()
+	return saved.items, saved.unreadable
+}
+
+// Flows is [Home.SavedFlows], with only the graphs.
+func (h *Home) Flows() ([]graph.Flow, error) {
+	saved, err := h.SavedFlows()
+	flows := make([]graph.Flow, len(saved))
+	for i, flow := range saved {
+		flows[i] = flow.Flow
+	}
+	return flows, err
+}
+
+// Flow finds a saved flow, or wraps ErrNotFound.
+func (h *Home) Flow(nameOrID string) (graph.Flow, error) {
+	saved, err := h.flows().find(nameOrID)
+	return saved.Flow, err
+}
+
+// FlowID checks a flow's name, and gives the id that it is saved under, or else
+// an unused one.
+func (h *Home) FlowID(name string) (string, error) {
+	if err := checkName("flow", name); err != nil {
+		return "", err
+	}
+	id, _, err := h.flows().idFor(name)
+	return id, err
+}
+
+// AddFlow stores flow under a new id, unless its name is taken. Either way it
+// returns the id that the name has.
+func (h *Home) AddFlow(flow SavedFlow) (id string, added bool, err error) {
+	err = h.change(func() (err error) {
+		var taken bool
+		if flow.ID, taken, err = h.flows().idFor(flow.Name); taken || err != nil {
+			return err
+		}
+		dir := h.FlowDir(flow.ID)
+		if err := os.Mkdir(dir, DirMode); err != nil {
+			return err
+		}
+		if err := h.storeFlow(flow); err != nil {
+			return errors.Join(err, os.RemoveAll(dir))
+		}
+		added = true
+		return syncDir(filepath.Dir(dir))
+	})
+	return flow.ID, added, err
+}
+
+// ReplaceFlow stores a new definition of a saved flow.
+func (h *Home) ReplaceFlow(flow SavedFlow) error {
+	return h.change(func() error { return h.storeFlow(flow) })
+}
+
+// storeFlow looks at the data sources again, since another shell may have
+// changed one while the flow was being checked.
+func (h *Home) storeFlow(flow SavedFlow) error {
+	findings, sources := h.CheckRoles(flow.Flow), h.dataSources()
+	for _, step := range flow.Steps {
+		if name, _ := access(step); name != "" {
+			_, err := sources.find(name)
+			findings.Refuse(err)
+		}
+	}
+	if err := findings.Err(); err != nil {
+		return err
+	}
+	return WriteFile(filepath.Join(h.FlowDir(flow.ID), flowFile), flow)
+}
+
+// RemoveFlow removes a flow's folder. The caller sees to it that the flow is not running.
+func (h *Home) RemoveFlow(id string) error {
+	return h.change(func() error { return RemoveDir(h.FlowDir(id)) })
+}
