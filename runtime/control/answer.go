@@ -1,0 +1,106 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"tap/runtime/engine"
+)
+
+// answer carries out a request from the socket.
+func (p *process) answer(ctx context.Context, question request) (report, error) {
+	var err error
+	switch question.Op {
+	case opStatus:
+	case opStop:
+		p.stop()
+	default:
+		select {
+		case <-p.opened:
+			err = p.instruct(ctx, question)
+		case <-p.ctx.Done():
+			err = errNoAnswer
+		}
+	}
+	return p.live(), err
+}
+
+func (p *process) instruct(ctx context.Context, question request) error {
+	switch question.Op {
+	case opWait:
+		return p.wait(ctx)
+	case opReload:
+		if err := engine.RequestReload(p.store, question.Table); err != nil {
+			return err
+		}
+		p.engine.Restart()
+	case opRestart:
+		p.engine.Restart()
+	default:
+		return fmt.Errorf("the flow's process does not know the request %q", question.Op)
+	}
+	return nil
+}
+
+// wait holds back an error until the process is stopping, as it is about to be
+// when the engine fails. The client then takes the cause from the final status,
+// so it never hears of a failure that status does not show yet.
+func (p *process) wait(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.ctx, cancel)()
+	err := p.engine.Wait(ctx)
+	if err != nil {
+		select {
+		case <-ctx.Done():
+		case <-time.After(answerTimeout):
+		}
+	}
+	return err
+}
+
+// live is the report for the socket. It says running for as long as the process
+// owns the flow, and ready only once the status file does.
+func (p *process) live() report {
+	published, now := p.lastPublished(), p.measure()
+	now.Ready, now.HasProgress = published.Ready, published.HasProgress
+	now.Status.Status, now.PID = StatusRunning, now.Launch.PID
+	if p.ctx.Err() != nil {
+		now.Phase = phaseStopping
+	}
+	return now
+}
+
+// measure brings the last published report up to date with the engine.
+func (p *process) measure() report {
+	now := p.lastPublished()
+	if !p.isOpen() || !isClosed(p.engine.Ready()) {
+		return now
+	}
+	stats := p.engine.Stats()
+	now.Ready, now.HasProgress = true, true
+	now.Phase, now.Loaded, now.Retries, now.Error = string(stats.Phase), stats.Loaded, stats.Retries, ""
+	now.TotalRows, now.QPS, now.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
+	if stats.Phase == engine.PhaseRetrying {
+		now.Error = stats.LastError
+	}
+	return now
+}
+
+func (p *process) lastPublished() report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.published
+}
+
+func (p *process) isOpen() bool { return isClosed(p.opened) }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

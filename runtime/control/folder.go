@@ -1,0 +1,92 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tap/runtime/home"
+)
+
+// What a flow's folder holds beside its definition.
+const (
+	ownerLock   = "owner.lock"
+	commandLock = "command.lock"
+	socketFile  = "socket"
+	statusFile  = "status.json"
+	ledgerFile  = "ledger.json"
+	logFile     = "flow.log"
+	stateDir    = "state"
+)
+
+const pollInterval = 10 * time.Millisecond
+
+// folder is the path of one flow's folder.
+type folder string
+
+func (f folder) path(name string) string { return filepath.Join(string(f), name) }
+
+func (f folder) lockCommands(ctx context.Context) (unlock func(), err error) {
+	lock := flock.New(f.path(commandLock))
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
+		return nil, fmt.Errorf("wait for another command on this flow: %w", err)
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// ifUnowned runs do while no process can become the owner, unless one is already.
+// It takes the owner lock shared, so probes never look like an owner to each other.
+func (f folder) ifUnowned(do func() error) (owned bool, err error) {
+	lock := flock.New(f.path(ownerLock))
+	free, err := lock.TryRLock()
+	if err != nil {
+		return false, err
+	}
+	if !free {
+		return true, nil
+	}
+	return false, errors.Join(do(), lock.Unlock())
+}
+
+func (f folder) owned() (bool, error) { return f.ifUnowned(func() error { return nil }) }
+
+// takeOwnership is for the holder of the command lock, once it has found no
+// owner. Only probes can be in its way then, so it waits for them.
+func (f folder) takeOwnership() (*flock.Flock, error) {
+	lock := flock.New(f.path(ownerLock))
+	return lock, lock.Lock()
+}
+
+// ledger keeps the engine's note of the tables that it owns. It lies outside the
+// state folder so that it outlasts a reset.
+type ledger string
+
+func (l ledger) Load() ([]byte, error) {
+	data, err := os.ReadFile(string(l))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func (l ledger) Save(data []byte) error { return home.Replace(string(l), data) }
+
+// pollUntil calls done until it reports true or an error, or ctx ends.
+func pollUntil(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
+	for {
+		if finished, err := done(); finished || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(interval):
+		}
+	}
+}

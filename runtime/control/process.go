@@ -1,0 +1,174 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tap/connectors"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+	"tap/runtime/state"
+)
+
+// publishInterval bounds how stale the status file of a killed flow is.
+const publishInterval = 2 * time.Second
+
+// process is this process in its role as a flow's owner.
+type process struct {
+	flow     graph.Flow
+	dir      folder
+	lock     *flock.Flock
+	listener net.Listener
+	log      *slog.Logger
+	// ctx ends when the flow is asked to stop, or has ended by itself.
+	ctx  context.Context
+	stop context.CancelFunc
+	// engine and store are set before opened is closed.
+	opened chan struct{}
+	engine *engine.Engine
+	store  *state.Store
+
+	mu sync.Mutex
+	// published is the report in the status file.
+	published report
+}
+
+// host runs a flow in this process until it completes or fails, or ctx ends.
+func (c *Controller) host(ctx context.Context, id string, claimed func()) error {
+	p := &process{opened: make(chan struct{})}
+	p.ctx, p.stop = context.WithCancel(ctx)
+	defer p.stop()
+	err := c.exclusively(ctx, id, func(flow graph.Flow) error {
+		p.flow, p.dir = flow, c.folder(flow)
+		return p.claim()
+	})
+	if err != nil {
+		return err
+	}
+	defer p.lock.Close()
+	log, closeLog := p.dir.openLog()
+	defer closeLog()
+	p.log = log
+	p.log.Info("flow started", "flow", p.flow.Name, "pid", os.Getpid())
+
+	var server sync.WaitGroup
+	server.Go(func() { serve(p.listener, p.answer) })
+	claimed()
+	err = p.finish(p.run(c))
+	_ = p.listener.Close()
+	server.Wait()
+	if p.store != nil && !errors.Is(err, errAbandoned) {
+		err = errors.Join(err, p.store.Close())
+	}
+	return err
+}
+
+// claim makes this process the owner. The caller holds the command lock.
+func (p *process) claim() error {
+	var previous report
+	owned, err := p.dir.ifUnowned(func() (err error) {
+		previous, err = p.dir.storedReport()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if owned {
+		return connectors.WithRemedy(errors.New("the flow is already running"), "to move it here, first run: stop %s", p.flow.Name)
+	}
+	if p.lock, err = p.dir.takeOwnership(); err != nil {
+		return err
+	}
+	first := report{
+		Version: reportVersion, HasProgress: previous.HasProgress,
+		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
+		Status: Status{
+			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: StatusRunning, Phase: string(engine.PhaseConnecting),
+			PID: os.Getpid(), TotalRows: previous.TotalRows, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
+		},
+	}
+	if err = p.publish(first); err == nil {
+		p.listener, err = p.dir.listen()
+	}
+	if err != nil {
+		return errors.Join(err, p.publish(first.ended(StatusError, err)), p.lock.Unlock())
+	}
+	return nil
+}
+
+var errAbandoned = fmt.Errorf("it did not stop within %v; the next start resumes from the last checkpoint", stopGrace)
+
+// run runs the engine, and keeps the status file fresh meanwhile.
+func (p *process) run(c *Controller) (err error) {
+	if p.store, err = state.Open(p.dir.path(stateDir)); err != nil {
+		return err
+	}
+	p.engine = engine.New(engine.Config{
+		Flow: p.flow, Store: p.store, Log: p.log, Connect: c.home.Connector(p.log),
+		Ledger:          ledger(p.dir.path(ledgerFile)),
+		WrittenByOthers: func(table graph.TableRef) (bool, error) { return c.writtenByOthers(p.flow.ID, table) },
+	})
+	close(p.opened)
+	c.restartSharers(p.ctx, p.flow.ID, p.log)
+
+	result := make(chan error, 1)
+	go func() { result <- p.engine.Run(p.ctx) }()
+	ticker := time.NewTicker(publishInterval)
+	defer ticker.Stop()
+	ready, stopping := p.engine.Ready(), p.ctx.Done()
+	var overdue <-chan time.Time
+	for {
+		select {
+		case err := <-result:
+			return err
+		case <-overdue:
+			return errAbandoned
+		case <-stopping:
+			stopping, overdue = nil, time.After(stopGrace)
+		case <-ready:
+			ready = nil
+		case <-ticker.C:
+		}
+		if err := p.publish(p.measure()); err != nil {
+			p.log.Warn("cannot write the status file", "error", err)
+		}
+	}
+}
+
+// finish records how the run ended.
+func (p *process) finish(cause error) error {
+	last, status := p.measure(), StatusStop
+	p.stop()
+	switch {
+	case cause != nil:
+		status = StatusError
+		p.log.Error("flow failed", "error", cause)
+	case p.isOpen() && p.engine.Stats().Phase == engine.PhaseComplete:
+		status = StatusComplete
+		p.log.Info("flow complete", "total_rows", last.TotalRows)
+	default:
+		p.log.Info("flow stopped", "total_rows", last.TotalRows)
+	}
+	return errors.Join(cause, p.publish(last.ended(status, cause)))
+}
+
+// publish replaces the status file. Only the goroutine in host calls it.
+func (p *process) publish(next report) error {
+	if next == p.published {
+		return nil
+	}
+	err := home.WriteFile(p.dir.path(statusFile), next)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.published = next
+	return err
+}

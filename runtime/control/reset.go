@@ -1,0 +1,114 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+	"tap/runtime/state"
+)
+
+const releaseTimeout = 30 * time.Second
+
+// Reset discards a stopped flow's progress, so that its next start loads
+// everything again. The target keeps its rows, and the flow its claim on them.
+func (c *Controller) Reset(ctx context.Context, name string) error {
+	return c.act("reset", name, func(flow graph.Flow) error {
+		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
+			if owned, err := c.folder(flow).owned(); err != nil {
+				return err
+			} else if owned {
+				return connectors.WithRemedy(errors.New("the flow is running"), "first run: stop %s; or reload one table with: reset %[1]s --table TABLE", flow.Name)
+			}
+			warnings, err := c.discard(ctx, flow)
+			if warnings != nil {
+				left := fmt.Errorf("its progress is discarded, but %s", strings.Join(warnings, "; "))
+				return connectors.WithRemedy(left, "once the source can be reached, reset or start the flow")
+			}
+			return err
+		})
+	})
+}
+
+// discard removes the progress of a flow that is not running. The state goes
+// first, so that no crash leaves a position whose changes the source has stopped keeping.
+func (c *Controller) discard(ctx context.Context, flow graph.Flow) (warnings []string, err error) {
+	dir := c.folder(flow)
+	if err := home.RemoveDir(dir.path(stateDir)); err != nil {
+		return nil, err
+	}
+	if err := os.Remove(dir.path(statusFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	limited, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	err = engine.Release(limited, flow, c.connector())
+	if err != nil && ctx.Err() == nil {
+		return []string{fmt.Sprintf("any triggers and change records of the flow with id %s are left in its sources: %v", flow.ID, err)}, nil
+	}
+	return nil, err
+}
+
+// ResetTable makes a flow read one table again: at once if it is running, else
+// at its next start.
+func (c *Controller) ResetTable(ctx context.Context, name, table string) error {
+	return c.act("reset", name, func(flow graph.Flow) error {
+		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
+			dir := c.folder(flow)
+			return pollUntil(ctx, pollInterval, func() (bool, error) {
+				seen, err := dir.observe(ctx)
+				switch {
+				case err != nil:
+					return false, err
+				case !seen.running():
+					return true, dir.requestReload(seen, flow, table)
+				case seen.Phase == phaseUnresponsive:
+					return false, errUnresponsive(seen.PID)
+				case !seen.Ready:
+					return false, nil
+				}
+				if _, err = dir.ask(ctx, request{Op: opReload, Table: table}); errors.Is(err, errNoAnswer) {
+					return false, nil
+				}
+				return true, err
+			})
+		})
+	})
+}
+
+// requestReload is for the holder of the command lock, once it has found no owner.
+func (f folder) requestReload(seen report, flow graph.Flow, table string) error {
+	if !seen.HasProgress {
+		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet"), "run: start %s", flow.Name)
+	}
+	store, err := state.Open(f.path(stateDir))
+	if err != nil {
+		return err
+	}
+	return errors.Join(engine.RequestReload(store, table), store.Close())
+}
+
+// Delete stops a flow, frees what it holds at its sources and forgets it. The
+// target keeps its rows. A source that cannot be reached gives a warning.
+func (c *Controller) Delete(ctx context.Context, name string) (warnings []string, err error) {
+	err = c.act("delete", name, func(flow graph.Flow) error {
+		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) (err error) {
+			if err := c.folder(flow).stop(ctx); err != nil {
+				return err
+			}
+			if warnings, err = c.discard(ctx, flow); err != nil {
+				return err
+			}
+			return c.home.RemoveFlow(flow.ID)
+		})
+	})
+	return warnings, err
+}

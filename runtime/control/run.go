@@ -1,0 +1,117 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"syscall"
+
+	"tap/runtime/graph"
+)
+
+// Run runs flows in the foreground until each has completed or failed, and stops
+// them cleanly when ctx ends. A single flow runs in this process, and several in
+// a child each. A flow that this controller has started, as a script does, is
+// followed where it runs; any other running flow is refused.
+func (c *Controller) Run(ctx context.Context, names []string, progress io.Writer) error {
+	var flows []graph.Flow
+	for _, name := range names {
+		flow, err := c.home.Flow(name)
+		if err != nil {
+			return fmt.Errorf("run: %w", err)
+		}
+		if !slices.ContainsFunc(flows, func(listed graph.Flow) bool { return listed.ID == flow.ID }) {
+			flows = append(flows, flow)
+		}
+	}
+	if len(flows) > 1 {
+		progress = &lockedWriter{w: progress}
+	}
+	failures := make([]error, len(flows))
+	var runs sync.WaitGroup
+	for i, flow := range flows {
+		runs.Go(func() {
+			if err := c.runOne(ctx, flow, len(flows) == 1, progress); err != nil {
+				failures[i] = fmt.Errorf("run %s: %w", flow.Name, err)
+			}
+		})
+	}
+	runs.Wait()
+	return errors.Join(failures...)
+}
+
+// Started lists the flows that Start was asked for, and that are still saved.
+func (c *Controller) Started() []string {
+	flows, _ := c.home.Flows() // a flow that was started could be read
+	var names []string
+	for _, flow := range flows {
+		if _, started := c.started.Load(flow.ID); started {
+			names = append(names, flow.Name)
+		}
+	}
+	return names
+}
+
+func (c *Controller) runOne(ctx context.Context, flow graph.Flow, alone bool, progress io.Writer) error {
+	if _, started := c.started.Load(flow.ID); started {
+		seen, err := c.folder(flow).observe(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		if status := seen.Status.Status; status != StatusStop && status != StatusEdit {
+			return c.follow(ctx, flow, progress)
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case alone:
+		return c.runHere(ctx, flow, progress)
+	}
+	return c.runChild(ctx, flow, progress)
+}
+
+func (c *Controller) runHere(ctx context.Context, flow graph.Flow, progress io.Writer) error {
+	var reporter sync.WaitGroup
+	defer reporter.Wait()
+	return c.host(ctx, flow.ID, func() {
+		if progress != io.Discard {
+			reporter.Go(func() { _, _ = c.folder(flow).showProgress(context.WithoutCancel(ctx), flow.Name, progress) })
+		}
+	})
+}
+
+// follow stays with a flow that runs in a detached process.
+func (c *Controller) follow(ctx context.Context, flow graph.Flow, progress io.Writer) error {
+	dir := c.folder(flow)
+	last, err := dir.showProgress(ctx, flow.Name, progress)
+	if ctx.Err() != nil {
+		ctx = context.WithoutCancel(ctx)
+		if err = c.exclusively(ctx, flow.ID, func(graph.Flow) error { return dir.stop(ctx) }); err == nil {
+			last, err = dir.showProgress(ctx, flow.Name, progress)
+		}
+	}
+	if err == nil && last.Status.Status == StatusError {
+		return errors.New(last.Error)
+	}
+	return err
+}
+
+// runChild leaves the telling of a failure's cause to the child.
+func (c *Controller) runChild(ctx context.Context, flow graph.Flow, progress io.Writer) error {
+	cmd := c.command(flow)
+	cmd.Stderr = progress
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
+	err := cmd.Wait()
+	// A child that is stopped before it has set up its signals has not touched the flow.
+	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); err == nil || ctx.Err() != nil && status.Signaled() {
+		return nil
+	}
+	return fmt.Errorf("its process failed: %w", err)
+}

@@ -1,0 +1,124 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+	"tap/runtime/preflight"
+)
+
+// SaveOptions say what becomes of a saved flow's progress when its logic changes.
+type SaveOptions struct {
+	// Reset discards the progress, so that the target is rebuilt.
+	Reset bool
+	// KeepProgress applies the new logic from now on.
+	KeepProgress bool
+}
+
+// Save checks a flow, reporting every problem at once, and stores it. A running
+// flow is restarted if it has changed, and otherwise left alone.
+func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOptions) (saved graph.Flow, warnings []string, err error) {
+	if options.Reset && options.KeepProgress {
+		return saved, nil, errors.New("reset=True and keep_progress=True exclude each other; choose one")
+	}
+	next, warnings, err := c.check(ctx, flow)
+	if err != nil {
+		return saved, warnings, err
+	}
+	var added bool
+	if next.ID, added, err = c.home.AddFlow(next); err == nil && !added {
+		var more []string
+		more, err = c.replace(ctx, next, options)
+		warnings = append(warnings, more...)
+	}
+	if err != nil {
+		return saved, warnings, err
+	}
+	return next.Flow, warnings, nil
+}
+
+// check runs every check of Save, and stores nothing.
+func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.SavedFlow, warnings []string, err error) {
+	flow.Version = graph.Version
+	if flow.ID, err = c.home.FlowID(flow.Name); err != nil {
+		return checked, nil, err
+	}
+	if err := flow.Validate(); err != nil {
+		return checked, nil, err
+	}
+	roles := c.home.CheckRoles(flow)
+	found := preflight.Check(ctx, flow, c.connector())
+	if ctx.Err() != nil {
+		return checked, nil, ctx.Err()
+	}
+	checked = home.SavedFlow{Flow: flow, Targets: found.Writes}
+	return checked, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err())
+}
+
+// replace saves a flow again.
+func (c *Controller) replace(ctx context.Context, next home.SavedFlow, options SaveOptions) (warnings []string, err error) {
+	dir := c.folder(next.Flow)
+	var restart bool
+	err = c.exclusively(ctx, next.ID, func(saved graph.Flow) error {
+		if !options.Reset && identical(saved, next.Flow) {
+			return c.home.ReplaceFlow(next) // its data sources may lead to other tables now
+		}
+		seen, err := dir.observe(ctx)
+		if err != nil {
+			return err
+		}
+		reset, err := needsReset(graph.Compare(saved, next.Flow), seen, options)
+		if err != nil {
+			return err
+		}
+		restart = seen.running() && seen.Phase != phaseStopping
+		if err := dir.stop(ctx); err != nil {
+			return err
+		}
+		if reset {
+			if warnings, err = c.discard(ctx, saved); err != nil {
+				return err
+			}
+		}
+		return c.home.ReplaceFlow(next)
+	})
+	if err == nil && restart {
+		if err = c.start(ctx, next.Flow); err != nil {
+			err = fmt.Errorf("%s is saved, but did not start again: %w", next.Name, err)
+		}
+	}
+	return warnings, err
+}
+
+// needsReset applies the rules for saving again.
+func needsReset(change graph.Difference, seen report, options SaveOptions) (bool, error) {
+	switch {
+	case options.Reset:
+		return true, nil
+	case change == graph.SameLogic, seen.Status.Status == StatusEdit:
+		return false, nil
+	case !seen.HasProgress && !seen.running():
+		// A start that failed may have left state that was made for the old logic.
+		return true, nil
+	case change == graph.ShapeChanged:
+		changed := fmt.Errorf("the flow %s has progress, and the change to its sources, keys, lookups or targets cannot be applied from now on", seen.Name)
+		return false, connectors.WithRemedy(changed, "use save(reset=True) to rebuild the target")
+	case !options.KeepProgress:
+		changed := fmt.Errorf("the flow %s has progress, and its logic has changed", seen.Name)
+		return false, connectors.WithRemedy(changed, "use save(reset=True) to rebuild the target, or save(keep_progress=True) to apply the change from now on")
+	}
+	return false, nil
+}
+
+// identical compares flows as they are stored.
+func identical(a, b graph.Flow) bool {
+	first, firstErr := json.Marshal(a)
+	second, secondErr := json.Marshal(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
