@@ -1,0 +1,139 @@
+package sqlexpr
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"tap/connectors"
+	"tap/internal/spell"
+)
+
+// arguments is an array, so that a call allocates nothing. An optional argument
+// that is left out is null.
+type arguments [3]connectors.Value
+
+// function gives null if an argument is null, and otherwise calls apply.
+type function struct {
+	params   []class
+	optional int
+	result   class
+	apply    func(arguments) (connectors.Value, error)
+}
+
+// form is a function that compiles its own arguments.
+type form struct {
+	least, most int
+	compile     func(c *compiler, name string, args []ast.ExprNode) *expr
+}
+
+// unsteady lists the functions whose result is not decided by the row.
+const unsteady = "NOW SYSDATE CURDATE CURTIME CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP LOCALTIME LOCALTIMESTAMP " +
+	"UTC_DATE UTC_TIME UTC_TIMESTAMP UNIX_TIMESTAMP RAND UUID"
+
+var functions = sync.OnceValue(func() map[string]function {
+	all := numberFunctions()
+	maps.Copy(all, textFunctions())
+	maps.Copy(all, dateFunctions())
+	return all
+})
+
+func forms() map[string]form {
+	return map[string]form{
+		"IF":       {3, 3, (*compiler).ifThen},
+		"IFNULL":   {2, 2, (*compiler).coalesce},
+		"COALESCE": {1, math.MaxInt, (*compiler).coalesce},
+		"NULLIF":   {2, 2, (*compiler).nullIf},
+		"CONCAT":   {1, math.MaxInt, (*compiler).concat},
+		"DATE_ADD": {3, 3, (*compiler).addInterval},
+		"DATE_SUB": {3, 3, (*compiler).addInterval},
+	}
+}
+
+func functionNames() []string {
+	return slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(functions())), maps.Keys(forms()))))
+}
+
+func (c *compiler) call(n *ast.FuncCallExpr) *expr {
+	switch n.FnName.L {
+	case ast.DateLiteral, ast.TimestampLiteral:
+		return c.typedLiteral(classDate, n.Args[0])
+	case ast.TimeLiteral:
+		return c.typedLiteral(classTime, n.Args[0])
+	}
+	name := strings.ToUpper(n.FnName.L)
+	f, known := forms()[name]
+	if plain, ok := functions()[name]; ok {
+		f, known = plain.form(), true
+	}
+	switch {
+	case !known:
+		return c.refuse(errUnknownFunction(name))
+	case name == "TRIM" && len(n.Args) > 1:
+		return c.unsupported(n)
+	case len(n.Args) < f.least:
+		return c.refuse(fmt.Errorf("%s has %d arguments, and needs at least %d", name, len(n.Args), f.least))
+	case len(n.Args) > f.most:
+		return c.refuse(fmt.Errorf("%s has %d arguments, and takes at most %d", name, len(n.Args), f.most))
+	}
+	return f.compile(c, name, n.Args)
+}
+
+func errUnknownFunction(name string) error {
+	if slices.Contains(strings.Fields(unsteady), name) {
+		return connectors.WithRemedy(fmt.Errorf("%s depends on the clock or on chance, so the target would go out of date with no change to a row", name),
+			"compare with a fixed value such as '2025-01-01'; a field of this name goes in backquotes")
+	}
+	return connectors.WithRemedy(fmt.Errorf("unknown function %s%s", name, spell.Hint(name, functionNames())),
+		"the functions are %s", strings.Join(functionNames(), ", "))
+}
+
+func (f function) form() form {
+	return form{len(f.params) - f.optional, len(f.params), func(c *compiler, name string, args []ast.ExprNode) *expr {
+		return c.apply(name, f, c.compileAll(args)...)
+	}}
+}
+
+func (c *compiler) apply(name string, f function, operands ...*expr) *expr {
+	for i, operand := range operands {
+		c.checkArgument(name, f.params[i], operand)
+	}
+	return c.derive("the result of "+name, f.result, operands, func(row connectors.Record) (connectors.Value, error) {
+		var args arguments
+		for i, operand := range operands {
+			v, err := operand.argument(name, f.params[i], row)
+			if err != nil || v.IsNull() {
+				return connectors.Null(), err
+			}
+			args[i] = v
+		}
+		v, err := f.apply(args)
+		if err != nil {
+			return v, fmt.Errorf("%s: %w", name, err)
+		}
+		return v, nil
+	})
+}
+
+func (c *compiler) checkArgument(name string, want class, operand *expr) {
+	if _, err := operand.as(want, operand.value); err != nil {
+		c.refuse(err)
+	}
+	if got := operand.class; got != want && got != classUnknown && (got != classText || !readsFromText(want)) {
+		c.refuse(operand.errWants(name, want, got))
+	}
+}
+
+// argument evaluates e to null, or to a value of the class that a function wants.
+func (e *expr) argument(name string, want class, row connectors.Record) (connectors.Value, error) {
+	v, err := e.evalAs(want, row)
+	if got := classOf(v.Kind()); err == nil && got != want && !v.IsNull() {
+		err = e.errWants(name, want, got)
+	}
+	return v, err
+}

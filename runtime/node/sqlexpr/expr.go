@@ -1,0 +1,136 @@
+package sqlexpr
+
+import (
+	"fmt"
+
+	"tap/connectors"
+	"tap/runtime/node/convert"
+)
+
+// class groups the kinds of value that the language treats alike.
+type class uint8
+
+// classUnknown is the class of null, and of an expression whose class only a row shows.
+const (
+	classUnknown class = iota
+	classNumber        // booleans too, as 1 and 0
+	classText
+	classDate
+	classTime
+	classBytes
+	classObjectID
+	classNested
+	classOther
+)
+
+func (c class) String() string {
+	return [...]string{"a value", "a number", "text", "a date", "a time", "bytes", "an ObjectId", "an object or array", "a BSON value"}[c]
+}
+
+func classOf(k connectors.Kind) class {
+	switch k {
+	case connectors.KindNull, connectors.KindAny:
+		return classUnknown
+	case connectors.KindBool, connectors.KindInt, connectors.KindUint, connectors.KindFloat, connectors.KindDecimal:
+		return classNumber
+	case connectors.KindText:
+		return classText
+	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
+		return classDate
+	case connectors.KindTime:
+		return classTime
+	case connectors.KindBytes:
+		return classBytes
+	case connectors.KindObjectID:
+		return classObjectID
+	case connectors.KindObject, connectors.KindArray:
+		return classNested
+	default:
+		return classOther
+	}
+}
+
+type evaluator func(row connectors.Record) (connectors.Value, error)
+
+// expr is a compiled expression.
+type expr struct {
+	eval  evaluator
+	class class
+	// label names the expression in messages.
+	label string
+	// constant means that eval gives value for every row.
+	constant bool
+	value    connectors.Value
+	// date is what constant text reads as beside a date, or null.
+	date connectors.Value
+}
+
+func constant(v connectors.Value) *expr {
+	e := &expr{
+		eval:  func(connectors.Record) (connectors.Value, error) { return v, nil },
+		class: classOf(v.Kind()), label: fmt.Sprintf("%.60s", connectors.AppendJSON(nil, v)), constant: true, value: v,
+	}
+	if e.class == classText {
+		e.label = fmt.Sprintf("'%.60s'", v.Text())
+		e.date, _ = convert.ParseDate(v.Text()) // text that is no date gives null
+	}
+	return e
+}
+
+// errWants is the error for an operand of the wrong class.
+func (e *expr) errWants(user string, want, got class) error {
+	return fmt.Errorf("%s needs %s, but %s is %s", user, want, e.label, got)
+}
+
+// truth is a result in SQL's three-valued logic.
+type truth uint8
+
+const (
+	isFalse truth = iota
+	isTrue
+	isUnknown
+)
+
+func truthOf(b bool) truth {
+	if b {
+		return isTrue
+	}
+	return isFalse
+}
+
+// negatedIf swaps true and false, and leaves unknown as it is.
+func (t truth) negatedIf(not bool) truth {
+	if not && t != isUnknown {
+		return 1 - t
+	}
+	return t
+}
+
+func (t truth) value() connectors.Value {
+	if t == isUnknown {
+		return connectors.Null()
+	}
+	return connectors.Bool(t == isTrue)
+}
+
+// truth evaluates e as a condition, where any number but zero is true.
+func (e *expr) truth(row connectors.Record) (truth, error) {
+	v, err := e.eval(row)
+	switch class := classOf(v.Kind()); {
+	case err != nil || v.IsNull():
+		return isUnknown, err
+	case v.Kind() == connectors.KindBool:
+		return truthOf(v.Bool()), nil
+	case class != classNumber:
+		return isUnknown, e.errNotCondition(class)
+	}
+	order, ordered := compareNumbers(v, connectors.Int(0))
+	if !ordered {
+		return isUnknown, nil
+	}
+	return truthOf(order != 0), nil
+}
+
+func (e *expr) errNotCondition(got class) error {
+	return connectors.WithRemedy(fmt.Errorf("%s is %s, which is neither true nor false", e.label, got), "compare it with something, or test it with IS NULL")
+}
