@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"reflect"
 	"strings"
 	"syscall"
 
@@ -53,7 +52,6 @@ func newEditor(keyboard *keyboard, complete Completer) *editor {
 	e := &editor{screen: newScreen(), keyboard: keyboard, menu: menu{complete: complete}, resizes: make(chan os.Signal, 1)}
 	signal.Notify(e.resizes, syscall.SIGWINCH)
 	e.prompt = prompt.New(nil, e.observe, append(colours(),
-		closeDefaultInput,
 		prompt.OptionWriter(e.screen),
 		prompt.OptionCompletionWordSeparator(wordSeparators),
 		prompt.OptionAddKeyBind(
@@ -62,13 +60,6 @@ func newEditor(keyboard *keyboard, complete Completer) *editor {
 		),
 	)...)
 	return e
-}
-
-// closeDefaultInput closes the /dev/tty that prompt.New opens and hides. Every
-// detached flow would inherit it, and keep the terminal open after a logout.
-func closeDefaultInput(p *prompt.Prompt) error {
-	parser := reflect.ValueOf(p).Elem().FieldByName("in").Elem().Elem()
-	return syscall.Close(int(parser.FieldByName("fd").Int()))
 }
 
 func (e *editor) close() { signal.Stop(e.resizes) }
@@ -95,7 +86,7 @@ func (e *editor) edit(ctx context.Context, prefix string, completing bool) (stri
 
 // input runs go-prompt once, which is also the only time that it reads the window's size.
 func (e *editor) input(ctx context.Context, prefix, text string) (string, error) {
-	line := &lineFeed{keys: make(chan string, 1)}
+	line := &lineFeed{screen: e.screen, keys: make(chan string, 1)}
 	for _, option := range []prompt.Option{
 		prompt.OptionParser(line), prompt.OptionPrefix(prefix),
 		prompt.OptionHistory(e.history), prompt.OptionInitialBufferText(text),
@@ -158,12 +149,12 @@ func (e *editor) translate(key string) (string, error) {
 
 // lineFeed is go-prompt's input for one line.
 type lineFeed struct {
-	keys chan string
-	err  error // why the line ended, if not with Enter
+	screen *screen
+	keys   chan string
+	err    error // why the line ended, if not with Enter
 }
 
 func (*lineFeed) Setup() error                { return nil }
-func (*lineFeed) TearDown() error             { return nil }
 func (*lineFeed) GetWinSize() *prompt.WinSize { return drawingSize() }
 
 func (l *lineFeed) Read() ([]byte, error) {
@@ -172,4 +163,10 @@ func (l *lineFeed) Read() ([]byte, error) {
 		return nil, io.EOF
 	}
 	return []byte(key), nil
+}
+
+// TearDown also runs during a panic, whose last flush must not wait for a key.
+func (l *lineFeed) TearDown() error {
+	l.screen.afterFrame = nil
+	return nil
 }
