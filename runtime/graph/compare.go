@@ -52,6 +52,8 @@ func logic(f Flow) []Step {
 			write := *step.Write
 			write.Tables, write.Existing, write.Tuning = nil, KeepData, WriteTuning{}
 			steps[i].Write = &write
+		} else if step.Py != nil {
+			steps[i].Py = &Py{Source: step.Py.Source, Function: step.Py.Function}
 		}
 	}
 	return steps

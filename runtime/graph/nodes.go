@@ -35,6 +35,9 @@ type JS struct {
 type Py struct {
 	Source   string `json:"source"`
 	Function string `json:"function"`
+	// Origins gives each line of Source its place in the user's text, as in
+	// "orders.star:7", for errors. It is no part of the flow's logic.
+	Origins []string `json:"origins,omitempty"`
 }
 
 // AddFields sets fields from JavaScript expressions, in order.

@@ -1,0 +1,141 @@
+// Package py is the operator that passes each row through a Starlark function.
+package py
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"go.starlark.net/starlark"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/script"
+	"tap/runtime/script/dialect"
+	"tap/runtime/script/stdlib"
+)
+
+// timeLimit is how long the function may take over one row.
+const timeLimit = 5 * time.Second
+
+// Script plans a py step.
+func Script(spec graph.Py, in node.Layout) (node.Op, connectors.Findings) {
+	return plan(spec, in, timeLimit)
+}
+
+func plan(spec graph.Py, in node.Layout, limit time.Duration) (node.Op, connectors.Findings) {
+	var findings connectors.Findings
+	_, err := load(spec, limit, io.Discard)
+	findings.Refuse(err)
+	out := in
+	out.Open = true
+	return node.Op{Out: out, Costly: true, Drops: true, NewFunc: func(env node.Env) (node.Func, error) {
+		f, err := load(spec, limit, logWriter{env.Log})
+		return f.apply, err
+	}}, findings
+}
+
+// function is a loaded spec. Its globals are frozen, so no row can affect another.
+type function struct {
+	spec    graph.Py
+	value   starlark.Value
+	limit   time.Duration
+	timeout error
+	printed io.Writer
+}
+
+func load(spec graph.Py, limit time.Duration, printed io.Writer) (*function, error) {
+	f := &function{spec: spec, limit: limit, printed: printed, timeout: fmt.Errorf("%w: more than %v", node.ErrTimeout, limit)}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, f.timeout)
+	defer cancel()
+	scope := script.NewScope("py", nil)
+	if err := scope.Exec(stdlib.NewThread(ctx, printed), dialect.Source{Name: "py", Text: spec.Source}, nil); err != nil {
+		return f, f.explain(err)
+	}
+	scope.Globals.Freeze()
+	fn, ok := scope.Globals[spec.Function].(*starlark.Function)
+	if !ok {
+		return f, fmt.Errorf("the text defines no function %q", spec.Function)
+	}
+	f.value = fn
+	return f, CheckParameters(fn)
+}
+
+// CheckParameters refuses a function that cannot be called with just a record.
+func CheckParameters(fn *starlark.Function) error {
+	named := fn.NumParams()
+	for _, extra := range []bool{fn.HasVarargs(), fn.HasKwargs()} {
+		if extra {
+			named--
+		}
+	}
+	positional := named > fn.NumKwonlyParams()
+	fits := positional || fn.HasVarargs()
+	for i := range named {
+		fits = fits && (i == 0 && positional || fn.ParamDefault(i) != nil)
+	}
+	if !fits {
+		return connectors.WithRemedy(fmt.Errorf("%s must take one argument, the record", fn.Name()), "give any other parameter a default value")
+	}
+	return nil
+}
+
+func (f *function) apply(ctx context.Context, _ *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
+	given := connectors.Object(row)
+	record, err := stdlib.FromValue(given)
+	if err != nil {
+		return out, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, f.limit, f.timeout)
+	defer cancel()
+	result, err := script.Call(stdlib.NewThread(ctx, f.printed), f.value, record)
+	if err != nil {
+		return out, f.explain(err)
+	}
+	switch result.(type) {
+	case starlark.NoneType:
+		return out, nil
+	case *starlark.Dict:
+		converted, err := stdlib.ToValue(result, given)
+		if err != nil {
+			return out, fmt.Errorf("the result of %s: %w", f.spec.Function, err)
+		}
+		return append(out, converted.Object()), nil
+	default:
+		return out, connectors.WithRemedy(fmt.Errorf("%s returned a value of type %s", f.spec.Function, result.Type()),
+			"return the record as a dict, or None to drop the row")
+	}
+}
+
+// explain names the user's line in place of a position in the saved text.
+func (f *function) explain(err error) error {
+	failure, ok := errors.AsType[*script.Error](err)
+	if !ok || !failure.Pos.IsValid() {
+		return err
+	}
+	index := int(failure.Pos.Line) - 1
+	place := fmt.Sprintf("line %d", index+1)
+	if index < len(f.spec.Origins) && f.spec.Origins[index] != "" {
+		place = f.spec.Origins[index]
+	}
+	err = fmt.Errorf("%s: %w", place, failure.Err)
+	if strings.Contains(failure.Err.Error(), "frozen") {
+		return connectors.WithRemedy(err, "a row's result may depend only on that row, so globals are read-only; change a copy")
+	}
+	return err
+}
+
+// logWriter sends what the function prints to the flow's log.
+type logWriter struct{ log *slog.Logger }
+
+func (w logWriter) Write(text []byte) (int, error) {
+	if w.log != nil {
+		w.log.Info(strings.TrimSuffix(string(text), "\n"), "node", "py")
+	}
+	return len(text), nil
+}

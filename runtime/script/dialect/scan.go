@@ -1,0 +1,164 @@
+package dialect
+
+import (
+	"strings"
+)
+
+const (
+	prompt = "tap>"
+	// maxNesting bounds brackets within brackets, and blocks within blocks.
+	maxNesting = 200
+)
+
+// statement is one logical line, and how many blocks are open around it.
+type statement struct {
+	tokens []token
+	depth  int
+}
+
+func (s statement) startsWith(texts ...string) bool {
+	return len(s.tokens) > 0 && s.tokens[0].is(texts...)
+}
+
+func (s statement) opensBlock() bool { return len(s.tokens) > 0 && s.tokens[len(s.tokens)-1].is(":") }
+
+// scanner splits a text into statements.
+type scanner struct {
+	text       *text
+	isCommand  func(line string) bool
+	at         int
+	indents    indents
+	brackets   []token
+	statements []statement
+	// continued means that the last line ended with a backslash.
+	continued bool
+	// unfinished means that more lines could complete the last statement.
+	unfinished bool
+	err        error
+}
+
+func scan(text *text, isCommand func(line string) bool) *scanner {
+	s := &scanner{text: text, isCommand: isCommand}
+	for afterGap := true; s.at <= len(text.content) && s.err == nil; s.at++ {
+		margin := s.skipMargin()
+		line := s.restOfLine()
+		if line == "" || line[0] == '#' {
+			s.at += len(line)
+			s.continued, afterGap = s.continued && line != "", true
+			continue
+		}
+		margin.afterGap, afterGap = afterGap, false
+		if !s.joins(line) {
+			s.startStatement(margin, line)
+		}
+		s.scanLine()
+	}
+	if s.err == nil && len(s.brackets) > 0 {
+		open := s.brackets[len(s.brackets)-1]
+		s.unfinished, s.err = true, text.errorAt(open.at, "this %q is never closed", open.text)
+	}
+	s.unfinished = s.unfinished || s.err == nil && s.continued
+	return s
+}
+
+func (s *scanner) last() *statement { return &s.statements[len(s.statements)-1] }
+
+func (s *scanner) inBlock() bool {
+	return s.last().depth > 0 || s.last().opensBlock() || s.last().startsWith("if", "elif")
+}
+
+func (s *scanner) restOfLine() string {
+	line, _, _ := strings.Cut(s.text.content[s.at:], "\n")
+	return line
+}
+
+func (s *scanner) skipBlanks() string {
+	rest := s.text.content[s.at:]
+	blanks := rest[:len(rest)-len(strings.TrimLeftFunc(rest, isBlank))]
+	s.at += len(blanks)
+	return blanks
+}
+
+// skipMargin passes over the indentation and any pasted prompt.
+func (s *scanner) skipMargin() margin {
+	m := margin{width: widthOf(s.skipBlanks())}
+	if line := s.restOfLine(); line == prompt || strings.HasPrefix(line, prompt+" ") || strings.HasPrefix(line, prompt+"\u00a0") {
+		s.at += len(prompt)
+		m.width += max(widthOf(s.skipBlanks())-1, 0)
+		m.prompted = true
+	}
+	return m
+}
+
+// joins reports whether a line carries on the last statement.
+func (s *scanner) joins(line string) bool {
+	if s.continued || len(s.brackets) > 0 {
+		return true
+	}
+	if len(s.statements) == 0 || !startsWithDot(line) {
+		return false
+	}
+	last := s.last()
+	if n := len(last.tokens); n > 1 && last.tokens[n-1].is(";") {
+		last.tokens = last.tokens[:n-1]
+	}
+	return len(last.tokens) > 0 && last.tokens[0].kind != command && !last.opensBlock()
+}
+
+func startsWithDot(line string) bool {
+	t, _ := nextToken(line, 0)
+	return t.is(".")
+}
+
+func (s *scanner) startStatement(m margin, line string) {
+	m.afterHeader = len(s.statements) > 0 && s.last().opensBlock()
+	m.afterGap = m.afterGap || startsWithDot(line)
+	depth, problem := s.indents.place(m)
+	if problem != "" {
+		s.err = indentError{s.text.errorAt(s.at, "%s", problem)}
+	}
+	s.statements = append(s.statements, statement{depth: depth})
+	if trimmed := strings.TrimRightFunc(line, isBlank); s.isCommand != nil && s.isCommand(trimmed) {
+		s.last().tokens = []token{{command, trimmed, s.at}}
+		s.at += len(line)
+	}
+}
+
+// scanLine adds tokens to the last statement, and stops at the newline after them.
+func (s *scanner) scanLine() {
+	content := s.text.content
+	s.continued = false
+	for s.skipBlanks(); s.at < len(content) && content[s.at] != '\n' && s.err == nil; s.skipBlanks() {
+		switch {
+		case content[s.at] == '#':
+			s.at += len(s.restOfLine())
+		case s.continued:
+			s.err = s.text.errorAt(s.at, "text follows a backslash, which continues a line only at its end")
+		case content[s.at] == '\\':
+			s.at, s.continued = s.at+1, true
+		default:
+			s.scanToken()
+		}
+	}
+}
+
+func (s *scanner) scanToken() {
+	t, complete := nextToken(s.text.content, s.at)
+	s.at = t.end()
+	s.last().tokens = append(s.last().tokens, t)
+	switch {
+	case !complete:
+		s.unfinished = len(openingQuote(strings.TrimLeftFunc(t.text, isWordRune))) == 3 || strings.HasSuffix(t.text, `\`) && s.at == len(s.text.content)
+		s.err = s.text.errorAt(t.at, "this string is never closed")
+	case t.text == "\x00":
+		s.err = s.text.errorAt(t.at, "a zero byte is not text; save the script as UTF-8")
+	case t.nesting() > 0 && len(s.brackets) == maxNesting:
+		s.err = s.text.errorAt(t.at, "brackets are nested more than %d deep", maxNesting)
+	case t.nesting() > 0:
+		s.brackets = append(s.brackets, t)
+	case t.nesting() < 0 && len(s.brackets) == 0:
+		s.err = s.text.errorAt(t.at, "this %q closes nothing", t.text)
+	case t.nesting() < 0:
+		s.brackets = s.brackets[:len(s.brackets)-1]
+	}
+}

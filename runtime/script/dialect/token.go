@@ -1,0 +1,146 @@
+package dialect
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+type kind uint8
+
+const (
+	symbol kind = iota // an operator, a bracket, or text that a rewrite made
+	word
+	number
+	quoted
+	command // a whole line for the shell
+)
+
+// token is a piece of text and the offset of the user's text that it stands for.
+type token struct {
+	kind kind
+	text string
+	at   int
+}
+
+func (t token) end() int { return t.at + len(t.text) }
+
+func (t token) is(texts ...string) bool { return t.kind != command && slices.Contains(texts, t.text) }
+
+// nesting is 1 for an opening bracket, -1 for a closing one, and else 0.
+func (t token) nesting() int {
+	switch {
+	case t.is("(", "[", "{"):
+		return 1
+	case t.is(")", "]", "}"):
+		return -1
+	default:
+		return 0
+	}
+}
+
+// makes gives tokens that stand in t's place.
+func (t token) makes(texts ...string) []token {
+	tokens := make([]token, len(texts))
+	for i, text := range texts {
+		tokens[i] = token{symbol, text, t.at}
+	}
+	return tokens
+}
+
+// nextToken reads the token at an offset that holds no space. A string that is
+// not closed runs to the end of its line or of content, and complete is false.
+func nextToken(content string, at int) (t token, complete bool) {
+	rest := content[at:]
+	first, size := utf8.DecodeRuneInString(rest)
+	switch {
+	case isDigit(first) || first == '.' && len(rest) > 1 && isDigit(rune(rest[1])):
+		return token{number, rest[:numberLength(rest)], at}, true
+	case isWordRune(first) || first == '"' || first == '\'':
+		prefix := len(rest) - len(strings.TrimLeftFunc(rest, isWordRune))
+		if quote := openingQuote(rest[prefix:]); quote != "" && isStringPrefix(rest[:prefix]) {
+			length, closed := stringLength(rest[prefix:], quote)
+			return token{quoted, rest[:prefix+length], at}, closed
+		}
+		return token{word, rest[:prefix], at}, true
+	}
+	for _, operator := range [...]string{
+		"**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "->",
+	} {
+		if strings.HasPrefix(rest, operator) {
+			return token{symbol, operator, at}, true
+		}
+	}
+	return token{symbol, rest[:size], at}, true
+}
+
+func isDigit(r rune) bool { return '0' <= r && r <= '9' }
+
+func isWordRune(r rune) bool { return r == '_' || isDigit(r) || unicode.IsLetter(r) }
+
+// isBlank includes the no-break space that text copied from a web page carries.
+func isBlank(r rune) bool { return r == ' ' || r == '\t' || r == '\f' || r == '\u00a0' }
+
+func isStringPrefix(prefix string) bool {
+	return slices.Contains([]string{"", "r", "b", "f", "u", "rb", "br", "rf", "fr"}, strings.ToLower(prefix))
+}
+
+func openingQuote(rest string) string {
+	for _, quote := range [...]string{`"""`, `'''`, `"`, `'`} {
+		if strings.HasPrefix(rest, quote) {
+			return quote
+		}
+	}
+	return ""
+}
+
+func stringLength(rest, quote string) (length int, closed bool) {
+	for i := len(quote); i < len(rest); i++ {
+		switch {
+		case rest[i] == '\\':
+			i++
+		case strings.HasPrefix(rest[i:], quote):
+			return i + len(quote), true
+		case rest[i] == '\n' && len(quote) == 1:
+			return i, false
+		}
+	}
+	return len(rest), false
+}
+
+func numberLength(rest string) int {
+	hex := strings.HasPrefix(rest, "0x") || strings.HasPrefix(rest, "0X")
+	for i, r := range rest {
+		exponentSign := (r == '+' || r == '-') && !hex && (rest[i-1] == 'e' || rest[i-1] == 'E')
+		if !isWordRune(r) && r != '.' && !exponentSign {
+			return i
+		}
+	}
+	return len(rest)
+}
+
+// indexOutside is the index of the first token outside brackets for which stop
+// is true, or of a closing bracket that was not opened, or else len(tokens).
+func indexOutside(tokens []token, stop func(token) bool) int {
+	depth := 0
+	for i, t := range tokens {
+		if depth == 0 && stop(t) {
+			return i
+		}
+		if depth += t.nesting(); depth < 0 {
+			return i
+		}
+	}
+	return len(tokens)
+}
+
+// splitOutside cuts tokens at each separator outside brackets.
+func splitOutside(tokens []token, separator string) [][]token {
+	var parts [][]token
+	for len(tokens) > 0 {
+		end := indexOutside(tokens, func(t token) bool { return t.is(separator) })
+		parts, tokens = append(parts, tokens[:end]), tokens[min(end+1, len(tokens)):]
+	}
+	return parts
+}

@@ -1,0 +1,126 @@
+package stdlib
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/ncruces/go-strftime"
+	starlarkmath "go.starlark.net/lib/math"
+	"go.starlark.net/starlark"
+)
+
+// Module is a group of names. One that stands for a Python class can also be called.
+type Module struct {
+	Members starlark.StringDict
+
+	name      string
+	construct func(call) (starlark.Value, error)
+}
+
+// NewModule makes a group of names.
+func NewModule(name string, members starlark.StringDict) *Module {
+	return &Module{name: name, Members: members}
+}
+
+func (m *Module) String() string        { return "<" + m.name + ">" }
+func (m *Module) Name() string          { return m.name }
+func (m *Module) Type() string          { return "module" }
+func (m *Module) Freeze()               {}
+func (m *Module) Truth() starlark.Bool  { return true }
+func (m *Module) Hash() (uint32, error) { return starlark.String(m.name).Hash() }
+func (m *Module) AttrNames() []string   { return m.Members.Keys() }
+
+func (m *Module) Attr(name string) (starlark.Value, error) {
+	if member, ok := m.Members[name]; ok {
+		return member, nil
+	}
+	return nil, NoAttr(m.name, name, m.AttrNames())
+}
+
+func (m *Module) CallInternal(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+	if m.construct == nil {
+		return nil, fmt.Errorf("%s is not a function; it holds %s", m.name, strings.Join(m.AttrNames(), ", "))
+	}
+	return m.construct(call{thread, m.name, args, kwargs})
+}
+
+func modules() []*Module {
+	return []*Module{
+		datetimeModule(),
+		{name: "decimal", Members: starlark.StringDict{"Decimal": builtin("Decimal", newDecimal)}},
+		{name: "json", Members: starlark.StringDict{"dumps": builtin("json.dumps", dumpJSON), "loads": builtin("json.loads", loadJSON)}},
+		mathModule(),
+		{name: "os", Members: starlark.StringDict{"getenv": builtin("os.getenv", getenv)}},
+		{name: "time", Members: starlark.StringDict{
+			"sleep":    builtin("time.sleep", sleep),
+			"strftime": builtin("time.strftime", formatNow),
+			"time":     getter("time.time", func() starlark.Value { return starlark.Float(time.Now().UnixMicro()) / 1e6 }),
+		}},
+	}
+}
+
+func mathModule() *Module {
+	members := starlark.StringDict{"inf": starlark.Float(math.Inf(1)), "nan": starlark.Float(math.NaN())}
+	for name, member := range starlarkmath.Module.Members {
+		members[name] = member
+		if _, ok := member.(starlark.Callable); ok {
+			members[name] = builtin("math."+name, func(c call) (starlark.Value, error) { return withoutDecimals(c, name).passTo(member) })
+		}
+	}
+	return &Module{name: "math", Members: members}
+}
+
+func getenv(c call) (starlark.Value, error) {
+	var name string
+	var fallback starlark.Value = starlark.None
+	if err := c.unpack("key", &name, "default?", &fallback); err != nil {
+		return nil, err
+	}
+	if value, ok := os.LookupEnv(name); ok {
+		return starlark.String(value), nil
+	}
+	return fallback, nil
+}
+
+func sleep(c call) (starlark.Value, error) {
+	var seconds number
+	if err := c.unpack("seconds", &seconds); err != nil {
+		return nil, err
+	}
+	if !(seconds >= 0 && seconds < 1e9) {
+		return nil, errors.New("time.sleep: want from 0 to a billion seconds")
+	}
+	ctx := Context(c.thread)
+	select {
+	case <-time.After(time.Duration(seconds * number(time.Second))):
+		return starlark.None, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func formatNow(c call) (starlark.Value, error) {
+	var format string
+	err := c.unpack("format", &format)
+	return starlark.String(strftime.Format(format, time.Now())), err
+}
+
+// number is an argument that may be an int, a float or a decimal.
+type number float64
+
+func (n *number) Unpack(v starlark.Value) error {
+	if d, ok := v.(Decimal); ok {
+		v = d.float()
+	}
+	f, ok := starlark.AsFloat(v)
+	if !ok {
+		return fmt.Errorf("got %s, want a number", v.Type())
+	}
+	*n = number(f)
+	return nil
+}
