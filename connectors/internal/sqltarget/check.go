@@ -1,0 +1,215 @@
+package sqltarget
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+	"tap/internal/spell"
+)
+
+// Check reports why the table cannot hold the spec's rows.
+func (t Table) Check(spec connectors.TargetSpec) connectors.Findings {
+	var findings connectors.Findings
+	doubt := findings.Refuse
+	if spec.Table.Open {
+		doubt = func(err error) { findings.Warn("%v", err) }
+	}
+	findings.Refuse(t.checkKey(spec.Table.Key))
+	for _, field := range spec.Table.Columns {
+		if t.Find(field.Name) < 0 && !slices.Contains(spec.Table.Key, field.Name) && !spec.Table.Open {
+			findings.Refuse(t.missingColumn(field.Name))
+		}
+	}
+	for _, column := range t.Columns {
+		field, written := t.source(spec, column)
+		switch {
+		case column.Generated && written:
+			findings.Warn("column %q is generated, so the table computes it and the flow's values are not written", column.Name)
+		case column.Generated:
+		case !written && !column.Nullable && !column.Automatic:
+			doubt(connectors.WithRemedy(fmt.Errorf("column %q is NOT NULL with no default, and the flow has no such field", column.Name),
+				"add the field with add_fields, or give the column a default"))
+		case written && !holds(&column.Column, &field):
+			doubt(connectors.WithRemedy(fmt.Errorf("column %q is %s, which cannot hold every %s", column.Name, column.Native, typeName(field)),
+				"widen the column, convert the field with type_adjust, or let clean_table() make the table again"))
+		case written && field.Nullable && !column.Nullable && !slices.Contains(spec.Table.Key, field.Name):
+			findings.Warn("column %q is NOT NULL, so a row in which it is null will be an error", column.Name)
+		}
+	}
+	t.checkCollations(spec, &findings)
+	return findings
+}
+
+// source finds the field that is written to a column.
+func (t Table) source(spec connectors.TargetSpec, column Column) (connectors.Column, bool) {
+	for _, field := range spec.Table.Columns {
+		if t.SameName(field.Name, column.Name) {
+			return field, true
+		}
+	}
+	isKey := slices.ContainsFunc(spec.Table.Key, func(name string) bool { return t.SameName(name, column.Name) })
+	return connectors.Column{Name: column.Name, Kind: connectors.KindAny}, isKey
+}
+
+func (t Table) missingColumn(field string) error {
+	if i := t.Find(field); i >= 0 {
+		return connectors.WithRemedy(fmt.Errorf("two fields would go into column %q, since column names ignore letter case", t.Columns[i].Name),
+			"rename %q with rename_fields", field)
+	}
+	names := make([]string, len(t.Columns))
+	for i, column := range t.Columns {
+		names[i] = column.Name
+	}
+	return connectors.WithRemedy(fmt.Errorf("table %q has no column %q%s", t.Name, field, spell.Hint(field, names)),
+		"add the column, or leave the field out with exclude")
+}
+
+func (t Table) checkKey(key []string) error {
+	for _, name := range key {
+		if t.Find(name) < 0 {
+			return connectors.WithRemedy(fmt.Errorf("table %q has no column %q for the key", t.Name, name), "add the column, or name the table's own key with pk=")
+		}
+	}
+	if _, ok := t.KeyIndex(key); !ok && len(key) > 0 {
+		return connectors.WithRemedy(fmt.Errorf("table %q has no unique index on the key (%s)", t.Name, strings.Join(key, ", ")),
+			"create one, or name the table's own key with pk=")
+	}
+	return nil
+}
+
+// checkCollations only warns about a column that is like its source, where the
+// keys are probably distinct under the same collation.
+func (t Table) checkCollations(spec connectors.TargetSpec, findings *connectors.Findings) {
+	index, _ := t.KeyIndex(spec.Table.Key)
+	for _, column := range t.Columns {
+		collation, loose := index.Loose[column.Name]
+		field, _ := t.source(spec, column)
+		if !loose || field.Kind != connectors.KindText && field.Kind != connectors.KindAny {
+			continue
+		}
+		cause := fmt.Errorf("key column %q has the collation %s, which takes some distinct keys for one", column.Name, collation)
+		if sameType(&column.Column, &field) || spec.Table.Open && field.Kind == connectors.KindAny {
+			findings.Warn("%v; the second of two such rows will be an error", cause)
+		} else {
+			findings.Refuse(connectors.WithRemedy(cause, "give it a binary collation that does not pad, or let clean_table() make the table again"))
+		}
+	}
+}
+
+// CheckNames refuses fields that cannot all become columns of a new table.
+func CheckNames(fields []connectors.Column, sameName func(a, b string) bool) error {
+	for i, field := range fields {
+		if j := slices.IndexFunc(fields[:i], func(c connectors.Column) bool { return sameName(c.Name, field.Name) }); j >= 0 {
+			return connectors.WithRemedy(fmt.Errorf("the fields %q and %q cannot both be columns, since column names ignore letter case", fields[j].Name, field.Name),
+				"rename one with rename_fields")
+		}
+	}
+	return nil
+}
+
+// NewColumns lists the columns of a table made for the spec. A key field that
+// the spec does not describe may be of any kind.
+func NewColumns(spec connectors.TargetSpec) []connectors.Column {
+	var undescribed []connectors.Column
+	for _, name := range spec.Table.Key {
+		if connectors.ColumnIndex(spec.Table.Columns, name) < 0 {
+			undescribed = append(undescribed, connectors.Column{Name: name, Kind: connectors.KindAny})
+		}
+	}
+	return slices.Concat(undescribed, spec.Table.Columns)
+}
+
+func sameType(column, field *connectors.Column) bool {
+	return column.Driver == field.Driver && strings.EqualFold(column.Native, field.Native) && column.Charset == field.Charset
+}
+
+func typeName(field connectors.Column) string {
+	if field.Native != "" {
+		return field.Native
+	}
+	if size := cmp.Or(int64(field.Bits), field.Length, int64(field.Precision)); size > 0 {
+		return fmt.Sprintf("%s of size %d", field.Kind, size)
+	}
+	return field.Kind.String()
+}
+
+// holds reports whether a column is not known to be too narrow for a field.
+// Where the field has no stated size, each value is judged as it is written.
+func holds(column, field *connectors.Column) bool {
+	if sameType(column, field) || field.Kind == connectors.KindAny || field.Kind == connectors.KindNull {
+		return true
+	}
+	switch column.Kind {
+	case connectors.KindAny:
+		return true
+	case connectors.KindBool, connectors.KindInt, connectors.KindFloat, connectors.KindDecimal:
+		return holdsNumber(column, field)
+	case connectors.KindText, connectors.KindBytes:
+		return (column.Kind == connectors.KindBytes) == (field.Kind == connectors.KindBytes) && (column.Length == 0 || column.Length >= field.Length)
+	case connectors.KindDateTime, connectors.KindInstant:
+		return field.Kind.IsDate() && holdsFraction(column, field)
+	case connectors.KindTime:
+		return field.Kind == connectors.KindTime && holdsFraction(column, field)
+	default:
+		return column.Kind == field.Kind
+	}
+}
+
+// holdsFraction lets pass a field whose type puts no number on its digits.
+func holdsFraction(column, field *connectors.Column) bool {
+	return column.Scale >= field.Scale || field.Native != "" && !strings.Contains(field.Native, "(")
+}
+
+func holdsNumber(column, field *connectors.Column) bool {
+	switch field.Kind {
+	case connectors.KindBool:
+		return column.Kind == connectors.KindBool || column.Kind == connectors.KindInt
+	case connectors.KindInt, connectors.KindUint:
+		return holdsInteger(column, field)
+	case connectors.KindFloat:
+		if column.Kind == connectors.KindDecimal {
+			return field.Bits == 0 || column.Precision == 0
+		}
+		return column.Kind == connectors.KindFloat && cmp.Or(column.Bits, 64) >= cmp.Or(field.Bits, 64)
+	case connectors.KindDecimal:
+		if column.Kind == connectors.KindDecimal {
+			return column.Precision == 0 || column.Scale >= field.Scale && column.Precision-column.Scale >= field.Precision-field.Scale
+		}
+		return field.Precision <= wholeDigits(column) && (column.Kind == connectors.KindFloat || field.Scale == 0 && column.Kind == connectors.KindInt)
+	default:
+		return false
+	}
+}
+
+func holdsInteger(column, field *connectors.Column) bool {
+	switch {
+	case column.Kind == connectors.KindBool:
+		return field.Bits <= 8
+	case field.Bits == 0 && !field.Unsigned:
+		return true
+	case column.Kind == connectors.KindInt:
+		return magnitudeBits(column) >= magnitudeBits(field) && (field.Unsigned || !column.Unsigned)
+	default:
+		return wholeDigits(column) > wholeDigits(field)
+	}
+}
+
+// wholeDigits is how many digits a whole number may have and always fit.
+func wholeDigits(column *connectors.Column) int {
+	switch {
+	case column.Kind == connectors.KindInt:
+		return int(float64(magnitudeBits(column)) * math.Log10(2))
+	case column.Kind == connectors.KindFloat && column.Bits == 32:
+		return 6
+	case column.Kind == connectors.KindFloat:
+		return 15
+	case column.Precision == 0:
+		return math.MaxInt
+	default:
+		return column.Precision - column.Scale
+	}
+}

@@ -1,0 +1,229 @@
+package sqltarget
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"tap/connectors"
+)
+
+// Layout says how a flow's writes land in a table. It is immutable.
+type Layout struct {
+	Table
+	Spec connectors.TargetSpec
+	// Key holds the positions of the key's columns, and DeletedAt that of
+	// [connectors.DeletedAtField], or -1 where deletes remove rows.
+	Key       []int
+	DeletedAt int
+	// keyKinds are the kinds that the flow declares for its key.
+	keyKinds []connectors.Kind
+	// implied are the columns that are set to null when a row lacks them.
+	implied []int
+}
+
+// NewLayout fails if the table cannot find rows by the spec's key.
+func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
+	if err := table.checkKey(spec.Table.Key); err != nil {
+		return nil, err
+	}
+	l := &Layout{Table: table, Spec: spec, DeletedAt: -1}
+	for _, name := range spec.Table.Key {
+		kind := connectors.KindAny
+		if i := connectors.ColumnIndex(spec.Table.Columns, name); i >= 0 {
+			kind = spec.Table.Columns[i].Kind
+		}
+		l.Key, l.keyKinds = append(l.Key, table.Find(name)), append(l.keyKinds, kind)
+	}
+	if spec.MarkDeleted {
+		if l.DeletedAt = table.Find(connectors.DeletedAtField); l.DeletedAt < 0 {
+			return nil, table.missingColumn(connectors.DeletedAtField)
+		}
+	}
+	for i, column := range table.Columns {
+		_, written := table.source(spec, column)
+		if i == l.DeletedAt || !spec.Shared && (written || !column.Automatic) {
+			l.implied = append(l.implied, i)
+		}
+	}
+	return l, nil
+}
+
+// Plan is a batch of writes in the form that the table stores.
+type Plan struct {
+	// Deletes hold keys.
+	Deletes []Row
+	// Unfit lists the deletes whose keys the table's types cannot hold.
+	Unfit      []int
+	Groups     []*Group
+	Rejections []connectors.Rejection
+}
+
+// Row is the stored values of the write at Index.
+type Row struct {
+	Index  int
+	Values []connectors.Value
+}
+
+// Group is upserts that one statement can serve.
+type Group struct {
+	// Insert holds the columns of each row's values, the key's first. Update
+	// holds those that change in a row that exists, and none of the key's.
+	Insert, Update []int
+	Rows           []Row
+
+	names, only []string
+	fields      []int // by Insert, the field that has the value, or -1
+	unplaced    []int // the fields that must be null, having no column of their own
+}
+
+// Plan fits each write to the table, or rejects it.
+func (l *Layout) Plan(writes []connectors.Write) Plan {
+	var plan Plan
+	for i := range writes {
+		write := &writes[i]
+		if write.Delete {
+			if key, ok := l.StoreKey(write.Key); ok {
+				plan.Deletes = append(plan.Deletes, Row{i, key})
+			} else {
+				plan.Unfit = append(plan.Unfit, i)
+			}
+			continue
+		}
+		group := l.groupFor(&plan, write)
+		if values, err := l.storeRow(group, write); err != nil {
+			plan.Rejections = append(plan.Rejections, connectors.Rejection{Index: i, Cause: err})
+		} else {
+			group.Rows = append(group.Rows, Row{i, values})
+		}
+	}
+	plan.Groups = slices.DeleteFunc(plan.Groups, func(g *Group) bool { return len(g.Rows) == 0 })
+	return plan
+}
+
+// DeletionTime is the stored value that marks a row as deleted now.
+func (l *Layout) DeletionTime() (connectors.Value, error) {
+	column := &l.Columns[l.DeletedAt]
+	now := connectors.Instant(time.Now().Truncate(time.Second / time.Duration(math.Pow10(min(column.Scale, 6)))))
+	stored, err := column.Store(now)
+	if err != nil {
+		return stored, misfit(column, now, err)
+	}
+	return stored, nil
+}
+
+// StoreKey gives a key's stored form, if the table can hold it.
+func (l *Layout) StoreKey(key connectors.Key) ([]connectors.Value, bool) {
+	if len(key) == 0 || len(key) != len(l.Key) || key.HasNull() {
+		return nil, false
+	}
+	stored := make([]connectors.Value, len(key))
+	for i, v := range key {
+		// Text is what Keys gives back, so it always stands for itself.
+		if v.Kind() != connectors.KindText && l.checkKeyKind(i, v) != nil {
+			return nil, false
+		}
+		var err error
+		if stored[i], err = l.Columns[l.Key[i]].Store(v); err != nil {
+			return nil, false
+		}
+	}
+	return stored, true
+}
+
+func (l *Layout) groupFor(plan *Plan, write *connectors.Write) *Group {
+	for _, group := range slices.Backward(plan.Groups) {
+		if slices.Equal(group.names, write.Row.Names) && slices.Equal(group.only, write.Only) && (group.only == nil) == (write.Only == nil) {
+			return group
+		}
+	}
+	group := l.newGroup(write.Row.Names, write.Only)
+	plan.Groups = append(plan.Groups, group)
+	return group
+}
+
+func (l *Layout) newGroup(names, only []string) *Group {
+	g := &Group{names: names, only: only}
+	fieldOf := map[int]int{}
+	for field, name := range names {
+		column := l.Find(name)
+		if _, taken := fieldOf[column]; taken || column < 0 {
+			g.unplaced = append(g.unplaced, field)
+		} else {
+			fieldOf[column] = field
+		}
+	}
+	for _, column := range l.Key {
+		g.Insert, g.fields = append(g.Insert, column), append(g.fields, -1)
+	}
+	for i, column := range l.Columns {
+		field, present := fieldOf[i]
+		named := slices.ContainsFunc(only, func(name string) bool { return l.SameName(name, column.Name) })
+		if column.Generated || slices.Contains(l.Key, i) || !present && !named && !slices.Contains(l.implied, i) {
+			continue
+		}
+		if !present {
+			field = -1
+		}
+		g.Insert, g.fields = append(g.Insert, i), append(g.fields, field)
+		if only == nil || named || i == l.DeletedAt {
+			g.Update = append(g.Update, i)
+		}
+	}
+	return g
+}
+
+func (l *Layout) storeRow(g *Group, write *connectors.Write) ([]connectors.Value, error) {
+	for _, field := range g.unplaced {
+		if !write.Row.Values[field].IsNull() {
+			return nil, l.missingColumn(g.names[field])
+		}
+	}
+	if len(l.Key) > 0 && (len(write.Key) != len(l.Key) || write.Key.HasNull()) {
+		return nil, errors.New("the key is null")
+	}
+	values := make([]connectors.Value, len(g.Insert))
+	for i, position := range g.Insert {
+		var v connectors.Value
+		var err error
+		if i < len(l.Key) {
+			v = write.Key[i]
+			err = l.checkKeyKind(i, v)
+		} else if g.fields[i] >= 0 {
+			v = write.Row.Values[g.fields[i]]
+		}
+		column := &l.Columns[position]
+		switch {
+		case v.IsNull() && !column.Nullable:
+			return nil, fmt.Errorf("column %q cannot be null", column.Name)
+		case !v.IsNull() && err == nil:
+			values[i], err = column.Store(v)
+		}
+		if err != nil {
+			return nil, misfit(column, v, err)
+		}
+	}
+	return values, nil
+}
+
+// checkKeyKind lets a text column take keys of one kind only, since 1 and "1"
+// would become one row.
+func (l *Layout) checkKeyKind(part int, v connectors.Value) error {
+	want := l.keyKinds[part]
+	if l.Columns[l.Key[part]].Kind != connectors.KindText || v.Kind() == want || v.Kind().IsNumber() && want.IsNumber() {
+		return nil
+	}
+	if want == connectors.KindAny && (v.Kind() == connectors.KindText || v.Kind() == connectors.KindObjectID) {
+		return nil
+	}
+	return errors.New("keys of several types could collide as text")
+}
+
+func misfit(column *Column, v connectors.Value, cause error) error {
+	return connectors.WithRemedy(
+		fmt.Errorf("column %q is %s and cannot hold the %s %.60s: %w", column.Name, cmp.Or(column.Native, "untyped"), v.Kind(), connectors.AppendJSON(nil, v), cause),
+		"change the column's type, or convert the field with type_adjust")
+}

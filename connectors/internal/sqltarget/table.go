@@ -1,0 +1,102 @@
+// Package sqltarget is what the targets with fixed columns share: fitting a
+// value to a column exactly, turning writes into rows of a table, and checking
+// that an existing table can hold a flow's rows. It runs no SQL.
+package sqltarget
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"tap/connectors"
+)
+
+// Table is a target table as it stands in its database.
+type Table struct {
+	Name    string
+	Columns []Column
+	// Unique lists the unique indexes that cover every row and whole columns.
+	Unique []Index
+	// Mark is the [NewMark] that the table was created with, if any.
+	Mark string
+	// SameName reports whether the database takes two column names for one.
+	SameName func(a, b string) bool
+}
+
+// Column is one column of a [Table].
+type Column struct {
+	connectors.Column
+	// Automatic means that the database supplies a value when an insert gives none.
+	Automatic bool
+	// Generated means that the column cannot be written.
+	Generated bool
+	// Store gives the form in which the column holds a value that is not null,
+	// or says why it cannot hold it exactly.
+	Store func(connectors.Value) (connectors.Value, error)
+}
+
+// Index is a unique index.
+type Index struct {
+	Columns []string
+	// Loose names, by column, the collations that take distinct text for equal.
+	Loose map[string]string
+}
+
+// Find is the position of the column that takes a field, or -1.
+func (t Table) Find(field string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return t.SameName(c.Name, field) })
+}
+
+// KeyIndex finds the unique index on exactly the key's columns.
+func (t Table) KeyIndex(key []string) (Index, bool) {
+	for _, index := range t.Unique {
+		lacks := func(field string) bool {
+			return !slices.ContainsFunc(index.Columns, func(name string) bool { return t.SameName(name, field) })
+		}
+		if len(index.Columns) == len(key) && !slices.ContainsFunc(key, lacks) {
+			return index, true
+		}
+	}
+	return Index{}, false
+}
+
+// Names lists the names of the columns at the given positions.
+func (t Table) Names(positions []int) []string {
+	names := make([]string, len(positions))
+	for i, position := range positions {
+		names[i] = t.Columns[position].Name
+	}
+	return names
+}
+
+// List spells each item and joins the results.
+func List[T any](items []T, separator string, spell func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = spell(item)
+	}
+	return strings.Join(parts, separator)
+}
+
+var markPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`tap table [A-Z2-7]{26}`) })
+
+// NewMark makes a comment for a new table, which tells it from a later table of
+// the same name.
+func NewMark() string { return "tap table " + rand.Text()[:26] }
+
+// FindMark picks the mark out of a table's comment or definition, if it has one.
+func FindMark(text string) string { return markPattern().FindString(text) }
+
+// Memo is the table's [connectors.Target.Memo].
+func (t Table) Memo() []byte { return []byte("1:" + t.Mark) }
+
+// CheckResume refuses to go on in a table that is not the one the flow wrote.
+func (t Table) CheckResume(spec connectors.TargetSpec) error {
+	if spec.Resume && spec.Memo != nil && !slices.Equal(spec.Memo, t.Memo()) {
+		return fmt.Errorf("table %q was dropped and made again: %w", t.Name, connectors.ErrNoTable)
+	}
+	return nil
+}

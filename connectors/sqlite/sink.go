@@ -1,0 +1,174 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+// maxColumns is the most that a stock SQLite can open.
+const maxColumns = 2000
+
+func (c *conn) Tabular() bool { return true }
+
+// targetShape gives nil for a missing table, and refuses what cannot be a target.
+func targetShape(ctx context.Context, tx *sql.Tx, name string) (*shape, error) {
+	if isReserved(name) || name == "" || strings.Contains(name, "\x00") {
+		return nil, connectors.WithRemedy(fmt.Errorf("a SQLite table cannot be named %q", name), "choose a name that starts with neither sqlite_ nor %s", hiddenPrefix)
+	}
+	s, err := loadShape(ctx, tx, name)
+	switch {
+	case errors.Is(err, connectors.ErrNoTable):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case s.Name != name:
+		return nil, connectors.WithRemedy(fmt.Errorf("SQLite takes %q for the table %q", name, s.Name), "spell it that way, or choose another name")
+	case s.View:
+		return nil, connectors.WithRemedy(fmt.Errorf("%s is a view or a virtual table", name), "write to an ordinary table")
+	default:
+		return s, nil
+	}
+}
+
+func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
+	state := connectors.TableState{Empty: true}
+	err := c.read(ctx, func(tx *sql.Tx) error {
+		s, err := targetShape(ctx, tx, table)
+		if state.Exists = s != nil; !state.Exists {
+			return err
+		}
+		return tx.QueryRowContext(ctx, "SELECT NOT EXISTS (SELECT 1 FROM "+quote(table)+")").Scan(&state.Empty)
+	})
+	return state, err
+}
+
+func (c *conn) Clear(ctx context.Context, table string) error {
+	return c.empty(ctx, "DELETE FROM ", table)
+}
+
+func (c *conn) Drop(ctx context.Context, table string) error {
+	return c.empty(ctx, "DROP TABLE ", table)
+}
+
+func (c *conn) empty(ctx context.Context, statement, table string) error {
+	return c.write(ctx, func(tx *sql.Tx) error {
+		if s, err := targetShape(ctx, tx, table); s == nil {
+			return err
+		}
+		return execAll(ctx, tx, statement+quote(table))
+	})
+}
+
+func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (findings connectors.Findings) {
+	err := c.read(ctx, func(tx *sql.Tx) error {
+		s, err := targetShape(ctx, tx, spec.Table.Name)
+		if s != nil && !spec.Recreate {
+			findings = c.targetTable(s, spec).Check(spec)
+		}
+		return err
+	})
+	findings.Refuse(err)
+	findings.Refuse(c.checkWritable("the file is a target"))
+	if err := checkNewColumns(sqltarget.NewColumns(spec)); spec.Table.Open && err != nil {
+		findings.Warn("%v", err)
+	} else {
+		findings.Refuse(err)
+	}
+	return findings
+}
+
+func checkNewColumns(fields []connectors.Column) error {
+	if len(fields) > maxColumns {
+		return connectors.WithRemedy(fmt.Errorf("the rows have %d fields, and a SQLite table has at most %d columns", len(fields), maxColumns), "choose some with include")
+	}
+	if i := slices.IndexFunc(fields, func(c connectors.Column) bool { return strings.Contains(c.Name, "\x00") }); i >= 0 {
+		return connectors.WithRemedy(fmt.Errorf("a SQLite column cannot be named %q", fields[i].Name), "rename the field with rename_fields")
+	}
+	return sqltarget.CheckNames(fields, sameName)
+}
+
+// targetTable describes a table for writing. A column that copies one of its own
+// type also takes what does not fit that type, just as the original did.
+func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table {
+	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName}
+	codecs := newCodecs(s.Columns, spec.Table.Key, c.zone)
+	for i, detail := range s.details {
+		column := sqltarget.Column{Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, Store: codecs[i].encode}
+		if slices.ContainsFunc(spec.Table.Columns, func(field connectors.Column) bool {
+			return sameName(field.Name, column.Name) && field.Driver == driverName && sameName(field.Native, column.Native)
+		}) {
+			column.Store = codecs[i].encodeLoosely
+		}
+		table.Columns = append(table.Columns, column)
+	}
+	for _, unique := range s.unique {
+		index := sqltarget.Index{Columns: unique.columns(), Loose: map[string]string{}}
+		for _, part := range unique.parts {
+			if !sameName(part.collation, binary) {
+				index.Loose[part.column.String] = part.collation
+			}
+		}
+		if index.Columns != nil {
+			table.Unique = append(table.Unique, index)
+		}
+	}
+	return table
+}
+
+func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	t := &target{conn: c}
+	err := c.write(ctx, func(tx *sql.Tx) error {
+		s, err := targetShape(ctx, tx, spec.Table.Name)
+		if err == nil && s == nil && !spec.Resume {
+			err = createTable(ctx, tx, spec)
+		}
+		if err != nil {
+			return err
+		}
+		layout, err := c.loadLayout(ctx, tx, spec)
+		if err == nil {
+			t.layout.Store(layout)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// createTable lets every column but the key's be null, since a source can give
+// null for a value that it cannot read.
+func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) error {
+	fields := sqltarget.NewColumns(spec)
+	if err := checkNewColumns(fields); err != nil {
+		return err
+	}
+	if len(fields) == 0 {
+		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", spec.Table.Name), "create it first, or name its key with pk=")
+	}
+	definitions := sqltarget.List(fields, ",\n  ", func(field connectors.Column) string {
+		if slices.Contains(spec.Table.Key, field.Name) {
+			return defineColumn(field) + " NOT NULL"
+		}
+		return defineColumn(field)
+	})
+	if len(spec.Table.Key) > 0 {
+		definitions += ",\n  PRIMARY KEY (" + quoteAll(spec.Table.Key) + ")"
+	}
+	if err := execAll(ctx, tx, fmt.Sprintf("CREATE TABLE %s /* %s */ (\n  %s\n)", quote(spec.Table.Name), sqltarget.NewMark(), definitions)); err != nil {
+		return fmt.Errorf("create table %s: %w", spec.Table.Name, err)
+	}
+	return nil
+}
+
+func defineColumn(field connectors.Column) string {
+	return strings.TrimSpace(quote(field.Name) + " " + declareType(field))
+}

@@ -1,0 +1,120 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"sync/atomic"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+type target struct {
+	conn   *conn
+	layout atomic.Pointer[layout]
+}
+
+var _ connectors.TabularTarget = (*target)(nil)
+
+// layout is how writes land in the table as of one schema version.
+type layout struct {
+	*sqltarget.Layout
+	shape *shape
+	// byKey is the table seen through the index on the flow's key.
+	byKey *shape
+	keys  []codec
+	// forgiving means that a constraint may replace or skip rows unless it is overruled.
+	forgiving bool
+}
+
+func (c *conn) loadLayout(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) (*layout, error) {
+	s, err := targetShape(ctx, tx, spec.Table.Name)
+	if err != nil {
+		return nil, err
+	}
+	if s == nil {
+		return nil, noTable(spec.Table.Name)
+	}
+	table := c.targetTable(s, spec)
+	if err := table.CheckResume(spec); err != nil {
+		return nil, err
+	}
+	spec.Resume, spec.Memo = true, table.Memo()
+	l := &layout{shape: s, forgiving: findToken(tokenize(s.definition), "CONFLICT") >= 0}
+	if l.Layout, err = sqltarget.NewLayout(table, spec); err != nil {
+		return nil, err
+	}
+	byKey := *s
+	byKey.Key, byKey.collations, l.byKey = l.Names(l.Key), nil, &byKey
+	index, _ := table.KeyIndex(spec.Table.Key)
+	for _, position := range l.Key {
+		collation, loose := index.Loose[s.Columns[position].Name]
+		if !loose {
+			collation = binary
+		}
+		byKey.collations = append(byKey.collations, collation)
+		l.keys = append(l.keys, newCodecs(s.Columns[position:position+1], byKey.Key, c.zone)...)
+	}
+	return l, nil
+}
+
+// current follows DDL by others, such as a second flow that adds a column.
+func (t *target) current(ctx context.Context, tx *sql.Tx) (*layout, error) {
+	l := t.layout.Load()
+	if version, err := schemaVersion(ctx, tx); err != nil || version == l.shape.version {
+		return l, err
+	}
+	l, err := t.conn.loadLayout(ctx, tx, l.Spec)
+	if err == nil {
+		t.layout.Store(l)
+	}
+	return l, err
+}
+
+func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
+
+func (t *target) Memo() []byte { return t.layout.Load().Memo() }
+
+// Finish has nothing to build: the key is the table's only index.
+func (t *target) Finish(context.Context) error { return nil }
+
+func (t *target) StoredKey(key connectors.Key) connectors.Key {
+	l := t.layout.Load()
+	stored, ok := l.StoreKey(key)
+	if !ok {
+		return key
+	}
+	return l.decodeKey(stored)
+}
+
+func (l *layout) decodeKey(stored []connectors.Value) connectors.Key {
+	key := make(connectors.Key, len(stored))
+	for i, v := range stored {
+		key[i] = l.keys[i].decode(v)
+	}
+	return key
+}
+
+// Keys pages through the key's index, so no read is open while emit writes.
+func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
+	l := t.layout.Load()
+	for at := (place{pastNulls: true}); len(l.Key) > 0; {
+		var keys []connectors.Key
+		err := t.conn.read(ctx, func(tx *sql.Tx) error {
+			rows := runQuery(ctx, tx, l.byKey.pageQuery(nil, at), arguments(at.after)...)
+			for len(keys) < defaultBatchRows && rows.next() {
+				at.after = storedValues(rows.cells)
+				keys = append(keys, l.decodeKey(at.after))
+			}
+			return rows.close()
+		})
+		if err != nil || len(keys) == 0 {
+			return err
+		}
+		if err := emit(slices.Clip(keys)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
