@@ -1,0 +1,90 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+
+	"tap/connectors"
+)
+
+// changeLog is one change stream on the database, for all of a flow's collections.
+type changeLog struct {
+	conn    *conn
+	server  string
+	stream  *stream
+	tables  map[string]followedTable
+	decoder decoder
+}
+
+type followedTable struct {
+	connectors.LogTable
+	since place
+}
+
+func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+	from, err := parsePosition(request.From)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := c.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if identity.Server != from.Server {
+		return nil, connectors.WithRemedy(errors.New("the saved log position belongs to another MongoDB server"),
+			"point the data source at the first server again, or reset the flow")
+	}
+	l := &changeLog{conn: c, server: from.Server, tables: map[string]followedTable{}}
+	for _, table := range request.Tables {
+		since := from
+		if table.Since != nil {
+			if since, err = parsePosition(table.Since); err != nil {
+				return nil, err
+			}
+		}
+		l.tables[table.Table.Name] = followedTable{table, since.place}
+	}
+	if l.stream, err = c.openStream(ctx, from.place, request.Tables); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
+	var batch connectors.LogBatch
+	start, size := l.stream.at, 0
+	for l.stream.at == start || l.stream.buffered() {
+		event, err := l.stream.next(ctx)
+		if err == nil && event != nil {
+			size += len(event)
+			err = l.addEvent(&batch, event)
+		}
+		if err != nil {
+			return connectors.LogBatch{}, err
+		}
+		if len(batch.Changes) >= max(maxChanges, 1) || len(batch.Altered) > 0 || size >= connectors.MaxBatchBytes {
+			break
+		}
+	}
+	batch.Position = l.stream.at.position(l.server)
+	return batch, nil
+}
+
+func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
+	head, err := l.conn.head(ctx)
+	return head.position(l.server), err
+}
+
+func (l *changeLog) Covers(position, mark connectors.Position) bool {
+	reached, err := parsePosition(position)
+	wanted, markErr := parsePosition(mark)
+	return err == nil && markErr == nil && reached.covers(wanted.place)
+}
+
+// Ack does nothing, since the oplog is trimmed by size and age alone.
+func (l *changeLog) Ack(context.Context, connectors.Position) error { return nil }
+
+func (l *changeLog) Close() error {
+	l.stream.close()
+	return nil
+}

@@ -1,0 +1,87 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+
+	"tap/connectors"
+)
+
+// clockTolerance is how far the caller's clock may run ahead of the server's.
+const clockTolerance = 2 * time.Second
+
+// PositionAt starts a little early, since cluster times count whole seconds,
+// and passes over the events whose wall time is before start.
+func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connectors.Table) (connectors.Position, error) {
+	identity, err := c.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	head, err := c.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkStart(ctx, start); err != nil {
+		return nil, err
+	}
+	followed := make([]connectors.LogTable, len(tables))
+	for i, table := range tables {
+		followed[i].Table = table
+	}
+	early := place{Time: min(head.Time, timeOf(bson.Timestamp{T: uint32(start.Unix() - 1)}))}
+	at, err := c.skipUntil(ctx, start, early, head, followed)
+	if errors.Is(err, errHistoryLost) {
+		return nil, beforeOplog(start)
+	}
+	return at.position(identity.Server), err
+}
+
+func (c *conn) skipUntil(ctx context.Context, start time.Time, from, head place, tables []connectors.LogTable) (place, error) {
+	s, err := c.openStream(ctx, from, tables)
+	if err != nil {
+		return place{}, err
+	}
+	defer s.close()
+	for !s.at.covers(head) && int64(s.at.Time.timestamp().T) <= start.Unix()+1 {
+		before := s.at
+		event, err := s.next(ctx)
+		if err != nil || event != nil && committedAt(event).UnixMilli() >= start.UnixMilli() {
+			return before, err
+		}
+	}
+	return s.at, nil
+}
+
+// checkStart also reads the oplog's first entry where the user may: a server
+// accepts any early time until its oplog has rolled over once.
+func (c *conn) checkStart(ctx context.Context, start time.Time) error {
+	server, err := c.hello(ctx)
+	if err != nil {
+		return err
+	}
+	if start.After(server.LocalTime.Add(clockTolerance)) {
+		return connectors.WithRemedy(fmt.Errorf("%s is in the server's future", start.UTC().Format(time.RFC3339)), "choose an earlier time, and check its zone")
+	}
+	oldest := struct{ Wall time.Time }{time.Unix(1, 0)}
+	if server.SetName != "" {
+		oplog := c.db.Client().Database("local").Collection("oplog.rs", options.Collection().SetReadConcern(readconcern.Local()))
+		if err := oplog.FindOne(ctx, bson.D{}).Decode(&oldest); err != nil && !hasCode(err, codeUnauthorized) {
+			return c.explain(err)
+		}
+	}
+	if start.Before(oldest.Wall) {
+		return beforeOplog(start)
+	}
+	return nil
+}
+
+func beforeOplog(start time.Time) error {
+	return connectors.WithRemedy(fmt.Errorf("the oplog does not reach back to %s", start.UTC().Format(time.RFC3339)),
+		"choose a later time, or let the flow do its initial load")
+}

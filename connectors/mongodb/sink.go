@@ -1,0 +1,155 @@
+package mongodb
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+
+	"tap/connectors"
+)
+
+const memoVersion = 1
+
+// memo is the stored form of the choices made for a collection.
+type memo struct {
+	Version  int      `json:"version"`
+	UUID     string   `json:"uuid"`
+	IDParts  []string `json:"id_parts,omitempty"`
+	ByFields bool     `json:"by_fields,omitempty"`
+}
+
+// parseMemo gives the zero memo for nil.
+func parseMemo(stored []byte) (memo, error) {
+	var m memo
+	if stored != nil && (json.Unmarshal(stored, &m) != nil || m.Version != memoVersion) {
+		return m, connectors.WithRemedy(errors.New("the flow's note on this collection is damaged, or from a newer tap"),
+			"upgrade tap, or delete the flow and save it again")
+	}
+	return m, nil
+}
+
+func (c *conn) Tabular() bool { return false }
+
+func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
+	info, err := lookUp(ctx, c.db, table)
+	if info == nil {
+		return connectors.TableState{Empty: true}, c.explain(err)
+	}
+	empty, err := c.isEmpty(ctx, table)
+	return connectors.TableState{Exists: true, Empty: empty}, err
+}
+
+// latest is a collection whose reads see every acknowledged write, at any write concern.
+func (c *conn) latest(table string) *mongo.Collection {
+	return c.db.Collection(table, options.Collection().SetReadConcern(readconcern.Local()))
+}
+
+func (c *conn) isEmpty(ctx context.Context, table string) (bool, error) {
+	n, err := c.latest(table).CountDocuments(ctx, bson.D{}, options.Count().SetLimit(1))
+	return n == 0, c.explain(err)
+}
+
+func (c *conn) Clear(ctx context.Context, table string) error {
+	_, err := c.db.Collection(table).DeleteMany(ctx, bson.D{})
+	return c.explain(err)
+}
+
+func (c *conn) Drop(ctx context.Context, table string) error {
+	return c.explain(c.db.Collection(table).Drop(ctx))
+}
+
+func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	last, err := parseMemo(spec.Memo)
+	if err != nil {
+		return nil, err
+	}
+	info, err := c.ensureCollection(ctx, spec, last)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkCollection(info, spec.Table); err != nil {
+		return nil, err
+	}
+	t := &target{conn: c, spec: spec, info: info}
+	if t.keying, err = c.chooseKeying(ctx, spec, info, last); err != nil {
+		return nil, err
+	}
+	if t.byFields {
+		return t, t.Finish(ctx)
+	}
+	return t, nil
+}
+
+func (c *conn) ensureCollection(ctx context.Context, spec connectors.TargetSpec, last memo) (*collectionInfo, error) {
+	name := spec.Table.Name
+	info, err := lookUp(ctx, c.db, name)
+	switch {
+	case err != nil:
+		return nil, c.explain(err)
+	case spec.Resume && (info == nil || last.UUID != "" && last.UUID != info.uuid()):
+		return nil, vanished(name)
+	case info != nil:
+		return info, nil
+	}
+	if err := c.db.CreateCollection(ctx, name); err != nil && !hasCode(err, codeNamespaceExists) {
+		return nil, fmt.Errorf("create %s: %w", name, c.explain(err))
+	}
+	return c.existing(ctx, name)
+}
+
+func vanished(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("%w: the collection %s was dropped or replaced after the flow began to write it", connectors.ErrNoTable, table),
+		"reset the flow to fill it again")
+}
+
+// chooseKeying makes the key the _id, unless the collection holds documents with other ids.
+func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, info *collectionInfo, last memo) (keying, error) {
+	k := newKeying(spec.Table.Key)
+	if len(k.fields) == 0 || k.keyIsID() {
+		return k, nil
+	}
+	if empty, err := c.isEmpty(ctx, spec.Table.Name); empty || err != nil {
+		return k, err
+	}
+	var err error
+	switch known := last.UUID == info.uuid(); {
+	case known && len(last.IDParts) == len(k.idParts) && spec.Resume:
+		// A key column may have been renamed since, but ids cannot be.
+		k.idParts, k.byFields = last.IDParts, last.ByFields
+	case known && slices.Equal(last.IDParts, k.idParts):
+		k.byFields = last.ByFields
+	case known && !spec.Shared:
+		// The key has changed, and the reload sweeps away the ids of the old one.
+	default:
+		k.byFields, err = c.holdsOtherIDs(ctx, spec.Table.Name, k)
+	}
+	if i := slices.IndexFunc(k.fields, readsAsPath); k.byFields && i >= 0 {
+		return k, connectors.WithRemedy(
+			fmt.Errorf("%s holds documents with ids of their own, and MongoDB cannot index the key field %q to match them", spec.Table.Name, k.fields[i]),
+			"rename the field with rename_fields, or write to an empty collection")
+	}
+	return k, err
+}
+
+func (c *conn) holdsOtherIDs(ctx context.Context, table string, k keying) (bool, error) {
+	found := errors.New("found")
+	err := c.listKeys(ctx, table, k.fields, func(documents []connectors.Record) error {
+		for _, document := range documents {
+			if !k.isOwnID(document.Get(idField), document.Get(keyField).Array()) {
+				return found
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, found) {
+		return true, nil
+	}
+	return false, err
+}

@@ -1,0 +1,134 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"tap/connectors"
+)
+
+const (
+	// A cursor is this byte, then the document {_id: the last one read}.
+	cursorVersion = 1
+	// exactCountLimit is the size up to which a count is never an estimate.
+	exactCountLimit = 100_000
+)
+
+// read runs queries on a table. The first look at the collection ties the
+// session to the server's latest write, so the queries wait until a majority
+// has that. The second is because a dropped collection reads as an empty one.
+func (c *conn) read(ctx context.Context, table connectors.Table, queries func(context.Context) error) error {
+	return c.db.Client().UseSession(ctx, func(ctx context.Context) error {
+		info, err := c.existing(ctx, table.Name)
+		if err != nil {
+			return err
+		}
+		if info.isView() != table.View {
+			return fmt.Errorf("%s is now a %s: %w", table.Name, info.Type, connectors.ErrSchemaChanged)
+		}
+		if err := queries(ctx); err != nil {
+			return err
+		}
+		_, err = c.existing(ctx, table.Name)
+		return err
+	})
+}
+
+func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	if request.After != nil && (len(request.After) == 0 || request.After[0] != cursorVersion || bson.Raw(request.After[1:]).Validate() != nil) {
+		return nil, connectors.WithRemedy(errors.New("the saved place in the load is damaged, or from a newer tap"), "upgrade tap, or reset the flow")
+	}
+	var next connectors.Cursor
+	err := c.read(ctx, request.Table, func(ctx context.Context) error {
+		settings := options.Find().SetBatchSize(int32(min(request.BatchRows, math.MaxInt32)))
+		if table := request.Table; table.View || table.KeyDeclared || !slices.Equal(table.Key, idOnly) {
+			return c.emitBatches(c.find(ctx, table.Name, bson.D{}, settings), request.BatchRows, emit)
+		}
+		return c.emitBatches(c.chunk(ctx, request, settings, &next), request.BatchRows, emit)
+	})
+	return next, err
+}
+
+// chunk yields one chunk in _id order, and sets next if it is full. It starts
+// at an index bound, because $gt would match only ids of one type.
+func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settings *options.FindOptionsBuilder, next *connectors.Cursor) iter.Seq2[bson.Raw, error] {
+	byID := bson.M{idField: 1}
+	settings.SetHint(byID).SetSort(byID).SetLimit(int64(min(request.ChunkRows, math.MaxInt32)) + 1)
+	var last bson.RawValue
+	if request.After != nil {
+		bound := bson.Raw(request.After[1:])
+		settings.SetMin(bound)
+		last = bound.Lookup(idField)
+	}
+	return func(yield func(bson.Raw, error) bool) {
+		rows := 0
+		for document, err := range c.find(ctx, request.Table.Name, bson.D{}, settings) {
+			if err == nil && rows == 0 && document.Lookup(idField).Equal(last) {
+				continue // the bound is inclusive
+			}
+			if !yield(document, err) || err != nil {
+				return
+			}
+			if rows++; rows == request.ChunkRows {
+				*next = cursorAfter(document.Lookup(idField))
+				return
+			}
+		}
+	}
+}
+
+func cursorAfter(id bson.RawValue) connectors.Cursor {
+	e := encoder{buf: []byte{cursorVersion}}
+	start := e.begin()
+	e.value(idField, connectors.BSON(byte(id.Type), id.Value))
+	e.end(start)
+	return e.buf
+}
+
+func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
+	if len(table.Key) == 0 || slices.ContainsFunc(table.Key, readsAsPath) {
+		return nil, fmt.Errorf("%s cannot be searched by the key %q", table.Name, table.Key)
+	}
+	var rows []connectors.Record
+	keep := func(batch []connectors.Record) error {
+		rows = append(rows, batch...)
+		return nil
+	}
+	err := c.read(ctx, table, func(ctx context.Context) error {
+		for start, end := range keyGroups(keys, maxFilterKeys) {
+			var filter encoder
+			filter.begin()
+			filter.matchAny(table.Key, keys[start:end])
+			if filter.end(0); filter.err != nil {
+				return filter.err
+			}
+			found := c.find(ctx, table.Name, bson.Raw(filter.buf), options.Find().SetBatchSize(maxFilterKeys+1))
+			if err := c.emitBatches(found, maxFilterKeys, keep); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return rows, err
+}
+
+func (c *conn) Count(ctx context.Context, table string, exact bool) (int64, error) {
+	info, err := c.existing(ctx, table)
+	if err != nil {
+		return 0, err
+	}
+	if !exact && !info.isView() {
+		if n, err := c.latest(table).EstimatedDocumentCount(ctx); err != nil || n > exactCountLimit {
+			return n, c.explain(err)
+		}
+	}
+	n, err := c.latest(table).CountDocuments(ctx, bson.D{})
+	return n, c.explain(err)
+}

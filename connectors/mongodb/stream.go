@@ -1,0 +1,120 @@
+package mongodb
+
+import (
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"tap/connectors"
+)
+
+// idleWait is how long the server holds a request when nothing happens. An event
+// ends the wait at once, so this delays only the news that there is no more.
+const idleWait = 200 * time.Millisecond
+
+// stream gives a database's change events in order, each whole and once.
+type stream struct {
+	conn      *conn
+	pipeline  bson.A
+	preImages bool
+	events    *mongo.ChangeStream
+	// at is behind every event that is still to come.
+	at place
+	// started says that the server has begun to send events.
+	started bool
+	// fragments holds the fields received so far of an event that was too large to send whole.
+	fragments []byte
+}
+
+func (c *conn) openStream(ctx context.Context, from place, tables []connectors.LogTable) (*stream, error) {
+	s := &stream{conn: c, at: from}
+	names := bson.A{}
+	for _, table := range tables {
+		names = append(names, table.Table.Name)
+		s.preImages = s.preImages || table.Before
+	}
+	followed := bson.M{"$in": names}
+	s.pipeline = bson.A{
+		bson.M{"$match": bson.M{"$or": bson.A{bson.M{"ns.coll": followed}, bson.M{"to.coll": followed}}}},
+		bson.M{"$changeStreamSplitLargeEvent": bson.M{}},
+	}
+	return s, s.watch(ctx, options.ChangeStream().SetStartAtOperationTime(from.Time.timestamp()))
+}
+
+func (s *stream) watch(ctx context.Context, settings *options.ChangeStreamOptionsBuilder) error {
+	settings.SetFullDocument(options.UpdateLookup).SetShowExpandedEvents(true).SetMaxAwaitTime(idleWait)
+	if s.preImages {
+		settings.SetFullDocumentBeforeChange(options.WhenAvailable)
+	}
+	events, err := s.conn.db.Watch(ctx, s.pipeline, settings)
+	if err != nil {
+		return s.conn.explain(err)
+	}
+	s.events = events
+	return nil
+}
+
+func (s *stream) close() { closeCursor(s.events) }
+
+// buffered reports whether next can answer without asking the server.
+func (s *stream) buffered() bool { return s.events.RemainingBatchLength() > 0 }
+
+// next gives the next event, which is valid until the next call, or nil if it
+// has none yet. Either way s.at may have moved.
+func (s *stream) next(ctx context.Context) (bson.Raw, error) {
+	if !s.events.TryNext(ctx) {
+		if err := s.events.Err(); err != nil {
+			return nil, s.conn.explain(err)
+		}
+		return nil, s.catchUp(ctx)
+	}
+	s.started = true
+	at, err := placeOfToken(s.events.Current.Lookup(idField).Value)
+	if err != nil {
+		return nil, err
+	}
+	event := s.assemble(s.events.Current)
+	if event == nil || s.at.covers(at) {
+		return nil, nil
+	}
+	s.at = at
+	return event, nil
+}
+
+// catchUp follows an empty reply, whose token tells how far the server has read
+// the oplog. At first that token only repeats where the stream was to start.
+func (s *stream) catchUp(ctx context.Context) error {
+	token := s.events.ResumeToken()
+	read, err := placeOfToken(token)
+	if err != nil {
+		return err
+	}
+	if s.fragments == nil && (read.Time > s.at.Time || read.Time == s.at.Time && s.started) {
+		s.at = place{Time: read.Time}
+	}
+	if s.events.ID() != 0 {
+		return nil
+	}
+	// Dropping the database ends a stream, after an event for each collection.
+	s.close()
+	return s.watch(ctx, options.ChangeStream().SetStartAfter(token))
+}
+
+// assemble returns an event once its last fragment has come.
+func (s *stream) assemble(event bson.Raw) bson.Raw {
+	split, isFragment := event.Lookup("splitEvent").DocumentOK()
+	if !isFragment {
+		return event
+	}
+	s.fragments = append(s.fragments, event[4:len(event)-1]...)
+	if split.Lookup("fragment").AsInt64() < split.Lookup("of").AsInt64() {
+		return nil
+	}
+	whole := bsoncore.BuildDocument(nil, s.fragments)
+	s.fragments = nil
+	return whole
+}

@@ -1,0 +1,84 @@
+package mongodb
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"tap/connectors"
+)
+
+const (
+	// keyField holds the array of key values in a document from listKeys.
+	keyField     = "key"
+	keyBatchRows = 5000
+)
+
+// target is an open collection. It does not change once open.
+type target struct {
+	keying
+	conn *conn
+	spec connectors.TargetSpec
+	info *collectionInfo
+}
+
+func (t *target) StoredKey(key connectors.Key) connectors.Key { return storedKey(key) }
+
+func (t *target) Memo() []byte {
+	stored, _ := json.Marshal(memo{memoVersion, t.info.uuid(), t.idParts, t.byFields}) // plain fields always encode
+	return stored
+}
+
+func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
+	var fields []string
+	if t.byFields {
+		fields = t.fields
+	}
+	return t.conn.listKeys(ctx, t.spec.Table.Name, fields, func(documents []connectors.Record) error {
+		keys := make([]connectors.Key, len(documents))
+		for i, document := range documents {
+			if t.byFields {
+				keys[i] = document.Get(keyField).Array()
+			} else {
+				keys[i] = t.keyOfID(document.Get(idField))
+			}
+		}
+		return emit(keys)
+	})
+}
+
+// listKeys streams each document's _id, with the values of fields under keyField.
+func (c *conn) listKeys(ctx context.Context, table string, fields []string, emit func([]connectors.Record) error) error {
+	values := bson.A{}
+	for _, field := range fields {
+		values = append(values, bson.M{"$getField": bson.M{"$literal": field}})
+	}
+	pipeline := bson.A{bson.M{"$project": bson.M{keyField: values}}}
+	query := func() (*mongo.Cursor, error) { return c.latest(table).Aggregate(ctx, pipeline) }
+	return c.emitBatches(c.documents(ctx, query), keyBatchRows, emit)
+}
+
+// Finish indexes the key's fields. The index is not unique, because _id already
+// is, and because the fields may hold truncated dates.
+func (t *target) Finish(ctx context.Context) error {
+	if !t.needsIndex() {
+		return nil
+	}
+	var fields bson.D
+	for _, field := range t.fields {
+		fields = append(fields, bson.E{Key: field, Value: 1})
+	}
+	_, err := t.conn.db.Collection(t.spec.Table.Name).Indexes().CreateOne(ctx, mongo.IndexModel{Keys: fields})
+	if err != nil && !hasCode(err, codeIndexOptionsConflict, codeIndexSpecsConflict) {
+		return fmt.Errorf("index the key of %s: %w", t.spec.Table.Name, t.conn.explain(err))
+	}
+	return nil
+}
+
+func (k keying) needsIndex() bool {
+	return len(k.fields) > 0 && !k.keyIsID() && !slices.ContainsFunc(k.fields, readsAsPath)
+}

@@ -1,0 +1,126 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+)
+
+// Write deletes first, to free values that a unique index guards. It inserts
+// the rows that are probably new, which is far cheaper than an upsert, and
+// upserts those that were there after all.
+func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
+	var deletes, inserts, upserts []int
+	for i := range writes {
+		switch w := &writes[i]; {
+		case w.Delete && len(w.Key) == 0:
+			return nil, errors.New("a row with no key cannot be deleted")
+		case w.Delete:
+			deletes = append(deletes, i)
+		case len(t.fields) == 0, w.New && !t.byFields:
+			inserts = append(inserts, i)
+		default:
+			upserts = append(upserts, i)
+		}
+	}
+	undeleted, err := t.delete(ctx, writes, deletes)
+	if err != nil {
+		return nil, err
+	}
+	uninserted, err := t.sendEach(ctx, insertCommand, writes, inserts, t.appendInsert)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.fields) > 0 {
+		var present []int
+		present, uninserted = splitDuplicates(uninserted)
+		upserts = append(upserts, present...)
+	}
+	unwritten, err := t.upsert(ctx, writes, upserts)
+	return slices.Concat(undeleted, uninserted, unwritten), err
+}
+
+// upsert tries again where a unique index refused a row, for as long as that
+// helps: a later row of the batch may have given up the value since.
+func (t *target) upsert(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
+	var rejected []connectors.Rejection
+	for {
+		failed, err := t.sendEach(ctx, updateCommand, writes, indexes, t.appendUpsert)
+		duplicates, others := splitDuplicates(failed)
+		if err != nil || len(duplicates) == 0 || len(duplicates) == len(indexes) {
+			return append(rejected, failed...), err
+		}
+		rejected, indexes = append(rejected, others...), duplicates
+	}
+}
+
+func splitDuplicates(failed []connectors.Rejection) (duplicates []int, others []connectors.Rejection) {
+	for _, rejection := range failed {
+		if hasCode(rejection.Cause, codeDuplicateKey) {
+			duplicates = append(duplicates, rejection.Index)
+		} else {
+			others = append(others, rejection)
+		}
+	}
+	return duplicates, others
+}
+
+// sendEach sends one statement for each of the indexed writes.
+func (t *target) sendEach(ctx context.Context, kind commandKind, writes []connectors.Write, indexes []int, build func(*encoder, *connectors.Write)) ([]connectors.Rejection, error) {
+	if len(indexes) == 0 {
+		return nil, nil
+	}
+	batch := t.newBatch(kind)
+	defer batch.release()
+	for n, i := range indexes {
+		build(batch.next(), &writes[i])
+		if err := batch.add(ctx, indexes[n:n+1]); err != nil {
+			return nil, err
+		}
+	}
+	err := batch.flush(ctx)
+	return batch.rejected, err
+}
+
+// delete removes or marks rows in groups. A group that fails goes again row by
+// row, to find which of them is at fault.
+func (t *target) delete(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
+	failed, err := t.deleteInGroups(ctx, writes, indexes, maxFilterKeys)
+	if err != nil {
+		return nil, err
+	}
+	again := make([]int, len(failed))
+	for i, rejection := range failed {
+		again[i] = rejection.Index
+	}
+	return t.deleteInGroups(ctx, writes, again, 1)
+}
+
+func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, indexes []int, groupSize int) ([]connectors.Rejection, error) {
+	if len(indexes) == 0 {
+		return nil, nil
+	}
+	keys := make([]connectors.Key, len(indexes))
+	for n, i := range indexes {
+		if keys[n] = t.locate(writes[i].Key); len(keys[n]) != len(t.filterFields()) {
+			return nil, fmt.Errorf("the key %v does not fit the fields %q", writes[i].Key, t.fields)
+		}
+	}
+	kind, build := deleteCommand, t.appendDelete
+	if t.spec.MarkDeleted {
+		kind, build = updateCommand, t.appendMark
+	}
+	batch := t.newBatch(kind)
+	defer batch.release()
+	for start, end := range keyGroups(keys, groupSize) {
+		build(batch.next(), keys[start:end])
+		if err := batch.add(ctx, indexes[start:end]); err != nil {
+			return nil, err
+		}
+	}
+	err := batch.flush(ctx)
+	return batch.rejected, err
+}
