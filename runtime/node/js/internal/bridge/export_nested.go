@@ -40,6 +40,9 @@ func (e *exporter) container(object *goja.Object, place field) (connectors.Value
 }
 
 func classOf(object *goja.Object) string {
+	if _, ok := handlerOf[goja.Proxy](object); ok {
+		return "Proxy"
+	}
 	if tag := object.GetSymbol(goja.SymToStringTag); tag != nil && goja.IsString(tag) {
 		return tag.String()
 	}

@@ -70,6 +70,7 @@ func compile(prefix, text, suffix string) (*Code, error) {
 		return nil, errUnbalanced
 	}
 	usage := scan(function.Body, tree.File)
+	markLoops(function.Body)
 	program, err := goja.CompileAST(tree, false)
 	if err != nil {
 		return nil, syntaxError(err, len(prefix)+len(text))
