@@ -73,11 +73,14 @@ type Decoder struct {
 	names   map[string][]string
 	rest    string
 	damaged bool
+	// room is how many more values the data could hold, so that damaged counts
+	// cannot ask for more memory than it has bytes to fill.
+	room int
 }
 
 // Decode reads one value, and keeps no reference to data.
 func (d *Decoder) Decode(data []byte) (Value, error) {
-	d.rest, d.damaged = string(data), false
+	d.rest, d.damaged, d.room = string(data), false, len(data)
 	v := d.value()
 	if d.damaged || d.rest != "" {
 		return Value{}, errDamaged
@@ -99,6 +102,7 @@ func (d *Decoder) value() Value {
 		v.number = d.number()
 	case KindDecimal, KindText, KindBytes, KindTime, KindObjectID:
 		v.text = d.sized()
+		d.damaged = d.damaged || v.kind == KindObjectID && len(v.text) != 12
 	case KindBSON:
 		v.number, v.text = d.number(), d.sized()
 	case KindDateTime:
@@ -142,7 +146,12 @@ func (d *Decoder) sized() string {
 }
 
 func (d *Decoder) values() []Value {
-	values := make([]Value, d.length())
+	n := d.length()
+	if d.room -= n; d.room < 0 {
+		d.damaged, d.rest = true, ""
+		return nil
+	}
+	values := make([]Value, n)
 	for i := range values {
 		values[i] = d.value()
 	}

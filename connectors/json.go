@@ -68,7 +68,8 @@ func appendJSONString(dst []byte, text string) []byte {
 }
 
 // ParseJSON reads one JSON value, keeping the order of fields. A number with a
-// fraction or an exponent is a float, and any other is an exact integer.
+// fraction or an exponent is a float, and any other is an exact integer. Of two
+// fields with one name, the last value counts.
 func ParseJSON(text string) (Value, error) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
@@ -83,7 +84,7 @@ func ParseJSON(text string) (Value, error) {
 }
 
 func parseJSON(decoder *json.Decoder, depth int) (Value, error) {
-	token, err := decoder.Token()
+	token, err := nextJSONToken(decoder)
 	if err != nil {
 		return Value{}, err
 	}
@@ -93,7 +94,7 @@ func parseJSON(decoder *json.Decoder, depth int) (Value, error) {
 	case string:
 		return Text(token), nil
 	case json.Number:
-		return parseJSONNumber(string(token)), nil
+		return parseJSONNumber(string(token))
 	case json.Delim:
 		if depth >= MaxDepth {
 			return Value{}, fmt.Errorf("nested more than %d levels deep", MaxDepth)
@@ -120,27 +121,53 @@ func parseNestedJSON(decoder *json.Decoder, isObject bool, depth int) (Value, er
 		}
 		nested.Values = append(nested.Values, v)
 	}
-	if _, err := decoder.Token(); err != nil {
+	if _, err := nextJSONToken(decoder); err != nil {
 		return Value{}, err
 	}
 	if isObject {
-		return Object(nested), nil
+		return Object(withoutRepeats(nested)), nil
 	}
 	return Array(nested.Values), nil
 }
 
-func parseJSONNumber(text string) Value {
+func nextJSONToken(decoder *json.Decoder) (json.Token, error) {
+	token, err := decoder.Token()
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the text ends too early")
+	}
+	return token, err
+}
+
+// withoutRepeats overwrites r, giving each name its first place and its last value.
+func withoutRepeats(r Record) Record {
+	places := map[string]int{}
+	for i, name := range r.Names {
+		place, seen := places[name]
+		if !seen {
+			place = len(places)
+			places[name] = place
+		}
+		r.Names[place], r.Values[place] = name, r.Values[i]
+	}
+	return Record{r.Names[:len(places)], r.Values[:len(places)]}
+}
+
+func parseJSONNumber(text string) (Value, error) {
 	if strings.ContainsAny(text, ".eE") {
 		if f, err := strconv.ParseFloat(text, 64); err == nil {
-			return Float(f)
+			return Float(f), nil
 		}
 	} else if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		if n == int64(int32(n)) {
-			return Int32(int32(n))
+			return Int32(int32(n)), nil
 		}
-		return Int(n)
+		return Int(n), nil
 	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-		return Uint(n)
+		return Uint(n), nil
 	}
-	return Decimal(text)
+	// A key has 16 bits for the position of the decimal point.
+	if _, point := significantDigits([]byte(strings.TrimPrefix(text, "-"))); point != int(int16(point)) {
+		return Value{}, fmt.Errorf("the number %.20s is out of range", text)
+	}
+	return Decimal(text), nil
 }

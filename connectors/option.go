@@ -125,7 +125,8 @@ func ParseZone(text string) (*time.Location, error) {
 			return time.FixedZone(text, seconds), nil
 		}
 	}
-	if zone, err := time.LoadLocation(text); err == nil {
+	// "Local" would give the same rows other instants on another machine.
+	if zone, err := time.LoadLocation(text); err == nil && zone != time.Local {
 		return zone, nil
 	}
 	return nil, errors.New("want a zone such as UTC, Europe/Berlin or +08:00")

@@ -4,6 +4,7 @@ package spell
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -12,7 +13,7 @@ import (
 // and underscores do not count as differences.
 func Nearest(name string, candidates []string) string {
 	name = fold(name)
-	nearest, limit := "", max(2, (len(name)+1)/2)
+	nearest, limit := "", max(2, (utf8.RuneCountInString(name)+1)/2)
 	for _, candidate := range candidates {
 		if distance := levenshtein.ComputeDistance(name, fold(candidate)); distance < limit {
 			nearest, limit = candidate, distance

@@ -1,0 +1,63 @@
+package connectors
+
+import (
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestJSONKeepsOrderAndTheKindsOfNumbers(t *testing.T) {
+	const text = `{"z":1.0,"a":[7,9007199254740993,18446744073709551615,123456789012345678901234567890,1e400],"n":null,"t":"<é\n\"","e":{}}`
+	v, err := ParseJSON(text)
+	if err != nil || v.String() != text {
+		t.Fatalf("got %v, %v", v, err)
+	}
+	want := Array([]Value{Int32(7), Int(9007199254740993), Uint(math.MaxUint64), Decimal("123456789012345678901234567890"), Decimal("1e400")})
+	if !v.Object().Get("z").Equal(Float(1)) || !v.Object().Get("a").Equal(want) {
+		t.Errorf("the kinds changed in %v", v)
+	}
+}
+
+func TestJSONWithARepeatedNameKeepsTheLastValue(t *testing.T) {
+	if v, err := ParseJSON(`{"a":1,"b":2,"a":3,"c":4}`); err != nil || v.String() != `{"a":3,"b":2,"c":4}` {
+		t.Errorf("got %v, %v", v, err)
+	}
+}
+
+func TestBadJSONIsRefused(t *testing.T) {
+	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for text, want := range map[string]string{
+		"": "ends too early", "[1": "ends too early", `{"a":`: "ends too early", "1 2": "more text", "[]]": "more text",
+		"[1,]": "invalid", `{"a"}`: "invalid", "{1:2}": "invalid", "[1}": "invalid", "NaN": "invalid",
+		"1e99999": "out of range", "-1e99999999999999999999": "out of range", nested(MaxDepth + 1): "200 levels",
+	} {
+		if v, err := ParseJSON(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.30s: got %v, %v; want an error with %q", text, v, err, want)
+		}
+	}
+	if _, err := ParseJSON(nested(MaxDepth)); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+}
+
+func TestEveryValueWritesValidJSON(t *testing.T) {
+	for _, v := range examples(anyValues(2), 500) {
+		if text := AppendJSON(nil, v); !json.Valid(text) {
+			t.Fatalf("%s is not JSON", text)
+		}
+	}
+}
+
+func TestJSONQuotesWhatItHasNoTypeFor(t *testing.T) {
+	moment := time.Date(2025, 3, 1, 8, 0, 0, 250e6, time.UTC)
+	got := Array([]Value{
+		Float(math.NaN()), Decimal("-Infinity"), Decimal("1.50"), Bytes([]byte{0xCA, 0xFE}), ObjectID([12]byte{11: 1}),
+		Date(moment), DateTime(moment, time.FixedZone("", 3600)), Instant(moment), Time("-01:00:00"),
+	}).String()
+	want := `["NaN","-Infinity",1.50,"yv4=","000000000000000000000001","2025-03-01","2025-03-01T08:00:00.25","2025-03-01T08:00:00.25Z","-01:00:00"]`
+	if got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
