@@ -1,0 +1,45 @@
+# Servers and the linter come from PATH, else from conda-forge into the folder
+# that Go's os.UserCacheDir names, where internal/testserver also looks.
+ifeq ($(shell uname -s),Darwin)
+CACHE := $(HOME)/Library/Caches/tap
+else
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tap
+endif
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+
+PACKAGES ?= ./...
+TESTFLAGS ?=
+
+# $(call install,PROGRAM,FOLDER,PACKAGES) leaves it to the user of PROGRAM to say if it is still missing.
+define install
+@if [ -n "$(CONDA)" ] && ! command -v $(1) >/dev/null && [ ! -x "$(CACHE)/$(2)/bin/$(1)" ]; then \
+	echo "installing $(3) into $(CACHE)/$(2)"; \
+	"$(CONDA)" create --yes --quiet --prefix "$(CACHE)/$(2)" --override-channels --channel conda-forge $(3) \
+		|| echo "could not install $(3)" >&2; \
+fi
+endef
+
+.PHONY: build test servers lint
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
+
+# For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
+test: servers
+	go run ./internal/testserver/withservers go test $(TESTFLAGS) $(PACKAGES)
+
+servers:
+	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)
+	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
+
+lint:
+	$(call install,golangci-lint,golangci-lint,golangci-lint=2)
+	go vet $(PACKAGES)
+	@PATH="$$PATH:$(CACHE)/golangci-lint/bin"; \
+	if command -v golangci-lint >/dev/null; then \
+		echo golangci-lint run $(PACKAGES); \
+		golangci-lint run --allow-serial-runners $(PACKAGES); \
+	else \
+		echo "golangci-lint was skipped: put version 2 on PATH, or install micromamba and run this again" >&2; \
+		[ "$$TAP_REQUIRE_SERVERS" != 1 ]; \
+	fi
