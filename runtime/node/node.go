@@ -60,3 +60,10 @@ type Env struct {
 func Stateless(f Func) func(Env) (Func, error) {
 	return func(Env) (Func, error) { return f, nil }
 }
+
+// Row is a record on its way through a flow.
+type Row struct {
+	Record connectors.Record
+	// Placeholder is [Event.Placeholder], handed down to every row made from this one.
+	Placeholder bool
+}

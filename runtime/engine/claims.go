@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/state"
+)
+
+// In a tracked target, each source row claims the output keys that it produces.
+// A key is deleted when its last claim goes, and written only while it has one.
+//
+// A claim is recorded before the target is written, and dropped only with the
+// commit. So after a crash the claims cover every row that may be in the
+// target, and the replay deletes those that are no longer produced.
+
+// claimChange is how one unit's claims move in a batch.
+type claimChange struct {
+	// had and has are sets of output key ids.
+	had, has map[string]bool
+	// lost has the keys that the unit gives up.
+	lost []connectors.Key
+	skip bool
+}
+
+// writeTracked releases every lost key before it takes a new one, so that a key
+// which passes from row to row within a batch is no clash.
+func (o *outlet) writeTracked(b *batch, units []unit, outputs [][]output) error {
+	writes := b.to(o.target)
+	changes := make([]claimChange, len(units))
+	for i := range units {
+		u := &units[i]
+		var cause error
+		if !u.failed {
+			changes[i], cause = o.recordKeys(b.txn, u, outputs[i])
+		}
+		if cause != nil {
+			if err := o.root.reject(b, u, o.target.fault(cause)); err != nil {
+				return err
+			}
+		}
+		for _, key := range changes[i].lost {
+			o.releaseClaim(b.txn, writes, u, key)
+		}
+	}
+	for i := range units {
+		for _, row := range outputs[i] {
+			u, change := &units[i], changes[i]
+			if u.failed {
+				break
+			}
+			if change.skip {
+				o.upsert(writes, row, u, false, nil)
+			} else if err := o.claim(b, writes, u, row, !change.had[row.key.ID()]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// recordKeys stores the keys that a unit now produces, and finds those it lost.
+func (o *outlet) recordKeys(txn *state.Txn, u *unit, rows []output) (claimChange, error) {
+	change := claimChange{had: map[string]bool{}, has: map[string]bool{}}
+	entry := []connectors.Value{connectors.Array(u.key)}
+	for _, row := range rows {
+		id := row.key.ID()
+		if change.has[id] {
+			return claimChange{}, fmt.Errorf("it gives two rows with the key %s; a row of several results needs a pk= that tells them apart", row.key.Describe(o.target.Table.Key))
+		}
+		change.has[id], entry = true, append(entry, connectors.Array(row.key))
+	}
+	stored, known := txn.GetValues(o.keys, "", u.id)
+	if known && u.silent {
+		// The scan is ahead of the log, which will still bring the change that moves these claims.
+		return claimChange{skip: true}, nil
+	}
+	both := slices.Clone(entry)
+	for _, value := range stored[min(1, len(stored)):] {
+		key := connectors.Key(value.Array())
+		id := key.ID()
+		if change.had[id] = true; !change.has[id] {
+			change.lost, both = append(change.lost, key), append(both, value)
+		}
+	}
+	if gained := len(both)-1 > len(change.had); gained {
+		txn.SetEarly(o.keys, "", u.id, state.Pack(both...))
+	}
+	if len(rows) == 0 && known {
+		txn.Delete(o.keys, "", u.id)
+	} else if len(change.lost) > 0 {
+		txn.Set(o.keys, "", u.id, state.Pack(entry...))
+	}
+	return change, nil
+}
+
+func (o *outlet) claimant(u *unit) string { return rowName(o.root.ID, u.id) }
+
+// rival finds another source row that claims an output key.
+func (o *outlet) rival(txn *state.Txn, keyID string, u *unit) (sourceRow, bool) {
+	own := o.claimant(u)
+	for claimant, entry := range txn.Scan(o.target.claims, keyID, "") {
+		if claimant == own {
+			continue
+		}
+		if values, ok := txn.Unpack(entry); ok {
+			return sourceRow{inputID: values[0].Text(), key: values[1].Array()}, true
+		}
+	}
+	return sourceRow{}, false
+}
+
+func (o *outlet) releaseClaim(txn *state.Txn, writes *targetWrites, u *unit, key connectors.Key) {
+	id := key.ID()
+	txn.Delete(o.target.claims, id, o.claimant(u))
+	if rival, found := o.rival(txn, id, u); found {
+		o.requestRecheck(txn, clashGroup, rival, 0)
+	} else {
+		o.delete(writes, key, u)
+	}
+}
+
+func (o *outlet) claim(b *batch, writes *targetWrites, u *unit, row output, gained bool) error {
+	id := row.key.ID()
+	only := u.changed
+	if gained {
+		b.txn.SetEarly(o.target.claims, id, o.claimant(u), state.Pack(connectors.Text(o.root.ID), connectors.Array(u.key)))
+		only = nil
+	}
+	if rival, found := o.rival(b.txn, id, u); found && !u.silent {
+		return o.clash(b, u, rival, row.key, gained)
+	}
+	o.upsert(writes, row, u, gained && (u.isNew || !u.scanned), only)
+	return nil
+}
+
+// clash leaves a key that two rows claim as it is. One of them has often moved
+// on already, so it is an error only if it outlasts catching up.
+func (o *outlet) clash(b *batch, u *unit, rival sourceRow, key connectors.Key, gained bool) error {
+	strikes := u.strikes + 1
+	if gained {
+		strikes = 1
+	}
+	if strikes > patienceWithOthers || o.root.isKeyless() {
+		cause := fmt.Errorf("%s has the same key, %s", o.describe(rival), key.Describe(o.target.Table.Key))
+		return connectors.WithRemedy(fmt.Errorf("%s: %w", o.root.describe(u.key), o.target.fault(cause)),
+			"mend one of the rows and start the flow again, or choose a pk= that tells them apart")
+	}
+	own := sourceRow{o.root.ID, u.key}
+	if gained {
+		b.txn.Delete(state.Named(rechecksSpace), clashGroup, own.name())
+	}
+	o.requestRecheck(b.txn, clashGroup, own, strikes)
+	o.requestRecheck(b.txn, clashGroup, rival, 0)
+	return nil
+}

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"context"
+	"math/bits"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"tap/connectors"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// alterColumns applies stored DDL, and adds to an owned table the columns that
+// the flow has gained.
+func (t *target) alterColumns(ctx context.Context) error {
+	table, tabular := t.handle.(connectors.TabularTarget)
+	changes := t.Alterations
+	if t.Alterations = nil; !tabular {
+		return nil
+	}
+	for _, column := range t.Table.Columns {
+		planned := slices.ContainsFunc(changes, func(c connectors.ColumnChange) bool { return c.To.Name == column.Name })
+		if !t.shared && !t.Table.Open && !planned && !table.HasColumn(column.Name) {
+			column.Nullable = true
+			changes = append(changes, connectors.ColumnChange{To: column})
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	return table.Alter(ctx, changes)
+}
+
+// fitColumns serves rows whose fields are known only once they arrive. It
+// creates the table from the first batch, and adds a column for each field that
+// appears later. A column's type is chosen once.
+func (s *session) fitColumns(ctx context.Context, txn *state.Txn, w *targetWrites) error {
+	if !w.Table.Open || !w.sink.Tabular() || w.handle != nil && w.shared {
+		return nil
+	}
+	table, _ := w.handle.(connectors.TabularTarget)
+	columns := w.inferColumns(func(name string) bool { return table == nil || !table.HasColumn(name) })
+	if len(columns) == 0 {
+		if table == nil {
+			w.writes = nil // only deletes, and nothing to delete from
+		}
+		return nil
+	}
+	if err := s.writer.flush(ctx); err != nil {
+		return err
+	}
+	if table != nil {
+		changes := make([]connectors.ColumnChange, len(columns))
+		for i, column := range columns {
+			changes[i].To = column
+		}
+		s.Log.Info("adding columns for new fields", "table", w.Name, "columns", connectors.ColumnNames(columns))
+		return table.Alter(ctx, changes)
+	}
+	inferred := w.Table
+	inferred.Columns = columns
+	if err := w.open(ctx, inferred, false); err != nil {
+		return err
+	}
+	w.save(txn)
+	return s.owned.save(s.Ledger)
+}
+
+// inferColumns gives a column for each wanted field of the batch, in the order
+// of first appearance. A field that has only been null has no type yet.
+func (w *targetWrites) inferColumns(wanted func(name string) bool) []connectors.Column {
+	var names []string
+	samples := map[string][]connectors.Value{}
+	unwanted := map[string]bool{}
+	for _, write := range w.writes {
+		for i, name := range write.Row.Names {
+			if _, known := samples[name]; !known && (unwanted[name] || !wanted(name)) {
+				unwanted[name] = true
+				continue
+			} else if !known {
+				names, samples[name] = append(names, name), nil
+			}
+			if v := write.Row.Values[i]; !v.IsNull() {
+				samples[name] = append(samples[name], v)
+			}
+		}
+	}
+	var columns []connectors.Column
+	for _, name := range names {
+		if column := w.inferColumn(name, samples[name]); column.Kind != connectors.KindNull {
+			column.Nullable = !slices.Contains(w.Table.Key, name)
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// inferColumn keeps the planned type if the sample fits it, and else takes the
+// widest of the sample's family.
+func (t *target) inferColumn(name string, sample []connectors.Value) connectors.Column {
+	isKey := slices.Contains(t.Table.Key, name)
+	if i := connectors.ColumnIndex(t.Table.Columns, name); i >= 0 {
+		planned := t.Table.Columns[i]
+		isGuess := planned.Kind == connectors.KindAny && (isKey || planned.Native == "")
+		if !isGuess && !slices.ContainsFunc(sample, func(v connectors.Value) bool { return !fits(planned, v) }) {
+			return planned
+		}
+	}
+	kind, exactAsFloat := connectors.KindNull, true
+	for _, v := range sample {
+		kind = plan.CommonKind(kind, v.Kind())
+		exactAsFloat = exactAsFloat && (v.Kind() != connectors.KindInt || bitsOf(v.Int()) <= 54)
+	}
+	switch {
+	case kind == connectors.KindInt && t.Scripted && exactAsFloat && !isKey:
+		// A script has one type of number, so the next row's may have a fraction.
+		kind = connectors.KindFloat
+	case kind == connectors.KindFloat && !exactAsFloat:
+		kind = connectors.KindDecimal
+	}
+	return plan.Widest(name, kind)
+}
+
+// fits reports whether a column holds a non-null value as it is.
+func fits(column connectors.Column, v connectors.Value) bool {
+	switch kind := v.Kind(); {
+	case column.Kind == connectors.KindAny:
+		return true
+	case kind == connectors.KindUint:
+		return column.Kind == connectors.KindInt && column.Unsigned && column.Bits%64 == 0
+	case kind != column.Kind:
+		return false
+	case kind == connectors.KindInt && column.Unsigned:
+		return v.Int() >= 0 && (column.Bits == 0 || bitsOf(v.Int()) <= column.Bits+1)
+	case kind == connectors.KindInt:
+		return column.Bits == 0 || bitsOf(v.Int()) <= column.Bits
+	case kind == connectors.KindText:
+		return column.Length == 0 || int64(utf8.RuneCountInString(v.Text())) <= column.Length
+	case kind == connectors.KindDecimal && column.Precision > 0:
+		whole, fraction, _ := strings.Cut(strings.TrimLeft(v.Text(), "-0"), ".")
+		return len(whole) <= column.Precision-column.Scale && len(strings.TrimRight(fraction, "0")) <= column.Scale
+	default:
+		return true
+	}
+}
+
+// bitsOf is the size of the smallest signed integer that holds n.
+func bitsOf(n int64) int { return bits.Len64(uint64(max(n, ^n))) + 1 }

@@ -1,0 +1,189 @@
+// Package engine runs one flow: it keeps the targets equal to what a fresh full
+// run would write.
+//
+// Work is done in sessions. A session connects, plans the flow from the stored
+// progress, and runs until the flow stops, a connection fails or the plan is
+// out of date; the next session starts again from what was committed. So
+// recovery from a crash, a lost connection and DDL is one code path.
+//
+// In a session, one goroutine decides what to read next, and turns it into a
+// batch of target writes and state changes. A second one delivers each batch,
+// in the order given at [writer.deliver]. A third for each source reads its log
+// ahead.
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// The waits between sessions that fail for a passing reason.
+const (
+	firstRetryWait   = 100 * time.Millisecond
+	longestRetryWait = 15 * time.Second
+)
+
+// errRestart ends a session whose plan is out of date.
+var errRestart = errors.New("the flow must be planned again")
+
+// Config is all that an engine needs.
+type Config struct {
+	Flow    graph.Flow
+	Store   *state.Store
+	Log     *slog.Logger
+	Connect plan.Connect
+	Ledger  Ledger
+	// WrittenByOthers reports whether another flow writes a table. It may be nil.
+	WrittenByOthers func(graph.TableRef) (bool, error)
+}
+
+// Engine runs a flow once. Its other methods may be called while Run does.
+type Engine struct {
+	Config
+	meter meter
+
+	ready     chan struct{}
+	readyOnce sync.Once
+	// done is closed once result is set.
+	done   chan struct{}
+	result error
+	// wake tells an idle session that there is work.
+	wake chan struct{}
+
+	mu      sync.Mutex
+	waiters []chan struct{}
+	restart bool
+
+	// rekeyed has the targets found to need their keys remembered, for the next session.
+	rekeyed map[plan.TableName]bool
+}
+
+// New makes an engine for a valid flow.
+func New(config Config) *Engine {
+	return &Engine{
+		Config: config, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
+		ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
+	}
+}
+
+// Run runs the flow until it fails, ctx ends, or a full_sync pass is complete.
+// Once the flow has been ready, it retries transient errors without limit.
+func (e *Engine) Run(ctx context.Context) error {
+	defer close(e.done)
+	if e.result = beginPass(e.Store, e.Flow); e.result == nil {
+		e.result = e.runSessions(ctx)
+	}
+	return e.result
+}
+
+func (e *Engine) runSessions(ctx context.Context) error {
+	waits := backoff.NewExponentialBackOff()
+	waits.InitialInterval, waits.MaxInterval = firstRetryWait, longestRetryWait
+	for {
+		err := e.runSession(ctx)
+		switch {
+		case err == nil:
+			e.meter.setPhase(PhaseComplete)
+			return nil
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // a stop is no failure, and the next start repeats what it cut short
+		case errors.Is(err, errRestart):
+			continue
+		case !connectors.IsTransient(err) || !isClosed(e.ready):
+			return err
+		}
+		if first := e.meter.failed(err); first {
+			waits.Reset()
+		}
+		wait := waits.NextBackOff()
+		e.Log.Warn("retrying", "in", wait.Round(time.Millisecond), "error", err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		}
+	}
+}
+
+// Ready is closed once the flow is connected and holds its log positions.
+func (e *Engine) Ready() <-chan struct{} { return e.ready }
+
+// Stats says how the flow is doing.
+func (e *Engine) Stats() Stats { return e.meter.read() }
+
+// Wait returns once the initial load is done, and all that was committed at the
+// sources before the call is in the targets.
+func (e *Engine) Wait(ctx context.Context) error {
+	caughtUp := make(chan struct{})
+	e.mu.Lock()
+	e.waiters = append(e.waiters, caughtUp)
+	e.mu.Unlock()
+	e.notify()
+	select {
+	case <-caughtUp:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-e.done:
+	}
+	if e.result == nil && e.Stats().Phase != PhaseComplete && !isClosed(caughtUp) {
+		return errors.New("the flow was stopped before it caught up")
+	}
+	return e.result
+}
+
+// Restart makes the flow reconnect and plan again, which picks up
+// [RequestReload] and a changed answer from WrittenByOthers. A later Wait also
+// waits for that.
+func (e *Engine) Restart() {
+	e.mu.Lock()
+	e.restart = true
+	e.mu.Unlock()
+	e.notify()
+}
+
+// requests takes a pending Restart, and counts the calls of Wait before it.
+func (e *Engine) requests() (restart bool, waiters int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	restart, e.restart = e.restart, false
+	return restart, len(e.waiters)
+}
+
+// release ends the oldest calls of Wait.
+func (e *Engine) release(waiters int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, waiter := range e.waiters[:waiters] {
+		close(waiter)
+	}
+	e.waiters = e.waiters[waiters:]
+}
+
+func (e *Engine) notify() { signal(e.wake) }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

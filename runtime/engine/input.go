@@ -1,0 +1,126 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/time/rate"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// unit is one source row and all that the stages so far have made of it. With
+// no rows, it is a delete. Its id identifies it in every stage's state.
+type unit struct {
+	id    string
+	key   connectors.Key
+	rows  []node.Row
+	event node.Event
+	// changed names the fields that an update changed. Nil means all.
+	changed []string
+	// isNew hints that the targets do not have the row yet.
+	isNew bool
+	// scanned means that a refresh read the row, and silent that it is not to be written.
+	scanned, silent bool
+	// strikes counts the times that the row has been rejected.
+	strikes int
+	// failed takes the unit out of its batch.
+	failed bool
+}
+
+// input is a table as one route or lookup reads it.
+type input struct {
+	plan.Input
+	inputProgress
+	source *source
+	table  *table
+	route  *route
+	// seen has the ids that have come by since a repeated refresh began.
+	seen state.Space
+	// indexes are the spaces that list the ids which the flow holds state for.
+	indexes []state.Space
+	// limiter is nil unless max_rows_per_second is set.
+	limiter   *rate.Limiter
+	chunkRows int
+}
+
+func (s *session) newInput(r *route, spec plan.Input) *input {
+	in := &input{Input: spec, route: r, seen: state.Named(spec.ID + "/seen"), table: s.catalog.tables[spec.Name], chunkRows: firstChunkRows}
+	in.source = s.sources[slices.IndexFunc(s.sources, func(source *source) bool { return source.name == spec.Name.DataSource })]
+	if spec.Read.Query != "" {
+		in.table = &table{tableProgress: tableProgress{Name: spec.Name, Schema: spec.Table}}
+	}
+	if perSecond := spec.Read.Tuning.MaxRowsPerSecond; perSecond > 0 {
+		in.limiter = rate.NewLimiter(rate.Limit(perSecond), in.batchRows())
+	}
+	s.inputs = append(s.inputs, in)
+	return in
+}
+
+func (in *input) isRoot() bool { return in.route.root == in }
+
+// isKeyless means that rows are known only by their place in a scan.
+func (in *input) isKeyless() bool { return len(in.Table.Key) == 0 }
+
+func (in *input) isLoadingSilently() bool {
+	return in.Refresh != nil && in.Refresh.Silent && in.route.live
+}
+
+func (in *input) save(txn *state.Txn) { save(txn, inputsSpace, in.ID, in.inputProgress) }
+
+// adapt fits a change from the log to what this input asked for.
+func (in *input) adapt(u *unit) {
+	if u.rows != nil && in.table.Fields != nil {
+		u.rows, u.event.Before = []node.Row{{Record: in.table.view(u.rows[0].Record)}}, in.table.view(u.event.Before)
+	}
+	if !in.Read.PreImage {
+		u.event.Before = connectors.Record{}
+	}
+	if !in.Read.ChangedOnly || in.table.Fields != nil {
+		u.changed = nil
+	}
+}
+
+// read makes units of rows that were read from the table.
+func (in *input) read(records []connectors.Record) []unit {
+	units, rows := make([]unit, len(records)), make([]node.Row, len(records))
+	for i, record := range records {
+		key := record.Key(in.table.Schema.Key)
+		rows[i].Record = in.table.view(record)
+		units[i] = unit{id: key.ID(), key: key, rows: rows[i : i+1 : i+1], event: node.Event{Op: connectors.OpRead, Table: in.Name.Table}}
+	}
+	return units
+}
+
+// process runs units of this input alone through its route.
+func (in *input) process(ctx context.Context, b *batch, units []unit) error {
+	return in.route.feed(ctx, b, func(other *input) []unit {
+		if other != in {
+			return nil
+		}
+		return units
+	})
+}
+
+// resume restores the input's progress, and schedules the load that it is due.
+func (s *session) resume(txn *state.Txn, in *input) {
+	var known bool
+	in.inputProgress, known = load[inputProgress](txn, inputsSpace, in.ID)
+	_, reload := load[plan.TableName](txn, reloadsSpace, entryName(in.Name))
+	// A table that appears under a running only_cdc flow is all changes.
+	silent := s.Flow.Sync == graph.SyncCDC && !(s.progress.Started && in.Read.Pattern != "" && in.table.isNew)
+	switch {
+	case reload:
+		in.scheduleRefresh(txn, refresh{Again: known})
+	case known && !in.table.isNew:
+	case silent && len(in.indexes) == 0:
+		in.Loaded = true
+		in.save(txn)
+	default:
+		in.scheduleRefresh(txn, refresh{Silent: silent, Again: known})
+	}
+}

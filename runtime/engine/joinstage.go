@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/node/lookup"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// joinStage runs adjacent lookups.
+type joinStage struct {
+	*lookup.Join
+	route    *route
+	children []joinChild
+}
+
+type joinChild struct {
+	*input
+	// filter is nil if the lookup takes every row.
+	filter *opStage
+}
+
+func (r *route) newJoinStage(name string, children []plan.Child) *joinStage {
+	lookups := make([]lookup.Lookup, len(children))
+	for i, child := range children {
+		lookups[i] = child.Lookup
+	}
+	j := &joinStage{Join: lookup.NewJoin(name, lookups, r.live), route: r}
+	for i, spec := range children {
+		child := joinChild{input: r.newInput(r, spec.Input)}
+		child.indexes = []state.Space{j.ChildIndex(i)}
+		if spec.Filter != nil {
+			child.filter = &opStage{route: r, method: "lookup: filter", op: spec.Filter}
+		}
+		j.children = append(j.children, child)
+	}
+	return j
+}
+
+// isLoaded reports whether documents may be built yet.
+func (j *joinStage) isLoaded() bool {
+	return !slices.ContainsFunc(j.children, func(c joinChild) bool { return !c.Loaded })
+}
+
+func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, units []unit) error {
+	child := j.children[lookupIndex]
+	if child.filter != nil {
+		if err := child.filter.apply(ctx, b, child.input, units); err != nil {
+			return err
+		}
+	}
+	loaded := j.isLoaded()
+	for i := range units {
+		u := &units[i]
+		if u.failed {
+			continue
+		}
+		notify := lookup.NotifyIfChanged
+		if !loaded {
+			notify = lookup.NotifyNever
+		} else if j.route.Flow.Sync == graph.SyncCDC && !u.scanned {
+			notify = lookup.NotifyAlways
+		}
+		var row *connectors.Record
+		if len(u.rows) > 0 {
+			row = &u.rows[0].Record
+		}
+		if cause := j.PutChild(b.txn, lookupIndex, u.id, row, notify); cause != nil {
+			if err := child.reject(b, u, fmt.Errorf("lookup: %w", cause)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// process joins the changed roots, and adds those whose children changed.
+func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, error) {
+	loaded := j.isLoaded()
+	for i := range units {
+		u := &units[i]
+		root := lookup.Root{ID: u.id, Key: u.key, Rows: u.rows}
+		var cause error
+		switch {
+		case len(u.rows) == 0:
+			j.Remove(b.txn, u.id)
+		case loaded:
+			u.rows, cause = j.Build(b.txn, root)
+		default:
+			j.Hold(b.txn, root)
+			u.failed = true
+		}
+		if err := j.rejectIf(b, u, cause); err != nil {
+			return nil, err
+		}
+	}
+	if !loaded {
+		return units, nil
+	}
+	return j.addStale(b, units)
+}
+
+func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
+	stale := j.Stale(b.txn, joinBatchRows)
+	if len(stale) == 0 {
+		return units, nil
+	}
+	built := make(map[string]int, len(units)+len(stale))
+	for i := range units {
+		built[units[i].id] = i
+	}
+	for _, id := range stale {
+		if i, done := built[id]; done {
+			units[i].silent = false
+			continue
+		}
+		root, cause := j.Rebuild(b.txn, id)
+		u := unit{id: id, key: root.Key, rows: root.Rows, event: node.Event{Op: connectors.OpUpdate, Table: j.route.root.Name.Table}}
+		if err := j.rejectIf(b, &u, cause); err != nil {
+			return nil, err
+		}
+		built[id], units = len(units), append(units, u)
+	}
+	return units, nil
+}
+
+func (j *joinStage) rejectIf(b *batch, u *unit, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return j.route.root.reject(b, u, fmt.Errorf("lookup: %w", cause))
+}

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// housekeepingInterval paces acknowledgements, and the checkpoints of a log
+	// that moves with no changes for this flow.
+	housekeepingInterval = time.Second
+	// logTurns is how many batches of a backed-up log go before other work gets a turn.
+	logTurns = 20
+)
+
+// run is the session's main loop. Each round gives every kind of work one turn.
+func (s *session) run(ctx context.Context) error {
+	housekeeping := time.NewTicker(housekeepingInterval)
+	defer housekeeping.Stop()
+	for {
+		restart, waiters := s.requests()
+		if restart {
+			return errRestart
+		}
+		if err := s.work(ctx); err != nil {
+			return err
+		}
+		if !s.isBusy() {
+			if err := s.settle(ctx, waiters); err != nil || s.progress.Complete {
+				return err
+			}
+		}
+		if s.isBusy() {
+			s.notify()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.wake:
+		case <-housekeeping.C:
+			if err := s.keepHouse(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) work(ctx context.Context) error {
+	// Under only_cdc, a change can be passed on only once the state is loaded.
+	loadingSilently := slices.ContainsFunc(s.inputs, (*input).isLoadingSilently)
+	for turn := 0; turn < logTurns && !loadingSilently; turn++ {
+		if applied, err := s.applyLogs(ctx); err != nil {
+			return err
+		} else if !applied {
+			break
+		}
+	}
+	if err := s.drainBacklog(ctx); err != nil {
+		return err
+	}
+	if s.recheckDue.Load() {
+		if err := s.recheck(ctx); err != nil {
+			return err
+		}
+	}
+	if in := s.nextRefresh(); in != nil {
+		if loadingSilently {
+			s.notify() // the log's own signal may have been taken meanwhile
+		}
+		return s.refreshChunk(ctx, in)
+	}
+	return nil
+}
+
+// isBusy reports whether there is work that needs no news from a log.
+func (s *session) isBusy() bool {
+	return s.nextRefresh() != nil || s.recheckDue.Load() || s.hasBacklog()
+}
+
+// settle ends a load, and then a full_sync pass or the oldest calls of Wait.
+func (s *session) settle(ctx context.Context, waiters int) error {
+	if err := s.finishTargets(ctx); err != nil {
+		return err
+	}
+	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() {
+		return nil
+	}
+	if err := s.discoverTables(ctx); err != nil {
+		return err
+	}
+	if err := s.catchUp(ctx); err != nil || s.isBusy() {
+		return err
+	}
+	s.meter.caughtUp()
+	if s.Flow.FollowsChanges() {
+		s.release(waiters)
+		return nil
+	}
+	b := s.begin()
+	s.progress.Complete = true
+	s.checkpoint(b)
+	return s.submitAndFlush(ctx, b)
+}
+
+// catchUp delivers all that the sources have committed so far.
+func (s *session) catchUp(ctx context.Context) error {
+	for _, source := range s.sources {
+		if err := s.readToHead(ctx, source); err != nil {
+			return err
+		}
+	}
+	for s.hasBacklog() {
+		if err := s.drainBacklog(ctx); err != nil {
+			return err
+		}
+	}
+	return s.writer.flush(ctx)
+}
+
+func (s *session) keepHouse(ctx context.Context) error {
+	if err := s.acknowledge(ctx); err != nil {
+		return err
+	}
+	if time.Since(s.lastDiscovery) < discoveryInterval {
+		return nil
+	}
+	return s.discoverTables(ctx)
+}
+
+func (s *session) hasBacklog() bool { return slices.ContainsFunc(s.routes, (*route).hasBacklog) }
+
+// drainBacklog rebuilds a batch of the documents that earlier changes left stale.
+func (s *session) drainBacklog(ctx context.Context) error {
+	i := slices.IndexFunc(s.routes, (*route).hasBacklog)
+	if i < 0 {
+		return nil
+	}
+	b := s.begin()
+	if err := s.routes[i].process(ctx, b, nil); err != nil {
+		return err
+	}
+	s.checkpoint(b)
+	return s.submit(ctx, b)
+}

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/state"
+)
+
+// outlet turns a route's units into upserts and deletes for one target.
+//
+// While every row keeps its source key, it needs no state: a unit with no row is
+// a delete of that key. Otherwise the target is tracked; see claims.go.
+type outlet struct {
+	*route
+	target *target
+	// keys maps a source row's id to its key and the output keys that it claims.
+	keys state.Space
+}
+
+// output is a row with its key in the target.
+type output struct {
+	key connectors.Key
+	row connectors.Record
+}
+
+func (o *outlet) process(_ context.Context, b *batch, units []unit) ([]unit, error) {
+	if len(units) == 0 {
+		return units, nil
+	}
+	outputs := make([][]output, len(units))
+	all := make([]output, 0, len(units))
+	for i := range units {
+		start := len(all)
+		var cause error
+		if all, cause = o.appendOutputs(all, &units[i]); cause != nil {
+			if err := o.root.reject(b, &units[i], o.target.fault(cause)); err != nil {
+				return nil, err
+			}
+		}
+		outputs[i] = all[start:]
+	}
+	if o.target.Tracked {
+		return units, o.writeTracked(b, units, outputs)
+	}
+	return units, o.writeUntracked(b, units, outputs)
+}
+
+func (o *outlet) appendOutputs(outputs []output, u *unit) ([]output, error) {
+	fields := o.target.Table.Key
+	for _, row := range u.rows {
+		key := row.Record.Key(fields)
+		if i := slices.IndexFunc(key, connectors.Value.IsNull); i >= 0 {
+			if row.Placeholder {
+				continue
+			}
+			return outputs, fmt.Errorf("the key field %q is null or missing", fields[i])
+		}
+		if o.target.Write.OnDelete == graph.OnDeleteMark {
+			row.Record = row.Record.With(connectors.DeletedAtField, connectors.Null())
+		}
+		outputs = append(outputs, output{key, row.Record})
+	}
+	return outputs, nil
+}
+
+func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) error {
+	writes, keyed := b.to(o.target), len(o.target.Table.Key) > 0
+	for i := range units {
+		u, rows := &units[i], outputs[i]
+		switch {
+		case u.failed:
+		case len(rows) == 0:
+			// A row that a scan finds unwanted is deleted by its own change, or by the sweep.
+			if keyed && !u.scanned {
+				o.delete(writes, u.key, u)
+			}
+		case keyed && (len(rows) > 1 || !isSameKey(rows[0].key, u.key)):
+			o.Log.Info("rows have keys of their own, which are remembered from now on", "table", o.target.Name)
+			o.rekeyed[o.target.Name] = true
+			return errRestart
+		default:
+			for _, row := range rows {
+				o.upsert(writes, row, u, u.isNew, u.changed)
+			}
+		}
+	}
+	return nil
+}
+
+// isSameKey reports whether every target takes a and b for one key.
+func isSameKey(a, b connectors.Key) bool {
+	return slices.EqualFunc(a, b, func(x, y connectors.Value) bool {
+		return x.Equal(y) || x.Kind() == connectors.KindInt && y.Kind() == connectors.KindInt && x.Int() == y.Int()
+	})
+}
+
+func (o *outlet) upsert(writes *targetWrites, row output, u *unit, isNew bool, only []string) {
+	if u.silent {
+		writes.kept = append(writes.kept, row.key)
+		return
+	}
+	// A first load is new only to a table that was empty, while a logged insert is new to any.
+	isNew = isNew && (o.target.FoundEmpty || !u.scanned)
+	writes.add(connectors.Write{Key: row.key, Row: row.row, New: isNew, Only: only}, o.origin(u))
+}
+
+func (o *outlet) delete(writes *targetWrites, key connectors.Key, u *unit) {
+	if o.target.Write.OnDelete != graph.OnDeleteIgnore {
+		writes.add(connectors.Write{Key: key, Delete: true}, o.origin(u))
+	}
+}
+
+func (o *outlet) origin(u *unit) origin { return origin{input: o.root, key: u.key, strikes: u.strikes} }

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"tap/connectors"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// The spaces of the engine's own entries, which are JSON. The store's version
+// covers their format.
+const (
+	flowSpace    = "flow"
+	sourcesSpace = "sources"
+	tablesSpace  = "tables"
+	inputsSpace  = "inputs"
+	targetsSpace = "targets"
+	reloadsSpace = "reloads"
+)
+
+// flowProgress outlasts the passes of a full_sync flow.
+type flowProgress struct {
+	// Started means that a first session has committed its plan.
+	Started   bool  `json:"started,omitempty"`
+	Complete  bool  `json:"complete,omitempty"`
+	Repeat    bool  `json:"repeat,omitempty"`
+	TotalRows int64 `json:"total_rows,omitempty"`
+}
+
+type sourceProgress struct {
+	Identity connectors.Identity `json:"identity"`
+	Position connectors.Position `json:"position,omitempty"`
+}
+
+// tableProgress is a source table as of its source's position.
+type tableProgress struct {
+	Name   plan.TableName      `json:"name"`
+	Schema connectors.Table    `json:"schema"`
+	Since  connectors.Position `json:"since,omitempty"`
+	// Fields is what the flow sees of the table, once DDL has made that differ
+	// from Schema.
+	Fields []field `json:"fields,omitempty"`
+}
+
+// field is a column under the name that the flow knows it by. One whose Column
+// is empty has been dropped, and reads as null.
+type field struct {
+	Name   string `json:"name"`
+	Column string `json:"column,omitempty"`
+}
+
+type inputProgress struct {
+	// Loaded means that the first refresh is done, or that none was needed.
+	Loaded  bool     `json:"loaded,omitempty"`
+	Refresh *refresh `json:"refresh,omitempty"`
+}
+
+// refresh is a read of a whole table that is due or under way.
+type refresh struct {
+	Cursor connectors.Cursor `json:"cursor,omitempty"`
+	// Silent means that rows go into the state, but not into the targets.
+	Silent bool `json:"silent,omitempty"`
+	// Again means that the flow may hold rows that are gone from the table.
+	Again bool `json:"again,omitempty"`
+}
+
+type targetProgress struct {
+	Identity connectors.Identity `json:"identity"`
+	Key      []string            `json:"key,omitempty"`
+	// Created is false while the table waits for rows to take its types from.
+	Created    bool `json:"created,omitempty"`
+	FoundEmpty bool `json:"found_empty,omitempty"`
+	// Tracked means that the output keys of every source row are remembered.
+	Tracked bool `json:"tracked,omitempty"`
+	// Sweep means that the keys being written are marked, and that the others
+	// are removed when the load is done.
+	Sweep bool `json:"sweep,omitempty"`
+	// Alterations is DDL that the next session applies.
+	Alterations []connectors.ColumnChange `json:"alterations,omitempty"`
+}
+
+func entryName(name plan.TableName) string { return strconv.Quote(name.DataSource) + name.Table }
+
+// load reads an entry, and reports whether it exists.
+func load[T any](txn *state.Txn, space, name string) (entry T, found bool) {
+	data, found := txn.Get(state.Named(space), "", name)
+	if found {
+		txn.Fail(json.Unmarshal(data, &entry))
+	}
+	return entry, found
+}
+
+// loadAll reads every entry of a space.
+func loadAll[T any](txn *state.Txn, space string) []T {
+	var entries []T
+	for _, data := range txn.Scan(state.Named(space), "", "") {
+		var entry T
+		txn.Fail(json.Unmarshal(data, &entry))
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func save[T any](txn *state.Txn, space, name string, entry T) {
+	data, err := json.Marshal(entry)
+	txn.Fail(err)
+	txn.Set(state.Named(space), "", name, data)
+}
+
+func forget(txn *state.Txn, space, name string) { txn.Delete(state.Named(space), "", name) }
+
+// update runs change in a transaction of its own, outside any session's chain.
+func update(store *state.Store, change func(*state.Txn) error) error {
+	txn := store.Chain().Begin()
+	err := change(txn)
+	if sealErr := txn.Seal(); sealErr != nil {
+		return sealErr
+	}
+	if err != nil {
+		return err
+	}
+	return txn.Commit()
+}

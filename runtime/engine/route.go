@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// stage is one step of a route. It may change the units in place.
+type stage interface {
+	process(ctx context.Context, b *batch, units []unit) ([]unit, error)
+}
+
+// route carries one table's rows to its targets.
+type route struct {
+	*session
+	root    *input
+	stages  []stage
+	joins   []*joinStage
+	targets []*target
+	hasJoin bool
+	// live means that changes follow the load.
+	live bool
+}
+
+func (s *session) makeRoutes(_ context.Context, txn *state.Txn) error {
+	for _, spec := range s.plan.Routes {
+		s.routes = append(s.routes, s.newRoute(spec))
+	}
+	// Roots first, as a child's refresh may schedule its root's.
+	for _, in := range slices.Backward(s.inputs) {
+		s.resume(txn, in)
+	}
+	for _, name := range loadAll[plan.TableName](txn, reloadsSpace) {
+		forget(txn, reloadsSpace, entryName(name))
+	}
+	for _, r := range s.routes {
+		// Rows that were written before their keys were remembered must come by again.
+		if slices.ContainsFunc(r.targets, func(t *target) bool { return t.startsTracking }) {
+			r.root.scheduleRefresh(txn, refresh{Again: true, Silent: s.Flow.Sync == graph.SyncCDC})
+		}
+	}
+	return nil
+}
+
+func (s *session) newRoute(spec *plan.Route) *route {
+	r := &route{session: s, live: s.Flow.FollowsChanges()}
+	var indexes []state.Space
+	for _, step := range spec.Stages {
+		switch {
+		case step.Op != nil:
+			r.stages = append(r.stages, &opStage{route: r, method: step.Method, op: step.Op})
+		case step.Join != nil:
+			join := r.newJoinStage(fmt.Sprintf("%s/join %d", spec.Root.ID, len(r.joins)), step.Join)
+			r.stages, r.joins, r.hasJoin = append(r.stages, join), append(r.joins, join), true
+			indexes = append(indexes, join.RootIndex())
+		default:
+			t := s.targets[slices.Index(s.plan.Targets, step.Target)]
+			out := &outlet{route: r, target: t, keys: state.Named(fmt.Sprintf("%s/write %d/keys", spec.Root.ID, len(r.targets)))}
+			r.stages, r.targets = append(r.stages, out), append(r.targets, t)
+			if t.Tracked {
+				indexes = append(indexes, out.keys)
+			}
+		}
+	}
+	r.root = s.newInput(r, spec.Root)
+	r.root.indexes = indexes
+	return r
+}
+
+// feed runs each input's units through the route: the children's into the
+// joins, and then the root's down the stages.
+func (r *route) feed(ctx context.Context, b *batch, unitsOf func(*input) []unit) error {
+	touched := false
+	for _, join := range r.joins {
+		for i, child := range join.children {
+			if units := unitsOf(child.input); len(units) > 0 {
+				touched = true
+				child.markSeen(b.txn, units)
+				if err := join.putChildren(ctx, b, i, units); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	units := unitsOf(r.root)
+	if len(units) == 0 && !touched {
+		return nil
+	}
+	r.root.markSeen(b.txn, units)
+	return r.process(ctx, b, units)
+}
+
+func (r *route) process(ctx context.Context, b *batch, units []unit) error {
+	for _, stage := range r.stages {
+		var err error
+		if units, err = stage.process(ctx, b, units); err != nil {
+			return err
+		}
+		units = withoutFailed(units)
+	}
+	return nil
+}
+
+func withoutFailed(units []unit) []unit {
+	return slices.DeleteFunc(units, func(u unit) bool { return u.failed })
+}
+
+func (r *route) hasBacklog() bool {
+	return slices.ContainsFunc(r.joins, func(j *joinStage) bool { return j.HasBacklog() && j.isLoaded() })
+}

@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"tap/runtime/node"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// session is a flow from one connection to the next. Only the goroutine in
+// run touches it, apart from the fields that say otherwise.
+type session struct {
+	*Engine
+	conns    *plan.Connections
+	chain    *state.Chain
+	writer   *writer
+	progress flowProgress
+	owned    *ownership
+
+	catalog *catalog
+	plan    *plan.Plan
+	sources []*source
+	routes  []*route
+	// inputs are in the order of loading.
+	inputs  []*input
+	targets []*target
+
+	// recheckDue is also set by the writer.
+	recheckDue atomic.Bool
+	// stalled is set by any worker whose script times out, and puts off the other rows.
+	stalled       atomic.Bool
+	lastDiscovery time.Time
+}
+
+// runSession returns nil only when a full_sync pass is complete.
+func (e *Engine) runSession(ctx context.Context) error {
+	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, e.Connect), chain: e.Store.Chain()}
+	working, stopWorking := context.WithCancel(ctx)
+	defer stopWorking()
+	s.writer = startWriter(working, s, stopWorking)
+
+	err := s.open(working)
+	if err == nil {
+		e.readyOnce.Do(func() { close(e.ready) })
+		err = s.run(working)
+	}
+
+	// A batch that was handed over is whole, so it is delivered whatever came after.
+	stopWorking()
+	if writeErr := s.writer.close(); writeErr != nil {
+		err = writeErr
+	}
+	s.chain.Close()
+	var closeErrs []error
+	for _, source := range s.sources {
+		closeErrs = append(closeErrs, source.closeLog())
+	}
+	if closeErr := errors.Join(append(closeErrs, s.conns.Close())...); closeErr != nil {
+		e.Log.Debug("closing connections", "error", closeErr)
+	}
+	return err
+}
+
+// open plans the flow, commits whatever is new in that plan, and opens the logs.
+func (s *session) open(ctx context.Context) error {
+	b := s.begin()
+	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
+	s.meter.setTotal(s.progress.TotalRows)
+	s.recheckDue.Store(hasRechecks(b.txn))
+	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes} {
+		if err := prepare(ctx, b.txn); err != nil {
+			return err
+		}
+	}
+	s.progress.Started = true
+	s.checkpoint(b)
+	if err := s.submitAndFlush(ctx, b); err != nil {
+		return err
+	}
+	s.meter.setPhase(PhaseLoading)
+	if s.nextRefresh() == nil && !s.hasSweep() {
+		s.meter.setPhase(PhaseCDC)
+	}
+	for _, source := range s.sources {
+		if err := s.openLog(ctx, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
+	s.catalog, s.lastDiscovery = loadCatalog(txn, s.conns), time.Now()
+	built, findings := plan.Build(ctx, s.Flow, s.catalog)
+	if s.plan = built; findings.Err() != nil {
+		return findings.Err()
+	}
+	s.catalog.keepOnly(txn, s.plan.Inputs())
+	loops := s.conns.CheckLoops(ctx, s.plan)
+	return loops.Err()
+}
+
+func (s *session) env() node.Env { return node.Env{Log: s.Log, Connect: s.conns.Conn} }

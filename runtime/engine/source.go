@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// defaultLogBatch is the most changes in a batch. Batches are smaller unless the log is backed up.
+const defaultLogBatch = 10_000
+
+// source is a data source that a session reads.
+type source struct {
+	sourceProgress
+	name string
+	conn connectors.Source
+	// reader is nil in a flow that follows no changes.
+	reader *logReader
+	// moved means that the source has not been told of the position.
+	moved bool
+}
+
+func (s *source) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.name, err)
+}
+
+func (s *source) save(txn *state.Txn) { save(txn, sourcesSpace, s.name, s.sourceProgress) }
+
+func (s *source) closeLog() error {
+	if s.reader == nil {
+		return nil
+	}
+	return s.reader.close()
+}
+
+func (s *session) openSources(ctx context.Context, txn *state.Txn) error {
+	for _, name := range s.Flow.Reads() {
+		conn, err := s.conns.Source(ctx, name)
+		if err != nil {
+			return err
+		}
+		identity, err := s.conns.Identity(ctx, name)
+		if err != nil {
+			return err
+		}
+		progress, resumes := load[sourceProgress](txn, sourcesSpace, name)
+		if s.Flow.FollowsChanges() {
+			// The log knows better whether it can go on at another server, such as a promoted replica.
+			progress.Identity.Server = identity.Server
+		}
+		if resumes && progress.Identity != identity {
+			return s.needsReset("%s now leads to %s, which is not the database that the flow has read so far", name, identity.Database)
+		}
+		progress.Identity = identity
+		s.sources = append(s.sources, &source{sourceProgress: progress, name: name, conn: conn})
+	}
+	return nil
+}
+
+// captureTables starts to follow the tables that are new to the flow.
+func (s *session) captureTables(ctx context.Context, txn *state.Txn) error {
+	for _, source := range s.sources {
+		if s.Flow.FollowsChanges() {
+			if err := s.capture(ctx, source); err != nil {
+				return source.fault(err)
+			}
+		}
+		for _, t := range s.catalog.of(source.name) {
+			if t.isNew {
+				save(txn, tablesSpace, entryName(t.Name), t.tableProgress)
+			}
+		}
+		source.save(txn)
+	}
+	return nil
+}
+
+func (s *session) capture(ctx context.Context, source *source) error {
+	log, err := s.conns.LogSource(ctx, source.name)
+	if err != nil {
+		return err
+	}
+	// Only a new table is sure to be as its schema says, so only those are checked.
+	request := s.logRequest(source)
+	var schemas []connectors.Table
+	for _, followed := range request.Tables {
+		schemas = append(schemas, followed.Table)
+	}
+	request.Tables = slices.DeleteFunc(request.Tables, func(t connectors.LogTable) bool { return t.Since != nil })
+	if findings := log.CheckLog(ctx, request); findings.Err() != nil {
+		return findings.Err()
+	}
+	if source.Position != nil && len(request.Tables) == 0 {
+		return nil
+	}
+	since, err := log.Capture(ctx, s.Flow.ID, schemas)
+	if err == nil && source.Position == nil && !s.Flow.CDCStart.IsZero() {
+		since, err = s.rewind(ctx, source, schemas)
+	}
+	if err != nil {
+		return err
+	}
+	if source.Position == nil {
+		source.Position = since
+	}
+	for _, t := range s.catalog.of(source.name) {
+		if t.isNew {
+			if t.Since = since; !isUnchanged(ctx, source, t.Schema) {
+				return connectors.Transient(fmt.Errorf("%s changed while the flow was starting\n  start it again", t.Name.Table))
+			}
+		}
+	}
+	return nil
+}
+
+// isUnchanged makes sure that no DDL fell between a table's description and the
+// position that it is followed from.
+func isUnchanged(ctx context.Context, source *source, schema connectors.Table) bool {
+	if schema.Open {
+		return true
+	}
+	now, err := source.conn.Describe(ctx, schema.Name)
+	return err == nil && slices.EqualFunc(now.Columns, schema.Columns, connectors.Column.Equal)
+}
+
+func (s *session) rewind(ctx context.Context, source *source, tables []connectors.Table) (connectors.Position, error) {
+	rewinder, err := s.conns.Rewinder(ctx, source.name)
+	if err != nil {
+		return nil, err
+	}
+	return rewinder.PositionAt(ctx, s.Flow.CDCStart, tables)
+}
+
+func (s *session) logRequest(source *source) connectors.LogRequest {
+	tables := s.plan.LogTables(source.name)
+	for i := range tables {
+		t := s.catalog.tables[plan.TableName{DataSource: source.name, Table: tables[i].Table.Name}]
+		tables[i].Table, tables[i].Since = t.Schema, t.Since
+	}
+	return connectors.LogRequest{Consumer: s.Flow.ID, From: source.Position, Tables: tables}
+}
+
+func (s *session) openLog(ctx context.Context, source *source) error {
+	if !s.Flow.FollowsChanges() {
+		return nil
+	}
+	conn, err := s.conns.LogSource(ctx, source.name)
+	if err != nil {
+		return err
+	}
+	log, err := conn.OpenLog(ctx, s.logRequest(source))
+	if err != nil {
+		return source.fault(err)
+	}
+	limit := 0
+	for _, in := range s.inputs {
+		if size := in.Read.Tuning.LogBatch; in.source == source && size > 0 && (limit == 0 || size < limit) {
+			limit = size
+		}
+	}
+	source.reader = startLogReader(ctx, log, cmp.Or(limit, defaultLogBatch), s.notify)
+	return nil
+}
+
+// acknowledge commits the positions that have moved, and then tells their sources.
+func (s *session) acknowledge(ctx context.Context) error {
+	for _, source := range s.sources {
+		if !source.moved {
+			continue
+		}
+		b, position := s.begin(), source.Position
+		source.save(b.txn)
+		source.moved = false
+		b.afterCommit = func(ctx context.Context) error { return source.fault(source.reader.log.Ack(ctx, position)) }
+		if err := s.submit(ctx, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"sync"
+	"time"
+)
+
+// Phase is what a running flow is busy with.
+type Phase string
+
+// The phases.
+const (
+	PhaseConnecting Phase = "connecting"
+	PhaseLoading    Phase = "initial_sync"
+	PhaseCDC        Phase = "cdc"
+	PhaseRetrying   Phase = "retrying"
+	PhaseComplete   Phase = "complete"
+)
+
+// rateWindow is how far back the rate and the delay look.
+const rateWindow = 3 * time.Second
+
+// Stats is a flow's progress and health.
+type Stats struct {
+	Phase Phase
+	// Loaded means that no table is waiting for a load.
+	Loaded bool
+	// TotalRows counts the upserts and deletes since the flow's first start or reset.
+	TotalRows int64
+	QPS       float64
+	// Delay is the time from a commit at the source to its write. It grows
+	// while a write is stuck or the flow is retrying, and is zero when idle.
+	Delay   time.Duration
+	Retries int
+	// LastError is set until the flow has recovered from it.
+	LastError string
+}
+
+// meter gathers Stats from the session's goroutines.
+type meter struct {
+	mu        sync.Mutex
+	phase     Phase
+	totalRows int64
+	retries   int
+	lastError string
+	// behindSince is the commit time of the change being written, or the time of
+	// the failure that the flow has not yet recovered from.
+	behindSince time.Time
+	recent      []delivery
+}
+
+type delivery struct {
+	at    time.Time
+	rows  int
+	delay time.Duration
+}
+
+func (m *meter) read() Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stats := Stats{
+		Phase: m.phase, Loaded: m.phase == PhaseCDC || m.phase == PhaseComplete,
+		TotalRows: m.totalRows, Retries: m.retries, LastError: m.lastError,
+	}
+	if m.lastError != "" {
+		stats.Phase = PhaseRetrying
+	}
+	m.forgetOld()
+	for _, d := range m.recent {
+		stats.QPS += float64(d.rows) / rateWindow.Seconds()
+		stats.Delay = d.delay
+	}
+	if !m.behindSince.IsZero() {
+		stats.Delay = max(stats.Delay, time.Since(m.behindSince))
+	}
+	return stats
+}
+
+func (m *meter) forgetOld() {
+	for len(m.recent) > 0 && time.Since(m.recent[0].at) > rateWindow {
+		m.recent = m.recent[1:]
+	}
+}
+
+func (m *meter) setPhase(phase Phase) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.phase = phase
+}
+
+func (m *meter) setTotal(rows int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totalRows = rows
+}
+
+// writing notes the commit time of a batch on its way, which may be unknown.
+func (m *meter) writing(committed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.behindSince.IsZero() {
+		m.behindSince = committed
+	}
+}
+
+// delivered notes a batch that is in the targets. Rows that arrive show that
+// the flow works again.
+func (m *meter) delivered(rows int, committed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if rows > 0 {
+		d := delivery{at: time.Now(), rows: rows}
+		if !committed.IsZero() {
+			d.delay = max(0, d.at.Sub(committed))
+		}
+		m.forgetOld()
+		m.recent, m.totalRows, m.lastError = append(m.recent, d), m.totalRows+int64(rows), ""
+	}
+	if m.lastError == "" {
+		m.behindSince = time.Time{}
+	}
+}
+
+// failed notes a transient error, and reports whether the flow was healthy until now.
+func (m *meter) failed(err error) (first bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.behindSince.IsZero() {
+		m.behindSince = time.Now()
+	}
+	first, m.lastError = m.lastError == "", err.Error()
+	m.retries++
+	return first
+}
+
+func (m *meter) isRetrying() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.lastError != ""
+}
+
+func (m *meter) caughtUp() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastError, m.behindSince = "", time.Time{}
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/state"
+)
+
+// sweepBatch is the most stored rows that one transaction looks at.
+const sweepBatch = 5_000
+
+// markSeen notes the rows that a repeated refresh must not sweep from the state.
+func (in *input) markSeen(txn *state.Txn, units []unit) {
+	if in.Refresh == nil || !in.Refresh.Again || in.isKeyless() || len(in.indexes) == 0 {
+		return
+	}
+	for i := range units {
+		txn.Set(in.seen, "", units[i].id, nil)
+	}
+}
+
+// sweepState deletes each row that the flow holds state for, but has not seen
+// since the refresh began.
+func (s *session) sweepState(ctx context.Context, in *input) error {
+	for _, index := range in.indexes {
+		for from, more := "", true; more; {
+			b := s.begin()
+			var gone []unit
+			gone, from, more = in.unseen(b.txn, index, from)
+			if err := in.process(ctx, b, gone); err != nil {
+				return err
+			}
+			if err := s.submit(ctx, b); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (in *input) unseen(txn *state.Txn, index state.Space, from string) (gone []unit, next string, more bool) {
+	looked := 0
+	for id, entry := range txn.Scan(index, "", from) {
+		if looked++; looked > sweepBatch {
+			return gone, id, true
+		}
+		if _, seen := txn.Get(in.seen, "", id); seen {
+			continue
+		}
+		u := unit{id: id, event: node.Event{Op: connectors.OpDelete, Table: in.Name.Table}}
+		if in.isRoot() {
+			values, ok := txn.Unpack(entry)
+			if !ok {
+				break
+			}
+			u.key = values[0].Array()
+		}
+		gone = append(gone, u)
+	}
+	return gone, "", false
+}
+
+// purge removes all that an earlier read of a keyless table left behind, since
+// its rows cannot be matched with those of the next read.
+func (s *session) purge(ctx context.Context, in *input) error {
+	if err := s.sweepState(ctx, in); err != nil || !in.isRoot() {
+		return err
+	}
+	for _, t := range in.route.targets {
+		if len(t.Table.Key) > 0 {
+			continue
+		}
+		if err := s.writer.flush(ctx); err != nil {
+			return err
+		}
+		if err := t.sink.Clear(ctx, t.Name.Table); err != nil {
+			return t.fault(err)
+		}
+	}
+	return nil
+}
+
+// canSweep reports whether the flow may remove rows that it did not just write.
+func (t *target) canSweep() bool {
+	return !t.shared && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
+}
+
+// scheduleSweep is called when a route to the target starts a refresh over. If
+// other routes write there too, the remembered keys say what to remove.
+func (t *target) scheduleSweep(txn *state.Txn) {
+	if t.canSweep() && t.Routes == 1 {
+		t.Sweep = true
+		txn.Clear(t.seen)
+		t.save(txn)
+	}
+}
+
+func (s *session) hasSweep() bool {
+	return slices.ContainsFunc(s.targets, func(t *target) bool { return t.Sweep })
+}
+
+// finishTargets ends the loads: it sweeps the targets, and lets them build their indexes.
+func (s *session) finishTargets(ctx context.Context) error {
+	for _, t := range s.targets {
+		if t.handle == nil || t.finished && !t.Sweep {
+			continue
+		}
+		if err := s.writer.flush(ctx); err != nil {
+			return err
+		}
+		if t.Sweep {
+			if err := s.sweepTarget(ctx, t); err != nil {
+				return err
+			}
+		}
+		if err := t.handle.Finish(ctx); err != nil {
+			return t.fault(err)
+		}
+		t.finished = true
+	}
+	if s.Flow.FollowsChanges() {
+		s.meter.setPhase(PhaseCDC)
+	}
+	return nil
+}
+
+// sweepTarget deletes the rows that nothing has written since the refresh began.
+func (s *session) sweepTarget(ctx context.Context, t *target) error {
+	removed := 0
+	err := t.handle.Keys(ctx, func(keys []connectors.Key) error {
+		b := s.begin()
+		for _, key := range keys {
+			if _, seen := b.txn.Get(t.seen, "", key.ID()); !seen {
+				b.to(t).add(connectors.Write{Key: key, Delete: true}, origin{})
+				removed++
+			}
+		}
+		return s.submitAndFlush(ctx, b)
+	})
+	if err != nil {
+		return fmt.Errorf("sweep %s: %w", t.Name, err)
+	}
+	s.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	b := s.begin()
+	t.Sweep = false
+	b.txn.Clear(t.seen)
+	t.save(b.txn)
+	s.checkpoint(b)
+	return s.submitAndFlush(ctx, b)
+}

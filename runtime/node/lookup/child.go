@@ -1,0 +1,118 @@
+package lookup
+
+import (
+	"bytes"
+
+	"tap/connectors"
+	"tap/runtime/state"
+)
+
+// child is one lookup's copy of its table. The stored entries are:
+//
+//	rows       join key, child id → the embedded fields
+//	join keys  child id           → its join key
+//
+// A child joined by its own key needs only the first, under its id alone.
+type child struct {
+	Lookup
+	usePrefix      string
+	rows, joinKeys state.Space
+}
+
+// Notify says which changes to a child make documents stale.
+type Notify int
+
+// The choices of Notify.
+const (
+	// NotifyNever is for a child's first load, before any document is built.
+	NotifyNever Notify = iota
+	// NotifyIfChanged ignores a row that is embedded just as it was.
+	NotifyIfChanged
+	// NotifyAlways is for a change that the stored row may already reflect,
+	// though the target does not.
+	NotifyAlways
+)
+
+// ChildIndex is the space whose members are the ids of a lookup's stored rows.
+func (j *Join) ChildIndex(lookup int) state.Space {
+	if c := &j.children[lookup]; !c.byKey {
+		return c.joinKeys
+	}
+	return j.children[lookup].rows
+}
+
+// PutChild stores a row of a lookup's table, or removes it if row is nil.
+func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.Record, notify Notify) error {
+	c := &j.children[lookup]
+	var joinKey string
+	var packed []byte
+	if row != nil {
+		var embedded connectors.Record
+		var err error
+		if joinKey, embedded, err = c.childEntry(*row); err != nil {
+			return err
+		}
+		packed = state.Pack(connectors.Object(embedded))
+	}
+	former := c.joinKeyOf(txn, id)
+	if former == joinKey && former != "" && notify == NotifyIfChanged {
+		if stored, _ := txn.Get(c.rows, c.group(joinKey), id); bytes.Equal(stored, packed) {
+			return nil
+		}
+	}
+	c.move(txn, id, former, joinKey, packed)
+	for _, key := range [...]string{former, joinKey} {
+		if key != "" && notify != NotifyNever && j.live {
+			j.touched[c.usePrefix+key] = true
+		}
+	}
+	return nil
+}
+
+func (c *child) group(joinKey string) string {
+	if c.byKey {
+		return ""
+	}
+	return joinKey
+}
+
+// joinKeyOf is where a row is stored, if it is.
+func (c *child) joinKeyOf(txn *state.Txn, id string) string {
+	if c.byKey {
+		return id
+	}
+	joinKey, _ := txn.Get(c.joinKeys, "", id)
+	return string(joinKey)
+}
+
+// move stores a row under a join key, of which either may be empty for none.
+func (c *child) move(txn *state.Txn, id, from, to string, packed []byte) {
+	if from != "" && from != to {
+		txn.Delete(c.rows, c.group(from), id)
+	}
+	if to != "" {
+		txn.Set(c.rows, c.group(to), id, packed)
+	}
+	switch {
+	case c.byKey || from == to:
+	case to == "":
+		txn.Delete(c.joinKeys, "", id)
+	default:
+		txn.Set(c.joinKeys, "", id, []byte(to))
+	}
+}
+
+func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
+	if c.byKey {
+		match, _ := txn.GetValues(c.rows, "", joinKey)
+		return match
+	}
+	var matches []connectors.Value
+	for _, packed := range txn.Scan(c.rows, joinKey, "") {
+		match, _ := txn.Unpack(packed)
+		if matches = append(matches, match...); !c.array {
+			break
+		}
+	}
+	return matches
+}

@@ -1,0 +1,168 @@
+package lookup
+
+import (
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/node"
+	"tap/runtime/state"
+)
+
+// heldUse stands in for the uses of a root that waits for the children to load.
+const heldUse = "\xff\xff"
+
+// Join runs adjacent lookups. One goroutine uses it, and calls it for each
+// transaction in this order: PutChild, then Build, Hold and Remove, then Stale.
+//
+// A use is a lookup's number followed by a join key. The stored entries are:
+//
+//	roots  root id        → its key, its rows before the join, and its uses
+//	users  use, root id   → nothing
+//	stale  use            → nothing; its users may not be in the target yet
+type Join struct {
+	children []child
+	// live is false in a flow with no changes to follow, which needs no roots.
+	live                bool
+	roots, users, stale state.Space
+
+	// touched has the uses whose children changed in this transaction.
+	touched map[string]bool
+	backlog backlog
+}
+
+// Root is a source row as it reached the join.
+type Root struct {
+	ID   string
+	Key  connectors.Key
+	Rows []node.Row
+}
+
+// NewJoin keeps its state under name.
+func NewJoin(name string, lookups []Lookup, live bool) *Join {
+	j := &Join{
+		live: live, touched: map[string]bool{}, backlog: backlog{pending: live},
+		roots: state.Named(name + "/roots"), users: state.Named(name + "/users"), stale: state.Named(name + "/stale"),
+	}
+	for i, lookup := range lookups {
+		j.children = append(j.children, child{
+			Lookup: lookup, usePrefix: string([]byte{byte(i >> 8), byte(i)}),
+			rows: state.Named(fmt.Sprintf("%s/%d/rows", name, i)), joinKeys: state.Named(fmt.Sprintf("%s/%d/join keys", name, i)),
+		})
+	}
+	return j
+}
+
+// Spaces lists where the join keeps its state.
+func (j *Join) Spaces() []state.Space {
+	spaces := []state.Space{j.roots, j.users, j.stale}
+	for _, c := range j.children {
+		spaces = append(spaces, c.rows, c.joinKeys)
+	}
+	return spaces
+}
+
+// RootIndex is the space whose members are the ids of the stored roots. Each
+// entry's first value is the root's key, as an array.
+func (j *Join) RootIndex() state.Space { return j.roots }
+
+// Build stores a root, and returns its rows with every match embedded. A root
+// that it rejects is stored too, so a change to a child tries it again.
+func (j *Join) Build(txn *state.Txn, root Root) ([]node.Row, error) {
+	rows, uses, err := j.embedAll(txn, root.Rows)
+	if j.live {
+		_, before, _ := j.load(txn, root.ID)
+		j.store(txn, root, before, uses)
+	}
+	return rows, err
+}
+
+// Hold stores a root whose children are not loaded yet. Stale gives it back.
+func (j *Join) Hold(txn *state.Txn, root Root) {
+	_, before, _ := j.load(txn, root.ID)
+	j.store(txn, root, before, []string{heldUse})
+	j.postpone(txn, heldUse)
+}
+
+// Remove forgets a root.
+func (j *Join) Remove(txn *state.Txn, id string) {
+	if !j.live {
+		return
+	}
+	if _, before, ok := j.load(txn, id); ok {
+		j.moveUses(txn, id, before, nil)
+		txn.Delete(j.roots, "", id)
+	}
+}
+
+// Rebuild is Build for a root that Stale named.
+func (j *Join) Rebuild(txn *state.Txn, id string) (Root, error) {
+	root, before, _ := j.load(txn, id)
+	rows, uses, err := j.embedAll(txn, root.Rows)
+	if !slices.Equal(before, uses) {
+		j.store(txn, root, before, uses)
+	}
+	root.Rows = rows
+	return root, err
+}
+
+// embedAll also returns the sorted uses: every join key that it looked for,
+// found or not, since a child may arrive later.
+func (j *Join) embedAll(txn *state.Txn, rows []node.Row) (joined []node.Row, uses []string, err error) {
+	joined = slices.Clone(rows)
+	for i := range j.children {
+		c := &j.children[i]
+		find := func(joinKey string) []connectors.Value {
+			uses = append(uses, c.usePrefix+joinKey)
+			return c.matches(txn, joinKey)
+		}
+		for r := 0; r < len(joined) && err == nil; r++ {
+			joined[r].Record, err = c.embed(joined[r].Record, c.path, c.parentPaths, make(connectors.Key, len(c.parentPaths)), find)
+		}
+	}
+	slices.Sort(uses)
+	return joined, slices.Compact(uses), err
+}
+
+func (j *Join) store(txn *state.Txn, root Root, before, uses []string) {
+	j.moveUses(txn, root.ID, before, uses)
+	rows := make([]connectors.Value, 0, 2*len(root.Rows))
+	for _, row := range root.Rows {
+		rows = append(rows, connectors.Object(row.Record), connectors.Bool(row.Placeholder))
+	}
+	packedUses := make([]connectors.Value, len(uses))
+	for i, use := range uses {
+		packedUses[i] = connectors.Bytes([]byte(use))
+	}
+	txn.Set(j.roots, "", root.ID, state.Pack(connectors.Array(root.Key), connectors.Array(rows), connectors.Array(packedUses)))
+}
+
+func (j *Join) load(txn *state.Txn, id string) (root Root, uses []string, ok bool) {
+	root.ID = id
+	entry, ok := txn.GetValues(j.roots, "", id)
+	if !ok {
+		return root, nil, false
+	}
+	root.Key = entry[0].Array()
+	for pair := range slices.Chunk(entry[1].Array(), 2) {
+		root.Rows = append(root.Rows, node.Row{Record: pair[0].Object(), Placeholder: pair[1].Bool()})
+	}
+	for _, use := range entry[2].Array() {
+		uses = append(uses, use.Text())
+	}
+	return root, uses, true
+}
+
+// moveUses updates the users index from one sorted list of uses to another.
+func (j *Join) moveUses(txn *state.Txn, id string, before, after []string) {
+	for _, use := range before {
+		if _, kept := slices.BinarySearch(after, use); !kept {
+			txn.Delete(j.users, use, id)
+		}
+	}
+	for _, use := range after {
+		if _, had := slices.BinarySearch(before, use); !had {
+			txn.Set(j.users, use, id, nil)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+// Package lookup is the live left join.
+//
+// [Plan] checks one lookup and says how it embeds its matches in a row. A [Join]
+// runs adjacent lookups over the state store: it keeps the child tables by join
+// key, keeps the roots, and notes which join keys each root's document used. A
+// change to a child thus finds the documents to rebuild, at any depth.
+package lookup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+)
+
+// Lookup is a planned lookup.
+type Lookup struct {
+	// Out is the layout of the parent with its matches embedded.
+	Out node.Layout
+
+	path        string
+	array       bool
+	parentPaths []string
+	childPaths  []string
+	includes    []string
+	// blank is what a flattened lookup adds when nothing matches.
+	blank connectors.Record
+	// byKey means that the join is on the child's key, so at most one row matches.
+	byKey bool
+}
+
+// Plan checks spec against the layouts of both sides. child.Key is the key of
+// the child's table. Spec's Filter is the caller's to apply.
+func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Findings) {
+	var findings connectors.Findings
+	l := Lookup{path: spec.Path, array: spec.Array, includes: spec.Includes}
+	if l.array {
+		l.path = cmp.Or(l.path, spec.Table)
+	}
+	for _, pair := range spec.Relation {
+		l.parentPaths, l.childPaths = append(l.parentPaths, pair[0]), append(l.childPaths, pair[1])
+		left, _ := parent.Require(pair[0], &findings)
+		right, _ := child.Require(pair[1], &findings)
+		if !parent.Open && !child.Open {
+			findings.Refuse(checkComparable(pair, left.Kind, right.Kind))
+		}
+	}
+	l.byKey = slices.Equal(l.childPaths, child.Key)
+	if slices.Contains(parent.Key, l.path) {
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the path %q would replace the key", l.path), "choose another path"))
+	}
+	embedded := embeddedColumns(child, spec.Includes, &findings)
+	if l.path == "" && (!child.Open || len(l.includes) > 0) {
+		l.blank = connectors.Record{Names: connectors.ColumnNames(embedded), Values: make([]connectors.Value, len(embedded))}
+	}
+	l.Out = parent
+	l.Out.Open = parent.Open || l.path == "" && child.Open
+	l.Out.Columns = l.embedColumns(parent.Columns, l.path, l.parentPaths, connectors.Column{Fields: embedded, Open: child.Open}, &findings)
+	return l, findings
+}
+
+func checkComparable(pair [2]string, parent, child connectors.Kind) error {
+	switch {
+	case parent == child, parent == connectors.KindAny, child == connectors.KindAny,
+		parent.IsNumber() && child.IsNumber(), parent.IsDate() && child.IsDate(),
+		min(parent, child) == connectors.KindText && max(parent, child) == connectors.KindTime:
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("%q is %s and %q is %s, so they never match", pair[0], parent, pair[1], child),
+		"convert the parent's field first, with type_adjust")
+}
+
+func embeddedColumns(child node.Layout, includes []string, findings *connectors.Findings) []connectors.Column {
+	if len(includes) == 0 {
+		return child.Columns
+	}
+	columns := make([]connectors.Column, 0, len(includes))
+	for _, name := range includes {
+		column, _ := child.Require(name, findings)
+		if column.Name != name {
+			findings.Refuse(connectors.WithRemedy(fmt.Errorf("includes takes the child's own fields, and %q is inside one", name),
+				"include the whole field, and trim it with exclude after the lookup"))
+		}
+		if connectors.ColumnIndex(columns, name) >= 0 {
+			findings.Refuse(fmt.Errorf("includes names %q twice", name))
+		}
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+// embedColumns does to a layout what [Lookup.embed] does to a row.
+func (l Lookup) embedColumns(columns []connectors.Column, path string, parentPaths []string, match connectors.Column, findings *connectors.Findings) []connectors.Column {
+	names := connectors.ColumnNames(columns)
+	name, rest := node.Cut(names, path)
+	var deeper []string
+	for _, parentPath := range parentPaths {
+		if tail, ok := descend(names, parentPath, name, rest); ok {
+			deeper = append(deeper, tail)
+		} else if crossesArray(columns, parentPath) {
+			findings.Refuse(errCrossesArray(parentPath))
+		}
+	}
+	columns = slices.Clone(columns)
+	if path == "" {
+		for _, column := range match.Fields {
+			if column.Nullable = true; !slices.Contains(names, column.Name) {
+				columns = append(columns, column)
+			}
+		}
+		return columns
+	}
+	i := slices.Index(names, name)
+	if i < 0 {
+		i, columns = len(columns), append(columns, connectors.Column{Name: name, Kind: connectors.KindObject, Fields: []connectors.Column{}})
+	}
+	switch container := &columns[i]; {
+	case rest == "" && l.array:
+		*container = connectors.Column{Name: name, Kind: connectors.KindArray, Fields: match.Fields, Open: match.Open}
+	case rest == "":
+		*container = connectors.Column{Name: name, Kind: connectors.KindObject, Nullable: true, Fields: match.Fields, Open: match.Open}
+	case container.Fields != nil:
+		container.Fields = l.embedColumns(container.Fields, rest, deeper, match, findings)
+	case !slices.Contains([]connectors.Kind{connectors.KindObject, connectors.KindArray, connectors.KindAny}, container.Kind):
+		findings.Refuse(errNotContainer(name, container.Kind))
+	}
+	return columns
+}
+
+// descend reports whether parentPath goes on into the field that the lookup's
+// own path goes through, and gives what is left of it there.
+func descend(names []string, parentPath, name, rest string) (string, bool) {
+	head, tail := node.Cut(names, parentPath)
+	return tail, rest != "" && tail != "" && head == name
+}
+
+func crossesArray(columns []connectors.Column, path string) bool {
+	name, rest := node.Cut(connectors.ColumnNames(columns), path)
+	i := connectors.ColumnIndex(columns, name)
+	return i >= 0 && rest != "" && (columns[i].Kind == connectors.KindArray || crossesArray(columns[i].Fields, rest))
+}
+
+func errCrossesArray(parentPath string) error {
+	return connectors.WithRemedy(errors.New(parentPath+" is inside an array, so it has many values"),
+		`embed the match in that array's elements, as in path="items.product" with relation=[["items.product_id", "product_id"]]`)
+}
+
+func errNotContainer(name string, kind connectors.Kind) error {
+	return connectors.WithRemedy(fmt.Errorf("the path goes through %q, which is %s and has no fields", name, kind), "choose another path")
+}

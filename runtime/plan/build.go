@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+)
+
+// Catalog supplies schemas.
+type Catalog interface {
+	Tables(ctx context.Context, dataSource string) ([]string, error)
+	// Describe describes a table or, if query is set, the result that stands in for it.
+	Describe(ctx context.Context, name TableName, query string) (connectors.Table, error)
+}
+
+type builder struct {
+	flow     graph.Flow
+	catalog  Catalog
+	plan     Plan
+	findings connectors.Findings
+}
+
+// Build plans a valid flow. When there are problems it still plans all that it
+// can, so that later checks add theirs, but the result must not be run.
+func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connectors.Findings) {
+	b := &builder{flow: flow, catalog: catalog}
+	for i, branch := range flow.Branches() {
+		for _, root := range b.roots(ctx, i, branch.Source) {
+			b.plan.Routes = append(b.plan.Routes, b.route(ctx, root, branch.Steps))
+		}
+	}
+	return &b.plan, b.findings
+}
+
+// Matches lists the tables and views whose names fit a read's pattern.
+func Matches(ctx context.Context, read graph.Read, catalog Catalog) ([]string, error) {
+	matcher, err := read.Matcher()
+	if err != nil {
+		return nil, err
+	}
+	names, err := catalog.Tables(ctx, read.DataSource)
+	return slices.DeleteFunc(names, func(name string) bool { return !matcher.MatchString(name) }), err
+}
+
+func (b *builder) refuse(label string, err error) { b.findings.Add(label, connectors.Problem(err)) }
+
+// roots describes the tables of one read_from.
+func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Input {
+	read, names := *step.Read, step.Read.Tables
+	if read.Pattern != "" {
+		var err error
+		names, err = Matches(ctx, read, b.catalog)
+		b.refuse(step.Label(), err)
+		if err == nil && len(names) == 0 {
+			b.findings.Warn("%s: no table of %s matches %q yet", step.Label(), read.DataSource, read.Pattern)
+		}
+	}
+	var roots []Input
+	for _, table := range names {
+		root := Input{ID: fmt.Sprintf("%d %q", branch, table), Label: step.Label(), Name: TableName{read.DataSource, table}, Read: read}
+		var err error
+		root.Table, err = b.catalog.Describe(ctx, root.Name, read.Query)
+		if read.Pattern != "" && (root.Table.View || errors.Is(err, connectors.ErrNoTable)) {
+			continue
+		}
+		if b.refuse(step.Label(), err); err == nil {
+			roots = append(roots, root)
+		}
+	}
+	return roots
+}
+
+// declareKey gives a keyless table the key that changes are followed by: the
+// source columns behind the first pk=.
+func (b *builder) declareKey(root *Input, steps []graph.Step) {
+	if len(root.Table.Key) > 0 || !b.flow.FollowsChanges() || root.Table.View {
+		return
+	}
+	end := slices.IndexFunc(steps, func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) > 0 })
+	if end < 0 {
+		b.refuse(root.Label, connectors.WithRemedy(fmt.Errorf("%s has no primary key, so a change cannot be matched to its row", root.Name),
+			"add a primary key, name unique columns with write_to(..., pk=[...]), or call full_sync()"))
+		return
+	}
+	for _, field := range steps[end].Write.Key {
+		column := sourceName(field, steps[:end])
+		if connectors.ColumnIndex(root.Table.Columns, column) < 0 {
+			b.refuse(root.Label, connectors.WithRemedy(fmt.Errorf("%s has no primary key, and the pk field %q is not one of its columns", root.Name, field),
+				"add a primary key, name the table's own columns in pk=, or call full_sync()"))
+		}
+		root.Table.Key, root.Table.KeyDeclared = append(root.Table.Key, column), true
+	}
+}
+
+// sourceName follows a field back through the renames among steps.
+func sourceName(field string, steps []graph.Step) string {
+	for _, step := range slices.Backward(steps) {
+		if step.Rename == nil {
+			continue
+		}
+		if i := slices.IndexFunc(step.Rename.Pairs, func(pair [2]string) bool { return pair[1] == field }); i >= 0 {
+			field = step.Rename.Pairs[i][0]
+		}
+	}
+	return field
+}

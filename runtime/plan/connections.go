@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"tap/connectors"
+	"tap/internal/spell"
+	"tap/runtime/graph"
+)
+
+// Connect opens a saved data source. Zero for maxConnections takes the default.
+type Connect = func(ctx context.Context, dataSource string, maxConnections int) (connectors.Conn, error)
+
+// Connections opens each of a flow's data sources once, and is the [Catalog] of
+// their present schemas. It is safe for concurrent use.
+type Connections struct {
+	flow    graph.Flow
+	connect Connect
+
+	mu         sync.Mutex
+	open       map[string]connectors.Conn
+	identities map[string]connectors.Identity
+}
+
+// NewConnections opens nothing yet.
+func NewConnections(flow graph.Flow, connect Connect) *Connections {
+	return &Connections{flow: flow, connect: connect, open: map[string]connectors.Conn{}, identities: map[string]connectors.Identity{}}
+}
+
+// Conn gives the connection to a data source.
+func (c *Connections) Conn(ctx context.Context, dataSource string) (connectors.Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn, ok := c.open[dataSource]; ok {
+		return conn, nil
+	}
+	conn, err := c.connect(ctx, dataSource, c.flow.MaxConnections(dataSource))
+	if err == nil {
+		c.open[dataSource] = conn
+	}
+	return conn, err
+}
+
+// Close closes every connection.
+func (c *Connections) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var errs []error
+	for _, conn := range c.open {
+		errs = append(errs, conn.Close())
+	}
+	clear(c.open)
+	return errors.Join(errs...)
+}
+
+// as gives a connection that has an ability, or fails with what it lacks.
+func as[T any](ctx context.Context, c *Connections, dataSource, lack string) (T, error) {
+	conn, err := c.Conn(ctx, dataSource)
+	able, ok := conn.(T)
+	if err == nil && !ok {
+		err = fmt.Errorf("%s %s", dataSource, lack)
+	}
+	return able, err
+}
+
+// Source gives a data source for reading tables.
+func (c *Connections) Source(ctx context.Context, dataSource string) (connectors.Source, error) {
+	return as[connectors.Source](ctx, c, dataSource, "cannot be read\n  use it only in write_to")
+}
+
+// LogSource gives a data source for change data capture.
+func (c *Connections) LogSource(ctx context.Context, dataSource string) (connectors.LogSource, error) {
+	return as[connectors.LogSource](ctx, c, dataSource, "has no change log\n  call full_sync() on the flow")
+}
+
+// Rewinder gives a data source whose log can be read from a past time.
+func (c *Connections) Rewinder(ctx context.Context, dataSource string) (connectors.Rewinder, error) {
+	return as[connectors.Rewinder](ctx, c, dataSource, "keeps no log of the past\n  leave out config_cdc_start_time")
+}
+
+// Querier gives a data source for running SQL.
+func (c *Connections) Querier(ctx context.Context, dataSource string) (connectors.Querier, error) {
+	return as[connectors.Querier](ctx, c, dataSource, "does not run SQL\n  use filter= instead of query=")
+}
+
+// Sink gives a data source for writing.
+func (c *Connections) Sink(ctx context.Context, dataSource string) (connectors.Sink, error) {
+	return as[connectors.Sink](ctx, c, dataSource, "cannot be written\n  use it only as a source")
+}
+
+// Tables implements [Catalog].
+func (c *Connections) Tables(ctx context.Context, dataSource string) ([]string, error) {
+	source, err := c.Source(ctx, dataSource)
+	if err != nil {
+		return nil, err
+	}
+	return source.Tables(ctx)
+}
+
+// Describe implements [Catalog].
+func (c *Connections) Describe(ctx context.Context, name TableName, query string) (connectors.Table, error) {
+	if query != "" {
+		querier, err := c.Querier(ctx, name.DataSource)
+		if err != nil {
+			return connectors.Table{}, err
+		}
+		columns, err := querier.DescribeQuery(ctx, query)
+		return connectors.Table{Name: name.Table, Columns: columns}, err
+	}
+	source, err := c.Source(ctx, name.DataSource)
+	if err != nil {
+		return connectors.Table{}, err
+	}
+	table, err := source.Describe(ctx, name.Table)
+	if errors.Is(err, connectors.ErrNoTable) {
+		tables, _ := source.Tables(ctx) // only for the hint
+		err = connectors.WithRemedy(fmt.Errorf("%s: %w%s", name, connectors.ErrNoTable, spell.Hint(name.Table, tables)),
+			"list the tables with: use %s, then show tables", name.DataSource)
+	}
+	return table, err
+}

@@ -1,0 +1,123 @@
+// Package plan fits a task graph to the schemas of its tables.
+//
+// The result has a [Route] for each source table: a straight line of stages from
+// that table to its targets. The checks of save() and the engine both start
+// from it, so what is checked is what runs.
+package plan
+
+import (
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/node/lookup"
+)
+
+// Plan is a flow, ready to run.
+type Plan struct {
+	Routes  []*Route
+	Targets []*Target
+}
+
+// TableName is a table of a named data source.
+type TableName struct {
+	DataSource, Table string
+}
+
+func (n TableName) String() string { return n.DataSource + "." + n.Table }
+
+// Input is a table as one route or lookup reads it.
+type Input struct {
+	// ID names the input's stored state. It stays the same for as long as
+	// [graph.Compare] finds no change of shape.
+	ID string
+	// Label starts messages about the input.
+	Label string
+	Name  TableName
+	Table connectors.Table
+	// Read has the options. A lookup takes its route's DDL and tuning.
+	Read graph.Read
+}
+
+// Route is the way that one table's rows take.
+type Route struct {
+	Root   Input
+	Stages []Stage
+}
+
+// Stage is a row-wise operator, a join or a write. Exactly one of them is set.
+type Stage struct {
+	Label string
+	// Method is the label without the place in the user's text.
+	Method string
+	Op     *node.Op
+	Join   []Child
+	Target *Target
+}
+
+// Child is one lookup of a join.
+type Child struct {
+	Input  Input
+	Lookup lookup.Lookup
+	// Filter is nil if the lookup takes every row.
+	Filter *node.Op
+}
+
+// Target is a table that one write_to writes, from one route or several.
+type Target struct {
+	Label string
+	Name  TableName
+	Write *graph.Write
+	// Table describes the rows of all its routes.
+	Table  connectors.Table
+	Routes int
+	// OwnKeys means that the rows' keys are known to differ from their source keys.
+	OwnKeys bool
+	// Selective means that some source rows may give no row here.
+	Selective bool
+	// Scripted means that a script may have made or changed fields.
+	Scripted bool
+}
+
+// Inputs lists the route's inputs in the order of loading, with the root last.
+func (r *Route) Inputs() []Input {
+	var inputs []Input
+	for _, stage := range r.Stages {
+		for _, child := range stage.Join {
+			inputs = append(inputs, child.Input)
+		}
+	}
+	return append(inputs, r.Root)
+}
+
+// Inputs lists the inputs of every route.
+func (p *Plan) Inputs() []Input {
+	var inputs []Input
+	for _, route := range p.Routes {
+		inputs = append(inputs, route.Inputs()...)
+	}
+	return inputs
+}
+
+// LogTables lists what the plan needs from a data source's log, each table once.
+func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
+	var tables []connectors.LogTable
+	index := map[string]int{}
+	for _, input := range p.Inputs() {
+		if input.Name.DataSource != dataSource {
+			continue
+		}
+		i, listed := index[input.Name.Table]
+		if !listed {
+			i, index[input.Name.Table] = len(tables), len(tables)
+			tables = append(tables, connectors.LogTable{Table: input.Table})
+		}
+		tables[i].Before = tables[i].Before || input.Read.PreImage
+		tables[i].Changed = tables[i].Changed || input.Read.ChangedOnly
+	}
+	return tables
+}
+
+// Spec describes the target to its sink, apart from ownership and progress.
+func (t *Target) Spec() connectors.TargetSpec {
+	return connectors.TargetSpec{Table: t.Table, Shared: t.Write.Shared, MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark}
+}

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+)
+
+func (r *routeBuilder) addWrite(step graph.Step) {
+	write := step.Write
+	name := TableName{write.DataSource, r.prefix + write.TargetTable(r.Root.Read, r.Root.Name.Table) + r.suffix}
+	table, findings := r.outputTable(name.Table, write)
+	i := slices.IndexFunc(r.plan.Targets, func(t *Target) bool { return t.Name == name })
+	if i < 0 {
+		i = len(r.plan.Targets)
+		r.plan.Targets = append(r.plan.Targets, &Target{Label: step.Label(), Name: name, Write: write, Table: table})
+	}
+	target := r.plan.Targets[i]
+	if target.Write != write {
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is written twice", name), "merge the rows with union(), and write them once"))
+	}
+	r.findings.Add(step.Label(), findings)
+	target.Routes++
+	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
+	target.Table.Open = target.Table.Open || table.Open
+	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || target.Routes > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
+	target.Selective = target.Selective || r.selective
+	target.Scripted = target.Scripted || r.scripted
+	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Target: target})
+}
+
+func (r *routeBuilder) rekeys(write *graph.Write) bool {
+	return len(write.Key) > 0 && !slices.Equal(write.Key, r.Root.Table.Key)
+}
+
+// outputTable describes the route's rows as they reach a write.
+func (r *routeBuilder) outputTable(name string, write *graph.Write) (connectors.Table, connectors.Findings) {
+	var findings connectors.Findings
+	table := connectors.Table{Name: name, Columns: slices.Clone(r.layout.Columns), Key: r.layout.Key, Open: r.layout.Open}
+	if len(write.Key) > 0 {
+		table.Key = write.Key
+	}
+	for _, field := range table.Key {
+		i := connectors.ColumnIndex(table.Columns, field)
+		if i >= 0 {
+			table.Columns[i].Nullable = false
+			continue
+		}
+		// A script is expected to add the key fields that the source lacks.
+		var unknown connectors.Findings
+		if _, nested := r.layout.Require(field, &unknown); nested {
+			findings.Refuse(connectors.WithRemedy(fmt.Errorf("the key %q is inside another field", field), "copy it to the top level with add_fields"))
+		} else if !r.scripted {
+			findings.Add("pk", unknown)
+		}
+		table.Columns = append(table.Columns, connectors.Column{Name: field, Kind: connectors.KindAny})
+	}
+	if write.OnDelete == graph.OnDeleteMark {
+		if connectors.ColumnIndex(table.Columns, connectors.DeletedAtField) >= 0 {
+			findings.Refuse(connectors.WithRemedy(errors.New(`on_delete="mark" sets `+connectors.DeletedAtField+", which the rows already have"), "rename or exclude that field"))
+		}
+		table.Columns = append(table.Columns, connectors.Column{Name: connectors.DeletedAtField, Kind: connectors.KindInstant, Nullable: true, Scale: 3})
+	}
+	if len(table.Key) == 0 && !r.flow.FollowsChanges() && (write.Shared || write.OnDelete != graph.OnDeleteRemove) {
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the rows of %s have no key, which shared= and on_delete= need", r.Root.Name), "name one with pk=[...]"))
+	}
+	return table, findings
+}
+
+// mergeColumns describes rows that have either set of columns.
+func mergeColumns(first, second []connectors.Column) []connectors.Column {
+	merged := slices.Clone(first)
+	for i := range merged {
+		if j := connectors.ColumnIndex(second, merged[i].Name); j >= 0 {
+			merged[i] = mergeColumn(merged[i], second[j])
+		} else {
+			merged[i].Nullable = true
+		}
+	}
+	for _, column := range second {
+		if column.Nullable = true; connectors.ColumnIndex(first, column.Name) < 0 {
+			merged = append(merged, column)
+		}
+	}
+	return merged
+}
+
+func mergeColumn(a, b connectors.Column) connectors.Column {
+	a.Nullable = a.Nullable || b.Nullable
+	if b.Nullable = a.Nullable; a.Equal(b) {
+		return a
+	}
+	merged := Widest(a.Name, CommonKind(a.Kind, b.Kind))
+	merged.Nullable = a.Nullable
+	switch {
+	case a.Kind != b.Kind:
+	case a.Kind == connectors.KindInt && a.Unsigned != b.Unsigned && (isUint64(a) || isUint64(b)):
+		merged.Kind, merged.Precision = connectors.KindDecimal, 20
+	case a.Kind == connectors.KindInt:
+		merged.Unsigned = a.Unsigned && b.Unsigned
+	case a.Length > 0 && b.Length > 0:
+		merged.Length = max(a.Length, b.Length)
+	case a.Kind == connectors.KindDecimal && a.Precision > 0 && b.Precision > 0:
+		merged.Scale = max(a.Scale, b.Scale)
+		merged.Precision = merged.Scale + max(a.Precision-a.Scale, b.Precision-b.Scale)
+	}
+	return merged
+}
+
+func isUint64(c connectors.Column) bool { return c.Unsigned && (c.Bits == 0 || c.Bits == 64) }
+
+// CommonKind is the kind of column that holds values of both kinds.
+func CommonKind(a, b connectors.Kind) connectors.Kind {
+	switch low, high := min(a, b), max(a, b); {
+	case low == connectors.KindNull, low == high:
+		return high
+	case low == connectors.KindInt && high == connectors.KindFloat:
+		return connectors.KindFloat
+	case low.IsNumber() && high.IsNumber():
+		return connectors.KindDecimal
+	case low.IsDate() && high.IsDate():
+		return high
+	default:
+		return connectors.KindAny
+	}
+}
+
+// Widest is the nullable column that holds the most values of a kind.
+func Widest(name string, kind connectors.Kind) connectors.Column {
+	column := connectors.Column{Name: name, Kind: kind, Nullable: true}
+	switch kind {
+	case connectors.KindUint:
+		column.Kind, column.Precision = connectors.KindDecimal, 20
+	case connectors.KindTime, connectors.KindDateTime, connectors.KindInstant:
+		column.Scale = 6
+	default:
+	}
+	return column
+}

@@ -1,0 +1,115 @@
+// Package preflight runs the checks of save(). It changes nothing, and reports
+// every problem that it can find at once.
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+)
+
+// Connect opens a saved data source.
+type Connect = plan.Connect
+
+// Report is what the checks found, and the tables that the flow uses today.
+type Report struct {
+	connectors.Findings
+	Reads, Writes []graph.TableRef
+}
+
+type checker struct {
+	Report
+	flow  graph.Flow
+	conns *plan.Connections
+	plan  *plan.Plan
+}
+
+// Check checks a valid flow against its data sources.
+func Check(ctx context.Context, flow graph.Flow, connect Connect) Report {
+	c := &checker{flow: flow, conns: plan.NewConnections(flow, connect)}
+	defer func() { _ = c.conns.Close() }() // nothing was written
+	names := slices.Concat(flow.Reads(), flow.Writes())
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		_, err := c.conns.Identity(ctx, name)
+		c.Refuse(err)
+	}
+	if len(c.Problems) > 0 {
+		return c.Report
+	}
+	c.plan, c.Findings = plan.Build(ctx, flow, c.conns)
+	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
+	c.warnOfIdleOptions()
+	c.checkInputs(ctx)
+	for _, target := range c.plan.Targets {
+		c.Add(target.Label, c.checkTarget(ctx, target))
+	}
+	return c.Report
+}
+
+func (c *checker) checkInputs(ctx context.Context) {
+	for _, input := range c.plan.Inputs() {
+		ref, err := c.conns.Ref(ctx, input.Name)
+		if c.Refuse(err); !slices.Contains(c.Reads, ref) {
+			c.Reads = append(c.Reads, ref)
+		}
+	}
+	if !c.flow.FollowsChanges() {
+		return
+	}
+	for _, dataSource := range c.flow.Reads() {
+		source, err := c.conns.LogSource(ctx, dataSource)
+		if c.Refuse(err); err != nil {
+			continue
+		}
+		tables := c.plan.LogTables(dataSource)
+		findings := source.CheckLog(ctx, connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables})
+		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
+			_, err := c.conns.Rewinder(ctx, dataSource)
+			c.Add("config_cdc_start_time", connectors.Problem(err))
+		}
+	}
+}
+
+func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connectors.Findings {
+	sink, err := c.conns.Sink(ctx, target.Name.DataSource)
+	if err != nil {
+		return connectors.Problem(err)
+	}
+	ref, err := c.conns.Ref(ctx, target.Name)
+	if err != nil {
+		return connectors.Problem(err)
+	}
+	c.Writes = append(c.Writes, ref)
+	spec := target.Spec()
+	spec.Recreate = target.Write.Existing == graph.CleanTable
+	var findings connectors.Findings
+	findings.Add(target.Name.String(), sink.CheckTarget(ctx, spec))
+	return findings
+}
+
+// warnOfIdleOptions names the settings that the flow's sync type gives nothing to do.
+func (c *checker) warnOfIdleOptions() {
+	warn := func(step graph.Step, set bool, option, reason string) {
+		if set {
+			c.Warn("%s: %s", step.Label(), fmt.Sprintf("%s has no effect, as the flow %s", option, reason))
+		}
+	}
+	const noChanges, noLoad = "is full_sync() and follows no changes", "is only_cdc() and makes no initial load"
+	for _, step := range c.flow.Steps {
+		if read := step.Read; read != nil && c.flow.Sync == graph.SyncFull {
+			warn(step, read.DDL, "enableDDL()", noChanges)
+			warn(step, read.PreImage, "enablePreImage()", noChanges)
+			warn(step, read.ChangedOnly, "disable_filling_modified_data()", noChanges)
+			warn(step, read.Tuning.LogBatch > 0, "increase_read_size()", noChanges)
+		} else if write := step.Write; write != nil {
+			warn(step, c.flow.Sync == graph.SyncFull && write.Tuning.CDCThreads > 0, "set_cdc_threads()", noChanges)
+			warn(step, c.flow.Sync == graph.SyncCDC && write.Tuning.LoadThreads > 0, "set_init_thread()", noLoad)
+		}
+	}
+}
