@@ -1,0 +1,129 @@
+package flowdsl
+
+import (
+	"fmt"
+	"strings"
+
+	"go.starlark.net/starlark"
+
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/node/convert"
+	"tap/runtime/node/fields"
+	"tap/runtime/node/js"
+)
+
+// fieldMethods are the nodes that add, remove or change single fields.
+func fieldMethods() []declaration {
+	types := strings.Join(convert.Names(), ", ")
+	return []declaration{
+		{
+			name: "include", summary: "Keeps only some fields. Without pk=, the key is kept too.",
+			params:  []param{variadic("fields", "Names or dotted paths, or a list of them")},
+			example: `flow.include("status", "total")`,
+			run:     addNode("fields included", func(c *call) graph.Step { return graph.Step{Include: &graph.Paths{Paths: c.words("fields")}} }),
+		},
+		{
+			name: "exclude", summary: "Removes some fields.",
+			params:  []param{variadic("fields", "Names or dotted paths, or a list of them")},
+			example: `flow.exclude("customer_id")`,
+			run:     addNode("fields excluded", func(c *call) graph.Step { return graph.Step{Exclude: &graph.Paths{Paths: c.words("fields")}} }),
+		},
+		{
+			name: "exclude_type", summary: "Removes the fields of some types, except the key.",
+			params:  []param{variadic("types", "Any of "+strings.Join(fields.ExcludableTypes(), ", "))},
+			example: `flow.exclude_type("DATE_TIME")`,
+			run: addNode("field types excluded", func(c *call) graph.Step {
+				spec := graph.ExcludeType{Types: c.words("types")}
+				_, findings := fields.ExcludeType(spec, node.Layout{Open: true})
+				c.check(findings.Err())
+				return graph.Step{ExcludeType: &spec}
+			}),
+		},
+		{
+			name: "rename_fields", summary: "Renames fields, all at once. The key follows.",
+			params:  []param{required("names", "A dict from each name or dotted path to its new name")},
+			example: `flow.rename_fields({"total": "amount", "placed_at": "created"})`,
+			run: addNode("fields renamed", func(c *call) graph.Step {
+				return graph.Step{Rename: &graph.Rename{Pairs: c.pairs("names", "old name", "new name")}}
+			}),
+		},
+		{
+			name: "rename", summary: "Renames one field.",
+			params:  []param{required("old", "Its name or dotted path", "old_key"), required("new", "Its new name", "new_key")},
+			example: `flow.rename("total", "amount")`,
+			run: addNode("field renamed", func(c *call) graph.Step {
+				return graph.Step{Rename: &graph.Rename{Pairs: [][2]string{{c.word("old"), c.word("new")}}}}
+			}),
+		},
+		{
+			name: "add_fields", summary: "Sets fields from JavaScript expressions, in order.",
+			params:  []param{required("fields", "A list of [name, type, expression], each as for add_field")},
+			example: `flow.add_fields([["currency", "String", "'EUR'"], ["cents", "Long", "Math.round(record.total * 100)"]])`,
+			run: addNode("fields added", func(c *call) graph.Step {
+				spec := &graph.AddFields{}
+				for _, row := range c.rows("fields", "name", "type", "expression") {
+					spec.Fields = append(spec.Fields, c.addedField(row[0], row[1], row[2]))
+				}
+				return graph.Step{AddFields: spec}
+			}),
+		},
+		{
+			name: "add_field", summary: "Sets one field from a JavaScript expression.",
+			params: []param{
+				required("name", "Its name or dotted path", "field"), required("type", "One of "+types),
+				required("expression", "An expression over record", "js"),
+			},
+			example: `flow.add_field("open", "Boolean", "record.status !== 'paid'")`,
+			run: addNode("field added", func(c *call) graph.Step {
+				field := c.addedField(c.word("name"), c.word("type"), c.word("expression"))
+				return graph.Step{AddFields: &graph.AddFields{Fields: []graph.AddedField{field}}}
+			}),
+		},
+		{
+			name: "add_date_field", summary: "Sets a field to the time at which the row is processed.",
+			params:  []param{required("name", "Its name or dotted path", "field")},
+			example: `flow.add_date_field("synced_at")`,
+			run:     addNode("date field added", func(c *call) graph.Step { return graph.Step{AddDate: &graph.AddDate{Path: c.word("name")}} }),
+		},
+		{
+			name: "adjust_time", summary: "Shifts date-times by some hours.",
+			params: []param{
+				required("addHours", "Hours, which may be negative or have a fraction", "add_hours"),
+				optional("t", starlark.None, "The fields to shift; by default every date-time", "fields"),
+			},
+			example: `flow.adjust_time(addHours=-5, t=["placed_at"])`,
+			run: addNode("time adjusted", func(c *call) graph.Step {
+				return graph.Step{AdjustTime: &graph.AdjustTime{Hours: c.number("addHours"), Paths: c.optionalWords("t")}}
+			}),
+		},
+		{
+			name: "type_adjust", summary: "Converts fields to other types. A value that does not convert exactly is an error.",
+			params:  []param{required("fields", "A list of (field, type), where type is one of "+types, "converts")},
+			example: `flow.type_adjust([("customer_id", "String")])`,
+			run: addNode("types adjusted", func(c *call) graph.Step {
+				pairs := c.pairs("fields", "field", "type")
+				for i, pair := range pairs {
+					pairs[i][1] = c.typeName(pair[1])
+				}
+				return graph.Step{TypeAdjust: &graph.TypeAdjust{Pairs: pairs}}
+			}),
+		},
+	}
+}
+
+func (c *call) addedField(path, typeName, expression string) graph.AddedField {
+	typeName = c.typeName(typeName)
+	if err := js.CheckExpression(expression); err != nil {
+		c.check(fmt.Errorf("field %q: %w", path, err))
+	}
+	return graph.AddedField{Path: path, Type: typeName, Expression: expression}
+}
+
+// typeName gives a type's usual spelling.
+func (c *call) typeName(name string) string {
+	if found, err := convert.Lookup(name); c.check(err) {
+		return found.String()
+	}
+	return name
+}

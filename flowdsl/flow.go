@@ -1,0 +1,106 @@
+package flowdsl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.starlark.net/starlark"
+
+	"tap/runtime/graph"
+)
+
+// flow is a Flow under construction.
+type flow struct {
+	object
+	name     string
+	sync     graph.Sync
+	cdcStart time.Time
+	steps    []step
+	// stored is the graph as this value last saved or fetched it.
+	stored graph.Flow
+}
+
+// step is a graph.Step whose Source or Sink, if it has one, may still be configured.
+type step struct {
+	graph.Step
+	source *source
+	sink   *sink
+}
+
+func newFlow(s *Session, name string) *flow {
+	return &flow{object: object{s}, name: name, sync: graph.New(name).Sync}
+}
+
+func getFlow(c *call) starlark.Value {
+	name := c.word("name")
+	saved, err := c.session.control.Home().Flow(name)
+	if !c.check(err) {
+		return nil
+	}
+	f := newFlow(c.session, saved.Name)
+	f.sync, f.cdcStart = saved.Sync, saved.CDCStart
+	for _, s := range saved.Steps {
+		f.steps = append(f.steps, step{Step: s})
+	}
+	f.stored = f.graph()
+	return f
+}
+
+func (f *flow) Type() string                             { return "Flow" }
+func (f *flow) AttrNames() []string                      { return methodNames(f.methods()) }
+func (f *flow) Attr(name string) (starlark.Value, error) { return f.method(f, name) }
+
+func (f *flow) methods() []declaration {
+	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), runMethods(), watchMethods())
+}
+
+func (f *flow) String() string {
+	methods := make([]string, len(f.steps))
+	for i, s := range f.steps {
+		methods[i] = s.Method()
+	}
+	if len(methods) == 0 {
+		return fmt.Sprintf("<Flow %q>", f.name)
+	}
+	return fmt.Sprintf("<Flow %q: %s>", f.name, strings.Join(methods, ", "))
+}
+
+// graph is the flow as it stands now. It shares nothing that a later call changes.
+func (f *flow) graph() graph.Flow {
+	built := graph.New(f.name)
+	built.Sync, built.CDCStart = f.sync, f.cdcStart
+	for _, s := range f.steps {
+		if s.source != nil {
+			read := s.source.read
+			read.Query = s.Read.Query
+			s.Read = &read
+		} else if s.sink != nil {
+			write := s.sink.write
+			write.Key, write.OnDelete, write.Shared = s.Write.Key, s.Write.OnDelete, s.Write.Shared
+			s.Write = &write
+		}
+		built.Steps = append(built.Steps, s.Step)
+	}
+	return built
+}
+
+// add appends steps to the receiver, unless the call has failed.
+func (c *call) add(what string, steps ...step) starlark.Value {
+	f := c.receiver.(*flow)
+	if c.err != nil {
+		return f
+	}
+	for _, s := range steps {
+		s.Origin = c.origin()
+		f.steps = append(f.steps, s)
+	}
+	c.session.echo("Flow updated: %s", what)
+	return f
+}
+
+// addNode makes a method that adds one step.
+func addNode(what string, build func(*call) graph.Step) func(*call) starlark.Value {
+	return func(c *call) starlark.Value { return c.add(what, step{Step: build(c)}) }
+}

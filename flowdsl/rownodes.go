@@ -1,0 +1,78 @@
+package flowdsl
+
+import (
+	"go.starlark.net/starlark"
+
+	"tap/runtime/graph"
+	"tap/runtime/node/js"
+	"tap/runtime/node/sqlexpr"
+)
+
+// The members of FilterType and RowFilterType.
+const (
+	keepRows    = "keep"
+	deleteRows  = "delete"
+	retainRows  = "retain"
+	discardRows = "discard"
+)
+
+// rowMethods are the nodes that judge or rewrite a whole row.
+func rowMethods() []declaration {
+	return []declaration{
+		{
+			name: "filter", summary: "Keeps, or drops, the rows for which a SQL condition is true. A row that stops passing is deleted from the target.",
+			params: []param{
+				required("condition", "What would follow WHERE; dotted paths reach into objects", "query"),
+				optional("filterType", starlark.String(keepRows), "FilterType.keep or FilterType.delete", "filter_type"),
+			},
+			example: `flow.filter("total < 5 or status in ('test', 'void')", filterType=FilterType.delete)`,
+			run: addNode("filter added", func(c *call) graph.Step {
+				discard := c.choice("filterType", keepRows, deleteRows) == deleteRows
+				return graph.Step{Filter: &graph.Filter{Condition: c.condition("condition"), Discard: discard}}
+			}),
+		},
+		{
+			name: "rowFilter", aliases: []string{"row_filter"},
+			summary: "Keeps, or drops, the rows for which a JavaScript expression is true.",
+			params: []param{
+				required("expression", "An expression over record"),
+				optional("rowFilterType", starlark.String(retainRows), "RowFilterType.retain or RowFilterType.discard", "row_filter_type"),
+			},
+			example: `flow.rowFilter("record.status.startsWith('tmp')", rowFilterType=RowFilterType.discard)`,
+			run: addNode("row filter added", func(c *call) graph.Step {
+				expression := c.word("expression")
+				c.check(js.CheckExpression(expression))
+				discard := c.choice("rowFilterType", retainRows, discardRows) == discardRows
+				return graph.Step{RowFilter: &graph.Filter{Condition: expression, Discard: discard}}
+			}),
+		},
+		{
+			name: "js", summary: "Passes each row through JavaScript. Returning null drops the row, and an array gives several.",
+			params: []param{
+				required("code", "A function body over record and context, with a return", "script"),
+				optional("enhanced", starlark.False, "Allows the helpers that read from a URL or a data source"),
+			},
+			example: `flow.js("record.large = record.total >= 500; return record")`,
+			run: addNode("custom function added", func(c *call) graph.Step {
+				code := c.word("code")
+				c.check(js.CheckBody(code))
+				return graph.Step{JS: &graph.JS{Code: code, Enhanced: c.flag("enhanced")}}
+			}),
+		},
+		{
+			name: "py", summary: "Passes each row through a function that takes a dict and returns a dict, or None to drop the row. " +
+				"The functions and plain values that it refers to are saved with it, as they are at this call.",
+			params: []param{required("func", "A def or a lambda, or the text of one", "script")},
+			example: "def with_tax(record):\n    record[\"gross\"] = round(record[\"total\"] * 1.19, 2)\n    return record\n\n" +
+				"flow.py(with_tax)",
+			run: addNode("custom function added", func(c *call) graph.Step { return graph.Step{Py: c.pyFunction("func")} }),
+		},
+	}
+}
+
+// condition reads a SQL condition, and checks its syntax.
+func (c *call) condition(name string) string {
+	condition := c.word(name)
+	c.check(sqlexpr.CheckSyntax(condition))
+	return condition
+}

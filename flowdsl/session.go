@@ -1,0 +1,160 @@
+// Package flowdsl is the language of flow scripts: the functions and methods
+// that build a flow's graph, and that save, start and watch it.
+//
+// Each of them is declared once, with its parameters, help and example. The
+// declaration binds a call's arguments, words its errors, and gives [Topics],
+// from which docs/dsl.md is generated.
+package flowdsl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.starlark.net/starlark"
+
+	"tap/runtime/control"
+	"tap/runtime/script"
+	"tap/runtime/script/dialect"
+	"tap/runtime/script/stdlib"
+)
+
+// Options connect a session to its user.
+type Options struct {
+	// Stdout takes results, and Stderr warnings. Nil discards them.
+	Stdout, Stderr io.Writer
+	// Interactive means that a person is at a terminal prompt.
+	Interactive bool
+	// Confirm, if set, is asked before an interactive session deletes a flow.
+	Confirm func(question string) bool
+	// Command recognises a shell command. It is given each line that starts a
+	// statement, and if run is not nil, run is called in that statement's place.
+	Command func(line string) (run func(ctx context.Context) error)
+}
+
+// Session is the state that statements share. It is not safe for concurrent use.
+type Session struct {
+	options Options
+	control *control.Controller
+	scope   *script.Scope
+	// last is the value that a leading dot continues.
+	last    starlark.Value
+	echoing bool
+	using   string
+	saved   []string
+}
+
+// NewSession starts with no variables.
+func NewSession(c *control.Controller, o Options) *Session {
+	for _, w := range []*io.Writer{&o.Stdout, &o.Stderr} {
+		if *w == nil {
+			*w = io.Discard
+		}
+	}
+	s := &Session{options: o, control: c}
+	s.scope = script.NewScope("__main__", newHost(s))
+	return s
+}
+
+// Eval runs statements as the prompt does: it shows the value of each expression,
+// and what each builder method did. Errors count lines from firstLine.
+func (s *Session) Eval(ctx context.Context, name string, firstLine int, text string) error {
+	return s.run(ctx, dialect.Source{Name: name, FirstLine: firstLine, Text: text}, true)
+}
+
+// ExecFile runs a script, which shows only what it prints.
+func (s *Session) ExecFile(ctx context.Context, path string) error {
+	text, err := readScript(path)
+	if err != nil {
+		return err
+	}
+	return s.run(ctx, dialect.Source{Name: path, Text: text}, false)
+}
+
+func (s *Session) run(ctx context.Context, source dialect.Source, echo bool) error {
+	s.echoing = echo
+	thread := stdlib.NewThread(ctx, s.options.Stdout)
+	thread.Load = newLoader(s).load
+	err := s.scope.Exec(thread, s.withCommands(source), s.observe)
+	if err == nil {
+		return nil
+	}
+	// The rest of a chain whose start failed must not go to an older value.
+	if !dialect.Continues("value", strings.TrimSpace(source.Text)) {
+		s.last = nil
+	}
+	return presentable(err)
+}
+
+func (s *Session) withCommands(source dialect.Source) dialect.Source {
+	if s.options.Command != nil {
+		source.IsCommand = func(line string) bool { return s.options.Command(line) != nil }
+	}
+	return source
+}
+
+func (s *Session) observe(result script.Result) {
+	if result.Value == starlark.None {
+		return
+	}
+	s.last = result.Value
+	// A builder has already said what it did.
+	if _, isBuilder := result.Value.(builder); !result.Assigned && (!isBuilder || !result.Called) {
+		s.echo("%s", result.Value)
+	}
+}
+
+func (s *Session) lastValue() (starlark.Value, error) {
+	if s.last == nil {
+		return nil, errors.New("a line that starts with a dot continues the last value, and there is none")
+	}
+	return s.last, nil
+}
+
+func (s *Session) say(format string, args ...any) {
+	fmt.Fprintf(s.options.Stdout, format+"\n", args...)
+}
+
+func (s *Session) echo(format string, args ...any) {
+	if s.echoing {
+		s.say(format, args...)
+	}
+}
+
+func (s *Session) warn(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(s.options.Stderr, "warning:", warning)
+	}
+}
+
+// NeedsMore reports whether text, which is lines joined by newlines, stops in a
+// bracket, a string, a block or after a backslash. A blank last line ends a block.
+func NeedsMore(text string) bool { return dialect.NeedsMore(text) }
+
+// Continues reports whether nextLine belongs to the last statement of text.
+func Continues(text, nextLine string) bool { return dialect.Continues(text, nextLine) }
+
+// FlowName is the name of the flow that a global variable holds.
+func (s *Session) FlowName(variable string) (string, bool) {
+	if f, ok := s.scope.Globals[variable].(*flow); ok {
+		return f.name, true
+	}
+	return "", false
+}
+
+// Use makes bare table names mean the tables of a data source.
+func (s *Session) Use(dataSource string) { s.using = dataSource }
+
+// Using is the data source that Use chose, or empty.
+func (s *Session) Using() string { return s.using }
+
+// SavedFlows names the flows that this session has saved and not deleted, in order.
+func (s *Session) SavedFlows() []string { return slices.Clone(s.saved) }
+
+// Globals names the user's variables and functions, in order of name.
+func (s *Session) Globals() []string {
+	return slices.DeleteFunc(s.scope.Globals.Keys(), func(name string) bool { return strings.HasPrefix(name, "__") })
+}

@@ -1,0 +1,89 @@
+package flowdsl
+
+import (
+	"errors"
+	"time"
+
+	"go.starlark.net/starlark"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/script/stdlib"
+)
+
+// Milliseconds outside the years 1973 to 9999 are surely another unit.
+const (
+	earliestMillis = 1e11
+	latestMillis   = 253402300799999
+)
+
+func syncMethods() []declaration {
+	return []declaration{
+		{
+			name: "include_cdc", summary: "Loads the tables, then follows their changes. This is the default.",
+			example: `flow.include_cdc()`, run: setSync(graph.SyncFullAndCDC),
+		},
+		{
+			name: "full_sync", summary: "Only loads the tables. The flow ends as complete, and starting it again makes a fresh pass.",
+			example: `flow.full_sync()`, run: setSync(graph.SyncFull),
+		},
+		{
+			name: "only_cdc", summary: "Only follows changes, from the first start or from config_cdc_start_time.",
+			example: `flow.only_cdc()`, run: setSync(graph.SyncCDC),
+		},
+		{
+			name: "config_cdc_start_time", summary: "Starts an only_cdc flow from a time that the source's log still holds. Leaving only_cdc forgets it.",
+			params: []param{
+				required("start_time", "Milliseconds since 1970, a datetime, or text such as 2026-03-01 08:30:00"),
+				optional("tz", starlark.String("+8"), "The zone of a datetime or text that has none: an offset or a name"),
+			},
+			example: `Flow("since_march").only_cdc().config_cdc_start_time("2026-03-01 00:00:00", tz="Europe/Berlin")`,
+			run: func(c *call) starlark.Value {
+				if start := c.instant("start_time", c.zone("tz")); c.err == nil {
+					c.receiver.(*flow).cdcStart = start.UTC()
+				}
+				return c.add("changes start at " + c.receiver.(*flow).cdcStart.Format(time.RFC3339))
+			},
+		},
+	}
+}
+
+func setSync(sync graph.Sync) func(*call) starlark.Value {
+	return func(c *call) starlark.Value {
+		f := c.receiver.(*flow)
+		if f.sync == graph.SyncCDC && sync != graph.SyncCDC {
+			f.cdcStart = time.Time{}
+		}
+		f.sync = sync
+		return c.add("sync type is " + string(sync))
+	}
+}
+
+func (c *call) zone(name string) *time.Location {
+	zone, err := connectors.ParseZone(c.word(name))
+	if err != nil {
+		c.fail("%s: %w", name, err)
+		return time.UTC
+	}
+	return zone
+}
+
+func (c *call) instant(name string, zone *time.Location) time.Time {
+	switch v := c.values[name].(type) {
+	case stdlib.DateTime:
+		return v.Instant(zone)
+	case starlark.String:
+		parsed, err := stdlib.ParseDateTime(string(v))
+		c.check(err)
+		return parsed.Instant(zone)
+	case starlark.Int, starlark.Float:
+		millis := c.number(name)
+		if millis < earliestMillis || millis > latestMillis {
+			c.check(connectors.WithRemedy(errors.New(name+" is not a time in milliseconds"), "multiply seconds by 1000"))
+		}
+		return time.UnixMilli(int64(millis))
+	default:
+		c.want(name, "milliseconds, a datetime or text", v)
+		return time.Time{}
+	}
+}
