@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // version is the format of everything in a store, the engine's entries included.
@@ -52,6 +53,7 @@ func Open(dir string) (*Store, error) {
 		MemTableSize:       memtableBytes,
 		FormatMajorVersion: pebble.FormatColumnarBlocks,
 		Logger:             quietLogger{},
+		FS:                 privateFS{vfs.Default},
 		// Loads write faster than two cores compact, and catch up afterwards.
 		L0StopWritesThreshold: 48,
 	}
