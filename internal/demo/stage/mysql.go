@@ -1,0 +1,120 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"tap/connectors"
+	"tap/internal/demo"
+)
+
+const (
+	defaultDatabase = "tap_demo"
+	connectTimeout  = 5 * time.Second
+	unknownDatabase = 1049 // ER_BAD_DB_ERROR
+)
+
+// openMySQLShop connects to a database with none of the shop's tables in it. It
+// makes the database if it is missing, and drops an earlier demo's tables.
+func openMySQLShop(ctx context.Context, address string) (shop, error) {
+	options, err := parseMySQLURL(address)
+	if err != nil {
+		return shop{}, err
+	}
+	config := mysql.NewConfig()
+	config.Addr, config.DBName = net.JoinHostPort(options["host"], options["port"]), options["database"]
+	config.User, config.Passwd = options["username"], options["password"]
+	config.Timeout, config.Logger = connectTimeout, &mysql.NopLogger{}
+	db, err := connectMySQL(ctx, config)
+	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok && refusal.Number == unknownDatabase {
+		if err = createDatabase(ctx, config); err == nil {
+			db, err = connectMySQL(ctx, config)
+		}
+	}
+	if err != nil {
+		return shop{}, connectors.WithRemedy(err, "check that the server is up, and that the user may create tables in the database %s", config.DBName)
+	}
+	return shop{db: db, dialect: demo.MySQL, source: dataSource(shopName, "mysql", options)}, dropEarlierShop(ctx, db)
+}
+
+// parseMySQLURL never repeats the URL in an error, since it may hold a password.
+func parseMySQLURL(address string) (map[string]string, error) {
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Scheme != "mysql" || parsed.Hostname() == "" || parsed.User.Username() == "" || parsed.RawQuery != "" || parsed.Fragment != "" {
+		return nil, connectors.WithRemedy(errors.New("the URL is not of the form mysql://USER:PASSWORD@HOST:PORT/DATABASE"),
+			"only USER and HOST are needed; percent-encode any / ? # or %% in the password")
+	}
+	password, _ := parsed.User.Password()
+	return map[string]string{
+		"host": parsed.Hostname(), "port": cmp.Or(parsed.Port(), "3306"),
+		"username": parsed.User.Username(), "password": password,
+		"database": cmp.Or(strings.TrimPrefix(parsed.Path, "/"), defaultDatabase),
+	}, nil
+}
+
+func connectMySQL(ctx context.Context, config *mysql.Config) (*sql.DB, error) {
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	db := sql.OpenDB(connector)
+	if err := db.PingContext(ctx); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func createDatabase(ctx context.Context, config *mysql.Config) error {
+	server := config.Clone()
+	server.DBName = ""
+	db, err := connectMySQL(ctx, server)
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, "CREATE DATABASE `"+strings.ReplaceAll(config.DBName, "`", "``")+"`")
+	return errors.Join(err, db.Close())
+}
+
+func dropEarlierShop(ctx context.Context, db *sql.DB) error {
+	rows, err := db.QueryContext(ctx, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_comment <> ?", demo.Mark)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	var foreign []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return err
+		}
+		if slices.Contains(demo.Tables(), strings.ToLower(name)) {
+			foreign = append(foreign, name)
+		}
+	}
+	if err := errors.Join(rows.Err(), refuseForeign("tables", foreign)); err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, "DROP TABLE IF EXISTS "+strings.Join(demo.Tables(), ", "))
+	return err
+}
+
+func refuseForeign(kind string, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	inTheWay := fmt.Errorf("the demo will not overwrite %s that it did not make: %s", kind, strings.Join(names, ", "))
+	return connectors.WithRemedy(inTheWay, "name another database at the end of the address")
+}
