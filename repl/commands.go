@@ -1,0 +1,124 @@
+package repl
+
+import (
+	"context"
+	"strings"
+)
+
+// command declares a shell command.
+type command struct {
+	// name is one word, or two as in "show dbs".
+	name    string
+	aliases []string
+	operand operand
+	// optional says that the operand may be left out.
+	optional bool
+	flags    []flag
+	summary  string
+	example  string
+	run      func(*Shell, context.Context, arguments) error
+}
+
+// operand is the kind of a command's one argument, by its name in the usage line.
+type operand string
+
+const (
+	operandFlow       operand = "FLOW"
+	operandTable      operand = "TABLE"
+	operandDataSource operand = "DB"
+	operandTopic      operand = "TOPIC"
+)
+
+var operandHelp = map[operand]string{
+	operandFlow:       "A saved flow's name or id, or a variable that holds it",
+	operandTable:      "DB.table, or just the table after use",
+	operandDataSource: "A data source's name",
+	operandTopic:      "A command, a function, a method or a kind of data source",
+}
+
+// flag declares an option of a command. One with no value is a switch.
+type flag struct {
+	name     string
+	value    string
+	fallback string
+	help     string
+}
+
+func commandTable() []command {
+	asJSON := flag{name: "--json", help: "Print JSON"}
+	statusAsJSON := flag{name: "--json", help: "Print the flow's status afterwards as JSON"}
+	return []command{
+		{name: "show dbs", flags: []flag{asJSON}, run: (*Shell).showDataSources,
+			summary: "List the data sources, and test each connection", example: "show dbs"},
+		{name: "use", operand: operandDataSource, run: (*Shell).use,
+			summary: "Choose the data source of bare table names", example: "use Shop"},
+		{name: "show tables", operand: operandDataSource, optional: true, flags: []flag{asJSON}, run: (*Shell).showTables,
+			summary: "List the tables of DB, or of the data source in use", example: "show tables Shop"},
+		{name: "desc", operand: operandTable, flags: []flag{asJSON}, run: (*Shell).describe,
+			summary: "Give a table's columns and their types", example: "desc Shop.orders"},
+		{name: "peek", operand: operandTable, run: (*Shell).peek,
+			flags:   []flag{{name: "-n", value: "N", fallback: "5", help: "How many rows to show"}, asJSON},
+			summary: "Show a table's first rows; a large count is an estimate", example: "peek Shop.orders -n 3"},
+		{name: "count", operand: operandTable, flags: []flag{asJSON}, run: (*Shell).count,
+			summary: "Count a table's rows exactly", example: "count Shop.orders"},
+		{name: "show flows", flags: []flag{asJSON}, run: (*Shell).showFlows,
+			summary: "List the saved flows with their status", example: "show flows"},
+		{name: "start", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).start,
+			summary: "Start or resume a flow, which outlives the shell", example: "start orders"},
+		{name: "wait", operand: operandFlow, run: (*Shell).wait,
+			flags:   []flag{{name: "-t", value: "SECONDS", fallback: "300", help: "Fail after this long"}, statusAsJSON},
+			summary: "Wait until the target has all that is committed now", example: "wait orders -t 60"},
+		{name: "status", aliases: []string{"stats"}, operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).status,
+			summary: "Give a flow's status, rate, row count and delay", example: "status orders"},
+		{name: "logs", operand: operandFlow, run: (*Shell).logs,
+			flags: []flag{
+				{name: "-f", help: "Keep printing new lines, until Ctrl-C"},
+				{name: "-n", value: "N", fallback: "50", help: "How many earlier lines to show"},
+				{name: "--json", help: "Print a JSON object for each line"},
+			},
+			summary: "Print the end of a flow's log", example: "logs orders -n 10"},
+		{name: "stop", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).stop,
+			summary: "Stop a flow, and keep its progress", example: "stop orders"},
+		{name: "reset", operand: operandFlow, run: (*Shell).reset,
+			flags:   []flag{{name: "--table", value: "T", help: "Reload only this source table"}, statusAsJSON},
+			summary: "Forget a flow's progress, so that it loads again", example: "reset orders"},
+		{name: "delete", operand: operandFlow, run: (*Shell).delete,
+			flags:   []flag{{name: "-y", help: "Do not ask first"}},
+			summary: "Delete a flow, and leave its target's data", example: "delete orders -y"},
+		{name: "h", aliases: []string{"help"}, operand: operandTopic, optional: true, run: (*Shell).help,
+			summary: "List the help topics, or explain one", example: "h lookup"},
+		{name: "exit", aliases: []string{"quit"}, run: func(*Shell, context.Context, arguments) error { return errExit },
+			summary: "Leave the shell or the script; flows keep running", example: "exit"},
+	}
+}
+
+func (c command) names() []string { return append([]string{c.name}, c.aliases...) }
+
+// synopsis is the command and its operand, without flags.
+func (c command) synopsis() string {
+	switch {
+	case c.operand == "":
+		return c.name
+	case c.optional:
+		return c.name + " [" + string(c.operand) + "]"
+	}
+	return c.name + " " + string(c.operand)
+}
+
+func (c command) usage() string {
+	parts := []string{c.synopsis()}
+	for _, f := range c.flags {
+		parts = append(parts, "["+f.synopsis()+"]")
+	}
+	return strings.Join(parts, " ")
+}
+
+func (c command) flagNames() []string {
+	names := make([]string, len(c.flags))
+	for i, f := range c.flags {
+		names[i] = f.name
+	}
+	return names
+}
+
+func (f flag) synopsis() string { return strings.TrimSpace(f.name + " " + f.value) }

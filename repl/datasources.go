@@ -1,0 +1,112 @@
+package repl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"tap/connectors"
+)
+
+// probeTimeout bounds the connection tests of show dbs, which run side by side.
+const probeTimeout = 3 * time.Second
+
+type dataSourceReport struct {
+	ID     string `json:"id"`
+	Status string `json:"status"`
+	Driver string `json:"database_type"`
+	Name   string `json:"name"`
+	Error  string `json:"error,omitempty"`
+}
+
+func (s *Shell) showDataSources(ctx context.Context, args arguments) error {
+	sources, unreadable := s.home.DataSources()
+	reports := make([]dataSourceReport, len(sources))
+	var probes sync.WaitGroup
+	for i, source := range sources {
+		reports[i] = dataSourceReport{ID: source.ID, Status: "ready", Driver: source.Driver, Name: source.Name}
+		probes.Go(func() {
+			if err := s.probe(ctx, source.Name); err != nil {
+				reports[i].Status, reports[i].Error = "invalid", err.Error()
+			}
+		})
+	}
+	probes.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if args.json() {
+		return errors.Join(s.printJSON(reports), unreadable)
+	}
+	s.printDataSources(reports)
+	return unreadable
+}
+
+func (s *Shell) printDataSources(reports []dataSourceReport) {
+	rows := [][]string{{"id", "status", "database_type", "name"}}
+	for _, report := range reports {
+		rows = append(rows, []string{report.ID, report.Status, report.Driver, printable(report.Name)})
+	}
+	fmt.Fprint(s.Stdout, align(rows, nil))
+	for _, report := range reports {
+		if report.Error != "" {
+			fmt.Fprintln(s.Stderr, printableLines(report.Error))
+		}
+	}
+}
+
+func (s *Shell) probe(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := s.home.Connect(ctx, name)
+	if err == nil {
+		_ = conn.Close() // it was reached, which is all that was asked
+	} else if ctx.Err() != nil {
+		return fmt.Errorf("%s: no answer within %s", name, probeTimeout)
+	}
+	return err
+}
+
+func (s *Shell) use(_ context.Context, args arguments) error {
+	source, err := s.home.DataSource(args.operand.text)
+	if err != nil {
+		return err
+	}
+	s.session.Use(source.Name)
+	fmt.Fprintln(s.Stdout, "datasource switch to:", source.Name)
+	return nil
+}
+
+func (s *Shell) showTables(ctx context.Context, args arguments) error {
+	name := cmp.Or(args.operand.text, s.session.Using())
+	if name == "" {
+		return connectors.WithRemedy(errors.New("show tables: no data source is in use"), "write show tables DB, or first use DB; show dbs lists them")
+	}
+	conn, err := s.home.Connect(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	tables, err := conn.Tables(ctx)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if args.json() {
+		return s.printJSON(append([]string{}, tables...))
+	}
+	for _, table := range tables {
+		fmt.Fprintln(s.Stdout, printable(table))
+	}
+	return nil
+}
+
+func (s *Shell) driverNames() []string {
+	var names []string
+	for _, driver := range s.home.Drivers() {
+		names = append(names, driver.Name)
+	}
+	return names
+}

@@ -1,0 +1,156 @@
+package repl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tap/connectors"
+	"tap/runtime/control"
+	"tap/runtime/home"
+)
+
+// flowName finds the command's flow by name or id, and else by variable.
+func (s *Shell) flowName(args arguments) (string, error) {
+	flow, err := s.home.Flow(args.operand.text)
+	if errors.Is(err, home.ErrNotFound) && !args.operand.quoted {
+		if name, holdsFlow := s.session.FlowName(args.operand.text); holdsFlow {
+			if flow, err = s.home.Flow(name); errors.Is(err, home.ErrNotFound) {
+				err = connectors.WithRemedy(fmt.Errorf("the flow %q is not saved", name), "first run %s.save()", args.operand.text)
+			}
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", args.command.name, err)
+	}
+	return flow.Name, nil
+}
+
+// flowStatuses gives, even with an error, the status of every flow that can be read.
+func (s *Shell) flowStatuses(ctx context.Context) ([]control.Status, error) {
+	flows, problems := s.home.Flows()
+	statuses := []control.Status{}
+	for _, flow := range flows {
+		status, err := s.control.Status(ctx, flow.Name)
+		if err == nil {
+			statuses = append(statuses, status)
+		} else if !errors.Is(err, home.ErrNotFound) {
+			problems = errors.Join(problems, err)
+		}
+	}
+	return statuses, problems
+}
+
+func (s *Shell) showFlows(ctx context.Context, args arguments) error {
+	statuses, problems := s.flowStatuses(ctx)
+	if args.json() {
+		return errors.Join(s.printJSON(statuses), problems)
+	}
+	for _, flow := range statuses {
+		fmt.Fprintf(s.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, printable(flow.Name), flow.Status, flow.Sync)
+	}
+	return problems
+}
+
+// act does something to the command's flow, and then prints done, or the status as JSON.
+func (s *Shell) act(ctx context.Context, args arguments, done string, action func(context.Context, string) error) error {
+	name, err := s.flowName(args)
+	if err == nil {
+		err = action(ctx, name)
+	}
+	switch {
+	case err != nil:
+		return err
+	case args.json():
+		return s.status(ctx, args)
+	case done != "":
+		fmt.Fprintln(s.Stdout, done)
+	}
+	return nil
+}
+
+func (s *Shell) start(ctx context.Context, args arguments) error {
+	return s.act(ctx, args, "Task start succeed", s.control.Start)
+}
+
+func (s *Shell) stop(ctx context.Context, args arguments) error {
+	return s.act(ctx, args, "Task stop succeed", s.control.Stop)
+}
+
+func (s *Shell) reset(ctx context.Context, args arguments) error {
+	return s.act(ctx, args, "Task reset success", func(ctx context.Context, name string) error {
+		if args.has("--table") {
+			return s.control.ResetTable(ctx, name, args.value("--table"))
+		}
+		return s.control.Reset(ctx, name)
+	})
+}
+
+func (s *Shell) wait(ctx context.Context, args arguments) error {
+	timeout, err := args.seconds("-t")
+	if err != nil {
+		return err
+	}
+	return s.act(ctx, args, "", func(ctx context.Context, name string) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		err := s.control.Wait(ctx, name)
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			late := fmt.Errorf("wait %s: timed out after %s", name, timeout)
+			return connectors.WithRemedy(late, "allow longer with -t SECONDS, or see why with status %s", quoteWord(name))
+		}
+		return err
+	})
+}
+
+func (s *Shell) status(ctx context.Context, args arguments) error {
+	name, err := s.flowName(args)
+	if err != nil {
+		return err
+	}
+	status, err := s.control.Status(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.report(args, status, formatStatus(status))
+}
+
+func formatStatus(status control.Status) string {
+	text := status.Summary()
+	if status.PID != 0 {
+		text += fmt.Sprintf("\nphase: %s, pid: %d", status.Phase, status.PID)
+	}
+	if status.Retries > 0 {
+		text += fmt.Sprintf("\nretries: %d", status.Retries)
+	}
+	if status.Error != "" {
+		text += "\nerror: " + printableLines(status.Error)
+	}
+	return text
+}
+
+func (s *Shell) delete(ctx context.Context, args arguments) error {
+	name, err := s.flowName(args)
+	if err != nil {
+		return err
+	}
+	if !args.has("-y") {
+		yes, err := s.confirm(ctx, fmt.Sprintf("Are you sure you want to delete flow %s (y/[n]):", name))
+		if errors.Is(err, errNobodyToAsk) {
+			return connectors.WithRemedy(fmt.Errorf("delete %s: %w", name, err), "to delete it without being asked, write delete %s -y", quoteWord(name))
+		} else if err != nil {
+			return err
+		} else if !yes {
+			fmt.Fprintf(s.Stderr, "flow %s was not deleted\n", name)
+			return nil
+		}
+	}
+	warnings, err := s.control.Delete(ctx, name)
+	for _, warning := range warnings {
+		fmt.Fprintln(s.Stderr, "warning:", printableLines(warning))
+	}
+	if err == nil {
+		fmt.Fprintln(s.Stdout, "Task deleted successfully")
+	}
+	return err
+}

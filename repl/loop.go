@@ -1,0 +1,108 @@
+package repl
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"tap/flowdsl"
+)
+
+// input is what differs between a terminal and a pipe.
+type input interface {
+	// readLine returns io.EOF at the end. continued says that a statement is unfinished.
+	readLine(ctx context.Context, continued bool) (string, error)
+	linesRead() int
+	// ahead looks at the line n places past the next one, if it has arrived. With
+	// unfinished set, an input that has no person behind it waits for that line.
+	ahead(ctx context.Context, n int, unfinished bool) (string, bool)
+	// run runs one statement.
+	run(ctx context.Context, statement func(context.Context) error) error
+	// confirm asks a question, or returns errNobodyToAsk.
+	confirm(ctx context.Context, question string) (bool, error)
+	// survive deals with a failed statement, and reports whether to go on.
+	survive(err error) bool
+}
+
+func (s *Shell) loop(ctx context.Context, name string, in input) error {
+	s.input = in
+	defer func() { s.input = nil }()
+	for {
+		firstLine := in.linesRead() + 1
+		text, err := s.readStatement(ctx, in)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && !isBlank(text) {
+			err = in.run(ctx, func(ctx context.Context) error {
+				return s.hintAtCommand(text, s.session.Eval(ctx, name, firstLine, text+"\n"))
+			})
+		}
+		switch {
+		case errors.Is(err, errExit):
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil && !in.survive(err):
+			return err
+		}
+	}
+}
+
+// readStatement gathers the lines of one statement. The end of the input ends
+// an unfinished one, and leaves the complaint to the parser.
+func (s *Shell) readStatement(ctx context.Context, in input) (string, error) {
+	first, err := in.readLine(ctx, false)
+	if err != nil || isBlank(first) || s.recognise(first) != nil {
+		return first, err
+	}
+	var text strings.Builder
+	text.WriteString(first)
+	for {
+		count := linesToAdd(ctx, in, text.String())
+		if count == 0 {
+			return text.String(), nil
+		}
+		for range count {
+			line, err := in.readLine(ctx, true)
+			if errors.Is(err, io.EOF) {
+				return text.String(), nil
+			} else if err != nil {
+				return "", err
+			}
+			text.WriteString("\n" + line)
+		}
+	}
+}
+
+// linesToAdd is how many of the next lines are known to belong to text. It looks
+// past blank lines and comments, which end nothing if more of the statement follows.
+func linesToAdd(ctx context.Context, in input, text string) int {
+	unfinished := flowdsl.NeedsMore(text)
+	for n := 0; ; n++ {
+		next, arrived := in.ahead(ctx, n, unfinished)
+		switch {
+		case !arrived && unfinished:
+			return 1
+		case !arrived:
+			return 0
+		case isBlank(next):
+		case flowdsl.Continues(text, next):
+			return n + 1
+		default:
+			return 0
+		}
+	}
+}
+
+// isBlank reports whether a line holds at most a comment.
+func isBlank(line string) bool {
+	line = trimPrompt(line)
+	return line == "" || line[0] == '#' && !strings.Contains(line, "\n")
+}
+
+// trimPrompt removes surrounding space and a pasted prompt.
+func trimPrompt(line string) string {
+	return strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), strings.TrimSpace(mainPrompt)))
+}

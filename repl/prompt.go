@@ -1,0 +1,128 @@
+package repl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"tap/repl/terminal"
+	"tap/runtime/control"
+)
+
+const (
+	mainPrompt         = "tap> "
+	continuationPrompt = " ... "
+)
+
+var errNobodyToAsk = errors.New("there is no terminal to confirm it at")
+
+// converse runs the prompt. The signals that would kill the process end it
+// instead, so that the terminal is restored; a second one kills.
+func (s *Shell) converse(ctx context.Context, file *os.File) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	s.begin(true)
+	tty, err := terminal.Open(file, s.complete)
+	if err != nil {
+		return err
+	}
+	defer tty.Close()
+	s.greet()
+	if err := s.loop(ctx, "<tap>", &person{tty: tty, stderr: s.Stderr}); err != nil {
+		return err
+	}
+	s.sayWhatKeepsRunning(ctx)
+	return nil
+}
+
+func (s *Shell) greet() {
+	fmt.Fprintln(s.Stderr, "Type h for help, and exit or Ctrl-D to leave.")
+	if sources, err := s.home.DataSources(); err == nil && len(sources) == 0 {
+		fmt.Fprint(s.Stderr, s.firstSteps())
+	}
+}
+
+func (s *Shell) firstSteps() string {
+	return fmt.Sprintf(`There are no data sources yet. Add one, for example:
+  DataSource("sqlite", "Local", {"path": "local.db"}).save()
+For the options of each kind, type h and its name: %s.
+To try a ready-made sample shop instead, run: tap demo
+`, strings.Join(s.driverNames(), ", "))
+}
+
+func (s *Shell) sayWhatKeepsRunning(ctx context.Context) {
+	statuses, _ := s.flowStatuses(ctx) // show flows reports the unreadable ones
+	var running []string
+	for _, status := range statuses {
+		if status.Status == control.StatusRunning {
+			running = append(running, printable(status.Name))
+		}
+	}
+	if running != nil {
+		fmt.Fprintf(s.Stderr, "Still running in the background: %s\n", strings.Join(running, ", "))
+	}
+}
+
+// confirm asks whoever can answer: the input, or else a terminal on Stdin.
+func (s *Shell) confirm(ctx context.Context, question string) (bool, error) {
+	if s.input != nil {
+		if yes, err := s.input.confirm(ctx, question); !errors.Is(err, errNobodyToAsk) {
+			return yes, err
+		}
+	}
+	file, ok := s.Stdin.(*os.File)
+	if !ok || !terminal.Is(file) {
+		return false, errNobodyToAsk
+	}
+	tty, err := terminal.Open(file, nil)
+	if err != nil {
+		return false, err
+	}
+	defer tty.Close()
+	return tty.Confirm(ctx, question)
+}
+
+// person is input from a terminal.
+type person struct {
+	tty    *terminal.Terminal
+	stderr io.Writer
+	read   int
+}
+
+func (p *person) linesRead() int { return p.read }
+
+func (p *person) readLine(ctx context.Context, continued bool) (string, error) {
+	prefix := mainPrompt
+	if continued {
+		prefix = continuationPrompt
+	}
+	line, err := p.tty.ReadLine(ctx, prefix)
+	if err == nil {
+		p.read++
+	}
+	return line, err
+}
+
+func (p *person) ahead(_ context.Context, n int, _ bool) (string, bool) { return p.tty.Ahead(n) }
+
+func (p *person) run(ctx context.Context, statement func(context.Context) error) error {
+	return p.tty.Run(ctx, statement)
+}
+
+func (p *person) confirm(ctx context.Context, question string) (bool, error) {
+	return p.tty.Confirm(ctx, question)
+}
+
+func (p *person) survive(err error) bool {
+	if !errors.Is(err, terminal.ErrInterrupted) {
+		fmt.Fprintln(p.stderr, printableLines(err.Error()))
+	}
+	return true
+}
