@@ -1,0 +1,63 @@
+// Tap keeps live views of databases: it builds flows at a prompt or from a
+// script, and runs each as a process of its own.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"tap/connectors"
+	"tap/connectors/mongodb"
+	"tap/connectors/mysql"
+	"tap/connectors/sqlite"
+	"tap/repl"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func drivers() []connectors.Driver {
+	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver()}
+}
+
+func main() { os.Exit(execute()) }
+
+func execute() int {
+	command, err := newRootCommand().ExecuteC()
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, err)
+	switch {
+	case errors.As(err, new(usageError)):
+		fmt.Fprintf(os.Stderr, "  see: %s --help\n", command.CommandPath())
+		return exitUsage
+	case repl.IsUsage(err):
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// usageError is a wrong command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// untilTerminated ends ctx on a request to exit. A hang-up is one, except under nohup.
+func untilTerminated(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return signal.NotifyContext(ctx, syscall.SIGTERM)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
+}
+
+// untilInterrupted ends ctx on Ctrl-C.
+func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt)
+}

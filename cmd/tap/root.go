@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"tap/connectors"
+	"tap/internal/spell"
+	"tap/repl"
+	"tap/runtime/control"
+	"tap/runtime/home"
+)
+
+const homeFlag = "home"
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tap [FILE]",
+		Short: "Keep live views of your databases",
+		Long: `Tap copies, joins and reshapes tables between databases, and keeps the result up to date.
+
+With no arguments it opens the tap> prompt, or reads the same language from a pipe.
+With a FILE it evaluates that script and exits. Flows that it starts keep running.`,
+		Example: `  tap demo
+  tap orders.star
+  tap -e 'status orders'`,
+		Version:       version(),
+		Args:          arguments(atMostOneFile),
+		RunE:          action(evaluate),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String(homeFlag, "", "the `folder` of saved data sources and flows (default $TAP_HOME, else ~/.tap)")
+	root.Flags().StringArrayP("eval", "e", nil, "evaluate `text` as piped input; may be repeated")
+	root.SetVersionTemplate("tap {{.Version}}\n")
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.AddCommand(newRunCommand(), newDemoCommand(), newVersionCommand(), newCompletionCommand())
+	return root
+}
+
+// arguments makes a failed check of the arguments a usage error.
+func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if err := check(command, args); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
+}
+
+func atMostOneFile(_ *cobra.Command, args []string) error {
+	if len(args) <= 1 {
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("tap takes one file, and got %d arguments", len(args)), "for a shell command, run: tap -e %q", strings.Join(args, " "))
+}
+
+// invocation is a parsed command line, and the signals that may end it.
+type invocation struct {
+	*cobra.Command
+	args []string
+	// ctx ends on any signal to stop. promptCtx outlasts Ctrl-C, which at a
+	// terminal prompt only cancels a statement.
+	ctx, promptCtx context.Context
+}
+
+func action(do func(invocation) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		terminated, release := untilTerminated(command.Context())
+		defer release()
+		interrupted, release := untilInterrupted(terminated)
+		defer release()
+		return do(invocation{Command: command, args: args, ctx: interrupted, promptCtx: terminated})
+	}
+}
+
+func evaluate(call invocation) error {
+	texts, _ := call.Flags().GetStringArray("eval")
+	if len(call.args) > 0 {
+		if call.Flags().Changed("eval") {
+			return usagef("give either -e or a file, not both")
+		}
+		if err := checkNotMistypedCommand(call.Command, call.args[0]); err != nil {
+			return err
+		}
+	}
+	controller, err := openController(call.Command)
+	if err != nil {
+		return err
+	}
+	shell := newShell(controller)
+	switch {
+	case len(call.args) > 0:
+		return shell.ExecFile(call.ctx, call.args[0])
+	case !call.Flags().Changed("eval"):
+		return call.interact(shell)
+	}
+	for _, text := range texts {
+		if err := shell.Eval(call.ctx, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (call invocation) interact(shell *repl.Shell) error {
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		return shell.Interact(call.promptCtx)
+	}
+	return shell.Interact(call.ctx)
+}
+
+// checkNotMistypedCommand refuses a bare word that names no file.
+func checkNotMistypedCommand(root *cobra.Command, word string) error {
+	if _, err := os.Stat(word); !errors.Is(err, fs.ErrNotExist) || filepath.Ext(word) != "" || filepath.Base(word) != word {
+		return nil
+	}
+	var names []string
+	for _, command := range root.Commands() {
+		names = append(names, command.Name())
+	}
+	return usagef("%q is neither a command nor a file%s", word, spell.Hint(word, names))
+}
+
+func openController(command *cobra.Command) (*control.Controller, error) {
+	given := command.Flag(homeFlag)
+	if given.Changed && given.Value.String() == "" {
+		return nil, usagef("--home needs a folder")
+	}
+	dir := cmp.Or(given.Value.String(), os.Getenv("TAP_HOME"))
+	if dir == "" {
+		userHome, err := os.UserHomeDir()
+		if err != nil {
+			return nil, connectors.WithRemedy(fmt.Errorf("find ~/.tap: %w", err), "name a folder with --home or TAP_HOME")
+		}
+		dir = filepath.Join(userHome, ".tap")
+	}
+	return controllerOf(dir)
+}
+
+func controllerOf(dir string) (*control.Controller, error) {
+	executable, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	opened, err := home.Open(dir, drivers())
+	if err != nil {
+		return nil, err
+	}
+	return control.New(opened, executable), nil
+}
+
+func newShell(controller *control.Controller) *repl.Shell {
+	return repl.New(controller, repl.Options{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+}
