@@ -58,7 +58,7 @@ linters:
             - { pkg: tap/runtime/control, desc: the engine knows nothing of processes }
             - { pkg: tap/runtime/home, desc: "the engine is given its graph, connections and store" }
         connectors:
-          files: ["${base-path}/connectors/**"]
+          files: ["${base-path}/connectors/**", "!$test"]
           list-mode: lax
           allow: [tap/connectors/connectortest, tap/connectors/internal]
           deny:
