@@ -46,7 +46,7 @@ func TestCutOrPaddedDataIsRefused(t *testing.T) {
 	var decoder Decoder
 	for _, v := range examples(anyValues(2), 200) {
 		data := AppendBinary(nil, v)
-		for size := range len(data) {
+		for size := range data {
 			if got, err := decoder.Decode(data[:size]); !errors.Is(err, errDamaged) {
 				t.Fatalf("%d bytes of %v read as %v", size, v, got)
 			}

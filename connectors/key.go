@@ -85,7 +85,7 @@ func AppendKey(dst []byte, v Value) []byte {
 	case KindDate, KindDateTime, KindInstant:
 		return appendDateKey(dst, v)
 	case KindObject, KindArray:
-		return appendNestedKey(dst, v)
+		return append(dst, nestedKey(v)...)
 	case KindBSON:
 		return appendTextKey(append(dst, tagBSON, v.BSONType()), v.text)
 	default:
@@ -103,19 +103,20 @@ func appendDateKey(dst []byte, v Value) []byte {
 	return append(dst, 0)
 }
 
-func appendNestedKey(dst []byte, v Value) []byte {
+// nestedKey has a buffer of its own, because passing the caller's through the
+// recursion would move it to the heap for every kind of value.
+func nestedKey(v Value) string {
+	key := []byte{tagObject}
 	if v.kind == KindArray {
-		dst = append(dst, tagArray)
-	} else {
-		dst = append(dst, tagObject)
+		key[0] = tagArray
 	}
 	for i, element := range v.nested.Values {
 		if v.kind == KindObject {
-			dst = appendTextKey(append(dst, tagText), v.nested.Names[i])
+			key = appendTextKey(append(key, tagText), v.nested.Names[i])
 		}
-		dst = AppendKey(dst, element)
+		key = AppendKey(key, element)
 	}
-	return append(dst, tagEnd)
+	return string(append(key, tagEnd))
 }
 
 // appendTextKey escapes zero bytes as 00 FF, and ends with 00 01.
