@@ -85,7 +85,7 @@ func (e *editor) rulesFor(names []string, name string) (own rule, inner *editor,
 			nested = append(nested, r)
 		}
 	}
-	if nested != nil && !(e.only && picked) {
+	if wantedWhole := e.only && picked; nested != nil && !wantedWhole {
 		inner = &editor{rules: nested, only: e.only}
 	}
 	return own, inner, picked

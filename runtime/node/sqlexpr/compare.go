@@ -39,7 +39,8 @@ func (c *compiler) pair(left, right *expr) pair {
 	p := pair{left, right}
 	a, b := left.class, right.class
 	mixed := a != b && a != classUnknown && b != classUnknown
-	if max(a, b) >= classNested || mixed && !(a == classText && readsFromText(b) || b == classText && readsFromText(a)) {
+	spelled := a == classText && readsFromText(b) || b == classText && readsFromText(a)
+	if max(a, b) >= classNested || mixed && !spelled {
 		c.refuse(p.errMismatch(a, b))
 		return p
 	}

@@ -16,8 +16,11 @@ import (
 	"tap/runtime/node"
 )
 
+// maxProblems is about as many as are reported for one condition.
+const maxProblems = 20
+
 // compiler turns a syntax tree into closures. It goes on after a problem, so
-// that all of them are reported at once.
+// that they are reported together.
 type compiler struct {
 	layout   node.Layout
 	findings connectors.Findings
@@ -33,6 +36,9 @@ func (c *compiler) refuse(err error) *expr {
 }
 
 func (c *compiler) compile(tree ast.ExprNode) *expr {
+	if len(c.findings.Problems) >= maxProblems {
+		return c.refuse(errors.New("the rest of the condition was not checked"))
+	}
 	if c.depth > maxNesting {
 		return c.refuse(errTooDeep)
 	}
