@@ -26,6 +26,7 @@ type conn struct {
 	tls      *tls.Config
 	zone     *time.Location
 	log      *slog.Logger
+	silence  time.Duration
 
 	// foldNames says that the server ignores the case of table and database names.
 	foldNames bool
@@ -53,6 +54,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		tls:      secure,
 		zone:     options.Zone(),
 		log:      config.Log,
+		silence:  defaultSilence,
 		scans:    make(chan struct{}, cmp.Or(config.MaxConnections, defaultMaxConnections)),
 		fetches:  make(chan struct{}, 1),
 	}
@@ -118,3 +120,9 @@ func (c *conn) warnOnce(message string) {
 		c.log.Warn(message)
 	}
 }
+
+var _ interface {
+	connectors.LogSource
+	connectors.Querier
+	connectors.Rewinder
+} = (*conn)(nil)

@@ -1,0 +1,96 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"tap/connectors"
+)
+
+// keysPerFetch keeps a query within the optimizer's memory for ranges, past
+// which the server would read the whole table.
+const keysPerFetch = 1000
+
+func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	keyColumns, err := keyIndexes(table)
+	if err != nil {
+		return nil, err
+	}
+	var found []connectors.Record
+	rows := c.newBatcher(table.Name, table.Columns, len(keys), func(batch []connectors.Record) error {
+		found = append(found, batch...)
+		return nil
+	})
+	err = c.reading(ctx, c.fetches, table, func(s *session, _ definition) error {
+		for some := range slices.Chunk(distinctKeys(keys, len(keyColumns)), keysPerFetch) {
+			query := fmt.Appendf(nil, "SELECT %s FROM %s WHERE ", rows.selectList(), quoteName(table.Name))
+			if err := s.stream(string(appendKeyMatch(query, table.Columns, keyColumns, some)), rows.add); err != nil {
+				return err
+			}
+		}
+		return rows.flush()
+	})
+	return found, err
+}
+
+// keyIndexes finds the key's columns.
+func keyIndexes(table connectors.Table) ([]int, error) {
+	indexes := make([]int, len(table.Key))
+	for i, name := range table.Key {
+		if indexes[i] = connectors.ColumnIndex(table.Columns, name); indexes[i] < 0 {
+			return nil, connectors.WithRemedy(fmt.Errorf("%s has no column %q, which is part of its key", table.Name, name), "name other columns with pk=")
+		}
+	}
+	if len(indexes) == 0 {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s has no primary key, nor a unique index of NOT NULL columns", table.Name),
+			"add one, name the key with pk=, or use full_sync()")
+	}
+	return indexes, nil
+}
+
+// distinctKeys leaves out repeats, and keys of another length, which no row has.
+func distinctKeys(keys []connectors.Key, parts int) []connectors.Key {
+	seen := make(map[string]bool, len(keys))
+	return slices.DeleteFunc(slices.Clone(keys), func(key connectors.Key) bool {
+		id := key.ID()
+		repeated := seen[id]
+		seen[id] = true
+		return repeated || len(key) != parts
+	})
+}
+
+// appendKeyMatch appends the condition that a row has one of the keys.
+func appendKeyMatch(dst []byte, columns []connectors.Column, keyColumns []int, keys []connectors.Key) []byte {
+	if first := columns[keyColumns[0]]; len(keyColumns) == 1 && !slices.ContainsFunc(keys, connectors.Key.HasNull) {
+		dst = append(append(dst, quoteName(first.Name)...), " IN ("...)
+		for _, key := range keys {
+			dst = append(appendKeyPart(dst, first, key[0]), ',')
+		}
+		return append(dst[:len(dst)-1], ')')
+	}
+	separator := ""
+	for _, key := range keys {
+		for i, index := range keyColumns {
+			dst = append(append(append(dst, separator...), quoteName(columns[index].Name)...), " <=> "...)
+			dst, separator = appendKeyPart(dst, columns[index], key[i]), " AND "
+		}
+		separator = " OR "
+	}
+	return dst
+}
+
+// appendKeyPart spells a value so that it equals the stored one that it was read from.
+func appendKeyPart(dst []byte, of connectors.Column, v connectors.Value) []byte {
+	switch {
+	case v.Kind() == connectors.KindFloat && of.Bits == 32 && math.Abs(v.Float()) <= math.MaxFloat32*(1+1e-7):
+		v = connectors.Float(float64(float32(v.Float())))
+	case v.Kind() == connectors.KindTime:
+		dst = append(dst, "TIME"...)
+	}
+	return appendLiteral(dst, v)
+}

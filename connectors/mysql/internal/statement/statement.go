@@ -1,0 +1,203 @@
+// Package statement says what the SQL in a binary log does to tables.
+//
+// The parser that it uses does not know all of MySQL, so which tables a
+// statement touches is read from its tokens alone. Only changes to columns and
+// the targets of writes are parsed, and there a failure has a safe answer.
+package statement
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser"
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
+	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's literals, without the rest of TiDB
+)
+
+// Name is a table. With no Table it is every table of the database.
+type Name struct{ Database, Table string }
+
+// Action is what a statement does to one table.
+type Action uint8
+
+// The actions.
+const (
+	// Reindexed leaves rows and columns alone, but perhaps not the choice of key.
+	Reindexed Action = iota
+	// Altered is for [Statement.Alter] to follow.
+	Altered
+	// Truncated removes or swaps rows wholesale.
+	Truncated
+	// Replaced puts another table under the name.
+	Replaced
+	// Ensured is CREATE TABLE IF NOT EXISTS, which is logged even if it did nothing.
+	Ensured
+	Dropped
+	// Written changes rows with no row events.
+	Written
+)
+
+// Effect is an action on a table.
+type Effect struct {
+	Name
+	Action Action
+}
+
+// Control is what a statement does to a transaction.
+type Control uint8
+
+// The controls. All but None and Rollback come with a label.
+const (
+	None Control = iota
+	Savepoint
+	RollbackTo
+	Rollback
+	XAStart
+	XACommit
+	XARollback
+)
+
+// Statement is the meaning of one piece of logged SQL.
+type Statement struct {
+	// Effects gives the outcome for each table, not the steps to it.
+	Effects []Effect
+	Control Control
+	// Label names a savepoint or an XA transaction.
+	Label string
+
+	database string
+	mode     mysql.SQLMode
+	// alterations are the clauses of ALTER TABLE that may matter.
+	alterations []string
+}
+
+// Read interprets UTF-8 text that ran in a default database under an sql_mode.
+func Read(text, database string, sqlMode uint64) Statement {
+	const lexical = mysql.ModeANSIQuotes | mysql.ModeNoBackslashEscapes | mysql.ModeRealAsFloat | mysql.ModePipesAsConcat
+	s := Statement{database: database, mode: mysql.SQLMode(sqlMode) & lexical}
+	rest := tokenize(text, s.mode)
+	switch {
+	case s.readControl(rest):
+	case rest.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO"):
+		s.readWrite(rest)
+	case rest.take("ALTER", "TABLE"):
+		s.readAlter(rest)
+	case rest.take("CREATE"):
+		s.readCreate(rest)
+	case rest.take("DROP"):
+		s.readDrop(rest)
+	case rest.take("TRUNCATE"):
+		rest.take("TABLE")
+		s.add(rest.name(database), Truncated)
+	case rest.take("REPAIR", "TABLE"):
+		s.addEach(rest, Truncated)
+	case rest.take("RENAME", "TABLE"), rest.take("RENAME", "TABLES"):
+		for _, pair := range rest.clauses() {
+			s.add(pair.name(database), Dropped)
+			pair.take("TO")
+			s.add(pair.name(database), Replaced)
+		}
+	}
+	return s
+}
+
+// add records an effect in place of any earlier one on the same name.
+func (s *Statement) add(name Name, action Action) {
+	s.Effects = append(slices.DeleteFunc(s.Effects, func(e Effect) bool { return e.Name == name }), Effect{name, action})
+}
+
+func (s *Statement) addEach(list tokens, action Action) {
+	for _, item := range list.clauses() {
+		s.add(item.name(s.database), action)
+	}
+}
+
+func (s *Statement) readControl(rest tokens) bool {
+	switch {
+	case rest.take("SAVEPOINT"):
+		s.Control, s.Label = Savepoint, strings.ToLower(rest.word())
+	case rest.take("ROLLBACK", "TO"):
+		s.Control, s.Label = RollbackTo, strings.ToLower(rest.word())
+	case rest.take("ROLLBACK"):
+		s.Control = Rollback
+	case rest.take("XA", "START"):
+		s.Control, s.Label = XAStart, rest.String()
+	case rest.take("XA", "COMMIT"):
+		s.Control, s.Label = XACommit, rest.String()
+	case rest.take("XA", "ROLLBACK"):
+		s.Control, s.Label = XARollback, rest.String()
+	}
+	return s.Control != None
+}
+
+func (s *Statement) readCreate(rest tokens) {
+	switch {
+	case rest.take("TABLE", "IF", "NOT", "EXISTS"):
+		s.add(rest.name(s.database), Ensured)
+	case rest.take("TABLE"):
+		s.add(rest.name(s.database), Replaced)
+	case rest.take("UNIQUE", "INDEX") && rest.skipPast("ON"):
+		s.add(rest.name(s.database), Reindexed)
+	}
+}
+
+func (s *Statement) readDrop(rest tokens) {
+	switch {
+	case rest.take("TABLE"), rest.take("TABLES"):
+		rest.take("IF", "EXISTS")
+		s.addEach(rest, Dropped)
+	case rest.take("DATABASE"), rest.take("SCHEMA"):
+		rest.take("IF", "EXISTS")
+		s.add(Name{Database: rest.word()}, Dropped)
+	case rest.take("INDEX") && rest.skipPast("ON"):
+		s.add(rest.name(s.database), Reindexed)
+	}
+}
+
+func (s *Statement) readAlter(rest tokens) {
+	table := rest.name(s.database)
+	s.add(table, Reindexed)
+	for _, clause := range rest.clauses() {
+		switch {
+		case leavesRowsAlone(clause):
+		case clause.take("EXCHANGE", "PARTITION") && clause.skipPast("TABLE"):
+			s.add(clause.name(s.database), Truncated)
+			s.add(table, Truncated)
+			return
+		case clause.take("DROP", "PARTITION"), clause.take("TRUNCATE", "PARTITION"), clause.at("DISCARD", "IMPORT", "REPAIR"):
+			s.add(table, Truncated)
+			return
+		case clause.at("RENAME") && !clause[1:].at("COLUMN"):
+			clause.take("RENAME")
+			_ = clause.take("TO") || clause.take("AS")
+			s.add(table, Dropped)
+			s.add(clause.name(s.database), Replaced)
+			return
+		default:
+			s.alterations = append(s.alterations, clause.String())
+			s.add(table, Altered)
+		}
+	}
+}
+
+// leavesRowsAlone knows the clauses about indexes, constraints, defaults and
+// storage, many of which the parser does not.
+func leavesRowsAlone(clause tokens) bool {
+	switch {
+	case clause.take("ADD", "CONSTRAINT"):
+		return !clause.skipPast("PRIMARY")
+	case clause.take("ADD"):
+		return clause.at("INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL", "FOREIGN", "CHECK", "PARTITION")
+	case clause.take("DROP"), clause.take("RENAME"):
+		return clause.at("INDEX", "KEY", "FOREIGN", "CHECK", "CONSTRAINT")
+	default:
+		return len(clause) == 0 || clause.at("ALTER", "ALGORITHM", "LOCK", "FORCE", "ENABLE", "DISABLE", "PARTITION", "REMOVE", "COALESCE")
+	}
+}
+
+func (s *Statement) parse(text string) (ast.StmtNode, error) {
+	p := parser.New()
+	p.SetSQLMode(s.mode)
+	return p.ParseOneStmt(text, "", "")
+}

@@ -1,0 +1,74 @@
+package storage
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+// Document gives v for a JSON column: its text, or an array of the arguments of
+// JSON_REPLACE. The server's JSON parser misreads the last digit of a long
+// float, so each of those is set again by its path. A decimal that no double
+// equals becomes a string, which keeps its digits.
+func Document(v connectors.Value) connectors.Value {
+	var d document
+	text := connectors.Text(string(connectors.AppendJSON(nil, d.visit(v))))
+	if d.patches == nil {
+		return text
+	}
+	return connectors.Array(append([]connectors.Value{text}, d.patches...))
+}
+
+type document struct {
+	// path holds the names and positions that lead to the value being visited.
+	path    []connectors.Value
+	patches []connectors.Value
+}
+
+func (d *document) visit(v connectors.Value) connectors.Value {
+	switch v.Kind() {
+	case connectors.KindObject:
+		object := v.Object()
+		object.Values = d.visitAll(object.Values, func(i int) connectors.Value { return connectors.Text(object.Names[i]) })
+		return connectors.Object(object)
+	case connectors.KindArray:
+		return connectors.Array(d.visitAll(v.Array(), func(i int) connectors.Value { return connectors.Int(int64(i)) }))
+	case connectors.KindFloat, connectors.KindDecimal:
+		return d.visitNumber(v)
+	default:
+		return v
+	}
+}
+
+func (d *document) visitAll(values []connectors.Value, step func(int) connectors.Value) []connectors.Value {
+	visited := make([]connectors.Value, len(values))
+	for i, v := range values {
+		d.path = append(d.path, step(i))
+		visited[i] = d.visit(v)
+		d.path = d.path[:len(d.path)-1]
+	}
+	return visited
+}
+
+func (d *document) visitNumber(v connectors.Value) connectors.Value {
+	const safeLength = 16 // 15 digits and a point
+	text := v.String()
+	if _, err := strconv.ParseInt(text, 10, 64); err == nil || len(text) <= safeLength && !strings.ContainsAny(text, "eE") {
+		return v
+	}
+	float, err := sqltarget.Fit(v, &connectors.Column{Kind: connectors.KindFloat}, nil)
+	if err != nil || math.IsInf(float.Float(), 0) || math.IsNaN(float.Float()) {
+		return connectors.Text(text)
+	}
+	path := sqltarget.List(d.path, "", func(step connectors.Value) string {
+		if step.Kind() == connectors.KindInt {
+			return "[" + step.String() + "]"
+		}
+		return "." + string(connectors.AppendJSON(nil, step))
+	})
+	d.patches = append(d.patches, connectors.Text("$"+path), float)
+	return connectors.Int(0)
+}

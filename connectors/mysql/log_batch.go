@@ -1,0 +1,114 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tap/connectors"
+)
+
+// partialRowSize stands for the unknown size of a row that will be read again.
+const partialRowSize = 4 << 10
+
+// rowChange is what one logged row did: one change, or two if its key changed.
+type rowChange struct {
+	connectors.Change
+	// oldKey is deleted first.
+	oldKey connectors.Key
+	// partial means that Row must be read from the table.
+	partial bool
+	place   rowPlace
+}
+
+func (r *rowChange) size() int {
+	if r.partial {
+		return partialRowSize
+	}
+	return r.Row.Size() + r.Before.Size() + connectors.Record{Values: r.Key}.Size()
+}
+
+// logBatch is the batch that Read is filling.
+type logBatch struct {
+	connectors.LogBatch
+	limit, bytes int
+	// partial lists the changes to complete, by the schema that they were logged under.
+	partial map[*layout][]int
+}
+
+// add reports whether there was room for the change.
+func (b *logBatch) add(change *rowChange, table *layout) bool {
+	needed := 1
+	if change.oldKey != nil {
+		needed = 2
+	}
+	if len(b.Changes) > 0 && (len(b.Changes)+needed > b.limit || b.bytes >= connectors.MaxBatchBytes) {
+		return false
+	}
+	if change.oldKey != nil {
+		b.Changes = append(b.Changes, connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey})
+	}
+	if change.partial {
+		if b.partial == nil {
+			b.partial = map[*layout][]int{}
+		}
+		b.partial[table] = append(b.partial[table], len(b.Changes))
+	}
+	b.Changes, b.bytes = append(b.Changes, change.Change), b.bytes+change.size()
+	return true
+}
+
+// alter reports a change to a table, as one with any that the batch already has.
+func (b *logBatch) alter(change connectors.TableChange) {
+	i := slices.IndexFunc(b.Altered, func(known connectors.TableChange) bool { return known.Table.Name == change.Table.Name })
+	if i < 0 {
+		b.Altered = append(b.Altered, change)
+		return
+	}
+	if earlier := b.Altered[i]; !change.Dropped {
+		change.Refresh, change.Truncated = change.Refresh || earlier.Refresh, change.Truncated || earlier.Truncated
+		if change.Renamed == nil {
+			change.Renamed = earlier.Renamed
+		}
+	}
+	b.Altered[i] = change
+}
+
+// completeRows reads the rows of the partial changes. One that has gone since
+// becomes a delete, as a later event will confirm.
+func (l *changeLog) completeRows(ctx context.Context) error {
+	changes := l.batch.Changes
+	for table, indexes := range l.batch.partial {
+		keys := make([]connectors.Key, len(indexes))
+		for i, index := range indexes {
+			keys[i] = changes[index].Key
+		}
+		rows, err := l.conn.Fetch(ctx, table.Table, keys)
+		switch {
+		case errors.Is(err, connectors.ErrSchemaChanged):
+			l.refresh(l.tables[l.conn.fold(table.Name)], "rows that were logged in part have had their columns changed since")
+		case errors.Is(err, connectors.ErrNoTable): // the log will say so, and a new table brings a refresh
+		case err != nil:
+			return err
+		default:
+			fillRows(changes, indexes, table.Key, rows)
+		}
+	}
+	if l.batch.partial != nil {
+		l.batch.Changes = slices.DeleteFunc(changes, func(c connectors.Change) bool { return c.Op != connectors.OpDelete && c.Row.Values == nil })
+	}
+	return nil
+}
+
+func fillRows(changes []connectors.Change, indexes []int, key []string, rows []connectors.Record) {
+	byKey := make(map[string]connectors.Record, len(rows))
+	for _, row := range rows {
+		byKey[row.Key(key).ID()] = row
+	}
+	for _, index := range indexes {
+		change, found := &changes[index], false
+		if change.Row, found = byKey[change.Key.ID()]; !found {
+			change.Op, change.Before = connectors.OpDelete, connectors.Record{}
+		}
+	}
+}

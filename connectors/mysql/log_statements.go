@@ -1,0 +1,121 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
+	"tap/connectors/mysql/internal/column"
+	"tap/connectors/mysql/internal/statement"
+)
+
+func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) error {
+	read, err := readStatement(ctx, event, l.charsets)
+	if err != nil {
+		return err
+	}
+	l.control(event, read.Control, read.Label)
+	for _, effect := range read.Effects {
+		if l.conn.fold(effect.Database) != l.conn.fold(l.conn.database) {
+			continue
+		}
+		if effect.Action == statement.Written && effect.Table != "" && l.tables[l.conn.fold(effect.Table)] == nil {
+			if err := l.checkOtherWrite(ctx, effect.Table); err != nil {
+				return err
+			}
+		}
+		for name, table := range l.tables {
+			if (effect.Table == "" || name == l.conn.fold(effect.Table)) && !table.skipped() {
+				if err := l.apply(ctx, table, effect.Action, &read); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// readStatement interprets SQL that is logged in its client's character set.
+func readStatement(ctx context.Context, event *binlog.Event, charsets *column.Charsets) (statement.Statement, error) {
+	text := string(event.Query.Query)
+	sqlMode, collation := event.Session()
+	if strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 }) {
+		decoded, exact, err := charsets.Decode(ctx, charsets.OfCollation(collation), text)
+		if err != nil {
+			return statement.Statement{}, err
+		}
+		if exact {
+			text = decoded
+		}
+	}
+	return statement.Read(text, string(event.Query.Schema), sqlMode), nil
+}
+
+func (l *changeLog) apply(ctx context.Context, table *followed, action statement.Action, read *statement.Statement) error {
+	switch {
+	case action == statement.Written:
+		return l.statementFormatError(table.name)
+	case action == statement.Dropped:
+		if !table.dropped {
+			l.drop(table)
+		}
+		return nil
+	case action == statement.Replaced || table.dropped:
+		return l.adopt(ctx, table, "another table has taken its name")
+	case action == statement.Truncated:
+		l.batch.alter(connectors.TableChange{Table: table.layout.Table, Refresh: true, Truncated: true})
+		return nil
+	case action == statement.Altered:
+		return l.alter(ctx, table, read)
+	default:
+		return l.compare(ctx, table)
+	}
+}
+
+// alter follows ALTER TABLE. It takes today's default character set for the
+// table's at the time; were that wrong, the next table map would disagree.
+func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.Statement) error {
+	collation := "utf8mb4"
+	err := l.conn.with(ctx, func(s *session) error {
+		rows, err := s.tableFacts(table.name, "TABLE_COLLATION")
+		if len(rows) > 0 {
+			collation = rows[0][0]
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	change, ok := read.Alter(table.layout.Table, column.CharsetOf(collation))
+	if !ok {
+		return l.adopt(ctx, table, "it was altered in a way that cannot be followed in the log")
+	}
+	if change.Refresh || change.Renamed != nil || !table.is(&change.Table) {
+		table.layout = l.conn.newLayout(change.Table)
+		l.batch.alter(change)
+	}
+	return l.compare(ctx, table)
+}
+
+// checkOtherWrite judges a write, logged as a statement, to a table that is not followed.
+func (l *changeLog) checkOtherWrite(ctx context.Context, name string) error {
+	described, err := l.conn.Describe(ctx, name)
+	switch {
+	case connectors.IsTransient(err) || ctx.Err() != nil:
+		return errors.Join(err, ctx.Err())
+	case described.View:
+		return l.statementFormatError(name)
+	case !errors.Is(err, connectors.ErrNoTable):
+		l.conn.warnOnce(fmt.Sprintf("a write to %s was logged as a statement, so whatever its triggers changed is not captured", name))
+	}
+	return nil
+}
+
+func (l *changeLog) statementFormatError(table string) error {
+	return connectors.WithRemedy(
+		fmt.Errorf("a write that may have changed %s.%s was logged as a statement at %s, and CDC needs rows", l.conn.database, table, l.stream.Point()),
+		"set binlog_format = 'ROW' on the server and in every session that writes, then "+resetRemedy)
+}

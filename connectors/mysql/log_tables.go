@@ -1,0 +1,184 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
+)
+
+// followed is a table as of the log's position.
+type followed struct {
+	name            string
+	before, changed bool
+	// layout outlives a drop, for the sake of a declared key.
+	layout  *layout
+	dropped bool
+
+	// The table's events are skipped until the stream has reached both of these.
+	// since is the caller's, and skipTo is kept in the position.
+	since, skipTo *binlog.Point
+	// doubt is set when the server has another schema than layout. DDL before
+	// that point must explain it, or else the server's schema is adopted there.
+	doubt *binlog.Point
+	// misfits counts the table maps in a row that disagreed with the server's own schema.
+	misfits int
+}
+
+func (t *followed) skipped() bool { return t.since != nil || t.skipTo != nil }
+
+// is reports whether the table is as described. Nil describes a missing one.
+func (t *followed) is(described *connectors.Table) bool {
+	if described == nil || t.dropped {
+		return described == nil && t.dropped
+	}
+	return described.Equal(t.layout.Table)
+}
+
+func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
+	name := request.Table.Name
+	table := &followed{name: name, before: request.Before, changed: request.Changed, layout: l.conn.newLayout(request.Table)}
+	if request.Since != nil {
+		since, err := decodePosition(request.Since)
+		if err != nil {
+			return err
+		}
+		table.since = l.ahead(since.Point)
+	}
+	if skipTo, ok := from.Skips[name]; ok {
+		table.skipTo = l.ahead(skipTo)
+	}
+	for _, mark := range []*binlog.Point{table.since, table.skipTo} {
+		if mark != nil && mark.Server != l.stream.Point().Server {
+			if err := l.stream.checkHolds(mark.GTIDs); err != nil { // or it would never be reached
+				return err
+			}
+		}
+	}
+	table.dropped = len(request.Table.Columns) == 0 || table.since == nil && slices.Contains(from.Dropped, name)
+	l.tables[l.conn.fold(name)], l.marked[table] = table, true
+	return l.compare(ctx, table)
+}
+
+// ahead is nil for a point that the stream has reached.
+func (l *changeLog) ahead(point binlog.Point) *binlog.Point {
+	if l.stream.Reached(point) {
+		return nil
+	}
+	return &point
+}
+
+// active finds a table whose events are being read, or gives nil.
+func (l *changeLog) active(name string) *followed {
+	if table := l.tables[l.conn.fold(name)]; table != nil && !table.skipped() {
+		return table
+	}
+	return nil
+}
+
+// checkMarks acts on the points that the stream has reached.
+func (l *changeLog) checkMarks(ctx context.Context) error {
+	for table := range l.marked {
+		if table.since != nil {
+			table.since = l.ahead(*table.since)
+		}
+		if table.skipTo != nil {
+			table.skipTo = l.ahead(*table.skipTo)
+		}
+		if table.doubt != nil && l.stream.Reached(*table.doubt) {
+			if err := l.resolveDoubt(ctx, table); err != nil {
+				return err
+			}
+		}
+		if !table.skipped() && table.doubt == nil {
+			delete(l.marked, table)
+		}
+	}
+	return nil
+}
+
+// compare checks a table against the server. All DDL that the server's answer
+// reflects is logged before the end that is read after it.
+func (l *changeLog) compare(ctx context.Context, table *followed) error {
+	table.doubt = nil
+	described, err := l.describe(ctx, table)
+	if err != nil || table.is(described) {
+		return err
+	}
+	end, err := l.conn.logEnd(ctx)
+	table.doubt, l.marked[table] = &end, true
+	return err
+}
+
+func (l *changeLog) resolveDoubt(ctx context.Context, table *followed) error {
+	table.doubt = nil
+	described, err := l.describe(ctx, table)
+	if err != nil || table.is(described) {
+		return err
+	}
+	return l.adopt(ctx, table, "its schema is not what the log led to")
+}
+
+// describe gives a table as it is now, or nil.
+func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.Table, error) {
+	described, err := l.conn.Describe(ctx, table.name)
+	if errors.Is(err, connectors.ErrNoTable) {
+		return nil, nil
+	}
+	return new(withKeyOf(table.layout.Table, described)), err
+}
+
+// adopt takes the table as it is now, and has a refresh stand in for its events
+// up to the end of the log. The schema is that of the end if it is the same
+// before the end is read and after all that precedes it has become visible.
+func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) error {
+	now := followed{layout: table.layout, dropped: table.dropped}
+	var end binlog.Point
+	for first := true; ; first = false {
+		described, err := l.describe(ctx, table)
+		if err != nil {
+			return err
+		}
+		if !first && now.is(described) {
+			break
+		}
+		if now.dropped = described == nil; !now.dropped {
+			now.layout = l.conn.newLayout(*described)
+		}
+		if end, err = l.conn.lastingEnd(ctx); err != nil {
+			return err
+		}
+		if err := l.conn.awaitLoggedCommits(ctx); err != nil {
+			return err
+		}
+	}
+	table.layout, table.dropped, table.doubt = now.layout, now.dropped, nil
+	table.skipTo, l.marked[table] = l.ahead(end), true
+	if table.dropped {
+		l.drop(table)
+	}
+	l.refresh(table, reason)
+	return nil
+}
+
+func (l *changeLog) drop(table *followed) {
+	table.dropped, table.doubt = true, nil
+	l.batch.alter(connectors.TableChange{Table: connectors.Table{Name: table.name}, Dropped: true})
+}
+
+func (l *changeLog) refresh(table *followed, reason string) {
+	if !table.dropped {
+		l.conn.log.Info("the table must be read again", "table", table.name, "reason", reason)
+		l.batch.alter(connectors.TableChange{Table: table.layout.Table, Refresh: true})
+	}
+}
+
+func (l *changeLog) refreshAll(reason string) {
+	for _, table := range l.tables {
+		if !table.skipped() {
+			l.refresh(table, reason)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package mysql
+
+import (
+	"fmt"
+	"testing"
+
+	"tap/connectors"
+)
+
+const idOnly = "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain (id INT) ENGINE MyISAM"
+
+// insertMany is one statement that adds the ids 1 to 1000 × thousands, in order.
+func insertMany(thousands int, extra string) string {
+	return fmt.Sprintf(`INSERT INTO t WITH RECURSIVE i (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM i WHERE n < 999)
+		SELECT a.n * 1000 + b.n + 1 AS id%s FROM i a, i b WHERE a.n < %d ORDER BY id`, extra, thousands)
+}
+
+func (r *follower) expectIDsUpTo(last int) {
+	r.f.Helper()
+	r.f.must(r.catchUp())
+	for i, change := range r.changes {
+		if change.Key[0].Int() != int64(i+1) {
+			r.f.Fatalf("change %d has the key %v", i+1, change.Key)
+		}
+	}
+	r.f.expect(len(r.changes), fmt.Sprint(last))
+}
+
+func TestALargeTransactionResumesAnywhere(t *testing.T) {
+	for _, compression := range []string{"OFF", "ON"} {
+		t.Run("compression "+compression, func(t *testing.T) {
+			f := newFixture(t, idOnly)
+			log := f.follow("t")
+			f.exec("SET binlog_transaction_compression = " + compression + "; " + insertMany(5, "") + "; INSERT INTO t VALUES (5001)")
+			for _, n := range []int{1, 2500, 2498, 1, 1} {
+				log.readChanges(n)
+				log.stop()
+			}
+			log.expectIDsUpTo(5001)
+		})
+	}
+}
+
+func TestATransactionResumesWithAnotherListOfTables(t *testing.T) {
+	f := newFixture(t, idOnly+"; CREATE TABLE other LIKE t")
+	log := f.follow("t", "other")
+	f.exec("BEGIN; INSERT INTO other VALUES (8), (9); INSERT INTO t VALUES (1), (2), (3); COMMIT")
+	log.readChanges(3)
+	log.stop()
+	log.tables, log.told = log.tables[:1], nil
+	log.expect(`insert {"id":2}`, `insert {"id":3}`)
+}
+
+func TestASavepointDoesNotEndATransaction(t *testing.T) {
+	f := newFixture(t, idOnly)
+	log := f.follow("t")
+	f.exec("BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s; INSERT INTO t VALUES (2); COMMIT")
+	log.readChanges(1)
+	log.stop()
+	log.expect(`insert {"id":1}`, `insert {"id":2}`)
+}
+
+func TestRowsRolledBackToASavepointAreNotDelivered(t *testing.T) {
+	f := newFixture(t, idOnly)
+	log := f.follow("t")
+	f.exec(`BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT B; INSERT INTO t VALUES (9);
+		INSERT INTO plain VALUES (1); ROLLBACK TO b; INSERT INTO t VALUES (3), (4); COMMIT`)
+	log.readChanges(3)
+	log.stop()
+	log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+}
+
+func TestRollingBackMoreThanCanBeHeldBringsARefresh(t *testing.T) {
+	f := newFixture(t, idOnly+"; ALTER TABLE t ADD data BLOB")
+	log := f.follow("t")
+	f.exec("BEGIN; SAVEPOINT a; " + insertMany(1, ", REPEAT('x', 9000)") + "; INSERT INTO plain VALUES (1); ROLLBACK TO a; COMMIT")
+	f.must(log.catchUp())
+	f.expect(log.told[len(log.told)-1], "refresh")
+}
+
+// prepareXA leaves a prepared transaction behind, and returns its id.
+func (f *fixture) prepareXA(name, statements string) string {
+	f.Helper()
+	id := quoteText(f.db.Name + name)
+	f.exec("XA START " + id + "; " + statements + "; XA END " + id + "; XA PREPARE " + id)
+	f.Cleanup(func() { _, _ = f.db.DB.Exec("XA ROLLBACK " + id) })
+	return id
+}
+
+// An XA COMMIT that a log has not seen prepared refreshes its tables, in any
+// database, so these tests stay off the shared server.
+func checkXA(t *testing.T, f *fixture) {
+	f.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, data LONGBLOB); INSERT INTO t (id) VALUES (1)")
+	early := f.prepareXA("early", "INSERT INTO t (id) VALUES (9)")
+	log := f.follow("t")
+	log.tables[0].Before = true
+	kept := f.prepareXA("kept", "UPDATE t SET n = 5 WHERE id = 1; UPDATE t SET id = 2 WHERE id = 1; INSERT INTO t (id) VALUES (3)")
+	undone := f.prepareXA("undone", "INSERT INTO t (id) VALUES (4)")
+	log.expect()
+	log.stop()
+	f.exec("XA ROLLBACK " + undone + "; XA COMMIT " + kept)
+	log.readChanges(1)
+	log.stop()
+	log.expect(`update {"id":1,"n":5,"data":null}`, "delete [1]", `insert {"id":2,"n":5,"data":null}`, `insert {"id":3,"n":null,"data":null}`)
+	f.expect(log.changes[0].Before, `{"id":1,"n":null,"data":null}`)
+	f.exec("XA START 'one'; DELETE FROM t WHERE id = 3; XA END 'one'; XA COMMIT 'one' ONE PHASE")
+	log.expect("delete [3]")
+	f.exec("XA COMMIT " + early)
+	log.expect("refresh")
+	f.exec("XA COMMIT " + f.prepareXA("large", "INSERT INTO t VALUES (5, 0, REPEAT('x', 2000000))"))
+	log.expect("refresh")
+	if at, err := decodePosition(log.position); err != nil || len(at.Prepared) > 0 {
+		t.Errorf("the position still holds transactions: %.300s", log.position)
+	}
+}
+
+func TestAWriteLoggedAsAStatementStopsTheLog(t *testing.T) {
+	for _, write := range []string{
+		"UPDATE t SET id = id + 5", "INSERT IGNORE INTO `t` VALUES (5)", "DELETE x FROM plain JOIN t x", "UPDATE v SET id = id + 5",
+	} {
+		t.Run(write, func(t *testing.T) {
+			f := newFixture(t, idOnly+"; CREATE VIEW v AS SELECT id FROM t")
+			log := f.follow("t")
+			f.exec("INSERT INTO t VALUES (1); SET binlog_format = STATEMENT; INSERT INTO plain SELECT id FROM t; SET binlog_format = ROW; INSERT INTO t VALUES (2)")
+			f.exec("SET binlog_format = STATEMENT; DELETE FROM plain WHERE id > 1; " + write + " /* the last */")
+			f.expectRefusal(log.catchUp(), "logged as a statement", "binlog_format = 'ROW'")
+			f.expect(log.told, `[insert {"id":1} insert {"id":2}]`)
+			log.stop()
+			f.expectRefusal(log.catchUp(), "logged as a statement")
+		})
+	}
+}
+
+func TestABatchEndsAtItsSizeInBytes(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, data LONGBLOB)")
+	log := f.follow("t")
+	f.exec(fmt.Sprintf("SET @d = REPEAT('x', %d); INSERT INTO t VALUES (1, @d), (2, @d), (3, @d)", connectors.MaxBatchBytes/2))
+	for len(log.changes) == 0 {
+		f.must(log.read(1000))
+	}
+	if len(log.changes) > 2 {
+		t.Errorf("one batch has %d rows", len(log.changes))
+	}
+	log.expectIDsUpTo(3)
+}

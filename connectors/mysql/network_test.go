@@ -1,0 +1,87 @@
+package mysql
+
+import (
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"tap/connectors"
+)
+
+// relay passes connections on to the server, and can misbehave.
+type relay struct {
+	// cutAfter, when positive, ends a connection once the server has sent so many bytes.
+	cutAfter atomic.Int64
+	// stalled makes what the server sends vanish.
+	stalled atomic.Bool
+}
+
+func (f *fixture) reconnectThroughRelay() *relay {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	f.must(err)
+	f.Cleanup(func() { _ = listener.Close() })
+	r := new(relay)
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go r.serve(client, net.JoinHostPort(f.db.Host, f.db.Port))
+		}
+	}()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	f.reconnect(connectors.Options{"port": port})
+	return r
+}
+
+func (r *relay) serve(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(server, client)
+		_ = server.Close()
+	}()
+	buffer := make([]byte, 4096)
+	for sent := int64(0); r.cutAfter.Load() == 0 || sent < r.cutAfter.Load(); {
+		n, err := server.Read(buffer)
+		if err != nil {
+			return
+		}
+		if sent += int64(n); !r.stalled.Load() {
+			_, _ = client.Write(buffer[:n])
+		}
+	}
+}
+
+func TestACutConnectionLosesNoRow(t *testing.T) {
+	f := newFixture(t, idOnly)
+	network, log := f.reconnectThroughRelay(), f.follow("t")
+	f.exec(insertMany(100, ""))
+	log.readChanges(1)
+	log.stop() // now no other test's events come ahead of the transaction
+	network.cutAfter.Store(250_000)
+	if err := log.catchUp(); !connectors.IsTransient(err) || len(log.changes) < 1000 || len(log.changes) > 99_000 {
+		t.Fatalf("after %d changes the error was %v", len(log.changes), err)
+	}
+	log.stop()
+	network.cutAfter.Store(0)
+	log.expectIDsUpTo(100_000)
+}
+
+func TestASilentConnectionIsGivenUp(t *testing.T) {
+	f := newFixture(t, idOnly)
+	network, log := f.reconnectThroughRelay(), f.follow("t")
+	f.conn.silence = time.Second
+	f.must(log.open())
+	network.stalled.Store(true)
+	var err error
+	for err == nil {
+		err = log.read(10)
+	}
+	if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "no heartbeat") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,163 @@
+package mysql
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/column"
+)
+
+const cursorVersion = 1
+
+// cursor holds a chunk's last key as the server stores it. A converted value
+// would not do: a zero date is null, and two characters may share one in Unicode.
+type cursor struct {
+	Version int      `json:"v"`
+	Order   string   `json:"order"`
+	Key     [][]byte `json:"key"`
+}
+
+// pager writes the queries that read a table in the order of its key's index.
+type pager struct {
+	table string
+	parts []keyPart
+	// extra is what a cursor needs selected after the table's columns.
+	extra string
+	// order describes all that the order of rows depends on.
+	order string
+}
+
+type keyPart struct {
+	column     connectors.Column
+	native     column.Type
+	quoted     string
+	descending bool
+	// cell is where a row has the part's stored form.
+	cell int
+}
+
+func newPager(table definition) pager {
+	p, cells := pager{table: quoteName(table.Name)}, len(table.Columns)
+	for _, name := range table.Key {
+		index := connectors.ColumnIndex(table.Columns, name)
+		described := table.Columns[index]
+		part := keyPart{described, column.Parse(described.Native), quoteName(name), table.descending[name], index}
+		if stored := part.storedForm(); stored != "" {
+			p.extra, part.cell, cells = p.extra+", "+stored, cells, cells+1
+		}
+		p.parts = append(p.parts, part)
+		p.order += fmt.Sprintf("%s %s %t;", described.Native, table.collations[name], part.descending)
+	}
+	return p
+}
+
+func (p pager) cursorAt(cells []wire.FieldValue) connectors.Cursor {
+	at := cursor{Version: cursorVersion, Order: p.order}
+	for _, part := range p.parts {
+		at.Key = append(at.Key, []byte(cellText(&cells[part.cell])))
+	}
+	encoded, _ := json.Marshal(at) // plain data always encodes
+	return encoded
+}
+
+func (p pager) query(selectList string, after connectors.Cursor, limit int) (string, error) {
+	where, err := p.where(after)
+	order := make([]string, len(p.parts))
+	for i, part := range p.parts {
+		if order[i] = p.table + "." + part.quoted; part.descending {
+			order[i] += " DESC"
+		}
+	}
+	return fmt.Sprintf("SELECT %s%s FROM %s%s ORDER BY %s LIMIT %d", selectList, p.extra, p.table, where, strings.Join(order, ", "), limit), err
+}
+
+// where spells "after this key" as alternatives, because the server does not use
+// an index for (a, b) > (x, y). If DDL has changed the order, the scan starts over.
+func (p pager) where(after connectors.Cursor) (string, error) {
+	if after == nil {
+		return "", nil
+	}
+	var at cursor
+	if json.Unmarshal(after, &at) != nil || at.Version != cursorVersion || at.Order == p.order && len(at.Key) != len(p.parts) {
+		return "", connectors.WithRemedy(errors.New("the saved place in a table is damaged, or from a newer version"), resetRemedy)
+	}
+	if at.Order != p.order {
+		return "", nil
+	}
+	var alternatives []string
+	equal := ""
+	for i, part := range p.parts {
+		stored := string(at.Key[i])
+		alternatives = append(alternatives, equal+part.beyond(stored))
+		equal += part.operand() + " = " + part.literal(stored) + " AND "
+	}
+	return " WHERE " + strings.Join(alternatives, " OR "), nil
+}
+
+// storedForm is the expression for a cursor, unless the column as read will do.
+func (k keyPart) storedForm() string {
+	switch {
+	case k.native.HasLabels() || k.native.Name == "bit":
+		return "CAST(" + k.quoted + " AS UNSIGNED)"
+	case k.column.Kind == connectors.KindText && !column.IsUTF8(k.column.Charset):
+		return "CAST(" + k.quoted + " AS BINARY)"
+	default:
+		return ""
+	}
+}
+
+// operand works around a SET's being compared as a signed or inexact number.
+func (k keyPart) operand() string {
+	if k.native.Name == "set" && len(k.native.Labels) > 52 {
+		return k.storedForm()
+	}
+	return k.quoted
+}
+
+func (k keyPart) beyond(stored string) string {
+	if k.native.Name == "enum" {
+		return k.laterLabels(stored)
+	}
+	if k.descending {
+		return k.operand() + " < " + k.literal(stored)
+	}
+	return k.operand() + " > " + k.literal(stored)
+}
+
+// laterLabels lists an ENUM's indexes, because its index serves only equality.
+func (k keyPart) laterLabels(stored string) string {
+	last, _ := strconv.Atoi(stored)
+	var later []string
+	for index := range len(k.native.Labels) + 1 {
+		if index != last && index < last == k.descending {
+			later = append(later, strconv.Itoa(index))
+		}
+	}
+	if later == nil {
+		return "FALSE"
+	}
+	return k.quoted + " IN (" + strings.Join(later, ", ") + ")"
+}
+
+func (k keyPart) literal(stored string) string {
+	switch {
+	case k.native.HasLabels() || k.column.Kind.IsNumber():
+		if !slices.ContainsFunc([]byte(stored), func(b byte) bool { return !strings.ContainsRune("0123456789+-.e", rune(b)) }) {
+			return stored
+		}
+	case k.column.Kind == connectors.KindText:
+		return string(appendHex([]byte("_"+k.column.Charset+" "), stored))
+	case k.column.Kind == connectors.KindBytes:
+		return string(appendHex(nil, stored))
+	case k.column.Kind == connectors.KindTime:
+		return "TIME" + quoteText(stored)
+	}
+	return quoteText(stored)
+}

@@ -1,0 +1,100 @@
+package mysql
+
+import (
+	"fmt"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/column"
+)
+
+// slabRows is how many rows share one allocation of values.
+const slabRows = 64
+
+// readers makes a reader for each column of a table or query.
+func (c *conn) readers(source string, columns []connectors.Column) []column.Reader {
+	readers := make([]column.Reader, len(columns))
+	for i, described := range columns {
+		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, BadDate: func() {
+			c.warnOnce(fmt.Sprintf("%s.%s holds zero or impossible dates, which are read as null", source, described.Name))
+		}}
+	}
+	return readers
+}
+
+// batcher turns the rows of a result into batches of records.
+type batcher struct {
+	names   []string
+	readers []column.Reader
+	limit   int
+	emit    func([]connectors.Record) error
+
+	batch []connectors.Record
+	bytes int
+	slab  []connectors.Value
+	text  []byte
+}
+
+func (c *conn) newBatcher(source string, columns []connectors.Column, limit int, emit func([]connectors.Record) error) *batcher {
+	return &batcher{names: connectors.ColumnNames(columns), readers: c.readers(source, columns), limit: limit, emit: emit}
+}
+
+// selectList names every column, because * leaves out the invisible ones.
+func (b *batcher) selectList() string {
+	list := make([]string, len(b.readers))
+	for i := range b.readers {
+		list[i] = b.readers[i].Select(quoteName(b.names[i]))
+	}
+	return strings.Join(list, ", ")
+}
+
+// add takes a row whose first cells are the columns.
+func (b *batcher) add(cells []wire.FieldValue) error {
+	values, err := b.read(cells[:len(b.readers)])
+	if err != nil {
+		return err
+	}
+	row := connectors.Record{Names: b.names, Values: values}
+	b.batch, b.bytes = append(b.batch, row), b.bytes+row.Size()
+	if len(b.batch) >= b.limit || b.bytes >= connectors.MaxBatchBytes {
+		return b.flush()
+	}
+	return nil
+}
+
+func (b *batcher) flush() error {
+	if len(b.batch) == 0 {
+		return nil
+	}
+	batch := b.batch
+	b.batch, b.bytes, b.slab = make([]connectors.Record, 0, len(batch)), 0, nil
+	return b.emit(batch)
+}
+
+// read copies all of a row's text in one allocation.
+func (b *batcher) read(cells []wire.FieldValue) (values []connectors.Value, err error) {
+	b.text = b.text[:0]
+	for i := range cells {
+		if b.readers[i].WantsText(&cells[i]) {
+			b.text = append(b.text, cells[i].AsString()...)
+		}
+	}
+	rest := string(b.text)
+	if len(b.slab) < len(cells) {
+		b.slab = make([]connectors.Value, len(cells)*min(slabRows, max(b.limit, 1)))
+	}
+	values, b.slab = b.slab[:len(cells):len(cells)], b.slab[len(cells):]
+	for i := range cells {
+		text := ""
+		if b.readers[i].WantsText(&cells[i]) {
+			size := len(cells[i].AsString())
+			text, rest = rest[:size], rest[size:]
+		}
+		if values[i], err = b.readers[i].FromCell(&cells[i], text); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

@@ -1,0 +1,118 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+)
+
+// countExactlyBelow is the estimate under which a count is cheap enough to take.
+const countExactlyBelow = 200_000
+
+func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (next connectors.Cursor, err error) {
+	table := request.Table
+	rows := c.newBatcher(table.Name, table.Columns, request.BatchRows, emit)
+	err = c.reading(ctx, c.scans, table, func(s *session, found definition) (err error) {
+		if len(table.Key) == 0 || table.KeyDeclared {
+			return s.stream(wholeTableQuery(table, rows.selectList()), rows.add)
+		}
+		next, err = scanChunk(s, newPager(found), request, rows)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return next, rows.flush()
+}
+
+func wholeTableQuery(table connectors.Table, selectList string) string {
+	query := "SELECT " + selectList + " FROM " + quoteName(table.Name)
+	if len(table.Key) == 0 {
+		return query
+	}
+	order := make([]string, len(table.Key))
+	for i, name := range table.Key {
+		order[i] = quoteName(name)
+	}
+	return query + " ORDER BY " + strings.Join(order, ", ")
+}
+
+func scanChunk(s *session, pages pager, request connectors.ScanRequest, rows *batcher) (next connectors.Cursor, err error) {
+	query, err := pages.query(rows.selectList(), request.After, request.ChunkRows)
+	if err != nil {
+		return nil, err
+	}
+	count := 0
+	err = s.stream(query, func(cells []wire.FieldValue) error {
+		if count++; count == request.ChunkRows {
+			next = pages.cursorAt(cells)
+		}
+		return rows.add(cells)
+	})
+	return next, err
+}
+
+// reading runs read where it sees every commit that the log has passed, and the
+// table is as expected. Opening the table first holds off DDL until the end, as
+// the query itself would, so the check cannot go stale.
+func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected connectors.Table, read func(*session, definition) error) error {
+	if c.logInUse.Load() {
+		if err := c.awaitLoggedCommits(ctx); err != nil {
+			return err
+		}
+	}
+	return c.withToken(ctx, tokens, func(s *session) error {
+		found, err := s.beginReading(expected.Name)
+		if err != nil {
+			return c.explainRead(expected.Name, err)
+		}
+		if !withKeyOf(expected, found.Table).Equal(expected) {
+			return fmt.Errorf("%s.%s: %w", c.database, expected.Name, connectors.ErrSchemaChanged)
+		}
+		if err := read(s, found); err != nil {
+			return err
+		}
+		return s.exec("COMMIT")
+	})
+}
+
+func (s *session) beginReading(table string) (definition, error) {
+	if err := s.exec("START TRANSACTION READ ONLY"); err != nil {
+		return definition{}, err
+	}
+	if err := s.openTable(table); err != nil {
+		return definition{}, err
+	}
+	return s.define(table)
+}
+
+// openTable fails unless every column of a table can be read.
+func (s *session) openTable(table string) error {
+	_, err := s.rows("SELECT * FROM " + quoteName(table) + " LIMIT 0")
+	return err
+}
+
+func (c *conn) Count(ctx context.Context, table string, exact bool) (count int64, err error) {
+	err = c.withToken(ctx, c.scans, func(s *session) (err error) {
+		if !exact {
+			if count, err = firstNumber(s.tableFacts(table, "IFNULL(TABLE_ROWS, 0)")); err != nil || count >= countExactlyBelow {
+				return err
+			}
+		}
+		count, err = firstNumber(s.rows("SELECT COUNT(*) FROM " + quoteName(table)))
+		return err
+	})
+	return count, c.explainRead(table, err)
+}
+
+func firstNumber(rows [][]string, err error) (int64, error) {
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	return strconv.ParseInt(rows[0][0], 10, 64)
+}

@@ -1,0 +1,172 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	driver "github.com/go-sql-driver/mysql"
+
+	"tap/connectors"
+	"tap/internal/poll"
+	"tap/internal/testserver"
+)
+
+// These share a server of their own, one after another, because starting one is slow.
+func TestOnAServerOfItsOwn(t *testing.T) {
+	t.Parallel()
+	db := testserver.PrivateMySQL(t, "--binlog-ignore-db=unlogged", "--default-time-zone=+08:00", "--plugin-load-add=semisync_source.so")
+	for _, check := range []struct {
+		name string
+		run  func(*testing.T, *fixture)
+	}{
+		{"XA", checkXA},
+		{"Settings", checkSettingsAreVetted},
+		{"LoadData", checkLoadDataAsAStatement},
+		{"Visibility", checkReadsAwaitLoggedCommits},
+		{"Restart", checkResumingAfterARestart},
+		{"Purge", checkPurging},
+		{"AnotherServer", checkAnotherServerIsRefused},
+	} {
+		t.Run(check.name, func(t *testing.T) { check.run(t, fixtureOn(t, db, "DROP TABLE IF EXISTS t, plain")) })
+	}
+}
+
+func checkSettingsAreVetted(_ *testing.T, f *fixture) {
+	f.exec(twoColumns + "; SET GLOBAL binlog_format = MIXED, GLOBAL binlog_row_image = MINIMAL")
+	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.describe("t"), Before: true}}})
+	f.exec("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL; CREATE DATABASE unlogged")
+	f.expectProblems(findings, "binlog_format is MIXED", "binlog_row_image is MINIMAL")
+	f.reconnect(connectors.Options{"database": "unlogged"})
+	f.expectProblems(f.checkLog(), "binlog-ignore-db")
+}
+
+func checkLoadDataAsAStatement(_ *testing.T, f *fixture) {
+	driver.RegisterReaderHandler("ids", func() io.Reader { return strings.NewReader("1\n") })
+	defer driver.DeregisterReaderHandler("ids")
+	f.exec(idOnly + "; SET GLOBAL local_infile = ON")
+	log := f.follow("t")
+	f.exec("SET binlog_format = STATEMENT; LOAD DATA LOCAL INFILE 'Reader::ids' INTO TABLE t")
+	f.expectRefusal(log.catchUp(), ".t was logged as a statement")
+}
+
+// With no replica to acknowledge it, a commit waits in the binlog until semi-sync is turned off.
+func checkReadsAwaitLoggedCommits(t *testing.T, f *fixture) {
+	f.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+	table, log := f.describe("t"), f.follow("t")
+	f.exec("SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = ON")
+	release := func() { f.exec("SET GLOBAL rpl_semi_sync_source_enabled = OFF") }
+	defer release()
+	committed := make(chan error, 8)
+	for id := range cap(committed) {
+		go func() {
+			_, err := f.db.DB.Exec(fmt.Sprintf("INSERT INTO t VALUES (%d)", id))
+			committed <- err
+		}()
+		if id == 0 {
+			log.readChanges(1)
+		}
+	}
+	var visible int
+	f.must(f.db.DB.QueryRow("SELECT COUNT(*) FROM t").Scan(&visible))
+	f.expect(visible, "0")
+	brief, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
+	defer cancel()
+	if rows, err := f.conn.Fetch(brief, table, []connectors.Key{{connectors.Int(0)}}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("Fetch did not wait for the commit: %v, %v", rows, err)
+	}
+	release()
+	f.expect(f.scan("t")[0], `{"id":0}`)
+	for range cap(committed) {
+		f.must(<-committed)
+	}
+}
+
+func checkResumingAfterARestart(t *testing.T, f *fixture) {
+	f.exec(idOnly)
+	log := f.follow("t")
+	f.exec("INSERT INTO t VALUES (1)")
+	log.expect(`insert {"id":1}`)
+	f.db.Restart(t)
+	var err error
+	for err == nil {
+		err = log.read(10)
+	}
+	if !connectors.IsTransient(err) {
+		t.Errorf("a restart gave the permanent error %v", err)
+	}
+	log.stop()
+	f.reconnect(nil)
+	// Each of these changes what the log looks like from here on.
+	f.exec("SET GLOBAL binlog_checksum = NONE, GLOBAL binlog_row_metadata = FULL; INSERT INTO t VALUES (2)")
+	f.exec("SET binlog_transaction_compression = ON; INSERT INTO t VALUES (3); SET GLOBAL binlog_checksum = CRC32; INSERT INTO t VALUES (4)")
+	log.expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+}
+
+// purgeOldFiles waits for readers to leave them, since the server keeps a file in use.
+func (f *fixture) purgeOldFiles() {
+	end, err := f.conn.logEnd(f.ctx)
+	f.must(err)
+	poll.Until(f, "the old files to be purged", func() bool {
+		f.exec("CREATE TABLE wakes_readers (id INT); DROP TABLE wakes_readers; PURGE BINARY LOGS TO " + quoteText(end.File))
+		files, err := f.conn.rows(f.ctx, "SHOW BINARY LOGS")
+		f.must(err)
+		return len(files) == 1
+	})
+}
+
+func checkPurging(_ *testing.T, f *fixture) {
+	f.exec(idOnly)
+	idle, stopped := f.follow("t"), f.follow("t")
+	f.exec("INSERT INTO plain VALUES (1); FLUSH BINARY LOGS")
+	idle.expect()
+	idle.stop()
+	f.purgeOldFiles()
+	f.exec("INSERT INTO t VALUES (1)")
+	idle.expect(`insert {"id":1}`)
+	f.expectRefusal(stopped.catchUp(), "no longer has its binary log", "reset the flow")
+
+	idle.stop()
+	at, err := decodePosition(idle.position)
+	f.must(err)
+	at.Created-- // as if the file had been made again under the same name
+	idle.position = at.encode()
+	f.expectRefusal(idle.catchUp(), "started afresh", "reset the flow")
+}
+
+func checkAnotherServerIsRefused(t *testing.T, f *fixture) {
+	log := newFixture(t, idOnly).follow("t")
+	log.f = f
+	f.expectRefusal(log.catchUp(), "is not the server", "reset the flow")
+}
+
+func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
+	t.Parallel()
+	start := func(id string) *testserver.MySQLDatabase {
+		return testserver.PrivateMySQL(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--server-id="+id, "--plugin-load-add=semisync_source.so")
+	}
+	first, second := start("1"), start("2")
+	source, replica := fixtureOn(t, first, ""), fixtureOn(t, second, "")
+	t.Run("Visibility", func(t *testing.T) { checkReadsAwaitLoggedCommits(t, fixtureOn(t, first, "")) })
+	source.exec("TRUNCATE t")
+	log := source.follow("t")
+	since := log.position
+	source.exec("INSERT INTO t VALUES (1); FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
+	log.readChanges(2)
+	log.stop()
+	log.f, log.told, log.tables[0].Since = replica, nil, since
+	replica.expectRefusal(log.catchUp(), "lacks transactions")
+
+	var executed string
+	source.must(first.DB.QueryRow("SELECT @@gtid_executed").Scan(&executed))
+	replica.exec(fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1; "+
+		"START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('%s', 60); STOP REPLICA; INSERT INTO %s.t VALUES (4)", first.Host, first.Port, executed, first.Name))
+	replica.reconnect(connectors.Options{"database": first.Name})
+	replica.must(log.read(1))
+	log.stop()
+	log.expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+}

@@ -1,0 +1,105 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
+)
+
+// defaultSilence is how long the log's connection may go without a heartbeat.
+const defaultSilence = 30 * time.Second
+
+// stream is the binlog on a session of its own, with errors that give a remedy.
+type stream struct {
+	*binlog.Stream
+	conn    *conn
+	session *session
+	// executed is the server's set of GTIDs at the start.
+	executed string
+}
+
+func (c *conn) openStream(ctx context.Context, from binlog.Point) (*stream, error) {
+	s, err := c.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.broken = true // it will take no more commands
+	opened := &stream{conn: c, session: s}
+	if err := s.during(ctx, func() error { return opened.start(ctx, from) }); err != nil {
+		s.close()
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (s *stream) start(ctx context.Context, from binlog.Point) error {
+	rows, err := s.session.rows("SELECT @@server_uuid, @@global.gtid_mode, @@global.gtid_executed")
+	if err != nil {
+		return err
+	}
+	server, gtidMode := rows[0][0], rows[0][1]
+	if s.executed = rows[0][2]; server != from.Server {
+		if gtidMode != "ON" || from.GTIDs == "" {
+			return connectors.WithRemedy(
+				fmt.Errorf("%s is not the server whose log the flow was reading, and without GTIDs its place cannot be found", s.conn.address),
+				"point the data source at the earlier server, or "+resetRemedy)
+		}
+		if err := s.checkHolds(from.GTIDs); err != nil {
+			return err
+		}
+	}
+	s.Stream, err = binlog.Open(ctx, s.session.client, server, from, s.conn.silence)
+	return s.explain(ctx, from, err)
+}
+
+// checkHolds fails if a server that took another's place lacks some of its transactions.
+func (s *stream) checkHolds(gtids string) error {
+	if binlog.Contains(strings.ReplaceAll(s.executed, "\n", ""), gtids) {
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("%s is another server, and lacks transactions that the flow has read", s.conn.address),
+		"start the flow again once that server has caught up, or "+resetRemedy)
+}
+
+func (s *stream) next(ctx context.Context) (binlog.Event, error) {
+	event, err := s.Next(ctx)
+	if err != nil {
+		return event, s.explain(ctx, s.Point(), err)
+	}
+	return event, nil
+}
+
+func (s *stream) explain(ctx context.Context, at binlog.Point, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, binlog.ErrCorrupt), errors.Is(err, binlog.ErrReplaced):
+		return connectors.WithRemedy(fmt.Errorf("read on from %s: %w", at, err), resetRemedy)
+	}
+	if err = classify(err); errorCode(err) == wire.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+		return connectors.WithRemedy(fmt.Errorf("the server no longer has its binary log from %s on: %w", at, err),
+			resetRemedy+"; a longer binlog_expire_logs_seconds lets a flow stay stopped for longer")
+	}
+	return s.conn.explainPrivilege("REPLICATION SLAVE", err)
+}
+
+func (s *stream) close() { s.session.close() }
+
+// fileCreated reads when a point's file was begun, in Unix seconds.
+func (c *conn) fileCreated(ctx context.Context, at binlog.Point) (uint32, error) {
+	opened, err := c.openStream(ctx, binlog.Point{Server: at.Server, File: at.File, Offset: binlog.FirstOffset})
+	if err != nil {
+		return 0, err
+	}
+	defer opened.close()
+	return opened.Point().Created, nil
+}
