@@ -37,10 +37,6 @@ func (c *conn) loadLayout(ctx context.Context, tx *sql.Tx, spec connectors.Targe
 		return nil, noTable(spec.Table.Name)
 	}
 	table := c.targetTable(s, spec)
-	if err := table.CheckResume(spec); err != nil {
-		return nil, err
-	}
-	spec.Resume, spec.Memo = true, table.Memo()
 	l := &layout{shape: s, forgiving: findToken(tokenize(s.definition), "CONFLICT") >= 0}
 	if l.Layout, err = sqltarget.NewLayout(table, spec); err != nil {
 		return nil, err

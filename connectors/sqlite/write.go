@@ -70,7 +70,7 @@ func (l *layout) delete(ctx context.Context, tx *sql.Tx, rows []sqltarget.Row) (
 	if l.DeletedAt < 0 {
 		return execEach(ctx, tx, fmt.Sprintf("DELETE FROM %s WHERE %s", quote(l.Name), where), rows, false)
 	}
-	now, err := l.DeletionTime()
+	now, err := l.DeletionTime(l.keys[0].zone)
 	if err != nil {
 		return nil, err
 	}

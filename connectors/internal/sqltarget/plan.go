@@ -25,18 +25,19 @@ type Layout struct {
 	implied []int
 }
 
-// NewLayout fails if the table cannot find rows by the spec's key.
+// NewLayout fails if the table is not the one to resume in, or cannot find rows
+// by the spec's key. Its Spec resumes in this very table.
 func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
+	if spec.Resume && spec.Memo != nil && !slices.Equal(spec.Memo, table.Memo()) {
+		return nil, fmt.Errorf("table %q was dropped and made again: %w", table.Name, connectors.ErrNoTable)
+	}
+	spec.Resume, spec.Memo = true, table.Memo()
 	if err := table.checkKey(spec.Table.Key); err != nil {
 		return nil, err
 	}
 	l := &Layout{Table: table, Spec: spec, DeletedAt: -1}
-	for _, name := range spec.Table.Key {
-		kind := connectors.KindAny
-		if i := connectors.ColumnIndex(spec.Table.Columns, name); i >= 0 {
-			kind = spec.Table.Columns[i].Kind
-		}
-		l.Key, l.keyKinds = append(l.Key, table.Find(name)), append(l.keyKinds, kind)
+	for _, field := range KeyColumns(spec) {
+		l.Key, l.keyKinds = append(l.Key, table.Find(field.Name)), append(l.keyKinds, field.Kind)
 	}
 	if spec.MarkDeleted {
 		if l.DeletedAt = table.Find(connectors.DeletedAtField); l.DeletedAt < 0 {
@@ -105,9 +106,12 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 }
 
 // DeletionTime is the stored value that marks a row as deleted now.
-func (l *Layout) DeletionTime() (connectors.Value, error) {
+func (l *Layout) DeletionTime(zone *time.Location) (connectors.Value, error) {
 	column := &l.Columns[l.DeletedAt]
 	now := connectors.Instant(time.Now().Truncate(time.Second / time.Duration(math.Pow10(min(column.Scale, 6)))))
+	if column.Kind == connectors.KindDateTime {
+		now = connectors.DateTime(now.Time().In(zone), zone) // even in an hour that the clocks repeat
+	}
 	stored, err := column.Store(now)
 	if err != nil {
 		return stored, misfit(column, now, err)

@@ -5,7 +5,6 @@ package sqltarget
 
 import (
 	"crypto/rand"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -92,11 +91,3 @@ func FindMark(text string) string { return markPattern().FindString(text) }
 
 // Memo is the table's [connectors.Target.Memo].
 func (t Table) Memo() []byte { return []byte("1:" + t.Mark) }
-
-// CheckResume refuses to go on in a table that is not the one the flow wrote.
-func (t Table) CheckResume(spec connectors.TargetSpec) error {
-	if spec.Resume && spec.Memo != nil && !slices.Equal(spec.Memo, t.Memo()) {
-		return fmt.Errorf("table %q was dropped and made again: %w", t.Name, connectors.ErrNoTable)
-	}
-	return nil
-}

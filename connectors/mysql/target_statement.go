@@ -1,0 +1,97 @@
+package mysql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+// rowStatement is SQL in which a list of rows goes between each two pieces.
+type rowStatement []string
+
+// render spells the statement for the first row, and as many more as fit in limit bytes.
+func (s rowStatement) render(rows []sqltarget.Row, limit int) (text string, count int) {
+	for _, piece := range s {
+		limit -= len(piece)
+	}
+	var list []byte
+	for ; count < len(rows); count++ {
+		longer := appendTuple(append(list, ','), rows[count].Values)
+		if count > 0 && len(longer)*(len(s)-1) > limit {
+			break
+		}
+		list = longer
+	}
+	return strings.Join(s, string(list[1:])), count
+}
+
+func appendTuple(dst []byte, values []connectors.Value) []byte {
+	dst = append(dst, '(')
+	for i, v := range values {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if v.Kind() == connectors.KindArray { // a storage.Document
+			dst = appendTuple(append(dst, "JSON_REPLACE"...), v.Array())
+		} else {
+			dst = appendLiteral(dst, v)
+		}
+	}
+	return append(dst, ')')
+}
+
+// upsertStatement guards the update. ON DUPLICATE KEY takes whichever row a unique
+// index finds, so unless that has exactly the same key, a subquery fails the statement.
+func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
+	table := quoteName(l.Name)
+	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES ", table, sqltarget.List(group.Insert, ", ", l.quoted))
+	if len(l.Key) == 0 {
+		return rowStatement{insert, ""}
+	}
+	alias := "incoming"
+	if sameColumnName(l.Name, alias) {
+		alias += "_row"
+	}
+	same := sqltarget.List(l.Key, " AND ", func(i int) string {
+		return l.exactly(i, table+"."+l.quoted(i)) + " <=> " + l.exactly(i, alias+"."+l.quoted(i))
+	})
+	first := table + "." + l.quoted(l.Key[0])
+	guard := fmt.Sprintf("%s = IF(%s, %[1]s, (SELECT %[1]s UNION ALL SELECT %[1]s))", first, same)
+	updates := sqltarget.List(group.Update, "", func(i int) string { return fmt.Sprintf(", %s = %s.%[1]s", l.quoted(i), alias) })
+	return rowStatement{insert, " AS " + alias + " ON DUPLICATE KEY UPDATE " + guard + updates}
+}
+
+// exactly makes a reference to a key column compare byte for byte.
+func (l *targetLayout) exactly(position int, reference string) string {
+	if !l.isLoose(position) {
+		return reference
+	}
+	return "CAST(CONVERT(" + reference + " USING utf8mb4) AS BINARY)"
+}
+
+func (l *targetLayout) isLoose(position int) bool {
+	index, _ := l.KeyIndex(l.Spec.Table.Key)
+	return index.Loose[l.Columns[position].Name] != ""
+}
+
+func (l *targetLayout) deleteStatement(zone *time.Location) (rowStatement, error) {
+	start := "DELETE FROM " + quoteName(l.Name) + " WHERE"
+	if l.DeletedAt >= 0 {
+		now, err := l.DeletionTime(zone)
+		if err != nil {
+			return nil, err
+		}
+		start = fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL AND", quoteName(l.Name), l.quoted(l.DeletedAt), appendLiteral(nil, now))
+	}
+	start += " (" + sqltarget.List(l.Key, ", ", l.quoted) + ") IN ("
+	if !slices.ContainsFunc(l.Key, l.isLoose) {
+		return rowStatement{start, ")"}, nil
+	}
+	// The first list uses the index. The second spares a row whose key is spelled otherwise.
+	exact := sqltarget.List(l.Key, ", ", func(i int) string { return l.exactly(i, l.quoted(i)) })
+	return rowStatement{start, ") AND (" + exact + ") IN (", ")"}, nil
+}

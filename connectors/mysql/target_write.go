@@ -1,0 +1,126 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+const (
+	// A statement ends once it has this many bytes, or deletes this many keys.
+	// Past that the server would give up on the index and scan the table.
+	statementBytes = 1 << 20
+	statementKeys  = 2000
+	deadlockTries  = 10
+)
+
+// Write commits each statement by itself: it is idempotent, so one that meets a
+// deadlock is simply sent again. Deletes go first, because they free unique values.
+func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
+	l := t.layout.Load()
+	plan := l.Plan(writes)
+	var kept []connectors.Rejection
+	for rows := range slices.Chunk(plan.Deletes, statementKeys) {
+		statement, err := l.deleteStatement(t.conn.zone)
+		if err != nil {
+			return nil, err
+		}
+		rejected, err := t.send(ctx, l, statement, rows)
+		if err != nil {
+			return nil, err
+		}
+		// A key that the column's character set cannot spell has no row to delete.
+		kept = append(kept, slices.DeleteFunc(rejected, func(r connectors.Rejection) bool { return isCharsetError(r.Cause) })...)
+	}
+	refused, err := sqltarget.Retry(plan.Groups, func(group *sqltarget.Group, rows []sqltarget.Row) ([]connectors.Rejection, error) {
+		return t.send(ctx, l, l.upsertStatement(group), rows)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return plan.Rejected(slices.Concat(kept, refused)), nil
+}
+
+// send applies a statement to the rows, as many at a time as a packet holds.
+func (t *target) send(ctx context.Context, l *targetLayout, statement rowStatement, rows []sqltarget.Row) (rejections []connectors.Rejection, err error) {
+	const packetOverhead = 64
+	room := l.table.maxPacket - packetOverhead
+	for len(rows) > 0 {
+		text, count := statement.render(rows, min(statementBytes, room))
+		var rejected []connectors.Rejection
+		if len(text) > room {
+			rejected = []connectors.Rejection{{Index: rows[0].Index, Cause: connectors.WithRemedy(
+				fmt.Errorf("the row takes %d bytes as SQL, and max_allowed_packet is %d", len(text), l.table.maxPacket),
+				"raise max_allowed_packet on the server, or leave out the large field with exclude")}}
+		} else if err := t.execute(ctx, text); isRowError(err) {
+			if rejected, err = t.isolate(ctx, l, statement, rows[:count], err); err != nil {
+				return nil, err
+			}
+		} else if err != nil {
+			return nil, t.conn.explainWrite(l.Name, "SELECT, INSERT, UPDATE, DELETE", err)
+		}
+		rejections, rows = append(rejections, rejected...), rows[count:]
+	}
+	return rejections, nil
+}
+
+// isolate halves the rows of a statement that failed, until the cause has one row.
+func (t *target) isolate(ctx context.Context, l *targetLayout, statement rowStatement, rows []sqltarget.Row, cause error) ([]connectors.Rejection, error) {
+	if len(rows) == 1 {
+		if errorCode(cause) == wire.ER_SUBQUERY_NO_1_ROW {
+			cause = connectors.WithRemedy(errors.New("a unique index takes this row for one with another key"),
+				"remove the other row, or drop the index or make its collation binary")
+		}
+		return []connectors.Rejection{{Index: rows[0].Index, Cause: cause}}, nil
+	}
+	first, err := t.send(ctx, l, statement, rows[:len(rows)/2])
+	if err != nil {
+		return nil, err
+	}
+	second, err := t.send(ctx, l, statement, rows[len(rows)/2:])
+	return append(first, second...), err
+}
+
+func (t *target) execute(ctx context.Context, statement string) error {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval = 5 * time.Millisecond
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := t.conn.with(ctx, func(s *session) error { return s.exec(statement) })
+		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(deadlockTries))
+	return err
+}
+
+// isRowError reports whether the server refused a statement for what is in one of its rows.
+func isRowError(err error) bool {
+	const invalidJSON, deepJSON, wrongSRID, failedCheck, longFunctionalKey, lastFunctionalKeyError = 3140, 3157, 3643, 3819, 3903, 3907
+	switch code := errorCode(err); code {
+	case wire.ER_BAD_NULL_ERROR, wire.ER_DUP_ENTRY, wire.ER_SUBQUERY_NO_1_ROW, wire.ER_NO_DEFAULT_FOR_FIELD, wire.ER_TOO_BIG_ROWSIZE,
+		wire.ER_WARN_DATA_OUT_OF_RANGE, wire.WARN_DATA_TRUNCATED, wire.ER_TRUNCATED_WRONG_VALUE, wire.ER_ILLEGAL_VALUE_FOR_TYPE,
+		wire.ER_DATA_TOO_LONG, wire.ER_DATA_OUT_OF_RANGE, wire.ER_WRONG_VALUE, wire.ER_CANT_CREATE_GEOMETRY_OBJECT,
+		wire.ER_ROW_IS_REFERENCED, wire.ER_ROW_IS_REFERENCED_2, wire.ER_NO_REFERENCED_ROW, wire.ER_NO_REFERENCED_ROW_2,
+		wire.ER_NO_PARTITION_FOR_GIVEN_VALUE, wire.ER_SIGNAL_EXCEPTION, invalidJSON, invalidJSON + 1, deepJSON, wrongSRID, failedCheck:
+		return true
+	default:
+		return code >= longFunctionalKey && code <= lastFunctionalKeyError || isCharsetError(err)
+	}
+}
+
+func isCharsetError(err error) bool {
+	const cannotConvert, impossibleConversion = 3854, 3988
+	return slices.Contains([]uint16{
+		wire.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, wire.ER_CANT_AGGREGATE_2COLLATIONS, wire.ER_CANT_AGGREGATE_3COLLATIONS,
+		wire.ER_CANT_AGGREGATE_NCOLLATIONS, cannotConvert, impossibleConversion,
+	}, errorCode(err))
+}
