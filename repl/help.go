@@ -30,7 +30,7 @@ type term struct{ name, help string }
 
 func (s *Shell) help(_ context.Context, args arguments) error {
 	width := min(helpWidth, cmp.Or(terminal.Width(s.Stdout), helpWidth))
-	topic := strings.TrimSuffix(strings.TrimPrefix(args.operand.text, "."), "()")
+	topic := strings.TrimSuffix(args.operand.text, "()")
 	if topic == "" {
 		fmt.Fprint(s.Stdout, s.overview(width))
 		return nil
@@ -124,7 +124,7 @@ func driverPage(driver connectors.Driver) page {
 	}
 	for _, option := range driver.Options {
 		help := strings.TrimSuffix(option.Help, ".")
-		if option.Choices != nil {
+		if slices.ContainsFunc(option.Choices, func(choice string) bool { return !strings.Contains(help, choice) }) {
 			help += " (" + strings.Join(option.Choices, ", ") + ")"
 		}
 		if option.Required {

@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"tap/flowdsl"
+	"tap/runtime/script/dialect"
 )
 
 // input is what differs between a terminal and a pipe.
 type input interface {
 	// readLine returns io.EOF at the end. continued says that a statement is unfinished.
 	readLine(ctx context.Context, continued bool) (string, error)
-	linesRead() int
+	// nextLineNumber is what errors call the first line of the next statement.
+	nextLineNumber() int
 	// ahead looks at the line n places past the next one, if it has arrived. With
 	// unfinished set, an input that has no person behind it waits for that line.
 	ahead(ctx context.Context, n int, unfinished bool) (string, bool)
@@ -29,7 +31,7 @@ func (s *Shell) loop(ctx context.Context, name string, in input) error {
 	s.input = in
 	defer func() { s.input = nil }()
 	for {
-		firstLine := in.linesRead() + 1
+		firstLine := in.nextLineNumber()
 		text, err := s.readStatement(ctx, in)
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -59,11 +61,13 @@ func (s *Shell) readStatement(ctx context.Context, in input) (string, error) {
 	}
 	var text strings.Builder
 	text.WriteString(first)
-	for {
+	for lines := 1; text.Len() <= dialect.MaxSize; {
 		count := linesToAdd(ctx, in, text.String())
 		if count == 0 {
-			return text.String(), nil
+			break
 		}
+		count = stride(ctx, in, lines, count)
+		lines += count
 		for range count {
 			line, err := in.readLine(ctx, true)
 			if errors.Is(err, io.EOF) {
@@ -74,6 +78,22 @@ func (s *Shell) readStatement(ctx context.Context, in input) (string, error) {
 			text.WriteString("\n" + line)
 		}
 	}
+	return text.String(), nil
+}
+
+// stride keeps the reading of a very long statement linear, although each look
+// at it scans all of it. It takes further lines that have arrived unexamined, and
+// any statements among them are then evaluated together with this one.
+func stride(ctx context.Context, in input, lines, count int) int {
+	const examined, growth = 256, 8
+	if far := count + lines/growth; lines > examined {
+		for ; far > count; far = (far + count) / 2 {
+			if _, arrived := in.ahead(ctx, far-1, false); arrived {
+				return far
+			}
+		}
+	}
+	return count
 }
 
 // linesToAdd is how many of the next lines are known to belong to text. It looks

@@ -65,7 +65,7 @@ func (p *pipe) scan(r io.Reader) {
 
 func (p *pipe) close() { close(p.done) }
 
-func (p *pipe) linesRead() int { return p.read }
+func (p *pipe) nextLineNumber() int { return p.read + 1 }
 
 func (p *pipe) readLine(ctx context.Context, _ bool) (string, error) {
 	line, arrived := p.ahead(ctx, 0, true)

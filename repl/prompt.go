@@ -22,20 +22,21 @@ const (
 var errNobodyToAsk = errors.New("there is no terminal to confirm it at")
 
 // converse runs the prompt. The signals that would kill the process end it
-// instead, so that the terminal is restored; a second one kills.
+// instead, so that the terminal is restored.
 func (s *Shell) converse(ctx context.Context, file *os.File) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, stop) // a second Ctrl-\ kills a statement that is stuck
 
-	s.begin(true)
 	tty, err := terminal.Open(file, s.complete)
 	if err != nil {
 		return err
 	}
 	defer tty.Close()
+	in := &person{tty: tty, stderr: s.Stderr}
+	s.begin(in.agrees)
 	s.greet()
-	if err := s.loop(ctx, "<tap>", &person{tty: tty, stderr: s.Stderr}); err != nil {
+	if err := s.loop(ctx, "<tap>", in); err != nil {
 		return err
 	}
 	s.sayWhatKeepsRunning(ctx)
@@ -93,27 +94,34 @@ func (s *Shell) confirm(ctx context.Context, question string) (bool, error) {
 type person struct {
 	tty    *terminal.Terminal
 	stderr io.Writer
-	read   int
+	// running is the context of the statement that runs.
+	running context.Context
 }
 
-func (p *person) linesRead() int { return p.read }
+// nextLineNumber counts within the statement, since the screen numbers no lines.
+func (*person) nextLineNumber() int { return 1 }
 
 func (p *person) readLine(ctx context.Context, continued bool) (string, error) {
 	prefix := mainPrompt
 	if continued {
 		prefix = continuationPrompt
 	}
-	line, err := p.tty.ReadLine(ctx, prefix)
-	if err == nil {
-		p.read++
-	}
-	return line, err
+	return p.tty.ReadLine(ctx, prefix)
 }
 
 func (p *person) ahead(_ context.Context, n int, _ bool) (string, bool) { return p.tty.Ahead(n) }
 
 func (p *person) run(ctx context.Context, statement func(context.Context) error) error {
-	return p.tty.Run(ctx, statement)
+	return p.tty.Run(ctx, func(ctx context.Context) error {
+		p.running = ctx
+		return statement(ctx)
+	})
+}
+
+// agrees asks on behalf of a method, for which anything but a yes is a no.
+func (p *person) agrees(question string) bool {
+	yes, _ := p.tty.Confirm(p.running, question)
+	return yes
 }
 
 func (p *person) confirm(ctx context.Context, question string) (bool, error) {

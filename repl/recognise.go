@@ -2,13 +2,9 @@ package repl
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
-
-	"tap/connectors"
-	"tap/internal/spell"
 )
 
 // operators are the characters that, after a name, carry on a statement of the language.
@@ -35,13 +31,16 @@ func (s *Shell) recognise(line string) func(context.Context) error {
 		return nil
 	}
 	calls, err := s.parseLine(line)
+	if err != nil {
+		return func(context.Context) error { return err }
+	}
 	return func(ctx context.Context) error {
-		for i := 0; err == nil && i < len(calls); i++ {
-			if err := calls[i].command.run(s, ctx, calls[i]); err != nil {
+		for _, call := range calls {
+			if err := call.command.run(s, ctx, call); err != nil {
 				return err
 			}
 		}
-		return err
+		return nil
 	}
 }
 
@@ -69,7 +68,7 @@ func (s *Shell) readsAsCommand(verb, rest string) bool {
 	case slices.Contains(infixKeywords, second) && !strings.HasPrefix(afterSecond, "-") && strings.Trim(afterSecond, "; \t") != "":
 		return false
 	}
-	return known || spell.Nearest(verb, s.verbs()) != ""
+	return known || s.nearestVerb(verb) != ""
 }
 
 func (s *Shell) isGlobal(name string) bool { return slices.Contains(s.session.Globals(), name) }
@@ -129,43 +128,4 @@ func joinWords(words []word) string {
 		texts[i] = w.text
 	}
 	return strings.Join(texts, " ")
-}
-
-func (s *Shell) unknownCommand(words []word, afterAnother bool) error {
-	verb := spell.Nearest(words[0].text, s.verbs())
-	if verb == "" && afterAnother {
-		return connectors.WithRemedy(fmt.Errorf("unknown command %q", words[0].text), "only a command can follow a command on its line")
-	}
-	subjects := s.subjectsOf(verb)
-	if subjects == nil {
-		return fmt.Errorf("unknown command %q; did you mean %q?", words[0].text, verb) //nolint:staticcheck // a question
-	}
-	typed := joinWords(words[:min(2, len(words))])
-	if subject := spell.Nearest(joinWords(words[1:min(2, len(words))]), subjects); subject != "" {
-		return fmt.Errorf("unknown command %q; did you mean %q?", typed, verb+" "+subject) //nolint:staticcheck // a question
-	}
-	return connectors.WithRemedy(fmt.Errorf("unknown command %q", typed), "usage: %s %s", verb, strings.Join(subjects, "|"))
-}
-
-// subjectsOf lists the second words of the commands that start with verb.
-func (s *Shell) subjectsOf(verb string) []string {
-	var subjects []string
-	for _, c := range s.commands {
-		if subject, found := strings.CutPrefix(c.name, verb+" "); found {
-			subjects = append(subjects, subject)
-		}
-	}
-	return subjects
-}
-
-// hintAtCommand adds the nearest command to the error of a statement that is one unknown word.
-func (s *Shell) hintAtCommand(statement string, err error) error {
-	name, rest := cutName(trimPrompt(statement))
-	if err == nil || strings.Trim(rest, "; ") != "" || slices.Contains(s.verbs(), name) {
-		return err
-	}
-	if nearest := spell.Nearest(name, s.verbs()); nearest != "" {
-		return connectors.WithRemedy(err, "the nearest command is %q", nearest)
-	}
-	return err
 }

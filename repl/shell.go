@@ -46,11 +46,12 @@ func New(c *control.Controller, o Options) *Shell {
 }
 
 // begin opens the language session at the first use, when it is known whether
-// a person is at the prompt.
-func (s *Shell) begin(interactive bool) {
+// a person is at the prompt to confirm things.
+func (s *Shell) begin(confirm func(question string) bool) {
 	if s.session == nil {
 		s.session = flowdsl.NewSession(s.control, flowdsl.Options{
-			Stdout: s.Stdout, Stderr: s.Stderr, Interactive: interactive, Command: s.recognise,
+			Stdout: s.Stdout, Stderr: s.Stderr, Command: s.recognise,
+			Interactive: confirm != nil, Confirm: confirm,
 		})
 	}
 }
@@ -72,7 +73,7 @@ func (s *Shell) Eval(ctx context.Context, text string) error {
 
 // ExecFile runs a script.
 func (s *Shell) ExecFile(ctx context.Context, path string) error {
-	s.begin(false)
+	s.begin(nil)
 	if err := s.session.ExecFile(ctx, path); !errors.Is(err, errExit) {
 		return err
 	}
@@ -88,7 +89,7 @@ func (s *Shell) SavedFlows() []string {
 }
 
 func (s *Shell) stream(ctx context.Context, name string, r io.Reader) error {
-	s.begin(false)
+	s.begin(nil)
 	in := openPipe(r)
 	defer in.close()
 	return s.loop(ctx, name, in)

@@ -136,9 +136,11 @@ func (t *Terminal) Run(ctx context.Context, statement func(context.Context) erro
 	close(finished)
 	<-watched
 	if errors.Is(context.Cause(ctx), ErrInterrupted) {
-		t.keyboard.discard()
 		fmt.Fprintln(os.Stderr) // past the echoed ^C
-		return ErrInterrupted
+		err = ErrInterrupted
+	}
+	if errors.Is(err, ErrInterrupted) {
+		t.keyboard.discard()
 	}
 	return err
 }

@@ -1,0 +1,113 @@
+package repl
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"tap/repl/internal/ptytest"
+)
+
+func (f *fixture) openTerminal(args ...string) *ptytest.Session {
+	cmd := exec.Command(os.Args[0], append([]string{"--home", f.home.Dir()}, args...)...)
+	return ptytest.Start(f.t, cmd, ptytest.Window{Columns: 80, Rows: 24})
+}
+
+func (f *fixture) openPrompt() *ptytest.Session {
+	s := f.openTerminal()
+	s.AwaitEnd("tap>")
+	return s
+}
+
+func TestThePromptCarriesOnAfterErrorsAndInterrupts(t *testing.T) {
+	s := newFixture(t).openPrompt()
+	s.Await("There are no data sources yet")
+	s.Type("def spin():\r")
+	s.AwaitEnd("tap> def spin():\n ...")
+	s.Type("\tprint('spinning')\r\twhile True: pass\r\rstop\r")
+	s.AwaitEnd("usage: stop FLOW [--json]\ntap>")
+	s.Type("spin()\r")
+	s.AwaitEnd("\nspinning")
+	s.Type("\x03")
+	s.AwaitEnd("^C\ntap>")
+	s.Type("x = [\r")
+	s.AwaitEnd("tap> x = [\n ...")
+	s.Type("\x036 * 7\r")
+	s.AwaitEnd("42\ntap>")
+	s.Type("exit\r")
+	if status := s.Exit(); status != 0 {
+		t.Errorf("exit status %d", status)
+	}
+}
+
+func TestAPastedFlowRunsAndOutlivesThePrompt(t *testing.T) {
+	f := newShop(t)
+	s := f.openPrompt()
+	s.Paste(`tap> def paid(record):
+         keep = record["status"] == "paid"
+
+         return record if keep else None
+
+tap> flow = Flow("paid orders")
+          .read_from(Shop.orders)  \
+          .py(paid)
+          .write_to(Views.paid)
+          .save();
+start flow; wait flow
+count Views.paid
+logs flow -f
+print("never")
+`)
+	s.Await("table paid has 1 records\ntap> logs flow -f\n")
+	s.Await("level=INFO")
+	s.Type("\x03")
+	s.AwaitEnd("\n\ntap>")
+	s.Type("\x04")
+	s.AwaitEnd("Still running in the background: paid orders")
+	s.Exit()
+	f.prints(`get_flow("paid orders").status() == "running"`, "True\n")
+}
+
+func TestDeleteAsksAtATerminal(t *testing.T) {
+	const question = "Are you sure you want to delete flow orders (y/[n]):"
+	f := newShop(t)
+	s := f.openPrompt()
+	s.Type("delete orders\r")
+	s.AwaitEnd(question)
+	s.Type("\r")
+	s.AwaitEnd("flow orders was not deleted\ntap>")
+	s.Type("get_flow('orders').delete()\r")
+	s.AwaitEnd(question)
+	s.Type("\x03")
+	if s.AwaitEnd("tap>"); !f.hasFlow("orders") {
+		t.Fatal("the flow was deleted without a yes")
+	}
+
+	script := f.openTerminal(f.script("delete orders\n"))
+	script.AwaitEnd(question)
+	script.Type("y\r")
+	if status := script.Exit(); status != 0 || f.hasFlow("orders") {
+		t.Errorf("exit status %d, and the flow is there: %v", status, f.hasFlow("orders"))
+	}
+}
+
+func TestSignalsRestoreTheTerminal(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+		for state, step := range map[string]struct{ keys, shown string }{
+			"editing":    {"1 + ", "tap> 1 +"},
+			"in a paste": {"if True:\r\tprint('busy')\r\twhile True: pass\r1\r", "\nbusy"},
+		} {
+			t.Run(signal.String()+" "+state, func(t *testing.T) {
+				f := newFixture(t)
+				s := f.openPrompt()
+				s.Type(step.keys)
+				s.AwaitEnd(step.shown)
+				f.check(s.Cmd.Process.Signal(signal))
+				if status := s.Exit(); status != 1 {
+					t.Errorf("exit status %d, want 1", status)
+				}
+			})
+		}
+	}
+}
