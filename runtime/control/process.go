@@ -83,7 +83,7 @@ func (p *process) claim() error {
 		return err
 	}
 	if owned {
-		return connectors.WithRemedy(errors.New("the flow is already running"), "to move it here, first run: stop %s", p.flow.Name)
+		return errRunning(p.flow)
 	}
 	if p.lock, err = p.dir.takeOwnership(); err != nil {
 		return err
@@ -103,6 +103,10 @@ func (p *process) claim() error {
 		return errors.Join(err, p.publish(first.ended(StatusError, err)), p.lock.Unlock())
 	}
 	return nil
+}
+
+func errRunning(flow graph.Flow) error {
+	return connectors.WithRemedy(errors.New("the flow is already running"), "to move it here, first run: stop %s", flow.Name)
 }
 
 var errAbandoned = fmt.Errorf("it did not stop within %v; the next start resumes from the last checkpoint", stopGrace)

@@ -100,7 +100,6 @@ func (c *Controller) follow(ctx context.Context, flow graph.Flow, progress io.Wr
 	return err
 }
 
-// runChild leaves the telling of a failure's cause to the child.
 func (c *Controller) runChild(ctx context.Context, flow graph.Flow, progress io.Writer) error {
 	cmd := c.command(flow)
 	cmd.Stderr = progress
@@ -112,6 +111,12 @@ func (c *Controller) runChild(ctx context.Context, flow graph.Flow, progress io.
 	// A child that is stopped before it has set up its signals has not touched the flow.
 	if status, _ := cmd.ProcessState.Sys().(syscall.WaitStatus); err == nil || ctx.Err() != nil && status.Signaled() {
 		return nil
+	}
+	switch seen, _ := c.folder(flow).observe(context.WithoutCancel(ctx)); {
+	case seen.Launch.PID == cmd.Process.Pid && seen.Error != "":
+		return errors.New(seen.Error)
+	case seen.running():
+		return errRunning(flow)
 	}
 	return fmt.Errorf("its process failed: %w", err)
 }
