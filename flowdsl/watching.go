@@ -39,7 +39,7 @@ func watchMethods() []declaration {
 		{
 			name: "logs", summary: "Prints the end of the flow's log.",
 			params: []param{
-				optional("n", starlark.MakeInt(100), "Lines", "limit"),
+				optional("n", starlark.MakeInt(50), "Lines", "limit"),
 				optional("follow", starlark.False, "Go on printing new lines until interrupted", "tail"),
 			},
 			example: `get_flow("orders").logs(n=5)`,

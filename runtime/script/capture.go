@@ -131,7 +131,7 @@ func (c *capture) bind(ref reference) (string, error) {
 	if err != nil {
 		return "", &Error{ref.pos, err}
 	}
-	if path, ok := stdlib.Path(ref.value); ok && path == ref.name {
+	if ref.value == stdlib.Builtins()[ref.name] {
 		return ref.name, nil
 	}
 	fn, _ := ref.value.(*starlark.Function)

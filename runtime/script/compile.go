@@ -61,9 +61,8 @@ func predeclared(u *unit, observe func(Result)) starlark.StringDict {
 
 // compile makes a program in which each global is a field of the [unit].
 func compile(file *syntax.File) (*starlark.Program, error) {
-	isConstant := func(name string) bool { return name == "None" || name == "True" || name == "False" }
-	isPredeclared := func(name string) bool { return !isConstant(name) }
-	if err := resolve.File(file, isPredeclared, isConstant); err != nil {
+	isPredeclared := func(string) bool { return true }
+	if err := resolve.File(file, isPredeclared, starlark.Universe.Has); err != nil {
 		return nil, err
 	}
 	for _, statement := range file.Stmts {

@@ -70,8 +70,9 @@ func (o *output) parse() (*syntax.File, error) {
 	portion := syntax.FilePortion{Content: append(o.starlark, '\n'), FirstLine: int32(o.text.firstLine), FirstCol: 1}
 	tree, err := options.Parse(o.text.name, portion, 0)
 	if failure, ok := errors.AsType[syntax.Error](err); ok {
-		// The parser reports a token that it did not want at that token's end.
-		if strings.HasPrefix(failure.Msg, "got ") {
+		// The parser reports a token that it did not want at that token's end,
+		// except in place of an expression.
+		if strings.HasPrefix(failure.Msg, "got ") && !strings.HasSuffix(failure.Msg, "primary expression") {
 			failure.Pos.Col--
 		}
 		return nil, syntax.Error{Pos: o.original(failure.Pos), Msg: "syntax error: " + failure.Msg}
