@@ -61,6 +61,9 @@ func clientOptions(given connectors.Options) (*options.ClientOptions, string, er
 	if err != nil {
 		return nil, "", uriError(err)
 	}
+	if parsed.SSL && strings.EqualFold(given["tls"], "false") {
+		return nil, "", connectors.WithRemedy(errors.New("TLS is turned off, yet another setting asks for it"), "remove one of the two")
+	}
 	database := cmp.Or(given["database"], parsed.Database)
 	if database == "" {
 		return nil, "", connectors.WithRemedy(errors.New("the uri names no database"),
@@ -80,8 +83,6 @@ func checkURIOptions(uri *connstring.ConnString) error {
 	switch {
 	case len(uri.UnknownOptions) > 0:
 		cause = fmt.Errorf("the uri's option %q is not known", slices.Min(slices.Collect(maps.Keys(uri.UnknownOptions))))
-	case !uri.SSL && (uri.SSLCaFileSet || uri.SSLCertificateFileSet):
-		return connectors.WithRemedy(errors.New("TLS is turned off, yet a TLS file is given"), "remove one of the two")
 	case uri.WNumberSet && uri.WNumber == 0:
 		cause = errors.New("the uri's option w=0 would let a write be lost unnoticed")
 	case uri.ReadPreference != "" && !strings.EqualFold(uri.ReadPreference, "primary"):

@@ -22,14 +22,15 @@ const (
 	codeNamespaceExists      = 48
 	codeIndexOptionsConflict = 85
 	codeIndexSpecsConflict   = 86
+	codeQueryPlanKilled      = 175
 	codeHistoryLost          = 286
 	codeUUIDMismatch         = 361
 	codeDuplicateKey         = 11000
 )
 
-// transientCodes report a failover, a shutdown, a timeout or a lost cursor.
+// transientCodes report a failover, a shutdown, a timeout, a conflict or a lost cursor.
 var transientCodes = []int{
-	6, 7, 24, 43, 46, 50, 63, 64, 89, 91, 112, 133, 134, 136, 150, 175, 189, 202, 215, 234, 237, 262, 462,
+	6, 7, 24, 43, 46, 50, 63, 64, 89, 91, 112, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215, 234, 237, 262, 462,
 	9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
 }
 

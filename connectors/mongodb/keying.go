@@ -124,11 +124,11 @@ func storedPart(v connectors.Value) (stored connectors.Value, changed bool) {
 
 // storedDate spells an instant in UTC, so that sources in different zones
 // agree. A clock reading that its zone skips shares its instant with a real
-// one, and so is spelled with its offset.
+// one, and is told apart by ending in +00:00 instead of Z.
 func storedDate(v connectors.Value) (stored connectors.Value, changed bool) {
 	switch {
 	case connectors.Key{v}.ID() != connectors.Key{connectors.Instant(v.Time())}.ID():
-		return connectors.Text(v.Time().Format("2006-01-02T15:04:05.999999-07:00")), true
+		return connectors.Text(v.Time().UTC().Format("2006-01-02T15:04:05.999999+00:00")), true
 	case v.UnixMicro()%1000 != 0:
 		return connectors.Text(v.Time().UTC().Format(time.RFC3339Nano)), true
 	default:

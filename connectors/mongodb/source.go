@@ -1,6 +1,7 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +34,12 @@ func (c *conn) read(ctx context.Context, table connectors.Table, queries func(co
 		if info.isView() != table.View {
 			return fmt.Errorf("%s is now a %s: %w", table.Name, info.Type, connectors.ErrSchemaChanged)
 		}
-		if err := queries(ctx); err != nil {
-			return err
+		failure := queries(ctx)
+		if failure != nil && !hasCode(failure, codeQueryPlanKilled) {
+			return failure
 		}
 		_, err = c.existing(ctx, table.Name)
-		return err
+		return cmp.Or(err, failure)
 	})
 }
 
@@ -56,31 +58,44 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	return next, err
 }
 
-// chunk yields one chunk in _id order, and sets next if it is full. It starts
-// at an index bound, because $gt would match only ids of one type.
+// chunk yields one chunk in _id order, and sets next if more may follow.
 func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settings *options.FindOptionsBuilder, next *connectors.Cursor) iter.Seq2[bson.Raw, error] {
 	byID := bson.M{idField: 1}
 	settings.SetHint(byID).SetSort(byID).SetLimit(int64(min(request.ChunkRows, math.MaxInt32)) + 1)
-	var last bson.RawValue
+	documents := c.find(ctx, request.Table.Name, bson.D{}, settings)
 	if request.After != nil {
-		bound := bson.Raw(request.After[1:])
-		settings.SetMin(bound)
-		last = bound.Lookup(idField)
+		documents = c.after(ctx, request.Table.Name, bson.Raw(request.After[1:]), settings)
 	}
 	return func(yield func(bson.Raw, error) bool) {
 		rows := 0
-		for document, err := range c.find(ctx, request.Table.Name, bson.D{}, settings) {
-			if err == nil && rows == 0 && document.Lookup(idField).Equal(last) {
-				continue // the bound is inclusive
-			}
+		for document, err := range documents {
 			if !yield(document, err) || err != nil {
 				return
 			}
+			id := document.Lookup(idField)
+			if id.Type == bson.TypeMaxKey {
+				return
+			}
 			if rows++; rows == request.ChunkRows {
-				*next = cursorAfter(document.Lookup(idField))
+				*next = cursorAfter(id)
 				return
 			}
 		}
+	}
+}
+
+// after yields the documents past an _id. It uses an index bound, because $gt
+// would match only ids of one type. Such a range includes its start, and stops
+// short of the highest possible _id.
+func (c *conn) after(ctx context.Context, table string, bound bson.Raw, settings *options.FindOptionsBuilder) iter.Seq2[bson.Raw, error] {
+	return func(yield func(bson.Raw, error) bool) {
+		last := bound.Lookup(idField)
+		for document, err := range c.find(ctx, table, bson.D{}, settings.SetMin(bound)) {
+			if (err != nil || !document.Lookup(idField).Equal(last)) && !yield(document, err) {
+				return
+			}
+		}
+		c.find(ctx, table, bson.M{idField: bson.MaxKey{}}, options.Find())(yield)
 	}
 }
 

@@ -20,6 +20,8 @@ type MongoDatabase struct {
 	// URI names the database, and has no query string.
 	URI     string
 	Options connectors.Options
+
+	private *server
 }
 
 // MongoDB makes a database on the shared server, a replica set of one member.
@@ -48,7 +50,15 @@ func PrivateMongoDB(t testing.TB, replicaSet bool, mongodArgs ...string) *MongoD
 	private, err := start(mongodArgs...)
 	require(t, err)
 	t.Cleanup(private.remove)
-	return newMongoDatabase(t, private.address)
+	database := newMongoDatabase(t, private.address)
+	database.private = private
+	return database
+}
+
+// Restart shuts a private server down cleanly and starts it again.
+func (d *MongoDatabase) Restart(t testing.TB) {
+	t.Helper()
+	require(t, d.private.restart())
 }
 
 func newMongoDatabase(t testing.TB, address string) *MongoDatabase {
@@ -86,7 +96,7 @@ func startMongod(ready func(context.Context, string) error, args []string) (*ser
 	s.command = append([]string{
 		mongod, "--dbpath=" + s.dir, "--bind_ip=" + host, "--port=" + portOf(s.address), "--nounixsocket", "--quiet",
 		"--wiredTigerCacheSizeGB=1", "--setParameter=diagnosticDataCollectionEnabled=false",
-		"--setParameter=enableTestCommands=1",
+		"--setParameter=enableTestCommands=1", "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",
 	}, args...)
 	return s, s.start()
 }

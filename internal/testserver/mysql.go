@@ -73,9 +73,6 @@ func (d *MySQLDatabase) Exec(t testing.TB, statements string, args ...any) {
 // Restart shuts a private server down cleanly and starts it again.
 func (d *MySQLDatabase) Restart(t testing.TB) {
 	t.Helper()
-	if d.private == nil {
-		t.Fatal("only a private server may be restarted")
-	}
 	require(t, d.private.restart())
 }
 

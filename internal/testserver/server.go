@@ -109,6 +109,9 @@ func (s *server) awaitReady() error {
 
 // restart shuts the server down cleanly, and starts it on the same port and data.
 func (s *server) restart() error {
+	if s == nil {
+		return errors.New("only a private server may be restarted")
+	}
 	if err := s.process.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}

@@ -1,0 +1,196 @@
+package mongodb_test
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"tap/connectors"
+	"tap/internal/testserver"
+)
+
+const secret = "s3cr3t"
+
+func wantNoSecret(t *testing.T, err error) {
+	t.Helper()
+	if err == nil || strings.Contains(err.Error(), secret) {
+		t.Errorf("error = %v, want one without the password", err)
+	}
+}
+
+// closedAddress is a loopback port that was free a moment ago.
+func closedAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	return listener.Addr().String()
+}
+
+func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
+	address := closedAddress(t)
+	base := "mongodb://u:" + secret + "@" + address
+	for _, c := range []struct {
+		options connectors.Options
+		phrase  string
+	}{
+		{connectors.Options{"uri": base}, "names no database"},
+		{connectors.Options{"uri": "mysql://u:" + secret + "@" + address + "/d"}, "mongodb://USER"},
+		{connectors.Options{"uri": "mongodb://u:a/" + secret + "@" + address + "/d"}, "percent-encoded"},
+		{connectors.Options{"uri": "mongodb://u:%zz" + secret + "@" + address + "/d"}, "percent-encoded"},
+		{connectors.Options{"uri": base + "/d?w=0"}, "w=0"},
+		{connectors.Options{"uri": base + "/d?readPreference=secondary"}, "readPreference"},
+		{connectors.Options{"uri": base + "/d?readConcernLevel=local"}, "readConcernLevel"},
+		{connectors.Options{"uri": base + "/d?colour=red"}, `"colour" is not known`},
+		{connectors.Options{"uri": base + "/d", "username": "v", "password": secret}, "given twice"},
+		{connectors.Options{"uri": base + "/d", "tls_ca": filepath.Join(t.TempDir(), "none.pem")}, "TLS CA file"},
+		{connectors.Options{"uri": base + "/d", "tls": "False", "tls_ca": "ca.pem"}, "TLS is turned off"},
+	} {
+		_, err := tryConnect(t, c.options)
+		wantError(t, err, c.phrase)
+		wantNoSecret(t, err)
+	}
+}
+
+func TestUnreachableHostIsTransient(t *testing.T) {
+	address := closedAddress(t)
+	_, err := tryConnect(t, connectors.Options{"uri": "mongodb://u:" + secret + "@" + address + "/d?serverSelectionTimeoutMS=200"})
+	if wantNoSecret(t, err); !connectors.IsTransient(err) || !strings.Contains(err.Error(), "cannot reach MongoDB: "+address) {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestStandaloneServerIsATargetButHasNoLog(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, testserver.PrivateMongoDB(t, false))
+	w := f.open(keyedBy("_id"))
+	w.apply(asInsert, row("_id", 1))
+	f.expect("t", `{"_id":1}`)
+	if rows := f.scan("t"); len(rows) != 1 {
+		t.Errorf("a scan gave %v", rows)
+	}
+	findings := f.conn.CheckLog(t.Context(), connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.describe("t")}}})
+	wantError(t, findings.Err(), "needs a replica set", "--replSet")
+
+	for failure, transient := range map[string]bool{
+		`"closeConnection": true`: true,
+		`"errorCode": 112`:        true,
+		`"errorCode": 14031`:      false,
+		`"writeConcernError": {"code": 64, "errmsg": "timed out"}`: true,
+	} {
+		mode := `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["update"], ` + failure + `}}`
+		must(t, f.DB.Client().Database("admin").RunCommand(t.Context(), parse(t, mode)).Err())
+		if rejections, err := w.try(asUpsert, row("_id", 1)); err == nil || connectors.IsTransient(err) != transient || len(rejections) > 0 {
+			t.Errorf("with %s, Write = %v, %v; want an error whose transience is %t", failure, rejections, err, transient)
+		}
+	}
+}
+
+func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
+	f := newFixture(t)
+	f.run(`{"profile": 2}`)
+	for query, want := range map[string]string{"": `{"w":"majority"}`, "?w=1&journal=true": `{"w":{"$numberInt":"1"},"j":true}`} {
+		var err error
+		f.conn, err = tryConnect(t, connectors.Options{"uri": f.URI + query})
+		must(t, err)
+		f.open(keyedBy("_id")).apply(asInsert, row("_id", query))
+		var entry struct {
+			Command struct {
+				WriteConcern bson.D `bson:"writeConcern"`
+			}
+		}
+		latest := options.FindOne().SetSort(bson.M{"$natural": -1})
+		must(t, f.DB.Collection("system.profile").FindOne(t.Context(), bson.M{"op": "insert"}, latest).Decode(&entry))
+		if got := entry.Command.WriteConcern.String(); got != want {
+			t.Errorf("with %q the write concern is %s, want %s", query, got, want)
+		}
+	}
+}
+
+func TestLeastPrivilegesSufficeAndMissingOnesAreNamed(t *testing.T) {
+	t.Parallel()
+	keyFile := filepath.Join(t.TempDir(), "key")
+	must(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
+	server := testserver.PrivateMongoDB(t, true, "--keyFile="+keyFile)
+	password := secret + "@:/+ %"
+	createUser := func(db *mongo.Database, name, role string) {
+		must(t, db.RunCommand(t.Context(), parse(t, fmt.Sprintf(`{"createUser": %q, "pwd": %q, "roles": [%q]}`, name, password, role))).Err())
+	}
+	createUser(server.DB.Client().Database("admin"), "root", "root")
+	root, err := mongo.Connect(options.Client().ApplyURI(server.URI).SetAuth(options.Credential{Username: "root", Password: password}))
+	must(t, err)
+	defer func() { must(t, root.Disconnect(t.Context())) }()
+	server.DB = root.Database(server.DB.Name())
+	createUser(server.DB, "reader", "read")
+	createUser(server.DB, "writer", "readWrite")
+	as := func(user string) fixture {
+		server.Options = connectors.Options{"uri": server.URI, "username": user, "password": password}
+		return fixtureOn(t, server)
+	}
+
+	_, err = tryConnect(t, connectors.Options{"uri": server.URI})
+	wantError(t, err, "requires authentication", "the role read")
+	_, err = tryConnect(t, connectors.Options{"uri": server.URI, "username": "reader", "password": secret})
+	wantError(t, err, "refused the username or password", "authSource")
+	wantNoSecret(t, err)
+
+	reader, writer := as("reader"), as("writer")
+	findings := reader.conn.CheckTarget(t.Context(), keyedBy("id"))
+	wantError(t, findings.Err(), "reader lacks the privileges insert, update, remove, createIndex on t", "grantRolesToUser")
+	findings = writer.conn.CheckTarget(t.Context(), keyedBy("id"))
+	must(t, findings.Err())
+	log := reader.follow(connectors.LogTable{}, "t")
+	findings = reader.conn.CheckLog(t.Context(), log.request)
+	must(t, findings.Err())
+	w := writer.open(keyedBy("id"))
+	w.apply(asInsert, row("id", 1))
+	must(t, w.Finish(t.Context()))
+	log.expect("insert t 1")
+	_, err = reader.conn.PositionAt(t.Context(), reader.serverTime(), nil)
+	must(t, err)
+}
+
+// selfSigned writes a certificate for 127.0.0.1, with its key, to one file.
+func selfSigned(t *testing.T) string {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+	}
+	template.Subject.CommonName = "tap test"
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	path := filepath.Join(t.TempDir(), "a b&c.pem")
+	must(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
+	return path
+}
+
+func TestTLSVerifiesBothSides(t *testing.T) {
+	t.Parallel()
+	file := selfSigned(t)
+	server := testserver.PrivateMongoDB(t, false, "--tlsMode=allowTLS", "--tlsCertificateKeyFile="+file, "--tlsCAFile="+file)
+	_, err := tryConnect(t, connectors.Options{"uri": server.URI, "tls_ca": file, "tls_cert": file})
+	must(t, err)
+	impatient := server.URI + "?serverSelectionTimeoutMS=2000"
+	if _, err = tryConnect(t, connectors.Options{"uri": impatient, "tls_ca": file}); err == nil {
+		t.Error("connected without the client certificate that the server wants")
+	}
+	_, err = tryConnect(t, connectors.Options{"uri": impatient, "tls": "True"})
+	wantError(t, err, "certificate", "tls_ca")
+}

@@ -1,0 +1,132 @@
+package mongodb_test
+
+import (
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/connectors"
+)
+
+func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
+	f := newFixture(t)
+	w := f.open(keyedBy("_id", "n"))
+	w.apply(asInsert, row("_id", "a", "n", 1, "v", "x"))
+	w.apply(asUpsert, row("_id", "a", "n", 2))
+	f.expect("t", `{"_id":{"_id":"a","n":1},"_source_id":"a","n":1,"v":"x"}`, `{"_id":{"_id":"a","n":2},"_source_id":"a","n":2}`)
+	f.expectIndexes()
+	must(t, w.Finish(t.Context()))
+	f.expectIndexes("_source_id_1_n_1")
+	w.expectRejection(asInsert, "_source_id", row("_id", "b", "n", 1, "_source_id", "taken"))
+}
+
+func TestFinishAcceptsTheUsersOwnKeyIndex(t *testing.T) {
+	f := newFixture(t)
+	f.run(`{"createIndexes": "t", "indexes": [{"key": {"id": 1}, "name": "id_1", "unique": true}, {"key": {"n": 1}, "name": "mine"}]}`)
+	must(t, f.open(keyedBy("id")).Finish(t.Context()))
+	must(t, f.open(keyedBy("n")).Finish(t.Context()))
+	f.expectIndexes("id_1", "mine")
+}
+
+func TestDocumentsWithOtherIDsAreMatchedOnKeyFields(t *testing.T) {
+	f := newFixture(t)
+	f.insert("t", parse(t, `{"_id": "x", "id": 1, "theirs": true}`), parse(t, `{"_id": "y", "id": 2}`))
+	spec := keyedBy("id")
+	spec.Shared = true
+	w := f.open(spec)
+	f.expectIndexes("id_1")
+	w.apply(asInsert, row("id", 1, "v", "a"))
+	w.apply(asDelete, row("id", 2))
+	f.expect("t", `{"_id":"x","id":1,"theirs":true,"v":"a"}`)
+	if keys := w.keys(); len(keys) != 1 || keys[0][0].Int() != 1 {
+		t.Errorf("Keys = %v", keys)
+	}
+
+	// The choice stands, though the only id left now equals its key.
+	f.run(`{"insert": "t", "documents": [{"_id": 5, "id": 5}]}`)
+	w.apply(asDelete, row("id", 1))
+	spec.Memo, spec.Resume = w.Memo(), true
+	w = f.open(spec)
+	f.run(`{"insert": "t", "documents": [{"_id": "z", "id": 3}]}`)
+	w.apply(asInsert, row("id", 3, "a.b", "c"))
+	f.expect("t", `{"_id":5,"id":5}`, `{"_id":"z","id":3,"a.b":"c"}`)
+}
+
+func TestAnotherFlowsIDsAreRecognised(t *testing.T) {
+	f := newFixture(t)
+	at := connectors.Instant(time.UnixMicro(1_000_001))
+	f.open(keyedBy("id", "at")).apply(asInsert, row("id", 1, "at", at, "first", true))
+	spec := keyedBy("id", "at")
+	spec.Shared = true
+	f.open(spec).apply(asInsert, row("id", 1, "at", at, "second", true))
+	f.expect("t", `{"_id":{"id":1,"at":"1970-01-01T00:00:01.000001Z"},"id":1,"at":{"$date":"1970-01-01T00:00:01Z"},"first":true,"second":true}`)
+}
+
+func TestRenamedKeyColumnFindsTheSameDocuments(t *testing.T) {
+	f := newFixture(t)
+	w := f.open(keyedBy("a", "b"))
+	w.apply(asInsert, row("a", 1, "b", 2))
+	renamed := keyedBy("a", "c")
+	renamed.Memo, renamed.Resume = w.Memo(), true
+	f.open(renamed).apply(asUpsert, row("a", 1, "c", 2))
+	f.expect("t", `{"_id":{"a":1,"b":2},"a":1,"c":2}`)
+}
+
+func TestIDsOfAnEarlierKeyCanBeSwept(t *testing.T) {
+	f := newFixture(t)
+	var memo []byte
+	for _, key := range [][]string{{"a"}, {"a", "b"}, {"b", "$c"}, {"b"}} {
+		spec := keyedBy(key...)
+		spec.Memo = memo
+		w := f.open(spec)
+		stale := w.keys()
+		w.apply(asInsert, row("a", 1, "b", 2, "$c", 3))
+		w.deleteKeys(stale)
+		if keys := w.keys(); len(keys) != 1 || len(keys[0]) != len(key) {
+			t.Fatalf("with the key %q, Keys = %v", key, keys)
+		}
+		memo = w.Memo()
+	}
+	f.expect("t", `{"_id":2,"a":1,"b":2,"$c":3}`)
+}
+
+func TestDistinctKeysNeverCollapse(t *testing.T) {
+	f := newFixture(t)
+	rows := []connectors.Record{
+		row("id", connectors.Object(row("at", connectors.Instant(time.UnixMicro(1))))),
+		row("id", connectors.Object(row("at", connectors.Instant(time.UnixMicro(2))))),
+		row("id", connectors.Uint(1<<64-1)), row("id", connectors.Uint(1<<64-2)),
+	}
+	// In each zone, the clocks skip an hour of this night.
+	for _, name := range []string{"Europe/London", "Europe/Berlin"} {
+		zone, err := time.LoadLocation(name)
+		must(t, err)
+		for hour := range 4 {
+			for _, nanos := range []int{0, 1000} {
+				rows = append(rows, row("id", connectors.DateTime(time.Date(2024, 3, 31, hour, 30, 0, nanos, time.UTC), zone)))
+			}
+		}
+	}
+	w, distinct := f.open(keyedBy("id")), map[string]bool{}
+	for _, r := range rows {
+		w.apply(asUpsert, r)
+		distinct[r.Key(w.key).ID()] = true
+	}
+	if got := len(f.documents("t")); got != len(distinct) {
+		t.Fatalf("%d distinct keys gave %d documents", len(distinct), got)
+	}
+	w.deleteKeys(w.keys())
+	f.expect("t")
+}
+
+func TestKeysAreNeverReadAsConditions(t *testing.T) {
+	f := newFixture(t)
+	w := f.open(keyedBy("id"))
+	w.apply(asInsert, row("id", "kept"))
+	for _, id := range []connectors.Value{connectors.Object(row("$ne", nil)), connectors.BSON(byte(bson.TypeRegex), []byte(".*\x00\x00"))} {
+		w.apply(asDelete, row("id", id), row("id", 7))
+		w.expectRejection(asUpsert, "_id", row("id", id))
+	}
+	f.expect("t", `{"_id":"kept","id":"kept"}`)
+}
