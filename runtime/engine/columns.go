@@ -12,6 +12,30 @@ import (
 	"tap/runtime/state"
 )
 
+// renameKey applies stored DDL ahead of opening the table, if that renames a key
+// column, since a table opens only by the key that it has.
+func (t *target) renameKey(ctx context.Context) error {
+	former := t.Table
+	former.Key, former.Columns = slices.Clone(former.Key), slices.Clone(former.Columns)
+	for _, change := range t.Alterations {
+		if k := slices.Index(t.Table.Key, change.To.Name); k >= 0 && change.From != "" {
+			former.Key[k] = change.From
+			former.Columns[connectors.ColumnIndex(t.Table.Columns, change.To.Name)].Name = change.From
+		}
+	}
+	if !t.sink.Tabular() || slices.Equal(former.Key, t.Table.Key) {
+		return nil
+	}
+	found, err := t.sink.Describe(ctx, t.Name.Table)
+	if err != nil || slices.ContainsFunc(former.Key, func(name string) bool { return connectors.ColumnIndex(found.Columns, name) < 0 }) {
+		return err
+	}
+	if err := t.open(ctx, former, true); err != nil {
+		return err
+	}
+	return t.alterColumns(ctx)
+}
+
 // alterColumns applies stored DDL, and adds to an owned table the columns that
 // the flow has gained.
 func (t *target) alterColumns(ctx context.Context) error {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +29,7 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 		}
 		var err error
 		if change.Dropped {
-			err = s.followDrop(b.txn, name, readers)
+			err = s.followDrop(ctx, b.txn, name, readers)
 		} else if s.catalog.tables[name] != nil {
 			err = s.followChange(ctx, b.txn, name, readers, change)
 		}
@@ -44,10 +45,16 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 	return errRestart
 }
 
-func (s *session) followDrop(txn *state.Txn, name plan.TableName, readers []*input) error {
+// followDrop forgets a table, so that another of its name is loaded like a new
+// one. A flow that names the table cannot go on until there is one.
+func (s *session) followDrop(ctx context.Context, txn *state.Txn, name plan.TableName, readers []*input) error {
 	if slices.ContainsFunc(readers, func(in *input) bool { return in.Read.Pattern == "" }) {
-		return connectors.WithRemedy(fmt.Errorf("%s has been dropped or renamed; its target is left as it was", name),
-			"create the table again and start the flow, or save the flow without it")
+		if _, err := s.conns.Describe(ctx, name, ""); errors.Is(err, connectors.ErrNoTable) {
+			return connectors.WithRemedy(fmt.Errorf("%s has been dropped or renamed; its target is left as it was", name),
+				"create the table again and start the flow, or save the flow without it")
+		} else if err != nil {
+			return err
+		}
 	}
 	s.Log.Warn("the table has been dropped; its target is left as it was", "table", name)
 	delete(s.catalog.tables, name)

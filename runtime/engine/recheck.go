@@ -122,8 +122,8 @@ func (s *session) recheck(ctx context.Context) error {
 	if err := s.writer.flush(ctx); err != nil {
 		return err
 	}
-	if s.dueGroup(s.begin().txn) == "" {
-		return nil
+	if txn := s.begin().txn; s.dueGroup(txn) == "" {
+		return txn.Seal()
 	}
 	if err := s.catchUp(ctx); err != nil {
 		return err

@@ -160,7 +160,10 @@ func (s *session) openTable(ctx context.Context, t *target, resumes bool) error 
 			return err
 		}
 	}
-	err := t.open(ctx, t.Table, resumes)
+	err := t.renameKey(ctx)
+	if err == nil {
+		err = t.open(ctx, t.Table, resumes)
+	}
 	if resumes && errors.Is(err, connectors.ErrNoTable) {
 		return s.needsReset("the table has been dropped or replaced since the flow last ran")
 	}

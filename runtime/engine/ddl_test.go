@@ -1,0 +1,88 @@
+package engine_test
+
+import (
+	"testing"
+
+	"tap/runtime/graph"
+)
+
+const columnsOfOut = "SELECT group_concat(name) FROM pragma_table_info('out')"
+
+func TestWithoutEnableDDLTheFlowKeepsItsColumns(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	r.change("ALTER TABLE t ADD COLUMN note TEXT DEFAULT 'n'")
+	r.wait()
+	r.change("ALTER TABLE t RENAME COLUMN qty TO amount; UPDATE t SET amount = 8 WHERE id = 2")
+	r.expect("SELECT * FROM out", "1|a|3", "2|b|8")
+	r.expect(columnsOfOut, "id,sku,qty")
+	r.change("ALTER TABLE t DROP COLUMN sku")
+	r.expectFailure(`lost ["sku"]`, "reset flow")
+	r.expectNow("SELECT * FROM out", "1|a|3", "2|b|8")
+}
+
+func TestLosingAColumnThatIsOnlyExcludedStopsNothing(t *testing.T) {
+	r := newRig(t, stock, read("t"), exclude("sku"), write("out"))
+	r.wait()
+	r.change("ALTER TABLE t DROP COLUMN sku; UPDATE t SET qty = 5")
+	r.expect("SELECT * FROM out", "1|5", "2|5")
+
+	r = newRig(t, stock, read("t"), filter("sku = 'a'"), exclude("sku"), write("out"))
+	r.wait()
+	r.change("ALTER TABLE t DROP COLUMN sku")
+	r.expectFailure(`no column "sku"`)
+	r.expectNow("SELECT * FROM out", "1|3")
+}
+
+func TestEnableDDLCarriesColumnsToTheTarget(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.flow.Steps[0].Read.DDL = true
+	r.wait()
+	r.change("ALTER TABLE t ADD COLUMN note TEXT DEFAULT 'n'")
+	r.expect("SELECT * FROM out", "1|a|3|n", "2|b|0|n")
+	r.change("ALTER TABLE t RENAME COLUMN qty TO amount")
+	r.expect(columnsOfOut, "id,sku,amount,note")
+	r.change("ALTER TABLE t RENAME COLUMN id TO number")
+	r.expect(columnsOfOut, "number,sku,amount,note")
+	r.change("ALTER TABLE t DROP COLUMN sku; DELETE FROM t WHERE number = 2")
+	r.expect("SELECT * FROM out", "1|3|n")
+}
+
+func TestARenamedColumnNeverSlipsPastAnExclude(t *testing.T) {
+	r := newRig(t, stock, read("t"), exclude("sku"), write("out"))
+	r.flow.Steps[0].Read.DDL = true
+	r.wait()
+	r.change("ALTER TABLE t RENAME COLUMN sku TO code; UPDATE t SET qty = 1")
+	r.expectFailure(`no column "sku"`)
+	r.expectNow(columnsOfOut, "id,qty")
+}
+
+func TestASwappedChildTableRefreshesItsParents(t *testing.T) {
+	r := newRig(t, shop, read("orders"), embedAll("items", "items", "id", "order_id", "id"), write("out"))
+	r.wait()
+	r.change(`CREATE TABLE shadow (id INTEGER PRIMARY KEY, order_id INTEGER, sku TEXT); INSERT INTO shadow VALUES (9, 2, 'a');
+		DROP TABLE items; ALTER TABLE shadow RENAME TO items`)
+	r.expect("SELECT id, items FROM out", "1|[]", `2|[{"id":9}]`)
+}
+
+func TestADroppedTableNeverEmptiesItsTarget(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	r.change("DROP TABLE t")
+	r.expectFailure("Src.t has been dropped")
+	r.expectNow("SELECT id FROM out", "1", "2")
+	r.change("CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER); INSERT INTO t VALUES (5, 'e', 1)")
+	r.expect("SELECT id FROM out", "5")
+}
+
+func TestAPatternPicksUpNewTablesAndOutlivesDroppedOnes(t *testing.T) {
+	table := func(name string) string {
+		return "CREATE TABLE " + name + " (id INTEGER PRIMARY KEY); INSERT INTO " + name + " VALUES (1);"
+	}
+	r := newRig(t, table("s_1")+table("s_1_old"), graph.Step{Read: &graph.Read{DataSource: "Src", Pattern: `s_\d+`}}, write(""))
+	r.wait()
+	r.change(table("s_2") + "DROP TABLE s_1")
+	r.expect("SELECT name FROM sqlite_schema WHERE name LIKE 's%'", "s_1", "s_2")
+	r.change("INSERT INTO s_2 VALUES (2)")
+	r.expect("SELECT (SELECT count(*) FROM s_1), count(*) FROM s_2", "1|2")
+}

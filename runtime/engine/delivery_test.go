@@ -1,0 +1,137 @@
+package engine_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"tap/connectors"
+	"tap/internal/poll"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+)
+
+const hundredRows = "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < 100) INSERT INTO t SELECT i, 0 FROM s;"
+
+func largest(batches [][]connectors.Write) (size int) {
+	for _, writes := range batches {
+		size = max(size, len(writes))
+	}
+	return size
+}
+
+func TestAnInterruptedLoadResumesFromItsLastChunk(t *testing.T) {
+	r := newRig(t, hundredRows, read("t"), write("out"))
+	r.flow.Steps[0].Read.Tuning.LoadBatch = 10
+	r.spy.failWrite(8, errCrash)
+	r.expectFailure(errCrash.Error())
+	r.spy.take()
+	r.change("DELETE FROM t WHERE id IN (5, 75); UPDATE t SET v = 1 WHERE id IN (6, 76, 96)")
+	r.expect("SELECT count(*), sum(v) FROM out", "98|3")
+	if _, _, scanned := r.spy.take(); scanned != 29 {
+		t.Errorf("the second start scanned %d rows, want the 29 after the last checkpoint", scanned)
+	}
+}
+
+func TestALostConnectionIsRetriedAndShown(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	r.spy.onWrite(func([]connectors.Write) error { return errCut })
+	r.change("UPDATE t SET qty = 7")
+	poll.Until(t, "a second retry", func() bool { return r.engine.Stats().Retries >= 2 })
+	if stats := r.engine.Stats(); stats.Phase != engine.PhaseRetrying || stats.LastError == "" || stats.Delay == 0 {
+		t.Errorf("a failing flow reports %+v", stats)
+	}
+	r.spy.onWrite(nil)
+	r.expect("SELECT qty FROM out", "7", "7")
+	if stats := r.engine.Stats(); stats.Phase != engine.PhaseCDC || stats.LastError != "" || stats.TotalRows != 4 {
+		t.Errorf("a recovered flow reports %+v", stats)
+	}
+}
+
+func TestReadSizesAndTheWriteBatchAreHonoured(t *testing.T) {
+	for name, c := range map[string]struct {
+		read         graph.ReadTuning
+		write        graph.WriteTuning
+		load, change int
+	}{
+		"automatic":           {load: 100, change: 100},
+		"initial_read_size":   {read: graph.ReadTuning{LoadBatch: 30}, load: 30, change: 100},
+		"increase_read_size":  {read: graph.ReadTuning{LogBatch: 20}, load: 100, change: 20},
+		"max_rows_per_second": {read: graph.ReadTuning{MaxRowsPerSecond: 400}, load: 40, change: 100},
+		"set_write_batch":     {write: graph.WriteTuning{Batch: 25}, load: 25, change: 25},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, hundredRows, read("t"), write("out"))
+			r.flow.Steps[0].Read.Tuning, r.flow.Steps[1].Write.Tuning = c.read, c.write
+			r.expect("SELECT count(*) FROM out", "100")
+			load, _, _ := r.spy.take()
+			r.change("UPDATE t SET v = 1")
+			r.expect("SELECT sum(v) FROM out", "100")
+			if changes, _, _ := r.spy.take(); largest(load) != c.load || largest(changes) != c.change {
+				t.Errorf("the largest writes had %d and %d rows, want %d and %d", largest(load), largest(changes), c.load, c.change)
+			}
+		})
+	}
+}
+
+// meeting holds each write until the given number are under way at once.
+func meeting(t *testing.T, size int) func([]connectors.Write) error {
+	var arrived atomic.Int64
+	full := make(chan struct{})
+	open := sync.OnceFunc(func() { close(full) })
+	deadline := time.AfterFunc(poll.Deadline/2, func() {
+		t.Errorf("%d writes never ran at once", size)
+		open()
+	})
+	return func([]connectors.Write) error {
+		if arrived.Add(1) == int64(size) {
+			deadline.Stop()
+			open()
+		}
+		<-full
+		return nil
+	}
+}
+
+func TestThreadSettingsAreHonoured(t *testing.T) {
+	r := newRig(t, hundredRows, read("t"), write("out"))
+	r.flow.Steps[1].Write.Tuning = graph.WriteTuning{LoadThreads: 5, CDCThreads: 4}
+	r.spy.onWrite(meeting(t, 5))
+	r.expect("SELECT count(*) FROM out", "100")
+	r.spy.take()
+	r.spy.onWrite(meeting(t, 4))
+	r.change("UPDATE t SET v = 1")
+	r.expect("SELECT sum(v) FROM out", "100")
+	if writes, _, _ := r.spy.take(); len(writes) != 4 {
+		t.Errorf("the changes took %d writes, want 4", len(writes))
+	}
+}
+
+// A lower bound on time holds however slow the machine is.
+func TestThrottlesSlowALoadDown(t *testing.T) {
+	for name, tune := range map[string]func(*rig){
+		"set_write_wait":      func(r *rig) { r.flow.Steps[1].Write.Tuning = graph.WriteTuning{Batch: 20, WaitMillis: 200} },
+		"max_rows_per_second": func(r *rig) { r.flow.Steps[0].Read.Tuning.MaxRowsPerSecond = 100 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, hundredRows, read("t"), write("out"))
+			tune(r)
+			started := time.Now()
+			r.expect("SELECT count(*) FROM out", "100")
+			if took := time.Since(started); took < 750*time.Millisecond {
+				t.Errorf("the load took only %s", took)
+			}
+		})
+	}
+}
+
+func TestAQueryStandsInForItsTable(t *testing.T) {
+	r := newRig(t, shop, read("totals"), write("out", "order_id"))
+	r.flow.Sync, r.flow.Steps[0].Read.Query = graph.SyncFull, "SELECT order_id, count(*) AS n FROM items GROUP BY order_id"
+	r.expect("SELECT * FROM out", "1|2")
+	r.change("UPDATE items SET order_id = 2")
+	r.expect("SELECT * FROM out", "2|2")
+}

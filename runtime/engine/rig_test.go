@@ -1,0 +1,266 @@
+package engine_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"tap/connectors"
+	"tap/connectors/sqlite"
+	"tap/internal/poll"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/state"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// rig runs one flow between SQLite files, each a data source named after its file.
+type rig struct {
+	t        *testing.T
+	dir      string
+	src, dst *sql.DB
+	flow     graph.Flow
+	spy      *spy
+	ledger   *memoryLedger
+	store    *state.Store
+	// othersWrite is the answer to WrittenByOthers.
+	othersWrite bool
+
+	engine *engine.Engine
+	cancel context.CancelFunc
+	result chan error
+}
+
+func newRig(t *testing.T, schema string, steps ...graph.Step) *rig {
+	t.Helper()
+	return newRigIn(t, t.TempDir(), "flow", schema, steps...)
+}
+
+func newRigIn(t *testing.T, dir, id, schema string, steps ...graph.Step) *rig {
+	t.Helper()
+	r := &rig{t: t, dir: dir, flow: graph.New(id), spy: &spy{}, ledger: &memoryLedger{}}
+	r.flow.ID, r.flow.Steps = id, steps
+	r.src, r.dst = r.openDB("Src"), r.openDB("Dst")
+	r.change(schema)
+	r.openStore()
+	t.Cleanup(func() {
+		r.stop()
+		r.must(r.store.Close())
+	})
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+}
+
+func (r *rig) openDB(name string) *sql.DB {
+	db, err := sql.Open("sqlite", filepath.Join(r.dir, name)+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)&_txlock=immediate")
+	r.must(err)
+	r.t.Cleanup(func() { r.must(db.Close()) })
+	return db
+}
+
+func (r *rig) stateDir() string { return filepath.Join(r.dir, r.flow.ID+".state") }
+
+func (r *rig) openStore() {
+	var err error
+	r.store, err = state.Open(r.stateDir())
+	r.must(err)
+}
+
+func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn, error) {
+	driver := sqlite.Driver()
+	options, err := driver.Resolve(connectors.Options{"path": filepath.Join(r.dir, r.spy.fileOf(name))})
+	if err != nil {
+		return nil, err
+	}
+	conn, err := driver.Connect(ctx, connectors.Config{Options: options, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		return nil, err
+	}
+	return spiedConn{conn.(database), r.spy}, nil
+}
+
+// change runs statements at the source, as one transaction.
+func (r *rig) change(statements string) {
+	r.t.Helper()
+	r.exec(r.src, statements)
+}
+
+func (r *rig) exec(db *sql.DB, statements string) {
+	r.t.Helper()
+	txn, err := db.Begin()
+	r.must(err)
+	if _, err = txn.Exec(statements); err != nil {
+		r.t.Fatalf("%s: %v", statements, errors.Join(err, txn.Rollback()))
+	}
+	r.must(txn.Commit())
+}
+
+// start returns once the flow is ready or has ended.
+func (r *rig) start() {
+	r.t.Helper()
+	r.must(r.flow.Validate())
+	r.engine = engine.New(engine.Config{
+		Flow: r.flow, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
+		WrittenByOthers: func(graph.TableRef) (bool, error) { return r.othersWrite, nil },
+	})
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	r.cancel, r.result = cancel, make(chan error, 1)
+	go func() {
+		r.result <- r.engine.Run(ctx)
+		close(ended)
+	}()
+	select {
+	case <-r.engine.Ready():
+	case <-ended:
+	}
+}
+
+// stop ends the flow, if it runs, and gives its error.
+func (r *rig) stop() (err error) {
+	if r.cancel != nil {
+		r.cancel()
+		r.cancel, err = nil, <-r.result
+	}
+	return err
+}
+
+func (r *rig) reset() {
+	r.t.Helper()
+	_ = r.stop() // the flow may have failed, which is what a reset is for
+	r.must(engine.Release(r.t.Context(), r.flow, r.connect))
+	r.must(r.store.Close())
+	r.must(os.RemoveAll(r.stateDir()))
+	r.openStore()
+}
+
+// tryWait starts the flow if it is stopped, and waits until it has caught up.
+func (r *rig) tryWait() error {
+	r.t.Helper()
+	if r.cancel == nil {
+		r.start()
+	}
+	ctx, cancel := context.WithTimeout(r.t.Context(), poll.Deadline)
+	defer cancel()
+	err := r.engine.Wait(ctx)
+	if err != nil || !r.flow.FollowsChanges() {
+		_ = r.stop() // Wait has reported it
+	}
+	return err
+}
+
+func (r *rig) wait() {
+	r.t.Helper()
+	r.must(r.tryWait())
+}
+
+// expect waits, and compares the result of a query on the target, in any order.
+func (r *rig) expect(query string, want ...string) {
+	r.t.Helper()
+	r.wait()
+	r.expectNow(query, want...)
+}
+
+func (r *rig) expectNow(query string, want ...string) {
+	r.t.Helper()
+	slices.Sort(want)
+	if got := r.rows(r.dst, query); !slices.Equal(got, want) {
+		r.t.Fatalf("%s\n got: %q\nwant: %q", query, got, want)
+	}
+}
+
+func (r *rig) expectFailure(parts ...string) {
+	r.t.Helper()
+	err := r.tryWait()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			r.t.Fatalf("got the error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// rows gives a query's rows as sorted lines, with | between the values.
+func (r *rig) rows(db *sql.DB, query string) []string {
+	r.t.Helper()
+	rows, err := db.Query(query)
+	r.must(err)
+	defer func() { r.must(rows.Close()) }()
+	columns, err := rows.Columns()
+	r.must(err)
+	var lines []string
+	for rows.Next() {
+		cells, pointers := make([]sql.NullString, len(columns)), make([]any, len(columns))
+		for i := range cells {
+			pointers[i] = &cells[i]
+		}
+		r.must(rows.Scan(pointers...))
+		texts := make([]string, len(cells))
+		for i, cell := range cells {
+			if texts[i] = cell.String; !cell.Valid {
+				texts[i] = "null"
+			}
+		}
+		lines = append(lines, strings.Join(texts, "|"))
+	}
+	r.must(rows.Err())
+	slices.Sort(lines)
+	return lines
+}
+
+type memoryLedger struct{ content []byte }
+
+func (l *memoryLedger) Load() ([]byte, error) { return l.content, nil }
+
+func (l *memoryLedger) Save(content []byte) error {
+	l.content = content
+	return nil
+}
+
+func read(tables ...string) graph.Step {
+	return graph.Step{Read: &graph.Read{DataSource: "Src", Tables: tables}}
+}
+
+func write(table string, key ...string) graph.Step {
+	return graph.Step{Write: &graph.Write{DataSource: "Dst", Tables: strings.Fields(table), Key: key}}
+}
+
+func filter(condition string) graph.Step {
+	return graph.Step{Filter: &graph.Filter{Condition: condition}}
+}
+
+func script(code string) graph.Step { return graph.Step{JS: &graph.JS{Code: code}} }
+
+func union() graph.Step { return graph.Step{Union: &graph.Union{}} }
+
+func exclude(paths ...string) graph.Step { return graph.Step{Exclude: &graph.Paths{Paths: paths}} }
+
+func embed(table, path, parent, child string, includes ...string) graph.Step {
+	return graph.Step{Lookup: &graph.Lookup{DataSource: "Src", Table: table, Path: path, Relation: [][2]string{{parent, child}}, Includes: includes}}
+}
+
+func embedAll(table, path, parent, child string, includes ...string) graph.Step {
+	step := embed(table, path, parent, child, includes...)
+	step.Lookup.Array = true
+	return step
+}
+
+// numbered fills a table with the rows 1 to n, whose columns are expressions over i.
+func numbered(table string, n int, columns string) string {
+	return fmt.Sprintf("WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < %d) INSERT INTO %s SELECT %s FROM s;", n, table, columns)
+}

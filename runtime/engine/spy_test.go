@@ -1,0 +1,110 @@
+package engine_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"tap/connectors"
+)
+
+var (
+	errCrash = errors.New("injected crash")
+	errCut   = connectors.Transient(errors.New("injected loss of connection"))
+)
+
+// spy sits between the engine and SQLite, to watch calls and to make them fail.
+type spy struct {
+	mu sync.Mutex
+	// files redirects data sources.
+	files map[string]string
+	// afterWrite may fail a write that has been applied. It is called unlocked.
+	afterWrite func(writes []connectors.Write) error
+	writes     [][]connectors.Write
+	scans      []connectors.ScanRequest
+	scanned    int
+}
+
+func (s *spy) fileOf(name string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or(s.files[name], name)
+}
+
+func (s *spy) onWrite(hook func(writes []connectors.Write) error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.afterWrite = hook
+}
+
+// failWrite makes the nth write from now fail once, after it has been applied.
+func (s *spy) failWrite(n int, err error) {
+	var left atomic.Int64
+	left.Store(int64(n))
+	s.onWrite(func([]connectors.Write) error {
+		if left.Add(-1) == 0 {
+			return err
+		}
+		return nil
+	})
+}
+
+// take gives the calls since the last take.
+func (s *spy) take() (writes [][]connectors.Write, scans []connectors.ScanRequest, scanned int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	writes, scans, scanned = s.writes, s.scans, s.scanned
+	s.writes, s.scans, s.scanned = nil, nil, 0
+	return writes, scans, scanned
+}
+
+type database interface {
+	connectors.LogSource
+	connectors.Querier
+	connectors.Sink
+}
+
+type spiedConn struct {
+	database
+	spy *spy
+}
+
+func (c spiedConn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	c.spy.mu.Lock()
+	c.spy.scans = append(c.spy.scans, request)
+	c.spy.mu.Unlock()
+	return c.database.Scan(ctx, request, func(rows []connectors.Record) error {
+		c.spy.mu.Lock()
+		c.spy.scanned += len(rows)
+		c.spy.mu.Unlock()
+		return emit(rows)
+	})
+}
+
+func (c spiedConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	target, err := c.database.OpenTarget(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return spiedTarget{target.(connectors.TabularTarget), c.spy}, nil
+}
+
+type spiedTarget struct {
+	connectors.TabularTarget
+	spy *spy
+}
+
+func (t spiedTarget) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
+	rejections, err := t.TabularTarget.Write(ctx, writes)
+	t.spy.mu.Lock()
+	t.spy.writes = append(t.spy.writes, slices.Clone(writes))
+	hook := t.spy.afterWrite
+	t.spy.mu.Unlock()
+	if err == nil && hook != nil {
+		err = hook(writes)
+	}
+	return rejections, err
+}

@@ -1,0 +1,100 @@
+package graph
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func flowOf(steps ...Step) Flow {
+	f := New("f")
+	f.Steps = steps
+	return f
+}
+
+func read(tables string) Step {
+	return Step{Read: &Read{DataSource: "A", Tables: strings.Fields(tables)}}
+}
+
+func write(tables string, key ...string) Step {
+	return Step{Write: &Write{DataSource: "B", Tables: strings.Fields(tables), Key: key}}
+}
+
+func filter(condition string) Step { return Step{Filter: &Filter{Condition: condition}} }
+
+func lookup(table string) Step {
+	return Step{Lookup: &Lookup{DataSource: "A", Table: table, Relation: [][2]string{{"id", "id"}}}}
+}
+
+var union = Step{Union: &Union{}}
+
+func TestAStepAfterAUnionAppliesToEveryBranchSoFar(t *testing.T) {
+	f := flowOf(read("a"), filter("1"), union, read("b"), filter("2"), union, filter("3"), read("c"), union, write("t", "id"))
+	var got []string
+	for _, branch := range f.Branches() {
+		text := branch.Source.Read.Tables[0]
+		for _, step := range branch.Steps[:len(branch.Steps)-1] {
+			text += step.Filter.Condition
+		}
+		got = append(got, text)
+	}
+	if want := []string{"a13", "b23", "c"}; !slices.Equal(got, want) || f.Validate() != nil {
+		t.Errorf("got %q and %v, want %q", got, f.Validate(), want)
+	}
+}
+
+func TestAnInvalidFlowIsRefusedWithItsCause(t *testing.T) {
+	startingAt := func(sync Sync, f Flow) Flow {
+		f.Sync, f.CDCStart = sync, time.Unix(1, 0)
+		return f
+	}
+	for want, f := range map[string]Flow{
+		"does not start with a source": flowOf(write("t")),
+		"rows go nowhere":              flowOf(read("a"), filter("1")),
+		"end every branch with union":  flowOf(read("a"), union, read("b"), write("t", "id")),
+		"a union need a key":           flowOf(read("a"), union, read("b"), union, write("t")),
+		"cannot pair":                  flowOf(read("a b c"), write("x y")),
+		"would be merged into t":       flowOf(read("a b"), write("t")),
+		`names "a" twice`:              flowOf(read("a a"), write("")),
+		"no table of A":                flowOf(read(""), write("")),
+		"table_re: error parsing":      flowOf(Step{Read: &Read{Pattern: "a)|(b"}}, write("")),
+		"a query has no change log":    flowOf(Step{Read: &Read{Tables: []string{"a"}, Query: "SELECT 1"}}, write("")),
+		"call only_cdc()":              startingAt(SyncFullAndCDC, flowOf(read("a"), write(""))),
+		"as it was in the past":        startingAt(SyncCDC, flowOf(read("a"), lookup("b"), write(""))),
+	} {
+		if err := f.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestCompareSaysWhetherProgressSurvives(t *testing.T) {
+	tuned := read("a")
+	tuned.Read.Tuning.LoadBatch, tuned.Origin = 5, "other.star:1:1"
+	full := flowOf(read("a"), write("t"))
+	full.Sync = SyncFull
+	for name, c := range map[string]struct {
+		saved, next Flow
+		want        Difference
+	}{
+		"tuning":            {flowOf(read("a"), write("t")), flowOf(tuned, write("t")), SameLogic},
+		"an added table":    {flowOf(read("a"), write("")), flowOf(read("b a"), write("")), SameLogic},
+		"an added pair":     {flowOf(read("a"), write("x")), flowOf(read("a b"), write("x y")), SameLogic},
+		"a condition":       {flowOf(read("a"), filter("1"), write("t")), flowOf(read("a"), filter("2"), write("t")), LogicChanged},
+		"a new node":        {flowOf(read("a"), lookup("b"), write("t")), flowOf(read("a"), lookup("b"), filter("1"), write("t")), LogicChanged},
+		"a first filter":    {flowOf(read("a"), lookup("b"), write("t")), flowOf(read("a"), filter("1"), lookup("b"), write("t")), LogicChanged},
+		"parted lookups":    {flowOf(read("a"), lookup("b"), lookup("c"), write("t")), flowOf(read("a"), lookup("b"), filter("1"), lookup("c"), write("t")), ShapeChanged},
+		"another lookup":    {flowOf(read("a"), lookup("b"), write("t")), flowOf(read("a"), lookup("c"), write("t")), ShapeChanged},
+		"another source":    {flowOf(read("a"), write("t")), flowOf(read("b"), write("t")), ShapeChanged},
+		"another target":    {flowOf(read("a"), write("t")), flowOf(read("a"), write("u")), ShapeChanged},
+		"swapped pairs":     {flowOf(read("a b"), write("x y")), flowOf(read("a b"), write("y x")), ShapeChanged},
+		"a smaller merge":   {flowOf(read("a b"), write("t", "id")), flowOf(read("a"), write("t", "id")), ShapeChanged},
+		"another key":       {flowOf(read("a"), write("t")), flowOf(read("a"), write("t", "id")), ShapeChanged},
+		"another sync type": {flowOf(read("a"), write("t")), full, ShapeChanged},
+	} {
+		if got := Compare(c.saved, c.next); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
