@@ -47,7 +47,6 @@ func TestTheReferenceIsUpToDate(t *testing.T) {
 
 // Each example gets the variables that examples assume, and a flow that it has built on must save.
 func TestEveryDeclaredExampleRuns(t *testing.T) {
-	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	s := newShop(t, flowdsl.Options{})
 	t.Chdir(s.dir)
 	for i, topic := range flowdsl.Topics() {

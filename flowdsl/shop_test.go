@@ -24,6 +24,8 @@ import (
 // TestMain also serves as the process of a started flow: --home DIR run ID.
 func TestMain(m *testing.M) {
 	if len(os.Args) < 5 || os.Args[1] != "--home" {
+		// Under the race detector, each flow's process would otherwise linger for a second.
+		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 		m.Run()
 		return
 	}

@@ -77,7 +77,8 @@ func TestDecimalsAreExactAndMixWithOtherNumbers(t *testing.T) {
 		`print(math.ceil(Decimal("0.001")), round(2.675, 2), round(1250, -2), pow(2, 70), f"{Decimal('1234.565'):,.2f}")`: "1 2.67 1200 1180591620717411303424 1,234.56",
 		`print(isinstance(Decimal(1), (int, Decimal)), isinstance("a", str), isinstance(1, float))`:                       "True True False",
 		`{1: "a"}.get(Decimal(1))`: "f:1:10: get: a Decimal cannot be a key; convert it with int() or str()",
-		`Decimal(1) / 0`:           "f:1:12: division by zero",
+		`d = Decimal("1.0"); print(d in {1: 2}, d in set([1]), d not in {2: 1})`: "True True True",
+		`Decimal(1) / 0`: "f:1:12: division by zero",
 	})
 }
 

@@ -49,12 +49,11 @@ type function struct {
 	printed io.Writer
 }
 
+// load needs no time limit, since a captured text only defines functions and values.
 func load(spec graph.Py, limit time.Duration, printed io.Writer) (*function, error) {
 	f := &function{spec: spec, limit: limit, printed: printed, timeout: fmt.Errorf("%w: more than %v", node.ErrTimeout, limit)}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, f.timeout)
-	defer cancel()
 	scope := script.NewScope("py", nil)
-	if err := scope.Exec(stdlib.NewThread(ctx, printed), dialect.Source{Name: "py", Text: spec.Source}, nil); err != nil {
+	if err := scope.Exec(stdlib.NewThread(context.Background(), printed), dialect.Source{Name: "py", Text: spec.Source}, nil); err != nil {
 		return f, f.explain(err)
 	}
 	scope.Globals.Freeze()

@@ -108,18 +108,14 @@ func TestABadRowOrResultIsExplained(t *testing.T) {
 
 func TestAnEndlessFunctionIsInterrupted(t *testing.T) {
 	for _, endless := range []string{"while True: pass", "time.sleep(1000)"} {
-		// The limit also covers loading, so it is lowered only afterwards.
-		f, err := load(body(endless), time.Hour, &bytes.Buffer{})
-		if err != nil {
-			t.Fatal(err)
-		}
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		if _, err := f.apply(ctx, nil, connectors.Record{}, nil); !errors.Is(err, context.Canceled) || errors.Is(err, node.ErrTimeout) {
+		_, err := newFunc(t, body(endless), time.Hour, node.Env{})(ctx, nil, connectors.Record{}, nil)
+		if !errors.Is(err, context.Canceled) || errors.Is(err, node.ErrTimeout) {
 			t.Errorf("%s after the context ended: got %v", endless, err)
 		}
-		f.limit = time.Millisecond
-		if _, err := f.apply(t.Context(), nil, connectors.Record{}, nil); !errors.Is(err, node.ErrTimeout) {
+		_, err = newFunc(t, body(endless), time.Millisecond, node.Env{})(t.Context(), nil, connectors.Record{}, nil)
+		if !errors.Is(err, node.ErrTimeout) {
 			t.Errorf("%s: got %v", endless, err)
 		}
 	}

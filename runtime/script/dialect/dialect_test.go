@@ -2,6 +2,7 @@ package dialect_test
 
 import (
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -120,34 +121,49 @@ func FuzzPositionsStayInsideTheText(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		dialect.NeedsMore(text)
-		dialect.Continues(text, " .x")
-		lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-		inside := func(pos syntax.Position) {
-			if pos.Line < 1 || int(pos.Line) > len(lines) || pos.Col < 1 || int(pos.Col) > len(lines[pos.Line-1])+1 {
-				t.Fatalf("%v is outside %q", pos, text)
+	f.Fuzz(func(t *testing.T, text string) { checkPositions(t, text) })
+}
+
+func TestPositionsStayInsideJumbledText(t *testing.T) {
+	pieces := strings.Split(`a|1|.5|1e|é|.|,|;|:|=|(|)|[|]|{|}|!r|\|#|'|"|"""|f'|f"{|}"|rb'|\x|\7|tap> |def f(a, b=1):|lambda |del |is |not |None|for |in |if |from |import |as |os|*|start `, "|")
+	pieces = append(pieces, " ", " ", "\t", "\n", "\n", "\n  ", "\r", "\xff")
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 30_000 {
+		var text strings.Builder
+		for range random.IntN(10) {
+			text.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		checkPositions(t, text.String())
+	}
+}
+
+func checkPositions(t *testing.T, text string) {
+	dialect.NeedsMore(text)
+	dialect.Continues(text, " .x")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	inside := func(pos syntax.Position) {
+		if pos.Line < 1 || int(pos.Line) > len(lines) || pos.Col < 1 || int(pos.Col) > len(lines[pos.Line-1])+1 {
+			t.Fatalf("%v is outside %q", pos, text)
+		}
+	}
+	file, err := dialect.Parse(dialect.Source{Name: "f", Text: text, IsCommand: func(line string) bool { return strings.HasPrefix(line, "start ") }})
+	if err != nil {
+		failure, ok := errors.AsType[syntax.Error](err)
+		if !ok || strings.Contains(failure.Msg, "internal") {
+			t.Fatalf("%q: %v", text, err)
+		}
+		inside(failure.Pos)
+		return
+	}
+	syntax.Walk(file.Syntax, func(n syntax.Node) bool {
+		switch n := n.(type) {
+		case *syntax.Ident:
+			inside(n.NamePos)
+		case *syntax.DefStmt:
+			if file.Function(n.Def, dialect.Changes{Name: "g"}) == nil {
+				t.Fatalf("%q: no text for the def at %v", text, n.Def)
 			}
 		}
-		file, err := dialect.Parse(dialect.Source{Name: "f", Text: text, IsCommand: func(line string) bool { return strings.HasPrefix(line, "start ") }})
-		if err != nil {
-			failure, ok := errors.AsType[syntax.Error](err)
-			if !ok || strings.Contains(failure.Msg, "internal") {
-				t.Fatalf("%q: %v", text, err)
-			}
-			inside(failure.Pos)
-			return
-		}
-		syntax.Walk(file.Syntax, func(n syntax.Node) bool {
-			switch n := n.(type) {
-			case *syntax.Ident:
-				inside(n.NamePos)
-			case *syntax.DefStmt:
-				if file.Function(n.Def, dialect.Changes{Name: "g"}) == nil {
-					t.Fatalf("%q: no text for the def at %v", text, n.Def)
-				}
-			}
-			return true
-		})
+		return true
 	})
 }

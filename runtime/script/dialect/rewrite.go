@@ -151,10 +151,10 @@ func (r rewriter) refuse(previous, t token) error {
 	case "->":
 		advice = "leave out type annotations"
 	case "**", "**=":
-		if previous.is("(", ",", "lambda", "{") {
+		if previous.is("(", ",", "lambda") {
 			return nil
 		}
-		advice = "write pow(x, y)"
+		advice = "write pow(x, y) for a power, and a | b to merge two dicts"
 	default:
 		return nil
 	}

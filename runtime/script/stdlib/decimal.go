@@ -203,28 +203,3 @@ func (d Decimal) integer(rounding apd.Rounder) (starlark.Value, error) {
 	}
 	return starlark.MakeBigInt(n), nil
 }
-
-// Compare is Starlark's comparison or "in", except that a decimal compares by
-// value with the other numbers.
-func Compare(op syntax.Token, x, y starlark.Value) (starlark.Value, error) {
-	if op == syntax.IN || op == syntax.NOT_IN {
-		items, ok := y.(starlark.Indexable)
-		if !ok || y.Type() != "list" && y.Type() != "tuple" {
-			return starlark.Binary(op, x, y)
-		}
-		for i := range items.Len() {
-			if equal, err := Compare(syntax.EQL, x, items.Index(i)); err != nil || equal == starlark.True {
-				return starlark.Bool(op == syntax.IN), err
-			}
-		}
-		return starlark.Bool(op == syntax.NOT_IN), nil
-	}
-	if isDecimal(x) != isDecimal(y) {
-		left, leftOK := asDecimal(x)
-		if right, ok := asDecimal(y); ok && leftOK {
-			x, y = left, right
-		}
-	}
-	result, err := starlark.Compare(op, x, y)
-	return starlark.Bool(result), err
-}
