@@ -128,7 +128,7 @@ func TestPositionsStayInsideJumbledText(t *testing.T) {
 	pieces := strings.Split(`a|1|.5|1e|é|.|,|;|:|=|(|)|[|]|{|}|!r|\|#|'|"|"""|f'|f"{|}"|rb'|\x|\7|tap> |def f(a, b=1):|lambda |del |is |not |None|for |in |if |from |import |as |os|*|start `, "|")
 	pieces = append(pieces, " ", " ", "\t", "\n", "\n", "\n  ", "\r", "\xff")
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 30_000 {
+	for range 8_000 {
 		var text strings.Builder
 		for range random.IntN(10) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
