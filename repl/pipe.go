@@ -11,10 +11,11 @@ import (
 
 	"tap/connectors"
 	"tap/repl/terminal"
+	"tap/runtime/script/dialect"
 )
 
 const (
-	maxLineBytes = 16 << 20
+	maxLineBytes = dialect.MaxSize
 	// pipeGap is how long a complete statement waits for a line that might extend
 	// it. A writer that is slower than this is taken to be waiting for the result.
 	pipeGap = 100 * time.Millisecond
@@ -59,7 +60,7 @@ func (p *pipe) scan(r io.Reader) {
 		}
 	}
 	if p.err = scanner.Err(); errors.Is(p.err, bufio.ErrTooLong) {
-		p.err = connectors.WithRemedy(fmt.Errorf("line %d is longer than %d MB", number, maxLineBytes>>20), "split it into shorter lines")
+		p.err = connectors.WithRemedy(fmt.Errorf("line %d is longer than %d MB", number, maxLineBytes>>20), "split it into shorter statements")
 	}
 }
 

@@ -14,16 +14,16 @@ import (
 func TestPipedLinesAreGatheredIntoStatements(t *testing.T) {
 	f := newFixture(t)
 	for text, want := range map[string]string{
-		"1 + \\  \n  2":                                        "3\n",
-		"len([1,\n\n# ]\n2])":                                  "2\n",
-		"print('''a\n\nexit\n''')":                             "a\n\nexit\n\n",
-		"x = 'a'\n\n  .upper()\nprint(x)":                      "A\n",
-		"print(1)\r\nprint(2)\r\n":                             "1\n2\n",
-		"def f():\n\tx = 1\n\n# gap\n\treturn x\nf()":          "1\n",
-		"if False:\n  print(1)\n\nelse:\n  print(2)":           "2\n",
-		"tap> def g():\n         return 5\n\ntap> g();":        "5\n",
-		"print(1)\nif True:\n  exit\n  print(2)\nprint(3)":     "1\n",
-		"len([\n" + strings.Repeat("1,\n", 20000) + "])\n7\n8": "20000\n7\n8\n",
+		"1 + \\  \n  2":                                       "3\n",
+		"len([1,\n\n# ]\n2])":                                 "2\n",
+		"print('''a\n\nexit\n''')":                            "a\n\nexit\n\n",
+		"x = 'a'\n\n  .upper()\nprint(x)":                     "A\n",
+		"print(1)\r\nprint(2)\r\n":                            "1\n2\n",
+		"def f():\n\tx = 1\n\n# gap\n\treturn x\nf()":         "1\n",
+		"if False:\n  print(1)\n\nelse:\n  print(2)":          "2\n",
+		"tap> def g():\n         return 5\n\ntap> g();":       "5\n",
+		"print(1)\nif True:\n  exit\n  print(2)\nprint(3)":    "1\n",
+		"len([\n" + strings.Repeat("1,\n", 2000) + "])\n7\n8": "2000\n7\n8\n",
 	} {
 		f.prints(text, want)
 	}
@@ -74,7 +74,7 @@ func TestAPipeIsEvaluatedAsItArrives(t *testing.T) {
 func TestAnOverlongLineIsRefused(t *testing.T) {
 	f := newFixture(t)
 	out, err := f.eval("1\n" + strings.Repeat("x", maxLineBytes+1))
-	if out != "1\n" || err == nil || !strings.Contains(err.Error(), "line 2 is longer than 16 MB") {
+	if out != "1\n" || err == nil || !strings.Contains(err.Error(), "line 2 is longer than 8 MB") {
 		t.Errorf("printed %q and failed with %v", out, err)
 	}
 }
