@@ -51,7 +51,9 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 		p.flow, p.dir = flow, c.folder(flow)
 		return p.claim()
 	})
-	if err != nil {
+	if errors.Is(err, context.Canceled) {
+		return nil // stopped before it began
+	} else if err != nil {
 		return err
 	}
 	defer p.lock.Close()
