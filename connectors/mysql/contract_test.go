@@ -22,7 +22,7 @@ func newHarness(t *testing.T) connectortest.Harness {
 func harnessType(c connectors.Column) string {
 	switch c.Kind {
 	case connectors.KindText:
-		return fmt.Sprintf("VARCHAR(%d)", cmp.Or(c.Length, 200))
+		return fmt.Sprintf("VARCHAR(%d) CHARSET utf8mb4", cmp.Or(c.Length, 200))
 	case connectors.KindBytes:
 		return fmt.Sprintf("VARBINARY(%d)", cmp.Or(c.Length, 200))
 	case connectors.KindDecimal:

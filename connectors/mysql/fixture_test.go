@@ -38,9 +38,7 @@ func fixtureOn(t *testing.T, db *testserver.MySQLDatabase, setup string) *fixtur
 	t.Cleanup(cancel)
 	f := &fixture{T: t, db: db, ctx: ctx, logged: new(strings.Builder)}
 	db.DB.SetMaxIdleConns(0) // so that a session's settings end with its statements
-	if setup != "" {
-		f.exec(setup)
-	}
+	f.exec("ALTER DATABASE " + db.Name + " CHARSET utf8mb4; " + setup)
 	f.reconnect(nil)
 	return f
 }

@@ -106,8 +106,8 @@ func fillRows(changes []connectors.Change, indexes []int, key []string, rows []c
 		byKey[row.Key(key).ID()] = row
 	}
 	for _, index := range indexes {
-		change, found := &changes[index], false
-		if change.Row, found = byKey[change.Key.ID()]; !found {
+		change := &changes[index]
+		if change.Row = byKey[change.Key.ID()]; change.Row.Values == nil {
 			change.Op, change.Before = connectors.OpDelete, connectors.Record{}
 		}
 	}

@@ -17,7 +17,7 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 	if err != nil {
 		return err
 	}
-	l.control(event, read.Control, read.Label)
+	l.control(read.Control, read.XAID, event.Index)
 	for _, effect := range read.Effects {
 		if l.conn.fold(effect.Database) != l.conn.fold(l.conn.database) {
 			continue

@@ -1,10 +1,6 @@
 package mysql
 
 import (
-	"slices"
-
-	"tap/connectors"
-	"tap/connectors/mysql/internal/binlog"
 	"tap/connectors/mysql/internal/statement"
 )
 
@@ -17,13 +13,6 @@ type transaction struct {
 	ended     bool
 	touched   []*followed
 
-	// The server logs rows that were rolled back to a savepoint if the transaction
-	// also wrote to a table with no transactions. So the changes after the event
-	// holdFrom stay queued until the end, or until there are too many.
-	savepoints map[string]int
-	holdFrom   int
-	heldBytes  int
-
 	// xa collects an XA transaction, whose outcome is logged later.
 	xa   *preparedChanges
 	xaID string
@@ -32,25 +21,16 @@ type transaction struct {
 }
 
 func (t *transaction) enqueue(change rowChange) {
-	if !change.place.after(t.delivered) {
-		return
-	}
-	t.queue = append(t.queue, change)
-	if t.holdFrom > 0 {
-		if t.heldBytes += change.size(); t.heldBytes > connectors.MaxBatchBytes {
-			t.holdFrom, t.heldBytes = 0, 0
-		}
+	if change.place.after(t.delivered) {
+		t.queue = append(t.queue, change)
 	}
 }
 
-// deliverQueued moves changes to the batch, and reports whether it took all that were due.
+// deliverQueued moves changes to the batch, and reports whether it took them all.
 func (l *changeLog) deliverQueued() bool {
 	t := &l.transaction
 	for ; t.next < len(t.queue); t.next++ {
 		change := &t.queue[t.next]
-		if t.holdFrom > 0 && change.place.Event > t.holdFrom && !t.ended {
-			return true
-		}
 		if !l.batch.add(change, l.tables[l.conn.fold(change.Table)].layout) {
 			return false
 		}
@@ -61,41 +41,31 @@ func (l *changeLog) deliverQueued() bool {
 	return true
 }
 
-func (l *changeLog) control(event *binlog.Event, control statement.Control, label string) {
+// control follows a statement about the transaction itself, at the given event.
+func (l *changeLog) control(control statement.Control, xaID string, event int) {
 	t := &l.transaction
 	switch control {
-	case statement.Savepoint:
-		if t.savepoints == nil {
-			t.savepoints = map[string]int{}
-		}
-		if t.savepoints[label] = event.Index; t.holdFrom == 0 {
-			t.holdFrom = event.Index
-		}
-	case statement.RollbackTo:
-		l.rollBack(t.savepoints[label], event.Index)
 	case statement.Rollback:
-		l.rollBack(0, event.Index)
+		l.rollBack()
 	case statement.XAStart:
-		t.xa, t.xaID = new(preparedChanges), label
+		t.xa, t.xaID = new(preparedChanges), xaID
 	case statement.XACommit:
-		t.settles = label
-		l.commitPrepared(l.prepared[label], event.Index)
+		t.settles = xaID
+		l.commitPrepared(l.prepared[xaID], event)
 	case statement.XARollback:
-		t.settles = label
+		t.settles = xaID
 	default:
 	}
 }
 
-// rollBack undoes the changes between two events. Those already delivered take a refresh.
-func (l *changeLog) rollBack(savepoint, now int) {
+// rollBack has a refresh undo rows. The server normally takes rolled-back rows
+// out of the log, and writes a rollback only beside statements that it cannot undo.
+func (l *changeLog) rollBack() {
 	t := &l.transaction
-	if t.xa != nil {
-		t.xa.rollBack(savepoint)
-		return
-	}
-	t.queue = t.queue[:t.next+len(slices.DeleteFunc(t.queue[t.next:], func(c rowChange) bool { return c.place.Event > savepoint }))]
-	if savepoint < t.delivered.Event && t.delivered.Event < now {
-		for _, table := range t.touched {
+	for _, table := range t.touched {
+		if t.xa != nil {
+			t.xa.leaveOut(table.name)
+		} else {
 			l.refresh(table, "a transaction rolled back rows that it had logged")
 		}
 	}

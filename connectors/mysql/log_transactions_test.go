@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/go-mysql-org/go-mysql/replication"
+
 	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
 )
 
 const idOnly = "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain (id INT) ENGINE MyISAM"
@@ -70,12 +73,18 @@ func TestRowsRolledBackToASavepointAreNotDelivered(t *testing.T) {
 	log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
 }
 
-func TestRollingBackMoreThanCanBeHeldBringsARefresh(t *testing.T) {
-	f := newFixture(t, idOnly+"; ALTER TABLE t ADD data BLOB")
-	log := f.follow("t")
-	f.exec("BEGIN; SAVEPOINT a; " + insertMany(1, ", REPEAT('x', 9000)") + "; INSERT INTO plain VALUES (1); ROLLBACK TO a; COMMIT")
-	f.must(log.catchUp())
-	f.expect(log.told[len(log.told)-1], "refresh")
+// MySQL 8.4 takes such rows out of the log, so the statement is slipped in here.
+func TestALoggedRollbackBringsARefresh(t *testing.T) {
+	f := newFixture(t, idOnly+"; CREATE TABLE untouched LIKE t")
+	log := f.follow("t", "untouched")
+	f.exec("INSERT INTO t VALUES (1), (2)")
+	log.readChanges(1)
+	reader := log.log.(*changeLog)
+	rollback := binlog.Event{Kind: binlog.Statement, Query: &replication.QueryEvent{Query: []byte("ROLLBACK TO `a`")}}
+	f.must(reader.handle(f.ctx, &rollback))
+	if altered := reader.batch.Altered; len(altered) != 1 || altered[0].Table.Name != "t" || !altered[0].Refresh {
+		t.Errorf("altered = %+v", altered)
+	}
 }
 
 // prepareXA leaves a prepared transaction behind, and returns its id.

@@ -34,10 +34,6 @@ func (p *preparedChanges) leaveOut(table string) {
 	}
 }
 
-func (p *preparedChanges) rollBack(savepoint int) {
-	p.changes = slices.DeleteFunc(p.changes, func(c rowChange) bool { return c.place.Event > savepoint })
-}
-
 func (l *changeLog) prepare(event *binlog.Event) {
 	if t := &l.transaction; event.OnePhase {
 		l.commitPrepared(t.xa, event.Index)

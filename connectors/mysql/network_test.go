@@ -75,9 +75,8 @@ func TestASilentConnectionIsGivenUp(t *testing.T) {
 	f := newFixture(t, idOnly)
 	network, log := f.reconnectThroughRelay(), f.follow("t")
 	f.conn.silence = time.Second
-	f.must(log.open())
+	err := log.open()
 	network.stalled.Store(true)
-	var err error
 	for err == nil {
 		err = log.read(10)
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -67,38 +66,55 @@ func (p pager) cursorAt(cells []wire.FieldValue) connectors.Cursor {
 	return encoded
 }
 
+// query spells "after this key" as alternatives, because the server does not use
+// an index for (a, b) > (x, y).
 func (p pager) query(selectList string, after connectors.Cursor, limit int) (string, error) {
-	where, err := p.where(after)
-	order := make([]string, len(p.parts))
+	last, err := p.lastKey(after)
+	var alternatives, order []string
+	equal := ""
 	for i, part := range p.parts {
-		if order[i] = p.table + "." + part.quoted; part.descending {
-			order[i] += " DESC"
+		if last != nil {
+			if beyond := part.beyond(string(last[i])); beyond != "" {
+				alternatives = append(alternatives, equal+beyond)
+			}
+			equal += part.operand() + " = " + part.literal(string(last[i])) + " AND "
+		}
+		// A leading ENUM at its last label is constant, and to order by it would cost a sort.
+		if last == nil || alternatives != nil {
+			order = append(order, p.table+"."+part.quoted+part.direction())
 		}
 	}
-	return fmt.Sprintf("SELECT %s%s FROM %s%s ORDER BY %s LIMIT %d", selectList, p.extra, p.table, where, strings.Join(order, ", "), limit), err
+	query := "SELECT " + selectList + p.extra + " FROM " + p.table
+	switch {
+	case order == nil:
+		return query + " LIMIT 0", err
+	case last != nil:
+		query += " WHERE " + strings.Join(alternatives, " OR ")
+	}
+	return fmt.Sprintf("%s ORDER BY %s LIMIT %d", query, strings.Join(order, ", "), limit), err
 }
 
-// where spells "after this key" as alternatives, because the server does not use
-// an index for (a, b) > (x, y). If DDL has changed the order, the scan starts over.
-func (p pager) where(after connectors.Cursor) (string, error) {
+// lastKey reads a cursor. It gives nil for the start of the table, to which a
+// scan also returns if DDL has changed the order.
+func (p pager) lastKey(after connectors.Cursor) ([][]byte, error) {
 	if after == nil {
-		return "", nil
+		return nil, nil
 	}
 	var at cursor
 	if json.Unmarshal(after, &at) != nil || at.Version != cursorVersion || at.Order == p.order && len(at.Key) != len(p.parts) {
-		return "", connectors.WithRemedy(errors.New("the saved place in a table is damaged, or from a newer version"), resetRemedy)
+		return nil, connectors.WithRemedy(errors.New("the saved place in a table is damaged, or from a newer version"), resetRemedy)
 	}
 	if at.Order != p.order {
-		return "", nil
+		return nil, nil
 	}
-	var alternatives []string
-	equal := ""
-	for i, part := range p.parts {
-		stored := string(at.Key[i])
-		alternatives = append(alternatives, equal+part.beyond(stored))
-		equal += part.operand() + " = " + part.literal(stored) + " AND "
+	return at.Key, nil
+}
+
+func (k keyPart) direction() string {
+	if k.descending {
+		return " DESC"
 	}
-	return " WHERE " + strings.Join(alternatives, " OR "), nil
+	return ""
 }
 
 // storedForm is the expression for a cursor, unless the column as read will do.
@@ -121,6 +137,7 @@ func (k keyPart) operand() string {
 	return k.quoted
 }
 
+// beyond is the condition for a later value, or empty if there can be none.
 func (k keyPart) beyond(stored string) string {
 	if k.native.Name == "enum" {
 		return k.laterLabels(stored)
@@ -141,7 +158,7 @@ func (k keyPart) laterLabels(stored string) string {
 		}
 	}
 	if later == nil {
-		return "FALSE"
+		return ""
 	}
 	return k.quoted + " IN (" + strings.Join(later, ", ") + ")"
 }
@@ -149,7 +166,7 @@ func (k keyPart) laterLabels(stored string) string {
 func (k keyPart) literal(stored string) string {
 	switch {
 	case k.native.HasLabels() || k.column.Kind.IsNumber():
-		if !slices.ContainsFunc([]byte(stored), func(b byte) bool { return !strings.ContainsRune("0123456789+-.e", rune(b)) }) {
+		if strings.Trim(stored, "0123456789+-.e") == "" {
 			return stored
 		}
 	case k.column.Kind == connectors.KindText:

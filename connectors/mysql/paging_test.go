@@ -82,7 +82,7 @@ func TestAChunkReadsOnlyItsOwnRows(t *testing.T) {
 		f.must(err)
 		return sum
 	}
-	for _, skipped := range []int{250, 750} {
+	for _, skipped := range []int{250, 495, 750} {
 		_, cursor := f.scanChunk(table, nil, skipped)
 		before := rowsRead()
 		rows, _ := f.scanChunk(table, cursor, 10)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +30,7 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		{"Settings", checkSettingsAreVetted},
 		{"LoadData", checkLoadDataAsAStatement},
 		{"Visibility", checkReadsAwaitLoggedCommits},
+		{"VisibilityUnderLoad", checkReadsKeepUpWithABusyServer},
 		{"Restart", checkResumingAfterARestart},
 		{"Purge", checkPurging},
 		{"AnotherServer", checkAnotherServerIsRefused},
@@ -86,20 +89,53 @@ func checkReadsAwaitLoggedCommits(t *testing.T, f *fixture) {
 	}
 }
 
+// The delay holds each commit between the log and the table, and the writers
+// overlap, so some commit is always under way.
+func checkReadsKeepUpWithABusyServer(t *testing.T, f *fixture) {
+	f.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY); SET GLOBAL binlog_group_commit_sync_delay = 30000")
+	defer f.exec("SET GLOBAL binlog_group_commit_sync_delay = 0")
+	log := f.follow("t")
+	var writers sync.WaitGroup
+	var done atomic.Bool
+	defer writers.Wait()
+	defer done.Store(true)
+	for range 8 {
+		session := f.session()
+		writers.Go(func() {
+			for !done.Load() {
+				if _, err := session.ExecContext(f.ctx, "INSERT INTO t VALUES ()"); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for range 8 {
+		log.readChanges(1)
+		f.must(log.catchUp())
+		newest := log.changes[len(log.changes)-1].Key
+		if rows, err := f.conn.Fetch(f.ctx, log.tables[0].Table, []connectors.Key{newest}); len(rows) != 1 {
+			t.Fatalf("the log delivered %v, but a fetch gave %v, %v", newest, rows, err)
+		}
+	}
+}
+
 func checkResumingAfterARestart(t *testing.T, f *fixture) {
 	f.exec(idOnly)
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1)")
 	log.expect(`insert {"id":1}`)
-	f.db.Restart(t)
-	var err error
-	for err == nil {
-		err = log.read(10)
+	log.stop()
+	// The server would wait for its senders, and one that is idle does not notice that its reader has gone.
+	senders, err := f.conn.rows(f.ctx, "SELECT ID FROM information_schema.PROCESSLIST WHERE COMMAND = 'Binlog Dump'")
+	f.must(err)
+	for _, sender := range senders {
+		_, _ = f.db.DB.Exec("KILL " + sender[0]) // it may have ended by now
 	}
-	if !connectors.IsTransient(err) {
+	f.db.Restart(t)
+	if _, err := f.conn.Tables(f.ctx); err != nil && !connectors.IsTransient(err) {
 		t.Errorf("a restart gave the permanent error %v", err)
 	}
-	log.stop()
 	f.reconnect(nil)
 	// Each of these changes what the log looks like from here on.
 	f.exec("SET GLOBAL binlog_checksum = NONE, GLOBAL binlog_row_metadata = FULL; INSERT INTO t VALUES (2)")
@@ -155,7 +191,7 @@ func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
 	source.exec("TRUNCATE t")
 	log := source.follow("t")
 	since := log.position
-	source.exec("INSERT INTO t VALUES (1); FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
+	source.exec("SET gtid_next = 'AUTOMATIC:tagged'; INSERT INTO t VALUES (1); SET gtid_next = 'AUTOMATIC'; FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
 	log.readChanges(2)
 	log.stop()
 	log.f, log.told, log.tables[0].Since = replica, nil, since

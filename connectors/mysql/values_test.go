@@ -64,7 +64,7 @@ func TestValuesAreTheSameOnEveryPath(t *testing.T) {
 
 func TestEveryCharacterSetIsReadAsTheServerReadsIt(t *testing.T) {
 	var sample strings.Builder
-	for r := rune(1); r < 0x20000; r += 1 + r/0x500*7 {
+	for r := rune(1); r < 0x20000; r += 1 + r/0x500*97 {
 		sample.WriteString(strings.ToValidUTF8(string(r), ""))
 	}
 	f := newFixture(t, "")

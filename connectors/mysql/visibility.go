@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -10,9 +11,6 @@ import (
 const (
 	longestCommitPoll = 100 * time.Millisecond
 	warnOfCommitAfter = 10 * time.Second
-	// Commits pass in groups through three stages, so one that was logged before
-	// this many later steps of progress is taken to be through.
-	stepsPastACommit = 4
 )
 
 // commitsUnderWay is what the server shows of transactions that are in the
@@ -20,80 +18,72 @@ const (
 // anonymous transaction, from before it is logged until the engine commits it.
 type commitsUnderWay struct {
 	owned     []string
-	anonymous bool
-	// acknowledged counts semi-synchronous commits, and is empty unless one is waiting.
-	acknowledged string
+	anonymous int64
+	// logged counts the transactions written to the binlog, and also those rolled back.
+	logged int64
+	// awaitingReplica says that a commit waits on semi-sync, and released counts those that no longer do.
+	awaitingReplica bool
+	released        int64
+}
+
+// past reports whether all that was under way at first is through. A busy
+// server always has some anonymous commit under way. But they finish in order,
+// so it is enough that those under way are no more than were logged since.
+// Rollbacks could feign that behind a long wait for a replica, which therefore
+// must also be seen to end.
+func (now commitsUnderWay) past(first commitsUnderWay) bool {
+	if slices.ContainsFunc(now.owned, func(gtid string) bool { return slices.Contains(first.owned, gtid) }) {
+		return false
+	}
+	return now.anonymous == 0 ||
+		now.logged-first.logged >= now.anonymous && (!now.awaitingReplica || now.released-first.released > first.anonymous)
 }
 
 // awaitLoggedCommits returns once all that is in the binlog now can be read.
 func (c *conn) awaitLoggedCommits(ctx context.Context) error {
-	var owned []string
-	var progress string
-	steps, started := -1, time.Now()
-	for pause := time.Millisecond; ; pause = min(2*pause, longestCommitPoll) {
-		now, err := c.commitsUnderWay(ctx)
-		if err != nil {
-			return err
-		}
-		if steps >= 0 {
-			now.owned = slices.DeleteFunc(now.owned, func(gtid string) bool { return !slices.Contains(owned, gtid) })
-		}
-		if owned = now.owned; len(owned) == 0 && (!now.anonymous || steps >= stepsPastACommit) {
-			return nil
-		}
-		latest, err := c.commitProgress(ctx, now)
-		if err != nil {
-			return err
-		}
-		if latest != progress {
-			progress, steps = latest, steps+1
-		}
-		if time.Since(started) > warnOfCommitAfter {
-			c.warnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// commitProgress changes as anonymous commits get through, on a server too busy
-// ever to show none. The log also grows behind a commit that awaits a replica,
-// so then only acknowledgements count.
-func (c *conn) commitProgress(ctx context.Context, now commitsUnderWay) (string, error) {
-	if now.acknowledged != "" {
-		return now.acknowledged, nil
-	}
-	status, err := c.logStatus(ctx)
-	return status.end.String(), err
-}
-
-func (c *conn) commitsUnderWay(ctx context.Context) (now commitsUnderWay, err error) {
-	const anonymous, source, master = "Ongoing_anonymous_transaction_count", "Rpl_semi_sync_source_", "Rpl_semi_sync_master_"
-	err = c.with(ctx, func(s *session) error {
-		status, err := s.globals("STATUS", anonymous,
-			source+"wait_sessions", source+"yes_tx", source+"no_tx", master+"wait_sessions", master+"yes_tx", master+"no_tx")
-		if err != nil {
-			return err
-		}
-		now.anonymous = status[anonymous] != "0"
-		for _, plugin := range []string{source, master} {
-			if waiting := status[plugin+"wait_sessions"]; waiting != "" && waiting != "0" {
-				now.acknowledged = status[plugin+"yes_tx"] + "+" + status[plugin+"no_tx"]
+	started := time.Now()
+	return c.with(ctx, func(s *session) error {
+		first, err := s.commitsUnderWay()
+		for now, pause := first, time.Millisecond; err == nil && !now.past(first); pause = min(2*pause, longestCommitPoll) {
+			if time.Since(started) > warnOfCommitAfter {
+				c.warnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
 			}
-		}
-		rows, err := s.rows("SELECT @@global.gtid_owned")
-		if err != nil {
-			return err
-		}
-		for entry := range strings.FieldsFuncSeq(rows[0][0], func(r rune) bool { return r == ':' || r == ',' }) {
-			if strings.Contains(entry, "#") { // a transaction's number, and its thread
-				now.owned = append(now.owned, strings.TrimSpace(entry))
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+				return ctx.Err()
 			}
+			now, err = s.commitsUnderWay()
 		}
-		return nil
+		return err
 	})
-	return now, err
+}
+
+func (s *session) commitsUnderWay() (now commitsUnderWay, err error) {
+	const anonymous, source, master = "Ongoing_anonymous_transaction_count", "Rpl_semi_sync_source_", "Rpl_semi_sync_master_"
+	status, err := s.globals("STATUS", anonymous, "Binlog_cache_use", "Binlog_stmt_cache_use",
+		source+"wait_sessions", source+"yes_tx", source+"no_tx", master+"wait_sessions", master+"yes_tx", master+"no_tx")
+	if err != nil {
+		return now, err
+	}
+	sum := func(names ...string) (total int64) {
+		for _, name := range names {
+			n, _ := strconv.ParseInt(status[name], 10, 64) // absent without its plugin
+			total += n
+		}
+		return total
+	}
+	now.anonymous, now.logged = sum(anonymous), sum("Binlog_cache_use", "Binlog_stmt_cache_use")
+	now.awaitingReplica = sum(source+"wait_sessions", master+"wait_sessions") > 0
+	now.released = sum(source+"yes_tx", source+"no_tx", master+"yes_tx", master+"no_tx")
+	rows, err := s.rows("SELECT @@global.gtid_owned")
+	if err != nil {
+		return now, err
+	}
+	for entry := range strings.FieldsFuncSeq(rows[0][0], func(r rune) bool { return r == ':' || r == ',' }) {
+		if strings.Contains(entry, "#") { // a transaction's number, and its thread
+			now.owned = append(now.owned, strings.TrimSpace(entry))
+		}
+	}
+	return now, nil
 }

@@ -7,7 +7,6 @@ package statement
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -47,11 +46,9 @@ type Effect struct {
 // Control is what a statement does to a transaction.
 type Control uint8
 
-// The controls. All but None and Rollback come with a label.
+// The controls. Rollback is also one to a savepoint.
 const (
 	None Control = iota
-	Savepoint
-	RollbackTo
 	Rollback
 	XAStart
 	XACommit
@@ -63,8 +60,7 @@ type Statement struct {
 	// Effects gives the outcome for each table, not the steps to it.
 	Effects []Effect
 	Control Control
-	// Label names a savepoint or an XA transaction.
-	Label string
+	XAID    string
 
 	database string
 	mode     mysql.SQLMode
@@ -115,18 +111,14 @@ func (s *Statement) addEach(list tokens, action Action) {
 
 func (s *Statement) readControl(rest tokens) bool {
 	switch {
-	case rest.take("SAVEPOINT"):
-		s.Control, s.Label = Savepoint, strings.ToLower(rest.word())
-	case rest.take("ROLLBACK", "TO"):
-		s.Control, s.Label = RollbackTo, strings.ToLower(rest.word())
 	case rest.take("ROLLBACK"):
 		s.Control = Rollback
 	case rest.take("XA", "START"):
-		s.Control, s.Label = XAStart, rest.String()
+		s.Control, s.XAID = XAStart, rest.String()
 	case rest.take("XA", "COMMIT"):
-		s.Control, s.Label = XACommit, rest.String()
+		s.Control, s.XAID = XACommit, rest.String()
 	case rest.take("XA", "ROLLBACK"):
-		s.Control, s.Label = XARollback, rest.String()
+		s.Control, s.XAID = XARollback, rest.String()
 	}
 	return s.Control != None
 }
