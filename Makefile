@@ -26,7 +26,7 @@ build:
 
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
-	go run ./internal/testserver/withservers go test $(TESTFLAGS) $(PACKAGES)
+	go run ./internal/testserver/withservers go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
 servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)

@@ -36,7 +36,11 @@ func (p *process) instruct(ctx context.Context, question request) error {
 		}
 		p.engine.Restart()
 	case opRestart:
-		p.engine.Restart()
+		select {
+		case <-p.engine.Restart():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	default:
 		return fmt.Errorf("the flow's process does not know the request %q", question.Op)
 	}

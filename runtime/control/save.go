@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -53,7 +54,12 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 		return checked, nil, err
 	}
 	roles := c.home.CheckRoles(flow)
-	found := preflight.Check(ctx, flow, c.connector())
+	toCheck := flow
+	if saved, err := c.home.Flow(flow.ID); err == nil && saved.CDCStart.Equal(flow.CDCStart) {
+		// The flow may have passed its start time long ago, and the log has let it go since.
+		toCheck.CDCStart = time.Time{}
+	}
+	found := preflight.Check(ctx, toCheck, c.connector())
 	if ctx.Err() != nil {
 		return checked, nil, ctx.Err()
 	}

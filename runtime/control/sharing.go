@@ -47,14 +47,14 @@ func (c *Controller) sharingWarnings(flow home.SavedFlow) []string {
 }
 
 // restartSharers tells the running flows that write one of this flow's tables to
-// look again at who owns it.
+// look again at who owns it, and waits until they have stopped replacing whole rows.
 func (c *Controller) restartSharers(ctx context.Context, id string, log *slog.Logger) {
 	saved, _ := c.home.SavedFlows() // the engine hears of an unreadable flow from writtenByOthers
 	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
 	if self < 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stopGrace)
 	defer cancel()
 	sameFlow := func(a, b overlap) bool { return a.other.ID == b.other.ID }
 	for _, shared := range slices.CompactFunc(overlaps(saved, id, saved[self].Targets), sameFlow) {

@@ -63,6 +63,8 @@ type Engine struct {
 	mu      sync.Mutex
 	waiters []chan struct{}
 	restart bool
+	// sessionEnded is closed while no session runs.
+	sessionEnded chan struct{}
 
 	// rekeyed has the targets found to need their keys remembered, for the next session.
 	rekeyed map[plan.TableName]bool
@@ -70,8 +72,10 @@ type Engine struct {
 
 // New makes an engine for a valid flow.
 func New(config Config) *Engine {
+	noSession := make(chan struct{})
+	close(noSession)
 	return &Engine{
-		Config: config, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
+		Config: config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
 		ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 }
@@ -144,20 +148,29 @@ func (e *Engine) Wait(ctx context.Context) error {
 
 // Restart makes the flow reconnect and plan again, which picks up
 // [RequestReload] and a changed answer from WrittenByOthers. A later Wait also
-// waits for that.
-func (e *Engine) Restart() {
+// waits for that. The result is closed once nothing is written by the old plan.
+func (e *Engine) Restart() <-chan struct{} {
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.restart = true
-	e.mu.Unlock()
 	e.notify()
+	return e.sessionEnded
 }
 
-// requests takes a pending Restart, and counts the calls of Wait before it.
+// enterSession answers every Restart so far.
+func (e *Engine) enterSession() (leave func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	ended := make(chan struct{})
+	e.restart, e.sessionEnded = false, ended
+	return func() { close(ended) }
+}
+
+// requests reports a pending Restart, and counts the calls of Wait so far.
 func (e *Engine) requests() (restart bool, waiters int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	restart, e.restart = e.restart, false
-	return restart, len(e.waiters)
+	return e.restart, len(e.waiters)
 }
 
 // release ends the oldest calls of Wait.

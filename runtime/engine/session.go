@@ -38,6 +38,7 @@ type session struct {
 
 // runSession returns nil only when a full_sync pass is complete.
 func (e *Engine) runSession(ctx context.Context) error {
+	defer e.enterSession()()
 	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, e.Connect), chain: e.Store.Chain()}
 	working, stopWorking := context.WithCancel(ctx)
 	defer stopWorking()

@@ -90,10 +90,7 @@ func (s *session) capture(ctx context.Context, source *source) error {
 	}
 	// Only a new table is sure to be as its schema says, so only those are checked.
 	request := s.logRequest(source)
-	var schemas []connectors.Table
-	for _, followed := range request.Tables {
-		schemas = append(schemas, followed.Table)
-	}
+	schemas := plan.Schemas(request.Tables)
 	request.Tables = slices.DeleteFunc(request.Tables, func(t connectors.LogTable) bool { return t.Since != nil })
 	if findings := log.CheckLog(ctx, request); findings.Err() != nil {
 		return findings.Err()
@@ -103,7 +100,7 @@ func (s *session) capture(ctx context.Context, source *source) error {
 	}
 	since, err := log.Capture(ctx, s.Flow.ID, schemas)
 	if err == nil && source.Position == nil && !s.Flow.CDCStart.IsZero() {
-		since, err = s.rewind(ctx, source, schemas)
+		since, err = s.conns.PositionAt(ctx, source.name, request.Tables)
 	}
 	if err != nil {
 		return err
@@ -129,14 +126,6 @@ func isUnchanged(ctx context.Context, source *source, schema connectors.Table) b
 	}
 	now, err := source.conn.Describe(ctx, schema.Name)
 	return err == nil && slices.EqualFunc(now.Columns, schema.Columns, connectors.Column.Equal)
-}
-
-func (s *session) rewind(ctx context.Context, source *source, tables []connectors.Table) (connectors.Position, error) {
-	rewinder, err := s.conns.Rewinder(ctx, source.name)
-	if err != nil {
-		return nil, err
-	}
-	return rewinder.PositionAt(ctx, s.Flow.CDCStart, tables)
 }
 
 func (s *session) logRequest(source *source) connectors.LogRequest {

@@ -26,21 +26,17 @@ func (h *Home) Connector(log *slog.Logger) Connector {
 		if err != nil {
 			return nil, err
 		}
-		return h.connect(ctx, source, connectors.Config{Log: log.With("data_source", name), MaxConnections: maxConnections})
+		conn, err := h.connect(ctx, source, connectors.Config{Log: log.With("data_source", name), MaxConnections: maxConnections})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", source.Name, err)
+		}
+		return conn, nil
 	}
 }
 
 // Connect opens a saved data source for a look at its tables.
 func (h *Home) Connect(ctx context.Context, name string) (connectors.Conn, error) {
-	source, err := h.DataSource(name)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := h.connect(ctx, source, connectors.Config{Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", source.Name, err)
-	}
-	return conn, nil
+	return h.Connector(slog.New(slog.DiscardHandler))(ctx, name, 0)
 }
 
 func (h *Home) testConnection(ctx context.Context, source graph.DataSource) error {

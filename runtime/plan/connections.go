@@ -76,9 +76,22 @@ func (c *Connections) LogSource(ctx context.Context, dataSource string) (connect
 	return as[connectors.LogSource](ctx, c, dataSource, "has no change log\n  call full_sync() on the flow")
 }
 
-// Rewinder gives a data source whose log can be read from a past time.
-func (c *Connections) Rewinder(ctx context.Context, dataSource string) (connectors.Rewinder, error) {
-	return as[connectors.Rewinder](ctx, c, dataSource, "keeps no log of the past\n  leave out config_cdc_start_time")
+// PositionAt finds the flow's CDC start time in a data source's log.
+func (c *Connections) PositionAt(ctx context.Context, dataSource string, tables []connectors.LogTable) (connectors.Position, error) {
+	rewinder, err := as[connectors.Rewinder](ctx, c, dataSource, "keeps no log of the past\n  leave out config_cdc_start_time")
+	if err != nil {
+		return nil, err
+	}
+	return rewinder.PositionAt(ctx, c.flow.CDCStart, Schemas(tables))
+}
+
+// Schemas lists the tables' descriptions.
+func Schemas(tables []connectors.LogTable) []connectors.Table {
+	schemas := make([]connectors.Table, len(tables))
+	for i, table := range tables {
+		schemas[i] = table.Table
+	}
+	return schemas
 }
 
 // Querier gives a data source for running SQL.

@@ -70,7 +70,7 @@ func (c *checker) checkInputs(ctx context.Context) {
 		tables := c.plan.LogTables(dataSource)
 		findings := source.CheckLog(ctx, connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables})
 		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
-			_, err := c.conns.Rewinder(ctx, dataSource)
+			_, err := c.conns.PositionAt(ctx, dataSource, tables)
 			c.Add("config_cdc_start_time", connectors.Problem(err))
 		}
 	}
