@@ -57,7 +57,7 @@ type result struct {
 // runQuery leaves any error for close to report.
 func runQuery(ctx context.Context, tx *sql.Tx, query string, args ...any) *result {
 	r := new(result)
-	if r.rows, r.err = tx.QueryContext(ctx, query, args...); r.err != nil { //nolint:rowserrcheck,sqlclosecheck // both are done by close
+	if r.rows, r.err = tx.QueryContext(ctx, query, args...); r.err != nil { //nolint:rowserrcheck // close checks it
 		return r
 	}
 	var names []string

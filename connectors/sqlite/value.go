@@ -117,7 +117,7 @@ func (c *codec) parseDate(text string) (connectors.Value, bool) {
 func (c *codec) encode(v connectors.Value) (connectors.Value, error) {
 	v, err := sqltarget.Fit(v, &c.Column, c.zone)
 	switch {
-	case err != nil:
+	case err != nil || v.Kind() == connectors.KindBytes:
 		return v, err
 	case c.json && c.affinity != affinityText && v.Kind().IsNumber():
 		return c.encodeNumber(v)
