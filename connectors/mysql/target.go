@@ -101,10 +101,10 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connectors.TargetSpec, change connectors.ColumnChange) error {
 	step, position, err := table.Step(change)
 	alter, name := "ALTER TABLE "+quoteName(table.Name), change.To.Name
-	switch {
-	case step == sqltarget.StepNone:
+	if step == sqltarget.StepNone {
 		return err
-	case step == sqltarget.StepDrop:
+	}
+	if step == sqltarget.StepDrop {
 		return c.changeTable(ctx, table.Name, "ALTER", alter+" DROP COLUMN "+quoteName(change.From))
 	}
 	if err := checkTargetName("column", name); err != nil {

@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"tap/connectors"
 )
@@ -128,8 +127,9 @@ func warnIfUnindexed(ctx context.Context, tx *sql.Tx, table connectors.Table, fi
 
 // checkWritable asks without opening the file: closing it would drop this process's locks.
 func (c *conn) checkWritable(reason string) error {
+	const mayWrite = 2
 	for _, path := range []string{c.path, filepath.Dir(c.path)} {
-		if err := unix.Access(path, unix.W_OK); err != nil {
+		if err := syscall.Access(path, mayWrite); err != nil {
 			return connectors.WithRemedy(fmt.Errorf("%s, but %s cannot be written: %w", reason, path, err), "let this user write the file and its folder")
 		}
 	}

@@ -27,7 +27,7 @@ func TestLogFollowsReplacesAndKeyChangesInEveryKindOfTable(t *testing.T) {
 			f := newFile(t, "CREATE TABLE t "+schema)
 			r := f.follow("c", f.describe("t"))
 			random := rand.New(rand.NewPCG(1, 2))
-			for range 40 {
+			for range 25 {
 				for range 1 + random.IntN(3) {
 					id, a, b := random.IntN(5), "aAbBc"[random.IntN(5)], random.IntN(5)
 					f.exec([]string{

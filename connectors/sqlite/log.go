@@ -15,7 +15,7 @@ import (
 // An idle log asks whether the file has changed, ever less often.
 const (
 	quickestPoll = time.Millisecond
-	slowestPoll  = 50 * time.Millisecond
+	slowestPoll  = 100 * time.Millisecond
 )
 
 // Pruning takes the write lock from the application, so it waits for this many

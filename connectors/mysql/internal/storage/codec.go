@@ -131,10 +131,10 @@ func (c *Codec) checkLabels(text string) error {
 
 // SelectKey is the expression whose text ParseKey reads, given the quoted column.
 func (c *Codec) SelectKey(quoted string) string {
-	switch {
-	case c.Kind == connectors.KindFloat:
+	switch c.Kind {
+	case connectors.KindFloat:
 		return "CAST(" + quoted + " AS DOUBLE)"
-	case c.Kind == connectors.KindInt || c.Kind == connectors.KindDecimal:
+	case connectors.KindInt, connectors.KindDecimal:
 		return quoted + " + 0" // BIT as a number, and no ZEROFILL
 	default:
 		return quoted
