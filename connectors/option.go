@@ -24,6 +24,8 @@ const (
 	OptionBool OptionType = "bool"
 	OptionPath OptionType = "path"
 	OptionZone OptionType = "zone"
+	// OptionJSON is a list or a dict, which a connector is given as JSON text.
+	OptionJSON OptionType = "json"
 )
 
 // Option declares one setting of a data source. Validation, help, the reference
@@ -69,7 +71,8 @@ func (d Driver) Option(name string) (Option, error) {
 		}
 		names[i] = option.Name
 	}
-	return Option{}, fmt.Errorf("%s has no option %q%s", d.Name, name, spell.Hint(name, names))
+	unknown := fmt.Errorf("%s has no option %q%s", d.Name, name, spell.Hint(name, names))
+	return Option{}, WithRemedy(unknown, "its options are %s", strings.Join(names, ", "))
 }
 
 // Resolve checks given against the declarations and fills in the defaults. It

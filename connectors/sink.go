@@ -42,6 +42,9 @@ type TargetSpec struct {
 	// MarkDeleted makes a delete set DeletedAtField, where that is null, and
 	// keep the row. The field is among the columns.
 	MarkDeleted bool
+	// Plain tells an [AppendOnlySink] that the flow follows no changes, so that
+	// rows are written without their operation.
+	Plain bool
 	// Recreate tells a check that the existing table will be dropped first.
 	Recreate bool
 	// Memo is the last [Target.Memo] for this table, or nil. Its choices stand
@@ -94,6 +97,8 @@ type Write struct {
 	Key    Key
 	Row    Record
 	Delete bool
+	// Op is what happened to the row, for a sink that records it.
+	Op Op
 	// New hints that the key is probably not in the table yet.
 	New bool
 	// Only, unless nil, limits the update of an existing row to these fields.

@@ -36,6 +36,8 @@ type ScanRequest struct {
 	// ChunkRows and BatchRows are the most rows in the chunk and in each batch.
 	ChunkRows int
 	BatchRows int
+	// Range is nil unless the table is read by a replication key.
+	Range *KeyRange
 }
 
 // Querier is a source that runs the user's own SQL, in a read-only transaction.

@@ -18,6 +18,15 @@ type Table struct {
 	Open bool `json:"open,omitempty"`
 	// View means that the table has no change log of its own.
 	View bool `json:"view,omitempty"`
+	// Sequential means that the table can be read only from end to end, in one
+	// call of Scan, and has no Fetch. It may hold a key more than once.
+	Sequential bool `json:"sequential,omitempty"`
+	// ReplicationKey and Sorted are the data source's own settings for the table.
+	ReplicationKey string `json:"replication_key,omitempty"`
+	Sorted         bool   `json:"sorted,omitempty"`
+	// Omit is set by the caller of Scan or Fetch. These top-level columns are left
+	// out of the query, and come back null or missing.
+	Omit []string `json:"-"`
 }
 
 // Column describes a field. A size of zero means the widest of its kind.

@@ -1,5 +1,7 @@
 package graph
 
+import "time"
+
 // Read is a read_from: some tables of one data source.
 type Read struct {
 	DataSource string `json:"data_source"`
@@ -13,8 +15,11 @@ type Read struct {
 	// PreImage gives scripts the row as it was before an update.
 	PreImage bool `json:"pre_image,omitempty"`
 	// ChangedOnly makes an update write only the fields that it changed.
-	ChangedOnly bool       `json:"changed_only,omitempty"`
-	Tuning      ReadTuning `json:"tuning,omitzero"`
+	ChangedOnly bool `json:"changed_only,omitempty"`
+	// Stream applies to each table that a catalog has not put in Streams.
+	Stream  Stream            `json:"stream,omitzero"`
+	Streams map[string]Stream `json:"streams,omitempty"`
+	Tuning  ReadTuning        `json:"tuning,omitzero"`
 }
 
 // ReadTuning holds the settings that leave a flow's result alone. Zero means automatic.
@@ -23,6 +28,8 @@ type ReadTuning struct {
 	LogBatch         int `json:"increase_read_size,omitempty"`
 	MaxRowsPerSecond int `json:"max_rows_per_second,omitempty"`
 	MaxConnections   int `json:"max_connections,omitempty"`
+	// PollInterval is the pause between two reads of a table that has no log.
+	PollInterval time.Duration `json:"poll_interval,omitempty"`
 }
 
 // Write is a write_to. Rows also pass on to any steps after it.

@@ -17,6 +17,9 @@ type Lookup struct {
 	Includes []string `json:"includes,omitempty"`
 	// Filter is a SQL condition on the child.
 	Filter string `json:"filter,omitempty"`
+	// Stream and Tuning come from a Source given as the child.
+	Stream Stream     `json:"stream,omitzero"`
+	Tuning ReadTuning `json:"tuning,omitzero"`
 }
 
 // Filter keeps, or with Discard drops, the rows for which a condition is true.
