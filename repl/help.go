@@ -148,7 +148,7 @@ func (p page) format(width int) string {
 		text += "\n" + formatTerms(p.terms, width)
 	}
 	if p.example != "" {
-		text += "\nExample:\n  " + strings.ReplaceAll(strings.TrimSpace(p.example), "\n", "\n  ") + "\n"
+		text += "\nExample:\n  " + strings.ReplaceAll(foldCode(strings.TrimSpace(p.example), width-2), "\n", "\n  ") + "\n"
 	}
 	return text
 }
