@@ -39,7 +39,9 @@ func (s *Shell) converse(ctx context.Context, file *os.File) error {
 	if err := s.loop(ctx, "<tap>", in); err != nil {
 		return err
 	}
-	s.sayWhatKeepsRunning(ctx)
+	if !s.Temporary {
+		s.sayWhatKeepsRunning(ctx)
+	}
 	return nil
 }
 

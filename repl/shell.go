@@ -22,10 +22,12 @@ import (
 // errExit carries the exit command out of whatever statement ran it.
 var errExit = errors.New("exit")
 
-// Options are a shell's streams. Stdin may be nil if [Shell.Interact] is not called.
+// Options set up a shell. Stdin may be nil if [Shell.Interact] is not called.
 type Options struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Temporary says that the caller ends every flow when the shell ends.
+	Temporary bool
 }
 
 // Shell runs commands and statements against one home. It is not safe for

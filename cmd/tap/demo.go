@@ -58,5 +58,7 @@ func runDemo(call invocation, servers stage.Servers) (err error) {
 		return fmt.Errorf("demo: %w", err)
 	}
 	fmt.Fprint(os.Stderr, running.Welcome())
-	return call.interact(newShell(controller))
+	shell := newShell(controller)
+	shell.Temporary = true
+	return call.interact(shell)
 }

@@ -138,7 +138,7 @@ func (r *demoRun) followSuggestions() (pids []int) {
 	r.t.Helper()
 	controller, err := controllerOf(r.home())
 	must(r.t, err)
-	for _, line := range regexp.MustCompile(`(?m)^  (\S.*)$`).FindAllStringSubmatch(r.expect(`(?s)Look around.*Type h`), -1) {
+	for _, line := range regexp.MustCompile(`(?m)^  (.*)$`).FindAllStringSubmatch(r.expect(`(?s)Look around.*Leaving`), -1) {
 		r.enter(line[1])
 	}
 	r.expect(`table \S*delivered_orders has [1-9]\d+ records`)
@@ -207,7 +207,11 @@ func TestDemoAtATerminalOutlastsCtrlC(t *testing.T) {
 	run := newDemoRun(t)
 	terminal, err := pty.StartWithSize(run.Cmd, &pty.Winsize{Rows: 40, Cols: 200})
 	must(t, err)
-	go func() { _, _ = io.Copy(&run.output, terminal) }()
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		_, _ = io.Copy(&run.output, terminal)
+	}()
 	t.Cleanup(func() { _ = terminal.Close() })
 	run.input = terminal
 	run.watch()
@@ -222,6 +226,10 @@ func TestDemoAtATerminalOutlastsCtrlC(t *testing.T) {
 	run.expect(`(?s)status is: running.*tap>`)
 	run.enter("exit")
 	run.expectCleanExit(0, pid)
+	<-drained
+	if screen := run.output.String(); strings.Count(screen, "Type h for help") != 1 || strings.Contains(screen, "Still running") {
+		t.Errorf("want one pointer to the help, and no word of flows that go on:\n%s", screen)
+	}
 }
 
 func mysqlURL(shop *testserver.MySQLDatabase, password string) string {

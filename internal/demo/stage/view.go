@@ -34,10 +34,10 @@ func orderView() graph.Flow {
 	return flow
 }
 
-// Welcome says what is running, and suggests lines to type, each indented by two spaces.
+// Welcome says what is running, and suggests lines to type, each indented.
 func (s *Stage) Welcome() string {
-	return fmt.Sprintf(`The data source Shop (%[1]s) is taking orders. The flow %[3]s joins its six
-tables into one row per order in Views (%[2]s), and keeps them up to date.
+	return fmt.Sprintf(`The data source Shop (%[1]s) is taking orders. The flow %[3]s joins its
+six tables into one row per order in Views (%[2]s), and keeps them up to date.
 
 Look around:
   show flows
@@ -46,12 +46,14 @@ Look around:
   peek Views.%[3]s -n 1
 
 Build a flow of your own:
-  Flow("%[4]s").read_from("Shop.ecom_orders").filter("order_status = 'delivered'").write_to("Views.%[4]s").save()
+  Flow("%[4]s").read_from("Shop.ecom_orders") \
+    .filter("order_status = 'delivered'") \
+    .write_to("Views.%[4]s").save()
   start %[4]s
   wait %[4]s
   count Views.%[4]s
 
-Type h for help. exit stops every flow, and removes the home %[5]s
+Leaving stops every flow, and removes the home %[5]s
 
 `, s.shop.source.Driver, s.views.Driver, viewName, exerciseName, s.controller.Home().Dir())
 }
