@@ -25,6 +25,8 @@ type Config struct {
 	Log *slog.Logger
 	// MaxConnections bounds the connections used for reading tables. Zero means 4.
 	MaxConnections int
+	// MustExist forbids creating a database that is missing.
+	MustExist bool
 }
 
 // Conn is an open data source. It and every interface that extends it are safe

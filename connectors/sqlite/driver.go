@@ -40,7 +40,7 @@ func Driver() connectors.Driver {
 		Summary: "A SQLite file, as a source with change capture by triggers, and as a target",
 		Example: `DataSource("sqlite", "Local", {"path": "local.db"}).save()`,
 		Options: []connectors.Option{
-			{Name: "path", Type: connectors.OptionPath, Required: true, Help: "The database file, which is created if it is missing"},
+			{Name: "path", Type: connectors.OptionPath, Required: true, Help: `The database file. A missing one is created, unless the type is "source"`},
 			connectors.TimezoneOption,
 		},
 		Connect: connect,
@@ -48,7 +48,7 @@ func Driver() connectors.Driver {
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
-	path, err := locate(ctx, config.Options["path"])
+	path, err := locate(ctx, config.Options["path"], config.MustExist)
 	if err != nil {
 		return nil, err
 	}
@@ -67,14 +67,16 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	return c, nil
 }
 
-// locate resolves the path of the file, which it creates if need be.
-func locate(ctx context.Context, path string) (string, error) {
+// locate resolves the path of the file, which it creates unless it must exist.
+func locate(ctx context.Context, path string, mustExist bool) (string, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return "", err
 	}
 	info, err := os.Stat(path)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && mustExist:
+		err = connectors.WithRemedy(fmt.Errorf("the file %s does not exist", path), "correct the path, or put the file there")
 	case errors.Is(err, fs.ErrNotExist):
 		err = create(ctx, path)
 	case err == nil && !info.Mode().IsRegular():
