@@ -14,6 +14,7 @@ type LogSource interface {
 	Source
 	// CheckLog reports the settings, privileges, tables and options that keep
 	// the request from working. It changes nothing, and ignores the positions.
+	// A table with no key is for the caller to refuse.
 	CheckLog(ctx context.Context, request LogRequest) Findings
 	// Capture makes sure that the tables' changes are kept for the consumer from
 	// now on, and returns the end of the log. Calling it again, with more tables

@@ -43,19 +43,30 @@ func checkVersion(version string) error {
 	return nil
 }
 
-// checkLogAccess tries what CDC will do, since a privilege may come from a role.
+// checkLogPrivileges tries what CDC will do, since a privilege may come from a role.
+func (c *conn) checkLogPrivileges(ctx context.Context, findings *connectors.Findings) {
+	end, statusErr := c.logEnd(ctx)
+	var readErr error
+	if end.File != "" {
+		_, readErr = c.fileCreated(ctx, end)
+	} else { // this takes the same privilege
+		_, readErr = c.rows(ctx, "SHOW BINLOG EVENTS LIMIT 0")
+		readErr = c.explainPrivilege("REPLICATION SLAVE", readErr)
+	}
+	if errors.Is(statusErr, errLacksPrivilege) && errors.Is(readErr, errLacksPrivilege) {
+		findings.Refuse(c.lacks("REPLICATION CLIENT, REPLICATION SLAVE"))
+		return
+	}
+	findings.Refuse(statusErr)
+	findings.Refuse(readErr)
+}
+
 func (c *conn) checkLogAccess(ctx context.Context, settings map[string]string, findings *connectors.Findings) {
 	if format := settings["binlog_format"]; format != "ROW" && format != "" {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_format is %s, and CDC needs ROW", format),
 			"run SET PERSIST binlog_format = 'ROW', and have the applications reconnect"))
 	}
-	end, err := c.logEnd(ctx)
-	if findings.Refuse(err); end.File != "" {
-		_, err := c.fileCreated(ctx, end)
-		findings.Refuse(err)
-	} else if _, err := c.rows(ctx, "SHOW BINLOG EVENTS LIMIT 0"); err != nil { // it takes the same privilege
-		findings.Refuse(c.explainPrivilege("REPLICATION SLAVE", err))
-	}
+	c.checkLogPrivileges(ctx, findings)
 	if settings["log_replica_updates"] == "OFF" || settings["log_slave_updates"] == "OFF" {
 		// Versions before 8.0.22 do not know the statement, and go unchecked.
 		if sources, _ := c.rows(ctx, "SHOW REPLICA STATUS"); len(sources) > 0 {
@@ -70,11 +81,7 @@ func (c *conn) checkLogTable(ctx context.Context, table connectors.Table) error 
 		return connectors.WithRemedy(fmt.Errorf("%s is a view, which has no changes of its own in the binary log", table.Name),
 			"read its tables and join them with lookup, or use full_sync()")
 	}
-	if err := c.with(ctx, func(s *session) error { return s.openTable(table.Name) }); err != nil {
-		return c.explainRead(table.Name, err)
-	}
-	_, err := keyIndexes(table)
-	return err
+	return c.explainRead(table.Name, c.with(ctx, func(s *session) error { return s.openTable(table.Name) }))
 }
 
 func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {

@@ -112,8 +112,14 @@ func (c *conn) Release(context.Context, string) error { return nil }
 
 func (c *conn) explainPrivilege(privilege string, err error) error {
 	if code := errorCode(err); code == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == wire.ER_ACCESS_DENIED_ERROR {
-		return connectors.WithRemedy(fmt.Errorf("the account %s lacks the %s privilege, which CDC needs", quoteText(c.username), privilege),
-			"run %s, or make a role that has it a default role", c.grant(privilege, "*.*"))
+		return c.lacks(privilege)
 	}
 	return err
+}
+
+var errLacksPrivilege = errors.New("lacks what CDC needs")
+
+func (c *conn) lacks(privileges string) error {
+	return connectors.WithRemedy(fmt.Errorf("the account %s %w: %s", quoteText(c.username), errLacksPrivilege, privileges),
+		"run %s, or grant that to one of its default roles", c.grant(privileges, "*.*"))
 }

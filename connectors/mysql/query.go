@@ -61,6 +61,8 @@ func (c *conn) withPrepared(ctx context.Context, query string, use func(*session
 		prepared, err := s.client.Prepare(query)
 		if err = s.check(err); errorCode(err) == wire.ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION || err == nil && prepared.ColumnNum() == 0 {
 			return connectors.WithRemedy(errors.New("a query may only read rows"), "write one SELECT, with no INTO or FOR UPDATE")
+		} else if errorCode(err) == wire.ER_TABLEACCESS_DENIED_ERROR || errorCode(err) == wire.ER_COLUMNACCESS_DENIED_ERROR {
+			return connectors.WithRemedy(fmt.Errorf("query: %w", err), "check the names, or run %s", c.grant("SELECT", quoteName(c.database)+".*"))
 		} else if err != nil {
 			return fmt.Errorf("query: %w", err)
 		}

@@ -96,7 +96,9 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 	f.reconnect(account)
 	_, err = f.conn.Describe(f.ctx, "child")
 	f.expectRefusal(err, "GRANT SELECT")
-	f.expectProblems(f.checkLog("t"), "GRANT REPLICATION CLIENT", "GRANT REPLICATION SLAVE", "GRANT SELECT")
+	_, err = f.query("SELECT id FROM child")
+	f.expectRefusal(err, "GRANT SELECT")
+	f.expectProblems(f.checkLog("t"), "GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.*", "GRANT SELECT")
 
 	f.exec("GRANT SELECT ON " + f.db.Name + ".* TO " + role)
 	f.reconnect(account)
@@ -121,7 +123,8 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 
 func TestTablesThatCannotBeFollowedAreRefused(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE keyless (id INT, UNIQUE (id)); CREATE VIEW v AS SELECT 1 AS id; CREATE TABLE moods (k ENUM('😀') PRIMARY KEY)")
-	f.expectProblems(f.checkLog("keyless", "v", "moods"), "keyless has no primary key", "v is a view", "moods.k is part of the key")
+	f.expectProblems(f.checkLog("keyless", "v", "moods"), "v is a view", "moods.k is part of the key")
+	f.expect(f.describe("keyless").Key, "[]")
 	f.expect(f.scan("v"), `[{"id":1}]`)
 	if _, err := f.conn.Describe(f.ctx, "absent"); !errors.Is(err, connectors.ErrNoTable) {
 		t.Errorf("got %v", err)

@@ -91,7 +91,9 @@ func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (fin
 		if followed.Changed {
 			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s: SQLite's triggers note only keys, and not which fields changed", table.Name), "remove disable_filling_modified_data()"))
 		}
-		findings.Refuse(checkCapturable(table))
+		if table.View {
+			findings.Refuse(checkCapturable(table))
+		}
 		findings.Refuse(c.read(ctx, func(tx *sql.Tx) error {
 			s, err := sourceShape(ctx, tx, table.Name)
 			if err == nil && table.KeyDeclared && !s.View {

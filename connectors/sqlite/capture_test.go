@@ -230,8 +230,8 @@ func TestLogBoundsABatchOfLargeRows(t *testing.T) {
 func TestCheckLogRefusesWhatTriggersCannotGive(t *testing.T) {
 	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY)", "CREATE TABLE bare (x)", "CREATE VIEW v AS SELECT * FROM t")
 	findings := f.conn.CheckLog(t.Context(), connectors.LogRequest{Consumer: "c", Tables: []connectors.LogTable{
-		{Table: f.describe("t"), Before: true, Changed: true}, {Table: f.describe("bare")}, {Table: f.describe("v")},
+		{Table: f.describe("t"), Before: true, Changed: true}, {Table: f.describe("v")},
 	}})
-	f.expectError(findings.Err(), "enablePreImage", "disable_filling_modified_data", "bare has no key", "v is a view")
+	f.expectError(findings.Err(), "enablePreImage", "disable_filling_modified_data", "v is a view")
 	f.expect("SELECT count(*) FROM sqlite_schema", "3")
 }

@@ -91,5 +91,5 @@ func soleSelect(query string) (string, error) {
 }
 
 func errNotSelect() error {
-	return connectors.WithRemedy(errors.New("a query is read-only, and must be one SELECT statement"), "remove whatever else it does")
+	return connectors.WithRemedy(errors.New("a query is read-only, and must be one SELECT statement"), "begin it with SELECT or WITH, and remove whatever else it does")
 }
