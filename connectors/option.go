@@ -99,6 +99,9 @@ func (d Driver) Resolve(given Options) (Options, error) {
 func (o Option) check(value string) error {
 	var err error
 	switch {
+	case o.Type == OptionJSON && !isListOrDict(value):
+		// The value stays out of the message, since any part of it may be a secret.
+		return fmt.Errorf("option %q: want a list or a dict, or in an environment variable its JSON", o.Name)
 	case o.Choices != nil && !slices.Contains(o.Choices, value):
 		err = fmt.Errorf("want one of %s", strings.Join(o.Choices, ", "))
 	case o.Type == OptionPort:
@@ -114,6 +117,11 @@ func (o Option) check(value string) error {
 		return fmt.Errorf("option %q is %q: %w", o.Name, value, err)
 	}
 	return nil
+}
+
+func isListOrDict(text string) bool {
+	v, err := ParseJSON(text)
+	return err == nil && (v.Kind() == KindArray || v.Kind() == KindObject)
 }
 
 // ParseZone reads a zone's name, or an offset such as "+8", "-05:00" or "+0530".

@@ -117,7 +117,8 @@ func (s *Shell) withTable(ctx context.Context, args arguments, look func(connect
 	table, err := conn.Describe(ctx, name)
 	if errors.Is(err, connectors.ErrNoTable) {
 		tables, _ := conn.Tables(ctx) // only for the hint
-		return fmt.Errorf("%s: %s has no table %q%s", args.command.name, dataSource, name, spell.Hint(name, tables))
+		missing := fmt.Errorf("%s: %s has no table %q%s", args.command.name, dataSource, name, spell.Hint(name, tables))
+		return connectors.WithRemedy(missing, "show tables %s lists them", quoteWord(dataSource))
 	}
 	if err == nil {
 		err = look(source, table)

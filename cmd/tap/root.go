@@ -57,9 +57,12 @@ func arguments(check cobra.PositionalArgs) cobra.PositionalArgs {
 	}
 }
 
-func atMostOneFile(_ *cobra.Command, args []string) error {
+func atMostOneFile(root *cobra.Command, args []string) error {
 	if len(args) <= 1 {
 		return nil
+	}
+	if hint := commandHint(root, args[0]); hint != "" {
+		return fmt.Errorf("%q is not a command%s", args[0], hint)
 	}
 	return connectors.WithRemedy(fmt.Errorf("tap takes one file, and got %d arguments", len(args)), "for a shell command, run: tap -e %q", strings.Join(args, " "))
 }
@@ -128,11 +131,15 @@ func checkNotMistypedCommand(root *cobra.Command, word string) error {
 	if _, err := os.Stat(word); !errors.Is(err, fs.ErrNotExist) || filepath.Ext(word) != "" || filepath.Base(word) != word {
 		return nil
 	}
+	return usagef("%q is neither a command nor a file%s", word, commandHint(root, word))
+}
+
+func commandHint(root *cobra.Command, word string) string {
 	var names []string
 	for _, command := range root.Commands() {
 		names = append(names, command.Name())
 	}
-	return usagef("%q is neither a command nor a file%s", word, spell.Hint(word, names))
+	return spell.Hint(word, names)
 }
 
 func openController(command *cobra.Command) (*control.Controller, error) {

@@ -14,6 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"tap/connectors"
 	"tap/internal/spell"
 	"tap/runtime/graph"
 )
@@ -25,7 +26,9 @@ const maxNameLength = 200
 
 // catalog is one reading of the saved data sources, or of the flows.
 type catalog[T any] struct {
-	kind     string
+	kind string
+	// command is the shell command that lists the items.
+	command  string
 	identify func(T) (id, name string)
 	items    []T
 	// unreadable holds the errors of the files that are missing from items.
@@ -70,7 +73,8 @@ func (c catalog[T]) find(nameOrID string) (found T, err error) {
 	if c.unreadable != nil {
 		return found, c.unreadable
 	}
-	return found, fmt.Errorf("%s %q %w%s", c.kind, nameOrID, ErrNotFound, spell.Hint(nameOrID, names))
+	missing := fmt.Errorf("%s %q %w%s", c.kind, nameOrID, ErrNotFound, spell.Hint(nameOrID, names))
+	return found, connectors.WithRemedy(missing, "%s lists the saved ones", c.command)
 }
 
 // idFor gives the id that name is saved under, or else an unused one. No name

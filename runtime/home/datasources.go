@@ -18,6 +18,7 @@ import (
 func (h *Home) dataSources() catalog[graph.DataSource] {
 	return catalog[graph.DataSource]{
 		kind:     "data source",
+		command:  "show dbs",
 		identify: func(source graph.DataSource) (string, string) { return source.ID, source.Name },
 	}.read(filepath.Join(h.dir, dataSourcesDir), func(entry string) string { return entry })
 }

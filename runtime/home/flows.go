@@ -20,6 +20,7 @@ type SavedFlow struct {
 func (h *Home) flows() catalog[SavedFlow] {
 	return catalog[SavedFlow]{
 		kind:     "flow",
+		command:  "show flows",
 		identify: func(flow SavedFlow) (string, string) { return flow.ID, flow.Name },
 	}.read(filepath.Join(h.dir, flowsDir), func(entry string) string { return filepath.Join(entry, flowFile) })
 }
