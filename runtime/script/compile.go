@@ -17,6 +17,8 @@ const (
 	globalsName = "$globals"
 	compareName = "$compare"
 	observeName = "$observe"
+	percentName = "$percent"
+	methodsName = "$methods"
 )
 
 // unit is one text in its scope. To compiled code it is the object whose fields are the globals.
@@ -50,6 +52,8 @@ func predeclared(u *unit, observe func(Result)) starlark.StringDict {
 			op, _ := args[2].(starlark.Int).Int64()
 			return stdlib.Compare(syntax.Token(op), args[0], args[1])
 		}),
+		percentName: builtin("%", func(args starlark.Tuple) (starlark.Value, error) { return stdlib.Percent(args[0], args[1]) }),
+		methodsName: builtin("methods", func(args starlark.Tuple) (starlark.Value, error) { return stdlib.WithTextMethods(args[0]), nil }),
 		observeName: builtin("result", func(args starlark.Tuple) (starlark.Value, error) {
 			if observe != nil {
 				observe(Result{Value: args[0], Assigned: bool(args[1].Truth()), Called: bool(args[2].Truth())})
@@ -121,11 +125,16 @@ func rewriteExpr(x syntax.Expr) syntax.Expr {
 		// A call is reported at its name, which in a chain says more than its bracket.
 		if method, ok := x.Fn.(*syntax.DotExpr); ok {
 			x.Lparen = method.Name.NamePos
+			if stdlib.IsTextMethod(method.Name.Name) {
+				method.X = callAt(syntax.Start(method.X), methodsName, method.X)
+			}
 		}
 	case *syntax.BinaryExpr:
 		switch x.Op {
 		case syntax.EQL, syntax.NEQ, syntax.LT, syntax.LE, syntax.GT, syntax.GE, syntax.IN, syntax.NOT_IN:
 			return callAt(x.OpPos, compareName, x.X, x.Y, integer(x.OpPos, int64(x.Op)))
+		case syntax.PERCENT:
+			return callAt(x.OpPos, percentName, x.X, x.Y)
 		default:
 		}
 	}

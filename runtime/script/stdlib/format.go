@@ -33,12 +33,21 @@ func formatField(c call) (starlark.Value, error) {
 	if err := c.unpack("value", &v, "conversion", &conversion, "spec", &text); err != nil {
 		return nil, err
 	}
-	if conversion == "r" || conversion == "=" && text == "" {
-		v = starlark.String(v.String())
-	} else if conversion == "s" {
-		v = starlark.String(Str(v))
+	if conversion == "=" && text == "" {
+		conversion = "r"
 	}
-	return formatValue(v, text)
+	return formatValue(convertField(v, conversion), text)
+}
+
+func convertField(v starlark.Value, conversion string) starlark.Value {
+	switch conversion {
+	case "r":
+		return starlark.String(v.String())
+	case "s":
+		return starlark.String(Str(v))
+	default:
+		return v
+	}
 }
 
 func format(c call) (starlark.Value, error) {

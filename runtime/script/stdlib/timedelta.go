@@ -37,6 +37,12 @@ func deltaOf(micros float64) (starlark.Value, error) {
 	return timeDelta(math.RoundToEven(micros)), nil
 }
 
+// Seconds is the length of v, if it is a timedelta.
+func Seconds(v starlark.Value) (seconds float64, isDelta bool) {
+	d, isDelta := v.(timeDelta)
+	return float64(d) / 1e6, isDelta
+}
+
 func (d timeDelta) Type() string          { return "timedelta" }
 func (d timeDelta) Freeze()               {}
 func (d timeDelta) Truth() starlark.Bool  { return d != 0 }
