@@ -70,8 +70,19 @@ func appendJSONString(dst []byte, text string) []byte {
 // ParseJSON reads one JSON value, keeping the order of fields. A number with a
 // fraction or an exponent is a float, and any other is an exact integer. Of two
 // fields with one name, the last value counts.
-func ParseJSON(text string) (Value, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
+func ParseJSON(text string) (Value, error) { return parseJSONText(text, false) }
+
+// ParseExactJSON is [ParseJSON], except that a number which a float would round
+// is a decimal.
+func ParseExactJSON(text string) (Value, error) { return parseJSONText(text, true) }
+
+type jsonDecoder struct {
+	*json.Decoder
+	exact bool
+}
+
+func parseJSONText(text string, exact bool) (Value, error) {
+	decoder := jsonDecoder{json.NewDecoder(strings.NewReader(text)), exact}
 	decoder.UseNumber()
 	v, err := parseJSON(decoder, 0)
 	if err != nil {
@@ -83,7 +94,7 @@ func ParseJSON(text string) (Value, error) {
 	return v, nil
 }
 
-func parseJSON(decoder *json.Decoder, depth int) (Value, error) {
+func parseJSON(decoder jsonDecoder, depth int) (Value, error) {
 	token, err := nextJSONToken(decoder)
 	if err != nil {
 		return Value{}, err
@@ -94,7 +105,7 @@ func parseJSON(decoder *json.Decoder, depth int) (Value, error) {
 	case string:
 		return Text(token), nil
 	case json.Number:
-		return parseJSONNumber(string(token))
+		return parseJSONNumber(string(token), decoder.exact)
 	case json.Delim:
 		if depth >= MaxDepth {
 			return Value{}, fmt.Errorf("nested more than %d levels deep", MaxDepth)
@@ -105,7 +116,7 @@ func parseJSON(decoder *json.Decoder, depth int) (Value, error) {
 	}
 }
 
-func parseNestedJSON(decoder *json.Decoder, isObject bool, depth int) (Value, error) {
+func parseNestedJSON(decoder jsonDecoder, isObject bool, depth int) (Value, error) {
 	var nested Record
 	for decoder.More() {
 		if isObject {
@@ -130,7 +141,7 @@ func parseNestedJSON(decoder *json.Decoder, isObject bool, depth int) (Value, er
 	return Array(nested.Values), nil
 }
 
-func nextJSONToken(decoder *json.Decoder) (json.Token, error) {
+func nextJSONToken(decoder jsonDecoder) (json.Token, error) {
 	token, err := decoder.Token()
 	if errors.Is(err, io.EOF) {
 		err = errors.New("the text ends too early")
@@ -152,9 +163,9 @@ func withoutRepeats(r Record) Record {
 	return Record{r.Names[:len(places)], r.Values[:len(places)]}
 }
 
-func parseJSONNumber(text string) (Value, error) {
+func parseJSONNumber(text string, exact bool) (Value, error) {
 	if strings.ContainsAny(text, ".eE") {
-		if f, err := strconv.ParseFloat(text, 64); err == nil {
+		if f, err := strconv.ParseFloat(text, 64); err == nil && (!exact || spells(f, text)) {
 			return Float(f), nil
 		}
 	} else if n, err := strconv.ParseInt(text, 10, 64); err == nil {
@@ -170,4 +181,9 @@ func parseJSONNumber(text string) (Value, error) {
 		return Value{}, fmt.Errorf("the number %.20s is out of range", text)
 	}
 	return Decimal(text), nil
+}
+
+// spells reports whether the shortest spelling of f has the value of text.
+func spells(f float64, text string) bool {
+	return bytes.Equal(appendNumberKey(nil, strconv.AppendFloat(nil, f, 'e', -1, 64)), appendNumberKey(nil, []byte(text)))
 }

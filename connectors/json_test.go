@@ -61,3 +61,14 @@ func TestJSONQuotesWhatItHasNoTypeFor(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestExactJSONMakesADecimalOfWhatAFloatWouldRound(t *testing.T) {
+	for text, want := range map[string]Value{
+		"19.90": Float(19.9), "-0.0": Float(math.Copysign(0, -1)), "1E+30": Float(1e30), "1e-400": Decimal("1e-400"),
+		"0.12345678901234567891": Decimal("0.12345678901234567891"), "9007199254740993.0": Decimal("9007199254740993.0"),
+	} {
+		if got, err := ParseExactJSON(text); err != nil || !got.Equal(want) {
+			t.Errorf("%s gave the %s %s, %v", text, got.Kind(), got, err)
+		}
+	}
+}
