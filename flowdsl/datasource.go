@@ -2,11 +2,9 @@ package flowdsl
 
 import (
 	"fmt"
-	"strings"
 
 	"go.starlark.net/starlark"
 
-	"tap/connectors"
 	"tap/runtime/graph"
 )
 
@@ -63,17 +61,6 @@ func newDataSource(c *call) starlark.Value {
 
 func (c *call) role(name string) graph.Role {
 	return graph.Role(c.choice(name, string(graph.RoleSource), string(graph.RoleTarget), string(graph.RoleBoth)))
-}
-
-func (c *call) setting(option connectors.Option, v starlark.Value) graph.Setting {
-	switch v := v.(type) {
-	case envReference:
-		return graph.Setting{Env: v.name}
-	case starlark.Int, starlark.Bool:
-		return graph.Setting{Text: strings.ToLower(v.String())}
-	default:
-		return graph.Setting{Text: c.asText("option "+option.Name, v)}
-	}
 }
 
 func (*dataSource) methods() []declaration {

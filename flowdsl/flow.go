@@ -72,7 +72,11 @@ func (f *flow) graph() graph.Flow {
 	built := graph.New(f.name)
 	built.Sync, built.CDCStart = f.sync, f.cdcStart
 	for _, s := range f.steps {
-		if s.source != nil {
+		if s.source != nil && s.Lookup != nil {
+			child := *s.Lookup
+			child.Tuning = s.source.read.Tuning
+			s.Lookup = &child
+		} else if s.source != nil {
 			read := s.source.read
 			read.Query = s.Read.Query
 			s.Read = &read
@@ -93,7 +97,9 @@ func (c *call) add(what string, steps ...step) starlark.Value {
 		return f
 	}
 	for _, s := range steps {
-		s.Origin = c.origin()
+		if s.Origin = c.origin(); s.source != nil && s.Lookup != nil {
+			s.source.isChild = true
+		}
 		f.steps = append(f.steps, s)
 	}
 	c.session.echo("Flow updated: %s", what)

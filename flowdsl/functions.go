@@ -18,7 +18,7 @@ func functions() []declaration {
 			run:     newDataSource,
 		},
 		{
-			name: "env", summary: "Stands for an environment variable in a data source's options. Only the name is stored, and the variable is read on connecting.",
+			name: "env", summary: "Stands for an environment variable in a data source's options, also inside a list or a dict, where it gives text. Only the name is stored, and the variable is read on connecting.",
 			params:  []param{required("name", "The variable")},
 			example: `remote = DataSource("mongodb", "Remote", {"uri": env("REMOTE_URI")})`,
 			run:     func(c *call) starlark.Value { return envReference{name: c.word("name")} },
@@ -37,15 +37,16 @@ func functions() []declaration {
 		},
 		{
 			name: "Source", summary: "Chooses tables to read, and holds the settings for reading them. A setting counts until the flow is saved.",
-			params: []param{
+			params: append([]param{
 				required("connection", `A data source, or one table as "DB.table"`),
 				optional("table", starlark.None, "A table's name, or a list of them"),
 				optional("table_re", starlark.None, "A regular expression for whole table names, which also picks up tables made later"),
 				optional("max_rows_per_second", starlark.None, "The fastest that a load may read"),
 				optional("max_connections", starlark.MakeInt(defaultConnections), "The most connections that a load may use"),
-			},
-			example: `source = Source("Shop", table=["orders", "customers"], max_rows_per_second=5000)`,
-			run:     newSource,
+			}, replicationParams()...),
+			example: `source = Source("Shop", table=["orders", "customers"], max_rows_per_second=5000)` + "\n" +
+				`recent = Source("Shop.orders", replication_key="placed_at", start_date="2026-01-01", poll_interval="30s")`,
+			run: newSource,
 		},
 		{
 			name: "Sink", summary: "Chooses tables to write, and holds the settings for writing them. A setting counts until the flow is saved.",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"go.starlark.net/starlark"
 
@@ -22,6 +23,17 @@ const (
 type source struct {
 	object
 	read graph.Read
+	// isChild means that a lookup reads it.
+	isChild bool
+}
+
+// checkAsChild refuses the settings that a lookup cannot honour.
+func checkAsChild(read graph.Read) error {
+	if !read.DDL && !read.PreImage && !read.ChangedOnly {
+		return nil
+	}
+	return connectors.WithRemedy(errors.New("a lookup's table cannot have enableDDL, enablePreImage or disable_filling_modified_data"),
+		"give the lookup a Source of its own, without them")
 }
 
 func (s *source) Type() string                             { return "Source" }
@@ -58,7 +70,24 @@ func newSource(c *call) starlark.Value {
 		read.Tuning.MaxRowsPerSecond = c.count("max_rows_per_second", math.MaxInt32)
 	}
 	read.Tuning.MaxConnections = c.count("max_connections", maxConnections)
-	return &source{object{c.session}, read}
+	read.Stream, read.Tuning.PollInterval = c.stream(), c.duration("poll_interval", time.Millisecond)
+	return &source{object: object{c.session}, read: read}
+}
+
+// child reads a lookup's table, which may be a Source of one table.
+func (c *call) child(name string) *graph.Lookup {
+	from, isSource := c.values[name].(*source)
+	if !isSource {
+		dataSource, table := c.oneTable(name)
+		return &graph.Lookup{DataSource: dataSource, Table: table}
+	}
+	read := from.read
+	if len(read.Tables) != 1 {
+		c.check(connectors.WithRemedy(errors.New("a lookup reads exactly one table"), "name it with Source(..., table=)"))
+		return &graph.Lookup{}
+	}
+	c.check(checkAsChild(read))
+	return &graph.Lookup{DataSource: read.DataSource, Table: read.Tables[0], Stream: read.StreamOf(read.Tables[0])}
 }
 
 // setRead makes a method that changes a copy of the settings, and keeps it if all went well.
@@ -66,7 +95,10 @@ func setRead(change func(*call, *graph.Read)) func(*call) starlark.Value {
 	return func(c *call) starlark.Value {
 		s := c.receiver.(*source)
 		read := s.read
-		if change(c, &read); c.err == nil {
+		if change(c, &read); s.isChild {
+			c.check(checkAsChild(read))
+		}
+		if c.err == nil {
 			s.read = read
 		}
 		return s

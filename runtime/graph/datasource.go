@@ -20,9 +20,3 @@ type DataSource struct {
 	Role     Role               `json:"role"`
 	Settings map[string]Setting `json:"settings"`
 }
-
-// Setting is an option's text, or the environment variable that holds it.
-type Setting struct {
-	Text string `json:"text,omitempty"`
-	Env  string `json:"env,omitempty"`
-}

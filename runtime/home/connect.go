@@ -66,7 +66,7 @@ func resolve(driver connectors.Driver, settings map[string]graph.Setting) (conne
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		option, err := driver.Option(name)
 		if err == nil {
-			given[name], err = valueOf(option, settings[name])
+			given[name], err = settings[name].Resolve(func(variable string) (string, error) { return variableOf(option, variable) })
 		}
 		findings.Refuse(err)
 	}
@@ -76,18 +76,15 @@ func resolve(driver connectors.Driver, settings map[string]graph.Setting) (conne
 	return driver.Resolve(given)
 }
 
-func valueOf(option connectors.Option, setting graph.Setting) (string, error) {
-	if setting.Env == "" {
-		return setting.Text, nil
-	}
-	value, isSet := os.LookupEnv(setting.Env)
+func variableOf(option connectors.Option, variable string) (string, error) {
+	value, isSet := os.LookupEnv(variable)
 	if !isSet {
-		unset := fmt.Errorf("option %q comes from the environment variable %s, which is not set", option.Name, setting.Env)
-		return "", connectors.WithRemedy(unset, "export %s before you run tap", setting.Env)
+		unset := fmt.Errorf("option %q comes from the environment variable %s, which is not set", option.Name, variable)
+		return "", connectors.WithRemedy(unset, "export %s before you run tap", variable)
 	}
 	if option.Type == connectors.OptionPath && value != "" && !filepath.IsAbs(value) {
-		relative := fmt.Errorf("option %q comes from the environment variable %s, which holds a relative path", option.Name, setting.Env)
-		return "", connectors.WithRemedy(relative, "set %s to an absolute path, since flows do not run in your folder", setting.Env)
+		relative := fmt.Errorf("option %q comes from the environment variable %s, which holds a relative path", option.Name, variable)
+		return "", connectors.WithRemedy(relative, "set %s to an absolute path, since flows do not run in your folder", variable)
 	}
 	return value, nil
 }

@@ -78,9 +78,12 @@ func (h *Home) normalize(source graph.DataSource) (graph.DataSource, error) {
 	if !slices.Contains([]graph.Role{graph.RoleSource, graph.RoleTarget, graph.RoleBoth}, source.Role) {
 		return source, fmt.Errorf("type is %q: want %s, %s or %s", source.Role, graph.RoleSource, graph.RoleTarget, graph.RoleBoth)
 	}
-	source.Settings = maps.Clone(source.Settings)
+	given := source.Settings
+	source.Settings = map[string]graph.Setting{}
+	maps.Copy(source.Settings, given)
 	for _, option := range driver.Options {
-		if path := source.Settings[option.Name].Text; option.Type == connectors.OptionPath && path != "" {
+		path := cmp.Or(given[option.Name].Text, option.Default)
+		if option.Type == connectors.OptionPath && path != "" && given[option.Name].Env == "" {
 			if path, err = filepath.Abs(path); err != nil {
 				return source, err
 			}
