@@ -1,0 +1,192 @@
+package incremental
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node/convert"
+)
+
+// Pass is one reading of a table, from a bookmark to the end. After an error,
+// begin another from the stored bookmark.
+type Pass struct {
+	source connectors.Source
+	table  connectors.Table
+	field  field
+	log    *slog.Logger
+	sorted bool
+	// dateOption names the setting, if any, that needs the key to be a date.
+	dateOption string
+	started    time.Time
+	// bookmark is the one that the pass began with, and from is where it reads from.
+	bookmark, from mark
+
+	cursor connectors.Cursor
+	// highest starts as the bookmark, and moved says that it has not been emitted.
+	highest mark
+	moved   bool
+	// previous has the last row's value in each family, to check the order.
+	previous [families]mark
+	// odd is a value that could not be compared with the bookmark.
+	odd        connectors.Value
+	warnedNull bool
+}
+
+// Begin prepares a pass by stream.ReplicationKey, and reads nothing, so it also
+// serves to validate a bookmark. That is nil for none.
+func Begin(source connectors.Source, table connectors.Table, stream graph.Stream, bookmark json.RawMessage, log *slog.Logger) (*Pass, error) {
+	f := newField(source, table, stream.ReplicationKey)
+	if err := checkExists(table, f.name); err != nil && !table.Open {
+		return nil, err
+	}
+	if err := f.checkSettings(stream); err != nil {
+		return nil, err
+	}
+	stored, otherKey, err := f.decode(bookmark)
+	if err != nil {
+		return nil, err
+	}
+	if otherKey != "" {
+		log.Warn(fmt.Sprintf("the replication key of %s has changed from %s to %s, so its bookmark is discarded", f.table, otherKey, f.name))
+	}
+	p := &Pass{
+		source: source, table: table, field: f, log: log, sorted: f.serverSorts || table.Sorted,
+		dateOption: dateOption(stream), started: time.Now(), bookmark: stored, highest: stored,
+	}
+	if stream.Sorted != nil {
+		p.sorted = *stream.Sorted
+	}
+	if p.dateOption != "" && stored.family != unordered && stored.family != dates {
+		return nil, f.noDate(p.dateOption, "has the bookmark "+stored.String())
+	}
+	p.from = f.startingPoint(stored, stream)
+	return p, nil
+}
+
+// startingPoint is the later of start_date and the bookmark less the lookback.
+func (f field) startingPoint(bookmark mark, stream graph.Stream) mark {
+	if bookmark.family == dates {
+		bookmark = f.rewind(bookmark, stream.Lookback)
+	}
+	if date, ok := connectors.ParseMoment(stream.StartDate, f.zone); ok {
+		if start := f.dateMark(date); bookmark.family == unordered || f.compare(start, bookmark) > 0 {
+			return start
+		}
+	}
+	return bookmark
+}
+
+// Next reads one chunk. emit gets rows, and the bookmark that may be stored once
+// they are in the target, or nil if that is unchanged. The last emit of a pass
+// may have no rows. Next returns an error from emit as it is.
+func (p *Pass) Next(ctx context.Context, chunkRows, batchRows int, emit func(rows []connectors.Record, bookmark json.RawMessage) error) (done bool, err error) {
+	request := connectors.ScanRequest{
+		Table: p.table, After: p.cursor, ChunkRows: chunkRows, BatchRows: batchRows,
+		Range: &connectors.KeyRange{Field: p.field.name, From: p.from.value},
+	}
+	p.cursor, err = p.source.Scan(ctx, request, func(rows []connectors.Record) error {
+		rows, disorder := p.admit(rows)
+		var bookmark json.RawMessage
+		// Once the order is in doubt, a later bookmark could hide rows that are still to come.
+		if p.sorted && p.moved && disorder == nil {
+			bookmark, p.moved = p.field.encode(p.highest), false
+		}
+		if len(rows) > 0 {
+			if err := emit(rows, bookmark); err != nil {
+				return err
+			}
+		}
+		return disorder
+	})
+	if err != nil || p.cursor != nil {
+		return false, err
+	}
+	err = p.finish(emit)
+	return err == nil, err
+}
+
+// admit keeps the rows that are to be sent, up to the first that is out of order.
+func (p *Pass) admit(rows []connectors.Record) ([]connectors.Record, error) {
+	kept := make([]connectors.Record, 0, len(rows))
+	for _, row := range rows {
+		v := row.Get(p.field.name)
+		m := p.field.markOf(v)
+		if !p.field.serverSorts {
+			if err := p.checkOrder(m); err != nil {
+				return kept, err
+			}
+			if p.field.isBefore(m, p.from) {
+				continue
+			}
+		}
+		p.advance(v, m)
+		kept = append(kept, row)
+	}
+	return kept, nil
+}
+
+func (p *Pass) checkOrder(m mark) error {
+	if !p.sorted || m.family == unordered {
+		return nil
+	}
+	if previous := p.previous[m.family]; previous.family != unordered && p.field.compare(m, previous) < 0 {
+		return connectors.WithRemedy(fmt.Errorf("%s is not sorted by %s: %.100s comes after %.100s", p.field.table, p.field.name, m, previous),
+			"set is_sorted to false, and reset the bookmark, which may be past rows that were not read")
+	}
+	p.previous[m.family] = m
+	return nil
+}
+
+// advance takes note of a row that is sent. The bookmark may pass to another
+// family at any row, since a pass reads all the rows of the families that it is not of.
+func (p *Pass) advance(v connectors.Value, m mark) {
+	switch {
+	case v.IsNull():
+		if !p.warnedNull {
+			p.warnedNull = true
+			p.log.Warn(fmt.Sprintf("the replication key %s is null in some rows, which are sent in every pass", p.field))
+		}
+	case m.family == unordered || m.family < p.highest.family || p.dateOption != "" && m.family != dates:
+		p.warnOdd(v)
+	case m.family > p.highest.family:
+		if p.highest.family != unordered {
+			p.warnOdd(p.highest.value)
+		}
+		p.highest, p.moved = m, true
+	case m.family == texts && p.field.serverSorts:
+		p.highest, p.moved = m, p.moved || m != p.highest
+	case p.field.compare(m, p.highest) > 0:
+		p.highest, p.moved = m, true
+	}
+}
+
+func (p *Pass) warnOdd(v connectors.Value) {
+	if p.odd.IsNull() {
+		p.odd = v
+		p.log.Warn(fmt.Sprintf("the replication key %s has values that cannot be compared with the others, such as %s; their rows are sent in every pass",
+			p.field, convert.Describe(v)))
+	}
+}
+
+// finish moves the bookmark of an unsorted pass. A row that changed during the
+// pass may have been missed, so a date goes no further than its start.
+func (p *Pass) finish(emit func([]connectors.Record, json.RawMessage) error) error {
+	if p.dateOption != "" && p.highest.family != dates && !p.odd.IsNull() && !p.field.kind.IsDate() {
+		return p.field.noDate(p.dateOption, "holds "+convert.Describe(p.odd))
+	}
+	if !p.moved {
+		return nil
+	}
+	last := p.highest
+	if start := p.field.dateMark(connectors.Instant(p.started)); last.family == dates && p.field.compare(last, start) > 0 {
+		if last = start; p.bookmark.family == dates && p.field.compare(last, p.bookmark) <= 0 {
+			return nil
+		}
+	}
+	return emit(nil, p.field.encode(last))
+}
