@@ -166,7 +166,8 @@ func (v Value) Size() int {
 }
 
 // String is the value's canonical text, unquoted: ISO 8601 for dates, base64
-// for bytes, hex for an ObjectId and JSON for nested values.
+// for bytes, hex for an ObjectId, JSON for nested values, a UUID's usual text
+// and Extended JSON for other BSON values.
 func (v Value) String() string {
 	switch v.kind {
 	case KindNull:
@@ -179,7 +180,9 @@ func (v Value) String() string {
 		return strconv.FormatUint(v.Uint(), 10)
 	case KindFloat:
 		return formatFloat(v.Float())
-	case KindBytes, KindBSON:
+	case KindBSON:
+		return v.bsonText()
+	case KindBytes:
 		return base64.StdEncoding.EncodeToString([]byte(v.text))
 	case KindObjectID:
 		return hex.EncodeToString([]byte(v.text))

@@ -67,6 +67,8 @@ type fieldSample struct {
 	types  []string
 	names  []string
 	fields map[string]*fieldSample
+	// notUUID means that some scalar was not a UUID.
+	notUUID bool
 }
 
 // field gives nil once there are too many.
@@ -106,7 +108,9 @@ func (s *fieldSample) add(v bson.RawValue) {
 			}
 		}
 	default:
-		kind = new(decoder).value(bsoncore.Value{Type: bsoncore.Type(v.Type), Data: v.Value}).Kind()
+		scalar := new(decoder).value(bsoncore.Value{Type: bsoncore.Type(v.Type), Data: v.Value})
+		_, isUUID := scalar.UUID()
+		kind, s.notUUID = scalar.Kind(), s.notUUID || !isUUID
 	}
 	s.kind = commonKind(s.kind, kind)
 	if name := typeName(v.Type); !slices.Contains(s.types, name) {
@@ -141,6 +145,10 @@ func (s *fieldSample) columns() []connectors.Column {
 			column.Open = true
 		case connectors.KindInstant:
 			column.Scale = millisecondScale
+		case connectors.KindBSON:
+			if !field.notUUID {
+				column.Length = connectors.UUIDLength
+			}
 		default:
 		}
 		columns = append(columns, column)

@@ -51,7 +51,7 @@ func appendLiteral(dst []byte, v connectors.Value) []byte {
 		if isPlainNumber(v.Text()) {
 			return append(dst, v.Text()...)
 		}
-	case connectors.KindBytes, connectors.KindBSON:
+	case connectors.KindBytes:
 		return appendHex(dst, v.Text())
 	case connectors.KindDate:
 		return append(v.Time().AppendFormat(append(dst, '\''), time.DateOnly), '\'')

@@ -61,6 +61,9 @@ func fitText(v connectors.Value, column *connectors.Column) (connectors.Value, e
 }
 
 func fitBytes(v connectors.Value, column *connectors.Column) (connectors.Value, error) {
+	if id, ok := v.UUID(); ok {
+		v = connectors.Bytes([]byte(id))
+	}
 	if v.Kind() != connectors.KindBytes {
 		return v, errKind
 	}

@@ -20,6 +20,9 @@ func holds(column, field *connectors.Column) bool {
 	case connectors.KindBool, connectors.KindInt, connectors.KindFloat, connectors.KindDecimal:
 		return holdsNumber(column, field)
 	case connectors.KindText, connectors.KindBytes:
+		if column.Kind == connectors.KindBytes && field.Kind == connectors.KindBSON {
+			return field.Length == connectors.UUIDLength && (column.Length == 0 || column.Length >= 16)
+		}
 		return (column.Kind == connectors.KindBytes) == (field.Kind == connectors.KindBytes) && (column.Length == 0 || column.Length >= field.Length)
 	case connectors.KindDateTime, connectors.KindInstant:
 		return field.Kind.IsDate() && holdsFraction(column, field)

@@ -217,6 +217,9 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write) ([]connectors.Value
 // would become one row.
 func (l *Layout) checkKeyKind(part int, v connectors.Value) error {
 	want := l.keyKinds[part]
+	if v.Kind() == connectors.KindBSON && want != connectors.KindBSON && l.Columns[l.Key[part]].Kind == connectors.KindBytes {
+		return errors.New("keys of several types could collide as bytes")
+	}
 	if l.Columns[l.Key[part]].Kind != connectors.KindText || v.Kind() == want || v.Kind().IsNumber() && want.IsNumber() {
 		return nil
 	}

@@ -22,12 +22,12 @@ type Type struct {
 
 func types() []Type {
 	type column = connectors.Column
-	printable := func(k connectors.Kind) bool { return k != connectors.KindBSON }
+	anything := func(connectors.Kind) bool { return true }
 	numeric := func(k connectors.Kind) bool { return k.IsNumber() || k == connectors.KindBool }
 	numericOrDate := func(k connectors.Kind) bool { return numeric(k) || k.IsDate() }
 	dateOrMillis := func(k connectors.Kind) bool { return k.IsDate() || k.IsNumber() }
 	return []Type{
-		{"String", column{Kind: connectors.KindText}, printable, toText},
+		{"String", column{Kind: connectors.KindText}, anything, toText},
 		{"Double", column{Kind: connectors.KindFloat, Bits: 64}, numeric, toFloat(64)},
 		{"Float", column{Kind: connectors.KindFloat, Bits: 32}, numeric, toFloat(32)},
 		{"Long", column{Kind: connectors.KindInt, Bits: 64}, numericOrDate, toLong},

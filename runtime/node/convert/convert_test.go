@@ -30,6 +30,7 @@ func TestValuesConvertExactly(t *testing.T) {
 		{"String", c.Decimal("1.50"), c.Text("1.50")},
 		{"String", c.Bytes([]byte("é")), c.Text("é")},
 		{"String", c.ObjectID([12]byte{0xAB}), c.Text("ab0000000000000000000000")},
+		{"String", c.BSON(0x05, []byte("\x10\x00\x00\x00\x040123456789abcdef")), c.Text("30313233-3435-3637-3839-616263646566")},
 		{"String", list, c.Text("[1]")},
 		{"Double", c.Decimal("0.10"), c.Float(0.1)},
 		{"Double", c.Text(" 1e23 "), c.Float(1e23)},
@@ -77,7 +78,7 @@ func TestLossyOrAmbiguousValuesAreRefused(t *testing.T) {
 		want string
 	}{
 		{"String", c.Bytes([]byte{0xFF}), "not UTF-8"},
-		{"String", c.BSON(0x0B, nil), "cannot convert the bson"},
+		{"Long", c.BSON(0x0B, nil), "cannot convert the bson"},
 		{"Double", c.Int(1<<53 + 1), "cannot hold all of its digits"},
 		{"Double", c.Text("1e-400"), "cannot hold"},
 		{"Double", c.Text("1,5"), `cannot convert the text "1,5" to Double: it is not a number`},

@@ -43,14 +43,14 @@ func (c *compiler) field(name *ast.ColumnName) *expr {
 func fieldReader(path string, position int) evaluator {
 	return func(row connectors.Record) (connectors.Value, error) {
 		if position >= 0 && position < len(row.Names) && row.Names[position] == path {
-			return row.Values[position], nil
+			return uuidAsText(row.Values[position]), nil
 		}
 		for rest := path; ; {
 			var name string
 			name, rest = node.Cut(row.Names, rest)
 			switch v := row.Get(name); {
 			case rest == "":
-				return v, nil
+				return uuidAsText(v), nil
 			case v.Kind() == connectors.KindObject:
 				row = v.Object()
 			case v.Kind() == connectors.KindArray:
@@ -60,6 +60,14 @@ func fieldReader(path string, position int) evaluator {
 			}
 		}
 	}
+}
+
+// uuidAsText lets a condition name a UUID, for which SQL has no literal.
+func uuidAsText(v connectors.Value) connectors.Value {
+	if _, ok := v.UUID(); ok {
+		return connectors.Text(v.String())
+	}
+	return v
 }
 
 func errThroughArray(path, array string) error {

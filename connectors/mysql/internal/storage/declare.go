@@ -105,6 +105,9 @@ func neutralType(field connectors.Column, rowLimit int64) string {
 	case connectors.KindObjectID:
 		return "char(24)"
 	case connectors.KindBSON:
+		if field.Length == connectors.UUIDLength {
+			return "char(36)"
+		}
 		return "longtext"
 	default:
 		return "json"
