@@ -17,6 +17,9 @@ import (
 	"tap/runtime/node/js/internal/source"
 )
 
+// dateDigits is how many fractional digits a Date has.
+const dateDigits = 3
+
 // Limits bounds what a script may spend on one row.
 type Limits struct {
 	// Run is the time for computing.
@@ -61,6 +64,7 @@ func (l Limits) Script(spec graph.JS, in node.Layout) (node.Op, connectors.Findi
 	}
 	// A script can make fields in ways that no reading of it finds, so an unknown one only warns.
 	checkReferences(code, op.Out, spec.Enhanced, &findings)
+	op.Out = op.Out.Widen(code.Writes, dateDigits)
 	columns := certainColumns(in)
 	op.NewFunc = func(env node.Env) (node.Func, error) {
 		r := newRunner(env, l, spec.Enhanced, code)

@@ -32,7 +32,7 @@ func plan(spec graph.Py, in node.Layout, limit time.Duration) (node.Op, connecto
 	var findings connectors.Findings
 	_, err := load(spec, limit, io.Discard)
 	findings.Refuse(err)
-	out := in
+	out := in.Widen(writtenFields(spec.Source), dateDigits)
 	out.Open = true
 	return node.Op{Out: out, Costly: true, Drops: true, NewFunc: func(env node.Env) (node.Func, error) {
 		f, err := load(spec, limit, logWriter{env.Log})

@@ -19,6 +19,9 @@ type Usage struct {
 	Binds map[string]bool
 	// Results maps a variable to the method whose result it is given.
 	Results map[string]string
+	// Writes holds the names of the fields that the code assigns in any object, or
+	// computes in a literal.
+	Writes map[string]bool
 }
 
 // Member is a use of Owner.Name. In a call of a bare name, Name is empty.
@@ -49,10 +52,12 @@ type scanner struct {
 }
 
 func scan(body *ast.BlockStatement, f *file.File) Usage {
-	s := scanner{Usage: Usage{Binds: map[string]bool{}, Results: map[string]string{}}, file: f, uses: map[ast.Expression]Use{}}
+	usage := Usage{Binds: map[string]bool{}, Results: map[string]string{}, Writes: map[string]bool{}}
+	s := scanner{Usage: usage, file: f, uses: map[ast.Expression]Use{}}
 	walk(body, func(n ast.Node) bool {
 		s.noteBindings(n)
 		s.noteMembers(n)
+		s.noteWrites(n)
 		return true
 	})
 	walk(body, func(n ast.Node) bool {
@@ -127,6 +132,30 @@ func (s *scanner) noteMembers(n ast.Node) {
 		}
 		s.Members = append(s.Members, member)
 	}
+}
+
+func (s *scanner) noteWrites(n ast.Node) {
+	switch n := n.(type) {
+	case *ast.AssignExpression:
+		s.Writes[fieldName(n.Left)] = true
+	case *ast.PropertyKeyed:
+		if key, ok := n.Key.(*ast.StringLiteral); ok && key.Value.String() != fieldName(n.Value) {
+			s.Writes[key.Value.String()] = true
+		}
+	}
+}
+
+// fieldName is the name in x.name or x["name"], and otherwise empty.
+func fieldName(expression ast.Expression) string {
+	switch e := expression.(type) {
+	case *ast.DotExpression:
+		return e.Identifier.Name.String()
+	case *ast.BracketExpression:
+		if name, ok := e.Member.(*ast.StringLiteral); ok {
+			return name.Value.String()
+		}
+	}
+	return ""
 }
 
 func (s *scanner) line(idx file.Idx) int { return s.file.Position(int(idx) - s.file.Base()).Line }
