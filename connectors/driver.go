@@ -41,6 +41,12 @@ type Conn interface {
 	Close() error
 }
 
+// Pinger is a data source that opens without reaching its server.
+type Pinger interface {
+	// Ping tests the address and the credentials.
+	Ping(ctx context.Context) error
+}
+
 // Identity tells one database from another.
 type Identity struct {
 	// Server stays the same across restarts. It is empty where nothing identifies one.

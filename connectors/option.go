@@ -38,6 +38,8 @@ type Option struct {
 	Choices  []string
 	Required bool
 	Secret   bool
+	// Keys declares, for help, the settings that the connector reads inside an OptionJSON.
+	Keys []Option
 }
 
 // TimezoneOption is shared by the connectors that have date-times with no zone.

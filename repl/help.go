@@ -118,11 +118,14 @@ func topicPage(topic flowdsl.Topic) page {
 }
 
 func driverPage(driver connectors.Driver) page {
-	p := page{
+	return page{
 		names: []string{driver.Name}, usage: fmt.Sprintf("DataSource(%q, name, options)", driver.Name),
-		summary: driver.Summary, example: driver.Example,
+		summary: driver.Summary, example: driver.Example, terms: optionTerms(driver.Options, ""),
 	}
-	for _, option := range driver.Options {
+}
+
+func optionTerms(options []connectors.Option, indent string) (terms []term) {
+	for _, option := range options {
 		help := strings.TrimSuffix(option.Help, ".")
 		if slices.ContainsFunc(option.Choices, func(choice string) bool { return !strings.Contains(help, choice) }) {
 			help += " (" + strings.Join(option.Choices, ", ") + ")"
@@ -130,9 +133,10 @@ func driverPage(driver connectors.Driver) page {
 		if option.Required {
 			help += " (required)"
 		}
-		p.terms = append(p.terms, term{option.Name, withDefault(help, option.Default)})
+		terms = append(terms, term{indent + option.Name, withDefault(help, option.Default)})
+		terms = append(terms, optionTerms(option.Keys, indent+"  ")...)
 	}
-	return p
+	return terms
 }
 
 func withDefault(help, fallback string) string {

@@ -13,6 +13,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
+	"tap/connectors/rest"
 	"tap/connectors/sqlite"
 	"tap/repl"
 )
@@ -23,7 +24,7 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver()}
+	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), rest.Driver()}
 }
 
 func main() { os.Exit(execute()) }

@@ -44,6 +44,9 @@ func (h *Home) testConnection(ctx context.Context, source graph.DataSource) erro
 	if err != nil {
 		return err
 	}
+	if pinger, ok := conn.(connectors.Pinger); ok {
+		return errors.Join(pinger.Ping(ctx), conn.Close())
+	}
 	_, err = conn.Tables(ctx)
 	return errors.Join(err, conn.Close())
 }

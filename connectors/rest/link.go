@@ -1,0 +1,29 @@
+package rest
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// linkPart matches a Link header's next target, or else its next parameter.
+// Commas and semicolons may stand inside both.
+var linkPart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<([^>]*)>|;\s*([^\s=;,]+)\s*=\s*("(?:[^"\\]|\\.)*"|[^;,]*)`)
+})
+
+// nextLink is the target of the first link whose relation is next, if any.
+func nextLink(header http.Header) string {
+	var target string
+	for _, part := range linkPart().FindAllStringSubmatch(strings.Join(header.Values("Link"), ","), -1) {
+		name, value := part[2], strings.ToLower(strings.Trim(part[3], `"`))
+		if name == "" {
+			target = strings.TrimSpace(part[1])
+		} else if strings.EqualFold(name, "rel") && slices.Contains(strings.Fields(value), "next") {
+			return target
+		}
+	}
+	return ""
+}

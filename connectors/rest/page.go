@@ -1,0 +1,137 @@
+package rest
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"tap/connectors"
+	"tap/internal/spell"
+)
+
+// maxListedFields bounds the fields that an error lists.
+const maxListedFields = 20
+
+// page is a response whose records have been found and counted.
+type page struct {
+	*response
+	credentials    *credentials
+	whole, records span
+	count          int
+}
+
+func parsePage(answer *response, recordsPath string, credentials *credentials) (_ *page, err error) {
+	p := &page{response: answer, credentials: credentials}
+	if answer.noContent {
+		return p, nil
+	}
+	if p.whole, err = parseBody(answer.body); err != nil {
+		return nil, err
+	}
+	if p.records, err = p.findRecords(recordsPath); err != nil {
+		return nil, connectors.WithRemedy(err, "set the stream's records to the dotted path of the array")
+	}
+	if p.records.kind() == null {
+		return p, nil
+	}
+	for _, record := range p.records.children() {
+		if p.count++; record.kind() != anObject {
+			return nil, record.errorf("record %d is %s, not an object", p.count, record.kind())
+		}
+	}
+	return p, nil
+}
+
+func (p *page) findRecords(path string) (records span, err error) {
+	records, name := p.whole, "the response"
+	if path != "" {
+		if records, err = p.find(path); err != nil {
+			return span{}, err
+		}
+		name = path
+	}
+	switch kind := records.kind(); kind {
+	case anArray, null:
+		return records, nil
+	case anObject:
+		return span{}, records.errorf("%s is an object, not an array%s", name, p.listFields(records, ""))
+	default:
+		return span{}, records.errorf("%s is %s, not an array", name, kind)
+	}
+}
+
+// find follows a dotted path. A field's own name may have dots, as in @odata.nextLink.
+func (p *page) find(path string) (span, error) {
+	at, name, rest := p.whole, "the response", path
+	for rest != "" {
+		if at.kind() != anObject {
+			return span{}, fmt.Errorf("%s is %s, and has no field %q", name, at.kind(), rest)
+		}
+		var matched string
+		var inner span
+		for field, value := range at.children() {
+			if len(field) >= max(len(matched), 1) && (field == rest || strings.HasPrefix(rest, field+".")) {
+				matched, inner = field, value
+			}
+		}
+		if matched == "" {
+			wanted, _, _ := strings.Cut(rest, ".")
+			return span{}, fmt.Errorf("%s has no field %q%s", name, wanted, p.listFields(at, wanted))
+		}
+		rest = rest[len(matched):]
+		at, name, rest = inner, strings.TrimSuffix(path, rest), strings.TrimPrefix(rest, ".")
+	}
+	return at, nil
+}
+
+// listFields ends a message with an object's fields, and the one nearest to wanted.
+func (p *page) listFields(object span, wanted string) string {
+	var names []string
+	for name := range object.children() {
+		if names = append(names, p.credentials.excerpt(name)); len(names) == maxListedFields {
+			break
+		}
+	}
+	list := " (it has " + strings.Join(names, ", ") + ")"
+	switch {
+	case names == nil:
+		return ""
+	case wanted == "":
+		return list
+	default:
+		return list + spell.Hint(wanted, names)
+	}
+}
+
+// flag reads the boolean that says whether more pages follow.
+func (p *page) flag(path string) (bool, error) {
+	found, err := p.find(path)
+	if err == nil && found.kind() != aBoolean {
+		err = found.errorf("%s is %s, not a boolean", path, found.kind())
+	}
+	if err != nil {
+		return false, connectors.WithRemedy(err, "correct has_more in pagination")
+	}
+	return string(found.text()) == "true", nil
+}
+
+// rows decodes the records in order. An error is the last thing that it yields.
+func (p *page) rows() iter.Seq2[connectors.Record, error] {
+	return func(yield func(connectors.Record, error) bool) {
+		if p.count == 0 {
+			return
+		}
+		number := 0
+		for _, record := range p.records.children() {
+			number++
+			v, err := record.value()
+			if err != nil {
+				yield(connectors.Record{}, record.errorf("record %d: %w", number, err))
+				return
+			}
+			if !yield(v.Object(), nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,178 @@
+package rest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"tap/connectors"
+)
+
+// The types of pagination.
+const (
+	byPage   = "page"
+	byOffset = "offset"
+	byCursor = "cursor"
+	byLink   = "link"
+)
+
+// pagination says how to get from a page to the next. The zero value means one page.
+type pagination struct {
+	kind             string
+	param, sizeParam string
+	start, size      int
+	// next and hasMore are dotted paths, as the user gave them.
+	next, hasMore string
+	endStatus     int
+}
+
+func parsePagination(stream *settings) pagination {
+	if stream.values["pagination"] == "" {
+		return pagination{}
+	}
+	given := readSettings("pagination", stream.values["pagination"], paginationOptions())
+	p := pagination{
+		kind: given.values["type"], next: given.values["next"], hasMore: given.values["has_more"],
+		size: given.number("size", 1, math.MaxInt32, 0), endStatus: given.number("end_status", 400, 499, 0),
+	}
+	sizeParam, unused := "per_page", []string(nil)
+	switch p.kind {
+	case byPage:
+		p.start, unused = 1, []string{"next"}
+	case byOffset:
+		sizeParam, unused = "limit", []string{"next"}
+	case byCursor:
+		sizeParam, unused = "limit", []string{"start", "end_status"}
+	case byLink:
+		unused = []string{"param", "start", "end_status"}
+	}
+	for _, name := range unused {
+		if given.values[name] != "" {
+			given.Refuse(fmt.Errorf("pagination by %s does not use the option %q", p.kind, name))
+		}
+	}
+	if p.start = given.number("start", 0, math.MaxInt32, p.start); p.kind != byLink {
+		p.param = cmp.Or(given.values["param"], p.kind)
+	}
+	if p.size > 0 {
+		p.sizeParam = cmp.Or(given.values["size_param"], sizeParam)
+	} else if given.values["size_param"] != "" {
+		given.Refuse(errors.New("pagination has a size_param, and needs a size to send in it"))
+	}
+	if slices.Contains([]int{401, 408, 429}, p.endStatus) {
+		given.Refuse(fmt.Errorf("end_status is %d, which means a failure and never the end", p.endStatus))
+	}
+	stream.Problems = append(stream.Problems, given.Problems...)
+	return p
+}
+
+// begin adds the parameters of the first page.
+func (p pagination) begin(query url.Values) {
+	if p.size > 0 {
+		query.Set(p.sizeParam, strconv.Itoa(p.size))
+	}
+	if p.kind == byPage || p.kind == byOffset {
+		query.Set(p.param, strconv.Itoa(p.start))
+	}
+}
+
+// nextAddress gives the address of the page after current, or nil at the end.
+func (w *walk) nextAddress(current *page) (next *url.URL, err error) {
+	p := w.stream.pagination
+	promised := false
+	if p.hasMore != "" && !current.noContent {
+		if promised, err = current.flag(p.hasMore); err != nil || !promised {
+			return nil, err
+		}
+	}
+	switch p.kind {
+	case byPage:
+		if current.count > 0 || promised {
+			next = withParam(w.address, p.param, strconv.Itoa(p.start+w.pages))
+		}
+	case byOffset:
+		if current.count > 0 {
+			next = withParam(w.address, p.param, strconv.Itoa(p.start+w.records))
+		}
+	case byCursor:
+		next, err = w.nextByCursor(current)
+	case byLink:
+		next, err = w.nextByLink(current)
+	default:
+		if nextLink(current.header) != "" {
+			w.warnOnce(`the API links to a next page, which is not read; set pagination to {"type": "link"}`)
+		}
+	}
+	if promised && next == nil && err == nil {
+		err = connectors.WithRemedy(fmt.Errorf("%s is true, but the page gives no next %s", p.hasMore, p.kind), "check the stream's pagination")
+	}
+	return next, err
+}
+
+func (w *walk) nextByCursor(current *page) (*url.URL, error) {
+	p := w.stream.pagination
+	cursor, err := w.pointer(current, cmp.Or(p.next, "next_cursor"))
+	if cursor == "" || err != nil {
+		return nil, err
+	}
+	return withParam(w.address, p.param, cursor), nil
+}
+
+func (w *walk) nextByLink(current *page) (_ *url.URL, err error) {
+	var link string
+	switch path := w.stream.pagination.next; {
+	case path != "":
+		link, err = w.pointer(current, path)
+	case len(current.header.Values("Link")) > 0:
+		link = nextLink(current.header)
+	case w.stream.records != "":
+		link, err = w.pointer(current, "next")
+	}
+	if link == "" || err != nil {
+		return nil, err
+	}
+	next, err := w.client.resolve(w.stream, current.address, link)
+	if err != nil {
+		return nil, fmt.Errorf("the next link %w", err)
+	}
+	return next, nil
+}
+
+// pointer reads a cursor or a link, which is empty on the last page. Many APIs
+// leave the field out there, so a wrong path can earn only a warning.
+func (w *walk) pointer(current *page, path string) (string, error) {
+	if current.noContent {
+		return "", nil
+	}
+	found, err := current.find(path)
+	if err != nil {
+		if w.pages == 1 && current.count > 0 && w.stream.pagination.hasMore == "" {
+			w.warnOnce(fmt.Sprintf("the first page is taken as the last, because %v; if there are more, correct next in pagination", err))
+		}
+		return "", nil
+	}
+	switch found.kind() {
+	case null:
+		return "", nil
+	case aNumber:
+		return string(found.text()), nil
+	case someText:
+		v, err := found.value()
+		return v.Text(), err
+	}
+	if string(found.text()) == "false" {
+		return "", nil
+	}
+	return "", connectors.WithRemedy(found.errorf("%s is %s, which is no %s", path, found.kind(), w.stream.pagination.kind), "correct next in pagination")
+}
+
+func withParam(address *url.URL, name, value string) *url.URL {
+	changed, query := *address, address.Query()
+	query.Set(name, value)
+	changed.RawQuery = query.Encode()
+	return &changed
+}
