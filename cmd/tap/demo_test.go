@@ -284,11 +284,12 @@ func TestDemoLeavesOthersDataAlone(t *testing.T) {
 func TestDemoKeepsPasswordsOutOfItsErrors(t *testing.T) {
 	t.Parallel()
 	const password = "hidden-word"
-	shop := testserver.MySQL(t)
+	shop, views := testserver.MySQL(t), testserver.MongoDB(t)
 	for cause, args := range map[string][]string{
-		"Access denied":               {"--mysql", mysqlURL(shop, password)},
-		"not of the form mysql://":    {"--mysql", "mysql://tap:" + password + "%@127.0.0.1/shop"},
-		"not of the form mongodb://H": {"--mongodb", "mongo://tap:" + password + "@127.0.0.1/views"},
+		"Access denied.*\n  check the URL's user and password": {"--mysql", mysqlURL(shop, password)},
+		"MongoDB refused the username or password":             {"--mongodb", strings.Replace(views.URI, "://", "://nobody:"+password+"@", 1)},
+		"not of the form mysql://":                             {"--mysql", "mysql://tap:" + password + "%@127.0.0.1/shop"},
+		"not of the form mongodb://H":                          {"--mongodb", "mongo://tap:" + password + "@127.0.0.1/views"},
 	} {
 		run := launchDemo(t, args...)
 		run.expect(cause)

@@ -13,6 +13,7 @@ import (
 	"tap/connectors"
 	"tap/internal/demo"
 	"tap/runtime/graph"
+	"tap/runtime/home"
 )
 
 // mongoViews is the database that takes the demo's views. The demo marks each
@@ -24,20 +25,25 @@ type mongoViews struct {
 
 func viewCollections() []string { return []string{viewName, exerciseName} }
 
-// openMongoViews changes nothing, and fails if another's collection is in the way.
-func openMongoViews(ctx context.Context, uri string) (*mongoViews, error) {
+// openMongoViews changes nothing on the server, and fails if another's collection is in the way.
+func openMongoViews(ctx context.Context, h *home.Home, uri string) (*mongoViews, error) {
 	// The driver's errors can quote the URI, which may hold a password.
 	malformed := errors.New("the URI is not of the form mongodb://HOST:PORT/DATABASE")
 	parsed, err := connstring.ParseAndValidate(uri)
 	if err != nil {
 		return nil, malformed
 	}
+	database := cmp.Or(parsed.Database, defaultDatabase)
+	// Saving comes first, since the connector explains a failure to connect.
+	source, err := h.SaveDataSource(ctx, dataSource(viewsName, "mongodb", map[string]string{"uri": uri, "database": database}))
+	if err != nil {
+		return nil, err
+	}
 	client, err := mongo.Connect(options.Client().SetServerSelectionTimeout(connectTimeout).ApplyURI(uri))
 	if err != nil {
 		return nil, malformed
 	}
-	database := cmp.Or(parsed.Database, defaultDatabase)
-	views := &mongoViews{db: client.Database(database), source: dataSource(viewsName, "mongodb", map[string]string{"uri": uri, "database": database})}
+	views := &mongoViews{db: client.Database(database), source: source}
 	if err := views.checkNothingForeign(ctx); err != nil {
 		views.close()
 		return nil, err

@@ -21,6 +21,7 @@ import (
 const (
 	defaultDatabase = "tap_demo"
 	connectTimeout  = 5 * time.Second
+	wrongPassword   = 1045 // ER_ACCESS_DENIED_ERROR
 	unknownDatabase = 1049 // ER_BAD_DB_ERROR
 )
 
@@ -42,9 +43,23 @@ func openMySQLShop(ctx context.Context, address string) (shop, error) {
 		}
 	}
 	if err != nil {
-		return shop{}, connectors.WithRemedy(err, "check that the server is up, and that the user may create tables in the database %s", config.DBName)
+		return shop{}, explainMySQL(err, config)
 	}
-	return shop{db: db, dialect: demo.MySQL, source: dataSource(shopName, "mysql", options)}, dropEarlierShop(ctx, db)
+	return shop{db: db, dialect: demo.MySQL, source: dataSource(shopName, "mysql", options)}, explainMySQL(dropEarlierShop(ctx, db), config)
+}
+
+func explainMySQL(err error, config *mysql.Config) error {
+	refusal, answered := errors.AsType[*mysql.MySQLError](err)
+	_, unreachable := errors.AsType[net.Error](err)
+	switch {
+	case unreachable || errors.Is(err, mysql.ErrInvalidConn):
+		return connectors.WithRemedy(fmt.Errorf("cannot reach MySQL at %s: %w", config.Addr, err), "check the URL's host and port, and that the server is running")
+	case answered && refusal.Number == wrongPassword:
+		return connectors.WithRemedy(err, "check the URL's user and password")
+	case answered:
+		return connectors.WithRemedy(err, "the demo's user must be able to create, change and drop tables in the database %s", config.DBName)
+	}
+	return err
 }
 
 // parseMySQLURL never repeats the URL in an error, since it may hold a password.

@@ -88,7 +88,7 @@ func (s *Stage) prepareDatabases(ctx context.Context, servers Servers) (err erro
 	s.views = sqliteSource(viewsName, dir)
 	var views *mongoViews
 	if servers.MongoDB != "" {
-		if views, err = openMongoViews(ctx, servers.MongoDB); err != nil {
+		if views, err = openMongoViews(ctx, s.controller.Home(), servers.MongoDB); err != nil {
 			return fmt.Errorf("--mongodb: %w", err)
 		}
 		defer views.close()
