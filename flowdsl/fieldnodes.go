@@ -30,7 +30,8 @@ func fieldMethods() []declaration {
 			run:     addNode("fields excluded", func(c *call) graph.Step { return graph.Step{Exclude: &graph.Paths{Paths: c.words("fields")}} }),
 		},
 		{
-			name: "exclude_type", summary: "Removes the fields of some types, except the key.",
+			name: "exclude_type", summary: "Removes the fields of some types at any depth, except the key. " +
+				"DATE is a date with no time of day, as in a SQL DATE column. DATE_TIME is a DATETIME, a TIMESTAMP or any MongoDB date.",
 			params:  []param{variadic("types", "Any of "+strings.Join(fields.ExcludableTypes(), ", "))},
 			example: `flow.exclude_type("DATE_TIME")`,
 			run: addNode("field types excluded", func(c *call) graph.Step {
@@ -71,7 +72,7 @@ func fieldMethods() []declaration {
 		{
 			name: "add_field", summary: "Sets one field from a JavaScript expression.",
 			params: []param{
-				required("name", "Its name or dotted path", "field"), required("type", "One of "+types),
+				required("name", "Its name or dotted path", "field"), required("type", "One of "+types+". The value converts as in type_adjust"),
 				required("expression", "An expression over record", "js"),
 			},
 			example: `flow.add_field("open", "Boolean", "record.status !== 'paid'")`,
@@ -98,7 +99,9 @@ func fieldMethods() []declaration {
 			}),
 		},
 		{
-			name: "type_adjust", summary: "Converts fields to other types. A value that does not convert exactly is an error.",
+			name: "type_adjust", summary: "Converts fields to other types. A value that does not convert exactly is an error. " +
+				"Date and DateTime take a date, whole milliseconds since 1970, or text with the year first: 2024-01-31 or 2024/1/31, " +
+				"then optionally a time and a zone, by default UTC. Date refuses any time but midnight.",
 			params:  []param{required("fields", "A list of (field, type), where type is one of "+types, "converts")},
 			example: `flow.type_adjust([("customer_id", "String")])`,
 			run: addNode("types adjusted", func(c *call) graph.Step {

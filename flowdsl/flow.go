@@ -48,9 +48,15 @@ func getFlow(c *call) starlark.Value {
 	return f
 }
 
-func (f *flow) Type() string                             { return "Flow" }
-func (f *flow) AttrNames() []string                      { return methodNames(f.methods()) }
-func (f *flow) Attr(name string) (starlark.Value, error) { return f.method(f, name) }
+func (f *flow) Type() string        { return "Flow" }
+func (f *flow) AttrNames() []string { return methodNames(f.methods()) }
+
+func (f *flow) Attr(name string) (starlark.Value, error) {
+	if name == "name" {
+		return starlark.String(f.name), nil
+	}
+	return f.method(f, name)
+}
 
 func (f *flow) methods() []declaration {
 	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), runMethods(), watchMethods())

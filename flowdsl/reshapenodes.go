@@ -13,8 +13,9 @@ import (
 // reshapeMethods are the nodes that join, split, merge or redirect rows.
 func reshapeMethods() []declaration {
 	path := required("path", "The array's name or dotted path")
-	indexName := optional("index_name", starlark.String("_index"), "The field for the element's position; empty adds none")
-	keepNull := optional("keep_null", starlark.True, "Give one row for a null or empty array, if that row has its key")
+	indexName := optional("index_name", starlark.String("_index"), "The field for the element's position, counted from 0; empty adds none")
+	keepNull := optional("keep_null", starlark.True, "Give one row, with a null element and index, for an empty, null or missing array. "+
+		"That needs a pk= with no field from the element or the index; under any other key there is no row")
 	return []declaration{
 		{
 			name: "lookup", summary: "Embeds the matching rows of another table, as a left join that stays live. " +
