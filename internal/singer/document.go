@@ -1,0 +1,88 @@
+package singer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+)
+
+// document is a catalog or a state, with the name that its errors start with.
+type document struct {
+	name string
+	data []byte
+}
+
+func readDocument(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
+}
+
+// newDocument checks the size and the syntax.
+func newDocument(name string, data []byte) (document, error) {
+	d := document{name, bytes.TrimPrefix(data, []byte("\uFEFF"))}
+	if len(data) > MaxBytes {
+		return d, fmt.Errorf("%s is larger than %d MB", name, MaxBytes>>20)
+	}
+	if _, offset, err := parseExact(d.data); err != nil {
+		return d, d.errorAt(offset, err)
+	}
+	return d, nil
+}
+
+func (d document) errorAt(offset int, err error) error {
+	return fmt.Errorf("%s, line %d: %w", d.name, 1+bytes.Count(d.data[:min(offset, len(d.data))], []byte("\n")), err)
+}
+
+// partError is a fault at an offset in a part of a document.
+type partError struct {
+	part   []byte
+	offset int
+	error
+}
+
+// locate puts the document's name and the line before an error that wraps a partError.
+func (d document) locate(err error) error {
+	var found partError
+	errors.As(err, &found)
+	return d.errorAt(max(bytes.Index(d.data, found.part), 0)+found.offset, err)
+}
+
+// unmarshal reads a part of a document, and words a mismatch for the user.
+func unmarshal(what string, part []byte, into any) error {
+	err := json.Unmarshal(part, into)
+	var mismatch *json.UnmarshalTypeError
+	if !errors.As(err, &mismatch) {
+		return err
+	}
+	if mismatch.Field != "" {
+		what = fmt.Sprintf("%q", mismatch.Field)
+	}
+	wanted := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.String: "text", reflect.Slice: "a list"}[mismatch.Type.Kind()]
+	if wanted == "" {
+		wanted = "an object"
+	}
+	return partError{part, max(int(mismatch.Offset)-1, 0), fmt.Errorf("%s must be %s, and is a JSON %s", what, wanted, mismatch.Value)}
+}
+
+// names is a list of fields, which some taps write as a lone name.
+type names []string
+
+func (n *names) UnmarshalJSON(data []byte) error {
+	var lone string
+	if json.Unmarshal(data, &lone) != nil {
+		if json.Unmarshal(data, (*[]string)(n)) != nil {
+			return &json.UnmarshalTypeError{Value: fmt.Sprintf("value other than a list of names: %.60s", data), Type: reflect.TypeFor[[]string]()}
+		}
+	} else if lone != "" {
+		*n = names{lone}
+	}
+	return nil
+}
