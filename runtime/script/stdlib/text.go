@@ -101,9 +101,10 @@ func (t *template) fill(text string, depth int) (string, error) {
 func closingBrace(text string) int {
 	open := 0
 	for i := range len(text) {
-		if text[i] == '{' {
+		switch text[i] {
+		case '{':
 			open++
-		} else if text[i] == '}' {
+		case '}':
 			open--
 		}
 		if open <= 0 {
