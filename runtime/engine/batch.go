@@ -18,6 +18,8 @@ type batch struct {
 	afterCommit func(context.Context) error
 	// counted means that the batch's rows are in the flow's total.
 	counted bool
+	// written is the number of rows, once the writer has let them go.
+	written int
 }
 
 // targetWrites is a batch's writes to one target, at most one for each key.

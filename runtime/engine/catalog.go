@@ -51,6 +51,10 @@ func newTable(progress tableProgress) *table {
 	return t
 }
 
+func (c *catalog) Source(ctx context.Context, dataSource string) (connectors.Source, error) {
+	return c.live.Source(ctx, dataSource)
+}
+
 // Tables includes a followed table that is gone, until the log says so too.
 func (c *catalog) Tables(ctx context.Context, dataSource string) ([]string, error) {
 	names, listed := c.listed[dataSource]
@@ -82,6 +86,13 @@ func (c *catalog) Describe(ctx context.Context, name plan.TableName, query strin
 		}
 		t = &table{tableProgress: tableProgress{Name: name, Schema: schema}, isNew: true}
 		c.tables[name] = t
+	} else if t.Schema.Open && t.Schema.Sequential {
+		// Such a table has no DDL, and its keys are settings that the user may have changed.
+		schema, err := c.live.Describe(ctx, name, "")
+		if err != nil {
+			return schema, err
+		}
+		t.Schema = schema
 	}
 	return t.visible(), nil
 }
@@ -92,7 +103,7 @@ func (c *catalog) keepOnly(txn *state.Txn, inputs []plan.Input) {
 	unread := maps.Clone(c.tables)
 	for _, in := range inputs {
 		delete(unread, in.Name)
-		if t := c.tables[in.Name]; t != nil && t.isNew && in.Table.KeyDeclared {
+		if t := c.tables[in.Name]; t != nil && t.isNew && in.Table.KeyDeclared && in.Mode == plan.ByLog {
 			t.Schema.Key, t.Schema.KeyDeclared = in.Table.Key, true
 		}
 	}

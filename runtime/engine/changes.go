@@ -7,6 +7,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/plan"
 )
 
 // applyLogs applies what each log has pending, and reports whether any had something.
@@ -86,7 +87,7 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 func (s *session) applyChanges(ctx context.Context, b *batch, source *source, changes map[string][]unit) error {
 	for _, r := range s.routes {
 		err := r.feed(ctx, b, func(in *input) []unit {
-			if in.source != source {
+			if in.source != source || in.Mode != plan.ByLog {
 				return nil
 			}
 			units := slices.Clone(changes[in.Name.Table])
@@ -111,13 +112,7 @@ func compact(changes []connectors.Change) (last, erased map[string][]unit) {
 	index := make(map[rowID]int, len(changes))
 	hidden := map[rowID]unit{}
 	for _, change := range changes {
-		u := unit{
-			id: change.Key.ID(), key: change.Key, changed: change.Changed, isNew: change.Op == connectors.OpInsert,
-			event: node.Event{Op: change.Op, Table: change.Table, Before: change.Before},
-		}
-		if change.Op != connectors.OpDelete {
-			u.rows = []node.Row{{Record: change.Row}}
-		}
+		u := unitOf(change)
 		id := rowID{change.Table, u.id}
 		i, seen := index[id]
 		if !seen {
@@ -136,6 +131,17 @@ func compact(changes []connectors.Change) (last, erased map[string][]unit) {
 		erased[id.table] = append(erased[id.table], u)
 	}
 	return last, erased
+}
+
+func unitOf(change connectors.Change) unit {
+	u := unit{
+		id: change.Key.ID(), key: change.Key, changed: change.Changed, isNew: change.Op == connectors.OpInsert,
+		event: node.Event{Op: change.Op, Table: change.Table, Before: change.Before},
+	}
+	if change.Op != connectors.OpDelete {
+		u.rows = []node.Row{{Record: change.Row}}
+	}
+	return u
 }
 
 // followedBy is the one change that has the effect of two.

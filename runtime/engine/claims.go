@@ -131,7 +131,14 @@ func (o *outlet) claim(b *batch, writes *targetWrites, u *unit, row output, gain
 	if rival, found := o.rival(b.txn, id, u); found && !u.silent {
 		return o.clash(b, u, rival, row.key, gained)
 	}
-	o.upsert(writes, row, u, gained && (u.isNew || !u.scanned), only)
+	// The target's view of what happened, which a filter or a key may make differ from the source's.
+	written := *u
+	if written.event.Op = connectors.OpUpdate; gained && o.root.Loaded {
+		written.event.Op = connectors.OpInsert
+	} else if gained {
+		written.event.Op = connectors.OpRead
+	}
+	o.upsert(writes, row, &written, gained && (u.isNew || !u.scanned), only)
 	return nil
 }
 

@@ -84,9 +84,7 @@ func New(config Config) *Engine {
 // Once the flow has been ready, it retries transient errors without limit.
 func (e *Engine) Run(ctx context.Context) error {
 	defer close(e.done)
-	if e.result = beginPass(e.Store, e.Flow); e.result == nil {
-		e.result = e.runSessions(ctx)
-	}
+	e.result = e.runSessions(ctx)
 	return e.result
 }
 

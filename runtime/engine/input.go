@@ -3,11 +3,13 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/time/rate"
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/incremental"
 	"tap/runtime/node"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -37,19 +39,31 @@ type input struct {
 	plan.Input
 	inputProgress
 	source *source
+	conn   connectors.Source
 	table  *table
 	route  *route
 	// seen has the ids that have come by since a repeated refresh began.
 	seen state.Space
+	// scanned has the ids of the latest scan, where nothing else keeps them unique.
+	scanned state.Space
 	// indexes are the spaces that list the ids which the flow holds state for.
 	indexes []state.Space
 	// limiter is nil unless max_rows_per_second is set.
 	limiter   *rate.Limiter
 	chunkRows int
+	// pass is the pass by key that is under way.
+	pass     *incremental.Pass
+	echoes   echoFilter
+	nextPoll time.Time
+	// strikes is given to every row of a pass that stands in for a recheck.
+	strikes int
 }
 
 func (s *session) newInput(r *route, spec plan.Input) *input {
-	in := &input{Input: spec, route: r, seen: state.Named(spec.ID + "/seen"), table: s.catalog.tables[spec.Name], chunkRows: firstChunkRows}
+	in := &input{
+		Input: spec, route: r, conn: s.readers[spec.ID], table: s.catalog.tables[spec.Name], chunkRows: firstChunkRows,
+		seen: state.Named(spec.ID + "/seen"), scanned: state.Named(spec.ID + "/scanned"),
+	}
 	in.source = s.sources[slices.IndexFunc(s.sources, func(source *source) bool { return source.name == spec.Name.DataSource })]
 	if spec.Read.Query != "" {
 		in.table = &table{tableProgress: tableProgress{Name: spec.Name, Schema: spec.Table}}
@@ -70,7 +84,23 @@ func (in *input) isLoadingSilently() bool {
 	return in.Refresh != nil && in.Refresh.Silent && in.route.live
 }
 
-func (in *input) save(txn *state.Txn) { save(txn, inputsSpace, in.ID, in.inputProgress) }
+func (in *input) isLoading() bool { return in.Refresh != nil && !in.Refresh.Poll }
+
+func (in *input) save(txn *state.Txn) {
+	if in.Mode.IsIncremental() {
+		in.Marks, in.Opaque = in.Name, in.Mode == plan.ByStream
+	}
+	save(txn, inputsSpace, in.ID, in.inputProgress)
+}
+
+// schema is the table as this input asks its source for it.
+func (in *input) schema() connectors.Table {
+	schema := in.table.Schema
+	if schema.Omit = in.Omit; in.Mode != plan.ByLog && in.Table.KeyDeclared {
+		schema.Key, schema.KeyDeclared = in.Table.Key, true
+	}
+	return schema
+}
 
 // adapt fits a change from the log to what this input asked for.
 func (in *input) adapt(u *unit) {
@@ -88,8 +118,9 @@ func (in *input) adapt(u *unit) {
 // read makes units of rows that were read from the table.
 func (in *input) read(records []connectors.Record) []unit {
 	units, rows := make([]unit, len(records)), make([]node.Row, len(records))
+	keyColumns := in.schema().Key
 	for i, record := range records {
-		key := record.Key(in.table.Schema.Key)
+		key := record.Key(keyColumns)
 		rows[i].Record = in.table.view(record)
 		units[i] = unit{id: key.ID(), key: key, rows: rows[i : i+1 : i+1], event: node.Event{Op: connectors.OpRead, Table: in.Name.Table}}
 	}
@@ -116,7 +147,18 @@ func (s *session) resume(txn *state.Txn, in *input) {
 	switch {
 	case reload:
 		in.scheduleRefresh(txn, refresh{Again: known})
+	case in.Seeded:
+		// The rows before the bookmark are the user's word, and no sweep may take them.
+		in.Seeded, in.Refresh = false, &refresh{Poll: in.Loaded}
+		in.save(txn)
+		for _, t := range in.route.targets {
+			t.Sweep = t.Sweep && !in.isRoot()
+			t.save(txn)
+		}
 	case known && !in.table.isNew:
+		if in.Refresh == nil && !s.Flow.FollowsChanges() && (s.progress.Complete || s.progress.Incremental && s.recheckDue.Load()) {
+			in.schedulePass(txn)
+		}
 	case silent && len(in.indexes) == 0:
 		in.Loaded = true
 		in.save(txn)

@@ -22,8 +22,7 @@ type joinStage struct {
 
 type joinChild struct {
 	*input
-	// filter is nil if the lookup takes every row.
-	filter *opStage
+	ops []*opStage
 }
 
 func (r *route) newJoinStage(name string, children []plan.Child) *joinStage {
@@ -35,8 +34,8 @@ func (r *route) newJoinStage(name string, children []plan.Child) *joinStage {
 	for i, spec := range children {
 		child := joinChild{input: r.newInput(r, spec.Input)}
 		child.indexes = []state.Space{j.ChildIndex(i)}
-		if spec.Filter != nil {
-			child.filter = &opStage{route: r, method: "lookup: filter", op: spec.Filter}
+		for _, op := range spec.Ops {
+			child.ops = append(child.ops, &opStage{route: r, method: "lookup", op: op})
 		}
 		j.children = append(j.children, child)
 	}
@@ -50,8 +49,8 @@ func (j *joinStage) isLoaded() bool {
 
 func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, units []unit) error {
 	child := j.children[lookupIndex]
-	if child.filter != nil {
-		if err := child.filter.apply(ctx, b, child.input, units); err != nil {
+	for _, op := range child.ops {
+		if err := op.apply(ctx, b, child.input, units); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ func beginPass(store *state.Store, flow graph.Flow) error {
 	over := false
 	err := update(store, func(txn *state.Txn) error {
 		progress, _ := load[flowProgress](txn, flowSpace, "")
-		over = progress.Complete || flow.HasLookup() && hasRechecks(txn)
+		over = !progress.Incremental && (progress.Complete || progress.Unbroken || flow.HasLookup() && hasRechecks(txn))
 		if over {
 			// Marked complete, so that a crash before the wipe leads here again.
 			save(txn, flowSpace, "", flowProgress{Complete: true})
@@ -73,8 +73,9 @@ func Release(ctx context.Context, flow graph.Flow, connect plan.Connect) error {
 	conns := plan.NewConnections(flow, connect)
 	var findings connectors.Findings
 	for _, dataSource := range flow.Reads() {
-		source, err := conns.LogSource(ctx, dataSource)
-		if findings.Refuse(err); err == nil {
+		conn, err := conns.Conn(ctx, dataSource)
+		findings.Refuse(err)
+		if source, hasLog := conn.(connectors.LogSource); hasLog {
 			findings.Add(dataSource, connectors.Problem(source.Release(ctx, flow.ID)))
 		}
 	}

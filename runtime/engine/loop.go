@@ -38,6 +38,7 @@ func (s *session) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.wake:
+		case <-s.nextPoll():
 		case <-housekeeping.C:
 			if err := s.keepHouse(ctx); err != nil {
 				return err
@@ -58,6 +59,12 @@ func (s *session) work(ctx context.Context) error {
 	}
 	if err := s.drainBacklog(ctx); err != nil {
 		return err
+	}
+	// Polls go in rounds, so that a frequent one cannot starve the others.
+	if s.nextRefresh() == nil {
+		if err := s.startPolls(ctx, false); err != nil {
+			return err
+		}
 	}
 	if s.recheckDue.Load() {
 		if err := s.recheck(ctx); err != nil {
@@ -86,6 +93,12 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() {
 		return nil
 	}
+	if s.polledFor == 0 && waiters > 0 {
+		s.polledFor = waiters
+		if err := s.startPolls(ctx, true); err != nil || s.isBusy() {
+			return err
+		}
+	}
 	if err := s.discoverTables(ctx); err != nil {
 		return err
 	}
@@ -94,7 +107,11 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 	}
 	s.meter.caughtUp()
 	if s.Flow.FollowsChanges() {
-		s.release(waiters)
+		s.release(s.polledFor)
+		if waiters > s.polledFor {
+			s.notify()
+		}
+		s.polledFor = 0
 		return nil
 	}
 	b := s.begin()

@@ -74,8 +74,8 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 		switch {
 		case u.failed:
 		case len(rows) == 0:
-			// A row that a scan finds unwanted is deleted by its own change, or by the sweep.
-			if keyed && !u.scanned {
+			// A row that a whole scan finds unwanted is deleted by its own change, or by the sweep.
+			if keyed && (!u.scanned || o.root.mayRepeat()) {
 				o.delete(writes, u.key, u)
 			}
 		case keyed && (len(rows) > 1 || !isSameKey(rows[0].key, u.key)):
@@ -105,12 +105,12 @@ func (o *outlet) upsert(writes *targetWrites, row output, u *unit, isNew bool, o
 	}
 	// A first load is new only to a table that was empty, while a logged insert is new to any.
 	isNew = isNew && (o.target.FoundEmpty || !u.scanned)
-	writes.add(connectors.Write{Key: row.key, Row: row.row, New: isNew, Only: only}, o.origin(u))
+	writes.add(connectors.Write{Key: row.key, Row: row.row, Op: u.event.Op, New: isNew, Only: only}, o.origin(u))
 }
 
 func (o *outlet) delete(writes *targetWrites, key connectors.Key, u *unit) {
 	if o.target.Write.OnDelete != graph.OnDeleteIgnore {
-		writes.add(connectors.Write{Key: key, Delete: true}, o.origin(u))
+		writes.add(connectors.Write{Key: key, Op: connectors.OpDelete, Delete: true}, o.origin(u))
 	}
 }
 

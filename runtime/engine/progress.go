@@ -23,10 +23,14 @@ const (
 // flowProgress outlasts the passes of a full_sync flow.
 type flowProgress struct {
 	// Started means that a first session has committed its plan.
-	Started   bool  `json:"started,omitempty"`
-	Complete  bool  `json:"complete,omitempty"`
-	Repeat    bool  `json:"repeat,omitempty"`
-	TotalRows int64 `json:"total_rows,omitempty"`
+	Started bool `json:"started,omitempty"`
+	// Incremental means that a pass goes on from the last one. Unbroken means
+	// that one which is interrupted starts over, as its target only appends.
+	Incremental bool  `json:"incremental,omitempty"`
+	Unbroken    bool  `json:"unbroken,omitempty"`
+	Complete    bool  `json:"complete,omitempty"`
+	Repeat      bool  `json:"repeat,omitempty"`
+	TotalRows   int64 `json:"total_rows,omitempty"`
 }
 
 type sourceProgress struct {
@@ -55,6 +59,15 @@ type inputProgress struct {
 	// Loaded means that the first refresh is done, or that none was needed.
 	Loaded  bool     `json:"loaded,omitempty"`
 	Refresh *refresh `json:"refresh,omitempty"`
+	// Version is that of the table when it was last read, where its source has one.
+	Version string `json:"version,omitempty"`
+	// Bookmark is where an incremental input goes on, and Marks says whose it is.
+	Bookmark json.RawMessage `json:"bookmark,omitempty"`
+	Marks    plan.TableName  `json:"marks,omitzero"`
+	// Opaque means that the bookmark is a streamer's state.
+	Opaque bool `json:"opaque,omitempty"`
+	// Seeded means that the user has just set the bookmark.
+	Seeded bool `json:"seeded,omitempty"`
 }
 
 // refresh is a read of a whole table that is due or under way.
@@ -64,6 +77,8 @@ type refresh struct {
 	Silent bool `json:"silent,omitempty"`
 	// Again means that the flow may hold rows that are gone from the table.
 	Again bool `json:"again,omitempty"`
+	// Poll means that this is a routine pass over a table that has no log.
+	Poll bool `json:"poll,omitempty"`
 }
 
 type targetProgress struct {

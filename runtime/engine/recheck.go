@@ -83,7 +83,8 @@ func (in *input) judge(key connectors.Key, strikes int, cause error) (int, error
 	default:
 		strikes++
 	}
-	if strikes <= patience && !in.isKeyless() {
+	// A sequential table would have to be read whole, which is worth it only if another table may be at fault.
+	if strikes <= patience && !in.isKeyless() && (!in.Table.Sequential || in.isRoot() && in.route.hasJoin && in.route.live) {
 		return strikes, nil
 	}
 	return strikes, connectors.WithRemedy(fmt.Errorf("%s: %w", in.describe(key), cause),
@@ -170,11 +171,12 @@ func notedRows(txn *state.Txn, group string) map[string][]unit {
 	return noted
 }
 
-// recheckRows is the refresh of some keys: each row is applied as it is now, or deleted.
+// recheckRows is the refresh of some keys: each row is applied as it is now, or
+// deleted. A table that cannot be read by key is read whole, for a last time.
 func (s *session) recheckRows(ctx context.Context, group, inputID string, noted []unit) error {
 	in := s.inputByID(inputID)
 	var units []unit
-	if in != nil && !in.isKeyless() {
+	if in != nil && !in.isKeyless() && !in.Table.Sequential {
 		var err error
 		if units, err = in.fetch(ctx, noted); err != nil {
 			return s.readFailed(ctx, in, err)
@@ -184,7 +186,10 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 	for _, u := range noted {
 		b.txn.Delete(state.Named(rechecksSpace), group, rowName(inputID, u.id))
 	}
-	if units != nil {
+	if in != nil && in.Table.Sequential && !in.isKeyless() {
+		in.scheduleRefresh(b.txn, refresh{Again: true})
+		in.strikes = patienceWithOthers
+	} else if units != nil {
 		if err := in.process(ctx, b, units); err != nil {
 			return err
 		}
@@ -198,8 +203,9 @@ func (in *input) fetch(ctx context.Context, noted []unit) ([]unit, error) {
 	missing := make(map[string]unit, len(noted))
 	for i, u := range noted {
 		keys[i], missing[u.id] = u.key, u
+		in.echoes.forget(u.id)
 	}
-	records, err := in.source.conn.Fetch(ctx, in.table.Schema, keys)
+	records, err := in.conn.Fetch(ctx, in.schema(), keys)
 	if err != nil {
 		return nil, err
 	}

@@ -29,9 +29,9 @@ const (
 // did not come by is then removed.
 func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 	if in.Refresh != nil {
-		r.Silent = r.Silent && in.Refresh.Silent
+		r.Silent, r.Poll = r.Silent && in.Refresh.Silent, r.Poll && in.Refresh.Poll
 	}
-	in.Refresh = &r
+	in.Refresh, in.Bookmark, in.pass, in.echoes = &r, nil, nil, echoFilter{}
 	in.save(txn)
 	if !r.Again {
 		return
@@ -40,7 +40,10 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 	switch root := in.route.root; {
 	case in == root:
 		for _, t := range in.route.targets {
-			t.scheduleSweep(txn)
+			// Between two polls, remembered keys are enough to find what is gone.
+			if !r.Poll || !t.Tracked {
+				t.scheduleSweep(txn)
+			}
 		}
 	case !in.route.live:
 		// With no stored roots to rebuild, a child's change needs them read again.
@@ -74,37 +77,38 @@ func (in *input) batchRows() int {
 // at least as new as every change applied before it, and any change that it
 // misses is still to come.
 func (s *session) refreshChunk(ctx context.Context, in *input) error {
-	s.meter.setPhase(PhaseLoading)
-	if in.isKeyless() {
+	if in.isLoading() {
+		s.meter.setPhase(PhaseLoading)
+	}
+	// A versioned table is read in one chunk.
+	version, err := in.version(ctx)
+	if err != nil {
+		return s.readFailed(ctx, in, err)
+	}
+	if in.isKeyless() && in.isRoot() && in.Bookmark == nil {
 		if err := s.purge(ctx, in); err != nil {
 			return err
 		}
 	}
-	scan, started := &chunkScan{session: s, in: in}, time.Now()
-	cursor, err := scan.run(ctx)
-	if err != nil && !scan.aborted {
-		if err := scan.submitHeld(ctx); err != nil {
-			return err
-		}
+	c, started := &chunk{session: s, in: in}, time.Now()
+	last, err := c.read(ctx)
+	switch {
+	case c.flowErr != nil:
+		return c.flowErr
+	case err != nil:
 		return s.readFailed(ctx, in, err)
-	} else if err != nil {
-		return err
+	case last:
+		return s.finishRefresh(ctx, in, version, c.whole)
 	}
 	in.resize(time.Since(started))
-	if cursor == nil {
-		if err := scan.submitHeld(ctx); err != nil {
-			return err
-		}
-		return s.finishRefresh(ctx, in)
+	return nil
+}
+
+func (in *input) nextChunkRows() int {
+	if in.Read.Tuning.LoadBatch > 0 || in.limiter != nil {
+		return in.batchRows()
 	}
-	b := scan.held
-	if b == nil {
-		b = s.begin()
-	}
-	in.Refresh.Cursor = cursor
-	in.save(b.txn)
-	s.checkpoint(b)
-	return s.submit(ctx, b)
+	return in.chunkRows
 }
 
 func (in *input) resize(took time.Duration) {
@@ -115,18 +119,22 @@ func (in *input) resize(took time.Duration) {
 	}
 }
 
-func (s *session) finishRefresh(ctx context.Context, in *input) error {
-	if in.Refresh.Again && !in.isKeyless() {
+// finishRefresh sweeps the state if the pass has read the whole table anew.
+func (s *session) finishRefresh(ctx context.Context, in *input, version string, whole bool) error {
+	if in.marksRows() && (in.Refresh.Again || whole) {
 		if err := s.sweepState(ctx, in); err != nil {
 			return err
 		}
 	}
 	b := s.begin()
-	if in.Refresh.Again {
+	if in.marksRows() {
 		b.txn.Clear(in.seen)
 	}
-	s.Log.Info("read the whole table", "table", in.Name)
-	in.Refresh, in.Loaded = nil, true
+	if in.isLoading() {
+		s.Log.Info("loaded the table", "table", in.Name)
+	}
+	in.Refresh, in.Loaded, in.Version = nil, true, version
+	in.pass, in.strikes, in.nextPoll = nil, 0, time.Now().Add(in.Interval)
 	in.save(b.txn)
 	s.checkpoint(b)
 	return s.submit(ctx, b)
@@ -151,77 +159,4 @@ func (s *session) readFailed(ctx context.Context, in *input, cause error) error 
 		return err
 	}
 	return s.alter(ctx, in.source, []connectors.TableChange{change})
-}
-
-// chunkScan is one call of Scan.
-type chunkScan struct {
-	*session
-	in *input
-	// held is the latest batch, kept back so that the chunk's cursor can commit with it.
-	held *batch
-	// aborted means that the error is the flow's and not the source's.
-	aborted bool
-	rows    int64
-	lastID  string
-}
-
-func (c *chunkScan) run(ctx context.Context) (connectors.Cursor, error) {
-	in := c.in
-	emit := func(records []connectors.Record) error {
-		err := c.apply(ctx, records)
-		c.aborted = err != nil
-		return err
-	}
-	if in.Read.Query != "" {
-		querier, err := c.conns.Querier(ctx, in.source.name)
-		if err != nil {
-			return nil, err
-		}
-		return nil, querier.Query(ctx, in.Read.Query, nil, in.batchRows(), emit)
-	}
-	request := connectors.ScanRequest{Table: in.table.Schema, After: in.Refresh.Cursor, ChunkRows: in.chunkRows, BatchRows: in.batchRows()}
-	if in.Read.Tuning.LoadBatch > 0 || in.limiter != nil {
-		request.ChunkRows = request.BatchRows
-	}
-	return in.source.conn.Scan(ctx, request, emit)
-}
-
-func (c *chunkScan) apply(ctx context.Context, records []connectors.Record) error {
-	if err := c.submitHeld(ctx); err != nil {
-		return err
-	}
-	in := c.in
-	if in.limiter != nil {
-		if err := in.limiter.WaitN(ctx, min(len(records), in.limiter.Burst())); err != nil {
-			return err
-		}
-	}
-	units := in.read(records)
-	for i := range units {
-		u := &units[i]
-		u.scanned, u.silent, u.isNew = true, in.Refresh.Silent, !in.Refresh.Again
-		if c.rows++; in.isKeyless() {
-			u.key = connectors.Key{connectors.Int(c.rows)}
-			u.id = u.key.ID()
-		} else if in.Table.KeyDeclared && u.id == c.lastID {
-			return connectors.WithRemedy(fmt.Errorf("%s has no primary key, and two rows with %s", in.Name, u.key.Describe(in.Table.Key)),
-				"remove one of them, or name columns in pk= that are unique")
-		}
-		c.lastID = u.id
-	}
-	b := c.begin()
-	b.isLoad = true
-	if err := in.process(ctx, b, units); err != nil {
-		return err
-	}
-	c.held = b
-	return nil
-}
-
-func (c *chunkScan) submitHeld(ctx context.Context) error {
-	b := c.held
-	if c.held = nil; b == nil {
-		return nil
-	}
-	return c.submit(ctx, b)
 }

@@ -23,7 +23,7 @@ type route struct {
 	joins   []*joinStage
 	targets []*target
 	hasJoin bool
-	// live means that changes follow the load.
+	// live is [plan.Route.Live].
 	live bool
 }
 
@@ -48,7 +48,7 @@ func (s *session) makeRoutes(_ context.Context, txn *state.Txn) error {
 }
 
 func (s *session) newRoute(spec *plan.Route) *route {
-	r := &route{session: s, live: s.Flow.FollowsChanges()}
+	r := &route{session: s, live: spec.Live}
 	var indexes []state.Space
 	for _, step := range spec.Stages {
 		switch {

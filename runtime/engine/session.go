@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"tap/connectors"
 	"tap/runtime/node"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -24,6 +26,8 @@ type session struct {
 	catalog *catalog
 	plan    *plan.Plan
 	sources []*source
+	// readers has what each input is read from, by its id.
+	readers map[string]connectors.Source
 	routes  []*route
 	// inputs are in the order of loading.
 	inputs  []*input
@@ -34,11 +38,16 @@ type session struct {
 	// stalled is set by any worker whose script times out, and puts off the other rows.
 	stalled       atomic.Bool
 	lastDiscovery time.Time
+	// polledFor counts the calls of Wait that came before the latest round of polls.
+	polledFor int
 }
 
 // runSession returns nil only when a full_sync pass is complete.
 func (e *Engine) runSession(ctx context.Context) error {
 	defer e.enterSession()()
+	if err := beginPass(e.Store, e.Flow); err != nil {
+		return err
+	}
 	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, e.Connect), chain: e.Store.Chain()}
 	working, stopWorking := context.WithCancel(ctx)
 	defer stopWorking()
@@ -77,13 +86,14 @@ func (s *session) open(ctx context.Context) error {
 			return err
 		}
 	}
-	s.progress.Started = true
+	s.progress.Started, s.progress.Complete, s.progress.Incremental = true, false, s.plan.IsIncremental()
+	s.progress.Unbroken = !s.Flow.FollowsChanges() && slices.ContainsFunc(s.targets, func(t *target) bool { return t.appends != nil })
 	s.checkpoint(b)
 	if err := s.submitAndFlush(ctx, b); err != nil {
 		return err
 	}
 	s.meter.setPhase(PhaseLoading)
-	if s.nextRefresh() == nil && !s.hasSweep() {
+	if s.Flow.FollowsChanges() && !slices.ContainsFunc(s.inputs, (*input).isLoading) && !s.hasSweep() {
 		s.meter.setPhase(PhaseCDC)
 	}
 	for _, source := range s.sources {
@@ -101,6 +111,13 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 		return findings.Err()
 	}
 	s.catalog.keepOnly(txn, s.plan.Inputs())
+	s.readers = map[string]connectors.Source{}
+	for _, in := range s.plan.Inputs() {
+		var err error
+		if s.readers[in.ID], err = s.conns.SourceOf(ctx, in); err != nil {
+			return err
+		}
+	}
 	loops := s.conns.CheckLoops(ctx, s.plan)
 	return loops.Err()
 }

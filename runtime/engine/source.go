@@ -19,10 +19,12 @@ type source struct {
 	sourceProgress
 	name string
 	conn connectors.Source
-	// reader is nil in a flow that follows no changes.
+	// reader is nil unless the flow follows this source's log.
 	reader *logReader
 	// moved means that the source has not been told of the position.
 	moved bool
+	// elsewhere means that the server is not the one of the last session.
+	elsewhere bool
 }
 
 func (s *source) fault(err error) error {
@@ -52,26 +54,30 @@ func (s *session) openSources(ctx context.Context, txn *state.Txn) error {
 			return err
 		}
 		progress, resumes := load[sourceProgress](txn, sourcesSpace, name)
-		if s.Flow.FollowsChanges() {
-			// The log knows better whether it can go on at another server, such as a promoted replica.
-			progress.Identity.Server = identity.Server
+		if resumes && progress.Identity.Database != identity.Database {
+			return s.errElsewhere(name, identity)
 		}
-		if resumes && progress.Identity != identity {
-			return s.needsReset("%s now leads to %s, which is not the database that the flow has read so far", name, identity.Database)
-		}
+		elsewhere := resumes && progress.Identity != identity
 		progress.Identity = identity
-		s.sources = append(s.sources, &source{sourceProgress: progress, name: name, conn: conn})
+		s.sources = append(s.sources, &source{sourceProgress: progress, name: name, conn: conn, elsewhere: elsewhere})
 	}
 	return nil
+}
+
+func (s *session) errElsewhere(dataSource string, now connectors.Identity) error {
+	return s.needsReset("%s now leads to %s, which is not the database that the flow has read so far", dataSource, now.Database)
 }
 
 // captureTables starts to follow the tables that are new to the flow.
 func (s *session) captureTables(ctx context.Context, txn *state.Txn) error {
 	for _, source := range s.sources {
-		if s.Flow.FollowsChanges() {
+		// A log knows best whether it can go on at another server, such as a promoted replica.
+		if s.plan.LogTables(source.name) != nil {
 			if err := s.capture(ctx, source); err != nil {
 				return source.fault(err)
 			}
+		} else if source.Position = nil; source.elsewhere {
+			return s.errElsewhere(source.name, source.Identity)
 		}
 		for _, t := range s.catalog.of(source.name) {
 			if t.isNew {
@@ -99,7 +105,7 @@ func (s *session) capture(ctx context.Context, source *source) error {
 		return nil
 	}
 	since, err := log.Capture(ctx, s.Flow.ID, schemas)
-	if err == nil && source.Position == nil && !s.Flow.CDCStart.IsZero() {
+	if err == nil && !s.progress.Started && !s.Flow.CDCStart.IsZero() {
 		since, err = s.conns.PositionAt(ctx, source.name, request.Tables)
 	}
 	if err != nil {
@@ -138,7 +144,7 @@ func (s *session) logRequest(source *source) connectors.LogRequest {
 }
 
 func (s *session) openLog(ctx context.Context, source *source) error {
-	if !s.Flow.FollowsChanges() {
+	if source.Position == nil {
 		return nil
 	}
 	conn, err := s.conns.LogSource(ctx, source.name)

@@ -8,15 +8,22 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
 // sweepBatch is the most stored rows that one transaction looks at.
 const sweepBatch = 5_000
 
-// markSeen notes the rows that a repeated refresh must not sweep from the state.
+// marksRows reports whether the refresh under way may end in a sweep of the
+// state. A stream says only at its end whether it has sent every row.
+func (in *input) marksRows() bool {
+	return in.Refresh != nil && (in.Refresh.Again || in.Mode == plan.ByStream) && len(in.indexes) > 0 && !(in.isKeyless() && in.isRoot())
+}
+
+// markSeen notes the rows that such a sweep must leave.
 func (in *input) markSeen(txn *state.Txn, units []unit) {
-	if in.Refresh == nil || !in.Refresh.Again || in.isKeyless() || len(in.indexes) == 0 {
+	if !in.marksRows() {
 		return
 	}
 	for i := range units {
@@ -65,10 +72,10 @@ func (in *input) unseen(txn *state.Txn, index state.Space, from string) (gone []
 	return gone, "", false
 }
 
-// purge removes all that an earlier read of a keyless table left behind, since
+// purge removes all that an earlier read of a keyless root left behind, since
 // its rows cannot be matched with those of the next read.
 func (s *session) purge(ctx context.Context, in *input) error {
-	if err := s.sweepState(ctx, in); err != nil || !in.isRoot() {
+	if err := s.sweepState(ctx, in); err != nil {
 		return err
 	}
 	for _, t := range in.route.targets {
@@ -87,13 +94,13 @@ func (s *session) purge(ctx context.Context, in *input) error {
 
 // canSweep reports whether the flow may remove rows that it did not just write.
 func (t *target) canSweep() bool {
-	return !t.shared && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
+	return !t.shared && t.appends == nil && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
 }
 
 // scheduleSweep is called when a route to the target starts a refresh over. If
 // other routes write there too, the remembered keys say what to remove.
 func (t *target) scheduleSweep(txn *state.Txn) {
-	if t.canSweep() && t.Routes == 1 {
+	if t.canSweep() && len(t.Modes) == 1 {
 		t.Sweep = true
 		txn.Clear(t.seen)
 		t.save(txn)
@@ -145,7 +152,9 @@ func (s *session) sweepTarget(ctx context.Context, t *target) error {
 	if err != nil {
 		return fmt.Errorf("sweep %s: %w", t.Name, err)
 	}
-	s.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	if removed > 0 {
+		s.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	}
 	b := s.begin()
 	t.Sweep = false
 	b.txn.Clear(t.seen)

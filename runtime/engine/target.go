@@ -20,6 +20,8 @@ type target struct {
 	*plan.Target
 	targetProgress
 	sink connectors.Sink
+	// appends is the sink again, if it only appends.
+	appends connectors.AppendOnlySink
 	// handle is nil until the table is created.
 	handle connectors.Target
 	deed   *deed
@@ -68,6 +70,7 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target) (er
 	if t.sink, err = s.conns.Sink(ctx, t.Name.DataSource); err != nil {
 		return err
 	}
+	t.appends, _ = t.sink.(connectors.AppendOnlySink)
 	ref, err := s.conns.Ref(ctx, t.Name)
 	if err != nil {
 		return err
@@ -90,10 +93,21 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target) (er
 	if err := s.decideSharing(t); err != nil {
 		return err
 	}
-	needsTracking := len(t.Table.Key) > 0 && (t.OwnKeys || t.shared && t.Selective || s.rekeyed[t.Name])
+	if !resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC {
+		if err := t.sink.Clear(ctx, t.Name.Table); err != nil {
+			return err
+		}
+	}
+	needsTracking := len(t.Table.Key) > 0 && (t.needsTracking() || s.rekeyed[t.Name])
 	t.startsTracking = resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
 	return s.openTable(ctx, t, resumes && t.Created)
+}
+
+// needsTracking reports whether a source row's key, and sweeps, are too little to delete by.
+func (t *target) needsTracking() bool {
+	rereads := slices.Contains(t.Modes, plan.ByRereading) && !t.Plain
+	return t.OwnKeys || slices.Contains(t.Modes, plan.ByStream) || t.appends != nil && !t.Plain || t.shared && (t.Selective || rereads)
 }
 
 // hasOnlyNewTables reports whether every table that feeds t has just joined the

@@ -15,26 +15,31 @@ import (
 const (
 	// stopGrace is how long a batch in flight gets to finish when the session ends.
 	stopGrace = 10 * time.Second
+	// maxUnsettled bounds the state that waits in memory for a flush.
+	maxUnsettled = 32
 	// parallelTargets bounds the tables that one batch writes at once.
 	parallelTargets = 4
-	// autoThreads share a batch, but each takes at least minRowsPerThread.
-	autoThreads      = 2
-	minRowsPerThread = 250
 )
 
 // writer delivers batches in order, on its own goroutine.
 type writer struct {
 	session *session
-	// batches is unbuffered, so a send also shows that the batch before is done. Nil is no work.
+	// batches is unbuffered, so a send also shows that the one before is dealt with. Nil
+	// asks for every batch so far to be settled.
 	batches chan *batch
 	// stopped is closed once err is set.
 	stopped chan struct{}
 	err     error
+	// unsettled has the written batches that wait for an append-only sink to be
+	// flushed, which is due at flushDue.
+	unsettled []*batch
+	unflushed map[string]connectors.AppendOnlySink
+	flushDue  <-chan time.Time
 }
 
 // startWriter calls onFailure if a batch cannot be delivered.
 func startWriter(working context.Context, s *session, onFailure func()) *writer {
-	w := &writer{session: s, batches: make(chan *batch), stopped: make(chan struct{})}
+	w := &writer{session: s, batches: make(chan *batch), stopped: make(chan struct{}), unflushed: map[string]connectors.AppendOnlySink{}}
 	ctx, abort := context.WithCancel(context.WithoutCancel(working))
 	context.AfterFunc(working, func() {
 		select {
@@ -45,17 +50,30 @@ func startWriter(working context.Context, s *session, onFailure func()) *writer 
 	})
 	go func() {
 		defer close(w.stopped)
-		for b := range w.batches {
-			if w.err = w.deliver(ctx, b); w.err != nil {
-				if ctx.Err() != nil {
-					w.err = connectors.Transient(fmt.Errorf("a write did not finish in time: %w", w.err))
-				}
-				onFailure()
-				return
+		if w.err = w.run(ctx); w.err != nil {
+			if ctx.Err() != nil {
+				w.err = connectors.Transient(fmt.Errorf("a write did not finish in time: %w", w.err))
 			}
+			onFailure()
 		}
 	}()
 	return w
+}
+
+func (w *writer) run(ctx context.Context) (err error) {
+	for open := true; open && err == nil; {
+		var b *batch
+		select {
+		case b, open = <-w.batches:
+		case <-w.flushDue:
+		}
+		if b == nil {
+			err = w.settle(ctx)
+		} else {
+			err = w.deliver(ctx, b)
+		}
+	}
+	return err
 }
 
 func (w *writer) accept(ctx context.Context, b *batch) error {
@@ -68,7 +86,12 @@ func (w *writer) accept(ctx context.Context, b *batch) error {
 }
 
 // flush waits until every accepted batch is delivered.
-func (w *writer) flush(ctx context.Context) error { return w.accept(ctx, nil) }
+func (w *writer) flush(ctx context.Context) error {
+	if err := w.accept(ctx, nil); err != nil {
+		return err
+	}
+	return w.accept(ctx, nil)
+}
 
 func (w *writer) close() error {
 	close(w.batches)
@@ -83,22 +106,51 @@ func (w *writer) close() error {
 //  3. operator state and source position commit together;
 //  4. the source is told that it may discard its log.
 func (w *writer) deliver(ctx context.Context, b *batch) error {
-	if b == nil {
-		return nil
-	}
 	w.session.meter.writing(b.committed)
+	if slices.ContainsFunc(w.unsettled, func(earlier *batch) bool { return b.txn.Overtakes(earlier.txn) }) {
+		if err := w.settle(ctx); err != nil {
+			return err
+		}
+	}
 	if err := b.txn.Prepare(); err != nil {
 		return err
 	}
 	if err := w.writeTargets(ctx, b); err != nil {
 		return err
 	}
-	if err := b.txn.Commit(); err != nil {
-		return err
+	for _, t := range b.targets {
+		if t.appends != nil && len(t.writes) > 0 {
+			if w.unflushed[t.Name.DataSource] = t.appends; w.flushDue == nil {
+				w.flushDue = time.After(t.appends.FlushInterval())
+			}
+		}
 	}
-	w.session.meter.delivered(b.rows(), b.committed)
-	if b.afterCommit != nil {
-		return b.afterCommit(ctx)
+	b.written, b.targets = b.rows(), nil
+	if w.unsettled = append(w.unsettled, b); len(w.unflushed) > 0 && len(w.unsettled) < maxUnsettled {
+		return nil
+	}
+	return w.settle(ctx)
+}
+
+// settle ends step 2 for the sinks that must be flushed, and takes steps 3 and 4.
+func (w *writer) settle(ctx context.Context) error {
+	for name, sink := range w.unflushed {
+		if err := sink.Flush(ctx); err != nil {
+			return fmt.Errorf("write to %s: %w", name, err)
+		}
+	}
+	batches := w.unsettled
+	clear(w.unflushed)
+	w.unsettled, w.flushDue = nil, nil
+	for _, b := range batches {
+		if err := b.txn.Commit(); err != nil {
+			return err
+		}
+		if w.session.meter.delivered(b.written, b.committed); b.afterCommit != nil {
+			if err := b.afterCommit(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -143,59 +195,4 @@ func (w *writer) reject(txn *state.Txn, t *targetWrites, index int, cause error)
 		w.session.notify()
 	}
 	return err
-}
-
-// send writes the batch in pieces, on several threads. A batch has each key
-// once, and the next batch waits for all of it, so writes to a key stay in order.
-func (w *targetWrites) send(ctx context.Context, isLoad bool, rejections []error) error {
-	threads, size := w.pieces(isLoad)
-	if len(w.writes) <= size {
-		return w.sendRange(ctx, 0, len(w.writes), 1, size, rejections)
-	}
-	// Deletes go first: a row may take over a unique value from one that is deleted.
-	deletes := 0
-	for i := range w.writes {
-		if w.writes[i].Delete {
-			w.writes[i], w.writes[deletes] = w.writes[deletes], w.writes[i]
-			w.origins[i], w.origins[deletes] = w.origins[deletes], w.origins[i]
-			deletes++
-		}
-	}
-	if err := w.sendRange(ctx, 0, deletes, threads, size, rejections); err != nil {
-		return err
-	}
-	return w.sendRange(ctx, deletes, len(w.writes), threads, size, rejections)
-}
-
-func (w *targetWrites) pieces(isLoad bool) (threads, size int) {
-	tuning := w.Write.Tuning
-	threads, size = tuning.CDCThreads, tuning.Batch
-	if isLoad {
-		threads = tuning.LoadThreads
-	}
-	if threads == 0 {
-		threads = max(1, min(autoThreads, len(w.writes)/minRowsPerThread))
-	}
-	if size == 0 {
-		size = max(1, (len(w.writes)+threads-1)/threads)
-	}
-	return threads, size
-}
-
-func (w *targetWrites) sendRange(ctx context.Context, from, to, threads, size int, rejections []error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(threads)
-	for start := from; start < to; start += size {
-		group.Go(func() error {
-			if err := w.pace.Wait(ctx); err != nil {
-				return err
-			}
-			rejected, err := w.handle.Write(ctx, slices.Clip(w.writes[start:min(start+size, to)]))
-			for _, r := range rejected {
-				rejections[start+r.Index] = r.Cause
-			}
-			return err
-		})
-	}
-	return group.Wait()
 }

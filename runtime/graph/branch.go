@@ -93,10 +93,13 @@ func (f Flow) HasLookup() bool {
 func (f Flow) MaxConnections(dataSource string) int {
 	lowest := 0
 	for _, step := range f.Steps {
-		if step.Read == nil || step.Read.DataSource != dataSource {
-			continue
+		limit := 0
+		if step.Read != nil && step.Read.DataSource == dataSource {
+			limit = step.Read.Tuning.MaxConnections
+		} else if step.Lookup != nil && step.Lookup.DataSource == dataSource {
+			limit = step.Lookup.Tuning.MaxConnections
 		}
-		if limit := step.Read.Tuning.MaxConnections; limit > 0 && (lowest == 0 || limit < lowest) {
+		if limit > 0 && (lowest == 0 || limit < lowest) {
 			lowest = limit
 		}
 	}

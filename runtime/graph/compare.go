@@ -24,30 +24,35 @@ const (
 func Compare(saved, next Flow) Difference {
 	switch {
 	case saved.Sync != next.Sync, !saved.CDCStart.Equal(next.CDCStart),
-		!sameSteps(shape(saved), shape(next)), !samePairs(saved, next):
+		!sameStored(shape(saved), shape(next)), !samePairs(saved, next), !sameStreams(saved, next, Stream.shape):
 		return ShapeChanged
-	case !sameSteps(logic(saved), logic(next)):
+	case !sameStored(logic(saved), logic(next)), !sameStreams(saved, next, func(s Stream) Stream { return s }):
 		return LogicChanged
 	default:
 		return SameLogic
 	}
 }
 
-// sameSteps compares the stored forms, where a nil list and an empty one are alike.
-func sameSteps(a, b []Step) bool {
+// sameStored compares the stored forms, where a nil list and an empty one are alike.
+func sameStored[T Step | Stream](a, b []T) bool {
 	first, firstErr := json.Marshal(a)
 	second, secondErr := json.Marshal(b)
 	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
-// logic is the steps without tuning and table lists.
+// logic is the steps without tuning, table lists and streams.
 func logic(f Flow) []Step {
 	steps := slices.Clone(f.Steps)
 	for i, step := range steps {
 		if step.Read != nil {
 			read := *step.Read
 			read.Tables, read.Pattern, read.Tuning = nil, "", ReadTuning{}
+			read.Stream, read.Streams = Stream{}, nil
 			steps[i].Read = &read
+		} else if step.Lookup != nil {
+			lookup := *step.Lookup
+			lookup.Stream, lookup.Tuning = Stream{}, ReadTuning{}
+			steps[i].Lookup = &lookup
 		} else if step.Write != nil {
 			write := *step.Write
 			write.Tables, write.Existing, write.Tuning = nil, KeepData, WriteTuning{}
@@ -76,6 +81,39 @@ func shape(f Flow) []Step {
 		}
 	}
 	return steps
+}
+
+// sameStreams compares an aspect of how two flows of one shape read the tables
+// that both of them read.
+func sameStreams(saved, next Flow, aspect func(Stream) Stream) bool {
+	readers := func(f Flow) []Step {
+		return slices.DeleteFunc(slices.Clone(f.Steps), func(s Step) bool { return s.Read == nil && s.Lookup == nil })
+	}
+	var before, after []Stream
+	add := func(a, b Stream) { before, after = append(before, aspect(a)), append(after, aspect(b)) }
+	nextReaders := readers(next)
+	for i, step := range readers(saved) {
+		if step.Lookup != nil {
+			add(step.Lookup.Stream, nextReaders[i].Lookup.Stream)
+			continue
+		}
+		was, now := *step.Read, *nextReaders[i].Read
+		add(was.Stream, now.Stream)
+		for _, table := range was.Tables {
+			if slices.Contains(now.Tables, table) {
+				add(was.StreamOf(table), now.StreamOf(table))
+			}
+		}
+	}
+	return sameStored(before, after)
+}
+
+// shape is what the stored state depends on: the method and the key.
+func (s Stream) shape() Stream {
+	if s.Method == MethodDefault && s.ReplicationKey != "" {
+		s.Method = MethodIncremental
+	}
+	return Stream{Method: s.Method, KeyProperties: s.KeyProperties}
 }
 
 // samePairs reports whether two flows of one shape differ at most by whole

@@ -101,8 +101,8 @@ func (f Flow) validateRead(read Read) error {
 		return errors.New("give table or table_re, not both")
 	case read.Query != "" && len(read.Tables) != 1:
 		return errors.New("a query stands in for exactly one table")
-	case read.Query != "" && f.FollowsChanges():
-		return connectors.WithRemedy(errors.New("a query has no change log"), "call full_sync(), or use filter= to keep the flow live")
+	case read.Query != "" && f.FollowsChanges() && read.Stream.ReplicationKey == "":
+		return connectors.WithRemedy(errors.New("a query has no change log"), "call full_sync(), poll it with a replication_key, or use filter= instead")
 	case read.Pattern != "":
 		_, err := read.Matcher()
 		return err

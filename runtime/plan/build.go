@@ -12,6 +12,7 @@ import (
 
 // Catalog supplies schemas.
 type Catalog interface {
+	Source(ctx context.Context, dataSource string) (connectors.Source, error)
 	Tables(ctx context.Context, dataSource string) ([]string, error)
 	// Describe describes a table or, if query is set, the result that stands in for it.
 	Describe(ctx context.Context, name TableName, query string) (connectors.Table, error)
@@ -61,13 +62,15 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 	}
 	var roots []Input
 	for _, table := range names {
-		root := Input{ID: fmt.Sprintf("%d %q", branch, table), Label: step.Label(), Name: TableName{read.DataSource, table}, Read: read}
+		root := Input{ID: fmt.Sprintf("%d %q", branch, table), Label: step.Label(), Name: TableName{read.DataSource, table}, Read: read, Stream: read.StreamOf(table)}
 		var err error
 		root.Table, err = b.catalog.Describe(ctx, root.Name, read.Query)
-		if read.Pattern != "" && (root.Table.View || errors.Is(err, connectors.ErrNoTable)) {
+		if read.Pattern != "" && (root.Table.View && root.Stream.KeyProperties == nil || errors.Is(err, connectors.ErrNoTable)) {
 			continue
 		}
 		if b.refuse(step.Label(), err); err == nil {
+			b.chooseMode(ctx, &root)
+			b.refuseOnlyCDC(root)
 			roots = append(roots, root)
 		}
 	}
@@ -75,25 +78,39 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 }
 
 // declareKey gives a keyless table the key that changes are followed by: the
-// source columns behind the first pk=.
+// source columns behind the first pk=. A table that is read whole can do without.
 func (b *builder) declareKey(root *Input, steps []graph.Step) {
-	if len(root.Table.Key) > 0 || !b.flow.FollowsChanges() || root.Table.View {
+	if len(root.Table.Key) > 0 || root.Mode == ByRereading && !b.flow.FollowsChanges() || root.Mode == ByLog && root.Table.View {
 		return
 	}
 	end := slices.IndexFunc(steps, func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) > 0 })
+	hasLookup := slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Lookup != nil })
 	if end < 0 {
-		b.refuse(root.Label, connectors.WithRemedy(fmt.Errorf("%s has no primary key, so a change cannot be matched to its row", root.Name),
-			"add a primary key, name unique columns with write_to(..., pk=[...]), or call full_sync()"))
+		if root.Mode == ByLog || root.Mode == ByKey || hasLookup {
+			b.refuse(root.Label, errNoKey(*root, "name unique columns with write_to(..., pk=[...])"))
+		}
 		return
 	}
+	var key []string
 	for _, field := range steps[end].Write.Key {
 		column := sourceName(field, steps[:end])
-		if connectors.ColumnIndex(root.Table.Columns, column) < 0 {
-			b.refuse(root.Label, connectors.WithRemedy(fmt.Errorf("%s has no primary key, and the pk field %q is not one of its columns", root.Name, field),
-				"add a primary key, name the table's own columns in pk=, or call full_sync()"))
+		if key = append(key, column); connectors.ColumnIndex(root.Table.Columns, column) >= 0 {
+			continue
 		}
-		root.Table.Key, root.Table.KeyDeclared = append(root.Table.Key, column), true
+		if root.Mode != ByRereading {
+			b.refuse(root.Label, errNoKey(*root, fmt.Sprintf("give pk= only the table's own columns, which %q is not", field)))
+		}
+		return
 	}
+	root.Table.Key, root.Table.KeyDeclared = key, true
+}
+
+func errNoKey(in Input, alternative string) error {
+	cause := fmt.Errorf("%s has no primary key, so a change cannot be matched to its row", in.Name)
+	if in.Mode == ByLog {
+		return connectors.WithRemedy(cause, "add a primary key, %s, or call full_sync()", alternative)
+	}
+	return connectors.WithRemedy(cause, "name its key with Source(..., key_properties=[...])")
 }
 
 // sourceName follows a field back through the renames among steps.

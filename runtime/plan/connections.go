@@ -99,6 +99,11 @@ func (c *Connections) Querier(ctx context.Context, dataSource string) (connector
 	return as[connectors.Querier](ctx, c, dataSource, "does not run SQL\n  use filter= instead of query=")
 }
 
+// Streamer gives a data source that keeps its own place.
+func (c *Connections) Streamer(ctx context.Context, dataSource string) (connectors.Streamer, error) {
+	return as[connectors.Streamer](ctx, c, dataSource, "keeps no state of its own\n  reset the flow")
+}
+
 // Sink gives a data source for writing.
 func (c *Connections) Sink(ctx context.Context, dataSource string) (connectors.Sink, error) {
 	return as[connectors.Sink](ctx, c, dataSource, "cannot be written\n  use it only as a source")
@@ -121,7 +126,7 @@ func (c *Connections) Describe(ctx context.Context, name TableName, query string
 			return connectors.Table{}, err
 		}
 		columns, err := querier.DescribeQuery(ctx, query)
-		return connectors.Table{Name: name.Table, Columns: columns}, err
+		return connectors.Table{Name: name.Table, Columns: columns, Sequential: true}, err
 	}
 	source, err := c.Source(ctx, name.DataSource)
 	if err != nil {

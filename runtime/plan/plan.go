@@ -6,6 +6,9 @@
 package plan
 
 import (
+	"slices"
+	"time"
+
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
@@ -35,13 +38,21 @@ type Input struct {
 	Name  TableName
 	Table connectors.Table
 	// Read has the options. A lookup takes its route's DDL and tuning.
-	Read graph.Read
+	Read   graph.Read
+	Stream graph.Stream
+	Mode   Mode
+	// Interval is the pause between two passes of a live flow.
+	Interval time.Duration
+	// Omit has the columns that are not selected.
+	Omit []string
 }
 
 // Route is the way that one table's rows take.
 type Route struct {
 	Root   Input
 	Stages []Stage
+	// Live means that a child may change after its roots have been read.
+	Live bool
 }
 
 // Stage is a row-wise operator, a join or a write. Exactly one of them is set.
@@ -58,8 +69,8 @@ type Stage struct {
 type Child struct {
 	Input  Input
 	Lookup lookup.Lookup
-	// Filter is nil if the lookup takes every row.
-	Filter *node.Op
+	// Ops choose the child's fields and rows.
+	Ops []*node.Op
 }
 
 // Target is a table that one write_to writes, from one route or several.
@@ -68,12 +79,15 @@ type Target struct {
 	Name  TableName
 	Write *graph.Write
 	// Table describes the rows of all its routes.
-	Table  connectors.Table
-	Routes int
+	Table connectors.Table
 	// OwnKeys means that the rows' keys are known to differ from their source keys.
 	OwnKeys bool
 	// Selective means that some source rows may give no row here.
 	Selective bool
+	// Modes says how the root of each of its routes is read.
+	Modes []Mode
+	// Plain means that the flow follows no changes.
+	Plain bool
 	// Scripted means that a script may have made or changed fields.
 	Scripted bool
 }
@@ -98,12 +112,17 @@ func (p *Plan) Inputs() []Input {
 	return inputs
 }
 
+// IsIncremental reports whether a pass goes on from where the last one ended, for any input.
+func (p *Plan) IsIncremental() bool {
+	return slices.ContainsFunc(p.Inputs(), func(in Input) bool { return in.Mode.IsIncremental() })
+}
+
 // LogTables lists what the plan needs from a data source's log, each table once.
 func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 	var tables []connectors.LogTable
 	index := map[string]int{}
 	for _, input := range p.Inputs() {
-		if input.Name.DataSource != dataSource {
+		if input.Name.DataSource != dataSource || input.Mode != ByLog {
 			continue
 		}
 		i, listed := index[input.Name.Table]
@@ -119,5 +138,5 @@ func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 
 // Spec describes the target to its sink, apart from ownership and progress.
 func (t *Target) Spec() connectors.TargetSpec {
-	return connectors.TargetSpec{Table: t.Table, Shared: t.Write.Shared, MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark}
+	return connectors.TargetSpec{Table: t.Table, Shared: t.Write.Shared, Plain: t.Plain, MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark}
 }

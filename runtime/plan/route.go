@@ -31,6 +31,9 @@ type routeBuilder struct {
 func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
 	b.declareKey(&root, steps)
 	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root)}
+	if op := selection(&r.Root); op != nil {
+		r.layout, r.Stages = op.Out, []Stage{{Label: root.Label, Method: "catalog", Op: op}}
+	}
 	for i, step := range steps {
 		// With pk= on every write to come, the source's key needs no protection.
 		if !slices.ContainsFunc(steps[i:], func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
@@ -47,6 +50,7 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 			r.addOp(step)
 		}
 	}
+	r.Live = b.flow.FollowsChanges() || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Mode.IsIncremental() })
 	return &r.Route
 }
 
@@ -111,10 +115,11 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	spec := *step.Lookup
 	input := Input{
 		ID: fmt.Sprintf("%s lookup %d", r.Root.ID, r.lookups), Label: step.Label(), Name: TableName{spec.DataSource, spec.Table},
-		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL},
+		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
 	}
-	if r.lookups++; spec.DataSource == r.Root.Name.DataSource {
-		input.Read.Tuning = r.Root.Read.Tuning
+	if r.lookups++; spec.DataSource == r.Root.Name.DataSource && spec.Tuning == (graph.ReadTuning{}) {
+		root := r.Root.Read.Tuning
+		input.Read.Tuning = graph.ReadTuning{LoadBatch: root.LoadBatch, MaxRowsPerSecond: root.MaxRowsPerSecond}
 	}
 	var err error
 	if input.Table, err = r.catalog.Describe(ctx, input.Name, ""); err != nil {
@@ -122,18 +127,23 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 		r.layout.Open = true // later steps should not stumble over the missing fields
 		return
 	}
-	if len(input.Table.Key) == 0 && r.flow.FollowsChanges() && !input.Table.View {
-		r.refuse(step.Label(), connectors.WithRemedy(fmt.Errorf("%s has no primary key, so a change cannot be matched to its row", input.Name),
-			"add a primary key, or call full_sync()"))
+	r.chooseMode(ctx, &input)
+	if len(input.Table.Key) == 0 && input.Mode != ByRereading && (input.Mode != ByLog || !input.Table.View) {
+		r.refuse(step.Label(), errNoKey(input, "look up a Source(..., key_properties=[...])"))
 	}
-	child := Child{Input: input}
+	var ops []*node.Op
+	layout := layoutOf(input)
+	if op := selection(&input); op != nil {
+		ops, layout = append(ops, op), op.Out
+	}
 	if spec.Filter != "" {
-		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layoutOf(input))
+		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)
-		child.Filter = &filter
+		ops = append(ops, &filter)
 	}
+	child := Child{Input: input, Ops: ops}
 	var findings connectors.Findings
-	child.Lookup, findings = lookup.Plan(spec, r.layout, layoutOf(input))
+	child.Lookup, findings = lookup.Plan(spec, r.layout, layout)
 	r.findings.Add(step.Label(), findings)
 	r.layout = child.Lookup.Out
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {

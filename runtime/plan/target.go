@@ -16,17 +16,17 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	i := slices.IndexFunc(r.plan.Targets, func(t *Target) bool { return t.Name == name })
 	if i < 0 {
 		i = len(r.plan.Targets)
-		r.plan.Targets = append(r.plan.Targets, &Target{Label: step.Label(), Name: name, Write: write, Table: table})
+		r.plan.Targets = append(r.plan.Targets, &Target{Label: step.Label(), Name: name, Write: write, Table: table, Plain: !r.flow.FollowsChanges()})
 	}
 	target := r.plan.Targets[i]
 	if target.Write != write {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is written twice", name), "merge the rows with union(), and write them once"))
 	}
 	r.findings.Add(step.Label(), findings)
-	target.Routes++
+	target.Modes = append(target.Modes, r.Root.Mode)
 	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
 	target.Table.Open = target.Table.Open || table.Open
-	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || target.Routes > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
+	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Modes) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
 	target.Selective = target.Selective || r.selective
 	target.Scripted = target.Scripted || r.scripted
 	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Target: target})
@@ -64,7 +64,7 @@ func (r *routeBuilder) outputTable(name string, write *graph.Write) (connectors.
 		}
 		table.Columns = append(table.Columns, connectors.Column{Name: connectors.DeletedAtField, Kind: connectors.KindInstant, Nullable: true, Scale: 3})
 	}
-	if len(table.Key) == 0 && !r.flow.FollowsChanges() && (write.Shared || write.OnDelete != graph.OnDeleteRemove) {
+	if len(table.Key) == 0 && r.Root.Mode != ByLog && (write.Shared || write.OnDelete != graph.OnDeleteRemove) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the rows of %s have no key, which shared= and on_delete= need", r.Root.Name), "name one with pk=[...]"))
 	}
 	return table, findings

@@ -10,6 +10,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/incremental"
 	"tap/runtime/plan"
 )
 
@@ -58,16 +59,22 @@ func (c *checker) checkInputs(ctx context.Context) {
 		if c.Refuse(err); !slices.Contains(c.Reads, ref) {
 			c.Reads = append(c.Reads, ref)
 		}
-	}
-	if !c.flow.FollowsChanges() {
-		return
+		if input.Mode == plan.ByKey {
+			source, err := c.conns.SourceOf(ctx, input)
+			if c.Refuse(err); err == nil {
+				c.Add(input.Label+": "+input.Name.String(), incremental.Check(ctx, source, input.Table, input.Stream))
+			}
+		}
 	}
 	for _, dataSource := range c.flow.Reads() {
+		tables := c.plan.LogTables(dataSource)
+		if tables == nil {
+			continue
+		}
 		source, err := c.conns.LogSource(ctx, dataSource)
 		if c.Refuse(err); err != nil {
 			continue
 		}
-		tables := c.plan.LogTables(dataSource)
 		findings := source.CheckLog(ctx, connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables})
 		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
 			_, err := c.conns.PositionAt(ctx, dataSource, tables)
@@ -103,7 +110,7 @@ func (c *checker) warnOfIdleOptions() {
 	const noChanges, noLoad = "is full_sync() and follows no changes", "is only_cdc() and makes no initial load"
 	for _, step := range c.flow.Steps {
 		if read := step.Read; read != nil && c.flow.Sync == graph.SyncFull {
-			warn(step, read.DDL, "enableDDL()", noChanges)
+			warn(step, read.DDL && !c.plan.IsIncremental(), "enableDDL()", noChanges)
 			warn(step, read.PreImage, "enablePreImage()", noChanges)
 			warn(step, read.ChangedOnly, "disable_filling_modified_data()", noChanges)
 			warn(step, read.Tuning.LogBatch > 0, "increase_read_size()", noChanges)

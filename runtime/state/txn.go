@@ -180,3 +180,14 @@ func apply(batch *pebble.Batch) error {
 	}
 	return nil
 }
+
+// Overtakes reports whether Prepare would write an entry that an earlier
+// transaction changes, and so must wait for that one's commit.
+func (t *Txn) Overtakes(earlier *Txn) bool {
+	for key := range t.early {
+		if _, changed := earlier.changes[key]; changed || slices.ContainsFunc(earlier.cleared, func(s Space) bool { return s.holds(key) }) {
+			return true
+		}
+	}
+	return false
+}

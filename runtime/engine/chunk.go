@@ -1,0 +1,204 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/incremental"
+	"tap/runtime/plan"
+)
+
+// chunk is one read of an input, with the logs paused.
+type chunk struct {
+	*session
+	in *input
+	// held is a scan's latest batch, kept back so that the cursor can commit with it.
+	held *batch
+	// flowErr is an error of the flow's, as opposed to the source's.
+	flowErr error
+	rows    int64
+	// whole means that a stream has sent every row that exists.
+	whole bool
+}
+
+// read reports whether the chunk was the last of its pass.
+func (c *chunk) read(ctx context.Context) (last bool, err error) {
+	switch c.in.Mode {
+	case plan.ByKey:
+		return c.readByKey(ctx)
+	case plan.ByStream:
+		return true, c.readStream(ctx)
+	default:
+		return c.scan(ctx)
+	}
+}
+
+func (c *chunk) fail(err error) error {
+	c.flowErr = err
+	return err
+}
+
+func (c *chunk) scan(ctx context.Context) (last bool, err error) {
+	in := c.in
+	request := connectors.ScanRequest{Table: in.schema(), After: in.Refresh.Cursor, ChunkRows: in.nextChunkRows(), BatchRows: in.batchRows()}
+	cursor, err := in.conn.Scan(ctx, request, func(records []connectors.Record) (err error) {
+		if err := c.submitHeld(ctx); err != nil {
+			return err
+		}
+		c.held, err = c.apply(ctx, in.read(records), nil)
+		return c.fail(err)
+	})
+	if err == nil && cursor != nil {
+		if c.held == nil {
+			c.held = c.begin()
+		}
+		in.Refresh.Cursor = cursor
+		in.save(c.held.txn)
+		c.checkpoint(c.held)
+	}
+	if c.flowErr == nil {
+		_ = c.submitHeld(ctx) // it sets flowErr
+	}
+	return cursor == nil, err
+}
+
+func (c *chunk) submitHeld(ctx context.Context) error {
+	b := c.held
+	if c.held = nil; b == nil {
+		return nil
+	}
+	return c.fail(c.submit(ctx, b))
+}
+
+func (c *chunk) readByKey(ctx context.Context) (last bool, err error) {
+	in := c.in
+	if in.pass == nil {
+		if in.pass, err = incremental.Begin(in.conn, in.schema(), in.Stream, in.Bookmark, c.Log.With("table", in.Name)); err != nil {
+			return false, err
+		}
+		in.echoes.beginPass()
+	}
+	return in.pass.Next(ctx, in.nextChunkRows(), in.batchRows(), func(records []connectors.Record, bookmark json.RawMessage) error {
+		return c.deliver(ctx, in.read(records), bookmark, nil)
+	})
+}
+
+func (c *chunk) readStream(ctx context.Context) error {
+	in := c.in
+	request := connectors.StreamRequest{
+		Table: in.schema(), Method: string(in.Stream.Method), ReplicationKey: in.Stream.ReplicationKey, StartDate: in.Stream.StartDate,
+		Unselected: in.Stream.Unselected, State: in.Bookmark, BatchRows: in.batchRows(),
+	}
+	return in.conn.(connectors.Streamer).ReadStream(ctx, request, func(run connectors.StreamBatch) error {
+		c.whole = c.whole || run.Whole
+		units := make([]unit, 0, len(run.Changes))
+		for _, change := range run.Changes {
+			u := unitOf(change)
+			in.adapt(&u)
+			units = append(units, u)
+		}
+		return c.deliver(ctx, units, run.State, func(b *batch) {
+			if run.NewVersion {
+				b.txn.Clear(in.seen)
+			}
+		})
+	})
+}
+
+// deliver submits rows together with the bookmark that follows them, if there is one.
+func (c *chunk) deliver(ctx context.Context, units []unit, bookmark json.RawMessage, prepare func(*batch)) error {
+	b, err := c.apply(ctx, units, prepare)
+	if err != nil {
+		return c.fail(err)
+	}
+	if bookmark != nil && !slices.Equal(bookmark, c.in.Bookmark) {
+		c.in.Bookmark = bookmark
+		c.in.save(b.txn)
+		c.checkpoint(b)
+	}
+	return c.fail(c.submit(ctx, b))
+}
+
+// apply makes a batch of rows that have just been read.
+func (c *chunk) apply(ctx context.Context, units []unit, prepare func(*batch)) (*batch, error) {
+	in := c.in
+	if in.limiter != nil {
+		if err := in.limiter.WaitN(ctx, min(len(units), in.limiter.Burst())); err != nil {
+			return nil, err
+		}
+	}
+	b := c.begin()
+	if b.isLoad = !in.Refresh.Poll; prepare != nil {
+		prepare(b)
+	}
+	for i := range units {
+		u := &units[i]
+		u.scanned, u.silent, u.strikes = true, in.Refresh.Silent, in.strikes
+		u.isNew = !in.Refresh.Again && !in.Refresh.Poll
+		if err := c.identify(b, u); err != nil {
+			return nil, err
+		}
+	}
+	if in.mayRepeat() && !in.isKeyless() {
+		units = lastOfEach(units)
+	}
+	if in.Mode == plan.ByKey {
+		units = in.echoes.apply(units)
+	}
+	return b, in.process(ctx, b, units)
+}
+
+// identify numbers a row that has no key, and checks a key that no index vouches for.
+func (c *chunk) identify(b *batch, u *unit) error {
+	in := c.in
+	if c.rows++; in.isKeyless() {
+		u.key = connectors.Key{connectors.Int(c.rows)}
+		u.id = u.key.ID()
+		return nil
+	}
+	if !in.Table.KeyDeclared && !in.Table.Sequential {
+		return nil
+	}
+	if u.key.HasNull() {
+		return in.nullKeyError(u.key)
+	}
+	if in.mayRepeat() {
+		return nil
+	}
+	if c.rows == 1 {
+		b.txn.Clear(in.scanned)
+	}
+	if _, repeated := b.txn.Get(in.scanned, "", u.id); repeated {
+		return connectors.WithRemedy(fmt.Errorf("%s has two rows with %s", in.Name, u.key.Describe(in.Table.Key)),
+			"remove one of them, or name a key that is unique")
+	}
+	b.txn.Set(in.scanned, "", u.id, nil)
+	return nil
+}
+
+func (in *input) nullKeyError(key connectors.Key) error {
+	return connectors.WithRemedy(fmt.Errorf("%s: the key is null or missing", in.describe(key)), "mend the row and start the flow again, or name another key")
+}
+
+// mayRepeat reports whether a pass may give a row again, in a later version. A
+// file or a query is read at one moment, so a repeat there is another row.
+func (in *input) mayRepeat() bool {
+	_, isFile := in.conn.(connectors.Versioned)
+	return in.Mode.IsIncremental() || in.Table.Sequential && !isFile && in.Read.Query == ""
+}
+
+func lastOfEach(units []unit) []unit {
+	index := make(map[string]int, len(units))
+	kept := units[:0]
+	for _, u := range units {
+		if i, again := index[u.id]; again {
+			kept[i] = u
+		} else {
+			index[u.id], kept = len(kept), append(kept, u)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Unless the user says otherwise, autoThreads share a batch, but each takes at least minRowsPerThread.
+const (
+	autoThreads      = 2
+	minRowsPerThread = 250
+)
+
+// send writes the batch in pieces, on several threads. A batch has each key
+// once, and the next batch waits for all of it, so writes to a key stay in order.
+func (w *targetWrites) send(ctx context.Context, isLoad bool, rejections []error) error {
+	threads, size := w.pieces(isLoad)
+	if len(w.writes) <= size {
+		return w.sendRange(ctx, 0, len(w.writes), 1, size, rejections)
+	}
+	// Deletes go first: a row may take over a unique value from one that is deleted.
+	deletes := 0
+	for i := range w.writes {
+		if w.writes[i].Delete {
+			w.writes[i], w.writes[deletes] = w.writes[deletes], w.writes[i]
+			w.origins[i], w.origins[deletes] = w.origins[deletes], w.origins[i]
+			deletes++
+		}
+	}
+	if err := w.sendRange(ctx, 0, deletes, threads, size, rejections); err != nil {
+		return err
+	}
+	return w.sendRange(ctx, deletes, len(w.writes), threads, size, rejections)
+}
+
+func (w *targetWrites) pieces(isLoad bool) (threads, size int) {
+	tuning := w.Write.Tuning
+	threads, size = tuning.CDCThreads, tuning.Batch
+	if isLoad {
+		threads = tuning.LoadThreads
+	}
+	if threads == 0 && w.appends != nil {
+		threads = 1 // a reader of the output expects the source's order
+	} else if threads == 0 {
+		threads = max(1, min(autoThreads, len(w.writes)/minRowsPerThread))
+	}
+	if size == 0 {
+		size = max(1, (len(w.writes)+threads-1)/threads)
+	}
+	return threads, size
+}
+
+func (w *targetWrites) sendRange(ctx context.Context, from, to, threads, size int, rejections []error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(threads)
+	for start := from; start < to; start += size {
+		group.Go(func() error {
+			if err := w.pace.Wait(ctx); err != nil {
+				return err
+			}
+			rejected, err := w.handle.Write(ctx, slices.Clip(w.writes[start:min(start+size, to)]))
+			for _, r := range rejected {
+				rejections[start+r.Index] = r.Cause
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
