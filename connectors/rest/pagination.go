@@ -63,6 +63,9 @@ func parsePagination(stream *settings) pagination {
 	} else if given.values["size_param"] != "" {
 		given.Refuse(errors.New("pagination has a size_param, and needs a size to send in it"))
 	}
+	if stream.values["records"] == "" && (p.kind == byCursor || p.next != "" || p.hasMore != "") {
+		given.Refuse(errors.New("pagination reads a field of the response, so the stream needs records, the path of its array"))
+	}
 	if slices.Contains([]int{401, 408, 429}, p.endStatus) {
 		given.Refuse(fmt.Errorf("end_status is %d, which means a failure and never the end", p.endStatus))
 	}

@@ -1,0 +1,165 @@
+package rest
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+type handlers = []http.HandlerFunc
+
+func TestEachKindOfPaginationReadsEveryPageAndEnds(t *testing.T) {
+	for name, c := range map[string]struct {
+		stream     string
+		pages      handlers
+		ids, asked string
+	}{
+		"none": {`{}`, handlers{ok(`[{"id":1},{"id":2}]`)}, "1 2", "/items"},
+		"page goes past a short page, to an empty one": {
+			`{"pagination": {"type": "page", "size": 5}}`, handlers{ok(`[{"id":1},{"id":2}]`), ok(`[{"id":3}]`), ok(`[]`)},
+			"1 2 3", "/items?page=1&per_page=5 /items?page=2&per_page=5 /items?page=3&per_page=5",
+		},
+		"page from zero, ended by a status": {
+			`{"pagination": {"type": "page", "param": "p", "start": 0, "end_status": 404}}`, handlers{ok(`[{"id":1}]`), reply(404, "")},
+			"1", "/items?p=0 /items?p=1",
+		},
+		"page with has_more goes past an empty page": {
+			`{"records": "d", "pagination": {"type": "page", "has_more": "m.more"}}`,
+			handlers{ok(`{"d":[],"m":{"more":true}}`), ok(`{"d":[{"id":1}],"m":{"more":false}}`)}, "1", "/items?page=1 /items?page=2",
+		},
+		"offset moves by the records that came": {
+			`{"records": "a.b", "pagination": {"type": "offset", "size": 50}}`,
+			handlers{ok(`{"a":{"b":[{"id":1},{"id":2}]}}`), ok(`{"a":{"b":[{"id":3}]}}`), ok(`{"a":{"b":null}}`)},
+			"1 2 3", "/items?limit=50&offset=0 /items?limit=50&offset=2 /items?limit=50&offset=3",
+		},
+		"cursor goes past empty pages": {
+			`{"records": "d", "pagination": {"type": "cursor"}}`,
+			handlers{ok(`{"d":[],"next_cursor":"a&b=c"}`), ok(`{"d":[],"next_cursor":90071992547409931}`), ok(`{"next_cursor":"","d":[{"id":1}]}`)},
+			"1", "/items /items?cursor=a%26b%3Dc /items?cursor=90071992547409931",
+		},
+		"cursor that the last page leaves out": {
+			`{"records": "d", "pagination": {"type": "cursor", "next": "paging.after", "param": "after"}}`,
+			handlers{ok(`{"d":[{"id":1}],"paging":{"after":0}}`), ok(`{"d":[{"id":2}]}`)}, "1 2", "/items /items?after=0",
+		},
+		"cursor that has_more overrules": {
+			`{"records": "d", "pagination": {"type": "cursor", "has_more": "more"}}`, handlers{ok(`{"d":[{"id":1}],"next_cursor":"a","more":false}`)}, "1", "/items",
+		},
+		"cursor ended by no content": {
+			`{"records": "d", "pagination": {"type": "cursor"}}`, handlers{ok(`{"d":[{"id":1}],"next_cursor":"a"}`), reply(204, "")}, "1", "/items /items?cursor=a",
+		},
+		"link header goes past an empty page": {
+			`{"pagination": {"type": "link"}}`,
+			handlers{ok(`[{"id":1}]`, "Link", `</more?z=1&a=2>; rel="next"`), ok(`[]`, "Link", `<?a=3>; rel=next`), ok(`[{"id":2}]`, "Link", `</items>; rel="first"`)},
+			"1 2", "/items /more?z=1&a=2 /more?a=3",
+		},
+		"link in the body": {
+			`{"records": "d", "pagination": {"type": "link"}}`, handlers{ok(`{"d":[{"id":1}],"next":"/2"}`), ok(`{"d":[{"id":2}],"next":null}`)}, "1 2", "/items /2",
+		},
+		"link in a field with a dot in its name": {
+			`{"records": "d", "pagination": {"type": "link", "next": "@odata.nextLink"}}`,
+			handlers{ok(`{"d":[{"id":1}],"@odata":1,"@odata.nextLink":"/2?f=a b"}`), ok(`{"d":[{"id":2}]}`)}, "1 2", "/items /2?f=a%20b",
+		},
+		"link that is relative to a redirect": {
+			`{"pagination": {"type": "link"}}`, handlers{reply(307, "", "Location", "/v2/items"), ok(`[{"id":1}]`, "Link", `<rest>; rel=next`), ok(`[]`)},
+			"1", "/items /v2/items /v2/rest",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := serve(t, c.pages...)
+			f := open(t, server.URL, c.stream)
+			f.expectIDs(c.ids)
+			expect(t, server.asked(), c.asked)
+			expect(t, f.log.String(), "")
+		})
+	}
+}
+
+func TestPagesThatRepeatOrLeadNowhereAreErrors(t *testing.T) {
+	const byCursor = `{"records": "d", "pagination": {"type": "cursor"}}`
+	for name, c := range map[string]struct {
+		stream     string
+		pages      handlers
+		ids, cause string
+	}{
+		"the page parameter is ignored": {
+			`{"records": "d", "pagination": {"type": "page"}}`, handlers{ok(`{"at":1,"d":[{"id":1}]}`), ok(`{"at":2,"d":[{"id":1}]}`)},
+			"1", `stream "items", page 2: its records repeat those of page 1`,
+		},
+		"cursors in a ring": {
+			byCursor, handlers{ok(`{"d":[{"id":1}],"next_cursor":"a"}`), ok(`{"d":[],"next_cursor":"b"}`), ok(`{"d":[],"next_cursor":"a"}`)},
+			"1", "page 4: its cursor repeats that of page 2",
+		},
+		"a link to itself":   {`{"pagination": {"type": "link"}}`, handlers{ok(`[]`, "Link", "</items>; rel=next")}, "", "page 2: its link repeats that of page 1"},
+		"a link to a file":   {`{"pagination": {"type": "link"}}`, handlers{ok(`[]`, "Link", "<file:///absent.json>; rel=next")}, "", "the next link is not an http or https address"},
+		"a cursor of fields": {byCursor, handlers{ok(`{"d":[],"next_cursor":{}}`)}, "", "next_cursor is an object, which is no cursor"},
+		"more with no cursor": {
+			`{"records": "d", "pagination": {"type": "cursor", "has_more": "more"}}`, handlers{ok(`{"d":[],"more":true}`)},
+			"", "more is true, but the page gives no next cursor",
+		},
+		"a misspelled has_more": {
+			`{"records": "d", "pagination": {"type": "page", "has_more": "hasMore"}}`, handlers{ok(`{"d":[],"has_more":true}`)},
+			"", `did you mean "has_more"?`,
+		},
+		"the end status on the first page": {`{"pagination": {"type": "page", "end_status": 404}}`, handlers{reply(404, "")}, "", "page 1: the server answered 404"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ids, err := open(t, serve(t, c.pages...).URL, c.stream).ids()
+			expectError(t, err, c.cause)
+			expect(t, ids, c.ids)
+		})
+	}
+}
+
+func TestEndlessEmptyPagesAreAnError(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		n, _ := strconv.Atoi(r.FormValue("cursor"))
+		fmt.Fprintf(w, `{"d":[],"next_cursor":%d}`, n+1)
+	})
+	f := open(t, server.URL, `{"records": "d", "pagination": {"type": "cursor"}}`)
+	w := f.startWalk(f.streams["items"], nil, longWait)
+	w.emptyPages = maxEmptyPages - 3
+	expectError(t, w.each(t.Context(), 100, func(*page) error { return nil }), "page 4: more than 10000 pages in a row are empty")
+}
+
+func TestALoopOfAnyLengthIsNoticed(t *testing.T) {
+	for _, loop := range []int{1, recentPages, recentPages + 1, 2500} {
+		const lead = 7
+		var seen history
+		page, earlier := 0, 0
+		for earlier == 0 && page < 4*(lead+loop) {
+			page++
+			earlier = seen.note(page, fmt.Append(nil, min(page, lead+(page-lead+loop*lead)%loop)))
+		}
+		if earlier == 0 || (page-earlier)%loop != 0 || loop <= recentPages && page != lead+loop {
+			t.Errorf("a loop of %d: page %d is said to repeat page %d", loop, page, earlier)
+		}
+	}
+}
+
+func TestPagesThatMayBeMissedGetOneWarning(t *testing.T) {
+	for stream, warning := range map[string]string{
+		`{"records": "d"}`: "links to a next page, which is not read",
+		`{"records": "d", "pagination": {"type": "cursor"}}`: `did you mean \"nextCursor\"?`,
+	} {
+		f := open(t, serve(t, ok(`{"d":[{"id":1}],"nextCursor":"a"}`, "Link", "</2>; rel=next")).URL, stream)
+		f.expectIDs("1")
+		f.expectIDs("1")
+		if strings.Count(f.log.String(), warning) != 1 {
+			t.Errorf("the log is %q; want %q once", f.log.String(), warning)
+		}
+	}
+}
+
+func TestTheNextLinkIsFoundAmongOthers(t *testing.T) {
+	for header, want := range map[string]string{
+		`</1>; rel="prev", </3?ids=1,2;x>; rel="next"`:             "/3?ids=1,2;x",
+		`</1>; title="a, <b>; rel=next"; rel=prev, </3>; REL=Next`: "/3",
+		`</3>;rel="last next"`:                                     "/3",
+		"</1>; rel=prev\n</3>; rel=next":                           "/3",
+		`</3>; rel="next-archive"`:                                 "",
+	} {
+		expect(t, nextLink(http.Header{"Link": strings.Split(header, "\n")}), want)
+	}
+}
