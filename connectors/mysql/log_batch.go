@@ -46,16 +46,22 @@ func (b *logBatch) add(change *rowChange, table *layout) bool {
 		return false
 	}
 	if change.oldKey != nil {
-		b.Changes = append(b.Changes, connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey})
+		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey}, false, table)
 	}
-	if change.partial {
+	b.push(change.Change, change.partial, table)
+	b.bytes += change.size()
+	return true
+}
+
+// push has a deleted key read again if it is only declared, as another row may hold it too.
+func (b *logBatch) push(change connectors.Change, partial bool, table *layout) {
+	if partial || change.Op == connectors.OpDelete && table.KeyDeclared {
 		if b.partial == nil {
 			b.partial = map[*layout][]int{}
 		}
 		b.partial[table] = append(b.partial[table], len(b.Changes))
 	}
-	b.Changes, b.bytes = append(b.Changes, change.Change), b.bytes+change.size()
-	return true
+	b.Changes = append(b.Changes, change)
 }
 
 // alter reports a change to a table, as one with any that the batch already has.
@@ -109,6 +115,8 @@ func fillRows(changes []connectors.Change, indexes []int, key []string, rows []c
 		change := &changes[index]
 		if change.Row = byKey[change.Key.ID()]; change.Row.Values == nil {
 			change.Op, change.Before = connectors.OpDelete, connectors.Record{}
+		} else if change.Op == connectors.OpDelete {
+			change.Op = connectors.OpUpdate
 		}
 	}
 }

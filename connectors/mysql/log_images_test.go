@@ -59,7 +59,7 @@ func TestADeclaredKeyIdentifiesLoggedRows(t *testing.T) {
 	log.tables[0].Table.Key, log.tables[0].Table.KeyDeclared = []string{"a"}, true
 	f.expect(columnOf(f.scanFrom(log.tables[0].Table, nil, 1), "a"), "[5 10]")
 	f.exec("UPDATE t SET a = 11 WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2; ALTER TABLE t RENAME COLUMN a TO k; DELETE FROM t WHERE id = 1")
-	log.expect("delete [10]", `insert {"id":1,"a":11,"b":20}`, `update {"id":3,"a":5,"b":0}`, "columns a>k", "delete [11]")
+	log.expect("delete [10]", `insert {"id":1,"a":11,"b":20}`, `update {"id":3,"a":5,"b":0}`, "columns a>k refresh", "delete [11]")
 	f.exec("SET binlog_row_image = MINIMAL; DELETE FROM t")
 	log.expect("refresh")
 }

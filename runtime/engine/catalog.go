@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -158,6 +159,19 @@ func (t *table) view(row connectors.Record) connectors.Record {
 		}
 	}
 	return connectors.Record{Names: t.names, Values: values}
+}
+
+// checkPresent lets a start fail at once on a named table that is gone, rather
+// than when the log comes to say so.
+func (s *session) checkPresent(ctx context.Context, in plan.Input) error {
+	if isClosed(s.ready) || in.Mode != plan.ByLog || in.Read.Pattern != "" {
+		return nil
+	}
+	_, err := s.readers[in.ID].Describe(ctx, in.Name.Table)
+	if errors.Is(err, connectors.ErrNoTable) {
+		return errDropped(in.Name)
+	}
+	return err
 }
 
 // discoverTables ends the session if a new table matches a table_re.

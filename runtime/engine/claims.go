@@ -97,14 +97,15 @@ func (o *outlet) recordKeys(txn *state.Txn, u *unit, rows []output) (claimChange
 
 func (o *outlet) claimant(u *unit) string { return rowName(o.root.ID, u.id) }
 
-// rival finds another source row that claims an output key.
+// rival finds another source row that claims an output key. The claims of a
+// table that has been dropped do not count.
 func (o *outlet) rival(txn *state.Txn, keyID string, u *unit) (sourceRow, bool) {
 	own := o.claimant(u)
 	for claimant, entry := range txn.Scan(o.target.claims, keyID, "") {
 		if claimant == own {
 			continue
 		}
-		if values, ok := txn.Unpack(entry); ok {
+		if values, ok := txn.Unpack(entry); ok && o.inputByID(values[0].Text()) != nil {
 			return sourceRow{inputID: values[0].Text(), key: values[1].Array()}, true
 		}
 	}

@@ -50,8 +50,7 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 func (s *session) followDrop(ctx context.Context, txn *state.Txn, name plan.TableName, readers []*input) error {
 	if slices.ContainsFunc(readers, func(in *input) bool { return in.Read.Pattern == "" }) {
 		if _, err := s.conns.Describe(ctx, name, ""); errors.Is(err, connectors.ErrNoTable) {
-			return connectors.WithRemedy(fmt.Errorf("%s has been dropped or renamed; its target is left as it was", name),
-				"create the table again and start the flow, or save the flow without it")
+			return errDropped(name)
 		} else if err != nil {
 			return err
 		}
@@ -61,6 +60,11 @@ func (s *session) followDrop(ctx context.Context, txn *state.Txn, name plan.Tabl
 	forget(txn, tablesSpace, entryName(name))
 	s.catalog.listed[name.DataSource] = slices.DeleteFunc(s.catalog.listed[name.DataSource], func(table string) bool { return table == name.Table })
 	return nil
+}
+
+func errDropped(name plan.TableName) error {
+	return connectors.WithRemedy(fmt.Errorf("%s has been dropped or renamed; its target is left as it was", name),
+		"create the table again and start the flow, or save the flow without it")
 }
 
 func (s *session) followChange(ctx context.Context, txn *state.Txn, name plan.TableName, readers []*input, change connectors.TableChange) error {

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"tap/connectors"
-	"tap/runtime/graph"
 	"tap/runtime/incremental"
 	"tap/runtime/node"
 	"tap/runtime/plan"
@@ -135,34 +134,4 @@ func (in *input) process(ctx context.Context, b *batch, units []unit) error {
 		}
 		return units
 	})
-}
-
-// resume restores the input's progress, and schedules the load that it is due.
-func (s *session) resume(txn *state.Txn, in *input) {
-	var known bool
-	in.inputProgress, known = load[inputProgress](txn, inputsSpace, in.ID)
-	_, reload := load[plan.TableName](txn, reloadsSpace, entryName(in.Name))
-	// A table that appears under a running only_cdc flow is all changes.
-	silent := s.Flow.Sync == graph.SyncCDC && !(s.progress.Started && in.Read.Pattern != "" && in.table.isNew)
-	switch {
-	case reload:
-		in.scheduleRefresh(txn, refresh{Again: known})
-	case in.Seeded:
-		// The rows before the bookmark are the user's word, and no sweep may take them.
-		in.Seeded, in.Refresh = false, &refresh{Poll: in.Loaded}
-		in.save(txn)
-		for _, t := range in.route.targets {
-			t.Sweep = t.Sweep && !in.isRoot()
-			t.save(txn)
-		}
-	case known && !in.table.isNew:
-		if in.Refresh == nil && !s.Flow.FollowsChanges() && (s.progress.Complete || s.progress.Incremental && s.recheckDue.Load()) {
-			in.schedulePass(txn)
-		}
-	case silent && len(in.indexes) == 0:
-		in.Loaded = true
-		in.save(txn)
-	default:
-		in.scheduleRefresh(txn, refresh{Silent: silent, Again: known})
-	}
 }

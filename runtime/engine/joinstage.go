@@ -116,7 +116,7 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 	}
 	for _, id := range stale {
 		if i, done := built[id]; done {
-			units[i].silent = false
+			units[i].silent, units[i].scanned = false, false
 			continue
 		}
 		root, cause := j.Rebuild(b.txn, id)

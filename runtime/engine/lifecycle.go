@@ -13,8 +13,8 @@ import (
 )
 
 // beginPass forgets a full_sync flow's last pass, unless that can be resumed. A
-// pass with lookups that stopped on a row cannot: the row may have been mended
-// in a table that is already loaded.
+// pass with lookups that stopped on a row cannot, nor one that stopped on a
+// clash: the mended row may be in a table that is already loaded.
 func beginPass(store *state.Store, flow graph.Flow) error {
 	if flow.FollowsChanges() {
 		return nil
@@ -22,7 +22,8 @@ func beginPass(store *state.Store, flow graph.Flow) error {
 	over := false
 	err := update(store, func(txn *state.Txn) error {
 		progress, _ := load[flowProgress](txn, flowSpace, "")
-		over = !progress.Incremental && (progress.Complete || progress.Unbroken || flow.HasLookup() && hasRechecks(txn))
+		stuck := flow.HasLookup() && hasRechecks(txn) || !txn.IsEmpty(state.Named(rechecksSpace), clashGroup)
+		over = !progress.Incremental && (progress.Complete || progress.Unbroken || stuck)
 		if over {
 			// Marked complete, so that a crash before the wipe leads here again.
 			save(txn, flowSpace, "", flowProgress{Complete: true})

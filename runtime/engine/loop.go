@@ -26,6 +26,12 @@ func (s *session) run(ctx context.Context) error {
 		if err := s.work(ctx); err != nil {
 			return err
 		}
+		// A child that keeps changing would keep the backlog, and so Wait, from ever ending.
+		if waiters > 0 && s.nextRefresh() == nil {
+			if err := s.finishBacklog(ctx); err != nil {
+				return err
+			}
+		}
 		if !s.isBusy() {
 			if err := s.settle(ctx, waiters); err != nil || s.progress.Complete {
 				return err
@@ -127,12 +133,20 @@ func (s *session) catchUp(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.finishBacklog(ctx); err != nil {
+		return err
+	}
+	return s.writer.flush(ctx)
+}
+
+// finishBacklog rebuilds every stale document, with the logs paused.
+func (s *session) finishBacklog(ctx context.Context) error {
 	for s.hasBacklog() {
 		if err := s.drainBacklog(ctx); err != nil {
 			return err
 		}
 	}
-	return s.writer.flush(ctx)
+	return nil
 }
 
 func (s *session) keepHouse(ctx context.Context) error {

@@ -57,7 +57,7 @@ func (o *outlet) appendOutputs(outputs []output, u *unit) ([]output, error) {
 			if row.Placeholder {
 				continue
 			}
-			return outputs, fmt.Errorf("the key field %q is null or missing", fields[i])
+			return outputs, fmt.Errorf("the key field %q is null or missing; keep it in every row, or name another key with pk=", fields[i])
 		}
 		if o.target.Write.OnDelete == graph.OnDeleteMark {
 			row.Record = row.Record.With(connectors.DeletedAtField, connectors.Null())
@@ -74,8 +74,7 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 		switch {
 		case u.failed:
 		case len(rows) == 0:
-			// A row that a whole scan finds unwanted is deleted by its own change, or by the sweep.
-			if keyed && (!u.scanned || o.root.mayRepeat()) {
+			if keyed && (!u.scanned || o.mayHoldScannedRow()) {
 				o.delete(writes, u.key, u)
 			}
 		case keyed && (len(rows) > 1 || !isSameKey(rows[0].key, u.key)):
@@ -89,6 +88,13 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 		}
 	}
 	return nil
+}
+
+// mayHoldScannedRow reports whether a row that a scan finds unwanted needs a
+// delete. Mostly its own change or the sweep sees to that, but not where the
+// scan is the only news of it, or where a lookup may just have rewritten it.
+func (o *outlet) mayHoldScannedRow() bool {
+	return o.root.mayRepeat() || o.hasJoin && o.root.Refresh.Again
 }
 
 // isSameKey reports whether every target takes a and b for one key.

@@ -59,6 +59,10 @@ type inputProgress struct {
 	// Loaded means that the first refresh is done, or that none was needed.
 	Loaded  bool     `json:"loaded,omitempty"`
 	Refresh *refresh `json:"refresh,omitempty"`
+	// Key is the table's key, by which a lookup's rows are stored.
+	Key []string `json:"key,omitempty"`
+	// Lapsed means that the flow has run without the input, which so missed changes.
+	Lapsed bool `json:"lapsed,omitempty"`
 	// Version is that of the table when it was last read, where its source has one.
 	Version string `json:"version,omitempty"`
 	// Bookmark is where an incremental input goes on, and Marks says whose it is.

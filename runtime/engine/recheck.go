@@ -69,6 +69,25 @@ func (in *input) describe(key connectors.Key) string {
 	return fmt.Sprintf("%s %s", in.Name, key.Describe(in.Table.Key))
 }
 
+// canRecheck reports whether a rejected row is read again. A sequential table has
+// to be read whole, which is worth it only if another table may be at fault.
+func (in *input) canRecheck() bool {
+	return !in.isKeyless() && (!in.Table.Sequential || in.isRoot() && in.route.hasJoin && in.route.live)
+}
+
+// forgetNullKeys drops the note of a row with a null in its declared key, once
+// that is gone. No read by key can find such a row, so a note means it is still there.
+func (in *input) forgetNullKeys(txn *state.Txn, units []unit) {
+	if !in.Table.KeyDeclared {
+		return
+	}
+	for i := range units {
+		if u := &units[i]; len(u.rows) == 0 && u.key.HasNull() {
+			txn.Delete(state.Named(rechecksSpace), errorGroup, rowName(in.ID, u.id))
+		}
+	}
+}
+
 // judge counts a rejection, and returns the row's error if that was its last chance.
 func (in *input) judge(key connectors.Key, strikes int, cause error) (int, error) {
 	patience := patienceAlone
@@ -83,12 +102,11 @@ func (in *input) judge(key connectors.Key, strikes int, cause error) (int, error
 	default:
 		strikes++
 	}
-	// A sequential table would have to be read whole, which is worth it only if another table may be at fault.
-	if strikes <= patience && !in.isKeyless() && (!in.Table.Sequential || in.isRoot() && in.route.hasJoin && in.route.live) {
+	if strikes <= patience && in.canRecheck() {
 		return strikes, nil
 	}
 	return strikes, connectors.WithRemedy(fmt.Errorf("%s: %w", in.describe(key), cause),
-		"mend the row, or change the flow and save(reset=True), then start it again; no row is lost")
+		"mend the row, the target or the flow, and start it again; no row is lost")
 }
 
 // reject takes a unit out of its batch, to be read again.
@@ -219,6 +237,9 @@ func (in *input) fetch(ctx context.Context, noted []unit) ([]unit, error) {
 		}
 	}
 	for _, u := range missing {
+		if in.Table.KeyDeclared && u.key.HasNull() {
+			return nil, in.nullKeyError(u.key)
+		}
 		u.event = node.Event{Op: connectors.OpDelete, Table: in.Name.Table}
 		units = append(units, u)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -31,20 +30,7 @@ func (s *session) makeRoutes(_ context.Context, txn *state.Txn) error {
 	for _, spec := range s.plan.Routes {
 		s.routes = append(s.routes, s.newRoute(spec))
 	}
-	// Roots first, as a child's refresh may schedule its root's.
-	for _, in := range slices.Backward(s.inputs) {
-		s.resume(txn, in)
-	}
-	for _, name := range loadAll[plan.TableName](txn, reloadsSpace) {
-		forget(txn, reloadsSpace, entryName(name))
-	}
-	for _, r := range s.routes {
-		// Rows that were written before their keys were remembered must come by again.
-		if slices.ContainsFunc(r.targets, func(t *target) bool { return t.startsTracking }) {
-			r.root.scheduleRefresh(txn, refresh{Again: true, Silent: s.Flow.Sync == graph.SyncCDC})
-		}
-	}
-	return nil
+	return s.resumeInputs(txn)
 }
 
 func (s *session) newRoute(spec *plan.Route) *route {
@@ -92,6 +78,7 @@ func (r *route) feed(ctx context.Context, b *batch, unitsOf func(*input) []unit)
 		return nil
 	}
 	r.root.markSeen(b.txn, units)
+	r.root.forgetNullKeys(b.txn, units)
 	return r.process(ctx, b, units)
 }
 

@@ -117,6 +117,9 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 		if s.readers[in.ID], err = s.conns.SourceOf(ctx, in); err != nil {
 			return err
 		}
+		if err := s.checkPresent(ctx, in); err != nil {
+			return err
+		}
 	}
 	loops := s.conns.CheckLoops(ctx, s.plan)
 	return loops.Err()

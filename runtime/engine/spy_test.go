@@ -26,6 +26,8 @@ type spy struct {
 	writes     [][]connectors.Write
 	scans      []connectors.ScanRequest
 	scanned    int
+	// scansHeld keeps a refresh at its second chunk, while the logs go on.
+	scansHeld atomic.Bool
 }
 
 func (s *spy) fileOf(name string) string {
@@ -73,6 +75,9 @@ type spiedConn struct {
 }
 
 func (c spiedConn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	if request.After != nil && c.spy.scansHeld.Load() {
+		return request.After, nil
+	}
 	c.spy.mu.Lock()
 	c.spy.scans = append(c.spy.scans, request)
 	c.spy.mu.Unlock()

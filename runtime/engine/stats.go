@@ -143,4 +143,7 @@ func (m *meter) caughtUp() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastError, m.behindSince = "", time.Time{}
+	if last := len(m.recent) - 1; last >= 0 {
+		m.recent[last].delay = 0
+	}
 }

@@ -75,13 +75,14 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target) (er
 	if err != nil {
 		return err
 	}
+	earlierPass := s.progress.Repeat && slices.ContainsFunc(s.owned.Tables, func(d *deed) bool { return d.Table == ref })
 	t.deed = s.owned.deed(ref)
-	var resumes bool
-	t.targetProgress, resumes = load[targetProgress](txn, targetsSpace, entryName(t.Name))
-	resumes = resumes && !s.hasOnlyNewTables(t)
+	var known bool
+	t.targetProgress, known = load[targetProgress](txn, targetsSpace, entryName(t.Name))
+	resumes := known && !s.hasOnlyNewTables(t)
 	switch {
 	case !resumes:
-		err = s.takeOver(ctx, txn, t)
+		err = s.takeOver(ctx, txn, t, known || earlierPass)
 	case t.Identity != ref.Database:
 		err = s.needsReset("%s now leads to another database than the one that the flow has written so far", t.Name.DataSource)
 	case !slices.Equal(t.Key, t.Table.Key):
@@ -122,10 +123,11 @@ func (s *session) hasOnlyNewTables(t *target) bool {
 	return true
 }
 
-// takeOver readies a table that the flow has no progress in.
-func (s *session) takeOver(ctx context.Context, txn *state.Txn, t *target) (err error) {
+// takeOver readies a table that the flow has no progress in. One that it has
+// written since its last reset is not cleaned again.
+func (s *session) takeOver(ctx context.Context, txn *state.Txn, t *target, written bool) (err error) {
 	switch existing := t.Write.Existing; {
-	case s.progress.Repeat:
+	case written:
 	case existing == graph.CleanData:
 		err = t.sink.Clear(ctx, t.Name.Table)
 	case existing == graph.CleanTable:

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"slices"
+
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// resumeInputs restores each input's progress, and schedules the reads that are due.
+func (s *session) resumeInputs(txn *state.Txn) error {
+	s.noteLapses(txn)
+	// Roots first, as a child's refresh may schedule its root's.
+	for _, in := range slices.Backward(s.inputs) {
+		if err := s.resume(txn, in); err != nil {
+			return err
+		}
+	}
+	for _, name := range loadAll[plan.TableName](txn, reloadsSpace) {
+		forget(txn, reloadsSpace, entryName(name))
+	}
+	for _, r := range s.routes {
+		// Rows that were written before their keys were remembered must come by again.
+		if slices.ContainsFunc(r.targets, func(t *target) bool { return t.startsTracking }) {
+			r.root.scheduleRefresh(txn, refresh{Again: true, Silent: s.Flow.Sync == graph.SyncCDC})
+		}
+	}
+	return nil
+}
+
+// noteLapses marks the stored inputs that this plan leaves out.
+func (s *session) noteLapses(txn *state.Txn) {
+	for id := range txn.Scan(state.Named(inputsSpace), "", "") {
+		if progress, _ := load[inputProgress](txn, inputsSpace, id); !progress.Lapsed && s.inputByID(id) == nil {
+			progress.Lapsed = true
+			save(txn, inputsSpace, id, progress)
+		}
+	}
+}
+
+func (s *session) resume(txn *state.Txn, in *input) error {
+	var known bool
+	in.inputProgress, known = load[inputProgress](txn, inputsSpace, in.ID)
+	_, reload := load[plan.TableName](txn, reloadsSpace, entryName(in.Name))
+	isNew := !known || in.table.isNew || in.Lapsed
+	if known && !in.isRoot() && (isNew || in.Table.Sequential) && !slices.Equal(in.Key, in.Table.Key) {
+		return s.needsReset("the key of %s has changed from %q to %q", in.Name, in.Key, in.Table.Key)
+	}
+	in.Key, in.Lapsed = in.Table.Key, false
+	// A table that appears under a running only_cdc flow is all changes.
+	appeared := s.progress.Started && in.Read.Pattern != "" && in.table.isNew
+	silent := s.Flow.Sync == graph.SyncCDC && !appeared
+	switch {
+	case reload:
+		in.scheduleRefresh(txn, refresh{Again: known})
+	case in.Seeded:
+		in.resumeFromSeed(txn)
+	case isNew && silent && len(in.indexes) == 0:
+		in.Loaded = true
+		in.save(txn)
+	case isNew:
+		in.scheduleRefresh(txn, refresh{Silent: silent, Again: known})
+	case in.Refresh == nil && s.needsAnotherPass(in):
+		in.schedulePass(txn)
+	}
+	return nil
+}
+
+// resumeFromSeed goes on from a bookmark that the user has set. The rows before
+// it are taken on trust, so no sweep may remove them.
+func (in *input) resumeFromSeed(txn *state.Txn) {
+	in.Seeded, in.Refresh = false, &refresh{Poll: in.Loaded}
+	in.save(txn)
+	for _, t := range in.route.targets {
+		t.Sweep = t.Sweep && !in.isRoot()
+		t.save(txn)
+	}
+}
+
+// needsAnotherPass reports whether a full_sync flow reads a loaded input again:
+// for a new pass, or because the last one may have stopped on a row that has
+// since been mended in this table.
+func (s *session) needsAnotherPass(in *input) bool {
+	root := in.route.root
+	mayBeMended := s.progress.Incremental && s.recheckDue.Load() || !root.canRecheck() && root.Refresh != nil
+	return !s.Flow.FollowsChanges() && (s.progress.Complete || mayBeMended)
+}
