@@ -27,13 +27,6 @@ func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, err
 	if table.Columns, err = w.sample(ctx); err != nil {
 		return connectors.Table{}, w.explain(err)
 	}
-	for _, stated := range s.table.Columns {
-		if i := connectors.ColumnIndex(table.Columns, stated.Name); i < 0 {
-			table.Columns = append(table.Columns, stated)
-		} else if table.Columns[i].Kind != stated.Kind {
-			table.Columns[i] = stated
-		}
-	}
 	for _, field := range slices.Concat(table.Key, []string{table.ReplicationKey}) {
 		if field != "" && connectors.ColumnIndex(table.Columns, field) < 0 {
 			table.Columns = append(table.Columns, sampledColumn(field, connectors.KindAny))

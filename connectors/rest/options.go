@@ -27,7 +27,6 @@ func streamOptions() []connectors.Option {
 		{Name: "replication_key", Type: text, Help: "The field that grows when a record changes"},
 		{Name: "is_sorted", Type: connectors.OptionBool, Help: "True if records come in ascending order of replication_key"},
 		{Name: "start_param", Type: text, Help: "The query parameter that carries the bookmark"},
-		{Name: "columns", Type: nested, Help: "A dict from field to bool, int, float, decimal, text, object, array or any, in place of what the first page suggests"},
 		{Name: "pagination", Type: nested, Keys: paginationOptions(), Help: "A dict that says how to reach the next page. By default there is one page"},
 	}
 }

@@ -35,10 +35,10 @@ func TestFailuresAreRetriedWithGrowingWaitsAndNoRowTwice(t *testing.T) {
 	server := serve(t, ok(`[{"id":1}]`), reply(500, ""), reply(429, ""), cutMidway, reply(503, "", "Retry-After", "soon"), reply(408, ""), ok(`[{"id":2}]`), reply(502, ""), ok(`[]`))
 	f := open(t, server.URL, `{"pagination": {"type": "page"}}`, connectors.Options{"retry_wait": "1"})
 	f.expectIDs("1 2")
-	want := []time.Duration{1, 2, 4, 8, 16, 1}
+	want := []int{1, 2, 4, 8, 16, 1}
 	expect(t, len(f.waits), len(want))
 	for i, wait := range f.waits {
-		if middle := want[i] * time.Second; (wait - middle).Abs() > middle/4+1 {
+		if middle := time.Duration(want[i]) * time.Second; (wait - middle).Abs() > middle/4+1 {
 			t.Errorf("wait %d is %s, want about %s", i, wait, middle)
 		}
 	}

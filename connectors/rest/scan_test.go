@@ -115,13 +115,12 @@ func spellColumns(columns []connectors.Column) string {
 }
 
 func TestDescribeSamplesTheFirstPageOnce(t *testing.T) {
-	server := serve(t, ok(`[{"id":1,"n":1,"big":1,"mixed":1,"none":null,"late":null,"price":3,"tags":[{"a":1}]},
+	server := serve(t, ok(`[{"id":1,"n":1,"big":1,"mixed":1,"none":null,"late":null,"tags":[{"a":1}]},
 		{"id":2,"n":1.5,"big":18446744073709551615,"mixed":"a","late":"x","tags":[{"b":true}],"at":"2025"}]`))
-	f := open(t, server.URL, `{"key_properties": ["id"], "replication_key": "at", "is_sorted": true,
-		"columns": {"price": "decimal", "note": "text"}, "pagination": {"type": "page"}}`)
+	f := open(t, server.URL, `{"key_properties": ["id"], "replication_key": "at", "is_sorted": true, "pagination": {"type": "page"}}`)
 	describe(t, f)
 	table, columns := describe(t, f)
-	expect(t, columns, "id:int n:float big:decimal mixed:any none:any late:text price:decimal tags:array (a:int b:bool) at:text note:text")
+	expect(t, columns, "id:int n:float big:decimal mixed:any none:any late:text tags:array (a:int b:bool) at:text")
 	expect(t, fmt.Sprintf("%v %s %t %t %t", table.Key, table.ReplicationKey, table.Sorted, table.Open, table.Sequential), "[id] at true true true")
 	expect(t, server.asked(), "/items?page=1")
 	_, err := f.Describe(t.Context(), "absent")

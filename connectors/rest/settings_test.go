@@ -27,7 +27,6 @@ func TestBadStreamSettingsAreRefused(t *testing.T) {
 		`{"is_sorted": "yes"}`:            "want True or False",
 		`{"is_sorted": true}`:             "is_sorted needs a replication_key",
 		`{"params": {"a": {}}}`:           `"a" wants text, a number or a list of them`,
-		`{"columns": {"a": "decimals"}}`:  `did you mean "decimal"?`,
 		`{"pagination": "page"}`:          "pagination: want a dict",
 		`{"pagination": {}}`:              `pagination needs the option "type"`,
 		`{"pagination": {"type": "pag"}}`: "want one of page, offset, cursor, link",

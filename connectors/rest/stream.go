@@ -7,10 +7,8 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
 
 	"tap/connectors"
-	"tap/internal/spell"
 )
 
 // stream is the settings of one table.
@@ -22,7 +20,7 @@ type stream struct {
 	records    string
 	startParam string
 	pagination pagination
-	// table has only the columns that the user stated.
+	// table has no columns yet.
 	table connectors.Table
 }
 
@@ -46,7 +44,7 @@ func parseStream(name string, given *settings) *stream {
 		name: name, params: given.pairs("params"), records: given.values["records"], startParam: given.values["start_param"],
 		pagination: parsePagination(given),
 		table: connectors.Table{
-			Name: name, Open: true, Sequential: true, Columns: parseColumns(given), Key: parseKey(given),
+			Name: name, Open: true, Sequential: true, Key: parseKey(given),
 			ReplicationKey: given.values["replication_key"], Sorted: given.values.Bool("is_sorted"),
 		},
 	}
@@ -91,17 +89,4 @@ func parseKey(given *settings) (key []string) {
 		given.Refuse(errors.New(`option "key_properties": want a list of different field names, such as ["id"]`))
 	}
 	return key
-}
-
-func parseColumns(given *settings) (columns []connectors.Column) {
-	kinds := []string{"bool", "int", "float", "decimal", "text", "object", "array", "any"}
-	dict := given.dict("columns")
-	for i, name := range dict.Names {
-		var kind connectors.Kind
-		if stated := dict.Values[i].String(); !slices.Contains(kinds, stated) || kind.UnmarshalText([]byte(stated)) != nil {
-			given.Refuse(fmt.Errorf(`option "columns": %q is %q: want one of %s%s`, name, stated, strings.Join(kinds, ", "), spell.Hint(stated, kinds)))
-		}
-		columns = append(columns, sampledColumn(name, kind))
-	}
-	return columns
 }
