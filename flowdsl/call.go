@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"go.starlark.net/starlark"
+	"go.starlark.net/syntax"
 
 	"tap/connectors"
 	"tap/internal/spell"
@@ -32,12 +33,19 @@ func (c *call) ctx() context.Context { return stdlib.Context(c.thread) }
 
 // origin is the call's place in the user's text.
 func (c *call) origin() string {
-	for _, frame := range slices.Backward(c.thread.CallStack()) {
-		if frame.Pos.Line > 0 {
-			return frame.Pos.String()
-		}
+	if caller := c.position(); caller.IsValid() {
+		return caller.String()
 	}
 	return ""
+}
+
+func (c *call) position() syntax.Position {
+	for _, frame := range slices.Backward(c.thread.CallStack()) {
+		if frame.Pos.Line > 0 {
+			return frame.Pos
+		}
+	}
+	return syntax.Position{}
 }
 
 // check keeps err if it is the first, and reports whether all is still well.

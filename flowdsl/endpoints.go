@@ -16,7 +16,7 @@ func endpointMethods() []declaration {
 			params: []param{
 				required("source", `A table, as "DB.table" or DB.table, or a Source`),
 				optional("filter", starlark.None, "A condition, as for the filter method; it is never passed to the server"),
-				optional("query", starlark.None, "SQL whose result stands in for the table; it needs full_sync()"),
+				optional("query", starlark.None, "SQL whose result stands in for the table; it needs full_sync() or a replication_key"),
 			},
 			example: `Flow("paid").read_from(Shop.orders, filter="status = 'paid'").write_to(Views.paid).save()`,
 			run:     readFrom,

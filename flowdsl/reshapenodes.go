@@ -21,7 +21,7 @@ func reshapeMethods() []declaration {
 			name: "lookup", summary: "Embeds the matching rows of another table, as a left join that stays live. " +
 				"With no match an object is null and an array is empty. Lookups nest by path.",
 			params: []param{
-				required("from_table_name", `The table, as "DB.table" or DB.table; it may be in another data source`, "table", "source"),
+				required("from_table_name", `The table, as "DB.table", DB.table or a Source of one table; it may be in another data source`, "table", "source"),
 				required("relation", "A list of [parent path, child field] that must be equal"),
 				optional("embed_path", starlark.String(""), "Where the match goes; empty flattens an object into its parent, and puts an array under its table's name", "path"),
 				optional("embed_type", starlark.String("object"), "object for the first match, or array for all in the order of their key", "type"),
@@ -85,8 +85,8 @@ func (c *call) unwind() *graph.Unwind {
 }
 
 func lookup(c *call) starlark.Value {
-	spec := &graph.Lookup{}
-	spec.DataSource, spec.Table = c.oneTable("from_table_name")
+	spec := c.child("from_table_name")
+	from, _ := c.values["from_table_name"].(*source)
 	spec.Relation, spec.Path = c.pairs("relation", "parent path", "child field"), c.text("embed_path")
 	spec.Array = c.choice("embed_type", "object", "array") == "array"
 	spec.Includes = c.optionalWords("includes")
@@ -102,5 +102,5 @@ func lookup(c *call) starlark.Value {
 	if c.given("filter") {
 		spec.Filter = c.condition("filter")
 	}
-	return c.add(fmt.Sprintf("new table %s added as child table", spec.Table), step{Step: graph.Step{Lookup: spec}})
+	return c.add(fmt.Sprintf("new table %s added as child table", spec.Table), step{Step: graph.Step{Lookup: spec}, source: from})
 }

@@ -56,21 +56,24 @@ func spellEndpoint(kind, dataSource string, tables []string) string {
 
 func newSource(c *call) starlark.Value {
 	read := graph.Read{Pattern: c.optionalWord("table_re")}
-	read.DataSource, read.Tables = c.tables(read.Pattern == "")
+	read.DataSource, read.Tables = c.tables(read.Pattern == "" && !c.given("catalog"))
 	switch {
 	case read.Pattern != "" && read.Tables != nil:
 		c.fail("give a table or table_re, not both")
 	case read.Pattern != "":
 		_, err := read.Matcher()
 		c.check(err)
-	case read.Tables == nil:
-		c.check(connectors.WithRemedy(errors.New("no table is named"), `give table=, or table_re=".*" for all of them`))
+	case read.Tables == nil && !c.given("catalog"):
+		c.check(connectors.WithRemedy(errors.New("no table is named"), `give table=, catalog=, or table_re=".*" for all of them`))
 	}
 	if c.given("max_rows_per_second") {
 		read.Tuning.MaxRowsPerSecond = c.count("max_rows_per_second", math.MaxInt32)
 	}
 	read.Tuning.MaxConnections = c.count("max_connections", maxConnections)
 	read.Stream, read.Tuning.PollInterval = c.stream(), c.duration("poll_interval", time.Millisecond)
+	if c.given("catalog") {
+		c.applyCatalog(&read)
+	}
 	return &source{object: object{c.session}, read: read}
 }
 

@@ -47,6 +47,7 @@ type flag struct {
 func commandTable() []command {
 	asJSON := flag{name: "--json", help: "Print JSON"}
 	statusAsJSON := flag{name: "--json", help: "Print the flow's status afterwards as JSON"}
+	onOneLine := flag{name: "--json", help: "Print the JSON on one line"}
 	return []command{
 		{name: "show dbs", flags: []flag{asJSON}, run: (*Shell).showDataSources,
 			summary: "List the data sources, and test each connection", example: "show dbs"},
@@ -61,6 +62,8 @@ func commandTable() []command {
 			summary: "Show a table's first rows; a large count is an estimate", example: "peek Shop.orders -n 3"},
 		{name: "count", operand: operandTable, flags: []flag{asJSON}, run: (*Shell).count,
 			summary: "Count a table's rows exactly", example: "count Shop.orders"},
+		{name: "discover", operand: operandDataSource, flags: []flag{onOneLine}, run: (*Shell).discover,
+			summary: "Print a Singer catalog of a data source's tables", example: "discover Shop"},
 		{name: "show flows", flags: []flag{asJSON}, run: (*Shell).showFlows,
 			summary: "List the saved flows with their status", example: "show flows"},
 		{name: "start", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).start,
@@ -79,6 +82,9 @@ func commandTable() []command {
 			summary: "Print the end of a flow's log", example: "logs orders -n 10"},
 		{name: "stop", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).stop,
 			summary: "Stop a flow, and keep its progress", example: "stop orders"},
+		{name: "state", operand: operandFlow, run: (*Shell).state,
+			flags:   []flag{{name: "--set", value: "FILE", help: "Replace a stopped flow's bookmarks with those of this Singer state"}, onOneLine},
+			summary: "Print a flow's bookmarks as a Singer state", example: "state orders"},
 		{name: "reset", operand: operandFlow, run: (*Shell).reset,
 			flags:   []flag{{name: "--table", value: "T", help: "Reload only this source table"}, statusAsJSON},
 			summary: "Forget a flow's progress, so that it loads again", example: "reset orders"},

@@ -146,11 +146,14 @@ func (s *Shell) delete(ctx context.Context, args arguments) error {
 		}
 	}
 	warnings, err := s.control.Delete(ctx, name)
-	for _, warning := range warnings {
-		fmt.Fprintln(s.Stderr, "warning:", printableLines(warning))
-	}
-	if err == nil {
+	if s.warn(warnings); err == nil {
 		fmt.Fprintln(s.Stdout, "Task deleted successfully")
 	}
 	return err
+}
+
+func (s *Shell) warn(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(s.Stderr, "warning:", printableLines(warning))
+	}
 }

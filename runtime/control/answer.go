@@ -9,8 +9,7 @@ import (
 )
 
 // answer carries out a request from the socket.
-func (p *process) answer(ctx context.Context, question request) (report, error) {
-	var err error
+func (p *process) answer(ctx context.Context, question request) (answer response, err error) {
 	switch question.Op {
 	case opStatus:
 	case opStop:
@@ -18,16 +17,20 @@ func (p *process) answer(ctx context.Context, question request) (report, error) 
 	default:
 		select {
 		case <-p.opened:
-			err = p.instruct(ctx, question)
+			err = p.instruct(ctx, question, &answer)
 		case <-p.ctx.Done():
 			err = errNoAnswer
 		}
 	}
-	return p.live(), err
+	answer.Report = p.live()
+	return answer, err
 }
 
-func (p *process) instruct(ctx context.Context, question request) error {
+func (p *process) instruct(ctx context.Context, question request, answer *response) (err error) {
 	switch question.Op {
+	case opBookmarks:
+		answer.Bookmarks, err = engine.Bookmarks(ctx, p.store, p.flow, p.connect)
+		return err
 	case opWait:
 		return p.wait(ctx)
 	case opReload:

@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"tap/runtime/home"
+	"tap/runtime/state"
 )
 
 // What a flow's folder holds beside its definition.
@@ -61,6 +62,15 @@ func (f folder) owned() (bool, error) { return f.ifUnowned(func() error { return
 func (f folder) takeOwnership() (*flock.Flock, error) {
 	lock := flock.New(f.path(ownerLock))
 	return lock, lock.Lock()
+}
+
+// withStore is for the holder of the command lock, once it has found no owner.
+func (f folder) withStore(use func(*state.Store) error) error {
+	store, err := state.Open(f.path(stateDir))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(store), store.Close())
 }
 
 // ledger keeps the engine's note of the tables that it owns. It lies outside the

@@ -32,10 +32,11 @@ type process struct {
 	// ctx ends when the flow is asked to stop, or has ended by itself.
 	ctx  context.Context
 	stop context.CancelFunc
-	// engine and store are set before opened is closed.
-	opened chan struct{}
-	engine *engine.Engine
-	store  *state.Store
+	// engine, store and connect are set before opened is closed.
+	opened  chan struct{}
+	engine  *engine.Engine
+	store   *state.Store
+	connect home.Connector
 
 	mu sync.Mutex
 	// published is the report in the status file.
@@ -118,8 +119,9 @@ func (p *process) run(c *Controller) (err error) {
 	if p.store, err = state.Open(p.dir.path(stateDir)); err != nil {
 		return err
 	}
+	p.connect = c.home.Connector(p.log)
 	p.engine = engine.New(engine.Config{
-		Flow: p.flow, Store: p.store, Log: p.log, Connect: c.home.Connector(p.log),
+		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
 		Ledger:          ledger(p.dir.path(ledgerFile)),
 		WrittenByOthers: func(table graph.TableRef) (bool, error) { return c.writtenByOthers(p.flow.ID, table) },
 	})

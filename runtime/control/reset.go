@@ -89,11 +89,7 @@ func (f folder) requestReload(seen report, flow graph.Flow, table string) error 
 	if !seen.HasProgress {
 		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet"), "run: start %s", flow.Name)
 	}
-	store, err := state.Open(f.path(stateDir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(engine.RequestReload(store, table), store.Close())
+	return f.withStore(func(store *state.Store) error { return engine.RequestReload(store, table) })
 }
 
 // Delete stops a flow, frees what it holds at its sources and forgets it. The

@@ -26,11 +26,12 @@ const (
 
 // The operations that a flow's process answers. A connection carries one.
 const (
-	opStatus  = "status"
-	opStop    = "stop"
-	opWait    = "wait"
-	opReload  = "reload"
-	opRestart = "restart"
+	opStatus    = "status"
+	opStop      = "stop"
+	opWait      = "wait"
+	opReload    = "reload"
+	opRestart   = "restart"
+	opBookmarks = "bookmarks"
 )
 
 // errNoAnswer means that no process took the request, or that it exited before it replied.
@@ -43,8 +44,9 @@ type request struct {
 }
 
 type response struct {
-	Report report `json:"report"`
-	Error  string `json:"error,omitempty"`
+	Report    report          `json:"report"`
+	Bookmarks json.RawMessage `json:"bookmarks,omitempty"`
+	Error     string          `json:"error,omitempty"`
 }
 
 // withSocketPath calls use with a path to the socket that fits in a socket
@@ -116,7 +118,7 @@ func exchange(ctx context.Context, path string, question request, answer *respon
 	return json.NewDecoder(conn).Decode(answer)
 }
 
-type handler func(ctx context.Context, question request) (report, error)
+type handler func(ctx context.Context, question request) (response, error)
 
 // serve answers requests until the listener is closed, and returns once every
 // reply is out. A handler's context ends when its client hangs up.
@@ -154,7 +156,7 @@ func reply(conn net.Conn, handle handler) {
 	var answer response
 	var err error
 	if question.Version == protocolVersion {
-		answer.Report, err = handle(ctx, question)
+		answer, err = handle(ctx, question)
 	} else {
 		err = connectors.WithRemedy(errors.New("it runs under another version of tap"), "stop it with that version, or with kill %d", os.Getpid())
 	}
