@@ -150,16 +150,17 @@ func (o *outlet) clash(b *batch, u *unit, rival sourceRow, key connectors.Key, g
 	if gained {
 		strikes = 1
 	}
-	if strikes > patienceWithOthers || o.root.isKeyless() {
-		cause := fmt.Errorf("%s has the same key, %s", o.describe(rival), key.Describe(o.target.Table.Key))
-		return connectors.WithRemedy(fmt.Errorf("%s: %w", o.root.describe(u.key), o.target.fault(cause)),
-			"mend one of the rows and start the flow again, or choose a pk= that tells them apart")
-	}
-	own := sourceRow{o.root.ID, u.key}
-	if gained {
+	own, final := sourceRow{o.root.ID, u.key}, strikes > patienceWithOthers || o.root.isKeyless()
+	if gained || final {
 		b.txn.Delete(state.Named(rechecksSpace), clashGroup, own.name())
 	}
-	o.requestRecheck(b.txn, clashGroup, own, strikes)
-	o.requestRecheck(b.txn, clashGroup, rival, 0)
+	if final {
+		cause := fmt.Errorf("%s has the same key, %s", o.describe(rival), key.Describe(o.target.Table.Key))
+		return o.root.giveUp(b.txn.Set, u.key, o.target.fault(cause),
+			"mend one of the rows and start the flow again, or choose a pk= that tells them apart")
+	}
+	if o.requestRecheck(b.txn, clashGroup, own, strikes); !o.aside.has(rival.name()) {
+		o.requestRecheck(b.txn, clashGroup, rival, 0)
+	}
 	return nil
 }

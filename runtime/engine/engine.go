@@ -51,6 +51,7 @@ type Config struct {
 type Engine struct {
 	Config
 	meter meter
+	aside asideRows
 
 	ready     chan struct{}
 	readyOnce sync.Once
@@ -121,7 +122,11 @@ func (e *Engine) runSessions(ctx context.Context) error {
 func (e *Engine) Ready() <-chan struct{} { return e.ready }
 
 // Stats says how the flow is doing.
-func (e *Engine) Stats() Stats { return e.meter.read() }
+func (e *Engine) Stats() Stats {
+	stats := e.meter.read()
+	stats.SetAside = e.aside.count()
+	return stats
+}
 
 // Wait returns once the initial load is done, and all that was committed at the
 // sources before the call is in the targets.

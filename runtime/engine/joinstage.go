@@ -121,6 +121,7 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 		}
 		root, cause := j.Rebuild(b.txn, id)
 		u := unit{id: id, key: root.Key, rows: root.Rows, event: node.Event{Op: connectors.OpUpdate, Table: j.route.root.Name.Table}}
+		j.route.root.takeBack(b.txn, []unit{u})
 		if err := j.rejectIf(b, &u, cause); err != nil {
 			return nil, err
 		}

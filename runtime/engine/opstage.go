@@ -51,7 +51,7 @@ func (o *opStage) apply(ctx context.Context, b *batch, in *input, units []unit) 
 	var group errgroup.Group
 	for w := range workers {
 		from, to := w*len(units)/workers, (w+1)*len(units)/workers
-		group.Go(func() error { return o.runWorker(ctx, o.funcs[w], units[from:to], rejections[from:to]) })
+		group.Go(func() error { return o.runWorker(ctx, o.funcs[w], in, units[from:to], rejections[from:to]) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -66,7 +66,7 @@ func (o *opStage) apply(ctx context.Context, b *batch, in *input, units []unit) 
 	return nil
 }
 
-func (o *opStage) runWorker(ctx context.Context, f node.Func, units []unit, rejections []error) error {
+func (o *opStage) runWorker(ctx context.Context, f node.Func, in *input, units []unit, rejections []error) error {
 	var results []connectors.Record
 	var event node.Event
 	// The units' rows share one array, to spare an allocation for each.
@@ -74,7 +74,7 @@ func (o *opStage) runWorker(ctx context.Context, f node.Func, units []unit, reje
 	for i := range units {
 		u, start := &units[i], len(made)
 		for _, row := range u.rows {
-			if o.op.Costly && o.stalled.Load() {
+			if o.op.Costly && o.stalled.Load() && in.canRecheck() && !in.Table.Sequential {
 				rejections[i] = errPutOff
 				break
 			}
@@ -85,8 +85,10 @@ func (o *opStage) runWorker(ctx context.Context, f node.Func, units []unit, reje
 				if connectors.IsTransient(err) || ctx.Err() != nil {
 					return fmt.Errorf("%s: %w", o.method, err)
 				}
-				if rejections[i] = err; errors.Is(err, node.ErrTimeout) {
+				if rejections[i] = err; errors.Is(err, node.ErrTimeout) && in.canRecheck() {
 					o.stalled.Store(true)
+				} else if !in.canRecheck() && o.Flow.SkipErrors == 0 {
+					return nil // this row stops the flow, so the rest need not be tried
 				}
 				break
 			}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -63,10 +62,14 @@ func (s *session) describe(row sourceRow) string {
 }
 
 func (in *input) describe(key connectors.Key) string {
+	return in.Name.String() + " " + in.describeKey(key)
+}
+
+func (in *input) describeKey(key connectors.Key) string {
 	if in.isKeyless() {
-		return fmt.Sprintf("%s row %s", in.Name, key[0])
+		return "row " + key[0].String()
 	}
-	return fmt.Sprintf("%s %s", in.Name, key.Describe(in.Table.Key))
+	return key.Describe(in.Table.Key)
 }
 
 // canRecheck reports whether a rejected row is read again. A sequential table has
@@ -88,34 +91,34 @@ func (in *input) forgetNullKeys(txn *state.Txn, units []unit) {
 	}
 }
 
-// judge counts a rejection, and returns the row's error if that was its last chance.
-func (in *input) judge(key connectors.Key, strikes int, cause error) (int, error) {
+const mendTheRow = "mend the row, the target or the flow, and start it again; no row is lost"
+
+// judge counts a rejection, and reports whether that was the row's last chance.
+func (in *input) judge(strikes int, cause error) (_ int, final bool) {
 	patience := patienceAlone
 	if in.route.hasJoin {
 		patience = patienceWithOthers
 	}
 	switch {
 	case errors.Is(cause, errPutOff):
-		return strikes, nil
+		return strikes, false
 	case errors.Is(cause, node.ErrTimeout):
 		strikes = max(strikes+1, patience)
 	default:
 		strikes++
 	}
-	if strikes <= patience && in.canRecheck() {
-		return strikes, nil
-	}
-	return strikes, connectors.WithRemedy(fmt.Errorf("%s: %w", in.describe(key), cause),
-		"mend the row, the target or the flow, and start it again; no row is lost")
+	return strikes, strikes > patience || !in.canRecheck()
 }
 
-// reject takes a unit out of its batch, to be read again.
+// reject takes a unit out of its batch, to be read again or given up.
 func (in *input) reject(b *batch, u *unit, cause error) error {
-	strikes, err := in.judge(u.key, u.strikes, cause)
-	if u.failed = true; err == nil {
-		in.route.requestRecheck(b.txn, errorGroup, sourceRow{in.ID, u.key}, strikes)
+	u.failed = true
+	strikes, final := in.judge(u.strikes, cause)
+	if final {
+		return in.giveUp(b.txn.Set, u.key, cause, mendTheRow)
 	}
-	return err
+	in.route.requestRecheck(b.txn, errorGroup, sourceRow{in.ID, u.key}, strikes)
+	return nil
 }
 
 // requestRecheck notes a row, and keeps any higher count of strikes.
@@ -204,7 +207,7 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 	for _, u := range noted {
 		b.txn.Delete(state.Named(rechecksSpace), group, rowName(inputID, u.id))
 	}
-	if in != nil && in.Table.Sequential && !in.isKeyless() {
+	if in != nil && (in.Table.Sequential || in.isKeyless()) {
 		in.scheduleRefresh(b.txn, refresh{Again: true})
 		in.strikes = patienceWithOthers
 	} else if units != nil {
@@ -213,7 +216,8 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 		}
 	}
 	s.checkpoint(b)
-	return s.submit(ctx, b)
+	// The writer may set a row aside, which the next change to it must know.
+	return s.submitAndFlush(ctx, b)
 }
 
 func (in *input) fetch(ctx context.Context, noted []unit) ([]unit, error) {

@@ -67,6 +67,7 @@ func (r *route) feed(ctx context.Context, b *batch, unitsOf func(*input) []unit)
 			if units := unitsOf(child.input); len(units) > 0 {
 				touched = true
 				child.markSeen(b.txn, units)
+				child.takeBack(b.txn, units)
 				if err := join.putChildren(ctx, b, i, units); err != nil {
 					return err
 				}
@@ -78,6 +79,7 @@ func (r *route) feed(ctx context.Context, b *batch, unitsOf func(*input) []unit)
 		return nil
 	}
 	r.root.markSeen(b.txn, units)
+	r.root.takeBack(b.txn, units)
 	r.root.forgetNullKeys(b.txn, units)
 	return r.process(ctx, b, units)
 }

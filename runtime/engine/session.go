@@ -81,6 +81,7 @@ func (s *session) open(ctx context.Context) error {
 	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
 	s.meter.setTotal(s.progress.TotalRows)
 	s.recheckDue.Store(hasRechecks(b.txn))
+	s.loadAside(b.txn)
 	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes} {
 		if err := prepare(ctx, b.txn); err != nil {
 			return err

@@ -32,6 +32,8 @@ type Stats struct {
 	// while a write is stuck or the flow is retrying, and is zero when idle.
 	Delay   time.Duration
 	Retries int
+	// SetAside counts the rows that skip_error_event_by_limit has left out.
+	SetAside int
 	// LastError is set until the flow has recovered from it.
 	LastError string
 }

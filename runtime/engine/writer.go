@@ -187,12 +187,13 @@ func (w *writer) reject(txn *state.Txn, t *targetWrites, index int, cause error)
 		return connectors.WithRemedy(t.fault(fmt.Errorf("delete %s: %w", write.Key.Describe(t.Table.Key), cause)),
 			"remove what keeps the row from being deleted, and start the flow again")
 	}
-	strikes, err := from.input.judge(from.key, from.strikes, t.fault(cause))
-	if err == nil {
-		row := sourceRow{from.input.ID, from.key}
-		txn.SetLate(state.Named(rechecksSpace), errorGroup, row.name(), row.pack(strikes))
-		w.session.recheckDue.Store(true)
-		w.session.notify()
+	strikes, final := from.input.judge(from.strikes, cause)
+	if final {
+		return from.input.giveUp(txn.SetLate, from.key, t.fault(cause), mendTheRow)
 	}
-	return err
+	row := sourceRow{from.input.ID, from.key}
+	txn.SetLate(state.Named(rechecksSpace), errorGroup, row.name(), row.pack(strikes))
+	w.session.recheckDue.Store(true)
+	w.session.notify()
+	return nil
 }

@@ -33,7 +33,9 @@ type Flow struct {
 	Sync Sync   `json:"sync"`
 	// CDCStart is where an only_cdc flow starts in the log. Zero means at its first start.
 	CDCStart time.Time `json:"cdc_start,omitzero"`
-	Steps    []Step    `json:"steps"`
+	// SkipErrors is the most rows that may be set aside before a rejected one stops the flow.
+	SkipErrors int    `json:"skip_errors,omitempty"`
+	Steps      []Step `json:"steps"`
 }
 
 // New makes an empty flow that loads and then follows changes.
