@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A cursor is this byte, then the document {_id: the last one read}.
+	// A cursor is this byte, then a document: {_id: the last one read}, or a rangePlace.
 	cursorVersion = 1
 	// exactCountLimit is the size up to which a count is never an estimate.
 	exactCountLimit = 100_000
@@ -47,9 +47,13 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	if request.After != nil && (len(request.After) == 0 || request.After[0] != cursorVersion || bson.Raw(request.After[1:]).Validate() != nil) {
 		return nil, connectors.WithRemedy(errors.New("the saved place in the load is damaged, or from a newer tap"), "upgrade tap, or reset the flow")
 	}
+	if request.Range != nil {
+		return c.scanRange(ctx, request, emit)
+	}
+	emit = withoutOmitted(request.Table, emit)
 	var next connectors.Cursor
 	err := c.read(ctx, request.Table, func(ctx context.Context) error {
-		settings := options.Find().SetBatchSize(int32(min(request.BatchRows, math.MaxInt32)))
+		settings := findIn(request.Table, request.BatchRows)
 		if table := request.Table; table.View || table.KeyDeclared || !slices.Equal(table.Key, idOnly) {
 			return c.emitBatches(c.find(ctx, table.Name, bson.D{}, settings), request.BatchRows, emit)
 		}
@@ -64,7 +68,7 @@ func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settin
 	settings.SetHint(byID).SetSort(byID).SetLimit(int64(min(request.ChunkRows, math.MaxInt32)) + 1)
 	documents := c.find(ctx, request.Table.Name, bson.D{}, settings)
 	if request.After != nil {
-		documents = c.after(ctx, request.Table.Name, bson.Raw(request.After[1:]), settings)
+		documents = c.after(ctx, request.Table, bson.Raw(request.After[1:]), settings)
 	}
 	return func(yield func(bson.Raw, error) bool) {
 		rows := 0
@@ -87,15 +91,15 @@ func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settin
 // after yields the documents past an _id. It uses an index bound, because $gt
 // would match only ids of one type. Such a range includes its start, and stops
 // short of the highest possible _id.
-func (c *conn) after(ctx context.Context, table string, bound bson.Raw, settings *options.FindOptionsBuilder) iter.Seq2[bson.Raw, error] {
+func (c *conn) after(ctx context.Context, table connectors.Table, bound bson.Raw, settings *options.FindOptionsBuilder) iter.Seq2[bson.Raw, error] {
 	return func(yield func(bson.Raw, error) bool) {
 		last := bound.Lookup(idField)
-		for document, err := range c.find(ctx, table, bson.D{}, settings.SetMin(bound)) {
+		for document, err := range c.find(ctx, table.Name, bson.D{}, settings.SetMin(bound)) {
 			if (err != nil || !document.Lookup(idField).Equal(last)) && !yield(document, err) {
 				return
 			}
 		}
-		c.find(ctx, table, bson.M{idField: bson.MaxKey{}}, options.Find())(yield)
+		c.find(ctx, table.Name, bson.M{idField: bson.MaxKey{}}, findIn(table, 1))(yield)
 	}
 }
 
@@ -124,8 +128,8 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 			if filter.end(0); filter.err != nil {
 				return filter.err
 			}
-			found := c.find(ctx, table.Name, bson.Raw(filter.buf), options.Find().SetBatchSize(maxFilterKeys+1))
-			if err := c.emitBatches(found, maxFilterKeys, keep); err != nil {
+			found := c.find(ctx, table.Name, bson.Raw(filter.buf), findIn(table, maxFilterKeys+1))
+			if err := c.emitBatches(found, maxFilterKeys, withoutOmitted(table, keep)); err != nil {
 				return err
 			}
 		}

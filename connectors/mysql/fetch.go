@@ -28,7 +28,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 	})
 	err = c.reading(ctx, c.fetches, table, func(s *session, _ definition) error {
 		for some := range slices.Chunk(distinctKeys(keys, len(keyColumns)), keysPerFetch) {
-			query := fmt.Appendf(nil, "SELECT %s FROM %s WHERE ", rows.selectList(), quoteName(table.Name))
+			query := fmt.Appendf(nil, "SELECT %s FROM %s WHERE ", rows.selectList(table), quoteName(table.Name))
 			if err := s.stream(string(appendKeyMatch(query, table.Columns, keyColumns, some)), rows.add); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ const cursorVersion = 1
 
 // cursor holds a chunk's last key as the server stores it. A converted value
 // would not do: a zero date is null, and two characters may share one in Unicode.
+// A NULL is nil.
 type cursor struct {
 	Version int      `json:"v"`
 	Order   string   `json:"order"`
@@ -31,6 +33,8 @@ type pager struct {
 	extra string
 	// order describes all that the order of rows depends on.
 	order string
+	// filter, unless empty, is a condition that every row meets.
+	filter string
 }
 
 type keyPart struct {
@@ -60,7 +64,11 @@ func newPager(table definition) pager {
 func (p pager) cursorAt(cells []wire.FieldValue) connectors.Cursor {
 	at := cursor{Version: cursorVersion, Order: p.order}
 	for _, part := range p.parts {
-		at.Key = append(at.Key, []byte(cellText(&cells[part.cell])))
+		var stored []byte
+		if cell := &cells[part.cell]; cell.Type != wire.FieldValueTypeNull {
+			stored = []byte(cellText(cell))
+		}
+		at.Key = append(at.Key, stored)
 	}
 	encoded, _ := json.Marshal(at) // plain data always encodes
 	return encoded
@@ -74,10 +82,10 @@ func (p pager) query(selectList string, after connectors.Cursor, limit int) (str
 	equal := ""
 	for i, part := range p.parts {
 		if last != nil {
-			if beyond := part.beyond(string(last[i])); beyond != "" {
+			if beyond := part.beyond(last[i]); beyond != "" {
 				alternatives = append(alternatives, equal+beyond)
 			}
-			equal += part.operand() + " = " + part.literal(string(last[i])) + " AND "
+			equal += part.equal(last[i]) + " AND "
 		}
 		// A leading ENUM at its last label is constant, and to order by it would cost a sort.
 		if last == nil || alternatives != nil {
@@ -85,12 +93,10 @@ func (p pager) query(selectList string, after connectors.Cursor, limit int) (str
 		}
 	}
 	query := "SELECT " + selectList + p.extra + " FROM " + p.table
-	switch {
-	case order == nil:
+	if order == nil {
 		return query + " LIMIT 0", err
-	case last != nil:
-		query += " WHERE " + strings.Join(alternatives, " OR ")
 	}
+	query += " WHERE (" + cmp.Or(p.filter, "TRUE") + ") AND (" + cmp.Or(strings.Join(alternatives, " OR "), "TRUE") + ")"
 	return fmt.Sprintf("%s ORDER BY %s LIMIT %d", query, strings.Join(order, ", "), limit), err
 }
 
@@ -137,8 +143,20 @@ func (k keyPart) operand() string {
 	return k.quoted
 }
 
+// equal avoids IS NULL, which would also match a zero date.
+func (k keyPart) equal(last []byte) string {
+	if last == nil {
+		return k.quoted + " <=> NULL"
+	}
+	return k.operand() + " = " + k.literal(string(last))
+}
+
 // beyond is the condition for a later value, or empty if there can be none.
-func (k keyPart) beyond(stored string) string {
+func (k keyPart) beyond(last []byte) string {
+	if last == nil {
+		return k.quoted + " IS NOT NULL"
+	}
+	stored := string(last)
 	if k.native.Name == "enum" {
 		return k.laterLabels(stored)
 	}

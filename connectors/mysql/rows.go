@@ -42,10 +42,13 @@ func (c *conn) newBatcher(source string, columns []connectors.Column, limit int,
 }
 
 // selectList names every column, because * leaves out the invisible ones.
-func (b *batcher) selectList() string {
+func (b *batcher) selectList(table connectors.Table) string {
 	list := make([]string, len(b.readers))
 	for i := range b.readers {
-		list[i] = b.readers[i].Select(quoteName(b.names[i]))
+		list[i] = "NULL"
+		if !table.Omits(b.names[i]) {
+			list[i] = b.readers[i].Select(quoteName(b.names[i]))
+		}
 	}
 	return strings.Join(list, ", ")
 }

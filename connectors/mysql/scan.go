@@ -18,10 +18,14 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	table := request.Table
 	rows := c.newBatcher(table.Name, table.Columns, request.BatchRows, emit)
 	err = c.reading(ctx, c.scans, table, func(s *session, found definition) (err error) {
-		if len(table.Key) == 0 || table.KeyDeclared {
-			return s.stream(wholeTableQuery(table, rows.selectList()), rows.add)
+		switch {
+		case request.Range != nil:
+			next, err = c.scanRange(s, found, request, rows)
+		case len(table.Key) == 0 || table.KeyDeclared:
+			err = s.stream(wholeTableQuery(table, rows.selectList(table)), rows.add)
+		default:
+			next, err = scanChunk(s, newPager(found), request, rows)
 		}
-		next, err = scanChunk(s, newPager(found), request, rows)
 		return err
 	})
 	if err != nil {
@@ -43,7 +47,7 @@ func wholeTableQuery(table connectors.Table, selectList string) string {
 }
 
 func scanChunk(s *session, pages pager, request connectors.ScanRequest, rows *batcher) (next connectors.Cursor, err error) {
-	query, err := pages.query(rows.selectList(), request.After, request.ChunkRows)
+	query, err := pages.query(rows.selectList(request.Table), request.After, request.ChunkRows)
 	if err != nil {
 		return nil, err
 	}

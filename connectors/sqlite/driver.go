@@ -48,6 +48,7 @@ func Driver() connectors.Driver {
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
+	registerMoment()
 	path, err := locate(ctx, config.Options["path"], config.MustExist)
 	if err != nil {
 		return nil, err

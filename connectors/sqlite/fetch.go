@@ -25,7 +25,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 		earlier := map[string]int{}
 		for chunk := range slices.Chunk(decoder.storedKeys(keys), keysPerQuery) {
 			start := len(found)
-			rows := runQuery(ctx, tx, s.fetchQuery(table.Key, len(chunk)), arguments(slices.Concat(chunk...))...)
+			rows := runQuery(ctx, tx, s.fetchQuery(table, len(chunk)), arguments(slices.Concat(chunk...))...)
 			for rows.next() {
 				// Two spellings of a key may find the same row, in different queries.
 				row := decoder.record(rows.cells)
@@ -65,13 +65,13 @@ func (d *decoder) storedKeys(keys []connectors.Key) (all [][]connectors.Value) {
 }
 
 // fetchQuery joins the table to a list of keys, in which a null matches a null.
-func (s *shape) fetchQuery(key []string, count int) string {
-	join := "JOIN"
+func (s *shape) fetchQuery(table connectors.Table, count int) string {
+	key, join := table.Key, "JOIN"
 	if slices.Equal(key, s.Key) {
 		join = "CROSS JOIN" // goes through the keys, whatever the statistics say
 	}
 	return fmt.Sprintf("SELECT %s FROM (SELECT DISTINCT %s FROM (VALUES %s)) k %s %s t ON %s",
-		selectList(connectors.ColumnNames(s.Columns)),
+		wantedList(table),
 		eachPart(key, ", ", func(i int, _ string) string { return fmt.Sprintf("column%d%s AS k%[1]d", i+1, s.collate(key, i)) }),
 		sqltarget.List(make([]struct{}, count), ",", func(struct{}) string { return "(" + placeholders(len(key)) + ")" }),
 		join, quote(s.Name),

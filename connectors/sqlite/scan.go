@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"tap/connectors"
 )
@@ -57,6 +58,9 @@ func (c *conn) readTable(ctx context.Context, work func(*sql.Tx) error) error {
 // Scan reads each batch in a transaction of its own, so no lock is held during emit.
 func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
 	table, batchRows := request.Table, cmp.Or(request.BatchRows, defaultBatchRows)
+	if request.Range != nil {
+		return c.scanRange(ctx, request, emit)
+	}
 	if len(table.Key) == 0 || table.KeyDeclared {
 		return nil, c.scanWhole(ctx, table, batchRows, emit)
 	}
@@ -89,7 +93,7 @@ func (c *conn) readPage(ctx context.Context, tx *sql.Tx, table connectors.Table,
 		return nil, false, err
 	}
 	at.pastNulls = at.pastNulls || !slices.ContainsFunc(s.Key, s.mayBeNull) || s.rowid() == ""
-	rows := runQuery(ctx, tx, s.pageQuery(connectors.ColumnNames(s.Columns), *at), arguments(at.after)...)
+	rows := runQuery(ctx, tx, s.pageQuery([]string{wantedList(table)}, *at), arguments(at.after)...)
 	if batch = c.newDecoder(table).batch(rows, limit); len(batch) > 0 {
 		at.after = storedValues(rows.cells[len(s.Columns):])
 		more = rows.next()
@@ -100,8 +104,8 @@ func (c *conn) readPage(ctx context.Context, tx *sql.Tx, table connectors.Table,
 	return batch, more, rows.close()
 }
 
-// pageQuery selects the columns, followed by what orders the rows.
-func (s *shape) pageQuery(columns []string, at place) string {
+// pageQuery selects some expressions, followed by what orders the rows.
+func (s *shape) pageQuery(selected []string, at place) string {
 	order := []string{s.rowid()}
 	where := eachPart(s.Key, " OR ", func(_ int, column string) string { return "t." + column + " IS NULL" })
 	if at.pastNulls {
@@ -113,12 +117,12 @@ func (s *shape) pageQuery(columns []string, at place) string {
 			eachPart(order, ", ", func(_ int, column string) string { return "t." + column }),
 			eachPart(order, ", ", func(i int, _ string) string { return "?" + s.collate(order, i) }))
 	}
-	return fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s", selectList(slices.Concat(columns, order)), quote(s.Name), where,
+	return fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s", strings.Join(append(selected, selectList(order)), ", "), quote(s.Name), where,
 		eachPart(order, ", ", func(i int, column string) string { return "t." + column + s.collate(order, i) }))
 }
 
 func (c *conn) scanWhole(ctx context.Context, table connectors.Table, batchRows int, emit func([]connectors.Record) error) error {
-	query := fmt.Sprintf("SELECT %s FROM %s t", selectList(connectors.ColumnNames(table.Columns)), quote(table.Name))
+	query := fmt.Sprintf("SELECT %s FROM %s t", wantedList(table), quote(table.Name))
 	if len(table.Key) > 0 {
 		query += " ORDER BY " + eachPart(table.Key, ", ", func(_ int, column string) string { return "t." + column })
 	}

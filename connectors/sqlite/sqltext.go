@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 )
 
@@ -21,6 +22,16 @@ func placeholders(n int) string { return strings.TrimSuffix(strings.Repeat("?,",
 // The plus hides the declared type, by which the driver would parse dates.
 func selectList(names []string) string {
 	return sqltarget.List(names, ", ", func(name string) string { return "+t." + quote(name) })
+}
+
+// wantedList is selectList for a table's columns, with NULL for those that it omits.
+func wantedList(table connectors.Table) string {
+	return sqltarget.List(table.Columns, ", ", func(column connectors.Column) string {
+		if table.Omits(column.Name) {
+			return "NULL"
+		}
+		return selectList([]string{column.Name})
+	})
 }
 
 // sameName compares as SQLite does, which folds only ASCII letters.

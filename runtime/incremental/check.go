@@ -35,7 +35,7 @@ func Check(ctx context.Context, source connectors.Source, table connectors.Table
 	if sorted, ok := source.(connectors.SortedSource); ok {
 		indexed, err := sorted.IsIndexed(ctx, table, f.name)
 		if findings.Refuse(err); err == nil && !indexed {
-			findings.Warn("the replication key %s has no index, so every pass reads the whole table", f)
+			findings.Warn("no index is known to serve the replication key %s, so every pass may read the whole table", f)
 		}
 	}
 	if f.kind == connectors.KindText && !f.readsDateText() {
@@ -94,7 +94,7 @@ func (f field) noDate(option, found string) error {
 // checkSample refuses a field whose first rows have values, of which none is a date.
 func (f field) checkSample(ctx context.Context, source connectors.Source, table connectors.Table, option string) error {
 	var refusal error
-	request := connectors.ScanRequest{Table: table, ChunkRows: sampleRows, BatchRows: sampleRows}
+	request := connectors.ScanRequest{Table: table.Keeping(f.name), ChunkRows: sampleRows, BatchRows: sampleRows}
 	_, err := source.Scan(ctx, request, func(rows []connectors.Record) error {
 		for _, row := range rows {
 			v := row.Get(f.name)

@@ -55,7 +55,7 @@ func Begin(source connectors.Source, table connectors.Table, stream graph.Stream
 		log.Warn(fmt.Sprintf("the replication key of %s has changed from %s to %s, so its bookmark is discarded", f.table, otherKey, f.name))
 	}
 	p := &Pass{
-		source: source, table: table, field: f, log: log, sorted: f.serverSorts || table.Sorted,
+		source: source, table: table.Keeping(f.name), field: f, log: log, sorted: f.serverSorts || table.Sorted,
 		dateOption: dateOption(stream), started: time.Now(), bookmark: stored, highest: stored,
 	}
 	if stream.Sorted != nil {

@@ -1,0 +1,188 @@
+package mongodb
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"tap/connectors"
+)
+
+// rangeScan reads one chunk by a replication key.
+//
+// An index on the replication key does not order equal values by the table's
+// key, so one sort on both would take in the whole range for every chunk. A chunk
+// therefore finds its end in the index first, and stops short of that value. The
+// documents that tie with it are then paged by the table's key alone.
+//
+// Comparisons go through $expr, which orders values of all types. A plain $gte
+// would pass over documents whose field has another type.
+type rangeScan struct {
+	*conn
+	table     connectors.Table
+	field     string
+	from      connectors.Value
+	batchRows int
+	emit      func([]connectors.Record) error
+	// left is the room in the chunk, and last is the last row emitted.
+	left int
+	last connectors.Record
+}
+
+// rangePlace is within the documents that tie on a value, starting with null.
+type rangePlace struct {
+	// PastFrom is false among the types that sort below the range's own.
+	PastFrom bool          `bson:"pastFrom"`
+	Value    bson.RawValue `bson:"value"`
+	// Key is that of the last one read, if any.
+	Key []bson.RawValue `bson:"key"`
+}
+
+func (c *conn) scanRange(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	field := request.Range.Field
+	table := request.Table.Keeping(field)
+	if err := checkSortable(table, field); err != nil {
+		return nil, err
+	}
+	at := &rangePlace{Value: bson.RawValue{Type: bson.TypeNull}}
+	if request.After != nil {
+		if err := bson.Unmarshal(request.After[1:], at); err != nil {
+			return nil, fmt.Errorf("read the saved place in %s: %w", table.Name, err)
+		}
+	}
+	s := &rangeScan{conn: c, table: table, field: field, from: request.Range.From, batchRows: request.BatchRows, emit: withoutOmitted(table, emit)}
+	if s.left = min(request.ChunkRows, math.MaxInt32); len(table.Key) == 0 || s.left == 0 {
+		s.left = math.MaxInt32
+	}
+	err := c.read(ctx, table, func(ctx context.Context) (err error) {
+		at, err = s.chunk(ctx, *at)
+		return err
+	})
+	if err != nil || at == nil {
+		return nil, err
+	}
+	encoded, err := bson.Marshal(at)
+	return append([]byte{cursorVersion}, encoded...), err
+}
+
+// chunk gives the place of the next chunk, or nil at the end.
+func (s *rangeScan) chunk(ctx context.Context, at rangePlace) (*rangePlace, error) {
+	if err := s.send(ctx, s.tying(at), s.table.Key, s.left); err != nil {
+		return nil, err
+	}
+	if s.left == 0 {
+		at.Key = nil
+		for _, part := range s.last.Key(s.table.Key) {
+			at.Key = append(at.Key, rawValue(part))
+		}
+		return &at, nil
+	}
+	later := s.compare("$gt", at.Value)
+	if at.PastFrom || s.from.IsNull() {
+		return s.span(ctx, true, later)
+	}
+	if next, err := s.span(ctx, false, later, s.compare("$lte", lowestLike(s.from))); next != nil || err != nil {
+		return next, err
+	}
+	return s.span(ctx, true, s.compare("$gte", rawValue(s.from)))
+}
+
+// tying is the conditions for the unread documents that have at's value.
+func (s *rangeScan) tying(at rangePlace) bson.A {
+	conditions := bson.A{s.compare("$eq", at.Value)}
+	if at.Value.Type == bson.TypeNull {
+		conditions[0] = s.compare("$lte", at.Value) // a missing field is less
+	}
+	switch key := s.table.Key; {
+	case len(at.Key) == 0:
+		return conditions
+	case len(key) == 1 && at.Key[0].Type != bson.TypeNull:
+		return append(conditions, comparison("$"+key[0], "$gt", at.Key[0]))
+	default:
+		var parts bson.A
+		for _, name := range key {
+			parts = append(parts, bson.M{"$ifNull": bson.A{"$" + name, nil}})
+		}
+		return append(conditions, comparison(parts, "$gt", at.Key))
+	}
+}
+
+// span sends the documents within bounds, or gives the value at which the chunk
+// has no more room. Either way it stops at a value that the server has just shown,
+// so that a document changed meanwhile cannot lead the bookmark past another.
+func (s *rangeScan) span(ctx context.Context, pastFrom bool, bounds ...any) (*rangePlace, error) {
+	room := max(s.left, 0)
+	var found struct {
+		Count   int
+		Highest bson.RawValue
+	}
+	cursor := s.documents(ctx, func() (*mongo.Cursor, error) {
+		return s.db.Collection(s.table.Name).Aggregate(ctx, bson.A{
+			bson.M{"$match": bson.M{"$and": bounds}}, bson.M{"$sort": bson.M{s.field: 1}}, bson.M{"$limit": int64(room) + 1},
+			bson.M{"$group": bson.M{idField: nil, "count": bson.M{"$sum": 1}, "highest": bson.M{"$max": "$" + s.field}}},
+		}, options.Aggregate().SetAllowDiskUse(true))
+	})
+	for document, err := range cursor {
+		if err == nil {
+			err = bson.Unmarshal(slices.Clone(document), &found)
+		}
+		if err != nil {
+			return nil, s.explain(err)
+		}
+	}
+	order := append([]string{s.field}, slices.DeleteFunc(slices.Clone(s.table.Key), func(name string) bool { return name == s.field })...)
+	switch {
+	case found.Count == 0:
+		return nil, nil
+	case found.Count <= room:
+		return nil, s.send(ctx, append(bounds, s.compare("$lte", found.Highest)), order, 0)
+	default:
+		return &rangePlace{PastFrom: pastFrom, Value: found.Highest}, s.send(ctx, append(bounds, s.compare("$lt", found.Highest)), order, 0)
+	}
+}
+
+// send emits the documents that meet the conditions. A limit of zero is none.
+func (s *rangeScan) send(ctx context.Context, conditions bson.A, order []string, limit int) error {
+	sort := bson.D{}
+	for _, name := range order {
+		sort = append(sort, bson.E{Key: name, Value: 1})
+	}
+	settings := findIn(s.table, s.batchRows).SetSort(sort).SetLimit(int64(limit)).SetAllowDiskUse(true)
+	return s.emitBatches(s.find(ctx, s.table.Name, bson.M{"$and": conditions}, settings), s.batchRows, func(rows []connectors.Record) error {
+		s.left, s.last = s.left-len(rows), rows[len(rows)-1]
+		return s.emit(rows)
+	})
+}
+
+func (s *rangeScan) compare(operator string, value any) bson.M {
+	return comparison("$"+s.field, operator, value)
+}
+
+func comparison(expression any, operator string, value any) bson.M {
+	return bson.M{"$expr": bson.M{operator: bson.A{expression, bson.M{"$literal": value}}}}
+}
+
+// lowestLike is the least value of v's type. Every number is of one type.
+func lowestLike(v connectors.Value) any {
+	switch kind := v.Kind(); {
+	case kind.IsNumber():
+		return math.Inf(-1)
+	case kind.IsDate():
+		return bson.DateTime(math.MinInt64)
+	case kind == connectors.KindObjectID:
+		return bson.NilObjectID
+	default:
+		return ""
+	}
+}
+
+func rawValue(v connectors.Value) bson.RawValue {
+	var e encoder
+	e.value("", v)
+	return bson.RawValue{Type: bson.Type(e.buf[0]), Value: e.buf[2:]}
+}
