@@ -86,3 +86,28 @@ func TestAPatternPicksUpNewTablesAndOutlivesDroppedOnes(t *testing.T) {
 	r.change("INSERT INTO s_2 VALUES (2)")
 	r.expect("SELECT (SELECT count(*) FROM s_1), count(*) FROM s_2", "1|2")
 }
+
+func TestALookedUpTableThatReturnsWithAnotherKeyAsksForAReset(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id INTEGER PRIMARY KEY, code INTEGER); CREATE TABLE c (code INTEGER PRIMARY KEY, name TEXT);
+		INSERT INTO t VALUES (1, 7); INSERT INTO c VALUES (7, 'old')`,
+		read("t"), embed("c", "", "code", "code", "name"), write("out"))
+	r.wait()
+	r.change("DROP TABLE c")
+	r.expectFailure("has been dropped")
+	r.change("CREATE TABLE c (id INTEGER PRIMARY KEY, code INTEGER, name TEXT); INSERT INTO c VALUES (1, 7, 'new')")
+	if r.tryWait() != nil {
+		r.expectFailure("the key of Src.c has changed", "reset flow")
+		r.reset()
+	}
+	r.expect("SELECT id, name FROM out", "1|new")
+}
+
+func TestADroppedTableGivesUpItsKeysInAMergedTarget(t *testing.T) {
+	r := newRig(t, `CREATE TABLE s_1 (id INTEGER PRIMARY KEY, v TEXT); CREATE TABLE s_2 (id INTEGER PRIMARY KEY, v TEXT); INSERT INTO s_1 VALUES (1, 'one')`,
+		graph.Step{Read: &graph.Read{DataSource: "Src", Pattern: `s_\d+`}}, write("out", "id"))
+	r.wait()
+	r.change("INSERT INTO s_2 VALUES (1, 'moved'); DROP TABLE s_1")
+	r.expect("SELECT * FROM out", "1|moved")
+	r.change("DELETE FROM s_2")
+	r.expect("SELECT * FROM out")
+}

@@ -127,3 +127,47 @@ func TestOnlyCDCJoinsChangesToRowsThatItNeverWrote(t *testing.T) {
 	r.change("UPDATE products SET price = 6")
 	r.expect("SELECT id, items FROM out", `1|[{"id":9,"sku":null,"product":null},{"id":10,"sku":"a","product":{"price":6}}]`)
 }
+
+func TestWaitReturnsWhileAChildWithManyParentsKeepsChanging(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (id INTEGER PRIMARY KEY, c INTEGER); CREATE TABLE c (id INTEGER PRIMARY KEY, n INTEGER);
+		INSERT INTO c VALUES (1, 0);`+numbered("t", 9000, "i, 1"),
+		read("t"), embed("c", "", "c", "id", "n"), write("out"))
+	r.wait()
+	changed := make(chan struct{}, 3)
+	r.spy.onWrite(func([]connectors.Write) error {
+		_, err := r.src.Exec("UPDATE c SET n = n + 1")
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+		return err
+	})
+	r.change("UPDATE c SET n = 1")
+	for range cap(changed) {
+		<-changed
+	}
+	r.expect("SELECT count(*) FROM out WHERE n = 0", "0")
+}
+
+func TestMendingAChildMendsAKeylessParentOfAFullSync(t *testing.T) {
+	r := newRig(t, `CREATE TABLE t (c INTEGER); CREATE TABLE c (id INTEGER PRIMARY KEY, ok INTEGER); INSERT INTO t VALUES (1); INSERT INTO c VALUES (1, 0)`,
+		read("t"), embed("c", "", "c", "id", "ok"), script("if (!record.ok) throw new Error('bad'); return record"), write("out"))
+	r.flow.Sync = graph.SyncFull
+	r.expectFailure("bad")
+	r.change("UPDATE c SET ok = 1")
+	r.expect("SELECT c, ok FROM out", "1|1")
+}
+
+func TestATableThatReturnsToTheFlowReloadsItsLookups(t *testing.T) {
+	r := newRig(t, `CREATE TABLE a (id INTEGER PRIMARY KEY, c INTEGER); CREATE TABLE b (id INTEGER PRIMARY KEY, c INTEGER);
+		CREATE TABLE c (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO a VALUES (1, 1); INSERT INTO c VALUES (1, 'old')`,
+		read("a", "b"), embed("c", "", "c", "id", "name"), write(""))
+	r.wait()
+	r.must(r.stop())
+	r.flow.Steps[0] = read("b")
+	r.change("UPDATE c SET name = 'new'")
+	r.wait()
+	r.must(r.stop())
+	r.flow.Steps[0] = read("a", "b")
+	r.expect("SELECT id, name FROM a", "1|new")
+}

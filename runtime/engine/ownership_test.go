@@ -145,3 +145,22 @@ func TestAnAddedTableIsLoadedWithoutTheRest(t *testing.T) {
 	r.flow.Steps[0] = read("orders", "products")
 	r.expect("SELECT sku FROM products", "b")
 }
+
+func TestATableAddedAfterTwoPassesIsCleaned(t *testing.T) {
+	r := newRig(t, twoRegions, read("west"), write(""))
+	r.flow.Sync, r.flow.Steps[1].Write.Existing = graph.SyncFull, graph.CleanData
+	r.wait()
+	r.exec(r.dst, "CREATE TABLE east (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO east VALUES (1, 'junk')")
+	r.flow.Steps[0] = read("west", "east")
+	r.expect("SELECT id FROM east", "7")
+}
+
+func TestARecreatedSourceTableDoesNotCleanItsTargetAgain(t *testing.T) {
+	r := newRig(t, stock, graph.Step{Read: &graph.Read{DataSource: "Src", Pattern: "t"}}, write(""))
+	r.flow.Steps[1].Write.Existing, r.flow.Steps[1].Write.OnDelete = graph.CleanData, graph.OnDeleteIgnore
+	r.wait()
+	r.change("DROP TABLE t")
+	r.wait()
+	r.change("CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER); INSERT INTO t VALUES (5, 'e', 1)")
+	r.expect("SELECT id FROM t", "1", "2", "5")
+}

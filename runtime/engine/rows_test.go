@@ -141,3 +141,15 @@ func TestAScriptsFieldsGetColumnsOfTheWidestType(t *testing.T) {
 	r.change("INSERT INTO t VALUES (3, 'c', 6); UPDATE t SET qty = 1 WHERE id = 1")
 	r.expect("SELECT id, round(half, 2), note FROM out", "1|0.33|null", "2|0|null", "3|2|many")
 }
+
+func TestMendingEitherRowOfAClashLetsAFullSyncFinish(t *testing.T) {
+	for mended, left := range map[string]string{"east": "7|west", "west": "7|east"} {
+		t.Run(mended, func(t *testing.T) {
+			r := newRig(t, twoRegions+"INSERT INTO west VALUES (7, 'west')", read("east"), union(), read("west"), union(), write("out", "id"))
+			r.flow.Sync = graph.SyncFull
+			r.expectFailure("same key")
+			r.change("DELETE FROM " + mended)
+			r.expect("SELECT * FROM out", left)
+		})
+	}
+}
