@@ -80,9 +80,10 @@ func (in *input) resumeFromSeed(txn *state.Txn) {
 
 // needsAnotherPass reports whether a full_sync flow reads a loaded input again:
 // for a new pass, or because the last one may have stopped on a row that has
-// since been mended in this table.
+// since been mended in this table. A pass from a bookmark is always made, since
+// an interrupted one may have left no trace.
 func (s *session) needsAnotherPass(in *input) bool {
 	root := in.route.root
 	mayBeMended := s.progress.Incremental && s.recheckDue.Load() || !root.canRecheck() && root.Refresh != nil
-	return !s.Flow.FollowsChanges() && (s.progress.Complete || mayBeMended)
+	return !s.Flow.FollowsChanges() && (s.progress.Complete || mayBeMended || in.Mode.IsIncremental())
 }
