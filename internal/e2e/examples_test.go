@@ -22,6 +22,7 @@ var examples = map[string]func(*testing.T, world){
 	"regional_stock.star":    regionalStockExample,
 	"copy_database.star":     copyDatabaseExample,
 	"export_once.py":         exportOnceExample,
+	"help_desk.star":         helpDeskExample,
 }
 
 func TestEveryExample(t *testing.T) {
