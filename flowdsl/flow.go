@@ -14,10 +14,11 @@ import (
 // flow is a Flow under construction.
 type flow struct {
 	object
-	name     string
-	sync     graph.Sync
-	cdcStart time.Time
-	steps    []step
+	name       string
+	sync       graph.Sync
+	cdcStart   time.Time
+	skipErrors int
+	steps      []step
 	// stored is the graph as this value last saved or fetched it.
 	stored graph.Flow
 }
@@ -40,7 +41,7 @@ func getFlow(c *call) starlark.Value {
 		return nil
 	}
 	f := newFlow(c.session, saved.Name)
-	f.sync, f.cdcStart = saved.Sync, saved.CDCStart
+	f.sync, f.cdcStart, f.skipErrors = saved.Sync, saved.CDCStart, saved.SkipErrors
 	for _, s := range saved.Steps {
 		f.steps = append(f.steps, step{Step: s})
 	}
@@ -76,7 +77,7 @@ func (f *flow) String() string {
 // graph is the flow as it stands now. It shares nothing that a later call changes.
 func (f *flow) graph() graph.Flow {
 	built := graph.New(f.name)
-	built.Sync, built.CDCStart = f.sync, f.cdcStart
+	built.Sync, built.CDCStart, built.SkipErrors = f.sync, f.cdcStart, f.skipErrors
 	for _, s := range f.steps {
 		if s.source != nil && s.Lookup != nil {
 			child := *s.Lookup

@@ -24,7 +24,7 @@ func (s stats) fields() starlark.StringDict {
 		"phase": starlark.String(status.Phase), "sync": starlark.String(status.Sync), "qps": starlark.Float(status.QPS),
 		"total_rows": starlark.MakeInt64(status.TotalRows), "delay_ms": starlark.MakeInt64(status.DelayMillis),
 		"pid": starlark.MakeInt(status.PID), "error": starlark.String(status.Error),
-		"retries": starlark.MakeInt(status.Retries), "loaded": starlark.Bool(status.Loaded),
+		"retries": starlark.MakeInt(status.Retries), "set_aside": starlark.MakeInt(status.SetAside), "loaded": starlark.Bool(status.Loaded),
 	}
 }
 

@@ -2,6 +2,7 @@ package flowdsl
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"go.starlark.net/starlark"
@@ -16,6 +17,9 @@ const (
 	earliestMillis = 1e11
 	latestMillis   = 253402300799999
 )
+
+// mostSetAside bounds the list that a flow keeps in memory.
+const mostSetAside = 100_000
 
 func syncMethods() []declaration {
 	return []declaration{
@@ -43,6 +47,22 @@ func syncMethods() []declaration {
 					c.receiver.(*flow).cdcStart = start.UTC()
 				}
 				return c.add("changes start at " + c.receiver.(*flow).cdcStart.Format(time.RFC3339))
+			},
+		},
+		{
+			name: "skip_error_event_by_limit", aliases: []string{"skipErrorEventByLimit"},
+			summary: "Sets aside rows that a node or the target rejects, instead of stopping at the first. The errors command lists and retries them.",
+			params:  []param{required("limit", "The most rows that may be set aside at once; 0 turns this off")},
+			example: `flow.skip_error_event_by_limit(100)`,
+			run: func(c *call) starlark.Value {
+				limit := 0
+				if c.values["limit"] != starlark.MakeInt(0) {
+					limit = c.count("limit", mostSetAside)
+				}
+				if c.err == nil {
+					c.receiver.(*flow).skipErrors = limit
+				}
+				return c.add(fmt.Sprintf("up to %d rejected rows are set aside", limit))
 			},
 		},
 	}

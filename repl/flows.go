@@ -123,6 +123,9 @@ func formatStatus(status control.Status) string {
 	if status.Retries > 0 {
 		text += fmt.Sprintf("\nretries: %d", status.Retries)
 	}
+	if status.SetAside > 0 {
+		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
+	}
 	if status.Error != "" {
 		text += "\nerror: " + printableLines(status.Error)
 	}

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"tap/runtime/engine"
@@ -26,28 +25,23 @@ func (p *process) answer(ctx context.Context, question request) (answer response
 	return answer, err
 }
 
-func (p *process) instruct(ctx context.Context, question request, answer *response) (err error) {
+func (p *process) instruct(ctx context.Context, question request, answer *response) error {
 	switch question.Op {
-	case opBookmarks:
-		answer.Bookmarks, err = engine.Bookmarks(ctx, p.store, p.flow, p.connect)
-		return err
 	case opWait:
 		return p.wait(ctx)
-	case opReload:
-		if err := engine.RequestReload(p.store, question.Table); err != nil {
-			return err
-		}
-		p.engine.Restart()
 	case opRestart:
 		select {
 		case <-p.engine.Restart():
+			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	default:
-		return fmt.Errorf("the flow's process does not know the request %q", question.Op)
 	}
-	return nil
+	err := onStore(ctx, p.store, p.flow, p.connect, question, answer)
+	if err == nil && (question.Op == opReload || question.Op == opRetry) {
+		p.engine.Restart()
+	}
+	return err
 }
 
 // wait holds back an error until the process is stopping, as it is about to be
@@ -89,6 +83,7 @@ func (p *process) measure() report {
 	now.Ready, now.HasProgress = true, true
 	now.Phase, now.Loaded, now.Retries, now.Error = string(stats.Phase), stats.Loaded, stats.Retries, ""
 	now.TotalRows, now.QPS, now.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
+	now.SetAside = stats.SetAside
 	if stats.Phase == engine.PhaseRetrying {
 		now.Error = stats.LastError
 	}

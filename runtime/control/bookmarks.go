@@ -12,40 +12,9 @@ import (
 )
 
 // Bookmarks gives a flow's Singer state, whether it runs or not.
-func (c *Controller) Bookmarks(ctx context.Context, name string) (singerState json.RawMessage, err error) {
-	err = c.act("state", name, func(flow graph.Flow) error {
-		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
-			return pollUntil(ctx, pollInterval, func() (done bool, err error) {
-				singerState, done, err = c.tryBookmarks(ctx, flow)
-				return done, err
-			})
-		})
-	})
-	return singerState, err
-}
-
-// tryBookmarks is for the holder of the command lock. It is not done while the
-// flow's process is on its way out.
-func (c *Controller) tryBookmarks(ctx context.Context, flow graph.Flow) (singerState json.RawMessage, done bool, err error) {
-	dir := c.folder(flow)
-	seen, err := dir.observe(ctx)
-	switch {
-	case err != nil:
-		return nil, false, err
-	case !seen.running():
-		err = dir.withStore(func(store *state.Store) (err error) {
-			singerState, err = engine.Bookmarks(ctx, store, flow, c.connector())
-			return err
-		})
-		return singerState, true, err
-	case seen.Phase == phaseUnresponsive:
-		return nil, false, errUnresponsive(seen.PID)
-	}
-	answer, err := dir.ask(ctx, request{Op: opBookmarks})
-	if errors.Is(err, errNoAnswer) || answer.Report.Phase == phaseStopping {
-		return nil, false, nil
-	}
-	return answer.Bookmarks, true, err
+func (c *Controller) Bookmarks(ctx context.Context, name string) (json.RawMessage, error) {
+	answer, err := c.consultStore(ctx, "state", name, request{Op: opBookmarks})
+	return answer.Bookmarks, err
 }
 
 // SetBookmarks replaces the Singer state of a flow that is not running.

@@ -96,7 +96,7 @@ func (p *process) claim() error {
 		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
 		Status: Status{
 			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: StatusRunning, Phase: string(engine.PhaseConnecting),
-			PID: os.Getpid(), TotalRows: previous.TotalRows, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
+			PID: os.Getpid(), TotalRows: previous.TotalRows, SetAside: previous.SetAside, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
 		},
 	}
 	if err = p.publish(first); err == nil {

@@ -13,7 +13,6 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
-	"tap/runtime/state"
 )
 
 const releaseTimeout = 30 * time.Second
@@ -60,36 +59,8 @@ func (c *Controller) discard(ctx context.Context, flow graph.Flow) (warnings []s
 // ResetTable makes a flow read one table again: at once if it is running, else
 // at its next start.
 func (c *Controller) ResetTable(ctx context.Context, name, table string) error {
-	return c.act("reset", name, func(flow graph.Flow) error {
-		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
-			dir := c.folder(flow)
-			return pollUntil(ctx, pollInterval, func() (bool, error) {
-				seen, err := dir.observe(ctx)
-				switch {
-				case err != nil:
-					return false, err
-				case !seen.running():
-					return true, dir.requestReload(seen, flow, table)
-				case seen.Phase == phaseUnresponsive:
-					return false, errUnresponsive(seen.PID)
-				case !seen.Ready:
-					return false, nil
-				}
-				if _, err = dir.ask(ctx, request{Op: opReload, Table: table}); errors.Is(err, errNoAnswer) {
-					return false, nil
-				}
-				return true, err
-			})
-		})
-	})
-}
-
-// requestReload is for the holder of the command lock, once it has found no owner.
-func (f folder) requestReload(seen report, flow graph.Flow, table string) error {
-	if !seen.HasProgress {
-		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet"), "run: start %s", flow.Name)
-	}
-	return f.withStore(func(store *state.Store) error { return engine.RequestReload(store, table) })
+	_, err := c.consultStore(ctx, "reset", name, request{Op: opReload, Table: table})
+	return err
 }
 
 // Delete stops a flow, frees what it holds at its sources and forgets it. The

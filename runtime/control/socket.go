@@ -15,6 +15,8 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/home"
+
+	"tap/runtime/engine"
 )
 
 const (
@@ -32,6 +34,8 @@ const (
 	opReload    = "reload"
 	opRestart   = "restart"
 	opBookmarks = "bookmarks"
+	opRowErrors = "errors"
+	opRetry     = "retry"
 )
 
 // errNoAnswer means that no process took the request, or that it exited before it replied.
@@ -44,9 +48,10 @@ type request struct {
 }
 
 type response struct {
-	Report    report          `json:"report"`
-	Bookmarks json.RawMessage `json:"bookmarks,omitempty"`
-	Error     string          `json:"error,omitempty"`
+	Report    report            `json:"report"`
+	Bookmarks json.RawMessage   `json:"bookmarks,omitempty"`
+	RowErrors []engine.RowError `json:"row_errors,omitempty"`
+	Error     string            `json:"error,omitempty"`
 }
 
 // withSocketPath calls use with a path to the socket that fits in a socket

@@ -49,6 +49,8 @@ type Status struct {
 	// Error is what ended the flow, or what a running flow is retrying after.
 	Error   string `json:"error"`
 	Retries int    `json:"retries"`
+	// SetAside counts the rows that the errors command lists.
+	SetAside int `json:"set_aside"`
 	// Loaded means that the initial load is done.
 	Loaded bool `json:"loaded"`
 }
