@@ -18,8 +18,9 @@ type KeyRange struct {
 // SortedSource is a database that filters and sorts by a replication key
 // itself. Given a [ScanRequest.Range], it reads the rows whose key is null first,
 // and then the others in the order of the replication key and the table's key.
-// It pages on both, also for a view or a declared key. Any other source may take
-// a range as a hint, or ignore it.
+// It pages on both, also for a view or a declared key. Once a chunk ends within
+// the highest value, the scan goes no further than that: a row behind it may
+// still get the same value. Any other source may take a range as a hint, or ignore it.
 type SortedSource interface {
 	Source
 	// IsIndexed reports whether an index lets the server start at a value of field.

@@ -37,6 +37,7 @@ func Sorted(t *testing.T, open func(*testing.T) Harness) {
 		{"StartsFromANeighbouringKind", startsFromANeighbouringKind},
 		{"TakesUsersTextAsText", takesUsersTextAsText},
 		{"GoesOnWhenRowsChangeBetweenChunks", goesOnWhenRowsChangeBetweenChunks},
+		{"EndsWithTheValueThatIsStillBeingWritten", endsWithTheValueThatIsStillBeingWritten},
 		{"KnowsItsIndexes", knowsItsIndexes},
 		{"FetchesFromAView", fetchesFromAView},
 		{"LeavesOutOmittedColumns", leavesOutOmittedColumns},
@@ -166,6 +167,24 @@ func goesOnWhenRowsChangeBetweenChunks(f sourceFixture) {
 	f.source = f.connect().(connectors.Source)
 	if seen = append(seen, idsOf(f.scanRange(request))...); !slices.Equal(seen, []int{4, 8, 9, 2, 3, 5, 7, 1, 9, 6}) {
 		f.Errorf("the scan gave %v", seen)
+	}
+}
+
+// Row 5 would lead the bookmark past row 1, which has arrived behind the scan.
+func endsWithTheValueThatIsStillBeingWritten(f sourceFixture) {
+	table := f.create(eventsTable(), event(2, 1), event(3, 1), event(4, 1))
+	for _, field := range []string{"rank", "at"} {
+		request := rangeRequest(table, field, nil, 1)
+		var rows []connectors.Record
+		for len(rows) == 0 {
+			rows, request.After = f.scanChunk(request)
+		}
+		f.Database.Insert(f, "events", event(1, 1), event(5, 2))
+		if got := idsOf(append(rows, f.scanRange(request)...)); !slices.Equal(got, []int{2, 3, 4}) {
+			f.Errorf("the scan by %s gave %v", field, got)
+		}
+		f.Database.Delete(f, "events", Row("_id", 1))
+		f.Database.Delete(f, "events", Row("_id", 5))
 	}
 }
 

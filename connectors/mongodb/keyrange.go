@@ -39,6 +39,8 @@ type rangePlace struct {
 	// PastFrom is false among the types that sort below the range's own.
 	PastFrom bool          `bson:"pastFrom"`
 	Value    bson.RawValue `bson:"value"`
+	// Final says that there was no later value, so the scan ends with this one.
+	Final bool `bson:"final"`
 	// Key is that of the last one read, if any.
 	Key []bson.RawValue `bson:"key"`
 }
@@ -82,6 +84,9 @@ func (s *rangeScan) chunk(ctx context.Context, at rangePlace) (*rangePlace, erro
 		}
 		return &at, nil
 	}
+	if at.Final {
+		return nil, nil
+	}
 	later := s.compare("$gt", at.Value)
 	if at.PastFrom || s.from.IsNull() {
 		return s.span(ctx, true, later)
@@ -117,33 +122,45 @@ func (s *rangeScan) tying(at rangePlace) bson.A {
 // so that a document changed meanwhile cannot lead the bookmark past another.
 func (s *rangeScan) span(ctx context.Context, pastFrom bool, bounds ...any) (*rangePlace, error) {
 	room := max(s.left, 0)
-	var found struct {
-		Count   int
-		Highest bson.RawValue
+	found, err := s.lookAhead(ctx, bounds, room+1)
+	if err != nil || found.Count == 0 {
+		return nil, err
 	}
-	cursor := s.documents(ctx, func() (*mongo.Cursor, error) {
+	order := append([]string{s.field}, slices.DeleteFunc(slices.Clone(s.table.Key), func(name string) bool { return name == s.field })...)
+	if found.Count <= room {
+		return nil, s.send(ctx, append(bounds, s.compare("$lte", found.Highest)), order, 0)
+	}
+	later, err := s.lookAhead(ctx, bson.A{s.compare("$gt", found.Highest)}, 1)
+	if err != nil {
+		return nil, err
+	}
+	next := &rangePlace{PastFrom: pastFrom, Value: found.Highest, Final: later.Count == 0}
+	return next, s.send(ctx, append(bounds, s.compare("$lt", found.Highest)), order, 0)
+}
+
+// extent sums up the values of some documents.
+type extent struct {
+	Count   int
+	Highest bson.RawValue
+}
+
+// lookAhead measures the first documents within bounds.
+func (s *rangeScan) lookAhead(ctx context.Context, bounds bson.A, limit int) (found extent, err error) {
+	results := s.documents(ctx, func() (*mongo.Cursor, error) {
 		return s.db.Collection(s.table.Name).Aggregate(ctx, bson.A{
-			bson.M{"$match": bson.M{"$and": bounds}}, bson.M{"$sort": bson.M{s.field: 1}}, bson.M{"$limit": int64(room) + 1},
+			bson.M{"$match": bson.M{"$and": bounds}}, bson.M{"$sort": bson.M{s.field: 1}}, bson.M{"$limit": limit},
 			bson.M{"$group": bson.M{idField: nil, "count": bson.M{"$sum": 1}, "highest": bson.M{"$max": "$" + s.field}}},
 		}, options.Aggregate().SetAllowDiskUse(true))
 	})
-	for document, err := range cursor {
+	for document, err := range results {
 		if err == nil {
 			err = bson.Unmarshal(slices.Clone(document), &found)
 		}
 		if err != nil {
-			return nil, s.explain(err)
+			return found, s.explain(err)
 		}
 	}
-	order := append([]string{s.field}, slices.DeleteFunc(slices.Clone(s.table.Key), func(name string) bool { return name == s.field })...)
-	switch {
-	case found.Count == 0:
-		return nil, nil
-	case found.Count <= room:
-		return nil, s.send(ctx, append(bounds, s.compare("$lte", found.Highest)), order, 0)
-	default:
-		return &rangePlace{PastFrom: pastFrom, Value: found.Highest}, s.send(ctx, append(bounds, s.compare("$lt", found.Highest)), order, 0)
-	}
+	return found, nil
 }
 
 // send emits the documents that meet the conditions. A limit of zero is none.

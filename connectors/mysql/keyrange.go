@@ -1,7 +1,9 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -69,12 +71,33 @@ func (c *conn) scanRange(s *session, found definition, request connectors.ScanRe
 	found.descending[field] = false
 	pages := newPager(found)
 	pages.filter = filter
+	var at cursor
+	if json.Unmarshal(request.After, &at) == nil && at.Final && at.Order == pages.order && len(at.Key) > 0 {
+		pages.filter = pages.parts[0].equal(at.Key[0])
+	}
 	next, err := scanChunk(s, pages, request, rows)
+	if next != nil && err == nil {
+		next, err = markFinal(s, pages, next)
+	}
 	if next != nil && slices.Equal(next, request.After) {
 		return nil, connectors.WithRemedy(fmt.Errorf("%s cannot be paged by %s, as the server compares more digits than it shows", found.Name, strings.Join(found.Key, ", ")),
 			"CAST those columns in the view")
 	}
 	return next, err
+}
+
+// markFinal notes in a cursor whether the chunk's snapshot has no later value in the range.
+func markFinal(s *session, pages pager, next connectors.Cursor) (connectors.Cursor, error) {
+	var at cursor
+	if err := json.Unmarshal(next, &at); err != nil {
+		return nil, err
+	}
+	later, err := s.rows(fmt.Sprintf("SELECT 1 FROM %s WHERE (%s) AND %s LIMIT 1", pages.table, cmp.Or(pages.filter, "TRUE"), pages.parts[0].beyond(at.Key[0])))
+	if err != nil {
+		return nil, err
+	}
+	at.Final = len(later) == 0
+	return json.Marshal(at)
 }
 
 // canPage reports whether a table has a key that the server compares as it sorts.

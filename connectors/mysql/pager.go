@@ -23,6 +23,8 @@ type cursor struct {
 	Version int      `json:"v"`
 	Order   string   `json:"order"`
 	Key     [][]byte `json:"key"`
+	// Final says that a scan by a replication key ends with the value in Key[0].
+	Final bool `json:"final,omitempty"`
 }
 
 // pager writes the queries that read a table in the order of its key's index.

@@ -54,15 +54,15 @@ type rangePlace struct {
 	stage int64
 	// lowest is the stored value that stageStored goes on from.
 	lowest connectors.Value
-	// newest is the latest instant when the order was surveyed. Rows written since
-	// may be out of that order, and are left to the next scan.
-	newest connectors.Value
+	// highest and newest are the last stored value and the latest instant when the
+	// order was surveyed. Rows written since are left to the next scan.
+	highest, newest connectors.Value
 	// after is what orders the last row read, if any.
 	after []connectors.Value
 }
 
 func (p rangePlace) cursor() connectors.Cursor {
-	return place{after: append([]connectors.Value{connectors.Int(p.stage), p.lowest, p.newest}, p.after...)}.cursor()
+	return place{after: append([]connectors.Value{connectors.Int(p.stage), p.lowest, p.highest, p.newest}, p.after...)}.cursor()
 }
 
 func parseRangeCursor(cursor connectors.Cursor) (rangePlace, error) {
@@ -70,10 +70,10 @@ func parseRangeCursor(cursor connectors.Cursor) (rangePlace, error) {
 	switch {
 	case err != nil || len(cursor) == 0:
 		return rangePlace{}, err
-	case len(at.after) < 4:
+	case len(at.after) < 5:
 		return rangePlace{}, needsReset(errors.New("the saved place in the table is not one by a replication key"))
 	default:
-		return rangePlace{at.after[0].Int(), at.after[1], at.after[2], at.after[3:]}, nil
+		return rangePlace{at.after[0].Int(), at.after[1], at.after[2], at.after[3], at.after[4:]}, nil
 	}
 }
 
@@ -138,8 +138,8 @@ func (c *conn) survey(ctx context.Context, r keyRange) (at rangePlace, err error
 		var p parameters
 		query := r.surveyQuery(&p)
 		rows := runQuery(ctx, tx, query, arguments(p)...)
-		for previous := connectors.Null(); rows.next(); previous = rows.cells[0].Value {
-			if stored := rows.cells[0].Value; !stored.Equal(previous) {
+		for rows.next() {
+			if stored := rows.cells[0].Value; !stored.Equal(at.highest) {
 				at.note(stored, r.zone)
 			}
 		}
@@ -150,7 +150,7 @@ func (c *conn) survey(ctx context.Context, r keyRange) (at rangePlace, err error
 
 // note takes the next value in the stored order.
 func (p *rangePlace) note(stored connectors.Value, zone *time.Location) {
-	if p.lowest.IsNull() {
+	if p.highest = stored; p.lowest.IsNull() {
 		p.lowest = stored
 	}
 	micros, isDate := momentOf(stored.Text(), zone)

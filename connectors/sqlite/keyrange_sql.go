@@ -96,7 +96,7 @@ func (r keyRange) pageQuery(p *parameters, at rangePlace, limit int) string {
 		where = []string{r.field + " IS NULL"}
 	case stageStored:
 		order = []string{r.field}
-		where = []string{r.field + " >= " + p.add(at.lowest)}
+		where = []string{r.field + " >= " + p.add(at.lowest), r.field + " <= " + p.add(at.highest)}
 	default:
 		order = []string{fmt.Sprintf("coalesce(%s, -1e300)", r.moment(p)), r.field}
 	}
