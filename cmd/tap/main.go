@@ -30,7 +30,9 @@ func drivers() []connectors.Driver {
 func main() { os.Exit(execute()) }
 
 func execute() int {
-	command, err := newRootCommand().ExecuteC()
+	root := newRootCommand()
+	root.SetArgs(commandLine())
+	command, err := root.ExecuteC()
 	if err == nil {
 		return 0
 	}

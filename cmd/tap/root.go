@@ -43,7 +43,7 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	root.Flags().StringArrayP("eval", "e", nil, "evaluate `text` as piped input; may be repeated")
 	root.SetVersionTemplate("tap {{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newRunCommand(), newDemoCommand(), newVersionCommand(), newCompletionCommand())
+	root.AddCommand(newRunCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
 	return root
 }
 

@@ -77,9 +77,12 @@ func (h *Home) Dir() string { return h.dir }
 func (h *Home) Drivers() []connectors.Driver { return h.drivers }
 
 // Driver finds a kind of data source, in any letter case.
-func (h *Home) Driver(name string) (connectors.Driver, error) {
-	names := make([]string, len(h.drivers))
-	for i, driver := range h.drivers {
+func (h *Home) Driver(name string) (connectors.Driver, error) { return FindDriver(h.drivers, name) }
+
+// FindDriver is [Home.Driver] without a home.
+func FindDriver(drivers []connectors.Driver, name string) (connectors.Driver, error) {
+	names := make([]string, len(drivers))
+	for i, driver := range drivers {
 		if strings.EqualFold(driver.Name, name) {
 			return driver, nil
 		}

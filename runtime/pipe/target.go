@@ -1,0 +1,177 @@
+package pipe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/internal/singer"
+	"tap/runtime/graph"
+)
+
+// Target is an open sink.
+type Target struct {
+	sink connectors.Sink
+	log  *slog.Logger
+}
+
+// OpenTarget connects to the config's data source.
+func OpenTarget(ctx context.Context, env Environment, config Config) (*Target, error) {
+	if config.StartDate != "" || config.Consumer != "" {
+		return nil, errors.New(`"start_date" and "consumer" are for a tap; take them out of a target's config`)
+	}
+	conn, err := env.connect(ctx, config, graph.RoleTarget)
+	if err != nil {
+		return nil, err
+	}
+	sink, writable := conn.(connectors.Sink)
+	if !writable {
+		return nil, errors.Join(errors.New("the data source can only be read"), conn.Close())
+	}
+	return &Target{sink, env.Log}, nil
+}
+
+// Close disconnects.
+func (t *Target) Close() error { return t.sink.Close() }
+
+// Load writes each stream of a tap's output to the table of its name. It prints
+// a state's value once all the rows before it are durable, and may pass over one
+// for a newer. When it fails, a read of messages may still be under way.
+func (t *Target) Load(ctx context.Context, messages io.Reader, states io.Writer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	l := &loader{Target: t, reader: singer.NewReader(messages, "the input", t.log), out: states, byName: map[string]*table{}}
+	batches := readBatches(ctx, l.reader)
+	var flushDue <-chan time.Time
+	for {
+		var err error
+		select {
+		case b := <-batches:
+			if err = cmp.Or(l.apply(ctx, b.messages), b.err); err != nil {
+				return l.end(ctx, err)
+			}
+			if sink, gathers := t.sink.(connectors.AppendOnlySink); !gathers {
+				err = l.confirm(ctx)
+			} else if flushDue == nil {
+				flushDue = time.After(sink.FlushInterval())
+			}
+		case <-flushDue:
+			flushDue, err = nil, l.confirm(ctx)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// loader is one call of Load.
+type loader struct {
+	*Target
+	reader *singer.Reader
+	out    io.Writer
+	tables []*table
+	byName map[string]*table
+	// state follows only rows that the sink has been given, and is nil once printed.
+	state json.RawMessage
+}
+
+// lineError is a failure that leaves the rows of the lines before safeBefore in order.
+type lineError struct {
+	error
+	safeBefore int
+}
+
+func (e lineError) Unwrap() error { return e.error }
+
+// apply writes the messages' rows. It keeps the last state that comes before any failure.
+func (l *loader) apply(ctx context.Context, messages []singer.Message) error {
+	var failures []lineError
+	note := func(err error) {
+		if failure := (lineError{error: err}); err != nil {
+			errors.As(err, &failure)
+			failures = append(failures, failure)
+		}
+	}
+	for i := 0; i < len(messages) && failures == nil; i++ {
+		note(l.take(ctx, messages[i]))
+	}
+	for _, t := range l.tables {
+		note(t.flush(ctx))
+	}
+	var err error
+	if failures != nil {
+		first := slices.MinFunc(failures, func(a, b lineError) int { return cmp.Compare(a.safeBefore, b.safeBefore) })
+		messages, err = slices.DeleteFunc(messages, func(m singer.Message) bool { return m.Line >= first.safeBefore }), first
+	}
+	for _, m := range messages {
+		if m.Type == singer.TypeState {
+			l.state = m.State
+		}
+	}
+	return err
+}
+
+func (l *loader) take(ctx context.Context, m singer.Message) error {
+	if m.Type == singer.TypeState {
+		return nil
+	}
+	t := l.byName[m.Stream]
+	if t == nil {
+		t = &table{loader: l, name: m.Stream, places: map[string]int{}}
+		l.tables, l.byName[m.Stream] = append(l.tables, t), t
+	}
+	switch m.Type {
+	case singer.TypeSchema:
+		return t.declare(ctx, m)
+	case singer.TypeRecord:
+		return t.add(m)
+	default:
+		// Only a version stored with each row could tell an old row from one that an interrupted run sent.
+		if !t.warnedOfVersions {
+			t.warnedOfVersions = true
+			l.log.Warn(fmt.Sprintf("stream %q: ACTIVATE_VERSION removes no rows here, so those that the tap no longer sends stay in the table", m.Stream))
+		}
+		return nil
+	}
+}
+
+// confirm makes the rows so far durable, and prints the state that follows them.
+func (l *loader) confirm(ctx context.Context) error {
+	if sink, ok := l.sink.(connectors.AppendOnlySink); ok {
+		if err := sink.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	if l.state == nil {
+		return nil
+	}
+	_, err := fmt.Fprintf(l.out, "%s\n", l.state)
+	l.state = nil
+	return err
+}
+
+func (l *loader) end(ctx context.Context, cause error) error {
+	if err := l.confirm(ctx); !errors.Is(cause, io.EOF) || errors.As(cause, new(lineError)) {
+		return cause
+	} else if err != nil {
+		return err
+	}
+	for _, t := range l.tables {
+		if t.handle == nil {
+			continue
+		}
+		if err := t.handle.Finish(ctx); err != nil {
+			return fmt.Errorf("stream %q: %w", t.name, err)
+		}
+	}
+	return nil
+}
