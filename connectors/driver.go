@@ -19,6 +19,8 @@ type Driver struct {
 
 // Config is what a connection is opened with.
 type Config struct {
+	// Name is the saved data source's, or empty.
+	Name string
 	// Options have passed [Driver.Resolve].
 	Options Options
 	// Log takes the connector's warnings. It is never nil.

@@ -141,9 +141,7 @@ func (s *stream) method(table connectors.Table, choosesItself bool, findings *co
 		findings.Warn("its replication-method is its replication key %q, which is read as %s", key, Incremental)
 		method = Incremental
 	}
-	if method != "" && forced != "" && method != forced {
-		findings.Refuse(fmt.Errorf("its replication-method %s contradicts its forced-replication-method %s", method, forced))
-	}
+	findings.Refuse(s.checkForcedMethod(method))
 	if given == "" && forced == Incremental && key == "" && len(s.root.ValidKeys) == 1 {
 		key = s.root.ValidKeys[0]
 	}
@@ -160,6 +158,13 @@ func (s *stream) method(table connectors.Table, choosesItself bool, findings *co
 			`set "replication-key" to a field that grows whenever a row changes`))
 	}
 	return "", ""
+}
+
+func (s *stream) checkForcedMethod(method string) error {
+	if forced := strings.ToUpper(string(s.root.ForcedMethod)); method != "" && forced != "" && method != forced {
+		return fmt.Errorf("its replication-method %s contradicts its forced-replication-method %s", method, forced)
+	}
+	return nil
 }
 
 func (s *stream) checkReplicationKey(table connectors.Table, key string) error {

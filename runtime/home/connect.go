@@ -59,7 +59,7 @@ func (h *Home) connect(ctx context.Context, source graph.DataSource, config conn
 	if config.Options, err = resolve(driver, source.Settings); err != nil {
 		return nil, err
 	}
-	config.MustExist = source.Role == graph.RoleSource
+	config.Name, config.MustExist = source.Name, source.Role == graph.RoleSource
 	return driver.Connect(ctx, config)
 }
 

@@ -1,0 +1,154 @@
+package singer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+)
+
+// Tables describes a tap's own catalog. A table has its stream's name, or its
+// id where two streams have one name.
+func (c *Catalog) Tables() []connectors.Table {
+	tables := make([]connectors.Table, len(c.streams))
+	for i, s := range c.streams {
+		tables[i] = s.shape.table(c.tableName(s), s.key(s.IsView || s.root.IsView))
+		_, tables[i].ReplicationKey = s.ownMethod()
+	}
+	return tables
+}
+
+func (c *Catalog) tableName(s *stream) string {
+	if slices.ContainsFunc(c.streams, func(other *stream) bool { return other != s && other.Name == s.Name }) {
+		return s.ID
+	}
+	return s.Name
+}
+
+// ownMethod is how the tap would replicate the stream. Some taps need a method stated.
+func (s *stream) ownMethod() (method, key string) {
+	method, key = strings.ToUpper(cmp.Or(string(s.root.ForcedMethod), s.root.Method, s.Method)), s.replicationKey()
+	switch {
+	case method == Incremental && key == "" && len(s.root.ValidKeys) == 1:
+		return method, s.root.ValidKeys[0]
+	case method == Incremental, method == "" && key != "":
+		return Incremental, key
+	default:
+		return cmp.Or(method, FullTable), ""
+	}
+}
+
+// Request turns a tap's own catalog into one that asks it for one of [Catalog.Tables]
+// alone. It also gives the names that the stream's messages may have.
+func (c *Catalog) Request(request connectors.StreamRequest) (catalog []byte, streamNames []string, err error) {
+	entries := make([]connectors.Value, len(c.streams))
+	for i, s := range c.streams {
+		// The others stay listed, since a tap may read a stream that is not.
+		if c.tableName(s) != request.Table.Name {
+			entries[i] = s.withMetadata(new(object).add("selected", connectors.Bool(false)), nil, func([]string) bool { return false })
+		} else if entries[i], err = s.request(request); err != nil {
+			return nil, nil, err
+		} else {
+			streamNames = []string{s.Name, s.ID}
+		}
+	}
+	if streamNames == nil {
+		return nil, nil, fmt.Errorf("stream %q: %w", request.Table.Name, connectors.ErrNoTable)
+	}
+	return connectors.AppendJSON(nil, new(object).add("streams", connectors.Array(entries)).value()), streamNames, nil
+}
+
+func (s *stream) request(request connectors.StreamRequest) (connectors.Value, error) {
+	var findings, named connectors.Findings
+	method, key := s.requestedMethod(request, &findings)
+	unselected := slices.DeleteFunc(slices.Clone(request.Unselected), func(path []string) bool {
+		return len(path) == 0 || path[0] == key || slices.Contains(request.Table.Key, path[0])
+	})
+	var breadcrumbs [][]string
+	for _, path := range unselected {
+		breadcrumbs = append(breadcrumbs, s.shape.breadcrumb(path))
+	}
+	for _, f := range s.fields {
+		if f.Inclusion == unsupported {
+			unselected = append(unselected, f.path)
+		}
+	}
+	s.checkExclusions(request.Table, unselected, &findings)
+	named.Add(fmt.Sprintf("stream %q", s.ID), findings)
+
+	root, keyValue := new(object).add("selected", connectors.Bool(true)).text("replication-method", method), connectors.Null()
+	if key != "" {
+		keyValue = connectors.Text(key)
+	}
+	root.add("replication-key", keyValue)
+	if request.Table.KeyDeclared {
+		root.add("view-key-properties", textArray(request.Table.Key))
+	}
+	entry := s.withMetadata(root, breadcrumbs, func(path []string) bool { return !isWithin(path, unselected) }).Object()
+	return connectors.Object(entry.With("replication_method", connectors.Text(method)).With("replication_key", keyValue)), named.Err()
+}
+
+func (s *stream) requestedMethod(request connectors.StreamRequest, findings *connectors.Findings) (method, key string) {
+	method, key = s.ownMethod()
+	if request.ReplicationKey != "" && request.ReplicationKey != key {
+		findings.Refuse(s.checkReplicationKey(request.Table, request.ReplicationKey))
+		method, key = Incremental, request.ReplicationKey
+	}
+	if method = cmp.Or(request.Method, method); method != Incremental {
+		key = ""
+	}
+	findings.Refuse(s.checkForcedMethod(method))
+	return method, key
+}
+
+// breadcrumb spells a path, with "items" where the schema has an array.
+func (s *shape) breadcrumb(path []string) (breadcrumb []string) {
+	for _, name := range path {
+		for ; s != nil && s.fields[name] == nil && s.items != nil; s = s.items {
+			breadcrumb = append(breadcrumb, "items")
+		}
+		if breadcrumb = append(breadcrumb, "properties", name); s != nil {
+			s = s.fields[name]
+		}
+	}
+	return breadcrumb
+}
+
+// withMetadata gives the stream's entry with root's fields among its own
+// metadata, and "selected" on every field, also those at the breadcrumbs.
+func (s *stream) withMetadata(root *object, breadcrumbs [][]string, selected func(path []string) bool) connectors.Value {
+	breadcrumbs = append([][]string{nil}, breadcrumbs...)
+	for _, name := range s.shape.names {
+		breadcrumbs = append(breadcrumbs, []string{"properties", name})
+	}
+	given := map[string]connectors.Record{}
+	for _, entry := range elements(member(s.entry, "metadata")) {
+		var breadcrumb []string
+		for _, part := range elements(member(entry, "breadcrumb")) {
+			breadcrumb = append(breadcrumb, part.Text())
+		}
+		if metadata := member(entry, "metadata"); metadata.Kind() == connectors.KindObject {
+			breadcrumbs, given[textArray(breadcrumb).String()] = append(breadcrumbs, breadcrumb), metadata.Object()
+		}
+	}
+	var entries []connectors.Value
+	written := map[string]bool{}
+	for _, breadcrumb := range breadcrumbs {
+		id := textArray(breadcrumb).String()
+		if written[id] {
+			continue
+		}
+		written[id] = true
+		changes, metadata := root, given[id]
+		if path, _ := pathOf(breadcrumb); path != nil {
+			changes = new(object).add("selected", connectors.Bool(selected(path)))
+		}
+		for i, name := range changes.Names {
+			metadata = metadata.With(name, changes.Values[i])
+		}
+		entries = append(entries, metadataEntry(breadcrumb, connectors.Object(metadata)))
+	}
+	return connectors.Object(s.entry.Object().With("metadata", connectors.Array(entries)))
+}
