@@ -69,7 +69,7 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	err = p.finish(p.run(c))
 	_ = p.listener.Close()
 	server.Wait()
-	if p.store != nil && !errors.Is(err, errAbandoned) {
+	if p.store != nil && !errors.As(err, new(abandonedError)) {
 		err = errors.Join(err, p.store.Close())
 	}
 	return err
@@ -112,10 +112,12 @@ func errRunning(flow graph.Flow) error {
 	return connectors.WithRemedy(errors.New("the flow is already running"), "to move it here, first run: stop %s", flow.Name)
 }
 
-var errAbandoned = fmt.Errorf("it did not stop within %v; the next start resumes from the last checkpoint", stopGrace)
-
 // run runs the engine, and keeps the status file fresh meanwhile.
 func (p *process) run(c *Controller) (err error) {
+	outOfMemory, err := watchMemory(p.ctx)
+	if err != nil {
+		return err
+	}
 	if p.store, err = state.Open(p.dir.path(stateDir)); err != nil {
 		return err
 	}
@@ -139,7 +141,9 @@ func (p *process) run(c *Controller) (err error) {
 		case err := <-result:
 			return err
 		case <-overdue:
-			return errAbandoned
+			return abandonedError{fmt.Errorf("it did not stop within %v; the next start resumes from the last checkpoint", stopGrace)}
+		case megabytes := <-outOfMemory:
+			return p.errMemory(megabytes)
 		case <-stopping:
 			stopping, overdue = nil, time.After(stopGrace)
 		case <-ready:

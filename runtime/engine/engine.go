@@ -50,8 +50,9 @@ type Config struct {
 // Engine runs a flow once. Its other methods may be called while Run does.
 type Engine struct {
 	Config
-	meter meter
-	aside asideRows
+	meter   meter
+	aside   asideRows
+	scripts scriptWorkers
 
 	ready     chan struct{}
 	readyOnce sync.Once

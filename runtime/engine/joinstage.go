@@ -13,11 +13,18 @@ import (
 	"tap/runtime/state"
 )
 
+// maxJoinedBytes bounds the documents in a batch, which may be far larger than
+// their roots. The other roots wait on disk.
+const maxJoinedBytes = 4 * connectors.MaxBatchBytes
+
 // joinStage runs adjacent lookups.
 type joinStage struct {
 	*lookup.Join
 	route    *route
 	children []joinChild
+	// built and builtBytes measure the documents of the batch in hand, and fit is
+	// how many of their size a batch holds.
+	built, builtBytes, fit int
 }
 
 type joinChild struct {
@@ -30,7 +37,7 @@ func (r *route) newJoinStage(name string, children []plan.Child) *joinStage {
 	for i, child := range children {
 		lookups[i] = child.Lookup
 	}
-	j := &joinStage{Join: lookup.NewJoin(name, lookups, r.live), route: r}
+	j := &joinStage{Join: lookup.NewJoin(name, lookups, r.live), route: r, fit: joinBatchRows}
 	for i, spec := range children {
 		child := joinChild{input: r.newInput(r, spec.Input)}
 		child.indexes = []state.Space{j.ChildIndex(i)}
@@ -82,6 +89,10 @@ func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, 
 // process joins the changed roots, and adds those whose children changed.
 func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, error) {
 	loaded := j.isLoaded()
+	if j.built > 0 {
+		j.fit = min(max(1, maxJoinedBytes/(1+j.builtBytes/j.built)), joinBatchRows)
+	}
+	j.built, j.builtBytes = 0, 0
 	for i := range units {
 		u := &units[i]
 		root := lookup.Root{ID: u.id, Key: u.key, Rows: u.rows}
@@ -89,8 +100,9 @@ func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, 
 		switch {
 		case len(u.rows) == 0:
 			j.Remove(b.txn, u.id)
-		case loaded:
+		case loaded && (j.builtBytes < maxJoinedBytes || u.silent):
 			u.rows, cause = j.Build(b.txn, root)
+			j.measure(u.rows)
 		default:
 			j.Hold(b.txn, root)
 			u.failed = true
@@ -105,8 +117,15 @@ func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, 
 	return j.addStale(b, units)
 }
 
+func (j *joinStage) measure(rows []node.Row) {
+	j.built++
+	for _, row := range rows {
+		j.builtBytes += row.Record.Size()
+	}
+}
+
 func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
-	stale := j.Stale(b.txn, joinBatchRows)
+	stale := j.Stale(b.txn, max(0, j.fit-j.built))
 	if len(stale) == 0 {
 		return units, nil
 	}
@@ -115,11 +134,20 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 		built[units[i].id] = i
 	}
 	for _, id := range stale {
-		if i, done := built[id]; done {
+		if i, done := built[id]; done && units[i].failed && len(units[i].rows) > 0 {
+			// It is held or noted, but Stale has just given up the mark that held it.
+			j.HoldStored(b.txn, id)
+			continue
+		} else if done {
 			units[i].silent, units[i].scanned = false, false
 			continue
 		}
+		if j.builtBytes >= maxJoinedBytes {
+			j.HoldStored(b.txn, id)
+			continue
+		}
 		root, cause := j.Rebuild(b.txn, id)
+		j.measure(root.Rows)
 		u := unit{id: id, key: root.Key, rows: root.Rows, event: node.Event{Op: connectors.OpUpdate, Table: j.route.root.Name.Table}}
 		j.route.root.takeBack(b.txn, []unit{u})
 		if err := j.rejectIf(b, &u, cause); err != nil {

@@ -71,8 +71,13 @@ func (o *opStage) runWorker(ctx context.Context, f node.Func, in *input, units [
 	var event node.Event
 	// The units' rows share one array, to spare an allocation for each.
 	made := make([]node.Row, 0, len(units))
+	worker := &scriptWorker{in: in, method: o.method}
+	if o.op.Costly {
+		defer o.scripts.enter(worker)()
+	}
 	for i := range units {
 		u, start := &units[i], len(made)
+		worker.row.Store(u)
 		for _, row := range u.rows {
 			if o.op.Costly && o.stalled.Load() && in.canRecheck() && !in.Table.Sequential {
 				rejections[i] = errPutOff

@@ -23,7 +23,7 @@ const (
 	errorGroup = "e"
 	clashGroup = "c"
 
-	recheckBatch = 1_000
+	recheckBatch = 200
 )
 
 // The rejections that a row survives. One that depends on other rows gets a

@@ -9,7 +9,7 @@ import (
 	"tap/runtime/state"
 )
 
-// heldUse stands in for the uses of a root that waits for the children to load.
+// heldUse stands in for the uses of a root that waits to be built.
 const heldUse = "\xff\xff"
 
 // Join runs adjacent lookups. One goroutine uses it, and calls it for each
@@ -77,11 +77,17 @@ func (j *Join) Build(txn *state.Txn, root Root) ([]node.Row, error) {
 	return rows, err
 }
 
-// Hold stores a root whose children are not loaded yet. Stale gives it back.
+// Hold stores a root that cannot be built yet. Stale gives it back.
 func (j *Join) Hold(txn *state.Txn, root Root) {
 	_, before, _ := j.load(txn, root.ID)
 	j.store(txn, root, before, []string{heldUse})
 	j.postpone(txn, heldUse)
+}
+
+// HoldStored is Hold for a root that Stale named.
+func (j *Join) HoldStored(txn *state.Txn, id string) {
+	root, _, _ := j.load(txn, id)
+	j.Hold(txn, root)
 }
 
 // Remove forgets a root.
