@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"tap/connectors"
+	"tap/connectors/file"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
 	"tap/connectors/rest"
@@ -24,7 +25,7 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), rest.Driver()}
+	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver()}
 }
 
 func main() { os.Exit(execute()) }

@@ -1,0 +1,202 @@
+package file
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+)
+
+// usualDelimiters are recognised without being stated.
+const usualDelimiters = ",;\t|"
+
+// The most of a file that its layout is judged by.
+const (
+	sampleRows  = 200
+	sampleBytes = 1 << 20
+)
+
+// layout says where in a CSV file the table is.
+type layout struct {
+	// delimiter is empty for a file of one column.
+	delimiter string
+	header    record
+}
+
+// draft is the start of a file, as one delimiter splits it.
+type draft struct {
+	delimiter string
+	// rows leaves out the blank ones.
+	rows []record
+	// afterGap has the lines that follow a blank row.
+	afterGap []int
+	// width is the commonest number of cells above one, or zero.
+	width int
+	// score is higher the more rows are split, and split alike.
+	score int
+}
+
+func findLayout(in input) (layout, error) {
+	delimiters, firstLine, err := candidates(in)
+	if err != nil {
+		return layout{}, err
+	}
+	var drafts []draft
+	for _, delimiter := range delimiters {
+		d, err := readDraft(in, firstLine, delimiter)
+		if err != nil {
+			return layout{}, err
+		}
+		drafts = append(drafts, d)
+	}
+	rank := func(a, b draft) int { return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(b.width, a.width)) }
+	slices.SortStableFunc(drafts, rank)
+	best := drafts[0]
+	switch {
+	case len(best.rows) == 0:
+		return layout{}, connectors.Transient(errors.New("the file is empty, with no line of column names"))
+	case len(drafts) == 1:
+	case best.score <= 0, in.headerLine > 0 && !slices.ContainsFunc(drafts, func(d draft) bool { return len(d.rows) > 0 && len(d.rows[0].cells) > 1 }):
+		best, err = readDraft(in, firstLine, "")
+	case rank(best, drafts[1]) == 0:
+		err = connectors.WithRemedy(fmt.Errorf("the cells could be separated by %q or by %q", best.delimiter, drafts[1].delimiter), "set the option delimiter")
+	}
+	if err != nil {
+		return layout{}, err
+	}
+	header := best.rows[0]
+	if in.headerLine == 0 {
+		header, err = best.findHeader()
+	}
+	if err == nil && in.delimiter != "" && len(header.cells) == 1 && !header.cells[0].quoted && strings.ContainsAny(header.cells[0].text, usualDelimiters) {
+		err = connectors.WithRemedy(atLine(header.line, fmt.Errorf("the header %s has no %q", clip(header.cells[0].text), in.delimiter)), "correct the option delimiter, or leave it out")
+	}
+	return layout{best.delimiter, header}, err
+}
+
+// candidates honours the options, and Excel's first line "sep=;".
+func candidates(in input) (delimiters []string, firstLine int, err error) {
+	first, err := in.open().next()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, 0, err
+	}
+	stated, firstLine := in.delimiter, max(in.headerLine, 1)
+	if first = strings.Trim(first, `"`); len(first) == len("sep=;") && strings.EqualFold(first[:4], "sep=") {
+		stated, firstLine = cmp.Or(stated, first[4:]), max(firstLine, 2)
+	}
+	if stated != "" {
+		return []string{stated}, firstLine, nil
+	}
+	return strings.Split(usualDelimiters, ""), firstLine, nil
+}
+
+// readDraft counts a malformed row as one cell, since the delimiter may be the
+// wrong one, or the row a title.
+func readDraft(in input, firstLine int, delimiter string) (draft, error) {
+	d := draft{delimiter: delimiter}
+	source, err := recordsFrom(in.open(), firstLine, delimiter)
+	for err == nil && len(d.rows) < sampleRows && (source.offset < sampleBytes || len(d.rows) < 2) {
+		var row record
+		if row, err = source.next(); errors.Is(err, errStrayQuote) || errors.Is(err, errOpenQuote) {
+			row.cells, err = []cell{{text: `"`, quoted: true}}, nil
+		}
+		if row.filled() > 0 && err == nil {
+			d.rows = append(d.rows, row)
+		} else if len(d.afterGap) < sampleRows {
+			d.afterGap = append(d.afterGap, source.number+1)
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return d, err
+	}
+	d.judge()
+	return d, nil
+}
+
+func (d *draft) judge() {
+	counts := map[int]int{}
+	split, strays := 0, 0
+	for _, row := range d.rows {
+		if n := len(row.cells); n > 1 {
+			if split, counts[n] = split+1, counts[n]+1; counts[n] > counts[d.width] {
+				d.width = n
+			}
+		} else if split > 0 {
+			strays++
+		}
+	}
+	switch startsSplit := split > 0 && len(d.rows[0].cells) > 1; {
+	case startsSplit:
+		d.score = max(1, split+counts[d.width]-2*strays)
+	case split > 1 && split > 2*strays:
+		d.score = split + counts[d.width] - 2*strays
+	}
+}
+
+// findHeader passes over titles, and refuses a first row that is plainly data.
+func (d draft) findHeader() (record, error) {
+	i := 0
+	for i < len(d.rows)-1 && d.isTitle(i) {
+		i++
+	}
+	header := d.rows[i]
+	if looksLikeData(header) {
+		return header, connectors.WithRemedy(atLine(header.line, fmt.Errorf("want column names, got what looks like data: %s", clip(strings.Join(header.texts(), d.delimiter)))),
+			"add a line of column names, or set the option header_line to the line that has them")
+	}
+	// A list of names such as "Smith, Ann" looks like two columns under a title.
+	if i == 1 && d.width == 2 && len(d.rows[0].cells) == 1 && d.rows[0].line == header.line-1 && !strings.HasPrefix(d.rows[0].cells[0].text, "#") &&
+		!slices.ContainsFunc(d.rows, func(r record) bool { return slices.ContainsFunc(r.cells, isValue) }) {
+		return header, connectors.WithRemedy(atLine(d.rows[0].line, fmt.Errorf("%s could be a title, or the name of the only column", clip(d.rows[0].cells[0].text))),
+			"set the option header_line to %d for a title, and otherwise to %d", header.line, d.rows[0].line)
+	}
+	return header, nil
+}
+
+func (d draft) isTitle(i int) bool {
+	row, used := d.rows[i], 0
+	for _, later := range d.rows[i+1:] {
+		if len(later.cells) == d.width {
+			used = max(used, later.used())
+		}
+	}
+	// A block of details, such as "Account,1234", ends with a blank row.
+	gap := slices.IndexFunc(d.rows[i+1:], func(r record) bool { return slices.Contains(d.afterGap, r.line) })
+	isAboveGap := gap >= 0 && d.rows[i+1+gap].used() > row.used() && !slices.ContainsFunc(d.rows[i+1+gap].cells, isValue) &&
+		!slices.ContainsFunc(d.rows[i:i+1+gap], func(r record) bool { return r.used() >= used })
+	switch filled := row.filled(); {
+	case d.width == 0:
+		return strings.HasPrefix(row.cells[0].text, "# ")
+	case strings.HasPrefix(row.cells[0].text, "#") && len(row.cells) != d.width, isAboveGap:
+		return true
+	case filled == 1:
+		return used > 2 || used == 2 && row.cells[0].text != ""
+	default:
+		return 2*filled <= used && len(row.cells) >= used
+	}
+}
+
+// isValue reports whether a cell reads as a number or a date.
+func isValue(c cell) bool {
+	_, _, isPoint := parseNumber(c.text, ".")
+	_, _, isComma := parseNumber(c.text, ",")
+	day, _, _ := strings.Cut(strings.Replace(c.text, "T", " ", 1), " ")
+	_, _, isDayFirst := parseDay(day, dayFirst)
+	_, _, isMonthFirst := parseDay(day, monthFirst)
+	return isPoint || isComma || isDayFirst || isMonthFirst
+}
+
+// looksLikeData allows for columns that are named after years.
+func looksLikeData(row record) bool {
+	values := 0
+	for _, c := range row.cells {
+		if year := smallNumber(c.text, 4); isValue(c) && (year < 1900 || year > 2100) {
+			values++
+		}
+	}
+	return isValue(row.cells[0]) && values > 0 || 2*values >= row.filled()
+}

@@ -1,0 +1,69 @@
+package file
+
+import (
+	"fmt"
+	"strings"
+
+	"tap/connectors"
+)
+
+// appendRow appends a whole line. If it fails, dst is as it was.
+func (o *output) appendRow(dst []byte, row connectors.Record, places map[string]int) ([]byte, error) {
+	if !o.isCSV {
+		return o.endLine(connectors.AppendJSON(dst, connectors.Object(row)), len(dst))
+	}
+	values := make([]connectors.Value, len(o.head.names))
+	for i, name := range row.Names {
+		if place, ok := places[name]; ok {
+			values[place] = row.Values[i]
+		}
+	}
+	return o.endLine(o.appendCells(dst, values), len(dst))
+}
+
+// endLine encodes and ends the line that begins at start, or takes it back.
+func (o *output) endLine(text []byte, start int) ([]byte, error) {
+	if len(text)-start > maxLineBytes {
+		return text[:start], errTooLong
+	}
+	if o.encodingName != "utf-8" {
+		encoded, err := o.encoding.NewEncoder().Bytes(text[start:])
+		if err != nil {
+			return text[:start], connectors.WithRemedy(fmt.Errorf("the text has a character that %s lacks", o.encodingName), "leave out the option encoding, to write UTF-8")
+		}
+		text = append(text[:start], encoded...)
+	}
+	return append(text, o.head.lineEnd...), nil
+}
+
+func (o *output) appendCells(dst []byte, values []connectors.Value) []byte {
+	if len(values) == 1 && values[0].IsNull() {
+		return append(dst, `""`...) // a blank line would not be a row
+	}
+	for i, v := range values {
+		if i > 0 {
+			dst = append(dst, o.head.delimiter...)
+		}
+		if !v.IsNull() {
+			dst = o.appendCell(dst, v)
+		}
+	}
+	return dst
+}
+
+// appendCell quotes text with any usual delimiter in it, since a spreadsheet may
+// split by another than the file's, and find a formula after it.
+func (o *output) appendCell(dst []byte, v connectors.Value) []byte {
+	text, risky := v.String(), "\"\r\n"
+	if v.Kind().IsNumber() && !strings.ContainsAny(text, "IN") {
+		if o.decimalMark == "," {
+			text = strings.Replace(text, ".", ",", 1)
+		}
+	} else if risky = "\"\r\n" + usualDelimiters; o.escapesFormulas {
+		text = escapeFormula(text)
+	}
+	if text != "" && text == strings.TrimSpace(text) && !strings.ContainsAny(text, risky) && !strings.Contains(text, o.head.delimiter) {
+		return append(dst, text...)
+	}
+	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"')
+}

@@ -1,0 +1,207 @@
+package file
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+)
+
+type jsonlFormat struct{}
+
+func (jsonlFormat) name() string         { return "jsonl" }
+func (jsonlFormat) extensions() []string { return []string{".jsonl", ".ndjson"} }
+
+type jsonlSurvey struct {
+	rows int64
+	// names has the first maxColumns fields that appear, and fields what they hold.
+	names  []string
+	fields map[string]*jsonField
+	// stated has the text of the fields whose type the user gave.
+	stated map[string]*profile
+}
+
+// jsonField is the kind that holds all of a field's values.
+type jsonField struct {
+	kind connectors.Kind
+	// hasLongInt means that a float would round one of its integers.
+	hasLongInt bool
+}
+
+func (f *jsonField) add(v connectors.Value) {
+	const exactAsFloat = 1 << 53
+	kind := v.Kind()
+	if kind == connectors.KindUint {
+		kind = connectors.KindDecimal
+	}
+	f.hasLongInt = f.hasLongInt || kind == connectors.KindInt && (v.Int() > exactAsFloat || v.Int() < -exactAsFloat)
+	switch {
+	case kind == connectors.KindNull || kind == f.kind:
+	case f.kind == connectors.KindNull || f.kind.IsNumber() && kind.IsNumber():
+		f.kind = max(f.kind, kind)
+	default:
+		f.kind = connectors.KindAny
+	}
+	if f.kind == connectors.KindFloat && f.hasLongInt {
+		f.kind = connectors.KindDecimal
+	}
+}
+
+// widen gives every number of a field one kind, with the same value, so that a
+// target's column is not chosen by the first few rows.
+func (f *jsonField) widen(v connectors.Value) connectors.Value {
+	switch {
+	case f == nil || !v.Kind().IsNumber():
+		return v
+	case f.kind == connectors.KindInt:
+		return connectors.Int(v.Int())
+	case f.kind == connectors.KindFloat && v.Kind() == connectors.KindInt:
+		return connectors.Float(float64(v.Int()))
+	case f.kind == connectors.KindDecimal:
+		return connectors.Decimal(v.String())
+	default:
+		return v
+	}
+}
+
+func eachObject(in input, visit func(line int, row connectors.Record) error) error {
+	source := in.open()
+	for {
+		text, err := source.next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		// Files that were joined may each have begun with a byte-order mark.
+		if text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)); text == "" {
+			continue
+		}
+		row, err := parseObject(text)
+		if err != nil {
+			return source.fault(source.number, err)
+		}
+		if len(in.key)+len(in.types) > 0 {
+			in.spellAsStated(row.Names)
+		}
+		if err := visit(source.number, row); err != nil {
+			return err
+		}
+	}
+}
+
+func parseObject(text string) (connectors.Record, error) {
+	const remedy = "write one whole JSON object on each line, and nothing else"
+	switch {
+	case text[0] == '[':
+		return connectors.Record{}, connectors.WithRemedy(errors.New("want a JSON object, got an array"), "%s; jq -c '.[]' turns an array into such lines", remedy)
+	case text[0] != '{':
+		return connectors.Record{}, connectors.WithRemedy(fmt.Errorf("want a JSON object, got %s", clip(text)), remedy)
+	}
+	v, err := connectors.ParseExactJSON(text)
+	if err != nil {
+		return connectors.Record{}, connectors.WithRemedy(err, remedy)
+	}
+	return v.Object(), nil
+}
+
+func (jsonlFormat) survey(in input) (survey, error) {
+	s := &jsonlSurvey{fields: map[string]*jsonField{}, stated: map[string]*profile{}}
+	for name := range in.types {
+		s.stated[name] = newProfile(name, in.settings)
+	}
+	return s, eachObject(in, func(line int, row connectors.Record) error {
+		s.rows++
+		for i, name := range row.Names {
+			if err := s.add(line, name, row.Values[i], in.settings); err != nil {
+				return atLine(line, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *jsonlSurvey) add(line int, name string, v connectors.Value, options settings) error {
+	if s.fields[name] == nil && len(s.names) < maxColumns {
+		s.names, s.fields[name] = append(s.names, name), &jsonField{}
+	}
+	if f := s.fields[name]; f != nil {
+		f.add(v)
+	}
+	switch p := s.stated[name]; {
+	case p == nil || p.stated == connectors.KindAny:
+	case v.Kind() == connectors.KindText:
+		p.add(line, v.Text())
+	default:
+		_, err := convert(name, v, spelling{kind: p.stated, zone: options.zone})
+		return err
+	}
+	return nil
+}
+
+// convert gives a JSON value its stated type. Only a string follows the file's conventions.
+func convert(name string, v connectors.Value, to spelling) (connectors.Value, error) {
+	switch {
+	case v.IsNull() || to.kind == connectors.KindAny:
+		return v, nil
+	case v.Kind() == connectors.KindText:
+	case to.kind.IsDate():
+		to.convention = yearFirst
+	default:
+		to.convention = "."
+	}
+	return to.value(name, v.String())
+}
+
+func (s *jsonlSurvey) count() int64 { return s.rows }
+
+func (s *jsonlSurvey) spellings() (map[string]spelling, error) {
+	var findings connectors.Findings
+	h := habitsOf(slices.Collect(maps.Values(s.stated)), ",")
+	spellings := map[string]spelling{}
+	for _, name := range slices.Sorted(maps.Keys(s.stated)) {
+		chosen, err := s.stated[name].decide(h)
+		findings.Refuse(err)
+		spellings[name] = chosen
+	}
+	return spellings, findings.Err()
+}
+
+func (s *jsonlSurvey) columns() ([]connectors.Column, error) {
+	spellings, err := s.spellings()
+	columns := make([]connectors.Column, len(s.names))
+	for i, name := range s.names {
+		kind := s.fields[name].kind
+		if stated, ok := spellings[name]; ok {
+			kind = stated.kind
+		}
+		if columns[i] = newColumn(name, kind); kind == connectors.KindNull {
+			columns[i] = connectors.Column{Name: name, Kind: connectors.KindAny}
+		}
+	}
+	return columns, err
+}
+
+func (s *jsonlSurvey) read(in input, expected connectors.Table, emit func(connectors.Record) error) error {
+	spellings, err := s.spellings()
+	if err != nil {
+		return err
+	}
+	return eachObject(in, func(line int, row connectors.Record) error {
+		for _, name := range expected.Omit {
+			row = row.Without(name)
+		}
+		for i, name := range row.Names {
+			if to, stated := spellings[name]; !stated {
+				row.Values[i] = s.fields[name].widen(row.Values[i])
+			} else if row.Values[i], err = convert(name, row.Values[i], to); err != nil {
+				return atLine(line, err)
+			}
+		}
+		return emit(row)
+	})
+}

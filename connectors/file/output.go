@@ -1,0 +1,201 @@
+package file
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+	"github.com/google/uuid"
+
+	"tap/connectors"
+)
+
+// output is a file that rows are appended to. Its methods, but for peek and
+// exists, are called under locked.
+type output struct {
+	path string
+	settings
+	isCSV bool
+	log   *slog.Logger
+	// left is the file as this process last left it. While that holds, so do
+	// note and head.
+	left fs.FileInfo
+	note note
+	head head
+}
+
+func (o *output) exists() bool {
+	_, err := os.Lstat(o.path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// locked keeps out every other writer of the file, in any process.
+func (o *output) locked(ctx context.Context, work func() error) error {
+	lock := flock.New(o.notePath(), flock.SetPermissions(0o666))
+	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); err != nil {
+		return fmt.Errorf("lock %s: %w", o.path, err)
+	}
+	err := work()
+	if err != nil {
+		o.left = nil
+	}
+	return errors.Join(err, lock.Unlock())
+}
+
+// attach opens the file, and makes sure that it ends with a whole line. Unless
+// id is empty, the file must be the one that has it.
+func (o *output) attach(ctx context.Context, id string) (*os.File, error) {
+	file, err := os.OpenFile(o.path, os.O_RDWR|os.O_APPEND, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, o.lost("removed")
+	} else if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !isUnchanged(o.left, info) {
+		err = o.catchUp(ctx, file, id)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func (o *output) lost(how string) error {
+	return connectors.WithRemedy(fmt.Errorf("%w: %s has been %s since the flow wrote to it", connectors.ErrNoTable, o.path, how), "reset the flow to write it afresh")
+}
+
+// catchUp follows what other writers, or a crash, have done to the file.
+func (o *output) catchUp(ctx context.Context, file *os.File, id string) (err error) {
+	if o.note, err = o.loadNote(); err != nil {
+		return err
+	}
+	whole, isOurs, err := o.note.markIn(file)
+	if err != nil {
+		return err
+	}
+	if id != "" && (!isOurs || o.note.ID != id) {
+		return o.lost("replaced or edited")
+	}
+	if o.head, err = o.readHead(ctx, file); err != nil {
+		return err
+	}
+	if isOurs {
+		err = o.repair(ctx, file, whole.Length)
+	} else {
+		err = o.adopt(ctx, file)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", o.path, err)
+	}
+	if o.head, err = o.readHead(ctx, file); err != nil {
+		return err
+	}
+	o.left, err = file.Stat()
+	return err
+}
+
+// append takes back whatever part of text a failed write has left.
+func (o *output) append(file *os.File, text []byte) (err error) {
+	if _, err = file.Write(text); err != nil {
+		return errors.Join(err, file.Truncate(o.left.Size()))
+	}
+	o.left, err = file.Stat()
+	o.head.hasRows = o.head.hasRows || len(text) > 0
+	return err
+}
+
+// sync makes the file durable, and marks its end.
+func (o *output) sync(file *os.File, isNewNote bool) error {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	end, err := markAt(file, info.Size())
+	if err != nil {
+		return err
+	}
+	o.note.Marks = []mark{end}
+	return o.saveNote(o.note, isNewNote)
+}
+
+// replace puts new content in the file's place in one step.
+func (o *output) replace(write func(*bufio.Writer) error) error {
+	next, err := renameio.NewPendingFile(o.path, renameio.WithTempDir(filepath.Dir(o.path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = next.Cleanup() }() // does nothing once the file is in place
+	buffered := bufio.NewWriter(next)
+	if err := errors.Join(write(buffered), buffered.Flush()); err != nil {
+		return err
+	}
+	length, err := next.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	end, err := markAt(next, length)
+	if err != nil {
+		return err
+	}
+	o.left, o.note.Marks = nil, append(o.note.Marks[:min(len(o.note.Marks), 2)], end)
+	if err := o.saveNote(o.note, true); err != nil {
+		return err
+	}
+	if err := next.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	if err := syncFolder(filepath.Dir(o.path)); err != nil {
+		return err
+	}
+	o.note.Marks = []mark{end}
+	return o.saveNote(o.note, true)
+}
+
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (o *output) create(header []byte) error {
+	o.note = note{ID: uuid.NewString()}
+	return o.replaceWith(header)
+}
+
+func (o *output) replaceWith(text []byte) error {
+	return o.replace(func(w *bufio.Writer) error {
+		_, err := w.Write(text)
+		return err
+	})
+}
+
+// clear also empties a file that could not be appended to.
+func (o *output) clear(ctx context.Context) error {
+	file, err := o.attach(ctx, "")
+	if errors.Is(err, errUnfit) {
+		return o.create(nil)
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	header := make([]byte, o.head.length)
+	if _, err := file.ReadAt(header, 0); err != nil {
+		return err
+	}
+	return o.replaceWith(header)
+}

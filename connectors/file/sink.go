@@ -1,0 +1,133 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"tap/connectors"
+)
+
+// maxNameBytes leaves room, within a file name, for the extension and the note's.
+const maxNameBytes = 200
+
+func (d *folder) Tabular() bool { return d.format == csvFormat{} }
+
+func (d *folder) FlushInterval() time.Duration { return 100 * time.Millisecond }
+
+// output is the file that a table is written to, which need not exist yet.
+func (d *folder) output(table string) (*output, error) {
+	if table == "" || len(table) > maxNameBytes || !utf8.ValidString(table) || tableOf(d.format, table+d.format.extensions()[0]) != table ||
+		strings.ContainsFunc(table, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s cannot be the name of a file", clip(table)),
+			"choose a name of at most %d bytes, with no slash, no control character and no dot at its start", maxNameBytes)
+	}
+	path, err := d.locate(table)
+	if errors.Is(err, connectors.ErrNoTable) {
+		path, err = filepath.Join(d.path, table+d.format.extensions()[0]), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s is not a regular file", path), "move it away, or write to another table")
+	}
+	return &output{path: path, settings: d.settingsOf(table), isCSV: d.Tabular(), log: d.log}, nil
+}
+
+func (d *folder) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
+	o, err := d.output(table)
+	if err != nil {
+		return connectors.TableState{}, err
+	}
+	h, err := o.peek(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return connectors.TableState{Empty: true}, nil
+	}
+	return connectors.TableState{Exists: true, Empty: err == nil && !h.hasRows}, err
+}
+
+func (d *folder) CheckTarget(ctx context.Context, spec connectors.TargetSpec) connectors.Findings {
+	t, err := d.newTarget(spec)
+	if err != nil {
+		return connectors.Problem(err)
+	}
+	if err := unix.Access(d.path, unix.W_OK); err != nil {
+		return connectors.Problem(fmt.Errorf("the folder %s cannot be written: %w", d.path, err))
+	}
+	h, err := t.peek(ctx)
+	if errors.Is(err, fs.ErrNotExist) || spec.Recreate {
+		return connectors.Findings{}
+	} else if err != nil {
+		return connectors.Problem(err)
+	}
+	if err := unix.Access(t.path, unix.W_OK); err != nil {
+		return connectors.Problem(fmt.Errorf("%s cannot be written: %w", t.path, err))
+	}
+	// The flow may be about to clear the file.
+	var findings connectors.Findings
+	if err := t.checkKind(h); err != nil {
+		findings.Warn("%v", err)
+	}
+	return findings
+}
+
+func (d *folder) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	t, err := d.newTarget(spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.open(ctx); err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if earlier := d.targets[spec.Table.Name]; earlier != nil && earlier.isDirty.Load() {
+		t.isDirty.Store(true)
+	}
+	d.targets[spec.Table.Name] = t
+	return t, nil
+}
+
+func (d *folder) Flush(ctx context.Context) error {
+	d.mu.Lock()
+	targets := slices.Collect(maps.Values(d.targets))
+	d.mu.Unlock()
+	for _, t := range targets {
+		if err := t.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Clear keeps a CSV file's header.
+func (d *folder) Clear(ctx context.Context, table string) error {
+	o, err := d.output(table)
+	if err != nil || !o.exists() {
+		return err
+	}
+	return o.locked(ctx, func() error { return o.clear(ctx) })
+}
+
+func (d *folder) Drop(ctx context.Context, table string) error {
+	o, err := d.output(table)
+	if err != nil || !o.exists() {
+		return err
+	}
+	d.mu.Lock()
+	delete(d.targets, table)
+	d.mu.Unlock()
+	return o.locked(ctx, func() error { return errors.Join(os.Remove(o.path), os.Remove(o.notePath())) })
+}

@@ -1,0 +1,139 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+	"tap/internal/spell"
+)
+
+// input is one version of a file, which can be read from the start any number of times.
+type input struct {
+	settings
+	log  *slog.Logger
+	open func() *lines
+}
+
+type versionedSurvey struct {
+	survey
+	version string
+}
+
+func (d *folder) Version(ctx context.Context, table string) (string, error) {
+	path, _, err := d.find(ctx, table)
+	if err != nil {
+		return "", err
+	}
+	present, err := version(path)
+	return present, connectors.Transient(err)
+}
+
+// withSurvey opens a table's file for the time of use.
+func (d *folder) withSurvey(ctx context.Context, table string, use func(*steadyFile, input, survey) error) error {
+	file, err := d.openSteady(ctx, table)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	s := d.settingsOf(table)
+	in := input{settings: s, log: d.log.With("file", file.Name()), open: func() *lines {
+		return decodedLines(ctx, io.NewSectionReader(file, 0, file.info.Size()), s)
+	}}
+	d.mu.Lock()
+	known := d.surveys[table]
+	d.mu.Unlock()
+	if known.version != file.version {
+		found, err := d.format.survey(in)
+		if err := file.explain(err); err != nil {
+			return err
+		}
+		known = versionedSurvey{found, file.version}
+		d.mu.Lock()
+		d.surveys[table] = known
+		d.mu.Unlock()
+	}
+	return use(file, in, known.survey)
+}
+
+func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, error) {
+	table := connectors.Table{Name: name, Sequential: true, Open: !d.Tabular()}
+	err := d.withSurvey(ctx, name, func(file *steadyFile, in input, found survey) (err error) {
+		if table.Columns, err = found.columns(); err == nil && len(table.Columns) > 0 {
+			err = d.checkStatedNames(in.settings, connectors.ColumnNames(table.Columns))
+		}
+		table.Key, table.KeyDeclared = in.key, len(in.key) > 0
+		return file.explain(err)
+	})
+	for i := range table.Columns {
+		table.Columns[i].Driver = d.format.name()
+		table.Columns[i].Nullable = !slices.Contains(table.Key, table.Columns[i].Name)
+	}
+	return table, err
+}
+
+// checkStatedNames refuses an option that names no column. A type for the whole
+// folder may be meant for another file.
+func (d *folder) checkStatedNames(s settings, names []string) error {
+	var findings connectors.Findings
+	check := func(option string, stated []string) {
+		for _, name := range stated {
+			if !slices.Contains(names, name) {
+				findings.Refuse(connectors.WithRemedy(fmt.Errorf("there is no column %q, which %s names%s", name, option, spell.Hint(name, names)),
+					`the columns are %.300s; for one file alone, set %s under "tables"`, strings.Join(names, ", "), option))
+			}
+		}
+	}
+	check("key_properties", s.key)
+	if files, _, _ := d.list(); s.ownTypes || len(files) == 1 {
+		check("types", slices.Sorted(maps.Keys(s.types)))
+	}
+	return findings.Err()
+}
+
+func (d *folder) Count(ctx context.Context, table string, _ bool) (count int64, err error) {
+	err = d.withSurvey(ctx, table, func(_ *steadyFile, _ input, found survey) error {
+		count = found.count()
+		return nil
+	})
+	return count, err
+}
+
+func (d *folder) Fetch(context.Context, connectors.Table, []connectors.Key) ([]connectors.Record, error) {
+	return nil, errors.New("a file cannot be read by key")
+}
+
+// Scan sends a batch only once it has seen that the file is still the one it surveyed.
+func (d *folder) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	return nil, d.withSurvey(ctx, request.Table.Name, func(file *steadyFile, in input, found survey) error {
+		var batch []connectors.Record
+		var size int
+		var sendErr error
+		send := func() error {
+			if sendErr = file.check(); sendErr == nil && len(batch) > 0 {
+				sendErr = emit(batch)
+			}
+			batch, size = nil, 0
+			return sendErr
+		}
+		err := found.read(in, request.Table, func(row connectors.Record) error {
+			batch, size = append(batch, row), size+row.Size()
+			if len(batch) == request.BatchRows || size >= connectors.MaxBatchBytes {
+				return send()
+			}
+			return nil
+		})
+		if sendErr != nil {
+			return sendErr
+		} else if err != nil {
+			return file.explain(err)
+		}
+		return send()
+	})
+}

@@ -1,0 +1,255 @@
+package file
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tap/connectors"
+)
+
+// opField is the first field of each line of a change log.
+const opField = "_op"
+
+// target is one flow's hold on an output.
+type target struct {
+	*output
+	spec    connectors.TargetSpec
+	isDirty atomic.Bool
+
+	mu sync.Mutex
+	// id is the note's, once the file is open.
+	id string
+	// columns is the header that the flow would give a new file.
+	columns []string
+}
+
+// memo is a [connectors.Target.Memo].
+type memo struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+}
+
+func (d *folder) newTarget(spec connectors.TargetSpec) (*target, error) {
+	o, err := d.output(spec.Table.Name)
+	if err != nil {
+		return nil, err
+	}
+	// In the other encodings, a quote and a line end are never part of another character.
+	if strings.HasPrefix(o.encodingName, "utf-16") || o.encodingName == "iso-2022-jp" || o.encodingName == "replacement" {
+		return nil, connectors.WithRemedy(fmt.Errorf("files in %s can be read, but not written", o.encodingName), "leave out the option encoding, to write UTF-8")
+	}
+	t := &target{output: o, spec: spec, columns: connectors.ColumnNames(spec.Table.Columns)}
+	if !spec.Plain {
+		if slices.Contains(t.columns, opField) {
+			return nil, errOwnOpField()
+		}
+		t.columns = slices.Insert(t.columns, 0, opField)
+	}
+	return t, nil
+}
+
+func errOwnOpField() error {
+	return connectors.WithRemedy(fmt.Errorf("the field %s is where a change log puts the operation", opField), "rename or exclude the rows' own field")
+}
+
+// checkKind keeps plain rows and changes apart. Plain rows may have a field
+// named as the operation is.
+func (t *target) checkKind(h head) error {
+	if !h.hasRows || h.isLog == slices.Contains(t.columns, opField) {
+		return nil
+	}
+	cause := fmt.Errorf("%s is not a change log, and the flow writes one", t.path)
+	if h.isLog {
+		cause = fmt.Errorf("%s is a change log, and the flow writes plain rows", t.path)
+	}
+	return connectors.WithRemedy(cause, "call clean_table() on the Sink to replace it, or write to another table")
+}
+
+func (t *target) open(ctx context.Context) error {
+	if t.spec.Resume {
+		if !t.exists() {
+			return t.lost("removed")
+		}
+		var m memo
+		if t.spec.Memo != nil && (json.Unmarshal(t.spec.Memo, &m) != nil || m.Version != noteVersion) {
+			return fmt.Errorf("the flow's record of %s is damaged, or from a newer version of tap", t.path)
+		}
+		t.id = m.ID
+	}
+	err := t.locked(ctx, func() error {
+		if t.spec.Resume || t.exists() {
+			return nil
+		}
+		return t.create(nil)
+	})
+	if err != nil {
+		return err
+	}
+	return t.update(ctx, nil, func(*os.File) error {
+		t.id = t.note.ID
+		return nil
+	})
+}
+
+// update runs work on the locked file. If header, given a CSV file's names,
+// returns others, the file is first rewritten with those.
+func (t *target) update(ctx context.Context, header func(names []string) []string, work func(*os.File) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.locked(ctx, func() error {
+		file, err := t.attach(ctx, t.id)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }() // Flush reports a failed write
+		if err := t.checkKind(t.head); err != nil {
+			return err
+		}
+		if names := t.nextHeader(header); t.isCSV && !slices.Equal(names, t.head.names) {
+			if err := t.setHeader(ctx, file, names); err != nil {
+				return err
+			}
+			_ = file.Close()
+			if file, err = t.attach(ctx, t.id); err != nil {
+				return err
+			}
+		}
+		return work(file)
+	})
+}
+
+// nextHeader starts afresh in a file of the flow's own that has no rows.
+func (t *target) nextHeader(change func(names []string) []string) []string {
+	names := t.head.names
+	isOtherKind := slices.Contains(names, opField) != slices.Contains(t.columns, opField)
+	if !t.head.hasRows && (names == nil || isOtherKind || !t.note.Adopted && !t.spec.Shared) {
+		names = t.columns
+	}
+	if change != nil && t.isCSV {
+		return change(slices.Clone(names))
+	}
+	return names
+}
+
+func (t *target) Write(ctx context.Context, writes []connectors.Write) (rejections []connectors.Rejection, err error) {
+	var rows []connectors.Record
+	var indexes []int
+	for i, write := range writes {
+		if !t.spec.Plain && !write.Delete && write.Row.Index(opField) >= 0 {
+			rejections = append(rejections, connectors.Rejection{Index: i, Cause: errOwnOpField()})
+		} else if !t.spec.Plain || !write.Delete {
+			rows, indexes = append(rows, t.rowOf(write)), append(indexes, i)
+		}
+	}
+	err = t.update(ctx, func(names []string) []string { return withFieldsOf(names, rows) }, func(file *os.File) error {
+		var text []byte
+		places := placesOf(t.head.names)
+		for i, row := range rows {
+			var cause error
+			if text, cause = t.appendRow(text, row, places); cause != nil {
+				rejections = append(rejections, connectors.Rejection{Index: indexes[i], Cause: cause})
+			}
+		}
+		t.isDirty.Store(true)
+		return t.append(file, text)
+	})
+	slices.SortFunc(rejections, func(a, b connectors.Rejection) int { return cmp.Compare(a.Index, b.Index) })
+	return rejections, err
+}
+
+// rowOf gives the fields of a write's line.
+func (t *target) rowOf(write connectors.Write) connectors.Record {
+	row, op := write.Row, [...]string{connectors.OpRead: "read", connectors.OpInsert: "insert", connectors.OpUpdate: "update", connectors.OpDelete: "update"}[write.Op]
+	if t.spec.Plain {
+		return row
+	}
+	if write.Delete {
+		n := min(len(write.Key), len(t.spec.Table.Key))
+		if row, op = (connectors.Record{Names: t.spec.Table.Key[:n], Values: write.Key[:n]}), "delete"; t.spec.MarkDeleted {
+			row = row.With(connectors.DeletedAtField, connectors.Instant(time.Now()))
+		}
+	}
+	return connectors.Record{Names: slices.Concat([]string{opField}, row.Names), Values: slices.Concat([]connectors.Value{connectors.Text(op)}, row.Values)}
+}
+
+func placesOf(names []string) map[string]int {
+	places := make(map[string]int, len(names))
+	for i, name := range names {
+		places[name] = i
+	}
+	return places
+}
+
+// withFieldsOf adds a name for each field that has a value and no column.
+func withFieldsOf(names []string, rows []connectors.Record) []string {
+	places := placesOf(names)
+	for _, row := range rows {
+		for i, name := range row.Names {
+			if _, known := places[name]; !known && !row.Values[i].IsNull() {
+				places[name], names = len(names), append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func (t *target) flush(ctx context.Context) error {
+	if !t.isDirty.Load() {
+		return nil
+	}
+	return t.update(ctx, nil, func(file *os.File) error {
+		err := t.sync(file, false)
+		t.isDirty.Store(err != nil)
+		return err
+	})
+}
+
+// Alter keeps a dropped column, since the earlier lines have its values.
+func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) error {
+	return t.update(ctx, func(names []string) []string {
+		for _, change := range changes {
+			if change.To.Name == "" {
+				t.columns = slices.DeleteFunc(slices.Clone(t.columns), func(name string) bool { return name == change.From })
+			} else {
+				names, t.columns = withColumn(names, change), withColumn(slices.Clone(t.columns), change)
+			}
+		}
+		return names
+	}, func(*os.File) error { return nil })
+}
+
+func withColumn(names []string, change connectors.ColumnChange) []string {
+	if slices.Contains(names, change.To.Name) {
+		return names
+	}
+	if i := slices.Index(names, change.From); i >= 0 && change.From != "" {
+		names[i] = change.To.Name
+		return names
+	}
+	return append(names, change.To.Name)
+}
+
+func (t *target) HasColumn(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Contains(t.head.names, name)
+}
+
+func (t *target) Memo() []byte {
+	text, _ := json.Marshal(memo{noteVersion, t.id}) // a number and text always encode
+	return text
+}
+
+func (t *target) StoredKey(key connectors.Key) connectors.Key { return key }
+
+func (t *target) Keys(context.Context, func([]connectors.Key) error) error { return nil }
+
+func (t *target) Finish(context.Context) error { return nil }
