@@ -83,6 +83,7 @@ func commandTable() []command {
 		{name: "errors", operand: operandFlow, run: (*Shell).rowErrors,
 			flags:   []flag{{name: "--retry", help: "First read them again from their sources"}, asJSON},
 			summary: "List the rows that a flow has set aside", example: "errors orders"},
+		verifyCommand(),
 		{name: "stop", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).stop,
 			summary: "Stop a flow, and keep its progress", example: "stop orders"},
 		{name: "state", operand: operandFlow, run: (*Shell).state,

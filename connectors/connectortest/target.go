@@ -28,6 +28,8 @@ func Target(t *testing.T, open func(*testing.T) Harness) {
 		{"ResumesOnlyIntoItsTable", resumesOnlyIntoItsTable},
 		{"WritesAwkwardNames", writesAwkwardNames},
 		{"WritesValues", writesValues},
+		{"ReadsBackWhatItWrote", readsBackWhatItWrote},
+		{"ReadsBackByAnInexactKey", readsBackByAnInexactKey},
 		{"RejectsAFieldWithNoColumn", rejectsAFieldWithNoColumn},
 		{"AltersColumnsRepeatably", altersColumnsRepeatably},
 	})

@@ -15,6 +15,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/home"
+	"tap/runtime/plan"
 
 	"tap/runtime/engine"
 )
@@ -36,6 +37,7 @@ const (
 	opBookmarks = "bookmarks"
 	opRowErrors = "errors"
 	opRetry     = "retry"
+	opViews     = "views"
 )
 
 // errNoAnswer means that no process took the request, or that it exited before it replied.
@@ -45,12 +47,15 @@ type request struct {
 	Version int    `json:"version"`
 	Op      string `json:"op"`
 	Table   string `json:"table,omitempty"`
+	// Inputs, in place of Table, has tables of the flow's plan.
+	Inputs []plan.TableName `json:"inputs,omitempty"`
 }
 
 type response struct {
 	Report    report            `json:"report"`
 	Bookmarks json.RawMessage   `json:"bookmarks,omitempty"`
 	RowErrors []engine.RowError `json:"row_errors,omitempty"`
+	Views     json.RawMessage   `json:"views,omitempty"`
 	Error     string            `json:"error,omitempty"`
 }
 

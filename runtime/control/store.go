@@ -58,7 +58,12 @@ func onStore(ctx context.Context, store *state.Store, flow graph.Flow, connect p
 		answer.Bookmarks, err = engine.Bookmarks(ctx, store, flow, connect)
 	case opRowErrors:
 		answer.RowErrors, err = engine.RowErrors(store)
+	case opViews:
+		answer.Views, err = engine.Views(store)
 	case opReload:
+		if question.Inputs != nil {
+			return engine.RequestReloads(store, question.Inputs)
+		}
 		err = engine.RequestReload(store, question.Table)
 	case opRetry:
 		err = engine.RequestRetry(store)

@@ -1,0 +1,16 @@
+package sqltarget
+
+import "tap/connectors"
+
+// StoredRow is [connectors.ReadBack.StoredRow], given how a column's stored
+// value is read.
+func (l *Layout) StoredRow(write connectors.Write, read func(position int, stored connectors.Value) connectors.Value) (connectors.Record, error) {
+	group := l.newGroup(write.Row.Names, nil)
+	values, err := l.storeRow(group, &write)
+	for i, v := range values {
+		if !v.IsNull() {
+			values[i] = read(group.Insert[i], v)
+		}
+	}
+	return connectors.Record{Names: l.Names(group.Insert), Values: values}, err
+}

@@ -1,0 +1,76 @@
+package mongodb
+
+import (
+	"context"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"tap/connectors"
+)
+
+var _ connectors.ReadBackSink = (*conn)(nil)
+
+func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+	last, err := parseMemo(spec.Memo)
+	if err != nil {
+		return nil, err
+	}
+	info, err := c.existing(ctx, spec.Table.Name)
+	if err != nil {
+		return nil, err
+	}
+	spec.Resume = true // the memo's choices stand, if it is of this collection
+	t := &target{conn: c, spec: spec, info: info}
+	t.keying, err = c.chooseKeying(ctx, spec, info, last)
+	return t, err
+}
+
+// StoredRow leaves out _id, as Rows does: it is the key, or else not the flow's.
+func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
+	var e encoder
+	start := e.begin()
+	t.appendFields(&e, &write, everyField)
+	if e.end(start); e.err != nil {
+		return connectors.Record{}, e.err
+	}
+	return new(decoder).decode(e.buf)
+}
+
+func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {
+	if keys == nil {
+		return t.emitMatches(ctx, bson.D{}, emit)
+	}
+	located := make([]connectors.Key, len(keys))
+	for i, key := range keys {
+		located[i] = t.locate(key)
+	}
+	for start, end := range keyGroups(located, maxFilterKeys) {
+		var filter encoder
+		filter.begin()
+		filter.matchAny(t.filterFields(), located[start:end])
+		if filter.end(0); filter.err != nil {
+			return filter.err
+		}
+		if err := t.emitMatches(ctx, bson.Raw(filter.buf), emit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *target) emitMatches(ctx context.Context, filter any, emit func(connectors.Key, connectors.Record) error) error {
+	query := func() (*mongo.Cursor, error) { return t.conn.latest(t.spec.Table.Name).Find(ctx, filter) }
+	return t.conn.emitBatches(t.conn.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
+		for _, document := range documents {
+			key := t.keyOfID(document.Get(idField))
+			if t.byFields {
+				key = document.Key(t.fields)
+			}
+			if err := emit(key, document.Without(idField)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

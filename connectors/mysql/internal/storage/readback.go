@@ -1,0 +1,46 @@
+package storage
+
+import "tap/connectors"
+
+func (c *Codec) isJSON() bool { return c.Kind == connectors.KindAny && !c.mixedKey }
+
+// Hold is Store, except that for a JSON column it gives the value that the
+// server ends up with, rather than the way to send it.
+func (c *Codec) Hold(v connectors.Value) (connectors.Value, error) {
+	stored, err := c.Store(v)
+	if err != nil || !c.isJSON() {
+		return stored, err
+	}
+	return connectors.ParseJSON(string(connectors.AppendJSON(nil, heldInJSON(v))))
+}
+
+// heldInJSON is the value of a [Document] once its patches are applied.
+func heldInJSON(v connectors.Value) connectors.Value {
+	all := func(values []connectors.Value) []connectors.Value {
+		held := make([]connectors.Value, len(values))
+		for i, element := range values {
+			held[i] = heldInJSON(element)
+		}
+		return held
+	}
+	switch v.Kind() {
+	case connectors.KindObject:
+		return connectors.Object(connectors.Record{Names: v.Object().Names, Values: all(v.Object().Values)})
+	case connectors.KindArray:
+		return connectors.Array(all(v.Array()))
+	default:
+		var d document
+		if v = d.visit(v); d.patches != nil {
+			return d.patches[1]
+		}
+		return v
+	}
+}
+
+// ParseHeld reads the text of SelectKey as Hold would give it, for any column.
+func (c *Codec) ParseHeld(text string) (connectors.Value, error) {
+	if c.isJSON() {
+		return connectors.ParseJSON(text)
+	}
+	return c.ParseKey(text), nil
+}

@@ -1,0 +1,176 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tap/connectors"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/verify"
+)
+
+const (
+	verifyLock = "verify.lock"
+	verifyDir  = "verify"
+
+	// reloadsPerRequest keeps a request under maxRequestBytes.
+	reloadsPerRequest = 50
+	// While a flow catches up, its progress is told at each interval. The wait
+	// fails once it has been retrying for that many in a row.
+	catchUpInterval  = 2 * time.Second
+	stalledIntervals = 30
+)
+
+// VerifyOptions say how a flow is verified.
+type VerifyOptions struct {
+	// Ignore has the dotted paths of target fields that are not compared.
+	Ignore []string
+	Repair bool
+	// Confirm is asked before a repair deletes from a shared table.
+	Confirm  func(question string) (bool, error)
+	Progress func(line string)
+}
+
+// Verify compares a flow's targets with a fresh run, which changes nothing. A
+// repair then has the flow reload what differs, and reports what remains.
+// Differences are no error.
+func (c *Controller) Verify(ctx context.Context, name string, options VerifyOptions) (report verify.Report, err error) {
+	err = c.act("verify", name, func(flow graph.Flow) (err error) {
+		lock := flock.New(c.folder(flow).path(verifyLock))
+		defer lock.Close()
+		if free, err := lock.TryLock(); err != nil {
+			return err
+		} else if !free {
+			return connectors.WithRemedy(errors.New("the flow is already being verified"), "wait for that to end")
+		}
+		report, err = verification{c, flow, options}.run(ctx)
+		return err
+	})
+	return report, err
+}
+
+// verification is one call of Verify, which holds the flow's verify lock.
+type verification struct {
+	*Controller
+	flow graph.Flow
+	VerifyOptions
+}
+
+func (v verification) run(ctx context.Context) (verify.Report, error) {
+	if err := v.checkRepairable(ctx); err != nil {
+		return verify.Report{}, err
+	}
+	check, err := v.check(ctx)
+	if err != nil {
+		return verify.Report{}, err
+	}
+	var reload []plan.TableName
+	if v.Repair {
+		reload, err = check.PrepareRepair(ctx, v.Confirm)
+	}
+	if err = errors.Join(err, check.Close()); err != nil || reload == nil {
+		return check.Report, err
+	}
+	after, err := v.repair(ctx, reload)
+	after.BeforeRepair = &check.Report
+	return after, err
+}
+
+func (v verification) checkRepairable(ctx context.Context) error {
+	if !v.Repair {
+		return nil
+	}
+	if v.flow.Sync == graph.SyncCDC {
+		return connectors.WithRemedy(errors.New("a repair copies every row, which only_cdc() rules out"),
+			"if that is what you want, run: reset %s --table TABLE", v.flow.Name)
+	}
+	seen, err := v.folder(v.flow).observe(ctx)
+	if err == nil && !seen.HasProgress && !seen.running() {
+		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet, so there is nothing to repair"), "run: start %s", v.flow.Name)
+	}
+	return err
+}
+
+func (v verification) check(ctx context.Context) (*verify.Check, error) {
+	dir := v.folder(v.flow)
+	config := verify.Config{
+		Flow: v.flow, Dir: dir.path(verifyDir), Connect: v.connector(), Ledger: ledger(dir.path(ledgerFile)),
+		WrittenByOthers: func(table graph.TableRef) (bool, error) { return v.writtenByOthers(v.flow.ID, table) },
+		Ignore:          v.Ignore, Progress: v.Progress,
+	}
+	seen, err := dir.observe(ctx)
+	if err == nil && seen.running() {
+		if err = v.catchUp(ctx); v.flow.FollowsChanges() {
+			config.CatchUp = v.catchUp
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	answer, err := v.consultStore(ctx, "read the state of", v.flow.ID, request{Op: opViews})
+	if config.Views = answer.Views; err != nil {
+		return nil, err
+	}
+	return verify.Run(ctx, config)
+}
+
+// repair reloads through the flow's own engine, so it cannot overtake a newer
+// change. A flow that was not running runs until it has been checked again.
+func (v verification) repair(ctx context.Context, reload []plan.TableName) (report verify.Report, err error) {
+	slices.SortFunc(reload, func(a, b plan.TableName) int { return cmp.Compare(a.String(), b.String()) })
+	reload = slices.Compact(reload)
+	v.Progress(fmt.Sprintf("reloading %s", reload))
+	var answer response
+	for some := range slices.Chunk(reload, reloadsPerRequest) {
+		if answer, err = v.consultStore(ctx, "reload", v.flow.ID, request{Op: opReload, Inputs: some}); err != nil {
+			return report, err
+		}
+	}
+	if !answer.Report.running() {
+		defer func() { err = errors.Join(err, v.Stop(context.WithoutCancel(ctx), v.flow.ID)) }()
+		if err := v.start(ctx, v.flow); err != nil {
+			return report, err
+		}
+	}
+	if err := v.catchUp(ctx); err != nil {
+		return report, err
+	}
+	check, err := v.check(ctx)
+	if err != nil {
+		return report, err
+	}
+	return check.Report, check.Close()
+}
+
+// catchUp is Wait with progress. It has no timeout, as a load may take hours.
+func (v verification) catchUp(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := make(chan error, 1)
+	go func() { result <- v.Wait(ctx, v.flow.ID) }()
+	for stalled := 0; ; {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(catchUpInterval):
+		}
+		status, err := v.Status(ctx, v.flow.ID)
+		if err != nil {
+			return err
+		}
+		if stalled++; status.Phase != string(engine.PhaseRetrying) && status.Phase != phaseUnresponsive {
+			stalled = 0
+		} else if stalled == stalledIntervals {
+			return fmt.Errorf("the flow is not catching up: %s", status.Error)
+		}
+		v.Progress(fmt.Sprintf("waiting for the flow to catch up: phase %s, total rows %d", status.Phase, status.TotalRows))
+	}
+}

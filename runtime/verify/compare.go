@@ -1,0 +1,170 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/state"
+)
+
+// compare takes the place of a write.
+func (t *table) compare(ctx context.Context, writes []connectors.Write) error {
+	return t.update(func(txn *state.Txn) error {
+		if t.isKeyless() {
+			t.countExpected(txn, writes)
+			return nil
+		}
+		seen := t.seen()
+		var rows []*suspect
+		for _, write := range writes {
+			s := &suspect{key: write.Key, copies: 1}
+			if t.stored != nil {
+				s.key = t.stored.StoredKey(write.Key)
+			}
+			if s.id = s.key.ID(); !t.isOfInterest(txn, s.id) {
+				continue
+			}
+			if write.Delete {
+				txn.Delete(seen, "", s.id)
+				txn.Delete(t.suspects(), "", s.id)
+				continue
+			}
+			txn.Set(seen, "", s.id, nil)
+			t.expect(s, write)
+			rows = append(rows, s)
+		}
+		return t.examine(ctx, txn, rows)
+	})
+}
+
+func (t *table) expect(s *suspect, write connectors.Write) {
+	row := write.Row
+	if t.stored != nil {
+		var err error
+		if row, err = t.stored.StoredRow(write); err != nil {
+			s.cause = firstLine(err.Error())
+			return
+		}
+	}
+	s.want = connectors.Object(t.withoutIgnored(row))
+}
+
+func (t *table) examine(ctx context.Context, txn *state.Txn, rows []*suspect) error {
+	err := t.read(ctx, rows)
+	t.judge(txn, rows)
+	return err
+}
+
+// read sets what each row has in the table now.
+func (t *table) read(ctx context.Context, rows []*suspect) error {
+	byID := make(map[string]*suspect, len(rows))
+	var keys []connectors.Key
+	for _, s := range rows {
+		if s.have = connectors.Null(); s.cause == "" {
+			byID[s.id], keys = s, append(keys, s.key)
+		}
+	}
+	if keys == nil || t.stored == nil {
+		return nil
+	}
+	return t.stored.Rows(ctx, keys, func(key connectors.Key, row connectors.Record) error {
+		// Documents that are matched on fields may share a key, and then a wrong one counts.
+		if s := byID[key.ID()]; s != nil && (s.have.IsNull() || t.kindOf(s) == "") {
+			s.have = t.comparedPart(row, s.want)
+		}
+		return nil
+	})
+}
+
+// reread is read, and reports for each row whether it has changed.
+func (t *table) reread(ctx context.Context, rows []*suspect) (changed []bool, err error) {
+	changed, before := make([]bool, len(rows)), make([]connectors.Value, len(rows))
+	if t.isKeyless() {
+		return changed, nil
+	}
+	for i, s := range rows {
+		before[i] = s.have
+	}
+	err = t.read(ctx, rows)
+	for i, s := range rows {
+		changed[i] = !t.alike(before[i], s.have)
+	}
+	return changed, err
+}
+
+// finishPass examines the rows that the pass has not produced.
+func (t *table) finishPass(ctx context.Context, progress func(string)) error {
+	if t.isKeyless() {
+		return t.compareCounts(ctx)
+	}
+	if t.pass > 1 {
+		return t.inBatches(t.earlier(), func(txn *state.Txn, batch []*suspect) error {
+			keys := make([]connectors.Key, len(batch))
+			for i, s := range batch {
+				keys[i] = s.key
+			}
+			return t.examineUnseen(ctx, txn, keys)
+		})
+	}
+	err := t.update(func(txn *state.Txn) error {
+		for range txn.Scan(t.seen(), "", "") {
+			t.produced++
+		}
+		return nil
+	})
+	if err != nil || t.stored == nil || t.keepsDeleted() {
+		return err
+	}
+	listed, told := 0, time.Now()
+	return t.stored.Keys(ctx, func(keys []connectors.Key) error {
+		if listed += len(keys); time.Since(told) >= progressInterval {
+			progress(fmt.Sprintf("searched %s of %s for extra ones", rows(listed), t.name))
+			told = time.Now()
+		}
+		// A document without the key's fields cannot be the flow's.
+		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })
+		return t.update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
+	})
+}
+
+func (t *table) examineUnseen(ctx context.Context, txn *state.Txn, keys []connectors.Key) error {
+	var unseen []*suspect
+	seen := t.seen()
+	for _, key := range keys {
+		id := key.ID()
+		if _, produced := txn.Get(seen, "", id); !produced {
+			unseen = append(unseen, &suspect{id: id, key: key, copies: 1})
+		}
+	}
+	return t.examine(ctx, txn, unseen)
+}
+
+// tally counts suspects, and those of them that are not steady.
+type tally struct{ suspects, unsure int }
+
+// rereadSuspects clears the suspects whose stored rows have come right, and notes those that moved.
+func (t *table) rereadSuspects(ctx context.Context, total *tally) error {
+	return t.inBatches(t.suspects(), func(txn *state.Txn, batch []*suspect) error {
+		changed, err := t.reread(ctx, batch)
+		if err != nil {
+			return err
+		}
+		for i, s := range batch {
+			if t.kindOf(s) == "" {
+				txn.Delete(t.suspects(), "", s.id)
+				continue
+			}
+			if changed[i] {
+				s.moved, s.steady = true, false
+				txn.Set(t.suspects(), "", s.id, s.pack())
+			}
+			if total.suspects++; !s.steady {
+				total.unsure++
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,179 @@
+package verify
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/state"
+)
+
+// The most rows that are listed for a table, and fields for a row.
+const (
+	listedRows   = 20
+	listedFields = 10
+)
+
+// Kind is the way in which a row is wrong.
+type Kind string
+
+// A rejected row is one that a node or the table refuses.
+const (
+	Missing   Kind = "missing"
+	Extra     Kind = "extra"
+	Different Kind = "different"
+	Rejected  Kind = "rejected"
+)
+
+// Report is what a check found.
+type Report struct {
+	Flow string `json:"flow"`
+	// Differences counts the wrong rows of all tables.
+	Differences int `json:"differences"`
+	// Tables has the targets, and then the source tables with rows that a node rejects.
+	Tables []TableReport `json:"tables"`
+	Notes  []string      `json:"notes,omitempty"`
+	// BeforeRepair is what a repair set out to mend.
+	BeforeRepair *Report `json:"before_repair,omitempty"`
+}
+
+// TableReport counts all of a table's wrong rows, and lists the first.
+type TableReport struct {
+	Table  string `json:"table"`
+	Source bool   `json:"source,omitempty"`
+	Shared bool   `json:"shared,omitempty"`
+	// Rows is how many the table should have.
+	Rows      int `json:"rows"`
+	Missing   int `json:"missing"`
+	Extra     int `json:"extra"`
+	Different int `json:"different"`
+	Rejected  int `json:"rejected"`
+	// Changing counts the rows that never held still, and so were not judged.
+	// ChangingFields names some of the fields in which they last differed.
+	Changing       int      `json:"changing"`
+	ChangingFields []string `json:"changing_fields,omitempty"`
+	Listed         []Row    `json:"listed"`
+}
+
+// Row is a wrong row. In a table with no key, Key is all of its fields.
+type Row struct {
+	Kind   Kind    `json:"kind"`
+	Key    string  `json:"key"`
+	Fields []Field `json:"fields,omitempty"`
+	Cause  string  `json:"cause,omitempty"`
+}
+
+// Field is a field that differs. A side that lacks it is nil.
+type Field struct {
+	Path     string `json:"path"`
+	Expected *Typed `json:"expected,omitempty"`
+	Stored   *Typed `json:"stored,omitempty"`
+}
+
+// Typed is a value with its type, which JSON alone would not show.
+type Typed struct {
+	Value connectors.Value `json:"value"`
+	Type  string           `json:"type"`
+}
+
+func describe(v connectors.Value) *Typed {
+	if v.IsInt32() {
+		return &Typed{v, "int32"}
+	}
+	return &Typed{v, v.Kind().String()}
+}
+
+func (r *TableReport) wrong() int { return r.Missing + r.Extra + r.Different + r.Rejected }
+
+func (r *TableReport) add(row Row, copies int) {
+	counts := map[Kind]*int{Missing: &r.Missing, Extra: &r.Extra, Different: &r.Different, Rejected: &r.Rejected}
+	if *counts[row.Kind] += copies; len(r.Listed) < listedRows {
+		r.Listed = append(r.Listed, row)
+	}
+}
+
+func (c *Check) report() error {
+	report := Report{Flow: c.config.Flow.Name, Tables: []TableReport{}}
+	for _, t := range c.tables {
+		entry := TableReport{Table: t.name.String(), Shared: t.spec.Shared && t.stored != nil, Rows: t.produced, Listed: []Row{}}
+		err := t.inBatches(t.suspects(), func(_ *state.Txn, batch []*suspect) error {
+			for _, s := range batch {
+				t.list(&entry, s, c.isSure(s))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		report.Tables = append(report.Tables, entry)
+	}
+	for _, row := range c.rejected {
+		i := slices.IndexFunc(report.Tables, func(entry TableReport) bool { return entry.Source && entry.Table == row.Table })
+		if i < 0 {
+			i, report.Tables = len(report.Tables), append(report.Tables, TableReport{Table: row.Table, Source: true})
+		}
+		report.Tables[i].add(Row{Kind: Rejected, Key: row.Key, Cause: firstLine(withoutMarks(row.Cause))}, 1)
+	}
+	for _, entry := range report.Tables {
+		report.Differences += entry.wrong()
+	}
+	report.Notes = c.notes(report)
+	c.Report = report
+	return nil
+}
+
+// isSure reports whether a suspect is wrong, and not merely in flight.
+func (c *Check) isSure(s *suspect) bool { return s.steady || c.config.CatchUp == nil }
+
+func (t *table) list(entry *TableReport, s *suspect, sure bool) {
+	row := Row{Kind: t.kindOf(s), Key: s.key.Describe(t.spec.Table.Key), Cause: s.cause}
+	if row.Kind == Different {
+		row.Fields = t.differences(nil, "", s.want, s.have)
+		row.Fields = row.Fields[:min(len(row.Fields), listedFields)]
+	}
+	if t.isKeyless() && row.Kind == Extra {
+		row.Key = s.have.String()
+	} else if t.isKeyless() {
+		row.Key = s.want.String()
+	}
+	if sure {
+		entry.add(row, s.copies)
+		return
+	}
+	entry.Changing += s.copies
+	for _, field := range row.Fields {
+		if len(entry.ChangingFields) < listedFields {
+			if path := withoutPositions(field.Path); !slices.Contains(entry.ChangingFields, path) {
+				entry.ChangingFields = append(entry.ChangingFields, path)
+			}
+		}
+	}
+}
+
+// withoutPositions spells a field's path as Config.Ignore takes it.
+func withoutPositions(path string) string { return positions().ReplaceAllString(path, "") }
+
+var positions = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\d+\]`) })
+
+// notes say what the counts do not.
+func (c *Check) notes(report Report) (notes []string) {
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	for i, t := range c.tables {
+		note(t.stored == nil, "%s does not exist", t.name)
+		note(t.keepsDeleted(), `%s keeps deleted rows, with on_delete="ignore", so no row counts as extra`, t.name)
+		note(t.spec.Shared && report.Tables[i].Extra > 0, "%s is shared, so its extra rows may be those of others", t.name)
+	}
+	for _, path := range c.config.Ignore {
+		note(!slices.ContainsFunc(c.tables, func(t *table) bool { return t.found[path] }), "no row has the ignored field %q", path)
+	}
+	note(c.config.Flow.Sync == graph.SyncCDC, "with only_cdc() the flow copies just the rows that change, so no row counts as missing")
+	note(c.config.CatchUp == nil && report.Differences > 0, "the flow is not running, so changes since it last ran count as differences")
+	return notes
+}

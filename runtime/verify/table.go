@@ -1,0 +1,148 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// table is one target under comparison. One goroutine uses it at a time.
+type table struct {
+	name plan.TableName
+	spec connectors.TargetSpec
+	// stored is nil if the table does not exist.
+	stored connectors.ReadBack
+	// inputs are the source tables that feed it, and routes counts their roots.
+	inputs []plan.TableName
+	routes int
+	rules
+
+	store *state.Store
+	pass  int
+	// produced counts the rows of the first pass.
+	produced int
+	// columns has the fields that the rows of a keyless, tabular table set.
+	columns map[string]bool
+}
+
+func (t *table) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", t.name, err)
+}
+
+func (t *table) isKeyless() bool { return len(t.spec.Table.Key) == 0 }
+
+func (c *Check) openTables(ctx context.Context, planned *plan.Plan) error {
+	for _, target := range planned.Targets {
+		t := &table{
+			name: plan.TableName{DataSource: withoutMarks(target.Name.DataSource), Table: target.Name.Table},
+			spec: target.Spec(), routes: len(target.Modes), inputs: inputsOf(planned, target), store: c.store,
+		}
+		step := slices.IndexFunc(c.copy.Steps, func(s graph.Step) bool { return s.Write == target.Write })
+		t.spec.Shared = c.config.Flow.Steps[step].Write.Shared
+		t.rules = rules{
+			ignored: slices.Concat(c.config.Ignore, stampedFields(c.copy, target.Write)), found: map[string]bool{},
+			onDelete: target.Write.OnDelete, onlyChanges: c.config.Flow.Sync == graph.SyncCDC,
+		}
+		if err := c.openTable(ctx, t); err != nil {
+			return t.fault(err)
+		}
+		c.tables = append(c.tables, t)
+	}
+	return nil
+}
+
+func (c *Check) openTable(ctx context.Context, t *table) error {
+	sink, err := c.conns.Sink(ctx, t.name.DataSource)
+	if err != nil {
+		return err
+	}
+	ref, err := c.conns.Ref(ctx, t.name)
+	if err != nil {
+		return err
+	}
+	owned, memo, ledgerErr := engine.Deed(c.config.Ledger, ref)
+	others, err := c.config.WrittenByOthers(ref)
+	if err = errors.Join(ledgerErr, err); err != nil {
+		return err
+	}
+	t.spec.Shared, t.spec.Memo = t.spec.Shared || others || !owned, memo
+	t.tabular, t.partial = sink.Tabular(), sink.Tabular() || t.spec.Shared
+	stored, err := sink.(connectors.ReadBackSink).OpenReadBack(ctx, t.spec)
+	if err == nil {
+		t.stored = stored
+	} else if !errors.Is(err, connectors.ErrNoTable) {
+		return err
+	}
+	return nil
+}
+
+// inputsOf lists the roots that lead to a target, and the lookups on their way.
+func inputsOf(planned *plan.Plan, target *plan.Target) (names []plan.TableName) {
+	for _, route := range planned.Routes {
+		if end := slices.IndexFunc(route.Stages, func(s plan.Stage) bool { return s.Target == target }); end >= 0 {
+			way := plan.Route{Root: route.Root, Stages: route.Stages[:end]}
+			for _, in := range way.Inputs() {
+				names = append(names, in.Name)
+			}
+		}
+	}
+	return names
+}
+
+// seen has the ids of the rows that this pass has produced.
+func (t *table) seen() state.Space { return state.Named(fmt.Sprintf("%q seen", t.name)) }
+
+// suspects has those of this pass, and earlier those of the one before.
+func (t *table) suspects() state.Space { return state.Named(fmt.Sprintf("%q %d", t.name, t.pass)) }
+func (t *table) earlier() state.Space  { return state.Named(fmt.Sprintf("%q %d", t.name, t.pass-1)) }
+
+func (t *table) beginPass(number int) error {
+	t.pass, t.columns = number, map[string]bool{}
+	return t.update(func(txn *state.Txn) error {
+		txn.Clear(t.seen())
+		txn.Clear(t.suspects())
+		return nil
+	})
+}
+
+func (t *table) update(change func(*state.Txn) error) error {
+	txn := t.store.Chain().Begin()
+	if err := errors.Join(change(txn), txn.Seal()); err != nil {
+		return err
+	}
+	return txn.Commit()
+}
+
+// inBatches calls each with a space's suspects, in transactions of bounded size.
+func (t *table) inBatches(space state.Space, each func(*state.Txn, []*suspect) error) error {
+	const batchRows = 1_000
+	for from, more := "", true; more; {
+		more = false
+		err := t.update(func(txn *state.Txn) error {
+			var batch []*suspect
+			size := 0
+			for id, packed := range txn.Scan(space, "", from) {
+				if len(batch) == batchRows || size >= connectors.MaxBatchBytes {
+					from, more = id, true
+					break
+				}
+				batch, size = append(batch, unpack(txn, id, packed)), size+len(packed)
+			}
+			return each(txn, batch)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
