@@ -15,6 +15,7 @@ import (
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
 	"tap/connectors/rest"
+	"tap/connectors/singer"
 	"tap/connectors/sqlite"
 	"tap/repl"
 )
@@ -25,10 +26,13 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver()}
+	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
 }
 
-func main() { os.Exit(execute()) }
+func main() {
+	singer.RunGuard()
+	os.Exit(execute())
+}
 
 func execute() int {
 	root := newRootCommand()
