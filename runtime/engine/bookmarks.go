@@ -36,7 +36,7 @@ func Bookmarks(ctx context.Context, store *state.Store, flow graph.Flow, connect
 	defer func() { _ = conns.Close() }() // nothing was written
 	whole, own, others := jsonObject{}, jsonObject{}, jsonObject{}
 	for _, in := range slices.Backward(inputs) {
-		if in.Bookmark == nil {
+		if in.Bookmark == nil || in.Lapsed && !in.Seeded {
 			continue
 		}
 		if !in.Opaque {
@@ -101,6 +101,10 @@ func SetBookmarks(ctx context.Context, store *state.Store, flow graph.Flow, conn
 				}
 			}
 		}
+		// So that the next pass of a full_sync does not begin by forgetting them.
+		progress, _ := load[flowProgress](txn, flowSpace, "")
+		progress.Incremental = true
+		save(txn, flowSpace, "", progress)
 		warnings = s.warnings
 		return nil
 	})

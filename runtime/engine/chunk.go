@@ -93,7 +93,15 @@ func (c *chunk) readStream(ctx context.Context) error {
 		Unselected: in.Stream.Unselected, State: in.Bookmark, BatchRows: in.batchRows(),
 	}
 	return in.conn.(connectors.Streamer).ReadStream(ctx, request, func(run connectors.StreamBatch) error {
-		c.whole = c.whole || run.Whole
+		if c.whole = c.whole || run.Whole; run.Whole && run.State != nil {
+			// It is stored after the sweep, which a pass from this state may never call for.
+			in.Bookmark = run.State
+		}
+		if run.NewVersion && in.isKeyless() && in.isRoot() {
+			if err := c.purge(ctx, in); err != nil {
+				return c.fail(err)
+			}
+		}
 		units := make([]unit, 0, len(run.Changes))
 		for _, change := range run.Changes {
 			u := unitOf(change)

@@ -111,3 +111,22 @@ func TestADroppedTableGivesUpItsKeysInAMergedTarget(t *testing.T) {
 	r.change("DELETE FROM s_2")
 	r.expect("SELECT * FROM out")
 }
+
+func TestATruncationStopsEveryStartOfAFlowThatSharesItsTarget(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.flow.Steps[1].Write.Shared = true
+	r.wait()
+	r.change(swapped("t", stockColumns, "VALUES (5, 'e', 1)"))
+	r.expectFailure("Src.t was truncated", "reset flow")
+	r.expectFailure("Src.t was truncated", "reset flow")
+	r.expectNow("SELECT id FROM out", "1", "2")
+}
+
+func TestAnotherSourceKeyAsksForAReset(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out", "id"))
+	r.wait()
+	r.change(swapped("t", "id INTEGER, sku TEXT PRIMARY KEY, qty INTEGER", "SELECT * FROM t WHERE id = 1"))
+	r.expectFailure("the key of Src.t has changed", "reset flow")
+	r.reset()
+	r.expect("SELECT id FROM out", "1")
+}

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -134,4 +135,45 @@ func TestAQueryStandsInForItsTable(t *testing.T) {
 	r.expect("SELECT * FROM out", "1|2")
 	r.change("UPDATE items SET order_id = 2")
 	r.expect("SELECT * FROM out", "2|2")
+}
+
+func TestAFlowNeverResumesFromBeforeWhatItAcknowledged(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	// The log moves on with nothing for this flow, as when other tables change.
+	var moved connectors.Position
+	r.spy.locked(func() {
+		r.spy.afterRead = func(batch *connectors.LogBatch) { batch.Changes, moved = nil, batch.Position }
+	})
+	r.change("UPDATE t SET qty = 1")
+	poll.Until(t, "the acknowledgement", func() (acked bool) {
+		r.spy.locked(func() { acked = moved != nil && bytes.Equal(r.spy.acked, moved) })
+		return acked
+	})
+	r.must(r.stop())
+	acked := r.spy.acked
+	if r.start(); !bytes.Equal(r.spy.resumed, acked) {
+		t.Errorf("the flow acknowledged %q, and resumed from %q", acked, r.spy.resumed)
+	}
+}
+
+func TestARejectedDeleteStopsTheFlowUntilItCanBeDone(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	r.exec(r.dst, "CREATE TRIGGER guard BEFORE DELETE ON out BEGIN SELECT RAISE(ABORT, 'still in use'); END")
+	r.change("DELETE FROM t WHERE id = 1")
+	r.expectFailure("delete id=1", "still in use")
+	r.exec(r.dst, "DROP TRIGGER guard")
+	r.expect("SELECT id FROM out", "2")
+}
+
+func TestDeletesGoFirstWhenABatchIsWrittenInPieces(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.flow.Steps[1].Write.Tuning.Batch = 1
+	r.wait()
+	r.exec(r.dst, "CREATE UNIQUE INDEX by_sku ON out (sku)")
+	r.spy.take()
+	r.change("INSERT INTO t VALUES (3, 'a', 1); DELETE FROM t WHERE id = 1")
+	r.expectWrites(2)
+	r.expect("SELECT id, sku FROM out", "2|b", "3|a")
 }

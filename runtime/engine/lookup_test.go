@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"sync"
 	"testing"
 
 	"tap/connectors"
@@ -170,4 +171,44 @@ func TestATableThatReturnsToTheFlowReloadsItsLookups(t *testing.T) {
 	r.must(r.stop())
 	r.flow.Steps[0] = read("a", "b")
 	r.expect("SELECT id, name FROM a", "1|new")
+}
+
+func TestOnlyCDCPassesOnAChildsChangeThatItsLoadHasAlreadySeen(t *testing.T) {
+	r := newRig(t, shop, read("orders"), embed("customers", "", "customer", "id", "name"), write("out"))
+	r.flow.Sync = graph.SyncCDC
+	r.changeBeforeScan("UPDATE customers SET name = 'east' WHERE id = 1")
+	r.expect("SELECT id, name FROM out", "1|east")
+}
+
+func TestManyParentsAreMendedWhenTheirChildChangesBackAfterACrash(t *testing.T) {
+	r := newRig(t, parentsOfOne+numbered("t", 2100, "i, 1, 0"), read("t"), embed("c", "", "c", "id", "ok"), filter("id % 700 = 1"), write("out"))
+	r.flow.Steps[3].Write.Tuning.CDCThreads = 1
+	r.wait()
+	r.spy.onWrite(func([]connectors.Write) error { return errCrash })
+	r.change("UPDATE c SET ok = 2")
+	r.expectFailure(errCrash.Error())
+	r.expectNow("SELECT max(ok) FROM out", "2")
+	r.spy.onWrite(nil)
+	r.change("UPDATE c SET ok = 1")
+	r.expect("SELECT ok FROM out", "1", "1", "1")
+}
+
+func TestAChildMayChangeAgainWhileItsParentsAreRewritten(t *testing.T) {
+	r := newRig(t, parentsOfOne+numbered("t", 4100, "i, 1, 0"), read("t"), embed("c", "", "c", "id", "ok"), filter("id % 2000 = 1"), write("out"))
+	r.wait()
+	// The first write lasts until the second change has been read from the log.
+	readAgain := make(chan struct{})
+	changeAgain := sync.OnceValue(func() error {
+		done := sync.OnceFunc(func() { close(readAgain) })
+		r.spy.locked(func() { r.spy.afterRead = func(*connectors.LogBatch) { done() } })
+		_, err := r.src.Exec("UPDATE c SET ok = 3")
+		if err == nil {
+			<-readAgain
+		}
+		return err
+	})
+	r.spy.onWrite(func([]connectors.Write) error { return changeAgain() })
+	r.change("UPDATE c SET ok = 2")
+	r.awaitRow("SELECT 1 FROM out WHERE ok = 3")
+	r.expect("SELECT ok FROM out", "3", "3", "3")
 }

@@ -23,7 +23,7 @@ func (s *session) run(ctx context.Context) error {
 		if restart {
 			return errRestart
 		}
-		if err := s.work(ctx); err != nil {
+		if err := s.work(ctx, waiters); err != nil {
 			return err
 		}
 		// A child that keeps changing would keep the backlog, and so Wait, from ever ending.
@@ -53,7 +53,7 @@ func (s *session) run(ctx context.Context) error {
 	}
 }
 
-func (s *session) work(ctx context.Context) error {
+func (s *session) work(ctx context.Context, waiters int) error {
 	// Under only_cdc, a change can be passed on only once the state is loaded.
 	loadingSilently := slices.ContainsFunc(s.inputs, (*input).isLoadingSilently)
 	for turn := 0; turn < logTurns && !loadingSilently; turn++ {
@@ -66,14 +66,15 @@ func (s *session) work(ctx context.Context) error {
 	if err := s.drainBacklog(ctx); err != nil {
 		return err
 	}
-	// Polls go in rounds, so that a frequent one cannot starve the others.
-	if s.nextRefresh() == nil {
-		if err := s.startPolls(ctx, false); err != nil {
+	// Polls go in rounds, so that a frequent one cannot starve the others, a
+	// recheck, or Wait, which has a round of its own.
+	if s.nextRefresh() == nil && !s.polledToRecheck && waiters == 0 {
+		if err := s.startPolls(ctx, (*input).isDue); err != nil {
 			return err
 		}
 	}
 	if s.recheckDue.Load() {
-		if err := s.recheck(ctx); err != nil {
+		if err := s.recheckAfterPolls(ctx); err != nil {
 			return err
 		}
 	}
@@ -101,7 +102,7 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 	}
 	if s.polledFor == 0 && waiters > 0 {
 		s.polledFor = waiters
-		if err := s.startPolls(ctx, true); err != nil || s.isBusy() {
+		if err := s.startPolls(ctx, (*input).isPolled); err != nil || s.isBusy() {
 			return err
 		}
 	}

@@ -164,3 +164,13 @@ func TestARecreatedSourceTableDoesNotCleanItsTargetAgain(t *testing.T) {
 	r.change("CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER); INSERT INTO t VALUES (5, 'e', 1)")
 	r.expect("SELECT id FROM t", "1", "2", "5")
 }
+
+func TestATableStaysSharedAfterTheOtherWriterHasGone(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.othersWrite = true
+	r.wait()
+	r.exec(r.dst, "INSERT INTO out VALUES (9, 'theirs', 1)")
+	r.reset()
+	r.othersWrite = false
+	r.expect("SELECT id FROM out", "1", "2", "9")
+}

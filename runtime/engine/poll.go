@@ -25,10 +25,12 @@ func (in *input) schedulePass(txn *state.Txn) {
 	}
 }
 
-// startPolls schedules a pass of each polled input that is due, or of all.
-func (s *session) startPolls(ctx context.Context, all bool) error {
+func (in *input) isDue() bool { return !time.Now().Before(in.nextPoll) }
+
+// startPolls schedules a pass of each polled input that is wanted.
+func (s *session) startPolls(ctx context.Context, wanted func(*input) bool) error {
 	for _, in := range s.inputs {
-		if !in.isPolled() || in.Refresh != nil || !all && time.Now().Before(in.nextPoll) {
+		if !in.isPolled() || in.Refresh != nil || !wanted(in) {
 			continue
 		}
 		version, err := in.version(ctx)
@@ -46,6 +48,42 @@ func (s *session) startPolls(ctx context.Context, all bool) error {
 		}
 	}
 	return nil
+}
+
+// recheckAfterPolls does for polled tables what catching up does for logs: it
+// brings in the changes that may mend a noted row, before that is judged again.
+func (s *session) recheckAfterPolls(ctx context.Context) error {
+	if !s.polledToRecheck && slices.ContainsFunc(s.inputs, (*input).isPolled) {
+		menders, err := s.menders(ctx)
+		if err != nil || !s.recheckDue.Load() {
+			return err
+		}
+		s.polledToRecheck = true
+		if err := s.startPolls(ctx, func(in *input) bool { return menders[in] }); err != nil {
+			return err
+		}
+	}
+	if s.polledToRecheck && slices.ContainsFunc(s.inputs, func(in *input) bool { return in.Refresh != nil && (in.Refresh.Poll || !in.isRoot()) }) {
+		return nil
+	}
+	s.polledToRecheck = false
+	return s.recheck(ctx)
+}
+
+// menders finds the lookups of rejected rows and, for a clash, the tables that
+// cost nothing to poll unless they have changed.
+func (s *session) menders(ctx context.Context) (map[*input]bool, error) {
+	if err := s.writer.flush(ctx); err != nil {
+		return nil, err
+	}
+	txn := s.begin().txn
+	group, menders := s.dueGroup(txn), map[*input]bool{}
+	noted := notedRows(txn, errorGroup)
+	for _, in := range s.inputs {
+		_, versioned := in.conn.(connectors.Versioned)
+		menders[in] = !in.isRoot() && noted[in.route.root.ID] != nil || versioned && group == clashGroup
+	}
+	return menders, txn.Seal()
 }
 
 // version is empty for a source that cannot tell whether a table has changed.

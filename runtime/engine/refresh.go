@@ -86,10 +86,8 @@ func (s *session) refreshChunk(ctx context.Context, in *input) error {
 	if err != nil {
 		return s.readFailed(ctx, in, err)
 	}
-	if in.isKeyless() && in.isRoot() && in.Bookmark == nil {
-		if err := s.purge(ctx, in); err != nil {
-			return err
-		}
+	if err := s.makeRoom(ctx, in); err != nil {
+		return err
 	}
 	c, started := &chunk{session: s, in: in}, time.Now()
 	last, err := c.read(ctx)

@@ -53,6 +53,7 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 	silent := s.Flow.Sync == graph.SyncCDC && !appeared
 	switch {
 	case reload:
+		in.Seeded = false
 		in.scheduleRefresh(txn, refresh{Again: known})
 	case in.Seeded:
 		in.resumeFromSeed(txn)
@@ -61,6 +62,9 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 		in.save(txn)
 	case isNew:
 		in.scheduleRefresh(txn, refresh{Silent: silent, Again: known})
+	case in.Refresh != nil && in.Mode == plan.ByRereading && (in.Table.Sequential || in.Table.KeyDeclared || in.isKeyless()):
+		// The read starts over, and no log tells of the rows that have gone since the first try.
+		in.scheduleRefresh(txn, refresh{Again: true, Silent: in.Refresh.Silent, Poll: in.Refresh.Poll})
 	case in.Refresh == nil && s.needsAnotherPass(in):
 		in.schedulePass(txn)
 	}
@@ -78,12 +82,20 @@ func (in *input) resumeFromSeed(txn *state.Txn) {
 	}
 }
 
-// needsAnotherPass reports whether a full_sync flow reads a loaded input again:
+// isSeeded reports whether a table that feeds t goes on from a bookmark that the user has set.
+func (s *session) isSeeded(txn *state.Txn, t *target) bool {
+	return slices.ContainsFunc(s.plan.Routes, func(r *plan.Route) bool {
+		progress, _ := load[inputProgress](txn, inputsSpace, r.Root.ID)
+		return progress.Seeded && progress.Bookmark != nil && slices.ContainsFunc(r.Stages, func(stage plan.Stage) bool { return stage.Target == t.Target })
+	})
+}
+
+// needsAnotherPass reports whether a loaded input with no log is read first:
 // for a new pass, or because the last one may have stopped on a row that has
 // since been mended in this table. A pass from a bookmark is always made, since
 // an interrupted one may have left no trace.
 func (s *session) needsAnotherPass(in *input) bool {
 	root := in.route.root
 	mayBeMended := s.progress.Incremental && s.recheckDue.Load() || !root.canRecheck() && root.Refresh != nil
-	return !s.Flow.FollowsChanges() && (s.progress.Complete || mayBeMended || in.Mode.IsIncremental())
+	return in.Mode != plan.ByLog && mayBeMended || !s.Flow.FollowsChanges() && (s.progress.Complete || in.Mode.IsIncremental())
 }

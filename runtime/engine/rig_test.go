@@ -33,6 +33,8 @@ type rig struct {
 	spy      *spy
 	ledger   *memoryLedger
 	store    *state.Store
+	// fakes has the data sources that are not SQLite files.
+	fakes map[string]connectors.Conn
 	// othersWrite is the answer to WrittenByOthers.
 	othersWrite bool
 
@@ -48,7 +50,7 @@ func newRig(t *testing.T, schema string, steps ...graph.Step) *rig {
 
 func newRigIn(t *testing.T, dir, id, schema string, steps ...graph.Step) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: dir, flow: graph.New(id), spy: &spy{}, ledger: &memoryLedger{}}
+	r := &rig{t: t, dir: dir, flow: graph.New(id), spy: &spy{}, ledger: &memoryLedger{}, fakes: map[string]connectors.Conn{}}
 	r.flow.ID, r.flow.Steps = id, steps
 	r.src, r.dst = r.openDB("Src"), r.openDB("Dst")
 	r.change(schema)
@@ -83,6 +85,9 @@ func (r *rig) openStore() {
 }
 
 func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn, error) {
+	if fake := r.fakes[name]; fake != nil {
+		return fake, nil
+	}
 	driver := sqlite.Driver()
 	options, err := driver.Resolve(connectors.Options{"path": filepath.Join(r.dir, r.spy.fileOf(name))})
 	if err != nil {
@@ -99,6 +104,16 @@ func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn,
 func (r *rig) change(statements string) {
 	r.t.Helper()
 	r.exec(r.src, statements)
+}
+
+// changeBeforeScan lets the next scan run ahead of the log.
+func (r *rig) changeBeforeScan(statement string) {
+	r.spy.locked(func() {
+		r.spy.beforeScan = func() error {
+			_, err := r.src.Exec(statement)
+			return err
+		}
+	})
 }
 
 func (r *rig) exec(db *sql.DB, statements string) {
@@ -185,6 +200,21 @@ func (r *rig) expectNow(query string, want ...string) {
 	}
 }
 
+// awaitRow returns once a query on the target has a result, with no call of Wait.
+func (r *rig) awaitRow(query string) {
+	r.t.Helper()
+	poll.Until(r.t, query, func() bool { return len(r.rows(r.dst, query)) > 0 })
+}
+
+// expectWrites waits, and counts the rows written since the spy was last asked.
+func (r *rig) expectWrites(want int) {
+	r.t.Helper()
+	r.wait()
+	if batches, _, _ := r.spy.take(); len(slices.Concat(batches...)) != want {
+		r.t.Fatalf("got the writes %v, want %d", batches, want)
+	}
+}
+
 func (r *rig) expectFailure(parts ...string) {
 	r.t.Helper()
 	err := r.tryWait()
@@ -263,4 +293,9 @@ func embedAll(table, path, parent, child string, includes ...string) graph.Step 
 // numbered fills a table with the rows 1 to n, whose columns are expressions over i.
 func numbered(table string, n int, columns string) string {
 	return fmt.Sprintf("WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < %d) INSERT INTO %s SELECT %s FROM s;", n, table, columns)
+}
+
+// swapped replaces a table by one of the given columns and rows, with no row events.
+func swapped(table, columns, rows string) string {
+	return fmt.Sprintf("CREATE TABLE shadow (%s); INSERT INTO shadow %s; DROP TABLE %s; ALTER TABLE shadow RENAME TO %[3]s;", columns, rows, table)
 }

@@ -6,7 +6,9 @@ import (
 	"tap/runtime/graph"
 )
 
-const stock = `CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER);
+const stockColumns = "id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER"
+
+const stock = `CREATE TABLE t (` + stockColumns + `);
 	INSERT INTO t VALUES (1, 'a', 3), (2, 'b', 0);`
 
 func TestARowThatLeavesAFilterIsDeleted(t *testing.T) {
@@ -151,5 +153,36 @@ func TestMendingEitherRowOfAClashLetsAFullSyncFinish(t *testing.T) {
 			r.change("DELETE FROM " + mended)
 			r.expect("SELECT * FROM out", left)
 		})
+	}
+}
+
+func TestAKeyThatWasClaimedJustBeforeACrashStillClashes(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out", "sku"))
+	r.wait()
+	r.spy.failWrite(1, errCrash)
+	r.change("INSERT INTO t VALUES (3, 'c', 1)")
+	r.expectFailure(errCrash.Error())
+	r.wait()
+	r.change("INSERT INTO t VALUES (4, 'c', 2)")
+	r.expectFailure("same key")
+}
+
+func TestAKeyThatOneRowGivesUpIsWrittenFromTheOther(t *testing.T) {
+	r := newRig(t, stock+"UPDATE t SET sku = 'a'", read("t"), write("out", "sku"))
+	r.flow.Sync = graph.SyncCDC
+	r.wait()
+	r.change("DELETE FROM t WHERE id = 1")
+	r.expect("SELECT * FROM out", "2|a|0")
+}
+
+func TestANullInADeclaredKeyStopsTheFlowUntilItIsMended(t *testing.T) {
+	for mend, want := range map[string][]string{"UPDATE t SET code = 'b' WHERE v = 2": {"a|1", "b|2"}, "DELETE FROM t WHERE v = 2": {"a|1"}} {
+		r := newRig(t, "CREATE TABLE t (code TEXT, v INTEGER); INSERT INTO t VALUES ('a', 1)", read("t"), write("out", "code"))
+		r.wait()
+		r.change("INSERT INTO t VALUES (NULL, 2)")
+		r.expectFailure("Src.t code=null", "null or missing")
+		r.expectFailure("Src.t code=null", "null or missing")
+		r.change(mend)
+		r.expect("SELECT * FROM out", want...)
 	}
 }

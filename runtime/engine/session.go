@@ -40,6 +40,8 @@ type session struct {
 	lastDiscovery time.Time
 	// polledFor counts the calls of Wait that came before the latest round of polls.
 	polledFor int
+	// polledToRecheck means that a recheck waits for a round of polls.
+	polledToRecheck bool
 }
 
 // runSession returns nil only when a full_sync pass is complete.

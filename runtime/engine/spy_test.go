@@ -26,6 +26,11 @@ type spy struct {
 	writes     [][]connectors.Write
 	scans      []connectors.ScanRequest
 	scanned    int
+	// beforeScan runs once, and afterRead may change each batch of a log.
+	beforeScan func() error
+	afterRead  func(*connectors.LogBatch)
+	// resumed is where the latest log was opened, and acked its latest acknowledgement.
+	resumed, acked connectors.Position
 	// scansHeld keeps a refresh at its second chunk, while the logs go on.
 	scansHeld atomic.Bool
 }
@@ -40,6 +45,13 @@ func (s *spy) onWrite(hook func(writes []connectors.Write) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.afterWrite = hook
+}
+
+// locked runs use, which may read or set the spy's fields while a flow runs.
+func (s *spy) locked(use func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use()
 }
 
 // failWrite makes the nth write from now fail once, after it has been applied.
@@ -65,6 +77,8 @@ func (s *spy) take() (writes [][]connectors.Write, scans []connectors.ScanReques
 
 type database interface {
 	connectors.LogSource
+	connectors.LooselyTyped
+	connectors.Zoned
 	connectors.Querier
 	connectors.Sink
 }
@@ -80,13 +94,46 @@ func (c spiedConn) Scan(ctx context.Context, request connectors.ScanRequest, emi
 	}
 	c.spy.mu.Lock()
 	c.spy.scans = append(c.spy.scans, request)
+	hook := c.spy.beforeScan
+	c.spy.beforeScan = nil
 	c.spy.mu.Unlock()
+	if hook != nil {
+		if err := hook(); err != nil {
+			return nil, err
+		}
+	}
 	return c.database.Scan(ctx, request, func(rows []connectors.Record) error {
 		c.spy.mu.Lock()
 		c.spy.scanned += len(rows)
 		c.spy.mu.Unlock()
 		return emit(rows)
 	})
+}
+
+func (c spiedConn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+	c.spy.locked(func() { c.spy.resumed = request.From })
+	log, err := c.database.OpenLog(ctx, request)
+	return spiedLog{log, c.spy}, err
+}
+
+type spiedLog struct {
+	connectors.Log
+	spy *spy
+}
+
+func (l spiedLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
+	batch, err := l.Log.Read(ctx, maxChanges)
+	l.spy.locked(func() {
+		if err == nil && l.spy.afterRead != nil {
+			l.spy.afterRead(&batch)
+		}
+	})
+	return batch, err
+}
+
+func (l spiedLog) Ack(ctx context.Context, position connectors.Position) error {
+	l.spy.locked(func() { l.spy.acked = position })
+	return l.Log.Ack(ctx, position)
 }
 
 func (c spiedConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {

@@ -72,14 +72,36 @@ func (in *input) unseen(txn *state.Txn, index state.Space, from string) (gone []
 	return gone, "", false
 }
 
+// makeRoom is called before each chunk. When a root is about to be read from its
+// beginning, it removes the rows that the read can neither overwrite nor sweep.
+func (s *session) makeRoom(ctx context.Context, in *input) error {
+	if in.isKeyless() && in.Stream.Method == graph.MethodFullTable {
+		in.Bookmark = nil // every pass sends every row
+	}
+	switch {
+	case !in.isRoot() || in.Bookmark != nil:
+		return nil
+	case in.isKeyless():
+		return s.purge(ctx, in)
+	case in.Refresh.Again && in.Refresh.Cursor == nil && in.pass == nil:
+		return s.clearTargets(ctx, in, func(t *target) bool { return t.appends != nil && t.Plain && !t.shared && len(t.Modes) == 1 })
+	default:
+		return nil
+	}
+}
+
 // purge removes all that an earlier read of a keyless root left behind, since
 // its rows cannot be matched with those of the next read.
 func (s *session) purge(ctx context.Context, in *input) error {
 	if err := s.sweepState(ctx, in); err != nil {
 		return err
 	}
+	return s.clearTargets(ctx, in, func(t *target) bool { return len(t.Table.Key) == 0 })
+}
+
+func (s *session) clearTargets(ctx context.Context, in *input, wanted func(*target) bool) error {
 	for _, t := range in.route.targets {
-		if len(t.Table.Key) > 0 {
+		if !wanted(t) {
 			continue
 		}
 		if err := s.writer.flush(ctx); err != nil {
