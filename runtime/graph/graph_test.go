@@ -69,6 +69,54 @@ func TestAnInvalidFlowIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
+func TestCompareWeighsAChangeOfStreamWhereverItIsSet(t *testing.T) {
+	places := map[string]func(Stream) Flow{
+		"source": func(s Stream) Flow {
+			f := flowOf(read("a"), write("t"))
+			f.Steps[0].Read.Stream = s
+			return f
+		},
+		"catalog": func(s Stream) Flow {
+			f := flowOf(read("a b"), write(""))
+			f.Steps[0].Read.Streams = map[string]Stream{"b": s}
+			return f
+		},
+		"lookup": func(s Stream) Flow {
+			f := flowOf(read("a"), lookup("b"), write("t"))
+			f.Steps[1].Lookup.Stream = s
+			return f
+		},
+	}
+	for name, c := range map[string]struct {
+		next Stream
+		want Difference
+	}{
+		"nothing":                 {Stream{ReplicationKey: "at", Unselected: [][]string{}}, SameLogic},
+		"another replication key": {Stream{ReplicationKey: "rev"}, LogicChanged},
+		"a start date":            {Stream{ReplicationKey: "at", StartDate: "2025-01-01"}, LogicChanged},
+		"an unselected field":     {Stream{ReplicationKey: "at", Unselected: [][]string{{"pin"}}}, LogicChanged},
+		"the log":                 {Stream{}, ShapeChanged},
+		"another method":          {Stream{ReplicationKey: "at", Method: MethodFullTable}, ShapeChanged},
+		"another key":             {Stream{ReplicationKey: "at", KeyProperties: []string{"code"}}, ShapeChanged},
+	} {
+		for place, flowWith := range places {
+			if got := Compare(flowWith(Stream{ReplicationKey: "at"}), flowWith(c.next)); got != c.want {
+				t.Errorf("%s in a %s: got %d, want %d", name, place, got, c.want)
+			}
+		}
+	}
+}
+
+func TestSelectingAnotherStreamOrIntervalKeepsProgress(t *testing.T) {
+	saved, next := flowOf(read("a"), write("")), flowOf(read("a b"), write(""))
+	saved.Steps[0].Read.Streams = map[string]Stream{"a": {ReplicationKey: "at"}}
+	next.Steps[0].Read.Streams = map[string]Stream{"a": {ReplicationKey: "at"}, "b": {Method: MethodFullTable}}
+	next.Steps[0].Read.Tuning.PollInterval = time.Minute
+	if there, back := Compare(saved, next), Compare(next, saved); there != SameLogic || back != SameLogic {
+		t.Errorf("got %d for adding a stream and %d for removing it", there, back)
+	}
+}
+
 func TestCompareSaysWhetherProgressSurvives(t *testing.T) {
 	tuned := read("a")
 	tuned.Read.Tuning.LoadBatch, tuned.Origin = 5, "other.star:1:1"
