@@ -11,23 +11,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// version is the format of everything in a store, the engine's entries included.
-const version = "1"
-
 const (
 	cacheBytes    = 64 << 20
 	memtableBytes = 32 << 20
 )
-
-// versionKey sorts before every space.
-const versionKey = "\x00version"
 
 // Space is the key prefix that sets one kind of entry apart.
 type Space string
@@ -45,7 +38,7 @@ type Store struct {
 
 // Open opens the store in dir, and makes it if it is missing.
 func Open(dir string) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := prepare(dir); err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
 	options := &pebble.Options{
@@ -62,25 +55,7 @@ func Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
-	store := &Store{db}
-	if err := store.checkVersion(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open state: %w", err), db.Close())
-	}
-	return store, nil
-}
-
-func (s *Store) checkVersion() error {
-	found, closer, err := s.db.Get([]byte(versionKey))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return s.db.Set([]byte(versionKey), []byte(version), pebble.Sync)
-	}
-	if err != nil {
-		return err
-	}
-	if string(found) != version {
-		err = fmt.Errorf("it has format %s, and this tap reads format %s\n  use a newer tap, or reset the flow", found, version)
-	}
-	return errors.Join(err, closer.Close())
+	return &Store{db}, nil
 }
 
 // Close closes the store. Every transaction must have been sealed.

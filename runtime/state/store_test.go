@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 func must(t *testing.T, err error) {
@@ -117,10 +117,9 @@ func TestADamagedEntrySpoilsItsTransaction(t *testing.T) {
 
 func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	store := openIn(t, dir)
-	must(t, store.db.Set([]byte(versionKey), []byte("2"), pebble.Sync))
-	must(t, store.Close())
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "format 2") {
+	must(t, openIn(t, dir).Close())
+	must(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("2\n"), 0o600))
+	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "2"`) {
 		t.Errorf("got %v, want a refusal that names the format", err)
 	}
 }

@@ -11,9 +11,9 @@ func Pack(values ...connectors.Value) []byte {
 	return connectors.AppendBinary(make([]byte, 0, 256), connectors.Array(values))
 }
 
-// Unpack reads what [Pack] stored. If that is damaged, it spoils the
-// transaction and returns false.
-func (t *Txn) Unpack(data []byte) ([]connectors.Value, bool) {
+// Unpack reads what [Pack] stored. If that is damaged, or does not start with
+// values of the given kinds, it spoils the transaction and returns false.
+func (t *Txn) Unpack(data []byte, kinds ...connectors.Kind) ([]connectors.Value, bool) {
 	list, err := t.decoder.Decode(data)
 	if err == nil && list.Kind() != connectors.KindArray {
 		err = errors.New("an entry is not a list of values")
@@ -22,14 +22,26 @@ func (t *Txn) Unpack(data []byte) ([]connectors.Value, bool) {
 		t.Fail(err)
 		return nil, false
 	}
-	return list.Array(), true
+	return list.Array(), t.Expect(list.Array(), kinds...)
+}
+
+// Expect spoils the transaction and returns false, unless stored values start
+// with the given kinds.
+func (t *Txn) Expect(values []connectors.Value, kinds ...connectors.Kind) bool {
+	for i, kind := range kinds {
+		if i >= len(values) || values[i].Kind() != kind {
+			t.Fail(errors.New("an entry is damaged"))
+			return false
+		}
+	}
+	return true
 }
 
 // GetValues reads and unpacks an entry.
-func (t *Txn) GetValues(space Space, group, member string) ([]connectors.Value, bool) {
+func (t *Txn) GetValues(space Space, group, member string, kinds ...connectors.Kind) ([]connectors.Value, bool) {
 	data, ok := t.Get(space, group, member)
 	if !ok {
 		return nil, false
 	}
-	return t.Unpack(data)
+	return t.Unpack(data, kinds...)
 }
