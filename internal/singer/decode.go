@@ -72,9 +72,12 @@ func (s *shape) decodeScalar(v connectors.Value) (connectors.Value, bool) {
 	if s.anything {
 		return v, true
 	}
-	for i := range s.scalars {
-		if typed, ok := toNumberOrBool(v, &s.scalars[i]); ok {
-			return typed, true
+	// The most exact kind comes first.
+	for _, kind := range [...]connectors.Kind{connectors.KindDecimal, connectors.KindInt, connectors.KindUint, connectors.KindFloat, connectors.KindBool} {
+		if i := s.form(kind); i >= 0 {
+			if typed, ok := toNumberOrBool(v, &s.scalars[i]); ok {
+				return typed, true
+			}
 		}
 	}
 	if s.form(connectors.KindText) >= 0 {

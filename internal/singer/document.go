@@ -66,7 +66,9 @@ func unmarshal(what string, part []byte, into any) error {
 		what = fmt.Sprintf("%q", mismatch.Field)
 	}
 	wanted := map[reflect.Kind]string{reflect.Bool: "true or false", reflect.String: "text", reflect.Slice: "a list"}[mismatch.Type.Kind()]
-	if wanted == "" {
+	if mismatch.Type == reflect.TypeFor[names]() {
+		wanted = "a list of names"
+	} else if wanted == "" {
 		wanted = "an object"
 	}
 	return partError{part, max(int(mismatch.Offset)-1, 0), fmt.Errorf("%s must be %s, and is a JSON %s", what, wanted, mismatch.Value)}
@@ -79,7 +81,7 @@ func (n *names) UnmarshalJSON(data []byte) error {
 	var lone string
 	if json.Unmarshal(data, &lone) != nil {
 		if json.Unmarshal(data, (*[]string)(n)) != nil {
-			return &json.UnmarshalTypeError{Value: fmt.Sprintf("value other than a list of names: %.60s", data), Type: reflect.TypeFor[[]string]()}
+			return &json.UnmarshalTypeError{Value: "value of another shape", Type: reflect.TypeFor[names]()}
 		}
 	} else if lone != "" {
 		*n = names{lone}

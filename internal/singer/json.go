@@ -26,14 +26,14 @@ var errTooDeep = fmt.Errorf("nested more than %d levels deep", connectors.MaxDep
 // an error comes the offset at which it was found.
 func parseExact(data []byte) (v connectors.Value, offset int, err error) {
 	if !json.Valid(data) {
-		var syntax *json.SyntaxError
-		if err := json.Unmarshal(data, new(json.RawMessage)); errors.As(err, &syntax) {
-			offset = int(syntax.Offset) - 1
+		err = json.Unmarshal(data, new(json.RawMessage))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			offset = max(int(syntax.Offset)-1, 0)
 		}
-		if strings.HasSuffix(syntax.Error(), "exceeded max depth") {
+		if strings.HasSuffix(err.Error(), "exceeded max depth") {
 			return v, offset, errTooDeep
 		}
-		return v, max(offset, 0), fmt.Errorf("invalid JSON: %w", syntax)
+		return v, offset, fmt.Errorf("invalid JSON: %w", err)
 	}
 	p := parser{text: string(data)}
 	v, err = p.value(0)

@@ -79,7 +79,7 @@ func (r *Reader) Next() (Message, error) {
 			return Message{}, io.EOF
 		}
 		m := Message{Line: r.line}
-		if err == nil && len(bytes.TrimSpace(line)) > 0 {
+		if line = bytes.TrimSpace(line); len(line) > 0 {
 			err = r.parse(line, &m)
 		}
 		if err != nil {
@@ -179,8 +179,8 @@ func (r *Reader) parseSchema(fields connectors.Record, m *Message) error {
 		return err
 	}
 	var key names
-	if err := key.UnmarshalJSON(connectors.AppendJSON(nil, fields.Get("key_properties"))); err != nil {
-		return fmt.Errorf(`"key_properties": %w`, err)
+	if err := unmarshal(`"key_properties"`, connectors.AppendJSON(nil, fields.Get("key_properties")), &key); err != nil {
+		return err
 	}
 	if len(key) == 0 {
 		key = nil
