@@ -54,10 +54,11 @@ func (l layout) eachRow(in input, visit func(record) error) error {
 
 // isFiller is true of a blank row, and of the header again, where files were joined.
 func (l layout) isFiller(row record) bool {
-	if len(l.header.cells) == 1 {
-		return row.filled() == 0 && !row.isAllQuoted()
+	isWide := len(l.header.cells) > 1
+	if row.filled() == 0 {
+		return !slices.ContainsFunc(row.cells, func(c cell) bool { return c.quoted }) || isWide && l.header.isAllQuoted()
 	}
-	return row.filled() == 0 || slices.EqualFunc(row.cells, l.header.cells, func(a, b cell) bool { return strings.TrimPrefix(a.text, byteOrderMark) == b.text })
+	return isWide && slices.EqualFunc(row.cells, l.header.cells, func(a, b cell) bool { return strings.TrimPrefix(a.text, byteOrderMark) == b.text })
 }
 
 func (l layout) checkWidth(row record) error {

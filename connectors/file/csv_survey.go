@@ -110,8 +110,13 @@ func (s *csvSurvey) report(in input) {
 		in.log.Info("skipped what is above the header", "header_line", s.header.line)
 	}
 	for _, p := range s.profiles {
-		if f := p.spoiled(); f != nil && p.stated == connectors.KindNull && p.family() == nil {
+		if p.stated != connectors.KindNull || p.family() != nil {
+			continue
+		}
+		if f := p.spoiled(); f != nil {
 			in.log.Warn("a column is read as text because of a few values; set the option types or null_values", "column", p.name, "line", f.miss.line, "value", f.miss.text)
+		} else if slices.ContainsFunc(p.families[0].survivors(), func(w way) bool { return w.traits&currency != 0 }) {
+			in.log.Warn("a column is read as text because of its currency symbols; give it the type decimal to drop them", "column", p.name)
 		}
 	}
 }

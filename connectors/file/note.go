@@ -28,7 +28,7 @@ type note struct {
 	ID string `json:"id"`
 	// Adopted means that the header is somebody else's.
 	Adopted bool `json:"adopted,omitempty"`
-	// Marks has two entries while the file is being replaced, so that it is
+	// Marks has a second entry while the file is being replaced, so that it is
 	// recognised on either side of a crash.
 	Marks []mark `json:"marks"`
 }

@@ -90,6 +90,7 @@ func (o *output) catchUp(ctx context.Context, file *os.File, id string) (err err
 		return err
 	}
 	if isOurs {
+		o.note.Marks = []mark{whole}
 		err = o.repair(ctx, file, whole.Length)
 	} else {
 		err = o.adopt(ctx, file)
@@ -110,7 +111,6 @@ func (o *output) append(file *os.File, text []byte) (err error) {
 		return errors.Join(err, file.Truncate(o.left.Size()))
 	}
 	o.left, err = file.Stat()
-	o.head.hasRows = o.head.hasRows || len(text) > 0
 	return err
 }
 
@@ -150,7 +150,7 @@ func (o *output) replace(write func(*bufio.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	o.left, o.note.Marks = nil, append(o.note.Marks[:min(len(o.note.Marks), 2)], end)
+	o.left, o.note.Marks = nil, append(o.note.Marks, end)
 	if err := o.saveNote(o.note, true); err != nil {
 		return err
 	}

@@ -67,6 +67,10 @@ func (s spelling) value(column, text string) (connectors.Value, error) {
 }
 
 func misfit(column, text string, kind connectors.Kind) error {
+	if days, _, _ := strings.Cut(text, "."); kind.IsDate() && len(days) == 5 && isDigits(days) {
+		return connectors.WithRemedy(fmt.Errorf("%s in column %q looks like a spreadsheet's serial number, which counts days from either 1900 or 1904", clip(text), column),
+			"format the column as dates in the spreadsheet, and save the file again")
+	}
 	return connectors.WithRemedy(fmt.Errorf("%s in column %q is not a valid %s", clip(text), column, typeName(kind)),
 		"correct it, or change the column's type in the option types")
 }

@@ -63,7 +63,7 @@ func errOwnOpField() error {
 // checkKind keeps plain rows and changes apart. Plain rows may have a field
 // named as the operation is.
 func (t *target) checkKind(h head) error {
-	if !h.hasRows || h.isLog == slices.Contains(t.columns, opField) {
+	if !h.hasRows || h.isLog != t.spec.Plain || t.spec.Plain && slices.Contains(t.columns, opField) {
 		return nil
 	}
 	cause := fmt.Errorf("%s is not a change log, and the flow writes one", t.path)
@@ -157,6 +157,9 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) (rejectio
 			if text, cause = t.appendRow(text, row, places); cause != nil {
 				rejections = append(rejections, connectors.Rejection{Index: indexes[i], Cause: cause})
 			}
+		}
+		if !t.head.hasRows && len(text) > 0 {
+			t.head.hasRows, t.head.isLog = true, !t.spec.Plain
 		}
 		t.isDirty.Store(true)
 		return t.append(file, text)
