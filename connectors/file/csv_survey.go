@@ -72,7 +72,7 @@ func (s *csvSurvey) checkUnits(first record) error {
 			return nil
 		}
 	}
-	if s.rows < 3 || len(s.profiles) < 2 {
+	if s.rows < 3 || len(s.profiles) < 2 || first.filled() == 0 {
 		return nil
 	}
 	return connectors.WithRemedy(atLine(first.line, fmt.Errorf("the row looks like units or a second header: %s", clip(strings.Join(first.texts(), s.delimiter)))),
