@@ -16,7 +16,7 @@ import (
 // that holds another many times over the second.
 const (
 	maxOptionDepth  = 100
-	maxOptionValues = 1_000_000
+	maxOptionValues = 100_000
 )
 
 // setting reads the value of a data source's option.

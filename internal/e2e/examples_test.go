@@ -21,8 +21,11 @@ var examples = map[string]func(*testing.T, world){
 	"payments_to_mysql.star": paymentsExample,
 	"regional_stock.star":    regionalStockExample,
 	"copy_database.star":     copyDatabaseExample,
+	"order_totals.star":      orderTotalsExample,
+	"chosen_fields.star":     chosenFieldsExample,
 	"export_once.py":         exportOnceExample,
 	"help_desk.star":         helpDeskExample,
+	"price_sheet.star":       priceSheetExample,
 }
 
 func TestEveryExample(t *testing.T) {
