@@ -25,6 +25,8 @@ type schemaChange struct {
 	Dropped   bool              `json:"dropped,omitempty"`
 	// StaleUntil is the last note that may hold a key made of other columns.
 	StaleUntil int64 `json:"stale_until,omitempty"`
+	// GapAfter is the last note before a time in which rows changed unseen.
+	GapAfter int64 `json:"gap_after,omitempty"`
 }
 
 // history lists the entries that match a condition, oldest first.
@@ -87,7 +89,7 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 	case missing && last.Dropped:
 		return nil, nil
 	case missing:
-		return &repair{table: asked.Name, change: &schemaChange{Table: last.Table, Dropped: true, StaleUntil: last.StaleUntil}}, nil
+		return &repair{table: asked.Name, change: &schemaChange{Table: last.Table, Dropped: true, StaleUntil: last.StaleUntil, GapAfter: last.GapAfter}}, nil
 	case err != nil:
 		return nil, err
 	}
@@ -113,6 +115,11 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 	if !slices.Equal(change.rename(last.Table.Key), change.Table.Key) {
 		end, err := c.end(ctx, tx)
 		change.Refresh, change.StaleUntil = true, end.note
+		return r, err
+	}
+	if change.Truncated {
+		end, err := c.end(ctx, tx)
+		change.GapAfter = end.note
 		return r, err
 	}
 	// Until now, a REPLACE through a new unique index went unseen.
@@ -142,7 +149,7 @@ func (c capture) installed(ctx context.Context, tx *sql.Tx, table string) (map[s
 
 // compare works out how the table came from its last schema to the present one.
 func (change *schemaChange) compare(last *schemaChange, s *shape, installed map[string]string) {
-	change.StaleUntil = last.StaleUntil
+	change.StaleUntil, change.GapAfter = last.StaleUntil, last.GapAfter
 	witnessed := witnessedNames(installed[roleColumns])
 	if len(witnessed) != len(last.Table.Columns) || installed[roleInsert] == "" || installed[roleUpdate] == "" || installed[roleDelete] == "" {
 		// The triggers went with the old table, so any row may have gone unseen.

@@ -52,6 +52,8 @@ type followedTable struct {
 	dropped bool
 	// unchecked means that table has not been compared with its history.
 	unchecked bool
+	// gapAfter is [schemaChange.GapAfter].
+	gapAfter int64
 }
 
 func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
@@ -204,6 +206,7 @@ func (l *changeLog) checkSchemas(ctx context.Context, tx *sql.Tx) (altered []con
 func (f *followedTable) adopt(change *schemaChange) {
 	f.table, f.dropped, f.unchecked = change.Table, change.Dropped, false
 	f.since.note = max(f.since.note, change.StaleUntil)
+	f.gapAfter = max(f.gapAfter, change.GapAfter)
 }
 
 func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {

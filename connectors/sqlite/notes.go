@@ -117,7 +117,7 @@ func (r *rereader) changes(n note) (changes []connectors.Change) {
 		return changes
 	case n.what == noteAtRisk:
 		return nil
-	case !removed:
+	case !removed, n.seq <= r.gapAfter: // no later note may say that the row is back
 		return changes
 	}
 	key := make(connectors.Key, len(r.table.Key))

@@ -98,3 +98,11 @@ func TestASilentRefreshLeavesAChangeOfKeyToTheLog(t *testing.T) {
 	r.change(swapped("t", stockColumns, "SELECT * FROM t"))
 	r.expectLines(j, "out delete a", "out insert 1|c|3")
 }
+
+func TestADeleteFromBeforeASwapSparesTheNewTablesRow(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.wait()
+	r.must(r.stop())
+	r.change("DELETE FROM t WHERE id = 1;" + swapped("t", stockColumns, "VALUES (1, 'new', 1)"))
+	r.expect("SELECT * FROM out", "1|new|1")
+}
