@@ -16,6 +16,9 @@ const (
 // maxSharedNames bounds a Decoder's memory when documents vary in shape.
 const maxSharedNames = 1024
 
+// maxStoredDepth is past what any source gives, and keeps damaged data from exhausting the stack.
+const maxStoredDepth = 20_000
+
 var errDamaged = errors.New("a stored value is damaged")
 
 // AppendBinary appends the exact, stored form of v, which a [Decoder] reads.
@@ -75,7 +78,8 @@ type Decoder struct {
 	damaged bool
 	// room is how many more values the data could hold, so that damaged counts
 	// cannot ask for more memory than it has bytes to fill.
-	room int
+	room  int
+	depth int
 }
 
 // Decode reads one value, and keeps no reference to data.
@@ -147,14 +151,16 @@ func (d *Decoder) sized() string {
 
 func (d *Decoder) values() []Value {
 	n := d.length()
-	if d.room -= n; d.room < 0 {
+	if d.room -= n; d.room < 0 || d.depth == maxStoredDepth {
 		d.damaged, d.rest = true, ""
 		return nil
 	}
 	values := make([]Value, n)
+	d.depth++
 	for i := range values {
 		values[i] = d.value()
 	}
+	d.depth--
 	return values
 }
 

@@ -90,12 +90,19 @@ func (p *preparedChanges) UnmarshalJSON(text []byte) error {
 	var decoder connectors.Decoder
 	for _, encoded := range stored.Changes {
 		v, err := decoder.Decode(encoded)
-		if err != nil || v.Kind() != connectors.KindArray || len(v.Array()) != 8 {
+		if err != nil || v.Kind() != connectors.KindArray || !isStoredChange(v.Array()) {
 			return errors.New("damaged change")
 		}
 		p.changes = append(p.changes, restoreChange(v.Array()))
 	}
 	return nil
+}
+
+func isStoredChange(fields []connectors.Value) bool {
+	const array, object = connectors.KindArray, connectors.KindObject
+	kinds := []connectors.Kind{connectors.KindText, connectors.KindInt, connectors.KindBool, array, array, object, object}
+	return len(fields) == len(kinds)+1 && (fields[7].IsNull() || fields[7].Kind() == object) &&
+		slices.EqualFunc(fields[:7], kinds, func(v connectors.Value, kind connectors.Kind) bool { return v.Kind() == kind })
 }
 
 func restoreChange(fields []connectors.Value) rowChange {

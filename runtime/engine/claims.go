@@ -71,13 +71,14 @@ func (o *outlet) recordKeys(txn *state.Txn, u *unit, rows []output) (claimChange
 		}
 		change.has[id], entry = true, append(entry, connectors.Array(row.key))
 	}
-	stored, known := txn.GetValues(o.keys, "", u.id)
+	stored, known := txn.GetValues(o.keys, "", u.id, connectors.KindArray)
 	if known && u.silent {
 		// The scan is ahead of the log, which will still bring the change that moves these claims.
 		return claimChange{skip: true}, nil
 	}
 	both := slices.Clone(entry)
-	for _, value := range stored[min(1, len(stored)):] {
+	for i := 1; i < len(stored) && txn.Expect(stored[i:], connectors.KindArray); i++ {
+		value := stored[i]
 		key := connectors.Key(value.Array())
 		id := key.ID()
 		if change.had[id] = true; !change.has[id] {
@@ -105,7 +106,7 @@ func (o *outlet) rival(txn *state.Txn, keyID string, u *unit) (sourceRow, bool) 
 		if claimant == own {
 			continue
 		}
-		if values, ok := txn.Unpack(entry); ok && o.inputByID(values[0].Text()) != nil {
+		if values, ok := txn.Unpack(entry, connectors.KindText, connectors.KindArray); ok && o.inputByID(values[0].Text()) != nil {
 			return sourceRow{inputID: values[0].Text(), key: values[1].Array()}, true
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,18 +32,23 @@ type deed struct {
 }
 
 func loadOwnership(ledger Ledger) (*ownership, error) {
-	o := &ownership{Version: ledgerVersion}
 	content, err := ledger.Load()
-	if err == nil && content != nil {
-		err = json.Unmarshal(content, o)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("read the list of owned tables: %w", err)
 	}
-	if o.Version != ledgerVersion {
+	if content == nil {
+		return &ownership{Version: ledgerVersion}, nil
+	}
+	// The version is decoded even if the rest is of another shape.
+	var o ownership
+	err = json.Unmarshal(content, &o)
+	if o.Version > ledgerVersion {
 		return nil, fmt.Errorf("the list of owned tables has format %d, and this tap reads format %d\n  use a newer tap", o.Version, ledgerVersion)
 	}
-	return o, nil
+	if err != nil || o.Version != ledgerVersion || slices.Contains(o.Tables, nil) {
+		return nil, errors.New("the list of owned tables is damaged\n  restore the flow's ledger.json from a backup, or remove it and reset the flow")
+	}
+	return &o, nil
 }
 
 func (o *ownership) save(ledger Ledger) error {

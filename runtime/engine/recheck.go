@@ -124,7 +124,7 @@ func (in *input) reject(b *batch, u *unit, cause error) error {
 // requestRecheck notes a row, and keeps any higher count of strikes.
 func (s *session) requestRecheck(txn *state.Txn, group string, row sourceRow, strikes int) {
 	space, name := state.Named(rechecksSpace), row.name()
-	if entry, noted := txn.GetValues(space, group, name); !noted || int(entry[2].Int()) < strikes {
+	if entry, noted := txn.GetValues(space, group, name, connectors.KindText, connectors.KindArray, connectors.KindInt); !noted || int(entry[2].Int()) < strikes {
 		txn.Set(space, group, name, row.pack(strikes))
 	}
 	s.recheckDue.Store(true)
@@ -182,7 +182,7 @@ func (s *session) dueGroup(txn *state.Txn) string {
 func notedRows(txn *state.Txn, group string) map[string][]unit {
 	noted, count := map[string][]unit{}, 0
 	for _, packed := range txn.Scan(state.Named(rechecksSpace), group, "") {
-		entry, ok := txn.Unpack(packed)
+		entry, ok := txn.Unpack(packed, connectors.KindText, connectors.KindArray, connectors.KindInt)
 		if count++; !ok || count > recheckBatch {
 			break
 		}

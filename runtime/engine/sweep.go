@@ -61,7 +61,7 @@ func (in *input) unseen(txn *state.Txn, index state.Space, from string) (gone []
 		}
 		u := unit{id: id, event: node.Event{Op: connectors.OpDelete, Table: in.Name.Table}}
 		if in.isRoot() {
-			values, ok := txn.Unpack(entry)
+			values, ok := txn.Unpack(entry, connectors.KindArray)
 			if !ok {
 				break
 			}

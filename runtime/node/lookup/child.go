@@ -104,12 +104,12 @@ func (c *child) move(txn *state.Txn, id, from, to string, packed []byte) {
 
 func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
 	if c.byKey {
-		match, _ := txn.GetValues(c.rows, "", joinKey)
+		match, _ := txn.GetValues(c.rows, "", joinKey, connectors.KindObject)
 		return match
 	}
 	var matches []connectors.Value
 	for _, packed := range txn.Scan(c.rows, joinKey, "") {
-		match, _ := txn.Unpack(packed)
+		match, _ := txn.Unpack(packed, connectors.KindObject)
 		if matches = append(matches, match...); !c.array {
 			break
 		}

@@ -145,12 +145,15 @@ func (j *Join) store(txn *state.Txn, root Root, before, uses []string) {
 
 func (j *Join) load(txn *state.Txn, id string) (root Root, uses []string, ok bool) {
 	root.ID = id
-	entry, ok := txn.GetValues(j.roots, "", id)
+	entry, ok := txn.GetValues(j.roots, "", id, connectors.KindArray, connectors.KindArray, connectors.KindArray)
 	if !ok {
 		return root, nil, false
 	}
 	root.Key = entry[0].Array()
 	for pair := range slices.Chunk(entry[1].Array(), 2) {
+		if !txn.Expect(pair, connectors.KindObject, connectors.KindBool) {
+			return root, nil, false
+		}
 		root.Rows = append(root.Rows, node.Row{Record: pair[0].Object(), Placeholder: pair[1].Bool()})
 	}
 	for _, use := range entry[2].Array() {
