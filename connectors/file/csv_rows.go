@@ -97,7 +97,7 @@ func (l layout) text(row record, i int, s settings) (string, bool) {
 	}
 	switch c := row.cells[i]; {
 	case c.text == "":
-		return "", c.quoted && !(l.header.isAllQuoted() && row.isAllQuoted())
+		return "", c.quoted && (!l.header.isAllQuoted() || !row.isAllQuoted())
 	case slices.Contains(s.nulls, c.text):
 		return "", false
 	default:

@@ -28,9 +28,10 @@ type folder struct {
 	// quiet is how long a file must have been left alone before it is read.
 	quiet time.Duration
 
-	mu      sync.Mutex
-	surveys map[string]versionedSurvey
-	targets map[string]*target
+	mu        sync.Mutex
+	surveys   map[string]versionedSurvey
+	sightings map[string]sighting
+	targets   map[string]*target
 }
 
 var (
@@ -40,7 +41,8 @@ var (
 )
 
 func connect(driver connectors.Driver, f format, config connectors.Config) (_ connectors.Conn, err error) {
-	d := &folder{format: f, log: config.Log, quiet: quietTime, surveys: map[string]versionedSurvey{}, targets: map[string]*target{}}
+	d := &folder{format: f, log: config.Log, quiet: quietTime}
+	d.surveys, d.sightings, d.targets = map[string]versionedSurvey{}, map[string]sighting{}, map[string]*target{}
 	if d.defaults, err = parseSettings(config.Options); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"slices"
@@ -26,13 +27,34 @@ type versionedSurvey struct {
 	version string
 }
 
+// sighting is the last version of a file that was seen.
+type sighting struct {
+	version   string
+	isMissing bool
+}
+
+// Version stays the same while a file that it has seen is missing, so that a
+// flow keeps its rows and goes on when the next file comes.
 func (d *folder) Version(ctx context.Context, table string) (string, error) {
 	path, _, err := d.find(ctx, table)
-	if err != nil {
-		return "", err
+	var present string
+	if err == nil {
+		present, err = version(path)
 	}
-	present, err := version(path)
-	return present, connectors.Transient(err)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last, seen := d.sightings[table]
+	switch {
+	case err == nil:
+		d.sightings[table] = sighting{version: present}
+	case seen && (errors.Is(err, connectors.ErrNoTable) || errors.Is(err, fs.ErrNotExist)):
+		if !last.isMissing {
+			d.log.Warn("the file is missing, so its rows are kept until it is back", "folder", d.path, "table", table)
+		}
+		d.sightings[table] = sighting{last.version, true}
+		return last.version, nil
+	}
+	return present, err
 }
 
 // withSurvey opens a table's file for the time of use.

@@ -48,6 +48,11 @@ func TestVersionChangesEvenIfSizeAndTimeAreKept(t *testing.T) {
 	}
 	poll.Until(t, "a new version", func() bool { return versionOf("a\n2\n") != first })
 	expectTable(t, d, "a:int [2]")
+	last := versionOf("a\n3\n")
+	must(t, os.Remove(pathOf(d)))
+	if missing, err := d.Version(t.Context(), "t"); err != nil || missing != last {
+		t.Errorf("a missing file has the version %q, %v; want %q", missing, err, last)
+	}
 }
 
 func TestAFileThatChangesDuringAReadNeverGivesMixedRows(t *testing.T) {
