@@ -84,7 +84,7 @@ func (p *process) measure() report {
 	now.Phase, now.Loaded, now.Retries, now.Error = string(stats.Phase), stats.Loaded, stats.Retries, ""
 	now.TotalRows, now.QPS, now.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
 	now.SetAside = stats.SetAside
-	if stats.Phase == engine.PhaseRetrying {
+	if stats.Phase == engine.PhaseRetrying || stats.Phase == engine.PhaseStalled {
 		now.Error = stats.LastError
 	}
 	return now

@@ -37,7 +37,9 @@ func (s *session) readToHead(ctx context.Context, source *source) error {
 		return nil
 	}
 	defer s.notify() // this takes signals that were meant for the main loop
-	head, err := source.reader.log.Head(ctx)
+	asking, call := s.dog.begin(ctx, "find the end of the log of "+source.name, true)
+	head, err := source.reader.log.Head(asking)
+	call.end()
 	for err == nil && !source.reader.log.Covers(source.Position, head) {
 		select {
 		case <-ctx.Done():

@@ -44,13 +44,16 @@ func (c *chunk) fail(err error) error {
 func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 	in := c.in
 	request := connectors.ScanRequest{Table: in.schema(), After: in.Refresh.Cursor, ChunkRows: in.nextChunkRows(), BatchRows: in.batchRows()}
-	cursor, err := in.conn.Scan(ctx, request, func(records []connectors.Record) (err error) {
+	reading, call := c.watchRead(ctx, in)
+	cursor, err := in.conn.Scan(reading, request, func(records []connectors.Record) (err error) {
+		defer call.pause()()
 		if err := c.submitHeld(ctx); err != nil {
 			return err
 		}
 		c.held, err = c.apply(ctx, in.read(records), nil)
 		return c.fail(err)
 	})
+	call.end()
 	if err == nil && cursor != nil {
 		if c.held == nil {
 			c.held = c.begin()
@@ -81,7 +84,10 @@ func (c *chunk) readByKey(ctx context.Context) (last bool, err error) {
 		}
 		in.echoes.beginPass()
 	}
-	return in.pass.Next(ctx, in.nextChunkRows(), in.batchRows(), func(records []connectors.Record, bookmark json.RawMessage) error {
+	reading, call := c.watchRead(ctx, in)
+	defer call.end()
+	return in.pass.Next(reading, in.nextChunkRows(), in.batchRows(), func(records []connectors.Record, bookmark json.RawMessage) error {
+		defer call.pause()()
 		return c.deliver(ctx, in.read(records), bookmark, nil)
 	})
 }

@@ -45,12 +45,15 @@ type Config struct {
 	Ledger  Ledger
 	// WrittenByOthers reports whether another flow writes a table. It may be nil.
 	WrittenByOthers func(graph.TableRef) (bool, error)
+	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
+	StallLimit time.Duration
 }
 
 // Engine runs a flow once. Its other methods may be called while Run does.
 type Engine struct {
 	Config
 	meter   meter
+	dog     *watchdog
 	aside   asideRows
 	scripts scriptWorkers
 
@@ -78,7 +81,7 @@ func New(config Config) *Engine {
 	close(noSession)
 	return &Engine{
 		Config: config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
-		ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
+		dog: newWatchdog(config.StallLimit), ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
 }
 
@@ -109,6 +112,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 		if first := e.meter.failed(err); first {
 			waits.Reset()
 		}
+		e.dog.setEnding(nil)
 		wait := waits.NextBackOff()
 		e.Log.Warn("retrying", "in", wait.Round(time.Millisecond), "error", err)
 		select {
@@ -125,6 +129,7 @@ func (e *Engine) Ready() <-chan struct{} { return e.ready }
 // Stats says how the flow is doing.
 func (e *Engine) Stats() Stats {
 	stats := e.meter.read()
+	e.dog.report(&stats)
 	stats.SetAside = e.aside.count()
 	return stats
 }

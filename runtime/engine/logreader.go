@@ -88,6 +88,17 @@ func (r *logReader) take() (connectors.LogBatch, error) {
 	return batch, nil
 }
 
+// isBackedUp tells a log with much waiting from a trickle, which must not take the turns of a load.
+func (s *source) isBackedUp() bool {
+	r := s.reader
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.pending.Changes) > r.limit/10 || r.bytes > connectors.MaxBatchBytes/10
+}
+
 // close is called once the reader's context has ended.
 func (r *logReader) close() error {
 	<-r.stopped

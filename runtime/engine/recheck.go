@@ -199,7 +199,9 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 	var units []unit
 	if in != nil && !in.isKeyless() && !in.Table.Sequential {
 		var err error
-		if units, err = in.fetch(ctx, noted); err != nil {
+		reading, call := s.watchRead(ctx, in)
+		units, err = in.fetch(reading, noted)
+		if call.end(); err != nil {
 			return s.readFailed(ctx, in, err)
 		}
 	}

@@ -15,10 +15,10 @@ const (
 
 // send writes the batch in pieces, on several threads. A batch has each key
 // once, and the next batch waits for all of it, so writes to a key stay in order.
-func (w *targetWrites) send(ctx context.Context, isLoad bool, rejections []error) error {
+func (w *targetWrites) send(ctx context.Context, dog *watchdog, isLoad bool, rejections []error) error {
 	threads, size := w.pieces(isLoad)
 	if len(w.writes) <= size {
-		return w.sendRange(ctx, 0, len(w.writes), 1, size, rejections)
+		return w.sendRange(ctx, dog, 0, len(w.writes), 1, size, rejections)
 	}
 	// Deletes go first: a row may take over a unique value from one that is deleted.
 	deletes := 0
@@ -29,10 +29,10 @@ func (w *targetWrites) send(ctx context.Context, isLoad bool, rejections []error
 			deletes++
 		}
 	}
-	if err := w.sendRange(ctx, 0, deletes, threads, size, rejections); err != nil {
+	if err := w.sendRange(ctx, dog, 0, deletes, threads, size, rejections); err != nil {
 		return err
 	}
-	return w.sendRange(ctx, deletes, len(w.writes), threads, size, rejections)
+	return w.sendRange(ctx, dog, deletes, len(w.writes), threads, size, rejections)
 }
 
 func (w *targetWrites) pieces(isLoad bool) (threads, size int) {
@@ -52,7 +52,7 @@ func (w *targetWrites) pieces(isLoad bool) (threads, size int) {
 	return threads, size
 }
 
-func (w *targetWrites) sendRange(ctx context.Context, from, to, threads, size int, rejections []error) error {
+func (w *targetWrites) sendRange(ctx context.Context, dog *watchdog, from, to, threads, size int, rejections []error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(threads)
 	for start := from; start < to; start += size {
@@ -60,7 +60,7 @@ func (w *targetWrites) sendRange(ctx context.Context, from, to, threads, size in
 			if err := w.pace.Wait(ctx); err != nil {
 				return err
 			}
-			rejected, err := w.handle.Write(ctx, slices.Clip(w.writes[start:min(start+size, to)]))
+			rejected, err := w.write(ctx, dog, slices.Clip(w.writes[start:min(start+size, to)]))
 			for _, r := range rejected {
 				rejections[start+r.Index] = r.Cause
 			}

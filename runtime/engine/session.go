@@ -50,9 +50,10 @@ func (e *Engine) runSession(ctx context.Context) error {
 	if err := beginPass(e.Store, e.Flow); err != nil {
 		return err
 	}
-	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, e.Connect), chain: e.Store.Chain()}
 	working, stopWorking := context.WithCancel(ctx)
 	defer stopWorking()
+	patrol := e.startPatrol(ctx, stopWorking)
+	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, patrol.connect), chain: e.Store.Chain()}
 	s.writer = startWriter(working, s, stopWorking)
 
 	err := s.open(working)
@@ -63,9 +64,14 @@ func (e *Engine) runSession(ctx context.Context) error {
 
 	// A batch that was handed over is whole, so it is delivered whatever came after.
 	stopWorking()
+	if connectors.IsTransient(err) {
+		e.dog.setEnding(err)
+	}
 	if writeErr := s.writer.close(); writeErr != nil {
 		err = writeErr
 	}
+	err = patrol.stop(err)
+	e.dog.setEnding(err)
 	s.chain.Close()
 	var closeErrs []error
 	for _, source := range s.sources {

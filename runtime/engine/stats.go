@@ -13,6 +13,7 @@ const (
 	PhaseConnecting Phase = "connecting"
 	PhaseLoading    Phase = "initial_sync"
 	PhaseCDC        Phase = "cdc"
+	PhaseStalled    Phase = "stalled"
 	PhaseRetrying   Phase = "retrying"
 	PhaseComplete   Phase = "complete"
 )
@@ -34,7 +35,7 @@ type Stats struct {
 	Retries int
 	// SetAside counts the rows that skip_error_event_by_limit has left out.
 	SetAside int
-	// LastError is set until the flow has recovered from it.
+	// LastError is set until the flow has recovered from it, and says what a stalled flow waits for.
 	LastError string
 }
 

@@ -151,6 +151,7 @@ func (s *session) finishTargets(ctx context.Context) error {
 			return t.fault(err)
 		}
 		t.finished = true
+		s.Log.Info("the target is ready for changes", "table", t.Name)
 	}
 	if s.Flow.FollowsChanges() {
 		s.meter.setPhase(PhaseCDC)

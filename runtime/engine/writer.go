@@ -161,7 +161,7 @@ func (w *writer) writeTargets(ctx context.Context, b *batch) error {
 	rejections := make([][]error, len(b.targets))
 	for i, t := range b.targets {
 		rejections[i] = make([]error, len(t.writes))
-		group.Go(func() error { return t.fault(t.send(ctx, b.isLoad, rejections[i])) })
+		group.Go(func() error { return t.fault(t.send(ctx, w.session.dog, b.isLoad, rejections[i])) })
 	}
 	if err := group.Wait(); err != nil {
 		return err

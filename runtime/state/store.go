@@ -33,36 +33,58 @@ func Named(name string) Space {
 
 // Store is an open state folder. One process opens it at a time.
 type Store struct {
-	db *pebble.DB
+	db     *pebble.DB
+	health *health
 }
 
 // Open opens the store in dir, and makes it if it is missing.
-func Open(dir string) (*Store, error) {
+func Open(dir string) (*Store, error) { return OpenOn(vfs.Default, dir) }
+
+// OpenOn is Open through a wrapper of the real file system.
+func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	if err := prepare(dir); err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
+	health := newHealth(dir)
 	options := &pebble.Options{
 		CacheSize:          cacheBytes,
 		MemTableSize:       memtableBytes,
 		FormatMajorVersion: pebble.FormatColumnarBlocks,
-		Logger:             quietLogger{},
-		FS:                 privateFS{vfs.Default},
+		Logger:             health,
+		EventListener:      &pebble.EventListener{BackgroundError: health.abandon},
+		FS:                 privateFS{files},
 		// Loads write faster than two cores compact, and catch up afterwards.
 		L0StopWritesThreshold: 48,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	db, err := pebble.Open(dir, options)
+	store := &Store{health: health}
+	err := health.guard(func() (err error) {
+		store.db, err = pebble.Open(dir, options)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
-	return &Store{db}, nil
+	return store, nil
 }
 
-// Close closes the store. Every transaction must have been sealed.
-func (s *Store) Close() error { return s.db.Close() }
+// Close closes the store. Every transaction must have been sealed. A store that
+// has failed may stay locked until the process ends.
+func (s *Store) Close() error {
+	if s.health.stuck.Load() {
+		return nil
+	}
+	if err := s.db.Close(); s.Err() == nil {
+		return err
+	}
+	return nil // it would only repeat Err
+}
+
+// Err is the fault of the disk after which the store takes no more writes, or nil.
+func (s *Store) Err() error { return s.health.err() }
 
 // Chain starts a sequence of transactions from what has been committed.
-func (s *Store) Chain() *Chain { return &Chain{db: s.db} }
+func (s *Store) Chain() *Chain { return &Chain{db: s.db, health: s.health} }
 
 // Wipe removes every entry outside one space. No chain may be in use.
 func (s *Store) Wipe(keep Space) error {
@@ -70,7 +92,7 @@ func (s *Store) Wipe(keep Space) error {
 	return errors.Join(
 		batch.DeleteRange([]byte("s"), []byte(keep), nil),
 		batch.DeleteRange(prefixEnd(string(keep)), prefixEnd("s"), nil),
-		batch.Commit(pebble.Sync), batch.Close())
+		s.health.commit(batch))
 }
 
 // prefixEnd is the first key after all those that start with prefix, which
@@ -82,18 +104,4 @@ func prefixEnd(prefix string) []byte {
 	}
 	end[len(end)-1]++
 	return end
-}
-
-// quietLogger drops Pebble's chatter. A fault that it cannot go on from ends
-// the process, whose stderr is the flow's log.
-type quietLogger struct{}
-
-func (quietLogger) Infof(string, ...any) {}
-
-func (quietLogger) Errorf(format string, args ...any) {
-	pebble.DefaultLogger.Errorf("state store: "+format, args...)
-}
-
-func (quietLogger) Fatalf(format string, args ...any) {
-	pebble.DefaultLogger.Fatalf("state store: "+format, args...)
 }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +14,8 @@ import (
 // Chain is a sequence of transactions, which one goroutine begins and fills.
 // They must commit in that order. Once one is abandoned, so is the chain.
 type Chain struct {
-	db *pebble.DB
+	db     *pebble.DB
+	health *health
 	// pending has the transactions not known to be committed, oldest first.
 	pending []*Txn
 	decoder connectors.Decoder
@@ -27,7 +27,8 @@ type Chain struct {
 // A failed read returns nothing and spoils the transaction, so that Seal,
 // Prepare and Commit report it.
 type Txn struct {
-	db *pebble.DB
+	db     *pebble.DB
+	health *health
 	// layers is this transaction and the pending ones before it, newest first.
 	layers []*Txn
 	// changes maps a whole key to its value, which is nil for a delete.
@@ -51,7 +52,7 @@ func (c *Chain) Begin() *Txn {
 		c.pending = slices.Delete(c.pending, 0, 1)
 	}
 	txn := &Txn{
-		db: c.db, decoder: &c.decoder, changes: map[string][]byte{}, members: map[string][]string{},
+		db: c.db, health: c.health, decoder: &c.decoder, changes: map[string][]byte{}, members: map[string][]string{},
 		early: map[string][]byte{}, late: map[string][]byte{},
 	}
 	c.pending = append(c.pending, txn)
@@ -145,7 +146,7 @@ func (t *Txn) Prepare() error {
 	for key, value := range t.early {
 		_ = batch.Set([]byte(key), value, nil) // only an indexed batch can fail here
 	}
-	return apply(batch)
+	return t.health.commit(batch)
 }
 
 // Commit makes every change durable, or none.
@@ -169,16 +170,9 @@ func (t *Txn) Commit() error {
 	for key, value := range t.late {
 		_ = batch.Set([]byte(key), value, nil)
 	}
-	err := apply(batch)
+	err := t.health.commit(batch)
 	t.committed.Store(err == nil)
 	return err
-}
-
-func apply(batch *pebble.Batch) error {
-	if err := errors.Join(batch.Commit(pebble.Sync), batch.Close()); err != nil {
-		return fmt.Errorf("write state: %w", err)
-	}
-	return nil
 }
 
 // Overtakes reports whether Prepare would write an entry that an earlier
