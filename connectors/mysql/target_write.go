@@ -93,12 +93,29 @@ func (t *target) execute(ctx context.Context, statement string) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 5 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := t.conn.with(ctx, func(s *session) error { return s.exec(statement) })
+		err := t.conn.with(ctx, func(s *session) error { return s.commit(statement) })
 		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(deadlockTries))
+	return err
+}
+
+// commit runs a statement in a transaction, so that it cannot land after a newer
+// one if its connection is given up: a late statement is rolled back, and a late
+// COMMIT has held the rows' locks all along.
+func (s *session) commit(statement string) error {
+	if err := s.exec("BEGIN"); err != nil {
+		return err
+	}
+	err := s.exec(statement)
+	if err == nil {
+		return s.exec("COMMIT")
+	}
+	if !s.broken {
+		s.broken = s.exec("ROLLBACK") != nil
+	}
 	return err
 }
 
