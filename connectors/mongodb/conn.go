@@ -31,6 +31,7 @@ const (
 type conn struct {
 	db           *mongo.Database
 	writeConcern *writeconcern.WriteConcern
+	appName      string
 	// readSlots bounds the table reads that are at the server at once.
 	readSlots *semaphore.Weighted
 }
@@ -53,6 +54,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	c := &conn{
 		db:           client.Database(database),
 		writeConcern: settings.WriteConcern,
+		appName:      *settings.AppName,
 		readSlots:    semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, 4))),
 	}
 	if err := c.checkAccess(ctx); err != nil {

@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -15,6 +16,9 @@ import (
 // idleWait is how long the server holds a request when nothing happens. An event
 // ends the wait at once, so this delays only the news that there is no more.
 const idleWait = 200 * time.Millisecond
+
+// longestSilence is how long such a request may go unanswered.
+const longestSilence = 30 * time.Second
 
 // stream gives a database's change events in order, each whole and once.
 type stream struct {
@@ -66,10 +70,9 @@ func (s *stream) buffered() bool { return s.events.RemainingBatchLength() > 0 }
 // next gives the next event, which is valid until the next call, or nil if it
 // has none yet. Either way s.at may have moved.
 func (s *stream) next(ctx context.Context) (bson.Raw, error) {
-	if !s.events.TryNext(ctx) {
-		if err := s.events.Err(); err != nil {
-			return nil, s.conn.explain(err)
-		}
+	if found, err := s.advance(ctx); err != nil {
+		return nil, err
+	} else if !found {
 		return nil, s.catchUp(ctx)
 	}
 	s.started = true
@@ -83,6 +86,24 @@ func (s *stream) next(ctx context.Context) (bson.Raw, error) {
 	}
 	s.at = at
 	return event, nil
+}
+
+// advance is TryNext, which gives up on a connection that has gone silent.
+func (s *stream) advance(ctx context.Context) (bool, error) {
+	if !s.buffered() {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		// A deadline would also be sent to the server, and change how long it waits.
+		defer time.AfterFunc(longestSilence, func() {
+			cancel(connectors.Transient(fmt.Errorf("the change stream gave no answer for %s", longestSilence)))
+		}).Stop()
+	}
+	found := s.events.TryNext(ctx)
+	if cause := context.Cause(ctx); !found && connectors.IsTransient(cause) {
+		return false, cause
+	}
+	return found, s.conn.explain(s.events.Err())
 }
 
 // catchUp follows an empty reply, whose token tells how far the server has read
