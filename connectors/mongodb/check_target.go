@@ -155,7 +155,7 @@ func neededActions(spec connectors.TargetSpec) []string {
 	if keyed && !spec.MarkDeleted {
 		actions = append(actions, "remove")
 	}
-	if newKeying(spec.Table.Key).needsIndex() {
+	if newKeying(spec.Table).needsIndex() {
 		actions = append(actions, "createIndex")
 	}
 	if spec.Recreate {

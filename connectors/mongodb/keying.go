@@ -20,16 +20,19 @@ type keying struct {
 	idParts []string
 	// byFields means that documents keep ids of their own, and are matched on fields.
 	byFields bool
+	// wrapped says which of the fields wrap a stand-in; see standin.go.
+	wrapped []bool
 }
 
 var idOnly = []string{idField}
 
-func newKeying(key []string) keying {
-	if slices.Equal(key, idOnly) {
-		return keying{fields: idOnly}
+func newKeying(table connectors.Table) keying {
+	k := keying{wrapped: wrappedParts(table)}
+	if slices.Equal(table.Key, idOnly) {
+		k.fields = idOnly
+		return k
 	}
-	var k keying
-	for _, name := range key {
+	for _, name := range table.Key {
 		k.fields = append(k.fields, k.storedName(name))
 		if strings.HasPrefix(name, "$") {
 			name = "_" + name // an _id may not hold such a name
@@ -58,7 +61,7 @@ func (k keying) filterFields() []string {
 }
 
 func (k keying) locate(key connectors.Key) connectors.Key {
-	key = storedKey(key)
+	key = k.storedKey(key)
 	if k.byFields || len(key) == 1 {
 		return key
 	}
@@ -77,61 +80,14 @@ func (k keying) keyOfID(id connectors.Value) connectors.Key {
 // isOwnID reports whether a document with these key fields has the _id that a write would give it.
 func (k keying) isOwnID(id connectors.Value, fields connectors.Key) bool {
 	return slices.EqualFunc(k.keyOfID(id), fields, func(part, field connectors.Value) bool {
+		if part.Kind() == connectors.KindObject && field.Kind() != connectors.KindObject && len(part.Object().Values) == 1 {
+			part = part.Object().Values[0] // a wrapped stand-in
+		}
 		if part.Kind() == connectors.KindText && field.Kind().IsDate() {
 			exact, err := time.Parse(time.RFC3339, part.Text())
 			return err == nil && exact.UnixMilli() == field.Time().UnixMilli()
 		}
-		return connectors.Key{part}.ID() == storedKey(connectors.Key{field}).ID()
+		stored, _ := storedPart(field, false)
+		return connectors.Key{part}.ID() == connectors.Key{stored}.ID()
 	})
-}
-
-// storedKey replaces each part that BSON would truncate with canonical text.
-// Its result is its own stored form.
-func storedKey(key connectors.Key) connectors.Key {
-	stored, copied := key, false
-	for i, part := range key {
-		if v, changed := storedPart(part); changed {
-			if !copied {
-				stored, copied = slices.Clone(key), true
-			}
-			stored[i] = v
-		}
-	}
-	return stored
-}
-
-func storedPart(v connectors.Value) (stored connectors.Value, changed bool) {
-	switch v.Kind() {
-	case connectors.KindDateTime, connectors.KindInstant:
-		return storedDate(v)
-	case connectors.KindDecimal:
-		digits := v.Text()
-		if _, fits := toDecimal128(digits); fits {
-			return v, false
-		}
-		if strings.Contains(digits, ".") && !strings.ContainsAny(digits, "eE") {
-			digits = strings.TrimSuffix(strings.TrimRight(digits, "0"), ".")
-		}
-		return connectors.Text(digits), true
-	case connectors.KindObject:
-		return connectors.Object(connectors.Record{Names: v.Object().Names, Values: storedKey(v.Object().Values)}), true
-	case connectors.KindArray:
-		return connectors.Array(storedKey(v.Array())), true
-	default:
-		return v, false
-	}
-}
-
-// storedDate spells an instant in UTC, so that sources in different zones
-// agree. A clock reading that its zone skips shares its instant with a real
-// one, and is told apart by ending in +00:00 instead of Z.
-func storedDate(v connectors.Value) (stored connectors.Value, changed bool) {
-	switch {
-	case connectors.Key{v}.ID() != connectors.Key{connectors.Instant(v.Time())}.ID():
-		return connectors.Text(v.Time().UTC().Format("2006-01-02T15:04:05.999999+00:00")), true
-	case v.UnixMicro()%1000 != 0:
-		return connectors.Text(v.Time().UTC().Format(time.RFC3339Nano)), true
-	default:
-		return v, false
-	}
 }

@@ -23,6 +23,7 @@ type memo struct {
 	UUID     string   `json:"uuid"`
 	IDParts  []string `json:"id_parts,omitempty"`
 	ByFields bool     `json:"by_fields,omitempty"`
+	Wrapped  []bool   `json:"wrapped,omitempty"`
 }
 
 // parseMemo gives the zero memo for nil.
@@ -111,7 +112,11 @@ func vanished(table string) error {
 
 // chooseKeying makes the key the _id, unless the collection holds documents with other ids.
 func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, info *collectionInfo, last memo) (keying, error) {
-	k := newKeying(spec.Table.Key)
+	k := newKeying(spec.Table)
+	// A reload of an owned collection sweeps away stand-ins of the other form.
+	if last.UUID == info.uuid() && len(last.Wrapped) == len(k.wrapped) && (spec.Resume || spec.Shared || last.ByFields) {
+		k.wrapped = last.Wrapped
+	}
 	if len(k.fields) == 0 || k.keyIsID() {
 		return k, nil
 	}

@@ -19,6 +19,9 @@ func everyField(string) bool { return true }
 // appendFields appends those of the row's fields that are wanted. It never
 // appends _id, which a document gets from the key or keeps.
 func (t *target) appendFields(e *encoder, w *connectors.Write, wanted func(name string) bool) {
+	if err := t.checkKey(w.Key); err != nil {
+		e.err = err
+	}
 	for i, name := range w.Row.Names {
 		if !wanted(name) {
 			continue
@@ -33,7 +36,7 @@ func (t *target) appendFields(e *encoder, w *connectors.Write, wanted func(name 
 		}
 		v := w.Row.Values[i]
 		if t.byFields && slices.Contains(t.fields, name) {
-			v, _ = storedPart(v)
+			v, _ = storedPart(v, t.wrapped[slices.Index(t.fields, name)])
 		}
 		e.value(name, v)
 	}

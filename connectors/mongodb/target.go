@@ -26,10 +26,10 @@ type target struct {
 	info *collectionInfo
 }
 
-func (t *target) StoredKey(key connectors.Key) connectors.Key { return storedKey(key) }
+func (t *target) StoredKey(key connectors.Key) connectors.Key { return t.storedKey(key) }
 
 func (t *target) Memo() []byte {
-	stored, _ := json.Marshal(memo{memoVersion, t.info.uuid(), t.idParts, t.byFields}) // plain fields always encode
+	stored, _ := json.Marshal(memo{memoVersion, t.info.uuid(), t.idParts, t.byFields, t.wrapped}) // plain fields always encode
 	return stored
 }
 

@@ -130,3 +130,30 @@ func TestKeysAreNeverReadAsConditions(t *testing.T) {
 	}
 	f.expect("t", `{"_id":"kept","id":"kept"}`)
 }
+
+func TestTextNeverTakesTheIDOfADateOrADecimal(t *testing.T) {
+	const digits = "1234567890123456789012345678901234567"
+	f := newFixture(t)
+	for _, pair := range [][2]connectors.Value{
+		{connectors.Instant(time.UnixMicro(5)), connectors.Text("1970-01-01T00:00:00.000005Z")},
+		{connectors.Decimal(digits), connectors.Text(digits)},
+	} {
+		spec := keyedBy("id")
+		spec.Table.Columns = []connectors.Column{{Name: "id", Kind: pair[0].Kind()}}
+		w := f.open(spec)
+		w.apply(asInsert, row("id", pair[0]))
+
+		// The ids that are there keep their form on a resume, and a reload sweeps them away.
+		spec.Table.Columns[0].Kind, spec.Memo, spec.Resume = connectors.KindAny, w.Memo(), true
+		f.open(spec).expectRejection(asUpsert, "the same _id", row("id", pair[1]))
+		spec.Resume = false
+		w = f.open(spec)
+		w.deleteKeys(w.keys())
+		w.apply(asUpsert, row("id", pair[0]), row("id", pair[1]))
+		if keys := w.keys(); len(keys) != 2 {
+			t.Fatalf("%v gave the keys %v", pair, keys)
+		}
+		w.deleteKeys(w.keys())
+		f.expect("t")
+	}
+}
