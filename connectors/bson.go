@@ -16,6 +16,11 @@ const UUIDLength = 36
 // uuidHeader starts a BSON binary of 16 bytes and subtype 4.
 const uuidHeader = "\x10\x00\x00\x00\x04"
 
+// UUID makes MongoDB's standard UUID.
+func UUID(id [16]byte) Value {
+	return BSON(byte(bsoncore.TypeBinary), append([]byte(uuidHeader), id[:]...))
+}
+
 // UUID gives the 16 bytes of v, if it is MongoDB's standard UUID. The legacy
 // subtype is not one, since each driver gave its bytes another order.
 func (v Value) UUID() (id string, ok bool) {

@@ -35,7 +35,7 @@ func (l Lookup) embed(record connectors.Record, path string, paths []string, key
 	if rest == "" {
 		var matches []connectors.Value
 		if !key.HasNull() {
-			matches = find(key.ID())
+			matches = l.match(key, 0, find)
 		}
 		return l.attach(record, name, matches), nil
 	}

@@ -31,6 +31,8 @@ type Lookup struct {
 	blank connectors.Record
 	// byKey means that the join is on the child's key, so at most one row matches.
 	byKey bool
+	// holdsIDs says which of childPaths may hold a UUID or an ObjectId.
+	holdsIDs []bool
 }
 
 // Plan checks spec against the layouts of both sides. child.Key is the key of
@@ -45,9 +47,8 @@ func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Find
 		l.parentPaths, l.childPaths = append(l.parentPaths, pair[0]), append(l.childPaths, pair[1])
 		left, _ := parent.Require(pair[0], &findings)
 		right, _ := child.Require(pair[1], &findings)
-		if !parent.Open && !child.Open {
-			findings.Refuse(checkComparable(pair, left.Kind, right.Kind))
-		}
+		findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
+		l.holdsIDs = append(l.holdsIDs, child.Open || isID(right))
 	}
 	l.byKey = slices.Equal(l.childPaths, child.Key)
 	if slices.Contains(parent.Key, l.path) {
@@ -61,17 +62,6 @@ func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Find
 	l.Out.Open = parent.Open || l.path == "" && child.Open
 	l.Out.Columns = l.embedColumns(parent.Columns, l.path, l.parentPaths, connectors.Column{Fields: embedded, Open: child.Open}, &findings)
 	return l, findings
-}
-
-func checkComparable(pair [2]string, parent, child connectors.Kind) error {
-	switch {
-	case parent == child, parent == connectors.KindAny, child == connectors.KindAny,
-		parent.IsNumber() && child.IsNumber(), parent.IsDate() && child.IsDate(),
-		min(parent, child) == connectors.KindText && max(parent, child) == connectors.KindTime:
-		return nil
-	}
-	return connectors.WithRemedy(fmt.Errorf("%q is %s and %q is %s, so they never match", pair[0], parent, pair[1], child),
-		"convert the parent's field first, with type_adjust")
 }
 
 func embeddedColumns(child node.Layout, includes []string, findings *connectors.Findings) []connectors.Column {
