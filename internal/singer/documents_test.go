@@ -56,7 +56,7 @@ func TestAMalformedStateNamesItsLineAndCause(t *testing.T) {
 		_, err := ParseState("s.json", []byte(text))
 		expectError(t, err, "s.json, "+want)
 	}
-	_, err := ParseState("s.json", []byte(`{}`+strings.Repeat(" ", MaxBytes)))
+	_, err := ParseState("s.json", make([]byte, MaxBytes+1))
 	expectError(t, err, "s.json is larger than 128 MB")
 }
 
