@@ -91,6 +91,10 @@ func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets
 			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is in the character set %s, which cannot be read from the binary log", name, charset),
 				"convert the column to utf8mb4, or use full_sync()"))
 		}
+		if charset := reader.Column.Charset; slices.Contains([]string{"big5", "cp932", "eucjpms"}, charset) && slices.Contains(table.Key, reader.Column.Name) {
+			findings.Warn("%s is part of the key, and %s has two codes for some characters; rows whose keys differ only in those are taken for one, so convert the column to utf8mb4",
+				name, charset)
+		}
 		if !reader.KnowsLabels() && slices.Contains(table.Key, reader.Column.Name) {
 			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is part of the key, and the server does not describe its labels exactly", name),
 				`make it a VARCHAR, or use text labels without "?" or emoji`))
