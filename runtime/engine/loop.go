@@ -137,6 +137,10 @@ func (s *session) catchUp(ctx context.Context) error {
 	if err := s.finishBacklog(ctx); err != nil {
 		return err
 	}
+	// A flow that is stopped after Wait must not need the log before this point.
+	if err := s.acknowledge(ctx); err != nil {
+		return err
+	}
 	return s.writer.flush(ctx)
 }
 
