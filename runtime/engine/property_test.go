@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"tap/runtime/engine"
 	"tap/runtime/graph"
 )
 
@@ -15,29 +17,72 @@ const (
 	randomRounds = 5
 )
 
-const randomSchema = `
-	CREATE TABLE a (id INTEGER PRIMARY KEY, n INTEGER, s TEXT, ref INTEGER, tags JSON, at DATETIME);
-	CREATE TABLE b (id INTEGER PRIMARY KEY, n INTEGER, s TEXT, ref INTEGER, tags JSON, at DATETIME);
-	CREATE TABLE kids (id INTEGER PRIMARY KEY, n INTEGER, s TEXT, ref INTEGER, tags JSON, at DATETIME);
-	CREATE TABLE refs (id INTEGER PRIMARY KEY, n INTEGER, s TEXT, ref INTEGER, tags JSON, at DATETIME);`
+const randomColumns = "id INTEGER PRIMARY KEY, n INTEGER, s TEXT, ref INTEGER, tags JSON, at DATETIME, rev INTEGER"
 
-// randomChange is one statement over few keys and values, so that rows meet often.
-func randomChange(random *rand.Rand) string {
-	oneOf := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	table, id := oneOf("a", "a", "b", "kids", "kids", "refs"), random.IntN(8)
-	values := map[string]string{
-		"n": oneOf("0", "1", "2", "3", "NULL"), "s": oneOf("'x'", "'y'", "''", "NULL"), "ref": oneOf("0", "1", "2", "3", "7", "NULL"),
-		"tags": oneOf("'[]'", `'["p"]'`, `'["p","q","r"]'`, "NULL"), "at": oneOf("'2025-03-01 08:00:00'", "NULL"),
+// world is the source of a random flow, and how each of its tables is read.
+type world struct {
+	*rig
+	random  *rand.Rand
+	streams map[string]graph.Stream
+	// changes gives a row's rev, which two changes in a row may share.
+	changes int
+}
+
+func randomTables() []string { return []string{"a", "b", "kids", "refs"} }
+
+func (w *world) oneOf(choices ...string) string { return choices[w.random.IntN(len(choices))] }
+
+// pollSome makes some of the flow's tables go without their logs.
+func (w *world) pollSome() {
+	choices := []graph.Stream{{}, {ReplicationKey: "rev"}, {ReplicationKey: "rev", Sorted: new(false)}, {Method: graph.MethodFullTable}}
+	for _, table := range randomTables() {
+		w.streams[table] = choices[w.random.IntN(len(choices))]
 	}
-	switch column := oneOf("n", "s", "ref", "tags", "at"); random.IntN(8) {
-	case 0:
+	interval := []time.Duration{20 * time.Millisecond, time.Hour}[w.random.IntN(2)]
+	for _, step := range w.flow.Steps {
+		if read := step.Read; read != nil && w.isPolled(read.Tables[0]) {
+			read.Stream, read.Tuning.PollInterval, read.Tuning.LogBatch = w.streams[read.Tables[0]], interval, 0
+		} else if lookup := step.Lookup; lookup != nil && w.isPolled(lookup.Table) {
+			lookup.Stream, lookup.Tuning = w.streams[lookup.Table], graph.ReadTuning{PollInterval: interval, LoadBatch: w.random.IntN(4)}
+		}
+	}
+}
+
+func (w *world) isByKey(table string) bool { return w.streams[table].ReplicationKey != "" }
+
+func (w *world) isPolled(table string) bool { return w.isByKey(table) || w.streams[table].Method != "" }
+
+// randomChange is one statement over few keys and values, so that rows meet
+// often. It removes no key from a table that is read by a replication key.
+func (w *world) randomChange() string {
+	w.changes++
+	table, id, rev := w.oneOf("a", "a", "b", "kids", "kids", "refs"), w.random.IntN(8), w.changes/2
+	values := map[string]string{
+		"n": w.oneOf("0", "1", "2", "3", "NULL"), "s": w.oneOf("'x'", "'y'", "''", "NULL"), "ref": w.oneOf("0", "1", "2", "3", "7", "NULL"),
+		"tags": w.oneOf("'[]'", `'["p"]'`, `'["p","q","r"]'`, "NULL"), "at": w.oneOf("'2025-03-01 08:00:00'", "NULL"),
+	}
+	switch column, kind := w.oneOf("n", "s", "ref", "tags", "at"), w.random.IntN(8); {
+	case kind == 0 && !w.isByKey(table):
 		return fmt.Sprintf("DELETE FROM %s WHERE id = %d;", table, id)
-	case 1:
-		return fmt.Sprintf("UPDATE OR IGNORE %s SET id = %d WHERE id = %d;", table, random.IntN(8), id)
-	case 2, 3:
-		return fmt.Sprintf("UPDATE %s SET %s = %s WHERE id %% 3 = %d;", table, column, values[column], id%3)
+	case kind == 1 && !w.isByKey(table):
+		return fmt.Sprintf("UPDATE OR IGNORE %s SET id = %d WHERE id = %d;", table, w.random.IntN(8), id)
+	case kind < 4:
+		return fmt.Sprintf("UPDATE %s SET %s = %s, rev = %d WHERE id %% 3 = %d;", table, column, values[column], rev, id%3)
 	default:
-		return fmt.Sprintf("REPLACE INTO %s VALUES (%d, %s, %s, %s, %s, %s);", table, id, values["n"], values["s"], values["ref"], values["tags"], values["at"])
+		return fmt.Sprintf("REPLACE INTO %s VALUES (%d, %s, %s, %s, %s, %s, %d);", table, id, values["n"], values["s"], values["ref"], values["tags"], values["at"], rev)
+	}
+}
+
+// churn makes changes, and now and then swaps a table or reloads one.
+func (w *world) churn(changes int) {
+	for range changes {
+		w.change(w.randomChange())
+		switch table, upheaval := w.oneOf(randomTables()...), w.random.IntN(20); {
+		case upheaval == 0 && !w.isByKey(table):
+			w.change(swapped(table, randomColumns, fmt.Sprintf("SELECT id, (n+1) %% 4, s, (ref+id) %% 4, tags, at, rev FROM %s WHERE id <> %d", table, w.random.IntN(8))))
+		case upheaval == 1 && engine.RequestReload(w.store, table) == nil:
+			w.engine.Restart()
+		}
 	}
 }
 
@@ -101,35 +146,48 @@ func (r *rig) contents(table string) []string {
 	return r.rows(r.dst, "SELECT "+strings.Join(fields, " || ")+" FROM "+table)
 }
 
+func newWorld(t *testing.T, seed uint64) *world {
+	random := rand.New(rand.NewPCG(seed, 0))
+	w := &world{rig: newRig(t, "", randomChain(random)...), random: random, streams: map[string]graph.Stream{}}
+	for _, table := range randomTables() {
+		w.change("CREATE TABLE " + table + " (" + randomColumns + ")")
+	}
+	w.flow.Steps[0].Read.Tuning = graph.ReadTuning{LoadBatch: random.IntN(4), LogBatch: random.IntN(4)}
+	if seed%2 == 1 {
+		w.pollSome()
+	}
+	if seed%8 == 7 {
+		w.flow.Sync = graph.SyncFull
+	}
+	return w
+}
+
 func TestARandomFlowEqualsAFreshFullRun(t *testing.T) {
 	for seed := range uint64(randomFlows) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 0))
-			steps := randomChain(random)
-			r := newRig(t, randomSchema, steps...)
-			steps[0].Read.Tuning = graph.ReadTuning{LoadBatch: random.IntN(4), LogBatch: random.IntN(4)}
-			churn := func(changes int) {
-				for range changes {
-					r.change(randomChange(random))
-				}
-			}
-			churn(30)
+			w := newWorld(t, seed)
+			w.churn(30)
 			for range randomRounds {
-				r.spy.failWrite(1+random.IntN(6), errCut)
-				if r.start(); random.IntN(2) == 0 {
-					r.wait()
+				w.spy.failWrite(1+w.random.IntN(6), errCut)
+				if w.start(); w.random.IntN(2) == 0 {
+					w.wait()
 				}
-				churn(12)
-				r.must(r.stop())
-				churn(4)
+				w.churn(12)
+				if w.must(w.stop()); w.random.IntN(8) == 0 {
+					w.reset()
+				}
+				w.churn(4)
 			}
-			r.wait()
+			if w.wait(); !w.flow.FollowsChanges() {
+				w.wait() // the pass before may have been the rest of an earlier one
+			}
 
-			fresh := newRigIn(t, r.dir, "fresh", "", slices.Concat(steps[:len(steps)-1], []graph.Step{write("fresh", steps[len(steps)-1].Write.Key...)})...)
+			steps := w.flow.Steps
+			fresh := newRigIn(t, w.dir, "fresh", "", slices.Concat(steps[:len(steps)-1], []graph.Step{write("fresh", steps[len(steps)-1].Write.Key...)})...)
 			fresh.flow.Sync = graph.SyncFull
 			fresh.wait()
-			if got, want := r.contents("out"), r.contents("fresh"); !slices.Equal(got, want) {
+			if got, want := w.contents("out"), w.contents("fresh"); !slices.Equal(got, want) {
 				t.Errorf("the live target has\n%s\nand a fresh run gives\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 			}
 		})
