@@ -24,8 +24,9 @@ const (
 // sink runs a target whenever there is something to write.
 type sink struct {
 	*program
-	life context.Context
-	kill context.CancelFunc
+	life     context.Context
+	kill     context.CancelFunc
+	echoWait time.Duration
 
 	turn    *semaphore.Weighted
 	running *targetRun
@@ -49,7 +50,7 @@ type targetRun struct {
 
 func newSink(p *program) *sink {
 	life, kill := context.WithCancel(context.Background())
-	return &sink{program: p, life: life, kill: kill, turn: semaphore.NewWeighted(1)}
+	return &sink{program: p, life: life, kill: kill, echoWait: echoWait, turn: semaphore.NewWeighted(1)}
 }
 
 // use runs one step at a time. The end of ctx in the midst of one ends the target.
@@ -137,7 +138,7 @@ func (s *sink) flush() error {
 	if r.writer.State([]byte(`{"flush":`+token+`}`)) != nil {
 		return s.endedEarly()
 	}
-	for patience := time.After(echoWait); r.unflushed; {
+	for patience := time.After(s.echoWait); r.unflushed; {
 		select {
 		case line := <-r.echoes:
 			r.unflushed = !strings.Contains(line, token)

@@ -52,11 +52,10 @@ func (f *fixture) received() string {
 func TestAllTablesGoToOneRunOfATargetThatEchoes(t *testing.T) {
 	t.Parallel()
 	f, ctx := open(t, "echoer", ""), t.Context()
+	f.sink.echoWait = poll.Deadline
 	must(t, f.Flush(ctx))
 	a, b := f.target("a", false), f.target("b", true)
 	must(t, write(ctx, a, `{"id": 1}`))
-	// On a busy machine, its start alone could outlast the wait for an echo.
-	poll.Until(t, "the target to start", func() bool { return f.file("runs") != "" })
 	must(t, write(ctx, b, `{"id": 1}`))
 	must(t, write(ctx, b, `{"id": 2, "more": 1}`))
 	must(t, write(ctx, b, `1`))
