@@ -59,7 +59,7 @@ func (s *session) work(ctx context.Context, waiters int) error {
 	for turn := 0; turn < logTurns && !loadingSilently; turn++ {
 		if applied, err := s.applyLogs(ctx); err != nil {
 			return err
-		} else if !applied {
+		} else if !applied || !slices.ContainsFunc(s.sources, (*source).isBackedUp) {
 			break
 		}
 	}
@@ -113,6 +113,7 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 		return err
 	}
 	s.meter.caughtUp()
+	s.dog.relax()
 	if s.Flow.FollowsChanges() {
 		s.release(s.polledFor)
 		if waiters > s.polledFor {
