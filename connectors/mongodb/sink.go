@@ -71,6 +71,9 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	if err != nil {
 		return nil, err
 	}
+	if err := c.awaitEarlierWrites(ctx, spec.Table.Name); err != nil {
+		return nil, err
+	}
 	info, err := c.ensureCollection(ctx, spec, last)
 	if err != nil {
 		return nil, err
