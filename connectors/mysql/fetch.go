@@ -76,12 +76,21 @@ func appendKeyMatch(dst []byte, columns []connectors.Column, keyColumns []int, k
 	separator := ""
 	for _, key := range keys {
 		for i, index := range keyColumns {
-			dst = append(append(append(dst, separator...), quoteName(columns[index].Name)...), " <=> "...)
-			dst, separator = appendKeyPart(dst, columns[index], key[i]), " AND "
+			dst, separator = appendPartMatch(append(dst, separator...), columns[index], key[i]), " AND "
 		}
 		separator = " OR "
 	}
 	return dst
+}
+
+// appendPartMatch lets a null date match all that is read as one. Otherwise a row
+// with a zero date in its key would seem to have been deleted.
+func appendPartMatch(dst []byte, of connectors.Column, v connectors.Value) []byte {
+	name := quoteName(of.Name)
+	if v.IsNull() && of.Kind.IsDate() {
+		return fmt.Appendf(dst, "(DAY(%s) BETWEEN 1 AND DAY(LAST_DAY(%[1]s))) IS NOT TRUE", name)
+	}
+	return appendKeyPart(append(append(dst, name...), " <=> "...), of, v)
 }
 
 // appendKeyPart spells a value so that it equals the stored one that it was read from.
