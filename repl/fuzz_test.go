@@ -1,0 +1,32 @@
+package repl
+
+import (
+	"strings"
+	"testing"
+)
+
+func FuzzALineIsParsedOrRefusedAsMisuse(f *testing.F) {
+	for _, seed := range []string{
+		"start a; wait -t 5 'my flow' # note", `reset "a\"b\\" --table=Shop.t`, "tap> show dbs --json", "logs a -n", "h Flow.read_from x",
+		"strat 订单", "start 'a", ";;", "count - 1", "status --", "use \xff", "peek t -n=1 -n 2", "exit()",
+	} {
+		f.Add(seed)
+	}
+	c, err := openController(f.TempDir())
+	if err != nil {
+		f.Fatal(err)
+	}
+	var unused strings.Builder
+	shell := New(c, Options{Stdin: strings.NewReader(""), Stdout: &unused, Stderr: &unused})
+	shell.begin(nil)
+	f.Fuzz(func(t *testing.T, line string) {
+		shell.recognise(line)
+		if _, err := shell.parseLine(line); err != nil && !IsUsage(err) {
+			t.Fatalf("%q: %v is not a usage error", line, err)
+		}
+		commands, err := splitCommands("start " + quoteWord(line))
+		if err != nil || len(commands) != 1 || len(commands[0]) != 2 || commands[0][1].text != line {
+			t.Fatalf("the name %q reads back as %v, %v", line, commands, err)
+		}
+	})
+}
