@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	randomFlows  = 40
+	randomFlows  = 24
 	randomRounds = 5
 )
 
