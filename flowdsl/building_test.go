@@ -57,7 +57,7 @@ func TestABadCallFailsAtOnceAndChangesNothing(t *testing.T) {
 		`f.lookup("Shop.a")`:                            `in:1:3: lookup: the argument relation is missing`,
 		`f.lookup("a", [["a", "b"]])`:                   `in:1:3: lookup: "a" names no table`,
 		`f.lookup("Shop.a", ["a", "b"])`:                `in:1:3: lookup: relation: want a list such as [[parent path, child field], ...]`,
-		`f.lookup(source, [["a", "b"]])`:                `in:1:3: lookup: from_table_name: got Source, want a table`,
+		`f.lookup(123456, [["a", "b"]])`:                `in:1:3: lookup: from_table_name: got int, want a table`,
 		`f.lookup("S.a", [["a", "b"]], type="aray")`:    `in:1:3: lookup: embed_type cannot be "aray"; did you mean "array"?`,
 		`f.lookup("S.a", [], path="a", embed_path="b")`: `in:1:3: lookup: the argument embed_path is given twice`,
 		`f.union(1)`:                                    `in:1:3: union: too many arguments`,

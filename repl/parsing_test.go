@@ -108,7 +108,7 @@ func TestCompletionFollowsTheCommandTable(t *testing.T) {
 	f := newShop(t)
 	f.output(`mine = Flow("my flow").read_from("Shop.orders").write_to("Views.mine").save()`)
 	for typed, want := range map[string][]string{
-		"sta":              {"start", "status", "stats"},
+		"sta":              {"start", "status", "stats", "state"},
 		"show ":            {"dbs", "tables", "flows"},
 		"start ":           {`"my flow"`, "orders"},
 		"  logs -f m":      {`"my flow"`},
