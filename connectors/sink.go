@@ -45,8 +45,11 @@ type TargetSpec struct {
 	// Plain tells an [AppendOnlySink] that the flow follows no changes, so that
 	// rows are written without their operation.
 	Plain bool
-	// Recreate tells a check that the existing table will be dropped first.
-	Recreate bool
+	// Partial means that updates come with [Write.Only].
+	Partial bool
+	// Recreate tells a check that the existing table will be dropped first, and
+	// Clear that it will be emptied.
+	Recreate, Clear bool
 	// Memo is the last [Target.Memo] for this table, or nil. Its choices stand
 	// for as long as the table has rows.
 	Memo []byte

@@ -59,6 +59,9 @@ func (d *folder) Inspect(ctx context.Context, table string) (connectors.TableSta
 }
 
 func (d *folder) CheckTarget(ctx context.Context, spec connectors.TargetSpec) connectors.Findings {
+	if spec.Partial {
+		return connectors.Problem(connectors.WithRemedy(errors.New("a change log has the whole row on each line"), "leave out disable_filling_modified_data()"))
+	}
 	t, err := d.newTarget(spec)
 	if err != nil {
 		return connectors.Problem(err)

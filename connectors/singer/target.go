@@ -26,11 +26,21 @@ func errCannotRemove() error {
 	return connectors.WithRemedy(errors.New("a Singer target cannot be told to drop a table"), "leave out clean_table(), and drop it where the target writes")
 }
 
-func (c *conn) CheckTarget(_ context.Context, spec connectors.TargetSpec) connectors.Findings {
+func errPartialRows() error {
+	return connectors.WithRemedy(errors.New("a Singer target takes only whole rows"), "leave out disable_filling_modified_data()")
+}
+
+func (c *conn) CheckTarget(_ context.Context, spec connectors.TargetSpec) (findings connectors.Findings) {
 	if spec.Recreate {
-		return connectors.Problem(errCannotRemove())
+		findings.Refuse(errCannotRemove())
 	}
-	return connectors.Findings{}
+	if spec.Clear {
+		findings.Refuse(connectors.WithRemedy(errors.New("a Singer target cannot be told to empty a table"), "leave out clean_data(), and empty it where the target writes"))
+	}
+	if spec.Partial {
+		findings.Refuse(errPartialRows())
+	}
+	return findings
 }
 
 func (c *conn) Drop(context.Context, string) error { return errCannotRemove() }
@@ -60,7 +70,7 @@ type target struct {
 
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	if slices.ContainsFunc(writes, func(w connectors.Write) bool { return w.Only != nil }) {
-		return nil, connectors.WithRemedy(errors.New("a Singer target takes only whole rows"), "leave out disable_filling_modified_data()")
+		return nil, errPartialRows()
 	}
 	return nil, t.sink.write(ctx, func(run *targetRun) error {
 		if err := t.declare(run); err != nil {

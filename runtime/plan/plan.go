@@ -90,6 +90,8 @@ type Target struct {
 	Plain bool
 	// Scripted means that a script may have made or changed fields.
 	Scripted bool
+	// Partial means that an update may write only the fields that it changed.
+	Partial bool
 }
 
 // Inputs lists the route's inputs in the order of loading, with the root last.
@@ -138,5 +140,8 @@ func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 
 // Spec describes the target to its sink, apart from ownership and progress.
 func (t *Target) Spec() connectors.TargetSpec {
-	return connectors.TargetSpec{Table: t.Table, Shared: t.Write.Shared, Plain: t.Plain, MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark}
+	return connectors.TargetSpec{
+		Table: t.Table, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
+		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark,
+	}
 }

@@ -29,6 +29,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Modes) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
 	target.Selective = target.Selective || r.selective
 	target.Scripted = target.Scripted || r.scripted
+	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
 	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Target: target})
 }
 

@@ -94,7 +94,7 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 	}
 	c.Writes = append(c.Writes, ref)
 	spec := target.Spec()
-	spec.Recreate = target.Write.Existing == graph.CleanTable
+	spec.Recreate, spec.Clear = target.Write.Existing == graph.CleanTable, target.Write.Existing == graph.CleanData
 	var findings connectors.Findings
 	findings.Add(target.Name.String(), sink.CheckTarget(ctx, spec))
 	return findings
