@@ -12,7 +12,7 @@ import (
 
 func (s *Shell) discover(ctx context.Context, args arguments) error {
 	name := args.operand.text
-	conn, err := s.home.Connect(ctx, name)
+	conn, err := s.connect(ctx, name)
 	if err != nil {
 		return fmt.Errorf("discover: %w", err)
 	}

@@ -105,7 +105,7 @@ func (s *Shell) withTable(ctx context.Context, args arguments, look func(connect
 	if err != nil {
 		return fmt.Errorf("%s: %w", args.command.name, err)
 	}
-	conn, err := s.home.Connect(ctx, dataSource)
+	conn, err := s.connect(ctx, dataSource)
 	if err != nil {
 		return fmt.Errorf("%s: %w", args.command.name, err)
 	}
