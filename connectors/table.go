@@ -25,7 +25,7 @@ type Table struct {
 	ReplicationKey string `json:"replication_key,omitempty"`
 	Sorted         bool   `json:"sorted,omitempty"`
 	// Omit is set by the caller of Scan or Fetch. These top-level columns are left
-	// out of the query, and come back null or missing.
+	// out of the query, and come back null, or missing if the table is Open.
 	Omit []string `json:"-"`
 }
 

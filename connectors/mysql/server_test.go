@@ -188,7 +188,7 @@ func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
 	first, second := start("1"), start("2")
 	source, replica := fixtureOn(t, first, ""), fixtureOn(t, second, "")
 	t.Run("Visibility", func(t *testing.T) { checkReadsAwaitLoggedCommits(t, fixtureOn(t, first, "")) })
-	source.exec("TRUNCATE t")
+	source.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY)")
 	log := source.follow("t")
 	since := log.position
 	source.exec("SET gtid_next = 'AUTOMATIC:tagged'; INSERT INTO t VALUES (1); SET gtid_next = 'AUTOMATIC'; FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
