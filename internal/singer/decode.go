@@ -11,9 +11,15 @@ import (
 	"tap/connectors"
 )
 
+// decoder types a tap's records.
+type decoder struct {
+	// cutTime is the first date-time that had digits past microseconds, or empty.
+	cutTime string
+}
+
 // decode types a value from [parseExact], which it overwrites. Null is allowed
 // anywhere, and so is a field that the schema lacks: s is then nil.
-func (s *shape) decode(v connectors.Value, depth int) (connectors.Value, error) {
+func (d *decoder) decode(s *shape, v connectors.Value, depth int) (connectors.Value, error) {
 	if s == nil {
 		s = &shape{anything: true}
 	}
@@ -22,21 +28,24 @@ func (s *shape) decode(v connectors.Value, depth int) (connectors.Value, error) 
 		return v, nil
 	case kind != connectors.KindObject && kind != connectors.KindArray:
 		if typed, ok := s.decodeScalar(v); ok {
+			if typed.Kind().IsDate() && d.cutTime == "" && isFinerThanMicroseconds(v.Text()) {
+				d.cutTime = strings.Clone(v.Text())
+			}
 			return typed, nil
 		}
 	case depth >= connectors.MaxDepth:
 		return v, errTooDeep
 	case kind == connectors.KindObject && (s.isObject || s.anything):
-		return v, s.decodeFields(v.Object(), depth+1)
+		return v, d.decodeFields(s, v.Object(), depth+1)
 	case kind == connectors.KindArray && (s.isArray || s.anything):
-		return v, s.decodeItems(v.Array(), depth+1)
+		return v, d.decodeItems(s, v.Array(), depth+1)
 	}
 	return v, fmt.Errorf("%s is not %s, as the schema says", excerpt(v), s.wanted())
 }
 
-func (s *shape) decodeFields(r connectors.Record, depth int) (err error) {
+func (d *decoder) decodeFields(s *shape, r connectors.Record, depth int) (err error) {
 	for i, name := range r.Names {
-		if r.Values[i], err = s.fields[name].decode(r.Values[i], depth); err != nil {
+		if r.Values[i], err = d.decode(s.fields[name], r.Values[i], depth); err != nil {
 			if err == errTooDeep && depth > 1 { //nolint:errorlint // only the outermost field is named
 				return err
 			}
@@ -46,9 +55,9 @@ func (s *shape) decodeFields(r connectors.Record, depth int) (err error) {
 	return nil
 }
 
-func (s *shape) decodeItems(items []connectors.Value, depth int) (err error) {
+func (d *decoder) decodeItems(s *shape, items []connectors.Value, depth int) (err error) {
 	for i := range items {
-		if items[i], err = s.items.decode(items[i], depth); err != nil {
+		if items[i], err = d.decode(s.items, items[i], depth); err != nil {
 			return err
 		}
 	}

@@ -71,6 +71,20 @@ func TestAStateIsReadBareOrWrapped(t *testing.T) {
 	expect(t, []any{state.Bookmarks, err}, "[map[] <nil>]")
 }
 
+func TestAStateOfAnotherFormGetsAWarning(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a": "2025-01-01"}`:                `[the state has ["a"] but no "bookmarks", so every table starts over]`,
+		`{"singer_state": {"bookmark": {}}}`: `[the state has ["bookmark"] but no "bookmarks", so every table starts over]`,
+		`{"currently_syncing": null}`:        "[]",
+		`{"bookmarks": {}, "own": 1}`:        "[]",
+	} {
+		state, err := ParseState("s.json", []byte(text))
+		must(t, err)
+		_, warnings := state.ByTable([]string{"a"})
+		expect(t, warnings, want)
+	}
+}
+
 func TestBookmarksFindTheirTables(t *testing.T) {
 	state, err := ParseState("s.json", []byte(`{"bookmarks": {"db-a": {"n":1}, "db-main-x-a": {"n":2}, "b": {"n":3}, "db-b": {"n":4},
 		"one-c": {"n":5}, "two-c": {"n":6}, "gone": {"n":7}}}`))

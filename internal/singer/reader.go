@@ -55,6 +55,7 @@ type Reader struct {
 	line    int
 	streams map[string]*readStream
 	skipped map[MessageType]bool
+	decoder decoder
 }
 
 type readStream struct {
@@ -204,5 +205,10 @@ func (r *Reader) parseRecord(record connectors.Value, m *Message) error {
 		m.Record.Names = stream.names
 	}
 	stream.names = m.Record.Names
-	return stream.shape.decodeFields(m.Record, 1)
+	warned := r.decoder.cutTime != ""
+	err := r.decoder.decodeFields(stream.shape, m.Record, 1)
+	if !warned && r.decoder.cutTime != "" {
+		r.log.Warn("date-times lose their digits past microseconds", "stream", m.Stream, "first", fmt.Sprintf("%.60s", r.decoder.cutTime), "from", r.name, "line", r.line)
+	}
+	return err
 }

@@ -52,6 +52,24 @@ func TestAnotherTapsValuesAreTypedByTheirSchema(t *testing.T) {
 	}
 }
 
+func TestDigitsPastMicrosecondsAreDroppedWithOneWarning(t *testing.T) {
+	var log bytes.Buffer
+	lines := []string{schemaLine(`{"type": "string", "format": "date-time"}`)}
+	for _, fraction := range []string{"123456000+01:00", "1234567Z", "123456789Z"} {
+		lines = append(lines, recordLine(`"2025-03-01T12:00:00.`+fraction+`"`))
+	}
+	reader := NewReader(strings.NewReader(strings.Join(lines, "\n")), "input", slog.New(slog.NewTextHandler(&log, nil)))
+	var last Message
+	for range lines {
+		var err error
+		last, err = reader.Next()
+		must(t, err)
+	}
+	expect(t, last.Record.Get("v"), "2025-03-01T12:00:00.123456Z")
+	_, warning, _ := strings.Cut(log.String(), "msg=")
+	expect(t, warning, `"date-times lose their digits past microseconds" stream=s first=2025-03-01T12:00:00.1234567Z from=input line=3`+"\n")
+}
+
 func TestALenientRead(t *testing.T) {
 	var log bytes.Buffer
 	reader := NewReader(strings.NewReader(strings.Join([]string{

@@ -14,6 +14,8 @@ import (
 // State is a Singer state. Each bookmark is a JSON object.
 type State struct {
 	Bookmarks map[string]json.RawMessage `json:"bookmarks"`
+	// strays are the fields of a state that has no "bookmarks", and so may be of another form.
+	strays []string
 }
 
 // ReadState is [ParseState] of a file.
@@ -57,6 +59,9 @@ func parseState(data []byte) (State, error) {
 		return State{}, err
 	}
 	state := State{Bookmarks: map[string]json.RawMessage{}}
+	if given.Bookmarks == nil {
+		state.strays = strayFields(data)
+	}
 	for _, stream := range slices.Sorted(maps.Keys(given.Bookmarks)) {
 		var bookmark *struct {
 			Key string `json:"replication_key"`
@@ -70,6 +75,14 @@ func parseState(data []byte) (State, error) {
 	return state, nil
 }
 
+func strayFields(state []byte) []string {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(state, &fields) // it has been read as an object already
+	delete(fields, "bookmarks")
+	delete(fields, "currently_syncing")
+	return slices.Sorted(maps.Keys(fields))
+}
+
 // within places an error at a field's name, since a short value may stand in many places.
 func within(data []byte, field string, err error) error {
 	bookmarks := max(bytes.Index(data, []byte(`"bookmarks"`)), 0)
@@ -79,6 +92,9 @@ func within(data []byte, field string, err error) error {
 // ByTable gives the bookmarks by the names of tables, which should be all that
 // the source has. It warns of each bookmark that it leaves out.
 func (s State) ByTable(tables []string) (bookmarks map[string]json.RawMessage, warnings []string) {
+	if len(s.strays) > 0 {
+		warnings = append(warnings, fmt.Sprintf(`the state has %.200s but no "bookmarks", so every table starts over`, fmt.Sprintf("%q", s.strays)))
+	}
 	claims := map[string][]string{}
 	for _, id := range slices.Sorted(maps.Keys(s.Bookmarks)) {
 		if table, ok := ResolveStream(id, tables); ok {

@@ -62,6 +62,12 @@ func parseDate(text string, kind connectors.Kind) (connectors.Value, bool) {
 	return connectors.Null(), false
 }
 
+func isFinerThanMicroseconds(dateTime string) bool {
+	_, rest, _ := strings.Cut(dateTime, ".")
+	fraction := strings.TrimSuffix(rest, strings.TrimLeft(rest, "0123456789"))
+	return len(strings.TrimRight(fraction, "0")) > microseconds
+}
+
 // parseBSON reads a UUID or Extended JSON.
 func parseBSON(text string) (connectors.Value, bool) {
 	var document bson.Raw

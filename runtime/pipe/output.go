@@ -32,7 +32,8 @@ type output struct {
 // that is under another tap's id to its stream's own.
 func newOutput(w io.Writer, state singer.State, selections []singer.Selection, tables []string) (o *output, warnings []string) {
 	o = &output{Writer: singer.NewWriter(w), given: map[string]json.RawMessage{}, changed: map[string]any{}, statedAt: time.Now()}
-	others := singer.State{Bookmarks: maps.Clone(state.Bookmarks)}
+	others := state
+	others.Bookmarks = maps.Clone(state.Bookmarks)
 	selected := map[string]bool{}
 	for _, selection := range selections {
 		delete(others.Bookmarks, selection.ID)
