@@ -19,7 +19,7 @@ define install
 fi
 endef
 
-.PHONY: build test servers lint
+.PHONY: build test soak servers lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
@@ -27,6 +27,12 @@ build:
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 $(TESTFLAGS) $(PACKAGES)
+
+# The fault harness at length. For example: make soak SEED=7 KILLS=2000
+SEED ?= 1
+KILLS ?= 500
+soak: servers
+	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults' ./internal/e2e -args -seed=$(SEED) -kills=$(KILLS)
 
 servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)

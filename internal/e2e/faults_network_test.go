@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+)
+
+// link is the network between the flows and one server.
+type link struct {
+	*toxiproxy.Proxy
+	t testing.TB
+}
+
+func newLink(t testing.TB, name, server string) link {
+	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), name, "127.0.0.1:0", server)
+	must(t, proxy.Start())
+	t.Cleanup(proxy.Stop)
+	return link{proxy, t}
+}
+
+func (l link) add(kind, direction, attributes string) (mend func()) {
+	toxic, err := l.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": %s}`, kind, direction, attributes)))
+	must(l.t, err)
+	return func() { must(l.t, l.Toxics.RemoveToxic(l.t.Context(), toxic.Name)) }
+}
+
+// swallow loses all that is sent "upstream" or "downstream". Mending cuts the connections.
+func (l link) swallow(direction string) (mend func()) {
+	return l.add("timeout", direction, `{"timeout": 0}`)
+}
+
+// slow delays the server's answers.
+func (l link) slow() (mend func()) { return l.add("latency", "downstream", `{"latency": 10}`) }
+
+// cut closes every connection, and refuses new ones.
+func (l link) cut() (mend func()) {
+	l.Stop()
+	return func() { must(l.t, l.Start()) }
+}

@@ -1,0 +1,167 @@
+package e2e
+
+import (
+	"context"
+	"flag"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"tap/internal/poll"
+	"tap/runtime/control"
+)
+
+var (
+	faultSeed  = flag.Uint64("seed", 1, "the seed of the fault harness's traffic and schedule")
+	faultKills = flag.Int("kills", 20, "the least number of kills that the fault harness makes")
+)
+
+// soakKills is the size of a run that also has time for the slow faults.
+const soakKills = 100
+
+type fault struct {
+	name  string
+	cause func()
+}
+
+func (a *arena) faults() []fault {
+	view, lines := a.flows[0], a.flows[1]
+	either := func() *victim { return a.flows[a.random.IntN(len(a.flows))] }
+	direction := func() string { return []string{"upstream", "downstream"}[a.random.IntN(2)] }
+	return []fault{
+		{"a kill before a write arrives", a.killBeforeAWriteArrives},
+		{"a kill at a lock", a.killAtALock},
+		{"a restart of MySQL", func() { a.quietly(a.restartMySQL) }},
+		{"a restart of MongoDB", func() { a.mongo.Restart(a.t) }},
+		{"a cut from MySQL", func() { a.outage(view.source.cut()) }},
+		{"a cut from MongoDB", func() { a.outage(lines.source.cut()) }},
+		{"a stall of MySQL", func() { a.outage(view.source.swallow(direction())) }},
+		{"a stall of MongoDB", func() { a.outage(lines.source.swallow(direction())) }},
+		{"a race to start", func() { a.raceToStart(either()) }},
+		{"a full disk", func() { a.fillTheDisk(either()) }},
+	}
+}
+
+// The seed fixes the traffic and the order of the faults, but not their exact moments.
+func TestFaultsLeaveNoWrongRow(t *testing.T) {
+	t.Logf("seed %d", *faultSeed)
+	a := newArena(t, *faultSeed)
+	a.start(a.flows[1])
+	faults, caused := a.faults(), map[string]int{}
+	a.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	cause := func(f fault) {
+		t.Log(f.name)
+		a.pass(20)
+		f.cause()
+		a.pass(20)
+		a.quietly(a.check)
+		caused[f.name]++
+	}
+	for _, f := range faults {
+		cause(f)
+	}
+	if *faultKills >= soakKills {
+		for _, v := range a.flows {
+			cause(fault{"a stall of " + v.target.Name + " until it is given up", func() { a.outlastAStall(v.target) }})
+		}
+	}
+	// A kill can miss the hand-over, so a few more rounds may be needed.
+	for round := 0; a.totalKills() < *faultKills || a.missesAStage() && round < 20; round++ {
+		v := a.flows[round%2]
+		a.killThroughALoad(v)
+		a.quietly(a.check)
+		t.Logf("%d kills so far; of %s: %v", a.totalKills(), v.name, v.kills)
+		if round%3 == 2 {
+			cause(faults[a.random.IntN(len(faults))])
+		}
+	}
+	for _, v := range a.flows {
+		t.Logf("kills of %s: %v", v.name, v.kills)
+	}
+	t.Logf("%d kills, %d transactions, %d comparisons, other faults: %v", a.totalKills(), a.steps.Load(), a.checks, caused)
+	if a.missesAStage() {
+		t.Error("a flow was not killed at every stage")
+	}
+}
+
+func (a *arena) missesAStage() bool {
+	return slices.ContainsFunc(a.flows, func(v *victim) bool {
+		return v.kills[inLoad] == 0 || v.kills[atHandOver] == 0 || v.kills[inCDC] == 0
+	})
+}
+
+func (a *arena) awaitPhase(v *victim, phases ...string) {
+	a.t.Helper()
+	poll.Until(a.t, v.name+" to be "+strings.Join(phases, " or ")+", with a cause", func() bool {
+		status := a.statusOf(v)
+		return slices.Contains(phases, status.Phase) && status.Error != ""
+	})
+}
+
+// outage lasts until both flows show it.
+func (a *arena) outage(mend func()) {
+	for _, v := range a.flows {
+		a.awaitPhase(v, "stalled", "retrying")
+	}
+	mend()
+}
+
+// outlastAStall keeps a link silent until both flows have given up their connections.
+func (a *arena) outlastAStall(l link) {
+	mend := l.swallow("downstream")
+	for _, v := range a.flows {
+		a.awaitPhase(v, "retrying")
+	}
+	mend()
+}
+
+func (a *arena) restartMySQL() {
+	a.shop.exec(raisePrices)
+	a.mysql.Restart(a.t)
+	poll.Until(a.t, "a live connection to MySQL", func() bool { return a.shop.sql.Ping() == nil })
+}
+
+// raceToStart has several shells start a killed flow at once.
+func (a *arena) raceToStart(v *victim) {
+	starts := func() int {
+		log, err := os.ReadFile(a.logPath(v))
+		must(a.t, err)
+		return strings.Count(string(log), `msg="flow started"`)
+	}
+	a.killAfter(v, func() {})
+	before := starts()
+	var shells errgroup.Group
+	for range 3 {
+		shells.Go(func() error {
+			_, stderr, err := a.try("-e", "start "+v.name)
+			if err != nil {
+				a.t.Log(stderr)
+			}
+			return err
+		})
+	}
+	must(a.t, shells.Wait())
+	if owners := starts() - before; owners != 1 {
+		a.t.Fatalf("%d processes ran %s", owners, v.name)
+	}
+}
+
+// fillTheDisk runs a flow with a limit on the size of its files. The first run
+// meets it in a commit, and the second as it recovers from the first.
+func (a *arena) fillTheDisk(v *victim) {
+	a.reset(v)
+	for _, blocks := range []string{"96", "8"} {
+		ctx, cancel := context.WithTimeout(a.t.Context(), poll.Deadline)
+		output, err := exec.CommandContext(ctx, "sh", "-c", `ulimit -f "$0" && exec "$@"`, blocks, binary, "--home", a.home, "run", v.name).CombinedOutput()
+		cancel()
+		status := a.statusOf(v)
+		if err == nil || status.Status != control.StatusError || !strings.Contains(status.Error, "state cannot be stored") || !strings.Contains(status.Error, "file too large") {
+			a.t.Fatalf("with files of %s blocks: %v, %+v\n%s", blocks, err, status, output)
+		}
+	}
+	a.start(v)
+}
