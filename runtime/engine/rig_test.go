@@ -56,7 +56,7 @@ func newRigIn(t *testing.T, dir, id, schema string, steps ...graph.Step) *rig {
 	r.change(schema)
 	r.openStore()
 	t.Cleanup(func() {
-		r.stop()
+		_ = r.stop() // a test that cares has asked
 		r.must(r.store.Close())
 	})
 	return r

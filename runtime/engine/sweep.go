@@ -18,7 +18,8 @@ const sweepBatch = 5_000
 // marksRows reports whether the refresh under way may end in a sweep of the
 // state. A stream says only at its end whether it has sent every row.
 func (in *input) marksRows() bool {
-	return in.Refresh != nil && (in.Refresh.Again || in.Mode == plan.ByStream) && len(in.indexes) > 0 && !(in.isKeyless() && in.isRoot())
+	isPurged := in.isKeyless() && in.isRoot()
+	return in.Refresh != nil && (in.Refresh.Again || in.Mode == plan.ByStream) && len(in.indexes) > 0 && !isPurged
 }
 
 // markSeen notes the rows that such a sweep must leave.
