@@ -49,6 +49,17 @@ func (a *arena) totalKills() (total int) {
 	return total
 }
 
+// awaitLastRow holds the traffic back if it must: on a busy machine, a load in
+// such small chunks can be slower than its table grows.
+func (a *arena) awaitLastRow(v *victim, logPath string) {
+	const what, patience = "the last row of the load", 300
+	read := func() bool { return a.stage(v, logPath) != inLoad }
+	limit := a.steps.Load() + patience
+	if a.watchFor(what, func() bool { return read() || a.steps.Load() >= limit }); !read() {
+		a.quietly(func() { a.watchFor(what, read) })
+	}
+}
+
 // killThroughALoad resets a flow, and kills it at each stage of its way back.
 func (a *arena) killThroughALoad(v *victim) {
 	a.reset(v)
@@ -62,7 +73,7 @@ func (a *arena) killThroughALoad(v *victim) {
 		a.start(v)
 		mend := v.target.slow()
 		a.killAfter(v, func() {
-			a.watchFor("the last row of the load", func() bool { return a.stage(v, logPath) != inLoad })
+			a.awaitLastRow(v, logPath)
 			a.pass(1)
 		})
 		mend()
