@@ -8,7 +8,7 @@ import (
 func FuzzALineIsParsedOrRefusedAsMisuse(f *testing.F) {
 	for _, seed := range []string{
 		"start a; wait -t 5 'my flow' # note", `reset "a\"b\\" --table=Shop.t`, "tap> show dbs --json", "logs a -n", "h Flow.read_from x",
-		"strat 订单", "start 'a", ";;", "count - 1", "status --", "use \xff", "peek t -n=1 -n 2", "exit()",
+		"strat 订单", "start 'a", ";;", "count - 1", "status --", "use \xff", "peek t -n=1 -n 2", "exit()", "\n", "a\u00a0",
 	} {
 		f.Add(seed)
 	}

@@ -3,6 +3,7 @@ package repl
 import (
 	"errors"
 	"strings"
+	"unicode"
 )
 
 // word is one argument of a command line.
@@ -60,7 +61,7 @@ func cutWord(line string) (w word, rest string, err error) {
 
 // quoteWord spells name so that [splitCommands] reads it back.
 func quoteWord(name string) string {
-	if name != "" && !strings.ContainsAny(name, " \t;\"'\\") && !strings.ContainsAny(name[:1], "#-"+operators) {
+	if name != "" && !strings.ContainsFunc(name, unicode.IsSpace) && !strings.ContainsAny(name, ";\"'\\") && !strings.ContainsAny(name[:1], "#-"+operators) {
 		return name
 	}
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(name) + `"`
