@@ -26,7 +26,7 @@ build:
 
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
-	go run ./internal/testserver/withservers go test -count=1 $(TESTFLAGS) $(PACKAGES)
+	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
 
 # The fault harness at length. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1

@@ -98,7 +98,10 @@ func (c *chunk) readStream(ctx context.Context) error {
 		Table: in.schema(), Method: string(in.Stream.Method), ReplicationKey: in.Stream.ReplicationKey, StartDate: in.Stream.StartDate,
 		Unselected: in.Stream.Unselected, State: in.Bookmark, BatchRows: in.batchRows(),
 	}
-	return in.conn.(connectors.Streamer).ReadStream(ctx, request, func(run connectors.StreamBatch) error {
+	reading, call := c.watchRead(ctx, in)
+	defer call.end()
+	return in.conn.(connectors.Streamer).ReadStream(reading, request, func(run connectors.StreamBatch) error {
+		defer call.pause()()
 		if c.whole = c.whole || run.Whole; run.Whole && run.State != nil {
 			// It is stored after the sweep, which a pass from this state may never call for.
 			in.Bookmark = run.State

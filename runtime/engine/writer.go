@@ -135,7 +135,9 @@ func (w *writer) deliver(ctx context.Context, b *batch) error {
 // settle ends step 2 for the sinks that must be flushed, and takes steps 3 and 4.
 func (w *writer) settle(ctx context.Context) error {
 	for name, sink := range w.unflushed {
-		if err := sink.Flush(ctx); err != nil {
+		_, call := w.session.dog.begin(ctx, "flush "+name, false)
+		err := sink.Flush(ctx)
+		if call.end(); err != nil {
 			return fmt.Errorf("write to %s: %w", name, err)
 		}
 	}

@@ -17,10 +17,10 @@ import (
 // Connect opens a saved data source.
 type Connect = plan.Connect
 
-// Report is what the checks found, and the tables that the flow uses today.
+// Report is what the checks found, and the tables that the flow writes today.
 type Report struct {
 	connectors.Findings
-	Reads, Writes []graph.TableRef
+	Writes []graph.TableRef
 }
 
 type checker struct {
@@ -55,10 +55,6 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect) Report {
 
 func (c *checker) checkInputs(ctx context.Context) {
 	for _, input := range c.plan.Inputs() {
-		ref, err := c.conns.Ref(ctx, input.Name)
-		if c.Refuse(err); !slices.Contains(c.Reads, ref) {
-			c.Reads = append(c.Reads, ref)
-		}
 		if input.Mode == plan.ByKey {
 			source, err := c.conns.SourceOf(ctx, input)
 			if c.Refuse(err); err == nil {

@@ -53,15 +53,6 @@ func NewJoin(name string, lookups []Lookup, live bool) *Join {
 	return j
 }
 
-// Spaces lists where the join keeps its state.
-func (j *Join) Spaces() []state.Space {
-	spaces := []state.Space{j.roots, j.users, j.stale}
-	for _, c := range j.children {
-		spaces = append(spaces, c.rows, c.joinKeys)
-	}
-	return spaces
-}
-
 // RootIndex is the space whose members are the ids of the stored roots. Each
 // entry's first value is the root's key, as an array.
 func (j *Join) RootIndex() state.Space { return j.roots }
