@@ -28,11 +28,11 @@ build:
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
 
-# The fault harness at length. For example: make soak SEED=7 KILLS=2000
+# The fault harness at length, and a log file past 4 GiB. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1
 KILLS ?= 500
 soak: servers
-	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults' ./internal/e2e -args -seed=$(SEED) -kills=$(KILLS)
+	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB' ./internal/e2e -args -huge-log -seed=$(SEED) -kills=$(KILLS)
 
 servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)

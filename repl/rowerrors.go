@@ -24,7 +24,7 @@ func (s *Shell) rowErrors(ctx context.Context, args arguments) error {
 	if args.json() {
 		return s.printJSON(rows)
 	}
-	fmt.Fprintf(s.Stdout, "flow %s has %d rows set aside\n", printable(name), len(rows))
+	fmt.Fprintf(s.Stdout, "rows set aside by %s: %d\n", printable(name), len(rows))
 	for _, row := range rows {
 		fmt.Fprintln(s.Stdout, printableLines(fmt.Sprintf("%s %s: %s", row.Table, row.Key, row.Cause)))
 	}

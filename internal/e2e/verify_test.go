@@ -219,11 +219,12 @@ func TestVerifyListsRejectedRows(t *testing.T) {
 }
 
 func TestVerifySetsApartAFieldThatNeverHoldsStill(t *testing.T) {
-	s, _, _ := betweenFiles(t, `read_from("Shop.t").js("record.luck = Math.random(); return record").write_to("Views.t")`)
+	s, _, target := betweenFiles(t, `read_from("Shop.t").js("record.luck = Math.random(); return record").write_to("Views.t")`)
+	target.exec("UPDATE t SET name = 'tampered' WHERE id = 1")
 	if table := s.verify("f").Tables[0]; table.Changing != 3 || !slices.Equal(table.ChangingFields, []string{"luck"}) {
 		t.Errorf("got %+v, want 3 rows that change in luck", table)
 	}
-	if v := s.verify("f --ignore luck,lukc"); v.Tables[0].Changing != 0 || !slices.Equal(v.Notes, []string{`no row has the ignored field "lukc"`}) {
+	if v := s.verify("f --ignore luck,lukc,name"); v.Tables[0].Changing != 0 || !slices.Equal(v.Notes, []string{`no row has the ignored field "lukc"`}) {
 		t.Errorf("with the field ignored, got %+v", v)
 	}
 }

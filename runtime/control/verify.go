@@ -127,7 +127,9 @@ func (v verification) check(ctx context.Context) (*verify.Check, error) {
 func (v verification) repair(ctx context.Context, reload []plan.TableName) (report verify.Report, err error) {
 	slices.SortFunc(reload, func(a, b plan.TableName) int { return cmp.Compare(a.String(), b.String()) })
 	reload = slices.Compact(reload)
-	v.Progress(fmt.Sprintf("reloading %s", reload))
+	for _, table := range reload {
+		v.Progress(fmt.Sprintf("reloading %s", table))
+	}
 	var answer response
 	for some := range slices.Chunk(reload, reloadsPerRequest) {
 		if answer, err = v.consultStore(ctx, "reload", v.flow.ID, request{Op: opReload, Inputs: some}); err != nil {

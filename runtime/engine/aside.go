@@ -99,18 +99,15 @@ func (a *asideRows) reset(names map[string]bool) {
 	a.names = names
 }
 
-// loadAside turns the entries into rechecks, if a retry has been asked for.
+// loadAside also notes each row for a recheck, if a retry has been asked for.
 func (s *session) loadAside(txn *state.Txn) {
 	_, retry := load[bool](txn, retriesSpace, "")
 	names := map[string]bool{}
 	for _, entry := range loadAll[asideEntry](txn, asideSpace) {
 		key, _ := txn.Unpack(entry.PackedKey)
 		row := sourceRow{entry.InputID, key}
-		if retry {
-			forget(txn, asideSpace, row.name())
+		if names[row.name()] = true; retry {
 			s.requestRecheck(txn, errorGroup, row, 0)
-		} else {
-			names[row.name()] = true
 		}
 	}
 	if s.aside.reset(names); retry {
@@ -143,7 +140,8 @@ func (in *input) giveUp(set setter, key connectors.Key, cause error, remedy stri
 	return nil
 }
 
-// takeBack gives rows that were set aside a new try, as they have come by again.
+// takeBack gives rows that were set aside a new try, as they have come by
+// again. One that fails it goes straight back, in the same transaction.
 func (in *input) takeBack(txn *state.Txn, units []unit) {
 	aside := &in.route.aside
 	if aside.count() == 0 {
@@ -152,12 +150,13 @@ func (in *input) takeBack(txn *state.Txn, units []unit) {
 	for i := range units {
 		if name := rowName(in.ID, units[i].id); aside.remove(name) {
 			forget(txn, asideSpace, name)
+			units[i].strikes = patienceWithOthers
 		}
 	}
 }
 
-// takeBackAll forgets the set-aside rows that a whole read is about to bring
-// again, if they still exist.
+// takeBackAll forgets the set-aside rows of a table that cannot be read by key.
+// The whole read that follows brings those that still exist.
 func (in *input) takeBackAll(txn *state.Txn) {
 	prefix := rowName(in.ID, "")
 	for name := range txn.Scan(state.Named(asideSpace), "", prefix) {

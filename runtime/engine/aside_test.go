@@ -94,3 +94,18 @@ func TestAKeylessRowIsSetAsideForItsPass(t *testing.T) {
 	r.expectAside()
 	r.expectNow("SELECT * FROM out", "1", "2", "3")
 }
+
+func TestSetAsideRowsStayListedThroughAReloadThatFails(t *testing.T) {
+	r := newRig(t, stock, read("t"), script("if (record.qty < 0) throw 'negative'; return record"), write("out"))
+	r.flow.SkipErrors = 2
+	r.change("UPDATE t SET qty = -1")
+	r.expectAside("id=1", "id=2")
+	r.must(r.stop())
+	r.change("INSERT INTO t VALUES (3, 'c', -1)")
+	r.must(engine.RequestReload(r.store, "t"))
+	r.must(engine.RequestRetry(r.store))
+	r.expectFailure("Src.t id=3")
+	if rows, err := engine.RowErrors(r.store); err != nil || len(rows) != 2 {
+		t.Errorf("set aside are %+v, %v; want the first two rows", rows, err)
+	}
+}

@@ -149,11 +149,11 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 		root, cause := j.Rebuild(b.txn, id)
 		j.measure(root.Rows)
 		u := unit{id: id, key: root.Key, rows: root.Rows, event: node.Event{Op: connectors.OpUpdate, Table: j.route.root.Name.Table}}
-		j.route.root.takeBack(b.txn, []unit{u})
-		if err := j.rejectIf(b, &u, cause); err != nil {
+		built[id], units = len(units), append(units, u)
+		j.route.root.takeBack(b.txn, units[built[id]:])
+		if err := j.rejectIf(b, &units[built[id]], cause); err != nil {
 			return nil, err
 		}
-		built[id], units = len(units), append(units, u)
 	}
 	return units, nil
 }

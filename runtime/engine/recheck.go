@@ -207,7 +207,11 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 	}
 	b := s.begin()
 	for _, u := range noted {
-		b.txn.Delete(state.Named(rechecksSpace), group, rowName(inputID, u.id))
+		name := rowName(inputID, u.id)
+		b.txn.Delete(state.Named(rechecksSpace), group, name)
+		if in == nil && s.aside.remove(name) {
+			forget(b.txn, asideSpace, name)
+		}
 	}
 	if in != nil && (in.Table.Sequential || in.isKeyless()) {
 		in.scheduleRefresh(b.txn, refresh{Again: true})

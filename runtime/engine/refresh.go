@@ -37,7 +37,9 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 		return
 	}
 	txn.Clear(in.seen)
-	in.takeBackAll(txn)
+	if in.isKeyless() || in.Table.Sequential {
+		in.takeBackAll(txn)
+	}
 	switch root := in.route.root; {
 	case in == root:
 		for _, t := range in.route.targets {

@@ -52,7 +52,7 @@ type TableReport struct {
 	Different int `json:"different"`
 	Rejected  int `json:"rejected"`
 	// Changing counts the rows that never held still, and so were not judged.
-	// ChangingFields names some of the fields in which they last differed.
+	// ChangingFields names some of the fields that came out differently in the last two passes.
 	Changing       int      `json:"changing"`
 	ChangingFields []string `json:"changing_fields,omitempty"`
 	Listed         []Row    `json:"listed"`
@@ -99,9 +99,9 @@ func (c *Check) report() error {
 	report := Report{Flow: c.config.Flow.Name, Tables: []TableReport{}}
 	for _, t := range c.tables {
 		entry := TableReport{Table: t.name.String(), Shared: t.spec.Shared && t.stored != nil, Rows: t.produced, Listed: []Row{}}
-		err := t.inBatches(t.suspects(), func(_ *state.Txn, batch []*suspect) error {
+		err := t.inBatches(t.suspects(), func(txn *state.Txn, batch []*suspect) error {
 			for _, s := range batch {
-				t.list(&entry, s, c.isSure(s))
+				t.list(txn, &entry, s, c.isSure(s))
 			}
 			return nil
 		})
@@ -128,7 +128,7 @@ func (c *Check) report() error {
 // isSure reports whether a suspect is wrong, and not merely in flight.
 func (c *Check) isSure(s *suspect) bool { return s.steady || c.config.CatchUp == nil }
 
-func (t *table) list(entry *TableReport, s *suspect, sure bool) {
+func (t *table) list(txn *state.Txn, entry *TableReport, s *suspect, sure bool) {
 	row := Row{Kind: t.kindOf(s), Key: s.key.Describe(t.spec.Table.Key), Cause: s.cause}
 	if row.Kind == Different {
 		row.Fields = t.differences(nil, "", s.want, s.have)
@@ -144,7 +144,12 @@ func (t *table) list(entry *TableReport, s *suspect, sure bool) {
 		return
 	}
 	entry.Changing += s.copies
-	for _, field := range row.Fields {
+	before := load(txn, t.earlier(), s.id)
+	if before == nil || row.Kind != Different || before.want.IsNull() {
+		return
+	}
+	// Only what each pass computes differently may be ignored; another field may really be wrong.
+	for _, field := range t.differences(nil, "", s.want, before.want) {
 		if len(entry.ChangingFields) < listedFields {
 			if path := withoutPositions(field.Path); !slices.Contains(entry.ChangingFields, path) {
 				entry.ChangingFields = append(entry.ChangingFields, path)

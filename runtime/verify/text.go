@@ -50,7 +50,9 @@ func (r *TableReport) lines() []string {
 			parts = append(parts, fmt.Sprintf("%d %s", count, []Kind{Missing, Extra, Different, Rejected}[i]))
 		}
 	}
-	if r.wrong() == 0 {
+	if r.Changing > 0 {
+		parts = append(parts, fmt.Sprintf("%d not judged", r.Changing))
+	} else if r.wrong() == 0 {
 		parts = append(parts, "no differences")
 	}
 	lines := []string{r.Table + ": " + strings.Join(parts, ", ")}
