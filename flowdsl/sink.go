@@ -78,8 +78,8 @@ func (*sink) methods() []declaration {
 			run:     setWrite(func(c *call, write *graph.Write) { write.Tuning.Batch = c.count("size", maxBatch) }),
 		},
 		{
-			name: "set_write_wait", summary: "Sets how long a batch may wait to fill. Unset, it is written as soon as the source goes idle.",
-			params:  []param{required("milliseconds", "The longest wait; 0 is the same as unset")},
+			name: "set_write_wait", summary: "Sets the least time from the start of one write to the next, to spare the target. Unset, a batch is written as soon as it is ready.",
+			params:  []param{required("milliseconds", "The time between writes; 0 is the same as unset")},
 			example: `sink.set_write_wait(50)`,
 			run: setWrite(func(c *call, write *graph.Write) {
 				if write.Tuning.WaitMillis = 0; c.values["milliseconds"].String() != "0" {
