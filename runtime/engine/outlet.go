@@ -94,7 +94,7 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 // delete. Mostly its own change or the sweep sees to that, but not where the
 // scan is the only news of it, or where a lookup may just have rewritten it.
 func (o *outlet) mayHoldScannedRow() bool {
-	return o.root.mayRepeat() || o.hasJoin && o.root.Refresh.Again
+	return o.root.mayRepeat() || o.hasJoin() && o.root.Refresh.Again
 }
 
 // isSameKey reports whether every target takes a and b for one key.

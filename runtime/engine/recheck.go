@@ -75,7 +75,7 @@ func (in *input) describeKey(key connectors.Key) string {
 // canRecheck reports whether a rejected row is read again. A sequential table has
 // to be read whole, which is worth it only if another table may be at fault.
 func (in *input) canRecheck() bool {
-	return !in.isKeyless() && (!in.Table.Sequential || in.isRoot() && in.route.hasJoin && in.route.live)
+	return !in.isKeyless() && (!in.Table.Sequential || in.isRoot() && in.route.hasJoin() && in.route.live)
 }
 
 // forgetNullKeys drops the note of a row with a null in its declared key, once
@@ -96,7 +96,7 @@ const mendTheRow = "mend the row, the target or the flow, and start it again; no
 // judge counts a rejection, and reports whether that was the row's last chance.
 func (in *input) judge(strikes int, cause error) (_ int, final bool) {
 	patience := patienceAlone
-	if in.route.hasJoin {
+	if in.route.hasJoin() {
 		patience = patienceWithOthers
 	}
 	switch {

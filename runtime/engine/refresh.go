@@ -68,7 +68,7 @@ func (in *input) batchRows() int {
 	} else if tuning.MaxRowsPerSecond > 0 {
 		rows = min(rows, max(1, tuning.MaxRowsPerSecond/10))
 	}
-	if in.isRoot() && in.route.hasJoin {
+	if in.isRoot() && in.route.hasJoin() {
 		return min(rows, joinBatchRows)
 	}
 	return rows

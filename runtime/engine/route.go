@@ -21,7 +21,6 @@ type route struct {
 	stages  []stage
 	joins   []*joinStage
 	targets []*target
-	hasJoin bool
 	// live is [plan.Route.Live].
 	live bool
 }
@@ -42,7 +41,7 @@ func (s *session) newRoute(spec *plan.Route) *route {
 			r.stages = append(r.stages, &opStage{route: r, method: step.Method, op: step.Op})
 		case step.Join != nil:
 			join := r.newJoinStage(fmt.Sprintf("%s/join %d", spec.Root.ID, len(r.joins)), step.Join)
-			r.stages, r.joins, r.hasJoin = append(r.stages, join), append(r.joins, join), true
+			r.stages, r.joins = append(r.stages, join), append(r.joins, join)
 			indexes = append(indexes, join.RootIndex())
 		default:
 			t := s.targets[slices.Index(s.plan.Targets, step.Target)]
@@ -98,6 +97,8 @@ func (r *route) process(ctx context.Context, b *batch, units []unit) error {
 func withoutFailed(units []unit) []unit {
 	return slices.DeleteFunc(units, func(u unit) bool { return u.failed })
 }
+
+func (r *route) hasJoin() bool { return len(r.joins) > 0 }
 
 func (r *route) hasBacklog() bool {
 	return slices.ContainsFunc(r.joins, func(j *joinStage) bool { return j.HasBacklog() && j.isLoaded() })
