@@ -28,7 +28,12 @@ type MySQLDatabase struct {
 // MySQL's defaults. A test must leave that server's global settings alone.
 func MySQL(t testing.TB) *MySQLDatabase {
 	t.Helper()
-	address, err := sharedMySQL.address()
+	return sharedDatabase(t, &sharedMySQL)
+}
+
+func sharedDatabase(t testing.TB, shared *sharedServer) *MySQLDatabase {
+	t.Helper()
+	address, err := shared.address()
 	require(t, err)
 	database := newMySQLDatabase(t, address)
 	t.Cleanup(func() {
@@ -42,7 +47,12 @@ func MySQL(t testing.TB) *MySQLDatabase {
 // PrivateMySQL makes a database on a server that only this test uses.
 func PrivateMySQL(t testing.TB, mysqldArgs ...string) *MySQLDatabase {
 	t.Helper()
-	private, err := startMySQL(mysqldArgs...)
+	return privateDatabase(t, startMySQL, mysqldArgs)
+}
+
+func privateDatabase(t testing.TB, start func(args ...string) (*server, error), args []string) *MySQLDatabase {
+	t.Helper()
+	private, err := start(args...)
 	require(t, err)
 	t.Cleanup(private.remove)
 	database := newMySQLDatabase(t, private.address)
