@@ -35,6 +35,13 @@ type Rewinder interface {
 	PositionAt(ctx context.Context, start time.Time, tables []Table) (Position, error)
 }
 
+// Retainer is a log that its server keeps until each consumer has acknowledged it.
+type Retainer interface {
+	// Retained gives the size of the log that is kept for a consumer. holds is
+	// false if nothing was captured for it.
+	Retained(ctx context.Context, consumer string) (bytes int64, holds bool, err error)
+}
+
 // LogRequest says what to read from a log.
 type LogRequest struct {
 	// Consumer identifies the flow, in lower-case letters and digits.

@@ -33,11 +33,22 @@ type ScanRequest struct {
 	Table Table
 	// After is nil for the first chunk.
 	After Cursor
+	// Until is nil, or a cursor from [Splitter.Split] at which the table seems to end.
+	Until Cursor
 	// ChunkRows and BatchRows are the most rows in the chunk and in each batch.
 	ChunkRows int
 	BatchRows int
 	// Range is nil unless the table is read by a replication key.
 	Range *KeyRange
+}
+
+// Splitter is a source that can read one table as several key ranges at once.
+type Splitter interface {
+	// Split cuts a table into at most that many ranges of about equal size, without
+	// reading its rows, and returns the cursors between them in key order. A scan
+	// with one as Until and a scan with it as After share no row and miss none,
+	// whatever is written later. It returns nothing for a table that Scan reads whole.
+	Split(ctx context.Context, table Table, ranges int) ([]Cursor, error)
 }
 
 // Querier is a source that runs the user's own SQL, in a read-only transaction.

@@ -2,6 +2,7 @@ package repl
 
 import (
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -44,11 +45,14 @@ type flag struct {
 	help     string
 }
 
+var (
+	asJSON       = flag{name: "--json", help: "Print JSON"}
+	statusAsJSON = flag{name: "--json", help: "Print the flow's status afterwards as JSON"}
+)
+
 func commandTable() []command {
-	asJSON := flag{name: "--json", help: "Print JSON"}
-	statusAsJSON := flag{name: "--json", help: "Print the flow's status afterwards as JSON"}
 	onOneLine := flag{name: "--json", help: "Print the JSON on one line"}
-	return []command{
+	return slices.Concat([]command{
 		{name: "show dbs", flags: []flag{asJSON}, run: (*Shell).showDataSources,
 			summary: "List the data sources, and test each connection", example: "show dbs"},
 		{name: "use", operand: operandDataSource, run: (*Shell).use,
@@ -57,33 +61,20 @@ func commandTable() []command {
 			summary: "List the tables of DB, or of the data source in use", example: "show tables Shop"},
 		{name: "desc", operand: operandTable, flags: []flag{asJSON}, run: (*Shell).describe,
 			summary: "Give a table's columns and their types", example: "desc Shop.orders"},
-		{name: "peek", operand: operandTable, run: (*Shell).peek,
-			flags:   []flag{{name: "-n", value: "N", fallback: "5", help: "How many rows to show"}, asJSON},
-			summary: "Show a table's first rows; a large count is an estimate", example: "peek Shop.orders -n 3"},
 		{name: "count", operand: operandTable, flags: []flag{asJSON}, run: (*Shell).count,
 			summary: "Count a table's rows exactly", example: "count Shop.orders"},
 		{name: "discover", operand: operandDataSource, flags: []flag{onOneLine}, run: (*Shell).discover,
 			summary: "Print a Singer catalog of a data source's tables", example: "discover Shop"},
+	}, exploringCommands(), []command{
 		{name: "show flows", flags: []flag{asJSON}, run: (*Shell).showFlows,
 			summary: "List the saved flows with their status", example: "show flows"},
 		{name: "start", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).start,
 			summary: "Start or resume a flow, which outlives the shell", example: "start orders"},
-		{name: "wait", operand: operandFlow, run: (*Shell).wait,
-			flags:   []flag{{name: "-t", value: "SECONDS", fallback: "300", help: "Fail after this long"}, statusAsJSON},
-			summary: "Wait until the target has all that is committed now", example: "wait orders -t 60"},
-		{name: "status", aliases: []string{"stats"}, operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).status,
-			summary: "Give a flow's status, rate, row count and delay", example: "status orders"},
-		{name: "logs", operand: operandFlow, run: (*Shell).logs,
-			flags: []flag{
-				{name: "-f", help: "Keep printing new lines, until Ctrl-C"},
-				{name: "-n", value: "N", fallback: "50", help: "How many earlier lines to show"},
-				{name: "--json", help: "Print a JSON object for each line"},
-			},
-			summary: "Print the end of a flow's log", example: "logs orders -n 10"},
+		statusCommand(),
+	}, watchingCommands(), []command{
 		{name: "errors", operand: operandFlow, run: (*Shell).rowErrors,
 			flags:   []flag{{name: "--retry", help: "First read them again from their sources"}, asJSON},
 			summary: "List the rows that a flow has set aside", example: "errors orders"},
-		verifyCommand(),
 		{name: "stop", operand: operandFlow, flags: []flag{statusAsJSON}, run: (*Shell).stop,
 			summary: "Stop a flow, and keep its progress", example: "stop orders"},
 		{name: "state", operand: operandFlow, run: (*Shell).state,
@@ -99,7 +90,7 @@ func commandTable() []command {
 			summary: "List the help topics, or explain one", example: "h lookup"},
 		{name: "exit", aliases: []string{"quit"}, run: func(*Shell, context.Context, arguments) error { return errExit },
 			summary: "Leave the shell or the script; flows keep running", example: "exit"},
-	}
+	})
 }
 
 func (c command) names() []string { return append([]string{c.name}, c.aliases...) }

@@ -86,52 +86,6 @@ func (s *Shell) reset(ctx context.Context, args arguments) error {
 	})
 }
 
-func (s *Shell) wait(ctx context.Context, args arguments) error {
-	timeout, err := args.seconds("-t")
-	if err != nil {
-		return err
-	}
-	return s.act(ctx, args, "", func(ctx context.Context, name string) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		err := s.control.Wait(ctx, name)
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			late := fmt.Errorf("wait %s: timed out after %s", name, timeout)
-			return connectors.WithRemedy(late, "allow longer with -t SECONDS, or see why with status %s", quoteWord(name))
-		}
-		return err
-	})
-}
-
-func (s *Shell) status(ctx context.Context, args arguments) error {
-	name, err := s.flowName(args)
-	if err != nil {
-		return err
-	}
-	status, err := s.control.Status(ctx, name)
-	if err != nil {
-		return err
-	}
-	return s.report(args, status, formatStatus(status))
-}
-
-func formatStatus(status control.Status) string {
-	text := status.Summary()
-	if status.PID != 0 {
-		text += fmt.Sprintf("\nphase: %s, pid: %d", status.Phase, status.PID)
-	}
-	if status.Retries > 0 {
-		text += fmt.Sprintf("\nretries: %d", status.Retries)
-	}
-	if status.SetAside > 0 {
-		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
-	}
-	if status.Error != "" {
-		text += "\nerror: " + printableLines(status.Error)
-	}
-	return text
-}
-
 func (s *Shell) delete(ctx context.Context, args arguments) error {
 	name, err := s.flowName(args)
 	if err != nil {

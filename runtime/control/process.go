@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"reflect"
 	"sync"
 	"time"
 
@@ -175,7 +176,7 @@ func (p *process) finish(cause error) error {
 
 // publish replaces the status file. Only the goroutine in host calls it.
 func (p *process) publish(next report) error {
-	if next == p.published {
+	if reflect.DeepEqual(next, p.published) {
 		return nil
 	}
 	err := home.WriteFile(p.dir.path(statusFile), next)

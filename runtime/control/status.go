@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -53,6 +54,10 @@ type Status struct {
 	SetAside int `json:"set_aside"`
 	// Loaded means that the initial load is done.
 	Loaded bool `json:"loaded"`
+	// Tables and Steps are as of the flow's latest run.
+	Tables     []engine.TableProgress `json:"tables,omitempty"`
+	Steps      []engine.StepCount     `json:"steps,omitempty"`
+	StateBytes int64                  `json:"state_bytes"`
 }
 
 // Summary is the first line of the status command.

@@ -159,6 +159,10 @@ func (c *chunk) apply(ctx context.Context, units []unit, prepare func(*batch)) (
 			return nil, err
 		}
 	}
+	if b.isLoad {
+		in.Rows += int64(len(units))
+		c.tally.update(in)
+	}
 	if in.mayRepeat() && !in.isKeyless() {
 		units = lastOfEach(units)
 	}

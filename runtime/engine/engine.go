@@ -53,6 +53,7 @@ type Config struct {
 type Engine struct {
 	Config
 	meter   meter
+	tally   tally
 	dog     *watchdog
 	aside   asideRows
 	scripts scriptWorkers
@@ -131,6 +132,7 @@ func (e *Engine) Stats() Stats {
 	stats := e.meter.read()
 	e.dog.report(&stats)
 	stats.SetAside = e.aside.count()
+	stats.Tables, stats.Steps = e.tally.read()
 	return stats
 }
 

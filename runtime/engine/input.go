@@ -50,6 +50,10 @@ type input struct {
 	// limiter is nil unless max_rows_per_second is set.
 	limiter   *rate.Limiter
 	chunkRows int
+	// estimate is the source's count of the rows to load, or zero if it has none.
+	estimate int64
+	// position is the input's place in the order of loading.
+	position int
 	// pass is the pass by key that is under way.
 	pass     *incremental.Pass
 	echoes   echoFilter
@@ -61,6 +65,7 @@ type input struct {
 func (s *session) newInput(r *route, spec plan.Input) *input {
 	in := &input{
 		Input: spec, route: r, conn: s.readers[spec.ID], table: s.catalog.tables[spec.Name], chunkRows: firstChunkRows,
+		estimate: notEstimated, position: len(s.inputs),
 		seen: state.Named(spec.ID + "/seen"), scanned: state.Named(spec.ID + "/scanned"),
 	}
 	in.source = s.sources[slices.IndexFunc(s.sources, func(source *source) bool { return source.name == spec.Name.DataSource })]
@@ -90,6 +95,7 @@ func (in *input) save(txn *state.Txn) {
 		in.Marks, in.Opaque = in.Name, in.Mode == plan.ByStream
 	}
 	save(txn, inputsSpace, in.ID, in.inputProgress)
+	in.route.tally.update(in)
 }
 
 // schema is the table as this input asks its source for it.

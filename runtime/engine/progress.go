@@ -59,6 +59,8 @@ type inputProgress struct {
 	// Loaded means that the first refresh is done, or that none was needed.
 	Loaded  bool     `json:"loaded,omitempty"`
 	Refresh *refresh `json:"refresh,omitempty"`
+	// Rows counts the rows that the latest load has read.
+	Rows int64 `json:"rows,omitempty"`
 	// Key is the table's key, by which a lookup's rows are stored.
 	Key []string `json:"key,omitempty"`
 	// Lapsed means that the flow has run without the input, which so missed changes.

@@ -32,6 +32,9 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 		r.Silent, r.Poll = r.Silent && in.Refresh.Silent, r.Poll && in.Refresh.Poll
 	}
 	in.Refresh, in.Bookmark, in.pass, in.echoes = &r, nil, nil, echoFilter{}
+	if !r.Poll {
+		in.Rows, in.estimate = 0, notEstimated
+	}
 	in.save(txn)
 	if !r.Again {
 		return
@@ -82,6 +85,7 @@ func (in *input) batchRows() int {
 func (s *session) refreshChunk(ctx context.Context, in *input) error {
 	if in.isLoading() {
 		s.meter.setPhase(PhaseLoading)
+		s.estimateLoads(ctx, in)
 	}
 	// A versioned table is read in one chunk.
 	version, err := in.version(ctx)

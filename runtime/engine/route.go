@@ -17,8 +17,10 @@ type stage interface {
 // route carries one table's rows to its targets.
 type route struct {
 	*session
-	root    *input
-	stages  []stage
+	root   *input
+	stages []stage
+	// steps is [plan.Stage.Steps] for each stage.
+	steps   [][]int
 	joins   []*joinStage
 	targets []*target
 	// live is [plan.Route.Live].
@@ -29,6 +31,7 @@ func (s *session) makeRoutes(_ context.Context, txn *state.Txn) error {
 	for _, spec := range s.plan.Routes {
 		s.routes = append(s.routes, s.newRoute(spec))
 	}
+	defer s.tally.follow(s.inputs)
 	return s.resumeInputs(txn)
 }
 
@@ -36,7 +39,7 @@ func (s *session) newRoute(spec *plan.Route) *route {
 	r := &route{session: s, live: spec.Live}
 	var indexes []state.Space
 	for _, step := range spec.Stages {
-		switch {
+		switch r.steps = append(r.steps, step.Steps); {
 		case step.Op != nil:
 			r.stages = append(r.stages, &opStage{route: r, method: step.Method, op: step.Op})
 		case step.Join != nil:
@@ -80,18 +83,30 @@ func (r *route) feed(ctx context.Context, b *batch, unitsOf func(*input) []unit)
 	r.root.markSeen(b.txn, units)
 	r.root.takeBack(b.txn, units)
 	r.root.forgetNullKeys(b.txn, units)
+	r.tally.passed([]int{r.root.Step}, len(units), len(units))
 	return r.process(ctx, b, units)
 }
 
 func (r *route) process(ctx context.Context, b *batch, units []unit) error {
-	for _, stage := range r.stages {
+	rows := countRows(units)
+	for i, stage := range r.stages {
 		var err error
 		if units, err = stage.process(ctx, b, units); err != nil {
 			return err
 		}
 		units = withoutFailed(units)
+		entered := rows
+		rows = countRows(units)
+		r.tally.passed(r.steps[i], entered, rows)
 	}
 	return nil
+}
+
+func countRows(units []unit) (rows int) {
+	for i := range units {
+		rows += len(units[i].rows)
+	}
+	return rows
 }
 
 func withoutFailed(units []unit) []unit {

@@ -37,6 +37,9 @@ type Stats struct {
 	SetAside int
 	// LastError is set until the flow has recovered from it, and says what a stalled flow waits for.
 	LastError string
+	// Tables are in the order of loading, and Steps in that of the flow.
+	Tables []TableProgress
+	Steps  []StepCount
 }
 
 // meter gathers Stats from the session's goroutines.

@@ -26,8 +26,8 @@ type Branch struct {
 func (f Flow) Branches() []Branch {
 	var branches []Branch
 	firstActive := 0
-	for _, step := range f.Steps {
-		switch {
+	for index, step := range f.Steps {
+		switch step.Index = index; {
 		case step.Read != nil:
 			firstActive = len(branches)
 			branches = append(branches, Branch{Source: step})

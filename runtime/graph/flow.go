@@ -34,8 +34,12 @@ type Flow struct {
 	// CDCStart is where an only_cdc flow starts in the log. Zero means at its first start.
 	CDCStart time.Time `json:"cdc_start,omitzero"`
 	// SkipErrors is the most rows that may be set aside before a rejected one stops the flow.
-	SkipErrors int    `json:"skip_errors,omitempty"`
-	Steps      []Step `json:"steps"`
+	SkipErrors int `json:"skip_errors,omitempty"`
+	// Schedule is a cron expression, at which a full_sync flow is started.
+	Schedule string `json:"schedule,omitempty"`
+	// Groups is how many groups a cluster splits the flow's tables into. Zero means one.
+	Groups int    `json:"groups,omitempty"`
+	Steps  []Step `json:"steps"`
 }
 
 // New makes an empty flow that loads and then follows changes.
@@ -46,6 +50,8 @@ type Step struct {
 	// Origin is the call's place in the user's text, as in "orders.star:7:12".
 	// Checks put it before their messages; it is not stored.
 	Origin string `json:"-"`
+	// Index is the step's place in its flow. Only [Flow.Branches] sets it.
+	Index int `json:"-"`
 
 	Read        *Read        `json:"read_from,omitempty"`
 	Write       *Write       `json:"write_to,omitempty"`

@@ -62,7 +62,7 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 	}
 	var roots []Input
 	for _, table := range names {
-		root := Input{ID: fmt.Sprintf("%d %q", branch, table), Label: step.Label(), Name: TableName{read.DataSource, table}, Read: read, Stream: read.StreamOf(table)}
+		root := Input{ID: fmt.Sprintf("%d %q", branch, table), Label: step.Label(), Step: step.Index, Name: TableName{read.DataSource, table}, Read: read, Stream: read.StreamOf(table)}
 		var err error
 		root.Table, err = b.catalog.Describe(ctx, root.Name, read.Query)
 		if read.Pattern != "" && (root.Table.View && root.Stream.KeyProperties == nil || errors.Is(err, connectors.ErrNoTable)) {

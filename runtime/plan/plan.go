@@ -35,6 +35,8 @@ type Input struct {
 	ID string
 	// Label starts messages about the input.
 	Label string
+	// Step is the place of its read_from or lookup among the flow's steps.
+	Step  int
 	Name  TableName
 	Table connectors.Table
 	// Read has the options. A lookup takes its route's DDL and tuning.
@@ -60,6 +62,8 @@ type Stage struct {
 	Label string
 	// Method is the label without the place in the user's text.
 	Method string
+	// Steps has the places among the flow's steps of the calls that the stage carries out.
+	Steps  []int
 	Op     *node.Op
 	Join   []Child
 	Target *Target

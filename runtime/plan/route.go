@@ -68,7 +68,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	r.selective = r.selective || op.Drops
 	r.multiplied = r.multiplied || op.Multiplies
 	r.scripted = r.scripted || step.JS != nil || step.Py != nil
-	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Op: &op})
+	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Steps: []int{step.Index}, Op: &op})
 }
 
 func planOp(step graph.Step, in node.Layout) (node.Op, connectors.Findings) {
@@ -114,7 +114,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	r.needWholeRows(step)
 	spec := *step.Lookup
 	input := Input{
-		ID: fmt.Sprintf("%s lookup %d", r.Root.ID, r.lookups), Label: step.Label(), Name: TableName{spec.DataSource, spec.Table},
+		ID: fmt.Sprintf("%s lookup %d", r.Root.ID, r.lookups), Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
 		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
 	}
 	if r.lookups++; spec.DataSource == r.Root.Name.DataSource && spec.Tuning == (graph.ReadTuning{}) {
@@ -149,6 +149,6 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {
 		r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method()})
 	}
-	join := &r.Stages[len(r.Stages)-1].Join
-	*join = append(*join, child)
+	stage := &r.Stages[len(r.Stages)-1]
+	stage.Join, stage.Steps = append(stage.Join, child), append(stage.Steps, step.Index)
 }

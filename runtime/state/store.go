@@ -80,6 +80,9 @@ func (s *Store) Close() error {
 	return nil // it would only repeat Err
 }
 
+// Size is the disk space that the store takes, in bytes.
+func (s *Store) Size() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }
+
 // Err is the fault of the disk after which the store takes no more writes, or nil.
 func (s *Store) Err() error { return s.health.err() }
 

@@ -1,0 +1,43 @@
+package repl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"tap/connectors"
+)
+
+// watchingCommands follow a flow as it runs.
+func watchingCommands() []command {
+	return []command{
+		{name: "wait", operand: operandFlow, run: (*Shell).wait,
+			flags:   []flag{{name: "-t", value: "SECONDS", fallback: "300", help: "Fail after this long"}, statusAsJSON},
+			summary: "Wait until the target has all that is committed now", example: "wait orders -t 60"},
+		{name: "logs", operand: operandFlow, run: (*Shell).logs,
+			flags: []flag{
+				{name: "-f", help: "Keep printing new lines, until Ctrl-C"},
+				{name: "-n", value: "N", fallback: "50", help: "How many earlier lines to show"},
+				{name: "--json", help: "Print a JSON object for each line"},
+			},
+			summary: "Print the end of a flow's log", example: "logs orders -n 10"},
+		verifyCommand(),
+	}
+}
+
+func (s *Shell) wait(ctx context.Context, args arguments) error {
+	timeout, err := args.seconds("-t")
+	if err != nil {
+		return err
+	}
+	return s.act(ctx, args, "", func(ctx context.Context, name string) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		err := s.control.Wait(ctx, name)
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			late := fmt.Errorf("wait %s: timed out after %s", name, timeout)
+			return connectors.WithRemedy(late, "allow longer with -t SECONDS, or see why with status %s", quoteWord(name))
+		}
+		return err
+	})
+}
