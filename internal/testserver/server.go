@@ -26,6 +26,10 @@ type server struct {
 	command []string
 	// ready fails until the server can be used.
 	ready func(ctx context.Context, address string) error
+	// shutDown ends the server cleanly, whatever its clients are doing. abort, if
+	// set, ends at once a server whose children leave its process group.
+	shutDown, abort os.Signal
+	attributes      syscall.SysProcAttr
 
 	process  *os.Process
 	lifeline io.Closer
@@ -39,7 +43,7 @@ func newServer() (*server, error) {
 	}
 	defer listener.Close()
 	dir, err := os.MkdirTemp("", "tap-server-")
-	return &server{dir: dir, address: listener.Addr().String()}, err
+	return &server{dir: dir, address: listener.Addr().String(), shutDown: syscall.SIGTERM}, err
 }
 
 func portOf(address string) string {
@@ -71,7 +75,8 @@ func (s *server) launch(logPath string) error {
 	defer log.Close()
 	cmd := exec.Command("sh", append([]string{"-c", supervise, "sh"}, s.command...)...)
 	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.SysProcAttr = &s.attributes
+	cmd.SysProcAttr.Setpgid = true
 	lifeline, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -112,7 +117,7 @@ func (s *server) restart() error {
 	if s == nil {
 		return errors.New("only a private server may be restarted")
 	}
-	if err := s.process.Signal(syscall.SIGTERM); err != nil {
+	if err := s.process.Signal(s.shutDown); err != nil {
 		return err
 	}
 	<-s.exited
@@ -122,6 +127,9 @@ func (s *server) restart() error {
 // remove kills the server and deletes its data.
 func (s *server) remove() {
 	if s.process != nil {
+		if s.abort != nil && s.process.Signal(s.abort) == nil {
+			<-s.exited
+		}
 		_ = s.lifeline.Close()
 		<-s.exited
 	}

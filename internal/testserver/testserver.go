@@ -1,9 +1,10 @@
-// Package testserver gives tests real MySQL and MongoDB servers.
+// Package testserver gives tests real database servers.
 //
-// [MySQL] and [MongoDB] make a fresh database on a shared server: the one whose
-// address is in TAP_TEST_MYSQL or TAP_TEST_MONGODB, as the withservers command
-// sets them, or else one that this process starts when first asked.
-// [PrivateMySQL] and [PrivateMongoDB] start a server for one test.
+// [MySQL], [Postgres] and [MongoDB] make a fresh database on a shared server:
+// the one whose address is in TAP_TEST_MYSQL, TAP_TEST_POSTGRES or
+// TAP_TEST_MONGODB, as the withservers command sets them, or else one that this
+// process starts when first asked. [PrivateMySQL], [PrivatePostgres] and
+// [PrivateMongoDB] start a server for one test.
 //
 // A server's program is looked for on PATH, then in the user's cache folder,
 // where `make servers` installs it. Without it a test is skipped, or fails if
@@ -37,8 +38,11 @@ type sharedServer struct {
 }
 
 var (
-	sharedMySQL   = sharedServer{variable: "TAP_TEST_MYSQL", start: startMySQL}
-	sharedMongoDB = sharedServer{variable: "TAP_TEST_MONGODB", start: startReplicaSet}
+	sharedMySQL    = sharedServer{variable: "TAP_TEST_MYSQL", start: startMySQL}
+	sharedMongoDB  = sharedServer{variable: "TAP_TEST_MONGODB", start: startReplicaSet}
+	sharedPostgres = sharedServer{variable: "TAP_TEST_POSTGRES", start: startPostgres}
+
+	sharedServers = []*sharedServer{&sharedMySQL, &sharedMongoDB, &sharedPostgres}
 )
 
 func (s *sharedServer) address() (string, error) {
@@ -62,7 +66,7 @@ func Main(m *testing.M) int {
 // that lead other processes to them. skipped explains each server that is not
 // installed, unless that is an error.
 func StartShared() (environment []string, skipped []error, err error) {
-	for _, shared := range []*sharedServer{&sharedMySQL, &sharedMongoDB} {
+	for _, shared := range sharedServers {
 		switch address, err := shared.address(); {
 		case err == nil:
 			environment = append(environment, shared.variable+"="+address)
@@ -77,7 +81,7 @@ func StartShared() (environment []string, skipped []error, err error) {
 
 // StopShared stops the shared servers that this process started.
 func StopShared() {
-	for _, shared := range []*sharedServer{&sharedMySQL, &sharedMongoDB} {
+	for _, shared := range sharedServers {
 		if shared.server != nil {
 			shared.server.remove()
 		}

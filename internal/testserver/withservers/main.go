@@ -1,5 +1,5 @@
-// Withservers runs a command with one MySQL and one MongoDB server for all of
-// its tests to share, and stops them afterwards.
+// Withservers runs a command with one server of each kind for all of its
+// tests to share, and stops them afterwards.
 //
 //	go run ./internal/testserver/withservers go test ./...
 package main
