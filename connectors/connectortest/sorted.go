@@ -19,13 +19,13 @@ type Indexer interface {
 // CreateIndex implements [Indexer].
 func (s SQL) CreateIndex(t testing.TB, table, column string) {
 	t.Helper()
-	s.exec(t, fmt.Sprintf("CREATE INDEX %s ON %s (%s)", backticked(table+"_"+column), backticked(table), backticked(column)))
+	s.exec(t, fmt.Sprintf("CREATE INDEX %s ON %s (%s)", s.quoted(table+"_"+column), s.quoted(table), s.quoted(column)))
 }
 
 // CreateView implements [Indexer].
 func (s SQL) CreateView(t testing.TB, view, table string) {
 	t.Helper()
-	s.exec(t, "CREATE VIEW "+backticked(view)+" AS SELECT * FROM "+backticked(table))
+	s.exec(t, "CREATE VIEW "+s.quoted(view)+" AS SELECT * FROM "+s.quoted(table))
 }
 
 // Sorted checks a [connectors.SortedSource], whose harness has an [Indexer].

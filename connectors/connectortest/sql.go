@@ -8,11 +8,15 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 )
 
-// SQL is a [Database] that quotes names with backticks and has ? placeholders.
+// SQL is a [Database] behind database/sql.
 type SQL struct {
 	DB *sql.DB
+	// Postgres means double quotes and numbered placeholders, rather than
+	// backticks and question marks.
+	Postgres bool
 	// Type spells a column's type. It is asked for KindInt, KindFloat, KindBool,
 	// KindDecimal, KindText, KindBytes, KindDate, KindDateTime and KindObject.
 	Type func(connectors.Column) string
@@ -23,42 +27,44 @@ func (s SQL) Create(t testing.TB, table connectors.Table) {
 	t.Helper()
 	var parts []string
 	for _, column := range table.Columns {
-		part := backticked(column.Name) + " " + s.Type(column)
+		part := s.quoted(column.Name) + " " + s.Type(column)
 		if !column.Nullable {
 			part += " NOT NULL"
 		}
 		parts = append(parts, part)
 	}
 	if len(table.Key) > 0 {
-		parts = append(parts, "PRIMARY KEY ("+nameList(table.Key, "", ", ")+")")
+		parts = append(parts, "PRIMARY KEY ("+s.nameList(table.Key)+")")
 	}
-	s.exec(t, "CREATE TABLE "+backticked(table.Name)+" ("+strings.Join(parts, ", ")+")")
+	s.exec(t, "CREATE TABLE "+s.quoted(table.Name)+" ("+strings.Join(parts, ", ")+")")
 }
 
 // Drop implements [Database].
 func (s SQL) Drop(t testing.TB, table string) {
 	t.Helper()
-	s.exec(t, "DROP TABLE "+backticked(table))
+	s.exec(t, "DROP TABLE "+s.quoted(table))
 }
 
 // Insert implements [Database]. The rows have the same fields.
 func (s SQL) Insert(t testing.TB, table string, rows ...connectors.Record) {
 	t.Helper()
-	tuple := ", (?" + strings.Repeat(", ?", len(rows[0].Names)-1) + ")"
-	tuples := strings.Repeat(tuple, len(rows))[2:]
-	s.exec(t, "INSERT INTO "+backticked(table)+" ("+nameList(rows[0].Names, "", ", ")+") VALUES "+tuples, rows...)
+	next := -1
+	tuples := sqltarget.List(rows, ", ", func(row connectors.Record) string {
+		return "(" + sqltarget.List(row.Names, ", ", func(string) string { next++; return s.placeholder(next) }) + ")"
+	})
+	s.exec(t, "INSERT INTO "+s.quoted(table)+" ("+s.nameList(rows[0].Names)+") VALUES "+tuples, rows...)
 }
 
 // Update implements [Database].
 func (s SQL) Update(t testing.TB, table string, match, set connectors.Record) {
 	t.Helper()
-	s.exec(t, "UPDATE "+backticked(table)+" SET "+nameList(set.Names, " = ?", ", ")+whereEqual(match), set, match)
+	s.exec(t, "UPDATE "+s.quoted(table)+" SET "+s.equalities(set.Names, 0, ", ")+" WHERE "+s.equalities(match.Names, len(set.Names), " AND "), set, match)
 }
 
 // Delete implements [Database].
 func (s SQL) Delete(t testing.TB, table string, match connectors.Record) {
 	t.Helper()
-	s.exec(t, "DELETE FROM "+backticked(table)+whereEqual(match), match)
+	s.exec(t, "DELETE FROM "+s.quoted(table)+" WHERE "+s.equalities(match.Names, 0, " AND "), match)
 }
 
 // Rows implements [Database].
@@ -72,7 +78,7 @@ func (s SQL) Rows(t testing.TB, table string) []connectors.Record {
 }
 
 func (s SQL) selectAll(table string) ([]connectors.Record, error) {
-	rows, err := s.DB.Query("SELECT * FROM " + backticked(table))
+	rows, err := s.DB.Query("SELECT * FROM " + s.quoted(table))
 	if err != nil {
 		return nil, err
 	}
@@ -155,16 +161,29 @@ func valueOf(x any) connectors.Value {
 	}
 }
 
-func backticked(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-func nameList(names []string, suffix, separator string) string {
-	parts := make([]string, len(names))
-	for i, name := range names {
-		parts[i] = backticked(name) + suffix
+func (s SQL) quoted(name string) string {
+	quote := "`"
+	if s.Postgres {
+		quote = `"`
 	}
-	return strings.Join(parts, separator)
+	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
 }
 
-func whereEqual(match connectors.Record) string {
-	return " WHERE " + nameList(match.Names, " = ?", " AND ")
+// placeholder stands for the argument at an index from zero.
+func (s SQL) placeholder(index int) string {
+	if s.Postgres {
+		return fmt.Sprintf("$%d", index+1)
+	}
+	return "?"
+}
+
+func (s SQL) nameList(names []string) string { return sqltarget.List(names, ", ", s.quoted) }
+
+// equalities pairs names with the arguments from first on.
+func (s SQL) equalities(names []string, first int, separator string) string {
+	parts := make([]string, len(names))
+	for i, name := range names {
+		parts[i] = s.quoted(name) + " = " + s.placeholder(first+i)
+	}
+	return strings.Join(parts, separator)
 }
