@@ -5,6 +5,9 @@ import (
 	"log/slog"
 )
 
+// DefaultMaxConnections is the bound on reading where the user sets none.
+const DefaultMaxConnections = 4
+
 // Driver declares a kind of data source.
 type Driver struct {
 	// Name is the first argument of DataSource.
@@ -25,7 +28,7 @@ type Config struct {
 	Options Options
 	// Log takes the connector's warnings. It is never nil.
 	Log *slog.Logger
-	// MaxConnections bounds the connections used for reading tables. Zero means 4.
+	// MaxConnections bounds the connections used for reading tables. Zero means DefaultMaxConnections.
 	MaxConnections int
 	// MustExist forbids creating a database that is missing.
 	MustExist bool

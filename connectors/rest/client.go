@@ -55,7 +55,7 @@ func newClient(config connectors.Config) (*client, error) {
 	c.credentials, c.base = parseCredentials(given)
 	c.timeout, c.retryWait, c.retries = given.duration("timeout"), given.duration("retry_wait"), given.number("retries", 0, 100, 0)
 	c.transport.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext
-	c.transport.MaxConnsPerHost = cmp.Or(config.MaxConnections, 4)
+	c.transport.MaxConnsPerHost = cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)
 	if path := config.Options["tls_ca"]; path != "" {
 		given.Refuse(c.trust(path))
 	}

@@ -53,7 +53,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{path: path, zone: config.Options.Zone(), slots: semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, 4)))}
+	c := &conn{path: path, zone: config.Options.Zone(), slots: semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)))}
 	if c.file, err = os.Stat(path); err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ func TestKeyedQueriesUseTheIndex(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			queries := []string{s.pageQuery(nil, place{true, make([]connectors.Value, len(s.Key))}), s.fetchQuery(s.Table, 2)}
+			queries := []string{s.pageQuery(nil, place{pastNulls: true, after: make([]connectors.Value, len(s.Key))}), s.fetchQuery(s.Table, 2)}
 			for _, conflict := range (triggerSet{shape: s, key: s.Key}).conflicts() {
 				queries = append(queries, "SELECT 1 FROM t WHERE "+strings.NewReplacer(`NEW."b"`, "?", `NEW."c"`, "?", `NEW."a"`, "?", "NEW._rowid_", "?").Replace(conflict))
 			}

@@ -24,11 +24,21 @@ type place struct {
 	pastNulls bool
 	// after is the stored rowid or key of the last row read, if any.
 	after []connectors.Value
+	// until is the stored key of the last row to read, if any. It is not in a cursor.
+	until []connectors.Value
 }
 
 func (p place) cursor() connectors.Cursor {
 	parts := append([]connectors.Value{connectors.Bool(p.pastNulls)}, p.after...)
 	return connectors.AppendBinary([]byte{cursorVersion}, connectors.Array(parts))
+}
+
+// arguments fills the placeholders of [shape.pageQuery].
+func (p place) arguments() []any {
+	if p.pastNulls {
+		return arguments(slices.Concat(p.after, p.until))
+	}
+	return arguments(p.after)
 }
 
 func parseCursor(cursor connectors.Cursor) (place, error) {
@@ -39,7 +49,7 @@ func parseCursor(cursor connectors.Cursor) (place, error) {
 	if cursor[0] != cursorVersion || err != nil || v.Kind() != connectors.KindArray || len(v.Array()) == 0 {
 		return place{}, needsReset(errors.New("the saved place in the table is damaged, or from another version of tap"))
 	}
-	return place{v.Array()[0].Bool(), v.Array()[1:]}, nil
+	return place{pastNulls: v.Array()[0].Bool(), after: v.Array()[1:]}, nil
 }
 
 func needsReset(cause error) error {
@@ -68,6 +78,11 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	if err != nil {
 		return nil, err
 	}
+	end, err := parseCursor(request.Until)
+	if err != nil {
+		return nil, err
+	}
+	at.until = end.after
 	for left := cmp.Or(request.ChunkRows, math.MaxInt); left > 0; {
 		var batch []connectors.Record
 		var more bool
@@ -93,13 +108,13 @@ func (c *conn) readPage(ctx context.Context, tx *sql.Tx, table connectors.Table,
 		return nil, false, err
 	}
 	at.pastNulls = at.pastNulls || !slices.ContainsFunc(s.Key, s.mayBeNull) || s.rowid() == ""
-	rows := runQuery(ctx, tx, s.pageQuery([]string{wantedList(table)}, *at), arguments(at.after)...)
+	rows := runQuery(ctx, tx, s.pageQuery([]string{wantedList(table)}, *at), at.arguments()...)
 	if batch = c.newDecoder(table).batch(rows, limit); len(batch) > 0 {
 		at.after = storedValues(rows.cells[len(s.Columns):])
 		more = rows.next()
 	}
 	if !more && !at.pastNulls {
-		*at, more = place{pastNulls: true}, true
+		*at, more = place{pastNulls: true, until: at.until}, true
 	}
 	return batch, more, rows.close()
 }
@@ -112,10 +127,16 @@ func (s *shape) pageQuery(selected []string, at place) string {
 		order = s.Key
 		where = eachPart(s.Key, " AND ", func(_ int, column string) string { return "+t." + column + " IS NOT NULL" })
 	}
-	if len(at.after) > 0 {
-		where = fmt.Sprintf("(%s) AND (%s) > (%s)", where,
-			eachPart(order, ", ", func(_ int, column string) string { return "t." + column }),
+	bound := func(operator string) {
+		where = fmt.Sprintf("(%s) AND (%s) %s (%s)", where,
+			eachPart(order, ", ", func(_ int, column string) string { return "t." + column }), operator,
 			eachPart(order, ", ", func(i int, _ string) string { return "?" + s.collate(order, i) }))
+	}
+	if len(at.after) > 0 {
+		bound(">")
+	}
+	if len(at.until) > 0 && at.pastNulls {
+		bound("<=")
 	}
 	return fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s", strings.Join(append(selected, selectList(order)), ", "), quote(s.Name), where,
 		eachPart(order, ", ", func(i int, column string) string { return "t." + column + s.collate(order, i) }))

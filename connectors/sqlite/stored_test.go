@@ -9,7 +9,7 @@ import (
 
 func FuzzStoredPlacesAreRefusedOrUsable(f *testing.F) {
 	f.Add([]byte(position{1, 2, 3}.encode()))
-	f.Add([]byte(place{true, []connectors.Value{connectors.Int(7), connectors.Text("a")}}.cursor()))
+	f.Add([]byte(place{pastNulls: true, after: []connectors.Value{connectors.Int(7), connectors.Text("a")}}.cursor()))
 	f.Add([]byte(rangePlace{stage: stageStored, lowest: connectors.Int(1), after: []connectors.Value{connectors.Int(2)}}.cursor()))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		if p, err := parsePosition(stored); err == nil {

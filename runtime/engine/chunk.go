@@ -15,8 +15,6 @@ import (
 type chunk struct {
 	*session
 	in *input
-	// held is a scan's latest batch, kept back so that the cursor can commit with it.
-	held *batch
 	// flowErr is an error of the flow's, as opposed to the source's.
 	flowErr error
 	rows    int64
@@ -39,41 +37,6 @@ func (c *chunk) read(ctx context.Context) (last bool, err error) {
 func (c *chunk) fail(err error) error {
 	c.flowErr = err
 	return err
-}
-
-func (c *chunk) scan(ctx context.Context) (last bool, err error) {
-	in := c.in
-	request := connectors.ScanRequest{Table: in.schema(), After: in.Refresh.Cursor, ChunkRows: in.nextChunkRows(), BatchRows: in.batchRows()}
-	reading, call := c.watchRead(ctx, in)
-	cursor, err := in.conn.Scan(reading, request, func(records []connectors.Record) (err error) {
-		defer call.pause()()
-		if err := c.submitHeld(ctx); err != nil {
-			return err
-		}
-		c.held, err = c.apply(ctx, in.read(records), nil)
-		return c.fail(err)
-	})
-	call.end()
-	if err == nil && cursor != nil {
-		if c.held == nil {
-			c.held = c.begin()
-		}
-		in.Refresh.Cursor = cursor
-		in.save(c.held.txn)
-		c.checkpoint(c.held)
-	}
-	if c.flowErr == nil {
-		_ = c.submitHeld(ctx) // it sets flowErr
-	}
-	return cursor == nil, err
-}
-
-func (c *chunk) submitHeld(ctx context.Context) error {
-	b := c.held
-	if c.held = nil; b == nil {
-		return nil
-	}
-	return c.fail(c.submit(ctx, b))
 }
 
 func (c *chunk) readByKey(ctx context.Context) (last bool, err error) {

@@ -78,6 +78,9 @@ type inputProgress struct {
 
 // refresh is a read of a whole table that is due or under way.
 type refresh struct {
+	// Ranges is what a scan has yet to read, and nil before its first chunk.
+	Ranges []keyRange `json:"ranges,omitempty"`
+	// Cursor stands for one such range, in a store from before tables were split.
 	Cursor connectors.Cursor `json:"cursor,omitempty"`
 	// Silent means that rows go into the state, but not into the targets.
 	Silent bool `json:"silent,omitempty"`

@@ -80,6 +80,7 @@ type database interface {
 	connectors.LooselyTyped
 	connectors.Zoned
 	connectors.Querier
+	connectors.Splitter
 	connectors.Sink
 }
 

@@ -84,7 +84,7 @@ func (s *session) makeRoom(ctx context.Context, in *input) error {
 		return nil
 	case in.isKeyless():
 		return s.purge(ctx, in)
-	case in.Refresh.Again && in.Refresh.Cursor == nil && in.pass == nil:
+	case in.Refresh.Again && in.Refresh.Cursor == nil && in.Refresh.Ranges == nil && in.pass == nil:
 		return s.clearTargets(ctx, in, func(t *target) bool { return t.appends != nil && t.Plain && !t.shared && len(t.Modes) == 1 })
 	default:
 		return nil
