@@ -85,6 +85,9 @@ func (d declaration) bound(s *Session, receiver starlark.Value, name string) *st
 		if c.err != nil {
 			return nil, fmt.Errorf("%s%w", c.label, c.err)
 		}
+		if f, isFlow := receiver.(*flow); isFlow && s.OnFlowCall != nil && result != starlark.False {
+			s.OnFlowCall(c.ctx(), d.name, f.graph())
+		}
 		return result, nil
 	})
 }

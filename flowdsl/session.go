@@ -17,6 +17,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/runtime/control"
+	"tap/runtime/graph"
 	"tap/runtime/script"
 	"tap/runtime/script/dialect"
 	"tap/runtime/script/stdlib"
@@ -37,6 +38,9 @@ type Options struct {
 
 // Session is the state that statements share. It is not safe for concurrent use.
 type Session struct {
+	// OnFlowCall, if set, hears of each call of a flow's method that neither failed nor gave False.
+	OnFlowCall func(ctx context.Context, method string, flow graph.Flow)
+
 	options Options
 	control *control.Controller
 	scope   *script.Scope

@@ -23,6 +23,8 @@ func IsUsage(err error) bool { return errors.As(err, new(usageError)) }
 type arguments struct {
 	command command
 	operand word
+	// more has the words after the operand, if the command takes any.
+	more []word
 	// flags holds those that were given, by name.
 	flags map[string]string
 }
@@ -42,6 +44,9 @@ func parseArguments(c command, words []word) (arguments, error) {
 	}
 	if c.operand == operandTopic && len(operands) > 1 {
 		operands = []word{{text: joinWords(operands)}}
+	}
+	if c.more != "" && len(operands) > 1 {
+		operands, args.more = operands[:1], operands[1:]
 	}
 	return args, args.takeOperand(operands)
 }

@@ -14,10 +14,12 @@ type command struct {
 	operand operand
 	// optional says that the operand may be left out.
 	optional bool
-	flags    []flag
-	summary  string
-	example  string
-	run      func(*Shell, context.Context, arguments) error
+	// more names, for the usage line, the words that may follow the operand.
+	more    string
+	flags   []flag
+	summary string
+	example string
+	run     func(*Shell, context.Context, arguments) error
 }
 
 // operand is the kind of a command's one argument, by its name in the usage line.
@@ -28,12 +30,14 @@ const (
 	operandTable      operand = "TABLE"
 	operandDataSource operand = "DB"
 	operandTopic      operand = "TOPIC"
+	operandLesson     operand = "ACTION"
 )
 
 var operandHelp = map[operand]string{
 	operandFlow:       "A saved flow's name or id, or a variable that holds it",
 	operandTable:      "DB.table, or just the table after use",
 	operandDataSource: "A data source's name",
+	operandLesson:     "hint, skip, leave or restart; without one, the present step is shown",
 	operandTopic:      "A command, a function, a method or a kind of data source",
 }
 
@@ -107,7 +111,7 @@ func (c command) synopsis() string {
 }
 
 func (c command) usage() string {
-	parts := []string{c.synopsis()}
+	parts := []string{strings.TrimSpace(c.synopsis() + " " + c.more)}
 	for _, f := range c.flags {
 		parts = append(parts, "["+f.synopsis()+"]")
 	}

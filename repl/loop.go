@@ -49,6 +49,11 @@ func (s *Shell) loop(ctx context.Context, name string, in input) error {
 		case err != nil && !in.survive(err):
 			return err
 		}
+		if failed := err != nil; s.afterStatement != nil && !isBlank(text) {
+			if err := in.run(ctx, func(ctx context.Context) error { return s.afterStatement(ctx, failed) }); err != nil && !in.survive(err) {
+				return err
+			}
+		}
 	}
 }
 

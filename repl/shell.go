@@ -40,6 +40,8 @@ type Shell struct {
 	session  *flowdsl.Session
 	// input is where statements come from, and is nil while a file runs.
 	input input
+	// afterStatement, if set, follows each statement of the input, once any error has been shown.
+	afterStatement func(ctx context.Context, failed bool) error
 }
 
 // New makes a shell.
