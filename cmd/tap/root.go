@@ -82,7 +82,9 @@ func action(do func(invocation) error) func(*cobra.Command, []string) error {
 		defer release()
 		interrupted, release := untilInterrupted(terminated)
 		defer release()
-		err := do(invocation{Command: command, args: args, ctx: interrupted, promptCtx: terminated})
+		err := profiled(func() error {
+			return do(invocation{Command: command, args: args, ctx: interrupted, promptCtx: terminated})
+		})
 		if errors.Is(err, context.Canceled) && interrupted.Err() != nil {
 			return context.Cause(interrupted) // names the signal
 		}
