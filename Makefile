@@ -34,11 +34,11 @@ KILLS ?= 500
 soak: servers
 	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB' ./internal/e2e -args -huge-log -seed=$(SEED) -kills=$(KILLS)
 
-# PostgreSQL is known by a program that older versions than 17 lack.
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers
 	TAP_REQUIRE_SERVERS=1 go test -run='^$$' -bench=. -benchtime=1x -timeout=0 ./internal/bench -args $(BENCHFLAGS)
 
+# PostgreSQL is known by a program that older versions than 17 lack.
 servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)
 	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
