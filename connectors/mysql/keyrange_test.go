@@ -93,20 +93,14 @@ func TestRowsWithOneTimestampAreReadOnceEach(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (n INT PRIMARY KEY, k DATETIME, filler INT, KEY (k)); CREATE VIEW v AS SELECT * FROM t;
 		INSERT INTO t WITH RECURSIVE i (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM i WHERE n < 99)
 		SELECT a.n * 100 + b.n, IF(a.n < 50, '2023-01-01', '2024-01-01'), 0 FROM i a, i b; ANALYZE TABLE t`)
-	rowsRead := func() int64 {
-		sum, err := firstNumber(f.conn.rows(f.ctx,
-			"SELECT COUNT_FETCH FROM performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA = DATABASE() AND OBJECT_NAME = 't'"))
-		f.must(err)
-		return sum
-	}
 	from, _ := connectors.ParseMoment("2024-01-01", f.conn.zone)
 	view := f.describe("v")
 	view.Key, view.KeyDeclared = []string{"n"}, true
 	for _, table := range []connectors.Table{f.describe("t"), view} {
-		before := rowsRead()
+		before := f.rowsRead()
 		rows, err := f.tryRange(table, from, 250)
 		f.must(err)
-		if read := rowsRead() - before; len(rows) != 5000 || read < 5000 || read > 6000 {
+		if read := f.rowsRead() - before; len(rows) != 5000 || read < 5000 || read > 6000 {
 			t.Errorf("the server read %d rows of %s to give %d", read, table.Name, len(rows))
 		}
 	}

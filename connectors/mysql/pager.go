@@ -64,15 +64,19 @@ func newPager(table definition) pager {
 }
 
 func (p pager) cursorAt(cells []wire.FieldValue) connectors.Cursor {
-	at := cursor{Version: cursorVersion, Order: p.order}
+	var key [][]byte
 	for _, part := range p.parts {
 		var stored []byte
 		if cell := &cells[part.cell]; cell.Type != wire.FieldValueTypeNull {
 			stored = []byte(cellText(cell))
 		}
-		at.Key = append(at.Key, stored)
+		key = append(key, stored)
 	}
-	encoded, _ := json.Marshal(at) // plain data always encodes
+	return p.cursorOf(key)
+}
+
+func (p pager) cursorOf(key [][]byte) connectors.Cursor {
+	encoded, _ := json.Marshal(cursor{Version: cursorVersion, Order: p.order, Key: key}) // plain data always encodes
 	return encoded
 }
 

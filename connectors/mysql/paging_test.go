@@ -37,6 +37,7 @@ func TestEveryTypeOfKeyPagesAndFetches(t *testing.T) {
 			table := f.describe(name)
 			rows := f.scanFrom(table, nil, 1)
 			f.expect(fmt.Sprint(c[0], columnOf(rows, "n")), want)
+			f.expectSplitsAnywhere(table, rows)
 			var keys []connectors.Key
 			for _, row := range rows {
 				keys = append(keys, row.Key(table.Key))
@@ -67,8 +68,19 @@ func TestKeysThatAreNotReadAsStoredStillPage(t *testing.T) {
 	} {
 		name := fmt.Sprint("t", i)
 		want := f.createKeyed(name, c[0], c[1], c[2])
-		f.expect(fmt.Sprint(name, columnOf(f.scanFrom(f.describe(name), nil, 1), "n")), fmt.Sprint(name, want))
+		rows := f.scanFrom(f.describe(name), nil, 1)
+		f.expect(fmt.Sprint(name, columnOf(rows, "n")), fmt.Sprint(name, want))
+		f.expectSplitsAnywhere(f.describe(name), rows)
 	}
+}
+
+// rowsRead counts the rows of t that the server has read.
+func (f *fixture) rowsRead() int64 {
+	f.Helper()
+	sum, err := firstNumber(f.conn.rows(f.ctx,
+		"SELECT COUNT_FETCH FROM performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA = DATABASE() AND OBJECT_NAME = 't'"))
+	f.must(err)
+	return sum
 }
 
 func TestAChunkReadsOnlyItsOwnRows(t *testing.T) {
@@ -76,17 +88,11 @@ func TestAChunkReadsOnlyItsOwnRows(t *testing.T) {
 		INSERT INTO t WITH RECURSIVE i (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM i WHERE n < 1000) SELECT 1 + n % 2, n % 3, n, 0 FROM i;
 		ANALYZE TABLE t`)
 	table := f.describe("t")
-	rowsRead := func() (sum int64) {
-		sum, err := firstNumber(f.conn.rows(f.ctx,
-			"SELECT COUNT_FETCH FROM performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA = DATABASE() AND OBJECT_NAME = 't'"))
-		f.must(err)
-		return sum
-	}
 	for _, skipped := range []int{250, 495, 750} {
 		_, cursor := f.scanChunk(table, nil, skipped)
-		before := rowsRead()
+		before := f.rowsRead()
 		rows, _ := f.scanChunk(table, cursor, 10)
-		if read := rowsRead() - before; len(rows) != 10 || read < 10 || read > 20 {
+		if read := f.rowsRead() - before; len(rows) != 10 || read < 10 || read > 20 {
 			t.Errorf("after %d rows, the server read %d to give %d", skipped, read, len(rows))
 		}
 	}

@@ -47,6 +47,9 @@ func wholeTableQuery(table connectors.Table, selectList string) string {
 }
 
 func scanChunk(s *session, pages pager, request connectors.ScanRequest, rows *batcher) (next connectors.Cursor, err error) {
+	if pages, err = pages.endingAt(request.Until); err != nil {
+		return nil, err
+	}
 	query, err := pages.query(rows.selectList(request.Table), request.After, request.ChunkRows)
 	if err != nil {
 		return nil, err
@@ -103,15 +106,19 @@ func (s *session) openTable(table string) error {
 
 func (c *conn) Count(ctx context.Context, table string, exact bool) (count int64, err error) {
 	err = c.withToken(ctx, c.scans, func(s *session) (err error) {
-		if !exact {
-			if count, err = firstNumber(s.tableFacts(table, "IFNULL(TABLE_ROWS, 0)")); err != nil || count >= countExactlyBelow {
-				return err
-			}
-		}
-		count, err = firstNumber(s.rows("SELECT COUNT(*) FROM " + quoteName(table)))
+		count, err = s.count(table, exact)
 		return err
 	})
 	return count, c.explainRead(table, err)
+}
+
+func (s *session) count(table string, exact bool) (int64, error) {
+	if !exact {
+		if estimate, err := firstNumber(s.tableFacts(table, "IFNULL(TABLE_ROWS, 0)")); err != nil || estimate >= countExactlyBelow {
+			return estimate, err
+		}
+	}
+	return firstNumber(s.rows("SELECT COUNT(*) FROM " + quoteName(table)))
 }
 
 func firstNumber(rows [][]string, err error) (int64, error) {
