@@ -1,0 +1,133 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"tap/connectors"
+)
+
+const (
+	defaultSchema = "public"
+	// closeTimeout bounds the farewell to a server that may no longer answer.
+	closeTimeout = time.Second
+)
+
+// conn is an open data source: one schema of one database.
+type conn struct {
+	name     string
+	address  string
+	username string
+	database string
+	schema   string
+	// givenPublication and givenSlot are somebody else's, and are never changed or dropped.
+	givenPublication, givenSlot string
+	zone                        *time.Location
+	log                         *slog.Logger
+
+	pool *pgxpool.Pool
+	// version is the server's, as in 170004.
+	version int
+	// scans holds a token for each streaming read. Fetches take turns at a token
+	// of their own, because a scan's emit may be waiting for one.
+	scans, fetches chan struct{}
+	warned         sync.Map
+}
+
+func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
+	options := config.Options
+	c := &conn{
+		name:             config.Name,
+		address:          net.JoinHostPort(options["host"], options["port"]),
+		username:         options["username"],
+		database:         options["database"],
+		schema:           options["schema"],
+		givenPublication: options["publication"],
+		givenSlot:        options["slot"],
+		zone:             options.Zone(),
+		log:              config.Log,
+		scans:            make(chan struct{}, cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)),
+		fetches:          make(chan struct{}, 1),
+	}
+	if c.givenSlot != "" && c.givenPublication == "" {
+		return nil, connectors.WithRemedy(errors.New("slot is set without publication, and a slot cannot read a publication that is younger than its changes"),
+			"name the publication that was made for the slot, or remove slot")
+	}
+	var err error
+	if c.pool, err = c.newPool(options); err != nil {
+		return nil, err
+	}
+	if err := c.greet(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// greet learns the server's version, and makes sure of the schema.
+func (c *conn) greet(ctx context.Context) error {
+	var usable *bool
+	err := c.queryRow(ctx, `SELECT current_setting('server_version_num')::int,
+		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text)`, []any{c.schema}, &c.version, &usable)
+	switch {
+	case err != nil:
+		return err
+	case usable == nil:
+		return connectors.WithRemedy(fmt.Errorf("the database %s has no schema %q", c.database, c.schema),
+			"check the option schema, in which case matters, or run CREATE SCHEMA %s", quoteName(c.schema))
+	case !*usable:
+		return connectors.WithRemedy(fmt.Errorf("%s may not use the schema %q", c.username, c.schema), "run %s", c.grant("USAGE", "SCHEMA "+quoteName(c.schema)))
+	}
+	return nil
+}
+
+func (c *conn) Close() error {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		c.pool.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
+	return nil
+}
+
+// Identity counts each schema as a database, since a table's name is unique only there.
+func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
+	identity := connectors.Identity{Database: c.database + "." + c.schema}
+	err := c.queryRow(ctx, "SELECT system_identifier::text FROM pg_control_system()", nil, &identity.Server)
+	return identity, err
+}
+
+// Tables leaves out what the role has no privilege on, what belongs to an
+// extension, and partitions, whose rows are their parents'.
+func (c *conn) Tables(ctx context.Context) (names []string, err error) {
+	err = c.queryRow(ctx, `SELECT array(
+		SELECT c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE n.nspname = $1::text AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND has_any_column_privilege(c.oid, 'SELECT, INSERT')
+			AND NOT (c.relispartition AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent WHERE i.inhrelid = c.oid AND p.relnamespace = n.oid))
+			AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+		ORDER BY c.relname)`, []any{c.schema}, &names)
+	return names, err
+}
+
+// queryRow reads the one row of a query on any free session.
+func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
+	return c.with(ctx, func(s *pgx.Conn) error { return classify(s.QueryRow(ctx, query, arguments...).Scan(into...)) })
+}
+
+func (c *conn) warnOnce(message string) {
+	if _, repeated := c.warned.LoadOrStore(message, true); !repeated {
+		c.log.Warn(message)
+	}
+}

@@ -1,0 +1,161 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"tap/connectors"
+	"tap/connectors/postgres/internal/column"
+)
+
+// resolvedType is a subquery for the type a.atttypid with the modifier a.atttypmod.
+// It looks through domains, and into an array whose elements are parted by commas.
+const resolvedType = `(
+	WITH RECURSIVE walk (type, modifier, in_array, depth) AS (
+		SELECT a.atttypid, a.atttypmod, false, 0
+		UNION ALL
+		SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE w.modifier END,
+			w.in_array OR t.typtype <> 'd', w.depth + 1
+		FROM walk w, LATERAL (SELECT * FROM pg_type WHERE oid = w.type LIMIT 1) t
+		WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc AND t.typdelim = ',' AND NOT w.in_array)
+	SELECT json_build_object('array', w.in_array, 'enum', t.typtype = 'e', 'schema', t.typnamespace::regnamespace::text,
+		'name', concat(CASE WHEN t.typnamespace <> 'pg_catalog'::regnamespace AND pg_type_is_visible(t.oid) THEN t.typnamespace::regnamespace::text || '.' END,
+			format_type(t.oid, w.modifier)),
+		'labels', CASE t.typtype WHEN 'e' THEN (SELECT json_object_agg(e.oid, e.enumlabel) FROM pg_enum e WHERE e.enumtypid = t.oid) END)
+	FROM (SELECT * FROM walk ORDER BY depth DESC LIMIT 1) w JOIN pg_type t ON t.oid = w.type)`
+
+// indexColumns is a subquery for the key columns of the index i, in its order.
+const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place)
+	JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number WHERE k.place <= i.indnkeyatts)`
+
+// definitionsQuery reads tables of the schema $1 by their names $2, in one snapshot and with no lock.
+const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
+	'readable', has_any_column_privilege(c.oid, 'SELECT'),
+	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull,
+			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
+			'expression', CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid::int8 FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum) END,
+			'type', ` + resolvedType + `) ORDER BY a.attnum)
+		FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
+	'unique', (SELECT json_agg(json_build_object('columns', ` + indexColumns + `, 'deferrable', NOT i.indimmediate)
+			ORDER BY i.indisprimary DESC, i.indisreplident DESC, i.indexrelid)
+		FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL))
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = $1::name AND c.relname = ANY ($2::text[]::name[]) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`
+
+// The kinds of relation that hold rows of their own.
+const (
+	kindTable       = "r"
+	kindPartitioned = "p"
+)
+
+// definition is a table as the server has it now, with the details that a
+// [connectors.Table] leaves out.
+type definition struct {
+	connectors.Table `json:"-"`
+	OID              uint32 `json:"oid"`
+	Kind             string `json:"kind"`
+	Readable         bool   `json:"readable"`
+	// Attributes are in the order of Columns.
+	Attributes []attribute   `json:"attributes"`
+	Unique     []uniqueIndex `json:"unique"`
+	// deferrableKey means that two rows may share a key within a transaction.
+	deferrableKey bool
+}
+
+type attribute struct {
+	Name      string `json:"name"`
+	Number    int    `json:"number"`
+	NotNull   bool   `json:"not_null"`
+	TypeOID   uint32 `json:"type_oid"`
+	Modifier  int32  `json:"modifier"`
+	Collation uint32 `json:"collation"`
+	// Version changes whenever the column is altered.
+	Version string `json:"version"`
+	// Expression identifies what a generated column is computed by, and is zero for any other.
+	Expression uint32   `json:"expression"`
+	Type       baseType `json:"type"`
+}
+
+// baseType is a row of resolvedType.
+type baseType struct {
+	column.Type
+	// Schema is quoted.
+	Schema string            `json:"schema"`
+	Labels map[uint32]string `json:"labels"`
+}
+
+type uniqueIndex struct {
+	Columns    []string `json:"columns"`
+	Deferrable bool     `json:"deferrable"`
+}
+
+func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
+	var found definition
+	err := c.with(ctx, func(s *pgx.Conn) (err error) {
+		found, err = c.define(ctx, s, table)
+		return err
+	})
+	if err == nil && !found.Readable {
+		err = c.errUnreadable(table)
+	}
+	return found.Table, err
+}
+
+func (c *conn) errUnreadable(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("%s may not read %s", c.username, c.label(table)), "run %s", c.grant("SELECT", c.qualified(table)))
+}
+
+// define reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
+func (c *conn) define(ctx context.Context, s *pgx.Conn, table string) (definition, error) {
+	found, err := c.defineAll(ctx, s, []string{table})
+	d, exists := found[table]
+	if err == nil && !exists {
+		err = c.errNoTable(table)
+	}
+	return d, err
+}
+
+// defineAll reads those of the tables that exist.
+func (c *conn) defineAll(ctx context.Context, s *pgx.Conn, tables []string) (map[string]definition, error) {
+	tables = slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return strings.ContainsRune(name, 0) })
+	rows, _ := s.Query(ctx, definitionsQuery, c.schema, tables) // rows reports the error
+	defer rows.Close()
+	found := map[string]definition{}
+	for rows.Next() {
+		var d definition
+		var name string
+		if err := rows.Scan(&name, &d); err != nil {
+			return nil, classify(err)
+		}
+		d.Name = name
+		d.describe()
+		found[d.Name] = d
+	}
+	return found, classify(rows.Err())
+}
+
+// describe fills in Table.
+func (d *definition) describe() {
+	d.View = d.Kind != kindTable && d.Kind != kindPartitioned
+	for _, a := range d.Attributes {
+		d.Columns = append(d.Columns, column.Describe(a.Name, a.Type.Type, !a.NotNull))
+	}
+	for _, index := range d.Unique {
+		if !slices.ContainsFunc(index.Columns, func(name string) bool { return !d.attribute(name).NotNull }) {
+			d.Key, d.deferrableKey = index.Columns, index.Deferrable
+			return
+		}
+	}
+}
+
+// attribute is the zero attribute for a name that the table lacks.
+func (d *definition) attribute(name string) attribute {
+	if i := connectors.ColumnIndex(d.Columns, name); i >= 0 {
+		return d.Attributes[i]
+	}
+	return attribute{}
+}

@@ -1,0 +1,147 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"tap/connectors"
+	"tap/connectors/internal/tlsoption"
+)
+
+// The server's error codes.
+const (
+	codeProtocolViolation  = "08P01"
+	codeReadOnly           = "25006"
+	codeNotAuthorized      = "28000"
+	codeWrongPassword      = "28P01"
+	codeNoDatabase         = "3D000"
+	codeNoSchema           = "3F000"
+	codeSerialization      = "40001"
+	codeDeadlock           = "40P01"
+	codeNoPrivilege        = "42501"
+	codeNoObject           = "42704"
+	codeNoTable            = "42P01"
+	codeTooManyConnections = "53300"
+	codeLimitReached       = "53400"
+	codeWrongState         = "55000"
+	codeInUse              = "55006"
+	codeLockTimeout        = "55P03"
+)
+
+// serverError is the server's refusal of a statement. Its text leaves out the
+// detail, which may quote a row.
+type serverError struct{ *pgconn.PgError }
+
+func (e serverError) Error() string {
+	return fmt.Sprintf("%s (PostgreSQL error %s)", e.Message, e.Code)
+}
+
+func (e serverError) Unwrap() error { return e.PgError }
+
+// errorCode is the server's SQLSTATE for an error, or empty.
+func errorCode(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// classify turns an error of the client library into a serverError or a lost
+// connection, and marks it if a retry may cure it.
+func classify(err error) error {
+	sent, refused := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case err == nil || errors.Is(err, pgx.ErrNoRows) || errors.As(err, new(pgx.ScanArgError)):
+		return err
+	case !refused:
+		return connectors.Transient(fmt.Errorf("lost the connection to PostgreSQL: %w", err))
+	case mayPass(sent.Code):
+		return connectors.Transient(serverError{sent})
+	default:
+		return serverError{sent}
+	}
+}
+
+func mayPass(code string) bool {
+	const connectionFailure, operatorIntervention = "08", "57"
+	switch code {
+	case codeSerialization, codeDeadlock, codeTooManyConnections, codeLockTimeout:
+		return true
+	case codeProtocolViolation:
+		return false
+	default:
+		return strings.HasPrefix(code, connectionFailure) || strings.HasPrefix(code, operatorIntervention)
+	}
+}
+
+func (c *conn) explainConnect(cause error) error {
+	err := classify(cause)
+	switch errorCode(err) {
+	case "":
+		return c.explainUnreachable(cause)
+	case codeWrongPassword:
+		return connectors.WithRemedy(err, "check username and password")
+	case codeNotAuthorized:
+		return connectors.WithRemedy(err, `check username, and that pg_hba.conf lets it in from here; a hostssl line needs "tls": True`)
+	case codeNoDatabase:
+		return connectors.WithRemedy(err, "check the option database, or run CREATE DATABASE %s", quoteName(c.database))
+	case codeNoPrivilege:
+		return connectors.WithRemedy(err, "run %s", c.grant("CONNECT", "DATABASE "+quoteName(c.database)))
+	default:
+		return fmt.Errorf("connect to %s: %w", c.address, err)
+	}
+}
+
+func (c *conn) explainUnreachable(cause error) error {
+	if err := tlsoption.Untrusted(c.address, cause); err != nil {
+		return err
+	}
+	if strings.Contains(cause.Error(), "server refused TLS") {
+		return connectors.WithRemedy(fmt.Errorf("%s does not offer TLS", c.address), `give the server a certificate, or set "tls": False`)
+	}
+	if errors.Is(cause, context.DeadlineExceeded) || pgconn.Timeout(cause) {
+		cause = fmt.Errorf("no answer in %s", connectTimeout)
+	} else if failed, ok := errors.AsType[*pgconn.ConnectError](cause); ok {
+		cause = failed.Unwrap()
+	}
+	return connectors.Transient(connectors.WithRemedy(fmt.Errorf("cannot reach PostgreSQL at %s: %w", c.address, cause),
+		"check host and port, and that the server is running and accepts connections from here"))
+}
+
+// explainRead names the remedy for a statement that could not read a table.
+func (c *conn) explainRead(table string, err error) error {
+	switch code := errorCode(err); {
+	case code == codeNoTable || code == codeNoSchema:
+		return c.errNoTable(table)
+	case isRowSecurity(err):
+		return c.withBypassRemedy(err)
+	case code == codeNoPrivilege:
+		return connectors.WithRemedy(err, "run %s", c.grant("SELECT", c.qualified(table)))
+	default:
+		return err
+	}
+}
+
+// isRowSecurity goes by the routine, as the code is that of any missing privilege.
+func isRowSecurity(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && refusal.Routine == "check_enable_rls"
+}
+
+func (c *conn) withBypassRemedy(err error) error {
+	return connectors.WithRemedy(err, "a flow must see every row: run ALTER ROLE %s BYPASSRLS", quoteName(c.username))
+}
+
+func (c *conn) errNoTable(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("%s: %w", c.label(table), connectors.ErrNoTable), "check the name against show tables, and the option schema")
+}
+
+// grant spells the statement that gives this role a privilege, for a remedy.
+func (c *conn) grant(privilege, on string) string {
+	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, quoteName(c.username))
+}

@@ -1,0 +1,58 @@
+package column
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"tap/connectors"
+)
+
+// Format spells a value that is not null as input for the column that it was
+// read from. It undoes a [Decoder].
+func Format(of connectors.Column, v connectors.Value) string {
+	switch kind := v.Kind(); {
+	case of.Kind == connectors.KindAny:
+		return string(connectors.AppendJSON(nil, v))
+	case of.Kind == connectors.KindArray && kind == connectors.KindArray:
+		return formatArray(Element(of), v)
+	case kind == connectors.KindBytes:
+		return `\x` + hex.EncodeToString([]byte(v.Text()))
+	case kind.IsDate():
+		return formatMoment(v)
+	default:
+		return v.String()
+	}
+}
+
+func formatArray(element connectors.Column, array connectors.Value) string {
+	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	parts := make([]string, len(array.Array()))
+	for i, v := range array.Array() {
+		switch {
+		case v.IsNull():
+			parts[i] = "NULL"
+		case v.Kind() == connectors.KindArray && element.Kind != connectors.KindAny:
+			parts[i] = formatArray(element, v)
+		default:
+			parts[i] = `"` + escaper.Replace(Format(element, v)) + `"`
+		}
+	}
+	return "{" + strings.Join(parts, ",") + "}"
+}
+
+func formatMoment(v connectors.Value) string {
+	t, layout, era := v.Time(), "-01-02 15:04:05.999999", ""
+	year := t.Year()
+	if year < 1 {
+		year, era = 1-year, " BC"
+	}
+	switch v.Kind() {
+	case connectors.KindDate:
+		layout = "-01-02"
+	case connectors.KindInstant:
+		layout += "-07"
+	default:
+	}
+	return fmt.Sprintf("%04d%s%s", year, t.Format(layout), era)
+}
