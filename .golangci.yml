@@ -60,7 +60,7 @@ linters:
         connectors:
           files: ["${base-path}/connectors/**", "!$test"]
           list-mode: lax
-          allow: [tap/connectors/connectortest, tap/connectors/internal, tap/connectors/mysql/internal]
+          allow: [tap/connectors/connectortest, tap/connectors/internal, tap/connectors/mysql/internal, tap/connectors/postgres/internal]
           deny:
             - { pkg: tap/connectors/, desc: no connector imports a sibling }
             - { pkg: tap/runtime, desc: connectors are the bottom layer }

@@ -24,6 +24,9 @@ type Table struct {
 	// ReplicationKey and Sorted are the data source's own settings for the table.
 	ReplicationKey string `json:"replication_key,omitempty"`
 	Sorted         bool   `json:"sorted,omitempty"`
+	// Storage is the connector's versioned note of how the table is stored, by
+	// which a log that carries no DDL notices it. Equal ignores it.
+	Storage string `json:"storage,omitempty"`
 	// Omit is set by the caller of Scan or Fetch. These top-level columns are left
 	// out of the query, and come back null, or missing if the table is Open.
 	Omit []string `json:"-"`
