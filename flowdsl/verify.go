@@ -1,8 +1,6 @@
 package flowdsl
 
 import (
-	"fmt"
-
 	"go.starlark.net/starlark"
 
 	"tap/runtime/control"
@@ -25,7 +23,7 @@ func verifyFlow(c *call) starlark.Value {
 	s, deleteExtra := c.session, c.flag("delete_extra")
 	options := control.VerifyOptions{
 		Repair: c.flag("repair"), Ignore: c.optionalWords("ignore"),
-		Progress: func(line string) { fmt.Fprintln(s.options.Stderr, line) },
+		Progress: s.options.Stderr,
 		Confirm:  func(question string) (bool, error) { return deleteExtra || s.confirmDeletion(question), nil },
 	}
 	if deleteExtra && !options.Repair {

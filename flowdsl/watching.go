@@ -12,6 +12,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/control"
+	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
@@ -35,6 +36,11 @@ func watchMethods() []declaration {
 			name: "stats", summary: "Gives the status line, whose fields are id, name, status, phase, sync, qps, total_rows, delay_ms, pid, error, retries and loaded.",
 			example: `print(f"{get_flow('orders').stats().total_rows:,} rows so far")`,
 			run:     func(c *call) starlark.Value { return stats{status: c.status(c.ctx())} },
+		},
+		{
+			name: "show", summary: "Draws the flow's graph with its keys and row counts, whether it is saved or not.",
+			example: `get_flow("orders").show()`,
+			run:     onFlow(showFlow),
 		},
 		{
 			name: "logs", summary: "Prints the end of the flow's log.",
@@ -72,6 +78,22 @@ func watchMethods() []declaration {
 			example: `get_flow("orders").start().wait_status("running")`,
 			run:     waitStatus,
 		},
+	}
+}
+
+// FlowIn is the graph, saved or not, of the flow that a global variable holds.
+func (s *Session) FlowIn(variable string) (graph.Flow, bool) {
+	if f, ok := s.scope.Globals[variable].(*flow); ok {
+		return f.graph(), true
+	}
+	return graph.Flow{}, false
+}
+
+func showFlow(c *call, f *flow) {
+	s := c.session
+	picture, warnings, err := s.control.Diagram(c.ctx(), f.graph())
+	if s.warn(warnings); c.check(err) {
+		picture.Print(s.options.Stdout)
 	}
 }
 
@@ -128,6 +150,7 @@ func (c *call) wait(await func(context.Context) error) starlark.Value {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx(), time.Duration(seconds*float64(time.Second)))
 	defer cancel()
+	defer c.session.control.ShowProgress(ctx, c.receiver.(*flow).name, c.session.options.Stderr)()
 	if err := await(ctx); err != nil && ctx.Err() != nil && c.ctx().Err() == nil {
 		late := fmt.Errorf("timed out after %v seconds; %s", seconds, c.status(c.ctx()).Summary())
 		c.check(connectors.WithRemedy(late, "give a larger t, or read the flow's logs"))

@@ -3,7 +3,6 @@ package repl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ func verifyCommand() command {
 func (s *Shell) verify(ctx context.Context, args arguments) error {
 	options := control.VerifyOptions{
 		Repair:   args.has("--repair"),
-		Progress: func(line string) { fmt.Fprintln(s.Stderr, printableLines(line)) },
+		Progress: s.Stderr,
 		Confirm:  func(question string) (bool, error) { return s.confirmDeletion(ctx, args, question) },
 	}
 	if args.has("--ignore") {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tap/connectors"
+	"tap/runtime/graph"
 )
 
 // watchingCommands follow a flow as it runs.
@@ -14,6 +15,11 @@ func watchingCommands() []command {
 		{name: "wait", operand: operandFlow, run: (*Shell).wait,
 			flags:   []flag{{name: "-t", value: "SECONDS", fallback: "300", help: "Fail after this long"}, statusAsJSON},
 			summary: "Wait until the target has all that is committed now", example: "wait orders -t 60"},
+		{name: "monitor", operand: operandFlow, optional: true, run: (*Shell).monitor,
+			flags:   []flag{{name: "-n", value: "N", fallback: "1", help: "Print N reports a second apart, in place of the live view; 0 goes on"}, asJSON},
+			summary: "Watch one flow or all of them live; q leaves", example: "monitor orders"},
+		{name: "show flow", operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).showFlow,
+			summary: "Draw a flow, saved or not, with keys and row counts", example: "show flow orders"},
 		{name: "logs", operand: operandFlow, run: (*Shell).logs,
 			flags: []flag{
 				{name: "-f", help: "Keep printing new lines, until Ctrl-C"},
@@ -25,6 +31,33 @@ func watchingCommands() []command {
 	}
 }
 
+func (s *Shell) showFlow(ctx context.Context, args arguments) error {
+	flow, err := s.flowToShow(args)
+	if err != nil {
+		return err
+	}
+	picture, warnings, err := s.control.Diagram(ctx, flow)
+	switch s.warn(warnings); {
+	case err != nil:
+		return fmt.Errorf("show flow %s: %w", flow.Name, err)
+	case args.json():
+		return s.printJSON(picture)
+	}
+	picture.Print(s.Stdout)
+	return nil
+}
+
+func (s *Shell) flowToShow(args arguments) (graph.Flow, error) {
+	if flow, held := s.session.FlowIn(args.operand.text); held && !args.operand.quoted {
+		return flow, nil
+	}
+	name, err := s.flowName(args)
+	if err != nil {
+		return graph.Flow{}, err
+	}
+	return s.home.Flow(name)
+}
+
 func (s *Shell) wait(ctx context.Context, args arguments) error {
 	timeout, err := args.seconds("-t")
 	if err != nil {
@@ -33,6 +66,7 @@ func (s *Shell) wait(ctx context.Context, args arguments) error {
 	return s.act(ctx, args, "", func(ctx context.Context, name string) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		defer s.control.ShowProgress(ctx, name, s.Stderr)()
 		err := s.control.Wait(ctx, name)
 		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			late := fmt.Errorf("wait %s: timed out after %s", name, timeout)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
+	"tap/runtime/progress"
 	"tap/runtime/verify"
 )
 
@@ -23,10 +25,8 @@ const (
 
 	// reloadsPerRequest keeps a request under maxRequestBytes.
 	reloadsPerRequest = 50
-	// While a flow catches up, its progress is told at each interval. The wait
-	// fails once it has been retrying for that many in a row.
-	catchUpInterval  = 2 * time.Second
-	stalledIntervals = 30
+	// maxStall is how long a flow that is to catch up may be retrying.
+	maxStall = time.Minute
 )
 
 // VerifyOptions say how a flow is verified.
@@ -35,8 +35,9 @@ type VerifyOptions struct {
 	Ignore []string
 	Repair bool
 	// Confirm is asked before a repair deletes from a shared table.
-	Confirm  func(question string) (bool, error)
-	Progress func(line string)
+	Confirm func(question string) (bool, error)
+	// Progress is told how the work is going, unless that is soon over.
+	Progress io.Writer
 }
 
 // Verify compares a flow's targets with a fresh run, which changes nothing. A
@@ -51,7 +52,9 @@ func (c *Controller) Verify(ctx context.Context, name string, options VerifyOpti
 		} else if !free {
 			return connectors.WithRemedy(errors.New("the flow is already being verified"), "wait for that to end")
 		}
-		report, err = verification{c, flow, options}.run(ctx)
+		board := progress.NewBoard(options.Progress)
+		defer board.Clear()
+		report, err = verification{c, flow, options, board}.run(ctx)
 		return err
 	})
 	return report, err
@@ -62,6 +65,7 @@ type verification struct {
 	*Controller
 	flow graph.Flow
 	VerifyOptions
+	board *progress.Board
 }
 
 func (v verification) run(ctx context.Context) (verify.Report, error) {
@@ -74,7 +78,10 @@ func (v verification) run(ctx context.Context) (verify.Report, error) {
 	}
 	var reload []plan.TableName
 	if v.Repair {
-		reload, err = check.PrepareRepair(ctx, v.Confirm)
+		reload, err = check.PrepareRepair(ctx, func(question string) (bool, error) {
+			v.board.Clear()
+			return v.Confirm(question)
+		})
 	}
 	if err = errors.Join(err, check.Close()); err != nil || reload == nil {
 		return check.Report, err
@@ -104,7 +111,7 @@ func (v verification) check(ctx context.Context) (*verify.Check, error) {
 	config := verify.Config{
 		Flow: v.flow, Dir: dir.path(verifyDir), Connect: v.connector(), Ledger: ledger(dir.path(ledgerFile)),
 		WrittenByOthers: func(table graph.TableRef) (bool, error) { return v.writtenByOthers(v.flow.ID, table) },
-		Ignore:          v.Ignore, Progress: v.Progress,
+		Ignore:          v.Ignore, Progress: v.board,
 	}
 	seen, err := dir.observe(ctx)
 	if err == nil && seen.running() {
@@ -128,7 +135,7 @@ func (v verification) repair(ctx context.Context, reload []plan.TableName) (repo
 	slices.SortFunc(reload, func(a, b plan.TableName) int { return cmp.Compare(a.String(), b.String()) })
 	reload = slices.Compact(reload)
 	for _, table := range reload {
-		v.Progress(fmt.Sprintf("reloading %s", table))
+		v.board.Say(progress.Line{Text: fmt.Sprintf("reloading %s", table)})
 	}
 	var answer response
 	for some := range slices.Chunk(reload, reloadsPerRequest) {
@@ -158,21 +165,24 @@ func (v verification) catchUp(ctx context.Context) error {
 	defer cancel()
 	result := make(chan error, 1)
 	go func() { result <- v.Wait(ctx, v.flow.ID) }()
-	for stalled := 0; ; {
+	var gauge progress.Gauge
+	for healthy := time.Now(); ; {
 		select {
 		case err := <-result:
 			return err
-		case <-time.After(catchUpInterval):
+		case <-time.After(progress.Interval):
 		}
 		status, err := v.Status(ctx, v.flow.ID)
 		if err != nil {
 			return err
 		}
-		if stalled++; status.Phase != string(engine.PhaseRetrying) && status.Phase != phaseUnresponsive {
-			stalled = 0
-		} else if stalled == stalledIntervals {
+		if status.Phase != string(engine.PhaseRetrying) && status.Phase != phaseUnresponsive {
+			healthy = time.Now()
+		} else if time.Since(healthy) >= maxStall {
 			return fmt.Errorf("the flow is not catching up: %s", status.Error)
 		}
-		v.Progress(fmt.Sprintf("waiting for the flow to catch up: phase %s, total rows %d", status.Phase, status.TotalRows))
+		line := status.progressLine("", &gauge, v.board.Live())
+		line.Text = "waiting for the flow: " + line.Text
+		v.board.Update(line)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/engine"
+	"tap/runtime/progress"
 	"tap/runtime/state"
 )
 
@@ -96,7 +98,7 @@ func (t *table) reread(ctx context.Context, rows []*suspect) (changed []bool, er
 }
 
 // finishPass examines the rows that the pass has not produced.
-func (t *table) finishPass(ctx context.Context, progress func(string)) error {
+func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 	if t.isKeyless() {
 		return t.compareCounts(ctx)
 	}
@@ -118,12 +120,12 @@ func (t *table) finishPass(ctx context.Context, progress func(string)) error {
 	if err != nil || t.stored == nil || t.keepsDeleted() {
 		return err
 	}
-	listed, told := 0, time.Now()
+	var gauge progress.Gauge
+	var listed int64
 	return t.stored.Keys(ctx, func(keys []connectors.Key) error {
-		if listed += len(keys); time.Since(told) >= progressInterval {
-			progress(fmt.Sprintf("searched %s of %s for extra ones", rows(listed), t.name))
-			told = time.Now()
-		}
+		listed += int64(len(keys))
+		searched := gauge.Measure(time.Now(), []engine.TableProgress{{Read: listed, Estimate: max(listed, int64(t.produced))}})
+		board.Update(progress.Line{Text: fmt.Sprintf("searching %s for extra rows", t.name), Load: searched})
 		// A document without the key's fields cannot be the flow's.
 		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })
 		return t.update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })

@@ -13,14 +13,12 @@ import (
 	"tap/connectors"
 	"tap/runtime/engine"
 	"tap/runtime/plan"
+	"tap/runtime/progress"
 	"tap/runtime/state"
 )
 
-const (
-	progressInterval = 2 * time.Second
-	// maxRetries keeps an outage from holding a check for ever.
-	maxRetries = 8
-)
+// maxRetries keeps an outage from holding a check for ever.
+const maxRetries = 8
 
 // pass recomputes the flow. After the first, only suspects are compared.
 func (c *Check) pass(ctx context.Context, number int) (err error) {
@@ -61,8 +59,9 @@ func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 	e := engine.New(engine.Config{Flow: c.copy, Store: store, Log: slog.New(slog.DiscardHandler), Connect: c.connect, Ledger: noLedger{}})
 	result := make(chan error, 1)
 	go func() { result <- e.Run(ctx) }()
-	ticker := time.NewTicker(progressInterval)
+	ticker := time.NewTicker(progress.Interval)
 	defer ticker.Stop()
+	var gauge progress.Gauge
 	for {
 		select {
 		case err := <-result:
@@ -71,11 +70,11 @@ func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 		}
 		switch stats := e.Stats(); {
 		case stats.Phase != engine.PhaseRetrying:
-			c.config.Progress(fmt.Sprintf("recomputed %s", rows(int(stats.TotalRows))))
+			c.config.Progress.Update(progress.Line{Text: "recomputing", Load: gauge.Measure(time.Now(), stats.Tables)})
 		case stats.Retries > maxRetries:
 			cancel(errors.New(withoutMarks(stats.LastError)))
 		default:
-			c.config.Progress("retrying after: " + withoutMarks(stats.LastError))
+			c.config.Progress.Update(progress.Line{Text: "retrying after: " + withoutMarks(stats.LastError)})
 		}
 	}
 }

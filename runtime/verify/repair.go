@@ -7,6 +7,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/plan"
+	"tap/runtime/progress"
 	"tap/runtime/state"
 )
 
@@ -71,7 +72,7 @@ func (c *Check) deleteExtras(ctx context.Context, t *table) error {
 		if len(rejections) > 0 {
 			// The reload must still follow, and the next check lists the rows again.
 			first := rejections[0]
-			c.config.Progress(fmt.Sprintf("cannot delete %s from %s: %v", deletes[first.Index].Key.Describe(spec.Table.Key), t.name, first.Cause))
+			c.config.Progress.Say(progress.Line{Text: fmt.Sprintf("cannot delete %s from %s: %v", deletes[first.Index].Key.Describe(spec.Table.Key), t.name, first.Cause)})
 		}
 		return err
 	})

@@ -22,6 +22,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
+	"tap/runtime/progress"
 	"tap/runtime/state"
 )
 
@@ -49,7 +50,7 @@ type Config struct {
 	// CatchUp returns once the flow has written all that is committed now. It is
 	// nil if the flow is not running.
 	CatchUp  func(context.Context) error
-	Progress func(line string)
+	Progress *progress.Board
 }
 
 // Check is a finished comparison.
@@ -104,7 +105,7 @@ func (c *Check) run(ctx context.Context) (err error) {
 			return err
 		}
 		if unsure > 0 && number < maxPasses {
-			c.config.Progress(fmt.Sprintf("checking %s again, in case of a change in flight", rows(unsure)))
+			c.config.Progress.Say(progress.Line{Text: fmt.Sprintf("checking %s again, in case of a change in flight", rows(unsure))})
 		}
 	}
 	return c.report()

@@ -1,0 +1,88 @@
+package repl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"tap/internal/canvas"
+	"tap/repl/monitor"
+	"tap/repl/terminal"
+	"tap/runtime/control"
+)
+
+const (
+	maxSamples = 1000000
+	// pipedMonitorWidth is the width of a report that goes to no terminal.
+	pipedMonitorWidth = 100
+)
+
+func (s *Shell) monitor(ctx context.Context, args arguments) error {
+	samples, err := args.number("-n", maxSamples)
+	if err != nil {
+		return err
+	}
+	var id string
+	if args.operand.text != "" {
+		name, err := s.flowName(args)
+		if err == nil {
+			id, err = s.home.FlowID(name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	m := monitor.New(s.control, id, canvas.PaletteOf(s.Stdout))
+	columns, _ := canvas.Window(s.Stdout)
+	if keyboard, _ := s.Stdin.(*os.File); columns > 0 && keyboard != nil && terminal.Is(keyboard) && !args.has("-n") && !args.json() {
+		defer m.Follow(ctx)()
+		return s.showFullScreen(ctx, keyboard, m)
+	}
+	return printSamples(ctx, m, samples, func(number int, reports []monitor.Report) error {
+		switch {
+		case args.json() && id != "":
+			return s.printJSON(reports[0])
+		case number > 1 && !args.json():
+			fmt.Fprintln(s.Stdout)
+		}
+		return s.report(args, reports, m.Text(cmp.Or(columns, pipedMonitorWidth)))
+	})
+}
+
+func (s *Shell) showFullScreen(ctx context.Context, keyboard *os.File, view terminal.View) error {
+	if at, isPrompt := s.input.(*person); isPrompt {
+		return at.tty.Show(ctx, s.Stdout, view)
+	}
+	tty, err := terminal.Open(keyboard, nil)
+	if err != nil {
+		return err
+	}
+	defer tty.Close()
+	return tty.Show(ctx, s.Stdout, view)
+}
+
+// printSamples prints count samples, or with zero goes on until ctx ends. The
+// first sample of a load is held back, since an ETA takes two.
+func printSamples(ctx context.Context, m *monitor.Monitor, count int, show func(number int, reports []monitor.Report) error) error {
+	isLoading := func(r monitor.Report) bool { return r.Load != nil && r.Status.Status == control.StatusRunning }
+	for taken, printed := 0, 0; ; taken++ {
+		reports, err := m.Sample(ctx)
+		if err != nil {
+			return fmt.Errorf("monitor: %w", err)
+		}
+		if taken > 0 || !slices.ContainsFunc(reports, isLoading) {
+			printed++
+			if err := show(printed, reports); err != nil || printed == count {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(monitor.Interval):
+		}
+	}
+}
