@@ -31,6 +31,14 @@ func scenarios() []scenario {
 		{"drain", drainMixedIntoMongoDB},
 		{"hot", drainHotIntoMongoDB},
 		{"view", buildView},
+		{"mysql-load", loadIntoMySQL},
+		{"mysql-drain", drainIntoMySQL},
+		{"lag", measureLag},
+		{"copy-scaling", scaleTheCopy},
+		{"view-scaling", scaleTheView},
+		{"idle", measureIdleFlows},
+		{"startup", measureStartUp},
+		{"strain", strainMemory},
 	}
 }
 

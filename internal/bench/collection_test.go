@@ -60,26 +60,26 @@ func (c collection) importer(args ...string) *exec.Cmd {
 		"--uri", c.lab.mongodb().URI, "--collection", c.Name(), "--numInsertionWorkers=2", "--writeConcern=majority", "--quiet")...)
 }
 
+// all gives documents that last only until the next.
+func (c collection) all() iter.Seq[bson.Raw] {
+	return func(yield func(bson.Raw) bool) {
+		cursor, err := c.Find(c.lab.Context(), bson.D{})
+		c.lab.must(err)
+		for cursor.Next(c.lab.Context()) && yield(cursor.Current) {
+		}
+		c.lab.must(cursor.Err())
+	}
+}
+
 // expect checks the documents, and that the key is indexed.
 func (c collection) expect(want digest, f form) {
-	l := c.lab
-	l.must(c.FindOne(l.Context(), bson.D{}, options.FindOne().SetHint("order_id_1")).Err())
-	cursor, err := c.Find(l.Context(), bson.D{})
-	l.must(err)
-	got := digestOf(func(yield func(bson.Raw) bool) {
-		for cursor.Next(l.Context()) && yield(cursor.Current) {
-		}
-	}, f)
-	l.must(cursor.Err())
-	l.expect("the collection "+c.Name(), got, want)
+	c.lab.must(c.FindOne(c.lab.Context(), bson.D{}, options.FindOne().SetHint("order_id_1")).Err())
+	c.lab.expect("the collection "+c.Name(), digestOf(c.all(), f), want)
 }
 
 // loadedBy is a first run of the flow, which writes this collection.
 func (c collection) loadedBy(name string, f *flow, want digest) *contender {
-	return &contender{name: name, run: func() sample {
-		f.reset()
-		return c.filledBy(f.catchUp, want, exact)
-	}}
+	return &contender{name: name, run: func() sample { return c.filledBy(f.reload, want, exact) }}
 }
 
 // filledBy times work on the dropped collection, and checks what that leaves.

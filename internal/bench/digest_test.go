@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"database/sql"
 	"hash/crc64"
 	"iter"
 	"slices"
@@ -67,6 +68,12 @@ func appendUntyped(text []byte, v bsoncore.Value) []byte {
 	}
 	return strconv.AppendInt(text, v.AsInt64(), 10)
 }
+
+func (l *lab) tableDigest(db *sql.DB, table string) digest {
+	return digestOf(l.documents(l.rows(db, "SELECT * FROM "+table)), exact)
+}
+
+func (l *lab) orderDigest(s shop) digest { return l.tableDigest(l.mysql().DB, s.table(ordersTable)) }
 
 func (l *lab) expect(what string, got, want digest) {
 	if got != want || want.Documents == 0 {

@@ -30,7 +30,7 @@ func (l *lab) drainIntoMongoDB(name, work string, commit func(*backlog), goal fl
 	var want digest
 	prepare := func() {
 		commit(pending)
-		want = digestOf(l.documents(l.rows(pending.db, "SELECT * FROM "+pending.table)), exact)
+		want = l.orderDigest(source)
 	}
 	tap := &contender{name: "`tap`", run: func() sample {
 		ours.checkpoint()

@@ -82,4 +82,8 @@ func (f *flow) stop(s sample) sample {
 // catchUp times the flow from the start of its process until wait returns.
 func (f *flow) catchUp() sample { return f.stop(f.timed(f.start)) }
 
-func (f *flow) reset() { f.eval("reset " + f.name) }
+// reload is a first run of the flow.
+func (f *flow) reload() sample {
+	f.eval("reset " + f.name)
+	return f.catchUp()
+}

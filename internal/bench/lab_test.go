@@ -22,8 +22,9 @@ type lab struct {
 	// servers are the processes whose CPU time is counted.
 	servers []int
 
-	mysql   func() *testserver.MySQLDatabase
-	mongodb func() *testserver.MongoDatabase
+	// mysql holds the sources, and mysqlTarget is a server of its own.
+	mysql, mysqlTarget func() *testserver.MySQLDatabase
+	mongodb            func() *testserver.MongoDatabase
 	// shop is the demo shop. manyOrders has only its orders, ten times over.
 	shop, manyOrders func() shop
 }
@@ -31,6 +32,7 @@ type lab struct {
 func newLab(b *testing.B) *lab {
 	l := &lab{B: b}
 	l.mysql = sync.OnceValue(func() *testserver.MySQLDatabase { return l.startMySQL() })
+	l.mysqlTarget = sync.OnceValue(func() *testserver.MySQLDatabase { return l.startMySQL("--server-id=2") })
 	l.mongodb = sync.OnceValue(l.startMongoDB)
 	l.shop = sync.OnceValue(l.createShop)
 	l.manyOrders = sync.OnceValue(func() shop { return l.multiplyShop("many_orders", 10, ordersTable) })
@@ -75,6 +77,8 @@ type sample struct {
 	// cpu and peakBytes are those of the flow's process.
 	cpu       time.Duration
 	peakBytes int64
+	// p50 and p99 are of the lag, where that is measured.
+	p50, p99 time.Duration
 }
 
 func (l *lab) timed(work func()) sample {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +44,9 @@ func (c *contender) runOnce() {
 	if s.peakBytes > 0 {
 		fmt.Printf("   tap's CPU %7s   peak %s", seconds(s.cpu), megabytes(s.peakBytes))
 	}
+	if s.p99 > 0 {
+		fmt.Printf("   p50 %s   p99 %s", milliseconds(s.p50), milliseconds(s.p99))
+	}
 	fmt.Println()
 }
 
@@ -53,6 +57,8 @@ func (c *contender) median() sample {
 		serverCPU: medianOf(c.samples, func(s sample) time.Duration { return s.serverCPU }),
 		cpu:       medianOf(c.samples, func(s sample) time.Duration { return s.cpu }),
 		peakBytes: medianOf(c.samples, func(s sample) int64 { return s.peakBytes }),
+		p50:       medianOf(c.samples, func(s sample) time.Duration { return s.p50 }),
+		p99:       medianOf(c.samples, func(s sample) time.Duration { return s.p99 }),
 	}
 }
 
@@ -66,7 +72,7 @@ func medianOf[S any, M cmp.Ordered](samples []S, measure func(S) M) M {
 }
 
 // report gathers the rows of the Markdown tables.
-type report struct{ rates, limits [][]string }
+type report struct{ rates, lags, strains, limits [][]string }
 
 // compare records how fast tap did some work on a number of rows, against a baseline.
 func (r *report) compare(work string, rows int, tap, baseline *contender, goal float64) {
@@ -84,6 +90,25 @@ func (r *report) compare(work string, rows int, tap, baseline *contender, goal f
 	})
 }
 
+func (r *report) compareLag(work string, tap, baseline *contender, limit float64) {
+	lag := func(s sample) string { return milliseconds(s.p50) + " / " + milliseconds(s.p99) }
+	ours := tap.median()
+	theirLag, ratio, verdict := "", "", ""
+	if len(baseline.samples) > 0 {
+		theirs := baseline.median()
+		times := ours.p99.Seconds() / theirs.p99.Seconds()
+		theirLag, ratio, verdict = lag(theirs), fmt.Sprintf("%.2f×", times), missed(times > limit)
+	}
+	r.lags = append(r.lags, []string{work, lag(ours), theirLag, ratio, fmt.Sprintf("%g×%s", limit, verdict), seconds(ours.cpu), megabytes(ours.peakBytes)})
+}
+
+// limit records a figure that should not pass a limit, and what it comes from.
+func (r *report) limit(measure, from string, figure, limit float64, unit string) {
+	r.limits = append(r.limits, []string{
+		measure, from, fmt.Sprintf("%g%s", math.Round(figure*100)/100, unit), fmt.Sprintf("%g%s%s", limit, unit, missed(figure > limit)),
+	})
+}
+
 func missed(is bool) string {
 	if is {
 		return ", missed"
@@ -93,7 +118,9 @@ func missed(is bool) string {
 
 func (r *report) print(w io.Writer) {
 	printTable(w, r.rates, "Work", "Baseline", "`tap`, rows/s", "Baseline, rows/s", "Ratio", "Goal", "`tap`'s CPU", "`tap`'s peak", "Servers' CPU, `tap` / baseline")
+	printTable(w, r.lags, "Lag of", "`tap`, p50 / p99", "Bare loop, p50 / p99", "Ratio of p99", "Limit", "`tap`'s CPU", "`tap`'s peak")
 	printTable(w, r.limits, "Measure", "From", "Figure", "Limit")
+	printTable(w, r.strains, "Strain", "Rows", "Peak", "Peak at a tenth of the rows")
 }
 
 func printTable(w io.Writer, rows [][]string, headings ...string) {
@@ -108,6 +135,8 @@ func printTable(w io.Writer, rows [][]string, headings ...string) {
 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%d MB", bytes>>20) }
 

@@ -13,7 +13,10 @@ import (
 	"tap/internal/demo"
 )
 
-const ordersTable = "ecom_orders"
+const (
+	ordersTable = "ecom_orders"
+	itemsTable  = "ecom_order_items"
+)
 
 // shop is a database on the MySQL server with some of the demo shop's tables.
 // Its orders are numbered from 1.
@@ -89,7 +92,7 @@ func (l *lab) rows(db *sql.DB, query string) iter.Seq[bson.D] {
 func (l *lab) typed(sqlType, text string) (value any) {
 	var err error
 	switch sqlType {
-	case "BIGINT":
+	case "BIGINT", "INT8":
 		value = l.number(text)
 	case "INT":
 		value = int32(l.number(text))
@@ -97,6 +100,8 @@ func (l *lab) typed(sqlType, text string) (value any) {
 		value, err = bson.ParseDecimal128(text)
 	case "DATETIME":
 		value, err = time.Parse(time.DateTime, text)
+	case "TIMESTAMP": // from PostgreSQL
+		value, err = time.Parse(time.RFC3339, text)
 	default:
 		value = text
 	}

@@ -17,7 +17,7 @@ const joinOrders = `read_from("From.ecom_orders")
 
 func buildView(l *lab) {
 	source, target := l.shop(), l.collection("orders")
-	tap := target.loadedBy("`tap`", l.saveFlow("view", source.endpoint, l.views(), joinOrders), digestOf(l.orderView(source), exact))
+	tap := target.loadedBy("`tap`", l.saveFlow("view", source.endpoint, l.views(), joinOrders), l.viewDigest(source))
 	query := []string{"--raw", "--skip-column-names", "--database", source.database, "--execute", l.viewQuery()}
 	piped := target.pipedFrom("`JSON_ARRAYAGG` into `mongoimport`", query, []string{"--type=json"}, digestOf(l.orderView(source), untyped))
 	race(nil, []*contender{tap}, piped)
@@ -37,11 +37,12 @@ func (l *lab) viewQuery() string {
 	array := func(table, more string) string {
 		return fmt.Sprintf("COALESCE((SELECT JSON_ARRAYAGG(JSON_OBJECT(%s%s)) FROM %s WHERE %[3]s.order_id = ecom_orders.order_id), JSON_ARRAY())", fields(table), more, table)
 	}
-	const items = "ecom_order_items"
 	return fmt.Sprintf("SELECT JSON_OBJECT(%s, 'customer', %s, 'payments', %s, 'items', %s) FROM ecom_orders",
 		fields(ordersTable), object("ecom_customers", "customer_id", ordersTable), array("ecom_order_payments", ""),
-		array(items, ", 'product', "+object("ecom_products", "product_id", items)+", 'seller', "+object("ecom_sellers", "seller_id", items)))
+		array(itemsTable, ", 'product', "+object("ecom_products", "product_id", itemsTable)+", 'seller', "+object("ecom_sellers", "seller_id", itemsTable)))
 }
+
+func (l *lab) viewDigest(s shop) digest { return digestOf(l.orderView(s), exact) }
 
 // orderView joins the shop with nothing of tap's, some orders at a time. It
 // counts on each reference having a match, as it has before any traffic.
@@ -61,7 +62,7 @@ func (l *lab) orderView(s shop) iter.Seq[bson.Raw] {
 		customers, products, sellers := byID("ecom_customers", ""), byID("ecom_products", ""), byID("ecom_sellers", "")
 		for after := 0; after < s.orders; after += ordersAtOnce {
 			some := fmt.Sprintf(" WHERE order_id > %d AND order_id <= %d ORDER BY 1, 2", after, after+ordersAtOnce)
-			payments, items := byID("ecom_order_payments", some), byID("ecom_order_items", some)
+			payments, items := byID("ecom_order_payments", some), byID(itemsTable, some)
 			for id, order := range byID(ordersTable, some) {
 				for i, item := range items[id] {
 					items[id][i] = append(item, embed("product", products, item[2]), embed("seller", sellers, item[3]))
