@@ -16,6 +16,8 @@ type Driver struct {
 	Summary string
 	Example string
 	Options []Option
+	// Retains says that its connections are [Retainer]s, so that no other kind is opened to ask.
+	Retains bool
 	// Connect reaches the database, and fails within seconds if it cannot.
 	Connect func(ctx context.Context, config Config) (Conn, error)
 }

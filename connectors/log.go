@@ -40,6 +40,9 @@ type Retainer interface {
 	// Retained gives the size of the log that is kept for a consumer. holds is
 	// false if nothing was captured for it.
 	Retained(ctx context.Context, consumer string) (bytes int64, holds bool, err error)
+	// SharedHold names, uniquely on its server, what keeps the log if every consumer
+	// would get the same one, which only one of them may use. Otherwise it is empty.
+	SharedHold() string
 }
 
 // LogRequest says what to read from a log.

@@ -14,6 +14,7 @@ import (
 	"tap/connectors/file"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
+	"tap/connectors/postgres"
 	"tap/connectors/rest"
 	"tap/connectors/singer"
 	"tap/connectors/sqlite"
@@ -26,7 +27,7 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
+	return []connectors.Driver{mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
 }
 
 func main() {
