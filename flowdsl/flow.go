@@ -60,7 +60,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), runMethods(), watchMethods(), verifyMethods())
+	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), runMethods(), previewMethods(), watchMethods(), verifyMethods())
 }
 
 func (f *flow) String() string {

@@ -92,12 +92,7 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 	s, built := c.session, f.graph()
 	_, warnings, err := s.control.Save(c.ctx(), built, options)
 	s.warn(warnings)
-	if err != nil && slices.ContainsFunc(built.Steps, func(step graph.Step) bool {
-		return step.Origin != "" && strings.HasPrefix(err.Error(), step.Origin+": ")
-	}) {
-		err = placedError{err}
-	}
-	if !c.check(err) {
+	if !c.check(f.placed(err)) {
 		return
 	}
 	f.stored = built
@@ -105,6 +100,14 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 		s.saved = append(s.saved, f.name)
 	}
 	s.echo("Flow saved: %s", f.name)
+}
+
+// placed marks an error that starts with the position of one of the flow's steps.
+func (f *flow) placed(err error) error {
+	if err != nil && slices.ContainsFunc(f.steps, func(s step) bool { return s.Origin != "" && strings.HasPrefix(err.Error(), s.Origin+": ") }) {
+		return placedError{err}
+	}
+	return err
 }
 
 func deleteFlow(c *call, f *flow) {

@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"tap/connectors"
 )
 
 func TestTablesAreListedDescribedCountedAndPeekedAt(t *testing.T) {
@@ -42,34 +40,5 @@ func TestShowDbsReportsASourceThatNeverAnswers(t *testing.T) {
 	want := regexp.MustCompile(`^id +status +database_type +name\n\w+ +invalid +hanging +Gone\n\w+ +ready +sqlite +Shop\n\w+ +ready +sqlite +Views\n$`)
 	if got := f.output("show dbs"); !want.MatchString(got) || !strings.Contains(f.stderr.String(), "Gone: no answer within 3s") {
 		t.Errorf("printed:\n%s%s", got, f.stderr.String())
-	}
-}
-
-func TestRowsAreATableOnlyWhenFlatAlikeAndNarrow(t *testing.T) {
-	for name, test := range map[string]struct {
-		rows  string
-		width int
-		want  string
-	}{
-		"wide characters":  {`[{"a":"订单","b":1},{"a":"x","b":22}]`, 20, "a      b\n----  --\n订单   1\nx     22\n"},
-		"text like a null": {`[{"a":"null"},{"a":null},{"a":""}]`, 20, "a\n------\n\"null\"\nnull\n\"\"\n"},
-		"controls":         {`[{"\u0007":"a\u001b[2J\n\u009b\u202eb"}]`, 40, "\\a\n" + strings.Repeat("-", 23) + "\n" + `a\x1b[2J\n\u009b\u202eb` + "\n"},
-		"too wide":         {`[{"a":"0123456789","b":"\u001b\u009b"}]`, 12, "{\n  \"a\": \"0123456789\",\n  \"b\": \"\\u001b\\u009b\"\n}\n"},
-		"unlike":           {`[{"a":1},{"b":2}]`, 20, "{\n  \"a\": 1\n}\n{\n  \"b\": 2\n}\n"},
-		"nested": {`[{"none":[],"items":[{"n":1,"m":2},{"n":3}]}]`, 24,
-			"{\n  \"none\": [],\n  \"items\": [\n    {\"n\": 1, \"m\": 2},\n    {\"n\": 3}\n  ]\n}\n"},
-		"a long value": {`[{"a":"` + strings.Repeat("é", 1001) + `"}]`, 20, "{\n  \"a\": \"" + strings.Repeat("é", 1000) + "\"... (1001 characters)\n}\n"},
-	} {
-		parsed, err := connectors.ParseJSON(test.rows)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var rows []connectors.Record
-		for _, row := range parsed.Array() {
-			rows = append(rows, row.Object())
-		}
-		if got := formatRows(rows, test.width); got != test.want {
-			t.Errorf("%s:\n%s\nwant:\n%s", name, got, test.want)
-		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/internal/rowtext"
 	"tap/internal/spell"
-	"tap/repl/terminal"
 	"tap/runtime/home"
 )
 
@@ -37,7 +37,7 @@ func (s *Shell) describe(ctx context.Context, args arguments) error {
 		if args.json() {
 			return s.printJSON(connectors.Object(types))
 		}
-		fmt.Fprintln(s.Stdout, formatDocument(types, 0))
+		fmt.Fprintln(s.Stdout, rowtext.Indented(types))
 		return nil
 	})
 }
@@ -69,7 +69,7 @@ func (s *Shell) peek(ctx context.Context, args arguments) error {
 		}
 		report := tableReport{Table: table.Name, Count: count, Rows: make([]connectors.Value, len(rows))}
 		if !args.json() {
-			fmt.Fprintf(s.Stdout, "%s\n%s", report, formatRows(rows, terminal.Width(s.Stdout)))
+			fmt.Fprintf(s.Stdout, "%s\n%s", report, rowtext.Rows(rows, s.rowWidth(args)))
 			return nil
 		}
 		for i, row := range rows {

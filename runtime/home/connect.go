@@ -20,13 +20,18 @@ type Connector = func(ctx context.Context, dataSource string, maxConnections int
 // Connector connects with the settings that are saved at the time of each call,
 // and sends the drivers' warnings to log. Its errors leave the naming of the
 // data source to the caller.
-func (h *Home) Connector(log *slog.Logger) Connector {
+func (h *Home) Connector(log *slog.Logger) Connector { return h.connector(log, false) }
+
+// Reader is [Home.Connector] for a caller that only reads. It creates no missing database.
+func (h *Home) Reader(log *slog.Logger) Connector { return h.connector(log, true) }
+
+func (h *Home) connector(log *slog.Logger, mustExist bool) Connector {
 	return func(ctx context.Context, name string, maxConnections int) (connectors.Conn, error) {
 		source, err := h.DataSource(name)
 		if err != nil {
 			return nil, err
 		}
-		conn, err := h.connect(ctx, source, connectors.Config{Log: log.With("data_source", name), MaxConnections: maxConnections})
+		conn, err := h.connect(ctx, source, connectors.Config{Log: log.With("data_source", name), MaxConnections: maxConnections, MustExist: mustExist})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", source.Name, err)
 		}
@@ -59,7 +64,7 @@ func (h *Home) connect(ctx context.Context, source graph.DataSource, config conn
 	if config.Options, err = resolve(driver, source.Settings); err != nil {
 		return nil, err
 	}
-	config.Name, config.MustExist = source.Name, source.Role == graph.RoleSource
+	config.Name, config.MustExist = source.Name, config.MustExist || source.Role == graph.RoleSource
 	return driver.Connect(ctx, config)
 }
 

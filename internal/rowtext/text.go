@@ -1,0 +1,125 @@
+// Package rowtext lays out rows and outside text for a terminal or a pipe.
+//
+// A width is the window's, in columns. Zero means that there is no window, and
+// then nothing is cut to fit. No control character in the data comes out raw.
+package rowtext
+
+import (
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/mattn/go-runewidth"
+	"golang.org/x/term"
+)
+
+// ColumnGap stands between two columns.
+const ColumnGap = "  "
+
+const ellipsis = "..."
+
+// WindowWidth is the width of the window behind w, or zero.
+func WindowWidth(w io.Writer) int {
+	file, ok := w.(*os.File)
+	if !ok {
+		return 0
+	}
+	columns, _, _ := term.GetSize(int(file.Fd()))
+	return columns
+}
+
+// MovesCursor reports whether a terminal would act on r rather than show it.
+func MovesCursor(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Printable escapes the characters of outside text that a terminal would act on.
+func Printable(text string) string {
+	return escapeControls(text, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
+
+// PrintableLines is [Printable] for text that has lines of its own.
+func PrintableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Printable(strings.ReplaceAll(line, "\t", " "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func escapeControls(text string, escape func(rune) string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if MovesCursor(r) {
+			out.WriteString(escape(r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Width is how many columns a line takes.
+func Width(text string) int { return runewidth.StringWidth(text) }
+
+// Cut shortens a line to fit, and marks the place.
+func Cut(line string, width int) string {
+	if width == 0 {
+		return line
+	}
+	return runewidth.Truncate(line, max(width, len(ellipsis)), ellipsis)
+}
+
+func columnWidths(rows [][]string) []int {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], Width(cell))
+		}
+	}
+	return widths
+}
+
+// Align pads cells into columns. Those marked in right are flush right.
+func Align(rows [][]string, right []bool) string {
+	widths := columnWidths(rows)
+	var out strings.Builder
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if i < len(right) && right[i] {
+				cells[i] = runewidth.FillLeft(cell, widths[i])
+			} else {
+				cells[i] = runewidth.FillRight(cell, widths[i])
+			}
+		}
+		out.WriteString(strings.TrimRight(strings.Join(cells, ColumnGap), " ") + "\n")
+	}
+	return out.String()
+}
+
+// Fill breaks text between words to fit, and starts each later line with margin spaces.
+func Fill(text string, margin, width int) string {
+	if width == 0 {
+		return text
+	}
+	var out strings.Builder
+	column := margin
+	for i, word := range strings.Fields(text) {
+		if i > 0 && column+1+Width(word) > width {
+			out.WriteString("\n" + strings.Repeat(" ", margin))
+			column = margin
+		} else if i > 0 {
+			out.WriteByte(' ')
+			column++
+		}
+		out.WriteString(word)
+		column += Width(word)
+	}
+	return out.String()
+}

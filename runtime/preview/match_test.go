@@ -1,0 +1,140 @@
+package preview_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/connectors"
+	"tap/internal/testserver"
+	"tap/runtime/node"
+)
+
+// Each column is searched for each value that any of the databases holds. The
+// judge is the join's own rule, applied to the rows of a whole scan.
+func TestNoSourceMissesARowThatAJoinWouldMatch(t *testing.T) {
+	r := newRig(t)
+	tables := []searchable{r.oddSQLite(), r.oddMySQL(), r.oddMongoDB()}
+	pool := map[string]connectors.Value{}
+	for _, v := range []connectors.Value{
+		connectors.Decimal("1.100"), connectors.Decimal("1E+400"), connectors.Decimal("NaN"), connectors.Float(math.Inf(1)), connectors.Float(1),
+		connectors.Text(`' OR 1 -- \`), connectors.Text("a\x00b"), connectors.Instant(time.Date(12026, 1, 1, 0, 0, 0, 0, time.UTC)),
+	} {
+		pool[v.Kind().String()+v.String()] = v
+	}
+	for _, s := range tables {
+		for _, row := range s.rows {
+			for _, v := range slices.DeleteFunc(slices.Clone(row.Values), connectors.Value.IsNull) {
+				pool[v.Kind().String()+v.String()] = v
+			}
+		}
+	}
+	for _, s := range tables {
+		for _, field := range append(connectors.ColumnNames(s.table.Columns), "o.n") {
+			var all []connectors.Value
+			for _, v := range pool {
+				all = append(all, v)
+				r.expectMatches(s, field, v)
+			}
+			r.expectMatches(s, field, all...)
+		}
+		if found := r.expectMatches(s, "n", connectors.Float(2)); found != 1 {
+			t.Errorf("%s passed %d rows for one number", s.name, found)
+		}
+		if found := r.expectMatches(s, "t", connectors.Text("none")); found != 0 {
+			t.Errorf("%s passed %d rows for text that it lacks", s.name, found)
+		}
+	}
+}
+
+// searchable is a table called odd, whose field n tells its rows apart.
+type searchable struct {
+	connectors.Matcher
+	name  string
+	table connectors.Table
+	rows  []connectors.Record
+}
+
+func (r *rig) open(driver string, options connectors.Options) searchable {
+	r.save(driver, driver, options)
+	conn, err := r.control.Home().Connect(r.Context(), driver)
+	r.must(err)
+	r.Cleanup(func() { r.must(conn.Close()) })
+	s := searchable{Matcher: conn.(connectors.Matcher), name: driver}
+	s.table, err = conn.Describe(r.Context(), "odd")
+	r.must(err)
+	_, err = s.Scan(r.Context(), connectors.ScanRequest{Table: s.table, ChunkRows: 100, BatchRows: 100}, collect(&s.rows))
+	r.must(err)
+	return s
+}
+
+func collect(rows *[]connectors.Record) func([]connectors.Record) error {
+	return func(batch []connectors.Record) error {
+		*rows = append(*rows, batch...)
+		return nil
+	}
+}
+
+func (r *rig) expectMatches(s searchable, field string, values ...connectors.Value) (count int) {
+	var found []connectors.Record
+	request := connectors.MatchRequest{Table: s.table, Conditions: []connectors.Condition{{Field: field, Values: values}}, Limit: 100}
+	if err := s.Match(r.Context(), request, collect(&found)); err != nil {
+		r.Errorf("%s: %s in %.80s: %v", s.name, field, values, err)
+	}
+	for _, row := range s.rows {
+		id := connectors.Key{node.Get(row, field)}.ID()
+		if slices.ContainsFunc(values, func(v connectors.Value) bool { return connectors.Key{v}.ID() == id }) &&
+			!slices.ContainsFunc(found, func(other connectors.Record) bool { return other.Get("n").Equal(row.Get("n")) }) {
+			r.Errorf("%s: %s = %s was missed among %d values", s.name, field, node.Get(row, field), len(values))
+		}
+	}
+	return len(found)
+}
+
+func (r *rig) oddSQLite() searchable {
+	r.exec(`CREATE TABLE odd (n INTEGER PRIMARY KEY, t TEXT COLLATE NOCASE, f REAL, d DECIMAL(9,2), dt "DECIMAL TEXT", u "UNSIGNED BLOB", b BOOLEAN,
+			at DATETIME, day DATE, clock TIME, o JSON, id "OBJECTID TEXT", raw BLOB, "any");
+		INSERT INTO odd VALUES
+		(1, 'é', 1.1, 1.1, '1.10', '18446744073709551615', 1, '2026-03-29T02:30:00', '2026-03-01', '08:30:00', '{"n": 1.0}', 'ABABABABABABABABABABABAB', x'ff00', 1.0),
+		(2, CAST(x'ff00' AS TEXT), 9007199254740992, 2, '2.0', '02', 0, '2026-03-01 01:00:00+01:00', 'soon', 'noon', ' "é"', 'x', 'text', '1'),
+		(3, '1', 'x', 1.005, 'NaN', 3, 7, 5, 5, 5, 2, 5, 5, 9007199254740993)`)
+	return r.open("sqlite", connectors.Options{"path": r.path("shop.db"), "timezone": "Europe/Berlin"})
+}
+
+func (r *rig) oddMySQL() searchable {
+	db := testserver.MySQL(r)
+	db.Exec(r, `CREATE TABLE odd (n INT PRIMARY KEY, t VARCHAR(9) CHARSET latin1, t3 TEXT CHARSET utf8mb3, t4 CHAR(30) CHARSET utf8mb4, jp VARCHAR(9) CHARSET sjis,
+			u BIGINT UNSIGNED, f FLOAT, g DOUBLE, d DECIMAL(40,20), y YEAR, bits BIT(64), e ENUM('2','1'), s SET('a','b'), at DATETIME(6), ts TIMESTAMP NULL,
+			day DATE, clock TIME, o JSON, raw BINARY(2), geo POINT);
+		INSERT INTO odd VALUES
+		(1, 'é', 'é', '😀', '表', 18446744073709551615, 1.1, 1.1, 1.1, 2026, 18446744073709551615, '1', 'a,b', '2026-03-29 02:30:00', '2026-03-01 00:00:00',
+			'2026-03-01', '08:30:00', '{"n": 1}', x'ff', POINT(1, 2)),
+		(2, 'A', '1', 'abababababababababababab', 'A', 9007199254740993, 16777216, 9007199254740992, 2, 0, 2, '2', '', '2026-10-25 02:30:00.000001', NULL,
+			NULL, '-100:00:00', '"é"', 'ab', NULL),
+		(3, '', '', ''' OR 1 -- \\', '', 0, 0, 0, 9007199254740993, 1999, 0, NULL, 'b', '2026-03-01 01:00:00', NULL, NULL, NULL, '2', NULL, NULL)`)
+	db.Options["timezone"] = "Europe/Berlin"
+	return r.open("mysql", db.Options)
+}
+
+func (r *rig) oddMongoDB() searchable {
+	db := testserver.MongoDB(r)
+	decimal := func(text string) bson.Decimal128 {
+		number, err := bson.ParseDecimal128(text)
+		r.must(err)
+		return number
+	}
+	var documents []bson.M
+	for n, v := range []any{
+		1.1, decimal("1.10"), decimal("2.00"), int64(9007199254740993), 9007199254740992.0, decimal("18446744073709551615"), math.NaN(), true, "é", "08:30:00",
+		time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC), []byte{0xff, 0}, bson.ObjectID(slices.Repeat([]byte{0xab}, 12)), bson.Binary{Subtype: 4, Data: make([]byte, 16)},
+		bson.M{"n": 1.1}, bson.M{"n": decimal("1.1")}, bson.A{1.1}, bson.A{decimal("1.1")}, bson.Regex{Pattern: "^x"},
+	} {
+		documents = append(documents, bson.M{"_id": n, "n": n, "t": v, "o": bson.M{"n": v}})
+	}
+	_, err := db.DB.Collection("odd").InsertMany(r.Context(), append(documents, bson.M{"_id": 99, "n": 99, "o.n": 1}))
+	r.must(err)
+	return r.open("mongodb", db.Options)
+}

@@ -1,0 +1,163 @@
+package preview
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+	"tap/runtime/plan"
+)
+
+// Table is the first rows for one target, or at the open end of a half-built flow.
+type Table struct {
+	// Name is the target's, or at an open end the source's.
+	Name    string `json:"table"`
+	Written bool   `json:"written"`
+	// Key is empty where the rows have none, or it is not settled yet.
+	Key  []string           `json:"key"`
+	Rows []connectors.Value `json:"rows"`
+	// All means that no other row would come.
+	All bool `json:"all"`
+	// Read counts the source rows that were tried.
+	Read int `json:"rows_read"`
+
+	target *plan.Target
+	// claims names the source row behind each key, by the key's id.
+	claims map[string]string
+}
+
+// outlet is where one route's rows reach a table.
+type outlet struct {
+	table *Table
+	count int
+}
+
+// addOutlet takes nil for an open end that no write stands in for.
+func (r *route) addOutlet(step int, target *plan.Target) {
+	index, table := len(r.outlets), r.tableOf(target)
+	r.outlets = append(r.outlets, &outlet{table: table})
+	r.stages = append(r.stages, stage{
+		step: step, label: "write_to " + table.Name, outlet: r.outlets[index],
+		apply: func(_ context.Context, u *unit, row node.Row) ([]node.Row, error) {
+			record, written, err := table.admit(row)
+			if written {
+				u.outputs[index] = append(u.outputs[index], record)
+			}
+			return []node.Row{row}, err
+		},
+	})
+}
+
+func (r *route) tableOf(target *plan.Target) *Table {
+	if i := slices.IndexFunc(r.result.Tables, func(t *Table) bool { return target != nil && t.target == target }); i >= 0 {
+		return r.result.Tables[i]
+	}
+	table := &Table{Name: r.root.Name.String(), Key: []string{}, Rows: []connectors.Value{}, All: true, target: target, claims: map[string]string{}}
+	if target != nil && target.Write != r.standIn {
+		table.Name, table.Written, table.Key = target.Name.String(), true, append(table.Key, target.Table.Key...)
+	}
+	r.result.Tables = append(r.result.Tables, table)
+	return table
+}
+
+// admit gives a row as it is handed to the target.
+func (t *Table) admit(row node.Row) (record connectors.Record, written bool, err error) {
+	if t.target == nil {
+		return row.Record, true, nil
+	}
+	fields := t.target.Table.Key
+	switch i := slices.IndexFunc(row.Record.Key(fields), connectors.Value.IsNull); {
+	case i >= 0 && row.Placeholder:
+		return record, false, nil
+	case i >= 0 && t.Written:
+		return record, false, fmt.Errorf("the key field %q is null or missing; keep it in every row, or name another key with pk=", fields[i])
+	case t.target.Write.OnDelete == graph.OnDeleteMark:
+		return row.Record.With(connectors.DeletedAtField, connectors.Null()), true, nil
+	}
+	return row.Record, true, nil
+}
+
+// claim keeps a unit's outputs, unless one has the key of another row.
+func (r *route) claim(u *unit) error {
+	own := r.reader.describe(u.key)
+	for i, o := range r.outlets {
+		if o.count >= r.wanted() {
+			u.outputs[i] = nil
+		}
+		for j := 0; j < len(u.outputs[i]) && len(o.table.Key) > 0; j++ {
+			key := u.outputs[i][j].Key(o.table.Key)
+			if rival, taken := o.table.claims[key.ID()]; taken {
+				return errClash(o.table, key, own, rival)
+			}
+			o.table.claims[key.ID()] = own
+		}
+	}
+	if slices.ContainsFunc(u.outputs, func(rows []connectors.Record) bool { return len(rows) > 0 }) {
+		r.kept = append(r.kept, u)
+	}
+	for i, o := range r.outlets {
+		o.count += len(u.outputs[i])
+	}
+	return nil
+}
+
+func errClash(table *Table, key connectors.Key, own, rival string) error {
+	cause := fmt.Errorf("write_to %s: %s has the same key, %s", table.Name, rival, key.Describe(table.Key))
+	if own == rival {
+		cause = fmt.Errorf("write_to %s: it gives two rows with the key %s", table.Name, key.Describe(table.Key))
+	}
+	return connectors.WithRemedy(cause, "choose a pk= that tells them apart")
+}
+
+func (r *route) release(u *unit) {
+	for i, o := range r.outlets {
+		o.count -= len(u.outputs[i])
+		for _, record := range u.outputs[i] {
+			delete(o.table.claims, record.Key(o.table.Key).ID())
+		}
+	}
+}
+
+// collect fills the result. The branches of a union share its rows evenly.
+func (r *run) collect(routes []*route) {
+	shares := map[*Table][][]connectors.Record{}
+	for _, route := range routes {
+		for i, o := range route.outlets {
+			var rows []connectors.Record
+			for _, u := range route.kept {
+				rows = append(rows, u.outputs[i]...)
+			}
+			shares[o.table] = append(shares[o.table], rows)
+			o.table.Read += route.read
+			o.table.All = o.table.All && route.exhausted && (len(rows) < route.wanted() || len(route.outlets) == 1)
+		}
+		if r.Steps && route.first != nil {
+			r.result.Traces = append(r.result.Traces, route.trace())
+		}
+	}
+	for table, branches := range shares {
+		for i, count := range divide(r.Rows, branches) {
+			for _, row := range branches[i][:count] {
+				table.Rows = append(table.Rows, connectors.Object(row))
+			}
+			table.All = table.All && count == len(branches[i])
+		}
+	}
+}
+
+// divide takes a row from each branch in turn, and counts how many each gives.
+func divide(total int, branches [][]connectors.Record) []int {
+	counts := make([]int, len(branches))
+	for turn := range total {
+		for i, rows := range branches {
+			if turn < len(rows) && total > 0 {
+				counts[i]++
+				total--
+			}
+		}
+	}
+	return counts
+}

@@ -1,0 +1,55 @@
+package preview
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+)
+
+// plan plans the flow as the engine would.
+func (r *run) plan(ctx context.Context) ([]*plan.Route, error) {
+	flow := r.flow
+	finished := len(flow.Steps) == 0 || flow.Steps[len(flow.Steps)-1].Write != nil
+	if flow.Sync == graph.SyncCDC {
+		r.warn("the flow is only_cdc(), so it writes each of these rows only once that changes")
+	}
+	if finished {
+		if err := flow.Validate(); err != nil {
+			return nil, err
+		}
+		return r.routes(plan.Build(ctx, flow, r.conns))
+	}
+	// The keys and logs that following changes needs can still be given by later calls.
+	flow.Sync, flow.CDCStart, flow.Schedule = graph.SyncFull, time.Time{}, ""
+	if err := extended(flow, graph.Step{Union: &graph.Union{}}, graph.Step{Write: &graph.Write{Key: []string{"key"}}}).Validate(); err != nil {
+		return nil, err
+	}
+	return r.planUnfinished(ctx, flow)
+}
+
+// planUnfinished assumes a plain write_to, under which include keeps the key.
+// A flow that such a write would not suit is taken to be getting a pk=.
+func (r *run) planUnfinished(ctx context.Context, flow graph.Flow) ([]*plan.Route, error) {
+	if !slices.ContainsFunc(flow.Steps[1:], func(s graph.Step) bool { return s.Union != nil || s.Read != nil }) {
+		write := &graph.Write{}
+		if built, findings := plan.Build(ctx, extended(flow, graph.Step{Write: write}), r.conns); findings.Err() == nil {
+			r.standIn = write
+			return r.routes(built, findings)
+		}
+	}
+	return r.routes(plan.Build(ctx, flow, r.conns))
+}
+
+func extended(flow graph.Flow, steps ...graph.Step) graph.Flow {
+	flow.Steps = slices.Concat(flow.Steps, steps)
+	return flow
+}
+
+func (r *run) routes(built *plan.Plan, findings connectors.Findings) ([]*plan.Route, error) {
+	r.result.Warnings = append(r.result.Warnings, findings.Warnings...)
+	return built.Routes, findings.Err()
+}

@@ -1,0 +1,157 @@
+// Package preview works out the first rows that a flow would write. It only
+// reads, never connects to a target, and keeps no state.
+//
+// It runs the flow's own plan and operators on a few source rows at a time.
+// Where the engine loads a lookup's whole table, it asks the source for just
+// the children of those rows.
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+)
+
+// The defaults and limits of [Options].
+const (
+	DefaultRows    = 5
+	MaxRows        = 10_000
+	DefaultScan    = 100_000
+	MaxScan        = 1_000_000_000
+	DefaultTimeout = 10 * time.Second
+)
+
+var errOutOfTime = errors.New("out of time")
+
+// Options choose the rows, and bound the work. Zero takes the default.
+type Options struct {
+	// Rows is how many rows to give for each target.
+	Rows int
+	// Steps asks for one row of each source table to be traced instead.
+	Steps bool
+	// Key picks one source row, as in "7", "7,eu" or "id=7,region=eu".
+	Key string
+	// Table picks one of the flow's source tables.
+	Table string
+	// Scan is the most rows to read in one search of a table.
+	Scan int
+	// Timeout bounds the reading of rows.
+	Timeout time.Duration
+}
+
+// Result is what a preview found.
+type Result struct {
+	Flow   string   `json:"flow"`
+	Tables []*Table `json:"tables"`
+	// Traces is set only for [Options.Steps].
+	Traces []Trace `json:"traces,omitempty"`
+	// Complete is false if a bound was reached, so that rows or children may be missing.
+	Complete bool     `json:"complete"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Error says which row would stop the flow. The rows before it are given.
+	Error string `json:"error,omitempty"`
+}
+
+// run is one preview.
+type run struct {
+	Options
+	flow   graph.Flow
+	conns  *plan.Connections
+	log    *slog.Logger
+	result Result
+	// standIn is the write that ends a half-built flow, if it was given one.
+	standIn *graph.Write
+	// rejected has each rejected row's message once.
+	rejected []string
+}
+
+// Run previews a flow, which need not be saved or have a write_to yet. log takes
+// what scripts write. With an error, the result still has the warnings.
+func Run(ctx context.Context, flow graph.Flow, connect plan.Connect, log *slog.Logger, options Options) (Result, error) {
+	options.Rows, options.Scan = cmp.Or(options.Rows, DefaultRows), cmp.Or(options.Scan, DefaultScan)
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	r := &run{Options: options, flow: flow, conns: plan.NewConnections(flow, connect), log: log}
+	r.result = Result{Flow: flow.Name, Tables: []*Table{}, Complete: true}
+	defer func() { _ = r.conns.Close() }() // nothing was written
+	routes, err := r.plan(ctx)
+	if err == nil {
+		routes, err = r.chooseTable(routes)
+	}
+	if err == nil {
+		err = r.follow(ctx, routes)
+	}
+	return r.result, cmp.Or(ctx.Err(), err)
+}
+
+func (r *run) chooseTable(routes []*plan.Route) ([]*plan.Route, error) {
+	var chosen []*plan.Route
+	var names []string
+	for _, route := range routes {
+		name := route.Root.Name
+		if names = append(names, name.String()); r.Table == "" || r.Table == name.Table || r.Table == name.String() {
+			chosen = append(chosen, route)
+		}
+	}
+	if chosen == nil && r.Table != "" {
+		return nil, connectors.WithRemedy(fmt.Errorf("the flow has no read_from of the table %q", r.Table), "it reads %q", names)
+	}
+	return chosen, nil
+}
+
+func (r *run) follow(ctx context.Context, planned []*plan.Route) error {
+	limited, cancel := context.WithTimeoutCause(ctx, r.Timeout, errOutOfTime)
+	defer cancel()
+	var routes []*route
+	for _, spec := range planned {
+		route := r.newRoute(spec)
+		routes = append(routes, route)
+		if r.result.Error != "" || limited.Err() != nil {
+			continue
+		}
+		if err := route.gather(limited); err != nil && !errors.Is(context.Cause(limited), errOutOfTime) {
+			return err
+		} else if err != nil {
+			r.fallShort("stopped after %v, in %s, so rows may be missing; -t SECONDS allows longer", r.Timeout, route.busy)
+		}
+	}
+	if r.Key != "" && r.result.Complete && !slices.ContainsFunc(routes, func(route *route) bool { return route.first != nil }) {
+		return errNoSuchKey(r.Key, planned)
+	}
+	r.collect(routes)
+	return nil
+}
+
+func (r *run) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(r.result.Warnings, warning) {
+		r.result.Warnings = append(r.result.Warnings, warning)
+	}
+}
+
+// fallShort says that a bound was reached.
+func (r *run) fallShort(format string, args ...any) {
+	r.result.Complete = false
+	r.warn(format, args...)
+}
+
+// reject does with a rejected row what the flow would: it sets it aside, or stops.
+func (r *run) reject(row string, cause error) {
+	message := row + ": " + cause.Error()
+	if slices.Contains(r.rejected, message) || r.result.Error != "" {
+		return
+	}
+	if r.rejected = append(r.rejected, message); len(r.rejected) > r.flow.SkipErrors {
+		r.result.Error = "the flow would stop at " + message
+	} else if len(r.rejected) <= r.Rows {
+		r.warn("the flow would set aside %s", message)
+	} else {
+		r.warn("the flow would set aside more rows too")
+	}
+}

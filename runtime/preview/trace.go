@@ -1,0 +1,181 @@
+package preview
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/node"
+)
+
+// Trace follows one source row through the flow.
+type Trace struct {
+	Table string `json:"table"`
+	// Key is the row's key as text, or its number in a table with no key.
+	Key   string           `json:"key"`
+	Row   connectors.Value `json:"row"`
+	Steps []TracedStep     `json:"steps"`
+}
+
+// TracedStep is what one node did to the row. Of several results one is followed.
+type TracedStep struct {
+	Node string `json:"node"`
+	// Detail is the node's table or condition.
+	Detail string `json:"detail,omitempty"`
+	// Rows counts the node's results for the row, and Followed numbers one from 1.
+	Rows     int      `json:"rows"`
+	Followed int      `json:"followed,omitempty"`
+	Changes  []Change `json:"changes,omitempty"`
+	// Row is the followed result, and Key its key in a target.
+	Row *connectors.Value `json:"row,omitempty"`
+	Key string            `json:"key,omitempty"`
+	// Dropped or Rejected says why the row ends here.
+	Dropped  string `json:"dropped,omitempty"`
+	Rejected string `json:"rejected,omitempty"`
+}
+
+// moment is a unit's rows after a stage.
+type moment struct {
+	stage stage
+	rows  []node.Row
+	// parents gives each row's place among those of the moment before.
+	parents []int
+	fault   error
+}
+
+// trace prefers a row that is written, since that passes every node, unless
+// another would stop the flow.
+func (r *route) trace() Trace {
+	u := r.first
+	if len(r.kept) > 0 && (u.fault == nil || r.result.Error == "") {
+		u = r.kept[0]
+	}
+	trace := Trace{Table: r.root.Name.String(), Key: u.key.Describe(r.root.Table.Key), Row: connectors.Object(u.record), Steps: []TracedStep{}}
+	if len(r.root.Table.Key) == 0 {
+		trace.Key = "row " + trace.Key
+	}
+	row, place := node.Row{Record: u.record}, 0
+	for i, next := range lineage(u.trail) {
+		m := u.trail[i]
+		if m.stage.outlet != nil && m.stage.step < 0 {
+			break
+		}
+		step := r.traceStep(m, row, place, next)
+		if trace.Steps = append(trace.Steps, step); next >= 0 {
+			row, place = m.rows[next], next
+		}
+	}
+	return trace
+}
+
+// lineage finds, in each moment, the ancestor of the first row that gets
+// furthest. It is -1 where no row is left.
+func lineage(trail []moment) []int {
+	places, place := make([]int, len(trail)), 0
+	for i, m := range slices.Backward(trail) {
+		if places[i] = -1; len(m.rows) > 0 {
+			places[i], place = place, m.parents[place]
+		}
+	}
+	return places
+}
+
+// traceStep is given the row that went in, and the places of it and its result.
+func (r *route) traceStep(m moment, in node.Row, place, next int) TracedStep {
+	traced, step := TracedStep{Node: m.stage.label}, graph.Step{}
+	if m.stage.step >= 0 {
+		step = r.flow.Steps[m.stage.step]
+		traced.Node, traced.Detail = step.Method(), detail(step, m.stage)
+	}
+	switch {
+	case m.fault != nil:
+		traced.Rejected = m.fault.Error()
+		return traced
+	case next < 0:
+		traced.Dropped = whyDropped(step, in.Record)
+		return traced
+	}
+	first := slices.Index(m.parents, place)
+	traced.Followed = next - first + 1
+	for traced.Rows = traced.Followed; first+traced.Rows < len(m.parents) && m.parents[first+traced.Rows] == place; {
+		traced.Rows++
+	}
+	out := m.rows[next].Record
+	if o := m.stage.outlet; o != nil {
+		var written bool
+		if out, written, _ = o.table.admit(in); !written { // an error would have been the moment's fault
+			return TracedStep{Node: traced.Node, Detail: traced.Detail, Dropped: "it stands for an empty array, and so has no key"}
+		}
+		traced.Key = out.Key(o.table.Key).Describe(o.table.Key)
+	}
+	traced.Row, traced.Changes = new(connectors.Object(out)), compare("", connectors.Object(in.Record), connectors.Object(out))
+	if step.Rename != nil {
+		traced.Changes = asRenames(traced.Changes, step.Rename.Pairs)
+	}
+	return traced
+}
+
+func detail(step graph.Step, s stage) string {
+	switch {
+	case step.Filter != nil:
+		return step.Filter.Condition
+	case step.RowFilter != nil:
+		return step.RowFilter.Condition
+	case step.Lookup != nil:
+		return step.Lookup.DataSource + "." + step.Lookup.Table
+	case step.Unwind != nil:
+		return step.Unwind.Path
+	case step.Py != nil:
+		return step.Py.Function
+	case s.outlet != nil:
+		return s.outlet.table.Name
+	}
+	return ""
+}
+
+func whyDropped(step graph.Step, row connectors.Record) string {
+	filter := step.Filter
+	switch {
+	case step.JS != nil:
+		return "the script returned null, undefined or an empty array"
+	case step.Py != nil:
+		return "the function returned None"
+	case step.Unwind != nil:
+		return fmt.Sprintf("%s is %s, and keep_null is False", step.Unwind.Path, node.Get(row, step.Unwind.Path))
+	case step.RowFilter != nil:
+		filter = step.RowFilter
+	case filter == nil:
+		return "the node gave no row"
+	}
+	why := "the condition is not true"
+	if filter.Discard {
+		why = "the condition is true, and the filter discards such rows"
+	}
+	if values := mentioned(filter.Condition, row); values != "" {
+		why += ", with " + values
+	}
+	return why
+}
+
+// mentioned spells the fields that a condition names.
+func mentioned(condition string, row connectors.Record) string {
+	var paths []string
+	var values connectors.Key
+	for _, word := range regexp.MustCompile("`[^`]+`|"+`\[["'][^"']+["']\]|'[^']*'|"[^"]*"|[\pL_$][\pL\pN_$.]*`).FindAllString(condition, -1) {
+		path := strings.TrimPrefix(word, "record.")
+		if word[0] == '`' || word[0] == '[' {
+			path = strings.Trim(word, "`[]\"'")
+		}
+		name, _ := node.Cut(row.Names, path)
+		if row.Get(name).Kind() != connectors.KindObject {
+			path = name
+		}
+		if row.Index(name) >= 0 && !slices.Contains(paths, path) {
+			paths, values = append(paths, path), append(values, node.Get(row, path))
+		}
+	}
+	return values.Describe(paths)
+}
