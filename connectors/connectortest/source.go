@@ -18,6 +18,8 @@ func Source(t *testing.T, open func(*testing.T) Harness) {
 		{"ResumesAScanAfterItsLastRowIsDeleted", resumesAScanAfterItsLastRowIsDeleted},
 		{"PagesAndFetchesByEveryKindOfKey", pagesAndFetchesByEveryKindOfKey},
 		{"PagesAndFetchesByCompositeKey", pagesAndFetchesByCompositeKey},
+		{"SplitsATableIntoRangesThatCoverIt", splitsATableIntoRangesThatCoverIt},
+		{"SplitsByATextOrCompositeKeyOrNotAtAll", splitsByATextOrCompositeKeyOrNotAtAll},
 		{"ReadsAKeylessTableWhole", readsAKeylessTableWhole},
 		{"FetchesOnlyRowsThatExist", fetchesOnlyRowsThatExist},
 		{"CountsRows", countsRows},
