@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/cockroachdb/apd/v3"
 
@@ -99,7 +100,7 @@ func fitFloat(v connectors.Value, column *connectors.Column) (connectors.Value, 
 
 // fitDecimal spells the number with exactly the column's scale, if it has one.
 func fitDecimal(v connectors.Value, column *connectors.Column) (connectors.Value, error) {
-	if v.Kind() == connectors.KindDecimal && column.Precision == 0 {
+	if v.Kind() == connectors.KindDecimal && (column.Precision == 0 || isSpelledFor(column, v.Text())) {
 		return v, nil
 	}
 	d, err := exact(v)
@@ -119,6 +120,25 @@ func fitDecimal(v connectors.Value, column *connectors.Column) (connectors.Value
 		return v, errRange
 	}
 	return connectors.Decimal(d.Text('f')), nil
+}
+
+// isSpelledFor reports whether a decimal is already as fitDecimal would spell it,
+// as one from a like column is.
+func isSpelledFor(column *connectors.Column, text string) bool {
+	text = strings.TrimPrefix(text, "-")
+	whole := len(text)
+	if column.Scale > 0 {
+		whole -= column.Scale + 1
+	}
+	if whole < 1 || whole > column.Precision-column.Scale || whole > 1 && text[0] == '0' {
+		return false
+	}
+	for i := range len(text) {
+		if isDigit := text[i]-'0' <= 9; i == whole && text[i] != '.' || i != whole && !isDigit {
+			return false
+		}
+	}
+	return true
 }
 
 // Shortest spells a number with no trailing zeros, so that equal numbers are

@@ -83,6 +83,8 @@ type Group struct {
 
 // Plan fits each write to the table, or rejects it.
 func (l *Layout) Plan(writes []connectors.Write) Plan {
+	const slabRows = 64 // how many rows share one allocation
+	var slab []connectors.Value
 	var plan Plan
 	for i := range writes {
 		write := &writes[i]
@@ -95,7 +97,13 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 			continue
 		}
 		group := l.groupFor(&plan, write)
-		if values, err := l.storeRow(group, write); err != nil {
+		width := len(group.Insert)
+		if len(slab) < width {
+			slab = make([]connectors.Value, width*min(slabRows, len(writes)-i))
+		}
+		values := slab[:width:width]
+		slab = slab[width:]
+		if err := l.storeRow(group, write, values); err != nil {
 			plan.Rejections = append(plan.Rejections, connectors.Rejection{Index: i, Cause: err})
 		} else {
 			group.Rows = append(group.Rows, Row{i, values})
@@ -180,16 +188,16 @@ func (l *Layout) newGroup(names, only []string) *Group {
 	return g
 }
 
-func (l *Layout) storeRow(g *Group, write *connectors.Write) ([]connectors.Value, error) {
+// storeRow fills values, which are null, with one for each of g.Insert.
+func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors.Value) error {
 	for _, field := range g.unplaced {
 		if !write.Row.Values[field].IsNull() {
-			return nil, l.missingColumn(g.names[field])
+			return l.missingColumn(g.names[field])
 		}
 	}
 	if len(l.Key) > 0 && (len(write.Key) != len(l.Key) || write.Key.HasNull()) {
-		return nil, errors.New("the key is null")
+		return errors.New("the key is null")
 	}
-	values := make([]connectors.Value, len(g.Insert))
 	for i, position := range g.Insert {
 		var v connectors.Value
 		var err error
@@ -202,15 +210,15 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write) ([]connectors.Value
 		column := &l.Columns[position]
 		switch {
 		case v.IsNull() && !column.Nullable:
-			return nil, fmt.Errorf("column %q cannot be null", column.Name)
+			return fmt.Errorf("column %q cannot be null", column.Name)
 		case !v.IsNull() && err == nil:
 			values[i], err = column.Store(v)
 		}
 		if err != nil {
-			return nil, misfit(column, v, err)
+			return misfit(column, v, err)
 		}
 	}
-	return values, nil
+	return nil
 }
 
 // checkKeyKind lets a text column take keys of one kind only, since 1 and "1"

@@ -6,11 +6,14 @@ import "tap/connectors"
 // value is read.
 func (l *Layout) StoredRow(write connectors.Write, read func(position int, stored connectors.Value) connectors.Value) (connectors.Record, error) {
 	group := l.newGroup(write.Row.Names, nil)
-	values, err := l.storeRow(group, &write)
+	values := make([]connectors.Value, len(group.Insert))
+	if err := l.storeRow(group, &write, values); err != nil {
+		return connectors.Record{}, err
+	}
 	for i, v := range values {
 		if !v.IsNull() {
 			values[i] = read(group.Insert[i], v)
 		}
 	}
-	return connectors.Record{Names: l.Names(group.Insert), Values: values}, err
+	return connectors.Record{Names: l.Names(group.Insert), Values: values}, nil
 }
