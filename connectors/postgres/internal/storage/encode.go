@@ -1,0 +1,124 @@
+package storage
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"slices"
+	"strconv"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+	"tap/connectors/postgres/internal/column"
+)
+
+// escapes gives, for each byte that needs it, the byte that stands for it behind a backslash.
+type escapes [256]byte
+
+var (
+	copyEscapes    = escapes{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
+	elementEscapes = escapes{'\\': '\\', '"': '"'}
+)
+
+// AppendCopyRows appends rows of stored values, one for each codec, in the text format of COPY.
+func AppendCopyRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) []byte {
+	for _, row := range rows {
+		for i, v := range row.Values {
+			if i > 0 {
+				dst = append(dst, '\t')
+			}
+			if start := len(dst); v.IsNull() {
+				dst = append(dst, `\N`...)
+			} else {
+				dst = escape(codecs[i].appendText(dst, v), start, &copyEscapes)
+			}
+		}
+		dst = append(dst, '\n')
+	}
+	return dst
+}
+
+// AppendTextArray appends each row's value at a position, as a text[] in binary form.
+func (c *Codec) AppendTextArray(dst []byte, rows []sqltarget.Row, position int) []byte {
+	const dimensions, mayHaveNulls, textOID, lowerBound, null = 1, 1, 25, 1, 1<<32 - 1
+	for _, n := range [...]uint32{dimensions, mayHaveNulls, textOID, uint32(len(rows)), lowerBound} {
+		dst = binary.BigEndian.AppendUint32(dst, n)
+	}
+	for _, row := range rows {
+		dst = binary.BigEndian.AppendUint32(dst, null)
+		if v, start := row.Values[position], len(dst); !v.IsNull() {
+			dst = c.appendText(dst, v)
+			binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
+		}
+	}
+	return dst
+}
+
+// appendText spells a stored value that is not null as the column's input.
+func (c *Codec) appendText(dst []byte, v connectors.Value) []byte {
+	if c.isJSON() {
+		return connectors.AppendJSON(dst, v)
+	}
+	switch v.Kind() {
+	case connectors.KindInt:
+		return strconv.AppendInt(dst, v.Int(), 10)
+	case connectors.KindBool:
+		return append(dst, "ft"[v.Int()])
+	case connectors.KindFloat:
+		return strconv.AppendFloat(dst, v.Float(), 'g', -1, c.Bits)
+	case connectors.KindBytes:
+		return hex.AppendEncode(append(dst, `\x`...), []byte(v.Text()))
+	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
+		return c.appendMoment(dst, v)
+	case connectors.KindArray:
+		return c.appendArray(dst, v)
+	default:
+		return append(dst, v.Text()...)
+	}
+}
+
+func (c *Codec) isJSON() bool { return c.Kind == connectors.KindAny && c.text != formMixedKey }
+
+// appendMoment gives an instant no offset, since the session is in UTC.
+func (c *Codec) appendMoment(dst []byte, v connectors.Value) []byte {
+	t := v.Time()
+	year, month, day := t.Date()
+	if year < 1 || year > 9999 {
+		return append(dst, column.Format(c.Column, v)...)
+	}
+	dst = appendPair(appendPair(dst, year/100), year%100)
+	dst = appendPair(append(appendPair(append(dst, '-'), int(month)), '-'), day)
+	if v.Kind() == connectors.KindDate {
+		return dst
+	}
+	hour, minute, second := t.Clock()
+	dst = appendPair(append(appendPair(append(appendPair(append(dst, ' '), hour), ':'), minute), ':'), second)
+	if micros := t.Nanosecond() / 1000; micros > 0 {
+		dst = appendPair(appendPair(appendPair(append(dst, '.'), micros/10000), micros/100%100), micros%100)
+	}
+	return dst
+}
+
+func appendPair(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
+
+// escape rewrites text[start:] in place, from its end.
+func escape(text []byte, start int, table *escapes) []byte {
+	extra := 0
+	for _, b := range text[start:] {
+		if table[b] != 0 {
+			extra++
+		}
+	}
+	if extra == 0 {
+		return text
+	}
+	from := len(text) - 1
+	text = slices.Grow(text, extra)[:len(text)+extra]
+	for ; extra > 0; from-- {
+		b := text[from]
+		if text[from+extra] = b; table[b] != 0 {
+			text[from+extra], text[from+extra-1] = table[b], '\\'
+			extra--
+		}
+	}
+	return text
+}

@@ -1,0 +1,135 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+	"tap/connectors/postgres/internal/column"
+)
+
+var _ connectors.ReadBackSink = (*conn)(nil)
+
+func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+	spec.Resume = false
+	layout, err := c.loadTargetLayout(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return newTarget(c, layout), nil
+}
+
+func (t *target) StoredKey(key connectors.Key) connectors.Key {
+	l := t.layout.Load()
+	stored, ok := l.StoreKey(key)
+	if !ok {
+		return key
+	}
+	for i, position := range l.Key {
+		stored[i] = l.table.codecs[position].Held(stored[i])
+	}
+	return stored
+}
+
+func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
+	l := t.layout.Load()
+	return l.StoredRow(write, func(position int, stored connectors.Value) connectors.Value {
+		return l.table.codecs[position].Held(stored)
+	})
+}
+
+// Keys reads a snapshot, which the deletes that emit makes do not disturb.
+func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
+	const batchKeys = 1000
+	l := t.layout.Load()
+	if len(l.Key) == 0 {
+		return nil
+	}
+	var batch []connectors.Key
+	where := " WHERE " + sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" })
+	err := t.read(ctx, l, l.Key, where, nil, func(row connectors.Record) (err error) {
+		if batch = append(batch, row.Values); len(batch) == batchKeys {
+			err, batch = emit(batch), nil
+		}
+		return err
+	})
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	return emit(batch)
+}
+
+func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {
+	l := t.layout.Load()
+	positions, keyNames := make([]int, len(l.Columns)), l.Names(l.Key)
+	for i := range positions {
+		positions[i] = i
+	}
+	each := func(row connectors.Record) error { return emit(row.Key(keyNames), row) }
+	if keys == nil {
+		return t.read(ctx, l, positions, "", nil, each)
+	}
+	var wanted []sqltarget.Row
+	for _, key := range keys {
+		if stored, ok := l.StoreKey(key); ok {
+			wanted = append(wanted, sqltarget.Row{Values: stored})
+		}
+	}
+	return t.readByKey(ctx, l, positions, wanted, each)
+}
+
+// readByKey narrows down to each key that its column's type cannot read, which has no row.
+func (t *target) readByKey(ctx context.Context, l *targetLayout, positions []int, keys []sqltarget.Row, each func(connectors.Record) error) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	// Sorting the typed keys makes a bad one fail the query before its first row.
+	typed := make([]string, len(l.Key))
+	for i, position := range l.Key {
+		typed[i] = l.typed(i, position)
+	}
+	where := fmt.Sprintf(" WHERE (%s) IN (SELECT %s FROM %s ORDER BY %[2]s)", sqltarget.List(l.Key, ", ", l.quoted), strings.Join(typed, ", "), incoming(len(l.Key)))
+	err := t.read(ctx, l, positions, where, textArrays(new([]byte), l.codecsOf(l.Key), keys), each)
+	if !isUnreadableKey(err) {
+		return err
+	}
+	if len(keys) == 1 {
+		return nil
+	}
+	if err := t.readByKey(ctx, l, positions, keys[:len(keys)/2], each); err != nil {
+		return err
+	}
+	return t.readByKey(ctx, l, positions, keys[len(keys)/2:], each)
+}
+
+// read streams some columns as they are held, and returns an error from each as it is.
+func (t *target) read(ctx context.Context, l *targetLayout, positions []int, where string, parameters [][]byte, each func(connectors.Record) error) error {
+	columns, codecs := make([]connectors.Column, len(positions)), l.codecsOf(positions)
+	for i, position := range positions {
+		columns[i] = l.table.definition.Columns[position]
+	}
+	decoder := column.NewDecoder(columns, t.conn.zone)
+	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
+	var eachErr error
+	err := t.conn.with(ctx, func(s *pgx.Conn) error {
+		return streamResult(ctx, s, execBinary(ctx, s, query, parameters...), func(cells [][]byte) error {
+			row, err := decoder.Row(cells)
+			if err != nil {
+				return err
+			}
+			for i, codec := range codecs {
+				row.Values[i] = codec.Held(row.Values[i])
+			}
+			eachErr = each(row)
+			return eachErr
+		})
+	})
+	if eachErr != nil {
+		return eachErr
+	}
+	return t.conn.explainRead(l.Name, err)
+}

@@ -1,0 +1,106 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+	"tap/connectors/postgres/internal/column"
+)
+
+// rowStatement is SQL for any number of rows. Unless it is a COPY, it has one
+// text[] parameter for each column.
+type rowStatement struct {
+	sql string
+	// columns are the positions in the table of each row's values.
+	columns []int
+	// writes is false for a statement whose rows are only keys to find.
+	writes, isCopy bool
+	// touchesAll means that a row which the statement passes over has collided with another key's.
+	touchesAll bool
+}
+
+// incoming is the parameters as a table.
+func incoming(columns int) string {
+	parameters, names := make([]string, columns), make([]string, columns)
+	for i := range columns {
+		parameters[i], names[i] = fmt.Sprintf("$%d::text[]", i+1), fmt.Sprintf("v%d", i)
+	}
+	return fmt.Sprintf("unnest(%s) AS incoming (%s)", strings.Join(parameters, ", "), strings.Join(names, ", "))
+}
+
+// typed is the ith value of an incoming row, in the type of the column at position.
+func (l *targetLayout) typed(i, position int) string {
+	return fmt.Sprintf("incoming.v%d::%s", i, l.table.facts.Columns[l.Columns[position].Name].Cast)
+}
+
+func (l *targetLayout) copyStatement(group *sqltarget.Group) rowStatement {
+	sql := fmt.Sprintf("COPY %s (%s) FROM STDIN", l.qualified, sqltarget.List(group.Insert, ", ", l.quoted))
+	return rowStatement{sql: sql, columns: group.Insert, writes: true, isCopy: true}
+}
+
+// upsertStatement only appends to a table with no key.
+func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
+	if len(l.Key) == 0 {
+		return l.copyStatement(group)
+	}
+	values := make([]string, len(group.Insert))
+	for i, position := range group.Insert {
+		values[i] = l.typed(i, position)
+	}
+	loose, update, action := l.looseKey(), group.Update, "NOTHING"
+	if len(update) == 0 {
+		update = loose
+	}
+	if len(update) > 0 {
+		action = "UPDATE SET " + sqltarget.List(update, ", ", func(i int) string { return l.quoted(i) + " = excluded." + l.quoted(i) })
+	}
+	if len(loose) > 0 {
+		action += " WHERE " + sqltarget.List(loose, " AND ", func(i int) string { return sameSpelling("stored."+l.quoted(i), "excluded."+l.quoted(i)) })
+	}
+	sql := fmt.Sprintf("INSERT INTO %s AS stored (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s ON CONFLICT (%s) DO %s", l.qualified,
+		sqltarget.List(group.Insert, ", ", l.quoted), strings.Join(values, ", "), incoming(len(values)), sqltarget.List(l.Key, ", ", l.quoted), action)
+	return rowStatement{sql: sql, columns: group.Insert, writes: true, touchesAll: len(loose) > 0}
+}
+
+func (l *targetLayout) deleteStatement(deletedAt connectors.Value) rowStatement {
+	if l.DeletedAt < 0 {
+		return rowStatement{sql: fmt.Sprintf("DELETE FROM %s AS stored USING %s WHERE %s", l.qualified, incoming(len(l.Key)), l.keyMatch()), columns: l.Key}
+	}
+	sql := fmt.Sprintf("UPDATE %s AS stored SET %s = %s FROM %s WHERE stored.%[2]s IS NULL AND %[5]s", l.qualified, l.quoted(l.DeletedAt),
+		quoteText(column.Format(l.Columns[l.DeletedAt].Column, deletedAt)), incoming(len(l.Key)), l.keyMatch())
+	return rowStatement{sql: sql, columns: l.Key}
+}
+
+// keyMatch joins incoming keys to stored rows, and spares a row whose key is spelled otherwise.
+func (l *targetLayout) keyMatch() string {
+	var conditions []string
+	loose := l.looseKey()
+	for i, position := range l.Key {
+		stored := "stored." + l.quoted(position)
+		conditions = append(conditions, stored+" = "+l.typed(i, position))
+		if slices.Contains(loose, position) {
+			conditions = append(conditions, sameSpelling(stored, fmt.Sprintf("incoming.v%d", i)))
+		}
+	}
+	return strings.Join(conditions, " AND ")
+}
+
+// looseKey lists the key's columns in which the server may take distinct text for equal.
+func (l *targetLayout) looseKey() []int {
+	index, _ := l.KeyIndex(l.Spec.Table.Key)
+	return slices.DeleteFunc(slices.Clone(l.Key), func(i int) bool { return index.Loose[l.Columns[i].Name] == "" && !l.table.codecs[i].IsParsed() })
+}
+
+// sameSpelling compares what two values print as, which a cast to text does not always give.
+func sameSpelling(a, b string) string {
+	return fmt.Sprintf(`concat(%s) COLLATE "C" = concat(%s) COLLATE "C"`, a, b)
+}
+
+// proofQuery finds an incoming value that a column would change, and what it would become.
+func (l *targetLayout) proofQuery(position int) string {
+	held := "incoming.v0::" + l.Columns[position].Native
+	return fmt.Sprintf("SELECT incoming.v0, %s FROM %s WHERE NOT %s LIMIT 1", held, incoming(1), sameSpelling(held, "incoming.v0"))
+}
