@@ -34,7 +34,10 @@ const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i
 
 // definitionsQuery reads tables of the schema $1 by their names $2, in one snapshot and with no lock.
 const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
-	'readable', has_any_column_privilege(c.oid, 'SELECT'),
+	'readable', has_any_column_privilege(c.oid, 'SELECT'), 'wholly_readable', has_table_privilege(c.oid, 'SELECT'),
+	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
+	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
+	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `,
 	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull,
 			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
 			'expression', CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid::int8 FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum) END,
@@ -59,25 +62,29 @@ type definition struct {
 	OID              uint32 `json:"oid"`
 	Kind             string `json:"kind"`
 	Readable         bool   `json:"readable"`
+	WhollyReadable   bool   `json:"wholly_readable"`
+	Owned            bool   `json:"owned"`
+	// Guarded means that row-level security applies to this role.
+	Guarded bool `json:"guarded"`
+	// Inherited means that other tables, which are no partitions, inherit from this one.
+	Inherited bool       `json:"inherited"`
+	Parts     []part     `json:"parts"`
+	Lineage   []ancestor `json:"lineage"`
 	// Attributes are in the order of Columns.
 	Attributes []attribute   `json:"attributes"`
 	Unique     []uniqueIndex `json:"unique"`
 	// deferrableKey means that two rows may share a key within a transaction.
 	deferrableKey bool
+	// source is the table in a FROM clause, without the tables that inherit from it.
+	source string
 }
 
 type attribute struct {
-	Name      string `json:"name"`
-	Number    int    `json:"number"`
-	NotNull   bool   `json:"not_null"`
-	TypeOID   uint32 `json:"type_oid"`
-	Modifier  int32  `json:"modifier"`
-	Collation uint32 `json:"collation"`
-	// Version changes whenever the column is altered.
-	Version string `json:"version"`
-	// Expression identifies what a generated column is computed by, and is zero for any other.
-	Expression uint32   `json:"expression"`
-	Type       baseType `json:"type"`
+	storedColumn
+	Name      string   `json:"name"`
+	NotNull   bool     `json:"not_null"`
+	Collation uint32   `json:"collation"`
+	Type      baseType `json:"type"`
 }
 
 // baseType is a row of resolvedType.
@@ -131,7 +138,9 @@ func (c *conn) defineAll(ctx context.Context, s *pgx.Conn, tables []string) (map
 		if err := rows.Scan(&name, &d); err != nil {
 			return nil, classify(err)
 		}
-		d.Name = name
+		if d.Name, d.source = name, c.qualified(name); d.Kind == kindTable {
+			d.source = "ONLY " + d.source
+		}
 		d.describe()
 		found[d.Name] = d
 	}
@@ -140,7 +149,9 @@ func (c *conn) defineAll(ctx context.Context, s *pgx.Conn, tables []string) (map
 
 // describe fills in Table.
 func (d *definition) describe() {
-	d.View = d.Kind != kindTable && d.Kind != kindPartitioned
+	if d.View = d.Kind != kindTable && d.Kind != kindPartitioned; !d.View {
+		d.Storage = d.storageNote().encode()
+	}
 	for _, a := range d.Attributes {
 		d.Columns = append(d.Columns, column.Describe(a.Name, a.Type.Type, !a.NotNull))
 	}

@@ -29,6 +29,7 @@ func Driver() connectors.Driver {
 			{Name: "slot", Type: connectors.OptionText, Help: "An existing pgoutput slot, in place of one that the flow makes. It serves one flow, and needs publication"},
 			connectors.TimezoneOption,
 		}, tlsoption.Declarations()...),
+		Retains: true,
 		Connect: connect,
 	}
 }

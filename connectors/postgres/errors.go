@@ -33,6 +33,8 @@ const (
 	codeLockTimeout        = "55P03"
 )
 
+const resetRemedy = "reset the flow, and start it to load everything again"
+
 // serverError is the server's refusal of a statement. Its text leaves out the
 // detail, which may quote a row.
 type serverError struct{ *pgconn.PgError }

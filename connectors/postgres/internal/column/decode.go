@@ -105,7 +105,7 @@ func (d *Decoder) scalar(f form, cell []byte) (connectors.Value, error) {
 		return connectors.Bytes(d.scratch), err
 	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
 		if t, finite := parseMoment(cell); finite {
-			return momentAs(f.kind, t, d.zone), nil
+			return MomentAs(f.kind, t, d.zone), nil
 		}
 	case connectors.KindAny:
 		return connectors.ParseExactJSON(d.keep(cell))

@@ -3,7 +3,10 @@ package column
 import (
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"strings"
+
+	"github.com/google/uuid"
 
 	"tap/connectors"
 )
@@ -55,4 +58,18 @@ func formatMoment(v connectors.Value) string {
 	default:
 	}
 	return fmt.Sprintf("%04d%s%s", year, t.Format(layout), era)
+}
+
+// MayHold is false for text that the usual types of key would refuse as input.
+func MayHold(of connectors.Column, text string) bool {
+	var err error
+	switch {
+	case of.Kind == connectors.KindInt && of.Unsigned:
+		_, err = strconv.ParseUint(text, 10, of.Bits)
+	case of.Kind == connectors.KindInt:
+		_, err = strconv.ParseInt(text, 10, of.Bits)
+	case of.Native == "uuid":
+		err = uuid.Validate(text)
+	}
+	return err == nil && !strings.ContainsRune(text, 0)
 }

@@ -38,7 +38,8 @@ func parseMoment(text []byte) (time.Time, bool) {
 	return t, part >= day && parts[year] <= lastYear
 }
 
-func momentAs(kind connectors.Kind, t time.Time, zone *time.Location) connectors.Value {
+// MomentAs makes a date, a date-time in zone, or an instant of t.
+func MomentAs(kind connectors.Kind, t time.Time, zone *time.Location) connectors.Value {
 	switch kind {
 	case connectors.KindDate:
 		return connectors.Date(t)

@@ -1,0 +1,13 @@
+package postgres
+
+import (
+	"testing"
+
+	"tap/connectors/connectortest"
+)
+
+func TestSourceContract(t *testing.T) { connectortest.Source(t, openHarness) }
+
+func TestSortedContract(t *testing.T) { connectortest.Sorted(t, openHarness) }
+
+func TestLogContract(t *testing.T) { connectortest.Log(t, openHarness) }

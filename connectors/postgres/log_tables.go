@@ -1,0 +1,143 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+
+	"tap/connectors"
+	"tap/connectors/postgres/internal/column"
+	"tap/connectors/postgres/internal/wal"
+)
+
+// followedTable is a table as the log's consumer knows it.
+type followedTable struct {
+	connectors.LogTable
+	note    storageNote
+	key     []int
+	decoder *column.Decoder
+	// since and entry are those of the position at which the table joined.
+	since   wal.LSN
+	entry   uint32
+	dropped bool
+	// sharesKeys means that a transaction may leave two rows with one key for a
+	// while, so that the order of its changes says nothing.
+	sharesKeys bool
+}
+
+func (c *conn) follow(wanted connectors.LogTable, from position) (*followedTable, error) {
+	table := &followedTable{LogTable: wanted, entry: from.Entry}
+	if wanted.Since != nil {
+		since, err := decodePosition(wanted.Since)
+		if err != nil {
+			return nil, err
+		}
+		table.since, table.entry = since.LSN, since.Entry
+	}
+	return table, c.adopt(table, wanted.Table)
+}
+
+func (c *conn) adopt(table *followedTable, described connectors.Table) (err error) {
+	if table.note, err = storageNoteOf(described); err != nil {
+		return err
+	}
+	table.Table, table.dropped, table.decoder = described, false, column.NewDecoder(described.Columns, c.zone)
+	table.key, err = keyIndexes(described)
+	return err
+}
+
+// relation is a table or a partition as the stream last described it.
+type relation struct {
+	layout *pglogrepl.RelationMessage
+	// bound says that bindings are known, and vetted that the catalog has been asked about whatever was amiss.
+	bound, vetted bool
+	bindings      []*binding
+	// unfamiliar has the tables that the relation may have become a part of.
+	unfamiliar []*followedTable
+}
+
+// binding reads a relation's rows as those of a followed table.
+type binding struct {
+	table *followedTable
+	// cells has the place in a tuple of each of the table's columns, or -1.
+	cells []int
+	// fits means that the relation has just the table's columns, and whole that none of them is generated.
+	fits, whole bool
+	// hasKey means that new rows give the key, and logsKey that old ones do too.
+	hasKey, logsKey bool
+}
+
+func (l *changeLog) bind(rel *relation) {
+	rel.bound = true
+	for _, table := range l.tables {
+		if table.note.holds(rel.layout.RelationID) {
+			rel.bindings = append(rel.bindings, newBinding(table, rel.layout))
+		} else if table.note.isPartitioned() || rel.layout.Namespace == l.conn.schema && rel.layout.RelationName == table.Table.Name {
+			rel.unfamiliar = append(rel.unfamiliar, table)
+		}
+	}
+}
+
+// newBinding goes by name, as a partition may have its columns in an order of its own.
+func newBinding(table *followedTable, layout *pglogrepl.RelationMessage) *binding {
+	b := &binding{table: table, fits: true, whole: true, hasKey: true, logsKey: true}
+	logged := 0
+	for i, stored := range table.note.Columns {
+		place := slices.IndexFunc(layout.Columns, func(c *pglogrepl.RelationMessageColumn) bool {
+			return c.Name == table.Table.Columns[i].Name && c.DataType == stored.TypeOID
+		})
+		if b.cells = append(b.cells, place); place < 0 {
+			b.whole, b.fits = false, b.fits && stored.isGenerated()
+			continue
+		}
+		inOrder := place == logged || layout.RelationID != table.note.oid()
+		b.fits = b.fits && inOrder && layout.Columns[place].TypeModifier == stored.Modifier
+		logged++
+	}
+	b.fits = b.fits && logged == len(layout.Columns)
+	for _, index := range table.key {
+		place := b.cells[index]
+		b.hasKey = b.hasKey && place >= 0
+		b.logsKey = b.logsKey && b.hasKey && layout.Columns[place].Flags&1 != 0
+	}
+	return b
+}
+
+func (b *binding) identifies(m *wal.Message) bool {
+	return b.logsKey || b.hasKey && m.Type == wal.Insert
+}
+
+// vet names as suspects the tables that must be described anew before a row is read.
+func (l *changeLog) vet(ctx context.Context, rel *relation, m *wal.Message) error {
+	if !rel.bound {
+		l.bind(rel)
+	}
+	var puzzling []*followedTable
+	if !rel.vetted {
+		puzzling = slices.Clone(rel.unfamiliar)
+	}
+	for _, b := range rel.bindings {
+		if b.fits && b.logsKey || !l.follows(b.table) {
+			continue
+		}
+		if doubt, inDoubt := l.doubtOf(b.table); !b.identifies(m) && !doubt.Reloaded {
+			l.batch.suspect(b.table, causeRowSkipped)
+		} else if !b.fits && !inDoubt && !rel.vetted {
+			puzzling = append(puzzling, b.table)
+		}
+	}
+	if len(puzzling) == 0 {
+		return nil
+	}
+	rel.vetted = true
+	return l.suspectIfChanged(ctx, puzzling)
+}
+
+// doubtOf gives the doubt that the present transaction falls in, if any.
+func (l *changeLog) doubtOf(table *followedTable) (doubt, bool) {
+	if d := l.at.Doubts[table.Table.Name]; l.at.Last.Commit < d.Until {
+		return d, true
+	}
+	return doubt{}, false
+}

@@ -1,0 +1,85 @@
+package postgres
+
+import (
+	"fmt"
+	"strings"
+
+	"tap/connectors"
+	"tap/connectors/postgres/internal/column"
+)
+
+// batcher turns the rows of a result into batches of records.
+type batcher struct {
+	table   connectors.Table
+	decoder *column.Decoder
+	limit   int
+	emit    func([]connectors.Record) error
+
+	batch []connectors.Record
+	bytes int
+}
+
+func (c *conn) newBatcher(table connectors.Table, limit int, emit func([]connectors.Record) error) *batcher {
+	return &batcher{table: table, decoder: column.NewDecoder(table.Columns, c.zone), limit: limit, emit: emit}
+}
+
+// add takes a row with a cell for each column.
+func (b *batcher) add(cells [][]byte) error {
+	row, err := b.decoder.Row(cells)
+	if err != nil {
+		return b.explainRow(cells, err)
+	}
+	b.batch, b.bytes = append(b.batch, row), b.bytes+row.Size()
+	if len(b.batch) >= b.limit || b.bytes >= connectors.MaxBatchBytes {
+		return b.flush()
+	}
+	return nil
+}
+
+func (b *batcher) flush() error {
+	if len(b.batch) == 0 {
+		return nil
+	}
+	batch := b.batch
+	b.batch, b.bytes = make([]connectors.Record, 0, len(batch)), 0
+	return b.emit(batch)
+}
+
+func (b *batcher) explainRow(cells [][]byte, cause error) error {
+	where := b.table.Name
+	if indexes, err := keyIndexes(b.table); err == nil {
+		key := make(connectors.Key, len(indexes))
+		for i, index := range indexes {
+			key[i], _ = b.decoder.Value(index, cells[index]) // at worst, this is the value at fault
+		}
+		where += ", row " + key.Describe(b.table.Key)
+	}
+	return connectors.WithRemedy(fmt.Errorf("%s: %w", where, cause), "change that value, or read the column through a view that casts it to text")
+}
+
+// selectAll starts a query for a table's columns.
+func (d *definition) selectAll(table connectors.Table) string {
+	list := make([]string, len(table.Columns))
+	for i, described := range table.Columns {
+		list[i] = "NULL"
+		if !table.Omits(described.Name) {
+			list[i] = quoteName(described.Name)
+		}
+	}
+	return "SELECT " + strings.Join(list, ", ") + " FROM " + d.source
+}
+
+// keyIndexes finds the key's columns.
+func keyIndexes(table connectors.Table) ([]int, error) {
+	indexes := make([]int, len(table.Key))
+	for i, name := range table.Key {
+		if indexes[i] = connectors.ColumnIndex(table.Columns, name); indexes[i] < 0 {
+			return nil, connectors.WithRemedy(fmt.Errorf("%s has no column %q, which is part of its key", table.Name, name), "name other columns with pk=")
+		}
+	}
+	if len(indexes) == 0 {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s has no primary key, nor a unique index of NOT NULL columns", table.Name),
+			"add one, name the key with pk=, or use full_sync()")
+	}
+	return indexes, nil
+}
