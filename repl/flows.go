@@ -1,44 +1,52 @@
 package repl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"tap/connectors"
 	"tap/runtime/control"
+	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
-// flowName finds the command's flow by name or id, and else by variable.
 func (s *Shell) flowName(args arguments) (string, error) {
-	flow, err := s.home.Flow(args.operand.text)
+	flow, err := s.savedFlow(args)
+	return flow.Name, err
+}
+
+// savedFlow finds the command's flow by name or id, and else by variable.
+func (s *Shell) savedFlow(args arguments) (graph.Flow, error) {
+	ctx := context.Background() // a cluster bounds its own calls
+	flow, err := s.control.Flow(ctx, args.operand.text)
 	if errors.Is(err, home.ErrNotFound) && !args.operand.quoted {
 		if name, holdsFlow := s.session.FlowName(args.operand.text); holdsFlow {
-			if flow, err = s.home.Flow(name); errors.Is(err, home.ErrNotFound) {
+			if flow, err = s.control.Flow(ctx, name); errors.Is(err, home.ErrNotFound) {
 				err = connectors.WithRemedy(fmt.Errorf("the flow %q is not saved", name), "first run %s.save()", args.operand.text)
 			}
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", args.command.name, err)
+		return flow, fmt.Errorf("%s: %w", args.command.name, err)
 	}
-	return flow.Name, nil
+	return flow, nil
 }
 
 // flowStatuses gives, even with an error, the status of every flow that can be read.
 func (s *Shell) flowStatuses(ctx context.Context) ([]control.Status, error) {
-	flows, problems := s.home.Flows()
-	statuses := []control.Status{}
-	for _, flow := range flows {
-		status, err := s.control.Status(ctx, flow.Name)
-		if err == nil {
-			statuses = append(statuses, status)
-		} else if !errors.Is(err, home.ErrNotFound) {
-			problems = errors.Join(problems, err)
-		}
+	return s.control.Statuses(ctx)
+}
+
+// formatWorkers lists the worker of each group of a flow on a cluster.
+func formatWorkers(workers []string) string {
+	names := make([]string, len(workers))
+	for i, worker := range workers {
+		names[i] = cmp.Or(worker, "none")
 	}
-	return statuses, problems
+	return strings.Join(names, ", ")
 }
 
 func (s *Shell) showFlows(ctx context.Context, args arguments) error {

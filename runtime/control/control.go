@@ -10,6 +10,8 @@
 //     holds it and finds no owner has the folder to itself.
 //
 // A live flow answers on a Unix socket. Of any other, the status file tells.
+//
+// A controller may be given a [Cluster], and then acts on the flows there.
 package control
 
 import (
@@ -29,6 +31,10 @@ type Controller struct {
 	executable string
 	// started holds the ids of the flows that Start was asked for.
 	started sync.Map
+	// cluster is nil unless the flows run there.
+	cluster Cluster
+	// names holds the name of each id that the cluster has shown, which spares listing it again.
+	names sync.Map
 }
 
 // New makes a controller that runs each flow as `executable --home DIR run ID`.
@@ -47,12 +53,19 @@ func (c *Controller) connector() home.Connector {
 }
 
 // act finds a flow, and labels the error of what is done to it, as in "start orders: ...".
+// That is done in the flow's folder, so it is refused where a cluster has the flow.
 func (c *Controller) act(verb, name string, do func(graph.Flow) error) error {
+	if c.cluster != nil {
+		return errNotOnCluster(verb)
+	}
 	flow, err := c.home.Flow(name)
 	if err != nil {
 		return fmt.Errorf("%s: %w", verb, err)
 	}
-	if err := do(flow); err != nil {
+	if err = c.folder(flow).checkNotPlaced(); err == nil {
+		err = do(flow)
+	}
+	if err != nil {
 		return fmt.Errorf("%s %s: %w", verb, flow.Name, err)
 	}
 	return nil
@@ -70,6 +83,9 @@ func (c *Controller) exclusively(ctx context.Context, id string, do func(graph.F
 	}
 	if lockErr != nil {
 		return lockErr
+	}
+	if err := c.folder(flow).checkNotPlaced(); err != nil {
+		return err
 	}
 	return do(flow)
 }

@@ -51,6 +51,9 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	defer p.stop()
 	err := c.exclusively(ctx, id, func(flow graph.Flow) error {
 		p.flow, p.dir = flow, c.folder(flow)
+		if err := c.checkClusterSharers(flow.ID); err != nil {
+			return err
+		}
 		return p.claim()
 	})
 	if errors.Is(err, context.Canceled) {
@@ -130,7 +133,15 @@ func (p *process) run(c *Controller) (err error) {
 	})
 	close(p.opened)
 	c.restartSharers(p.ctx, p.flow.ID, p.log)
+	return p.drive(outOfMemory, func() {
+		if err := p.publish(p.measure()); err != nil {
+			p.log.Warn("cannot write the status file", "error", err)
+		}
+	})
+}
 
+// drive runs the engine until it ends or must be given up, and calls publish whenever there may be news.
+func (p *process) drive(outOfMemory <-chan int, publish func()) error {
 	result := make(chan error, 1)
 	go func() { result <- p.engine.Run(p.ctx) }()
 	ticker := time.NewTicker(publishInterval)
@@ -151,9 +162,7 @@ func (p *process) run(c *Controller) (err error) {
 			ready = nil
 		case <-ticker.C:
 		}
-		if err := p.publish(p.measure()); err != nil {
-			p.log.Warn("cannot write the status file", "error", err)
-		}
+		publish()
 	}
 }
 

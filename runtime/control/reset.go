@@ -20,21 +20,40 @@ const releaseTimeout = 30 * time.Second
 // Reset discards a stopped flow's progress, so that its next start loads
 // everything again. The target keeps its rows, and the flow its claim on them.
 func (c *Controller) Reset(ctx context.Context, name string) error {
+	if c.cluster != nil {
+		return c.actOnCluster(ctx, "reset", name, func(placed Placed, onCluster bool) error {
+			switch {
+			case !onCluster:
+				return c.checkNotOnAnother(placed.Flow)
+			case placed.Status.Status == StatusRunning:
+				return errResetRunning(placed.Name)
+			}
+			return discarded(c.cluster.Reset(ctx, placed.Name))
+		})
+	}
 	return c.act("reset", name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
 			if owned, err := c.folder(flow).owned(); err != nil {
 				return err
 			} else if owned {
-				return connectors.WithRemedy(errors.New("the flow is running"), "first run: stop %s; or reload one table with: reset %[1]s --table TABLE", flow.Name)
+				return errResetRunning(flow.Name)
 			}
-			warnings, err := c.discard(ctx, flow)
-			if warnings != nil {
-				left := fmt.Errorf("its progress is discarded, but %s", strings.Join(warnings, "; "))
-				return connectors.WithRemedy(left, "once the source can be reached, reset or start the flow")
-			}
-			return err
+			return discarded(c.discard(ctx, flow))
 		})
 	})
+}
+
+func errResetRunning(name string) error {
+	return connectors.WithRemedy(errors.New("the flow is running"), "first run: stop %s; or reload one table with: reset %[1]s --table TABLE", name)
+}
+
+// discarded makes the warnings of a reset its error.
+func discarded(warnings []string, err error) error {
+	if len(warnings) == 0 {
+		return err
+	}
+	left := fmt.Errorf("its progress is discarded, but %s", strings.Join(warnings, "; "))
+	return connectors.WithRemedy(left, "once the source can be reached, reset or start the flow")
 }
 
 // discard removes the progress of a flow that is not running. The state goes
@@ -47,9 +66,14 @@ func (c *Controller) discard(ctx context.Context, flow graph.Flow) (warnings []s
 	if err := os.Remove(dir.path(statusFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	return Release(ctx, flow, c.connector())
+}
+
+// Release frees what a flow holds at its sources. One that cannot be reached gives a warning.
+func Release(ctx context.Context, flow graph.Flow, connect home.Connector) (warnings []string, err error) {
 	limited, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
-	err = engine.Release(limited, flow, c.connector())
+	err = engine.Release(limited, flow, connect)
 	if err != nil && ctx.Err() == nil {
 		return []string{fmt.Sprintf("any triggers and change records of the flow with id %s are left in its sources: %v", flow.ID, err)}, nil
 	}
@@ -66,6 +90,13 @@ func (c *Controller) ResetTable(ctx context.Context, name, table string) error {
 // Delete stops a flow, frees what it holds at its sources and forgets it. The
 // target keeps its rows. A source that cannot be reached gives a warning.
 func (c *Controller) Delete(ctx context.Context, name string) (warnings []string, err error) {
+	if c.cluster != nil {
+		err = c.actOnCluster(ctx, "delete", name, func(placed Placed, onCluster bool) (err error) {
+			warnings, err = c.deleteOnCluster(ctx, placed, onCluster)
+			return err
+		})
+		return warnings, err
+	}
 	err = c.act("delete", name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) (err error) {
 			if err := c.folder(flow).stop(ctx); err != nil {

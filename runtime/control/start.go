@@ -21,6 +21,9 @@ var errStoppedEarly = errors.New("it was stopped before it had connected")
 // once the flow is connected and holds its log position, or with the reason why
 // not. Starting a running flow changes nothing.
 func (c *Controller) Start(ctx context.Context, name string) error {
+	if c.cluster != nil {
+		return c.actOnCluster(ctx, "start", name, func(placed Placed, onCluster bool) error { return c.startOnCluster(ctx, placed, onCluster) })
+	}
 	return c.act("start", name, func(flow graph.Flow) error {
 		c.started.Store(flow.ID, true)
 		return c.start(ctx, flow)
@@ -28,6 +31,13 @@ func (c *Controller) Start(ctx context.Context, name string) error {
 }
 
 func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
+	if c.cluster != nil {
+		placed, err := c.cluster.Find(ctx, flow.Name)
+		if err != nil {
+			return err
+		}
+		return c.cluster.Start(ctx, placed.Definition, placed.Ledger)
+	}
 	dir := c.folder(flow)
 	before, err := dir.observe(ctx)
 	if err == nil && before.Phase == phaseStopping {

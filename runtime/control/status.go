@@ -45,7 +45,7 @@ type Status struct {
 	QPS         float64    `json:"qps"`
 	TotalRows   int64      `json:"total_rows"`
 	DelayMillis int64      `json:"delay_ms"`
-	// PID is zero unless the flow is running.
+	// PID is zero unless the flow is running on this machine.
 	PID int `json:"pid"`
 	// Error is what ended the flow, or what a running flow is retrying after.
 	Error   string `json:"error"`
@@ -58,6 +58,8 @@ type Status struct {
 	Tables     []engine.TableProgress `json:"tables,omitempty"`
 	Steps      []engine.StepCount     `json:"steps,omitempty"`
 	StateBytes int64                  `json:"state_bytes"`
+	// Workers has the worker of each group of a flow that runs on a cluster, or "" while it has none.
+	Workers []string `json:"workers,omitempty"`
 }
 
 // Summary is the first line of the status command.
@@ -96,6 +98,15 @@ func (r report) ended(status string, cause error) report {
 
 // Status says how a flow is doing. One whose process has died is in error.
 func (c *Controller) Status(ctx context.Context, name string) (status Status, err error) {
+	if c.cluster != nil {
+		err = c.actOnCluster(ctx, "status", name, func(placed Placed, onCluster bool) error {
+			if status = placed.Status; onCluster {
+				return nil
+			}
+			return c.checkNotOnAnother(placed.Flow)
+		})
+		return status, err
+	}
 	err = c.act("status", name, func(flow graph.Flow) error {
 		seen, err := c.folder(flow).observe(ctx)
 		status = seen.Status

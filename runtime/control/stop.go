@@ -14,6 +14,14 @@ const stopGrace = 30 * time.Second
 // Stop ends a flow's process cleanly, and returns once it is gone. Stopping a
 // flow that is not running changes nothing.
 func (c *Controller) Stop(ctx context.Context, name string) error {
+	if c.cluster != nil {
+		return c.actOnCluster(ctx, "stop", name, func(placed Placed, onCluster bool) error {
+			if !onCluster {
+				return c.checkNotOnAnother(placed.Flow)
+			}
+			return c.cluster.Stop(ctx, placed.Name)
+		})
+	}
 	return c.act("stop", name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(graph.Flow) error { return c.folder(flow).stop(ctx) })
 	})

@@ -13,6 +13,14 @@ import (
 // committed before the call is in the target. It fails with the flow's error if
 // there is one, and wraps the error of ctx if that ends first.
 func (c *Controller) Wait(ctx context.Context, name string) error {
+	if c.cluster != nil {
+		return c.actOnCluster(ctx, "wait", name, func(placed Placed, onCluster bool) error {
+			if !onCluster {
+				return errNeverStarted(placed.Name)
+			}
+			return c.cluster.Wait(ctx, placed.Name)
+		})
+	}
 	return c.act("wait", name, func(flow graph.Flow) error {
 		dir := c.folder(flow)
 		return pollUntil(ctx, pollInterval, func() (bool, error) {
@@ -21,7 +29,7 @@ func (c *Controller) Wait(ctx context.Context, name string) error {
 			case err != nil:
 				return false, err
 			case !seen.running():
-				return true, seen.outcome(flow.Name)
+				return true, seen.Outcome(flow.Name)
 			case flow.Sync == graph.SyncFull: // done only once its status says so
 				return false, nil
 			}
@@ -34,13 +42,13 @@ func (c *Controller) Wait(ctx context.Context, name string) error {
 	})
 }
 
-// outcome is what waiting on a flow that is not running comes to.
-func (r report) outcome(name string) error {
-	switch r.Status.Status {
+// Outcome is what waiting on a flow that is not running comes to.
+func (s Status) Outcome(name string) error {
+	switch s.Status {
 	case StatusComplete:
 		return nil
 	case StatusError:
-		return errors.New(r.Error)
+		return errors.New(s.Error)
 	}
-	return connectors.WithRemedy(fmt.Errorf("the flow is not running: its status is %s", r.Status.Status), "run: start %s", name)
+	return connectors.WithRemedy(fmt.Errorf("the flow is not running: its status is %s", s.Status), "run: start %s", name)
 }
