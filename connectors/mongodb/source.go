@@ -18,6 +18,8 @@ import (
 const (
 	// A cursor is this byte, then a document: {_id: the last one read}, or a rangePlace.
 	cursorVersion = 1
+	// beforeField marks a cursor from Split, whose _id is the next to be read.
+	beforeField = "before"
 	// exactCountLimit is the size up to which a count is never an estimate.
 	exactCountLimit = 100_000
 )
@@ -44,7 +46,7 @@ func (c *conn) read(ctx context.Context, table connectors.Table, queries func(co
 }
 
 func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
-	if request.After != nil && (len(request.After) == 0 || request.After[0] != cursorVersion || bson.Raw(request.After[1:]).Validate() != nil) {
+	if isDamaged(request.After) || isDamaged(request.Until) {
 		return nil, connectors.WithRemedy(errors.New("the saved place in the load is damaged, or from a newer tap"), "upgrade tap, or reset the flow")
 	}
 	if request.Range != nil {
@@ -54,8 +56,8 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	var next connectors.Cursor
 	err := c.read(ctx, request.Table, func(ctx context.Context) error {
 		settings := findIn(request.Table, request.BatchRows)
-		if table := request.Table; table.View || table.KeyDeclared || !slices.Equal(table.Key, idOnly) {
-			return c.emitBatches(c.find(ctx, table.Name, bson.D{}, settings), request.BatchRows, emit)
+		if !pagesByID(request.Table) {
+			return c.emitBatches(c.find(ctx, request.Table.Name, bson.D{}, settings), request.BatchRows, emit)
 		}
 		return c.emitBatches(c.chunk(ctx, request, settings, &next), request.BatchRows, emit)
 	})
@@ -64,15 +66,9 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 
 // chunk yields one chunk in _id order, and sets next if more may follow.
 func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settings *options.FindOptionsBuilder, next *connectors.Cursor) iter.Seq2[bson.Raw, error] {
-	byID := bson.M{idField: 1}
-	settings.SetHint(byID).SetSort(byID).SetLimit(int64(min(request.ChunkRows, math.MaxInt32)) + 1)
-	documents := c.find(ctx, request.Table.Name, bson.D{}, settings)
-	if request.After != nil {
-		documents = c.after(ctx, request.Table, bson.Raw(request.After[1:]), settings)
-	}
 	return func(yield func(bson.Raw, error) bool) {
 		rows := 0
-		for document, err := range documents {
+		for document, err := range c.between(ctx, request, settings) {
 			if !yield(document, err) || err != nil {
 				return
 			}
@@ -81,34 +77,53 @@ func (c *conn) chunk(ctx context.Context, request connectors.ScanRequest, settin
 				return
 			}
 			if rows++; rows == request.ChunkRows {
-				*next = cursorAfter(id)
+				*next = cursorAt(id, false)
 				return
 			}
 		}
 	}
 }
 
-// after yields the documents past an _id. It uses an index bound, because $gt
-// would match only ids of one type. Such a range includes its start, and stops
-// short of the highest possible _id.
-func (c *conn) after(ctx context.Context, table connectors.Table, bound bson.Raw, settings *options.FindOptionsBuilder) iter.Seq2[bson.Raw, error] {
+// between yields the documents between a request's cursors. It uses index bounds,
+// because $gt would match only ids of one type. Such a range includes its start,
+// and stops short of its end, or else of the highest possible _id.
+func (c *conn) between(ctx context.Context, request connectors.ScanRequest, settings *options.FindOptionsBuilder) iter.Seq2[bson.Raw, error] {
+	byID, table := bson.M{idField: 1}, request.Table
+	settings.SetHint(byID).SetSort(byID).SetLimit(int64(min(request.ChunkRows, math.MaxInt32)) + 1)
+	if request.Until != nil {
+		settings.SetMax(bson.M{idField: bson.Raw(request.Until[1:]).Lookup(idField)})
+	}
+	if request.After == nil {
+		return c.find(ctx, table.Name, bson.D{}, settings)
+	}
+	place := bson.Raw(request.After[1:])
+	start, startIsRead := place.Lookup(idField), place.Lookup(beforeField).IsZero()
 	return func(yield func(bson.Raw, error) bool) {
-		last := bound.Lookup(idField)
-		for document, err := range c.find(ctx, table.Name, bson.D{}, settings.SetMin(bound)) {
-			if (err != nil || !document.Lookup(idField).Equal(last)) && !yield(document, err) {
+		for document, err := range c.find(ctx, table.Name, bson.D{}, settings.SetMin(bson.M{idField: start})) {
+			if (err != nil || !startIsRead || !document.Lookup(idField).Equal(start)) && !yield(document, err) {
 				return
 			}
 		}
-		c.find(ctx, table.Name, bson.M{idField: bson.MaxKey{}}, findIn(table, 1))(yield)
+		if request.Until == nil {
+			c.find(ctx, table.Name, bson.M{idField: bson.MaxKey{}}, findIn(table, 1))(yield)
+		}
 	}
 }
 
-func cursorAfter(id bson.RawValue) connectors.Cursor {
+// cursorAt is the place just before an _id, or just after it.
+func cursorAt(id bson.RawValue, before bool) connectors.Cursor {
 	e := encoder{buf: []byte{cursorVersion}}
 	start := e.begin()
 	e.value(idField, connectors.BSON(byte(id.Type), id.Value))
+	if before {
+		e.bool(beforeField, true)
+	}
 	e.end(start)
 	return e.buf
+}
+
+func isDamaged(cursor connectors.Cursor) bool {
+	return cursor != nil && (len(cursor) == 0 || cursor[0] != cursorVersion || bson.Raw(cursor[1:]).Validate() != nil)
 }
 
 func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {

@@ -21,8 +21,11 @@ func (f fixture) describe(name string) connectors.Table {
 // scan reads a collection one document to a chunk.
 func (f fixture) scan(name string) []connectors.Record {
 	f.Helper()
-	var rows []connectors.Record
-	request := connectors.ScanRequest{Table: f.describe(name), ChunkRows: 1, BatchRows: 1}
+	return f.scanAll(connectors.ScanRequest{Table: f.describe(name), ChunkRows: 1, BatchRows: 1})
+}
+
+func (f fixture) scanAll(request connectors.ScanRequest) (rows []connectors.Record) {
+	f.Helper()
 	for {
 		next, err := f.conn.Scan(f.Context(), request, func(batch []connectors.Record) error {
 			rows = append(rows, batch...)
@@ -42,13 +45,17 @@ func (f fixture) expectCopy(copied, original string) {
 	}
 }
 
-func TestScanAndFetchCoverMixedIDs(t *testing.T) {
-	f := newFixture(t)
-	ids := []string{
+// mixedIDs are of every type that an _id can have, in the server's order.
+func mixedIDs() []string {
+	return []string{
 		`{"$minKey": 1}`, `null`, `{"$numberDouble": "NaN"}`, `1`, `2`, `2.5`, `{"$numberDecimal": "3.10"}`, `"$a"`, `"a"`, `{}`,
 		`{"a": 1, "b": [2]}`, `{"a.b": 1}`, `{"$uuid": "0a0b0c0d-0000-4000-8000-000000000001"}`, `{"$oid": "65e000000000000000000001"}`,
 		`true`, `{"$date": "2024-01-01T00:00:00Z"}`, `{"$timestamp": {"t": 1, "i": 1}}`, `{"$maxKey": 1}`,
 	}
+}
+
+func TestScanAndFetchCoverMixedIDs(t *testing.T) {
+	f, ids := newFixture(t), mixedIDs()
 	for _, id := range slices.Backward(ids) {
 		f.insert("mixed", parse(t, `{"_id": `+id+`}`))
 	}
