@@ -25,12 +25,15 @@ const (
 type commandKind struct {
 	name, list string
 	maxBytes   int
+	// tentative means that a statement that fails, for any cause, is tried again in another form.
+	tentative bool
 }
 
 var (
-	insertCommand = commandKind{"insert", "documents", maxDocumentBytes}
-	updateCommand = commandKind{"update", "updates", maxDocumentBytes + statementSlack}
-	deleteCommand = commandKind{"delete", "deletes", maxDocumentBytes + statementSlack}
+	insertCommand  = commandKind{"insert", "documents", maxDocumentBytes, false}
+	updateCommand  = commandKind{"update", "updates", maxDocumentBytes + statementSlack, false}
+	replaceCommand = commandKind{"update", "updates", maxDocumentBytes, true}
+	deleteCommand  = commandKind{"delete", "deletes", maxDocumentBytes + statementSlack, false}
 )
 
 // batch gathers statements into unordered commands, each as large as a server takes.
@@ -43,6 +46,8 @@ type batch struct {
 	// writes has, for each statement in command, the indexes of the writes that it applies.
 	writes   [][]int
 	rejected []connectors.Rejection
+	// matched counts the documents that the commands have found.
+	matched int
 }
 
 // spareBatches keeps buffers from one Write to the next.
@@ -56,7 +61,7 @@ func (t *target) newBatch(kind commandKind) *batch {
 }
 
 func (b *batch) release() {
-	b.target, b.rejected = nil, nil
+	b.target, b.rejected, b.matched = nil, nil, 0
 	spareBatches.Put(b)
 }
 
@@ -109,7 +114,9 @@ func (b *batch) flush(ctx context.Context) error {
 		return nil
 	}
 	defer b.beginCommand()
-	err := b.target.conn.db.RunCommand(ctx, b.endCommand()).Err()
+	reply, err := b.target.conn.db.RunCommand(ctx, b.endCommand()).Raw()
+	matched, _ := reply.Lookup("n").AsInt64OK()
+	b.matched += int(matched)
 	failed, ok := errors.AsType[mongo.WriteException](err)
 	if !ok {
 		return b.explain(err)
@@ -118,7 +125,7 @@ func (b *batch) flush(ctx context.Context) error {
 		return b.explain(mongo.WriteException{WriteConcernError: failed.WriteConcernError})
 	}
 	for _, failure := range failed.WriteErrors {
-		if !hasCode(failure, rowCodes...) {
+		if !b.kind.tentative && !hasCode(failure, rowCodes...) {
 			return b.explain(failure)
 		}
 		b.reject(b.writes[failure.Index], failure)

@@ -32,6 +32,7 @@ type conn struct {
 	db           *mongo.Database
 	writeConcern *writeconcern.WriteConcern
 	appName      string
+	sharded      bool
 	// readSlots bounds the table reads that are at the server at once.
 	readSlots *semaphore.Weighted
 }
@@ -71,6 +72,7 @@ func (c *conn) checkAccess(ctx context.Context) error {
 	if server.MaxWireVersion < wireVersion60 {
 		return connectors.WithRemedy(errors.New("the server is older than MongoDB 6.0"), "upgrade it")
 	}
+	c.sharded = server.Message == "isdbgrid"
 	_, err = c.Tables(ctx)
 	return err
 }
@@ -86,6 +88,7 @@ type serverState struct {
 	SetName        string    `bson:"setName"`
 	MaxWireVersion int       `bson:"maxWireVersion"`
 	LocalTime      time.Time `bson:"localTime"`
+	Message        string    `bson:"msg"`
 	// OperationTime is that of the latest write. A server with no oplog gives none.
 	OperationTime bson.Timestamp `bson:"operationTime"`
 }

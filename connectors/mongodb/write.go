@@ -9,9 +9,9 @@ import (
 	"tap/connectors"
 )
 
-// Write deletes first, to free values that a unique index guards. It inserts
-// the rows that are probably new, which is far cheaper than an upsert, and
-// upserts those that were there after all.
+// Write deletes first, to free values that a unique index guards. An upsert is the
+// dearest statement, so it replaces the rows that are probably there, inserts
+// those that are probably new, and upserts only what is left.
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	var deletes, inserts, upserts []int
 	for i := range writes {
@@ -30,7 +30,11 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	if err != nil {
 		return nil, err
 	}
-	uninserted, err := t.sendEach(ctx, insertCommand, writes, inserts, t.appendInsert)
+	absent, upserts, err := t.replace(ctx, writes, upserts)
+	if err != nil {
+		return nil, err
+	}
+	uninserted, err := t.sendEach(ctx, insertCommand, writes, append(inserts, absent...), t.appendInsert)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,159 @@
+package mongodb
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/connectors"
+)
+
+// Half of what an upsert costs the server is spent on the statement, not on the
+// document. So small documents are replaced in groups: one update matches their
+// ids, and its pipeline picks each one's successor from a list. Every document
+// still changes in one atomic step.
+const (
+	// minGroupRows is where a group begins to repay its dearer statement.
+	minGroupRows = 16
+	// maxGroupRows is small because the server searches the list for each document.
+	maxGroupRows = 100
+	// maxGroupedRowBytes is where the statement's share of the cost stops mattering.
+	maxGroupedRowBytes = 16 << 10
+)
+
+// replacesInGroups is false on a sharded cluster, where an update of many
+// documents can miss one that is moving between shards.
+func (t *target) replacesInGroups() bool { return !t.spec.Shared && !t.byFields && !t.conn.sharded }
+
+// replace applies those of the indexed upserts that it can. It gives the ones
+// that have no document yet, and the ones left to be upserted one by one.
+func (t *target) replace(ctx context.Context, writes []connectors.Write, indexes []int) (absent, left []int, err error) {
+	if len(indexes) < minGroupRows || !t.replacesInGroups() {
+		return nil, indexes, nil
+	}
+	batch := t.newBatch(replaceCommand)
+	defer batch.release()
+	var sent []int
+	for group := range slices.Chunk(indexes, maxGroupRows) {
+		taken, others := t.appendGroup(batch.next(), writes, group)
+		if sent, left = append(sent, taken...), append(left, others...); len(taken) > 0 {
+			if err := batch.add(ctx, taken); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	if err := batch.flush(ctx); err != nil {
+		return nil, nil, err
+	}
+	if len(batch.rejected) > 0 {
+		return nil, indexes, nil // a group stops at its first fault, and does not say whose that is
+	}
+	if batch.matched == len(sent) {
+		return nil, left, nil
+	}
+	absent, err = t.absent(ctx, writes, sent)
+	if len(sent)-len(absent) != batch.matched {
+		return nil, indexes, err // someone else has been writing
+	}
+	return absent, left, err
+}
+
+// appendGroup appends the update for those of the indexed writes that suit a group.
+func (t *target) appendGroup(e *encoder, writes []connectors.Write, indexes []int) (taken, others []int) {
+	ids := make([]connectors.Key, 0, len(indexes))
+	pipeline, stage, replacement, pick := e.beginArray("u"), e.beginDocument("0"), e.beginDocument("$replaceWith"), e.beginArray("$arrayElemAt")
+	literal, documents := e.beginDocument("0"), e.beginArray("$literal")
+	for _, i := range indexes {
+		if id := t.locate(writes[i].Key); !readsAsCondition(id[0]) && t.appendSuccessor(e, len(taken), &writes[i]) {
+			taken, ids = append(taken, i), append(ids, id)
+		} else {
+			others = append(others, i)
+		}
+	}
+	// An id that is not found gives the index -1. That picks this, which fails the statement.
+	e.value(strconv.Itoa(len(taken)), connectors.Null())
+	e.end(documents)
+	e.end(literal)
+	e.appendPlaceOfID("1", ids)
+	e.end(pick)
+	e.end(replacement)
+	e.end(stage)
+	e.end(pipeline)
+
+	filter := e.beginDocument("q")
+	e.matchAny(idOnly, ids)
+	e.end(filter)
+	e.bool("multi", true)
+	return taken, others
+}
+
+// appendSuccessor appends a whole row to a list, unless it needs a statement of its own.
+func (t *target) appendSuccessor(e *encoder, place int, w *connectors.Write) bool {
+	if w.Only != nil || w.Row.Size() > maxGroupedRowBytes {
+		return false
+	}
+	start := len(e.buf)
+	t.appendFieldsAs(e, strconv.Itoa(place), w, everyField)
+	if e.err != nil || e.zeroTimestamp {
+		*e = encoder{buf: e.buf[:start]}
+		return false
+	}
+	return true
+}
+
+// appendPlaceOfID appends an expression for the index of a document's _id in ids.
+func (e *encoder) appendPlaceOfID(name string, ids []connectors.Key) {
+	expression, arguments, literal, list := e.beginDocument(name), e.beginArray("$indexOfArray"), e.beginDocument("0"), e.beginArray("$literal")
+	for i, id := range ids {
+		e.value(strconv.Itoa(i), id[0])
+	}
+	e.end(list)
+	e.end(literal)
+	e.text("1", "$"+idField)
+	e.end(arguments)
+	e.end(expression)
+}
+
+// absent gives those of the indexed writes whose _id is not in the collection.
+// The server compares the ids, and answers with the places of those that it has.
+func (t *target) absent(ctx context.Context, writes []connectors.Write, indexes []int) ([]int, error) {
+	var absent []int
+	for group := range slices.Chunk(indexes, maxGroupRows) {
+		ids := make([]connectors.Key, len(group))
+		for n, i := range group {
+			ids[n] = t.locate(writes[i].Key)
+		}
+		places, err := t.placesHeld(ctx, ids)
+		if err != nil {
+			return nil, t.conn.explain(err)
+		}
+		for place, i := range group {
+			if !places[place] {
+				absent = append(absent, i)
+			}
+		}
+	}
+	return absent, nil
+}
+
+func (t *target) placesHeld(ctx context.Context, ids []connectors.Key) (map[int]bool, error) {
+	var filter, projection encoder
+	filter.begin()
+	filter.matchAny(idOnly, ids)
+	filter.end(0)
+	projection.begin()
+	projection.appendPlaceOfID(idField, ids)
+	projection.end(0)
+	cursor, err := t.conn.latest(t.spec.Table.Name).Aggregate(ctx, bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}})
+	if err != nil {
+		return nil, err
+	}
+	defer closeCursor(cursor)
+	places := map[int]bool{}
+	for cursor.Next(ctx) {
+		places[int(cursor.Current.Lookup(idField).AsInt64())] = true
+	}
+	return places, cursor.Err()
+}

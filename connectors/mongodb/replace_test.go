@@ -1,0 +1,94 @@
+package mongodb_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/connectors"
+)
+
+// numbered makes rows with the ids from first up to end.
+func numbered(first, end int, fields ...any) (rows []connectors.Record) {
+	for id := first; id < end; id++ {
+		rows = append(rows, row(append([]any{"id", id, "label", fmt.Sprint("row ", id)}, fields...)...))
+	}
+	return rows
+}
+
+// expectAsInserted checks that t is byte for byte what inserting the rows would make.
+func (f fixture) expectAsInserted(spec connectors.TargetSpec, rows []connectors.Record) {
+	f.Helper()
+	spec.Table.Name = "inserted"
+	f.open(spec).apply(asInsert, rows...)
+	f.expectCopy("t", "inserted")
+}
+
+// expectUpdates upserts the rows, and counts the statements that the server ran.
+func (w writer) expectUpdates(want int64, rows []connectors.Record) {
+	f := w.f
+	f.Helper()
+	f.run(`{"profile": 2}`)
+	w.apply(asUpsert, rows...)
+	f.run(`{"profile": 0}`)
+	got, err := f.DB.Collection("system.profile").CountDocuments(f.Context(), bson.M{"op": "update"})
+	if must(f, err); got != want {
+		f.Errorf("%d rows took %d update statements, want %d", len(rows), got, want)
+	}
+}
+
+func TestManyUpsertsTakeFewStatementsAndInsertWhatIsAbsent(t *testing.T) {
+	for _, key := range [][]string{{"id"}, {"label", "id"}} {
+		t.Run(strings.Join(key, " and "), func(t *testing.T) {
+			f := newFixture(t)
+			w := f.open(keyedBy(key...))
+			w.apply(asInsert, numbered(0, 200, "a", 1, "b", 2, "gone", true)...)
+			// The fields change their order and types, but are equal to a query.
+			rows := numbered(0, 250, "b", 2.0, "a", connectors.Decimal("1"))
+			rows = slices.Concat(rows[220:], rows[:220])
+			w.expectUpdates(3, rows)
+			f.expectAsInserted(keyedBy(key...), rows)
+		})
+	}
+}
+
+func TestAGroupKeepsEveryTypeOfValueAndID(t *testing.T) {
+	f := newFixture(t)
+	deep := strings.Repeat(`{"d": `, 175) + "1" + strings.Repeat("}", 175)
+	odd := []string{
+		`"zero": {"$timestamp": {"t": 0, "i": 0}}`, `"$price": "$_id", "o": {"$add": [1, "$$ROOT"]}`, `"deep": ` + deep,
+		`"large": "` + strings.Repeat("x", 20<<10) + `"`, `"twice": {"a": 1, "a": 2}`,
+	}
+	for i, id := range mixedIDs() {
+		f.insert("t", parse(t, `{"_id": `+id+`, "text": 0, "array": [2], "twice": {"a": 1, "a": 1}}`))
+		document := strings.Replace(everyType, `"_id": 1`, `"_id": `+id+`, `+odd[i%len(odd)], 1)
+		f.run(`{"insert": "source", "bypassEmptyTsReplacement": true, "documents": [` + document + `]}`)
+	}
+	// One group, and a statement each for the four zero timestamps and the three large rows.
+	f.open(keyedBy("_id")).expectUpdates(1+4+3, f.scan("source"))
+	f.expectCopy("t", "source")
+}
+
+func TestARowThatFailsInAGroupIsRejectedAlone(t *testing.T) {
+	f := newFixture(t)
+	f.run(`{"create": "t", "validator": {"v": {"$lt": 100}}}`)
+	w := f.open(keyedBy("id"))
+	w.apply(asInsert, numbered(0, 40, "v", 0)...)
+	w.expectRejection(asUpsert, "validation", slices.Concat(numbered(1, 40, "v", 1), numbered(0, 1, "v", 100))...)
+	w.expectRejection(asUpsert, "zero byte", slices.Concat(numbered(1, 20, "v", 2), numbered(0, 1, "v", 2, "a\x00", 1))...)
+	f.expectAsInserted(keyedBy("id"), slices.Concat(numbered(0, 1, "v", 0), numbered(1, 20, "v", 2), numbered(20, 40, "v", 1)))
+}
+
+func TestPartialWritesAreNotGrouped(t *testing.T) {
+	f := newFixture(t)
+	w := f.open(keyedBy("id"))
+	w.apply(asInsert, numbered(0, 40, "a", 0, "b", 0)...)
+	w.apply(connectors.Write{Only: []string{"b"}}, numbered(0, 40, "a", 1, "b", 1)...)
+	shared := keyedBy("id")
+	shared.Shared = true
+	f.open(shared).apply(asUpsert, numbered(0, 40, "c", 2)...)
+	f.expectAsInserted(keyedBy("id"), numbered(0, 40, "a", 0, "b", 1, "c", 2))
+}
