@@ -59,6 +59,9 @@ func Text(s string) Value { return Value{kind: KindText, text: s} }
 // Bytes makes a binary value from a copy of b.
 func Bytes(b []byte) Value { return Value{kind: KindBytes, text: string(b)} }
 
+// BytesOf makes a binary value of a string's bytes.
+func BytesOf(s string) Value { return Value{kind: KindBytes, text: s} }
+
 // Date makes a calendar date from the day that t shows in its own location.
 func Date(t time.Time) Value {
 	year, month, day := t.Date()

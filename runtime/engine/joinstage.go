@@ -37,7 +37,7 @@ func (r *route) newJoinStage(name string, children []plan.Child) *joinStage {
 	for i, child := range children {
 		lookups[i] = child.Lookup
 	}
-	j := &joinStage{Join: lookup.NewJoin(name, lookups, r.live), route: r, fit: joinBatchRows}
+	j := &joinStage{Join: lookup.NewJoin(name, lookups, r.live, r.Store.Format(), &r.lookedUp), route: r, fit: joinBatchRows}
 	for i, spec := range children {
 		child := joinChild{input: r.newInput(r, spec.Input)}
 		child.indexes = []state.Space{j.ChildIndex(i)}

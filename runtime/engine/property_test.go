@@ -10,6 +10,7 @@ import (
 
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/state"
 )
 
 const (
@@ -155,6 +156,9 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.flow.Steps[0].Read.Tuning = graph.ReadTuning{LoadBatch: random.IntN(4), LogBatch: random.IntN(4)}
 	if seed%2 == 1 {
 		w.pollSome()
+	}
+	if seed%3 == 0 {
+		w.useFormat(state.FormatIndexed)
 	}
 	if seed%8 == 7 {
 		w.flow.Sync = graph.SyncFull

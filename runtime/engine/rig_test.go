@@ -84,6 +84,13 @@ func (r *rig) openStore() {
 	r.must(err)
 }
 
+// useFormat makes the store, which must be empty, one of that format.
+func (r *rig) useFormat(format state.Format) {
+	r.must(r.store.Close())
+	r.must(os.WriteFile(filepath.Join(r.stateDir(), "VERSION"), fmt.Appendln(nil, format), 0o600))
+	r.openStore()
+}
+
 func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn, error) {
 	if fake := r.fakes[name]; fake != nil {
 		return fake, nil

@@ -9,6 +9,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/node"
+	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -30,8 +31,9 @@ type session struct {
 	readers map[string]connectors.Source
 	routes  []*route
 	// inputs are in the order of loading.
-	inputs  []*input
-	targets []*target
+	inputs   []*input
+	targets  []*target
+	lookedUp lookup.Cache
 
 	// recheckDue is also set by the writer.
 	recheckDue atomic.Bool

@@ -2,9 +2,7 @@ package state
 
 import (
 	"bytes"
-	"errors"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,25 +10,30 @@ import (
 
 // Get reads an entry. The caller must not change the value.
 func (t *Txn) Get(space Space, group, member string) ([]byte, bool) {
-	key := string(space) + group + member
+	value, found := t.peek(space, group+member)
+	return bytes.Clone(value), found
+}
+
+// peek gives a value that is valid only until the next read.
+func (t *Txn) peek(space Space, key string) ([]byte, bool) {
 	for _, layer := range t.layers {
-		if value, ok := layer.changes[key]; ok {
-			return value, value != nil
-		}
-		if slices.Contains(layer.cleared, space) {
-			return nil, false
+		if changes := layer.spaces[space]; changes != nil {
+			if value, changed := changes.get(key); changed || changes.cleared {
+				return value, value != nil
+			}
 		}
 	}
-	value, closer, err := t.db.Get([]byte(key))
-	if err != nil {
-		if !errors.Is(err, pebble.ErrNotFound) {
-			t.Fail(err)
-		}
+	reader := t.takeReader(space)
+	if reader == nil {
 		return nil, false
 	}
-	value = bytes.Clone(value)
-	t.Fail(closer.Close())
-	return value, true
+	defer t.returnReader(space, reader)
+	if reader.key = append(reader.key[:len(space)], key...); !reader.SeekPrefixGE(reader.key) {
+		return nil, false
+	}
+	value, err := reader.ValueAndErr()
+	t.Fail(err)
+	return value, err == nil
 }
 
 // Scan lists a group's members in order, from the first that is not below from.
@@ -38,29 +41,23 @@ func (t *Txn) Get(space Space, group, member string) ([]byte, bool) {
 // transaction, and its writes do not show in this scan.
 func (t *Txn) Scan(space Space, group, from string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		prefix := string(space) + group
-		changes, cleared := t.pendingChanges(space, prefix, prefix+from)
-		var changed []string
-		if changes != nil {
-			changed = slices.Sorted(maps.Keys(changes))
-		}
-		stored := t.stored(prefix, from)
-		if cleared {
-			stored = func(func(string, []byte) bool) {}
-		}
-		yieldChanged := func(key string) bool { return changes[key] == nil || yield(key[len(prefix):], changes[key]) }
-		for key, value := range stored {
-			for ; len(changed) > 0 && changed[0] <= key; changed = changed[1:] {
-				if !yieldChanged(changed[0]) {
+		changed, cleared := t.pendingChanges(space, group, group+from)
+		yieldChanged := func(e entry) bool { return e.value == nil || yield(e.key[len(group):], e.value) }
+		if !cleared {
+			for key, value := range t.stored(space, group, from) {
+				shadowed := false
+				for ; len(changed) > 0 && changed[0].key <= key; changed = changed[1:] {
+					if shadowed = changed[0].key == key; !yieldChanged(changed[0]) {
+						return
+					}
+				}
+				if !shadowed && !yield(key[len(group):], value) {
 					return
 				}
 			}
-			if _, shadowed := changes[key]; !shadowed && !yield(key[len(prefix):], value) {
-				return
-			}
 		}
-		for _, key := range changed {
-			if !yieldChanged(key) {
+		for _, e := range changed {
+			if !yieldChanged(e) {
 				return
 			}
 		}
@@ -75,53 +72,65 @@ func (t *Txn) IsEmpty(space Space, group string) bool {
 	return true
 }
 
-// pendingChanges merges the uncommitted changes to one group, and reports
-// whether they hide all that is stored.
-func (t *Txn) pendingChanges(space Space, prefix, first string) (changes map[string][]byte, cleared bool) {
+// pendingChanges merges the uncommitted changes to one group in key order, and
+// reports whether they hide all that is stored.
+func (t *Txn) pendingChanges(space Space, group, first string) (changed []entry, cleared bool) {
 	for _, layer := range t.layers {
-		for _, key := range layer.members[prefix] {
-			if _, newer := changes[key]; newer || key < first {
-				continue
+		if changes := layer.spaces[space]; changes != nil {
+			if changed, cleared = changes.appendGroup(changed, group, first), changes.cleared; cleared {
+				break
 			}
-			if changes == nil {
-				changes = map[string][]byte{}
-			}
-			changes[key] = layer.changes[key]
-		}
-		if slices.Contains(layer.cleared, space) {
-			return changes, true
 		}
 	}
-	return changes, false
+	slices.SortStableFunc(changed, byKey)
+	return slices.CompactFunc(changed, func(a, b entry) bool { return a.key == b.key }), cleared
 }
 
-// stored lists committed keys. Iterators are reused, since making one costs
-// more than a seek. One that is older than a commit is still right, because
-// that commit is among the transaction's layers.
-func (t *Txn) stored(prefix, from string) iter.Seq2[string, []byte] {
+// stored lists the committed keys of a group, without their space.
+func (t *Txn) stored(space Space, group, from string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
-		var iterator *pebble.Iterator
-		if last := len(t.iterators) - 1; last >= 0 {
-			iterator, t.iterators = t.iterators[last], t.iterators[:last]
-		} else {
-			var err error
-			if iterator, err = t.db.NewIter(nil); err != nil {
-				t.Fail(err)
-				return
-			}
+		reader := t.takeReader(space)
+		if reader == nil {
+			return
 		}
-		defer func() {
-			t.Fail(iterator.Error())
-			t.iterators = append(t.iterators, iterator)
-		}()
-		start := []byte(prefix + from)
-		iterator.SetBounds(start, prefixEnd(prefix))
-		for iterator.SeekGE(start); iterator.Valid(); iterator.Next() {
-			value, err := iterator.ValueAndErr()
-			t.Fail(err)
-			if err != nil || !yield(string(iterator.Key()), value) {
+		defer t.returnReader(space, reader)
+		reader.key = append(append(reader.key[:len(space)], group...), from...)
+		// The limit keeps a scan from stepping over the deletes of later groups.
+		end := prefixEnd(string(space) + group)
+		state := reader.SeekGEWithLimit(reader.key, end)
+		for ; state == pebble.IterValid && bytes.Compare(reader.Key(), end) < 0; state = reader.NextWithLimit(end) {
+			value, err := reader.ValueAndErr()
+			if t.Fail(err); err != nil || !yield(string(reader.Key()[len(space):]), value) {
 				return
 			}
 		}
 	}
+}
+
+// reader reads the committed entries of one space. A transaction reuses it,
+// since making one costs more than a seek, and a seek just past the last one
+// costs least. One that is older than a commit is still right, because that
+// commit is among the transaction's layers.
+type reader struct {
+	*pebble.Iterator
+	// key starts with the space.
+	key []byte
+}
+
+func (t *Txn) takeReader(space Space) *reader {
+	if idle := t.readers[space]; len(idle) > 0 {
+		t.readers[space] = idle[:len(idle)-1]
+		return idle[len(idle)-1]
+	}
+	iterator, err := t.db.NewIter(&pebble.IterOptions{LowerBound: []byte(space), UpperBound: prefixEnd(string(space)), UseL6Filters: true})
+	if err != nil {
+		t.Fail(err)
+		return nil
+	}
+	return &reader{iterator, []byte(space)}
+}
+
+func (t *Txn) returnReader(space Space, r *reader) {
+	t.Fail(r.Error())
+	t.readers[space] = append(t.readers[space], r)
 }

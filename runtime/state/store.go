@@ -1,8 +1,8 @@
 // Package state keeps a flow's positions and operator state on disk.
 //
-// An entry is found by a [Space], a group and a member. A group is listed in
-// the order of its members' bytes; within a space, no group's name may be a
-// prefix of another's. All access goes through a [Chain] of transactions, in
+// An entry is found by a [Space] and a key, which is a group followed by a
+// member. To list a group is to list the keys that start with it, in the order
+// of their bytes. All access goes through a [Chain] of transactions, in
 // which each sees the ones before it even while they wait to commit. That lets
 // the engine build one batch while the target writes the last.
 package state
@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	cacheBytes    = 64 << 20
-	memtableBytes = 32 << 20
+	memtableBytes = 16 << 20
+	// Pebble counts its memtables against the cache: one that fills, and up to two being flushed or kept.
+	cacheBytes = 3*memtableBytes + 32<<20
 )
 
 // Space is the key prefix that sets one kind of entry apart.
@@ -35,6 +36,7 @@ func Named(name string) Space {
 type Store struct {
 	db     *pebble.DB
 	health *health
+	format Format
 }
 
 // Open opens the store in dir, and makes it if it is missing.
@@ -42,7 +44,8 @@ func Open(dir string) (*Store, error) { return OpenOn(vfs.Default, dir) }
 
 // OpenOn is Open through a wrapper of the real file system.
 func OpenOn(files vfs.FS, dir string) (*Store, error) {
-	if err := prepare(dir); err != nil {
+	format, err := prepare(dir)
+	if err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
 	health := newHealth(dir)
@@ -57,8 +60,9 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 		L0StopWritesThreshold: 48,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	store := &Store{health: health}
-	err := health.guard(func() (err error) {
+	options.Levels[0].IndexBlockSize = 128 << 10
+	store := &Store{health: health, format: format}
+	err = health.guard(func() (err error) {
 		store.db, err = pebble.Open(dir, options)
 		return err
 	})
@@ -79,6 +83,9 @@ func (s *Store) Close() error {
 	}
 	return nil // it would only repeat Err
 }
+
+// Format is the format that the store was made with, which it keeps.
+func (s *Store) Format() Format { return s.format }
 
 // Size is the disk space that the store takes, in bytes.
 func (s *Store) Size() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }

@@ -118,8 +118,8 @@ func TestADamagedEntrySpoilsItsTransaction(t *testing.T) {
 func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	must(t, openIn(t, dir).Close())
-	must(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("2\n"), 0o600))
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "2"`) {
+	must(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("3\n"), 0o600))
+	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "3"`) {
 		t.Errorf("got %v, want a refusal that names the format", err)
 	}
 }

@@ -31,16 +31,12 @@ type Txn struct {
 	health *health
 	// layers is this transaction and the pending ones before it, newest first.
 	layers []*Txn
-	// changes maps a whole key to its value, which is nil for a delete.
-	changes map[string][]byte
-	// members lists the changed keys under each space and group.
-	members map[string][]string
-	cleared []Space
-	early   map[string][]byte
-	late    map[string][]byte
+	spaces map[Space]*changes
+	// early and late map a whole key to its value.
+	early, late map[string][]byte
 
 	decoder   *connectors.Decoder
-	iterators []*pebble.Iterator
+	readers   map[Space][]*reader
 	err       error
 	committed atomic.Bool
 }
@@ -52,7 +48,7 @@ func (c *Chain) Begin() *Txn {
 		c.pending = slices.Delete(c.pending, 0, 1)
 	}
 	txn := &Txn{
-		db: c.db, health: c.health, decoder: &c.decoder, changes: map[string][]byte{}, members: map[string][]string{},
+		db: c.db, health: c.health, decoder: &c.decoder, spaces: map[Space]*changes{}, readers: map[Space][]*reader{},
 		early: map[string][]byte{}, late: map[string][]byte{},
 	}
 	c.pending = append(c.pending, txn)
@@ -75,37 +71,30 @@ func (c *Chain) Close() {
 	}
 }
 
-func (t *Txn) isEmpty() bool { return len(t.changes) == 0 && len(t.cleared) == 0 }
+func (t *Txn) isEmpty() bool { return len(t.spaces) == 0 }
 
 // Set stores value, which the caller must not change afterwards.
 func (t *Txn) Set(space Space, group, member string, value []byte) {
 	if value == nil {
 		value = []byte{}
 	}
-	t.change(string(space)+group, member, value)
+	t.change(space, group+member, value)
 }
 
 // Delete removes an entry, if it is there.
-func (t *Txn) Delete(space Space, group, member string) { t.change(string(space)+group, member, nil) }
+func (t *Txn) Delete(space Space, group, member string) { t.change(space, group+member, nil) }
 
-func (t *Txn) change(prefix, member string, value []byte) {
-	key := prefix + member
-	before := len(t.changes)
-	t.changes[key] = value
-	if len(t.changes) > before {
-		prefix = key[:len(prefix)]
-		t.members[prefix] = append(t.members[prefix], key)
+func (t *Txn) change(space Space, key string, value []byte) {
+	changed := t.spaces[space]
+	if changed == nil {
+		changed = &changes{}
+		t.spaces[space] = changed
 	}
+	changed.log = append(changed.log, entry{key, value})
 }
 
 // Clear removes every entry in a space.
-func (t *Txn) Clear(space Space) {
-	t.cleared = append(t.cleared, space)
-	maps.DeleteFunc(t.changes, func(key string, _ []byte) bool { return space.holds(key) })
-	maps.DeleteFunc(t.members, func(prefix string, _ []string) bool { return space.holds(prefix) })
-}
-
-func (s Space) holds(key string) bool { return key[:len(s)] == string(s) }
+func (t *Txn) Clear(space Space) { t.spaces[space] = &changes{cleared: true} }
 
 // SetEarly is a Set that Prepare makes durable ahead of the commit, and that
 // survives if the commit never comes. A later Set or Delete of the entry takes
@@ -130,10 +119,13 @@ func (t *Txn) Fail(err error) {
 
 // Seal ends the transaction's reads and ordinary writes.
 func (t *Txn) Seal() error {
-	for _, iterator := range t.iterators {
-		t.Fail(iterator.Close())
+	for _, readers := range t.readers {
+		for _, r := range readers {
+			t.Fail(r.Close())
+		}
 	}
-	t.iterators, t.layers = nil, nil
+	clear(t.readers)
+	t.layers = nil
 	return t.err
 }
 
@@ -155,17 +147,13 @@ func (t *Txn) Commit() error {
 		t.committed.Store(t.err == nil)
 		return t.err
 	}
-	batch := t.db.NewBatch()
-	for _, space := range t.cleared {
-		_ = batch.DeleteRange([]byte(space), prefixEnd(string(space)), nil)
+	size := 0
+	for _, changes := range t.spaces {
+		size += changes.size()
 	}
-	// Pebble inserts a sorted run much faster than scattered keys.
-	for _, key := range slices.Sorted(maps.Keys(t.changes)) {
-		if value := t.changes[key]; value != nil {
-			_ = batch.Set([]byte(key), value, nil)
-		} else {
-			_ = batch.Delete([]byte(key), nil)
-		}
+	batch := t.db.NewBatchWithSize(size)
+	for space, changes := range t.spaces {
+		changes.addTo(batch, space)
 	}
 	for key, value := range t.late {
 		_ = batch.Set([]byte(key), value, nil)
@@ -178,10 +166,20 @@ func (t *Txn) Commit() error {
 // Overtakes reports whether Prepare would write an entry that an earlier
 // transaction changes, and so must wait for that one's commit.
 func (t *Txn) Overtakes(earlier *Txn) bool {
-	for key := range t.early {
-		if _, changed := earlier.changes[key]; changed || slices.ContainsFunc(earlier.cleared, func(s Space) bool { return s.holds(key) }) {
+	if len(t.early) == 0 {
+		return false
+	}
+	for space, changes := range earlier.spaces {
+		for _, e := range changes.log {
+			if _, early := t.early[string(space)+e.key]; early {
+				return true
+			}
+		}
+		if changes.cleared && slices.ContainsFunc(slices.Collect(maps.Keys(t.early)), space.holds) {
 			return true
 		}
 	}
 	return false
 }
+
+func (s Space) holds(key string) bool { return key[:len(s)] == string(s) }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"slices"
 
 	"tap/connectors"
 )
@@ -9,6 +10,23 @@ import (
 // Pack is the stored form of a list of values.
 func Pack(values ...connectors.Value) []byte {
 	return connectors.AppendBinary(make([]byte, 0, 256), connectors.Array(values))
+}
+
+// Packer is [Pack] for many entries, with fewer allocations. The zero Packer is ready for use by one goroutine.
+type Packer struct {
+	// slab is shared by entries, which live only until their transaction commits.
+	slab []byte
+}
+
+// Pack is the stored form of a list of values.
+func (p *Packer) Pack(values ...connectors.Value) []byte {
+	const slabBytes, usualEntry = 256 << 10, 4 << 10
+	if cap(p.slab) < usualEntry {
+		p.slab = make([]byte, 0, slabBytes)
+	}
+	packed := connectors.AppendBinary(p.slab, connectors.Array(values))
+	p.slab = packed[len(packed):]
+	return slices.Clip(packed)
 }
 
 // Unpack reads what [Pack] stored. If that is damaged, or does not start with
@@ -39,7 +57,7 @@ func (t *Txn) Expect(values []connectors.Value, kinds ...connectors.Kind) bool {
 
 // GetValues reads and unpacks an entry.
 func (t *Txn) GetValues(space Space, group, member string, kinds ...connectors.Kind) ([]connectors.Value, bool) {
-	data, ok := t.Get(space, group, member)
+	data, ok := t.peek(space, group+member)
 	if !ok {
 		return nil, false
 	}

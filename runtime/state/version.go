@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -13,26 +14,36 @@ import (
 	"tap/connectors"
 )
 
-// version is the format of everything in a store, the engine's entries included.
-const version = "1"
+// Format is the version of everything in a store, the engine's entries included.
+type Format int
+
+// The formats. A new store has the last.
+const (
+	// FormatIndexed has an index entry for every child row and every use of a join key.
+	FormatIndexed Format = iota + 1
+	// FormatLean leaves out those that follow from a row's own key.
+	FormatLean
+)
 
 // versionFile lies beside Pebble's files, since to open Pebble is to rewrite them.
 const versionFile = "VERSION"
 
 // prepare makes the folder of a new store, and refuses one of another format untouched.
-func prepare(dir string) error {
+func prepare(dir string) (Format, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+		return 0, err
 	}
 	path := filepath.Join(dir, versionFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return renameio.WriteFile(path, []byte(version+"\n"), 0o600, renameio.WithTempDir(dir))
+		return FormatLean, renameio.WriteFile(path, fmt.Appendln(nil, FormatLean), 0o600, renameio.WithTempDir(dir))
 	} else if err != nil {
-		return err
+		return 0, err
 	}
-	if found := strings.TrimSpace(string(text)); found != version {
-		return connectors.WithRemedy(fmt.Errorf("it has format %.20q, and this tap reads format %q", found, version), "use a newer tap, or reset the flow")
+	found := strings.TrimSpace(string(text))
+	number, err := strconv.Atoi(found)
+	if format := Format(number); err == nil && format >= FormatIndexed && format <= FormatLean {
+		return format, nil
 	}
-	return nil
+	return 0, connectors.WithRemedy(fmt.Errorf("it has format %.20q, and this tap reads formats up to %d", found, FormatLean), "use a newer tap, or reset the flow")
 }

@@ -2,6 +2,7 @@ package lookup
 
 import (
 	"bytes"
+	"strings"
 
 	"tap/connectors"
 	"tap/runtime/state"
@@ -12,9 +13,12 @@ import (
 //	rows       join key, child id → the embedded fields
 //	join keys  child id           → its join key
 //
-// A child joined by its own key needs only the first, under its id alone.
+// A child whose id starts with its join key needs only the first, under its id
+// alone. If the id is longer, the entry also has the length of the join key.
 type child struct {
 	Lookup
+	// inID means that the id is the join key, or starts with it.
+	inID           bool
 	usePrefix      string
 	rows, joinKeys state.Space
 }
@@ -35,7 +39,7 @@ const (
 
 // ChildIndex is the space whose members are the ids of a lookup's stored rows.
 func (j *Join) ChildIndex(lookup int) state.Space {
-	if c := &j.children[lookup]; !c.byKey {
+	if c := &j.children[lookup]; !c.inID {
 		return c.joinKeys
 	}
 	return j.children[lookup].rows
@@ -52,9 +56,12 @@ func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.R
 		if joinKey, embedded, err = c.childEntry(*row); err != nil {
 			return err
 		}
-		packed = state.Pack(connectors.Object(embedded))
+		packed = j.packChild(c, joinKey, embedded)
 	}
-	former := c.joinKeyOf(txn, id)
+	former := joinKey
+	if !c.inID || joinKey == "" || !strings.HasPrefix(id, joinKey) {
+		former = c.joinKeyOf(txn, id)
+	}
 	if former == joinKey && former != "" && notify == NotifyIfChanged {
 		if stored, _ := txn.Get(c.rows, c.group(joinKey), id); bytes.Equal(stored, packed) {
 			return nil
@@ -62,15 +69,22 @@ func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.R
 	}
 	c.move(txn, id, former, joinKey, packed)
 	for _, key := range [...]string{former, joinKey} {
-		if key != "" && notify != NotifyNever && j.live {
+		if j.cache.forget(c.rows, key); key != "" && notify != NotifyNever && j.live {
 			j.touched[c.usePrefix+key] = true
 		}
 	}
 	return nil
 }
 
+func (j *Join) packChild(c *child, joinKey string, embedded connectors.Record) []byte {
+	if c.inID && !c.byKey {
+		return j.packer.Pack(connectors.Object(embedded), connectors.Int(int64(len(joinKey))))
+	}
+	return j.packer.Pack(connectors.Object(embedded))
+}
+
 func (c *child) group(joinKey string) string {
-	if c.byKey {
+	if c.inID {
 		return ""
 	}
 	return joinKey
@@ -80,6 +94,13 @@ func (c *child) group(joinKey string) string {
 func (c *child) joinKeyOf(txn *state.Txn, id string) string {
 	if c.byKey {
 		return id
+	}
+	if c.inID {
+		entry, stored := txn.GetValues(c.rows, "", id, connectors.KindObject, connectors.KindInt)
+		if !stored {
+			return ""
+		}
+		return id[:min(uint(entry[1].Int()), uint(len(id)))]
 	}
 	joinKey, _ := txn.Get(c.joinKeys, "", id)
 	return string(joinKey)
@@ -94,7 +115,7 @@ func (c *child) move(txn *state.Txn, id, from, to string, packed []byte) {
 		txn.Set(c.rows, c.group(to), id, packed)
 	}
 	switch {
-	case c.byKey || from == to:
+	case c.inID || from == to:
 	case to == "":
 		txn.Delete(c.joinKeys, "", id)
 	default:
@@ -102,6 +123,7 @@ func (c *child) move(txn *state.Txn, id, from, to string, packed []byte) {
 	}
 }
 
+// matches gives the stored rows under a join key, in the order of their ids.
 func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
 	if c.byKey {
 		match, _ := txn.GetValues(c.rows, "", joinKey, connectors.KindObject)
@@ -109,8 +131,11 @@ func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
 	}
 	var matches []connectors.Value
 	for _, packed := range txn.Scan(c.rows, joinKey, "") {
-		match, _ := txn.Unpack(packed, connectors.KindObject)
-		if matches = append(matches, match...); !c.array {
+		match, ok := txn.Unpack(packed, connectors.KindObject)
+		if !ok {
+			return nil
+		}
+		if matches = append(matches, match[0]); !c.array {
 			break
 		}
 	}

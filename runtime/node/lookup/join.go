@@ -20,11 +20,16 @@ const heldUse = "\xff\xff"
 //	roots  root id        → its key, its rows before the join, and its uses
 //	users  use, root id   → nothing
 //	stale  use            → nothing; its users may not be in the target yet
+//
+// In a lean store, a use whose join key is the root's own id has no entry in users.
 type Join struct {
 	children []child
 	// live is false in a flow with no changes to follow, which needs no roots.
 	live                bool
+	lean                bool
 	roots, users, stale state.Space
+	cache               *Cache
+	packer              state.Packer
 
 	// touched has the uses whose children changed in this transaction.
 	touched map[string]bool
@@ -39,14 +44,15 @@ type Root struct {
 }
 
 // NewJoin keeps its state under name.
-func NewJoin(name string, lookups []Lookup, live bool) *Join {
+func NewJoin(name string, lookups []Lookup, live bool, format state.Format, cache *Cache) *Join {
 	j := &Join{
+		lean: format >= state.FormatLean, cache: cache,
 		live: live, touched: map[string]bool{}, backlog: backlog{pending: live},
 		roots: state.Named(name + "/roots"), users: state.Named(name + "/users"), stale: state.Named(name + "/stale"),
 	}
 	for i, lookup := range lookups {
 		j.children = append(j.children, child{
-			Lookup: lookup, usePrefix: string([]byte{byte(i >> 8), byte(i)}),
+			Lookup: lookup, inID: lookup.byKey || lookup.byKeyStart && j.lean, usePrefix: string([]byte{byte(i >> 8), byte(i)}),
 			rows: state.Named(fmt.Sprintf("%s/%d/rows", name, i)), joinKeys: state.Named(fmt.Sprintf("%s/%d/join keys", name, i)),
 		})
 	}
@@ -60,7 +66,7 @@ func (j *Join) RootIndex() state.Space { return j.roots }
 // Build stores a root, and returns its rows with every match embedded. A root
 // that it rejects is stored too, so a change to a child tries it again.
 func (j *Join) Build(txn *state.Txn, root Root) ([]node.Row, error) {
-	rows, uses, err := j.embedAll(txn, root.Rows)
+	rows, uses, err := j.embedAll(txn, root)
 	if j.live {
 		_, before, _ := j.load(txn, root.ID)
 		j.store(txn, root, before, uses)
@@ -95,7 +101,7 @@ func (j *Join) Remove(txn *state.Txn, id string) {
 // Rebuild is Build for a root that Stale named.
 func (j *Join) Rebuild(txn *state.Txn, id string) (Root, error) {
 	root, before, _ := j.load(txn, id)
-	rows, uses, err := j.embedAll(txn, root.Rows)
+	rows, uses, err := j.embedAll(txn, root)
 	if !slices.Equal(before, uses) {
 		j.store(txn, root, before, uses)
 	}
@@ -105,13 +111,16 @@ func (j *Join) Rebuild(txn *state.Txn, id string) (Root, error) {
 
 // embedAll also returns the sorted uses: every join key that it looked for,
 // found or not, since a child may arrive later.
-func (j *Join) embedAll(txn *state.Txn, rows []node.Row) (joined []node.Row, uses []string, err error) {
-	joined = slices.Clone(rows)
+func (j *Join) embedAll(txn *state.Txn, root Root) (joined []node.Row, uses []string, err error) {
+	joined, uses = slices.Clone(root.Rows), make([]string, 0, 2*len(j.children))
 	for i := range j.children {
 		c := &j.children[i]
 		find := func(joinKey string) []connectors.Value {
 			uses = append(uses, c.usePrefix+joinKey)
-			return c.matches(txn, joinKey)
+			if joinKey == root.ID {
+				return c.matches(txn, joinKey) // no other root is likely to want these
+			}
+			return j.cache.matches(txn, c, joinKey)
 		}
 		for r := 0; r < len(joined) && err == nil; r++ {
 			joined[r].Record, err = c.embed(joined[r].Record, c.path, c.parentPaths, make(connectors.Key, len(c.parentPaths)), find)
@@ -129,9 +138,9 @@ func (j *Join) store(txn *state.Txn, root Root, before, uses []string) {
 	}
 	packedUses := make([]connectors.Value, len(uses))
 	for i, use := range uses {
-		packedUses[i] = connectors.Bytes([]byte(use))
+		packedUses[i] = connectors.BytesOf(use)
 	}
-	txn.Set(j.roots, "", root.ID, state.Pack(connectors.Array(root.Key), connectors.Array(rows), connectors.Array(packedUses)))
+	txn.Set(j.roots, "", root.ID, j.packer.Pack(connectors.Array(root.Key), connectors.Array(rows), connectors.Array(packedUses)))
 }
 
 func (j *Join) load(txn *state.Txn, id string) (root Root, uses []string, ok bool) {
@@ -153,15 +162,19 @@ func (j *Join) load(txn *state.Txn, id string) (root Root, uses []string, ok boo
 	return root, uses, true
 }
 
+func (j *Join) isIndexed(use, id string) bool { return !j.lean || joinKeyIn(use) != id }
+
+func joinKeyIn(use string) string { return use[min(len(use), len(heldUse)):] }
+
 // moveUses updates the users index from one sorted list of uses to another.
 func (j *Join) moveUses(txn *state.Txn, id string, before, after []string) {
 	for _, use := range before {
-		if _, kept := slices.BinarySearch(after, use); !kept {
+		if _, kept := slices.BinarySearch(after, use); !kept && j.isIndexed(use, id) {
 			txn.Delete(j.users, use, id)
 		}
 	}
 	for _, use := range after {
-		if _, had := slices.BinarySearch(before, use); !had {
+		if _, had := slices.BinarySearch(before, use); !had && j.isIndexed(use, id) {
 			txn.Set(j.users, use, id, nil)
 		}
 	}

@@ -31,6 +31,8 @@ type Lookup struct {
 	blank connectors.Record
 	// byKey means that the join is on the child's key, so at most one row matches.
 	byKey bool
+	// byKeyStart means that it is on the first columns of a longer key.
+	byKeyStart bool
 	// holdsIDs says which of childPaths may hold a UUID or an ObjectId.
 	holdsIDs []bool
 }
@@ -51,6 +53,7 @@ func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Find
 		l.holdsIDs = append(l.holdsIDs, child.Open || isID(right))
 	}
 	l.byKey = slices.Equal(l.childPaths, child.Key)
+	l.byKeyStart = len(l.childPaths) < len(child.Key) && slices.Equal(l.childPaths, child.Key[:len(l.childPaths)])
 	if slices.Contains(parent.Key, l.path) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the path %q would replace the key", l.path), "choose another path"))
 	}

@@ -82,6 +82,14 @@ func (j *Join) drain(txn *state.Txn, limit int) []string {
 
 // usersOf lists at most limit roots, and gives the next one if there are more.
 func (j *Join) usersOf(txn *state.Txn, use, from string, limit int) (ids []string, next string) {
+	if id := joinKeyIn(use); from == "" && !j.isIndexed(use, id) {
+		if _, uses, _ := j.load(txn, id); slices.Contains(uses, use) {
+			if limit <= 0 {
+				return nil, id
+			}
+			ids = append(ids, id)
+		}
+	}
 	for id := range txn.Scan(j.users, use, from) {
 		if len(ids) >= limit {
 			return ids, id

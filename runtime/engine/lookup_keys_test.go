@@ -1,0 +1,50 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"tap/runtime/state"
+)
+
+const ordersWithLines = `CREATE TABLE orders (id INTEGER PRIMARY KEY, ref INTEGER);
+	CREATE TABLE lines (order_id INTEGER, n INTEGER, qty INTEGER, PRIMARY KEY (order_id, n));`
+
+func randomOrderChange(random *rand.Rand) string {
+	id, other, n := random.IntN(12), random.IntN(12), random.IntN(3)
+	return []string{
+		fmt.Sprintf("REPLACE INTO orders VALUES (%d, %d);", id, other),
+		fmt.Sprintf("REPLACE INTO orders VALUES (%d, %[1]d);", id),
+		fmt.Sprintf("DELETE FROM orders WHERE id = %d;", id),
+		fmt.Sprintf("REPLACE INTO lines VALUES (%d, %d, %d);", id, n, other),
+		fmt.Sprintf("REPLACE INTO lines VALUES (%d, %d, 0);", id, n),
+		fmt.Sprintf("DELETE FROM lines WHERE order_id = %d AND n = %d;", id, n),
+		fmt.Sprintf("UPDATE OR IGNORE lines SET order_id = %d WHERE order_id = %d;", other, id),
+	}[random.IntN(7)]
+}
+
+func TestJoinsOnARowsOwnKeyStayRightInEveryFormat(t *testing.T) {
+	const linesOf = "(SELECT json_group_array(json_object('qty', qty)) FROM (SELECT qty FROM lines WHERE order_id = o.%s AND qty > 0 ORDER BY n))"
+	for _, format := range []state.Format{state.FormatIndexed, state.FormatLean} {
+		t.Run(fmt.Sprint(format), func(t *testing.T) {
+			t.Parallel()
+			own, referred := embedAll("lines", "own", "id", "order_id", "qty"), embedAll("lines", "referred", "ref", "order_id", "qty")
+			own.Lookup.Filter, referred.Lookup.Filter = "qty > 0", "qty > 0"
+			r, random := newRig(t, ordersWithLines, read("orders"), own, referred, write("out")), rand.New(rand.NewPCG(1, 2))
+			r.useFormat(format)
+			for round := range 30 {
+				for range 8 {
+					r.change(randomOrderChange(random))
+				}
+				if round%10 == 5 {
+					r.change(swapped("lines", "order_id INTEGER, n INTEGER, qty INTEGER, PRIMARY KEY (order_id, n)", "SELECT * FROM lines WHERE n > 0"))
+				}
+				r.expect("SELECT id, own, referred FROM out", r.rows(r.src, fmt.Sprintf("SELECT id, "+linesOf+", "+linesOf+" FROM orders o", "id", "ref"))...)
+				if round%7 == 0 {
+					r.must(r.stop())
+				}
+			}
+		})
+	}
+}
