@@ -129,7 +129,7 @@ func (c *conn) checkTables(ctx context.Context, request connectors.LogRequest, s
 	if findings.Refuse(published.checkOperations()); published.OID == 0 && isGiven {
 		findings.Refuse(errNoPublication(published.name, c.database))
 	} else if published.OID == 0 && !settings.mayCreate {
-		findings.Refuse(c.withCreateRemedy(fmt.Errorf("%s may not create a publication in the database %s", c.username, c.database)))
+		findings.Refuse(c.withPublishRemedy(fmt.Errorf("%s may not create a publication in the database %s", c.username, c.database)))
 	}
 	tables := make([]connectors.Table, len(request.Tables))
 	for i, wanted := range request.Tables {
@@ -157,7 +157,7 @@ func errNoPublication(name, database string) error {
 
 const orGivenPublication = "or have the tables' owner make a publication, and name it in the option publication"
 
-func (c *conn) withCreateRemedy(err error) error {
+func (c *conn) withPublishRemedy(err error) error {
 	return connectors.WithRemedy(err, "run %s, "+orGivenPublication, c.grant("CREATE", "DATABASE "+quoteName(c.database)))
 }
 

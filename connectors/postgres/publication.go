@@ -139,7 +139,7 @@ func (c *conn) publish(ctx context.Context, p publication, tables []definition) 
 	err := c.changeCatalog(ctx, strings.Join(statements, "; "))
 	switch errorCode(err) {
 	case codeNoPrivilege:
-		return c.withCreateRemedy(err)
+		return c.withPublishRemedy(err)
 	case codeNoTable:
 		return connectors.Transient(err) // it was there a moment ago
 	default:
