@@ -10,7 +10,7 @@ import (
 
 // Excerpt is all that some spaces held at one moment, for another store to take in.
 type Excerpt struct {
-	Version string         `json:"version"`
+	Version Format         `json:"version"`
 	Entries []excerptEntry `json:"entries"`
 }
 
@@ -22,7 +22,7 @@ type excerptEntry struct {
 
 // Excerpt copies what is committed in the spaces. It may be called while a chain is in use.
 func (s *Store) Excerpt(spaces ...Space) (Excerpt, error) {
-	excerpt := Excerpt{Version: version}
+	excerpt := Excerpt{Version: s.format}
 	// One iterator sees one moment, whatever its bounds.
 	iterator, err := s.db.NewIter(nil)
 	if err != nil {
@@ -45,8 +45,8 @@ func (s *Store) Excerpt(spaces ...Space) (Excerpt, error) {
 
 // Insert commits an excerpt's entries. No chain may be in use.
 func (s *Store) Insert(excerpt Excerpt) error {
-	if excerpt.Version != version {
-		return connectors.WithRemedy(fmt.Errorf("the flow's progress has format %.20q, and this tap reads format %q", excerpt.Version, version), "use a newer tap, or reset the flow")
+	if excerpt.Version != s.format {
+		return connectors.WithRemedy(fmt.Errorf("the flow's progress has format %d, and this tap reads format %d", excerpt.Version, s.format), "use a newer tap, or reset the flow")
 	}
 	batch := s.db.NewBatch()
 	for _, entry := range excerpt.Entries {
