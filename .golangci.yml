@@ -70,6 +70,10 @@ linters:
           files: ["$all", "!${base-path}/repl/terminal/**"]
           deny:
             - { pkg: github.com/c-bata/go-prompt, desc: only repl/terminal imports go-prompt }
+        temporal:
+          files: ["$all", "!${base-path}/runtime/cluster/**"]
+          deny:
+            - { pkg: go.temporal.io, desc: only runtime/cluster imports Temporal }
   exclusions:
     presets: [std-error-handling]
 

@@ -43,6 +43,7 @@ servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)
 	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
 	$(call install,pg_createsubscriber,postgres,postgresql=17)
+	$(call install,temporal,temporal,temporalio-cli)
 
 lint:
 	$(call install,golangci-lint,golangci-lint,golangci-lint=2)

@@ -18,6 +18,7 @@ type flow struct {
 	sync       graph.Sync
 	cdcStart   time.Time
 	skipErrors int
+	groups     int
 	steps      []step
 	// stored is the graph as this value last saved or fetched it.
 	stored graph.Flow
@@ -36,12 +37,13 @@ func newFlow(s *Session, name string) *flow {
 
 func getFlow(c *call) starlark.Value {
 	name := c.word("name")
-	saved, err := c.session.control.Home().Flow(name)
+	saved, err := c.session.control.Flow(c.ctx(), name)
 	if !c.check(err) {
 		return nil
 	}
 	f := newFlow(c.session, saved.Name)
 	f.sync, f.cdcStart, f.skipErrors = saved.Sync, saved.CDCStart, saved.SkipErrors
+	f.groups = saved.Groups
 	for _, s := range saved.Steps {
 		f.steps = append(f.steps, step{Step: s})
 	}
@@ -60,7 +62,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), runMethods(), previewMethods(), watchMethods(), verifyMethods())
+	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), runMethods(), previewMethods(), watchMethods(), verifyMethods())
 }
 
 func (f *flow) String() string {
@@ -78,6 +80,7 @@ func (f *flow) String() string {
 func (f *flow) graph() graph.Flow {
 	built := graph.New(f.name)
 	built.Sync, built.CDCStart, built.SkipErrors = f.sync, f.cdcStart, f.skipErrors
+	built.Groups = f.groups
 	for _, s := range f.steps {
 		if s.source != nil && s.Lookup != nil {
 			child := *s.Lookup

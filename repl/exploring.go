@@ -46,11 +46,7 @@ func (s *Shell) flowAsBuilt(args arguments) (graph.Flow, error) {
 	if flow, found := s.session.Unsaved(args.operand.text, !args.operand.quoted); found {
 		return flow, nil
 	}
-	name, err := s.flowName(args)
-	if err != nil {
-		return graph.Flow{}, err
-	}
-	return s.home.Flow(name)
+	return s.savedFlow(args)
 }
 
 func (s *Shell) preview(ctx context.Context, args arguments) error {

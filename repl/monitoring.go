@@ -27,13 +27,11 @@ func (s *Shell) monitor(ctx context.Context, args arguments) error {
 	}
 	var id string
 	if args.operand.text != "" {
-		name, err := s.flowName(args)
-		if err == nil {
-			id, err = s.home.FlowID(name)
-		}
+		flow, err := s.savedFlow(args)
 		if err != nil {
 			return err
 		}
+		id = flow.ID
 	}
 	m := monitor.New(s.control, id, canvas.PaletteOf(s.Stdout))
 	columns, _ := canvas.Window(s.Stdout)

@@ -29,6 +29,9 @@ func formatStatus(status control.Status) string {
 	if status.PID != 0 {
 		text += fmt.Sprintf("\nphase: %s, pid: %d", status.Phase, status.PID)
 	}
+	if status.Workers != nil {
+		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, printable(formatWorkers(status.Workers)))
+	}
 	if status.Retries > 0 {
 		text += fmt.Sprintf("\nretries: %d", status.Retries)
 	}

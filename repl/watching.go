@@ -51,11 +51,7 @@ func (s *Shell) flowToShow(args arguments) (graph.Flow, error) {
 	if flow, held := s.session.FlowIn(args.operand.text); held && !args.operand.quoted {
 		return flow, nil
 	}
-	name, err := s.flowName(args)
-	if err != nil {
-		return graph.Flow{}, err
-	}
-	return s.home.Flow(name)
+	return s.savedFlow(args)
 }
 
 func (s *Shell) wait(ctx context.Context, args arguments) error {

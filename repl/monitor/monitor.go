@@ -85,7 +85,7 @@ func (m *Monitor) signal() {
 
 // askAll asks each flow on its own, so that one that is frozen holds no other up.
 func (m *Monitor) askAll(ctx context.Context) {
-	flows, err := m.list()
+	flows, err := m.list(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.signal()
@@ -104,11 +104,11 @@ func (m *Monitor) askAll(ctx context.Context) {
 	}
 }
 
-func (m *Monitor) list() ([]graph.Flow, error) {
+func (m *Monitor) list(ctx context.Context) ([]graph.Flow, error) {
 	if m.only == "" {
-		return m.control.Home().Flows()
+		return m.control.Flows(ctx)
 	}
-	flow, err := m.control.Home().Flow(m.only)
+	flow, err := m.control.Flow(ctx, m.only)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,10 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	if err != nil {
 		return saved, warnings, err
 	}
+	if c.cluster != nil {
+		more, err := c.saveForCluster(ctx, next, options)
+		return next.Flow, append(warnings, more...), err
+	}
 	var added bool
 	if next.ID, added, err = c.home.AddFlow(next); err == nil && !added {
 		var more []string

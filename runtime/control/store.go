@@ -15,6 +15,9 @@ import (
 // consultStore carries out a request on a flow's state: through its process if
 // it runs, and otherwise here.
 func (c *Controller) consultStore(ctx context.Context, verb, name string, question request) (answer response, err error) {
+	if c.cluster != nil {
+		return c.consultCluster(ctx, verb, name, question)
+	}
 	err = c.act(verb, name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
 			return pollUntil(ctx, pollInterval, func() (done bool, err error) {

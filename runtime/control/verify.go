@@ -44,7 +44,7 @@ type VerifyOptions struct {
 // repair then has the flow reload what differs, and reports what remains.
 // Differences are no error.
 func (c *Controller) Verify(ctx context.Context, name string, options VerifyOptions) (report verify.Report, err error) {
-	err = c.act("verify", name, func(flow graph.Flow) (err error) {
+	err = c.actAnywhere(ctx, "verify", name, func(flow graph.Flow) (err error) {
 		lock := flock.New(c.folder(flow).path(verifyLock))
 		defer lock.Close()
 		if free, err := lock.TryLock(); err != nil {
@@ -99,7 +99,7 @@ func (v verification) checkRepairable(ctx context.Context) error {
 		return connectors.WithRemedy(errors.New("a repair copies every row, which only_cdc() rules out"),
 			"if that is what you want, run: reset %s --table TABLE", v.flow.Name)
 	}
-	seen, err := v.folder(v.flow).observe(ctx)
+	seen, err := v.observe(ctx, v.flow)
 	if err == nil && !seen.HasProgress && !seen.running() {
 		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet, so there is nothing to repair"), "run: start %s", v.flow.Name)
 	}
@@ -113,7 +113,10 @@ func (v verification) check(ctx context.Context) (*verify.Check, error) {
 		WrittenByOthers: func(table graph.TableRef) (bool, error) { return v.writtenByOthers(v.flow.ID, table) },
 		Ignore:          v.Ignore, Progress: v.board,
 	}
-	seen, err := dir.observe(ctx)
+	if err := v.verifyAsPlaced(ctx, &config); err != nil {
+		return nil, err
+	}
+	seen, err := v.observe(ctx, v.flow)
 	if err == nil && seen.running() {
 		if err = v.catchUp(ctx); v.flow.FollowsChanges() {
 			config.CatchUp = v.catchUp

@@ -47,6 +47,8 @@ type Config struct {
 	WrittenByOthers func(graph.TableRef) (bool, error)
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
+	// Portable is nil for a flow that stays with its store.
+	Portable *Portable
 }
 
 // Engine runs a flow once. Its other methods may be called while Run does.

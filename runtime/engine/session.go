@@ -87,12 +87,15 @@ func (e *Engine) runSession(ctx context.Context) error {
 
 // open plans the flow, commits whatever is new in that plan, and opens the logs.
 func (s *session) open(ctx context.Context) error {
+	if err := s.keep(ctx); err != nil {
+		return err
+	}
 	b := s.begin()
 	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
 	s.meter.setTotal(s.progress.TotalRows)
 	s.recheckDue.Store(hasRechecks(b.txn))
 	s.loadAside(b.txn)
-	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes} {
+	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes, s.makeUpForMove} {
 		if err := prepare(ctx, b.txn); err != nil {
 			return err
 		}
@@ -101,6 +104,9 @@ func (s *session) open(ctx context.Context) error {
 	s.progress.Unbroken = !s.Flow.FollowsChanges() && slices.ContainsFunc(s.targets, func(t *target) bool { return t.appends != nil })
 	s.checkpoint(b)
 	if err := s.submitAndFlush(ctx, b); err != nil {
+		return err
+	}
+	if err := s.keep(ctx); err != nil {
 		return err
 	}
 	s.meter.setPhase(PhaseLoading)
@@ -120,6 +126,9 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 	built, findings := plan.Build(ctx, s.Flow, s.catalog)
 	if s.plan = built; findings.Err() != nil {
 		return findings.Err()
+	}
+	if err := s.takeShare(); err != nil {
+		return err
 	}
 	s.catalog.keepOnly(txn, s.plan.Inputs())
 	s.readers = map[string]connectors.Source{}

@@ -174,7 +174,7 @@ func (s *session) acknowledge(ctx context.Context) error {
 		b, position := s.begin(), source.Position
 		source.save(b.txn)
 		source.moved = false
-		b.afterCommit = func(ctx context.Context) error { return source.fault(source.reader.log.Ack(ctx, position)) }
+		b.afterCommit = func(ctx context.Context) error { return s.releaseLog(ctx, source, position) }
 		if err := s.submit(ctx, b); err != nil {
 			return err
 		}
