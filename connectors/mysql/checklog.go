@@ -12,7 +12,7 @@ import (
 )
 
 func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
-	settings, err := c.variables(ctx, "version", "binlog_format", "binlog_row_image", "log_slave_updates", "log_replica_updates")
+	settings, err := c.variables(ctx, "version", "binlog_format", "binlog_row_image", "log_slave_updates", "log_replica_updates", "wsrep_on")
 	if err == nil {
 		err = checkVersion(settings["version"])
 	}
@@ -30,15 +30,17 @@ func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (fin
 			continue
 		}
 		c.checkLogColumns(table.Table, charsets, &findings)
-		checkRowImage(table, settings["binlog_row_image"], &findings)
+		c.checkRowImage(table, settings["binlog_row_image"], &findings)
+		c.warnOfCascades(ctx, table.Table.Name, &findings)
 	}
-	c.warnOfCascades(ctx, request.Tables, &findings)
 	return findings
 }
 
 func checkVersion(version string) error {
-	if strings.Contains(version, "MariaDB") || strings.HasPrefix(version, "5.") {
-		return connectors.WithRemedy(fmt.Errorf("the server is version %s, and CDC needs MySQL 8.0 or later", version), "use full_sync()")
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // a version in another form is given a try
+	if major == 5 || flavorOf(version).mariaDB && major == 10 && minor < 6 {
+		return connectors.WithRemedy(fmt.Errorf("the server is version %s, and CDC needs MySQL 8.0, MariaDB 10.6 or later", version), "use full_sync()")
 	}
 	return nil
 }
@@ -47,14 +49,11 @@ func checkVersion(version string) error {
 func (c *conn) checkLogPrivileges(ctx context.Context, findings *connectors.Findings) {
 	end, statusErr := c.logEnd(ctx)
 	var readErr error
-	if end.File != "" {
+	if end.Server != "" { // with no file, the server sends its first
 		_, readErr = c.fileCreated(ctx, end)
-	} else { // this takes the same privilege
-		_, readErr = c.rows(ctx, "SHOW BINLOG EVENTS LIMIT 0")
-		readErr = c.explainPrivilege("REPLICATION SLAVE", readErr)
 	}
 	if errors.Is(statusErr, errLacksPrivilege) && errors.Is(readErr, errLacksPrivilege) {
-		findings.Refuse(c.lacks("REPLICATION CLIENT, REPLICATION SLAVE"))
+		findings.Refuse(c.lacks(c.statusPrivilege() + ", REPLICATION SLAVE"))
 		return
 	}
 	findings.Refuse(statusErr)
@@ -64,16 +63,20 @@ func (c *conn) checkLogPrivileges(ctx context.Context, findings *connectors.Find
 func (c *conn) checkLogAccess(ctx context.Context, settings map[string]string, findings *connectors.Findings) {
 	if format := settings["binlog_format"]; format != "ROW" && format != "" {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_format is %s, and CDC needs ROW", format),
-			"run SET PERSIST binlog_format = 'ROW', and have the applications reconnect"))
+			"%s, and have the applications reconnect", c.setForGood("binlog_format", "ROW")))
 	}
 	c.checkLogPrivileges(ctx, findings)
-	if settings["log_replica_updates"] == "OFF" || settings["log_slave_updates"] == "OFF" {
-		// Versions before 8.0.22 do not know the statement, and go unchecked.
-		if sources, _ := c.rows(ctx, "SHOW REPLICA STATUS"); len(sources) > 0 {
-			findings.Refuse(connectors.WithRemedy(errors.New("the server is a replica that does not log the changes it receives"),
-				"restart it with log_replica_updates=ON, or read from its source"))
-		}
+	if (settings["log_replica_updates"] == "OFF" || settings["log_slave_updates"] == "OFF") && (settings["wsrep_on"] == "ON" || c.isReplica(ctx)) {
+		findings.Refuse(connectors.WithRemedy(errors.New("the server is a replica that does not log the changes it receives"),
+			"restart it with %s=ON, or read from its source", c.either("log_replica_updates", "log_slave_updates")))
 	}
+}
+
+// isReplica is false where it cannot be told. MySQL before 8.0.22 does not know
+// the statement, and MariaDB's takes a privilege that its status does not.
+func (c *conn) isReplica(ctx context.Context) bool {
+	rows, _ := c.rows(ctx, c.either("SHOW REPLICA STATUS", "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0"))
+	return len(rows) > 0
 }
 
 func (c *conn) checkLogTable(ctx context.Context, table connectors.Table) error {
@@ -81,7 +84,21 @@ func (c *conn) checkLogTable(ctx context.Context, table connectors.Table) error 
 		return connectors.WithRemedy(fmt.Errorf("%s is a view, which has no changes of its own in the binary log", table.Name),
 			"read its tables and join them with lookup, or use full_sync()")
 	}
+	if _, err := c.describeLogged(ctx, table.Name); err != nil {
+		return err
+	}
 	return c.explainRead(table.Name, c.with(ctx, func(s *session) error { return s.openTable(table.Name) }))
+}
+
+// describeLogged refuses a system-versioned table. Its log has the rows of its
+// history among the others, and a delete as an update.
+func (c *conn) describeLogged(ctx context.Context, name string) (definition, error) {
+	found, err := c.describe(ctx, name)
+	if found.versioned {
+		return found, connectors.WithRemedy(fmt.Errorf("%s is system-versioned, and CDC cannot tell its history from its rows", name),
+			"read it with full_sync() or replication_key=, or run ALTER TABLE %s DROP SYSTEM VERSIONING", quoteName(name))
+	}
+	return found, err
 }
 
 func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {
@@ -102,31 +119,24 @@ func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets
 	}
 }
 
-func checkRowImage(table connectors.LogTable, image string, findings *connectors.Findings) {
-	const remedy = "run SET PERSIST binlog_row_image = 'FULL'"
+func (c *conn) checkRowImage(table connectors.LogTable, image string, findings *connectors.Findings) {
+	remedy := c.setForGood("binlog_row_image", "FULL")
 	switch {
 	case image == "FULL":
 	case table.Before:
-		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_row_image is %s, and enablePreImage on %s needs FULL", image, table.Table.Name), remedy))
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_row_image is %s, and enablePreImage on %s needs FULL", image, table.Table.Name), "%s", remedy))
 	case table.Table.KeyDeclared:
 		findings.Warn("binlog_row_image is %s, so a change to %s that is logged without the pk= columns reloads the table; %s", image, table.Table.Name, remedy)
 	}
 }
 
-func (c *conn) warnOfCascades(ctx context.Context, tables []connectors.LogTable, findings *connectors.Findings) {
-	rows, err := c.rows(ctx, "SELECT TABLE_NAME, CONSTRAINT_NAME, DELETE_RULE, UPDATE_RULE FROM information_schema.REFERENTIAL_CONSTRAINTS "+
-		"WHERE CONSTRAINT_SCHEMA = DATABASE() ORDER BY 1, 2")
-	findings.Refuse(err)
-	for _, row := range rows {
-		var rules []string
-		for i, event := range []string{"ON DELETE ", "ON UPDATE "} {
-			if rule := row[2+i]; rule == "CASCADE" || rule == "SET NULL" {
-				rules = append(rules, event+rule)
-			}
+func (c *conn) warnOfCascades(ctx context.Context, table string, findings *connectors.Findings) {
+	findings.Refuse(c.explainRead(table, c.with(ctx, func(s *session) error {
+		constraints, err := s.constraints(table)
+		for _, cascade := range constraints.Cascades {
+			findings.Warn("the foreign key %s of %s has %s; %s does not log the rows that a cascade changes, so the flow will miss them",
+				cascade.Name, table, strings.Join(cascade.Rules, " and "), c.either("MySQL", "MariaDB"))
 		}
-		if rules != nil && slices.ContainsFunc(tables, func(t connectors.LogTable) bool { return c.fold(t.Table.Name) == c.fold(row[0]) }) {
-			findings.Warn("the foreign key %s of %s has %s; MySQL does not log the rows that a cascade changes, so the flow will miss them",
-				row[1], row[0], strings.Join(rules, " and "))
-		}
-	}
+		return err
+	})))
 }

@@ -28,6 +28,7 @@ type conn struct {
 	log      *slog.Logger
 	silence  time.Duration
 
+	flavor
 	// foldNames says that the server ignores the case of table and database names.
 	foldNames bool
 
@@ -58,11 +59,11 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		scans:    make(chan struct{}, cmp.Or(config.MaxConnections, defaultMaxConnections)),
 		fetches:  make(chan struct{}, 1),
 	}
-	settings, err := c.variables(ctx, "lower_case_table_names")
+	settings, err := c.variables(ctx, "lower_case_table_names", "version")
 	if err != nil {
 		return nil, err
 	}
-	c.foldNames = settings["lower_case_table_names"] != "0"
+	c.flavor, c.foldNames = flavorOf(settings["version"]), settings["lower_case_table_names"] != "0"
 	return c, nil
 }
 
@@ -72,12 +73,14 @@ func (c *conn) Close() error {
 }
 
 func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	settings, err := c.variables(ctx, "server_uuid")
-	return connectors.Identity{Server: settings["server_uuid"], Database: c.fold(c.database)}, err
+	settings, err := c.variables(ctx, "server_uuid", "server_id", "hostname", "port")
+	// MariaDB has no UUID, and its id is 1 unless it replicates.
+	server := c.either(settings["server_uuid"], settings["server_id"]+"@"+settings["hostname"]+":"+settings["port"])
+	return connectors.Identity{Server: server, Database: c.fold(c.database)}, err
 }
 
 func (c *conn) Tables(ctx context.Context) ([]string, error) {
-	rows, err := c.rows(ctx, "SHOW TABLES")
+	rows, err := c.rows(ctx, "SHOW FULL TABLES WHERE Table_type <> 'SEQUENCE'")
 	if err != nil {
 		return nil, err
 	}

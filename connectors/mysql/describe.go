@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tap/connectors"
 	"tap/connectors/mysql/internal/column"
+	"tap/connectors/mysql/internal/statement"
 )
 
 // definition is a table as the server has it now, with the details of its order
@@ -15,22 +17,50 @@ type definition struct {
 	connectors.Table
 	collations map[string]string
 	descending map[string]bool
+	// hashes counts MariaDB's unique indexes that are kept by a hidden column of hashes.
+	hashes int
+	// versioned, like View, is set only by describe.
+	versioned bool
 }
 
 func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
-	var found definition
-	err := c.with(ctx, func(s *session) (err error) {
+	found, err := c.describe(ctx, table)
+	return found.Table, err
+}
+
+func (c *conn) describe(ctx context.Context, table string) (found definition, err error) {
+	err = c.with(ctx, func(s *session) (err error) {
 		if found, err = s.define(table); err != nil {
 			return err
 		}
-		rows, err := s.tableFacts(table, "TABLE_TYPE")
-		found.View = len(rows) > 0 && rows[0][0] == "VIEW"
+		kind, err := s.tableType(table)
+		found.View, found.versioned = kind == "VIEW", kind == "SYSTEM VERSIONED"
 		return err
 	})
 	if err != nil {
-		return connectors.Table{}, c.explainRead(table, err)
+		return definition{}, c.explainRead(table, err)
 	}
-	return found.Table, nil
+	return found, nil
+}
+
+func (s *session) tableType(table string) (string, error) {
+	rows, err := s.tableFacts(table, "TABLE_TYPE")
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0][0], err
+}
+
+// constraints finds none in a view.
+func (s *session) constraints(table string) (statement.Constraints, error) {
+	if kind, err := s.tableType(table); err != nil || kind == "VIEW" {
+		return statement.Constraints{}, err
+	}
+	rows, err := s.rows("SHOW CREATE TABLE " + quoteName(table))
+	if err != nil {
+		return statement.Constraints{}, err
+	}
+	return statement.ReadConstraints(rows[0][1]), nil
 }
 
 // tableFacts reads columns of a table's row in information_schema.TABLES.
@@ -47,20 +77,47 @@ func (s *session) define(table string) (definition, error) {
 	if err != nil {
 		return d, err
 	}
+	if s.mariaDB {
+		if err := s.respellTypes(table, columns); err != nil {
+			return d, err
+		}
+	}
 	for _, row := range columns {
 		name, native, collation, nullable := row[0], row[1], row[2], row[3] == "YES"
 		d.Columns = append(d.Columns, column.Describe(name, native, column.CharsetOf(collation), nullable))
 		d.collations[name] = collation
 	}
 	indexes, err := s.rows("SHOW INDEX FROM " + quoteName(table))
-	d.chooseKey(indexes)
+	d.readIndexes(indexes, s.flavor)
 	return d, err
 }
 
-// chooseKey takes the first unique index of not-null columns. The server lists
-// the primary key first, and identifies rows in the binlog by the same rule.
-func (d *definition) chooseKey(parts [][]string) {
-	const nonUnique, indexName, columnName, direction, nullable = 1, 2, 4, 5, 9
+// respellTypes gives MariaDB's rows of SHOW FULL COLUMNS the types that MySQL would show.
+func (s *session) respellTypes(table string, columns [][]string) (err error) {
+	const name, native, collation = 0, 1, 2
+	mayBeJSON := func(row []string) bool {
+		return row[native] == "longtext" && column.IsUTF8(column.CharsetOf(row[collation]))
+	}
+	for _, row := range columns {
+		row[native] = column.FromMariaDB(row[native])
+	}
+	if !slices.ContainsFunc(columns, mayBeJSON) {
+		return nil
+	}
+	constraints, err := s.constraints(table)
+	for _, row := range columns {
+		if mayBeJSON(row) && slices.Contains(constraints.JSON, row[name]) {
+			row[native], row[collation] = "json", ""
+		}
+	}
+	return err
+}
+
+// readIndexes takes for the key the first unique index of not-null columns. The
+// server lists the primary key first, and identifies rows in the binlog by the
+// same rule. An index of hashes has no order to page by.
+func (d *definition) readIndexes(parts [][]string, server flavor) {
+	const nonUnique, indexName, columnName, direction, nullable, indexType = 1, 2, 4, 5, 9, 10
 	for len(parts) > 0 {
 		size := 1
 		for size < len(parts) && parts[size][indexName] == parts[0][indexName] {
@@ -68,7 +125,11 @@ func (d *definition) chooseKey(parts [][]string) {
 		}
 		index := parts[:size]
 		parts = parts[size:]
-		if slices.ContainsFunc(index, func(part []string) bool {
+		if server.mariaDB && index[0][indexType] == "HASH" && index[0][indexName] != "PRIMARY" {
+			d.hashes++
+			continue
+		}
+		if d.Key != nil || slices.ContainsFunc(index, func(part []string) bool {
 			return part[nonUnique] != "0" || part[nullable] == "YES" || connectors.ColumnIndex(d.Columns, part[columnName]) < 0
 		}) {
 			continue
@@ -77,8 +138,16 @@ func (d *definition) chooseKey(parts [][]string) {
 			d.Key = append(d.Key, part[columnName])
 			d.descending[part[columnName]] = part[direction] == "D"
 		}
-		return
 	}
+}
+
+// ordersTwoWays reports whether the key has a CHAR in one of MariaDB's NO PAD
+// collations. Its index is in the order of the padded values and its comparisons
+// are not, so paging would miss rows.
+func (d *definition) ordersTwoWays() bool {
+	return slices.ContainsFunc(d.Columns, func(c connectors.Column) bool {
+		return strings.Contains(d.collations[c.Name], "_nopad_") && strings.HasPrefix(c.Native, "char(") && slices.Contains(d.Key, c.Name)
+	})
 }
 
 // withKeyOf gives a described table the key that the user declared for known, if any.

@@ -1,4 +1,4 @@
-// Package mysql reads and writes MySQL 8.
+// Package mysql reads and writes MySQL 8 and MariaDB.
 //
 // Tables are read in chunks over the text protocol, and changes come from the
 // binary log. That log names no columns, so its reader is given each table's
@@ -15,7 +15,7 @@ import (
 func Driver() connectors.Driver {
 	return connectors.Driver{
 		Name:    column.Driver,
-		Summary: "MySQL 8: a source with CDC from the binary log, and a target",
+		Summary: "MySQL 8 or MariaDB: a source with CDC from the binary log, and a target",
 		Example: `DataSource("mysql", "Store", {"host": "localhost", "database": "store", "username": "tap", "password": env("STORE_PASSWORD")}).save()`,
 		Options: []connectors.Option{
 			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address"},

@@ -18,6 +18,9 @@ const (
 	codeTLSRequired      = 3159
 	codeIdleTimeout      = 4031
 	codeConnectionKilled = 1927
+	// These two are MariaDB's.
+	codeConstraintFailed = 4025
+	codeUserLocked       = 4151
 )
 
 // serverError is the server's refusal of a statement.
@@ -69,7 +72,7 @@ func (c *conn) explainConnect(cause error) error {
 		return connectors.WithRemedy(err, "check the option database, or run CREATE DATABASE %s", quoteName(c.database))
 	case wire.ER_DBACCESS_DENIED_ERROR:
 		return connectors.WithRemedy(err, "check the option database, or run %s", c.grant("SELECT", quoteName(c.database)+".*"))
-	case wire.ER_MUST_CHANGE_PASSWORD, wire.ER_MUST_CHANGE_PASSWORD_LOGIN, codeAccountLocked:
+	case wire.ER_MUST_CHANGE_PASSWORD, wire.ER_MUST_CHANGE_PASSWORD_LOGIN, codeAccountLocked, codeUserLocked:
 		return connectors.WithRemedy(err, "renew or unlock the account with ALTER USER")
 	case codeTLSRequired:
 		return connectors.WithRemedy(err, `add "tls": True to the data source`)

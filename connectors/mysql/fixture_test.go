@@ -18,6 +18,9 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
+// tested is the flavor of the server that the environment chooses.
+func tested() flavor { return flavor{mariaDB: testserver.Variant() == testserver.VariantMariaDB} }
+
 // fixture is a database, reached both by the server's own driver and by the connector.
 type fixture struct {
 	*testing.T
@@ -140,7 +143,8 @@ func (f *fixture) expectRefusal(err error, phrases ...string) {
 	}
 }
 
-// readCases reads a data file's lines, split at "|".
+// readCases reads a data file's lines, split at "|". A line that starts with
+// "MySQL:" or "MariaDB:" is only for that server.
 func readCases(t *testing.T, name string) (cases [][]string) {
 	t.Helper()
 	text, err := os.ReadFile("testdata/" + name)
@@ -148,7 +152,8 @@ func readCases(t *testing.T, name string) (cases [][]string) {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(string(text)) {
-		if fields := strings.Split(line, "|"); len(fields) > 1 && line[0] != '#' {
+		line = strings.TrimPrefix(line, tested().either("MySQL:", "MariaDB:"))
+		if fields := strings.Split(line, "|"); len(fields) > 1 && line[0] != '#' && !strings.HasPrefix(line, tested().either("MariaDB:", "MySQL:")) {
 			for i := range fields {
 				fields[i] = strings.TrimSpace(fields[i])
 			}

@@ -49,11 +49,11 @@ func (f *fixture) someCollationOfEachCharset(g generator) (collations []string) 
 		"WHERE CHARACTER_SET_NAME <> 'binary' GROUP BY CHARACTER_SET_NAME ORDER BY CHARACTER_SET_NAME")
 	f.must(err)
 	for _, row := range rows {
-		names := strings.Split(strings.Trim(row[0], `["]`), `", "`)
+		names := strings.FieldsFunc(row[0], func(r rune) bool { return strings.ContainsRune(`[", ]`, r) })
 		slices.Sort(names)
 		collations = append(collations, g.oneOf(names...))
 	}
-	return append(collations, "utf8mb4_0900_ai_ci", "utf8mb4_0900_bin", "utf8mb4_general_ci")
+	return append(collations, tested().either("utf8mb4_0900_ai_ci", "utf8mb4_uca1400_ai_ci"), tested().storage().ExactCollation(), "utf8mb4_general_ci")
 }
 
 func (g generator) createTable(name string, key, values []columnType) string {

@@ -130,9 +130,37 @@ func (g generator) json(depth int) string {
 		fmt.Sprintf("%.17e", math.Ldexp(g.Float64(), g.IntN(200)-100)), "3e0", "DATE'2001-02-03'", "TIME'-100:00:00.5'", "TIMESTAMP'2001-02-03 04:05:06.007'")
 }
 
+func (g generator) mariaDBTypes() []columnType {
+	packed := func(size int) func() string {
+		return func() string {
+			literal := "x'"
+			for range size / 2 {
+				literal += g.oneOf("0000", "0000", "0000", "ffff", "2020", fmt.Sprintf("%04x", g.IntN(1<<16)))
+			}
+			return literal + "'"
+		}
+	}
+	uuid := func() string {
+		return fmt.Sprintf("'%08x-0000-%d000-%x000-%010x00'", g.Uint32(), g.IntN(8), g.IntN(16), g.IntN(3))
+	}
+	repeated := func(item func() string) func() string {
+		return func() string { return "REPEAT(" + item() + ", " + g.oneOf("1", "60") + ")" }
+	}
+	return []columnType{
+		{native: "UUID", literal: uuid}, {native: "INET4", literal: packed(4)}, {native: "INET6", literal: packed(16)},
+		{native: "VARCHAR(250) COMPRESSED", literal: repeated(g.text), notAKey: true},
+		{native: "TEXT COMPRESSED CHARSET utf16", literal: repeated(g.text), notAKey: true},
+		{native: "VARBINARY(255) COMPRESSED", literal: repeated(g.bytes), notAKey: true},
+		{native: "LONGBLOB COMPRESSED", literal: repeated(g.bytes), notAKey: true},
+	}
+}
+
 // columnTypes has every family of type, and a text type in each of the collations.
 func (g generator) columnTypes(collations []string) []columnType {
 	types := slices.Concat(g.numberTypes(), g.timeTypes())
+	if tested().mariaDB {
+		types = append(types, g.mariaDBTypes()...)
+	}
 	for _, collation := range collations {
 		types = append(types, g.textType(g.oneOf("CHAR(8)", "CHAR(130)", "VARCHAR(8)", "VARCHAR(300)"), collation))
 	}
@@ -151,7 +179,7 @@ func (g generator) columnTypes(collations []string) []columnType {
 	for _, shape := range [][2]string{
 		{"POINT", "POINT(%d 1)"}, {"GEOMETRY", "POINT(%d 1)"}, {"LINESTRING", "LINESTRING(%d 1, 2 3)"}, {"POLYGON", "POLYGON((0 0, %d 1, 0 2, 0 0))"},
 		{"MULTIPOINT", "MULTIPOINT(%d 1)"}, {"MULTILINESTRING", "MULTILINESTRING((%d 1, 2 3))"},
-		{"MULTIPOLYGON", "MULTIPOLYGON(((0 0, %d 1, 0 2, 0 0)))"}, {"GEOMCOLLECTION", "GEOMETRYCOLLECTION(POINT(%d 1))"},
+		{"MULTIPOLYGON", "MULTIPOLYGON(((0 0, %d 1, 0 2, 0 0)))"}, {"GEOMETRYCOLLECTION", "GEOMETRYCOLLECTION(POINT(%d 1))"},
 	} {
 		types = append(types, columnType{native: shape[0], notAKey: true, literal: func() string { return fmt.Sprintf("ST_GeomFromText('"+shape[1]+"')", g.IntN(99)) }})
 	}

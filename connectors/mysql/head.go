@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,23 +29,23 @@ func (c *conn) logStatus(ctx context.Context) (logStatus, error) {
 	var rows [][]string
 	var server string
 	err := c.with(ctx, func(s *session) (err error) {
-		if rows, err = s.rows("SELECT @@server_uuid"); err != nil {
+		if rows, err = s.rows("SELECT " + s.logServer()); err != nil {
 			return err
 		}
 		server, rows = rows[0][0], nil
 		query := "SHOW BINARY LOG STATUS"
-		if order, _ := s.client.CompareServerVersion("8.2.0"); order < 0 {
+		if order, _ := s.client.CompareServerVersion("8.2.0"); order < 0 || s.mariaDB {
 			query = "SHOW MASTER STATUS"
 		}
 		rows, err = s.rows(query)
 		return err
 	})
 	if err != nil {
-		return logStatus{}, c.explainPrivilege("REPLICATION CLIENT", err)
+		return logStatus{end: binlog.Point{Server: server}}, c.explainPrivilege(c.statusPrivilege(), err)
 	}
 	if len(rows) == 0 {
-		return logStatus{}, connectors.WithRemedy(errors.New("the binary log is off, and CDC needs it"),
-			"restart the server without skip-log-bin or disable-log-bin, or use full_sync()")
+		return logStatus{}, connectors.WithRemedy(errors.New("the binary log is off, and CDC needs it"), "restart the server %s, or use full_sync()",
+			c.either("without skip-log-bin or disable-log-bin", "with log-bin and binlog-format=ROW"))
 	}
 	offset, err := strconv.ParseUint(rows[0][1], 10, 64)
 	return logStatus{binlog.Point{Server: server, File: rows[0][0], Offset: offset}, rows[0][2], rows[0][3]}, err
@@ -52,8 +53,10 @@ func (c *conn) logStatus(ctx context.Context) (logStatus, error) {
 
 // logEnd is the end of the binlog, provided that it records this database.
 func (c *conn) logEnd(ctx context.Context) (binlog.Point, error) {
-	c.logInUse.Store(true)
 	status, err := c.logStatus(ctx)
+	if err == nil {
+		c.logInUse.Store(true)
+	}
 	listed := func(list string) bool { return slices.Contains(strings.Split(c.fold(list), ","), c.fold(c.database)) }
 	switch {
 	case status.only != "" && !listed(status.only):
@@ -74,6 +77,10 @@ func (c *conn) lastingEnd(ctx context.Context) (binlog.Point, error) {
 	if err != nil {
 		return end, err
 	}
+	if c.mariaDB {
+		end.GTIDs, err = c.gtidsAt(ctx, end)
+		return end, err
+	}
 	if rows, err := c.rows(ctx, "SELECT @@global.gtid_mode"); err != nil || rows[0][0] != "ON" {
 		return end, err
 	}
@@ -86,6 +93,19 @@ func (c *conn) lastingEnd(ctx context.Context) (binlog.Point, error) {
 	}
 	end.GTIDs, err = c.executedGTIDs(ctx)
 	return end, err
+}
+
+// gtidsAt has MariaDB read a file up to a point. It cannot past 4 GiB.
+func (c *conn) gtidsAt(ctx context.Context, at binlog.Point) (string, error) {
+	if at.Offset > math.MaxUint32 {
+		return "", nil
+	}
+	rows, err := c.rows(ctx, fmt.Sprintf("SELECT IF(gtids = '', '%s', gtids) FROM (SELECT BINLOG_GTID_POS(%s, %d) AS gtids LIMIT 1) at",
+		binlog.NoTransactions, quoteText(at.File), at.Offset))
+	if err != nil {
+		return "", c.explainPrivilege("REPLICATION SLAVE", err)
+	}
+	return rows[0][0], nil
 }
 
 func (c *conn) executedGTIDs(ctx context.Context) (string, error) {

@@ -62,11 +62,9 @@ func (c *conn) scanRange(s *session, found definition, request connectors.ScanRe
 	if err != nil {
 		return nil, err
 	}
-	found.Key = []string{field}
-	if canPage(request.Table) {
-		found.Key = append(found.Key, slices.DeleteFunc(slices.Clone(request.Table.Key), func(name string) bool { return name == field })...)
-	} else {
-		request.ChunkRows = math.MaxInt
+	found.Key = append([]string{field}, slices.DeleteFunc(slices.Clone(request.Table.Key), func(name string) bool { return name == field })...)
+	if !canPage(request.Table) || found.ordersTwoWays() {
+		found.Key, request.ChunkRows = found.Key[:1], math.MaxInt
 	}
 	found.descending[field] = false
 	pages := newPager(found)

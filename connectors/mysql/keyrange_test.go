@@ -83,6 +83,9 @@ func TestARangeThatCannotBeComparedIsRefused(t *testing.T) {
 	f.expectRefusal(err, "labels.k is of type enum")
 	_, err = f.tryRange(f.describe("times"), connectors.Int(5), 1)
 	f.expect(err, "times.k is of type datetime, and cannot be compared with the int 5")
+	if tested().mariaDB { // its view compares the digits that it shows
+		return
+	}
 	thirds := f.describe("thirds")
 	thirds.Key, thirds.KeyDeclared = []string{"n"}, true
 	_, err = f.tryRange(thirds, connectors.Null(), 1)

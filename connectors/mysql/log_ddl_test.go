@@ -66,6 +66,11 @@ func TestUnloggedDDLIsNoticed(t *testing.T) {
 		log := f.follow("t")
 		log.expect()
 		f.exec("SET sql_log_bin = 0; ALTER TABLE t " + alter + "; SET sql_log_bin = 1; INSERT INTO t (id) VALUES (1)")
+		f.must(log.catchUp())
+		// MariaDB logs no signs or character sets, so a row may come before the refresh that mends it.
+		if tested().mariaDB && len(log.told) == 2 {
+			log.told = log.told[1:]
+		}
 		log.expect("columns refresh")
 	}
 }

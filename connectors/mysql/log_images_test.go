@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"strings"
 	"testing"
 
 	"tap/connectors"
@@ -9,6 +10,9 @@ import (
 func TestPartialImagesAreCompleted(t *testing.T) {
 	for _, setting := range []string{"binlog_row_image = MINIMAL", "binlog_row_image = NOBLOB", "binlog_row_value_options = PARTIAL_JSON"} {
 		t.Run(setting, func(t *testing.T) {
+			if tested().mariaDB && strings.HasSuffix(setting, "JSON") {
+				t.Skip("MariaDB logs JSON whole")
+			}
 			f := newFixture(t, `CREATE TABLE t (id INT PRIMARY KEY, n INT DEFAULT 7, note TEXT, doc JSON);
 				INSERT INTO t VALUES (1, 1, 'kept', '{"a": 1, "b": 2, "padding": "long enough for a patch to be the shorter"}'), (2, 2, 'moves', NULL)`)
 			log := f.follow("t")

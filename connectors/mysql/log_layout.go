@@ -2,8 +2,10 @@ package mysql
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"tap/connectors"
@@ -18,8 +20,9 @@ type layout struct {
 	// key has the indexes of the key's columns, unless noKey says why there are none.
 	key   []int
 	noKey error
-	// fitted is the body of the last table map found to agree.
-	fitted []byte
+	// fitted is the body of the last table map found to agree, and compressed is from that map.
+	fitted     []byte
+	compressed []int
 }
 
 func (c *conn) newLayout(table connectors.Table) *layout {
@@ -29,8 +32,13 @@ func (c *conn) newLayout(table connectors.Table) *layout {
 }
 
 // fits reports whether a table map agrees with the schema, in all that it says.
-func (l *layout) fits(logged *replication.TableMapEvent, charsets *column.Charsets) bool {
-	if names := logged.ColumnNameString(); int(logged.ColumnCount) != len(l.readers) || names != nil && !slices.Equal(names, l.names) {
+// It may end in as many as so many columns of hashes.
+func (l *layout) fits(logged *replication.TableMapEvent, hashes int, charsets *column.Charsets) bool {
+	hidden := int(logged.ColumnCount) - len(l.readers)
+	if hidden < 0 || hidden > hashes || slices.ContainsFunc(logged.ColumnType[len(l.readers):], func(code byte) bool { return code != wire.MYSQL_TYPE_LONGLONG }) {
+		return false
+	}
+	if names := logged.ColumnNameString(); names != nil && !slices.Equal(names[:min(len(names), len(l.names))], l.names) {
 		return false
 	}
 	for i := range l.readers {
@@ -48,7 +56,7 @@ func (l *layout) hasType(name string) bool {
 
 func (l *layout) fitsSigns(logged *replication.TableMapEvent) bool {
 	for i, unsigned := range logged.UnsignedMap() {
-		if unsigned != l.Columns[i].Unsigned {
+		if i < len(l.Columns) && unsigned != l.Columns[i].Unsigned {
 			return false
 		}
 	}
@@ -57,7 +65,8 @@ func (l *layout) fitsSigns(logged *replication.TableMapEvent) bool {
 
 func (l *layout) fitsCharsets(logged *replication.TableMapEvent, charsets *column.Charsets) bool {
 	for i, collation := range logged.CollationMap() {
-		if charset := charsets.OfCollation(collation); charset != l.Columns[i].Charset && (charset != "binary" || l.Columns[i].Charset != "") {
+		charset, expected := charsets.OfCollation(collation), &l.Columns[i]
+		if charset != expected.Charset && (charset != "binary" || expected.Charset != "") && expected.Kind != connectors.KindAny {
 			return false
 		}
 	}
@@ -73,9 +82,15 @@ type image struct {
 }
 
 func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (image, error) {
-	absent := rows.SkippedColumns[n]
+	absent := slices.DeleteFunc(rows.SkippedColumns[n], func(i int) bool { return i >= len(l.readers) })
 	row := image{make([]connectors.Value, len(l.readers)), absent, slices.Clip(absent)}
-	for i, logged := range rows.Rows[n] {
+	for _, i := range l.compressed {
+		var err error
+		if rows.Rows[n][i], err = column.Inflate(rows.Rows[n][i]); err != nil {
+			return row, fmt.Errorf("column %q: %w", l.names[i], err)
+		}
+	}
+	for i, logged := range rows.Rows[n][:len(l.readers)] {
 		v, exact, err := l.readers[i].FromLog(ctx, logged, charsets)
 		if err != nil {
 			return row, err

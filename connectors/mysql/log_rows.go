@@ -33,8 +33,15 @@ func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) err
 	if table == nil || !table.dropped && bytes.Equal(event.Body, table.layout.fitted) {
 		return nil
 	}
-	if !table.dropped && table.layout.fits(event.Table, l.charsets) {
-		table.layout.fitted, table.misfits = event.Body, 0
+	// By default MariaDB logs no signs or character sets, so only the server can
+	// show that they changed. It gives a table a new id, and so a new map, after any DDL.
+	if l.conn.mariaDB && table.doubt == nil {
+		if err := l.compare(ctx, table); err != nil {
+			return err
+		}
+	}
+	if !table.dropped && table.layout.fits(event.Table, table.hashes, l.charsets) {
+		table.layout.fitted, table.layout.compressed, table.misfits = event.Body, event.Compressed, 0
 		return nil
 	}
 	known := table.layout.Table

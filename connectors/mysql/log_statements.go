@@ -13,7 +13,7 @@ import (
 )
 
 func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) error {
-	read, err := readStatement(ctx, event, l.charsets)
+	read, err := l.conn.readStatement(ctx, event, l.charsets)
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 }
 
 // readStatement interprets SQL that is logged in its client's character set.
-func readStatement(ctx context.Context, event *binlog.Event, charsets *column.Charsets) (statement.Statement, error) {
+func (f flavor) readStatement(ctx context.Context, event *binlog.Event, charsets *column.Charsets) (statement.Statement, error) {
 	text := string(event.Query.Query)
 	sqlMode, collation := event.Session()
 	if strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 }) {
@@ -51,7 +51,7 @@ func readStatement(ctx context.Context, event *binlog.Event, charsets *column.Ch
 			text = decoded
 		}
 	}
-	return statement.Read(text, string(event.Query.Schema), sqlMode), nil
+	return statement.Read(text, string(event.Query.Schema), statement.Dialect{SQLMode: sqlMode, MariaDB: f.mariaDB}), nil
 }
 
 func (l *changeLog) apply(ctx context.Context, table *followed, action statement.Action, read *statement.Statement) error {

@@ -25,6 +25,8 @@ type followed struct {
 	doubt *binlog.Point
 	// misfits counts the table maps in a row that disagreed with the server's own schema.
 	misfits int
+	// hashes is how many hidden columns ended the table's rows when it was last described.
+	hashes int
 }
 
 func (t *followed) skipped() bool { return t.since != nil || t.skipTo != nil }
@@ -123,11 +125,12 @@ func (l *changeLog) resolveDoubt(ctx context.Context, table *followed) error {
 
 // describe gives a table as it is now, or nil.
 func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.Table, error) {
-	described, err := l.conn.Describe(ctx, table.name)
+	described, err := l.conn.describeLogged(ctx, table.name)
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil
 	}
-	return new(withKeyOf(table.layout.Table, described)), err
+	table.hashes = described.hashes
+	return new(withKeyOf(table.layout.Table, described.Table)), err
 }
 
 // adopt takes the table as it is now, and has a refresh stand in for its events

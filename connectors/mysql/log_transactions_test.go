@@ -34,7 +34,10 @@ func TestALargeTransactionResumesAnywhere(t *testing.T) {
 		t.Run("compression "+compression, func(t *testing.T) {
 			f := newFixture(t, idOnly)
 			log := f.follow("t")
-			f.exec("SET binlog_transaction_compression = " + compression + "; " + insertMany(5, "") + "; INSERT INTO t VALUES (5001)")
+			if tested().mariaDB && compression == "ON" {
+				t.Skip("MariaDB compresses single events, which checkCompressedEvents covers")
+			}
+			f.exec(tested().either("SET binlog_transaction_compression = "+compression+"; ", "") + insertMany(5, "") + "; INSERT INTO t VALUES (5001)")
 			for _, n := range []int{1, 2500, 2498, 1, 1} {
 				log.readChanges(n)
 				log.stop()
@@ -63,11 +66,15 @@ func TestASavepointDoesNotEndATransaction(t *testing.T) {
 	log.expect(`insert {"id":1}`, `insert {"id":2}`)
 }
 
-func TestRowsRolledBackToASavepointAreNotDelivered(t *testing.T) {
+func TestRowsRolledBackToASavepointDoNotLast(t *testing.T) {
 	f := newFixture(t, idOnly)
 	log := f.follow("t")
 	f.exec(`BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT B; INSERT INTO t VALUES (9);
 		INSERT INTO plain VALUES (1); ROLLBACK TO b; INSERT INTO t VALUES (3), (4); COMMIT`)
+	if tested().mariaDB { // which leaves the row in the log, since the other table's write cannot be undone
+		log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":9}`, "refresh", `insert {"id":3}`, `insert {"id":4}`)
+		return
+	}
 	log.readChanges(3)
 	log.stop()
 	log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
@@ -91,7 +98,9 @@ func TestALoggedRollbackBringsARefresh(t *testing.T) {
 func (f *fixture) prepareXA(name, statements string) string {
 	f.Helper()
 	id := quoteText(f.db.Name + name)
-	f.exec("XA START " + id + "; " + statements + "; XA END " + id + "; XA PREPARE " + id)
+	// Otherwise MariaDB lets go of the transaction only some time after its session has ended.
+	detach := tested().either("", "SET pseudo_slave_mode = 1; ")
+	f.exec(detach + "XA START " + id + "; " + statements + "; XA END " + id + "; XA PREPARE " + id)
 	f.Cleanup(func() { _, _ = f.db.DB.Exec("XA ROLLBACK " + id) })
 	return id
 }

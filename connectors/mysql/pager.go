@@ -134,7 +134,7 @@ func (k keyPart) storedForm() string {
 	switch {
 	case k.native.HasLabels() || k.native.Name == "bit":
 		return "CAST(" + k.quoted + " AS UNSIGNED)"
-	case k.column.Kind == connectors.KindText && !column.IsUTF8(k.column.Charset):
+	case k.column.Charset != "" && !column.IsUTF8(k.column.Charset):
 		return "CAST(" + k.quoted + " AS BINARY)"
 	default:
 		return ""
@@ -193,7 +193,7 @@ func (k keyPart) literal(stored string) string {
 		if strings.Trim(stored, "0123456789+-.e") == "" {
 			return stored
 		}
-	case k.column.Kind == connectors.KindText:
+	case k.column.Charset != "":
 		return string(appendHex([]byte("_"+k.column.Charset+" "), stored))
 	case k.column.Kind == connectors.KindBytes:
 		return string(appendHex(nil, stored))

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"testing"
@@ -63,9 +64,8 @@ func TestAnUnreachableServerIsWorthARetry(t *testing.T) {
 }
 
 func TestTLSIsVerifiedUnlessToldOtherwise(t *testing.T) {
-	f := newFixture(t, "")
-	var data string
-	f.must(f.db.DB.QueryRow("SELECT @@datadir").Scan(&data))
+	t.Parallel()
+	f, data := fixtureWithCertificates(t)
 	for _, options := range []connectors.Options{{"tls": "true"}, {"tls": "true", "tls_verify": "ca"}, {"tls": "true", "tls_ca": data + "ca.pem"}} {
 		_, err := f.connect(options)
 		f.expectRefusal(err, "is not trusted", "tls_ca")
@@ -87,8 +87,8 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 	f := newFixture(t, twoColumns+"; CREATE TABLE child (id INT PRIMARY KEY, CONSTRAINT follows FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)")
 	user, role := f.db.Name, "r"+f.db.Name
 	account := connectors.Options{"username": user, "password": ""}
-	f.exec("CREATE ROLE " + role + "; CREATE USER " + user + " DEFAULT ROLE " + role)
-	defer f.exec("DROP USER " + user + ", " + role)
+	f.exec(fmt.Sprintf("CREATE ROLE %s; CREATE USER %s; GRANT %[1]s TO %[2]s; SET DEFAULT ROLE %[1]s %[3]s %[2]s", role, user, tested().either("TO", "FOR")))
+	defer f.exec("DROP USER " + user + "; DROP ROLE " + role)
 	_, err := f.connect(account)
 	f.expectRefusal(err, "GRANT SELECT ON `"+f.db.Name+"`.*")
 
@@ -98,7 +98,7 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 	f.expectRefusal(err, "GRANT SELECT")
 	_, err = f.query("SELECT id FROM child")
 	f.expectRefusal(err, "GRANT SELECT")
-	f.expectProblems(f.checkLog("t"), "GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.*", "GRANT SELECT")
+	f.expectProblems(f.checkLog("t"), "GRANT "+tested().either("REPLICATION CLIENT", "BINLOG MONITOR")+", REPLICATION SLAVE ON *.*", "GRANT SELECT")
 
 	f.exec("GRANT SELECT ON " + f.db.Name + ".* TO " + role)
 	f.reconnect(account)

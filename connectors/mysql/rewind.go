@@ -19,6 +19,9 @@ func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connect
 	if time.Until(start) > clockSlack {
 		return nil, connectors.WithRemedy(fmt.Errorf("the start time %s is in the future", formatTime(start)), "choose a time in the past")
 	}
+	if c.mariaDB { // which logs whole seconds
+		start = start.Truncate(time.Second)
+	}
 	end, err := c.logEnd(ctx)
 	if err != nil {
 		return nil, err
@@ -112,7 +115,7 @@ func (r *rewind) vet(ctx context.Context, event *binlog.Event) error {
 	if event.Kind != binlog.Statement {
 		return nil
 	}
-	read, err := readStatement(ctx, event, r.charsets)
+	read, err := r.conn.readStatement(ctx, event, r.charsets)
 	for _, effect := range read.Effects {
 		for _, table := range r.tables {
 			if fold(effect.Database) != database || effect.Table != "" && fold(effect.Table) != fold(table.Name) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/poll"
 )
 
 func (f *fixture) rewind(start time.Time) (*follower, error) {
@@ -14,16 +15,24 @@ func (f *fixture) rewind(start time.Time) (*follower, error) {
 	return log, err
 }
 
+// nextMoment is a time that the log tells from every earlier commit's. MariaDB logs whole seconds.
+func nextMoment(t *testing.T) time.Time {
+	if second := time.Now().Unix(); tested().mariaDB {
+		poll.Until(t, "the next second", func() bool { return time.Now().Unix() > second })
+	}
+	return time.Now()
+}
+
 func TestReadsFromAPastTime(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE before_it (id INT)")
-	beforeCreation := time.Now()
+	beforeCreation := nextMoment(t)
 	f.exec("CREATE TABLE t (id INT PRIMARY KEY); ALTER TABLE t ADD a INT; INSERT INTO t VALUES (1, 1)")
-	between := time.Now()
+	between := nextMoment(t)
 	f.exec("INSERT INTO t VALUES (2, 2); CREATE INDEX by_a ON t (a)")
 	for start, want := range map[time.Time][]string{
 		beforeCreation: {`insert {"id":1,"a":1}`, `insert {"id":2,"a":2}`},
 		between:        {`insert {"id":2,"a":2}`},
-		time.Now():     nil,
+		nextMoment(t):  nil,
 	} {
 		log, err := f.rewind(start)
 		f.must(err)

@@ -17,8 +17,8 @@ const slabRows = 64
 func (c *conn) readers(source string, columns []connectors.Column) []column.Reader {
 	readers := make([]column.Reader, len(columns))
 	for i, described := range columns {
-		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, BadDate: func() {
-			c.warnOnce(fmt.Sprintf("%s.%s holds zero or impossible dates, which are read as null", source, described.Name))
+		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, MariaDB: c.mariaDB, Warn: func(problem string) {
+			c.warnOnce(fmt.Sprintf("%s.%s holds %s", source, described.Name, problem))
 		}}
 	}
 	return readers

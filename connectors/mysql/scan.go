@@ -21,7 +21,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 		switch {
 		case request.Range != nil:
 			next, err = c.scanRange(s, found, request, rows)
-		case len(table.Key) == 0 || table.KeyDeclared:
+		case len(table.Key) == 0 || table.KeyDeclared || found.ordersTwoWays():
 			err = s.stream(wholeTableQuery(table, rows.selectList(table)), rows.add)
 		default:
 			next, err = scanChunk(s, newPager(found), request, rows)

@@ -21,7 +21,7 @@ import (
 // These share a server of their own, one after another, because starting one is slow.
 func TestOnAServerOfItsOwn(t *testing.T) {
 	t.Parallel()
-	db := testserver.PrivateMySQL(t, "--binlog-ignore-db=unlogged", "--default-time-zone=+08:00", "--plugin-load-add=semisync_source.so")
+	db := testserver.PrivateMySQL(t, "--binlog-ignore-db=unlogged", "--default-time-zone=+08:00", "--server-id=2", semiSyncFlag())
 	for _, check := range []struct {
 		name string
 		run  func(*testing.T, *fixture)
@@ -31,12 +31,31 @@ func TestOnAServerOfItsOwn(t *testing.T) {
 		{"LoadData", checkLoadDataAsAStatement},
 		{"Visibility", checkReadsAwaitLoggedCommits},
 		{"VisibilityUnderLoad", checkReadsKeepUpWithABusyServer},
+		{"CompressedEvents", checkCompressedEvents},
 		{"Restart", checkResumingAfterARestart},
 		{"Purge", checkPurging},
 		{"AnotherServer", checkAnotherServerIsRefused},
 	} {
 		t.Run(check.name, func(t *testing.T) { check.run(t, fixtureOn(t, db, "DROP TABLE IF EXISTS t, plain")) })
 	}
+}
+
+// semiSyncFlag makes a server able to hold a commit between its log and its tables.
+func semiSyncFlag() string {
+	return tested().either("--plugin-load-add=semisync_source.so", "--rpl-semi-sync-master-wait-point=AFTER_SYNC")
+}
+
+func checkCompressedEvents(_ *testing.T, f *fixture) {
+	f.exec("CREATE TABLE t (id INT PRIMARY KEY, note TEXT)")
+	log, note := f.follow("t"), strings.Repeat("n", 300)
+	setting := tested().either("SET binlog_transaction_compression = ", "SET GLOBAL log_bin_compress = ")
+	defer f.exec(setting + "OFF")
+	f.exec(fmt.Sprintf("%sON; INSERT INTO t VALUES (1, '%s'), (2, '%[2]s'); UPDATE t SET id = 3 WHERE id = 1; DELETE FROM t WHERE id = 2; "+
+		"ALTER TABLE t RENAME COLUMN note TO text, COMMENT '%[2]s'", setting, note))
+	log.readChanges(1)
+	log.stop()
+	inserted := func(id int) string { return fmt.Sprintf(`insert {"id":%d,"note":%q}`, id, note) }
+	log.expect(inserted(1), inserted(2), "delete [1]", inserted(3), "delete [2]", "columns note>text")
 }
 
 func checkSettingsAreVetted(_ *testing.T, f *fixture) {
@@ -61,8 +80,9 @@ func checkLoadDataAsAStatement(_ *testing.T, f *fixture) {
 func checkReadsAwaitLoggedCommits(t *testing.T, f *fixture) {
 	f.exec("CREATE TABLE t (id INT PRIMARY KEY)")
 	table, log := f.describe("t"), f.follow("t")
-	f.exec("SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = ON")
-	release := func() { f.exec("SET GLOBAL rpl_semi_sync_source_enabled = OFF") }
+	semiSync := "GLOBAL rpl_semi_sync_" + tested().either("source", "master")
+	f.exec("SET " + semiSync + "_timeout = 600000, " + semiSync + "_enabled = ON")
+	release := func() { f.exec("SET " + semiSync + "_enabled = OFF") }
 	defer release()
 	committed := make(chan error, 8)
 	for id := range cap(committed) {
@@ -92,8 +112,9 @@ func checkReadsAwaitLoggedCommits(t *testing.T, f *fixture) {
 // The delay holds each commit between the log and the table, and the writers
 // overlap, so some commit is always under way.
 func checkReadsKeepUpWithABusyServer(t *testing.T, f *fixture) {
-	f.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY); SET GLOBAL binlog_group_commit_sync_delay = 30000")
-	defer f.exec("SET GLOBAL binlog_group_commit_sync_delay = 0")
+	delay := tested().either("SET GLOBAL binlog_group_commit_sync_delay", "SET GLOBAL binlog_commit_wait_usec = 30000, GLOBAL binlog_commit_wait_count")
+	f.exec("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY); " + delay + " = 30000")
+	defer f.exec(delay + " = 0")
 	log := f.follow("t")
 	var writers sync.WaitGroup
 	var done atomic.Bool
@@ -139,7 +160,7 @@ func checkResumingAfterARestart(t *testing.T, f *fixture) {
 	f.reconnect(nil)
 	// Each of these changes what the log looks like from here on.
 	f.exec("SET GLOBAL binlog_checksum = NONE, GLOBAL binlog_row_metadata = FULL; INSERT INTO t VALUES (2)")
-	f.exec("SET binlog_transaction_compression = ON; INSERT INTO t VALUES (3); SET GLOBAL binlog_checksum = CRC32; INSERT INTO t VALUES (4)")
+	f.exec(tested().either("SET binlog_transaction_compression = ON; ", "") + "INSERT INTO t VALUES (3); SET GLOBAL binlog_checksum = CRC32; INSERT INTO t VALUES (4)")
 	log.expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
 }
 
@@ -177,10 +198,17 @@ func checkPurging(_ *testing.T, f *fixture) {
 func checkAnotherServerIsRefused(t *testing.T, f *fixture) {
 	log := newFixture(t, idOnly).follow("t")
 	log.f = f
-	f.expectRefusal(log.catchUp(), "is not the server", "reset the flow")
+	phrase := "is another server, and lacks transactions"
+	if !tested().mariaDB && testserver.Variant() != testserver.VariantGTID {
+		phrase = "is not the server"
+	}
+	f.expectRefusal(log.catchUp(), phrase, "reset the flow")
 }
 
 func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
+	if tested().mariaDB {
+		t.Skip("MariaDB's GTIDs have a test of their own")
+	}
 	t.Parallel()
 	start := func(id string) *testserver.MySQLDatabase {
 		return testserver.PrivateMySQL(t, "--gtid-mode=ON", "--enforce-gtid-consistency", "--server-id="+id, "--plugin-load-add=semisync_source.so")
@@ -191,7 +219,7 @@ func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
 	source.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY)")
 	log := source.follow("t")
 	since := log.position
-	source.exec("SET gtid_next = 'AUTOMATIC:tagged'; INSERT INTO t VALUES (1); SET gtid_next = 'AUTOMATIC'; FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
+	source.exec("SET gtid_next = 'AUTOMATIC' /*!80300 ':tagged' */; INSERT INTO t VALUES (1); SET gtid_next = 'AUTOMATIC'; FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
 	log.readChanges(2)
 	log.stop()
 	log.f, log.told, log.tables[0].Since = replica, nil, since

@@ -23,6 +23,9 @@ func (c *conn) Split(ctx context.Context, table connectors.Table, ranges int) (c
 		return nil, nil
 	}
 	err = c.reading(ctx, c.scans, table, func(s *session, found definition) error {
+		if found.ordersTwoWays() {
+			return nil
+		}
 		rows, err := s.count(table.Name, false)
 		if err != nil || rows < 2 {
 			return err

@@ -40,7 +40,8 @@ func (c *conn) openStream(ctx context.Context, from binlog.Point) (*stream, erro
 }
 
 func (s *stream) start(ctx context.Context, from binlog.Point) error {
-	rows, err := s.session.rows("SELECT @@server_uuid, @@global.gtid_mode, @@global.gtid_executed")
+	rows, err := s.session.rows("SELECT " + s.session.logServer() +
+		s.session.either(", @@global.gtid_mode, @@global.gtid_executed", ", 'ON', @@global.gtid_binlog_state"))
 	if err != nil {
 		return err
 	}
@@ -55,13 +56,13 @@ func (s *stream) start(ctx context.Context, from binlog.Point) error {
 			return err
 		}
 	}
-	s.Stream, err = binlog.Open(ctx, s.session.client, server, from, s.conn.silence)
+	s.Stream, err = binlog.Open(ctx, s.session.client, binlog.Server{Name: server, MariaDB: s.session.mariaDB}, from, s.conn.silence)
 	return s.explain(ctx, from, err)
 }
 
 // checkHolds fails if a server that took another's place lacks some of its transactions.
 func (s *stream) checkHolds(gtids string) error {
-	if binlog.Contains(strings.ReplaceAll(s.executed, "\n", ""), gtids) {
+	if binlog.Holds(strings.ReplaceAll(s.executed, "\n", ""), gtids) {
 		return nil
 	}
 	return connectors.WithRemedy(fmt.Errorf("%s is another server, and lacks transactions that the flow has read", s.conn.address),

@@ -112,9 +112,9 @@ func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connect
 	}
 	declare := func(rowLimit int64) storage.Declaration {
 		if part := slices.Index(spec.Table.Key, name); part >= 0 {
-			return storage.DeclareKey(sqltarget.KeyColumns(spec))[part]
+			return c.storage().DeclareKey(sqltarget.KeyColumns(spec))[part]
 		}
-		return storage.Declare(change.To, rowLimit)
+		return c.storage().Declare(change.To, rowLimit)
 	}
 	if step == sqltarget.StepAdd {
 		return c.fitRow(ctx, table.Name, "ALTER", func(rowLimit int64) string {

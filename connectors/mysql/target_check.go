@@ -11,7 +11,6 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
-	"tap/connectors/mysql/internal/storage"
 )
 
 // InnoDB's limits.
@@ -30,7 +29,7 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (fin
 	isNew := errors.Is(err, connectors.ErrNoTable) || err == nil && spec.Recreate
 	switch {
 	case isNew:
-		findings = checkNewTarget(spec)
+		findings = c.checkNewTarget(spec)
 	case err != nil:
 		findings.Refuse(err)
 	default:
@@ -45,14 +44,14 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (fin
 	return findings
 }
 
-func checkNewTarget(spec connectors.TargetSpec) (findings connectors.Findings) {
+func (c *conn) checkNewTarget(spec connectors.TargetSpec) (findings connectors.Findings) {
 	if err := checkNewTable(spec); err != nil && spec.Table.Open {
 		findings.Warn("%v", err)
 	} else {
 		findings.Refuse(err)
 	}
 	key := sqltarget.KeyColumns(spec)
-	for i, declared := range storage.DeclareKey(key) {
+	for i, declared := range c.storage().DeclareKey(key) {
 		// Text of no stated size is rarely a long key, and is not worth a warning.
 		if declared.Bounded > 0 && key[i].Length > 0 {
 			findings.Warn("key column %q will be %s, the most that its index holds, so a longer key will be an error", key[i].Name, declared.Native)
@@ -129,7 +128,7 @@ func (c *conn) checkWritable(ctx context.Context, findings *connectors.Findings)
 		return connectors.WithRemedy(errors.New("the server is read-only: super_read_only is ON"), "point the data source at the primary server")
 	}
 	if settings["read_only"] == "ON" {
-		findings.Warn("read_only is ON, so the server takes writes only from an account with CONNECTION_ADMIN")
+		findings.Warn("read_only is ON, so the server takes writes only from an account with %s", c.either("CONNECTION_ADMIN", "READ_ONLY ADMIN"))
 	}
 	return err
 }

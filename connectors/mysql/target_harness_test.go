@@ -29,6 +29,15 @@ func TestTargetContract(t *testing.T) {
 	})
 }
 
+func onMariaDB() bool { return testserver.Variant() == testserver.VariantMariaDB }
+
+func either(onMySQL, otherwise string) string {
+	if onMariaDB() {
+		return otherwise
+	}
+	return onMySQL
+}
+
 // sinkFixture is a database, and the connector's way of writing to it.
 type sinkFixture struct {
 	*testing.T
@@ -128,7 +137,11 @@ func (f *sinkFixture) expect(query, want string) {
 
 func (f *sinkFixture) expectTypes(table, want string) {
 	f.Helper()
-	f.expect("SELECT COLUMN_TYPE FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '"+table+"' ORDER BY ORDINAL_POSITION", want)
+	if onMariaDB() {
+		want = strings.ReplaceAll(want, "json", "longtext")
+	}
+	withoutWidth := `REGEXP_REPLACE(COLUMN_TYPE, '(?<=int|year)[(]([2-9]|[0-9]{2})[)]', '')`
+	f.expect("SELECT "+withoutWidth+" FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '"+table+"' ORDER BY ORDINAL_POSITION", want)
 }
 
 func (f *sinkFixture) expectText(got any, parts ...string) {

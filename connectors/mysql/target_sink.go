@@ -87,13 +87,13 @@ func (c *conn) createTarget(ctx context.Context, spec connectors.TargetSpec) err
 	if len(fields) == 0 {
 		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", name), "create it first, or name its key with pk=")
 	}
-	keyTypes := storage.DeclareKey(sqltarget.KeyColumns(spec))
+	keyTypes := c.storage().DeclareKey(sqltarget.KeyColumns(spec))
 	return c.fitRow(ctx, name, "CREATE", func(rowLimit int64) string {
 		definitions := sqltarget.List(fields, ", ", func(field connectors.Column) string {
 			if part := slices.Index(spec.Table.Key, field.Name); part >= 0 {
 				return fmt.Sprintf("%s %s NOT NULL", quoteName(field.Name), keyTypes[part])
 			}
-			return fmt.Sprintf("%s %s NULL", quoteName(field.Name), storage.Declare(field, rowLimit))
+			return fmt.Sprintf("%s %s NULL", quoteName(field.Name), c.storage().Declare(field, rowLimit))
 		})
 		if len(spec.Table.Key) > 0 {
 			definitions += ", PRIMARY KEY (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"

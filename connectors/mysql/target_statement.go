@@ -52,17 +52,26 @@ func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
 	if len(l.Key) == 0 {
 		return rowStatement{insert, ""}
 	}
+	alias, incoming := l.incomingRow()
+	same := sqltarget.List(l.Key, " AND ", func(i int) string {
+		return l.exactly(i, table+"."+l.quoted(i)) + " <=> " + l.exactly(i, incoming(i))
+	})
+	first := table + "." + l.quoted(l.Key[0])
+	guard := fmt.Sprintf("%s = IF(%s, %[1]s, (SELECT %[1]s UNION ALL SELECT %[1]s))", first, same)
+	updates := sqltarget.List(group.Update, "", func(i int) string { return ", " + l.quoted(i) + " = " + incoming(i) })
+	return rowStatement{insert, alias + " ON DUPLICATE KEY UPDATE " + guard + updates}
+}
+
+// incomingRow gives the clause that names the row being inserted, and the way to refer to its columns.
+func (l *targetLayout) incomingRow() (clause string, column func(position int) string) {
+	if l.table.mariaDB {
+		return "", func(i int) string { return "VALUES(" + l.quoted(i) + ")" }
+	}
 	alias := "incoming"
 	if sameColumnName(l.Name, alias) {
 		alias += "_row"
 	}
-	same := sqltarget.List(l.Key, " AND ", func(i int) string {
-		return l.exactly(i, table+"."+l.quoted(i)) + " <=> " + l.exactly(i, alias+"."+l.quoted(i))
-	})
-	first := table + "." + l.quoted(l.Key[0])
-	guard := fmt.Sprintf("%s = IF(%s, %[1]s, (SELECT %[1]s UNION ALL SELECT %[1]s))", first, same)
-	updates := sqltarget.List(group.Update, "", func(i int) string { return fmt.Sprintf(", %s = %s.%[1]s", l.quoted(i), alias) })
-	return rowStatement{insert, " AS " + alias + " ON DUPLICATE KEY UPDATE " + guard + updates}
+	return " AS " + alias, func(i int) string { return alias + "." + l.quoted(i) }
 }
 
 // exactly makes a reference to a key column compare byte for byte.

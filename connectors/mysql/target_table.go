@@ -16,6 +16,7 @@ import (
 // targetTable is what writing needs to know of a table.
 type targetTable struct {
 	sqltarget.Table
+	flavor
 	codecs []*storage.Codec
 	// engine is empty for a view.
 	engine         string
@@ -55,7 +56,7 @@ func (t *targetTable) checkEngine() error {
 }
 
 func (c *conn) describeTarget(ctx context.Context, name string) (*targetTable, error) {
-	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: sameColumnName}}
+	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: sameColumnName}, flavor: c.flavor}
 	err := c.with(ctx, func(s *session) error {
 		found, err := s.define(name)
 		if err == nil {
@@ -73,7 +74,8 @@ func (c *conn) describeTarget(ctx context.Context, name string) (*targetTable, e
 }
 
 func (c *conn) loadTargetColumns(s *session, t *targetTable, found definition) error {
-	rows, err := s.rows("SELECT COLUMN_NAME, COLUMN_DEFAULT IS NOT NULL, EXTRA, COLUMN_COMMENT FROM information_schema.COLUMNS " +
+	// MariaDB gives a default as SQL.
+	rows, err := s.rows("SELECT COLUMN_NAME, " + c.either("COLUMN_DEFAULT IS NOT NULL", "COLUMN_DEFAULT <> 'NULL'") + ", EXTRA, COLUMN_COMMENT FROM information_schema.COLUMNS " +
 		"WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = " + quoteText(t.Name))
 	if err != nil {
 		return err
@@ -84,7 +86,7 @@ func (c *conn) loadTargetColumns(s *session, t *targetTable, found definition) e
 			return connectors.Transient(fmt.Errorf("%s: %w", t.Name, connectors.ErrSchemaChanged))
 		}
 		hasDefault, extra, comment := rows[i][1] == "1", rows[i][2], rows[i][3]
-		codec := storage.NewCodec(described, comment, c.zone)
+		codec := c.storage().NewCodec(described, comment, c.zone)
 		t.codecs = append(t.codecs, codec)
 		t.Columns = append(t.Columns, sqltarget.Column{
 			Column: codec.Column, Store: codec.Store,
@@ -127,7 +129,7 @@ func (t *targetTable) loadIndexes(s *session, found definition) error {
 
 // isLooseCollation reports whether two values that the type can hold may compare as equal.
 func isLooseCollation(collation string, native column.Type) bool {
-	exact := collation == "" || collation == "binary" || collation == storage.ExactCollation || strings.HasSuffix(collation, "_nopad_bin")
+	exact := collation == "" || collation == "binary" || collation == storage.Server{}.ExactCollation() || strings.HasSuffix(collation, "_nopad_bin")
 	return !exact && !native.HasLabels() && (native.Name != "char" || !strings.HasSuffix(collation, "_bin"))
 }
 

@@ -49,7 +49,8 @@ func TestTargetLeavesAutomaticColumnsToTheTable(t *testing.T) {
 func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 	const source = "id VARCHAR(20) PRIMARY KEY, n INT, price DECIMAL(8,2), at DATETIME(3)"
 	f := newSinkFixture(t, "CREATE TABLE src ("+source+")")
-	exact := strings.Replace(source, "(20)", "(20) COLLATE utf8mb4_0900_bin", 1)
+	collate := " COLLATE " + either("utf8mb4_0900_bin", "utf8mb4_nopad_bin")
+	exact := strings.Replace(source, "(20)", "(20)"+collate, 1)
 	for i, c := range []struct{ old, new, problem, warning string }{
 		{"n INT", "n BIGINT, extra INT NOT NULL DEFAULT 0", "", ""},
 		{"n INT", "nn INT", `no column "n"; did you mean "nn"`, ""},
@@ -63,8 +64,8 @@ func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 		{"n INT", "n INT, must INT NOT NULL", `"must" is NOT NULL`, ""},
 		{"n INT", "n INT NOT NULL", "", `"n" is NOT NULL`},
 		{" PRIMARY KEY", ", UNIQUE (id(5)), UNIQUE (id, n), KEY (id)", "no unique index on the key (id)", ""},
-		{"(20) COLLATE utf8mb4_0900_bin", "(30) COLLATE utf8mb4_bin", "collation utf8mb4_bin", ""},
-		{" COLLATE utf8mb4_0900_bin", "", "", "takes some distinct keys for one"},
+		{"(20)" + collate, "(30) COLLATE utf8mb4_bin", "collation utf8mb4_bin", ""},
+		{collate, "", "", "takes some distinct keys for one"},
 		{"(3)", "(3)) ENGINE = MyISAM -- ", "MyISAM", ""},
 	} {
 		name := fmt.Sprint("t", i)
@@ -149,7 +150,8 @@ func TestTargetSendsAStatementAgainAfterADeadlock(t *testing.T) {
 	}()
 	poll.Until(t, "the write to wait for row 2", func() (waiting bool) {
 		f.must(f.database.DB.QueryRowContext(t.Context(),
-			"SELECT COUNT(*) FROM performance_schema.data_locks WHERE OBJECT_SCHEMA = DATABASE() AND LOCK_STATUS = 'WAITING'").Scan(&waiting))
+			either("SELECT COUNT(*) FROM performance_schema.data_locks WHERE OBJECT_SCHEMA = DATABASE() AND LOCK_STATUS = 'WAITING'",
+				"SELECT VARIABLE_VALUE > 0 FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'INNODB_ROW_LOCK_CURRENT_WAITS'")).Scan(&waiting))
 		return waiting
 	})
 	_, err = other.ExecContext(t.Context(), "UPDATE t SET n = 1 WHERE id = 1")
@@ -171,8 +173,15 @@ func TestTargetRespectsThePacketLimitAndAReadOnlyServer(t *testing.T) {
 	f.expectText(causes[1], "max_allowed_packet")
 	f.expect("SELECT SUM(LENGTH(b)) FROM t", "270000")
 
-	f.database.Exec(t, "SET GLOBAL super_read_only = ON")
-	f.expectText(f.sink.CheckTarget(t.Context(), spec).Problems, "read-only")
+	f.database.Exec(t, either("SET GLOBAL super_read_only = ON", "SET GLOBAL read_only = ON; REVOKE READ_ONLY ADMIN, SUPER ON *.* FROM tap"))
+	f.connect(nil)
+	target = f.open(spec)
+	findings := f.sink.CheckTarget(t.Context(), spec)
+	if onMariaDB() {
+		f.expectText(findings.Warnings, "READ_ONLY ADMIN")
+	} else {
+		f.expectText(findings.Problems, "read-only")
+	}
 	if _, err := target.Write(t.Context(), []connectors.Write{{Key: rows[0].Values[:1], Delete: true}}); !connectors.IsTransient(err) {
 		t.Errorf("Write = %v, want a transient error", err)
 	}

@@ -87,7 +87,8 @@ func TestTargetKeepsEveryDigitInJSON(t *testing.T) {
 	rows = append(rows, connectortest.Row("id", 100, "v", connectors.Object(decimals)), connectortest.Row("id", 101, "v", 1e-40))
 	f.expectRejected(f.put(f.open(f.specOf("t", "t")), rows...))
 	f.expect("SELECT COUNT(*) FROM t WHERE "+strings.Join(exact, " OR "), "100")
-	f.expect("SELECT v FROM t WHERE id >= 100", `{"a": 12.5, "b": "0.12345678901234567890123", "c": 9007199254740993}; 1e-40`)
+	f.expect("SELECT v FROM t WHERE id >= 100", either(`{"a": 12.5, "b": "0.12345678901234567890123", "c": 9007199254740993}; 1e-40`,
+		`{"a":12.50,"b":0.12345678901234567890123,"c":9007199254740993}; 1e-40`))
 }
 
 func TestTargetWritesInstantsInItsTimezone(t *testing.T) {
@@ -113,7 +114,7 @@ func TestTargetCopiesNativeTypesAndTheirValues(t *testing.T) {
 	definitions[8] += " COLLATE utf8mb4_bin"
 	f := newSinkFixture(t, "CREATE TABLE src ("+strings.Join(definitions, ", ")+", PRIMARY KEY (c0))",
 		`INSERT INTO src VALUES ('k', 9000000, x'8000000000000001', 0, 1.1, -12345678901234567890123456789012345.123456789012345678901234567891,
-		'é€', 'a\0b', 'X', 'r,w', x'CAFE0000', '-00:00:00.25', '2025-03-01 08:00:00.5', '{"a": 1.0, "n": null}', POINT(1, 2))`)
+		'é€', 'a\0b', 'X', 'r,w', x'CAFE0000', '-00:00:00.25', '2025-03-01 08:00:00.5', '{"a":1.0,"n":null}', POINT(1, 2))`)
 	_, err := f.sink.(connectors.Source).Scan(t.Context(), connectors.ScanRequest{Table: f.specOf("src", "src").Table, ChunkRows: 10, BatchRows: 10},
 		func(rows []connectors.Record) error {
 			f.expectRejected(f.put(f.open(f.specOf("src", "t")), rows...))

@@ -127,7 +127,8 @@ func isRowError(err error) bool {
 		wire.ER_WARN_DATA_OUT_OF_RANGE, wire.WARN_DATA_TRUNCATED, wire.ER_TRUNCATED_WRONG_VALUE, wire.ER_ILLEGAL_VALUE_FOR_TYPE,
 		wire.ER_DATA_TOO_LONG, wire.ER_DATA_OUT_OF_RANGE, wire.ER_WRONG_VALUE, wire.ER_CANT_CREATE_GEOMETRY_OBJECT,
 		wire.ER_ROW_IS_REFERENCED, wire.ER_ROW_IS_REFERENCED_2, wire.ER_NO_REFERENCED_ROW, wire.ER_NO_REFERENCED_ROW_2,
-		wire.ER_NO_PARTITION_FOR_GIVEN_VALUE, wire.ER_SIGNAL_EXCEPTION, invalidJSON, invalidJSON + 1, deepJSON, wrongSRID, failedCheck:
+		wire.ER_NO_PARTITION_FOR_GIVEN_VALUE, wire.ER_SIGNAL_EXCEPTION, invalidJSON, invalidJSON + 1, deepJSON, wrongSRID, failedCheck,
+		codeConstraintFailed:
 		return true
 	default:
 		return code >= longFunctionalKey && code <= lastFunctionalKeyError || isCharsetError(err)

@@ -53,6 +53,9 @@ func TestValuesAreTheSameOnEveryPath(t *testing.T) {
 					t.Fatalf("%s gave no row", path)
 				}
 				for i, c := range cases {
+					if path == "query" && c[0] == "JSON" && tested().mariaDB {
+						continue // a result does not say which text is JSON
+					}
 					if v := row.Values[i]; spellValue(v) != c[2] || !v.Equal(scanned[0].Values[i]) {
 						t.Errorf("%s of %s %s gave %s, want %s", path, c[0], c[1], spellValue(v), c[2])
 					}
@@ -95,7 +98,8 @@ func TestEveryCharacterSetIsReadAsTheServerReadsIt(t *testing.T) {
 }
 
 func TestHiddenAndGeneratedColumnsAreRead(t *testing.T) {
-	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, h INT INVISIBLE, a INT, g INT AS (a*2) VIRTUAL, b INT, INDEX ((a + b)))")
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, h INT INVISIBLE, a INT, g INT AS (a*2) VIRTUAL, b INT, "+
+		tested().either("INDEX ((a + b)))", "UNIQUE (a, b) USING HASH)"))
 	log := f.follow("t")
 	f.exec("INSERT INTO t (id, h, a, b) VALUES (1, 5, 3, 0); UPDATE t SET b = 1; UPDATE t SET a = 4")
 	log.expect(`insert {"id":1,"h":5,"a":3,"g":6,"b":0}`, `update {"id":1,"h":5,"a":3,"g":6,"b":1}`, `update {"id":1,"h":5,"a":4,"g":8,"b":1}`)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tap/connectors/mysql/internal/binlog"
 )
 
 const (
@@ -41,22 +43,56 @@ func (now commitsUnderWay) past(first commitsUnderWay) bool {
 
 // awaitLoggedCommits returns once all that is in the binlog now can be read.
 func (c *conn) awaitLoggedCommits(ctx context.Context) error {
-	started := time.Now()
+	warning := time.AfterFunc(warnOfCommitAfter, func() {
+		c.warnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
+	})
+	defer warning.Stop()
+	if c.mariaDB {
+		return c.awaitSnapshotAtEnd(ctx)
+	}
 	return c.with(ctx, func(s *session) error {
 		first, err := s.commitsUnderWay()
-		for now, pause := first, time.Millisecond; err == nil && !now.past(first); pause = min(2*pause, longestCommitPoll) {
-			if time.Since(started) > warnOfCommitAfter {
-				c.warnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
-			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-			now, err = s.commitsUnderWay()
+		if err != nil || first.past(first) {
+			return err
 		}
-		return err
+		return pollUntil(ctx, func() (bool, error) {
+			now, err := s.commitsUnderWay()
+			return now.past(first), err
+		})
 	})
+}
+
+// awaitSnapshotAtEnd relies on MariaDB's telling how much of its log a new snapshot would see.
+func (c *conn) awaitSnapshotAtEnd(ctx context.Context) error {
+	const file, offset = "Binlog_snapshot_file", "Binlog_snapshot_position"
+	status, err := c.logStatus(ctx)
+	if err != nil {
+		return err
+	}
+	return c.with(ctx, func(s *session) error {
+		return pollUntil(ctx, func() (bool, error) {
+			snapshot, err := s.globals("STATUS", file, offset)
+			if err != nil {
+				return false, err
+			}
+			visible := binlog.Point{Server: status.end.Server, File: snapshot[file]}
+			visible.Offset, err = strconv.ParseUint(snapshot[offset], 10, 64)
+			return visible.Reached(status.end), err
+		})
+	})
+}
+
+func pollUntil(ctx context.Context, done func() (bool, error)) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, longestCommitPoll) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 func (s *session) commitsUnderWay() (now commitsUnderWay, err error) {

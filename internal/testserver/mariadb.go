@@ -54,6 +54,7 @@ func startMariaDB(args ...string) (*server, error) {
 	return startFrom(template, func(data string) []string {
 		return slices.Concat(command(mariadbd), common(data), []string{
 			"--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", "--character-set-server=utf8mb4", "--max-allowed-packet=64M",
+			"--performance-schema",
 		})
 	}, args)
 }

@@ -28,7 +28,7 @@ type MySQLDatabase struct {
 // MySQL's defaults. A test must leave that server's global settings alone.
 func MySQL(t testing.TB) *MySQLDatabase {
 	t.Helper()
-	return sharedDatabase(t, &sharedMySQL)
+	return sharedDatabase(t, sharedOfVariant())
 }
 
 func sharedDatabase(t testing.TB, shared *sharedServer) *MySQLDatabase {

@@ -20,14 +20,6 @@ const (
 		"GRANT ALL ON *.* TO " + mysqlUser + ";\n"
 )
 
-func startMySQL(args ...string) (*server, error) {
-	mysqld, err := findMySQL("mysql", "")
-	if err != nil {
-		return nil, err
-	}
-	return startMysqld(mysqld, args)
-}
-
 // findMySQL finds a mysqld whose version starts as given. The one on PATH may
 // be another version, or MariaDB.
 func findMySQL(folder, version string) (string, error) {
@@ -44,7 +36,11 @@ func findMySQL(folder, version string) (string, error) {
 	return "", fmt.Errorf("%s %w: put its mysqld on PATH, or install micromamba and run `make servers`", folder, errNotInstalled)
 }
 
-func startMysqld(mysqld string, args []string) (*server, error) {
+func startMysqld(folder, version string, args []string) (*server, error) {
+	mysqld, err := findMySQL(folder, version)
+	if err != nil {
+		return nil, err
+	}
 	command := func(data string) []string {
 		return slices.Concat([]string{mysqld}, innoDBArgs(data), []string{"--innodb-redo-log-capacity=16M", "--loose-mysqlx=OFF"})
 	}

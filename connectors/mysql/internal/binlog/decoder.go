@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/klauspost/compress/zstd"
 )
@@ -33,16 +32,16 @@ type decoder struct {
 	rowsAt   int
 }
 
-func newDecoder() *decoder {
+func newDecoder(flavor string) *decoder {
 	d := new(decoder)
-	d.outer, d.inner = d.newParser(), d.newParser()
+	d.outer, d.inner = d.newParser(flavor), d.newParser(flavor)
 	d.outer.SetVerifyChecksum(true)
 	return d
 }
 
-func (d *decoder) newParser() *replication.BinlogParser {
+func (d *decoder) newParser(flavor string) *replication.BinlogParser {
 	parser := replication.NewBinlogParser()
-	parser.SetFlavor(wire.MySQLFlavor)
+	parser.SetFlavor(flavor)
 	parser.SetTimestampStringLocation(time.UTC)
 	parser.SetRenderJSONAsMySQLText(true)
 	parser.SetRowsEventDecodeFunc(func(rows *replication.RowsEvent, body []byte) (err error) {

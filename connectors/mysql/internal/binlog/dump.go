@@ -35,8 +35,10 @@ type dump struct {
 
 func startDump(conn *client.Conn, silence time.Duration, command []byte) (*dump, error) {
 	// The server drops an older reader with the same UUID, so each has its own.
+	// Without the capability, MariaDB would rewrite its events for an old replica.
 	_, err := conn.Execute(fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
-		"@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @slave_uuid = '%[2]s', @replica_uuid = '%[2]s'",
+		"@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @slave_uuid = '%[2]s', @replica_uuid = '%[2]s', "+
+		"@mariadb_slave_capability = 4",
 		silence/6, uuid.NewString()))
 	if err != nil {
 		return nil, err

@@ -38,6 +38,8 @@ type Event struct {
 	Table *replication.TableMapEvent
 	// Body is the undecoded event.
 	Body []byte
+	// Compressed lists the columns of a TableMap whose values are logged compressed.
+	Compressed []int
 	// Query is set for Statement.
 	Query    *replication.QueryEvent
 	OnePhase bool

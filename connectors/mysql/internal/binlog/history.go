@@ -6,15 +6,28 @@ import (
 	"github.com/google/uuid"
 )
 
-// history is the set of transactions passed. It is known from a starting point
-// or the head of a file, until a transaction comes that has no GTID.
-type history struct {
+// history follows the GTIDs of the transactions passed.
+type history interface {
+	// start takes a point's GTIDs, which are empty if unknown.
+	start(gtids string) error
+	// observe is shown each event, and reports whether it begins a transaction
+	// that was passed before.
+	observe(event replication.Event) (repeated bool, err error)
+	// pass adds the transaction under way.
+	pass()
+	// String is empty if the history is unknown.
+	String() string
+}
+
+// executedSet is MySQL's history. It is known from a starting point or the head
+// of a file, until a transaction comes that has no GTID.
+type executedSet struct {
 	executed *wire.MysqlGTIDSet
 	known    bool
 	current  *replication.GTIDEvent
 }
 
-func (h *history) start(gtids string) error {
+func (h *executedSet) start(gtids string) error {
 	h.executed = new(wire.NewMysqlGTIDSet())
 	if gtids == "" {
 		return nil
@@ -22,20 +35,33 @@ func (h *history) start(gtids string) error {
 	return h.include(gtids)
 }
 
-func (h *history) include(gtids string) error {
+func (h *executedSet) include(gtids string) error {
 	h.known = true
 	return corrupt(h.executed.Update(gtids))
 }
 
+func (h *executedSet) observe(event replication.Event) (repeated bool, err error) {
+	switch event := event.(type) {
+	case *replication.GTIDEvent:
+		return h.begin(event), nil
+	case *replication.GtidTaggedLogEvent:
+		return h.begin(&event.GTIDEvent), nil
+	case *replication.PreviousGTIDsEvent:
+		return false, h.include(event.GTIDSets)
+	default:
+		return false, nil
+	}
+}
+
 // begin notes a transaction, and reports whether it was passed before. That
 // happens on a promoted replica, whose log may have another order.
-func (h *history) begin(event *replication.GTIDEvent) bool {
+func (h *executedSet) begin(event *replication.GTIDEvent) bool {
 	h.current = event
 	return event.GNO != 0 &&
 		(*h.executed)[uuid.UUID(event.SID)][event.Tag].Contain(wire.IntervalSlice{{Start: event.GNO, Stop: event.GNO + 1}})
 }
 
-func (h *history) pass() {
+func (h *executedSet) pass() {
 	switch event := h.current; {
 	case event == nil:
 	case event.GNO == 0:
@@ -46,7 +72,7 @@ func (h *history) pass() {
 	h.current = nil
 }
 
-func (h *history) String() string {
+func (h *executedSet) String() string {
 	if !h.known {
 		return ""
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 )
 
@@ -23,33 +24,40 @@ type Stream struct {
 	// the last event. Neither holds GTIDs.
 	at, read Point
 	byGTID   bool
+	mariaDB  bool
 
 	// The transaction under way.
 	index     int
 	open      bool // it has begun
 	explicit  bool // with BEGIN or XA START, so a statement does not end it
-	repeated  bool // its GTID was passed before
+	void      bool // it was passed before, or did nothing
 	committed time.Time
 }
 
-// Open asks the server with the given UUID for its log. A point of another
-// server is found by its GTIDs. The stream fails once the server has been
-// silent for so long, and is closed by closing conn.
-func Open(ctx context.Context, conn *client.Conn, server string, from Point, silence time.Duration) (*Stream, error) {
-	s := &Stream{decoder: newDecoder(), read: Point{Server: server}, byGTID: from.Server != server}
+// Server is the one that a stream reads.
+type Server struct {
+	// Name is as in [Point.Server].
+	Name    string
+	MariaDB bool
+}
+
+// Open asks a server for its log. A point of another server is found by its
+// GTIDs. The stream fails once the server has been silent for so long, and is
+// closed by closing conn.
+func Open(ctx context.Context, conn *client.Conn, server Server, from Point, silence time.Duration) (*Stream, error) {
+	s := &Stream{read: Point{Server: server.Name}, mariaDB: server.MariaDB, byGTID: from.Server != server.Name || from.Ahead}
+	if s.mariaDB {
+		s.decoder, s.history, s.read.Ahead = newDecoder(wire.MariaDBFlavor), &domains{skipping: s.byGTID}, s.byGTID
+	} else {
+		s.decoder, s.history = newDecoder(wire.MySQLFlavor), new(executedSet)
+	}
 	if err := s.history.start(from.GTIDs); err != nil {
 		return nil, err
 	}
-	var command []byte
-	switch {
-	case s.byGTID:
-		command = gtidCommand(s.history.executed)
-	case from.Offset > math.MaxUint32: // more than the command can say
-		command = fileCommand(from.File, FirstOffset)
-	default:
-		command = fileCommand(from.File, uint32(from.Offset))
+	command, err := s.request(conn, from)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	if s.dump, err = startDump(conn, silence, command); err != nil {
 		return nil, err
 	}
@@ -64,6 +72,21 @@ func Open(ctx context.Context, conn *client.Conn, server string, from Point, sil
 	}
 	s.at = s.read
 	return s, nil
+}
+
+// request gives the command that asks for the log. MariaDB takes GTIDs from a variable.
+func (s *Stream) request(conn *client.Conn, from Point) (command []byte, err error) {
+	switch {
+	case !s.byGTID && from.Offset > math.MaxUint32: // more than the command can say
+		return fileCommand(from.File, FirstOffset), nil
+	case !s.byGTID:
+		return fileCommand(from.File, uint32(from.Offset)), nil
+	case !s.mariaDB:
+		return gtidCommand(s.history.(*executedSet).executed), nil
+	default:
+		_, err = conn.Execute("SET @slave_connect_state = '" + s.history.(*domains).connectState() + "'")
+		return fileCommand("", FirstOffset), err
+	}
 }
 
 // Point is the last boundary passed.
@@ -82,6 +105,7 @@ func (s *Stream) Reached(mark Point) bool {
 }
 
 // Committed is when the latest transaction to begin was committed on this server.
+// MariaDB logs only the second in which its last statement began, where it was first run.
 func (s *Stream) Committed() time.Time { return s.committed }
 
 // Ready reports whether Next has an event at hand.
@@ -93,7 +117,7 @@ func (s *Stream) Ready(ctx context.Context) bool { return s.decoder.unpacking ||
 func (s *Stream) Pass() bool {
 	moved := s.at != s.read
 	s.history.pass()
-	s.at, s.index, s.open, s.explicit, s.repeated, s.decoder.unpacking = s.read, 0, false, false, false, false
+	s.at, s.index, s.open, s.explicit, s.void, s.decoder.unpacking = s.read, 0, false, false, false, false
 	return moved
 }
 
@@ -110,7 +134,7 @@ func (s *Stream) Next(ctx context.Context) (Event, error) {
 		return Event{}, err
 	}
 	event, err := s.interpret(parsed)
-	if s.repeated {
+	if s.void {
 		return Event{Last: event.Last}, err
 	}
 	return event, err
@@ -130,18 +154,20 @@ func (s *Stream) receive(ctx context.Context) (*replication.BinlogEvent, error) 
 	switch body := event.Event.(type) {
 	case *replication.RotateEvent:
 		if file := string(body.NextLogName); file != s.read.File {
-			s.read = Point{Server: s.read.Server, File: file, Offset: body.Position}
+			s.read = Point{Server: s.read.Server, File: file, Offset: body.Position, Ahead: s.read.Ahead}
 		}
 		return event, nil
 	case *replication.HeartbeatEvent:
-		// It tells of transactions left out for their GTIDs.
+		// It tells of transactions left out for their GTIDs, and that none is left to skip.
 		if !s.byGTID || s.open || uint64(end) < s.read.Offset {
 			return event, nil
 		}
+		s.read.Ahead = false
 	case *replication.FormatDescriptionEvent:
 		s.read.Created = max(event.Header.Timestamp, 1)
 	}
-	if end != 0 || event.Header.EventType != replication.FORMAT_DESCRIPTION_EVENT {
+	// MariaDB gives no end to events that it makes up, nor from 11.4 to those inside a transaction.
+	if end != 0 || !s.mariaDB && event.Header.EventType != replication.FORMAT_DESCRIPTION_EVENT {
 		s.read.Offset = widen(s.read.Offset, end)
 	}
 	return event, nil
@@ -152,17 +178,19 @@ func (s *Stream) receive(ctx context.Context) (*replication.BinlogEvent, error) 
 func widen(last uint64, end uint32) uint64 { return last + uint64(end-uint32(last)) }
 
 func (s *Stream) interpret(parsed *replication.BinlogEvent) (event Event, err error) {
+	repeated, err := s.history.observe(parsed.Event)
+	s.void = s.void || repeated
 	switch body := parsed.Event.(type) {
 	case *replication.HeartbeatEvent:
 		return Event{Last: !s.open}, nil // not counted: it is not in the file
 	case *replication.GTIDEvent:
-		s.begin(body)
+		s.begin(body.ImmediateCommitTime())
 	case *replication.GtidTaggedLogEvent:
-		s.begin(&body.GTIDEvent)
-	case *replication.PreviousGTIDsEvent:
-		err = s.history.include(body.GTIDSets)
+		s.begin(body.ImmediateCommitTime())
+	case *replication.MariadbGTIDEvent:
+		event, err = s.beginGroup(parsed, body)
 	case *replication.TableMapEvent:
-		event = Event{Kind: TableMap, Table: body, Body: s.decoder.body(parsed.RawData)}
+		event, err = tableMap(body, s.decoder.body(parsed.RawData))
 	case *replication.RowsEvent:
 		event = Event{Kind: Rows, Table: body.Table, Body: s.decoder.rowsBody, rows: body, rowsAt: s.decoder.rowsAt}
 	case *replication.XIDEvent:
@@ -185,10 +213,7 @@ func (s *Stream) interpret(parsed *replication.BinlogEvent) (event Event, err er
 	return event, err
 }
 
-func (s *Stream) begin(event *replication.GTIDEvent) {
-	s.open, s.index, s.committed = true, 0, event.ImmediateCommitTime()
-	s.repeated = s.history.begin(event)
-}
+func (s *Stream) begin(committed time.Time) { s.open, s.index, s.committed = true, 0, committed }
 
 func (s *Stream) statement(query *replication.QueryEvent) Event {
 	switch text := query.Query; {

@@ -33,7 +33,9 @@ type page [256]string
 
 // LoadCharsets reads the server's list of character sets.
 func LoadCharsets(ctx context.Context, query Query) (*Charsets, error) {
-	rows, err := query(ctx, "SELECT ID, CHARACTER_SET_NAME, MAXLEN FROM information_schema.COLLATIONS "+
+	// MariaDB lists in another table the collations that serve several character sets.
+	rows, err := query(ctx, "SELECT ID, CHARACTER_SET_NAME, MAXLEN FROM (SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS "+
+		"/*M!101001 UNION SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */) c "+
 		"JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)")
 	if err != nil {
 		return nil, err

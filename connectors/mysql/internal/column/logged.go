@@ -21,7 +21,10 @@ func (r *Reader) FromLog(ctx context.Context, logged any, charsets *Charsets) (v
 		return r.loggedInteger(int64(logged)), true, nil
 	case int32:
 		return r.loggedInteger(int64(logged)), true, nil
-	case int:
+	case int: // a YEAR
+		if r.Type.Size == 2 {
+			logged %= 100
+		}
 		return r.loggedInteger(int64(logged)), true, nil
 	case int64:
 		if r.Type.HasLabels() {
@@ -58,6 +61,9 @@ func (r *Reader) loggedInteger(n int64) connectors.Value {
 func (r *Reader) loggedString(ctx context.Context, logged string, charsets *Charsets) (connectors.Value, bool, error) {
 	switch r.Column.Kind {
 	case connectors.KindText:
+		if r.Type.IsPacked() {
+			return connectors.Text(r.Type.unpack(logged)), true, nil
+		}
 		text, exact, err := charsets.Decode(ctx, r.Column.Charset, logged)
 		return connectors.Text(text), exact, err
 	case connectors.KindBytes:
@@ -68,7 +74,7 @@ func (r *Reader) loggedString(ctx context.Context, logged string, charsets *Char
 	case connectors.KindAny:
 		// An empty document may be an empty list of partial updates, and the
 		// library does not print opaque values quite as the server does.
-		if logged == "" || strings.Contains(logged, `"base64:type`) {
+		if !r.MariaDB && (logged == "" || strings.Contains(logged, `"base64:type`)) {
 			return connectors.Null(), false, nil
 		}
 	default:
@@ -119,6 +125,10 @@ func (r *Reader) Fits(code byte, meta uint16) bool {
 		return code == wire.MYSQL_TYPE_BIT && high*8+low == t.Size
 	case "binary":
 		return code == wire.MYSQL_TYPE_STRING && low == t.Size
+	case "uuid", "inet4", "inet6":
+		return code == wire.MYSQL_TYPE_STRING && low == t.packedSize()
+	case "json":
+		return code == wire.MYSQL_TYPE_JSON || r.MariaDB && code == wire.MYSQL_TYPE_BLOB
 	case "time", "datetime", "timestamp":
 		return code == logCode(t.Name) && low == t.Size
 	default:

@@ -17,10 +17,19 @@ type Reader struct {
 	Type   Type
 	// Zone is that of date-times.
 	Zone *time.Location
-	// BadDate is called for the first zero or impossible date. They all become null.
-	BadDate func()
+	// MariaDB says that JSON is stored as the text that it was given.
+	MariaDB bool
+	// Warn is told of the first value that cannot be read as its type.
+	Warn func(problem string)
 
-	sawBadDate bool
+	warned bool
+}
+
+func (r *Reader) warn(problem string) {
+	if !r.warned {
+		r.warned = true
+		r.Warn(problem)
+	}
 }
 
 // Select is the expression that reads the quoted column exactly. The server
@@ -69,6 +78,9 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 	case connectors.KindTime:
 		return connectors.Time(withFraction(text, r.Column.Scale)), nil
 	case connectors.KindAny:
+		if r.MariaDB {
+			return r.fromJSONText(text), nil
+		}
 		v, err := connectors.ParseJSON(text)
 		if err != nil {
 			return v, fmt.Errorf("column %q: %w", r.Column.Name, err)
@@ -77,6 +89,18 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 	default:
 		return connectors.Text(validUTF8(text)), nil
 	}
+}
+
+// fromJSONText keeps as text what is not JSON. MariaDB's check is lenient and can
+// be turned off, and an error would stop a flow at that event for good.
+func (r *Reader) fromJSONText(text string) connectors.Value {
+	text = validUTF8(text)
+	v, err := connectors.ParseExactJSON(text)
+	if err != nil {
+		r.warn("invalid JSON, which is read as text")
+		return connectors.Text(text)
+	}
+	return v
 }
 
 // integer takes a signed number in two's complement.
@@ -104,10 +128,7 @@ func (r *Reader) date(text string) connectors.Value {
 	t, ok := parseDate(text)
 	switch {
 	case !ok:
-		if !r.sawBadDate {
-			r.sawBadDate = true
-			r.BadDate()
-		}
+		r.warn("zero or impossible dates, which are read as null")
 		return connectors.Null()
 	case r.Column.Kind == connectors.KindDate:
 		return connectors.Date(t)

@@ -42,6 +42,23 @@ func Parse(native string) Type {
 	return t
 }
 
+// FromMariaDB spells a type as MySQL does: without a display width that changes
+// no value, and without the mark of a compressed column.
+func FromMariaDB(native string) string {
+	native = strings.TrimSuffix(native, " /*M!100301 COMPRESSED*/")
+	t := Parse(native)
+	switch {
+	case t.Name == "geometrycollection":
+		return "geomcollection"
+	case integerBits(t.Name) == 0 || native == "tinyint(1)" || native == "year(2)" || strings.HasSuffix(native, "zerofill"):
+		return native
+	case t.Unsigned:
+		return t.Name + " unsigned"
+	default:
+		return t.Name
+	}
+}
+
 // HasLabels reports whether t is an ENUM or a SET.
 func (t Type) HasLabels() bool { return t.Name == "enum" || t.Name == "set" }
 
@@ -65,7 +82,7 @@ func Describe(name, native, charset string, nullable bool) connectors.Column {
 	if t.HasLabels() && (charset == "" || charset == "binary") {
 		c.Kind, c.Length = connectors.KindBytes, 0
 	}
-	if c.Kind == connectors.KindText {
+	if c.Kind == connectors.KindText && !t.IsPacked() {
 		c.Charset = charset
 	}
 	c.Name, c.Native, c.Driver, c.Nullable = name, native, Driver, nullable
@@ -95,7 +112,7 @@ func (t Type) neutral() connectors.Column {
 		return connectors.Column{Kind: connectors.KindInstant, Scale: t.Size}
 	case "json":
 		return connectors.Column{Kind: connectors.KindAny}
-	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set":
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set", "uuid", "inet4", "inet6":
 		return connectors.Column{Kind: connectors.KindText, Length: int64(t.length())}
 	default:
 		return connectors.Column{Kind: connectors.KindBytes, Length: int64(t.length())}
@@ -130,6 +147,12 @@ func (t Type) length() int {
 		return 1<<16 - 1
 	case "mediumtext", "mediumblob":
 		return 1<<24 - 1
+	case "uuid":
+		return connectors.UUIDLength
+	case "inet4":
+		return len("255.255.255.255")
+	case "inet6":
+		return len("ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff")
 	case "set":
 		return utf8.RuneCountInString(strings.Join(t.Labels, ","))
 	default:

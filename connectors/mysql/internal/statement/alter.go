@@ -17,6 +17,7 @@ func (s *Statement) Alter(table connectors.Table, defaultCharset string) (change
 	if !ok {
 		return change, false
 	}
+	alter.Specs = withoutIdleClauses(alter.Specs, table)
 	a := alteration{old: table, defaultCharset: defaultCharset, key: table.Key}
 	for i, old := range table.Columns {
 		a.columns = append(a.columns, alteredColumn{old, i})
@@ -31,6 +32,23 @@ func (s *Statement) Alter(table connectors.Table, defaultCharset string) (change
 		}
 	}
 	return a.result()
+}
+
+// withoutIdleClauses leaves out what MariaDB's IF EXISTS and IF NOT EXISTS skip.
+func withoutIdleClauses(specs []*ast.AlterTableSpec, table connectors.Table) []*ast.AlterTableSpec {
+	exists := func(name *ast.ColumnName) bool {
+		return slices.ContainsFunc(table.Columns, func(c connectors.Column) bool { return strings.EqualFold(c.Name, name.Name.O) })
+	}
+	return slices.DeleteFunc(specs, func(spec *ast.AlterTableSpec) bool {
+		switch {
+		case spec.IfNotExists && len(spec.NewColumns) == 1:
+			return exists(spec.NewColumns[0].Name)
+		case spec.IfExists && spec.OldColumnName != nil:
+			return !exists(spec.OldColumnName)
+		default:
+			return spec.IfExists && len(spec.NewColumns) == 1 && !exists(spec.NewColumns[0].Name)
+		}
+	})
 }
 
 type alteration struct {

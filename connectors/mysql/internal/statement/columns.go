@@ -24,6 +24,9 @@ func describe(definition *ast.ColumnDef, defaultCharset string) (connectors.Colu
 	}
 	charset := column.CharsetOf(cmp.Or(definition.Tp.GetCharset(), collation, defaultCharset))
 	native := nativeType(definition.Tp, charset)
+	if (native == "longtext" || native == "json") && hasOption(definition, ast.ColumnOptionCheck) {
+		native = "" // on MariaDB the check decides which of the two it is
+	}
 	nullable := !hasOption(definition, ast.ColumnOptionNotNull, ast.ColumnOptionPrimaryKey, ast.ColumnOptionAutoIncrement)
 	return column.Describe(definition.Name.Name.O, native, charset, nullable), native != ""
 }

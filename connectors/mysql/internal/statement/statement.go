@@ -68,16 +68,30 @@ type Statement struct {
 	alterations []string
 }
 
-// Read interprets UTF-8 text that ran in a default database under an sql_mode.
-func Read(text, database string, sqlMode uint64) Statement {
+// Dialect is what the reading of SQL depends on.
+type Dialect struct {
+	SQLMode uint64
+	MariaDB bool
+}
+
+func (d Dialect) mode() mysql.SQLMode {
 	const lexical = mysql.ModeANSIQuotes | mysql.ModeNoBackslashEscapes | mysql.ModeRealAsFloat | mysql.ModePipesAsConcat
-	s := Statement{database: database, mode: mysql.SQLMode(sqlMode) & lexical}
-	rest := tokenize(text, s.mode)
+	return mysql.SQLMode(d.SQLMode) & lexical
+}
+
+// Read interprets UTF-8 text that ran in a default database.
+func Read(text, database string, dialect Dialect) Statement {
+	s := Statement{database: database, mode: dialect.mode()}
+	rest := tokenize(text, dialect)
+	for rest.take("SET", "STATEMENT") {
+		rest.skipPast("FOR")
+	}
+	rest.take("ANALYZE") // MariaDB runs the write that it analyses
 	switch {
 	case s.readControl(rest):
 	case rest.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO"):
 		s.readWrite(rest)
-	case rest.take("ALTER", "TABLE"):
+	case rest.take("ALTER"):
 		s.readAlter(rest)
 	case rest.take("CREATE"):
 		s.readCreate(rest)
@@ -89,8 +103,10 @@ func Read(text, database string, sqlMode uint64) Statement {
 	case rest.take("REPAIR", "TABLE"):
 		s.addEach(rest, Truncated)
 	case rest.take("RENAME", "TABLE"), rest.take("RENAME", "TABLES"):
+		rest.take("IF", "EXISTS")
 		for _, pair := range rest.clauses() {
 			s.add(pair.name(database), Dropped)
+			pair.skipWait()
 			pair.take("TO")
 			s.add(pair.name(database), Replaced)
 		}
@@ -124,12 +140,16 @@ func (s *Statement) readControl(rest tokens) bool {
 }
 
 func (s *Statement) readCreate(rest tokens) {
-	switch {
+	switch replaces := rest.take("OR", "REPLACE"); {
+	case replaces && rest.at("DATABASE", "SCHEMA"):
+		s.readDrop(rest)
+	case replaces && rest.take("SEQUENCE"):
+		s.add(rest.name(s.database), Replaced)
 	case rest.take("TABLE", "IF", "NOT", "EXISTS"):
 		s.add(rest.name(s.database), Ensured)
 	case rest.take("TABLE"):
 		s.add(rest.name(s.database), Replaced)
-	case rest.take("UNIQUE", "INDEX") && rest.skipPast("ON"):
+	case (rest.take("UNIQUE", "INDEX") || replaces && rest.take("INDEX")) && rest.skipPast("ON"):
 		s.add(rest.name(s.database), Reindexed)
 	}
 }
@@ -148,11 +168,35 @@ func (s *Statement) readDrop(rest tokens) {
 }
 
 func (s *Statement) readAlter(rest tokens) {
+	rest.take("ONLINE")
+	ignores := rest.take("IGNORE")
+	rest.take("ONLINE")
+	if !rest.take("TABLE") {
+		return
+	}
+	rest.take("IF", "EXISTS")
 	table := rest.name(s.database)
+	rest.skipWait()
+	s.readAlterations(table, rest)
+	// ALTER IGNORE drops the rows that a new index or constraint would refuse.
+	if ignores && !slices.Contains(s.Effects, Effect{table, Dropped}) {
+		s.add(table, Replaced)
+	}
+}
+
+func (s *Statement) readAlterations(table Name, rest tokens) {
 	s.add(table, Reindexed)
 	for _, clause := range rest.clauses() {
 		switch {
 		case leavesRowsAlone(clause):
+		case clause.take("CONVERT", "PARTITION") && clause.skipPast("TABLE"):
+			s.add(clause.name(s.database), Replaced)
+			s.add(table, Truncated)
+			return
+		case clause.take("CONVERT", "TABLE"):
+			s.add(clause.name(s.database), Dropped)
+			s.add(table, Replaced)
+			return
 		case clause.take("EXCHANGE", "PARTITION") && clause.skipPast("TABLE"):
 			s.add(clause.name(s.database), Truncated)
 			s.add(table, Truncated)

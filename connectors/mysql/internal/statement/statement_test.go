@@ -24,14 +24,14 @@ func TestFindsTheTablesThatAStatementTouches(t *testing.T) {
 		"SELECT `db`.`bump`(1)":                                     {on("", Written)},
 		"LOAD DATA INFILE 'TABLE b' IGNORE INTO TABLE `a` (`id`)":   {on("a", Written)},
 	} {
-		if got := Read(text, "db", 0).Effects; !slices.Equal(got, want) {
+		if got := Read(text, "db", Dialect{}).Effects; !slices.Equal(got, want) {
 			t.Errorf("%s\n got %v\nwant %v", text, got, want)
 		}
 	}
 }
 
 func TestAWriteThatCannotBeParsedMayTouchAnyNameInIt(t *testing.T) {
-	effects := Read("UPDATE other.a, JSON_TABLE('[]', '$' COLUMNS (n INT PATH '$')) j SET unparsable ^^", "db", 0).Effects
+	effects := Read("UPDATE other.a, JSON_TABLE('[]', '$' COLUMNS (n INT PATH '$')) j SET unparsable ^^", "db", Dialect{}).Effects
 	if !slices.Contains(effects, Effect{Name{"other", "a"}, Written}) {
 		t.Errorf("effects = %v", effects)
 	}

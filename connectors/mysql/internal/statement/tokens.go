@@ -20,14 +20,14 @@ type tokens []token
 
 // tokenize drops comments, but keeps what the versioned ones hold: the server
 // logs as such only those that it ran.
-func tokenize(text string, mode mysql.SQLMode) tokens {
+func tokenize(text string, dialect Dialect) tokens {
 	var all tokens
 	spaced, versioned := false, false
 	for text != "" {
 		size := 1
 		switch {
-		case strings.HasPrefix(text, "/*!"):
-			size, versioned = len(text)-len(strings.TrimLeft(text[3:], "0123456789")), true
+		case strings.HasPrefix(text, "/*!"), dialect.MariaDB && strings.HasPrefix(text, "/*M!"):
+			size, versioned = len(text)-len(strings.TrimLeft(text[lengthThrough(text, "!"):], "0123456789")), true
 		case versioned && strings.HasPrefix(text, "*/"):
 			size, versioned = 2, false
 		case strings.HasPrefix(text, "/*"):
@@ -35,7 +35,7 @@ func tokenize(text string, mode mysql.SQLMode) tokens {
 		case text[0] == '#' || strings.HasPrefix(text, "--") && (len(text) == 2 || text[2] <= ' '):
 			size = lengthThrough(text, "\n")
 		case text[0] > ' ':
-			next := firstToken(text, mode)
+			next := firstToken(text, dialect.mode())
 			next.spaced, spaced = spaced, false
 			all, text = append(all, next), text[len(next.raw):]
 			continue
@@ -117,6 +117,14 @@ func (t *tokens) name(database string) Name {
 		return Name{first, t.word()}
 	}
 	return Name{database, first}
+}
+
+// skipWait consumes MariaDB's limit on the wait for a table's lock.
+func (t *tokens) skipWait() {
+	if t.take("WAIT") {
+		t.word()
+	}
+	t.take("NOWAIT")
 }
 
 // clauses splits at the commas outside brackets.

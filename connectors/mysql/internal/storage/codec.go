@@ -21,18 +21,19 @@ type Codec struct {
 	native   column.Type
 	zone     *time.Location
 	mixedKey bool
+	server   Server
 }
 
 // NewCodec takes a column as described by the server, with its comment.
-func NewCodec(described connectors.Column, comment string, zone *time.Location) *Codec {
-	c := &Codec{Column: described, native: column.Parse(described.Native), zone: zone}
+func (s Server) NewCodec(described connectors.Column, comment string, zone *time.Location) *Codec {
+	c := &Codec{Column: described, native: column.Parse(described.Native), zone: zone, server: s}
 	if c.mixedKey = comment == MixedKeyComment && c.Kind == connectors.KindText; c.mixedKey {
 		c.Kind = connectors.KindAny
 	}
 	return c
 }
 
-// Store is [sqltarget.Column.Store]. For a JSON column it gives a [Document].
+// Store is [sqltarget.Column.Store]. For MySQL's JSON it gives a [Document].
 func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
 	if c.mixedKey {
 		return sqltarget.Fit(connectors.Text(sqltarget.MixedKeyText(v)), &connectors.Column{Kind: connectors.KindText, Length: c.Length}, c.zone)
@@ -43,6 +44,9 @@ func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
 	}
 	switch c.Kind {
 	case connectors.KindAny:
+		if c.server.MariaDB { // which keeps the text as it is
+			return connectors.Text(string(connectors.AppendJSON(nil, v))), nil
+		}
 		return Document(v), nil
 	case connectors.KindInt:
 		if c.native.Name == "year" && v.Int() != 0 && (v.Int() < 1901 || v.Int() > 2155) {
@@ -83,6 +87,8 @@ func (c *Codec) checkString(text string) error {
 	switch name := c.native.Name; {
 	case c.native.HasLabels():
 		return c.checkLabels(text)
+	case c.native.IsPacked() && (text == "" || c.native.Respell(text) != text):
+		return fmt.Errorf("it is not spelled as the server prints a %s", strings.ToUpper(name))
 	case name == "char" && strings.HasSuffix(text, " "):
 		return errors.New("its trailing spaces would be lost")
 	case name == "binary" && int64(len(text)) != c.Length:

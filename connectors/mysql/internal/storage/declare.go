@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// ExactCollation tells apart any two texts, even by their trailing spaces.
-	ExactCollation = "utf8mb4_0900_bin"
 	// MixedKeyComment marks a key column that holds [sqltarget.MixedKeyText].
 	MixedKeyComment = "tap: keys of mixed types"
 
@@ -29,6 +27,33 @@ const (
 // RowLimits are ever stricter bounds on a VARCHAR or VARBINARY. A longer one is
 // declared as a TEXT or BLOB, which takes little of the limit on a row's size.
 var RowLimits = [...]int64{16383, 1024, 255, 10}
+
+// Server is the kind of server that holds a table.
+type Server struct{ MariaDB bool }
+
+// ExactCollation tells apart any two texts, even by their trailing spaces.
+func (s Server) ExactCollation() string {
+	if s.MariaDB {
+		return "utf8mb4_nopad_bin"
+	}
+	return "utf8mb4_0900_bin"
+}
+
+// spelling gives a field's own type and character set as this server has them,
+// or no type if it lacks that one.
+func (s Server) spelling(field connectors.Column) (native, charset string) {
+	switch t := column.Parse(field.Native); {
+	// The server prints "?" for some characters of a label, so such a list cannot be copied.
+	case field.Driver != column.Driver || strings.Contains(field.Native, "?"):
+		return "", ""
+	case t.IsPacked() && !s.MariaDB, field.Native == "year(2)", s.MariaDB && (t.Name == "vector" || field.Charset == "gb18030"):
+		return "", ""
+	case s.MariaDB && t.Name == "geomcollection":
+		return "geometrycollection", ""
+	default:
+		return field.Native, field.Charset
+	}
+}
 
 // Declaration is the type of a new column.
 type Declaration struct {
@@ -55,18 +80,17 @@ func (d Declaration) String() string {
 }
 
 // Declare gives the type for a field that is not in the key.
-func Declare(field connectors.Column, rowLimit int64) Declaration {
+func (s Server) Declare(field connectors.Column, rowLimit int64) Declaration {
 	native := column.Parse(field.Native)
 	sized := slices.Contains([]string{"char", "varchar", "binary", "varbinary"}, native.Name)
-	// The server prints "?" for some characters of a label, so such a list cannot be copied.
-	if field.Driver == column.Driver && field.Native != "" && !strings.Contains(field.Native, "?") && (!sized || field.Length <= rowLimit) {
-		if native.HasLabels() && field.Charset == "" {
-			return Declaration{Native: field.Native, Charset: "binary"}
+	if spelled, charset := s.spelling(field); spelled != "" && (!sized || field.Length <= rowLimit) {
+		if native.HasLabels() && charset == "" {
+			return Declaration{Native: spelled, Charset: "binary"}
 		}
 		if native.HasLabels() {
-			return Declaration{Native: field.Native, Charset: field.Charset, Collation: field.Charset + "_bin"}
+			return Declaration{Native: spelled, Charset: charset, Collation: charset + "_bin"}
 		}
-		return Declaration{Native: field.Native, Charset: field.Charset}
+		return Declaration{Native: spelled, Charset: charset}
 	}
 	d := Declaration{Native: neutralType(field, rowLimit)}
 	if isText(d.Native) {
@@ -155,15 +179,17 @@ func withFraction(name string, field connectors.Column) string {
 
 // DeclareKey gives the types for a key's fields. Text and bytes share the room
 // that an index has left, the shortest being served first.
-func DeclareKey(fields []connectors.Column) []Declaration {
+func (s Server) DeclareKey(fields []connectors.Column) []Declaration {
 	declared := make([]Declaration, len(fields))
 	wanted := make([]connectors.Column, len(fields))
 	var flexible []int
 	room := int64(maxIndexBytes)
 	for i, field := range fields {
-		declared[i] = Declare(field, math.MaxInt32)
+		declared[i] = s.Declare(field, math.MaxInt32)
 		wanted[i] = column.Describe("", declared[i].Native, "utf8mb4", false)
 		switch kind := wanted[i].Kind; {
+		case column.Parse(declared[i].Native).IsPacked():
+			room -= 16
 		case column.Parse(declared[i].Native).HasLabels() || kind != connectors.KindText && kind != connectors.KindBytes && kind != connectors.KindAny:
 			room -= max(8, int64(wanted[i].Precision)/2+2)
 		default:
@@ -173,7 +199,7 @@ func DeclareKey(fields []connectors.Column) []Declaration {
 	slices.SortStableFunc(flexible, func(a, b int) int { return cmp.Compare(keyBytes(wanted[a]), keyBytes(wanted[b])) })
 	for served, i := range flexible {
 		size := min(keyBytes(wanted[i]), room/int64(len(flexible)-served))
-		declared[i], room = boundKey(wanted[i], size), room-size
+		declared[i], room = s.boundKey(wanted[i], size), room-size
 	}
 	return declared
 }
@@ -185,11 +211,11 @@ func keyBytes(wanted connectors.Column) int64 {
 	return 4 * cmp.Or(wanted.Length, math.MaxInt32)
 }
 
-func boundKey(wanted connectors.Column, size int64) Declaration {
+func (s Server) boundKey(wanted connectors.Column, size int64) Declaration {
 	d, length := Declaration{Native: wanted.Native}, size
 	name := "varbinary"
 	if wanted.Kind != connectors.KindBytes {
-		d.Charset, d.Collation, d.MixedKey = "utf8mb4", ExactCollation, wanted.Kind == connectors.KindAny
+		d.Charset, d.Collation, d.MixedKey = "utf8mb4", s.ExactCollation(), wanted.Kind == connectors.KindAny
 		name, length = "varchar", size/4
 	}
 	if size < keyBytes(wanted) {
@@ -197,6 +223,8 @@ func boundKey(wanted connectors.Column, size int64) Declaration {
 	}
 	if fixed := column.Parse(wanted.Native).Name; d.Bounded > 0 || fixed != "char" && fixed != "binary" {
 		d.Native = fmt.Sprintf("%s(%d)", name, length)
+	} else if fixed == "char" && s.MariaDB {
+		d.Collation = "utf8mb4_bin" // as exact for a CHAR, whose NO PAD index MariaDB keeps out of order
 	}
 	return d
 }

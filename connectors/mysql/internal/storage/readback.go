@@ -11,6 +11,9 @@ func (c *Codec) Hold(v connectors.Value) (connectors.Value, error) {
 	if err != nil || !c.isJSON() {
 		return stored, err
 	}
+	if c.server.MariaDB {
+		return c.ParseHeld(stored.Text())
+	}
 	return connectors.ParseJSON(string(connectors.AppendJSON(nil, heldInJSON(v))))
 }
 
@@ -39,8 +42,12 @@ func heldInJSON(v connectors.Value) connectors.Value {
 
 // ParseHeld reads the text of SelectKey as Hold would give it, for any column.
 func (c *Codec) ParseHeld(text string) (connectors.Value, error) {
-	if c.isJSON() {
+	switch {
+	case !c.isJSON():
+		return c.ParseKey(text), nil
+	case c.server.MariaDB:
+		return connectors.ParseExactJSON(text)
+	default:
 		return connectors.ParseJSON(text)
 	}
-	return c.ParseKey(text), nil
 }

@@ -1,0 +1,37 @@
+package mysql
+
+import (
+	"fmt"
+	"strings"
+
+	"tap/connectors/mysql/internal/storage"
+)
+
+// flavor is the kind of server: MySQL, unless it is MariaDB. Its methods give
+// the words in which the two differ.
+type flavor struct{ mariaDB bool }
+
+func flavorOf(version string) flavor { return flavor{mariaDB: strings.Contains(version, "MariaDB")} }
+
+func (f flavor) either(mysql, mariaDB string) string {
+	if f.mariaDB {
+		return mariaDB
+	}
+	return mysql
+}
+
+func (f flavor) storage() storage.Server { return storage.Server{MariaDB: f.mariaDB} }
+
+// logServer is the expression for the name of the server that a log's files
+// belong to. MariaDB has no UUID, but a server's id differs from its replicas'.
+func (f flavor) logServer() string {
+	return f.either("@@server_uuid", "CONCAT('mariadb-', @@global.server_id)")
+}
+
+// statusPrivilege is what it takes to see where the log ends.
+func (f flavor) statusPrivilege() string { return f.either("REPLICATION CLIENT", "BINLOG MONITOR") }
+
+// setForGood spells the remedy that changes a setting past a restart.
+func (f flavor) setForGood(name, value string) string {
+	return fmt.Sprintf(f.either("run SET PERSIST %s = '%s'", "put %s = %s in the server's option file, run SET GLOBAL %[1]s = '%[2]s'"), name, value)
+}
