@@ -11,15 +11,16 @@ PACKAGES ?= ./...
 TESTFLAGS ?=
 
 # $(call install,PROGRAM,FOLDER,PACKAGES) leaves it to the user of PROGRAM to say if it is still missing.
+# A fourth argument is a command that succeeds if the PROGRAM on PATH will do.
 define install
-@if [ -n "$(CONDA)" ] && ! command -v $(1) >/dev/null && [ ! -x "$(CACHE)/$(2)/bin/$(1)" ]; then \
+@if [ -n "$(CONDA)" ] && ! { $(or $(4),command -v $(1)); } >/dev/null 2>&1 && [ ! -x "$(CACHE)/$(2)/bin/$(1)" ]; then \
 	echo "installing $(3) into $(CACHE)/$(2)"; \
 	"$(CONDA)" create --yes --quiet --prefix "$(CACHE)/$(2)" --override-channels --channel conda-forge $(3) \
 		|| echo "could not install $(3)" >&2; \
 fi
 endef
 
-.PHONY: build test soak bench servers lint
+.PHONY: build test test-versions soak bench servers lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
@@ -27,6 +28,14 @@ build:
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
+
+# The MySQL connector's suite on MySQL 8.4 with GTIDs on, on MySQL 8.0, and on MariaDB.
+VARIANTS ?= gtid 8.0 mariadb
+test-versions: servers
+	$(call install,mysqld,mysql-8.0,mysql-server=8.0,mysqld --version | grep -F 'Ver 8.0.')
+	for variant in $(VARIANTS); do \
+		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql || exit; \
+	done
 
 # The fault harness at length, and a log file past 4 GiB. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1
@@ -40,7 +49,11 @@ bench: build servers
 
 # PostgreSQL is known by a program that older versions than 17 lack.
 servers:
-	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4)
+	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4,mysqld --version | grep -v MariaDB)
+	@if command -v apt-get >/dev/null && ! command -v mariadbd >/dev/null && [ ! -x "$(CACHE)/mariadb/bin/mariadbd" ]; then \
+		echo "unpacking MariaDB into $(CACHE)/mariadb"; \
+		sh internal/testserver/install-mariadb.sh "$(CACHE)/mariadb" || echo "could not install MariaDB" >&2; \
+	fi
 	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
 	$(call install,pg_createsubscriber,postgres,postgresql=17)
 	$(call install,temporal,temporal,temporalio-cli)

@@ -42,7 +42,7 @@ var (
 	sharedMongoDB  = sharedServer{variable: "TAP_TEST_MONGODB", start: startReplicaSet}
 	sharedPostgres = sharedServer{variable: "TAP_TEST_POSTGRES", start: startPostgres}
 
-	sharedServers = []*sharedServer{&sharedMySQL, &sharedMongoDB, &sharedPostgres}
+	sharedServers = []*sharedServer{&sharedMySQL, &sharedMariaDB, &sharedMongoDB, &sharedPostgres}
 )
 
 func (s *sharedServer) address() (string, error) {
