@@ -20,7 +20,7 @@ import (
 )
 
 // TestMain lets the test binary stand in for tap, as a flow's process
-// (--home DIR run ID) or as a shell (--home DIR [FILE]).
+// (--home DIR run FLOW...) or as a shell (--home DIR [FILE]).
 func TestMain(m *testing.M) {
 	if len(os.Args) < 3 || os.Args[1] != "--home" {
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
@@ -46,7 +46,10 @@ func standIn(dir string, args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	return c.Run(ctx, args[1:2], io.Discard)
+	if args[len(args)-1] == "--quiet" {
+		return c.Run(ctx, args[1:2], io.Discard)
+	}
+	return c.Run(ctx, args[1:], os.Stderr)
 }
 
 func openController(dir string) (*control.Controller, error) {
