@@ -57,6 +57,9 @@ func (s *Scope) Lookup(name string) (starlark.Value, error) {
 		}
 		names = append(names, s.Host.Names()...)
 	}
+	if name == "null" || name == "nil" || name == "undefined" {
+		return nil, fmt.Errorf("undefined: %s; did you mean %q?", name, "None")
+	}
 	names = slices.DeleteFunc(append(names, stdlib.Builtins().Keys()...), func(name string) bool { return strings.HasPrefix(name, "__") })
 	return nil, fmt.Errorf("undefined: %s%s", name, spell.Hint(name, names))
 }
@@ -122,7 +125,7 @@ func locate(thread *starlark.Thread, err error) error {
 		return located
 	}
 	if failures, ok := errors.AsType[resolve.ErrorList](err); ok {
-		err = syntax.Error(failures[0])
+		err = syntax.Error{Pos: failures[0].Pos, Msg: failures[0].Msg + "\n  " + dialect.Advice(failures[0].Msg)}
 	}
 	if failure, ok := errors.AsType[syntax.Error](err); ok {
 		return &Error{failure.Pos, errors.New(failure.Msg)}

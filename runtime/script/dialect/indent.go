@@ -40,9 +40,9 @@ func (in *indents) place(m margin) (depth int, problem string) {
 	}
 	switch level := slices.Index(in.blocks, m.width); {
 	case m.afterHeader && m.width <= current:
-		return 0, "want an indented block after the colon"
+		return 0, "want an indented block after the colon\n  indent the next line by four spaces; a block with nothing to do holds pass"
 	case m.afterHeader && len(in.blocks) == maxNesting:
-		return 0, fmt.Sprintf("blocks are nested more than %d deep", maxNesting)
+		return 0, fmt.Sprintf("blocks are nested more than %d deep\n  move the inner ones to a function", maxNesting)
 	case m.afterHeader:
 		in.blocks = append(in.blocks, m.width)
 	case level >= 0:
@@ -50,9 +50,9 @@ func (in *indents) place(m margin) (depth int, problem string) {
 	case m.prompted || m.width <= topEdge || m.afterGap && len(in.blocks) == 0:
 		in.top, in.blocks = m, nil
 	case m.width > current:
-		return 0, "unexpected indent"
+		return 0, "unexpected indent\n  line it up with the line above, or end that one with a colon"
 	default:
-		return 0, "this indent matches no outer block"
+		return 0, "this indent matches no outer block\n  line it up with an earlier line of its block"
 	}
 	return len(in.blocks), ""
 }

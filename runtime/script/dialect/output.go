@@ -75,7 +75,8 @@ func (o *output) parse() (*syntax.File, error) {
 		if strings.HasPrefix(failure.Msg, "got ") && !strings.HasSuffix(failure.Msg, "primary expression") {
 			failure.Pos.Col--
 		}
-		return nil, syntax.Error{Pos: o.original(failure.Pos), Msg: "syntax error: " + failure.Msg}
+		pos := o.original(failure.Pos)
+		return nil, syntax.Error{Pos: pos, Msg: "syntax error: " + failure.Msg + "\n  " + o.text.advise(pos, failure.Msg)}
 	}
 	if err != nil {
 		return nil, err

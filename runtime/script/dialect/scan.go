@@ -55,7 +55,7 @@ func scan(text *text, isCommand func(line string) bool) *scanner {
 	}
 	if s.err == nil && len(s.brackets) > 0 {
 		open := s.brackets[len(s.brackets)-1]
-		s.unfinished, s.err = true, text.errorAt(open.at, "this %q is never closed", open.text)
+		s.unfinished, s.err = true, text.errorAt(open.at, "this %q is never closed\n  add its closing bracket, or look for a quote that swallows it", open.text)
 	}
 	s.unfinished = s.unfinished || s.err == nil && s.continued
 	return s
@@ -133,7 +133,7 @@ func (s *scanner) scanLine() {
 		case content[s.at] == '#':
 			s.at += len(s.restOfLine())
 		case s.continued:
-			s.err = s.text.errorAt(s.at, "text follows a backslash, which continues a line only at its end")
+			s.err = s.text.errorAt(s.at, "text follows a backslash, which continues a line only at its end\n  put the text in quotes, or move it to the next line")
 		case content[s.at] == '\\':
 			s.at, s.continued = s.at+1, true
 		default:
@@ -149,15 +149,15 @@ func (s *scanner) scanToken() {
 	switch {
 	case !complete:
 		s.unfinished = len(openingQuote(strings.TrimLeftFunc(t.text, isWordRune))) == 3 || strings.HasSuffix(t.text, `\`) && s.at == len(s.text.content)
-		s.err = s.text.errorAt(t.at, "this string is never closed")
+		s.err = s.text.errorAt(t.at, "this string is never closed\n  end it with the quote that opens it; text of several lines needs three quotes")
 	case t.text == "\x00":
 		s.err = s.text.errorAt(t.at, "a zero byte is not text; save the script as UTF-8")
 	case t.nesting() > 0 && len(s.brackets) == maxNesting:
-		s.err = s.text.errorAt(t.at, "brackets are nested more than %d deep", maxNesting)
+		s.err = s.text.errorAt(t.at, "brackets are nested more than %d deep\n  give the inner parts names of their own", maxNesting)
 	case t.nesting() > 0:
 		s.brackets = append(s.brackets, t)
 	case t.nesting() < 0 && len(s.brackets) == 0:
-		s.err = s.text.errorAt(t.at, "this %q closes nothing", t.text)
+		s.err = s.text.errorAt(t.at, "this %q closes nothing\n  remove it, or add the bracket that opens it", t.text)
 	case t.nesting() < 0:
 		s.brackets = s.brackets[:len(s.brackets)-1]
 	}
