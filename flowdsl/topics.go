@@ -13,7 +13,12 @@ type Topic struct {
 }
 
 // Param is the help for a parameter. Default is empty for a required one.
-type Param struct{ Name, Default, Help string }
+type Param struct {
+	Name, Default, Help string
+	Aliases             []string
+	// Variadic says that it takes every argument that has no name.
+	Variadic bool
+}
 
 // Topics lists the functions, then the methods of DataSource, Flow, Source and Sink.
 func Topics() []Topic {
@@ -29,7 +34,7 @@ func topicsOf(receiver string, declarations []declaration) []Topic {
 	for i, d := range declarations {
 		topics[i] = Topic{Name: d.name, Receiver: receiver, Signature: d.signature(), Summary: d.summary, Example: d.example, Aliases: d.names()[1:]}
 		for _, p := range d.params {
-			param := Param{Name: p.name, Help: p.help}
+			param := Param{Name: p.name, Help: p.help, Aliases: p.aliases, Variadic: p.variadic}
 			if p.fallback != nil {
 				param.Default = p.fallback.String()
 			}

@@ -4,129 +4,166 @@ import (
 	"slices"
 	"strings"
 
-	"tap/flowdsl"
+	"tap/repl/internal/completion"
 	"tap/repl/terminal"
+	"tap/runtime/script/dialect"
 )
 
 type suggestions = []terminal.Suggestion
 
-// complete suggests names from the declarations and the home's files. It never
-// connects to a data source.
-func (s *Shell) complete(beforeCursor string) suggestions {
-	typed := terminal.Word(beforeCursor)
-	earlier := strings.TrimLeft(strings.TrimSuffix(beforeCursor, typed), " \t")
-	var matches suggestions
-	for _, candidate := range s.candidates(earlier, typed) {
-		repeated := slices.ContainsFunc(matches, func(match terminal.Suggestion) bool { return match.Text == candidate.Text })
-		if !repeated && strings.HasPrefix(strings.ToLower(strings.TrimPrefix(candidate.Text, `"`)), strings.ToLower(typed)) {
-			matches = append(matches, candidate)
-		}
-	}
-	if len(matches) == 1 && matches[0].Text == typed {
-		return nil
-	}
-	return matches
+// commandLine is the commands before the cursor.
+type commandLine struct {
+	*Shell
+	*completion.Request
+	// words are those of the last command that have ended, and typed is the one that has not.
+	words []word
+	typed string
 }
 
-// candidates lists all that may follow earlier, which ends where a word begins.
-func (s *Shell) candidates(earlier, typed string) suggestions {
-	commands, unclosedQuote := splitCommands(earlier)
-	if unclosedQuote != nil {
-		return nil
+// complete says what may stand at the cursor, in a command or in the language.
+func (s *Shell) complete(schemas *completion.Schemas, beforeCursor string) terminal.Completion {
+	request := &completion.Request{Session: s.session, Home: s.home, Schemas: schemas, Verbs: s.verbCandidates()}
+	start := strings.LastIndexByte(beforeCursor, '\n') + 1
+	line := strings.TrimLeft(strings.TrimPrefix(strings.TrimLeft(beforeCursor[start:], " \t"), mainPrompt), " \t")
+	earlier := dialect.Lex(beforeCursor[:start])
+	startsStatement := len(earlier) == 0 || earlier[len(earlier)-1].Class == dialect.Break
+	if verb, rest := cutName(line); !startsStatement || rest == "" || !slices.Contains(s.verbs(), verb) || !s.readsAsCommand(verb, asIfFinished(rest)) {
+		return request.Code(beforeCursor)
 	}
-	if verb, rest := cutName(earlier); len(commands) > 0 && slices.Contains(s.verbs(), verb) && s.readsAsCommand(verb, rest) {
-		if !strings.HasSuffix(earlier, " ") || strings.HasSuffix(strings.TrimSpace(earlier), ";") {
-			return nil
+	c := commandLine{Shell: s, Request: request}
+	if !c.split(line) {
+		return terminal.Completion{}
+	}
+	return request.Offer(c.typed, c.candidates())
+}
+
+// asIfFinished keeps a flag that has only its dashes from reading as a subtraction.
+func asIfFinished(rest string) string {
+	if strings.HasSuffix(rest, "-") {
+		return rest + "x"
+	}
+	return rest
+}
+
+// split reports false in a comment.
+func (c *commandLine) split(line string) bool {
+	for line = strings.TrimLeft(line, " \t"); line != ""; line = strings.TrimLeft(line, " \t") {
+		switch w, rest, _ := cutWord(line); { // an open quote leaves no rest
+		case line[0] == '#':
+			return false
+		case line[0] == ';':
+			c.words, line = nil, line[1:]
+		case rest == "":
+			c.typed, line = line, ""
+		default:
+			c.words, line = append(c.words, w), rest
 		}
-		return s.argumentCandidates(commands[len(commands)-1], typed)
+	}
+	return true
+}
+
+func (c commandLine) candidates() suggestions {
+	if len(c.words) == 0 {
+		return c.Verbs
+	}
+	declared, given, isCommand := c.findCommand(c.words)
+	if !isCommand {
+		return c.subjectCandidates()
+	}
+	args, operands, awaited := arguments{command: declared, flags: map[string]string{}}, []word(nil), ""
+	for _, w := range given {
+		switch f, isFlag := args.declaration(w.text); {
+		case awaited != "":
+			awaited = ""
+		case !isFlag || w.quoted:
+			operands = append(operands, w)
+		default:
+			if args.flags[f.name] = ""; f.value != "" {
+				awaited = f.name
+			}
+		}
 	}
 	switch {
-	case strings.HasSuffix(earlier, "."):
-		return s.methodCandidates(earlier)
-	case typed == "" || strings.Contains(earlier, "#"):
+	case awaited != "" && operands != nil:
+		return c.spelled(c.valueCandidates(awaited, operands[0].text))
+	case awaited != "":
 		return nil
-	case earlier == "":
-		return append(s.verbCandidates(), s.globalCandidates()...)
+	case operands == nil && declared.operand != "" && !strings.HasPrefix(c.typed, "-"):
+		return c.spelled(c.operandCandidates(declared.operand))
 	}
-	return s.globalCandidates()
+	return flagCandidates(args)
 }
 
-func (s *Shell) argumentCandidates(words []word, typed string) (found suggestions) {
-	c, given, isCommand := s.findCommand(words)
-	switch {
-	case !isCommand && len(words) == 1:
-		return named(s.subjectsOf(words[0].text))
-	case strings.HasPrefix(typed, "-"):
-		for _, f := range c.flags {
-			found = append(found, terminal.Suggestion{Text: f.name, Help: f.help})
+func (c commandLine) subjectCandidates() (found suggestions) {
+	for _, declared := range c.commands {
+		if subject, follows := strings.CutPrefix(declared.name, joinWords(c.words)+" "); follows {
+			found = append(found, terminal.Suggestion{Text: subject, Help: declared.summary})
 		}
-		return found
-	case slices.ContainsFunc(given, func(w word) bool { return !strings.HasPrefix(w.text, "-") }):
-		return nil
-	}
-	return s.operandCandidates(c.operand)
-}
-
-func (s *Shell) operandCandidates(kind operand) (found suggestions) {
-	switch kind {
-	case operandFlow:
-		flows, _ := s.home.Flows() // the readable ones will do
-		for _, flow := range flows {
-			found = append(found, terminal.Suggestion{Text: quoteWord(flow.Name)})
-		}
-	case operandDataSource, operandTable:
-		sources, _ := s.home.DataSources()
-		for _, source := range sources {
-			found = append(found, terminal.Suggestion{Text: quoteWord(source.Name), Help: source.Driver})
-		}
-	case operandTopic:
-		found = named(slices.DeleteFunc(s.topicNames(), func(name string) bool { return terminal.Word(name) != name }))
 	}
 	return found
+}
+
+func flagCandidates(args arguments) (found suggestions) {
+	for _, f := range args.command.flags {
+		if !args.has(f.name) {
+			found = append(found, terminal.Suggestion{Text: f.name, Help: f.help})
+		}
+	}
+	return found
+}
+
+func (c commandLine) valueCandidates(flag, flow string) suggestions {
+	switch flag {
+	case "--table":
+		return c.SourceTables(flow)
+	case "--ignore":
+		earlier := c.typed[:strings.LastIndexByte(c.typed, ',')+1]
+		return completion.Spelled(c.Fields(flow), func(field string) string { return earlier + field })
+	}
+	return nil
+}
+
+func (c commandLine) operandCandidates(kind operand) (found suggestions) {
+	switch kind {
+	case operandFlow:
+		found = c.Flows()
+		for _, variable := range c.session.Globals() {
+			if name, holdsFlow := c.session.FlowName(variable); holdsFlow {
+				found = append(found, terminal.Suggestion{Text: variable, Help: "holds the flow " + name})
+			}
+		}
+	case operandDataSource:
+		found = c.DataSources()
+	case operandTable:
+		found = c.Tables(strings.TrimLeft(c.typed, `"'`))
+	case operandLesson:
+		found = completion.Named("hint", "skip", "leave", "restart")
+	case operandTopic:
+		for _, p := range c.pages() {
+			found = append(found, terminal.Suggestion{Text: strings.Fields(p.Names[0])[0], Help: p.Summary})
+		}
+	}
+	return found
+}
+
+// spelled quotes the names that need it. One with a character that cannot be typed is left out.
+func (commandLine) spelled(names suggestions) suggestions {
+	return completion.Spelled(names, func(name string) string {
+		if printable(name) != name {
+			return ""
+		}
+		return quoteWord(name)
+	})
 }
 
 func (s *Shell) verbCandidates() suggestions {
-	found := named(s.verbs())
+	found := completion.Named(s.verbs()...)
 	for i, verb := range found {
-		c, _, _ := s.findCommand([]word{{text: verb.Text}})
-		found[i].Help = c.summary
-	}
-	return found
-}
-
-func (s *Shell) globalCandidates() suggestions {
-	found := topicCandidates(false)
-	for _, source := range s.operandCandidates(operandDataSource) {
-		if _, rest := cutName(source.Text); rest == "" {
-			found = append(found, source)
+		if c, _, whole := s.findCommand([]word{{text: verb.Text}}); whole {
+			found[i].Help = c.summary
+		} else {
+			found[i].Help = strings.Join(s.subjectsOf(verb.Text), ", ")
 		}
-	}
-	return append(found, named(s.session.Globals())...)
-}
-
-// methodCandidates offers nothing after a number, or after a data source, whose
-// tables only its server knows.
-func (s *Shell) methodCandidates(earlier string) suggestions {
-	receiver := terminal.Word(strings.TrimSuffix(earlier, "."))
-	if _, err := s.home.DataSource(receiver); err == nil || receiver != "" && strings.Trim(receiver, "-0123456789") == "" {
-		return nil
-	}
-	return topicCandidates(true)
-}
-
-func topicCandidates(methods bool) (found suggestions) {
-	for _, topic := range flowdsl.Topics() {
-		if (topic.Receiver != "") == methods {
-			found = append(found, terminal.Suggestion{Text: topic.Name, Help: topic.Summary})
-		}
-	}
-	return found
-}
-
-func named(names []string) suggestions {
-	found := make(suggestions, len(names))
-	for i, name := range names {
-		found[i] = terminal.Suggestion{Text: name}
 	}
 	return found
 }

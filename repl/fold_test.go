@@ -8,9 +8,9 @@ import (
 func TestEveryHelpPageFitsEightyColumns(t *testing.T) {
 	f := newFixture(t)
 	for _, p := range f.pages() {
-		for line := range strings.SplitSeq(f.output("h "+p.names[0]), "\n") {
+		for line := range strings.SplitSeq(f.output("h "+p.Names[0]), "\n") {
 			if displayWidth(line) > 80 {
-				t.Errorf("h %s has the line %q", p.names[0], line)
+				t.Errorf("h %s has the line %q", p.Names[0], line)
 			}
 		}
 	}

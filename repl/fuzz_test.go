@@ -3,12 +3,15 @@ package repl
 import (
 	"strings"
 	"testing"
+
+	"tap/repl/internal/history"
 )
 
 func FuzzALineIsParsedOrRefusedAsMisuse(f *testing.F) {
 	for _, seed := range []string{
 		"start a; wait -t 5 'my flow' # note", `reset "a\"b\\" --table=Shop.t`, "tap> show dbs --json", "logs a -n", "h Flow.read_from x",
 		"strat 订单", "start 'a", ";;", "count - 1", "status --", "use \xff", "peek t -n=1 -n 2", "exit()", "\n", "a\u00a0",
+		`Flow("a").lookup("A.b", [["x", f"{y}`, `o["password"] = DataSource("sqlite", "A", {"path": x}) # a`, "Flow('a').filter('`a' && b)",
 	} {
 		f.Add(seed)
 	}
@@ -19,8 +22,19 @@ func FuzzALineIsParsedOrRefusedAsMisuse(f *testing.F) {
 	var unused strings.Builder
 	shell := New(c, Options{Stdin: strings.NewReader(""), Stdout: &unused, Stderr: &unused})
 	shell.begin(nil)
+	editing := newAssistant(shell)
+	defer editing.close()
 	f.Fuzz(func(t *testing.T, line string) {
 		shell.recognise(line)
+		editing.Indent(line)
+		editing.Highlight(line)
+		if typed := editing.Complete(line).Typed; !strings.HasSuffix(line, typed) {
+			t.Fatalf("%q: completion would replace %q", line, typed)
+		}
+		shell.parses(line)
+		if kept, err := history.Open(c.Home(), editing); err == nil && kept.Add(line, history.Malformed) == nil {
+			kept.Entries()
+		}
 		if _, err := shell.parseLine(line); err != nil && !IsUsage(err) {
 			t.Fatalf("%q: %v is not a usage error", line, err)
 		}

@@ -57,11 +57,21 @@ func openController(dir string) (*control.Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := home.Open(dir, []connectors.Driver{sqlite.Driver(), hangingDriver()})
+	h, err := home.Open(dir, []connectors.Driver{sqlite.Driver(), hangingDriver(), lockedDriver()})
 	if err != nil {
 		return nil, err
 	}
 	return control.New(h, executable), nil
+}
+
+// lockedDriver is SQLite with options that hold secrets.
+func lockedDriver() connectors.Driver {
+	driver := sqlite.Driver()
+	driver.Name = "locked"
+	driver.Options = append(driver.Options,
+		connectors.Option{Name: "password", Secret: true}, connectors.Option{Name: "headers", Secret: true}, connectors.Option{Name: "params", Secret: true},
+		connectors.Option{Name: "streams"}, connectors.Option{Name: "command"})
+	return driver
 }
 
 // hangingDriver is SQLite, until its file is removed; then it never answers.

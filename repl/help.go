@@ -8,163 +8,103 @@ import (
 	"strings"
 
 	"tap/connectors"
-	"tap/flowdsl"
+	"tap/internal/canvas"
 	"tap/internal/spell"
-	"tap/repl/terminal"
 )
 
 const helpWidth = 80
 
-// page is the help on one command, function, method or kind of data source.
-type page struct {
-	// names are what h finds it by; the first is its own.
-	names   []string
-	usage   string
-	summary string
-	terms   []term
-	example string
-}
-
-// term is an entry in a list of definitions.
-type term struct{ name, help string }
-
 func (s *Shell) help(_ context.Context, args arguments) error {
-	width := min(helpWidth, cmp.Or(terminal.Width(s.Stdout), helpWidth))
-	topic := strings.TrimSuffix(args.operand.text, "()")
-	if topic == "" {
-		fmt.Fprint(s.Stdout, s.overview(width))
-		return nil
-	}
-	var found []string
-	for _, p := range s.pages() {
-		if slices.Contains(p.names, topic) {
-			found = append(found, p.format(width))
+	columns, rows := canvas.Window(s.Stdout)
+	width := min(helpWidth, cmp.Or(columns, helpWidth))
+	topic, pages := strings.TrimSuffix(args.operand.text, "()"), s.pages()
+	if topic != "" {
+		if pages = findPages(pages, topic); pages == nil {
+			return connectors.WithRemedy(fmt.Errorf("h: no help on %q%s", topic, spell.Hint(topic, s.topicNames())), "h lists the topics")
 		}
 	}
-	if found == nil {
-		return connectors.WithRemedy(fmt.Errorf("h: no help on %q%s", topic, spell.Hint(topic, s.topicNames())), "h lists the topics")
+	if args.json() {
+		return s.printJSON(pages)
 	}
-	fmt.Fprint(s.Stdout, strings.Join(found, "\n"))
+	if topic == "" {
+		fmt.Fprint(s.Stdout, s.overview(width, rows))
+		return nil
+	}
+	texts := make([]string, len(pages))
+	for i, p := range pages {
+		texts[i] = p.format(width)
+	}
+	fmt.Fprint(s.Stdout, strings.Join(texts, "\n"))
 	return nil
 }
 
-func (s *Shell) overview(width int) string {
-	var commands, language []term
-	for _, c := range s.commands {
-		commands = append(commands, term{strings.Replace(c.synopsis(), c.name, strings.Join(c.names(), ", "), 1), c.summary})
-	}
-	for _, topic := range flowdsl.Topics() {
-		group := cmp.Or(topic.Receiver, "Functions")
-		i := slices.IndexFunc(language, func(t term) bool { return t.name == group })
-		if i < 0 {
-			i, language = len(language), append(language, term{name: group})
+// findPages ignores letter case only where nothing has the name as it is written.
+func findPages(pages []page, topic string) []page {
+	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
+		found := slices.DeleteFunc(slices.Clone(pages), func(p page) bool {
+			return !slices.ContainsFunc(p.Names, func(name string) bool { return same(name, topic) })
+		})
+		if len(found) > 0 {
+			return found
 		}
-		language[i].help += " " + topic.Name
 	}
-	language = append(language, term{"Databases", strings.Join(s.driverNames(), " ")})
-	return "Commands\n" + formatTerms(commands, width) + "\nThe language\n" + formatTerms(language, width) +
-		"\nType h and any of these names for its arguments and an example.\n"
+	return nil
 }
 
-func (s *Shell) pages() []page {
-	var pages []page
-	for _, c := range s.commands {
-		pages = append(pages, commandPage(c))
+// overview says what each command does, unless its top would then scroll out of the window.
+func (s *Shell) overview(width, height int) string {
+	const tie = "~" // keeps the words of a name on one line
+	var groups []term
+	for _, p := range s.pages() {
+		i := slices.IndexFunc(groups, func(t term) bool { return t.Name == p.Group })
+		if i < 0 {
+			i, groups = len(groups), append(groups, term{Name: p.Group})
+		} else {
+			groups[i].Help += ", "
+		}
+		groups[i].Help += strings.ReplaceAll(p.Names[0], " ", tie)
 	}
-	for _, topic := range flowdsl.Topics() {
-		pages = append(pages, topicPage(topic))
+	ending := "\n" + wrap("Type h and any name for its arguments and an example, as in h lookup.", 0, width) + "\n"
+	full := "Commands\n" + formatTerms(s.commandTerms(), width) + "\nThe language\n" + formatTerms(groups[1:], width) + ending
+	if height == 0 || strings.Count(full, "\n") < height {
+		return full
 	}
-	for _, driver := range s.home.Drivers() {
-		pages = append(pages, driverPage(driver))
-	}
-	return pages
+	return strings.ReplaceAll(formatTerms(groups, width), tie, " ") + ending[1:]
 }
 
 func (s *Shell) topicNames() []string {
 	var names []string
 	for _, p := range s.pages() {
-		names = append(names, p.names...)
+		names = append(names, p.Names...)
 	}
 	return names
 }
 
-func commandPage(c command) page {
-	p := page{names: c.names(), usage: c.usage(), summary: c.summary, example: c.example}
-	if verb, _, twoWords := strings.Cut(c.name, " "); twoWords {
-		p.names = append(p.names, verb)
-	}
-	if c.operand != "" {
-		p.terms = append(p.terms, term{string(c.operand), operandHelp[c.operand]})
-	}
-	for _, f := range c.flags {
-		p.terms = append(p.terms, term{f.synopsis(), withDefault(f.help, f.fallback)})
-	}
-	return p
-}
-
-func topicPage(topic flowdsl.Topic) page {
-	p := page{names: append([]string{topic.Name}, topic.Aliases...), usage: topic.Signature, summary: topic.Summary, example: topic.Example}
-	if len(topic.Aliases) > 0 {
-		p.summary = strings.TrimSuffix(p.summary, ".") + ". Also spelled " + strings.Join(topic.Aliases, ", ") + "."
-	}
-	if topic.Receiver != "" {
-		p.names = append(p.names, topic.Receiver+"."+topic.Name)
-		p.usage = topic.Receiver + "." + p.usage
-	}
-	for _, param := range topic.Params {
-		p.terms = append(p.terms, term{param.Name, param.Help})
-	}
-	return p
-}
-
-func driverPage(driver connectors.Driver) page {
-	return page{
-		names: []string{driver.Name}, usage: fmt.Sprintf("DataSource(%q, name, options)", driver.Name),
-		summary: driver.Summary, example: driver.Example, terms: optionTerms(driver.Options, ""),
-	}
-}
-
-func optionTerms(options []connectors.Option, indent string) (terms []term) {
-	for _, option := range options {
-		help := strings.TrimSuffix(option.Help, ".")
-		if slices.ContainsFunc(option.Choices, func(choice string) bool { return !strings.Contains(help, choice) }) {
-			help += " (" + strings.Join(option.Choices, ", ") + ")"
-		}
-		if option.Required {
-			help += " (required)"
-		}
-		terms = append(terms, term{indent + option.Name, withDefault(help, option.Default)})
-		terms = append(terms, optionTerms(option.Keys, indent+"  ")...)
-	}
-	return terms
-}
-
-func withDefault(help, fallback string) string {
-	if fallback == "" {
-		return help
-	}
-	return help + " (default " + fallback + ")"
-}
-
 func (p page) format(width int) string {
-	text := wrap(p.usage, 4, width) + "\n  " + wrap(p.summary, 2, width) + "\n"
-	if len(p.terms) > 0 {
-		text += "\n" + formatTerms(p.terms, width)
+	text := wrap(p.Usage, 4, width) + "\n  " + wrap(p.Summary, 2, width) + "\n"
+	if len(p.Terms) > 0 {
+		text += "\n" + formatTerms(p.Terms, width)
 	}
-	if p.example != "" {
-		text += "\nExample:\n  " + strings.ReplaceAll(foldCode(strings.TrimSpace(p.example), width-2), "\n", "\n  ") + "\n"
+	if p.Example != "" {
+		text += "\nExample:\n  " + strings.ReplaceAll(foldCode(strings.TrimSpace(p.Example), width-2), "\n", "\n  ") + "\n"
 	}
 	return text
 }
 
+// formatTerms puts each definition beside its name, or in a narrow window under it.
 func formatTerms(terms []term, width int) string {
+	const leastHelp = 28
 	longest := 0
 	for _, t := range terms {
-		longest = max(longest, len(t.name))
+		longest = max(longest, len(t.Name))
 	}
 	var out strings.Builder
 	for _, t := range terms {
-		fmt.Fprintf(&out, "  %-*s  %s\n", longest, t.name, wrap(t.help, longest+4, width))
+		if width-longest-4 < leastHelp {
+			fmt.Fprintf(&out, "  %s\n    %s\n", t.Name, wrap(t.Help, 4, width))
+		} else {
+			fmt.Fprintf(&out, "  %-*s  %s\n", longest, t.Name, wrap(t.Help, longest+4, width))
+		}
 	}
 	return out.String()
 }

@@ -19,6 +19,8 @@ type input interface {
 	// ahead looks at the line n places past the next one, if it has arrived. With
 	// unfinished set, an input that has no person behind it waits for that line.
 	ahead(ctx context.Context, n int, unfinished bool) (string, bool)
+	// remember is told of each statement before it runs.
+	remember(statement string)
 	// run runs one statement.
 	run(ctx context.Context, statement func(context.Context) error) error
 	// confirm asks a question, or returns errNobodyToAsk.
@@ -37,8 +39,9 @@ func (s *Shell) loop(ctx context.Context, name string, in input) error {
 			return nil
 		}
 		if err == nil && !isBlank(text) {
+			in.remember(text)
 			err = in.run(ctx, func(ctx context.Context) error {
-				return s.hintAtCommand(text, s.session.Eval(ctx, name, firstLine, text+"\n"))
+				return s.explainForeign(text, s.hintAtCommand(text, s.session.Eval(ctx, name, firstLine, text+"\n")))
 			})
 		}
 		switch {

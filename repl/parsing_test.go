@@ -2,7 +2,6 @@ package repl
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -76,7 +75,7 @@ func TestHelpListsEveryTopicAndEachHasAnExample(t *testing.T) {
 	f := newFixture(t)
 	overview := f.output("h")
 	for _, p := range f.pages() {
-		name := p.names[0]
+		name := p.Names[0]
 		if !strings.Contains(overview, name) || !strings.Contains(f.output("h "+name), "\nExample:\n  ") {
 			t.Errorf("%s is not listed, or has no example", name)
 		}
@@ -104,35 +103,17 @@ func TestTheManualGivesEveryCommandsUsage(t *testing.T) {
 	}
 }
 
-func TestCompletionFollowsTheCommandTable(t *testing.T) {
-	f := newShop(t)
-	f.output(`mine = Flow("my flow").read_from("Shop.orders").write_to("Views.mine").save()`)
-	for typed, want := range map[string][]string{
-		"sta":              {"start", "status", "stats", "state"},
-		"show ":            {"dbs", "tables", "flows"},
-		"start ":           {`"my flow"`, "orders"},
-		"  logs -f m":      {`"my flow"`},
-		"logs orders -":    {"-f", "-n", "--json"},
-		"h; use v":         {"Views"},
-		"peek Sh":          {"Shop"},
-		"h look":           {"lookup"},
-		"x = mi":           {"mine"},
-		"mine.write":       {"write_to"},
-		`Flow("a").read_f`: {"read_from"},
-		"get_":             {"get_flow"},
-		"start orders":     nil,
-		"start orders ":    nil,
-		"peek Shop.":       nil,
-		"f(Shop.re":        nil,
-		`Flow("sta`:        nil,
-		"1.":               nil,
-	} {
-		var got []string
-		for _, suggestion := range f.complete(typed) {
-			got = append(got, suggestion.Text)
-		}
-		if !slices.Equal(got, want) {
-			t.Errorf("%q suggests %q, want %q", typed, got, want)
+func TestHelpFitsTheWindow(t *testing.T) {
+	f := newFixture(t)
+	if overview := f.overview(80, 24); strings.Count(overview, "\n") >= 24 || !strings.Contains(overview, "show flows") {
+		t.Errorf("the overview is:\n%s", overview)
+	}
+	for _, p := range f.pages() {
+		p.Example = ""
+		for line := range strings.SplitSeq(p.format(44), "\n") {
+			if displayWidth(line) > 44 {
+				t.Errorf("h %s has the line %q", p.Names[0], line)
+			}
 		}
 	}
 }

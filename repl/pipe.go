@@ -103,6 +103,8 @@ func (p *pipe) ahead(ctx context.Context, n int, unfinished bool) (string, bool)
 	return p.queued[n], true
 }
 
+func (*pipe) remember(string) {}
+
 func (*pipe) run(ctx context.Context, statement func(context.Context) error) error {
 	return statement(ctx)
 }

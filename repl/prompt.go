@@ -24,16 +24,18 @@ var errNobodyToAsk = errors.New("there is no terminal to confirm it at")
 // converse runs the prompt. The signals that would kill the process end it
 // instead, so that the terminal is restored.
 func (s *Shell) converse(ctx context.Context, file *os.File) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-\ kills a statement that is stuck
 
-	tty, err := terminal.Open(file, s.complete)
+	editing := newAssistant(s)
+	defer editing.close()
+	tty, err := terminal.Open(file, editing)
 	if err != nil {
 		return err
 	}
 	defer tty.Close()
-	in := &person{tty: tty, stderr: s.Stderr}
+	in := &person{assistant: editing, tty: tty, stderr: s.Stderr}
 	s.begin(in.agrees)
 	s.greet()
 	if err := s.loop(ctx, "<tap>", in); err != nil {
@@ -46,7 +48,7 @@ func (s *Shell) converse(ctx context.Context, file *os.File) error {
 }
 
 func (s *Shell) greet() {
-	fmt.Fprintln(s.Stderr, "Type h for help, and exit or Ctrl-D to leave.")
+	fmt.Fprintln(s.Stderr, "Type h for help, Tab to complete, and exit or Ctrl-D to leave.")
 	if sources, err := s.home.DataSources(); err == nil && len(sources) == 0 {
 		fmt.Fprint(s.Stderr, s.firstSteps())
 	}
@@ -94,8 +96,11 @@ func (s *Shell) confirm(ctx context.Context, question string) (bool, error) {
 
 // person is input from a terminal.
 type person struct {
+	*assistant
 	tty    *terminal.Terminal
 	stderr io.Writer
+	// earlier is the lines that have been read of the statement.
+	earlier strings.Builder
 	// running is the context of the statement that runs.
 	running context.Context
 }
@@ -104,11 +109,12 @@ type person struct {
 func (*person) nextLineNumber() int { return 1 }
 
 func (p *person) readLine(ctx context.Context, continued bool) (string, error) {
-	prefix := mainPrompt
-	if continued {
-		prefix = continuationPrompt
+	if !continued {
+		p.earlier.Reset()
 	}
-	return p.tty.ReadLine(ctx, prefix)
+	line, err := p.tty.ReadLine(ctx, terminal.Prompt{Main: mainPrompt, Continuation: continuationPrompt, Earlier: p.earlier.String()})
+	p.earlier.WriteString(line + "\n")
+	return line, err
 }
 
 func (p *person) ahead(_ context.Context, n int, _ bool) (string, bool) { return p.tty.Ahead(n) }

@@ -69,6 +69,24 @@ print("never")
 	f.prints(`get_flow("paid orders").status() == "running"`, "True\n")
 }
 
+func TestThePromptIndentsBlocksButNotText(t *testing.T) {
+	s := newFixture(t).openPrompt()
+	_, firstPromptRow := s.Cursor()
+	s.AwaitCursor(len(mainPrompt), firstPromptRow)
+	for row, line := range []struct {
+		keys   string
+		margin int
+	}{{"def f(x):", 4}, {"if x:", 8}, {"return 1", 4}, {"return [", 8}, {"'''a:", 0}} {
+		for _, key := range line.keys {
+			column, _ := s.Cursor()
+			s.Type(string(key))
+			s.AwaitCursor(column+1, firstPromptRow+row)
+		}
+		s.Type("\r")
+		s.AwaitCursor(len(continuationPrompt)+line.margin, firstPromptRow+row+1)
+	}
+}
+
 func TestDeleteAsksAtATerminal(t *testing.T) {
 	const question = "Are you sure you want to delete flow orders (y/[n]):"
 	f := newShop(t)
@@ -93,7 +111,7 @@ func TestDeleteAsksAtATerminal(t *testing.T) {
 }
 
 func TestSignalsRestoreTheTerminal(t *testing.T) {
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT} {
 		for state, step := range map[string]struct{ keys, shown string }{
 			"editing":    {"1 + ", "tap> 1 +"},
 			"in a paste": {"if True:\r\tprint('busy')\r\twhile True: pass\r1\r", "\nbusy"},

@@ -1,92 +1,13 @@
 package terminal_test
 
 import (
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"tap/repl/internal/ptytest"
-	"tap/repl/terminal"
 )
-
-const echoMode = "TERMINAL_TEST_ECHO"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(echoMode) != "" {
-		echoLines()
-		return
-	}
-	os.Exit(m.Run())
-}
-
-// echoLines is the program under the terminal. It quotes each line, apart from
-// a few that it acts on.
-func echoLines() {
-	tty, err := terminal.Open(os.Stdin, completeFruit)
-	if err != nil {
-		panic(err)
-	}
-	defer tty.Close()
-	ctx, all := context.Background(), sha256.New()
-	for {
-		line, err := tty.ReadLine(ctx, "> ")
-		if errors.Is(err, io.EOF) {
-			return
-		}
-		if err == nil {
-			err = tty.Run(ctx, func(ctx context.Context) error {
-				switch line {
-				case "block":
-					fmt.Println("blocked")
-					<-ctx.Done()
-				case "ask":
-					yes, err := tty.Confirm(ctx, "sure?")
-					fmt.Println("answer", yes)
-					return err
-				case "sum":
-					fmt.Printf("sum %x\n", all.Sum(nil))
-				default:
-					fmt.Fprintln(all, line)
-					fmt.Printf("got %.60q\n", line)
-				}
-				return nil
-			})
-		}
-		if err != nil {
-			fmt.Println(err)
-		}
-	}
-}
-
-func completeFruit(beforeCursor string) (found []terminal.Suggestion) {
-	word := terminal.Word(beforeCursor)
-	if word == "panic" {
-		panic("the completer failed")
-	}
-	for _, fruit := range []string{"apple", "apricot"} {
-		if word != "" && strings.HasPrefix(fruit, word) {
-			found = append(found, terminal.Suggestion{Text: fruit, Help: "a fruit"})
-		}
-	}
-	return found
-}
-
-var usualWindow = ptytest.Window{Columns: 80, Rows: 24}
-
-func startEcho(t *testing.T, window ptytest.Window) *ptytest.Session {
-	t.Parallel()
-	cmd := exec.Command(os.Args[0])
-	cmd.Env = append(os.Environ(), echoMode+"=1", "GORACE=atexit_sleep_ms=0")
-	s := ptytest.Start(t, cmd, window)
-	s.AwaitEnd(">")
-	return s
-}
 
 func TestKeysEditTheLine(t *testing.T) {
 	s := startEcho(t, usualWindow)
@@ -97,6 +18,9 @@ func TestKeysEditTheLine(t *testing.T) {
 		{"a\x1b[15;9~\x1bxb\r", "ab"},
 		{"abc\x01\x04\r", "bc"},
 		{"one two\x17three\x0c\r", "one three"},
+		{"a.b c\x1bb\x1bb\x1bd!\x05\x19\r", "a.! cb"},
+		{"kept\x15lost\x1f\x1f\r", "kept"},
+		{"ae\u0301\U0001F468\u200d\U0001F467\x7f\x7f\r", "a"},
 	} {
 		s.Type(step.keys)
 		s.AwaitEnd(fmt.Sprintf("got %q\n>", step.want))
@@ -143,7 +67,7 @@ func TestALongPasteArrivesIntact(t *testing.T) {
 func TestAPastesLastLineWaitsForEnter(t *testing.T) {
 	s := startEcho(t, usualWindow)
 	s.Paste("first\n\tap\tz")
-	s.AwaitEnd(">  ap z")
+	s.AwaitEnd(">     ap    z")
 	s.Type("!\r")
 	s.AwaitEnd(`got "\tap\tz!"` + "\n>")
 }

@@ -3,42 +3,31 @@ package terminal
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
-
-	prompt "github.com/c-bata/go-prompt"
+	"time"
 )
 
-const (
-	maxHistory = 1000
-	indent     = "    "
-	enter      = "\n"
-	// redraw is a sequence that go-prompt knows and does nothing for.
-	redraw = "\x1b[E"
-)
+// stopGap is how long Ctrl-Z waits to be stopped. With no shell above that has
+// job control, the kernel drops the signal.
+const stopGap = 250 * time.Millisecond
 
-// editor edits one line at a time with go-prompt.
+// editor edits one statement at a time.
 //
-// go-prompt polls for keys, and drops those that it has read when a line ends.
-// So it is run in lockstep: each time it has drawn a frame, its screen calls
-// [editor.feed], which blocks until there is a key and hands over just that one.
-// Every way of ending a line reaches go-prompt as Enter.
+// It has go-prompt's buffer, key table and writer, but not its loop, whose
+// drawing knows neither a second line nor a wide character at the window's edge.
 type editor struct {
-	prompt   *prompt.Prompt
 	screen   *screen
 	keyboard *keyboard
-	menu     menu
-	resizes  chan os.Signal
-	history  []string
-
-	document prompt.Document // as last drawn
+	modes    modes
+	// signals has SIGWINCH and SIGCONT, after which the screen is drawn again.
+	signals chan os.Signal
+	// killed is the text that Ctrl-Y puts back.
+	killed string
 }
 
-// canEdit reports whether go-prompt can run. It draws on standard output, and
-// panics without a controlling terminal.
+// canEdit reports whether the statement can be drawn on standard output.
 func canEdit() bool {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
@@ -48,125 +37,56 @@ func canEdit() bool {
 	return Is(os.Stdout) && os.Getenv("TERM") != "dumb"
 }
 
-func newEditor(keyboard *keyboard, complete Completer) *editor {
-	e := &editor{screen: newScreen(), keyboard: keyboard, menu: menu{complete: complete}, resizes: make(chan os.Signal, 1)}
-	signal.Notify(e.resizes, syscall.SIGWINCH)
-	e.prompt = prompt.New(nil, e.observe, append(colours(),
-		prompt.OptionWriter(e.screen),
-		prompt.OptionCompletionWordSeparator(wordSeparators),
-		prompt.OptionAddKeyBind(
-			prompt.KeyBind{Key: prompt.ControlLeft, Fn: prompt.GoLeftWord},
-			prompt.KeyBind{Key: prompt.ControlRight, Fn: prompt.GoRightWord},
-		),
-	)...)
+func newEditor(keyboard *keyboard, modes modes) *editor {
+	e := &editor{screen: newScreen(), keyboard: keyboard, modes: modes, signals: make(chan os.Signal, 2)}
+	signal.Notify(e.signals, syscall.SIGWINCH, syscall.SIGCONT)
 	return e
 }
 
-func (e *editor) close() { signal.Stop(e.resizes) }
+func (e *editor) close() { signal.Stop(e.signals) }
 
-func (e *editor) remember(line string) {
-	line = strings.ReplaceAll(line, "\t", literalTab)
-	if strings.TrimSpace(line) != "" && (len(e.history) == 0 || e.history[len(e.history)-1] != line) {
-		e.history = append(e.history[max(0, len(e.history)-maxHistory+1):], line)
-	}
-}
-
-func (e *editor) edit(ctx context.Context, prefix string, completing bool) (string, error) {
-	e.screen.markPastes(true)
+func (e *editor) edit(ctx context.Context, p Prompt, language Language) (string, error) {
+	d := &draft{editor: e, prompt: p, language: language, buffer: newBuffer("", "")}
+	e.takeOver()
+	defer e.modes.holdInput()
 	defer e.screen.markPastes(false)
-	text := ""
-	for {
-		e.menu.reset(completing && e.screen.fitsMenu())
-		var err error
-		if text, err = e.input(ctx, prefix, text); !errors.Is(err, errResized) {
-			return withTabs(text), err
+	for !d.done {
+		if keyLength(e.keyboard.queue) == 0 {
+			e.screen.draw(d.frame(e.screen.size()))
+		}
+		key, err := e.keyboard.nextKey(ctx, alarms{e.signals, language.Learned()})
+		switch {
+		case err == nil:
+			d.press(key)
+		case errors.Is(err, errLearned):
+			d.learned()
+		case errors.Is(err, errRedraw):
+			e.takeOver()
+		default:
+			d.end(err)
 		}
 	}
+	e.screen.commit(d.lines())
+	return d.Text(), d.err
 }
 
-// input runs go-prompt once, which is also the only time that it reads the window's size.
-func (e *editor) input(ctx context.Context, prefix, text string) (string, error) {
-	line := &lineFeed{screen: e.screen, keys: make(chan string, 1)}
-	for _, option := range []prompt.Option{
-		prompt.OptionParser(line), prompt.OptionPrefix(prefix),
-		prompt.OptionHistory(e.history), prompt.OptionInitialBufferText(text),
-	} {
-		_ = option(e.prompt) // none of these fails
+func (e *editor) takeOver() {
+	e.modes.edit()
+	e.screen.markPastes(true)
+}
+
+// suspend gives the terminal back, and stops the job as the kernel would for Ctrl-Z.
+func (e *editor) suspend() {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	e.screen.markPastes(false)
+	e.modes.restore()
+	if syscall.Kill(0, syscall.SIGTSTP) == nil {
+		select {
+		case <-continued:
+		case <-time.After(stopGap):
+		}
 	}
-	e.document = prompt.Document{Text: text}
-	e.screen.afterFrame = func() { e.feed(ctx, prefix, line) }
-	text = e.prompt.Input()
-	e.screen.muted = false
-	return text, line.err
-}
-
-func (e *editor) observe(document prompt.Document) []prompt.Suggest {
-	e.document = document
-	return e.menu.suggest(document.TextBeforeCursor())
-}
-
-func (e *editor) feed(ctx context.Context, prefix string, line *lineFeed) {
-	key, err := e.keyboard.nextKey(ctx, e.resizes)
-	if err == nil {
-		key, err = e.translate(key)
-	}
-	if err == nil && key != enter {
-		e.menu.pressed(key)
-		line.keys <- key
-		return
-	}
-	if errors.Is(err, errResized) {
-		e.screen.eraseLine(prefix + e.document.TextBeforeCursor())
-	}
-	e.screen.afterFrame, line.err = nil, err
-	line.keys <- enter
-	close(line.keys)
-}
-
-// translate gives what go-prompt is to see of a key, or the error that ends the line.
-func (e *editor) translate(key string) (string, error) {
-	switch {
-	case key[0] == ctrlC:
-		return "", ErrInterrupted
-	case key[0] == ctrlD && e.document.Text == "":
-		return "", io.EOF
-	case key[0] == ctrlL:
-		e.screen.clear()
-		return redraw, nil
-	case key == "\t" && strings.Trim(e.document.TextBeforeCursor(), " "+literalTab) == "":
-		return indent, nil
-	case key == "\x1bOH":
-		return "\x1b[H", nil
-	case key == "\x1bOF":
-		return "\x1b[F", nil
-	case key[0] == 0 || key[0] == escape && prompt.GetKey([]byte(key)) == prompt.NotDefined:
-		return redraw, nil
-	case len(key) > 1:
-		return strings.ReplaceAll(key, "\t", literalTab), nil
-	}
-	return key, nil
-}
-
-// lineFeed is go-prompt's input for one line.
-type lineFeed struct {
-	screen *screen
-	keys   chan string
-	err    error // why the line ended, if not with Enter
-}
-
-func (*lineFeed) Setup() error                { return nil }
-func (*lineFeed) GetWinSize() *prompt.WinSize { return drawingSize() }
-
-func (l *lineFeed) Read() ([]byte, error) {
-	key, open := <-l.keys
-	if !open {
-		return nil, io.EOF
-	}
-	return []byte(key), nil
-}
-
-// TearDown also runs during a panic, whose last flush must not wait for a key.
-func (l *lineFeed) TearDown() error {
-	l.screen.afterFrame = nil
-	return nil
+	e.takeOver()
 }

@@ -21,7 +21,16 @@ const (
 	pasteEnd   = "\x1b[201~"
 )
 
-var errResized = errors.New("the window was resized")
+// alarms end a wait for input, with errRedraw and errLearned. Either may be nil.
+type alarms struct {
+	redraw  <-chan os.Signal
+	learned <-chan struct{}
+}
+
+var (
+	errRedraw  = errors.New("the screen has changed")
+	errLearned = errors.New("there are new suggestions")
+)
 
 // keyboard queues a terminal's input. In the queue every line ends with "\n",
 // the marks of a bracketed paste are gone, and a pasted tab is literalTab.
@@ -35,6 +44,8 @@ type keyboard struct {
 	partial []byte // what may be the start of a paste mark
 	pasting bool
 	afterCR bool
+	// marked means that the last burst held a bracketed paste.
+	marked bool
 }
 
 func newKeyboard(in *os.File, interrupts <-chan os.Signal) (*keyboard, error) {
@@ -72,13 +83,13 @@ func (k *keyboard) close() {
 }
 
 // wait blocks until more input is queued.
-func (k *keyboard) wait(ctx context.Context, resizes <-chan os.Signal) error {
+func (k *keyboard) wait(ctx context.Context, alarm alarms) error {
 	select {
 	case chunk, open := <-k.chunks:
 		if !open {
 			return io.EOF
 		}
-		k.afterCR = false // CR LF is one line end only within a burst
+		k.afterCR, k.marked = false, false // CR LF is one line end only within a burst
 		k.add(chunk)
 		if len(chunk) > 1 || len(k.partial) > 0 {
 			k.gather()
@@ -87,8 +98,10 @@ func (k *keyboard) wait(ctx context.Context, resizes <-chan os.Signal) error {
 	case <-k.interrupts:
 		k.discard()
 		return ErrInterrupted
-	case <-resizes:
-		return errResized
+	case <-alarm.redraw:
+		return errRedraw
+	case <-alarm.learned:
+		return errLearned
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -120,7 +133,7 @@ func (k *keyboard) add(chunk []byte) {
 		k.partial = append(k.partial, b)
 		switch text := string(k.partial); {
 		case text == pasteStart || text == pasteEnd:
-			k.pasting, k.partial = text == pasteStart, nil
+			k.pasting, k.marked, k.partial = text == pasteStart, true, nil
 		case !bytes.HasPrefix([]byte(pasteStart), k.partial) && !bytes.HasPrefix([]byte(pasteEnd), k.partial):
 			k.release()
 		}

@@ -4,19 +4,17 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"os"
 	"strings"
 	"unicode/utf8"
 )
 
 const (
-	ctrlC  = 0x03
 	ctrlD  = 0x04
-	ctrlL  = 0x0c
 	escape = 0x1b
 
-	// literalTab stands for a tab that is text rather than a key. It is a Unicode
-	// noncharacter, one column wide, because go-prompt cannot measure a tab.
+	altEnter = "\x1b\n"
+
+	// literalTab stands for a tab that is text rather than a key. It is a Unicode noncharacter.
 	literalTab = "\uFDD0"
 )
 
@@ -54,7 +52,7 @@ func (k *keyboard) cookedLine(ctx context.Context) (string, error) {
 	for {
 		end := bytes.IndexAny(k.queue, "\n\x04")
 		if end < 0 {
-			if err := k.wait(ctx, nil); err != nil {
+			if err := k.wait(ctx, alarms{}); err != nil {
 				return "", err
 			}
 			continue
@@ -69,9 +67,9 @@ func (k *keyboard) cookedLine(ctx context.Context) (string, error) {
 }
 
 // nextKey takes one control key, one escape sequence, or a run of text.
-func (k *keyboard) nextKey(ctx context.Context, resizes <-chan os.Signal) (string, error) {
+func (k *keyboard) nextKey(ctx context.Context, alarm alarms) (string, error) {
 	for keyLength(k.queue) == 0 {
-		if err := k.wait(ctx, resizes); err != nil {
+		if err := k.wait(ctx, alarm); err != nil {
 			return "", err
 		}
 	}
@@ -102,6 +100,8 @@ func keyLength(input []byte) int {
 
 func sequenceLength(input []byte) int {
 	switch {
+	case bytes.HasPrefix(input, []byte(altEnter)):
+		return len(altEnter)
 	case len(input) == 1 || input[1] < ' ' || input[1] > 0x7f:
 		return 1
 	case input[1] != '[' && input[1] != 'O':

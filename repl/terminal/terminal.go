@@ -24,18 +24,27 @@ import (
 // ErrInterrupted says that the user pressed Ctrl-C.
 var ErrInterrupted = errors.New("interrupted")
 
-// Suggestion is a word that may stand at the cursor.
-type Suggestion struct{ Text, Help string }
+// Prompt is what comes before a line.
+type Prompt struct {
+	// Main starts a statement's first line, and Continuation the others.
+	Main, Continuation string
+	// Earlier is the lines of the statement that have been read, each with its end.
+	Earlier string
+}
 
-// Completer lists replacements for the [Word] at the end of beforeCursor. It
-// runs on every key, so it must not block.
-type Completer func(beforeCursor string) []Suggestion
+func (p Prompt) first() string {
+	if p.Earlier != "" {
+		return p.Continuation
+	}
+	return p.Main
+}
 
 // Terminal is an open terminal. It is not safe for concurrent use.
 type Terminal struct {
 	keyboard   *keyboard
 	modes      modes
 	editor     *editor // nil where the kernel edits
+	language   Language
 	interrupts chan os.Signal
 }
 
@@ -56,19 +65,22 @@ func Width(w io.Writer) int {
 }
 
 // Open takes over the terminal behind in, and SIGINT, until [Terminal.Close].
-// complete may be nil.
-func Open(in *os.File, complete Completer) (*Terminal, error) {
+// language may be nil.
+func Open(in *os.File, language Language) (*Terminal, error) {
 	modes, err := saveModes(in)
 	if err != nil {
 		return nil, fmt.Errorf("open terminal: %w", err)
 	}
-	t := &Terminal{modes: modes, interrupts: make(chan os.Signal, 1)}
+	if language == nil {
+		language = noLanguage{}
+	}
+	t := &Terminal{modes: modes, language: language, interrupts: make(chan os.Signal, 1)}
 	if t.keyboard, err = newKeyboard(in, t.interrupts); err != nil {
 		return nil, fmt.Errorf("open terminal: %w", err)
 	}
 	signal.Notify(t.interrupts, syscall.SIGINT)
 	if canEdit() {
-		t.editor = newEditor(t.keyboard, complete)
+		t.editor = newEditor(t.keyboard, modes)
 	}
 	return t, nil
 }
@@ -83,19 +95,16 @@ func (t *Terminal) Close() {
 	t.modes.restore()
 }
 
-// ReadLine shows prefix and returns one line without its end. It returns io.EOF
-// for Ctrl-D on an empty line, and [ErrInterrupted] for Ctrl-C.
-func (t *Terminal) ReadLine(ctx context.Context, prefix string) (string, error) {
-	line, err := t.readLine(ctx, prefix, true)
-	if err == nil && t.editor != nil {
-		t.editor.remember(line)
-	}
-	return line, err
+// ReadLine returns one line without its end, or all the lines of a statement that
+// was edited as a whole. It returns io.EOF for Ctrl-D on an empty line, and
+// [ErrInterrupted] for Ctrl-C.
+func (t *Terminal) ReadLine(ctx context.Context, p Prompt) (string, error) {
+	return t.readLine(ctx, p, t.language)
 }
 
-func (t *Terminal) readLine(ctx context.Context, prefix string, completing bool) (string, error) {
+func (t *Terminal) readLine(ctx context.Context, p Prompt, language Language) (string, error) {
 	if t.editor == nil {
-		fmt.Fprint(os.Stderr, prefix)
+		fmt.Fprint(os.Stderr, p.first())
 		line, err := t.keyboard.cookedLine(ctx)
 		if err != nil {
 			fmt.Fprintln(os.Stderr)
@@ -103,12 +112,10 @@ func (t *Terminal) readLine(ctx context.Context, prefix string, completing bool)
 		return line, err
 	}
 	if line, ok := t.keyboard.takeLine(); ok {
-		fmt.Fprintln(os.Stdout, prefix+line)
+		t.editor.screen.commit([]row{{{visible(p.first()), promptStyle}, {visible(line), Plain}}})
 		return line, nil
 	}
-	t.modes.edit()
-	defer t.modes.holdInput()
-	return t.editor.edit(ctx, prefix, completing)
+	return t.editor.edit(ctx, p, language)
 }
 
 // Ahead gives the line that lies n places past the next one, if it has already
@@ -129,6 +136,8 @@ func (t *Terminal) Run(ctx context.Context, statement func(context.Context) erro
 		select {
 		case <-t.interrupts:
 			cancel(ErrInterrupted)
+		case <-ctx.Done():
+			t.modes.restore() // a statement that does not stop may be killed next
 		case <-finished:
 		}
 	}()
@@ -152,7 +161,7 @@ func (t *Terminal) Confirm(ctx context.Context, question string) (bool, error) {
 	if _, isAnswer := Answer(next); !isAnswer {
 		defer t.keyboard.setAside()()
 	}
-	line, err := t.readLine(ctx, question+" ", false)
+	line, err := t.readLine(ctx, Prompt{Main: question + " "}, noLanguage{})
 	if t.keyboard.idle() {
 		t.modes.restore()
 	}

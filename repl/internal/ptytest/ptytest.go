@@ -3,6 +3,7 @@
 package ptytest
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 	"github.com/creack/pty"
 	"github.com/pkg/term/termios"
@@ -38,12 +40,18 @@ type Session struct {
 
 	mu       sync.Mutex
 	emulator *vt.Emulator
+	// marksPastes says that the program has asked for bracketed pastes.
+	marksPastes bool
 }
 
 // Start runs cmd until the test ends. The screen is logged if the test fails.
 func Start(t testing.TB, cmd *exec.Cmd, window Window) *Session {
 	t.Helper()
 	s := &Session{Cmd: cmd, t: t, exited: make(chan struct{}), emulator: vt.NewEmulator(80, 24)}
+	s.emulator.SetCallbacks(vt.Callbacks{
+		EnableMode:  func(mode ansi.Mode) { s.marksPastes = s.marksPastes || mode == ansi.ModeBracketedPaste },
+		DisableMode: func(mode ansi.Mode) { s.marksPastes = s.marksPastes && mode != ansi.ModeBracketedPaste },
+	})
 	var err error
 	s.master, s.slave, err = pty.Open()
 	s.check(err)
@@ -130,6 +138,25 @@ func (s *Session) AwaitEnd(text string) {
 	poll.Until(s.t, "the screen to end with "+text, func() bool { return strings.HasSuffix(s.Screen(), text) })
 }
 
+// Cursor is the cursor's place, counted from 0.
+func (s *Session) Cursor() (column, row int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := s.emulator.CursorPosition()
+	return at.X, at.Y
+}
+
+// AwaitCursor waits until the cursor shows at a place.
+func (s *Session) AwaitCursor(column, row int) {
+	s.t.Helper()
+	poll.Until(s.t, fmt.Sprintf("the cursor to be at column %d of row %d", column, row), func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		at := s.emulator.CursorPosition()
+		return at.X == column && at.Y == row && !s.emulator.CursorHidden()
+	})
+}
+
 // Exit waits for the program to end, checks that it left the terminal's modes as
 // it found them, and gives its exit status.
 func (s *Session) Exit() int {
@@ -145,6 +172,11 @@ func (s *Session) Exit() int {
 	if final := s.modes(); final != s.initial {
 		s.t.Errorf("the terminal was left as %+v, want %+v", final, s.initial)
 	}
+	poll.Until(s.t, "the cursor to show, and pastes to be plain", func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return !s.marksPastes && !s.emulator.CursorHidden()
+	})
 	return s.Cmd.ProcessState.ExitCode()
 }
 

@@ -1,0 +1,43 @@
+package repl
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestSQLIsAnsweredWithWhatToWriteInstead(t *testing.T) {
+	f := newFixture(t)
+	for statement, want := range map[string]string{
+		"select * from orders;":       "write peek DB.table",
+		"SELECT id FROM orders":       "write peek DB.table",
+		"select count(*) from orders": "write count DB.table",
+		"delete from orders":          "the database's own client",
+		"update t set a = 1":          "the database's own client",
+		"describe orders":             "write desc DB.table",
+		"SHOW DATABASES;":             "write show dbs",
+		`\dt`:                         "write show tables",
+		"db.orders.find()":            "write peek DB.collection",
+		"select = 1 +":                "finish the expression",
+	} {
+		_ = f.fails(statement, want)
+	}
+	f.prints("select = 2\nselect * 3", "6\n")
+}
+
+func TestEverySyntaxErrorHasARemedy(t *testing.T) {
+	f := newFixture(t)
+	for statement, want := range map[string]string{
+		"if x = 1: pass": "compare with ==", "if x": "with a colon", `print "a"`: "print(...)", "a && b": "write and", "if !a: pass": "write not",
+		"x = {1, 2}": "set([...])", `f("a" 3)`: "put a comma", "f(pk: 3)": "name an argument with =", "x = “a”": "straight quotes",
+		"f（1）": "ASCII", "x = 007": "leading zero", "1 < 2 < 3": "a < b and b < c", "// a": "with #", "var x = 1": "no keyword",
+		"break": "inside for or while", "f(a=1, 2)": "no name first", "1 = 2": "compare with ==", "x = (1]": "its own kind",
+		"Shop.in": "reserved", "else: pass": "block of its if", "if 1: pass\nelse if 2: pass": "write elif", "x: int = 1": "annotations",
+		"x = [1,,2]": "a value is missing", "x = 'a": "end it with", "x = 1)": "remove it", "x = $A": `env("NAME")`, "x = §": "put text in quotes",
+	} {
+		if _, err := f.eval(statement); err == nil {
+			t.Errorf("%q ran", statement)
+		} else if _, remedy, _ := strings.Cut(err.Error(), "\n  "); !strings.Contains(remedy, want) {
+			t.Errorf("%q failed with: %v\nwant the remedy: %s", statement, err, want)
+		}
+	}
+}
