@@ -73,6 +73,7 @@ func TestHistoryNeverHoldsASecret(t *testing.T) {
 		{"def get():\n  return 'hunter2'", open + `"password": get()})`},
 		{"def add(p):\n  " + open + `"password": p})`, `add("hunter2")`},
 		{"for p in ['hunter2']:\n  " + open + `"password": p})`},
+		{`x = "hunter2"`, open + `"password": x}) #` + strings.Repeat("long ", 20_000)},
 		{open + `"password": x})`, `x = "hunter2"`},
 	} {
 		t.Run("", func(t *testing.T) {

@@ -24,10 +24,11 @@ func saveModes(file *os.File) (modes, error) {
 
 func (m modes) restore() { m.set(m.saved) }
 
-// edit delivers every key as it is pressed, Ctrl-C included.
+// edit delivers every key as it is pressed, Ctrl-C and Ctrl-S included.
 func (m modes) edit() {
 	settings := m.unbuffered()
 	settings.Lflag &^= unix.ISIG
+	settings.Iflag &^= unix.IXON
 	m.set(settings)
 }
 

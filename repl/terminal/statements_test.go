@@ -50,6 +50,7 @@ func TestCtrlRSearchesHistory(t *testing.T) {
 		step{"first Fig\rsecond fig\rthird\r", "got \"third\"\n>"},
 		step{"draft\x12fig", "> second fig\nsearch history: fig"},
 		step{"\x12", "> first Fig\nsearch history: fig"},
+		step{"\x13", "> second fig\nsearch history: fig"},
 		step{"s", "search history (no match): figs"},
 		step{"\x07", "\"\n> draft"},
 		step{"\x12sec\r", "\"\n> second fig"},

@@ -72,10 +72,13 @@ const (
 // Add records a statement before it runs.
 func (h *History) Add(text string, form Form) error {
 	text = strings.TrimRight(text, " \t\n")
-	if len(text) > maxStatementBytes || len(h.own) > 0 && h.own[len(h.own)-1].text == text {
+	if len(h.own) > 0 && h.own[len(h.own)-1].text == text {
 		return nil
 	}
 	e := entry{statement: classify(text, form, h.names, h.options), at: time.Now().UTC()}
+	if len(text) > maxStatementBytes {
+		e.text, e.parts, form = "", nil, Malformed // its variables may still link others to a secret
+	}
 	e.waiting = form != Malformed && e.hasLooseText()
 	if h.own = append(h.own, e); form == Malformed || e.waiting {
 		return nil
@@ -84,7 +87,9 @@ func (h *History) Add(text string, form Form) error {
 }
 
 // Entries lists the statements, oldest first.
-func (h *History) Entries() []string { return slices.Concat(h.earlier, h.redacted()) }
+func (h *History) Entries() []string {
+	return slices.DeleteFunc(slices.Concat(h.earlier, h.redacted()), func(text string) bool { return text == "" })
+}
 
 // Close writes the statements that have waited.
 func (h *History) Close() error {
