@@ -92,17 +92,18 @@ func (b *backlog) commit(next func() transaction) {
 }
 
 func (t transaction) statements(table string) string {
-	list := func(rows []bson.D, item func(bson.D) string) string {
-		items := make([]string, len(rows))
-		for i, row := range rows {
-			items[i] = item(row)
-		}
-		return strings.Join(items, ",")
-	}
 	id := func(row bson.D) string { return strconv.FormatInt(idOf(row), 10) }
 	text := fmt.Sprintf("BEGIN; UPDATE %s SET %s WHERE order_id IN (%s);", table, amendment, list(t.updated, id))
 	if len(t.inserted) > 0 {
 		text += fmt.Sprintf("INSERT INTO %s VALUES %s; DELETE FROM %[1]s WHERE order_id IN (%[3]s);", table, list(t.inserted, tuple), list(t.deleted, id))
 	}
 	return text + "COMMIT"
+}
+
+func list(rows []bson.D, item func(bson.D) string) string {
+	items := make([]string, len(rows))
+	for i, row := range rows {
+		items[i] = item(row)
+	}
+	return strings.Join(items, ",")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -31,7 +31,8 @@ func (l *lab) binlogEnd() (end mysql.Position) {
 	return end
 }
 
-func (l *lab) startBareLoop(source shop) *bareLoop {
+// startBareLoop makes a loop that writes each event by itself, or else gathers all that have arrived.
+func (l *lab) startBareLoop(source shop, gathers bool) *bareLoop {
 	server := l.mysql()
 	b := &bareLoop{lab: l, source: source, columns: map[string][]string{}}
 	for _, table := range []string{ordersTable, itemsTable} {
@@ -53,10 +54,14 @@ func (l *lab) startBareLoop(source shop) *bareLoop {
 	b.running.Go(func() error {
 		for {
 			event, err := events.GetEvent(ctx)
-			if err == nil {
-				err = b.apply(event)
-			}
 			if err != nil {
+				return err
+			}
+			arrived := []*replication.BinlogEvent{event}
+			if gathers {
+				arrived = append(arrived, events.DumpEvents()...)
+			}
+			if err := b.apply(arrived); err != nil {
 				return err
 			}
 		}
@@ -64,26 +69,34 @@ func (l *lab) startBareLoop(source shop) *bareLoop {
 	return b
 }
 
-func (b *bareLoop) apply(event *replication.BinlogEvent) error {
-	update, ok := event.Event.(*replication.RowsEvent)
-	if !ok {
-		return nil
+func (b *bareLoop) apply(events []*replication.BinlogEvent) error {
+	writes := map[string][]mongo.WriteModel{}
+	for _, event := range events {
+		if update, ok := event.Event.(*replication.RowsEvent); ok {
+			table := string(update.Table.Table)
+			for images := range slices.Chunk(update.Rows, 2) {
+				writes[table] = append(writes[table], b.replacement(table, images[1]))
+			}
+		}
 	}
-	table := string(update.Table.Table)
-	for images := range slices.Chunk(update.Rows, 2) {
-		var row bson.D
-		for i, name := range b.columns[table] {
-			row = append(row, bson.E{Key: name, Value: images[1][i]})
-		}
-		var id any = idOf(row)
-		if table == itemsTable {
-			id = row[:2]
-		}
-		if _, err := b.collection(table).ReplaceOne(b.Context(), bson.D{{Key: "_id", Value: id}}, row, options.Replace().SetUpsert(true)); err != nil {
+	for table, models := range writes {
+		if _, err := b.collection(table).BulkWrite(b.Context(), models); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (b *bareLoop) replacement(table string, values []any) mongo.WriteModel {
+	var row bson.D
+	for i, name := range b.columns[table] {
+		row = append(row, bson.E{Key: name, Value: values[i]})
+	}
+	var id any = idOf(row)
+	if table == itemsTable {
+		id = row[:2]
+	}
+	return mongo.NewReplaceOneModel().SetFilter(bson.D{{Key: "_id", Value: id}}).SetReplacement(row).SetUpsert(true)
 }
 
 // stopAndCheck wants that many documents, each with the values of its row.

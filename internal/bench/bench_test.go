@@ -33,6 +33,8 @@ func scenarios() []scenario {
 		{"view", buildView},
 		{"mysql-load", loadIntoMySQL},
 		{"mysql-drain", drainIntoMySQL},
+		{"postgres-load", loadIntoPostgres},
+		{"postgres-drain", drainIntoPostgres},
 		{"lag", measureLag},
 		{"copy-scaling", scaleTheCopy},
 		{"view-scaling", scaleTheView},

@@ -22,9 +22,10 @@ type lab struct {
 	// servers are the processes whose CPU time is counted.
 	servers []int
 
-	// mysql holds the sources, and mysqlTarget is a server of its own.
-	mysql, mysqlTarget func() *testserver.MySQLDatabase
-	mongodb            func() *testserver.MongoDatabase
+	// A SQL target is on a server of its own.
+	postgres, postgresTarget func() *testserver.PostgresDatabase
+	mysql, mysqlTarget       func() *testserver.MySQLDatabase
+	mongodb                  func() *testserver.MongoDatabase
 	// shop is the demo shop. manyOrders has only its orders, ten times over.
 	shop, manyOrders func() shop
 }
@@ -33,6 +34,7 @@ func newLab(b *testing.B) *lab {
 	l := &lab{B: b}
 	l.mysql = sync.OnceValue(func() *testserver.MySQLDatabase { return l.startMySQL() })
 	l.mysqlTarget = sync.OnceValue(func() *testserver.MySQLDatabase { return l.startMySQL("--server-id=2") })
+	l.postgres, l.postgresTarget = sync.OnceValue(l.startPostgres), sync.OnceValue(l.startPostgres)
 	l.mongodb = sync.OnceValue(l.startMongoDB)
 	l.shop = sync.OnceValue(l.createShop)
 	l.manyOrders = sync.OnceValue(func() shop { return l.multiplyShop("many_orders", 10, ordersTable) })

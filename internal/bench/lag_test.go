@@ -52,19 +52,24 @@ func (t steadyTraffic) race(work, methods string, want func(shop) digest) {
 		target.expect(want(t.source), exact)
 		return s
 	}}
-	bare := &contender{name: "A bare loop", run: func() sample {
-		ids := t.someOrders()
-		loop := t.startBareLoop(t.source)
-		s := t.measure(ids)
-		loop.stopAndCheck(len(ids))
+	bare, gathering := t.loop("A bare loop, one replace at a time", false), t.loop("The loop, with all waiting rows in one write", true)
+	race(target.checkpoint, []*contender{tap}, bare, gathering)
+	t.report.compareLag("The "+work, tap, bare, lagGoal)
+	t.report.compareLag("The same", tap, gathering, 0)
+}
+
+func (t steadyTraffic) loop(name string, gathers bool) *contender {
+	return &contender{name: name, run: func() sample {
+		places := t.someOrders()
+		loop := t.startBareLoop(t.source, gathers)
+		s := t.measure(places)
+		loop.stopAndCheck(len(places))
 		return s
 	}}
-	race(target.checkpoint, []*contender{tap}, bare)
-	t.report.compareLag("The "+work, tap, bare, lagGoal)
 }
 
 func (t steadyTraffic) someOrders() []int {
-	return t.random.Perm(t.source.orders)[:min(t.source.orders, 5*changesPerSecond)]
+	return t.random.Perm(t.source.orders)[:min(t.source.orders, 4*changesPerSecond)]
 }
 
 // measure times each change from the return of its commit until a change stream shows it in MongoDB.

@@ -90,6 +90,7 @@ func (r *report) compare(work string, rows int, tap, baseline *contender, goal f
 	})
 }
 
+// compareLag takes a limit of zero for none.
 func (r *report) compareLag(work string, tap, baseline *contender, limit float64) {
 	lag := func(s sample) string { return milliseconds(s.p50) + " / " + milliseconds(s.p99) }
 	ours := tap.median()
@@ -99,7 +100,10 @@ func (r *report) compareLag(work string, tap, baseline *contender, limit float64
 		times := ours.p99.Seconds() / theirs.p99.Seconds()
 		theirLag, ratio, verdict = lag(theirs), fmt.Sprintf("%.2f×", times), missed(times > limit)
 	}
-	r.lags = append(r.lags, []string{work, lag(ours), theirLag, ratio, fmt.Sprintf("%g×%s", limit, verdict), seconds(ours.cpu), megabytes(ours.peakBytes)})
+	if verdict = fmt.Sprintf("%g×%s", limit, verdict); limit == 0 {
+		verdict = "none"
+	}
+	r.lags = append(r.lags, []string{work, baseline.name, lag(ours), theirLag, ratio, verdict, seconds(ours.cpu), megabytes(ours.peakBytes)})
 }
 
 // limit records a figure that should not pass a limit, and what it comes from.
@@ -118,7 +122,7 @@ func missed(is bool) string {
 
 func (r *report) print(w io.Writer) {
 	printTable(w, r.rates, "Work", "Baseline", "`tap`, rows/s", "Baseline, rows/s", "Ratio", "Goal", "`tap`'s CPU", "`tap`'s peak", "Servers' CPU, `tap` / baseline")
-	printTable(w, r.lags, "Lag of", "`tap`, p50 / p99", "Bare loop, p50 / p99", "Ratio of p99", "Limit", "`tap`'s CPU", "`tap`'s peak")
+	printTable(w, r.lags, "Lag of", "Baseline", "`tap`, p50 / p99", "Baseline, p50 / p99", "Ratio of p99", "Limit", "`tap`'s CPU", "`tap`'s peak")
 	printTable(w, r.limits, "Measure", "From", "Figure", "Limit")
 	printTable(w, r.strains, "Strain", "Rows", "Peak", "Peak at a tenth of the rows")
 }
@@ -131,7 +135,6 @@ func printTable(w io.Writer, rows [][]string, headings ...string) {
 	for _, row := range rows {
 		fmt.Fprintf(w, "| %s |\n", strings.Join(row, " | "))
 	}
-	fmt.Fprintln(w)
 }
 
 func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }

@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"tap/internal/poll"
+	"tap/internal/testserver"
+)
+
+const createOrdersInPostgres = `CREATE TABLE ecom_orders (order_id bigint PRIMARY KEY, customer_id bigint NOT NULL, order_status varchar(16) NOT NULL,
+	order_purchase_timestamp timestamp NOT NULL, order_approved_at timestamp, order_delivered_carrier_date timestamp,
+	order_delivered_customer_date timestamp, order_estimated_delivery_date timestamp NOT NULL, order_channel varchar(16) NOT NULL,
+	order_note varchar(200))`
+
+// startPostgres puts back the stock setting that the tests' servers give up.
+func (l *lab) startPostgres() *testserver.PostgresDatabase {
+	server := testserver.PrivatePostgres(l, "fsync=on")
+	var folder string
+	l.must(server.DB.QueryRow("SHOW data_directory").Scan(&folder))
+	l.servers = append(l.servers, l.pidIn(filepath.Join(folder, "postmaster.pid")))
+	return server
+}
+
+// postgresPair is a database with orders, and one for them on another server.
+type postgresPair struct {
+	*lab
+	from, to *testserver.PostgresDatabase
+	flow     *flow
+}
+
+// newPostgresPair fills the source with copies of the shop's orders.
+func (l *lab) newPostgresPair(name string, copies int) postgresPair {
+	p := postgresPair{lab: l, from: l.postgres().Another(l), to: l.postgresTarget().Another(l)}
+	l.exec(p.from.DB, createOrdersInPostgres)
+	for rows := range slices.Chunk(slices.Collect(l.rows(l.mysql().DB, "SELECT * FROM "+l.shop().table(ordersTable))), 1000) {
+		l.exec(p.from.DB, "INSERT INTO ecom_orders VALUES "+list(rows, tuple))
+	}
+	l.exec(p.from.DB, fmt.Sprintf(`INSERT INTO ecom_orders SELECT order_id + n * %d, customer_id, order_status, order_purchase_timestamp,
+		order_approved_at, order_delivered_carrier_date, order_delivered_customer_date, order_estimated_delivery_date, order_channel, order_note
+		FROM generate_series(1, %d) n, ecom_orders ORDER BY 1`, l.shop().orders, copies-1))
+	l.exec(p.from.DB, "VACUUM ANALYZE ecom_orders")
+	p.flow = l.saveFlow(name, endpoint{"postgres", p.from.Options}, endpoint{"postgres", p.to.Options}, copyOrders)
+	return p
+}
+
+func (p postgresPair) target(name string) table { return table{p.lab, p.to.DB, name, "CHECKPOINT"} }
+
+func (p postgresPair) copyThroughPipe() {
+	psql := func(database *testserver.PostgresDatabase, statement string) *exec.Cmd {
+		command := exec.CommandContext(p.Context(), testserver.PostgresProgram(p, "psql"), "--no-psqlrc", "--quiet", "--command", statement, database.URL)
+		command.Stderr = os.Stderr
+		return command
+	}
+	p.exec(p.to.DB, createOrdersInPostgres)
+	p.pipe(psql(p.from, "COPY ecom_orders TO STDOUT"), psql(p.to, "COPY ecom_orders FROM STDIN"))
+}
+
+func loadIntoPostgres(l *lab) {
+	p := l.newPostgresPair("postgres_load", 10)
+	want := l.tableDigest(p.from.DB, ordersTable)
+	tap := p.target("orders").filledBy("`tap`", want, p.flow.reload)
+	piped := p.target(ordersTable).filledBy("`COPY TO` into `COPY FROM`", want, func() sample { return l.timed(p.copyThroughPipe) })
+	race(nil, []*contender{tap}, piped)
+	l.report.compare("Load "+grouped(want.Documents)+" rows, PostgreSQL to PostgreSQL", want.Documents, tap, piped, 0.7)
+}
+
+func drainIntoPostgres(l *lab) {
+	p := l.newPostgresPair("postgres_drain", 1)
+	p.flow.catchUp()
+	p.copyThroughPipe()
+	l.exec(p.from.DB, "CREATE PUBLICATION native FOR TABLE ecom_orders")
+	l.exec(p.to.DB, "CREATE SUBSCRIPTION native CONNECTION '"+p.from.URL+"' PUBLICATION native WITH (copy_data = false, enabled = false)")
+
+	var want digest
+	pending := l.newBacklog(p.from.DB, ordersTable)
+	tap := p.target("orders").changedBy("`tap`", &want, p.flow.catchUp)
+	native := p.target(ordersTable).changedBy("A native subscription", &want, func() sample { return p.subscribeUntil(pending.lastID) })
+	race(func() {
+		pending.commitMixed()
+		want = l.tableDigest(p.from.DB, ordersTable)
+	}, []*contender{tap}, native)
+	l.report.compare("Drain "+grouped(pending.changes)+" mixed changes, PostgreSQL to PostgreSQL", pending.changes, tap, native, 0.7)
+}
+
+// subscribeUntil runs the subscription until an order has arrived. It applies transactions in their order.
+func (p postgresPair) subscribeUntil(order int64) sample {
+	defer p.exec(p.to.DB, "ALTER SUBSCRIPTION native DISABLE")
+	return p.timed(func() {
+		p.exec(p.to.DB, "ALTER SUBSCRIPTION native ENABLE")
+		// The pauses of poll.Until grow too long for a timing.
+		for arrived, deadline := false, time.Now().Add(poll.Deadline); !arrived; time.Sleep(5 * time.Millisecond) {
+			if p.must(p.to.DB.QueryRow("SELECT EXISTS (SELECT FROM ecom_orders WHERE order_id = $1)", order).Scan(&arrived)); time.Now().After(deadline) {
+				p.Fatal("the subscription did not catch up")
+			}
+		}
+	})
+}
