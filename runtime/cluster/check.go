@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/control"
+	"tap/runtime/graph"
+)
+
+// The limits that keep a flow's record within those of Temporal.
+const (
+	maxSetAside        = 1_000
+	maxDefinitionBytes = 256 << 10
+)
+
+// Check implements [control.Cluster], and reports every problem at once.
+func (c *Client) Check(definition control.Definition) error {
+	findings := checkFlow(definition)
+	for _, source := range definition.DataSources {
+		driver, err := c.home.Driver(source.Driver)
+		if findings.Refuse(err); err == nil {
+			findings.Add(source.Name, checkDataSource(source, driver))
+		}
+	}
+	return findings.Err()
+}
+
+func checkFlow(flow control.Definition) (findings connectors.Findings) {
+	refuse := func(found bool, cause, remedy string) {
+		if found {
+			findings.Refuse(connectors.WithRemedy(errors.New(cause), "%s", remedy))
+		}
+	}
+	stored, err := json.Marshal(flow)
+	findings.Refuse(err)
+	refuse(len(stored) > maxDefinitionBytes, fmt.Sprintf("the flow's definition takes %d kB, and a cluster allows %d kB", len(stored)>>10, maxDefinitionBytes>>10),
+		"divide its tables among several flows")
+	refuse(flow.SkipErrors > maxSetAside, fmt.Sprintf("a flow on a cluster can set aside at most %d rows", maxSetAside), "lower skip_error_event_by_limit")
+	refuse(flow.SkipErrors > 0 && flow.Groups > 1, "the groups of a split flow cannot share one limit of rows set aside", "leave out split() or skip_error_event_by_limit()")
+	refuse(flow.Schedule != "" && nextRun(flow.Schedule, time.Now()).IsZero(), fmt.Sprintf("the schedule %q never comes", flow.Schedule), `write five fields, as in "*/15 * * * *"`)
+
+	// The engine finds the other flows that have operator state, once it has planned them.
+	const reloads = "a flow with lookups reloads its target on a new worker"
+	shares := slices.ContainsFunc(flow.Steps, func(step graph.Step) bool { return step.Write != nil && step.Write.Shared })
+	refuse(flow.HasLookup() && shares, reloads+", so it must own that table", "leave out shared=True, or run the flow on one machine")
+	refuse(flow.HasLookup() && flow.Sync == graph.SyncCDC, reloads+", which only_cdc() rules out", "leave that out, or run the flow on one machine")
+	return findings
+}
+
+func checkDataSource(source graph.DataSource, driver connectors.Driver) (findings connectors.Findings) {
+	for _, option := range driver.Options {
+		if option.Type == connectors.OptionPath && option.Required {
+			local := fmt.Errorf("a %s data source is files on one machine, which other workers cannot reach", driver.Name)
+			findings.Refuse(connectors.WithRemedy(local, "run the flow on that machine, without --temporal"))
+		} else if option.Secret && isWrittenOut(source.Settings[option.Name]) {
+			written := fmt.Errorf("option %q is written out, and a secret must not enter Temporal", option.Name)
+			findings.Refuse(connectors.WithRemedy(written, `save the data source with env("VARIABLE") in its place, and set that variable for every worker`))
+		}
+	}
+	return findings
+}
+
+// isWrittenOut reports whether any text or number in a setting is not from a variable.
+func isWrittenOut(setting graph.Setting) bool {
+	return setting.Text != "" || !slices.Contains([]string{"", "true", "false", "null"}, setting.Literal) ||
+		slices.ContainsFunc(setting.List, isWrittenOut) ||
+		slices.ContainsFunc(setting.Dict, func(entry graph.Entry) bool { return isWrittenOut(entry.Setting) })
+}

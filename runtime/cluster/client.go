@@ -1,0 +1,175 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"tap/runtime/control"
+	"tap/runtime/home"
+)
+
+// A client that waits looks again after a pause that grows between these.
+const (
+	firstPause = 20 * time.Millisecond
+	lastPause  = 250 * time.Millisecond
+)
+
+// Client is a [control.Cluster]. It connects when it is first needed.
+type Client struct {
+	settings Settings
+	home     *home.Home
+
+	mu   sync.Mutex
+	conn client.Client
+}
+
+// NewClient uses the home only for its drivers, and for temporary files.
+func NewClient(settings Settings, here *home.Home) *Client {
+	return &Client{settings: settings, home: here}
+}
+
+// Flags implements [control.Cluster].
+func (c *Client) Flags() string {
+	flags := "--temporal " + c.settings.Address
+	if namespace := c.settings.namespace(); namespace != client.DefaultNamespace {
+		flags += " --temporal-namespace " + namespace
+	}
+	return flags
+}
+
+func (c *Client) connect(ctx context.Context) (_ client.Client, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn == nil {
+		c.conn, err = c.settings.dial(ctx, "", slog.New(slog.DiscardHandler))
+	}
+	return c.conn, err
+}
+
+// call gives do a connection, and the time that Temporal may take by itself.
+func (c *Client) call(ctx context.Context, do func(context.Context, client.Client) error) error {
+	conn, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return c.settings.explain(ctx, do(limited, conn))
+}
+
+// view is a flow's record, brought up to date with its holders' heartbeats.
+type view struct {
+	record
+	definition control.Definition
+}
+
+func (v view) running() bool { return v.Status == control.StatusRunning }
+
+func (c *Client) look(ctx context.Context, name string) (v view, err error) {
+	var described *workflowservice.DescribeWorkflowExecutionResponse
+	err = c.call(ctx, func(ctx context.Context, conn client.Client) (err error) {
+		described, err = conn.DescribeWorkflowExecution(ctx, flowIDPrefix+name, "")
+		return err
+	})
+	info := described.GetWorkflowExecutionInfo()
+	if is[*serviceerror.NotFound](err) || err == nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return v, fmt.Errorf("flow %q %w on the cluster", name, home.ErrNotFound)
+	} else if err != nil {
+		return v, err
+	}
+	payloads := converter.GetDefaultDataConverter()
+	if err := payloads.FromPayload(info.GetMemo().GetFields()[recordMemoName], &v.record); v.Version > recordVersion {
+		return v, errNewer
+	} else if err != nil || v.Version == 0 {
+		return v, fmt.Errorf("the workflow %s%s is not one that tap made", flowIDPrefix, name)
+	}
+	for _, lease := range described.GetPendingActivities() {
+		if details := lease.GetHeartbeatDetails(); details != nil {
+			var latest progress
+			if err = payloads.FromPayloads(details, &latest); err == nil {
+				err = v.absorb(latest)
+			}
+			if err != nil {
+				return v, err
+			}
+		}
+	}
+	v.definition, err = decodeDefinition(v.Definition)
+	return v, err
+}
+
+// watch looks at a flow until done reports true or an error, or ctx ends.
+func (c *Client) watch(ctx context.Context, name string, done func(view) (bool, error)) error {
+	return retry(ctx, func() (bool, error) {
+		v, err := c.look(ctx, name)
+		if err != nil {
+			return false, err
+		}
+		return done(v)
+	})
+}
+
+func retry(ctx context.Context, done func() (bool, error)) error {
+	for pause := firstPause; ; pause = min(pause*5/4, lastPause) {
+		if finished, err := done(); finished || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Find implements [control.Cluster].
+func (c *Client) Find(ctx context.Context, name string) (control.Placed, error) {
+	v, err := c.look(ctx, name)
+	if err != nil {
+		return control.Placed{}, err
+	}
+	return control.Placed{Definition: v.definition, Status: v.status(), HasProgress: v.hasProgress(), Ledger: v.Ledger}, nil
+}
+
+// List implements [control.Cluster].
+func (c *Client) List(ctx context.Context) (all []control.Placed, err error) {
+	names, err := c.names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if placed, err := c.Find(ctx, name); err == nil {
+			all = append(all, placed)
+		} else if !isNotFound(err) {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return all, nil
+}
+
+func (c *Client) names(ctx context.Context) (names []string, err error) {
+	request := &workflowservice.ListWorkflowExecutionsRequest{Query: fmt.Sprintf("WorkflowType = '%s' AND ExecutionStatus = 'Running'", flowWorkflow), PageSize: 50}
+	for more := true; more && err == nil; more = len(request.NextPageToken) > 0 {
+		err = c.call(ctx, func(ctx context.Context, conn client.Client) error {
+			page, err := conn.ListWorkflow(ctx, request)
+			for _, execution := range page.GetExecutions() {
+				names = append(names, strings.TrimPrefix(execution.GetExecution().GetWorkflowId(), flowIDPrefix))
+			}
+			request.NextPageToken = page.GetNextPageToken()
+			return err
+		})
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}

@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/control"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+	"tap/runtime/state"
+)
+
+// exitFenced is the exit status of a holder that has lost its lease or its worker.
+const exitFenced = 3
+
+// holder is this process in its role as the runner of one group of a flow.
+type holder struct {
+	job
+	definition control.Definition
+	flow       graph.Flow
+	log        *slog.Logger
+	pulse      *pulse
+
+	mu sync.Mutex
+	// store and guest are nil until the checkpoint has been restored.
+	store   *state.Store
+	guest   *control.Guest
+	ledger  engine.MemoryLedger
+	tickets int
+}
+
+// Hold runs the lease that a worker has written to in, until that ends or ctx
+// does. The process must exit when it returns, and Hold exits it at once if the
+// lease or the worker is lost: nothing gentler is sure to stop a write.
+func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log *slog.Logger) error {
+	h, orders := &holder{log: log}, json.NewDecoder(in)
+	if err := orders.Decode(&h.job); err != nil {
+		return fmt.Errorf("read the worker's job: %w", err)
+	}
+	var unreadable error
+	h.definition, unreadable = decodeDefinition(h.Definition)
+	h.flow, h.ledger = h.Split.flowOf(h.definition.Flow, h.Progress.Group), h.Ledger
+	h.log = log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
+	h.Progress.Holder, h.Progress.Fault = holding{Worker: h.Worker}, nil
+	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(engine.PhaseConnecting), 0, false
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for leave := false; orders.Decode(&leave) == nil; {
+			stop()
+		}
+		h.fence(errors.New("its worker is gone"))
+	}()
+	conn, err := h.Settings.dial(context.WithoutCancel(ctx), h.Worker, warningsOf(h.log))
+	if err != nil {
+		h.end(ctx, declined, plainError{err})
+		return json.NewEncoder(out).Encode(h.Progress)
+	}
+	h.pulse = &pulse{conn: conn, job: &h.job, measure: h.measure, onStop: stop, onLoss: h.fence}
+	h.pulse.start()
+	if unreadable != nil {
+		h.end(ctx, declined, plainError{unreadable})
+	} else if err := h.prepare(ctx, here); err != nil {
+		h.end(ctx, declined, plainError{err})
+	} else {
+		h.run(ctx)
+	}
+	_ = h.pulse.beat() // the last checkpoint that fitted stands
+	last, _ := h.measure()
+	return json.NewEncoder(out).Encode(last)
+}
+
+// fence gives the log only a moment, as whatever reads that may be stuck.
+func (h *holder) fence(cause error) {
+	time.AfterFunc(10*time.Millisecond, func() { os.Exit(exitFenced) })
+	h.log.Error("flow fenced off", "cause", cause)
+	os.Exit(exitFenced)
+}
+
+// plainError is one from before any row was read.
+type plainError struct{ error }
+
+// prepare finds out whether this worker can run the flow, and changes nothing in any database.
+func (h *holder) prepare(ctx context.Context, here *home.Home) error {
+	connect := here.ConnectorOf(h.definition.DataSources, h.log)
+	var findings connectors.Findings
+	for _, source := range h.definition.DataSources {
+		conn, err := connect(ctx, source.Name, 0)
+		if findings.Refuse(err); err == nil {
+			findings.Refuse(conn.Close())
+		}
+	}
+	if err := findings.Err(); err != nil {
+		return err
+	}
+	store, err := state.Open(filepath.Join(h.Dir, "state"))
+	if err != nil {
+		return err
+	}
+	if err := h.Progress.restore(store, h.Key, h.flow.ID); err != nil {
+		return err
+	}
+	portable := &engine.Portable{Keep: func(context.Context) error { return h.pulse.beat() }}
+	if group := h.Progress.Group; h.Split.Groups > 1 {
+		portable.Writes = func(table string) bool { return h.Split.groupOf(table) == group }
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.store, h.guest = store, control.NewGuest(ctx, engine.Config{
+		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, WrittenByOthers: h.definition.WrittenByOthers, Portable: portable,
+	})
+	return nil
+}
+
+func (h *holder) run(ctx context.Context) {
+	h.log.Info("flow started", "worker", h.Worker)
+	result := make(chan error, 1)
+	go func() { result <- h.guest.Run() }()
+	var err error
+	select {
+	case err = <-result:
+	case <-h.guest.Ready():
+		go h.openInbox(ctx)
+		err = <-result
+	}
+	_, ready := h.guest.Measure()
+	switch {
+	case err == nil && h.guest.Stats().Phase == engine.PhaseComplete:
+		h.end(ctx, completed, nil)
+	case err == nil:
+		h.end(ctx, interrupted, nil)
+	case !ready && connectors.IsTransient(err):
+		h.end(ctx, declined, err)
+	default:
+		h.end(ctx, failed, err)
+	}
+}
+
+// end notes how the lease has ended.
+func (h *holder) end(ctx context.Context, how outcome, cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if how == declined && ctx.Err() != nil {
+		how, cause = interrupted, nil
+	}
+	h.Progress.Outcome, h.Progress.Fault, h.Progress.Holder.Inbox = how, nil, ""
+	switch {
+	case cause == nil:
+		h.log.Info("flow ended", "complete", how == completed)
+		return
+	case is[plainError](cause):
+		h.Progress.Fault = &fault{Worker: h.Worker, Plain: cause.Error()}
+	default:
+		h.Progress.Fault = h.Key.sealFault(h.Worker, cause.Error())
+	}
+	h.log.Error("flow "+string(how), "error", cause)
+}
+
+// measure brings the progress up to date. If no checkpoint can be taken, it keeps the last.
+func (h *holder) measure() (progress, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.guest == nil {
+		return h.Progress, nil
+	}
+	if figures, ready := h.guest.Measure(); ready {
+		if h.Progress.Outcome == interrupted {
+			if h.Progress.Fault = nil; figures.Error != "" {
+				h.Progress.Fault = h.Key.sealFault(h.Worker, figures.Error)
+			}
+		}
+		figures.Error = ""
+		h.Progress.Figures, h.Progress.Began, h.Progress.HasProgress = figures, true, true
+	}
+	checkpoint, err := sealCheckpoint(h.store, h.Key, h.flow.ID, h.Split.Groups)
+	if err == nil {
+		h.Progress.Checkpoint = checkpoint
+	}
+	return h.Progress, err
+}
+
+// Load implements [engine.Ledger].
+func (h *holder) Load() ([]byte, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.ledger), nil
+}
+
+// Save implements [engine.Ledger].
+func (h *holder) Save(content []byte) error {
+	deeds, err := h.Ledger.Changes(content)
+	if err != nil {
+		return err
+	}
+	h.mu.Lock()
+	h.ledger, h.Progress.Holder.Deeds = content, deeds
+	h.mu.Unlock()
+	return h.pulse.beat()
+}

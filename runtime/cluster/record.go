@@ -1,0 +1,167 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/control"
+	"tap/runtime/engine"
+	"tap/runtime/state"
+)
+
+// recordVersion covers all that passes through Temporal, and the order of the workflow's steps.
+const recordVersion = 1
+
+var errNewer = connectors.WithRemedy(errors.New("a newer tap has stored this flow"), "upgrade tap on this machine")
+
+// record is all that the cluster knows of a flow.
+type record struct {
+	Version int `json:"version"`
+	// Revision counts the changes, so that a client cannot undo one that it has not seen.
+	Revision   int                 `json:"revision"`
+	Definition storedDefinition    `json:"definition"`
+	Ledger     engine.MemoryLedger `json:"ledger,omitempty"`
+	Split      split               `json:"split"`
+	Groups     []progress          `json:"groups,omitempty"`
+	Lease      time.Duration       `json:"lease"`
+	// Patience is how often workers may decline a group before its start has failed.
+	Patience int `json:"patience"`
+	// Schedule is the flow's, from a start until the next stop.
+	Schedule string `json:"schedule,omitempty"`
+	Status   string `json:"status"`
+	Stopping bool   `json:"stopping,omitempty"`
+	// Fault is what has ended the latest run, or is ending it.
+	Fault *fault `json:"fault,omitempty"`
+}
+
+// storedDefinition is JSON that the workflow passes on unread, so that an older
+// worker cannot drop a part of it.
+type storedDefinition = json.RawMessage
+
+// decodeDefinition refuses a field that it does not know, since ignoring one could change what a flow writes.
+func decodeDefinition(stored storedDefinition) (definition control.Definition, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(stored))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&definition); err != nil {
+		return definition, fmt.Errorf("%w: %w", err, errNewer)
+	}
+	return definition, nil
+}
+
+// outcome is how a lease has ended.
+type outcome string
+
+const (
+	// interrupted is a stop, or a worker that is leaving or gone.
+	interrupted outcome = ""
+	// declined means that the flow did not begin, but that another try may do.
+	declined  outcome = "declined"
+	failed    outcome = "failed"
+	completed outcome = "completed"
+)
+
+// progress is one group's part of a record, and the content of its heartbeats.
+type progress struct {
+	Group int `json:"group"`
+	// Checkpoint is a sealed [engine.Checkpoint].
+	Checkpoint  []byte `json:"checkpoint,omitempty"`
+	HasProgress bool   `json:"has_progress,omitempty"`
+	// Figures has no Error, as that is in Fault.
+	Figures control.Status `json:"figures"`
+	Fault   *fault         `json:"fault,omitempty"`
+	Outcome outcome        `json:"outcome,omitempty"`
+	// Began means that some holder has been ready since the flow was started,
+	// and Lost counts the leases that have run out since then.
+	Began bool `json:"began,omitempty"`
+	Lost  int  `json:"lost,omitempty"`
+	// Holder is set only in a heartbeat, or the result of a lease.
+	Holder holding `json:"holder,omitzero"`
+}
+
+// holding is the part of a group's progress that ends with a lease.
+type holding struct {
+	Worker string `json:"worker"`
+	// Inbox is the task queue on which a holder that is ready takes questions.
+	Inbox string `json:"inbox,omitempty"`
+	// CaughtUp is the highest ticket for which the flow has caught up.
+	CaughtUp int `json:"caught_up,omitempty"`
+	// Deeds are the holder's changes to the record's ledger.
+	Deeds engine.MemoryLedger `json:"deeds,omitempty"`
+}
+
+// begin starts a run.
+func (r *record) begin() {
+	r.Status, r.Fault = control.StatusRunning, nil
+	for i := range r.Groups {
+		group := &r.Groups[i]
+		group.Fault, group.Outcome, group.Began, group.Lost = nil, interrupted, false, 0
+		group.Figures.Loaded, group.Figures.Retries = false, 0
+	}
+}
+
+// discard forgets the progress. The next start divides the tables anew.
+func (r *record) discard() {
+	r.Status, r.Fault, r.Schedule, r.Groups, r.Split = control.StatusEdit, nil, "", nil, split{}
+}
+
+// absorb takes in what a holder has reported.
+func (r *record) absorb(latest progress) (err error) {
+	if latest.Group < 0 || latest.Group >= len(r.Groups) {
+		return fmt.Errorf("the flow has no group %d", latest.Group)
+	}
+	if latest.Holder.Deeds != nil {
+		if r.Ledger, err = r.Ledger.With(latest.Holder.Deeds); err != nil {
+			return err
+		}
+	}
+	r.Groups[latest.Group] = latest
+	return nil
+}
+
+func (r *record) all(holds func(progress) bool) bool {
+	return !slices.ContainsFunc(r.Groups, func(group progress) bool { return !holds(group) })
+}
+
+func (p progress) isComplete() bool { return p.Outcome == completed }
+
+// restore fills an empty store with a group's checkpoint, if it has one.
+func (p progress) restore(store *state.Store, key Key, consumer string) error {
+	if p.Checkpoint == nil {
+		return nil
+	}
+	content, err := key.open(p.Checkpoint, consumer)
+	if err != nil {
+		return err
+	}
+	var checkpoint state.Excerpt
+	if err := json.Unmarshal(content, &checkpoint); err != nil {
+		return err
+	}
+	return engine.Restore(store, checkpoint)
+}
+
+// maxCheckpointBytes is for all groups together, and keeps a record under temporalLimit.
+const maxCheckpointBytes = 768 << 10
+
+// sealCheckpoint is the reverse of [progress.restore].
+func sealCheckpoint(store *state.Store, key Key, consumer string, groups int) ([]byte, error) {
+	checkpoint, err := engine.Checkpoint(store)
+	if err != nil {
+		return nil, err
+	}
+	content, err := json.Marshal(checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	sealed := key.seal(content, consumer)
+	if limit := maxCheckpointBytes / groups; len(sealed) > limit {
+		return nil, connectors.WithRemedy(fmt.Errorf("%w: it takes %d kB, and the limit is %d kB", engine.ErrTooLarge, len(sealed)>>10, limit>>10),
+			"divide its tables among several flows, or mend the rows that it rejects")
+	}
+	return sealed, nil
+}

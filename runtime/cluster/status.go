@@ -1,0 +1,82 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	"tap/runtime/control"
+	"tap/runtime/engine"
+)
+
+// The phases that a flow on a cluster has beside the engine's.
+const (
+	phaseWaiting  = "waiting_for_worker"
+	phaseStopping = "stopping"
+)
+
+// phasesByUrgency decides the phase of a split flow: that of the group that is furthest behind.
+func phasesByUrgency() []string {
+	return []string{
+		string(engine.PhaseRetrying), string(engine.PhaseStalled), phaseWaiting, string(engine.PhaseConnecting),
+		string(engine.PhaseLoading), string(engine.PhaseCDC), string(engine.PhaseComplete),
+	}
+}
+
+func (v view) hasProgress() bool {
+	return slices.ContainsFunc(v.Groups, func(group progress) bool { return group.HasProgress })
+}
+
+// status adds up the groups.
+func (v view) status() control.Status {
+	flow := v.definition.Flow
+	total := control.Status{ID: flow.ID, Name: flow.Name, Sync: flow.Sync, Status: v.Status, Loaded: len(v.Groups) > 0}
+	cause := v.Fault
+	for _, group := range v.Groups {
+		figures := group.Figures
+		total.TotalRows, total.SetAside = total.TotalRows+figures.TotalRows, total.SetAside+figures.SetAside
+		total.Retries, total.Loaded = total.Retries+figures.Retries+group.Lost, total.Loaded && figures.Loaded
+		total.Tables, total.Steps = append(total.Tables, figures.Tables...), addSteps(total.Steps, figures.Steps)
+		if !v.running() {
+			continue
+		}
+		cause, total.Workers = cmp.Or(cause, group.Fault), append(total.Workers, group.Holder.Worker)
+		if phases := phasesByUrgency(); total.Phase == "" || slices.Index(phases, group.phase()) < slices.Index(phases, total.Phase) {
+			total.Phase = group.phase()
+		}
+		if group.Holder.Worker != "" {
+			total.QPS, total.StateBytes = total.QPS+figures.QPS, total.StateBytes+figures.StateBytes
+			total.DelayMillis = max(total.DelayMillis, figures.DelayMillis)
+		}
+	}
+	if v.Stopping {
+		total.Phase = phaseStopping
+	}
+	if cause != nil {
+		key, _ := findKey() // without one, the text says what to do
+		total.Error = cause.text(key)
+	}
+	return total
+}
+
+func (p progress) phase() string {
+	switch {
+	case p.isComplete():
+		return string(engine.PhaseComplete)
+	case p.Outcome == declined:
+		return string(engine.PhaseRetrying)
+	case p.Holder.Worker == "":
+		return phaseWaiting
+	}
+	return p.Figures.Phase
+}
+
+func addSteps(total, more []engine.StepCount) []engine.StepCount {
+	for _, count := range more {
+		i, listed := slices.BinarySearchFunc(total, count.Step, func(c engine.StepCount, step int) int { return c.Step - step })
+		if !listed {
+			total = slices.Insert(total, i, engine.StepCount{Step: count.Step})
+		}
+		total[i].In, total[i].Out = total[i].In+count.In, total[i].Out+count.Out
+	}
+	return total
+}

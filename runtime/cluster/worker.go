@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"tap/runtime/control"
+	"tap/runtime/home"
+)
+
+const (
+	// leaveTimeout is how long a worker's flows get to stop cleanly when it leaves.
+	leaveTimeout = 40 * time.Second
+	// releaseTimeout bounds the freeing of a flow's sources.
+	releaseTimeout = 45 * time.Second
+	// pollLife is how long after its last poll a worker may still be there.
+	pollLife = 70 * time.Second
+	// keyMark comes between a worker's name and its key's fingerprint, in its identity.
+	keyMark = " key "
+)
+
+// Worker is a member of a pool.
+type Worker struct {
+	Settings Settings
+	// Home has the drivers, and a folder for the state of running flows.
+	Home *home.Home
+	// Command starts a process that calls [Hold].
+	Command []string
+	Log     *slog.Logger
+
+	name string
+	key  Key
+}
+
+// Run joins the pool. When ctx ends, it stops its flows cleanly and hands them to the others.
+func (w *Worker) Run(ctx context.Context) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	w.name = fmt.Sprintf("%s:%d", host, os.Getpid())
+	conn, err := w.Settings.dial(ctx, w.name, warningsOf(w.Log))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if w.key, err = w.agreeOnKey(ctx, conn); err != nil {
+		return err
+	}
+	removeAbandoned(w.leasesDir())
+	fatal := make(chan error, 1)
+	member, err := w.newMember(conn, fatal)
+	if err != nil {
+		return err
+	}
+	if err := member.Start(); err != nil {
+		return w.Settings.explain(ctx, err)
+	}
+	defer member.Stop()
+	w.Log.Info("joined the pool", "worker", w.name, "temporal", w.Settings.Address, "namespace", w.Settings.namespace())
+	select {
+	case <-ctx.Done():
+		w.Log.Info("leaving the pool", "worker", w.name)
+		return nil
+	case err := <-fatal:
+		return w.Settings.explain(ctx, err)
+	}
+}
+
+func (w *Worker) leasesDir() string { return filepath.Join(w.Home.Dir(), "leases") }
+
+func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worker, error) {
+	tuner, err := newTuner()
+	if err != nil {
+		return nil, err
+	}
+	// Histories are short, and a cached one would tie a flow's commands to a worker that may be gone.
+	worker.SetStickyWorkflowCacheSize(0)
+	member := worker.New(conn, taskQueue, worker.Options{
+		Identity: w.name + keyMark + w.key.fingerprint(), WorkerStopTimeout: leaveTimeout, DeadlockDetectionTimeout: callTimeout,
+		Tuner: tuner, MaxConcurrentActivityTaskPollers: 1, DisableEagerActivities: true,
+		OnFatalError: func(err error) {
+			select {
+			case fatal <- err:
+			default:
+			}
+		},
+	})
+	member.RegisterWorkflowWithOptions(w.keepFlow, workflow.RegisterOptions{Name: flowWorkflow})
+	member.RegisterActivityWithOptions(w.takeLease, activity.RegisterOptions{Name: leaseActivity})
+	return member, nil
+}
+
+// agreeOnKey refuses a key that the pool does not use, which would otherwise
+// come to light in a failover. The first worker makes one if it has none.
+func (w *Worker) agreeOnKey(ctx context.Context, conn client.Client) (Key, error) {
+	others, err := w.Settings.workers(ctx, conn)
+	if err != nil {
+		return "", err
+	}
+	key, err := findKey()
+	if err != nil {
+		return "", err
+	}
+	for _, other := range others {
+		name, fingerprint, _ := strings.Cut(other.GetIdentity(), keyMark)
+		if fingerprint != key.fingerprint() && time.Since(other.GetLastAccessTime().AsTime()) < pollLife {
+			return "", errOtherKey(fmt.Sprintf("worker %s is in the pool, or was a minute ago, with", name))
+		}
+	}
+	if key == "" {
+		return makeKey()
+	}
+	return key, nil
+}
+
+// workers lists those that Temporal has heard from in the last few minutes.
+func (s Settings) workers(ctx context.Context, conn client.Client) ([]*taskqueue.PollerInfo, error) {
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	queue, err := conn.DescribeTaskQueue(limited, taskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	return queue.GetPollers(), s.explain(ctx, err)
+}
+
+// release frees what each group of a flow holds at its sources.
+func (w *Worker) release(ctx context.Context, stored storedDefinition, groups split) (warnings []string, err error) {
+	definition, err := decodeDefinition(stored)
+	if err != nil {
+		return []string{fmt.Sprintf("worker %s cannot free the flow's sources: %v", w.name, err)}, nil
+	}
+	for group := range groups.Groups {
+		more, err := control.Release(ctx, groups.flowOf(definition.Flow, group), w.Home.ConnectorOf(definition.DataSources, w.Log))
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range more {
+			warnings = append(warnings, fmt.Sprintf("worker %s: %s", w.name, warning))
+		}
+	}
+	return warnings, nil
+}
+
+// warningsOf keeps the library's chatter out of a log.
+func warningsOf(log *slog.Logger) *slog.Logger { return slog.New(warningsOnly{log.Handler()}) }
+
+type warningsOnly struct{ slog.Handler }
+
+func (h warningsOnly) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+
+func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warningsOnly{h.Handler.WithAttrs(attrs)}
+}

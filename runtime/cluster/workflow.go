@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"errors"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"tap/runtime/control"
+)
+
+// historyLimit is when a workflow continues as new.
+type historyLimit struct{ events, bytes int }
+
+// Only leases that end add to a history. A running flow must be interrupted to
+// get a new one, so it is allowed more than one that has just stopped.
+var (
+	idleHistory    = historyLimit{events: 100, bytes: 2 << 20}
+	runningHistory = historyLimit{events: 2_000, bytes: 12 << 20}
+)
+
+func (l historyLimit) isPassed(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.GetCurrentHistoryLength() > l.events || info.GetCurrentHistorySize() > l.bytes
+}
+
+// conflictType marks the refusal of a change that was made to an outdated record.
+const conflictType = "conflict"
+
+// change replaces the record of a flow that is not running.
+type change struct {
+	Record record `json:"record"`
+	// Release frees what the flow has held at its sources so far, and Delete then ends the workflow.
+	Release bool `json:"release,omitempty"`
+	Delete  bool `json:"delete,omitempty"`
+}
+
+// keeper is the state of a flow's workflow.
+type keeper struct {
+	record
+	changing, deleted bool
+}
+
+// keepFlow is the workflow of one flow.
+func (w *Worker) keepFlow(ctx workflow.Context, first record) error {
+	if first.Version > recordVersion {
+		panic(errNewer) // this fails only the task, which another worker may then take
+	}
+	// A cancellation would lose the checkpoints, so only delete ends a flow.
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	k, stops := &keeper{record: first}, workflow.GetSignalChannel(ctx, stopSignal)
+	apply := func(ctx workflow.Context, c change) ([]string, error) { return k.apply(ctx, c, w) }
+	if err := workflow.SetUpdateHandlerWithOptions(ctx, changeUpdate, apply, workflow.UpdateHandlerOptions{Validator: k.validate}); err != nil {
+		return err
+	}
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		for stops.Receive(ctx, nil) {
+			k.Schedule, k.Stopping = "", k.Status == control.StatusRunning
+			k.publish(ctx)
+		}
+	})
+	for {
+		if k.Status == control.StatusRunning {
+			k.run(ctx)
+		} else {
+			k.idle(ctx)
+		}
+		await(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) })
+		if k.deleted {
+			return nil
+		} else if idleHistory.isPassed(ctx) {
+			return workflow.NewContinueAsNewError(ctx, flowWorkflow, k.record)
+		}
+	}
+}
+
+// await is for a context that is never cancelled.
+func await(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
+
+// publish shows the record to clients.
+func (k *keeper) publish(ctx workflow.Context) {
+	k.Revision++
+	if err := workflow.UpsertMemo(ctx, map[string]any{recordMemoName: k.record}); err != nil {
+		panic(err) // plain data always encodes
+	}
+}
+
+func (k *keeper) validate(c change) error {
+	if c.Record.Version > recordVersion {
+		return errors.New("a worker has an older tap than this machine; upgrade the workers first")
+	}
+	if k.changing || k.deleted || k.Status == control.StatusRunning || c.Record.Revision != k.Revision {
+		return temporal.NewApplicationError("the flow has changed meanwhile", conflictType)
+	}
+	return nil
+}
+
+// apply discards progress before it frees the sources, so that no position is
+// left whose changes they have stopped keeping.
+func (k *keeper) apply(ctx workflow.Context, c change, w *Worker) (warnings []string, err error) {
+	before := k.record
+	k.record, k.changing = c.Record, true
+	k.publish(ctx)
+	if c.Release {
+		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: releaseTimeout})
+		if err := workflow.ExecuteLocalActivity(ctx, w.release, before.Definition, before.Split).Get(ctx, &warnings); err != nil {
+			warnings = []string{"what the flow holds at its sources may be left there: " + err.Error()}
+		}
+	}
+	k.changing, k.deleted = false, c.Delete
+	return warnings, nil
+}
+
+// idle waits for a change, or begins the next scheduled run.
+func (k *keeper) idle(ctx workflow.Context) {
+	revision := k.Revision
+	changed := func() bool { return k.Revision != revision }
+	now := workflow.Now(ctx).UTC()
+	next := nextRun(k.Schedule, now)
+	if next.IsZero() {
+		await(ctx, changed)
+	} else if _, _ = workflow.AwaitWithTimeout(ctx, next.Sub(now), changed); !changed() {
+		k.begin()
+		k.publish(ctx)
+	}
+}
+
+// nextRun is zero for a schedule that is empty or invalid, or never comes.
+func nextRun(schedule string, after time.Time) time.Time {
+	times, err := cron.ParseStandard(schedule)
+	if err != nil {
+		return time.Time{}
+	}
+	return times.Next(after)
+}
