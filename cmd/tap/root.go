@@ -41,9 +41,10 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	}
 	root.PersistentFlags().String(homeFlag, "", "the `folder` of saved data sources and flows (default $TAP_HOME, else ~/.tap)")
 	root.Flags().StringArrayP("eval", "e", nil, "evaluate `text` as piped input; may be repeated")
+	addClusterFlags(root)
 	root.SetVersionTemplate("tap {{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newRunCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
+	root.AddCommand(newRunCommand(), newWorkerCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
 	return root
 }
 
@@ -104,6 +105,9 @@ func evaluate(call invocation) error {
 	}
 	controller, err := openController(call.Command)
 	if err != nil {
+		return err
+	}
+	if err := pointAtCluster(call.Command, controller); err != nil {
 		return err
 	}
 	shell := newShell(controller)

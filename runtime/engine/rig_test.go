@@ -37,6 +37,7 @@ type rig struct {
 	fakes map[string]connectors.Conn
 	// othersWrite is the answer to WrittenByOthers.
 	othersWrite bool
+	portable    *engine.Portable
 
 	engine *engine.Engine
 	cancel context.CancelFunc
@@ -140,6 +141,7 @@ func (r *rig) start() {
 	r.engine = engine.New(engine.Config{
 		Flow: r.flow, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 		WrittenByOthers: func(graph.TableRef) (bool, error) { return r.othersWrite, nil },
+		Portable:        r.portable,
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
