@@ -12,7 +12,6 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/control"
-	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
@@ -79,14 +78,6 @@ func watchMethods() []declaration {
 			run:     waitStatus,
 		},
 	}
-}
-
-// FlowIn is the graph, saved or not, of the flow that a global variable holds.
-func (s *Session) FlowIn(variable string) (graph.Flow, bool) {
-	if f, ok := s.scope.Globals[variable].(*flow); ok {
-		return f.graph(), true
-	}
-	return graph.Flow{}, false
 }
 
 func showFlow(c *call, f *flow) {

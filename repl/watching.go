@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"tap/connectors"
-	"tap/runtime/graph"
 )
 
 // watchingCommands follow a flow as it runs.
@@ -28,11 +27,12 @@ func watchingCommands() []command {
 			},
 			summary: "Print the end of a flow's log", example: "logs orders -n 10"},
 		verifyCommand(),
+		tutorialCommand(),
 	}
 }
 
 func (s *Shell) showFlow(ctx context.Context, args arguments) error {
-	flow, err := s.flowToShow(args)
+	flow, err := s.flowAsBuilt(args)
 	if err != nil {
 		return err
 	}
@@ -45,13 +45,6 @@ func (s *Shell) showFlow(ctx context.Context, args arguments) error {
 	}
 	picture.Print(s.Stdout)
 	return nil
-}
-
-func (s *Shell) flowToShow(args arguments) (graph.Flow, error) {
-	if flow, held := s.session.FlowIn(args.operand.text); held && !args.operand.quoted {
-		return flow, nil
-	}
-	return s.savedFlow(args)
 }
 
 func (s *Shell) wait(ctx context.Context, args arguments) error {

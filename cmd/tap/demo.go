@@ -18,6 +18,7 @@ func newDemoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Try tap on a sample shop with live orders",
 		Long: `Makes a sample shop, starts order traffic and a flow that joins its six tables, and opens the prompt.
+Type tutorial there for a short course.
 
 The demo has a temporary home of its own. On exit it stops every flow there, and removes that home.
 It uses SQLite files unless you name servers, where it replaces only what an earlier demo made.`,
@@ -60,5 +61,6 @@ func runDemo(call invocation, servers stage.Servers) (err error) {
 	fmt.Fprint(os.Stderr, running.Welcome())
 	shell := newShell(controller)
 	shell.Temporary = true
+	shell.JoinDemo(running)
 	return call.interact(shell)
 }

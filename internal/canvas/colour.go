@@ -27,9 +27,9 @@ func PaletteOf(w io.Writer) Palette {
 	return Palette{on: columns > 0 && os.Getenv("NO_COLOR") == ""}
 }
 
-// Paint gives text a colour.
+// Paint gives text a colour, if there is one.
 func (p Palette) Paint(colour Colour, text string) string {
-	if !p.on || text == "" {
+	if !p.on || colour == "" || text == "" {
 		return text
 	}
 	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"

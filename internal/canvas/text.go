@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
+
+	"tap/internal/rowtext"
 )
 
 // Window is the size of the terminal behind w. It is zero for any other
@@ -27,17 +27,7 @@ func Window(w io.Writer) (columns, rows int) {
 
 // OneLine makes outside text safe to draw: each run of space becomes one blank,
 // and whatever else a terminal would act on is escaped.
-func OneLine(text string) string {
-	var out strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
+func OneLine(text string) string { return rowtext.Printable(strings.Join(strings.Fields(text), " ")) }
 
 // Width is the columns that text takes, whatever its colours.
 func Width(text string) int { return ansi.StringWidth(text) }

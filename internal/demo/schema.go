@@ -16,6 +16,17 @@ const (
 	MySQL
 )
 
+// The names that a demo uses.
+const (
+	// Shop and Views are its data sources.
+	Shop  = "Shop"
+	Views = "Views"
+	// View is the flow that runs from the start, and LearnersView the one that
+	// the tutorial builds. Each writes the table of its own name.
+	View         = "order_view"
+	LearnersView = "my_orders"
+)
+
 // Mark is the comment on each MySQL table that [Create] makes.
 const Mark = "made by tap demo"
 

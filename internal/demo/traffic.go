@@ -28,11 +28,14 @@ func NewTraffic(db *sql.DB, _ Dialect, seed int64) *Traffic {
 func (t *Traffic) Step(ctx context.Context) error {
 	// Reading comes before the transaction, because SQLite does not wait for a
 	// write lock on behalf of one that has already read.
+	var lastOfItems, lastOfPayments int64
 	err := t.db.QueryRowContext(ctx, `SELECT
 		(SELECT COALESCE(MAX(order_id), 0) FROM ecom_orders), (SELECT COALESCE(MAX(customer_id), 0) FROM ecom_customers),
-		(SELECT COALESCE(MAX(product_id), 0) FROM ecom_products), (SELECT COALESCE(MAX(seller_id), 0) FROM ecom_sellers)`,
-	).Scan(&t.orders, &t.customers, &t.products, &t.sellers)
+		(SELECT COALESCE(MAX(product_id), 0) FROM ecom_products), (SELECT COALESCE(MAX(seller_id), 0) FROM ecom_sellers),
+		(SELECT COALESCE(MAX(order_id), 0) FROM ecom_order_items), (SELECT COALESCE(MAX(order_id), 0) FROM ecom_order_payments)`,
+	).Scan(&t.orders, &t.customers, &t.products, &t.sellers, &lastOfItems, &lastOfPayments)
 	if err == nil {
+		t.orders = max(t.orders, lastOfItems, lastOfPayments) // an [Edit] may have left children with no order
 		err = commit(ctx, t.db, t.event())
 	}
 	if err != nil {

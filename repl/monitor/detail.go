@@ -77,8 +77,9 @@ func colourOf(status control.Status) canvas.Colour {
 
 func (p painter) trend(name string, values []float64, width int, colour canvas.Colour, format func(float64) string) string {
 	line := label(name) + p.Paint(colour, canvas.Sparkline(values, width)) + " " + format(values[len(values)-1])
-	peak := "  peak " + format(canvas.Peak(canvas.Latest(values, width)))
-	if len(values) == 1 || canvas.Width(line+peak) > p.width {
+	highest := canvas.Peak(canvas.Latest(values, width))
+	peak := "  peak " + format(highest)
+	if len(values) == 1 || highest == 0 || canvas.Width(line+peak) > p.width {
 		return line
 	}
 	return line + p.Paint(canvas.Faint, peak)

@@ -75,11 +75,15 @@ func (h *history) report() Report {
 }
 
 // loggedFailure finds the last error in a flow's log, for one that came and went between two samples.
-func loggedFailure(ctx context.Context, c *control.Controller, id string) (last failure) {
+func loggedFailure(ctx context.Context, c *control.Controller, id string) failure {
 	var log strings.Builder
 	_ = c.Logs(ctx, id, searchedLogLines, false, &log) // the count of retries shows even without it
+	return lastFailureIn(log.String())
+}
+
+func lastFailureIn(log string) (last failure) {
 	entry := regexp.MustCompile(`(?m)^time=(\S+) level=(?:WARN|ERROR) .*? error=("(?:[^"\\]|\\.)*"|\S+)`)
-	for _, match := range entry.FindAllStringSubmatch(log.String(), -1) {
+	for _, match := range entry.FindAllStringSubmatch(log, -1) {
 		last.at, _ = time.Parse(time.RFC3339, match[1])
 		if cause, err := strconv.Unquote(match[2]); err == nil {
 			last.cause = cause

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -50,7 +51,8 @@ func (f folder) showProgress(ctx context.Context, name string, board *progress.B
 		if shown.running() && last.Launch != shown.Launch {
 			return true, nil
 		}
-		line, live := last.progressLine(name, &gauge, board.Live()), board.Live()
+		live := board.Live()
+		line := last.progressLine(name, &gauge, live)
 		switch {
 		case !last.running(), last.Retries != shown.Retries && last.Error != "", last.Phase != shown.Phase && !live:
 			board.Say(line)
@@ -67,11 +69,11 @@ func (f folder) showProgress(ctx context.Context, name string, board *progress.B
 func (s Status) progressLine(subject string, gauge *progress.Gauge, brief bool) progress.Line {
 	line := progress.Line{Subject: subject}
 	switch load := gauge.Measure(time.Now(), s.Tables); {
-	case s.Status != StatusRunning:
-		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
 	case s.Error != "":
 		cause, _, _ := strings.Cut(s.Error, "\n")
-		line.Text = fmt.Sprintf("%s, %d rows: %s", s.Phase, s.TotalRows, cause)
+		line.Text = fmt.Sprintf("%s, %d rows: %s", cmp.Or(s.Phase, s.Status), s.TotalRows, cause)
+	case s.Status != StatusRunning:
+		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
 	case brief && load.Active && s.Phase == string(engine.PhaseLoading):
 		line.Text, line.Load = "loading", load
 	default:

@@ -15,7 +15,7 @@ const (
 	pipedWidth = 100
 	// narrowestText is the room that a node's text keeps before figures are given up for it.
 	narrowestText = 30
-	listedTables  = 10
+	listedTables  = 6
 	linesPerText  = 3
 )
 

@@ -3,6 +3,7 @@ package diagram
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tap/runtime/graph"
@@ -100,7 +101,11 @@ func notesOn(step graph.Step) (notes []string) {
 		note(step.Read.Query != "", "query "+step.Read.Query)
 		note(step.Read.Stream.ReplicationKey != "", "polled by "+step.Read.Stream.ReplicationKey)
 	case step.Lookup != nil:
-		note(true, "on "+strings.Join(joinPairs(step.Lookup.Relation, " = "), " and "))
+		var pairs []string
+		for _, pair := range step.Lookup.Relation {
+			pairs = append(pairs, strings.Join(slices.Compact(pair[:]), " = "))
+		}
+		note(true, "on "+strings.Join(pairs, " and "))
 		note(step.Lookup.Filter != "", "where "+step.Lookup.Filter)
 	case step.Write != nil:
 		note(step.Write.Shared, "shared")

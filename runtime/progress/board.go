@@ -3,12 +3,14 @@ package progress
 import (
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/sys/unix"
 
 	"tap/internal/canvas"
 )
@@ -69,10 +71,14 @@ func NewBoard(w io.Writer) *Board {
 	return &Board{out: w, now: time.Now, began: time.Now(), printed: map[string]time.Time{}}
 }
 
-// Live reports whether lines are rewritten in place.
+// Live reports whether lines are rewritten in place. Those of a job in the
+// background are not, since they would wipe what its user is typing.
 func (b *Board) Live() bool {
-	columns, _ := canvas.Window(b.out)
-	return columns > 0
+	if columns, _ := canvas.Window(b.out); columns == 0 {
+		return false
+	}
+	foreground, err := unix.IoctlGetInt(int(b.out.(*os.File).Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground == unix.Getpgrp()
 }
 
 // Discards reports whether nobody sees the board, so that progress is not worth measuring.
@@ -102,6 +108,10 @@ func (l Line) sameSubject(other Line) bool { return l.Subject == other.Subject }
 func (b *Board) Say(line Line) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if !b.Live() {
+		b.print(line)
+		return
+	}
 	b.erase()
 	b.print(line)
 	b.lines = slices.DeleteFunc(b.lines, line.sameSubject)
@@ -122,10 +132,10 @@ func (b *Board) print(line Line) {
 }
 
 func (b *Board) erase() {
-	if b.drawn {
+	if b.drawn && b.Live() {
 		fmt.Fprint(b.out, "\r"+ansi.EraseScreenBelow)
-		b.drawn = false
 	}
+	b.drawn = false
 }
 
 // draw leaves the cursor at the start of the first line, which is the one place

@@ -23,7 +23,7 @@ type mongoViews struct {
 	source graph.DataSource
 }
 
-func viewCollections() []string { return []string{viewName, exerciseName} }
+func viewCollections() []string { return []string{demo.View, exerciseName, demo.LearnersView} }
 
 // openMongoViews changes nothing on the server, and fails if another's collection is in the way.
 func openMongoViews(ctx context.Context, h *home.Home, uri string) (*mongoViews, error) {
@@ -35,7 +35,7 @@ func openMongoViews(ctx context.Context, h *home.Home, uri string) (*mongoViews,
 	}
 	database := cmp.Or(parsed.Database, defaultDatabase)
 	// Saving comes first, since the connector explains a failure to connect.
-	source, err := h.SaveDataSource(ctx, dataSource(viewsName, "mongodb", map[string]string{"uri": uri, "database": database}))
+	source, err := h.SaveDataSource(ctx, dataSource(demo.Views, "mongodb", map[string]string{"uri": uri, "database": database}))
 	if err != nil {
 		return nil, err
 	}

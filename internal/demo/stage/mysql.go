@@ -45,7 +45,7 @@ func openMySQLShop(ctx context.Context, address string) (shop, error) {
 	if err != nil {
 		return shop{}, explainMySQL(err, config)
 	}
-	return shop{db: db, dialect: demo.MySQL, source: dataSource(shopName, "mysql", options)}, explainMySQL(dropEarlierShop(ctx, db), config)
+	return shop{db: db, dialect: demo.MySQL, source: dataSource(demo.Shop, "mysql", options)}, explainMySQL(dropEarlierShop(ctx, db), config)
 }
 
 func explainMySQL(err error, config *mysql.Config) error {

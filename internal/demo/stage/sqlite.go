@@ -17,7 +17,7 @@ func sqliteSource(name, dir string) graph.DataSource {
 }
 
 func openSQLiteShop(dir string) (shop, error) {
-	source := sqliteSource(shopName, dir)
+	source := sqliteSource(demo.Shop, dir)
 	address := url.URL{Scheme: "file", Path: source.Settings["path"].Text, RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)"}
 	db, err := sql.Open("sqlite", address.String())
 	return shop{db: db, dialect: demo.SQLite, source: source}, err

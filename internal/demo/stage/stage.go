@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"tap/internal/demo"
 	"tap/runtime/control"
@@ -36,6 +39,9 @@ type Stage struct {
 
 	stopTraffic context.CancelFunc
 	traffic     sync.WaitGroup
+	// turn is held for each change to the shop, and to pause the traffic between two of its own.
+	turn   *semaphore.Weighted
+	paused atomic.Bool
 }
 
 // shop is the database that the traffic writes to.
@@ -47,7 +53,7 @@ type shop struct {
 
 // New makes a stage on an empty home. It must be closed, even if Open fails.
 func New(controller *control.Controller, warnings io.Writer) *Stage {
-	return &Stage{controller: controller, warnings: warnings, stopTraffic: func() {}}
+	return &Stage{controller: controller, warnings: warnings, stopTraffic: func() {}, turn: semaphore.NewWeighted(1)}
 }
 
 // Open returns once the view is loaded. The traffic goes on until Close.
@@ -70,10 +76,10 @@ func (s *Stage) Open(ctx context.Context, servers Servers) error {
 	if err != nil {
 		return err
 	}
-	if err := s.controller.Start(ctx, viewName); err != nil {
+	if err := s.controller.Start(ctx, demo.View); err != nil {
 		return err
 	}
-	if err := s.controller.Wait(ctx, viewName); err != nil {
+	if err := s.controller.Wait(ctx, demo.View); err != nil {
 		return err
 	}
 	ctx, s.stopTraffic = context.WithCancel(context.WithoutCancel(ctx))
@@ -85,7 +91,7 @@ func (s *Stage) Open(ctx context.Context, servers Servers) error {
 // nothing of anyone else's in the way on either server.
 func (s *Stage) prepareDatabases(ctx context.Context, servers Servers) (err error) {
 	dir := s.controller.Home().Dir()
-	s.views = sqliteSource(viewsName, dir)
+	s.views = sqliteSource(demo.Views, dir)
 	var views *mongoViews
 	if servers.MongoDB != "" {
 		if views, err = openMongoViews(ctx, s.controller.Home(), servers.MongoDB); err != nil {
@@ -112,7 +118,12 @@ func (s *Stage) trade(ctx context.Context) {
 	traffic := demo.NewTraffic(s.shop.db, s.shop.dialect, 1)
 	var failing bool
 	for {
-		err := traffic.Step(ctx)
+		err := s.inTurn(ctx, func() error {
+			if s.paused.Load() {
+				return nil
+			}
+			return traffic.Step(ctx)
+		})
 		if err != nil && !failing && ctx.Err() == nil {
 			fmt.Fprintln(s.warnings, "warning:", err)
 		}
