@@ -62,7 +62,8 @@ type binding struct {
 	table *followedTable
 	// cells has the place in a tuple of each of the table's columns, or -1.
 	cells []int
-	// fits means that the relation has just the table's columns, and whole that none of them is generated.
+	// fits means that the relation has just the table's columns, under its name unless it is a partition,
+	// and whole that none of them is generated.
 	fits, whole bool
 	// hasKey means that new rows give the key, and logsKey that old ones do too.
 	hasKey, logsKey bool
@@ -71,9 +72,12 @@ type binding struct {
 func (l *changeLog) bind(rel *relation) {
 	rel.bound = true
 	for _, table := range l.tables {
+		hasItsName := rel.layout.Namespace == l.conn.schema && rel.layout.RelationName == table.Table.Name
 		if table.note.holds(rel.layout.RelationID) {
-			rel.bindings = append(rel.bindings, newBinding(table, rel.layout))
-		} else if table.note.isPartitioned() || rel.layout.Namespace == l.conn.schema && rel.layout.RelationName == table.Table.Name {
+			b := newBinding(table, rel.layout)
+			b.fits = b.fits && (hasItsName || rel.layout.RelationID != table.note.oid())
+			rel.bindings = append(rel.bindings, b)
+		} else if hasItsName || table.note.isPartitioned() {
 			rel.unfamiliar = append(rel.unfamiliar, table)
 		}
 	}

@@ -1,0 +1,123 @@
+package postgres
+
+import (
+	"context"
+	"testing"
+
+	"tap/connectors"
+	"tap/internal/poll"
+	"tap/internal/testserver"
+)
+
+// These hold transactions open or change settings, so they take turns on a server of their own.
+func TestOnAPrivateServer(t *testing.T) {
+	t.Parallel()
+	server := testserver.PrivatePostgres(t, "max_replication_slots=2")
+	for name, check := range map[string]func(*fixture){
+		"InterleavedTransactionsSurviveARestart": interleavedTransactionsSurviveARestart,
+		"TheSlotAdvancesWhileItsTablesAreIdle":   theSlotAdvancesWhileItsTablesAreIdle,
+		"ATableJoinsOnlyAfterItsEarlierWriters":  aTableJoinsOnlyAfterItsEarlierWriters,
+		"AnInterruptedStartLeavesNothing":        anInterruptedStartLeavesNothing,
+		"ACommitIsDeliveredOnlyOnceItIsVisible":  aCommitIsDeliveredOnlyOnceItIsVisible,
+		"NoFreeSlotLeavesNothing":                noFreeSlotLeavesNothing,
+		"ASlotThatTheServerGaveUpNeedsAReset":    aSlotThatTheServerGaveUpNeedsAReset,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := fixtureOn(t, server.Another(t), notesTable)
+			t.Cleanup(func() { f.must(f.conn.Release(context.Background(), consumer)) })
+			check(f)
+		})
+	}
+}
+
+func (f *fixture) setGlobally(setting, value string) {
+	f.exec("ALTER SYSTEM SET " + setting + " = " + quoteText(value))
+	f.exec("SELECT pg_reload_conf()")
+	f.awaitAnswer("SELECT current_setting('"+setting+"')", value)
+}
+
+func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
+	f.exec("CREATE TABLE doubled (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
+	log := f.follow("doubled")
+	f.setGlobally("synchronous_standby_names", "absent")
+	committed := make(chan error, 1)
+	f.exec("CHECKPOINT") // it is the checkpointer that turns the waiting on
+	go func() { committed <- f.begin("INSERT INTO doubled VALUES (4)")() }()
+	f.awaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "1")
+	caughtUp := make(chan error, 1)
+	go func() { caughtUp <- log.catchUp() }()
+	polls := map[string]bool{}
+	poll.Until(f, "the log to keep asking for the commit", func() bool {
+		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_snapshot_xmax%'")] = true
+		return len(polls) > 5 || len(caughtUp) > 0
+	})
+	f.setGlobally("synchronous_standby_names", "")
+	f.must(<-committed)
+	f.must(<-caughtUp)
+	log.expect("doubled [4 8]")
+}
+
+func noFreeSlotLeavesNothing(f *fixture) {
+	f.exec("SELECT pg_create_physical_replication_slot(name) FROM unnest('{a,b}'::name[]) name")
+	defer f.exec("SELECT pg_drop_replication_slot(name) FROM unnest('{a,b}'::name[]) name")
+	f.expectRefusal(f.checkLog(f.wanted("t")...), "no replication slot is free", "max_replication_slots is 2")
+	_, err := f.capture("t")
+	f.expectRefusal(err, "raise max_replication_slots")
+	f.expectNothingLeft()
+}
+
+func aSlotThatTheServerGaveUpNeedsAReset(f *fixture) {
+	log := f.follow("t")
+	f.setGlobally("max_slot_wal_keep_size", "0")
+	defer f.setGlobally("max_slot_wal_keep_size", "-1")
+	poll.Until(f, "the slot to be lost", func() bool {
+		log.after("UPDATE t SET id = id; SELECT pg_current_xact_id(), pg_switch_wal()", "CHECKPOINT")
+		return f.slotColumn("wal_status") == "lost"
+	})
+	f.expectRefusal(log.open(), "is lost", "wal_removed", "reset", "max_slot_wal_keep_size")
+	f.follow("t").after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+}
+
+func TestAWrongWALLevelLeavesNothingAndStillAllowsReads(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, testserver.PrivatePostgres(t, "wal_level=replica"), notesTable+"; INSERT INTO t VALUES (1)")
+	f.expectRefusal(f.checkLog(f.wanted("t")...), "wal_level is replica", "ALTER SYSTEM SET wal_level = logical")
+	_, err := f.capture("t")
+	f.expectRefusal(err, "wal_level")
+	if f.expectNothingLeft(); len(f.scanTable("t", 9)) != 1 {
+		t.Error("the table cannot be read")
+	}
+	elsewhere := newFixture(t, notesTable).follow("t")
+	_, err = f.conn.OpenLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: elsewhere.position, Tables: f.wanted("t")})
+	f.expectRefusal(err, "not the one that the flow has read", "reset")
+}
+
+func TestARestoredOrPromotedServerIsReadOnlyIfItHasAllThatWasRead(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, testserver.PrivatePostgres(t), notesTable)
+	log := f.follow("t")
+	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	log.stop()
+	beforeBackup, restore := log.position, f.db.Backup(t)
+	reconnect := func() { log.stop(); f.conn = f.connect(nil) }
+	reconnect()
+	log.after("INSERT INTO t VALUES (2)").expect("t [2 null]")
+	log.stop()
+	overtake := func() { f.exec("CREATE TABLE filler AS SELECT generate_series(1, 20000)") }
+
+	restore(false)
+	reconnect()
+	f.expectRefusal(log.catchUp(), "restored", "reset")
+	overtake()
+	f.expectRefusal(log.after().catchUp(), "restored", "reset")
+	log.stop()
+
+	restore(true)
+	reconnect()
+	f.expectRefusal(f.checkLog(), "is a standby")
+	f.exec("SELECT pg_promote()")
+	overtake()
+	f.expectRefusal(log.catchUp(), "promoted while behind", "reset")
+	log.position = beforeBackup
+	log.after("INSERT INTO t VALUES (3)").expect("t [3 null]")
+}
