@@ -3,13 +3,16 @@ package repl
 import (
 	"context"
 	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"tap/runtime/control"
 )
 
 func statusCommand() command {
 	return command{name: "status", aliases: []string{"stats"}, operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).status,
-		summary: "Give a flow's status, rate, row count and delay", example: "status orders"}
+		summary: "Give a flow's status, rate, row count and delay, and the WAL that it holds back", example: "status orders"}
 }
 
 func (s *Shell) status(ctx context.Context, args arguments) error {
@@ -21,7 +24,23 @@ func (s *Shell) status(ctx context.Context, args arguments) error {
 	if err != nil {
 		return err
 	}
-	return s.report(args, status, formatStatus(status))
+	retained := s.control.Retained(ctx, status.ID)
+	return s.report(args, struct {
+		control.Status
+		Retained []control.Retained `json:"retained,omitempty"`
+	}{status, retained}, formatStatus(status)+formatRetained(retained))
+}
+
+func formatRetained(all []control.Retained) (text string) {
+	for _, retained := range all {
+		cause, _, _ := strings.Cut(strings.TrimPrefix(retained.Error, retained.DataSource+": "), "\n")
+		size := "unknown, " + printableLines(cause)
+		if retained.Bytes != nil {
+			size = humanize.IBytes(uint64(*retained.Bytes))
+		}
+		text += fmt.Sprintf("\nWAL held back in %s: %s", retained.DataSource, size)
+	}
+	return text
 }
 
 func formatStatus(status control.Status) string {

@@ -1,0 +1,122 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+)
+
+// retainedTimeout is how long a status waits for a source that may be down.
+const retainedTimeout = 2 * time.Second
+
+// Retained is the log that a data source keeps for a flow, running or not.
+type Retained struct {
+	DataSource string `json:"data_source"`
+	// Bytes is nil if the data source could not be asked, and then Error says why.
+	Bytes *int64 `json:"bytes"`
+	Error string `json:"error,omitempty"`
+}
+
+// Retained asks those of a flow's sources that keep their log for each reader.
+// It lists nothing for a flow that this home does not have.
+func (c *Controller) Retained(ctx context.Context, name string) []Retained {
+	flow, err := c.home.Flow(name)
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, retainedTimeout)
+	defer cancel()
+	sources := c.retainingSources(flow)
+	all := make([]Retained, len(sources))
+	var group sync.WaitGroup
+	for i, source := range sources {
+		group.Go(func() { all[i] = c.askRetained(ctx, source, flow.ID) })
+	}
+	group.Wait()
+	return slices.DeleteFunc(all, func(r Retained) bool { return r.Bytes == nil && r.Error == "" })
+}
+
+func (c *Controller) askRetained(ctx context.Context, dataSource, consumer string) Retained {
+	retained := Retained{DataSource: dataSource}
+	conn, err := c.connector()(ctx, dataSource, 0)
+	if err == nil {
+		defer conn.Close()
+		var bytes int64
+		var holds bool
+		if bytes, holds, err = conn.(connectors.Retainer).Retained(ctx, consumer); holds {
+			retained.Bytes = &bytes
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		retained.Error = fmt.Sprintf("no answer in %s", retainedTimeout)
+	} else if err != nil {
+		retained.Error = err.Error()
+	}
+	return retained
+}
+
+// retainingSources connects to nothing.
+func (c *Controller) retainingSources(flow graph.Flow) []string {
+	return slices.DeleteFunc(flow.Reads(), func(name string) bool {
+		source, err := c.home.DataSource(name)
+		if err != nil || !flow.FollowsChanges() {
+			return true
+		}
+		driver, err := c.home.Driver(source.Driver)
+		return err != nil || !driver.Retains
+	})
+}
+
+// hold is something on a server that keeps a log for only one reader.
+type hold struct{ server, name string }
+
+// checkHolds refuses a flow that would share a hold with another saved flow, or
+// with itself. Each would let go of changes that the other has not read.
+func (c *Controller) checkHolds(ctx context.Context, flow graph.Flow) error {
+	const remedy = "a slot serves one reader: use a data source that names another, or none, so that the flow makes its own"
+	holds := c.holdsOf(ctx, flow)
+	for i, h := range holds {
+		if slices.Contains(holds[:i], h) {
+			return connectors.WithRemedy(fmt.Errorf("two of the flow's data sources name %s", h.name), remedy)
+		}
+	}
+	if holds == nil {
+		return nil
+	}
+	others, _ := c.home.Flows() // an unreadable flow does not run
+	for _, other := range others {
+		if other.ID == flow.ID {
+			continue
+		}
+		for _, h := range c.holdsOf(ctx, other) {
+			if slices.Contains(holds, h) {
+				return connectors.WithRemedy(fmt.Errorf("the flow %q already reads %s", other.Name, h.name), remedy)
+			}
+		}
+	}
+	return nil
+}
+
+// holdsOf passes over a source that cannot be reached, which other checks report.
+func (c *Controller) holdsOf(ctx context.Context, flow graph.Flow) (holds []hold) {
+	conns := plan.NewConnections(flow, c.connector())
+	defer func() { _ = conns.Close() }() // nothing was written
+	for _, name := range c.retainingSources(flow) {
+		conn, err := conns.Conn(ctx, name)
+		if err != nil || conn.(connectors.Retainer).SharedHold() == "" {
+			continue
+		}
+		identity, err := conns.Identity(ctx, name)
+		if planned, _ := plan.Build(ctx, flow, conns); err == nil && planned.LogTables(name) != nil {
+			holds = append(holds, hold{identity.Server, conn.(connectors.Retainer).SharedHold()})
+		}
+	}
+	return holds
+}
