@@ -38,6 +38,11 @@ func newDatabase(t testing.TB, kind string) *database {
 	case "mysql":
 		server := testserver.MySQL(t)
 		d.options, d.sql = server.Options, server.DB
+	case "mariadb":
+		server := testserver.MariaDB(t)
+		d.options, d.sql = server.Options, server.DB
+	case "postgres":
+		return newPostgresDatabase(t, testserver.Postgres(t))
 	case "mongodb":
 		server := testserver.MongoDB(t)
 		d.options, d.mongo = server.Options, server.DB
@@ -51,10 +56,18 @@ func newDatabase(t testing.TB, kind string) *database {
 	return d
 }
 
+// driver is the kind of data source that reaches the database.
+func (d *database) driver() string {
+	if d.kind == "mariadb" {
+		return "mysql"
+	}
+	return d.kind
+}
+
 // pair saves two new databases as Shop and Views.
 func pair(t testing.TB, sourceKind, targetKind string) (s *shell, source, target *database) {
 	source, target, s = newDatabase(t, sourceKind), newDatabase(t, targetKind), newShell(t)
-	s.eval(declare(sourceKind, "Shop", source.options) + "\n" + declare(targetKind, "Views", target.options))
+	s.eval(declare(source.driver(), "Shop", source.options) + "\n" + declare(target.driver(), "Views", target.options))
 	return s, source, target
 }
 
@@ -105,7 +118,7 @@ func (d *database) query(query string) (result []row) {
 		must(d.t, rows.Scan(into...))
 		r := row{}
 		for i, column := range columns {
-			if values[i] != nil && strings.Contains(column.DatabaseTypeName(), "JSON") {
+			if values[i] != nil && d.isJSON(column, values[i]) {
 				must(d.t, json.Unmarshal(fmt.Appendf(nil, "%s", values[i]), &values[i]))
 			}
 			r[column.Name()] = plain(values[i])
@@ -114,6 +127,14 @@ func (d *database) query(query string) (result []row) {
 	}
 	must(d.t, rows.Err())
 	return result
+}
+
+// isJSON goes by the value in MariaDB, where JSON is a kind of text.
+func (d *database) isJSON(column *sql.ColumnType, value any) bool {
+	if text, ok := value.([]byte); ok && d.kind == "mariadb" {
+		return json.Valid(text) && strings.ContainsRune("{[", rune(text[0]))
+	}
+	return strings.Contains(column.DatabaseTypeName(), "JSON")
 }
 
 // plain spells a driver's value as text, lists and rows.

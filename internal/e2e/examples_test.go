@@ -26,6 +26,7 @@ var examples = map[string]func(*testing.T, world){
 	"export_once.py":         exportOnceExample,
 	"help_desk.star":         helpDeskExample,
 	"price_sheet.star":       priceSheetExample,
+	"three_databases.star":   threeDatabasesExample,
 }
 
 func TestEveryExample(t *testing.T) {
