@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -40,7 +41,7 @@ type arena struct {
 	*shell
 	random      *rand.Rand
 	control     *control.Controller
-	mysql       *testserver.MySQLDatabase
+	server      shopServer
 	mongo       *testserver.MongoDatabase
 	shop, views *database
 	// flows has the nested view, and then the flow that reads it.
@@ -60,25 +61,25 @@ type victim struct {
 	kills          map[string]int
 }
 
-func newArena(t *testing.T, seed uint64) *arena {
-	a := &arena{random: rand.New(rand.NewPCG(seed, 0)), mysql: testserver.PrivateMySQL(t), mongo: testserver.PrivateMongoDB(t, true)}
-	a.shop, a.views = &database{t: t, kind: "mysql", sql: a.mysql.DB}, &database{t: t, kind: "mongodb", mongo: a.mongo.DB}
+func newArena(t *testing.T, kind string, seed uint64) *arena {
+	a := &arena{random: rand.New(rand.NewPCG(seed, 0)), server: newShopServer(t, kind), mongo: testserver.PrivateMongoDB(t, true)}
+	a.shop, a.views = a.server.database, &database{t: t, kind: "mongodb", mongo: a.mongo.DB}
 	uri, err := url.Parse(a.mongo.URI)
 	must(t, err)
-	toMySQL, toMongo := newLink(t, "MySQL", net.JoinHostPort(a.mysql.Host, a.mysql.Port)), newLink(t, "MongoDB", uri.Host)
+	toShop, toMongo := newLink(t, "the shop", net.JoinHostPort(a.shop.options["host"], a.shop.options["port"])), newLink(t, "MongoDB", uri.Host)
 	uri.Host, uri.RawQuery = toMongo.Listen, "directConnection=true"
-	options := maps.Clone(a.mysql.Options)
-	_, options["port"], err = net.SplitHostPort(toMySQL.Listen)
+	options := maps.Clone(a.shop.options)
+	_, options["port"], err = net.SplitHostPort(toShop.Listen)
 	must(t, err)
 
 	createShop(a.shop, arenaOrders)
 	a.shop.exec(linesTable)
 	a.traffic, a.shell = demo.NewTraffic(a.shop.sql, demo.MySQL, int64(seed)), newShell(t)
-	a.eval(declare("mysql", "Shop", options) + "\n" + declare("mongodb", "Views", connectors.Options{"uri": uri.String()}))
+	a.eval(declare(a.shop.driver(), "Shop", options) + "\n" + declare("mongodb", "Views", connectors.Options{"uri": uri.String()}))
 	a.eval(orderViewFlow(t, `Source("Shop.ecom_orders").initial_read_size(20)`) + "start order_view\nwait order_view\n" + linesFlow)
 	a.flows = []*victim{
-		{"order_view", "Shop.ecom_orders", toMySQL, toMongo, map[string]int{}},
-		{"order_lines", "Views.order_view", toMongo, toMySQL, map[string]int{}},
+		{"order_view", "Shop.ecom_orders", toShop, toMongo, map[string]int{}},
+		{"order_lines", "Views.order_view", toMongo, toShop, map[string]int{}},
 	}
 	opened, err := home.Open(a.home, nil)
 	must(t, err)
@@ -167,8 +168,11 @@ func (a *arena) reset(v *victim) {
 // trim deletes the older orders, so that loads stay short and have rows to sweep away.
 func (a *arena) trim() {
 	a.quietly(func() {
-		a.shop.exec(`SET @oldest = (SELECT order_id FROM ecom_orders ORDER BY order_id DESC LIMIT 300, 1); DELETE FROM ecom_orders WHERE order_id < @oldest;
-			DELETE FROM ecom_order_items WHERE order_id < @oldest; DELETE FROM ecom_order_payments WHERE order_id < @oldest`)
+		for _, oldest := range a.shop.query("SELECT order_id FROM ecom_orders ORDER BY order_id DESC LIMIT 1 OFFSET 300") {
+			for _, table := range []string{"ecom_orders", "ecom_order_items", "ecom_order_payments"} {
+				a.shop.exec(fmt.Sprintf("DELETE FROM %s WHERE order_id < %s", table, oldest["order_id"]))
+			}
+		}
 	})
 }
 

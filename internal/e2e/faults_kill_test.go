@@ -101,14 +101,14 @@ func (a *arena) killBeforeAWriteArrives() {
 	})
 }
 
-// killAtALock does the same to the other flow, with a write that waits inside MySQL.
+// killAtALock does the same to the other flow, with a write that waits inside the shop's server.
 func (a *arena) killAtALock() {
 	v := a.flows[1]
 	a.quietly(func() {
 		a.check()
 		locks, err := a.shop.sql.BeginTx(a.t.Context(), nil)
 		must(a.t, err)
-		_, err = locks.Exec("SELECT COUNT(*) FROM order_lines FOR UPDATE")
+		_, err = locks.Exec("SELECT 1 FROM order_lines FOR UPDATE")
 		must(a.t, err)
 		a.shop.exec(raisePrices)
 		a.killAfter(v, func() { a.awaitPhase(v, "stalled") })

@@ -20,7 +20,7 @@ var (
 	faultKills = flag.Int("kills", 20, "the least number of kills that the fault harness makes")
 )
 
-// soakKills is the size of a run that also has time for the slow faults.
+// soakKills is the size of a run that also has time for the slow faults, and for MariaDB.
 const soakKills = 100
 
 type fault struct {
@@ -35,11 +35,11 @@ func (a *arena) faults() []fault {
 	return []fault{
 		{"a kill before a write arrives", a.killBeforeAWriteArrives},
 		{"a kill at a lock", a.killAtALock},
-		{"a restart of MySQL", func() { a.quietly(a.restartMySQL) }},
+		{"a restart of the shop", func() { a.quietly(a.restartShop) }},
 		{"a restart of MongoDB", func() { a.mongo.Restart(a.t) }},
-		{"a cut from MySQL", func() { a.outage(view.source.cut()) }},
+		{"a cut from the shop", func() { a.outage(view.source.cut()) }},
 		{"a cut from MongoDB", func() { a.outage(lines.source.cut()) }},
-		{"a stall of MySQL", func() { a.outage(view.source.swallow(direction())) }},
+		{"a stall of the shop", func() { a.outage(view.source.swallow(direction())) }},
 		{"a stall of MongoDB", func() { a.outage(lines.source.swallow(direction())) }},
 		{"a race to start", func() { a.raceToStart(either()) }},
 		{"a full disk", func() { a.fillTheDisk(either()) }},
@@ -49,7 +49,20 @@ func (a *arena) faults() []fault {
 // The seed fixes the traffic and the order of the faults, but not their exact moments.
 func TestFaultsLeaveNoWrongRow(t *testing.T) {
 	t.Logf("seed %d", *faultSeed)
-	a := newArena(t, *faultSeed)
+	shops := []string{"mysql", "postgres"}
+	if *faultKills >= soakKills {
+		shops = append(shops, "mariadb")
+	}
+	for _, kind := range shops {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			newArena(t, kind, *faultSeed).endure()
+		})
+	}
+}
+
+func (a *arena) endure() {
+	t := a.t
 	a.start(a.flows[1])
 	faults, caused := a.faults(), map[string]int{}
 	a.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
@@ -119,10 +132,10 @@ func (a *arena) outlastAStall(l link) {
 	mend()
 }
 
-func (a *arena) restartMySQL() {
+func (a *arena) restartShop() {
 	a.shop.exec(raisePrices)
-	a.mysql.Restart(a.t)
-	poll.Until(a.t, "a live connection to MySQL", func() bool { return a.shop.sql.Ping() == nil })
+	a.server.restart(a.t)
+	poll.Until(a.t, "a live connection to the shop", func() bool { return a.shop.sql.Ping() == nil })
 }
 
 // raceToStart has several shells start a killed flow at once.
