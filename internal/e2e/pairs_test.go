@@ -2,7 +2,11 @@ package e2e
 
 import "testing"
 
-var kinds = []string{"mysql", "mongodb", "sqlite"}
+var (
+	// kinds has one database of each family, and everyKind all that are supported.
+	kinds     = []string{"mysql", "mongodb", "sqlite"}
+	everyKind = []string{"mysql", "mariadb", "postgres", "mongodb", "sqlite"}
+)
 
 // change runs whichever form of one change suits the database.
 func (d *database) change(sql, mongo string) {
@@ -15,8 +19,8 @@ func (d *database) change(sql, mongo string) {
 }
 
 func TestEveryPairOfDatabasesStaysEqual(t *testing.T) {
-	for _, from := range kinds {
-		for _, to := range kinds {
+	for _, from := range everyKind {
+		for _, to := range everyKind {
 			t.Run(from+" to "+to, func(t *testing.T) {
 				t.Parallel()
 				s, source, target := pair(t, from, to)
@@ -32,21 +36,28 @@ func TestEveryPairOfDatabasesStaysEqual(t *testing.T) {
 				}
 				s.eval(`Flow("f").read_from("Shop.t")` + rename + `.write_to("Views.t").save().start().wait_synced()`)
 				source.change("DELETE FROM t WHERE id = 2", `{"delete": "t", "deletes": [{"q": {"_id": 2}, "limit": 1}]}`)
-				s.eval("stop f")
+				source.change("INSERT INTO t VALUES (4, 'it''s', -0.05, '1999-12-31 23:59:59', '[]')", `{"insert": "t", "documents": [
+					{"_id": 4, "name": "it's", "price": {"$numberDecimal": "-0.05"}, "at": {"$date": "1999-12-31T23:59:59Z"}, "extra": []}]}`)
+				s.kill("f")
 				source.change("UPDATE t SET price = 9.99 WHERE id = 3", `{"update": "t", "updates": [{"q": {"_id": 3}, "u": {"$set": {"price": {"$numberDecimal": "9.99"}}}}]}`)
-				const want = `[{"id": 1, "name": "größe", "price": 1.25, "at": "2025-03-01 08:00:00", "extra": {"a": [1, null]}},
-					{"id": 3, "name": "c", "price": 9.99, "at": null, "extra": null}]`
+				const first = `{"id": 1, "name": "größe", "price": 1.25, "at": "2025-03-01 08:00:00", "extra": {"a": [1, null]}}`
+				const want = "[" + first + `,
+					{"id": 3, "name": "c", "price": 9.99, "at": null, "extra": null},
+					{"id": 4, "name": "it's", "price": -0.05, "at": "1999-12-31 23:59:59", "extra": []}]`
 				s.eval("start f\nwait f")
 				target.expect("t", want)
-				s.eval("stop f\nreset f\nstart f\nwait f")
-				target.expect("t", want)
+				s.verify("f")
+				s.eval("stop f\nreset f")
+				source.change("DELETE FROM t WHERE id > 1", `{"delete": "t", "deletes": [{"q": {"_id": {"$gt": 1}}, "limit": 0}]}`)
+				s.eval("start f\nwait f")
+				target.expect("t", "["+first+"]")
 			})
 		}
 	}
 }
 
 func TestColumnChangesReachEveryTarget(t *testing.T) {
-	for _, to := range kinds {
+	for _, to := range everyKind {
 		t.Run(to, func(t *testing.T) {
 			t.Parallel()
 			s, source, target := pair(t, "mysql", to)
