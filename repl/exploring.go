@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
+	"tap/flowdsl/export"
 	"tap/internal/rowtext"
 	"tap/runtime/graph"
 	"tap/runtime/preview"
@@ -30,6 +32,8 @@ func exploringCommands() []command {
 				full, asJSON,
 			},
 			summary: "Show what a flow would write, saved or not", example: "preview orders -n 2"},
+		{name: "export", operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).export,
+			summary: "Print a flow as a script, without its secrets", example: "export orders"},
 	}
 }
 
@@ -47,6 +51,18 @@ func (s *Shell) flowAsBuilt(args arguments) (graph.Flow, error) {
 		return flow, nil
 	}
 	return s.savedFlow(args)
+}
+
+func (s *Shell) export(_ context.Context, args arguments) error {
+	flow, err := s.flowAsBuilt(args)
+	if err != nil {
+		return err
+	}
+	script, err := export.Flow(flow, s.home)
+	if err != nil {
+		return fmt.Errorf("export %s: %w", flow.Name, err)
+	}
+	return s.report(args, script, strings.TrimSuffix(script.Text, "\n"))
 }
 
 func (s *Shell) preview(ctx context.Context, args arguments) error {

@@ -1,0 +1,100 @@
+// Package export writes a flow's graph as a script that builds it again.
+package export
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+)
+
+// Script is an exported flow.
+type Script struct {
+	Flow string `json:"flow"`
+	Text string `json:"script"`
+	// Secrets lists the variables that stand in for what the home holds as text.
+	Secrets []Secret `json:"secrets"`
+}
+
+// Flow exports a flow with the saved data sources that it uses. The script saves
+// them, and the flow too unless that is half-built.
+func Flow(flow graph.Flow, h *home.Home) (Script, error) {
+	sources, err := dataSourcesOf(flow, h)
+	if err != nil {
+		return Script{}, err
+	}
+	secrets := newSecrets(sources)
+	var parts []string
+	for _, source := range sources {
+		driver, err := h.Driver(source.Driver)
+		if err != nil {
+			return Script{}, err
+		}
+		parts = append(parts, dataSource(secrets.remove(source, driver), driver))
+	}
+	if len(secrets.found) > 0 {
+		parts = slices.Insert(parts, 0, secrets.comment())
+	}
+	return Script{Flow: flow.Name, Text: strings.Join(append(parts, chain(flow)), "\n\n") + "\n", Secrets: secrets.found}, nil
+}
+
+// dataSourcesOf includes those that an enhanced script names, since it may query them.
+func dataSourcesOf(flow graph.Flow, h *home.Home) (sources []graph.DataSource, err error) {
+	names := slices.Concat(flow.Reads(), flow.Writes())
+	saved, _ := h.DataSources() // one that is needed and unreadable fails below
+	for _, source := range saved {
+		if slices.ContainsFunc(flow.Steps, func(s graph.Step) bool { return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, source.Name) }) {
+			names = append(names, source.Name)
+		}
+	}
+	for i, name := range names {
+		source, err := h.DataSource(name)
+		if err != nil {
+			return nil, err
+		} else if source.Name != name {
+			return nil, connectors.WithRemedy(fmt.Errorf("the flow knows %s by its id, which another home will not have", source.Name), "use its name in the flow")
+		} else if !slices.Contains(names[:i], name) {
+			sources = append(sources, source)
+		}
+	}
+	return sources, nil
+}
+
+func quotes(code, name string) bool {
+	return slices.ContainsFunc([]string{`"`, "'", "`"}, func(mark string) bool { return strings.Contains(code, mark+name+mark) })
+}
+
+func chain(flow graph.Flow) string {
+	var calls []expr
+	for _, step := range flow.Steps {
+		calls = append(calls, method(step))
+	}
+	calls = append(calls, settings(flow)...)
+	if len(flow.Steps) > 0 && flow.Steps[len(flow.Steps)-1].Write != nil {
+		calls = append(calls, call("save"))
+	}
+	lines := []string{"flow = " + call("Flow", text(flow.Name)).flat()}
+	for _, c := range calls {
+		lines = append(lines, indent+c.after(".").layout(indent))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func settings(flow graph.Flow) (calls []expr) {
+	add := func(set bool, name string, arguments ...expr) {
+		if set {
+			calls = append(calls, call(name, arguments...))
+		}
+	}
+	add(flow.Sync == graph.SyncFull, "full_sync")
+	add(flow.Sync == graph.SyncCDC, "only_cdc")
+	add(!flow.CDCStart.IsZero(), "config_cdc_start_time", text(flow.CDCStart.UTC().Format(time.RFC3339Nano)))
+	add(flow.SkipErrors != 0, "skip_error_event_by_limit", number(flow.SkipErrors))
+	add(flow.Schedule != "", "schedule", text(flow.Schedule))
+	add(flow.Groups != 0, "split", number(flow.Groups))
+	return calls
+}

@@ -1,0 +1,137 @@
+package export
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tap/connectors"
+	"tap/internal/rowtext"
+	"tap/runtime/graph"
+)
+
+// Secret is a variable that a script needs, in place of a value that it leaves out.
+type Secret struct {
+	Variable string `json:"variable"`
+	// Holds says what to set it to.
+	Holds string `json:"holds"`
+}
+
+// secrets replaces secrets by variables. An env() stands for a whole value, so
+// an address with a secret inside is replaced as a whole.
+type secrets struct {
+	detector
+	found []Secret
+	// taken has the variables that are in use.
+	taken map[string]bool
+}
+
+// spot is a place in a data source's settings.
+type spot struct {
+	source string
+	path   []string
+	// declared means inside an option that is declared secret. suspect means under
+	// a key that has the name of one, as a REST stream's own params do.
+	declared, suspect bool
+	// named means under a key, or after a flag, whose name suggests a secret.
+	named bool
+}
+
+func newSecrets(sources []graph.DataSource) *secrets {
+	s := &secrets{detector: newDetector(), found: []Secret{}, taken: map[string]bool{}}
+	for _, source := range sources {
+		for _, value := range source.Settings {
+			s.noteVariables(value)
+		}
+	}
+	return s
+}
+
+func (s *secrets) noteVariables(value graph.Setting) {
+	s.taken[value.Env] = true
+	for _, element := range value.List {
+		s.noteVariables(element)
+	}
+	for _, e := range value.Dict {
+		s.noteVariables(e.Setting)
+	}
+}
+
+// remove gives a copy of a data source that holds no secret.
+func (s *secrets) remove(source graph.DataSource, driver connectors.Driver) graph.DataSource {
+	source.Settings = maps.Clone(source.Settings)
+	for _, option := range driver.Options {
+		value, given := source.Settings[option.Name]
+		if !given {
+			continue
+		}
+		at := spot{source: source.Name, path: []string{option.Name}, declared: option.Secret, named: option.Secret && s.isSecretName(option.Name)}
+		before, taken := len(s.found), maps.Clone(s.taken)
+		clean, ok := s.clean(value, at, driver)
+		if !ok {
+			s.found, s.taken = s.found[:before], taken
+			clean = s.variable(at, ", as JSON")
+		}
+		source.Settings[option.Name] = clean
+	}
+	return source
+}
+
+// clean fails for a secret that is a number, since a variable inside a list or a dict gives text.
+func (s *secrets) clean(value graph.Setting, at spot, driver connectors.Driver) (_ graph.Setting, ok bool) {
+	switch {
+	case value.Literal != "":
+		return value, !at.named || !strings.ContainsAny(value.Literal, "0123456789")
+	case value.Text != "" && s.isSecret(value.Text, at):
+		return s.variable(at, outline(value.Text, at)), true
+	}
+	clean := graph.Setting{Text: value.Text, Env: value.Env, List: slices.Clone(value.List), Dict: slices.Clone(value.Dict)}
+	for i, element := range value.List {
+		inner := at.under(strconv.Itoa(i))
+		inner.named = at.named || i > 0 && strings.HasPrefix(value.List[i-1].Text, "-") && s.isSecretFlag(value.List[i-1].Text)
+		if clean.List[i], ok = s.clean(element, inner, driver); !ok {
+			return clean, false
+		}
+	}
+	for i, e := range value.Dict {
+		inner := at.under(e.Key)
+		option, _ := driver.Option(e.Key) // most keys name none
+		inner.suspect = at.suspect || option.Secret && option.Type == connectors.OptionJSON && e.Dict != nil && len(at.path) > 1
+		inner.named = at.named || (at.declared || at.suspect) && s.isSecretName(e.Key)
+		if clean.Dict[i].Setting, ok = s.clean(e.Setting, inner, driver); !ok {
+			return clean, false
+		}
+	}
+	return clean, true
+}
+
+func (at spot) under(key string) spot {
+	at.path = slices.Concat(at.path, []string{key})
+	return at
+}
+
+// variable makes up a name from the place, such as SHOP_PASSWORD.
+func (s *secrets) variable(at spot, remark string) graph.Setting {
+	words := regexp.MustCompile(`[A-Z0-9]+`).FindAllString(strings.ToUpper(at.source+" "+strings.Join(at.path, " ")), -1)
+	if words[0][0] <= '9' {
+		words = slices.Insert(words, 0, "DB")
+	}
+	name := strings.Join(words, "_")
+	for n := 2; s.taken[name]; n++ {
+		name = fmt.Sprintf("%s_%d", strings.Join(words, "_"), n)
+	}
+	s.taken[name] = true
+	s.found = append(s.found, Secret{Variable: name, Holds: fmt.Sprintf("the %s of %s%s", strings.Join(at.path, "."), at.source, remark)})
+	return graph.Setting{Env: name}
+}
+
+func (s *secrets) comment() string {
+	lines := []string{"# Set these variables before you run this script:"}
+	for _, secret := range s.found {
+		lines = append(lines, fmt.Sprintf("#   %s: %s", secret.Variable, rowtext.Printable(secret.Holds)))
+	}
+	return strings.Join(lines, "\n")
+}
