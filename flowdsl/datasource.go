@@ -81,7 +81,10 @@ func (*dataSource) methods() []declaration {
 			example: `DataSource("sqlite", "Local", {"path": "local.db"}).save()`,
 			run: func(c *call) starlark.Value {
 				d := c.receiver.(*dataSource)
-				if saved, err := c.session.control.Home().SaveDataSource(c.ctx(), d.spec); c.check(err) {
+				saved, err := c.session.control.Home().SaveDataSource(c.ctx(), d.spec)
+				if check := CheckOf(c.ctx()); check != nil {
+					check.noteDataSource(c, d.spec.Name, err)
+				} else if c.check(err) {
 					d.spec = saved
 					c.session.say("load schema status: finished")
 				}
@@ -93,7 +96,10 @@ func (*dataSource) methods() []declaration {
 			example: "DataSource(\"sqlite\", \"Scratch\", {\"path\": \"scratch.db\"}).save()\nScratch.delete()",
 			run: func(c *call) starlark.Value {
 				name := c.receiver.(*dataSource).spec.Name
-				if c.check(c.session.control.Home().DeleteDataSource(name)) {
+				if check := CheckOf(c.ctx()); check != nil {
+					c.check(check.skip(c.origin(), "delete "+name))
+				}
+				if c.err == nil && c.check(c.session.control.Home().DeleteDataSource(name)) {
 					c.session.echo("Data source deleted: %s", name)
 				}
 				return starlark.None

@@ -22,6 +22,8 @@ type flow struct {
 	steps      []step
 	// stored is the graph as this value last saved or fetched it.
 	stored graph.Flow
+	// broken means that a check went on past a call that failed to add its step.
+	broken bool
 }
 
 // step is a graph.Step whose Source or Sink, if it has one, may still be configured.
@@ -62,7 +64,8 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	return slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), runMethods(), previewMethods(), watchMethods(), verifyMethods())
+	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), previewMethods())
+	return slices.Concat(checkable(building, (*Check).build), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
 }
 
 func (f *flow) String() string {

@@ -89,6 +89,10 @@ func (f *flow) changed() bool {
 }
 
 func (f *flow) save(c *call, options control.SaveOptions) {
+	if check := CheckOf(c.ctx()); check != nil {
+		check.save(c, f, options)
+		return
+	}
 	s, built := c.session, f.graph()
 	_, warnings, err := s.control.Save(c.ctx(), built, options)
 	s.warn(warnings)

@@ -22,11 +22,18 @@ type SaveOptions struct {
 	KeepProgress bool
 }
 
+func (o SaveOptions) validate() error {
+	if o.Reset && o.KeepProgress {
+		return errors.New("reset=True and keep_progress=True exclude each other; choose one")
+	}
+	return nil
+}
+
 // Save checks a flow, reporting every problem at once, and stores it. A running
 // flow is restarted if it has changed, and otherwise left alone.
 func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOptions) (saved graph.Flow, warnings []string, err error) {
-	if options.Reset && options.KeepProgress {
-		return saved, nil, errors.New("reset=True and keep_progress=True exclude each other; choose one")
+	if err := options.validate(); err != nil {
+		return saved, nil, err
 	}
 	next, warnings, err := c.check(ctx, flow)
 	if err != nil {

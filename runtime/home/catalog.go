@@ -24,6 +24,12 @@ var ErrNotFound = errors.New("not found")
 
 const maxNameLength = 200
 
+// The kinds of catalog.
+const (
+	dataSourceKind = "data source"
+	flowKind       = "flow"
+)
+
 // catalog is one reading of the saved data sources, or of the flows.
 type catalog[T any] struct {
 	kind string
@@ -36,20 +42,25 @@ type catalog[T any] struct {
 }
 
 // read fills the catalog from the file that fileOf gives for each entry of dir.
-func (c catalog[T]) read(dir string, fileOf func(entry string) string) catalog[T] {
-	entries, err := os.ReadDir(dir)
-	c.unreadable = err
+func (c catalog[T]) read(h *Home, dir string, fileOf func(entry string) string) catalog[T] {
+	entries, err := os.ReadDir(filepath.Join(h.dir, dir))
+	if h.draft == nil || !errors.Is(err, fs.ErrNotExist) {
+		c.unreadable = err
+	}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
 		var item T
-		err := ReadFile(fileOf(filepath.Join(dir, entry.Name())), graph.Version, &item)
+		err := ReadFile(fileOf(filepath.Join(h.dir, dir, entry.Name())), graph.Version, &item)
 		if err == nil {
 			c.items = append(c.items, item)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			c.unreadable = errors.Join(c.unreadable, err)
 		}
+	}
+	if h.draft != nil {
+		c.items = c.revised(h.draft)
 	}
 	slices.SortFunc(c.items, func(a, b T) int {
 		_, first := c.identify(a)

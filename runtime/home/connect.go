@@ -65,6 +65,9 @@ func (h *Home) connect(ctx context.Context, source graph.DataSource, config conn
 		return nil, err
 	}
 	config.Name, config.MustExist = source.Name, config.MustExist || source.Role == graph.RoleSource
+	if h.draft != nil {
+		return h.draft.connect(ctx, driver, config)
+	}
 	return driver.Connect(ctx, config)
 }
 

@@ -17,10 +17,10 @@ import (
 
 func (h *Home) dataSources() catalog[graph.DataSource] {
 	return catalog[graph.DataSource]{
-		kind:     "data source",
+		kind:     dataSourceKind,
 		command:  "show dbs",
 		identify: func(source graph.DataSource) (string, string) { return source.ID, source.Name },
-	}.read(filepath.Join(h.dir, dataSourcesDir), func(entry string) string { return entry })
+	}.read(h, dataSourcesDir, func(entry string) string { return entry })
 }
 
 func (h *Home) dataSourcePath(id string) string {
@@ -105,6 +105,9 @@ func (h *Home) storeDataSource(source *graph.DataSource) (err error) {
 			}
 		}
 	}
+	if h.draft != nil {
+		return h.draft.put(dataSourceKind, source.ID, *source)
+	}
 	return WriteFile(h.dataSourcePath(source.ID), source)
 }
 
@@ -128,6 +131,9 @@ func (h *Home) DeleteDataSource(name string) error {
 		if users != nil {
 			inUse := errors.New("the data source " + source.Name + " is in use")
 			return connectors.WithRemedy(inUse, "first delete the flows that use it: %s", strings.Join(users, ", "))
+		}
+		if h.draft != nil {
+			return h.draft.put(dataSourceKind, source.ID, nil)
 		}
 		return os.Remove(h.dataSourcePath(source.ID))
 	})

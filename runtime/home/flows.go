@@ -19,10 +19,10 @@ type SavedFlow struct {
 
 func (h *Home) flows() catalog[SavedFlow] {
 	return catalog[SavedFlow]{
-		kind:     "flow",
+		kind:     flowKind,
 		command:  "show flows",
 		identify: func(flow SavedFlow) (string, string) { return flow.ID, flow.Name },
-	}.read(filepath.Join(h.dir, flowsDir), func(entry string) string { return filepath.Join(entry, flowFile) })
+	}.read(h, flowsDir, func(entry string) string { return filepath.Join(entry, flowFile) })
 }
 
 // FlowDir is the folder of the flow with this id.
@@ -69,6 +69,10 @@ func (h *Home) AddFlow(flow SavedFlow) (id string, added bool, err error) {
 		if flow.ID, taken, err = h.flows().idFor(flow.Name); taken || err != nil {
 			return err
 		}
+		if h.draft != nil {
+			added = true
+			return h.storeFlow(flow)
+		}
 		dir := h.FlowDir(flow.ID)
 		if err := os.Mkdir(dir, DirMode); err != nil {
 			return err
@@ -100,10 +104,16 @@ func (h *Home) storeFlow(flow SavedFlow) error {
 	if err := findings.Err(); err != nil {
 		return err
 	}
+	if h.draft != nil {
+		return h.draft.put(flowKind, flow.ID, flow)
+	}
 	return WriteFile(filepath.Join(h.FlowDir(flow.ID), flowFile), flow)
 }
 
 // RemoveFlow removes a flow's folder. The caller sees to it that the flow is not running.
 func (h *Home) RemoveFlow(id string) error {
+	if h.draft != nil {
+		return h.draft.put(flowKind, id, nil)
+	}
 	return h.change(func() error { return RemoveDir(h.FlowDir(id)) })
 }

@@ -28,6 +28,7 @@ const (
 
 const (
 	layoutVersion  = 1
+	markerFile     = "home.json"
 	dataSourcesDir = "datasources"
 	flowsDir       = "flows"
 )
@@ -36,6 +37,8 @@ const (
 type Home struct {
 	dir     string
 	drivers []connectors.Driver
+	// draft is nil unless the home was opened by [OpenDry].
+	draft *draft
 }
 
 // Open opens dir, and creates it if it is missing. A home that a newer version
@@ -52,7 +55,7 @@ func Open(dir string, drivers []connectors.Driver) (*Home, error) {
 }
 
 func prepare(dir string) error {
-	path := filepath.Join(dir, "home.json")
+	path := filepath.Join(dir, markerFile)
 	marker := versioned{Version: layoutVersion}
 	err := ReadFile(path, layoutVersion, &marker)
 	isNew := errors.Is(err, fs.ErrNotExist)
@@ -94,6 +97,9 @@ func FindDriver(drivers []connectors.Driver, name string) (connectors.Driver, er
 
 // change runs edit under the home's lock. Edits touch only local files, so the wait is short.
 func (h *Home) change(edit func() error) error {
+	if h.draft != nil {
+		return edit()
+	}
 	lock := flock.New(filepath.Join(h.dir, "home.lock"))
 	if err := lock.Lock(); err != nil {
 		return fmt.Errorf("lock the home: %w", err)

@@ -1,0 +1,88 @@
+package repl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tap/flowdsl"
+	"tap/runtime/control"
+	"tap/runtime/home"
+)
+
+// CheckReport is what a dry run of a script found.
+type CheckReport struct {
+	File string `json:"file"`
+	OK   bool   `json:"ok"`
+	*flowdsl.Check
+	// Error is what ended the script early.
+	Error string `json:"error,omitempty"`
+}
+
+// Check runs a script as a [flowdsl.Check], in a home from [home.OpenDry]. Of
+// the commands it runs only those that are known to change nothing.
+func Check(ctx context.Context, dry *home.Home, path string, o Options) CheckReport {
+	s := New(control.New(dry, ""), o)
+	harmless := []string{"show dbs", "use", "show tables", "desc", "count", "discover", "peek", "preview", "export", "h", "exit"}
+	for i, c := range s.commands {
+		if !slices.Contains(harmless, c.name) {
+			s.commands[i].run = (*Shell).skip
+		}
+	}
+	ctx, check := flowdsl.NewCheck(ctx, o.Stderr)
+	report := CheckReport{File: path, Check: check}
+	if err := s.ExecFile(ctx, path); err != nil {
+		report.Error = err.Error()
+	}
+	report.OK = report.Error == "" && !check.Failed()
+	return report
+}
+
+// skip stands in for a command, and checks only that its flow exists.
+func (s *Shell) skip(ctx context.Context, args arguments) (err error) {
+	check, flow := flowdsl.CheckOf(ctx), ""
+	if args.command.operand == operandFlow && args.operand.text != "" {
+		if _, unsaved := s.session.Unsaved(args.operand.text, true); !unsaved || args.command.name != "show flow" {
+			flow, err = s.flowName(args)
+		}
+	}
+	if err != nil && !check.Failed() { // after a failure, it may be missing for that reason
+		return err
+	}
+	if args.has("--table") {
+		flow = ""
+	}
+	words := slices.Concat([]string{args.command.name, args.operand.text}, slices.Sorted(maps.Keys(args.flags)))
+	return check.SkipCommand(s.home, args.command.name, strings.Join(strings.Fields(strings.Join(words, " ")), " "), flow)
+}
+
+// Print gives each verdict a line on Stdout, and its problems and warnings to Stderr.
+func (r CheckReport) Print(o Options) {
+	for _, v := range r.DataSources {
+		printVerdict(o, "data source", v)
+	}
+	for _, v := range r.Flows {
+		printVerdict(o, "flow", v)
+	}
+	if r.Error != "" {
+		fmt.Fprintln(o.Stderr, printableLines(r.Error))
+	} else if len(r.Flows) == 0 {
+		fmt.Fprintf(o.Stderr, "warning: %s saves no flow; only a flow that ends with .save() or .start() is checked\n", r.File)
+	}
+}
+
+func printVerdict(o Options, kind string, v *flowdsl.Verdict) {
+	outcome := "ok"
+	if len(v.Problems) > 0 {
+		outcome = "failed"
+	}
+	fmt.Fprintf(o.Stdout, "%s %s: %s\n", kind, printable(v.Name), outcome)
+	for _, warning := range v.Warnings {
+		fmt.Fprintln(o.Stderr, "warning:", printableLines(warning))
+	}
+	for _, problem := range v.Problems {
+		fmt.Fprintln(o.Stderr, printableLines(problem))
+	}
+}
