@@ -88,6 +88,12 @@ type TabularTarget interface {
 	Alter(ctx context.Context, changes []ColumnChange) error
 }
 
+// ReferringTarget is a table that may have foreign keys.
+type ReferringTarget interface {
+	// RefersToItself reports whether a row may need an earlier row of the table to be there.
+	RefersToItself() bool
+}
+
 // ColumnChange adds a column when From is empty, drops one when To has no name,
 // and otherwise renames or retypes one.
 type ColumnChange struct {

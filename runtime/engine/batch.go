@@ -13,6 +13,9 @@ type batch struct {
 	txn     *state.Txn
 	targets []*targetWrites
 	isLoad  bool
+	// overlaps means that the batch shares no key with the others that overlap,
+	// back to the last that does not, and has no early state.
+	overlaps bool
 	// committed is when the source committed the oldest change, if that is known.
 	committed   time.Time
 	afterCommit func(context.Context) error

@@ -44,7 +44,7 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 		close(batches)
 	}()
 	for units := range batches {
-		if c.flowErr == nil && c.deliver(ctx, units, nil, nil) != nil {
+		if c.flowErr == nil && c.fail(c.deliverScanned(ctx, units)) != nil {
 			stopReading()
 		}
 	}
@@ -55,6 +55,7 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 		return true, nil
 	}
 	b := c.begin()
+	b.overlaps = true
 	c.in.Refresh.Cursor, c.in.Refresh.Ranges = nil, unread
 	c.in.save(b.txn)
 	c.checkpoint(b)
@@ -77,6 +78,28 @@ func (c *chunk) scanRange(ctx context.Context, part keyRange, rows int, batches 
 	})
 }
 
+func (c *chunk) deliverScanned(ctx context.Context, units []unit) error {
+	b, err := c.apply(ctx, units, nil)
+	if err != nil {
+		return err
+	}
+	b.overlaps = !c.in.mayRepeat() && !b.txn.HasEarly() && !slices.ContainsFunc(b.targets, (*targetWrites).needsItsTurn)
+	return c.submit(ctx, b)
+}
+
+// needsItsTurn is false for rows that a scan has just read under their own
+// keys, which no other batch of it has. The user's count of threads is a limit.
+func (w *targetWrites) needsItsTurn() bool {
+	return w.Tracked || w.needsOrder() || w.Write.Tuning.LoadThreads > 0 ||
+		slices.ContainsFunc(w.writes, func(write connectors.Write) bool { return write.Op != connectors.OpRead })
+}
+
+// needsOrder reports whether a load must reach the target in the source's order.
+func (t *target) needsOrder() bool {
+	referring, ok := t.handle.(connectors.ReferringTarget)
+	return t.appends != nil || ok && referring.RefersToItself()
+}
+
 // advance moves the first ranges on to their cursors, and drops those that are done.
 func advance(ranges []keyRange, cursors []connectors.Cursor) []keyRange {
 	var unread []keyRange
@@ -89,11 +112,10 @@ func advance(ranges []keyRange, cursors []connectors.Cursor) []keyRange {
 }
 
 // parallelRanges is how many ranges are read at once. One connection is left for
-// scripts and probes. A reader of an append-only target expects the source's
-// order, and a limited rate needs no help.
+// scripts and probes. A limited rate needs no help.
 func (c *chunk) parallelRanges() int {
 	in := c.in
-	if in.limiter != nil || in.isRoot() && slices.ContainsFunc(in.route.targets, func(t *target) bool { return t.appends != nil }) {
+	if in.limiter != nil || in.isRoot() && slices.ContainsFunc(in.route.targets, (*target).needsOrder) {
 		return 1
 	}
 	connections := cmp.Or(c.Flow.MaxConnections(in.Name.DataSource), connectors.DefaultMaxConnections)

@@ -13,8 +13,35 @@ const (
 	minRowsPerThread = 250
 )
 
+// parallelTargets bounds the tables that one batch writes at once.
+const parallelTargets = 4
+
+// flight is a batch on its way to its targets. The results are set once done is closed.
+type flight struct {
+	*batch
+	done chan struct{}
+	err  error
+	// rejections has, for each target, the cause for each write that it refused.
+	rejections [][]error
+}
+
+func launch(ctx context.Context, dog *watchdog, b *batch) *flight {
+	f := &flight{batch: b, done: make(chan struct{}), rejections: make([][]error, len(b.targets))}
+	go func() {
+		defer close(f.done)
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallelTargets)
+		for i, t := range b.targets {
+			f.rejections[i] = make([]error, len(t.writes))
+			group.Go(func() error { return t.fault(t.send(ctx, dog, b.isLoad, f.rejections[i])) })
+		}
+		f.err = group.Wait()
+	}()
+	return f
+}
+
 // send writes the batch in pieces, on several threads. A batch has each key
-// once, and the next batch waits for all of it, so writes to a key stay in order.
+// once, and a later batch with one of them waits for all of it, so writes to a key stay in order.
 func (w *targetWrites) send(ctx context.Context, dog *watchdog, isLoad bool, rejections []error) error {
 	threads, size := w.pieces(isLoad)
 	if len(w.writes) <= size {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"tap/connectors"
 	"tap/runtime/state"
 )
@@ -17,19 +15,21 @@ const (
 	stopGrace = 10 * time.Second
 	// maxUnsettled bounds the state that waits in memory for a flush.
 	maxUnsettled = 32
-	// parallelTargets bounds the tables that one batch writes at once.
-	parallelTargets = 4
+	// overlappingBatches keeps a target busy while one batch of a load waits for its disk.
+	overlappingBatches = 2
 )
 
 // writer delivers batches in order, on its own goroutine.
 type writer struct {
 	session *session
-	// batches is unbuffered, so a send also shows that the one before is dealt with. Nil
-	// asks for every batch so far to be settled.
+	// batches is unbuffered, so the session is at most one batch ahead. Nil asks for
+	// every batch so far to be settled, and the next send shows that it is done.
 	batches chan *batch
 	// stopped is closed once err is set.
 	stopped chan struct{}
 	err     error
+	// flights has the batches that are being written, oldest first.
+	flights []*flight
 	// unsettled has the written batches that wait for an append-only sink to be
 	// flushed, which is due at flushDue.
 	unsettled []*batch
@@ -56,19 +56,29 @@ func startWriter(working context.Context, s *session, onFailure func()) *writer 
 			}
 			onFailure()
 		}
+		for _, abandoned := range w.flights {
+			<-abandoned.done // no write outlives its session
+		}
 	}()
 	return w
 }
 
 func (w *writer) run(ctx context.Context) (err error) {
 	for open := true; open && err == nil; {
+		var oldestDone <-chan struct{}
+		if len(w.flights) > 0 {
+			oldestDone = w.flights[0].done
+		}
 		var b *batch
 		select {
 		case b, open = <-w.batches:
 		case <-w.flushDue:
+		case <-oldestDone:
+			err = w.land(ctx, len(w.flights)-1)
+			continue
 		}
 		if b == nil {
-			err = w.settle(ctx)
+			err = w.settleAll(ctx)
 		} else {
 			err = w.deliver(ctx, b)
 		}
@@ -105,8 +115,15 @@ func (w *writer) close() error {
 //  2. the targets have the writes durably;
 //  3. operator state and source position commit together;
 //  4. the source is told that it may discard its log.
+//
+// Only batches that overlap may be in step 2 together, and they commit in order.
 func (w *writer) deliver(ctx context.Context, b *batch) error {
 	w.session.meter.writing(b.committed)
+	if !b.overlaps {
+		if err := w.land(ctx, 0); err != nil {
+			return err
+		}
+	}
 	if slices.ContainsFunc(w.unsettled, func(earlier *batch) bool { return b.txn.Overtakes(earlier.txn) }) {
 		if err := w.settle(ctx); err != nil {
 			return err
@@ -115,9 +132,38 @@ func (w *writer) deliver(ctx context.Context, b *batch) error {
 	if err := b.txn.Prepare(); err != nil {
 		return err
 	}
-	if err := w.writeTargets(ctx, b); err != nil {
-		return err
+	writes := len(b.targets) > 0
+	w.flights = append(w.flights, launch(ctx, w.session.dog, b))
+	switch {
+	case !b.overlaps:
+		return w.land(ctx, 0)
+	case writes:
+		return w.land(ctx, overlappingBatches-1)
+	default:
+		return nil
 	}
+}
+
+// land waits for the oldest flights, until that many are left.
+func (w *writer) land(ctx context.Context, left int) error {
+	for len(w.flights) > left {
+		oldest := w.flights[0]
+		w.flights = slices.Delete(w.flights, 0, 1)
+		if <-oldest.done; oldest.err != nil {
+			return oldest.err
+		}
+		if err := w.noteRejections(oldest); err != nil {
+			return err
+		}
+		if err := w.written(ctx, oldest.batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// written settles a batch, unless an append-only sink has yet to be flushed.
+func (w *writer) written(ctx context.Context, b *batch) error {
 	for _, t := range b.targets {
 		if t.appends != nil && len(t.writes) > 0 {
 			if w.unflushed[t.Name.DataSource] = t.appends; w.flushDue == nil {
@@ -128,6 +174,13 @@ func (w *writer) deliver(ctx context.Context, b *batch) error {
 	b.written, b.targets = b.rows(), nil
 	if w.unsettled = append(w.unsettled, b); len(w.unflushed) > 0 && len(w.unsettled) < maxUnsettled {
 		return nil
+	}
+	return w.settle(ctx)
+}
+
+func (w *writer) settleAll(ctx context.Context) error {
+	if err := w.land(ctx, 0); err != nil {
+		return err
 	}
 	return w.settle(ctx)
 }
@@ -157,23 +210,13 @@ func (w *writer) settle(ctx context.Context) error {
 	return nil
 }
 
-func (w *writer) writeTargets(ctx context.Context, b *batch) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelTargets)
-	rejections := make([][]error, len(b.targets))
-	for i, t := range b.targets {
-		rejections[i] = make([]error, len(t.writes))
-		group.Go(func() error { return t.fault(t.send(ctx, w.session.dog, b.isLoad, rejections[i])) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for i, t := range b.targets {
-		for j, cause := range rejections[i] {
+func (w *writer) noteRejections(f *flight) error {
+	for i, t := range f.targets {
+		for j, cause := range f.rejections[i] {
 			if cause == nil {
 				continue
 			}
-			if err := w.reject(b.txn, t, j, cause); err != nil {
+			if err := w.reject(f.txn, t, j, cause); err != nil {
 				return err
 			}
 		}

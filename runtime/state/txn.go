@@ -129,6 +129,9 @@ func (t *Txn) Seal() error {
 	return t.err
 }
 
+// HasEarly reports whether Prepare has anything to do.
+func (t *Txn) HasEarly() bool { return len(t.early) > 0 }
+
 // Prepare makes the early entries durable.
 func (t *Txn) Prepare() error {
 	if t.err != nil || len(t.early) == 0 {
