@@ -3,6 +3,7 @@ package engine_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"slices"
 	"testing"
 
@@ -109,4 +110,24 @@ func TestEachStepCountsItsRows(t *testing.T) {
 	if got := r.engine.Stats().Steps; !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+}
+
+func TestALoadsLaterBatchIsNotCheckpointedBeforeAnEarlierOneIsWritten(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY);"+numbered("t", 20, "i"), read("t"), write("out"))
+	r.flow.Steps[0].Read.Tuning.LoadBatch = 5
+	overtaken := make(chan struct{})
+	r.spy.onWrite(func(writes []connectors.Write) error {
+		switch writes[0].Key[0].Int() {
+		case 1:
+			<-overtaken
+			_, err := r.dst.Exec("DELETE FROM out WHERE id <= 5")
+			return errors.Join(err, errors.New("the disk is full"))
+		case 6:
+			close(overtaken)
+		}
+		return nil
+	})
+	r.expectFailure("the disk is full")
+	r.spy.onWrite(nil)
+	r.expect("SELECT count(*) FROM out", "20")
 }
