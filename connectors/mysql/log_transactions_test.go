@@ -8,6 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/mysql/internal/binlog"
+	"tap/internal/testserver"
 )
 
 const idOnly = "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain (id INT) ENGINE MyISAM"
@@ -67,6 +68,9 @@ func TestASavepointDoesNotEndATransaction(t *testing.T) {
 }
 
 func TestRowsRolledBackToASavepointDoNotLast(t *testing.T) {
+	if testserver.Variant() == testserver.VariantGTID {
+		t.Skip("with GTIDs on, a transaction may not write to a MyISAM table")
+	}
 	f := newFixture(t, idOnly)
 	log := f.follow("t")
 	f.exec(`BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT B; INSERT INTO t VALUES (9);

@@ -17,11 +17,12 @@ func TestTargetRejectsWhatTheServerWouldRoundPadOrTrim(t *testing.T) {
 	noon := time.Date(2024, 2, 29, 12, 0, 0, 0, time.UTC)
 	local := func(later time.Duration) connectors.Value { return connectors.DateTime(noon.Add(later), time.UTC) }
 	decimal := connectors.Decimal
-	cases := []struct {
+	type columnCase struct {
 		native, stored string
 		fits           any
 		misfits        []any
-	}{
+	}
+	cases := []columnCase{
 		{"int", "2", 2.0, []any{2.5, decimal("2.5"), "2", 1 << 31, math.NaN()}},
 		{"tinyint unsigned", "1", true, []any{-1, 256}},
 		{"bigint unsigned", "18446744073709551615", connectors.Uint(math.MaxUint64), []any{decimal("18446744073709551616")}},
@@ -46,6 +47,11 @@ func TestTargetRejectsWhatTheServerWouldRoundPadOrTrim(t *testing.T) {
 		{"json", `"it's"`, "it's", []any{nestedArrays(150)}},
 		{"int not null", "0", 0, []any{nil}},
 		{"int check (v > 0)", "1", 1, []any{0}},
+	}
+	if onMariaDB() {
+		const id = "123e4567-e89b-12d3-a456-426614174000"
+		cases = append(cases, columnCase{"uuid", id, id, []any{strings.ToUpper(id), strings.ReplaceAll(id, "-", ""), ""}},
+			columnCase{"inet4", "1.2.3.4", "1.2.3.4", []any{"01.2.3.4", "::1"}}, columnCase{"inet6", "1::2", "1::2", []any{"1:0::2", "1.2.3.4"}})
 	}
 	f := newSinkFixture(t)
 	for i, c := range cases {

@@ -86,7 +86,9 @@ func Read(text, database string, dialect Dialect) Statement {
 	for rest.take("SET", "STATEMENT") {
 		rest.skipPast("FOR")
 	}
-	rest.take("ANALYZE") // MariaDB runs the write that it analyses
+	if rest.take("ANALYZE") && rest.take("FORMAT", "=") { // MariaDB runs the write that it analyses
+		rest.word()
+	}
 	switch {
 	case s.readControl(rest):
 	case rest.at("INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD", "WITH", "SELECT", "DO"):

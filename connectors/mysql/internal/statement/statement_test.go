@@ -30,6 +30,27 @@ func TestFindsTheTablesThatAStatementTouches(t *testing.T) {
 	}
 }
 
+func TestReadsMariaDBsOwnSyntax(t *testing.T) {
+	on := func(table string, action Action) Effect { return Effect{Name{"db", table}, action} }
+	for text, want := range map[string][]Effect{
+		"CREATE OR REPLACE DATABASE db":                       {on("", Dropped)},
+		"CREATE OR REPLACE TEMPORARY TABLE a (id INT)":        nil,
+		"ANALYZE TABLE a":                                     nil,
+		"ANALYZE FORMAT=JSON UPDATE a SET n = 1":              {on("a", Written)},
+		"SET STATEMENT sql_mode = 'FOR' FOR DELETE FROM a":    {on("a", Written)},
+		"ALTER IGNORE TABLE a ADD UNIQUE (n), RENAME TO b":    {on("a", Dropped), on("b", Replaced)},
+		"ALTER TABLE a CONVERT TABLE b TO PARTITION p VALUES": {on("b", Dropped), on("a", Replaced)},
+		"/*M!100100 TRUNCATE a */":                            {on("a", Truncated)},
+	} {
+		if got := Read(text, "db", Dialect{MariaDB: true}).Effects; !slices.Equal(got, want) {
+			t.Errorf("%s\n got %v\nwant %v", text, got, want)
+		}
+	}
+	if effects := Read("DROP TABLE a /*M! , b */", "db", Dialect{}).Effects; len(effects) != 1 {
+		t.Errorf("MySQL does not run MariaDB's comments, but the effects are %v", effects)
+	}
+}
+
 func TestAWriteThatCannotBeParsedMayTouchAnyNameInIt(t *testing.T) {
 	effects := Read("UPDATE other.a, JSON_TABLE('[]', '$' COLUMNS (n INT PATH '$')) j SET unparsable ^^", "db", Dialect{}).Effects
 	if !slices.Contains(effects, Effect{Name{"other", "a"}, Written}) {
