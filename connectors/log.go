@@ -13,7 +13,8 @@ type Position []byte
 type LogSource interface {
 	Source
 	// CheckLog reports the settings, privileges, tables and options that keep
-	// the request from working. It changes nothing, and ignores the positions.
+	// the request from working. It changes nothing, and needs no positions, though
+	// it may refuse a From that OpenLog would.
 	// A table with no key is for the caller to refuse.
 	CheckLog(ctx context.Context, request LogRequest) Findings
 	// Capture makes sure that the tables' changes are kept for the consumer from

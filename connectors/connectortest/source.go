@@ -223,7 +223,7 @@ func reportsAChangedSchema(f sourceFixture) {
 	table := f.create(notesTable("notes"), notes(1)...)
 	for _, changed := range []connectors.Column{textColumn("renamed"), intColumn("note")} {
 		f.Database.Drop(f, "notes")
-		f.create(tableOf("notes", 1, intColumn("_id"), changed), Row("_id", 1, changed.Name, 5))
+		f.create(tableOf("notes", 1, intColumn("_id"), changed), Row("_id", 1, changed.Name, "5"))
 		f.expectReadsFail(table, connectors.ErrSchemaChanged)
 	}
 }

@@ -75,7 +75,7 @@ func Release(ctx context.Context, flow graph.Flow, connect home.Connector) (warn
 	defer cancel()
 	err = engine.Release(limited, flow, connect)
 	if err != nil && ctx.Err() == nil {
-		return []string{fmt.Sprintf("any triggers and change records of the flow with id %s are left in its sources: %v", flow.ID, err)}, nil
+		return []string{fmt.Sprintf("any triggers, change records and replication slots of the flow with id %s are left in its sources: %v", flow.ID, err)}, nil
 	}
 	return nil, err
 }

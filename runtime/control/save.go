@@ -75,7 +75,7 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 		return checked, nil, ctx.Err()
 	}
 	checked = home.SavedFlow{Flow: flow, Targets: found.Writes}
-	return checked, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err())
+	return checked, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow))
 }
 
 // replace saves a flow again.

@@ -97,6 +97,7 @@ func (s *session) open(ctx context.Context) error {
 	s.loadAside(b.txn)
 	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes, s.makeUpForMove} {
 		if err := prepare(ctx, b.txn); err != nil {
+			s.releaseFirstCaptures(ctx)
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/plan"
@@ -13,6 +14,9 @@ import (
 
 // defaultLogBatch is the most changes in a batch. Batches are smaller unless the log is backed up.
 const defaultLogBatch = 10_000
+
+// releaseTimeout bounds the clean-up after a failed start.
+const releaseTimeout = 5 * time.Second
 
 // source is a data source that a session reads.
 type source struct {
@@ -25,6 +29,8 @@ type source struct {
 	moved bool
 	// elsewhere means that the server is not the one of the last session.
 	elsewhere bool
+	// firstCapture is set if this session has begun to follow the log.
+	firstCapture connectors.LogSource
 }
 
 func (s *source) fault(err error) error {
@@ -105,6 +111,9 @@ func (s *session) capture(ctx context.Context, source *source) error {
 		return nil
 	}
 	since, err := log.Capture(ctx, s.Flow.ID, schemas)
+	if err == nil && source.Position == nil {
+		source.firstCapture = log
+	}
 	if err == nil && !s.progress.Started && !s.Flow.CDCStart.IsZero() {
 		since, err = s.conns.PositionAt(ctx, source.name, request.Tables)
 	}
@@ -122,6 +131,21 @@ func (s *session) capture(ctx context.Context, source *source) error {
 		}
 	}
 	return nil
+}
+
+// releaseFirstCaptures is for a start that fails before its positions are stored.
+// No flow would read what the sources then keep, such as a slot's growing log.
+func (s *session) releaseFirstCaptures(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	for _, source := range s.sources {
+		if source.firstCapture == nil {
+			continue
+		}
+		if err := source.firstCapture.Release(ctx, s.Flow.ID); err != nil {
+			s.Log.Warn("a source still keeps changes for the flow; reset frees them", "error", source.fault(err))
+		}
+	}
 }
 
 // isUnchanged makes sure that no DDL fell between a table's description and the
