@@ -10,6 +10,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
+	"tap/connectors/postgres/internal/storage"
 )
 
 var _ connectors.ReadBackSink = (*conn)(nil)
@@ -51,7 +52,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	}
 	var batch []connectors.Key
 	where := " WHERE " + sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" })
-	err := t.read(ctx, l, l.Key, where, nil, func(row connectors.Record) (err error) {
+	err := t.read(ctx, l, l.Key, where, storage.Parameters{}, func(row connectors.Record) (err error) {
 		if batch = append(batch, row.Values); len(batch) == batchKeys {
 			err, batch = emit(batch), nil
 		}
@@ -71,7 +72,7 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 	}
 	each := func(row connectors.Record) error { return emit(row.Key(keyNames), row) }
 	if keys == nil {
-		return t.read(ctx, l, positions, "", nil, each)
+		return t.read(ctx, l, positions, "", storage.Parameters{}, each)
 	}
 	var wanted []sqltarget.Row
 	for _, key := range keys {
@@ -93,7 +94,8 @@ func (t *target) readByKey(ctx context.Context, l *targetLayout, positions []int
 		typed[i] = l.typed(i, position)
 	}
 	where := fmt.Sprintf(" WHERE (%s) IN (SELECT %s FROM %s ORDER BY %[2]s)", sqltarget.List(l.Key, ", ", l.quoted), strings.Join(typed, ", "), incoming(len(l.Key)))
-	err := t.read(ctx, l, positions, where, textArrays(new([]byte), l.codecsOf(l.Key), keys), each)
+	_, parameters := storage.AppendParameters(nil, l.codecsOf(l.Key), keys)
+	err := t.read(ctx, l, positions, where, parameters, each)
 	if !isUnreadableKey(err) {
 		return err
 	}
@@ -107,7 +109,7 @@ func (t *target) readByKey(ctx context.Context, l *targetLayout, positions []int
 }
 
 // read streams some columns as they are held, and returns an error from each as it is.
-func (t *target) read(ctx context.Context, l *targetLayout, positions []int, where string, parameters [][]byte, each func(connectors.Record) error) error {
+func (t *target) read(ctx context.Context, l *targetLayout, positions []int, where string, parameters storage.Parameters, each func(connectors.Record) error) error {
 	columns, codecs := make([]connectors.Column, len(positions)), l.codecsOf(positions)
 	for i, position := range positions {
 		columns[i] = l.table.definition.Columns[position]
@@ -116,7 +118,7 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
 	var eachErr error
 	err := t.conn.with(ctx, func(s *pgx.Conn) error {
-		return streamResult(ctx, s, execBinary(ctx, s, query, parameters...), func(cells [][]byte) error {
+		return streamResult(ctx, s, execBinary(ctx, s, query, parameters), func(cells [][]byte) error {
 			row, err := decoder.Row(cells)
 			if err != nil {
 				return err

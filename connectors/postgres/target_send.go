@@ -47,22 +47,22 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 	codecs := l.codecsOf(statement.columns)
 	for i, codec := range codecs {
 		if codec.NeedsProof() && statement.writes {
-			*buffer = codec.AppendTextArray((*buffer)[:0], rows, i)
-			if err := l.prove(ctx, s, statement.columns[i], *buffer); err != nil {
+			if err := l.prove(ctx, s, statement.columns[i], rows, i); err != nil {
 				return err
 			}
 		}
 	}
 	if statement.isCopy {
-		*buffer = storage.AppendCopyRows((*buffer)[:0], codecs, rows)
-		_, err := s.PgConn().CopyFrom(ctx, bytes.NewReader(*buffer), statement.sql)
+		var format string
+		*buffer, format = storage.AppendCopyRows((*buffer)[:0], codecs, rows)
+		_, err := s.PgConn().CopyFrom(ctx, bytes.NewReader(*buffer), statement.sql+" (FORMAT "+format+")")
 		return classify(err)
 	}
-	parameters := textArrays(buffer, codecs, rows)
-	if len(*buffer) > maxMessageBytes {
+	var parameters storage.Parameters
+	if *buffer, parameters = storage.AppendParameters((*buffer)[:0], codecs, rows); len(*buffer) > maxMessageBytes {
 		return rowError{connectors.WithRemedy(errors.New("the row takes more than 1 GB"), "leave out the large field with exclude")}
 	}
-	tag, err := execBinary(ctx, s, statement.sql, parameters...).Close()
+	tag, err := execBinary(ctx, s, statement.sql, parameters).Close()
 	if err == nil && statement.touchesAll && tag.RowsAffected() != int64(len(rows)) {
 		return rowError{connectors.WithRemedy(errors.New("the key's index takes this row for one with another key"),
 			`remove the other row, or make the key's column text COLLATE "C"`)}
@@ -70,25 +70,18 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 	return classify(err)
 }
 
-// textArrays encodes a parameter for each codec into buffer.
-func textArrays(buffer *[]byte, codecs []*storage.Codec, rows []sqltarget.Row) [][]byte {
-	parameters := make([][]byte, len(codecs))
-	*buffer = (*buffer)[:0]
-	for i, codec := range codecs {
-		start := len(*buffer)
-		*buffer = codec.AppendTextArray(*buffer, rows, i)
-		parameters[i] = (*buffer)[start:]
+func execBinary(ctx context.Context, s *pgx.Conn, sql string, parameters storage.Parameters) *pgconn.ResultReader {
+	return s.PgConn().ExecParams(ctx, sql, parameters.Arrays, parameters.Types, []int16{pgx.BinaryFormatCode}, nil)
+}
+
+// prove has the server show that the column at position keeps each row's ith value as it is spelled.
+func (l *targetLayout) prove(ctx context.Context, s *pgx.Conn, position int, rows []sqltarget.Row, i int) error {
+	values := make([]sqltarget.Row, len(rows))
+	for n, row := range rows {
+		values[n].Values = row.Values[i:]
 	}
-	return parameters
-}
-
-func execBinary(ctx context.Context, s *pgx.Conn, sql string, parameters ...[]byte) *pgconn.ResultReader {
-	return s.PgConn().ExecParams(ctx, sql, parameters, nil, []int16{pgx.BinaryFormatCode}, nil)
-}
-
-// prove has the server show that a column keeps each of the values as it is spelled.
-func (l *targetLayout) prove(ctx context.Context, s *pgx.Conn, position int, values []byte) error {
-	result := execBinary(ctx, s, l.proofQuery(position), values).Read()
+	_, parameters := storage.AppendParameters(nil, l.table.codecs[position:position+1], values)
+	result := execBinary(ctx, s, l.proofQuery(position), parameters).Read()
 	if len(result.Rows) == 0 {
 		return classify(result.Err)
 	}

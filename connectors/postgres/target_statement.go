@@ -11,7 +11,7 @@ import (
 )
 
 // rowStatement is SQL for any number of rows. Unless it is a COPY, it has one
-// text[] parameter for each column.
+// array parameter for each column. A COPY lacks its format.
 type rowStatement struct {
 	sql string
 	// columns are the positions in the table of each row's values.
@@ -26,7 +26,7 @@ type rowStatement struct {
 func incoming(columns int) string {
 	parameters, names := make([]string, columns), make([]string, columns)
 	for i := range columns {
-		parameters[i], names[i] = fmt.Sprintf("$%d::text[]", i+1), fmt.Sprintf("v%d", i)
+		parameters[i], names[i] = fmt.Sprintf("$%d", i+1), fmt.Sprintf("v%d", i)
 	}
 	return fmt.Sprintf("unnest(%s) AS incoming (%s)", strings.Join(parameters, ", "), strings.Join(names, ", "))
 }

@@ -60,11 +60,14 @@ func TestAColumnHoldsAValueExactlyOrRejectsIt(t *testing.T) {
 		{"inet", "10.1.2.3", "10.1.2.3"},
 		{"inet", "nowhere", rejected},
 		{"money", "1.005", rejected},
+		{"oid", 1<<32 - 1, "4294967295"},
+		{"smallint", -32768, "-32768"},
 		{"smallint", 32768, rejected},
 		{"int", 1.5, rejected},
 		{"int", "1", rejected},
 		{"boolean", 1, "t"},
 		{"real", 1.1, "1.1"},
+		{"real", math.NaN(), "NaN"},
 		{"real", 16777217, rejected},
 		{"float8", math.Inf(-1), "-Infinity"},
 		{"float8", math.Inf(1), "Infinity"},
@@ -82,6 +85,8 @@ func TestAColumnHoldsAValueExactlyOrRejectsIt(t *testing.T) {
 		{"bytea", []byte{0, '\\', 0xff}, `\x005cff`},
 		{"date", moment, rejected},
 		{"date", "infinity", "infinity"},
+		{"timestamp", connectors.Instant(time.UnixMicro(math.MinInt64 + 1)), rejected},
+		{"timestamptz", connectors.Instant(time.UnixMicro(math.MinInt64 + 1)), rejected},
 		{"date", "today", rejected},
 		{"date", connectors.Date(time.Date(-43, 3, 15, 0, 0, 0, 0, time.UTC)), "0044-03-15 BC"},
 		{"timestamp", moment, "2025-03-01 08:00:00.123456"},
@@ -148,6 +153,23 @@ func TestAnyTextSurvivesInAColumnAnArrayAndJSON(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNumbersAndDatesMeanTheSameInBinaryAsTheirText(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, n numeric, day date, at timestamp, spelled text)")
+	target := f.openTarget(looseSpec("id", "n", "day", "at", "spelled"))
+	numbers := rapid.StringMatching(`-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,20})?`)
+	micros := rapid.Int64Range(-6e16, 25e16)
+	var rows []connectors.Record
+	for id := range 1000 {
+		number, at := numbers.Example(id), time.UnixMicro(micros.Example(id)).UTC()
+		rows = append(rows, connectortest.Row("id", id, "n", connectors.Decimal(number), "day", connectors.Date(at),
+			"at", connectors.DateTime(at, time.FixedZone("", 3600)), "spelled", number+"|"+at.Format("2006-01-02 15:04:05.999999")))
+	}
+	f.apply(target, append(upsertsOf(true, rows[:500]...), upsertsOf(false, rows[500:]...)...))
+	f.expectAnswer(`SELECT count(*) FROM t WHERE day = at::date
+		AND concat(n, at) = concat(split_part(spelled, '|', 1)::numeric, split_part(spelled, '|', 2)::timestamp)`, "1000")
 }
 
 func TestTheTargetsZoneSaysWhatAZonelessColumnMeans(t *testing.T) {

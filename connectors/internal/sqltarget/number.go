@@ -89,7 +89,7 @@ func fitFloat(v connectors.Value, column *connectors.Column) (connectors.Value, 
 		}
 		v = connectors.Float(f)
 	}
-	if f := v.Float(); column.Bits == 32 && float64(float32(f)) != f {
+	if f := v.Float(); column.Bits == 32 && float64(float32(f)) != f && !math.IsNaN(f) {
 		// A 32-bit float is read as its shortest spelling, so it does hold 1.1.
 		if read, _ := strconv.ParseFloat(strconv.FormatFloat(f, 'g', -1, 32), 64); read != f {
 			return v, errRounded

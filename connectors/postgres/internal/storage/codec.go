@@ -30,10 +30,13 @@ type Codec struct {
 	connectors.Column
 	use  Use
 	text textForm
+	wire wireType
 	// element is nil unless the column is an array.
 	element *Codec
 	// alike means that the field comes from a column of this very type.
 	alike bool
+	// holdsItsKind means that no value of the column's kind needs judging.
+	holdsItsKind bool
 	// wholeZeros is how many zeros end a numeric whose scale is negative.
 	wholeZeros int
 }
@@ -73,6 +76,8 @@ func NewCodec(described connectors.Column, isEnum bool, comment string, use Use)
 	case !isPlainText(native) && !isEnum && !isCaseless(native):
 		c.text = formParsed
 	}
+	c.wire = c.chooseWireType()
+	c.holdsItsKind = c.Kind == connectors.KindDate || c.Kind.IsDate() && c.Scale == maxFraction || c.Bits == 64
 	return c
 }
 
@@ -90,6 +95,9 @@ func (c *Codec) IsCaseless() bool { return isCaseless(c.Native) }
 
 // Store is [sqltarget.Column.Store].
 func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
+	if c.holdsItsKind && v.Kind() == c.Kind {
+		return v, nil
+	}
 	switch c.Kind {
 	case connectors.KindText:
 		return c.storeText(v)
@@ -163,7 +171,7 @@ func (c *Codec) storeMoment(v connectors.Value) (connectors.Value, error) {
 	switch {
 	case v.Kind() == connectors.KindText && (v.Text() == "infinity" || v.Text() == "-infinity" || c.alike && isDistant(v.Text())):
 		return v, nil
-	case v.Kind() == c.Kind && (c.Kind == connectors.KindDate || v.UnixMicro()%int64(math.Pow10(maxFraction-c.Scale)) == 0):
+	case v.Kind() == c.Kind && v.UnixMicro()%int64(math.Pow10(maxFraction-c.Scale)) == 0:
 		return v, nil // in any year
 	default:
 		return sqltarget.Fit(v, &c.Column, c.use.Zone)

@@ -1,13 +1,11 @@
 package storage
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"slices"
 	"strconv"
 
 	"tap/connectors"
-	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -18,40 +16,6 @@ var (
 	copyEscapes    = escapes{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
 	elementEscapes = escapes{'\\': '\\', '"': '"'}
 )
-
-// AppendCopyRows appends rows of stored values, one for each codec, in the text format of COPY.
-func AppendCopyRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) []byte {
-	for _, row := range rows {
-		for i, v := range row.Values {
-			if i > 0 {
-				dst = append(dst, '\t')
-			}
-			if start := len(dst); v.IsNull() {
-				dst = append(dst, `\N`...)
-			} else {
-				dst = escape(codecs[i].appendText(dst, v), start, &copyEscapes)
-			}
-		}
-		dst = append(dst, '\n')
-	}
-	return dst
-}
-
-// AppendTextArray appends each row's value at a position, as a text[] in binary form.
-func (c *Codec) AppendTextArray(dst []byte, rows []sqltarget.Row, position int) []byte {
-	const dimensions, mayHaveNulls, textOID, lowerBound, null = 1, 1, 25, 1, 1<<32 - 1
-	for _, n := range [...]uint32{dimensions, mayHaveNulls, textOID, uint32(len(rows)), lowerBound} {
-		dst = binary.BigEndian.AppendUint32(dst, n)
-	}
-	for _, row := range rows {
-		dst = binary.BigEndian.AppendUint32(dst, null)
-		if v, start := row.Values[position], len(dst); !v.IsNull() {
-			dst = c.appendText(dst, v)
-			binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
-		}
-	}
-	return dst
-}
 
 // appendText spells a stored value that is not null as the column's input.
 func (c *Codec) appendText(dst []byte, v connectors.Value) []byte {
