@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"tap/internal/demo"
 	"tap/repl/internal/completion"
 	"tap/repl/terminal"
 	"tap/runtime/script/dialect"
@@ -88,6 +89,8 @@ func (c commandLine) candidates() suggestions {
 		return c.spelled(c.valueCandidates(awaited, operands[0].text))
 	case awaited != "":
 		return nil
+	case declared.more != "":
+		return c.spelled(c.shopCandidates(declared, operands))
 	case operands == nil && declared.operand != "" && !strings.HasPrefix(c.typed, "-"):
 		return c.spelled(c.operandCandidates(declared.operand))
 	}
@@ -101,6 +104,20 @@ func (c commandLine) subjectCandidates() (found suggestions) {
 		}
 	}
 	return found
+}
+
+// shopCandidates serves the commands that change the demo's shop, whose further words are a key and COLUMN=VALUE.
+func (c commandLine) shopCandidates(declared command, operands []word) suggestions {
+	switch {
+	case operands == nil && strings.Contains(c.typed, "."):
+		return c.Tables(c.typed)
+	case operands == nil:
+		return completion.Spelled(c.Tables(demo.Shop+"."), func(name string) string { return strings.TrimPrefix(name, demo.Shop+".") })
+	case !strings.Contains(declared.more, "COLUMN=") || len(operands) == 1 && strings.HasPrefix(declared.more, "KEY"):
+		return nil
+	}
+	table := strings.TrimPrefix(operands[0].text, demo.Shop+".")
+	return completion.Spelled(c.Columns(demo.Shop, table), func(name string) string { return name + "=" })
 }
 
 func flagCandidates(args arguments) (found suggestions) {

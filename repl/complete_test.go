@@ -74,6 +74,8 @@ func TestCompletionFollowsTheCommandTable(t *testing.T) {
 		"start orders":              "",
 		"start orders # o":          "",
 	})
+	f.commands = append(f.commands, demoCommands(nil)...)
+	f.suggests(map[string]string{"shop update order": "order_items|orders", "shop update orders ": "", "shop update orders 1 st": "status=", "shop delete orders 1 ": ""})
 	f.output("use Shop")
 	f.suggests(map[string]string{"count or": "order_items|orders", `Flow("a").read_from("or`: "order_items|orders", `Flow("a").read_from("orders").include("t`: "total"})
 }

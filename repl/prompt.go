@@ -57,7 +57,8 @@ func (s *Shell) greet() {
 func (s *Shell) firstSteps() string {
 	return fmt.Sprintf(`There are no data sources yet. Add one, for example:
   DataSource("sqlite", "Local", {"path": "local.db"}).save()
-For the options of each kind, type h and its name: %s.
+For the options of each kind, type h and its name:
+  %s
 To try a ready-made sample shop instead, run: tap demo
 `, strings.Join(s.driverNames(), ", "))
 }

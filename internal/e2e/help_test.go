@@ -155,5 +155,8 @@ func TestTheExamplesOfTheDemosOwnCommandsRun(t *testing.T) {
 			examples = append(examples, topic.Example)
 		}
 	}
+	if len(examples) == 0 {
+		t.Fatal("the demo has no commands of its own")
+	}
 	inDemo(strings.Join(examples, "\n"))
 }

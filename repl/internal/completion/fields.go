@@ -66,7 +66,7 @@ func (r *Request) fieldsAfter(flow value) (fields suggestions) {
 	for _, step := range flow.Steps {
 		switch {
 		case step.Read != nil:
-			fields = r.columnsOf(step.Read.DataSource, step.Read.Tables...)
+			fields = r.Columns(step.Read.DataSource, step.Read.Tables...)
 		case step.Union != nil:
 			merged = append(merged, fields...)
 			fields = slices.Clone(merged)
@@ -80,7 +80,7 @@ func (r *Request) fieldsAfter(flow value) (fields suggestions) {
 }
 
 func (r *Request) embedded(lookup *graph.Lookup) suggestions {
-	fields := r.columnsOf(lookup.DataSource, lookup.Table)
+	fields := r.Columns(lookup.DataSource, lookup.Table)
 	if len(lookup.Includes) > 0 {
 		fields = included(fields, lookup.Includes)
 	}

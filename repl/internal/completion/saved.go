@@ -72,8 +72,8 @@ func (r *Request) tablesOf(dataSource string) (found suggestions) {
 	return found
 }
 
-// columnsOf lists the columns of a value's tables, with the paths of nested fields.
-func (r *Request) columnsOf(dataSource string, tables ...string) (found suggestions) {
+// Columns lists the columns of some tables, with the paths of nested fields.
+func (r *Request) Columns(dataSource string, tables ...string) (found []terminal.Suggestion) {
 	const mostTables = 8
 	for _, table := range tables[:min(len(tables), mostTables)] {
 		if table != "" {

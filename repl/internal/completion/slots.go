@@ -45,7 +45,7 @@ func (s site) slot() slot {
 func (s site) slots() map[string]slot {
 	own := func() suggestions { return s.fieldsAfter(s.function) }
 	columns := func(dataSource string, tables []string) func() suggestions {
-		return func() suggestions { return s.columnsOf(dataSource, tables...) }
+		return func() suggestions { return s.Columns(dataSource, tables...) }
 	}
 	child := columns(s.place(s.args["from_table_name"]))
 	field, table, script, types := slot{asWhole, own}, slot{reading: asTable}, slot{asJavaScript, own}, oneOf(convert.Names()...)

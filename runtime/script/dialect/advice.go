@@ -26,7 +26,7 @@ func (t *text) advise(pos syntax.Position, complaint string) string {
 	}
 	statement := lexemes[start:]
 	if strings.Contains(t.content[statement[0].At:min(len(t.content), offset+len(Hidden))], Hidden) {
-		return "history left out a secret here; type it in place of " + Hidden + `, or use env("NAME")`
+		return "history left out a secret here; type it again, or use env(\"NAME\")"
 	}
 	if advice := habitOfAnotherLanguage(t.content, statement[:min(len(statement), at-start+2)]); advice != "" {
 		return advice
