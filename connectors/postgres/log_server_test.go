@@ -20,6 +20,7 @@ func TestOnAPrivateServer(t *testing.T) {
 		"AnInterruptedStartLeavesNothing":        anInterruptedStartLeavesNothing,
 		"ACommitIsDeliveredOnlyOnceItIsVisible":  aCommitIsDeliveredOnlyOnceItIsVisible,
 		"NoFreeSlotLeavesNothing":                noFreeSlotLeavesNothing,
+		"TheLogIsEncryptedAndTheServerVerified":  theLogIsEncryptedAndTheServerVerified,
 		"ASlotThatTheServerGaveUpNeedsAReset":    aSlotThatTheServerGaveUpNeedsAReset,
 	} {
 		t.Run(name, func(t *testing.T) {
