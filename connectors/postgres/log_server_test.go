@@ -25,7 +25,8 @@ func TestOnAPrivateServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := fixtureOn(t, server.Another(t), notesTable)
-			t.Cleanup(func() { f.must(f.conn.Release(context.Background(), consumer)) })
+			first := f.conn
+			t.Cleanup(func() { f.must(first.Release(context.Background(), consumer)) })
 			check(f)
 		})
 	}
