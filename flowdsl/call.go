@@ -118,15 +118,18 @@ func (c *call) flag(name string) bool {
 }
 
 // count reads a whole number from 1 to most.
-func (c *call) count(name string, most int) int {
+func (c *call) count(name string, most int) int { return c.between(name, 1, most) }
+
+// between reads a whole number from least to most.
+func (c *call) between(name string, least, most int) int {
 	n, ok := c.values[name].(starlark.Int)
 	if !ok {
 		c.want(name, "a whole number", c.values[name])
 		return 0
 	}
 	count, fits := n.Int64()
-	if !fits || count < 1 || count > int64(most) {
-		c.fail("%s is %v; want from 1 to %d", name, n, most)
+	if !fits || count < int64(least) || count > int64(most) {
+		c.fail("%s is %v; want from %d to %d", name, n, least, most)
 	}
 	return int(count)
 }

@@ -41,8 +41,8 @@ func functions() []declaration {
 				required("connection", `A data source, or one table as "DB.table"`),
 				optional("table", starlark.None, "A table's name, or a list of them"),
 				optional("table_re", starlark.None, "A regular expression for whole table names, which also picks up tables made later"),
-				optional("max_rows_per_second", starlark.None, "The fastest that a load may read"),
-				optional("max_connections", starlark.MakeInt(defaultConnections), "The most connections that a load may use"),
+				optional("max_rows_per_second", starlark.None, "The fastest that each table is read by a load, a poll or verify. Lookups in the same data source follow it, unless they have a Source of their own"),
+				optional("max_connections", starlark.MakeInt(defaultConnections), "The most connections that read tables. Of a flow's Sources on one data source, the lowest counts"),
 			}, replicationParams()...),
 			example: `source = Source("Shop", table=["orders", "customers"], max_rows_per_second=5000)` + "\n" +
 				`recent = Source("Shop.orders", replication_key="placed_at", start_date="2026-01-01", poll_interval="30s")`,

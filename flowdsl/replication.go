@@ -22,10 +22,10 @@ const (
 func replicationParams() []param {
 	return []param{
 		optional("replication_key", starlark.None, "A field that grows with every change, such as updated_at. The flow polls for rows at or past its bookmark, needs no change log, and sees no deletes"),
-		optional("is_sorted", starlark.None, "Whether rows arrive in that key's order, so that an interrupted pass can resume; by default True for a database and False elsewhere"),
+		optional("is_sorted", starlark.None, "Whether rows arrive in that key's order, so that an interrupted pass can resume; by default True for a database, and elsewhere what its stream declares, or False"),
 		optional("start_date", starlark.None, "A date or date-time before which rows are not read, by the replication key"),
-		optional("lookback", starlark.None, `How far before the bookmark each pass starts, for rows that commit late: "90s", "5m", "2h", "7d", seconds or a timedelta`),
-		optional("poll_interval", starlark.None, "The pause between two passes over a table that is not read from a log, written as lookback is"),
+		optional("lookback", starlark.None, `How far before the bookmark each pass starts, for rows that commit late. The key must be a date: "90s", "5m", "2h", "7d", seconds or a timedelta`),
+		optional("poll_interval", starlark.None, "The pause between two passes over a table that is not read from a log, written as lookback is. By default 10s with a replication_key and 5m without, 1s for files, and 1m for REST and Singer"),
 		optional("key_properties", starlark.None, "The fields that tell rows apart, in place of the table's own key; a view needs them"),
 		optional("catalog", starlark.None, "A Singer catalog that chooses tables, fields and methods: a dict, or a file beside the script. It is read now, and the flow keeps its choices"),
 	}

@@ -47,8 +47,8 @@ func runMethods() []declaration {
 			run:     onFlow(func(c *call, f *flow) { c.report(c.session.control.Stop(c.ctx(), f.name), "Task stop succeed") }),
 		},
 		{
-			name: "reset", summary: "Discards the flow's progress, so that its next start loads everything again.",
-			params:  []param{optional("table", starlark.None, "Reload only this source table")},
+			name: "reset", summary: "Discards a stopped flow's progress, so that its next start loads everything again.",
+			params:  []param{optional("table", starlark.None, "Reload only this source table, also while the flow runs")},
 			example: `get_flow("orders").stop().reset()`,
 			run: onFlow(func(c *call, f *flow) {
 				switch table := c.optionalWord("table"); {
@@ -61,7 +61,7 @@ func runMethods() []declaration {
 			}),
 		},
 		{
-			name: "delete", summary: "Removes the flow, and frees its slots and triggers. The target's data stays.",
+			name: "delete", summary: "Stops and removes the flow, and frees its slots and triggers. The target's data stays.",
 			example: `get_flow("orders").stop().delete()`,
 			run:     onFlow(deleteFlow),
 		},

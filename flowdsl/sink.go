@@ -47,7 +47,7 @@ func setExisting(existing graph.Existing) func(*call) starlark.Value {
 func (*sink) methods() []declaration {
 	return []declaration{
 		{
-			name: "keep_data", summary: "Leaves the rows that the table already holds. This is the default.",
+			name: "keep_data", summary: "Leaves the rows that the table held before this flow. This is the default. In a table that the flow owns, a reload still removes the rows that it no longer produces.",
 			example: `sink.keep_data()`, run: setExisting(graph.KeepData),
 		},
 		{
@@ -82,9 +82,7 @@ func (*sink) methods() []declaration {
 			params:  []param{required("milliseconds", "The time between writes; 0 is the same as unset")},
 			example: `sink.set_write_wait(50)`,
 			run: setWrite(func(c *call, write *graph.Write) {
-				if write.Tuning.WaitMillis = 0; c.values["milliseconds"].String() != "0" {
-					write.Tuning.WaitMillis = c.count("milliseconds", maxWaitMillis)
-				}
+				write.Tuning.WaitMillis = c.between("milliseconds", 0, maxWaitMillis)
 			}),
 		},
 	}

@@ -112,19 +112,19 @@ func (*source) methods() []declaration {
 	return []declaration{
 		{
 			name: "enableDDL", aliases: []string{"enable_ddl"},
-			summary: "Carries added, renamed, retyped and dropped columns to the target.",
+			summary: "Carries added, renamed, retyped and dropped columns to the target, those of the flow's lookups too.",
 			example: `source.enableDDL()`,
 			run:     setRead(func(_ *call, read *graph.Read) { read.DDL = true }),
 		},
 		{
 			name: "enablePreImage", aliases: []string{"enable_pre_image"},
-			summary: "Gives js the row as it was before an update, as context.before.",
+			summary: "Gives js the row as it was before an update, as context.before. It needs a change log.",
 			example: `source.enablePreImage()`,
 			run:     setRead(func(_ *call, read *graph.Read) { read.PreImage = true }),
 		},
 		{
 			name:    "disable_filling_modified_data",
-			summary: "Makes an update write only the fields that it changed. It is refused where a node needs whole rows.",
+			summary: "Makes an update write only the fields that it changed. It needs a change log, and is refused where a node needs whole rows.",
 			example: `source.disable_filling_modified_data()`,
 			run:     setRead(func(_ *call, read *graph.Read) { read.ChangedOnly = true }),
 		},

@@ -55,10 +55,7 @@ func syncMethods() []declaration {
 			params:  []param{required("limit", "The most rows that may be set aside at once; 0 turns this off")},
 			example: `flow.skip_error_event_by_limit(100)`,
 			run: func(c *call) starlark.Value {
-				limit := 0
-				if c.values["limit"] != starlark.MakeInt(0) {
-					limit = c.count("limit", mostSetAside)
-				}
+				limit := c.between("limit", 0, mostSetAside)
 				if c.err == nil {
 					c.receiver.(*flow).skipErrors = limit
 				}

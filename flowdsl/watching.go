@@ -32,7 +32,7 @@ func watchMethods() []declaration {
 			run:     func(c *call) starlark.Value { return starlark.String(c.status(c.ctx()).Status) },
 		},
 		{
-			name: "stats", summary: "Gives the status line, whose fields are id, name, status, phase, sync, qps, total_rows, delay_ms, pid, error, retries and loaded.",
+			name: "stats", summary: "Gives the status line, whose fields are id, name, status, phase, sync, qps, total_rows, delay_ms, pid, error, retries, set_aside and loaded.",
 			example: `print(f"{get_flow('orders').stats().total_rows:,} rows so far")`,
 			run:     func(c *call) starlark.Value { return stats{status: c.status(c.ctx())} },
 		},
@@ -49,7 +49,7 @@ func watchMethods() []declaration {
 			},
 			example: `get_flow("orders").logs(n=5)`,
 			run: onFlow(func(c *call, f *flow) {
-				if lines, follow := c.count("n", math.MaxInt32), c.flag("follow"); c.err == nil {
+				if lines, follow := c.between("n", 0, math.MaxInt32), c.flag("follow"); c.err == nil {
 					c.checkLabelled(c.session.control.Logs(c.ctx(), f.name, lines, follow, c.session.options.Stdout))
 				}
 			}),

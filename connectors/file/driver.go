@@ -58,7 +58,7 @@ func declare(f format, summary, example string, own ...connectors.Option) connec
 		{Name: "path", Type: connectors.OptionPath, Required: true, Help: `The folder. A missing one is created, unless the type is "source"`},
 		{Name: "key_properties", Type: connectors.OptionJSON, Help: `The columns that identify a row that is read: ["id"]`},
 		{Name: "types", Type: connectors.OptionJSON, Help: `The types that columns are read as: {"zip": "text"}. The types are ` + typeList},
-		{Name: "encoding", Type: connectors.OptionText, Default: "utf-8", Help: "The encoding of files with no byte-order mark, such as windows-1252 or shift_jis"},
+		{Name: "encoding", Type: connectors.OptionText, Default: "utf-8", Help: "The encoding that files are written in, and read in if they have no byte-order mark, such as windows-1252 or shift_jis"},
 		{Name: "decimal_mark", Type: connectors.OptionText, Choices: []string{".", ","}, Help: "The mark before a fraction, for numbers such as 1.234 that can be read both ways"},
 		{Name: "date_format", Type: connectors.OptionText, Help: "The order of day, month and year in dates that are read, such as DD/MM/YYYY"},
 		connectors.TimezoneOption,

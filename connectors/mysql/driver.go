@@ -24,7 +24,7 @@ func Driver() connectors.Driver {
 			{Name: "username", Type: connectors.OptionText, Required: true, Help: "The account to sign in with"},
 			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The account's password"},
 			connectors.TimezoneOption,
-			{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate"},
+			{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate. The other tls options need it"},
 			{
 				Name: "tls_verify", Type: connectors.OptionText, Choices: []string{verifyIdentity, verifyCA, verifyNone},
 				Help: "What to verify: the issuer and the host name (identity, the default), only the issuer (ca), or nothing (none)",

@@ -10,8 +10,8 @@ func sourceOptions() []connectors.Option {
 		{Name: "params", Type: nested, Secret: true, Help: "A dict of query parameters for every request, such as an API key"},
 		{Name: "streams", Type: nested, Required: true, Keys: streamOptions(), Help: "A dict from each table's name to a dict of its settings"},
 		{Name: "timeout", Type: text, Default: "60s", Help: "How long one request may take, with its whole response"},
-		{Name: "retries", Type: text, Default: "5", Help: "How often a failed request is sent again"},
-		{Name: "retry_wait", Type: text, Default: "500ms", Help: "The wait before the first retry, which doubles with each"},
+		{Name: "retries", Type: text, Default: "5", Help: "How often a request is sent again after a failure that may pass, such as a timeout or a 503"},
+		{Name: "retry_wait", Type: text, Default: "500ms", Help: "The wait before the first retry, which doubles with each up to 30s. A longer Retry-After is obeyed"},
 		{Name: "tls_ca", Type: connectors.OptionPath, Help: "A PEM file of the issuers to trust, in place of the system's"},
 		connectors.TimezoneOption,
 	}
