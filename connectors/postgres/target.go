@@ -19,7 +19,10 @@ type target struct {
 	wary atomic.Int64
 }
 
-var _ connectors.TabularTarget = (*target)(nil)
+var (
+	_ connectors.TabularTarget   = (*target)(nil)
+	_ connectors.ReferringTarget = (*target)(nil)
+)
 
 func newTarget(c *conn, layout *targetLayout) *target {
 	t := &target{conn: c}
@@ -28,6 +31,8 @@ func newTarget(c *conn, layout *targetLayout) *target {
 }
 
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
+
+func (t *target) RefersToItself() bool { return t.layout.Load().table.facts.RefersToItself }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
 

@@ -17,6 +17,7 @@ const targetFactsQuery = `SELECT json_build_object('comment', obj_description(c.
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 	'rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled IN ('O', 'A')),
 	'foreign_keys', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
+	'refers_to_itself', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid),
 	'row_security', row_security_active(c.oid), 'owned', pg_has_role(c.relowner, 'USAGE'),
 	'privileges', array(SELECT p FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p WHERE has_table_privilege(c.oid, p)),
 	'columns', (SELECT json_object_agg(a.attname, json_build_object('comment', col_description(c.oid, a.attnum), 'identity', a.attidentity,
@@ -38,15 +39,16 @@ type targetTable struct {
 }
 
 type targetFacts struct {
-	Comment     string                       `json:"comment"`
-	Unlogged    bool                         `json:"unlogged"`
-	Inherited   bool                         `json:"inherited"`
-	Rules       bool                         `json:"rules"`
-	ForeignKeys bool                         `json:"foreign_keys"`
-	RowSecurity bool                         `json:"row_security"`
-	Owned       bool                         `json:"owned"`
-	Privileges  []string                     `json:"privileges"`
-	Columns     map[string]targetColumnFacts `json:"columns"`
+	Comment        string                       `json:"comment"`
+	Unlogged       bool                         `json:"unlogged"`
+	Inherited      bool                         `json:"inherited"`
+	Rules          bool                         `json:"rules"`
+	ForeignKeys    bool                         `json:"foreign_keys"`
+	RefersToItself bool                         `json:"refers_to_itself"`
+	RowSecurity    bool                         `json:"row_security"`
+	Owned          bool                         `json:"owned"`
+	Privileges     []string                     `json:"privileges"`
+	Columns        map[string]targetColumnFacts `json:"columns"`
 }
 
 type targetColumnFacts struct {
