@@ -133,9 +133,11 @@ func (c *conn) checkRowImage(table connectors.LogTable, image string, findings *
 func (c *conn) warnOfCascades(ctx context.Context, table string, findings *connectors.Findings) {
 	findings.Refuse(c.explainRead(table, c.with(ctx, func(s *session) error {
 		constraints, err := s.constraints(table)
-		for _, cascade := range constraints.Cascades {
-			findings.Warn("the foreign key %s of %s has %s; %s does not log the rows that a cascade changes, so the flow will miss them",
-				cascade.Name, table, strings.Join(cascade.Rules, " and "), c.either("MySQL", "MariaDB"))
+		for _, key := range constraints.ForeignKeys {
+			if key.Cascades != nil {
+				findings.Warn("the foreign key %s of %s has %s; %s does not log the rows that a cascade changes, so the flow will miss them",
+					key.Name, table, strings.Join(key.Cascades, " and "), c.either("MySQL", "MariaDB"))
+			}
 		}
 		return err
 	})))

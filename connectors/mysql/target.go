@@ -19,7 +19,12 @@ type target struct {
 	layout atomic.Pointer[targetLayout]
 }
 
-var _ connectors.TabularTarget = (*target)(nil)
+var _ interface {
+	connectors.TabularTarget
+	connectors.ReferringTarget
+} = (*target)(nil)
+
+func (t *target) RefersToItself() bool { return t.layout.Load().table.refersToItself }
 
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
 

@@ -10,6 +10,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/column"
+	"tap/connectors/mysql/internal/statement"
 	"tap/connectors/mysql/internal/storage"
 )
 
@@ -22,6 +23,7 @@ type targetTable struct {
 	engine         string
 	transactional  bool
 	hasForeignKeys bool
+	refersToItself bool
 	maxPacket      int
 }
 
@@ -67,6 +69,9 @@ func (c *conn) describeTarget(ctx context.Context, name string) (*targetTable, e
 		}
 		if err == nil {
 			err = t.loadFacts(s)
+		}
+		if err == nil {
+			err = c.loadForeignKeys(s, t)
 		}
 		return err
 	})
@@ -133,10 +138,18 @@ func isLooseCollation(collation string, native column.Type) bool {
 	return !exact && !native.HasLabels() && (native.Name != "char" || !strings.HasSuffix(collation, "_bin"))
 }
 
+func (c *conn) loadForeignKeys(s *session, t *targetTable) error {
+	constraints, err := s.constraints(t.Name)
+	t.hasForeignKeys = constraints.ForeignKeys != nil
+	t.refersToItself = slices.ContainsFunc(constraints.ForeignKeys, func(key statement.ForeignKey) bool {
+		return key.Parent.Database == "" && c.fold(key.Parent.Table) == c.fold(t.Name)
+	})
+	return err
+}
+
 func (t *targetTable) loadFacts(s *session) error {
 	rows, err := s.tableFacts(t.Name, `ENGINE, TABLE_COMMENT, @@max_allowed_packet,
-		(SELECT e.TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = TABLES.ENGINE),
-		EXISTS (SELECT 1 FROM information_schema.REFERENTIAL_CONSTRAINTS r WHERE r.CONSTRAINT_SCHEMA = DATABASE() AND r.TABLE_NAME = `+quoteText(t.Name)+")")
+		(SELECT e.TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = TABLES.ENGINE)`)
 	if err != nil {
 		return err
 	}
@@ -144,7 +157,7 @@ func (t *targetTable) loadFacts(s *session) error {
 		return fmt.Errorf("%s: %w", t.Name, connectors.ErrNoTable)
 	}
 	facts := rows[0]
-	t.engine, t.Mark, t.transactional, t.hasForeignKeys = facts[0], sqltarget.FindMark(facts[1]), facts[3] == "YES", facts[4] == "1"
+	t.engine, t.Mark, t.transactional = facts[0], sqltarget.FindMark(facts[1]), facts[3] == "YES"
 	t.maxPacket, err = strconv.Atoi(facts[2])
 	return err
 }

@@ -7,14 +7,16 @@ import "strings"
 type Constraints struct {
 	// JSON names the columns whose own check is json_valid, which is all that
 	// sets MariaDB's JSON apart from LONGTEXT.
-	JSON     []string
-	Cascades []Cascade
+	JSON        []string
+	ForeignKeys []ForeignKey
 }
 
-// Cascade is a foreign key whose Rules change rows, such as "ON DELETE CASCADE".
-type Cascade struct {
-	Name  string
-	Rules []string
+// ForeignKey is a constraint that refers to Parent, whose Database is empty if it is the table's own.
+type ForeignKey struct {
+	Name   string
+	Parent Name
+	// Cascades are its rules that change rows, such as "ON DELETE CASCADE".
+	Cascades []string
 }
 
 // ReadConstraints reads the output of SHOW CREATE TABLE.
@@ -23,8 +25,8 @@ func ReadConstraints(create string) (found Constraints) {
 	rest.skipPast("(")
 	for _, clause := range rest.clauses() {
 		if clause.take("CONSTRAINT") {
-			if cascade := readCascade(clause); cascade.Rules != nil {
-				found.Cascades = append(found.Cascades, cascade)
+			if name := clause.word(); clause.take("FOREIGN") && clause.skipPast("REFERENCES") {
+				found.ForeignKeys = append(found.ForeignKeys, readForeignKey(name, clause))
 			}
 		} else if name := clause.word(); clause.skipPast("CHECK") && clause.take("(", "json_valid", "(") &&
 			strings.EqualFold(clause.word(), name) && clause.take(")", ")") {
@@ -34,15 +36,15 @@ func ReadConstraints(create string) (found Constraints) {
 	return found
 }
 
-func readCascade(clause tokens) Cascade {
-	cascade := Cascade{Name: clause.word()}
-	for isForeign := clause.at("FOREIGN"); isForeign && clause.skipPast("ON"); {
-		switch event := "ON " + clause.word(); {
-		case clause.take("CASCADE"):
-			cascade.Rules = append(cascade.Rules, event+" CASCADE")
-		case clause.take("SET", "NULL"):
-			cascade.Rules = append(cascade.Rules, event+" SET NULL")
+func readForeignKey(name string, rest tokens) ForeignKey {
+	key := ForeignKey{Name: name, Parent: rest.name("")}
+	for rest.skipPast("ON") {
+		switch event := "ON " + rest.word(); {
+		case rest.take("CASCADE"):
+			key.Cascades = append(key.Cascades, event+" CASCADE")
+		case rest.take("SET", "NULL"):
+			key.Cascades = append(key.Cascades, event+" SET NULL")
 		}
 	}
-	return cascade
+	return key
 }
