@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"tap/connectors"
@@ -41,7 +40,7 @@ func (c *conn) oneOf(of connectors.Column, values []connectors.Value) string {
 	var stored []connectors.Value
 	var list []string
 	for _, v := range values {
-		stored = append(stored, c.readAs(of, v)...)
+		stored = append(stored, sqltarget.ReadAs(of, v, c.zone)...)
 	}
 	for _, v := range stored {
 		list = append(list, string(appendKeyPart(nil, of, v)))
@@ -57,40 +56,6 @@ func (c *conn) oneOf(of connectors.Column, values []connectors.Value) string {
 		operand = "CONVERT(" + operand + " USING utf8mb4)"
 	}
 	return operand + " IN (" + strings.Join(list, ",") + ")"
-}
-
-// readAs lists what a column may store that would be read as v.
-func (c *conn) readAs(of connectors.Column, v connectors.Value) []connectors.Value {
-	switch kind := v.Kind(); {
-	case of.Kind.IsNumber() && kind.IsNumber():
-		if number, err := sqltarget.Fit(v, &connectors.Column{Kind: of.Kind, Precision: of.Precision, Scale: of.Scale, Unsigned: of.Unsigned}, nil); err == nil {
-			return []connectors.Value{number}
-		}
-	case of.Kind.IsDate() && kind.IsDate():
-		return c.clockReadings(of, time.UnixMicro(v.UnixMicro()).UTC())
-	case (of.Kind == connectors.KindText || of.Kind == connectors.KindTime) && (kind == connectors.KindText || kind == connectors.KindTime):
-		return []connectors.Value{connectors.Text(v.Text())}
-	case of.Kind == kind:
-		return []connectors.Value{v}
-	}
-	return nil
-}
-
-// clockReadings tries the zone's offsets on both sides of an instant, since a
-// reading that the zone skips is taken by either.
-func (c *conn) clockReadings(of connectors.Column, instant time.Time) (readings []connectors.Value) {
-	zone := time.UTC
-	if of.Kind == connectors.KindDateTime {
-		zone = c.zone
-	}
-	for days := -1; days <= 1; days++ {
-		_, offset := instant.AddDate(0, 0, days).In(zone).Zone()
-		wall := instant.Add(time.Duration(offset) * time.Second)
-		if reading := connectors.Instant(wall); wall.Year() >= 0 && wall.Year() <= 9999 && !slices.Contains(readings, reading) {
-			readings = append(readings, reading)
-		}
-	}
-	return readings
 }
 
 // surelyHolds reports whether a character set has exactly one spelling of text.

@@ -1,6 +1,7 @@
 package preview_test
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -17,7 +18,7 @@ import (
 // judge is the join's own rule, applied to the rows of a whole scan.
 func TestNoSourceMissesARowThatAJoinWouldMatch(t *testing.T) {
 	r := newRig(t)
-	tables := []searchable{r.oddSQLite(), r.oddMySQL(), r.oddMongoDB()}
+	tables := []searchable{r.oddSQLite(), r.oddMySQL(), r.oddPostgres(), r.oddMongoDB()}
 	pool := map[string]connectors.Value{}
 	for _, v := range []connectors.Value{
 		connectors.Decimal("1.100"), connectors.Decimal("1E+400"), connectors.Decimal("NaN"), connectors.Float(math.Inf(1)), connectors.Float(1),
@@ -34,12 +35,19 @@ func TestNoSourceMissesARowThatAJoinWouldMatch(t *testing.T) {
 	}
 	for _, s := range tables {
 		for _, field := range append(connectors.ColumnNames(s.table.Columns), "o.n") {
-			var all []connectors.Value
+			// A value that finds no row can still break the query, so those are tried too, a kind at a time.
+			others := map[connectors.Kind][]connectors.Value{}
 			for _, v := range pool {
-				all = append(all, v)
-				r.expectMatches(s, field, v)
+				if slices.ContainsFunc(s.rows, func(row connectors.Record) bool { return joins(node.Get(row, field), v) }) {
+					r.expectMatches(s, field, v)
+				} else {
+					others[v.Kind()] = append(others[v.Kind()], v)
+				}
 			}
-			r.expectMatches(s, field, all...)
+			for _, values := range others {
+				r.expectMatches(s, field, values...)
+			}
+			r.expectMatches(s, field, slices.Collect(maps.Values(pool))...)
 		}
 		if found := r.expectMatches(s, "n", connectors.Float(2)); found != 1 {
 			t.Errorf("%s passed %d rows for one number", s.name, found)
@@ -49,6 +57,8 @@ func TestNoSourceMissesARowThatAJoinWouldMatch(t *testing.T) {
 		}
 	}
 }
+
+func joins(a, b connectors.Value) bool { return connectors.Key{a}.ID() == connectors.Key{b}.ID() }
 
 // searchable is a table called odd, whose field n tells its rows apart.
 type searchable struct {
@@ -85,8 +95,7 @@ func (r *rig) expectMatches(s searchable, field string, values ...connectors.Val
 		r.Errorf("%s: %s in %.80s: %v", s.name, field, values, err)
 	}
 	for _, row := range s.rows {
-		id := connectors.Key{node.Get(row, field)}.ID()
-		if slices.ContainsFunc(values, func(v connectors.Value) bool { return connectors.Key{v}.ID() == id }) &&
+		if slices.ContainsFunc(values, func(v connectors.Value) bool { return joins(node.Get(row, field), v) }) &&
 			!slices.ContainsFunc(found, func(other connectors.Record) bool { return other.Get("n").Equal(row.Get("n")) }) {
 			r.Errorf("%s: %s = %s was missed among %d values", s.name, field, node.Get(row, field), len(values))
 		}
@@ -117,6 +126,19 @@ func (r *rig) oddMySQL() searchable {
 		(3, '', '', ''' OR 1 -- \\', '', 0, 0, 0, 9007199254740993, 1999, 0, NULL, 'b', '2026-03-01 01:00:00', NULL, NULL, NULL, '2', NULL, NULL)`)
 	db.Options["timezone"] = "Europe/Berlin"
 	return r.open("mysql", db.Options)
+}
+
+func (r *rig) oddPostgres() searchable {
+	db := testserver.Postgres(r)
+	db.Exec(r, `CREATE TYPE mood AS ENUM ('1', 'é'); CREATE DOMAIN positive AS smallint CHECK (VALUE > 0);
+		CREATE TABLE odd (n positive PRIMARY KEY, t text, c char(3), id uuid, e mood, ip inet, big bigint, f real, g float8, d numeric, b boolean,
+			at timestamp, ts timestamptz, day date, clock time, o jsonb, list numeric[], raw bytea);
+		INSERT INTO odd VALUES
+		(1, 'é', 'A', '00000000-0000-0000-0000-000000000000', '1', '192.0.2.1', 9007199254740992, 1.1, 1.1, 1.10, true, '2026-03-29 02:30', '2026-03-01 00:00Z',
+			'2026-03-01', '08:30', '{"n": 1}', '{1.1}', '\xff00'),
+		(2, '1', 'abc', NULL, 'é', NULL, 2, 'NaN', 'Infinity', 'NaN', false, '2026-03-01 01:00', '12026-01-01 00:00Z', 'infinity', NULL, '2', NULL, NULL)`)
+	db.Options["timezone"] = "Europe/Berlin"
+	return r.open("postgres", db.Options)
 }
 
 func (r *rig) oddMongoDB() searchable {

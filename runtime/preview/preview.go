@@ -119,7 +119,7 @@ func (r *run) follow(ctx context.Context, planned []*plan.Route) error {
 		if err := route.gather(limited); err != nil && !errors.Is(context.Cause(limited), errOutOfTime) {
 			return err
 		} else if err != nil {
-			r.fallShort("stopped after %v, in %s, so rows may be missing; -t SECONDS allows longer", r.Timeout, route.busy)
+			r.fallShort("stopped after %v at %s, so rows may be missing; -t SECONDS allows longer", r.Timeout, route.busy)
 		}
 	}
 	if r.Key != "" && r.result.Complete && !slices.ContainsFunc(routes, func(route *route) bool { return route.first != nil }) {

@@ -16,7 +16,11 @@ import (
 	"tap/runtime/plan"
 )
 
-const batchRows = 500
+// A scan starts with a chunk of one batch, and asks for more at a time as it goes on.
+const (
+	batchRows    = 500
+	maxChunkRows = 32_000
+)
 
 var (
 	// errEnough ends a read that has found what it was for.
@@ -129,6 +133,7 @@ func (r *reader) pass(ctx context.Context, emit func([]sourceRow) error) (err er
 	request := connectors.ScanRequest{Table: r.Table, ChunkRows: batchRows, BatchRows: batchRows}
 	for more := true; more; more = err == nil && request.After != nil {
 		request.After, err = r.source.Scan(ctx, request, emitRecords)
+		request.ChunkRows = min(request.ChunkRows*growth, maxChunkRows)
 	}
 	return err
 }

@@ -1,10 +1,10 @@
 package preview_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -16,8 +16,10 @@ import (
 	"tap/connectors/file"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
+	"tap/connectors/postgres"
 	"tap/connectors/sqlite"
 	"tap/flowdsl"
+	"tap/internal/poll"
 	"tap/internal/testserver"
 	"tap/runtime/control"
 	"tap/runtime/graph"
@@ -54,7 +56,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{T: t, dir: t.TempDir()}
-	h, err := home.Open(r.path("home"), []connectors.Driver{sqlite.Driver(), file.JSONL(), mysql.Driver(), mongodb.Driver()})
+	h, err := home.Open(r.path("home"), []connectors.Driver{sqlite.Driver(), file.JSONL(), mysql.Driver(), mongodb.Driver(), postgres.Driver()})
 	r.must(err)
 	r.control = control.New(h, "")
 	r.session = flowdsl.NewSession(r.control, flowdsl.Options{})
@@ -103,7 +105,8 @@ func (r *rig) build(chain string) graph.Flow {
 
 func (r *rig) try(chain string, options preview.Options) (preview.Result, error) {
 	r.Helper()
-	log := slog.New(slog.NewTextHandler(io.Discard, nil))
+	log := slog.New(slog.DiscardHandler)
+	options.Timeout = cmp.Or(options.Timeout, poll.Deadline)
 	return preview.Run(r.Context(), r.build(chain), func(ctx context.Context, name string, limit int) (connectors.Conn, error) {
 		conn, err := r.control.Home().Reader(log)(ctx, name, limit)
 		if name == "Shop" && err == nil {

@@ -98,7 +98,7 @@ func (r *run) operator(op *node.Op, in plan.Input) func(context.Context, *unit, 
 
 // gather reads until each outlet has its rows.
 func (r *route) gather(ctx context.Context) (err error) {
-	r.busy = "reading " + r.root.Name.String()
+	r.busy = "read_from " + r.root.Name.String()
 	if r.reader, err = r.newReader(ctx, r.root); err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (r *route) process(ctx context.Context, rows []sourceRow) error {
 			return err
 		}
 	}
-	r.busy = "reading " + r.root.Name.String()
+	r.busy = "read_from " + r.root.Name.String()
 	for _, u := range units {
 		if !r.hasRoom() {
 			return errEnough
