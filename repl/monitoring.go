@@ -3,6 +3,7 @@ package repl
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -20,10 +21,12 @@ const (
 	pipedMonitorWidth = 100
 )
 
-func (s *Shell) monitor(ctx context.Context, args arguments) error {
-	samples, err := args.number("-n", maxSamples)
-	if err != nil {
-		return err
+func (s *Shell) monitor(ctx context.Context, args arguments) (err error) {
+	samples := 1
+	if args.has("-n") {
+		if samples, err = args.number("-n", maxSamples); err != nil {
+			return err
+		}
 	}
 	var id string
 	if args.operand.text != "" {
@@ -67,9 +70,12 @@ func (s *Shell) showFullScreen(ctx context.Context, keyboard *os.File, view term
 func printSamples(ctx context.Context, m *monitor.Monitor, count int, show func(number int, reports []monitor.Report) error) error {
 	isLoading := func(r monitor.Report) bool { return r.Load != nil && r.Status.Status == control.StatusRunning }
 	for taken, printed := 0, 0; ; taken++ {
-		reports, err := m.Sample(ctx)
-		if err != nil {
-			return fmt.Errorf("monitor: %w", err)
+		reports, unreadable := m.Sample(ctx)
+		if unreadable != nil {
+			if len(reports) > 0 && ctx.Err() == nil {
+				unreadable = errors.Join(unreadable, show(printed+1, reports))
+			}
+			return fmt.Errorf("monitor: %w", unreadable)
 		}
 		if taken > 0 || !slices.ContainsFunc(reports, isLoading) {
 			printed++

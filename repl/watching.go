@@ -15,7 +15,7 @@ func watchingCommands() []command {
 			flags:   []flag{{name: "-t", value: "SECONDS", fallback: "300", help: "Fail after this long"}, statusAsJSON},
 			summary: "Wait until the target has all that is committed now", example: "wait orders -t 60"},
 		{name: "monitor", operand: operandFlow, optional: true, run: (*Shell).monitor,
-			flags:   []flag{{name: "-n", value: "N", fallback: "1", help: "Print N reports a second apart, in place of the live view; 0 goes on"}, asJSON},
+			flags:   []flag{{name: "-n", value: "N", help: "Print N reports a second apart instead, or with 0 until Ctrl-C"}, asJSON},
 			summary: "Watch one flow or all of them live; q leaves", example: "monitor orders"},
 		{name: "show flow", operand: operandFlow, flags: []flag{asJSON}, run: (*Shell).showFlow,
 			summary: "Draw a flow, saved or not, with keys and row counts", example: "show flow orders"},

@@ -1,9 +1,12 @@
 package canvas
 
 import (
+	"io"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 )
 
 func TestChartsAndFigures(t *testing.T) {
@@ -22,6 +25,29 @@ func TestChartsAndFigures(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestOnlyATerminalThatWantsThemGetsColours(t *testing.T) {
+	master, terminal, err := pty.Open()
+	if err == nil {
+		defer master.Close()
+		defer terminal.Close()
+		err = pty.Setsize(master, &pty.Winsize{Cols: 80, Rows: 24})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		out            io.Writer
+		kind, noColour string
+		want           bool
+	}{{terminal, "xterm", "", true}, {terminal, "xterm", "1", false}, {terminal, "dumb", "", false}, {io.Discard, "xterm", "", false}} {
+		t.Setenv("TERM", c.kind)
+		t.Setenv("NO_COLOR", c.noColour)
+		if painted := PaletteOf(c.out).Paint(Red, "x"); (painted != "x") != c.want {
+			t.Errorf("%+v gives %q", c, painted)
 		}
 	}
 }

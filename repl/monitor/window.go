@@ -24,9 +24,6 @@ func (m *Monitor) frame(width int) frame {
 	default:
 		f = p.overview(m.flows)
 	}
-	if m.problem != nil {
-		f.head = append(p.paragraph(canvas.Red, "", m.problem.Error(), errorLines), f.head...)
-	}
 	return f
 }
 
@@ -43,6 +40,9 @@ func (m *Monitor) Draw(columns, rows int) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f := m.frame(columns)
+	if m.problem != nil {
+		f.head = append(painter{m.palette, columns}.paragraph(canvas.Red, "", m.problem.Error(), errorLines), f.head...)
+	}
 	room := max(rows-1, 1)
 	if len(f.head)+min(len(f.body), 2) > room {
 		f = frame{body: slices.Concat(f.head, f.body)}

@@ -66,7 +66,7 @@ func judgePeek(_ context.Context, _ *Course, action Action) (verdict, error) {
 	case action.Table != ordersTable:
 		return hint("That is %s. The shop's orders are in %s.", action.Table, ordersTable), nil
 	}
-	return pass("Those rows are straight from the source. desc gives a table's columns."), nil
+	return pass("That is straight from the source. desc gives a table's columns."), nil
 }
 
 // previewed gives the rows of a flow that the learner has just previewed, or else what to say.

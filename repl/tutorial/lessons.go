@@ -26,8 +26,8 @@ func buildingLessons() []lesson {
 	return []lesson{
 		{
 			title: "Look at a table",
-			text:  "The data source Shop has six tables, and orders keep coming in. Look at a few rows of its orders.",
-			lines: func(context.Context, *Course) string { return "peek " + ordersTable + " -n 3" },
+			text:  "The data source Shop has six tables, and orders keep coming in. Look at one of them.",
+			lines: func(context.Context, *Course) string { return "peek " + ordersTable + " -n 1" },
 			hint:  hint("A table is written with its data source, as in %s. To list them:", ordersTable).typing("show tables Shop"),
 			judge: judgePeek,
 		},
