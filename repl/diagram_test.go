@@ -110,5 +110,5 @@ func TestShowFlowDrawsAHalfBuiltOrFaultyFlow(t *testing.T) {
 	if warnings := f.stderr.String(); !strings.Contains(warnings, `did you mean "orders"`) {
 		t.Errorf("the warnings: %s", warnings)
 	}
-	f.fails("show flow nothing", "not found")
+	_ = f.fails("show flow nothing", "not found")
 }

@@ -110,7 +110,7 @@ func TestMonitorReportsAndReturnsAwayFromATerminal(t *testing.T) {
 	if f.check(json.Unmarshal([]byte(f.output("monitor --json")), &reports)); len(reports) != 2 || reports[0].Load != nil || reports[1].Load.ETASeconds != 0 {
 		t.Errorf("got %+v", reports)
 	}
-	f.fails("monitor nothing", "not found")
+	_ = f.fails("monitor nothing", "not found")
 }
 
 func TestWaitsShowABarAtATerminalAndLeaveNoTrace(t *testing.T) {

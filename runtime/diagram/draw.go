@@ -98,12 +98,13 @@ func (r row) draw(style Style, textWidth int, widths [columnCount]int) (lines []
 	if !style.Brief {
 		texts = canvas.Wrap(r.text, room, linesPerText)
 	}
+	mark := r.mark
 	for _, text := range texts {
 		if r.faint {
 			text = style.Palette.Paint(canvas.Faint, text)
 		}
-		lines = append(lines, style.Palette.Paint(canvas.Cyan, r.mark)+text)
-		r.mark = canvas.Left(r.under, canvas.Width(r.mark))
+		lines = append(lines, style.Palette.Paint(canvas.Cyan, mark)+text)
+		mark = canvas.Left(r.under, canvas.Width(r.mark))
 	}
 	lines[0] = canvas.Left(lines[0], textWidth)
 	for _, column := range []int{rowsColumn, inColumn, outColumn} {
