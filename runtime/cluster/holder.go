@@ -160,7 +160,7 @@ func (h *holder) end(ctx context.Context, how outcome, cause error) {
 		h.log.Info("flow ended", "complete", how == completed)
 		return
 	case is[plainError](cause):
-		h.Progress.Fault = &fault{Worker: h.Worker, Plain: cause.Error()}
+		h.Progress.Fault = plainFault(h.Worker, cause)
 	default:
 		h.Progress.Fault = h.Key.sealFault(h.Worker, cause.Error())
 	}
@@ -199,6 +199,9 @@ func (h *holder) Load() ([]byte, error) {
 
 // Save implements [engine.Ledger].
 func (h *holder) Save(content []byte) error {
+	if grown := len(content) - len(h.Ledger); len(h.Ledger)+grown*h.Split.Groups > maxLedgerBytes {
+		return connectors.WithRemedy(fmt.Errorf("it is past the %d kB that a cluster allows", maxLedgerBytes>>10), "divide the tables among several flows")
+	}
 	deeds, err := h.Ledger.Changes(content)
 	if err != nil {
 		return err

@@ -129,9 +129,14 @@ const maxFaultBytes = 4 << 10
 
 // fault is an error on its way through Temporal. Only one that cannot quote a row is Plain.
 type fault struct {
-	Worker string `json:"worker"`
 	Plain  string `json:"plain,omitempty"`
 	Sealed []byte `json:"sealed,omitempty"`
+	// Worker has a sealed one in its log.
+	Worker string `json:"worker,omitempty"`
+}
+
+func plainFault(worker string, cause error) *fault {
+	return &fault{Plain: fmt.Sprintf("worker %s: %v", worker, cause)}
 }
 
 func (k Key) sealFault(worker, text string) *fault {
@@ -146,7 +151,7 @@ func (f *fault) text(key Key) string {
 	if f == nil {
 		return ""
 	} else if f.Sealed == nil {
-		return fmt.Sprintf("worker %s: %s", f.Worker, f.Plain)
+		return f.Plain
 	}
 	text, err := key.open(f.Sealed, f.Worker)
 	if err != nil {

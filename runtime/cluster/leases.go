@@ -90,7 +90,7 @@ func (k *keeper) lease(ctx workflow.Context, group int) {
 	case err == nil, ranOut && timeout.LastHeartbeatDetails(&reported) == nil:
 		latest = reported
 	case !ranOut && !temporal.IsCanceledError(err):
-		latest.Outcome, latest.Fault = declined, &fault{Worker: "of another version", Plain: err.Error()}
+		latest.Outcome, latest.Fault = declined, &fault{Plain: err.Error()}
 	}
 	if ranOut {
 		latest.Lost++

@@ -145,8 +145,11 @@ func (p progress) restore(store *state.Store, key Key, consumer string) error {
 	return engine.Restore(store, checkpoint)
 }
 
-// maxCheckpointBytes is for all groups together, and keeps a record under temporalLimit.
-const maxCheckpointBytes = 768 << 10
+// The limits for all groups together. With those of [Client.Check], they keep a record under temporalLimit.
+const (
+	maxCheckpointBytes = 640 << 10
+	maxLedgerBytes     = 384 << 10
+)
 
 // sealCheckpoint is the reverse of [progress.restore].
 func sealCheckpoint(store *state.Store, key Key, consumer string, groups int) ([]byte, error) {

@@ -32,7 +32,7 @@ type job struct {
 func (w *Worker) takeLease(ctx context.Context, work assignment) (progress, error) {
 	decline := func(cause error) (progress, error) {
 		w.Log.Warn("cannot take a flow", "error", cause)
-		work.Progress.Outcome, work.Progress.Fault = declined, &fault{Worker: w.name, Plain: cause.Error()}
+		work.Progress.Outcome, work.Progress.Fault = declined, plainFault(w.name, cause)
 		return work.Progress, nil
 	}
 	if work.Version > recordVersion {
