@@ -20,7 +20,7 @@ define install
 fi
 endef
 
-.PHONY: build test test-versions soak bench servers lint
+.PHONY: build test test-versions test-release soak bench dist servers lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
@@ -46,6 +46,16 @@ soak: servers
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers
 	TAP_REQUIRE_SERVERS=1 go test -run='^$$' -bench=. -benchtime=1x -timeout=0 ./internal/bench -args $(BENCHFLAGS)
+
+# Static archives and their checksums, in dist/. For example: make dist VERSION=v1.0.0 PLATFORMS=linux/amd64
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	.ci/dist '$(VERSION)' $(PLATFORMS)
+
+# Runs the demo from an archive and from go install, both made in a clone of what is committed.
+test-release:
+	go test -count=1 -v -timeout=25m -run='^TestARelease' ./internal/e2e -args -release
 
 # PostgreSQL is known by a program that older versions than 17 lack.
 servers:

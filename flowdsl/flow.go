@@ -19,6 +19,7 @@ type flow struct {
 	cdcStart   time.Time
 	skipErrors int
 	groups     int
+	schedule   string
 	steps      []step
 	// stored is the graph as this value last saved or fetched it.
 	stored graph.Flow
@@ -45,7 +46,7 @@ func getFlow(c *call) starlark.Value {
 	}
 	f := newFlow(c.session, saved.Name)
 	f.sync, f.cdcStart, f.skipErrors = saved.Sync, saved.CDCStart, saved.SkipErrors
-	f.groups = saved.Groups
+	f.groups, f.schedule = saved.Groups, saved.Schedule
 	for _, s := range saved.Steps {
 		f.steps = append(f.steps, step{Step: s})
 	}
@@ -83,7 +84,7 @@ func (f *flow) String() string {
 func (f *flow) graph() graph.Flow {
 	built := graph.New(f.name)
 	built.Sync, built.CDCStart, built.SkipErrors = f.sync, f.cdcStart, f.skipErrors
-	built.Groups = f.groups
+	built.Groups, built.Schedule = f.groups, f.schedule
 	for _, s := range f.steps {
 		if s.source != nil && s.Lookup != nil {
 			child := *s.Lookup

@@ -3,6 +3,7 @@ package flowdsl
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.starlark.net/starlark"
@@ -30,6 +31,11 @@ func syncMethods() []declaration {
 		{
 			name: "full_sync", summary: "Only loads the tables. The flow ends as complete, and starting it again makes a fresh pass.",
 			example: `flow.full_sync()`, run: setSync(graph.SyncFull),
+		},
+		{
+			name: "schedule", summary: "Has tap serve, or a cluster, start a full_sync flow at these times. A time at which it still runs is skipped.",
+			params:  []param{required("cron", "Minute, hour, day, month and weekday, in UTC unless CRON_TZ=ZONE comes first; or @hourly, @daily or @every 90s. None removes the schedule")},
+			example: `flow.full_sync().schedule("*/15 * * * *")`, run: setSchedule,
 		},
 		{
 			name: "only_cdc", summary: "Only follows changes, from the first start or from config_cdc_start_time.",
@@ -74,6 +80,20 @@ func setSync(sync graph.Sync) func(*call) starlark.Value {
 		f.sync = sync
 		return c.add("sync type is " + string(sync))
 	}
+}
+
+func setSchedule(c *call) starlark.Value {
+	f := c.receiver.(*flow)
+	if c.values["cron"] == starlark.None {
+		f.schedule = ""
+		return c.add("schedule removed")
+	}
+	schedule := strings.Join(strings.Fields(c.word("cron")), " ")
+	next, err := graph.NextRun(schedule, time.Now())
+	if c.err == nil && c.check(err) {
+		f.schedule = schedule
+	}
+	return c.add("scheduled, next at " + next.Format(time.RFC3339))
 }
 
 func (c *call) zone(name string) *time.Location {

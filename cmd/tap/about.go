@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -8,13 +9,16 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is the module version that Go stamped into the binary, and its platform.
+// release is set by the linker for make dist.
+var release string
+
+// version is the release, or else the version that Go stamped into the binary, and its platform.
 func version() string {
-	release := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		release = build.Main.Version
+	stamped := ""
+	if build, ok := debug.ReadBuildInfo(); ok {
+		stamped = build.Main.Version
 	}
-	return fmt.Sprintf("%s %s %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s %s %s/%s", cmp.Or(release, stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func newVersionCommand() *cobra.Command {

@@ -44,7 +44,7 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	addClusterFlags(root)
 	root.SetVersionTemplate("tap {{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newRunCommand(), newWorkerCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
+	root.AddCommand(newRunCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
 	return root
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"tap/connectors"
 	"tap/runtime/control"
@@ -42,7 +41,6 @@ func checkFlow(flow control.Definition) (findings connectors.Findings) {
 		"divide its tables among several flows")
 	refuse(flow.SkipErrors > maxSetAside, fmt.Sprintf("a flow on a cluster can set aside at most %d rows", maxSetAside), "lower skip_error_event_by_limit")
 	refuse(flow.SkipErrors > 0 && flow.Groups > 1, "the groups of a split flow cannot share one limit of rows set aside", "leave out split() or skip_error_event_by_limit()")
-	refuse(flow.Schedule != "" && nextRun(flow.Schedule, time.Now()).IsZero(), fmt.Sprintf("the schedule %q never comes", flow.Schedule), `write five fields, as in "*/15 * * * *"`)
 
 	// The engine finds the other flows that have operator state, once it has planned them.
 	const reloads = "a flow with lookups reloads its target on a new worker"

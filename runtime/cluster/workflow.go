@@ -4,11 +4,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/robfig/cron/v3"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"tap/runtime/control"
+	"tap/runtime/graph"
 )
 
 // historyLimit is when a workflow continues as new.
@@ -118,20 +118,11 @@ func (k *keeper) idle(ctx workflow.Context) {
 	revision := k.Revision
 	changed := func() bool { return k.Revision != revision }
 	now := workflow.Now(ctx).UTC()
-	next := nextRun(k.Schedule, now)
+	next, _ := graph.NextRun(k.Schedule, now) // only an empty one fails
 	if next.IsZero() {
 		await(ctx, changed)
 	} else if _, _ = workflow.AwaitWithTimeout(ctx, next.Sub(now), changed); !changed() {
 		k.begin()
 		k.publish(ctx)
 	}
-}
-
-// nextRun is zero for a schedule that is empty or invalid, or never comes.
-func nextRun(schedule string, after time.Time) time.Time {
-	times, err := cron.ParseStandard(schedule)
-	if err != nil {
-		return time.Time{}
-	}
-	return times.Next(after)
 }

@@ -21,6 +21,7 @@ const (
 	commandLock = "command.lock"
 	socketFile  = "socket"
 	statusFile  = "status.json"
+	intentFile  = "intent.json"
 	ledgerFile  = "ledger.json"
 	logFile     = "flow.log"
 	stateDir    = "state"

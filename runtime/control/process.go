@@ -92,6 +92,9 @@ func (p *process) claim() error {
 	if owned {
 		return errRunning(p.flow)
 	}
+	if err := p.dir.admit(takeOccasion()); err != nil {
+		return err
+	}
 	if p.lock, err = p.dir.takeOwnership(); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (c *Controller) follow(ctx context.Context, flow graph.Flow, board *progres
 	last, err := dir.showProgress(ctx, flow.Name, board)
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
-		if err = c.exclusively(ctx, flow.ID, func(graph.Flow) error { return dir.stop(ctx) }); err == nil {
+		if err = c.exclusively(ctx, flow.ID, func(graph.Flow) error { return dir.stopForGood(ctx) }); err == nil {
 			last, err = dir.showProgress(ctx, flow.Name, board)
 		}
 	}

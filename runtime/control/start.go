@@ -44,7 +44,7 @@ func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
 		before, err = dir.awaitEnd(ctx, before.Launch)
 	}
 	if err == nil && !before.running() {
-		err = c.launch(ctx, flow, before.Launch)
+		err = c.launch(ctx, flow, before.Launch, onRequest)
 	}
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (f folder) awaitReady(ctx context.Context) error {
 // launch spawns a detached process, and returns once that has become the owner,
 // or has lost the race to another and exited. No process is left that could take
 // the flow later, after a stop.
-func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launch) error {
+func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launch, occasion Occasion) error {
 	dir := c.folder(flow)
 	stderr, err := os.CreateTemp(string(dir), ".stderr-")
 	if err != nil {
@@ -84,6 +84,7 @@ func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launc
 	}
 	exited, cmd := make(chan error, 1), c.command(flow, "--quiet")
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", stderr, &syscall.SysProcAttr{Setsid: true}
+	cmd.Env = append(cmd.Environ(), occasionVariable+"="+string(occasion))
 	withholdDescriptors()
 	if err := cmd.Start(); err != nil {
 		return err

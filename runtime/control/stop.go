@@ -23,7 +23,7 @@ func (c *Controller) Stop(ctx context.Context, name string) error {
 		})
 	}
 	return c.act("stop", name, func(flow graph.Flow) error {
-		return c.exclusively(ctx, flow.ID, func(graph.Flow) error { return c.folder(flow).stop(ctx) })
+		return c.exclusively(ctx, flow.ID, func(graph.Flow) error { return c.folder(flow).stopForGood(ctx) })
 	})
 }
 

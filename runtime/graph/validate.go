@@ -19,6 +19,7 @@ func (f Flow) Validate() error {
 	}
 	var findings connectors.Findings
 	findings.Refuse(f.validateStartTime())
+	findings.Refuse(f.validateSchedule())
 	findings.Refuse(f.validateEnding())
 	for i, step := range f.Steps {
 		findings.Add(step.Label(), connectors.Problem(f.validateStep(i)))

@@ -1,0 +1,266 @@
+package e2e
+
+import (
+	"bufio"
+	"database/sql"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"tap/connectors"
+	"tap/internal/poll"
+)
+
+// server is a running tap serve.
+type server struct {
+	t       *testing.T
+	address string
+	stop    func()
+}
+
+func (s *shell) serve(t *testing.T) *server {
+	cmd := exec.Command(binary, "--home", s.home, "serve", "--listen", "127.0.0.1:0")
+	cmd.Env = s.env
+	stderr, err := cmd.StderrPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	log := bufio.NewReader(stderr)
+	first, _ := log.ReadString('\n')
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(t.Output(), log) })
+	stop := sync.OnceFunc(func() {
+		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		copying.Wait()
+		must(t, cmd.Wait())
+	})
+	t.Cleanup(stop)
+	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(first)
+	if address == nil {
+		t.Fatalf("tap serve began with %q", first)
+	}
+	return &server{t, address[1], stop}
+}
+
+func (s *server) get(path string) (code int, body string) {
+	response, err := http.Get("http://" + s.address + path)
+	must(s.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(s.t, err)
+	return response.StatusCode, string(text)
+}
+
+// metric is -1 for a series that is missing.
+func (s *server) metric(name, flow string) float64 {
+	_, body := s.get("/metrics")
+	_, rest, found := strings.Cut(body, fmt.Sprintf("\ntap_flow_%s{flow=%q} ", name, flow))
+	if !found {
+		return -1
+	}
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	must(s.t, err)
+	return value
+}
+
+func (s *server) await(name, flow string, least float64) {
+	s.t.Helper()
+	poll.Until(s.t, fmt.Sprint(name, " of ", flow, " to reach ", least), func() bool { return s.metric(name, flow) >= least })
+}
+
+// servedShop copies the table t of one SQLite file into tables of another.
+type servedShop struct {
+	*shell
+	source, target *sql.DB
+}
+
+func newServedShop(t *testing.T) servedShop {
+	t.Parallel()
+	shop, dir := servedShop{shell: newShell(t)}, t.TempDir()
+	open := func(name string) *sql.DB {
+		db, err := sql.Open("sqlite", filepath.Join(dir, name)+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)")
+		must(t, err)
+		t.Cleanup(func() { must(t, db.Close()) })
+		must(t, db.Ping())
+		shop.eval(declare("sqlite", name, connectors.Options{"path": filepath.Join(dir, name)}))
+		return db
+	}
+	shop.source, shop.target = open("From"), open("To")
+	shop.change("CREATE TABLE t (id INTEGER PRIMARY KEY, note TEXT); INSERT INTO t VALUES (1, 'a')")
+	return shop
+}
+
+func (s servedShop) change(statements string) {
+	_, err := s.source.Exec(statements)
+	must(s.t, err)
+}
+
+func (s servedShop) save(flow, methods string) {
+	s.eval(fmt.Sprintf(`Flow(%q).read_from("From.t")%s.write_to("To.%[1]s").save()`, flow, methods))
+}
+
+func (s servedShop) awaitRows(table string, want int) {
+	s.t.Helper()
+	poll.Until(s.t, fmt.Sprint(want, " rows in ", table), func() bool {
+		var got int
+		return s.target.QueryRow("SELECT count(*) FROM "+table).Scan(&got) == nil && got == want
+	})
+}
+
+func TestServeRestartsACrashedFlowAndReportsIt(t *testing.T) {
+	shop := newServedShop(t)
+	shop.save("live", "")
+	served := shop.serve(t)
+	shop.eval("start live\nwait live")
+	served.await("wanted", "live", 1)
+	must(t, syscall.Kill(shop.status("live").PID, syscall.SIGKILL))
+	shop.change("INSERT INTO t VALUES (2, 'b')")
+	shop.awaitRows("live", 2)
+	for name, want := range map[string]float64{"errors_total": 1, "restarts_total": 1, "rows_total": 2, "up": 1, "healthy": 1, "loaded": 1, "state_bytes": 1} {
+		served.await(name, "live", want)
+	}
+	if code, body := served.get("/healthz"); code != http.StatusOK {
+		t.Errorf("/healthz gave %d: %s", code, body)
+	}
+
+	served.stop()
+	shop.change("INSERT INTO t VALUES (3, 'c')")
+	shop.awaitRows("live", 3)
+}
+
+func TestAfterARebootServeResumesOnlyWhatWasStartedAndNotStopped(t *testing.T) {
+	shop := newServedShop(t)
+	for _, flow := range []string{"terminated", "killed", "stopped", "crashed_then_stopped", "was_reset", "foreground"} {
+		shop.save(flow, "")
+		shop.eval(fmt.Sprintf("start %s\nwait %[1]s", flow))
+	}
+	shop.save("unstarted", "")
+	shop.save("completed", ".full_sync()")
+	shop.eval("start completed\nwait completed\nstop stopped")
+	must(t, syscall.Kill(shop.status("terminated").PID, syscall.SIGTERM))
+	for _, flow := range []string{"killed", "crashed_then_stopped", "was_reset", "foreground"} {
+		shop.kill(flow)
+	}
+	shop.eval("stop crashed_then_stopped\nreset was_reset")
+	foreground := exec.Command(binary, "--home", shop.home, "run", "foreground")
+	must(t, foreground.Start())
+	poll.Until(t, "the foreground run", func() bool { return shop.status("foreground").Phase == "cdc" })
+	must(t, foreground.Process.Signal(syscall.SIGTERM))
+	must(t, foreground.Wait())
+
+	shop.change("INSERT INTO t VALUES (2, 'b')")
+	served := shop.serve(t)
+	shop.awaitRows("terminated", 2)
+	shop.awaitRows("killed", 2)
+	for flow, want := range map[string]string{
+		"stopped": "stop", "crashed_then_stopped": "error", "was_reset": "edit", "foreground": "stop", "unstarted": "edit", "completed": "complete",
+	} {
+		if got := shop.status(flow).Status; got != want || served.metric("wanted", flow) != 0 {
+			t.Errorf("%s has the status %s, want %s and not wanted", flow, got, want)
+		}
+	}
+}
+
+func TestServeRetriesAFailedFlowUntilItsRowIsMended(t *testing.T) {
+	shop := newServedShop(t)
+	shop.save("picky", `.js("if (record.note === 'bad') throw 'no'; return record")`)
+	shop.eval("start picky")
+	served := shop.serve(t)
+	served.await("up", "picky", 1)
+	shop.change("INSERT INTO t VALUES (2, 'bad')")
+	served.await("restarts_total", "picky", 1)
+	shop.change("UPDATE t SET note = 'good'")
+	shop.awaitRows("picky", 2)
+}
+
+func TestServeStartsScheduledPassesWithoutOverlap(t *testing.T) {
+	shop := newServedShop(t)
+	shop.save("often", `.full_sync().schedule("@every 1s")`)
+	shop.save("slow", `.js("sleep(50000); return record").full_sync().schedule("@every 1s")`)
+	served := shop.serve(t)
+	shop.awaitRows("often", 1)
+	shop.change("INSERT INTO t VALUES (2, 'b')")
+	shop.awaitRows("often", 2)
+	served.await("skipped_runs_total", "slow", 1)
+	if starts := strings.Count(shop.eval("logs slow"), "flow started"); starts != 1 {
+		t.Errorf("the slow flow was started %d times, want once", starts)
+	}
+
+	shop.eval("stop often")
+	shop.change("INSERT INTO t VALUES (3, 'c')")
+	served.await("skipped_runs_total", "slow", served.metric("skipped_runs_total", "slow")+2)
+	shop.awaitRows("often", 2)
+	shop.eval("start often\nwait often")
+	shop.change("INSERT INTO t VALUES (4, 'd')")
+	shop.awaitRows("often", 4)
+}
+
+func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
+	shop := newServedShop(t)
+	shop.fails(`Flow("f").schedule("every day")`, `"every day" is not a schedule`, "*/15 * * * *")
+	shop.fails(`Flow("f").read_from("From.t").write_to("To.f").schedule("@daily").save()`, "never ends", "full_sync()")
+	shop.save("down", "")
+	shop.eval("start down")
+	shop.kill("down")
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer busy.Close()
+	expectRefusal := func(address, want string) {
+		t.Helper()
+		if _, stderr, err := shop.try("serve", "--listen", address); err == nil || !strings.Contains(stderr, want) {
+			t.Errorf("--listen %s gave %v: %s\nwant a failure with %q", address, err, stderr, want)
+		}
+	}
+	expectRefusal(busy.Addr().String(), "address already in use\n  name a free address")
+	expectRefusal("9464", "want HOST:PORT")
+	if status := shop.status("down").Status; status != "error" {
+		t.Errorf("the flow has the status %s, want it left in error", status)
+	}
+
+	served := shop.serve(t)
+	expectRefusal("127.0.0.1:0", "another tap serve")
+	served.await("healthy", "down", 1)
+	damaged := filepath.Join(shop.home, "flows", "abc123")
+	must(t, os.Mkdir(damaged, 0o700))
+	must(t, os.WriteFile(filepath.Join(damaged, "flow.json"), []byte("{"), 0o600))
+	poll.Until(t, "/healthz to name the damaged flow", func() bool {
+		code, body := served.get("/healthz")
+		return code == http.StatusServiceUnavailable && strings.Contains(body, "abc123")
+	})
+	served.await("up", "down", 1)
+	must(t, os.RemoveAll(damaged))
+}
+
+func TestTheAlertRulesAndTheManualNameTheMetricsThatAreServed(t *testing.T) {
+	shop := newServedShop(t)
+	shop.save("nightly", `.full_sync().schedule("@yearly")`)
+	served := shop.serve(t)
+	served.await("next_run_timestamp_seconds", "nightly", 1)
+	_, body := served.get("/metrics")
+	body += "tap_flow_retained_log_bytes{" // only PostgreSQL has it
+	name := regexp.MustCompile(`tap_flow_\w+`)
+	rules, err := os.ReadFile("../../examples/deploy/alerts.yml")
+	must(t, err)
+	manual, err := os.ReadFile("../../docs/production.md")
+	must(t, err)
+	for _, metric := range name.FindAllString(string(rules)+string(manual), -1) {
+		if !strings.Contains(body, metric+"{") {
+			t.Errorf("%s is not served", metric)
+		}
+	}
+	for _, metric := range name.FindAllString(body, -1) {
+		if !strings.Contains(string(manual), "`"+metric+"`") {
+			t.Errorf("%s is not in the manual", metric)
+		}
+	}
+}
