@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tap/connectors"
@@ -13,12 +14,16 @@ import (
 // rowStatement is SQL in which a list of rows goes between each two pieces.
 type rowStatement []string
 
+var listBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // render spells the statement for the first row, and as many more as fit in limit bytes.
 func (s rowStatement) render(rows []sqltarget.Row, limit int) (text string, count int) {
 	for _, piece := range s {
 		limit -= len(piece)
 	}
-	var list []byte
+	buffer := listBuffers.Get().(*[]byte)
+	defer listBuffers.Put(buffer)
+	list := (*buffer)[:0]
 	for ; count < len(rows); count++ {
 		longer := appendTuple(append(list, ','), rows[count].Values)
 		if count > 0 && len(longer)*(len(s)-1) > limit {
@@ -26,6 +31,7 @@ func (s rowStatement) render(rows []sqltarget.Row, limit int) (text string, coun
 		}
 		list = longer
 	}
+	*buffer = list
 	return strings.Join(s, string(list[1:])), count
 }
 

@@ -3,7 +3,9 @@ package binlog
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 )
 
@@ -49,13 +51,35 @@ type Event struct {
 }
 
 // DecodeRows decodes a Rows event, which is left until a reader wants it. Every
-// integer comes signed: the library would look signs up afresh for each row.
+// integer comes signed: the library would look signs up afresh for each row. A
+// DATETIME or a TIMESTAMP comes as an int64 of its bytes.
 func (e *Event) DecodeRows() (*replication.RowsEvent, error) {
 	e.Table.SignednessBitmap = nil
+	e.rows.Table = withPackedMoments(e.Table)
 	if e.rows.DecodeData(e.rowsAt, e.Body) != nil {
 		return nil, ErrCorrupt // the library's message would quote the rows
 	}
 	return e.rows, nil
+}
+
+// withPackedMoments passes date-times off as BIT columns of their size. Otherwise
+// the library would print each, which takes longer than all the rest of a row.
+func withPackedMoments(table *replication.TableMapEvent) *replication.TableMapEvent {
+	packed := *table
+	packed.ColumnType, packed.ColumnMeta = slices.Clone(table.ColumnType), slices.Clone(table.ColumnMeta)
+	for i, code := range table.ColumnType {
+		bytes := (table.ColumnMeta[i] + 1) / 2 // of the fraction
+		switch code {
+		case wire.MYSQL_TYPE_DATETIME2:
+			bytes += 5
+		case wire.MYSQL_TYPE_TIMESTAMP2:
+			bytes += 4
+		default:
+			continue
+		}
+		packed.ColumnType[i], packed.ColumnMeta[i] = wire.MYSQL_TYPE_BIT, bytes<<8
+	}
+	return &packed
 }
 
 // Session reads the sql_mode and the client's collation of a Statement. They

@@ -10,7 +10,7 @@ import (
 )
 
 // FromLog reads a value as the replication library decoded it, with every
-// integer signed. exact is false where only a query can give the value.
+// integer signed and date-times still packed. exact is false where only a query can give the value.
 func (r *Reader) FromLog(ctx context.Context, logged any, charsets *Charsets) (v connectors.Value, exact bool, err error) {
 	switch logged := logged.(type) {
 	case nil:
@@ -27,6 +27,9 @@ func (r *Reader) FromLog(ctx context.Context, logged any, charsets *Charsets) (v
 		}
 		return r.loggedInteger(int64(logged)), true, nil
 	case int64:
+		if r.Column.Kind.IsDate() {
+			return r.packedMoment(uint64(logged)), true, nil
+		}
 		if r.Type.HasLabels() {
 			label, exact := r.label(uint64(logged))
 			return connectors.Text(label), exact, nil

@@ -74,7 +74,7 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 		}
 		return connectors.Decimal(text), nil
 	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
-		return r.date(text), nil
+		return r.moment(parseDate(text)), nil
 	case connectors.KindTime:
 		return connectors.Time(withFraction(text, r.Column.Scale)), nil
 	case connectors.KindAny:
@@ -124,10 +124,9 @@ func (r *Reader) float(f float64) connectors.Value {
 	return connectors.Float(f)
 }
 
-func (r *Reader) date(text string) connectors.Value {
-	t, ok := parseDate(text)
+func (r *Reader) moment(t time.Time, exists bool) connectors.Value {
 	switch {
-	case !ok:
+	case !exists:
 		r.warn("zero or impossible dates, which are read as null")
 		return connectors.Null()
 	case r.Column.Kind == connectors.KindDate:
@@ -149,8 +148,11 @@ func parseDate(text string) (time.Time, bool) {
 		}
 		return n
 	}
-	month, day := number(5, 7), number(8, 10)
-	t := time.Date(number(0, 4), time.Month(month), day, number(11, 13), number(14, 16), number(17, 19), number(20, 29), time.UTC)
+	return existingDate(number(0, 4), number(5, 7), number(8, 10), number(11, 13), number(14, 16), number(17, 19), number(20, 29))
+}
+
+func existingDate(year, month, day, hour, minute, second, nanos int) (time.Time, bool) {
+	t := time.Date(year, time.Month(month), day, hour, minute, second, nanos, time.UTC)
 	return t, month > 0 && day > 0 && (day <= 28 || t.Day() == day)
 }
 

@@ -1,0 +1,24 @@
+package column
+
+import (
+	"time"
+
+	"tap/connectors"
+)
+
+// packedMoment reads a DATETIME or a TIMESTAMP from its bytes in the log: the
+// whole seconds, and then a byte for each two decimal places.
+func (r *Reader) packedMoment(packed uint64) connectors.Value {
+	fractionBytes := (r.Type.Size + 1) / 2
+	whole, fraction := packed>>(8*fractionBytes), packed&(1<<(8*fractionBytes)-1)
+	nanos := int(fraction) * [...]int{0, 1e7, 1e5, 1e3}[fractionBytes]
+	if r.Type.Name == "timestamp" {
+		return r.moment(time.Unix(int64(whole), int64(nanos)).UTC(), whole != 0)
+	}
+	take := func(bits int) (n int) {
+		n, whole = int(whole&(1<<bits-1)), whole>>bits
+		return n
+	}
+	second, minute, hour, day, months := take(6), take(6), take(5), take(5), take(17)
+	return r.moment(existingDate(months/13, months%13, day, hour, minute, second, nanos))
+}
