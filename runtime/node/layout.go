@@ -20,6 +20,9 @@ type Layout struct {
 	// Open means that Columns is only a guess: after a script, or from a source
 	// with no schema.
 	Open bool
+	// Scripted has the names of fields that a script is seen to set. They are not
+	// among Columns, since only the rows tell their types and their depth.
+	Scripted map[string]bool
 }
 
 // Require finds the column at a dotted path, through objects and arrays. An
@@ -34,10 +37,8 @@ func (l Layout) Require(path string, findings *connectors.Findings) (connectors.
 		i := connectors.ColumnIndex(columns, name)
 		if i < 0 {
 			missing := fmt.Errorf("%s has no column %q%s", owner, name, spell.Hint(name, connectors.ColumnNames(columns)))
-			if open {
-				findings.Warn("as far as is known, %v", missing)
-			} else {
-				findings.Refuse(missing)
+			if !open || !l.Scripted[name] {
+				findings.RefuseIfCertain(!open, missing)
 			}
 			break
 		}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"maps"
 	"slices"
 
 	"tap/connectors"
@@ -10,6 +11,7 @@ import (
 // a sample of its output says nothing of later rows. The script's times have
 // timeDigits fractional digits.
 func (l Layout) Widen(written map[string]bool, timeDigits int) Layout {
+	l = l.WithScripted(slices.Collect(maps.Keys(written))...)
 	l.Columns = slices.Clone(l.Columns)
 	for i, old := range l.Columns {
 		if !written[old.Name] {
@@ -27,5 +29,16 @@ func (l Layout) Widen(written map[string]bool, timeDigits int) Layout {
 		}
 		l.Columns[i] = wide
 	}
+	return l
+}
+
+// WithScripted adds to [Layout.Scripted].
+func (l Layout) WithScripted(names ...string) Layout {
+	all := map[string]bool{}
+	maps.Copy(all, l.Scripted)
+	for _, name := range names {
+		all[name] = true
+	}
+	l.Scripted = all
 	return l
 }

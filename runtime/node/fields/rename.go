@@ -23,6 +23,11 @@ func Rename(spec graph.Rename, in node.Layout) (node.Op, connectors.Findings) {
 		}
 	}
 	op := e.plan(in, &findings)
+	for _, pair := range spec.Pairs {
+		if in.Open { // the old name may be that of a field that only the rows have
+			op.Out = op.Out.WithScripted(pair[1][strings.LastIndexByte(pair[1], '.')+1:])
+		}
+	}
 	return op, findings
 }
 

@@ -20,6 +20,10 @@ func writtenFields(text string) map[string]bool {
 		switch n := n.(type) {
 		case *syntax.AssignStmt:
 			written[itemName(n.LHS)] = true
+		case *syntax.BinaryExpr:
+			if keyword, ok := n.X.(*syntax.Ident); ok && n.Op == syntax.EQ && keyword.Name != itemName(n.Y) { // as in dict(record, total=0)
+				written[keyword.Name] = true
+			}
 		case *syntax.DictEntry:
 			if name := literalText(n.Key); name != itemName(n.Value) {
 				written[name] = true

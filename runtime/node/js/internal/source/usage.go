@@ -138,6 +138,8 @@ func (s *scanner) noteWrites(n ast.Node) {
 	switch n := n.(type) {
 	case *ast.AssignExpression:
 		s.Writes[fieldName(n.Left)] = true
+	case *ast.PropertyShort:
+		s.Writes[n.Name.Name.String()] = true
 	case *ast.PropertyKeyed:
 		if key, ok := n.Key.(*ast.StringLiteral); ok && key.Value.String() != fieldName(n.Value) {
 			s.Writes[key.Value.String()] = true
