@@ -59,4 +59,6 @@ type Identity struct {
 	// Server stays the same across restarts. It is empty where nothing identifies one.
 	Server   string `json:"server,omitempty"`
 	Database string `json:"database"`
+	// Schema is set where a database has several. Database then ends in a dot and that name.
+	Schema string `json:"schema,omitempty"`
 }

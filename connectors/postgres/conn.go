@@ -104,7 +104,7 @@ func (c *conn) Close() error {
 
 // Identity counts each schema as a database, since a table's name is unique only there.
 func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	identity := connectors.Identity{Database: c.database + "." + c.schema}
+	identity := connectors.Identity{Database: c.database + "." + c.schema, Schema: c.schema}
 	err := c.queryRow(ctx, "SELECT system_identifier::text FROM pg_control_system()", nil, &identity.Server)
 	return identity, err
 }

@@ -152,3 +152,13 @@ func TestARowThatABlockedTargetNeverGotSurvivesAKill(t *testing.T) {
 	p.eval("start copy\nwait copy")
 	p.to.expect("t", `[{"id": 1, "note": "loaded"}, {"id": 2, "note": "held up"}]`)
 }
+
+func TestDiscoveryNamesAPostgresDatabaseAndItsSchema(t *testing.T) {
+	p := newPostgresSource(t, "")
+	catalog := p.eval("discover From")
+	for _, want := range []string{`"database-name": "` + p.from.Name + `"`, `"schema-name": "public"`} {
+		if !strings.Contains(catalog, want) {
+			t.Errorf("the catalog lacks %s:\n%s", want, catalog)
+		}
+	}
+}

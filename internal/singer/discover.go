@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tap/connectors"
 )
@@ -25,7 +26,7 @@ func Discover(ctx context.Context, source connectors.Source) ([]byte, error) {
 	entries := make([]connectors.Value, len(selections))
 	for i, selection := range selections {
 		table := selection.Table
-		root := streamMetadata(table, identity.Database)
+		root := streamMetadata(table, identity)
 		// A view, an API or a tap would have to be read to its end.
 		if !table.View && !table.Sequential {
 			rows, err := source.Count(ctx, table.Name, false)
@@ -41,9 +42,13 @@ func Discover(ctx context.Context, source connectors.Source) ([]byte, error) {
 	return append(out.Bytes(), '\n'), err
 }
 
-func streamMetadata(table connectors.Table, database string) *object {
+func streamMetadata(table connectors.Table, identity connectors.Identity) *object {
+	database, schema := identity.Database, identity.Database
+	if identity.Schema != "" {
+		database, schema = strings.TrimSuffix(database, "."+identity.Schema), identity.Schema
+	}
 	root := new(object).text("inclusion", available).add("selected-by-default", connectors.Bool(false)).
-		text("database-name", database).text("schema-name", database).add("is-view", connectors.Bool(table.View)).
+		text("database-name", database).text("schema-name", schema).add("is-view", connectors.Bool(table.View)).
 		add("table-key-properties", textArray(table.Key)).add("valid-replication-keys", textArray(replicationKeys(table)))
 	if table.ReplicationKey != "" {
 		root.text("replication-key", table.ReplicationKey)
