@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +43,8 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	addClusterFlags(root)
 	root.SetVersionTemplate("tap {{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newRunCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(), newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
+	root.AddCommand(newRunCommand(), newCheckCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(),
+		newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
 	return root
 }
 
@@ -149,17 +149,9 @@ func commandHint(root *cobra.Command, word string) string {
 }
 
 func openController(command *cobra.Command) (*control.Controller, error) {
-	given := command.Flag(homeFlag)
-	if given.Changed && given.Value.String() == "" {
-		return nil, usagef("--home needs a folder")
-	}
-	dir := cmp.Or(given.Value.String(), os.Getenv("TAP_HOME"))
-	if dir == "" {
-		userHome, err := os.UserHomeDir()
-		if err != nil {
-			return nil, connectors.WithRemedy(fmt.Errorf("find ~/.tap: %w", err), "name a folder with --home or TAP_HOME")
-		}
-		dir = filepath.Join(userHome, ".tap")
+	dir, err := homeDir(command)
+	if err != nil {
+		return nil, err
 	}
 	return controllerOf(dir)
 }

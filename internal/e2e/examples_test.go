@@ -45,6 +45,7 @@ func TestEveryExample(t *testing.T) {
 				"SHOP_DATABASE="+mysql["database"], "REPORTS_DATABASE="+w.reports.options["database"], "MONGODB_URI="+w.views.options["uri"])
 			w.run(example("data_sources.star"))
 			check(t, w)
+			expectExportsToRebuild(t, w.shell)
 		})
 	}
 }

@@ -96,6 +96,9 @@ func sleep(c call) (starlark.Value, error) {
 		return nil, errors.New("time.sleep: want from 0 to a billion seconds")
 	}
 	ctx := Context(c.thread)
+	if instead, ok := ctx.Value(sleepKey{}).(func(*starlark.Thread) error); ok {
+		return starlark.None, instead(c.thread)
+	}
 	select {
 	case <-time.After(time.Duration(seconds * number(time.Second))):
 		return starlark.None, nil
