@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/tlsoption"
 )
 
 const defaultMaxConnections = 4
@@ -43,7 +44,7 @@ type conn struct {
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
 	options := config.Options
-	secure, err := tlsConfig(options)
+	secure, err := tlsoption.Config(options)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ package mysql
 
 import (
 	"tap/connectors"
+	"tap/connectors/internal/tlsoption"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -17,22 +18,14 @@ func Driver() connectors.Driver {
 		Name:    column.Driver,
 		Summary: "MySQL 8 or MariaDB: a source with CDC from the binary log, and a target",
 		Example: `DataSource("mysql", "Store", {"host": "localhost", "database": "store", "username": "tap", "password": env("STORE_PASSWORD")}).save()`,
-		Options: []connectors.Option{
+		Options: append([]connectors.Option{
 			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address"},
 			{Name: "port", Type: connectors.OptionPort, Default: "3306", Help: "The server's TCP port"},
 			{Name: "database", Type: connectors.OptionText, Required: true, Help: "The database that holds the tables"},
 			{Name: "username", Type: connectors.OptionText, Required: true, Help: "The account to sign in with"},
 			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The account's password"},
 			connectors.TimezoneOption,
-			{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate. The other tls options need it"},
-			{
-				Name: "tls_verify", Type: connectors.OptionText, Choices: []string{verifyIdentity, verifyCA, verifyNone},
-				Help: "What to verify: the issuer and the host name (identity, the default), only the issuer (ca), or nothing (none)",
-			},
-			{Name: "tls_ca", Type: connectors.OptionPath, Help: "A PEM file of the issuers to trust, in place of the system's"},
-			{Name: "tls_cert", Type: connectors.OptionPath, Help: "A PEM file with the client's certificate"},
-			{Name: "tls_key", Type: connectors.OptionPath, Help: "A PEM file with the key of tls_cert"},
-		},
+		}, tlsoption.Declarations()...),
 		Connect: connect,
 	}
 }

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/tlsoption"
 )
 
 // Server error codes that the client library has no name for.
@@ -82,9 +82,8 @@ func (c *conn) explainConnect(cause error) error {
 }
 
 func (c *conn) explainUnreachable(cause error) error {
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](cause); ok {
-		return connectors.WithRemedy(fmt.Errorf("the certificate of %s is not trusted: %w", c.address, untrusted.Err),
-			`set tls_ca to its issuer's certificate, and tls_verify to "ca" if it does not name this host`)
+	if err := tlsoption.Untrusted(c.address, cause); err != nil {
+		return err
 	}
 	if strings.Contains(cause.Error(), "does not support TLS") {
 		return connectors.WithRemedy(fmt.Errorf("%s does not offer TLS", c.address), `give the server a certificate, or set "tls": False`)

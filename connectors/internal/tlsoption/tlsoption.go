@@ -21,7 +21,7 @@ const (
 // Declarations lists the options.
 func Declarations() []connectors.Option {
 	return []connectors.Option{
-		{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate"},
+		{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate. The other tls options need it"},
 		{
 			Name: "tls_verify", Type: connectors.OptionText, Choices: []string{verifyIdentity, verifyCA, verifyNone},
 			Help: "What to verify: the issuer and the host name (identity, the default), only the issuer (ca), or nothing (none)",
