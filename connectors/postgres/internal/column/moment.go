@@ -14,28 +14,32 @@ const lastYear = 294246
 // for the infinities, and past lastYear.
 func parseMoment(text []byte) (time.Time, bool) {
 	text, beforeChrist := bytes.CutSuffix(text, []byte(" BC"))
-	text = bytes.TrimSuffix(text, []byte("+00"))
-	const year, month, day, hour, minute, second, fraction = 0, 1, 2, 3, 4, 5, 6
-	const separators = "-- ::."
-	var parts [7]int
-	part, nanosPerUnit := year, int(time.Second)
-	for _, c := range text {
-		switch {
-		case c >= '0' && c <= '9':
-			if parts[part] = parts[part]*10 + int(c-'0'); part == fraction {
-				nanosPerUnit /= 10
-			}
-		case part < fraction && c == separators[part]:
-			part++
-		default:
-			return time.Time{}, false
+	yearDigits := bytes.IndexByte(text, '-')
+	if yearDigits < 4 || len(text) < yearDigits+len("-01-02") {
+		return time.Time{}, false
+	}
+	year, rest := number(text[:yearDigits]), bytes.TrimSuffix(text[yearDigits:], []byte("+00"))
+	if beforeChrist {
+		year = 1 - year
+	}
+	var hour, minute, second, nanos int
+	if len(rest) >= len("-01-02 15:04:05") {
+		hour, minute, second = number(rest[7:9]), number(rest[10:12]), number(rest[13:15])
+	}
+	if point := len("-01-02 15:04:05."); len(rest) > point {
+		nanos = number(rest[point:])
+		for range 9 - len(rest[point:]) {
+			nanos *= 10
 		}
 	}
-	if beforeChrist {
-		parts[year] = 1 - parts[year]
+	return time.Date(year, time.Month(number(rest[1:3])), number(rest[4:6]), hour, minute, second, nanos, time.UTC), year <= lastYear
+}
+
+func number(digits []byte) (n int) {
+	for _, digit := range digits {
+		n = n*10 + int(digit-'0')
 	}
-	t := time.Date(parts[year], time.Month(parts[month]), parts[day], parts[hour], parts[minute], parts[second], parts[fraction]*nanosPerUnit, time.UTC)
-	return t, part >= day && parts[year] <= lastYear
+	return n
 }
 
 // MomentAs makes a date, a date-time in zone, or an instant of t.
