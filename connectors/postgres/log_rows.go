@@ -93,7 +93,7 @@ func (l *changeLog) arrange(b *binding, tuple wal.Tuple) [][]byte {
 // addOldRow sets Before and Changed, as far as they were asked for.
 func (l *changeLog) addOldRow(change *connectors.Change, b *binding, m *wal.Message) (err error) {
 	table := b.table
-	if hasOldRow := len(m.Old.Cells) > 0 && !m.Old.KeyOnly; table.Before && !(hasOldRow && b.whole) {
+	if hasOldRow := len(m.Old.Cells) > 0 && !m.Old.KeyOnly; table.Before && (!hasOldRow || !b.whole) {
 		return connectors.WithRemedy(fmt.Errorf("enablePreImage() needs whole old rows, and the log lacks one of %s", table.Table.Name),
 			"set REPLICA IDENTITY FULL on the table and its partitions, which may have no generated columns, then "+resetRemedy)
 	} else if !hasOldRow {
