@@ -75,7 +75,7 @@ func (s *shell) eval(text string) {
 
 // flow is the graph in the variable flow, as it would be stored.
 func (s *shell) flow() graph.Flow {
-	flow, _ := s.session.FlowIn("flow")
+	flow, _ := s.session.Unsaved("flow", true)
 	return flow
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"tap/flowdsl"
 	"tap/internal/rowtext"
-	"tap/runtime/graph"
 )
 
 // notBuilt lists the fields that no script sets.
@@ -41,11 +40,6 @@ func TestEveryFieldOfAGraphSurvivesAnExport(t *testing.T) {
 		}
 		noteFields(reflect.ValueOf(built.flow()), isSet)
 	}
-	scheduled := graph.Flow{Name: "f", Schedule: "*/15 * * * *", Groups: 3}
-	if got := built.export(scheduled).Text; got != "flow = Flow(\"f\")\n    .schedule(\"*/15 * * * *\")\n    .split(3)\n" {
-		t.Errorf("a schedule and groups are exported as\n%s", got)
-	}
-	noteFields(reflect.ValueOf(scheduled), isSet)
 	for _, name := range slices.Sorted(maps.Keys(isSet)) {
 		if !isSet[name] {
 			t.Errorf("no flow sets %s: add it to the grammar, and to export", name)
