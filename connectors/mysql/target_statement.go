@@ -50,13 +50,16 @@ func appendTuple(dst []byte, values []connectors.Value) []byte {
 	return append(dst, ')')
 }
 
+func (l *targetLayout) insertStatement(group *sqltarget.Group) rowStatement {
+	return rowStatement{fmt.Sprintf("INSERT INTO %s (%s) VALUES ", quoteName(l.Name), sqltarget.List(group.Insert, ", ", l.quoted)), ""}
+}
+
 // upsertStatement guards the update. ON DUPLICATE KEY takes whichever row a unique
 // index finds, so unless that has exactly the same key, a subquery fails the statement.
 func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
-	table := quoteName(l.Name)
-	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES ", table, sqltarget.List(group.Insert, ", ", l.quoted))
+	table, insert := quoteName(l.Name), l.insertStatement(group)
 	if len(l.Key) == 0 {
-		return rowStatement{insert, ""}
+		return insert
 	}
 	alias, incoming := l.incomingRow()
 	same := sqltarget.List(l.Key, " AND ", func(i int) string {
@@ -65,7 +68,7 @@ func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
 	first := table + "." + l.quoted(l.Key[0])
 	guard := fmt.Sprintf("%s = IF(%s, %[1]s, (SELECT %[1]s UNION ALL SELECT %[1]s))", first, same)
 	updates := sqltarget.List(group.Update, "", func(i int) string { return ", " + l.quoted(i) + " = " + incoming(i) })
-	return rowStatement{insert, alias + " ON DUPLICATE KEY UPDATE " + guard + updates}
+	return rowStatement{insert[0], alias + " ON DUPLICATE KEY UPDATE " + guard + updates}
 }
 
 // incomingRow gives the clause that names the row being inserted, and the way to refer to its columns.

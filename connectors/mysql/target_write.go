@@ -20,9 +20,11 @@ const (
 	statementBytes = 1 << 20
 	statementKeys  = 2000
 	deadlockTries  = 10
+
+	writePrivileges = "SELECT, INSERT, UPDATE, DELETE"
 )
 
-// Write commits each statement by itself: it is idempotent, so one that meets a
+// Write commits a megabyte or so at a time: that is idempotent, so what meets a
 // deadlock is simply sent again. Deletes go first, because they free unique values.
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	l := t.layout.Load()
@@ -40,6 +42,11 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 		// A key that the column's character set cannot spell has no row to delete.
 		kept = append(kept, slices.DeleteFunc(rejected, func(r connectors.Rejection) bool { return isCharsetError(r.Cause) })...)
 	}
+	for _, group := range plan.Groups {
+		if err := t.insertNew(ctx, l, group, writes); err != nil {
+			return nil, err
+		}
+	}
 	refused, err := sqltarget.Retry(plan.Groups, func(group *sqltarget.Group, rows []sqltarget.Row) ([]connectors.Rejection, error) {
 		return t.send(ctx, l, l.upsertStatement(group), rows)
 	})
@@ -49,10 +56,15 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	return plan.Rejected(slices.Concat(kept, refused)), nil
 }
 
+// packetRoom is the longest statement that the server takes.
+func (l *targetLayout) packetRoom() int {
+	const overhead = 64
+	return l.table.maxPacket - overhead
+}
+
 // send applies a statement to the rows, as many at a time as a packet holds.
 func (t *target) send(ctx context.Context, l *targetLayout, statement rowStatement, rows []sqltarget.Row) (rejections []connectors.Rejection, err error) {
-	const packetOverhead = 64
-	room := l.table.maxPacket - packetOverhead
+	room := l.packetRoom()
 	for len(rows) > 0 {
 		text, count := statement.render(rows, min(statementBytes, room))
 		var rejected []connectors.Rejection
@@ -65,7 +77,7 @@ func (t *target) send(ctx context.Context, l *targetLayout, statement rowStateme
 				return nil, err
 			}
 		} else if err != nil {
-			return nil, t.conn.explainWrite(l.Name, "SELECT, INSERT, UPDATE, DELETE", err)
+			return nil, t.conn.explainWrite(l.Name, writePrivileges, err)
 		}
 		rejections, rows = append(rejections, rejected...), rows[count:]
 	}
@@ -89,11 +101,11 @@ func (t *target) isolate(ctx context.Context, l *targetLayout, statement rowStat
 	return append(first, second...), err
 }
 
-func (t *target) execute(ctx context.Context, statement string) error {
+func (t *target) execute(ctx context.Context, statements ...string) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 5 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := t.conn.with(ctx, func(s *session) error { return s.commit(statement) })
+		err := t.conn.with(ctx, func(s *session) error { return s.commit(statements) })
 		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
 			err = backoff.Permanent(err)
 		}
@@ -102,14 +114,14 @@ func (t *target) execute(ctx context.Context, statement string) error {
 	return err
 }
 
-// commit runs a statement in a transaction, so that it cannot land after a newer
-// one if its connection is given up: a late statement is rolled back, and a late
+// commit runs statements in a transaction, so that they cannot land after newer
+// ones if their connection is given up: a late statement is rolled back, and a late
 // COMMIT has held the rows' locks all along.
-func (s *session) commit(statement string) error {
-	if err := s.exec("BEGIN"); err != nil {
-		return err
+func (s *session) commit(statements []string) error {
+	err := s.exec("BEGIN")
+	for i := 0; err == nil && i < len(statements); i++ {
+		err = s.exec(statements[i])
 	}
-	err := s.exec(statement)
 	if err == nil {
 		return s.exec("COMMIT")
 	}
