@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -49,14 +50,15 @@ func (a *arena) totalKills() (total int) {
 	return total
 }
 
-// awaitLastRow holds the traffic back if it must: on a busy machine, a load in
+// awaitStage holds the traffic back if it must: on a busy machine, a load in
 // such small chunks can be slower than its table grows.
-func (a *arena) awaitLastRow(v *victim, logPath string) {
-	const what, patience = "the last row of the load", 300
-	read := func() bool { return a.stage(v, logPath) != inLoad }
+func (a *arena) awaitStage(v *victim, logPath string, stages ...string) {
+	const patience = 300
+	what := v.name + " to reach the stage " + stages[0]
+	reached := func() bool { return slices.Contains(stages, a.stage(v, logPath)) }
 	limit := a.steps.Load() + patience
-	if a.watchFor(what, func() bool { return read() || a.steps.Load() >= limit }); !read() {
-		a.quietly(func() { a.watchFor(what, read) })
+	if a.watchFor(what, func() bool { return reached() || a.steps.Load() >= limit }); !reached() {
+		a.quietly(func() { a.watchFor(what, reached) })
 	}
 }
 
@@ -73,12 +75,13 @@ func (a *arena) killThroughALoad(v *victim) {
 		a.start(v)
 		mend := v.target.slow()
 		a.killAfter(v, func() {
-			a.awaitLastRow(v, logPath)
+			a.awaitStage(v, logPath, atHandOver, inCDC)
 			a.pass(1)
 		})
 		mend()
 	}
 	a.start(v)
+	a.awaitStage(v, logPath, inCDC) // a kill may have undone the last chunk
 	a.catchUp(v)
 	for range 4 {
 		a.killAfter(v, func() { a.pass(12) })
