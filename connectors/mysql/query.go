@@ -9,6 +9,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -106,7 +107,7 @@ func queryArguments(params []connectors.Value) []any {
 		case connectors.KindBytes:
 			arguments[i] = wire.TypedBytes{Type: wire.MYSQL_TYPE_BLOB, Bytes: []byte(v.Text())}
 		case connectors.KindDateTime, connectors.KindInstant:
-			arguments[i] = v.Time().Format(dateTimeLayout)
+			arguments[i] = sqltarget.DateText(v)
 		default:
 			arguments[i] = v.String()
 		}

@@ -5,12 +5,10 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 )
-
-const dateTimeLayout = "2006-01-02 15:04:05.999999"
 
 // quoteName quotes an identifier.
 func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
@@ -53,10 +51,8 @@ func appendLiteral(dst []byte, v connectors.Value) []byte {
 		}
 	case connectors.KindBytes:
 		return appendHex(dst, v.Text())
-	case connectors.KindDate:
-		return append(v.Time().AppendFormat(append(dst, '\''), time.DateOnly), '\'')
-	case connectors.KindDateTime, connectors.KindInstant:
-		return append(v.Time().AppendFormat(append(dst, '\''), dateTimeLayout), '\'')
+	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
+		return append(sqltarget.AppendDate(append(dst, '\''), v), '\'')
 	default:
 	}
 	return appendText(dst, v.String())

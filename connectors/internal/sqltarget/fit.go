@@ -3,7 +3,6 @@ package sqltarget
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
 	"sync"
@@ -77,6 +76,9 @@ func fitDate(v connectors.Value, column *connectors.Column, zone *time.Location)
 	if !v.Kind().IsDate() {
 		return v, errKind
 	}
+	if column.Kind == v.Kind() && InCommonYears(v) && FitsScale(v, column.Scale) {
+		return v, nil
+	}
 	t, fitted := v.Time(), v
 	switch {
 	case column.Kind == v.Kind():
@@ -96,7 +98,7 @@ func fitDate(v connectors.Value, column *connectors.Column, zone *time.Location)
 	if year := fitted.Time().Year(); year < 0 || year > 9999 {
 		return v, errors.New("its year is not between 0 and 9999")
 	}
-	if t.Nanosecond()%int(math.Pow10(9-min(column.Scale, 9))) != 0 {
+	if !FitsScale(v, column.Scale) {
 		return v, fractionError(column)
 	}
 	return fitted, nil
@@ -120,13 +122,4 @@ func fitTime(v connectors.Value, column *connectors.Column) (connectors.Value, e
 		return v, fractionError(column)
 	}
 	return connectors.Time(v.Text()), nil
-}
-
-// DateText spells a date as SQL does: a date-time by its clock reading, and an
-// instant in UTC.
-func DateText(v connectors.Value) string {
-	if v.Kind() == connectors.KindDate {
-		return v.String()
-	}
-	return v.Time().Format("2006-01-02 15:04:05.999999")
 }

@@ -63,7 +63,7 @@ type Plan struct {
 	Rejections []connectors.Rejection
 }
 
-// Row is the stored values of the write at Index.
+// Row is the stored values of the write at Index, which must not be changed.
 type Row struct {
 	Index  int
 	Values []connectors.Value
@@ -102,12 +102,20 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 			slab = make([]connectors.Value, width*min(slabRows, len(writes)-i))
 		}
 		values := slab[:width:width]
-		slab = slab[width:]
 		if err := l.storeRow(group, write, values); err != nil {
 			plan.Rejections = append(plan.Rejections, connectors.Rejection{Index: i, Cause: err})
-		} else {
-			group.Rows = append(group.Rows, Row{i, values})
+			continue
 		}
+		// A row that is stored just as it came, as in most copies, needs no memory of its own.
+		if slices.Equal(values, write.Row.Values) {
+			values = write.Row.Values
+		} else {
+			slab = slab[width:]
+		}
+		if len(plan.Groups) == 1 && group.Rows == nil {
+			group.Rows = make([]Row, 0, len(writes)-i)
+		}
+		group.Rows = append(group.Rows, Row{i, values})
 	}
 	plan.Groups = slices.DeleteFunc(plan.Groups, func(g *Group) bool { return len(g.Rows) == 0 })
 	return plan
@@ -188,7 +196,7 @@ func (l *Layout) newGroup(names, only []string) *Group {
 	return g
 }
 
-// storeRow fills values, which are null, with one for each of g.Insert.
+// storeRow fills values with one for each of g.Insert.
 func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors.Value) error {
 	for _, field := range g.unplaced {
 		if !write.Row.Values[field].IsNull() {
@@ -213,6 +221,8 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors
 			return fmt.Errorf("column %q cannot be null", column.Name)
 		case !v.IsNull() && err == nil:
 			values[i], err = column.Store(v)
+		default:
+			values[i] = connectors.Null()
 		}
 		if err != nil {
 			return misfit(column, v, err)

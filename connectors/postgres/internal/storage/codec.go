@@ -171,7 +171,7 @@ func (c *Codec) storeMoment(v connectors.Value) (connectors.Value, error) {
 	switch {
 	case v.Kind() == connectors.KindText && (v.Text() == "infinity" || v.Text() == "-infinity" || c.alike && isDistant(v.Text())):
 		return v, nil
-	case v.Kind() == c.Kind && v.UnixMicro()%int64(math.Pow10(maxFraction-c.Scale)) == 0:
+	case v.Kind() == c.Kind && sqltarget.FitsScale(v, c.Scale):
 		return v, nil // in any year
 	default:
 		return sqltarget.Fit(v, &c.Column, c.use.Zone)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -44,25 +45,11 @@ func (c *Codec) isJSON() bool { return c.Kind == connectors.KindAny && c.text !=
 
 // appendMoment gives an instant no offset, since the session is in UTC.
 func (c *Codec) appendMoment(dst []byte, v connectors.Value) []byte {
-	t := v.Time()
-	year, month, day := t.Date()
-	if year < 1 || year > 9999 {
+	if !sqltarget.InCommonYears(v) {
 		return append(dst, column.Format(c.Column, v)...)
 	}
-	dst = appendPair(appendPair(dst, year/100), year%100)
-	dst = appendPair(append(appendPair(append(dst, '-'), int(month)), '-'), day)
-	if v.Kind() == connectors.KindDate {
-		return dst
-	}
-	hour, minute, second := t.Clock()
-	dst = appendPair(append(appendPair(append(appendPair(append(dst, ' '), hour), ':'), minute), ':'), second)
-	if micros := t.Nanosecond() / 1000; micros > 0 {
-		dst = appendPair(appendPair(appendPair(append(dst, '.'), micros/10000), micros/100%100), micros%100)
-	}
-	return dst
+	return sqltarget.AppendDate(dst, v)
 }
-
-func appendPair(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
 
 // escape rewrites text[start:] in place, from its end.
 func escape(text []byte, start int, table *escapes) []byte {
