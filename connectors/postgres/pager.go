@@ -146,7 +146,11 @@ func where(conditions ...string) string {
 
 // read gives rows at most limit rows of a query, and returns the last key if it had that many.
 func (p pager) read(ctx context.Context, s *pgx.Conn, query string, limit int, rows *batcher) (last keyText, count int, err error) {
-	err = stream(ctx, s, fmt.Sprintf("%s LIMIT %d", query, limit), func(cells [][]byte) error {
+	formats := rows.decoder.UseBinary(func(index int) bool {
+		return slices.ContainsFunc(p.parts, func(part keyPart) bool { return part.index == index })
+	})
+	defer rows.decoder.UseBinary(func(int) bool { return true })
+	err = streamResult(ctx, s, s.PgConn().ExecParams(ctx, fmt.Sprintf("%s LIMIT %d", query, limit), nil, nil, nil, formats), func(cells [][]byte) error {
 		if count++; count == limit {
 			for _, part := range p.parts {
 				last = append(last, copyCell(cells[part.index]))

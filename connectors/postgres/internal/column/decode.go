@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"tap/connectors"
 )
 
@@ -36,6 +38,7 @@ type form struct {
 	kind   connectors.Kind
 	narrow bool
 	array  bool
+	binary bool
 }
 
 // NewDecoder reads date-times that have no zone in zone.
@@ -49,6 +52,20 @@ func NewDecoder(columns []connectors.Column, zone *time.Location) *Decoder {
 		d.forms = append(d.forms, form{kind: c.Kind, narrow: c.Bits <= 32 && !c.Unsigned, array: array})
 	}
 	return d
+}
+
+// UseBinary makes the decoder expect timestamps in binary form, which is far
+// cheaper at both ends, except in the columns that needsText picks. It gives the
+// format code to ask for in each column.
+func (d *Decoder) UseBinary(needsText func(index int) bool) []int16 {
+	formats := make([]int16, len(d.forms))
+	for i := range d.forms {
+		f := &d.forms[i]
+		if f.binary = !f.array && (f.kind == connectors.KindDateTime || f.kind == connectors.KindInstant) && !needsText(i); f.binary {
+			formats[i] = pgtype.BinaryFormatCode
+		}
+	}
+	return formats
 }
 
 // Row reads one cell for each column. A nil cell is null, and none is kept.
@@ -71,6 +88,8 @@ func (d *Decoder) Row(cells [][]byte) (row connectors.Record, err error) {
 func (d *Decoder) Value(index int, cell []byte) (v connectors.Value, err error) {
 	switch f := d.forms[index]; {
 	case cell == nil:
+	case f.binary:
+		v, err = binaryTimestamp(f.kind, cell, d.zone)
 	case f.array:
 		v, err = d.array(f, cell)
 	default:

@@ -2,6 +2,9 @@ package column
 
 import (
 	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
 	"time"
 
 	"tap/connectors"
@@ -51,5 +54,31 @@ func MomentAs(kind connectors.Kind, t time.Time, zone *time.Location) connectors
 		return connectors.DateTime(t, zone)
 	default:
 		return connectors.Instant(t)
+	}
+}
+
+// EpochMicros is the start of 2000, from which the server counts its dates.
+const EpochMicros = 946684800e6
+
+// binaryTimestamp reads the server's own count of microseconds, and gives what
+// its text would give.
+func binaryTimestamp(kind connectors.Kind, cell []byte, zone *time.Location) (connectors.Value, error) {
+	if len(cell) != 8 {
+		return connectors.Null(), fmt.Errorf("a timestamp came as %d bytes", len(cell))
+	}
+	micros := int64(binary.BigEndian.Uint64(cell))
+	t := time.Unix(micros/1e6+EpochMicros/1e6, micros%1e6*1000).UTC()
+	const surelyBeforeLastYear = 1 << 62
+	switch {
+	case micros == math.MinInt64:
+		return connectors.Text("-infinity"), nil
+	case micros == math.MaxInt64:
+		return connectors.Text("infinity"), nil
+	case micros < surelyBeforeLastYear || t.Year() <= lastYear:
+		return MomentAs(kind, t, zone), nil
+	case kind == connectors.KindInstant:
+		return connectors.Text(t.Format("2006-01-02 15:04:05.999999-07")), nil
+	default:
+		return connectors.Text(t.Format("2006-01-02 15:04:05.999999")), nil
 	}
 }

@@ -1,6 +1,6 @@
 // Package column knows PostgreSQL's types: how each is described in neutral
 // terms, and how its text is read and written. Queries and the log both give
-// text, so one decoder serves both.
+// text, so one decoder serves both. Only a load asks for timestamps in binary.
 package column
 
 import (
