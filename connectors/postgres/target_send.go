@@ -53,10 +53,7 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 		}
 	}
 	if statement.isCopy {
-		var format string
-		*buffer, format = storage.AppendCopyRows((*buffer)[:0], codecs, rows)
-		_, err := s.PgConn().CopyFrom(ctx, bytes.NewReader(*buffer), statement.sql+" (FORMAT "+format+")")
-		return classify(err)
+		return l.copyIn(ctx, s, statement, rows, buffer)
 	}
 	var parameters storage.Parameters
 	if *buffer, parameters = storage.AppendParameters((*buffer)[:0], codecs, rows); len(*buffer) > maxMessageBytes {
@@ -67,6 +64,24 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 		return rowError{connectors.WithRemedy(errors.New("the key's index takes this row for one with another key"),
 			`remove the other row, or make the key's column text COLLATE "C"`)}
 	}
+	return classify(err)
+}
+
+// copyIn first asks for the columns' types, which holds off DDL until the
+// transaction ends. A binary COPY names no types, so a column that had been
+// given another of the same width would take the bytes for its own.
+func (l *targetLayout) copyIn(ctx context.Context, s *pgx.Conn, statement rowStatement, rows []sqltarget.Row, buffer *[]byte) error {
+	described, err := s.PgConn().Prepare(ctx, "", "SELECT "+sqltarget.List(statement.columns, ", ", l.quoted)+" FROM ONLY "+l.qualified, nil)
+	if err != nil {
+		return classify(err)
+	}
+	types := make([]uint32, len(described.Fields))
+	for i, field := range described.Fields {
+		types[i] = field.DataTypeOID
+	}
+	var format string
+	*buffer, format = storage.AppendCopyRows((*buffer)[:0], l.codecsOf(statement.columns), types, rows)
+	_, err = s.PgConn().CopyFrom(ctx, bytes.NewReader(*buffer), statement.sql+" (FORMAT "+format+")")
 	return classify(err)
 }
 

@@ -3,12 +3,15 @@ package storage
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+	"tap/connectors/postgres/internal/column"
 )
 
 // wireType is a type whose binary form the server reads in about half the time
@@ -49,6 +52,19 @@ func (c *Codec) chooseWireType() wireType {
 		return wireType{pgtype.UUIDOID, pgtype.UUIDArrayOID}
 	default: // the binary form of text, json and an enum is their text
 		return textOnTheWire
+	}
+}
+
+// isWireTypeOf reports whether a column of that type reads the codec's binary form as it is meant.
+func (c *Codec) isWireTypeOf(oid uint32) bool {
+	const firstUserOID = 16384
+	switch {
+	case c.wire != textOnTheWire:
+		return c.wire.element == oid
+	case oid >= firstUserOID: // an enum, or citext
+		return !column.IsBuiltIn(c.Native)
+	default:
+		return slices.Contains([]uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID}, oid)
 	}
 }
 
@@ -94,14 +110,13 @@ func (c *Codec) appendField(dst []byte, as wireType, v *connectors.Value) (_ []b
 
 // appendBinaryMoment counts from the year 2000.
 func appendBinaryMoment(dst []byte, v *connectors.Value) (_ []byte, ok bool) {
-	const epoch, microsPerDay = 946_684_800e6, 86_400e6
+	const epoch, microsPerDay = column.EpochMicros, 86_400e6
 	micros := v.UnixMicro()
 	switch v.Kind() {
 	case connectors.KindDate:
 		return binary.BigEndian.AppendUint32(dst, uint32(micros/microsPerDay-epoch/microsPerDay)), true
 	case connectors.KindDateTime:
-		_, offset := v.Time().Zone()
-		micros += int64(offset) * 1e6
+		micros = sqltarget.ClockMicros(*v)
 	default:
 	}
 	return binary.BigEndian.AppendUint64(dst, uint64(micros-epoch)), v.Kind().IsDate() && micros > math.MinInt64+epoch

@@ -3,14 +3,19 @@ package storage
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"tap/connectors/internal/sqltarget"
 )
 
 // AppendCopyRows appends rows of stored values, one for each codec, as the data
-// of a COPY. It names the format, which is binary where every value allows it.
-func AppendCopyRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) (data []byte, format string) {
-	data, ok := appendBinaryRows(dst, codecs, rows)
+// of a COPY. It names the format, which is binary where every value allows it,
+// and types, the OIDs of the columns' base types, are still what the codecs expect.
+func AppendCopyRows(dst []byte, codecs []*Codec, types []uint32, rows []sqltarget.Row) (data []byte, format string) {
+	data, ok := dst, slices.EqualFunc(codecs, types, (*Codec).isWireTypeOf)
+	if ok {
+		data, ok = appendBinaryRows(dst, codecs, rows)
+	}
 	if ok {
 		return data, "binary"
 	}
@@ -23,7 +28,7 @@ func appendBinaryRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) (_ []by
 	for _, row := range rows {
 		dst = binary.BigEndian.AppendUint16(dst, uint16(len(codecs)))
 		for i, codec := range codecs {
-			if dst, ok = codec.appendField(dst, codec.wire, &row.Values[i]); !ok || codec.wire == (wireType{}) {
+			if dst, ok = codec.appendField(dst, codec.wire, &row.Values[i]); !ok {
 				return dst, false
 			}
 		}
