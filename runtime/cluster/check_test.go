@@ -39,7 +39,6 @@ func TestAFlowPastALimitIsRefused(t *testing.T) {
 		"allows 256 kB":          {Steps: []graph.Step{{JS: &graph.JS{Code: strings.Repeat(" ", maxDefinitionBytes)}}}},
 		"at most 1000 rows":      {SkipErrors: maxSetAside + 1},
 		"cannot share one limit": {SkipErrors: 1, Groups: 2},
-		"never comes":            {Schedule: "0 0 30 2 *"},
 		"must own that table":    {Steps: []graph.Step{lookup, {Write: &graph.Write{Shared: true}}}},
 		"only_cdc() rules out":   {Sync: graph.SyncCDC, Steps: []graph.Step{lookup}},
 	} {

@@ -98,7 +98,7 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	for _, source := range h.definition.DataSources {
 		conn, err := connect(ctx, source.Name, 0)
 		if findings.Refuse(err); err == nil {
-			findings.Refuse(conn.Close())
+			findings.Refuse(errors.Join(h.checkOwnLog(source.Name, conn), conn.Close()))
 		}
 	}
 	if err := findings.Err(); err != nil {
@@ -121,6 +121,16 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, WrittenByOthers: h.definition.WrittenByOthers, Portable: portable,
 	})
 	return nil
+}
+
+// checkOwnLog refuses groups that would let go of each other's unread changes.
+func (h *holder) checkOwnLog(dataSource string, conn connectors.Conn) error {
+	retainer, retains := conn.(connectors.Retainer)
+	if !retains || retainer.SharedHold() == "" || h.Split.Groups == 1 || !h.flow.FollowsChanges() || !slices.Contains(h.flow.Reads(), dataSource) {
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("%s: %s serves one reader, and the flow has %d groups", dataSource, retainer.SharedHold(), h.Split.Groups),
+		"leave out split(), or use a data source that names no slot")
 }
 
 func (h *holder) run(ctx context.Context) {
