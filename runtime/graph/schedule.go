@@ -35,7 +35,19 @@ func parseSchedule(schedule string) (cron.Schedule, error) {
 			return nil, errors.New("@every takes a whole number of seconds, from 1s")
 		}
 	}
-	return cron.ParseStandard(schedule)
+	times, err := cron.ParseStandard(schedule)
+	if pause, every := times.(cron.ConstantDelaySchedule); every {
+		return multiplesOf(pause.Delay / time.Second), nil
+	}
+	return times, err
+}
+
+// multiplesOf counts its seconds from 1970. Counted from when a supervisor began,
+// a pass could not be foretold, and each restart would put it off.
+type multiplesOf int64
+
+func (seconds multiplesOf) Next(after time.Time) time.Time {
+	return time.Unix((after.Unix()/int64(seconds)+1)*int64(seconds), 0).UTC()
 }
 
 func (f Flow) validateSchedule() error {

@@ -14,7 +14,8 @@ func TestAScheduleIsInUTCUnlessItNamesAZone(t *testing.T) {
 		"*/15 * * * *":                       "2026-03-01T05:15:00Z",
 		"0 6 * * *":                          "2026-03-01T06:00:00Z",
 		"CRON_TZ=Europe/Berlin 30 2 * * mon": "2026-03-02T01:30:00Z",
-		"@every 90s":                         "2026-03-01T05:06:30Z",
+		"@every 90s":                         "2026-03-01T05:06:00Z",
+		"@every 24h":                         "2026-03-02T00:00:00Z",
 	} {
 		if next, err := graph.NextRun(schedule, after); err != nil || next.Format(time.RFC3339) != want {
 			t.Errorf("%s: got %v, %v; want %s", schedule, next, err, want)
