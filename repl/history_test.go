@@ -63,6 +63,11 @@ func TestHistoryNeverHoldsASecret(t *testing.T) {
 		{`Flow("a").js("rest.get('https://a.example/x?api_key=hunter2'); return record")`},
 		{`password = "hunter2"`},
 		{`db_pw = "hunter2"`},
+		{`SHOP_PASSWORD=hunter2`},
+		{`TOKEN=abc-hunter2`},
+		{`export SHOP_PASSWORD=hunter2`},
+		{`export MYSQL_PWD="hunter2"`},
+		{`os.putenv("SHOP_PASSWORD", "hunter2")`},
 		{`x = 1 # the password is hunter2`},
 		{`o = {}`, `o["password"] = "hunter2"`},
 		{`x = "hunter2"`, open + `"password": x})`},
@@ -94,7 +99,7 @@ func TestHistoryHidesWhatALoadedFunctionSavedAsASecret(t *testing.T) {
 }
 
 func TestWhatDoesNotParseIsRecalledButNotStored(t *testing.T) {
-	typed := []string{`x = "hunter2" 1`, "hunter2", "start a hunter2", "mysql -phunter2"}
+	typed := []string{`x = "hunter2" 1`, "hunter2", "start a hunter2", "mysql -phunter2", "export DSN=hunter2"}
 	if recalled, stored := newFixture(t).typeIn(typed...); !slices.Equal(recalled, typed) || stored != "" {
 		t.Errorf("recalled %q, and stored %q", recalled, stored)
 	}
@@ -103,6 +108,7 @@ func TestWhatDoesNotParseIsRecalledButNotStored(t *testing.T) {
 func TestHistoryKeepsAllButTheSecretsInOrder(t *testing.T) {
 	f := newFixture(t)
 	kept := []string{
+		`token = env("TOKEN")`, `password = token`,
 		`table = "orders"`, `wait "my tokens" -t 3600`, `Flow("a").read_from("Shop." + table).exclude("password").rename_fields({"token": "t"})`,
 		"def f(record):\n    record[\"password\"] = None # gone\n    return record", `Flow("a").filter("password is not null")`,
 		`DataSource("locked", "A", {"path": "a.db", "password": env("A_PASSWORD")})`,

@@ -81,12 +81,23 @@ func (c *classifier) read(i int) {
 		}
 	case len(c.scopes) > 1 && c.startsItem(i) && (next == ":" && c.isKey(l) || next == "=" && l.Class == dialect.Name):
 		c.label(l)
+	case l.Text == "=" && c.assignsUnquotedSecret(i):
+		top.current = secret
 	case l.Class == dialect.Name:
 		c.name(i)
 	case l.Class == dialect.String || l.Class == dialect.Number:
 		c.literal(i)
 	}
 }
+
+// assignsUnquotedSecret recognises DB_PASSWORD=word, as a Unix shell would take it.
+func (c *classifier) assignsUnquotedSecret(i int) bool {
+	variable, word := c.at(i-1), c.at(i+1)
+	return variable.Class == dialect.Name && secretName().MatchString(variable.Text) &&
+		word.Class == dialect.Name && !c.defined(word.Text) && !c.names.Builtin(word.Text) && c.at(i+2).Text != "("
+}
+
+func (c *classifier) defined(name string) bool { return c.bound[name] || c.names.Variable(name) }
 
 func (c *classifier) startsItem(i int) bool { return c.at(i-1).Text == "," || c.at(i-1).Nesting() > 0 }
 
@@ -101,8 +112,8 @@ func (c *classifier) open(i int) scope {
 		s.callee = before.Text
 	}
 	switch {
-	case (s.callee == "env" || s.callee == "getenv") && (c.at(i+2).Text == ")" || c.at(i+2).Text == ","):
-		s.usual = secret // a fallback; the variable's name comes first
+	case slices.Contains([]string{"env", "getenv", "putenv", "setenv"}, s.callee) && (c.at(i+2).Text == ")" || c.at(i+2).Text == ","):
+		s.usual = secret // a value or a fallback; the variable's name comes first
 		s.current = harmless
 		return s
 	case s.usual == secret:
@@ -139,7 +150,7 @@ func (c *classifier) label(l dialect.Lexeme) {
 
 func (c *classifier) name(i int) {
 	l, risk := c.at(i), c.top().current
-	defined := c.bound[l.Text] || c.names.Variable(l.Text)
+	defined := c.defined(l.Text)
 	switch {
 	case c.at(i-1).Text == "." && risk != secret, !defined && c.names.Builtin(l.Text):
 	case risk == secret && !defined && !c.isCall(i):
