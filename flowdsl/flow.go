@@ -65,7 +65,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), previewMethods())
+	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), undoMethods(), previewMethods())
 	return slices.Concat(checkable(building, (*Check).build), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
 }
 

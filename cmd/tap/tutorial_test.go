@@ -114,6 +114,7 @@ func TestTheTutorialHintsAtWrongAnswersAndAcceptsOtherRightOnes(t *testing.T) {
 	l.types("tutorial hnit", "none of hint, skip", "!Hint:")
 	l.types("show tables Shop", "!Hint:")
 	l.errs("peek ecom_orders", "written with its data source")
+	l.types("next", "If you are stuck", "!Hint:")
 	l.errs("count Shop.ecom_orders", "peek shows its rows")
 	l.errs("peek Shop.ecom_sellers", "That is Shop.ecom_sellers")
 	l.types("use Shop; peek ecom_orders -n 1 --json", "✓", "Step 2 of 8")

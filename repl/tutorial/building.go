@@ -131,7 +131,7 @@ func lackOfNesting(rows []connectors.Record) string {
 	}
 	switch {
 	case len(items) == 0:
-		return `The orders have no items yet. Look up Shop.ecom_order_items with type="array", related by order_id.`
+		return `The orders have no items yet, or not as an array. Look up Shop.ecom_order_items with type="array", related by order_id.`
 	case !slices.ContainsFunc(items, hasProduct):
 		return `The items have no product_name yet. Look up Shop.ecom_products at a path inside the array, such as "items.product".`
 	}

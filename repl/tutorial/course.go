@@ -159,7 +159,10 @@ func (c *Course) Review(ctx context.Context, failed bool) error {
 		c.Show(ctx)
 	case judged.words != "":
 		c.advise(judged)
+	case failed && c.notes.hinted:
+		c.say(canvas.Faint, "If you are stuck, type: tutorial, tutorial hint, or tutorial skip")
 	case failed:
+		c.notes.hinted = true
 		c.Hint()
 	}
 	return nil

@@ -36,7 +36,7 @@ func buildingLessons() []lesson {
 			text: "A flow reads a table and passes each row through its nodes. Build one that keeps only the delivered orders. " +
 				"A preview shows its rows without saving or writing anything.",
 			lines: func(context.Context, *Course) string { return shaping + "\npreview f" },
-			hint:  hint("The condition is SQL in double quotes, with single quotes around its text. A wrong node stays in the flow until you begin again:").typing(beginning),
+			hint:  hint("The condition is SQL in double quotes, with single quotes around its text. f.undo() takes the last node off, or begin again:").typing(beginning),
 			judge: judgeFilter, standIn: building(shaping),
 		},
 		{
@@ -45,7 +45,7 @@ func buildingLessons() []lesson {
 				"each item its product, by a path that goes through the items.",
 			lines: continuing(shaping, nesting+"\npreview f -n 1"),
 			hint: hint("A relation pairs a field of the parent with one of the child, and inside the array that field is items.product_id. " +
-				"A wrong lookup stays in the flow until you begin again:").typing(shaping),
+				"f.undo() takes the last lookup off, or begin again:").typing(shaping),
 			judge: judgeNesting, standIn: building(shaping + "\n" + nesting),
 		},
 		{
@@ -53,8 +53,8 @@ func buildingLessons() []lesson {
 			text: "Give the flow a target and save it, which checks it against both databases. Once started, it loads the tables " +
 				"and then follows their changes, in a process of its own.",
 			lines: continuing(shaping+"\n"+nesting, writing+".save()\nstart f"),
-			hint: hint("A write_to stays in the flow even if the save fails, so repeat only the save. A flow that has run with other nodes " +
-				"needs save(reset=True). If yours is past mending, tutorial skip builds it afresh."),
+			hint: hint("A write_to stays in the flow even if the save fails, so repeat only the save, or take it off with f.undo(). " +
+				"A flow that has run with other nodes needs save(reset=True). If yours is past mending, tutorial skip builds it afresh."),
 			judge: judgeLive, standIn: goLive,
 		},
 	}

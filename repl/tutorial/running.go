@@ -23,6 +23,8 @@ type notes struct {
 	// arrived counts the rows that the learner's own changes had the flow write.
 	arrived int64
 	died    bool
+	// hinted means that a failed statement has brought the step's general hint.
+	hinted bool
 }
 
 // caughtUp gives a flow's status once it has written all that is committed.

@@ -133,6 +133,8 @@ func (w *walker) call(function value, items []item) value {
 	switch {
 	case name == "status" || name == "stats" || name == "verify" || strings.HasPrefix(name, "wait_"):
 		return value{} // these give an answer, and the other methods their receiver
+	case function.Type == typeFlow && name == "undo":
+		return flowOf(function.Steps[:max(len(function.Steps)-1, 0)])
 	case function.Type == typeFlow:
 		return flowOf(append(slices.Clip(function.Steps), w.stepOf(name, args)))
 	case function.callee.Receiver != "":
