@@ -32,6 +32,8 @@ type Check struct {
 	skipped map[string]int
 	// statuses has what the skipped calls would have made of each flow.
 	statuses map[string]string
+	// written names the data sources that the skipped starts would have written to.
+	written []string
 }
 
 // Verdict lists what is wrong with a data source or a flow.
@@ -59,6 +61,11 @@ func CheckOf(ctx context.Context) *Check {
 // Failed reports whether any verdict has a problem.
 func (k *Check) Failed() bool {
 	return slices.ContainsFunc(slices.Concat(k.DataSources, k.Flows), func(v *Verdict) bool { return len(v.Problems) > 0 })
+}
+
+// WouldHaveWritten reports whether a flow whose start was skipped has a target in a data source.
+func (k *Check) WouldHaveWritten(dataSource string) bool {
+	return slices.Contains(k.written, dataSource)
 }
 
 func verdictOf(verdicts *[]*Verdict, name string) *Verdict {

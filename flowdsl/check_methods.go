@@ -95,6 +95,11 @@ func (k *Check) pretend(h *home.Home, verb, name string) error {
 	case verb == "delete" && h.IsDry():
 		err = h.RemoveFlow(flow.ID)
 	}
+	for _, s := range flow.Steps {
+		if verb == "start" && s.Write != nil {
+			k.written = append(k.written, s.Write.DataSource)
+		}
+	}
 	k.statuses[name] = status
 	return err
 }

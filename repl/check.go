@@ -2,6 +2,7 @@ package repl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,8 @@ func Check(ctx context.Context, dry *home.Home, path string, o Options) CheckRep
 	for i, c := range s.commands {
 		if !slices.Contains(harmless, c.name) {
 			s.commands[i].run = (*Shell).skip
+		} else if c.operand == operandTable {
+			s.commands[i].run = unlessUnwritten(c)
 		}
 	}
 	ctx, check := flowdsl.NewCheck(ctx, o.Stderr)
@@ -56,6 +59,17 @@ func (s *Shell) skip(ctx context.Context, args arguments) (err error) {
 	}
 	words := slices.Concat([]string{args.command.name, args.operand.text}, slices.Sorted(maps.Keys(args.flags)))
 	return check.SkipCommand(s.home, args.command.name, strings.Join(strings.Fields(strings.Join(words, " ")), " "), flow)
+}
+
+// unlessUnwritten skips a look at a missing table that a skipped start might have made.
+func unlessUnwritten(look command) func(*Shell, context.Context, arguments) error {
+	return func(s *Shell, ctx context.Context, args arguments) error {
+		err := look.run(s, ctx, args)
+		if missing, ok := errors.AsType[noTableError](err); ok && flowdsl.CheckOf(ctx).WouldHaveWritten(missing.dataSource) {
+			return s.skip(ctx, args)
+		}
+		return err
+	}
 }
 
 // Print gives each verdict a line on Stdout, and its problems and warnings to Stderr.

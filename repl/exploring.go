@@ -8,9 +8,11 @@ import (
 	"strconv"
 	"strings"
 
+	"tap/connectors"
 	"tap/flowdsl/export"
 	"tap/internal/rowtext"
 	"tap/runtime/graph"
+	"tap/runtime/home"
 	"tap/runtime/preview"
 )
 
@@ -72,7 +74,7 @@ func (s *Shell) preview(ctx context.Context, args arguments) error {
 	}
 	flow, err := s.flowAsBuilt(args)
 	if err != nil {
-		return err
+		return s.explainNoFlow(args.operand.text, err)
 	}
 	result, err := s.control.Preview(ctx, flow, options, s.Stderr)
 	switch {
@@ -89,6 +91,18 @@ func (s *Shell) preview(ctx context.Context, args arguments) error {
 		return fmt.Errorf("preview %s: %w", flow.Name, err)
 	}
 	return nil
+}
+
+// explainNoFlow answers a preview of a chain of calls, or of a table.
+func (s *Shell) explainNoFlow(operand string, err error) error {
+	switch name, rest := cutName(operand); {
+	case !errors.Is(err, home.ErrNotFound):
+	case strings.Contains(rest, "("):
+		return connectors.WithRemedy(errors.New("preview: FLOW is a name or a variable, and not an expression"), "end the chain with .preview() instead")
+	case strings.HasPrefix(rest, ".") && s.isDataSource(name):
+		return connectors.WithRemedy(fmt.Errorf("preview: %q is not a flow", operand), "write peek %s to see a table's rows", quoteWord(operand))
+	}
+	return err
 }
 
 func previewOptions(args arguments) (preview.Options, error) {

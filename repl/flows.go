@@ -78,7 +78,12 @@ func (s *Shell) act(ctx context.Context, args arguments, done string, action fun
 }
 
 func (s *Shell) start(ctx context.Context, args arguments) error {
-	return s.act(ctx, args, "Task start succeed", s.control.Start)
+	return s.act(ctx, args, "Task start succeed", func(ctx context.Context, name string) error {
+		if built, changed := s.session.Unsaved(args.operand.text, !args.operand.quoted); changed && built.Name == name {
+			s.warn([]string{fmt.Sprintf("flow %s has changes that are not saved, and runs without them\n  its save() applies them", name)})
+		}
+		return s.control.Start(ctx, name)
+	})
 }
 
 func (s *Shell) stop(ctx context.Context, args arguments) error {

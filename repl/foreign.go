@@ -2,7 +2,9 @@ package repl
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"tap/connectors"
@@ -37,7 +39,7 @@ func (s *Shell) explainForeign(statement string, err error) error {
 	case strings.HasPrefix(line, "db.") && s.session.Inspect("db").Type == "":
 		return connectors.WithRemedy(err, "this is not MongoDB's shell; write peek DB.collection to see documents, and count DB.collection to count them")
 	case s.parses(statement):
-		return err
+		return s.explainUndefined(line, err)
 	}
 	for _, h := range sqlHabits() {
 		if regexp.MustCompile(`(?i)^(?:` + h.pattern + `)`).MatchString(line) {
@@ -45,6 +47,36 @@ func (s *Shell) explainForeign(statement string, err error) error {
 		}
 	}
 	return err
+}
+
+// explainUndefined answers a command that is called as a function, and another shell's word for one of the keys.
+func (s *Shell) explainUndefined(line string, err error) error {
+	name, rest := cutName(line)
+	if !strings.Contains(err.Error(), "undefined: "+name) || s.session.Inspect(name).Type != "" {
+		return err
+	}
+	keys := map[string]string{"clear": "Ctrl-L clears the screen", "history": "Up recalls statements, and Ctrl-R searches them"}
+	if key := keys[name]; key != "" && rest == "" {
+		return inPlaceOf(err, connectors.WithRemedy(fmt.Errorf("%s is not a command", name), "%s", key))
+	}
+	if c, _, found := s.findCommand([]word{{text: name}}); found && strings.HasPrefix(rest, "(") {
+		return inPlaceOf(err, connectors.WithRemedy(fmt.Errorf("%s is a command, and not a function", name), "write it without brackets: %s", c.synopsis()))
+	}
+	return err
+}
+
+// setsVariable recognises a Unix shell's export NAME=value. It is refused as
+// malformed, so that its value reaches neither an error nor the history file.
+func setsVariable(c command, words []word) bool {
+	return c.name == "export" && slices.ContainsFunc(words, func(w word) bool {
+		name, rest := cutName(w.text)
+		return !w.quoted && name != "" && strings.HasPrefix(rest, "=")
+	})
+}
+
+func errSetsVariable() error {
+	return connectors.WithRemedy(errors.New("export prints a flow, and sets no environment variable"),
+		"leave tap, set the variable in your own shell, and run tap again")
 }
 
 // inPlaceOf gives better the position and the exit status of err.

@@ -1,6 +1,7 @@
 package repl
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -39,5 +40,36 @@ func TestEverySyntaxErrorHasARemedy(t *testing.T) {
 		} else if _, remedy, _ := strings.Cut(err.Error(), "\n  "); !strings.Contains(remedy, want) {
 			t.Errorf("%q failed with: %v\nwant the remedy: %s", statement, err, want)
 		}
+	}
+}
+
+func TestHabitsOfOtherShellsAreAnswered(t *testing.T) {
+	f := newShop(t)
+	for statement, want := range map[string]string{
+		`peek("Shop.orders")`:       "without brackets: peek TABLE",
+		`start("orders")`:           "without brackets: start FLOW",
+		"help(Flow)":                "without brackets: h [TOPIC]",
+		"clear":                     "Ctrl-L",
+		"history":                   "Ctrl-R",
+		"peek Shop":                 "show tables Shop lists them",
+		"preview Shop.orders":       "write peek Shop.orders",
+		`preview Flow("a").union()`: "end the chain with .preview()",
+	} {
+		_ = f.fails(statement, want)
+	}
+	_ = f.fails("def count(n): return counter\ncount(1)", "undefined: counter")
+	if err := f.fails("export SHOP_PASSWORD=hunter2", "sets no environment variable"); strings.Contains(fmt.Sprint(err), "hunter2") {
+		t.Errorf("the error has the value: %v", err)
+	}
+}
+
+func TestStartWarnsOfChangesThatAreNotSaved(t *testing.T) {
+	f := newShop(t)
+	const warning = "has changes that are not saved"
+	if f.output("flow = get_flow('orders')\nflow.filter('id > 1').undo()\nstart flow"); strings.Contains(f.stderr.String(), warning) {
+		t.Errorf("with no change, it said %q", f.stderr.String())
+	}
+	if f.output("flow.filter('id > 1')\nstart flow"); !strings.Contains(f.stderr.String(), warning) {
+		t.Errorf("it said only %q", f.stderr.String())
 	}
 }

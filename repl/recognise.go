@@ -104,6 +104,9 @@ func (s *Shell) parseLine(line string) ([]arguments, error) {
 		if !found {
 			return nil, usageError{s.unknownCommand(words, i > 0)}
 		}
+		if setsVariable(c, rest) {
+			return nil, usageError{errSetsVariable()}
+		}
 		if calls[i], err = parseArguments(c, rest); err != nil {
 			return nil, err
 		}

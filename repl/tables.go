@@ -18,6 +18,14 @@ const maxPeekRows = 10000
 // errEnoughRows ends a scan early. A table with no key is otherwise read whole.
 var errEnoughRows = errors.New("enough rows")
 
+// noTableError says that a data source lacks the command's table.
+type noTableError struct {
+	error
+	dataSource string
+}
+
+func (e noTableError) Unwrap() error { return e.error }
+
 type tableReport struct {
 	Table string             `json:"table"`
 	Count int64              `json:"count"`
@@ -118,7 +126,7 @@ func (s *Shell) withTable(ctx context.Context, args arguments, look func(connect
 	if errors.Is(err, connectors.ErrNoTable) {
 		tables, _ := conn.Tables(ctx) // only for the hint
 		missing := fmt.Errorf("%s: %s has no table %q%s", args.command.name, dataSource, name, spell.Hint(name, tables))
-		return connectors.WithRemedy(missing, "show tables %s lists them", quoteWord(dataSource))
+		return noTableError{connectors.WithRemedy(missing, "show tables %s lists them", quoteWord(dataSource)), dataSource}
 	}
 	if err == nil {
 		err = look(source, table)
@@ -137,8 +145,16 @@ func (s *Shell) splitTable(text string) (dataSource, table string, err error) {
 			return dataSource, table, err
 		}
 	}
+	if using == "" && s.isDataSource(text) {
+		return "", "", connectors.WithRemedy(fmt.Errorf("%q names no table", text), "add one after a dot; show tables %s lists them", quoteWord(text))
+	}
 	if using == "" {
 		return "", "", connectors.WithRemedy(fmt.Errorf("%q names no data source", text), "write DB.%s, or first use DB; show dbs lists them", text)
 	}
 	return using, text, nil
+}
+
+func (s *Shell) isDataSource(name string) bool {
+	_, err := s.home.DataSource(name)
+	return err == nil
 }
