@@ -48,3 +48,10 @@ func TestJoinsOnARowsOwnKeyStayRightInEveryFormat(t *testing.T) {
 		})
 	}
 }
+
+func TestATableThatIsFollowedUnderTwoKeysIsRefused(t *testing.T) {
+	byQty := embed("lines", "top", "ref", "qty")
+	byQty.Lookup.Stream.KeyProperties = []string{"qty"}
+	r := newRig(t, ordersWithLines, read("orders"), embedAll("lines", "own", "id", "order_id"), byQty, write("out"))
+	r.expectFailure(`Src.lines is read by two keys, ["order_id" "n"] and ["qty"]`, "key_properties")
+}

@@ -69,6 +69,7 @@ func (o *outlet) appendOutputs(outputs []output, u *unit) ([]output, error) {
 
 func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) error {
 	writes, keyed := b.to(o.target), len(o.target.Table.Key) > 0
+	writes.writes, writes.origins = slices.Grow(writes.writes, len(units)), slices.Grow(writes.origins, len(units))
 	for i := range units {
 		u, rows := &units[i], outputs[i]
 		switch {

@@ -21,8 +21,8 @@ const (
 
 // The rows in a batch of a load. A joined document is many rows.
 const (
-	loadBatchRows = 5_000
-	joinBatchRows = 2_000
+	loadBatchRows = 2_500
+	joinBatchRows = 1_000
 )
 
 // scheduleRefresh starts a refresh over: the table is read in chunks, and what

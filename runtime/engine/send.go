@@ -33,7 +33,7 @@ func launch(ctx context.Context, dog *watchdog, b *batch) *flight {
 		group.SetLimit(parallelTargets)
 		for i, t := range b.targets {
 			f.rejections[i] = make([]error, len(t.writes))
-			group.Go(func() error { return t.fault(t.send(ctx, dog, b.isLoad, f.rejections[i])) })
+			group.Go(func() error { return t.fault(t.send(ctx, dog, b, f.rejections[i])) })
 		}
 		f.err = group.Wait()
 	}()
@@ -42,8 +42,8 @@ func launch(ctx context.Context, dog *watchdog, b *batch) *flight {
 
 // send writes the batch in pieces, on several threads. A batch has each key
 // once, and a later batch with one of them waits for all of it, so writes to a key stay in order.
-func (w *targetWrites) send(ctx context.Context, dog *watchdog, isLoad bool, rejections []error) error {
-	threads, size := w.pieces(isLoad)
+func (w *targetWrites) send(ctx context.Context, dog *watchdog, b *batch, rejections []error) error {
+	threads, size := w.pieces(b)
 	if len(w.writes) <= size {
 		return w.sendRange(ctx, dog, 0, len(w.writes), 1, size, rejections)
 	}
@@ -62,14 +62,14 @@ func (w *targetWrites) send(ctx context.Context, dog *watchdog, isLoad bool, rej
 	return w.sendRange(ctx, dog, deletes, len(w.writes), threads, size, rejections)
 }
 
-func (w *targetWrites) pieces(isLoad bool) (threads, size int) {
+func (w *targetWrites) pieces(b *batch) (threads, size int) {
 	tuning := w.Write.Tuning
 	threads, size = tuning.CDCThreads, tuning.Batch
-	if isLoad {
+	if b.isLoad {
 		threads = tuning.LoadThreads
 	}
-	if threads == 0 && w.appends != nil {
-		threads = 1 // a reader of the output expects the source's order
+	if threads == 0 && (w.appends != nil || b.overlaps) {
+		threads = 1 // a reader of the output expects the source's order, or the next batches are the other threads
 	} else if threads == 0 {
 		threads = max(1, min(autoThreads, len(w.writes)/minRowsPerThread))
 	}

@@ -16,7 +16,7 @@ const (
 	// maxUnsettled bounds the state that waits in memory for a flush.
 	maxUnsettled = 32
 	// overlappingBatches keeps a target busy while one batch of a load waits for its disk.
-	overlappingBatches = 2
+	overlappingBatches = 3
 )
 
 // writer delivers batches in order, on its own goroutine.

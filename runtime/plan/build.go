@@ -34,7 +34,24 @@ func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connec
 			b.plan.Routes = append(b.plan.Routes, b.route(ctx, root, branch.Steps))
 		}
 	}
+	b.checkLoggedKeys()
 	return &b.plan, b.findings
+}
+
+// checkLoggedKeys refuses a table that is followed under two keys, since its log gives each change one.
+func (b *builder) checkLoggedKeys() {
+	keys := map[TableName][]string{}
+	for _, in := range b.plan.Inputs() {
+		if in.Mode != ByLog || len(in.Table.Key) == 0 {
+			continue
+		}
+		if first, read := keys[in.Name]; !read {
+			keys[in.Name] = in.Table.Key
+		} else if !slices.Equal(first, in.Table.Key) {
+			b.refuse(in.Label, connectors.WithRemedy(fmt.Errorf("%s is read by two keys, %q and %q", in.Name, first, in.Table.Key),
+				"give every Source of it the same key_properties, or none"))
+		}
+	}
 }
 
 // Matches lists the tables and views whose names fit a read's pattern.

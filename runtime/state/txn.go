@@ -90,6 +90,9 @@ func (t *Txn) change(space Space, key string, value []byte) {
 		changed = &changes{}
 		t.spaces[space] = changed
 	}
+	if len(changed.log) == cap(changed.log) {
+		changed.log = slices.Grow(changed.log, len(changed.log)) // append would grow a long list by only a quarter
+	}
 	changed.log = append(changed.log, entry{key, value})
 }
 

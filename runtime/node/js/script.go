@@ -68,13 +68,14 @@ func (l Limits) Script(spec graph.JS, in node.Layout) (node.Op, connectors.Findi
 	columns := certainColumns(in)
 	op.NewFunc = func(env node.Env) (node.Func, error) {
 		r := newRunner(env, l, spec.Enhanced, code)
+		var results []connectors.Record
+		take := func(result goja.Value) (err error) {
+			results, err = r.bridge.ExportRows(results, result, r.current.row, columns)
+			return err
+		}
 		return func(ctx context.Context, event *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
-			results := out
-			err := r.run(ctx, event, row, columns, func(result goja.Value) (err error) {
-				results, err = r.bridge.ExportRows(out, result, row, columns)
-				return err
-			})
-			if err != nil {
+			results = out
+			if err := r.run(ctx, event, row, columns, take); err != nil {
 				return out, err
 			}
 			return results, nil
