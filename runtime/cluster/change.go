@@ -65,10 +65,15 @@ func (c *Client) edit(ctx context.Context, name string, edit func(view) (change,
 func (c *Client) Replace(ctx context.Context, definition control.Definition, reset bool) ([]string, error) {
 	return c.edit(ctx, definition.Name, func(v view) (_ change, err error) {
 		definition.ID = v.definition.ID
+		waits := v.Schedule != ""
 		if v.Definition, err = json.Marshal(definition); reset {
 			v.discard()
-		} else if v.Schedule != "" {
+		}
+		if waits {
 			v.Schedule = definition.Schedule
+		}
+		if v.Schedule != "" {
+			v.divide(definition.SavedFlow)
 		}
 		return change{Record: v.record, Release: reset}, err
 	})

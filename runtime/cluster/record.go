@@ -11,6 +11,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/engine"
+	"tap/runtime/home"
 	"tap/runtime/state"
 )
 
@@ -107,6 +108,17 @@ func (r *record) begin() {
 // discard forgets the progress. The next start divides the tables anew.
 func (r *record) discard() {
 	r.Status, r.Fault, r.Schedule, r.Groups, r.Split = control.StatusEdit, nil, "", nil, split{}
+}
+
+// divide gives a flow its groups, unless it has them. No run may begin without.
+func (r *record) divide(flow home.SavedFlow) {
+	if r.Groups != nil {
+		return
+	}
+	r.Split = newSplit(flow)
+	for group := range r.Split.Groups {
+		r.Groups = append(r.Groups, progress{Group: group})
+	}
 }
 
 // absorb takes in what a holder has reported.

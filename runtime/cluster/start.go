@@ -99,12 +99,7 @@ func (c *Client) ready(v *view, given control.Definition, workers int) (err erro
 	if v.Definition, err = json.Marshal(v.definition); err != nil {
 		return err
 	}
-	if v.Groups == nil {
-		v.Split = newSplit(v.definition.SavedFlow)
-		for group := range v.Split.Groups {
-			v.Groups = append(v.Groups, progress{Group: group})
-		}
-	}
+	v.divide(v.definition.SavedFlow)
 	// Workers take turns, so within two rounds each has been asked.
 	v.Patience, v.Lease, v.Schedule = 2*workers-1, cmp.Or(c.settings.Lease, v.Lease, DefaultLease), v.definition.Schedule
 	v.begin()
