@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -43,6 +44,19 @@ func formatRetained(all []control.Retained) (text string) {
 	return text
 }
 
+func formatSchedule(schedule control.Schedule) string {
+	const unattended = "no tap serve is running to start its passes"
+	switch {
+	case schedule.Suspended && schedule.Unattended:
+		return schedule.Cron + ", suspended until the next start, and " + unattended
+	case schedule.Suspended:
+		return schedule.Cron + ", suspended until the next start"
+	case schedule.Unattended:
+		return schedule.Cron + ", but " + unattended
+	}
+	return fmt.Sprintf("%s, next run: %s UTC", schedule.Cron, schedule.NextRun.UTC().Format(time.DateTime))
+}
+
 func formatStatus(status control.Status) string {
 	text := status.Summary()
 	if status.PID != 0 {
@@ -50,6 +64,9 @@ func formatStatus(status control.Status) string {
 	}
 	if status.Workers != nil {
 		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, printable(formatWorkers(status.Workers)))
+	}
+	if status.Schedule != nil {
+		text += "\nschedule: " + printable(formatSchedule(*status.Schedule))
 	}
 	if status.Retries > 0 {
 		text += fmt.Sprintf("\nretries: %d", status.Retries)

@@ -3,8 +3,10 @@ package e2e
 import (
 	"bufio"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -16,6 +18,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"tap/connectors"
 	"tap/internal/poll"
@@ -205,6 +208,40 @@ func TestServeStartsScheduledPassesWithoutOverlap(t *testing.T) {
 	shop.awaitRows("often", 4)
 }
 
+func TestStatusSaysWhetherAndWhenAScheduleWillRun(t *testing.T) {
+	shop := newServedShop(t)
+	shop.save("rare", `.full_sync().schedule("@every 876000h")`)
+	expect := func(line string, fields map[string]any) {
+		t.Helper()
+		if text := shop.eval("status rare"); !strings.HasPrefix(text, "job current status is: ") || !strings.Contains(text, "\nschedule: @every 876000h, "+line+"\n") {
+			t.Errorf("status gave %q, want a later line that ends in %q", text, line)
+		}
+		var got struct{ Schedule map[string]any }
+		must(t, json.Unmarshal([]byte(shop.eval("status rare --json")), &got))
+		if fields["cron"] = "@every 876000h"; !maps.Equal(got.Schedule, fields) {
+			t.Errorf("the schedule is %v, want %v", got.Schedule, fields)
+		}
+	}
+	expect("but no tap serve is running to start its passes", map[string]any{"suspended": false, "unattended": true})
+
+	served, next := shop.serve(t), time.Date(2069, time.December, 7, 0, 0, 0, 0, time.UTC)
+	expect("next run: 2069-12-07 00:00:00 UTC", map[string]any{"suspended": false, "unattended": false, "next_run": next.Format(time.RFC3339)})
+	served.await("next_run_timestamp_seconds", "rare", 1)
+	if got := served.metric("next_run_timestamp_seconds", "rare"); got != float64(next.Unix()) {
+		t.Errorf("tap serve plans the run for %.0f, and status for %d", got, next.Unix())
+	}
+
+	shop.eval("stop rare")
+	expect("suspended until the next start", map[string]any{"suspended": true, "unattended": false})
+	served.stop()
+	expect("suspended until the next start, and no tap serve is running to start its passes", map[string]any{"suspended": true, "unattended": true})
+
+	shop.save("plain", "")
+	if text := shop.eval("status plain\nstatus plain --json"); strings.Contains(text, "schedule") {
+		t.Errorf("a flow with no schedule has the status %s", text)
+	}
+}
+
 func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
 	shop := newServedShop(t)
 	shop.fails(`Flow("f").schedule("every day")`, `"every day" is not a schedule`, "*/15 * * * *")
@@ -239,6 +276,14 @@ func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
 	})
 	served.await("up", "down", 1)
 	must(t, os.RemoveAll(damaged))
+
+	placement := filepath.Join(shop.home, "flows", strings.TrimSpace(shop.eval(`print(get_flow("down").stats().id)`)), "cluster.json")
+	must(t, os.WriteFile(placement, []byte("{"), 0o600))
+	poll.Until(t, "/healthz to name the damaged note of a cluster", func() bool {
+		_, body := served.get("/healthz")
+		return strings.Contains(body, "cluster.json")
+	})
+	must(t, os.Remove(placement))
 }
 
 func TestTheAlertRulesAndTheManualNameTheMetricsThatAreServed(t *testing.T) {

@@ -51,6 +51,9 @@ func (v view) status() control.Status {
 	if v.Stopping {
 		total.Phase = phaseStopping
 	}
+	if flow.Schedule != "" {
+		total.Schedule = control.Schedule{Cron: flow.Schedule, Suspended: v.Schedule == ""}.Planned()
+	}
 	if cause != nil {
 		key, _ := findKey() // without one, the text says what to do
 		total.Error = cause.text(key)

@@ -137,10 +137,11 @@ func (c *Controller) locate(ctx context.Context, nameOrID string) (placed Placed
 }
 
 func unplaced(flow graph.Flow) Placed {
-	return Placed{
-		Definition: Definition{SavedFlow: home.SavedFlow{Flow: flow}},
-		Status:     Status{ID: flow.ID, Name: flow.Name, Sync: flow.Sync, Status: StatusEdit},
+	status := Status{ID: flow.ID, Name: flow.Name, Sync: flow.Sync, Status: StatusEdit}
+	if flow.Schedule != "" {
+		status.Schedule = &Schedule{Cron: flow.Schedule, Suspended: true}
 	}
+	return Placed{Definition: Definition{SavedFlow: home.SavedFlow{Flow: flow}}, Status: status}
 }
 
 // actOnCluster is act for a controller with a cluster. A flow that is only saved

@@ -82,8 +82,8 @@ func (s Standing) Allows(occasion Occasion) bool {
 // Standing is that of a paused flow for one that a cluster has.
 func (c *Controller) Standing(flow graph.Flow) (Standing, error) {
 	dir := c.folder(flow)
-	if dir.checkNotPlaced() != nil {
-		return Standing{Paused: true}, nil //nolint:nilerr // it is the cluster's to run
+	if note, err := dir.placement(); note != nil || err != nil {
+		return Standing{Paused: true}, err
 	}
 	return dir.standing()
 }

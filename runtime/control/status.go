@@ -60,6 +60,8 @@ type Status struct {
 	StateBytes int64                  `json:"state_bytes"`
 	// Workers has the worker of each group of a flow that runs on a cluster, or "" while it has none.
 	Workers []string `json:"workers,omitempty"`
+	// Schedule is nil for a flow that has none.
+	Schedule *Schedule `json:"schedule,omitempty"`
 }
 
 // Summary is the first line of the status command.
@@ -111,6 +113,9 @@ func (c *Controller) Status(ctx context.Context, name string) (status Status, er
 		seen, err := c.folder(flow).observe(ctx)
 		status = seen.Status
 		status.ID, status.Name, status.Sync = flow.ID, flow.Name, flow.Sync
+		if err == nil {
+			status.Schedule, err = c.schedule(flow)
+		}
 		return err
 	})
 	return status, err

@@ -7,10 +7,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -22,7 +20,6 @@ const (
 	// DefaultAddress is on loopback, since the endpoints ask for no credentials.
 	DefaultAddress = "127.0.0.1:9464"
 
-	lockFile       = "serve.lock"
 	requestTimeout = 10 * time.Second
 	scrapesAtOnce  = 4
 )
@@ -30,13 +27,11 @@ const (
 // Serve supervises a home until ctx ends, and leaves its flows running. It
 // starts nothing unless it gets both the address and the home to itself.
 func Serve(ctx context.Context, c *control.Controller, address string, log *slog.Logger) error {
-	lock := flock.New(filepath.Join(c.Home().Dir(), lockFile))
-	if alone, err := lock.TryLock(); err != nil {
+	release, err := c.Supervise(ctx)
+	if err != nil {
 		return err
-	} else if !alone {
-		return connectors.WithRemedy(fmt.Errorf("another tap serve is looking after %s", c.Home().Dir()), "stop that one first, or name another home with --home")
 	}
-	defer lock.Close()
+	defer release()
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return connectors.WithRemedy(err, "name a free address with --listen HOST:PORT")
