@@ -88,6 +88,35 @@ func (c *conn) makeOwnSlot(ctx context.Context, consumer string) error {
 	return c.explainReplication(classify(err))
 }
 
+// CaptureOnly takes all other tables out of the consumer's own publication. There
+// they would cost decoding, and their updates would fail once they lost their keys.
+// It keeps both the table that was described and the one that has its name now.
+func (c *conn) CaptureOnly(ctx context.Context, consumer string, tables []connectors.Table) error {
+	if c.givenPublication != "" {
+		return nil
+	}
+	names, oids := []string{}, []uint32{}
+	for _, table := range tables {
+		note, err := storageNoteOf(table)
+		if err != nil {
+			return err
+		}
+		names, oids = append(names, table.Name), append(oids, note.oid())
+	}
+	var others string
+	err := c.queryRow(ctx, `SELECT coalesce(string_agg(format('ONLY %I.%I', nspname, relname), ', '), '')
+		FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid JOIN pg_class t ON t.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE pubname = $1::text AND t.oid <> ALL ($2::oid[]) AND NOT (nspname = $3::text AND relname = ANY ($4::text[]))`,
+		[]any{c.ownName(consumer), oids, c.schema, names}, &others)
+	if err != nil || others == "" {
+		return err
+	}
+	if err := c.changeCatalog(ctx, "SET LOCAL lock_timeout = '2s'; ALTER PUBLICATION "+quoteName(c.ownName(consumer))+" DROP TABLE "+others); err != nil {
+		return fmt.Errorf("take tables out of the publication %s: %w", c.ownName(consumer), err)
+	}
+	return nil
+}
+
 // Release drops the slot first, so that no slot is ever left without its publication.
 func (c *conn) Release(ctx context.Context, consumer string) error {
 	err := c.dropOwnSlot(ctx, consumer)

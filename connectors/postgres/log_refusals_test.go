@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -88,15 +89,25 @@ func TestAGivenSlotAndPublicationNeedNoOwnershipAndAreLeftAlone(t *testing.T) {
 	f.expectAnswer("SELECT string_agg(pubname || ' ' || tablename, ' ') FROM pg_publication_tables", "given t")
 }
 
+func isLost(err error) bool {
+	var lost interface{ LogIsLost() }
+	return errors.As(err, &lost)
+}
+
 func TestALostSlotIsNeverSkippedOver(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log, name := f.follow("t"), quoteText(f.conn.ownName(consumer))
 	log.after("INSERT INTO t VALUES (1)", "SELECT pg_replication_slot_advance("+name+", pg_current_wal_lsn())")
 	f.expectRefusal(log.open(), "read by another", "reset")
+	if isLost(log.open()) {
+		t.Error("a slot that another client reads would be dropped")
+	}
 	log.after("SELECT pg_drop_replication_slot(" + name + ")")
 	f.expectRefusal(log.open(), "is lost", "reset")
 	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: log.position})
-	f.expectRefusal(findings.Err(), "is lost")
+	if f.expectRefusal(findings.Err(), "is lost"); !isLost(findings.Err()) {
+		t.Error("the publication would stay")
+	}
 	f.must(f.conn.Release(f.ctx, consumer))
 	f.expectNothingLeft()
 }
@@ -112,6 +123,27 @@ func TestReleaseDropsOnlyTheConsumersOwn(t *testing.T) {
 	if _, holds, err := f.conn.Retained(f.ctx, "second"); holds || err != nil {
 		t.Errorf("a released consumer holds the log: %t, %v", holds, err)
 	}
+}
+
+func TestASavedDataSourceFindsItsSlotFromAnotherSchemaOrDatabase(t *testing.T) {
+	f := newFixture(t, notesTable+"; CREATE SCHEMA other")
+	for _, moved := range []*conn{f.connect(connectors.Options{"schema": "other"}), f.connect(f.db.Another(t).Options)} {
+		f.conn.name, moved.name = f.db.Name, f.db.Name
+		f.follow("t")
+		f.must(moved.Release(f.ctx, consumer))
+		f.expectAnswer("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()", "0")
+	}
+}
+
+func TestATableThatIsNoLongerFollowedLeavesThePublication(t *testing.T) {
+	f := newFixture(t, notesTable+`; CREATE TABLE "Old one" (id int PRIMARY KEY); CREATE TABLE moved (id int PRIMARY KEY)`)
+	log := f.follow("t", "moved", "Old one")
+	log.tables = log.tables[:2]
+	log.after(`INSERT INTO "Old one" VALUES (1); INSERT INTO t VALUES (1); ALTER TABLE moved RENAME TO away`)
+	f.must(f.conn.CaptureOnly(f.ctx, consumer, []connectors.Table{log.tables[0].Table, log.tables[1].Table}))
+	f.expectAnswer("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables", "away t")
+	log.after(`ALTER TABLE "Old one" DROP CONSTRAINT "Old one_pkey"; DELETE FROM "Old one"`, "ALTER TABLE away RENAME TO moved", "INSERT INTO moved VALUES (2)")
+	log.expect("t [1 null]", "moved [2]")
 }
 
 func TestAStartTimeIsRefused(t *testing.T) {

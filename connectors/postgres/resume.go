@@ -10,6 +10,11 @@ import (
 	"tap/connectors/postgres/internal/wal"
 )
 
+// lostSlot is an error after which the consumer's own slot and publication may be released.
+type lostSlot struct{ error }
+
+func (lostSlot) LogIsLost() {}
+
 // history names the server's line of descent. Promoting a standby, or restoring
 // a backup to a point in time, starts a new timeline.
 func (c *conn) history(ctx context.Context) (system string, timeline int32, err error) {
@@ -36,9 +41,9 @@ func (c *conn) checkResumable(ctx context.Context, consumer string, from positio
 	case held.name != from.Slot || publication != from.Publication:
 		cause = fmt.Errorf("the flow has read the slot %s and the publication %s so far, and the data source now leads to %s and %s", from.Slot, from.Publication, held.name, publication)
 	case !held.exists:
-		cause = fmt.Errorf("the replication slot %s is lost: it was dropped, or the server is a restored copy or a promoted standby", held.name)
+		cause = lostSlot{fmt.Errorf("the replication slot %s is lost: it was dropped or given up, or the server is a restored copy or a promoted standby", held.name)}
 	case held.invalid != "":
-		return connectors.WithRemedy(fmt.Errorf("the replication slot %s is lost: the server has given it up (%s)", held.name, held.invalid),
+		return connectors.WithRemedy(lostSlot{fmt.Errorf("the replication slot %s is lost: the server has given it up (%s)", held.name, held.invalid)},
 			resetRemedy+"; max_slot_wal_keep_size decides how far behind a slot may fall")
 	case held.confirmed == 0 || held.confirmed > from.LSN:
 		cause = fmt.Errorf("the replication slot %s has lost changes: it is at %s and the flow at %s, so it was made anew or read by another", held.name, held.confirmed, from.LSN)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,8 +38,11 @@ type slot struct {
 
 // ownName names the slot, the publication and the replication session of a
 // consumer. Slots are the whole server's, and a flow may read it through several data sources.
+// A saved one keeps the name when it is pointed at another database or schema, so that
+// the reset which this calls for finds the slot.
 func (c *conn) ownName(consumer string) string {
-	sum := crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q %q %q", consumer, c.name, c.database, c.schema))
+	source := cmp.Or(c.name, fmt.Sprintf("%q %q", c.database, c.schema))
+	sum := crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q", consumer, source))
 	return fmt.Sprintf("tap_%.40s_%08x", consumer, sum)
 }
 
@@ -49,10 +53,11 @@ func (c *conn) slotName(consumer string) string {
 	return c.ownName(consumer)
 }
 
+// readSlot also serves flows that only poll, so it takes the newer columns as optional.
 func (c *conn) readSlot(ctx context.Context, name string) (slot, error) {
 	s := slot{name: name}
-	err := c.queryRow(ctx, `SELECT coalesce(s.plugin, ''), coalesce(s.database, ''), s.temporary, s.two_phase,
-			coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE s.wal_status WHEN 'lost' THEN 'wal_removed' END, ''),
+	err := c.queryRow(ctx, `SELECT coalesce(s.plugin, ''), coalesce(s.database, ''), s.temporary, to_jsonb(s) @> '{"two_phase": true}',
+			coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE to_jsonb(s) ->> 'wal_status' WHEN 'lost' THEN 'wal_removed' END, ''),
 			coalesce(s.confirmed_flush_lsn, '0/0')::text,
 			greatest(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - s.restart_lsn, 0)::int8,
 			coalesce(s.active_pid, 0), coalesce(a.application_name, ''), coalesce(r.reply_time::text, '')

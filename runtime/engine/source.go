@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"tap/connectors"
 	"tap/runtime/plan"
@@ -14,9 +13,6 @@ import (
 
 // defaultLogBatch is the most changes in a batch. Batches are smaller unless the log is backed up.
 const defaultLogBatch = 10_000
-
-// releaseTimeout bounds the clean-up after a failed start.
-const releaseTimeout = 5 * time.Second
 
 // source is a data source that a session reads.
 type source struct {
@@ -105,6 +101,7 @@ func (s *session) capture(ctx context.Context, source *source) error {
 	schemas := plan.Schemas(request.Tables)
 	request.Tables = slices.DeleteFunc(request.Tables, func(t connectors.LogTable) bool { return t.Since != nil })
 	if findings := log.CheckLog(ctx, request); findings.Err() != nil {
+		s.releaseIfLost(ctx, source, log, findings.Err())
 		return findings.Err()
 	}
 	if source.Position != nil && len(request.Tables) == 0 {
@@ -133,21 +130,6 @@ func (s *session) capture(ctx context.Context, source *source) error {
 	return nil
 }
 
-// releaseFirstCaptures is for a start that fails before its positions are stored.
-// No flow would read what the sources then keep, such as a slot's growing log.
-func (s *session) releaseFirstCaptures(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
-	defer cancel()
-	for _, source := range s.sources {
-		if source.firstCapture == nil {
-			continue
-		}
-		if err := source.firstCapture.Release(ctx, s.Flow.ID); err != nil {
-			s.Log.Warn("a source still keeps changes for the flow; reset frees them", "error", source.fault(err))
-		}
-	}
-}
-
 // isUnchanged makes sure that no DDL fell between a table's description and the
 // position that it is followed from.
 func isUnchanged(ctx context.Context, source *source, schema connectors.Table) bool {
@@ -167,8 +149,9 @@ func (s *session) logRequest(source *source) connectors.LogRequest {
 	return connectors.LogRequest{Consumer: s.Flow.ID, From: source.Position, Tables: tables}
 }
 
+// openLog comes after the commit of the session's plan.
 func (s *session) openLog(ctx context.Context, source *source) error {
-	if source.Position == nil {
+	if s.releaseUnread(ctx, source); source.Position == nil {
 		return nil
 	}
 	conn, err := s.conns.LogSource(ctx, source.name)
@@ -177,6 +160,7 @@ func (s *session) openLog(ctx context.Context, source *source) error {
 	}
 	log, err := conn.OpenLog(ctx, s.logRequest(source))
 	if err != nil {
+		s.releaseIfLost(ctx, source, conn, err)
 		return source.fault(err)
 	}
 	limit := 0
