@@ -132,6 +132,15 @@ func TestAColumnHoldsAValueExactlyOrRejectsIt(t *testing.T) {
 	}
 }
 
+func TestAnArrayOfJSONKeepsItsDimensions(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, `CREATE TABLE source (id int PRIMARY KEY, v jsonb[]); INSERT INTO source VALUES (1, '{{1},{2}}'), (2, '{[1],[2]}')`)
+	target, writes := f.openTarget(f.specLike("source", "t")), upsertsOf(false, f.scanTable("source", 9)...)
+	f.apply(target, writes)
+	f.expectTable(`(1,"{{1},{2}}")`, `(2,"{[1],[2]}")`)
+	f.expectReadBack(target, writes)
+}
+
 func TestAnyTextSurvivesInAColumnAnArrayAndJSON(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, v text, list text[], nested jsonb)")

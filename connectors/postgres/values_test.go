@@ -71,6 +71,7 @@ func TestValuesAreTheSameByLoadByLogAndByQuery(t *testing.T) {
 		{"price[]", "{1,NaN}", arrayOf(decimal("1.00"), decimal("NaN"))},
 		{"bytea[]", `{"\\x01"}`, arrayOf(connectors.Bytes([]byte{1}))},
 		{"timestamptz[]", "{2000-01-01 00:00+00,infinity}", arrayOf(connectors.Instant(utc(2000, 1, 1, 0, 0)), text("infinity"))},
+		{"jsonb[]", "{{1},{2}}", text("{{1},{2}}")},
 		{"jsonb[]", `{"[1]","\"a\""}`, arrayOf(arrayOf(narrow(1)), text("a"))},
 		{"pair[]", `{"{1,2}","{3}"}`, arrayOf(text("{1,2}"), text("{3}"))},
 		{"box[]", "{(1,1),(0,0);(2,2),(1,1)}", text("{(1,1),(0,0);(2,2),(1,1)}")},

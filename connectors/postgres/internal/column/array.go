@@ -10,9 +10,10 @@ import (
 var errArray = errors.New("malformed array")
 
 // array reads an array of any number of dimensions. One that does not start at
-// index 1 is printed behind its bounds, which only its text can keep.
+// index 1 is printed behind its bounds, which only its text can keep. So too
+// for the dimensions of an array of JSON, which would pass for its elements' own.
 func (d *Decoder) array(f form, cell []byte) (connectors.Value, error) {
-	if !bytes.HasPrefix(cell, []byte("{")) {
+	if !bytes.HasPrefix(cell, []byte("{")) || f.kind == connectors.KindAny && bytes.HasPrefix(cell, []byte("{{")) {
 		return connectors.Text(d.keep(cell)), nil
 	}
 	v, _, err := d.elements(f, cell[1:])

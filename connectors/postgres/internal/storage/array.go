@@ -13,9 +13,9 @@ import (
 const maxDimensions = 6
 
 // storeArray also takes the text that a PostgreSQL source gives for an array
-// that does not start at index 1.
+// that does not start at index 1, or that has JSON in several dimensions.
 func (c *Codec) storeArray(v connectors.Value) (connectors.Value, error) {
-	if c.alike && v.Kind() == connectors.KindText && strings.HasPrefix(v.Text(), "[") {
+	if c.alike && v.Kind() == connectors.KindText && (strings.HasPrefix(v.Text(), "[") || strings.HasPrefix(v.Text(), "{{")) {
 		return v, nil
 	}
 	if v.Kind() != connectors.KindArray {
