@@ -48,6 +48,14 @@ func TestEnableDDLCarriesColumnsToTheTarget(t *testing.T) {
 	r.expect("SELECT * FROM out", "1|3|n")
 }
 
+func TestAColumnCanTakeTheNameThatALaterOneGivesUp(t *testing.T) {
+	r := newRig(t, stock, read("t"), write("out"))
+	r.flow.Steps[0].Read.DDL = true
+	r.wait()
+	r.change("ALTER TABLE t RENAME COLUMN qty TO amount; ALTER TABLE t RENAME COLUMN sku TO qty")
+	r.expect("SELECT id, qty, amount FROM out", "1|a|3", "2|b|0")
+}
+
 func TestARenamedColumnNeverSlipsPastAnExclude(t *testing.T) {
 	r := newRig(t, stock, read("t"), exclude("sku"), write("out"))
 	r.flow.Steps[0].Read.DDL = true

@@ -102,5 +102,18 @@ func columnChanges(from, to connectors.Table, renamed map[string]string) []conne
 			changes = append(changes, connectors.ColumnChange{To: column})
 		}
 	}
-	return append(drops, changes...)
+	return append(drops, vacatingFirst(changes)...)
+}
+
+// vacatingFirst puts each rename after the one that frees its new name. Columns
+// that trade names have no such order, and the target refuses them.
+func vacatingFirst(changes []connectors.ColumnChange) (ordered []connectors.ColumnChange) {
+	for len(changes) > 0 {
+		next := max(0, slices.IndexFunc(changes, func(c connectors.ColumnChange) bool {
+			return c.From == c.To.Name || !slices.ContainsFunc(changes, func(other connectors.ColumnChange) bool { return other.From == c.To.Name })
+		}))
+		ordered = append(ordered, changes[next])
+		changes = slices.Delete(changes, next, next+1)
+	}
+	return ordered
 }

@@ -37,7 +37,7 @@ func (t Table) Step(change connectors.ColumnChange) (Step, int, error) {
 		return StepAdd, -1, nil
 	case from >= 0 && to >= 0 && from != to:
 		return StepNone, -1, connectors.WithRemedy(fmt.Errorf("column %q cannot be renamed to %q, which exists", change.From, change.To.Name),
-			"drop one of the two from the target table")
+			"drop %q from the target table if the flow has never written it; otherwise reset the flow, which loads each column by its name", change.To.Name)
 	default:
 		return StepChange, max(from, to), nil
 	}
