@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"tap/connectors"
 	"tap/internal/poll"
 )
 
@@ -77,7 +78,7 @@ func TestClusterBadInputGivesTheCauseAndChangesNothing(t *testing.T) {
 		t.Fatalf("the failed start made %q: %v", made, err)
 	}
 
-	s.eval(declare("mongodb", "Open", target.options) + "\n" + declare("sqlite", "File", newDatabase(t, "sqlite").options))
+	s.eval(declare("mongodb", "Open", connectors.Options{"uri": target.options["uri"] + "?connectTimeoutMS=20000"}) + "\n" + declare("sqlite", "File", newDatabase(t, "sqlite").options))
 	s.fails(`Flow("a").read_from("Shop.notes").write_to("Open.a").start()`, `Open: option "uri" is written out`, "env(")
 	s.fails(`Flow("a").read_from("Shop.notes").write_to("File.a").start()`, "File: a sqlite data source is files on one machine")
 

@@ -163,10 +163,10 @@ func TestAKeptHomeResumes(t *testing.T) {
 
 func TestWhatANewerVersionWroteIsRefusedUntouched(t *testing.T) {
 	for pattern, mayChange := range map[string][]string{
-		"home.json": nil, "datasources/*.json": {"status.json", "flow.log", "/state/"}, "flows/*/flow.json": nil, "flows/*/status.json": nil,
+		"home.json": nil, "datasources/*.json": {"status.json", "intent.json", "flow.log", "/state/"}, "flows/*/flow.json": nil, "flows/*/status.json": nil,
 		// A flow that gets as far as running records its refusal.
-		"flows/*/state/VERSION": {"status.json", "flow.log"},
-		"flows/*/ledger.json":   {"status.json", "flow.log", "/state/"},
+		"flows/*/state/VERSION": {"status.json", "intent.json", "flow.log"},
+		"flows/*/ledger.json":   {"status.json", "intent.json", "flow.log", "/state/"},
 	} {
 		t.Run(strings.ReplaceAll(pattern, "/", " "), func(t *testing.T) {
 			t.Parallel()

@@ -7,7 +7,8 @@ import (
 
 func TestAScriptThatEatsMemoryEndsOnlyItsOwnFlow(t *testing.T) {
 	for node, step := range map[string]string{
-		"js": `js("const all = []; while (record.v > 9) all.push(new Array(1e6).fill(1)); return record")`,
+		// It holds its memory while it waits, so that the limit on computing cannot end it first.
+		"js": `js("const held = record.v > 9 && new ArrayBuffer(1 << 28); while (held) sleep(100); return record")`,
 		"py": `py(lambda record: record if record["v"] < 9 else [[i] * 1000000 for i in range(100000)])`,
 	} {
 		t.Run(node, func(t *testing.T) {

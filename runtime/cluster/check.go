@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"tap/connectors"
@@ -55,7 +56,7 @@ func checkDataSource(source graph.DataSource, driver connectors.Driver) (finding
 		if option.Type == connectors.OptionPath && option.Required {
 			local := fmt.Errorf("a %s data source is files on one machine, which other workers cannot reach", driver.Name)
 			findings.Refuse(connectors.WithRemedy(local, "run the flow on that machine, without --temporal"))
-		} else if option.Secret && isWrittenOut(source.Settings[option.Name]) {
+		} else if setting := source.Settings[option.Name]; option.Secret && isWrittenOut(setting) && !isBareAddress(setting.Text) {
 			written := fmt.Errorf("option %q is written out, and a secret must not enter Temporal", option.Name)
 			findings.Refuse(connectors.WithRemedy(written, `save the data source with env("VARIABLE") in its place, and set that variable for every worker`))
 		}
@@ -68,4 +69,10 @@ func isWrittenOut(setting graph.Setting) bool {
 	return setting.Text != "" || !slices.Contains([]string{"", "true", "false", "null"}, setting.Literal) ||
 		slices.ContainsFunc(setting.List, isWrittenOut) ||
 		slices.ContainsFunc(setting.Dict, func(entry graph.Entry) bool { return isWrittenOut(entry.Setting) })
+}
+
+// isBareAddress recognises a MongoDB URI with no user, and only options that cannot be secret.
+func isBareAddress(text string) bool {
+	const options = `(replicaSet|directConnection|readPreference|retryWrites|authSource|appName|tls|w)=[\w.-]*`
+	return regexp.MustCompile(`^mongodb(\+srv)?://[\w.:,\[\]-]+(/[\w-]*)?(\?` + options + `(&` + options + `)*)?$`).MatchString(text)
 }

@@ -80,3 +80,17 @@ func TestADefinitionWithAnUnknownFieldIsNotRun(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOnlyAnAddressThatCanHoldNoSecretMayBeWrittenOut(t *testing.T) {
+	for address, bare := range map[string]bool{
+		"mongodb://db1:27017,db2/views?replicaSet=rs0&w=majority": true,
+		"mongodb+srv://pool.example.com":                          true,
+		"mongodb://tap:word@db1/views":                            false,
+		"mongodb://db1/views?w=1&tlsCertificateKeyFilePassword=x": false,
+		"https://example.com/token":                               false,
+	} {
+		if isBareAddress(address) != bare {
+			t.Errorf("%s: want %v", address, bare)
+		}
+	}
+}
