@@ -2,9 +2,11 @@ package wal
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -17,6 +19,7 @@ type socket struct {
 	// backlog says that the server is sending old transactions, and drained that
 	// the last read took all that had arrived.
 	backlog, drained bool
+	lowWater         int
 	deadline         sync.Mutex
 }
 
@@ -27,12 +30,37 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.backlog && s.drained {
 		time.Sleep(gatherPause)
 	}
+	s.wakeAt(1)
 	if err := s.arm(); err != nil {
 		return 0, err
 	}
 	n, err := s.Reader.Read(p)
 	s.drained = n < min(len(p), bufferBytes/16)
+	if s.backlog {
+		s.wakeAt(bufferBytes / 4)
+	}
 	return n, err
+}
+
+// wakeAt sets how many bytes must arrive before the kernel says so. The runtime's
+// poller would otherwise wake for each message, even with no read waiting.
+func (s *socket) wakeAt(bytes int) {
+	if bytes == max(s.lowWater, 1) {
+		return
+	}
+	conn := s.conn
+	if encrypted, ok := conn.(*tls.Conn); ok {
+		conn = encrypted.NetConn()
+	}
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	// These fail only on a socket whose reads do too.
+	if raw, err := tcp.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) })
+	}
+	s.lowWater = bytes
 }
 
 func (s *socket) arm() error {
