@@ -229,3 +229,19 @@ func TestKeysOfMixedTypesStayApart(t *testing.T) {
 	f.apply(target, deleteOf(1))
 	f.expectAnswer("SELECT string_agg(id, ' ' ORDER BY id) FROM t", `"1" a {"a":1}`)
 }
+
+func TestRowsOfTheTablesOwnKindsAreStillJudged(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "CREATE TABLE t (id bigint PRIMARY KEY, n int NOT NULL, word varchar(2), at timestamptz(0))")
+	second := time.Date(2025, 3, 1, 8, 0, 0, 0, time.UTC)
+	row := func(id int, n, word, at any) connectors.Record {
+		return connectortest.Row("id", id, "n", n, "word", word, "at", at)
+	}
+	one := connectors.Int32(1)
+	writes := upsertsOf(false, row(0, one, "ab", nil), row(1, nil, "ab", nil), row(2, 1<<32+1, "ab", nil), row(3, one, "ab ", nil),
+		row(4, one, "a", second.Add(time.Millisecond)), row(5, one, nil, nil),
+		connectortest.Row("id", 6, "word", "cd", "n", one, "at", nil))
+	writes[5].Key = connectors.Key{connectors.Int(7)} // the key counts, not the field
+	f.apply(f.openTarget(f.specLike("t", "t")), writes, 1, 2, 3, 4)
+	f.expectTable("(0,1,ab,)", "(6,1,cd,)", "(7,1,,)")
+}

@@ -102,12 +102,12 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 			slab = make([]connectors.Value, width*min(slabRows, len(writes)-i))
 		}
 		values := slab[:width:width]
-		if err := l.storeRow(group, write, values); err != nil {
+		if l.storesAsItIs(group, write) {
+			values = write.Row.Values
+		} else if err := l.storeRow(group, write, values); err != nil {
 			plan.Rejections = append(plan.Rejections, connectors.Rejection{Index: i, Cause: err})
 			continue
-		}
-		// A row that is stored just as it came, as in most copies, needs no memory of its own.
-		if slices.Equal(values, write.Row.Values) {
+		} else if slices.Equal(values, write.Row.Values) {
 			values = write.Row.Values
 		} else {
 			slab = slab[width:]
@@ -194,6 +194,28 @@ func (l *Layout) newGroup(names, only []string) *Group {
 		}
 	}
 	return g
+}
+
+// storesAsItIs reports whether [Layout.storeRow] would plainly give back the row's own values, as in most copies.
+func (l *Layout) storesAsItIs(g *Group, write *connectors.Write) bool {
+	values := write.Row.Values
+	if len(g.unplaced) > 0 || len(values) != len(g.Insert) || len(write.Key) != len(l.Key) {
+		return false
+	}
+	for i, position := range g.Insert {
+		v, column := &values[i], &l.Columns[position]
+		if i < len(l.Key) {
+			if v.IsNull() || *v != write.Key[i] || v.Kind() != l.keyKinds[i] {
+				return false
+			}
+		} else if g.fields[i] != i {
+			return false
+		}
+		if v.IsNull() && !column.Nullable || !v.IsNull() && (column.Keeps == nil || !column.Keeps(v)) {
+			return false
+		}
+	}
+	return true
 }
 
 // storeRow fills values with one for each of g.Insert.

@@ -35,6 +35,8 @@ type Column struct {
 	// Store gives the form in which the column holds a value that is not null,
 	// or says why it cannot hold it exactly.
 	Store func(connectors.Value) (connectors.Value, error)
+	// Keeps, unless nil, is a quick test that Store would give a value back as it is. False says nothing.
+	Keeps func(*connectors.Value) bool
 }
 
 // Index is a unique index.

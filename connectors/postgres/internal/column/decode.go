@@ -77,8 +77,10 @@ func (d *Decoder) Row(cells [][]byte) (row connectors.Record, err error) {
 	row = connectors.Record{Names: d.names, Values: d.values[:width:width]}
 	d.values = d.values[width:]
 	for i := range row.Values {
-		if row.Values[i], err = d.Value(i, cells[i]); err != nil {
-			return connectors.Record{}, err
+		if cells[i] != nil {
+			if err = d.read(&row.Values[i], i, cells[i]); err != nil {
+				return connectors.Record{}, err
+			}
 		}
 	}
 	return row, nil
@@ -86,19 +88,26 @@ func (d *Decoder) Row(cells [][]byte) (row connectors.Record, err error) {
 
 // Value reads a cell of the column at index.
 func (d *Decoder) Value(index int, cell []byte) (v connectors.Value, err error) {
+	if cell != nil {
+		err = d.read(&v, index, cell)
+	}
+	return v, err
+}
+
+// read fills v in place, since passing a value back costs about as much as decoding it.
+func (d *Decoder) read(v *connectors.Value, index int, cell []byte) (err error) {
 	switch f := d.forms[index]; {
-	case cell == nil:
 	case f.binary:
-		v, err = binaryTimestamp(f.kind, cell, d.zone)
+		*v, err = binaryTimestamp(f.kind, cell, d.zone)
 	case f.array:
-		v, err = d.array(f, cell)
+		*v, err = d.array(f, cell)
 	default:
-		v, err = d.scalar(f, cell)
+		*v, err = d.scalar(f, cell)
 	}
 	if err != nil {
-		return v, fmt.Errorf("column %q: %w", d.names[index], err)
+		return fmt.Errorf("column %q: %w", d.names[index], err)
 	}
-	return v, nil
+	return nil
 }
 
 func (d *Decoder) scalar(f form, cell []byte) (connectors.Value, error) {

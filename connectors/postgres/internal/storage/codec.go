@@ -93,6 +93,24 @@ func (c *Codec) NeedsProof() bool { return c.IsParsed() && !c.alike }
 // IsCaseless reports whether the column's type ignores letter case.
 func (c *Codec) IsCaseless() bool { return isCaseless(c.Native) }
 
+// Keeps is [sqltarget.Column.Keeps].
+func (c *Codec) Keeps(v *connectors.Value) bool {
+	if v.Kind() != c.Kind {
+		return false
+	}
+	switch c.Kind {
+	case connectors.KindBool:
+		return true
+	case connectors.KindInt:
+		return c.holdsItsKind || c.Bits == 32 && !c.Unsigned && v.IsInt32()
+	case connectors.KindText:
+		text := v.Text()
+		return c.text == formPlain && (c.Length == 0 || int64(len(text)) <= c.Length) && strings.IndexByte(text, 0) < 0
+	default:
+		return c.holdsItsKind
+	}
+}
+
 // Store is [sqltarget.Column.Store].
 func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
 	if c.holdsItsKind && v.Kind() == c.Kind {
