@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -62,13 +61,13 @@ func (c *contender) median() sample {
 	}
 }
 
-func medianOf[S any, M cmp.Ordered](samples []S, measure func(S) M) M {
+func medianOf[S any, M ~int64](samples []S, measure func(S) M) M {
 	measures := make([]M, len(samples))
 	for i, s := range samples {
 		measures[i] = measure(s)
 	}
 	slices.Sort(measures)
-	return measures[len(measures)/2]
+	return (measures[(len(measures)-1)/2] + measures[len(measures)/2]) / 2
 }
 
 // report gathers the rows of the Markdown tables.
