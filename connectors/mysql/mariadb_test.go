@@ -12,14 +12,15 @@ import (
 	"tap/internal/testserver"
 )
 
-// The suite runs again in a process of its own, since its servers are chosen by the environment.
+// The heart of the suite runs again in a process of its own, since its servers are
+// chosen by the environment. make test-versions runs all of it.
 func TestTheSuiteOnMariaDB(t *testing.T) {
 	if testserver.Variant() != "" {
 		t.Skip("this run is on a variant already")
 	}
 	t.Parallel()
 	testserver.MariaDB(t) // skips the test where there is none
-	suite := exec.CommandContext(t.Context(), os.Args[0])
+	suite := exec.CommandContext(t.Context(), os.Args[0], "-test.run=MariaDB|Contract|ValuesAreTheSame|FollowsDDL|EveryTypeOfKey")
 	suite.Env = append(os.Environ(), testserver.VariantVariable+"="+testserver.VariantMariaDB)
 	if output, err := suite.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)

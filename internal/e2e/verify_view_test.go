@@ -64,7 +64,8 @@ func TestVerifyFindsNoDifferenceInAnyMySQLValue(t *testing.T) {
 	var columns, literals []string
 	// A MySQL target rightly rejects the ENUM that is not a label.
 	for line := range strings.Lines(string(cases)) {
-		if parts := strings.Split(line, " | "); len(parts) >= 3 && !strings.HasPrefix(line, "#") && !strings.Contains(line, "not a label") {
+		isForMySQL := !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "MariaDB:")
+		if parts := strings.Split(strings.TrimPrefix(line, "MySQL:"), " | "); len(parts) >= 3 && isForMySQL && !strings.Contains(line, "not a label") {
 			columns, literals = append(columns, fmt.Sprintf("c%d %s", len(columns), parts[0])), append(literals, parts[1])
 		}
 	}
