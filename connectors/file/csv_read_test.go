@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	c "tap/connectors"
+	"tap/internal/expect"
 )
 
 const cleanCSV = `id,zip,name,price,active,added
@@ -141,29 +142,29 @@ func TestBadOrAmbiguousCSVNamesTheLineAndTheCause(t *testing.T) {
 	} {
 		d := withFile(t, CSV(), test.content, test.options)
 		_, err := show(t, d)
-		expectError(t, err, append(test.want, pathOf(d))...)
+		expect.Error(t, err, append(test.want, pathOf(d))...)
 	}
 }
 
 func TestALateValueDecidesTheTypeAndIsLogged(t *testing.T) {
 	var log strings.Builder
 	d, err := dial(CSV(), t.TempDir(), nil, &log)
-	must(t, err)
+	expect.NoError(t, err)
 	put(t, d, "a,b,c,d\n"+strings.Repeat("1,2,3,$4\n", 5000)+"1.5,007,n/a,$4\n")
 	got, err := show(t, d)
 	if want := `a:decimal b:text c:text d:text [1,"2","3","$4"]`; err != nil || !strings.HasPrefix(got, want) {
 		t.Errorf("got %.80s, %v; want %s", got, err, want)
 	}
-	expectError(t, errors.New(log.String()), "column=c line=5002 value=n/a", "currency symbols")
+	expect.Error(t, errors.New(log.String()), "column=c line=5002 value=n/a", "currency symbols")
 }
 
 func TestAFileSavedAgainKeepsItsColumnsWhileItFitsThem(t *testing.T) {
 	d := withFile(t, CSV(), "id,zip,price,later\n1,007,0.5,\n", nil)
 	table, err := d.Describe(t.Context(), "t")
-	must(t, err)
+	expect.NoError(t, err)
 	put(t, d, "PRICE;later;id;zip\n2;;1;100\n")
 	rows, err := scan(t, d, table)
-	if must(t, err); fmt.Sprint(rows) != `[{"id":1,"zip":"100","price":2,"later":null}]` || rows[0].Get("price").Kind() != c.KindDecimal {
+	if expect.NoError(t, err); fmt.Sprint(rows) != `[{"id":1,"zip":"100","price":2,"later":null}]` || rows[0].Get("price").Kind() != c.KindDecimal {
 		t.Errorf("got %v", rows)
 	}
 	for content, want := range map[string]string{
@@ -176,7 +177,7 @@ func TestAFileSavedAgainKeepsItsColumnsWhileItFitsThem(t *testing.T) {
 		if rows, err = scan(t, d, table); !errors.Is(err, c.ErrSchemaChanged) || len(rows) > 0 {
 			t.Errorf("%q: got %v, %v", content, rows, err)
 		}
-		expectError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -194,6 +195,6 @@ func TestBadOptionsAreRefusedOnConnecting(t *testing.T) {
 		"is not a folder":               {"path": t.TempDir() + "/orders.csv"},
 	} {
 		_, err := dial(CSV(), t.TempDir(), options, io.Discard)
-		expectError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }

@@ -12,14 +12,8 @@ import (
 	"time"
 
 	c "tap/connectors"
+	"tap/internal/expect"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func dial(driver c.Driver, path string, options c.Options, log io.Writer) (*folder, error) {
 	given := c.Options{"path": path}
@@ -40,7 +34,7 @@ func dial(driver c.Driver, path string, options c.Options, log io.Writer) (*fold
 func openFolder(t testing.TB, driver c.Driver, path string, options c.Options) *folder {
 	t.Helper()
 	d, err := dial(driver, path, options, io.Discard)
-	must(t, err)
+	expect.NoError(t, err)
 	return d
 }
 
@@ -56,13 +50,13 @@ func pathOf(d *folder) string { return filepath.Join(d.path, "t"+d.format.extens
 
 func put(t testing.TB, d *folder, content string) {
 	t.Helper()
-	must(t, os.WriteFile(pathOf(d), []byte(content), 0o600))
+	expect.NoError(t, os.WriteFile(pathOf(d), []byte(content), 0o600))
 }
 
 func expectFile(t testing.TB, d *folder, want string) {
 	t.Helper()
 	got, err := os.ReadFile(pathOf(d))
-	if must(t, err); string(got) != want {
+	if expect.NoError(t, err); string(got) != want {
 		t.Errorf("the file has\n%q, want\n%q", got, want)
 	}
 }
@@ -96,14 +90,5 @@ func expectTable(t testing.TB, d *folder, want string) {
 	t.Helper()
 	if got, err := show(t, d); err != nil || got != want {
 		t.Errorf("got  %s, %v\nwant %s", got, err, want)
-	}
-}
-
-func expectError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got %.600v, want an error with %q", err, part)
-		}
 	}
 }

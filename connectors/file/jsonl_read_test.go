@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	c "tap/connectors"
+	"tap/internal/expect"
 )
 
 func TestJSONLAsPeopleSaveItReadsLikeTheCleanFile(t *testing.T) {
@@ -40,6 +41,6 @@ func TestBadJSONLNamesTheLineAndTheCause(t *testing.T) {
 	} {
 		d := withFile(t, JSONL(), nested(c.MaxDepth)+"\n"+line+"\n", c.Options{"types": `{"n": "int"}`})
 		_, err := show(t, d)
-		expectError(t, err, pathOf(d)+": line 2: ", want)
+		expect.Error(t, err, pathOf(d)+": line 2: ", want)
 	}
 }

@@ -11,13 +11,14 @@ import (
 	"time"
 
 	c "tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
 func TestEachVisibleFileOfTheFormatIsATable(t *testing.T) {
 	d := openFolder(t, CSV(), filepath.Join(t.TempDir(), "new"), nil)
 	for _, name := range []string{"b.CSV", "a b.2024.csv", "c.tsv", "c.csv", ".hidden.csv", "~$b.csv", "d.jsonl", "../outside.csv"} {
-		must(t, os.WriteFile(filepath.Join(d.path, name), []byte("x\n1\n"), 0o600))
+		expect.NoError(t, os.WriteFile(filepath.Join(d.path, name), []byte("x\n1\n"), 0o600))
 	}
 	if tables, err := d.Tables(t.Context()); err != nil || !slices.Equal(tables, []string{"a b.2024", "b", "c"}) {
 		t.Errorf("got %q, %v", tables, err)
@@ -26,7 +27,7 @@ func TestEachVisibleFileOfTheFormatIsATable(t *testing.T) {
 		t.Errorf("got %d rows, %v", count, err)
 	}
 	_, err := d.Describe(t.Context(), "c")
-	expectError(t, err, "both c.csv and c.tsv")
+	expect.Error(t, err, "both c.csv and c.tsv")
 	if _, err := d.Describe(t.Context(), "../outside"); !errors.Is(err, c.ErrNoTable) {
 		t.Errorf("got %v for a file outside the folder", err)
 	}
@@ -36,9 +37,9 @@ func TestVersionChangesEvenIfSizeAndTimeAreKept(t *testing.T) {
 	d, then := withFile(t, CSV(), "a\n1\n", nil), time.Now().Add(-time.Hour)
 	versionOf := func(content string) string {
 		put(t, d, content)
-		must(t, os.Chtimes(pathOf(d), then, then))
+		expect.NoError(t, os.Chtimes(pathOf(d), then, then))
 		v, err := d.Version(t.Context(), "t")
-		must(t, err)
+		expect.NoError(t, err)
 		return v
 	}
 	first := versionOf("a\n1\n")
@@ -49,7 +50,7 @@ func TestVersionChangesEvenIfSizeAndTimeAreKept(t *testing.T) {
 	poll.Until(t, "a new version", func() bool { return versionOf("a\n2\n") != first })
 	expectTable(t, d, "a:int [2]")
 	last := versionOf("a\n3\n")
-	must(t, os.Remove(pathOf(d)))
+	expect.NoError(t, os.Remove(pathOf(d)))
 	if missing, err := d.Version(t.Context(), "t"); err != nil || missing != last {
 		t.Errorf("a missing file has the version %q, %v; want %q", missing, err, last)
 	}
@@ -60,11 +61,11 @@ func TestAFileThatChangesDuringAReadNeverGivesMixedRows(t *testing.T) {
 	for _, byRename := range []bool{false, true} {
 		d, rows := withFile(t, CSV(), old, nil), 0
 		table, err := d.Describe(t.Context(), "t")
-		must(t, err)
+		expect.NoError(t, err)
 		_, err = d.Scan(t.Context(), c.ScanRequest{Table: table, BatchRows: 1000}, func(batch []c.Record) error {
 			if rows == 0 && byRename {
-				must(t, os.WriteFile(pathOf(d)+".new", []byte(next), 0o600))
-				must(t, os.Rename(pathOf(d)+".new", pathOf(d)))
+				expect.NoError(t, os.WriteFile(pathOf(d)+".new", []byte(next), 0o600))
+				expect.NoError(t, os.Rename(pathOf(d)+".new", pathOf(d)))
 			} else if rows == 0 {
 				put(t, d, next)
 			}
@@ -117,8 +118,8 @@ func TestRowsAreReadUpToTheLimitAndNoFurther(t *testing.T) {
 		t.Fatalf("got %d bytes, %v", len(line), err)
 	}
 	_, err := source.next()
-	expectError(t, err, "line 2: the row is longer than the limit of 64 MB")
+	expect.Error(t, err, "line 2: the row is longer than the limit of 64 MB")
 	rows := &records{delimiter: ",", lines: rawLines(t.Context(), io.MultiReader(strings.NewReader(`a,"`), endless(strings.Repeat("x", 4095)+"\n")))}
 	_, err = rows.next()
-	expectError(t, err, "line 1: the row is longer", "never closed")
+	expect.Error(t, err, "line 1: the row is longer", "never closed")
 }

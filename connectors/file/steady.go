@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
 
 const (
@@ -134,11 +135,4 @@ func (f *steadyFile) explain(err error) error {
 	return fmt.Errorf("%s: %w", f.Name(), err)
 }
 
-func (d *folder) pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d.quiet / 10):
-		return nil
-	}
-}
+func (d *folder) pause(ctx context.Context) error { return await.Sleep(ctx, d.quiet/10) }

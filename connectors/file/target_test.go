@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	c "tap/connectors"
+	"tap/internal/expect"
 )
 
 func specOf(plain bool, names ...string) c.TargetSpec {
@@ -26,13 +27,13 @@ func specOf(plain bool, names ...string) c.TargetSpec {
 func openTarget(t testing.TB, d *folder, spec c.TargetSpec) c.TabularTarget {
 	t.Helper()
 	target, err := d.OpenTarget(t.Context(), spec)
-	must(t, err)
+	expect.NoError(t, err)
 	return target.(c.TabularTarget)
 }
 
 func insert(t testing.TB, object string) c.Write {
 	v, err := c.ParseExactJSON(object)
-	must(t, err)
+	expect.NoError(t, err)
 	return c.Write{Op: c.OpInsert, Row: v.Object()}
 }
 
@@ -57,10 +58,10 @@ func TestAChangeLogHasEachOperationAndPlainRowsHaveNone(t *testing.T) {
 		d, update := openFolder(t, test.driver, t.TempDir(), nil), insert(t, `{"id":2,"v":""}`)
 		update.Op = c.OpUpdate
 		write(t, openTarget(t, d, specOf(test.plain, "id", "v")), insert(t, `{"id":1,"v":{"a":[1,2]}}`), update, c.Write{Delete: true, Key: c.Key{c.Int(3)}})
-		must(t, d.Flush(t.Context()))
+		expect.NoError(t, d.Flush(t.Context()))
 		expectFile(t, d, test.want)
 		_, err := d.OpenTarget(t.Context(), specOf(!test.plain, "id", "v"))
-		expectError(t, err, "a change log, and the flow writes")
+		expect.Error(t, err, "a change log, and the flow writes")
 	}
 }
 
@@ -90,9 +91,9 @@ func TestAnyTextComesBackAsItWasWritten(t *testing.T) {
 	}
 	write(t, openTarget(t, d, specOf(true, "id", "a", "b")), writes...)
 	table, err := d.Describe(t.Context(), "t")
-	must(t, err)
+	expect.NoError(t, err)
 	rows, err := scan(t, d, table)
-	if must(t, err); len(rows) != len(writes) {
+	if expect.NoError(t, err); len(rows) != len(writes) {
 		t.Fatalf("got %d rows", len(rows))
 	}
 	for i, row := range rows {
@@ -107,14 +108,14 @@ func TestTheHeaderFollowsTheColumns(t *testing.T) {
 	target := openTarget(t, d, specOf(true, "id", "a", "gone"))
 	write(t, target, insert(t, `{"id":1,"a":"x\ny","gone":"kept"}`))
 	for range 2 {
-		must(t, target.Alter(t.Context(), []c.ColumnChange{{From: "gone"}, {From: "a", To: c.Column{Name: "b"}}, {To: c.Column{Name: "c"}}}))
+		expect.NoError(t, target.Alter(t.Context(), []c.ColumnChange{{From: "gone"}, {From: "a", To: c.Column{Name: "b"}}, {To: c.Column{Name: "c"}}}))
 	}
 	write(t, target, insert(t, `{"c":3,"id":2,"b":"z","late":true,"never":null}`))
 	expectFile(t, d, "id,b,gone,c,late\n1,\"x\ny\",kept,,\n2,z,,3,true\n")
 	if !target.HasColumn("late") || target.HasColumn("a") {
 		t.Error("HasColumn does not follow the header")
 	}
-	must(t, d.Clear(t.Context(), "t"))
+	expect.NoError(t, d.Clear(t.Context(), "t"))
 	if state, err := d.Inspect(t.Context(), "t"); err != nil || state != (c.TableState{Exists: true, Empty: true}) {
 		t.Errorf("got %+v, %v", state, err)
 	}
@@ -133,7 +134,7 @@ func TestATailTornAtAnyByteIsRepaired(t *testing.T) {
 		d, spec := openFolder(t, test.driver, t.TempDir(), nil), specOf(true, "id", "v")
 		target := openTarget(t, d, spec)
 		write(t, target, insert(t, `{"id":1,"v":"a"}`))
-		must(t, d.Flush(t.Context()))
+		expect.NoError(t, d.Flush(t.Context()))
 		spec.Resume, spec.Memo = true, target.Memo()
 		for cut := range len(test.unsaved) + 1 {
 			put(t, d, test.before+test.unsaved+test.unsaved[:cut])
@@ -156,7 +157,7 @@ func TestSomebodyElsesFileIsContinuedInItsStyleOrLeftAlone(t *testing.T) {
 	} {
 		d := withFile(t, driver, content, nil)
 		_, err := d.OpenTarget(t.Context(), specOf(true, "id", "v"))
-		expectError(t, err, pathOf(d), "rows cannot be added")
+		expect.Error(t, err, pathOf(d), "rows cannot be added")
 		expectFile(t, d, content)
 	}
 }
@@ -165,7 +166,7 @@ func TestAFileThatHasVanishedOrBeenReplacedIsNotResumed(t *testing.T) {
 	d, spec := openFolder(t, JSONL(), t.TempDir(), nil), specOf(false, "id")
 	target := openTarget(t, d, spec)
 	write(t, target, insert(t, `{"id":1}`))
-	must(t, d.Flush(t.Context()))
+	expect.NoError(t, d.Flush(t.Context()))
 	spec.Resume, spec.Memo = true, target.Memo()
 	expectLost := func() {
 		t.Helper()
@@ -178,7 +179,7 @@ func TestAFileThatHasVanishedOrBeenReplacedIsNotResumed(t *testing.T) {
 	put(t, d, other)
 	expectLost()
 	expectFile(t, d, other)
-	must(t, d.Drop(t.Context(), "t"))
+	expect.NoError(t, d.Drop(t.Context(), "t"))
 	expectLost()
 	if tables, _ := d.Tables(t.Context()); len(tables) > 0 {
 		t.Errorf("got the tables %q", tables)
@@ -201,10 +202,10 @@ func TestTwoWritersNeverShareALine(t *testing.T) {
 	}
 	writers.Wait()
 	file, err := os.Open(filepath.Join(path, "t.csv"))
-	must(t, err)
+	expect.NoError(t, err)
 	defer file.Close()
 	rows, err := csv.NewReader(file).ReadAll()
-	must(t, err)
+	expect.NoError(t, err)
 	places, counts := placesOf(rows[0]), map[string]int{}
 	for _, row := range rows[1:] {
 		for _, column := range []string{"a", "b"} {
@@ -221,10 +222,10 @@ func TestTwoWritersNeverShareALine(t *testing.T) {
 func TestRowsThatAFileCannotHoldAreRejected(t *testing.T) {
 	d := openFolder(t, CSV(), t.TempDir(), c.Options{"encoding": "windows-1252"})
 	rejections, err := openTarget(t, d, specOf(false, "é")).Write(t.Context(), []c.Write{insert(t, `{"é":"日"}`), insert(t, `{"é":"ü"}`), insert(t, `{"_op":1}`)})
-	if must(t, err); len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
+	if expect.NoError(t, err); len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
 		t.Fatalf("got %v", rejections)
 	}
-	expectError(t, rejections[0].Cause, "windows-1252 lacks")
+	expect.Error(t, rejections[0].Cause, "windows-1252 lacks")
 	expectFile(t, d, "_op,\xe9\ninsert,\xfc\n")
 }
 
@@ -237,7 +238,7 @@ func TestATableNameNeverLeadsOutOfTheFolder(t *testing.T) {
 		_, err := d.OpenTarget(t.Context(), spec)
 		findings := d.CheckTarget(t.Context(), spec)
 		for _, err := range []error{err, findings.Err(), d.Clear(t.Context(), name), d.Drop(t.Context(), name)} {
-			expectError(t, err, "cannot be the name of a file")
+			expect.Error(t, err, "cannot be the name of a file")
 		}
 	}
 	if entries, _ := os.ReadDir(parent); len(entries) != 1 {

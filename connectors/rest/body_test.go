@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func nested(depth int) string {
@@ -33,9 +34,9 @@ func TestAMalformedPageNamesItsPlaceAndGivesNoRows(t *testing.T) {
 	} {
 		server := serve(t, ok(`{"d":[{"id":1}]}`), ok(body))
 		ids, err := open(t, server.URL, `{"records": "d", "pagination": {"type": "page"}}`).ids()
-		expectError(t, err, `stream "items", page 2: `, want)
-		expect(t, connectors.IsTransient(err), false)
-		expect(t, ids, "1")
+		expect.Error(t, err, `stream "items", page 2: `, want)
+		expect.Equal(t, connectors.IsTransient(err), false)
+		expect.Equal(t, ids, "1")
 	}
 }
 
@@ -52,7 +53,7 @@ func compress(t *testing.T, text string) string {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	fmt.Fprint(writer, text)
-	must(t, writer.Close())
+	expect.NoError(t, writer.Close())
 	return packed.String()
 }
 
@@ -67,5 +68,5 @@ func TestAResponsePastTheLimitIsRefusedAndNotRetried(t *testing.T) {
 	for range 2 {
 		_ = f.expectFailure("page 1: the response is larger than the limit of 64 MiB", "smaller pages")
 	}
-	expect(t, len(server.seen()), 2)
+	expect.Equal(t, len(server.seen()), 2)
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
 
 const (
@@ -51,7 +52,7 @@ type response struct {
 
 func newClient(config connectors.Config) (*client, error) {
 	given := &settings{values: config.Options}
-	c := &client{transport: http.DefaultTransport.(*http.Transport).Clone(), log: config.Log, pause: sleep}
+	c := &client{transport: http.DefaultTransport.(*http.Transport).Clone(), log: config.Log, pause: await.Sleep}
 	c.credentials, c.base = parseCredentials(given)
 	c.timeout, c.retryWait, c.retries = given.duration("timeout"), given.duration("retry_wait"), given.number("retries", 0, 100, 0)
 	c.transport.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext

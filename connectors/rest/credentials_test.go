@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 const linked = `{"pagination": {"type": "link"}}`
@@ -33,9 +34,9 @@ func TestCredentialsFollowWithinTheOrigin(t *testing.T) {
 	for _, pointer := range pointers("/next?n=2") {
 		server := serve(t, pointer, ok(`[{"id":1}]`))
 		open(t, server.URL, linked, withSecrets()).expectIDs("1")
-		expect(t, server.asked(), "/items?key=hush%2Fparam /next?n=2&key=hush%2Fparam")
+		expect.Equal(t, server.asked(), "/items?key=hush%2Fparam /next?n=2&key=hush%2Fparam")
 		for _, request := range server.seen() {
-			expect(t, request.Header.Get("Authorization")+", "+request.Header.Get("X-Key"), "Bearer hush-token, hush-header")
+			expect.Equal(t, request.Header.Get("Authorization")+", "+request.Header.Get("X-Key"), "Bearer hush-token, hush-header")
 		}
 	}
 }
@@ -45,10 +46,10 @@ func TestCredentialsNeverReachAnotherPort(t *testing.T) {
 	for name, pointer := range pointers(strings.Replace(other.URL, "//", "//me:hush@", 1) + "/next?z=1&key=hush%2Fparam&a=2") {
 		t.Run(name, func(t *testing.T) { open(t, serve(t, pointer).URL, linked, withSecrets()).expectIDs("1") })
 	}
-	expect(t, other.asked(), "/next?z=1&a=2 /next?z=1&a=2")
+	expect.Equal(t, other.asked(), "/next?z=1&a=2 /next?z=1&a=2")
 	for _, request := range other.seen() {
 		expectNoSecret(t, request.Header)
-		expect(t, request.Header.Get("Authorization"), "")
+		expect.Equal(t, request.Header.Get("Authorization"), "")
 	}
 }
 
@@ -67,7 +68,7 @@ func TestAnOriginIsASchemeAHostAndAPort(t *testing.T) {
 		"https://desk.example:444/v2": false, "https://eu.desk.example/v2": false,
 	} {
 		parsed, err := url.Parse(address)
-		must(t, err)
+		expect.NoError(t, err)
 		if home.belongAt(parsed) != want {
 			t.Errorf("%s: want %t", address, want)
 		}
@@ -82,7 +83,7 @@ func TestAnAddressThatHoldsACredentialIsNotFollowedElsewhere(t *testing.T) {
 			expectNoSecret(t, f.expectFailure("leads to another host, port or scheme"))
 		}
 	}
-	expect(t, other.asked(), "")
+	expect.Equal(t, other.asked(), "")
 }
 
 func TestSecretsThatTheServerEchoesReachNoErrorOrLog(t *testing.T) {
@@ -113,9 +114,9 @@ func TestAUserAndAQueryInTheURLAreCredentials(t *testing.T) {
 	server := serve(t, reply(401, "wrong password hush-word"))
 	f := open(t, strings.Replace(server.URL, "//", "//me:hush-word@", 1)+"/v2/?key=hush-key", `{}`)
 	expectNoSecret(t, f.expectFailure("401"))
-	expect(t, server.asked(), "/v2/items?key=hush-key")
-	expect(t, server.seen()[0].Header.Get("Authorization"), "Basic "+base64.StdEncoding.EncodeToString([]byte("me:hush-word")))
+	expect.Equal(t, server.asked(), "/v2/items?key=hush-key")
+	expect.Equal(t, server.seen()[0].Header.Get("Authorization"), "Basic "+base64.StdEncoding.EncodeToString([]byte("me:hush-word")))
 	identity, err := f.Identity(t.Context())
-	must(t, err)
-	expect(t, identity.Database, server.URL+"/v2")
+	expect.NoError(t, err)
+	expect.Equal(t, identity.Database, server.URL+"/v2")
 }

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -89,7 +90,7 @@ func tryOpen(t *testing.T, given connectors.Options) (*fixture, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.Cleanup(func() { must(t, opened.Close()) })
+	t.Cleanup(func() { expect.NoError(t, opened.Close()) })
 	f.conn = opened.(*conn)
 	f.client.pause = func(_ context.Context, wait time.Duration) error {
 		f.waits = append(f.waits, wait)
@@ -105,7 +106,7 @@ func open(t *testing.T, url, stream string, more ...connectors.Options) *fixture
 		maps.Copy(options, others)
 	}
 	f, err := tryOpen(t, options)
-	must(t, err)
+	expect.NoError(t, err)
 	return f
 }
 
@@ -131,39 +132,13 @@ func (f *fixture) ids() (string, error) {
 func (f *fixture) expectIDs(want string) {
 	f.t.Helper()
 	got, err := f.ids()
-	must(f.t, err)
-	expect(f.t, got, want)
+	expect.NoError(f.t, err)
+	expect.Equal(f.t, got, want)
 }
 
 func (f *fixture) expectFailure(parts ...string) error {
 	f.t.Helper()
 	_, err := f.ids()
-	expectError(f.t, err, parts...)
+	expect.Error(f.t, err, parts...)
 	return err
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expect[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
-}
-
-func expectError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("no error; want one with %q", parts)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("got %v\nwant an error with %q", err, part)
-		}
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 type handlers = []http.HandlerFunc
@@ -70,8 +72,8 @@ func TestEachKindOfPaginationReadsEveryPageAndEnds(t *testing.T) {
 			server := serve(t, c.pages...)
 			f := open(t, server.URL, c.stream)
 			f.expectIDs(c.ids)
-			expect(t, server.asked(), c.asked)
-			expect(t, f.log.String(), "")
+			expect.Equal(t, server.asked(), c.asked)
+			expect.Equal(t, f.log.String(), "")
 		})
 	}
 }
@@ -106,8 +108,8 @@ func TestPagesThatRepeatOrLeadNowhereAreErrors(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ids, err := open(t, serve(t, c.pages...).URL, c.stream).ids()
-			expectError(t, err, c.cause)
-			expect(t, ids, c.ids)
+			expect.Error(t, err, c.cause)
+			expect.Equal(t, ids, c.ids)
 		})
 	}
 }
@@ -120,7 +122,7 @@ func TestEndlessEmptyPagesAreAnError(t *testing.T) {
 	f := open(t, server.URL, `{"records": "d", "pagination": {"type": "cursor"}}`)
 	w := f.startWalk(f.streams["items"], nil, longWait)
 	w.emptyPages = maxEmptyPages - 3
-	expectError(t, w.each(t.Context(), 100, func(*page) error { return nil }), "page 4: more than 10000 pages in a row are empty")
+	expect.Error(t, w.each(t.Context(), 100, func(*page) error { return nil }), "page 4: more than 10000 pages in a row are empty")
 }
 
 func TestALoopOfAnyLengthIsNoticed(t *testing.T) {
@@ -160,6 +162,6 @@ func TestTheNextLinkIsFoundAmongOthers(t *testing.T) {
 		"</1>; rel=prev\n</3>; rel=next":                           "/3",
 		`</3>; rel="next-archive"`:                                 "",
 	} {
-		expect(t, nextLink(http.Header{"Link": strings.Split(header, "\n")}), want)
+		expect.Equal(t, nextLink(http.Header{"Link": strings.Split(header, "\n")}), want)
 	}
 }

@@ -73,12 +73,3 @@ func retryAfter(header http.Header) time.Duration {
 	}
 	return max(until.Sub(now), 0)
 }
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func TestTheBookmarkGoesIntoStartParamOnEveryPage(t *testing.T) {
@@ -31,32 +32,32 @@ func TestTheBookmarkGoesIntoStartParamOnEveryPage(t *testing.T) {
 		server := serve(t, ok(`[{"id":1}]`), ok(`[]`))
 		f := open(t, server.URL, `{"replication_key": "at", "start_param": "since", "params": {"since": "origin"}, "pagination": {"type": "page"}}`)
 		_, err := f.scanWith(connectors.ScanRequest{Range: &connectors.KeyRange{Field: c.field, From: c.from}})
-		must(t, err)
-		expect(t, server.seen()[0].URL.Query().Get("since"), c.want)
-		expect(t, server.seen()[1].URL.Query().Get("since"), c.want)
+		expect.NoError(t, err)
+		expect.Equal(t, server.seen()[0].URL.Query().Get("since"), c.want)
+		expect.Equal(t, server.seen()[1].URL.Query().Get("since"), c.want)
 	}
 }
 
 func TestValuesArriveExactlyAndInOrder(t *testing.T) {
 	const row = `{"z":9007199254740993,"big":123456789012345678901234567890,"fine":0.1234567890123456789,"f":1.5,"t":"größe \"x\"","o":{"a":[null,true]}}`
 	batches, err := open(t, serve(t, ok("\ufeff [\n "+row+" \n]\n")).URL, `{}`).scanWith(connectors.ScanRequest{})
-	must(t, err)
-	expect(t, fmt.Sprint(batches), "[["+row+"]]")
+	expect.NoError(t, err)
+	expect.Equal(t, fmt.Sprint(batches), "[["+row+"]]")
 }
 
 func TestBatchesEndAtTheirSizeAndAtEachPageAndLackOmittedFields(t *testing.T) {
 	server := serve(t, ok(`[{"id":1,"x":1},{"id":2},{"id":3}]`), ok(`[{"id":4}]`), ok(`[]`))
 	batches, err := open(t, server.URL, `{"pagination": {"type": "page"}}`).scanWith(connectors.ScanRequest{BatchRows: 2, Table: connectors.Table{Omit: []string{"x"}}})
-	must(t, err)
-	expect(t, fmt.Sprint(batches), `[[{"id":1} {"id":2}] [{"id":3}] [{"id":4}]]`)
+	expect.NoError(t, err)
+	expect.Equal(t, fmt.Sprint(batches), `[[{"id":1} {"id":2}] [{"id":3}] [{"id":4}]]`)
 }
 
 func TestAnErrorFromEmitEndsTheScanAsItIs(t *testing.T) {
 	server, enough := serve(t, ok(`[{"id":1}]`)), errors.New("enough")
 	_, err := open(t, server.URL, `{"pagination": {"type": "page"}}`).Scan(t.Context(),
 		connectors.ScanRequest{Table: connectors.Table{Name: "items"}}, func([]connectors.Record) error { return enough })
-	expect(t, err, enough)
-	expect(t, len(server.seen()), 1)
+	expect.Equal(t, err, enough)
+	expect.Equal(t, len(server.seen()), 1)
 }
 
 // numbered has pages of one row each, with some padding.
@@ -74,8 +75,8 @@ func TestOnlyAnExactCountReadsEveryPage(t *testing.T) {
 	f := open(t, serve(t, numbered(25, 0)).URL, `{"pagination": {"type": "page"}}`)
 	for exact, want := range map[bool]int64{true: 25, false: estimatePages} {
 		count, err := f.Count(t.Context(), "items", exact)
-		must(t, err)
-		expect(t, count, want)
+		expect.NoError(t, err)
+		expect.Equal(t, count, want)
 	}
 }
 
@@ -92,7 +93,7 @@ func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 			}
 			return nil
 		})
-	must(t, err)
+	expect.NoError(t, err)
 	if growth := heap[1] - heap[0]; growth > pages*padding/3 {
 		t.Errorf("the heap grew by %d bytes over a stream of %d", growth, pages*padding)
 	}
@@ -100,7 +101,7 @@ func TestMemoryDoesNotGrowWithTheStream(t *testing.T) {
 
 func describe(t *testing.T, f *fixture) (connectors.Table, string) {
 	table, err := f.Describe(t.Context(), "items")
-	must(t, err)
+	expect.NoError(t, err)
 	return table, spellColumns(table.Columns)
 }
 
@@ -120,18 +121,18 @@ func TestDescribeSamplesTheFirstPageOnce(t *testing.T) {
 	f := open(t, server.URL, `{"key_properties": ["id"], "replication_key": "at", "is_sorted": true, "pagination": {"type": "page"}}`)
 	describe(t, f)
 	table, columns := describe(t, f)
-	expect(t, columns, "id:int n:float big:decimal mixed:any none:any late:text tags:array (a:int b:bool) at:text")
-	expect(t, fmt.Sprintf("%v %s %t %t %t", table.Key, table.ReplicationKey, table.Sorted, table.Open, table.Sequential), "[id] at true true true")
-	expect(t, server.asked(), "/items?page=1")
+	expect.Equal(t, columns, "id:int n:float big:decimal mixed:any none:any late:text tags:array (a:int b:bool) at:text")
+	expect.Equal(t, fmt.Sprintf("%v %s %t %t %t", table.Key, table.ReplicationKey, table.Sorted, table.Open, table.Sequential), "[id] at true true true")
+	expect.Equal(t, server.asked(), "/items?page=1")
 	_, err := f.Describe(t.Context(), "absent")
-	expect(t, errors.Is(err, connectors.ErrNoTable), true)
+	expect.Equal(t, errors.Is(err, connectors.ErrNoTable), true)
 }
 
 func TestAnEmptyStreamHasItsKeysAsColumns(t *testing.T) {
 	for _, empty := range []http.HandlerFunc{ok(`[]`), reply(204, "")} {
 		f := open(t, serve(t, empty).URL, `{"key_properties": ["id"], "replication_key": "at"}`)
 		_, columns := describe(t, f)
-		expect(t, columns, "id:any at:any")
+		expect.Equal(t, columns, "id:any at:any")
 		f.expectIDs("")
 	}
 }

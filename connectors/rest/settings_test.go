@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func refusal(t *testing.T, changed connectors.Options) error {
@@ -40,7 +41,7 @@ func TestBadStreamSettingsAreRefused(t *testing.T) {
 		`{"pagination": {"type": "page"}, "path": "/x?page=3"}`:   `"page" is set by pagination`,
 		`{"pagination": {"type": "cursor"}}`:                      "needs records",
 	} {
-		expectError(t, refusal(t, connectors.Options{"streams": `{"items": ` + stream + `}`}), `stream "items": `, want)
+		expect.Error(t, refusal(t, connectors.Options{"streams": `{"items": ` + stream + `}`}), `stream "items": `, want)
 	}
 }
 
@@ -59,13 +60,13 @@ func TestBadOptionsAreRefusedWithoutTheirSecrets(t *testing.T) {
 		{"tls_ca", os.DevNull, "no PEM certificate"},
 	} {
 		err := refusal(t, connectors.Options{c.option: c.value})
-		expectError(t, err, c.option, c.want)
+		expect.Error(t, err, c.option, c.want)
 		expectNoSecret(t, err)
 	}
 }
 
 func TestEveryProblemIsReportedAtOnceWithItsStream(t *testing.T) {
-	expectError(t, refusal(t, connectors.Options{"timeout": "soon", "streams": `{"a": {"pth": 1, "sorted": 1}, "b": {"pth": 1}}`}),
+	expect.Error(t, refusal(t, connectors.Options{"timeout": "soon", "streams": `{"a": {"pth": 1, "sorted": 1}, "b": {"pth": 1}}`}),
 		`"timeout"`, `stream "a": a stream has no option "pth"`, `stream "a": a stream has no option "sorted"`, `stream "b"`)
 }
 
@@ -78,13 +79,13 @@ func TestAStreamsAddressIsTheURLAndItsPath(t *testing.T) {
 	} {
 		server := serve(t, ok(`[]`))
 		open(t, server.URL+c.base, c.stream).expectIDs("")
-		expect(t, server.asked(), c.want)
+		expect.Equal(t, server.asked(), c.want)
 	}
 }
 
 func TestTheManualHasEverySetting(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/rest.md")
-	must(t, err)
+	expect.NoError(t, err)
 	for options := Driver().Options; len(options) > 0; options = append(options[1:], options[0].Keys...) {
 		if !strings.Contains(string(manual), "| `"+options[0].Name+"` |") {
 			t.Errorf("the manual has no row for %s", options[0].Name)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 const (
@@ -25,30 +26,6 @@ func record(id any) string {
 }
 
 func state(value any) string { return fmt.Sprintf(`{"type": "STATE", "value": %v}`, value) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// expect compares what got prints as.
-func expect(t testing.TB, got any, want string) {
-	t.Helper()
-	if text := fmt.Sprint(got); text != want {
-		t.Errorf("got  %s\nwant %s", text, want)
-	}
-}
-
-func expectError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v\nwant one with %q", err, part)
-		}
-	}
-}
 
 // fixture is a connection to a fake, with a folder for its scripts and notes.
 type fixture struct {
@@ -68,17 +45,17 @@ func commandFor(role string) string {
 func open(t *testing.T, role, config string) *fixture {
 	f := &fixture{t: t}
 	options, err := Driver().Resolve(connectors.Options{"command": commandFor(role), "config": config, "directory": t.TempDir()})
-	must(t, err)
+	expect.NoError(t, err)
 	opened, err := connect(t.Context(), connectors.Config{Options: options, Log: slog.New(slog.NewTextHandler(&f.logged, nil))})
-	must(t, err)
-	t.Cleanup(func() { must(t, opened.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, opened.Close()) })
 	f.conn = opened.(*conn)
 	f.script("discover", catalog)
 	return f
 }
 
 func (f *fixture) script(name string, lines ...string) {
-	must(f.t, os.WriteFile(filepath.Join(f.directory, name), []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	expect.NoError(f.t, os.WriteFile(filepath.Join(f.directory, name), []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
 
 func (f *fixture) file(name string) string {
@@ -89,14 +66,14 @@ func (f *fixture) file(name string) string {
 func (f *fixture) runs() (runs []run) {
 	for line := range strings.Lines(f.file("runs")) {
 		runs = append(runs, run{})
-		must(f.t, json.Unmarshal([]byte(line), &runs[len(runs)-1]))
+		expect.NoError(f.t, json.Unmarshal([]byte(line), &runs[len(runs)-1]))
 	}
 	return runs
 }
 
 func (f *fixture) table() connectors.Table {
 	table, err := f.Describe(f.t.Context(), "s")
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	return table
 }
 
@@ -129,6 +106,6 @@ func (f *fixture) read(request connectors.StreamRequest, lines ...string) (strin
 
 func (f *fixture) exported() string {
 	exported, err := f.ExportState(f.stored)
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	return string(exported)
 }

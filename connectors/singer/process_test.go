@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -24,12 +25,12 @@ func (f *fixture) awaitEnd(pid string) {
 	poll.Until(f.t, "the tap's child to end", func() bool {
 		status, err := exec.Command("ps", "-o", "stat=", "-p", pid).Output()
 		if !errors.As(err, new(*exec.ExitError)) {
-			must(f.t, err)
+			expect.NoError(f.t, err)
 		}
 		return err != nil || strings.Contains(string(status), "Z")
 	})
 	_, err := os.Stat(f.runs()[1].Arguments[1])
-	expect(f.t, errors.Is(err, fs.ErrNotExist), "true")
+	expect.Printed(f.t, errors.Is(err, fs.ErrNotExist), "true")
 }
 
 func TestAQuietTapsRowsArriveAndItsGroupEndsWithTheContext(t *testing.T) {
@@ -46,14 +47,14 @@ func TestAQuietTapsRowsArriveAndItsGroupEndsWithTheContext(t *testing.T) {
 		}
 		return nil
 	})
-	expect(t, []any{rows, err}, "[1 context canceled]")
+	expect.Printed(t, []any{rows, err}, "[1 context canceled]")
 	f.awaitEnd(f.awaitSleeper())
 }
 
 func TestAChildThatATapLeavesBehindDoesNotHoldUpThePass(t *testing.T) {
 	t.Parallel()
 	events, err := open(t, "tap", "").read(connectors.StreamRequest{}, "!spawn", schema, record(1))
-	expect(t, []any{events, err}, "[1 <nil>]")
+	expect.Printed(t, []any{events, err}, "[1 <nil>]")
 }
 
 // host reads from the fake tap in its folder, until it is killed.
@@ -71,9 +72,9 @@ func TestTheGroupAndTheConfigDoNotOutliveAKilledHost(t *testing.T) {
 	f.script("sync", "!spawn", "!hang")
 	cmd := exec.CommandContext(t.Context(), f.path, fakeFlag, "host")
 	cmd.Dir = f.directory
-	must(t, cmd.Start())
+	expect.NoError(t, cmd.Start())
 	sleeper := f.awaitSleeper()
-	must(t, cmd.Process.Kill())
-	expectError(t, cmd.Wait(), "killed")
+	expect.NoError(t, cmd.Process.Kill())
+	expect.Error(t, cmd.Wait(), "killed")
 	f.awaitEnd(sleeper)
 }

@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
 func (f *fixture) target(name string, plain bool) connectors.Target {
 	table := connectors.Table{Name: name, Key: []string{"id"}, Columns: []connectors.Column{{Name: "id", Kind: connectors.KindInt}}}
 	opened, err := f.OpenTarget(f.t.Context(), connectors.TargetSpec{Table: table, Plain: plain})
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	return opened
 }
 
@@ -41,7 +42,7 @@ func (f *fixture) received() string {
 			Schema       struct{ Properties map[string]any }
 			Record       map[string]any
 		}
-		if must(f.t, decoder.Decode(&m)); m.Record == nil {
+		if expect.NoError(f.t, decoder.Decode(&m)); m.Record == nil {
 			m.Record = m.Schema.Properties
 		}
 		messages = append(messages, fmt.Sprint(m.Type, " ", m.Stream, slices.Sorted(maps.Keys(m.Record))))
@@ -53,19 +54,19 @@ func TestAllTablesGoToOneRunOfATargetThatEchoes(t *testing.T) {
 	t.Parallel()
 	f, ctx := open(t, "echoer", ""), t.Context()
 	f.sink.echoWait = poll.Deadline
-	must(t, f.Flush(ctx))
+	expect.NoError(t, f.Flush(ctx))
 	a, b := f.target("a", false), f.target("b", true)
-	must(t, write(ctx, a, `{"id": 1}`))
-	must(t, write(ctx, b, `{"id": 1}`))
-	must(t, write(ctx, b, `{"id": 2, "more": 1}`))
-	must(t, write(ctx, b, `1`))
-	must(t, f.Flush(ctx))
+	expect.NoError(t, write(ctx, a, `{"id": 1}`))
+	expect.NoError(t, write(ctx, b, `{"id": 1}`))
+	expect.NoError(t, write(ctx, b, `{"id": 2, "more": 1}`))
+	expect.NoError(t, write(ctx, b, `1`))
+	expect.NoError(t, f.Flush(ctx))
 	const first = "SCHEMA a[_sdc_deleted_at id], RECORD a[id], SCHEMA b[id], RECORD b[id], SCHEMA b[id more], RECORD b[id more]"
-	expect(t, f.received(), first)
-	must(t, write(ctx, a, `1`))
-	must(t, f.Flush(ctx))
-	expect(t, f.received(), first+", RECORD a[_sdc_deleted_at id]")
-	expect(t, len(f.runs()), "1")
+	expect.Printed(t, f.received(), first)
+	expect.NoError(t, write(ctx, a, `1`))
+	expect.NoError(t, f.Flush(ctx))
+	expect.Printed(t, f.received(), first+", RECORD a[_sdc_deleted_at id]")
+	expect.Printed(t, len(f.runs()), "1")
 }
 
 func TestATargetThatNeverEchoesIsFlushedByItsExit(t *testing.T) {
@@ -73,11 +74,11 @@ func TestATargetThatNeverEchoesIsFlushedByItsExit(t *testing.T) {
 	f := open(t, "hoarder", "")
 	a := f.target("a", true)
 	for i := range 2 {
-		must(t, write(t.Context(), a, `{"id": 1}`))
-		must(t, f.Flush(t.Context()))
-		expect(t, f.received()+", ", strings.Repeat("SCHEMA a[id], RECORD a[id], ", i+1))
+		expect.NoError(t, write(t.Context(), a, `{"id": 1}`))
+		expect.NoError(t, f.Flush(t.Context()))
+		expect.Printed(t, f.received()+", ", strings.Repeat("SCHEMA a[id], RECORD a[id], ", i+1))
 	}
-	expect(t, len(f.runs()), "2")
+	expect.Printed(t, len(f.runs()), "2")
 }
 
 func TestATargetThatFailsOrQuitsIsNeverTakenForFlushed(t *testing.T) {
@@ -89,9 +90,9 @@ func TestATargetThatFailsOrQuitsIsNeverTakenForFlushed(t *testing.T) {
 			if err := write(t.Context(), a, `{"id": 1}`); err == nil && role == "quitter" {
 				<-f.sink.running.done
 			}
-			expectError(t, f.Flush(t.Context()), want)
-			expectError(t, write(t.Context(), a, `{"id": 2}`), want)
-			expectError(t, f.Flush(t.Context()), want)
+			expect.Error(t, f.Flush(t.Context()), want)
+			expect.Error(t, write(t.Context(), a, `{"id": 2}`), want)
+			expect.Error(t, f.Flush(t.Context()), want)
 		})
 	}
 }
@@ -105,14 +106,14 @@ func TestAWriteToATargetThatDoesNotReadEndsWithItsContext(t *testing.T) {
 	go func() { ended <- write(ctx, a, `{"id": 1, "text": "`+strings.Repeat("x", 2<<20)+`"}`) }()
 	poll.Until(t, "the target to start", func() bool { return f.file("runs") != "" })
 	cancel()
-	expect(t, <-ended, "context canceled")
-	expectError(t, f.Flush(t.Context()), "context canceled")
+	expect.Printed(t, <-ended, "context canceled")
+	expect.Error(t, f.Flush(t.Context()), "context canceled")
 }
 
 func TestWhatATargetCannotDoIsRefused(t *testing.T) {
 	f := open(t, "echoer", "")
 	findings := f.CheckTarget(t.Context(), connectors.TargetSpec{Recreate: true})
-	expectError(t, findings.Err(), "leave out clean_table()")
+	expect.Error(t, findings.Err(), "leave out clean_table()")
 	_, err := f.target("a", false).Write(t.Context(), []connectors.Write{{Only: []string{"id"}}})
-	expectError(t, err, "only whole rows")
+	expect.Error(t, err, "only whole rows")
 }

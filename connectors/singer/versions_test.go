@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 // versioned spells a run: "7" is a row, "7@2" one of version 2, "A2" activates
@@ -54,8 +55,8 @@ func TestAPassIsWholeOnlyWithEveryRowOfItsVersion(t *testing.T) {
 				}
 				run, _, _ := strings.Cut(pass, " => ")
 				events, err := f.read(connectors.StreamRequest{}, versioned(run)...)
-				expect(t, run+" => "+events, pass)
-				expect(t, err != nil, fmt.Sprint(strings.HasSuffix(run, "X")))
+				expect.Printed(t, run+" => "+events, pass)
+				expect.Printed(t, err != nil, fmt.Sprint(strings.HasSuffix(run, "X")))
 			}
 		})
 	}

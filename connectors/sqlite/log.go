@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
 
 // An idle log asks whether the file has changed, ever less often.
@@ -130,10 +131,8 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 		} else if err := l.conn.checkFile(); err != nil {
 			return connectors.LogBatch{}, err
 		}
-		select {
-		case <-ctx.Done():
-			return connectors.LogBatch{}, ctx.Err()
-		case <-time.After(pause):
+		if err := await.Sleep(ctx, pause); err != nil {
+			return connectors.LogBatch{}, err
 		}
 	}
 }

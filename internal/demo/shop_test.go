@@ -10,6 +10,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"tap/internal/demo"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -18,35 +19,28 @@ func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func openSQLite(t *testing.T) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db")+"?_pragma=synchronous(off)")
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, db.Close()) })
 	return db
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func trade(t *testing.T, db *sql.DB, dialect demo.Dialect, steps int) {
 	t.Helper()
 	traffic := demo.NewTraffic(db, dialect, 7)
 	for range steps {
-		must(t, traffic.Step(t.Context()))
+		expect.NoError(t, traffic.Step(t.Context()))
 	}
 }
 
 func number(t *testing.T, db *sql.DB, query string) (n int64) {
 	t.Helper()
-	must(t, db.QueryRowContext(t.Context(), query).Scan(&n))
+	expect.NoError(t, db.QueryRowContext(t.Context(), query).Scan(&n))
 	return n
 }
 
 func TestOrdersArePaidInFullAndEveryReferenceMatches(t *testing.T) {
 	db := openSQLite(t)
-	must(t, demo.Create(t.Context(), db, demo.SQLite, 300))
+	expect.NoError(t, demo.Create(t.Context(), db, demo.SQLite, 300))
 	for query, want := range map[string]int64{
 		"SELECT COUNT(*) FROM ecom_orders JOIN ecom_customers USING (customer_id)":                             300,
 		"SELECT COUNT(DISTINCT order_status) FROM ecom_orders":                                                 5,
@@ -64,7 +58,7 @@ func TestOrdersArePaidInFullAndEveryReferenceMatches(t *testing.T) {
 
 func TestTrafficInsertsUpdatesAndDeletesInEveryTable(t *testing.T) {
 	db := openSQLite(t)
-	must(t, demo.Create(t.Context(), db, demo.SQLite, 20))
+	expect.NoError(t, demo.Create(t.Context(), db, demo.SQLite, 20))
 	script := "CREATE TABLE seen (what TEXT PRIMARY KEY);"
 	for _, table := range demo.Tables() {
 		for _, op := range []string{"INSERT", "UPDATE", "DELETE"} {
@@ -72,7 +66,7 @@ func TestTrafficInsertsUpdatesAndDeletesInEveryTable(t *testing.T) {
 		}
 	}
 	_, err := db.ExecContext(t.Context(), script)
-	must(t, err)
+	expect.NoError(t, err)
 	trade(t, db, demo.SQLite, 400)
 	if got := number(t, db, "SELECT COUNT(*) FROM seen"); got != 18 {
 		t.Errorf("saw %d of the 18 pairs of table and operation", got)
@@ -82,7 +76,7 @@ func TestTrafficInsertsUpdatesAndDeletesInEveryTable(t *testing.T) {
 func TestOneSeedGivesTheSameShopInBothDialects(t *testing.T) {
 	shops := map[demo.Dialect]*sql.DB{demo.MySQL: testserver.MySQL(t).DB, demo.SQLite: openSQLite(t)}
 	for dialect, db := range shops {
-		must(t, demo.Create(t.Context(), db, dialect, 50))
+		expect.NoError(t, demo.Create(t.Context(), db, dialect, 50))
 		trade(t, db, dialect, 300)
 	}
 	for _, query := range []string{

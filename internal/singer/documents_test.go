@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func malformedCatalogs() map[string]string {
@@ -35,10 +36,10 @@ func malformedCatalogs() map[string]string {
 func TestAMalformedCatalogNamesItsLineAndCause(t *testing.T) {
 	for text, want := range malformedCatalogs() {
 		_, err := ParseCatalog("k.json", []byte(text))
-		expectError(t, err, "k.json, line", want)
+		expect.Error(t, err, "k.json, line", want)
 	}
 	_, err := ReadCatalog(filepath.Join(t.TempDir(), "k.json"))
-	expectError(t, err, "k.json", "no such file")
+	expect.Error(t, err, "k.json", "no such file")
 }
 
 func malformedStates() map[string]string {
@@ -54,21 +55,21 @@ func malformedStates() map[string]string {
 func TestAMalformedStateNamesItsLineAndCause(t *testing.T) {
 	for text, want := range malformedStates() {
 		_, err := ParseState("s.json", []byte(text))
-		expectError(t, err, "s.json, "+want)
+		expect.Error(t, err, "s.json, "+want)
 	}
 	_, err := ParseState("s.json", make([]byte, MaxBytes+1))
-	expectError(t, err, "s.json is larger than 128 MB")
+	expect.Error(t, err, "s.json is larger than 128 MB")
 }
 
 func TestAStateIsReadBareOrWrapped(t *testing.T) {
 	const bookmarks = `{"bookmarks": {"a": {"replication_key_value": 9007199254740993}, "b": null}, "currently_syncing": null}`
 	for _, form := range []string{"%s", "\uFEFF%s", `{"type": "STATE", "value": %s}`, `{"singer_state": %s}`} {
 		state, err := ParseState("s.json", fmt.Appendf(nil, form, bookmarks))
-		must(t, err)
-		expect(t, fmt.Sprintf("%s", state.Bookmarks), `map[a:{"replication_key_value": 9007199254740993}]`)
+		expect.NoError(t, err)
+		expect.Printed(t, fmt.Sprintf("%s", state.Bookmarks), `map[a:{"replication_key_value": 9007199254740993}]`)
 	}
 	state, err := ParseState("s.json", []byte("\n"))
-	expect(t, []any{state.Bookmarks, err}, "[map[] <nil>]")
+	expect.Printed(t, []any{state.Bookmarks, err}, "[map[] <nil>]")
 }
 
 func TestAStateOfAnotherFormGetsAWarning(t *testing.T) {
@@ -79,19 +80,19 @@ func TestAStateOfAnotherFormGetsAWarning(t *testing.T) {
 		`{"bookmarks": {}, "own": 1}`:        "[]",
 	} {
 		state, err := ParseState("s.json", []byte(text))
-		must(t, err)
+		expect.NoError(t, err)
 		_, warnings := state.ByTable([]string{"a"})
-		expect(t, warnings, want)
+		expect.Printed(t, warnings, want)
 	}
 }
 
 func TestBookmarksFindTheirTables(t *testing.T) {
 	state, err := ParseState("s.json", []byte(`{"bookmarks": {"db-a": {"n":1}, "db-main-x-a": {"n":2}, "b": {"n":3}, "db-b": {"n":4},
 		"one-c": {"n":5}, "two-c": {"n":6}, "gone": {"n":7}}}`))
-	must(t, err)
+	expect.NoError(t, err)
 	bookmarks, warnings := state.ByTable([]string{"a", "x-a", "b", "c"})
-	expect(t, fmt.Sprintf("%s", bookmarks), `map[a:{"n":1} b:{"n":3} x-a:{"n":2}]`)
-	expect(t, strings.Join(warnings, "\n"), `the bookmark "gone" matches no stream
+	expect.Printed(t, fmt.Sprintf("%s", bookmarks), `map[a:{"n":1} b:{"n":3} x-a:{"n":2}]`)
+	expect.Printed(t, strings.Join(warnings, "\n"), `the bookmark "gone" matches no stream
 the bookmarks ["b" "db-b"] all match "b", so only the one of that name is used
 the bookmarks ["one-c" "two-c"] all match "c", so none is used`)
 }
@@ -103,8 +104,8 @@ const offered = `{"tap_stream_id": "db-a", "stream": "a", "own": 1.10, "key_prop
 func TestARequestSelectsOneStreamInBothSpellings(t *testing.T) {
 	catalog := catalogOf(t, offered, entry("b", ""))
 	data, names, err := catalog.Request(connectors.StreamRequest{Table: catalog.Tables()[0], ReplicationKey: "at", Unselected: [][]string{{"lines", "cost"}, {"id"}}})
-	must(t, err)
-	expect(t, names, "[a db-a]")
+	expect.NoError(t, err)
+	expect.Printed(t, names, "[a db-a]")
 	for _, part := range []string{
 		`"own":1.10`, `"replication_method":"INCREMENTAL","replication_key":"at"`,
 		`{"valid-replication-keys":["at"],"selected":true,"replication-method":"INCREMENTAL","replication-key":"at"}`,
@@ -121,7 +122,7 @@ func TestARequestSelectsOneStreamInBothSpellings(t *testing.T) {
 func TestARequestThatTheTapForbidsIsRefused(t *testing.T) {
 	catalog := catalogOf(t, entry("a", `"forced-replication-method": "FULL_TABLE", "valid-replication-keys": []`, "x", `"fieldExclusions": [["properties", "y"]]`, "y", ""))
 	_, _, err := catalog.Request(connectors.StreamRequest{Table: catalog.Tables()[0], ReplicationKey: "x"})
-	expectError(t, err, `stream "a"`, "not among", "contradicts", "cannot both")
+	expect.Error(t, err, `stream "a"`, "not among", "contradicts", "cannot both")
 }
 
 func FuzzCatalog(f *testing.F) {
@@ -133,16 +134,16 @@ func FuzzCatalog(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		catalog, err := ParseCatalog("k.json", data)
 		if err != nil {
-			expectError(t, err, "k.json, line ")
+			expect.Error(t, err, "k.json, line ")
 			return
 		}
 		if _, _, err := catalog.Select(t.Context(), shop{}); err != nil {
-			expectError(t, err, "k.json: stream ")
+			expect.Error(t, err, "k.json: stream ")
 		}
 		for _, table := range catalog.Tables() {
 			if request, _, err := catalog.Request(connectors.StreamRequest{Table: table}); err == nil {
 				_, _, err = parseExact(request)
-				must(t, err)
+				expect.NoError(t, err)
 			}
 		}
 	})
@@ -156,7 +157,7 @@ func FuzzState(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		state, err := ParseState("s.json", data)
 		if err != nil {
-			expectError(t, err, "s.json, line ")
+			expect.Error(t, err, "s.json, line ")
 		} else if found, warnings := state.ByTable([]string{"a"}); len(found) < len(state.Bookmarks) && warnings == nil {
 			t.Error("a bookmark was dropped with no warning")
 		}

@@ -10,31 +10,8 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// expect compares what got prints as.
-func expect(t testing.TB, got any, want string) {
-	t.Helper()
-	if text := fmt.Sprint(got); text != want {
-		t.Errorf("got  %s\nwant %s", text, want)
-	}
-}
-
-func expectError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %.300v\nwant one with %q", err, part)
-		}
-	}
-}
 
 func readAll(r io.Reader) (messages []Message, err error) {
 	reader := NewReader(r, "input", slog.New(slog.DiscardHandler))
@@ -94,14 +71,14 @@ func entry(id, root string, fields ...string) string {
 func catalogOf(t testing.TB, entries ...string) *Catalog {
 	t.Helper()
 	catalog, err := ParseCatalog("catalog.json", []byte(`{"streams": [`+strings.Join(entries, ",")+`]}`))
-	must(t, err)
+	expect.NoError(t, err)
 	return catalog
 }
 
 func selectOne(t testing.TB, entry string) (Selection, []string) {
 	t.Helper()
 	selections, warnings, err := catalogOf(t, entry).Select(t.Context(), shop{})
-	if must(t, err); len(selections) != 1 {
+	if expect.NoError(t, err); len(selections) != 1 {
 		t.Fatalf("got %d selections", len(selections))
 	}
 	return selections[0], warnings

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func schemaLine(schema string) string {
@@ -46,9 +47,9 @@ func TestAnotherTapsValuesAreTypedByTheirSchema(t *testing.T) {
 		{`{"$ref": "#/x"}`, `{"a": 0.10000000000000000001}`, `any: object {"a":0.10000000000000000001}`},
 	} {
 		messages, err := readLines(schemaLine(c[0]), recordLine(c[1]))
-		must(t, err)
+		expect.NoError(t, err)
 		v := messages[1].Record.Get("v")
-		expect(t, fmt.Sprintf("%s: %s %s", messages[1].Table.Columns[0].Kind, v.Kind(), v), c[2])
+		expect.Printed(t, fmt.Sprintf("%s: %s %s", messages[1].Table.Columns[0].Kind, v.Kind(), v), c[2])
 	}
 }
 
@@ -63,11 +64,11 @@ func TestDigitsPastMicrosecondsAreDroppedWithOneWarning(t *testing.T) {
 	for range lines {
 		var err error
 		last, err = reader.Next()
-		must(t, err)
+		expect.NoError(t, err)
 	}
-	expect(t, last.Record.Get("v"), "2025-03-01T12:00:00.123456Z")
+	expect.Printed(t, last.Record.Get("v"), "2025-03-01T12:00:00.123456Z")
 	_, warning, _ := strings.Cut(log.String(), "msg=")
-	expect(t, warning, `"date-times lose their digits past microseconds" stream=s first=2025-03-01T12:00:00.1234567Z from=input line=3`+"\n")
+	expect.Printed(t, warning, `"date-times lose their digits past microseconds" stream=s first=2025-03-01T12:00:00.1234567Z from=input line=3`+"\n")
 }
 
 func TestALenientRead(t *testing.T) {
@@ -85,11 +86,11 @@ func TestALenientRead(t *testing.T) {
 		`9 RECORD {"id":1} true  `, `10 ACTIVATE_VERSION {} false 17 `, `11 STATE {} false  {"z":1.10,"a":9007199254740993}`,
 	} {
 		m, err := reader.Next()
-		must(t, err)
-		expect(t, fmt.Sprintf("%d %s %s %t %s %s", m.Line, m.Type, m.Record, m.Deleted, m.Version, m.State), want)
+		expect.NoError(t, err)
+		expect.Printed(t, fmt.Sprintf("%d %s %s %t %s %s", m.Line, m.Type, m.Record, m.Deleted, m.Version, m.State), want)
 	}
 	_, err := reader.Next()
-	expect(t, []any{err, strings.Count(log.String(), "METRIC")}, "[EOF 1]")
+	expect.Printed(t, []any{err, strings.Count(log.String(), "METRIC")}, "[EOF 1]")
 }
 
 func malformedMessages() map[string]string {
@@ -119,11 +120,11 @@ func malformedMessages() map[string]string {
 func TestAMalformedMessageNamesItsLineAndCause(t *testing.T) {
 	for line, want := range malformedMessages() {
 		messages, err := readLines(schemaLine(`{"type": "integer"}`), line, recordLine("1"))
-		expectError(t, err, "input, line 2: "+want)
-		expect(t, len(messages), "1")
+		expect.Error(t, err, "input, line 2: "+want)
+		expect.Printed(t, len(messages), "1")
 	}
 	_, err := readLines(schemaLine(`{"type": "string", "format": "date-time"}`), recordLine(`"2025-02-30T00:00:00Z"`))
-	expectError(t, err, `line 2: stream "s": field "v": "2025-02-30T00:00:00Z" is not a date-time`)
+	expect.Error(t, err, `line 2: stream "s": field "v": "2025-02-30T00:00:00Z" is not a date-time`)
 }
 
 func TestANativeTypeThatSaysMoreIsDropped(t *testing.T) {
@@ -135,8 +136,8 @@ func TestANativeTypeThatSaysMoreIsDropped(t *testing.T) {
 		`"native": "text", "charset": "latin1, other int"`:   "",
 	} {
 		messages, err := readLines(schemaLine(`{"type": "string", "x-tap": {"kind": "text", "driver": "mysql", ` + annotation + `}}`))
-		must(t, err)
-		expect(t, messages[0].Table.Columns[0].Native+messages[0].Table.Columns[0].Charset, want)
+		expect.NoError(t, err)
+		expect.Printed(t, messages[0].Table.Columns[0].Native+messages[0].Table.Columns[0].Charset, want)
 	}
 }
 
@@ -152,13 +153,13 @@ func TestALongLineIsReadAndAnEndlessOneRefused(t *testing.T) {
 	t.Parallel()
 	const size = 64 << 20
 	messages, err := readLines(schemaLine(`{"type": "string"}`), recordLine(`"`+strings.Repeat("x", size)+`"`))
-	must(t, err)
-	expect(t, len(messages[1].Record.Get("v").Text()), fmt.Sprint(size))
+	expect.NoError(t, err)
+	expect.Printed(t, len(messages[1].Record.Get("v").Text()), fmt.Sprint(size))
 
 	source := new(endless)
 	_, err = readAll(source)
-	expectError(t, err, "input, line 1: the line is longer than 128 MB")
-	expect(t, source.read < MaxBytes+1<<20, "true")
+	expect.Error(t, err, "input, line 1: the line is longer than 128 MB")
+	expect.Printed(t, source.read < MaxBytes+1<<20, "true")
 }
 
 func TestDeepNestingIsReadUpToTheLimit(t *testing.T) {
@@ -168,11 +169,11 @@ func TestDeepNestingIsReadUpToTheLimit(t *testing.T) {
 	const most = connectors.MaxDepth - 1
 	value := nest(`{"a":`, "1", "}", most)
 	messages, err := readLines(schemaLine(nest(`{"type": "object", "properties": {"a":`, "{}", "}}", most)), recordLine(value))
-	must(t, err)
-	expect(t, messages[1].Record.Get("v"), value)
+	expect.NoError(t, err)
+	expect.Printed(t, messages[1].Record.Get("v"), value)
 	for _, levels := range []int{most + 1, 5000, 1_000_000} {
 		_, err := readLines(schemaLine("{}"), recordLine(nest("[", "", "]", levels)))
-		expectError(t, err, "line 2", "nested more than 200 levels deep")
+		expect.Error(t, err, "line 2", "nested more than 200 levels deep")
 	}
 }
 
@@ -184,14 +185,14 @@ func FuzzMessages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		messages, err := readLines(text)
 		if err != nil {
-			expectError(t, err, "input, line ")
+			expect.Error(t, err, "input, line ")
 		}
 		for _, m := range messages {
 			if m.Type == TypeRecord {
 				writer := NewWriter(io.Discard)
-				must(t, writer.Schema("s", m.Table))
-				must(t, writer.Record("s", m.Record))
-				expect(t, json.Valid([]byte(m.Record.String())), "true")
+				expect.NoError(t, writer.Schema("s", m.Table))
+				expect.NoError(t, writer.Record("s", m.Record))
+				expect.Printed(t, json.Valid([]byte(m.Record.String())), "true")
 			}
 		}
 	})
@@ -204,7 +205,7 @@ func FuzzExactJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var want, got any
 		if v, _, err := parseExact(data); err == nil && json.Unmarshal(data, &want) == nil {
-			if must(t, json.Unmarshal(connectors.AppendJSON(nil, v), &got)); !reflect.DeepEqual(got, want) {
+			if expect.NoError(t, json.Unmarshal(connectors.AppendJSON(nil, v), &got)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v, and encoding/json %v", got, want)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 const off = `"selected": false`
@@ -24,7 +25,7 @@ func TestEveryCombinationOfTheSelectionTable(t *testing.T) {
 					t.Errorf("a field with %s: want replicated %t", metadata, want)
 				}
 				streams, _, err := catalogOf(t, `{"stream": "orders", "metadata": {`+metadata+`}}`).Select(t.Context(), shop{})
-				if must(t, err); (len(streams) == 1) != want {
+				if expect.NoError(t, err); (len(streams) == 1) != want {
 					t.Errorf("a stream with %s: want replicated %t", metadata, want)
 				}
 			}
@@ -34,31 +35,31 @@ func TestEveryCombinationOfTheSelectionTable(t *testing.T) {
 
 func TestAFieldThatSaysNothingFollowsItsStream(t *testing.T) {
 	selection, _ := selectOne(t, entry("orders", "", "note", `"sql-datatype": "text"`, "email", `"inclusion": "available"`))
-	expect(t, selection.Unselected, "[[email]]")
+	expect.Printed(t, selection.Unselected, "[[email]]")
 }
 
 func TestKeysAreAlwaysReplicated(t *testing.T) {
 	fields := []string{"id", off, "changed", `"inclusion": "unsupported"`, "note", off}
 	selection, _ := selectOne(t, entry("orders", `"replication-method": "INCREMENTAL", "replication-key": "changed"`, fields...))
-	expect(t, []any{selection.Unselected, selection.KeyProperties, selection.Table.KeyDeclared}, "[[[note]] [] false]")
+	expect.Printed(t, []any{selection.Unselected, selection.KeyProperties, selection.Table.KeyDeclared}, "[[[note]] [] false]")
 	selection, _ = selectOne(t, entry("totals", `"view-key-properties": ["note"], "replication-method": "FULL_TABLE", "replication-key": "changed"`, fields...))
-	expect(t, []any{selection.Unselected, selection.Table.Key, selection.Table.KeyDeclared, selection.ReplicationKey}, "[[[id] [changed]] [note] true ]")
+	expect.Printed(t, []any{selection.Unselected, selection.Table.Key, selection.Table.KeyDeclared, selection.ReplicationKey}, "[[[id] [changed]] [note] true ]")
 }
 
 func TestNestedBreadcrumbsReachThroughArrays(t *testing.T) {
 	const cost = `["properties", "lines", "items", "properties", "cost"]`
 	selection, _ := selectOne(t, entry("orders", "", cost, off, "email", off))
-	expect(t, selection.Unselected, "[[lines cost] [email]]")
+	expect.Printed(t, selection.Unselected, "[[lines cost] [email]]")
 	columns := OmitColumns(selection.Table.Columns, selection.Unselected)
-	expect(t, []any{connectors.ColumnNames(columns), connectors.ColumnNames(columns[3].Fields)}, "[[id changed note lines] [sku]]")
+	expect.Printed(t, []any{connectors.ColumnNames(columns), connectors.ColumnNames(columns[3].Fields)}, "[[id changed note lines] [sku]]")
 	const text = `{"id":1,"email":"a","lines":[{"sku":"x","cost":1},7,[{"cost":2}]],"cost":3}`
 	row, err := connectors.ParseJSON(text)
-	must(t, err)
-	expect(t, OmitFields(row.Object(), selection.Unselected), `{"id":1,"lines":[{"sku":"x"},7,[{}]],"cost":3}`)
-	expect(t, row, text)
+	expect.NoError(t, err)
+	expect.Printed(t, OmitFields(row.Object(), selection.Unselected), `{"id":1,"lines":[{"sku":"x"},7,[{}]],"cost":3}`)
+	expect.Printed(t, row, text)
 
 	selection, _ = selectOne(t, entry("orders", "", cost, off, "lines", off, `["properties", "lines", "properties", "sku"]`, `"selected": true`))
-	expect(t, selection.Unselected, "[[lines]]")
+	expect.Printed(t, selection.Unselected, "[[lines]]")
 }
 
 func TestEachRefusalAloneAndAllInOneMessage(t *testing.T) {
@@ -79,19 +80,19 @@ func TestEachRefusalAloneAndAllInOneMessage(t *testing.T) {
 		{entry("a-orders", "") + "," + entry("b-orders", ""), `and so is the stream "a-orders"`},
 	} {
 		_, _, err := catalogOf(t, c[0]).Select(t.Context(), shop{})
-		expectError(t, err, `catalog.json: stream "`, c[1])
+		expect.Error(t, err, `catalog.json: stream "`, c[1])
 	}
 	_, _, err := catalogOf(t, entry("totals", `"replication-method": "INCREMENTAL"`),
 		entry("orders", "", "note", `"fieldExclusions": `+excludesEmail, "email", `"fieldExclusions": [["properties", "note"]]`)).Select(t.Context(), shop{})
-	expectError(t, err, "has no key", "has no replication-key", "cannot both")
-	expect(t, strings.Count(err.Error(), "catalog.json"), "3")
+	expect.Error(t, err, "has no key", "has no replication-key", "cannot both")
+	expect.Printed(t, strings.Count(err.Error(), "catalog.json"), "3")
 }
 
 func TestWhatIsNotSelectedIsNotRefused(t *testing.T) {
 	selections, _, err := catalogOf(t, `{"stream": "totals"}`, `{"stream": "gone"}`,
 		entry("orders", "", "note", `"fieldExclusions": [["properties", "email"], ["properties", "absent"]]`, "email", off)).Select(t.Context(), shop{})
-	must(t, err)
-	expect(t, len(selections), "1")
+	expect.NoError(t, err)
+	expect.Printed(t, len(selections), "1")
 }
 
 func TestMethodsAreReadInEverySpelling(t *testing.T) {
@@ -104,7 +105,7 @@ func TestMethodsAreReadInEverySpelling(t *testing.T) {
 		`{"stream": "orders", "schema": {"selected": true}, "replication_method": "INCREMENTAL", "replication_key": "id"}`: "INCREMENTAL id",
 	} {
 		selection, warnings := selectOne(t, given)
-		expect(t, selection.Method+" "+selection.ReplicationKey+strings.Join(warnings, ""), want)
+		expect.Printed(t, selection.Method+" "+selection.ReplicationKey+strings.Join(warnings, ""), want)
 	}
 }
 
@@ -112,32 +113,32 @@ func TestAStitchStreamObject(t *testing.T) {
 	selection, warnings := selectOne(t, `{"selected": true, "stream_id": 5, "tap_stream_id": "eu-1-main-totals", "stream_name": "totals", "metadata": {
 		"selected": null, "database-name": "eu-1", "schema-name": "main", "is-view": true, "row-count": 3, "forced-replication-method": null,
 		"replication-method": "changed", "replication-key": "changed", "table-key-properties": [], "view-key-properties": ["id"]}}`)
-	expect(t, []any{selection.Stream, selection.Table.Name, selection.Method, selection.ReplicationKey, selection.KeyProperties}, "[totals totals INCREMENTAL changed [id]]")
-	expect(t, warnings, `[catalog.json: stream "eu-1-main-totals": its replication-method is its replication key "changed", which is read as INCREMENTAL]`)
+	expect.Printed(t, []any{selection.Stream, selection.Table.Name, selection.Method, selection.ReplicationKey, selection.KeyProperties}, "[totals totals INCREMENTAL changed [id]]")
+	expect.Printed(t, warnings, `[catalog.json: stream "eu-1-main-totals": its replication-method is its replication key "changed", which is read as INCREMENTAL]`)
 }
 
 func TestAMisspeltUnselectedFieldIsAWarning(t *testing.T) {
 	_, warnings := selectOne(t, entry("shop-orders", "", "emial", off))
-	expect(t, warnings, `[catalog.json: stream "shop-orders": the unselected field "emial" is not a column; did you mean "email"?]`)
+	expect.Printed(t, warnings, `[catalog.json: stream "shop-orders": the unselected field "emial" is not a column; did you mean "email"?]`)
 }
 
 func TestADiscoveredCatalogSelectsTheStreamsThatAreSwitchedOn(t *testing.T) {
 	data, err := Discover(t.Context(), shop{})
-	must(t, err)
+	expect.NoError(t, err)
 	var plain struct {
 		Streams []struct {
 			Metadata []struct{ Metadata map[string]any }
 		}
 	}
-	must(t, json.Unmarshal(data, &plain))
-	expect(t, plain.Streams[0].Metadata[:2], "[{map[database-name:shop inclusion:available is-view:false row-count:12 schema-name:shop selected-by-default:false "+
+	expect.NoError(t, json.Unmarshal(data, &plain))
+	expect.Printed(t, plain.Streams[0].Metadata[:2], "[{map[database-name:shop inclusion:available is-view:false row-count:12 schema-name:shop selected-by-default:false "+
 		"table-key-properties:[id] valid-replication-keys:[id changed]]} {map[inclusion:automatic selected-by-default:true sql-datatype:int]}]")
 	for switched, want := range []string{"0 1", "1 0"} {
 		catalog, err := ParseCatalog("catalog.json", bytes.Replace(data, []byte(`"is-view"`), []byte(`"selected": true, "is-view"`), switched))
-		must(t, err)
+		expect.NoError(t, err)
 		selections, warnings, err := catalog.Select(t.Context(), shop{})
-		must(t, err)
-		expect(t, fmt.Sprint(len(selections), len(warnings)), want)
+		expect.NoError(t, err)
+		expect.Printed(t, fmt.Sprint(len(selections), len(warnings)), want)
 		if orders, _ := (shop{}).Describe(t.Context(), "orders"); !catalog.Tables()[0].Equal(orders) {
 			t.Errorf("got %+v", catalog.Tables()[0])
 		}

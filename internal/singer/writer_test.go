@@ -11,6 +11,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 type sample struct {
@@ -20,9 +21,9 @@ type sample struct {
 
 func samples(t testing.TB) []sample {
 	berlin, err := time.LoadLocation("Europe/Berlin")
-	must(t, err)
+	expect.NoError(t, err)
 	document, err := connectors.ParseJSON(`{"a": [1, 5000000000, 2.0, 1e-9, "2025-01-01", null], "b": {}, "c": 123456789012345678901234567890}`)
-	must(t, err)
+	expect.NoError(t, err)
 	moment, text := time.Date(2025, 7, 1, 23, 59, 59, 999_999_000, time.UTC), connectors.Text
 	fields := []connectors.Column{{Name: "at", Kind: connectors.KindDateTime, Scale: 6}, {Name: "cost", Kind: connectors.KindDecimal, Precision: 4, Scale: 2}}
 	nested := connectors.Object(connectors.Record{Names: []string{"at", "cost"}, Values: []connectors.Value{connectors.DateTime(moment, berlin), connectors.Decimal("1.50")}})
@@ -56,14 +57,14 @@ func roundTrip(t *testing.T, column connectors.Column, values ...connectors.Valu
 	var out bytes.Buffer
 	writer := NewWriter(&out)
 	column.Name = "v"
-	must(t, writer.Schema("s", connectors.Table{Columns: []connectors.Column{column}}))
+	expect.NoError(t, writer.Schema("s", connectors.Table{Columns: []connectors.Column{column}}))
 	for _, v := range values {
-		must(t, writer.Record("s", connectors.Record{Names: []string{"v"}, Values: []connectors.Value{v}}))
+		expect.NoError(t, writer.Record("s", connectors.Record{Names: []string{"v"}, Values: []connectors.Value{v}}))
 	}
-	must(t, writer.Flush())
+	expect.NoError(t, writer.Flush())
 	validate(t, out.String())
 	messages, err := readAll(&out)
-	must(t, err)
+	expect.NoError(t, err)
 	total := len(messages)
 	records = slices.DeleteFunc(messages, func(m Message) bool { return m.Type == TypeSchema })
 	return records, total - len(records)
@@ -74,16 +75,16 @@ func validate(t *testing.T, output string) {
 	var schema *jsonschema.Schema
 	for line := range strings.Lines(output) {
 		parsed, err := jsonschema.UnmarshalJSON(strings.NewReader(line))
-		must(t, err)
+		expect.NoError(t, err)
 		switch message := parsed.(map[string]any); message["type"] {
 		case "SCHEMA":
 			compiler := jsonschema.NewCompiler()
 			compiler.DefaultDraft(jsonschema.Draft7)
 			compiler.AssertFormat()
 			compiler.AssertContent()
-			must(t, compiler.AddResource("urn:stream", message["schema"]))
+			expect.NoError(t, compiler.AddResource("urn:stream", message["schema"]))
 			schema, err = compiler.Compile("urn:stream")
-			must(t, err)
+			expect.NoError(t, err)
 		case "RECORD":
 			if err := schema.Validate(message["record"]); err != nil {
 				t.Errorf("%s%v", line, err)
@@ -125,7 +126,7 @@ func TestAnyValueInAnyColumnIsValidAndKeepsItsValue(t *testing.T) {
 
 func TestADateWithNoStandardFormIsText(t *testing.T) {
 	records, _ := roundTrip(t, connectors.Column{Kind: connectors.KindInstant}, connectors.Instant(time.Date(12345, 1, 1, 0, 0, 0, 0, time.UTC)))
-	expect(t, []any{records[0].Record, records[0].Table.Columns[0].Kind}, `[{"v":"12345-01-01T00:00:00Z"} any]`)
+	expect.Printed(t, []any{records[0].Record, records[0].Table.Columns[0].Kind}, `[{"v":"12345-01-01T00:00:00Z"} any]`)
 }
 
 func TestAnObjectUsedAsAMapDoesNotRepeatTheSchema(t *testing.T) {
@@ -134,19 +135,19 @@ func TestAnObjectUsedAsAMapDoesNotRepeatTheSchema(t *testing.T) {
 		values = append(values, connectors.Object(connectors.Record{Names: []string{name}, Values: []connectors.Value{connectors.Text("x")}}))
 	}
 	_, schemas := roundTrip(t, connectors.Column{Kind: connectors.KindObject, Open: true}, values...)
-	expect(t, schemas, "1")
+	expect.Printed(t, schemas, "1")
 }
 
 func TestTheFormOfEachMessage(t *testing.T) {
 	var out bytes.Buffer
 	writer := NewWriter(&out)
 	row := connectors.Record{Names: []string{"id"}, Values: []connectors.Value{connectors.Int(1)}}
-	expectError(t, writer.Record("s", row), "no schema yet")
-	must(t, writer.Schema("s", connectors.Table{Columns: []connectors.Column{{Name: "id", Kind: connectors.KindInt}}, Key: []string{"id"}}, "id"))
-	must(t, writer.Delete("s", row, time.Unix(0, 1000)))
-	must(t, writer.State([]byte("{\n\"n\": 1.0}")))
+	expect.Error(t, writer.Record("s", row), "no schema yet")
+	expect.NoError(t, writer.Schema("s", connectors.Table{Columns: []connectors.Column{{Name: "id", Kind: connectors.KindInt}}, Key: []string{"id"}}, "id"))
+	expect.NoError(t, writer.Delete("s", row, time.Unix(0, 1000)))
+	expect.NoError(t, writer.State([]byte("{\n\"n\": 1.0}")))
 	const schema = `{"type":"SCHEMA","stream":"s","schema":{"type":"object","properties":{"id":{"type":["integer"],"x-tap":{"kind":"int"}}`
 	const keys = `}},"key_properties":["id"],"bookmark_properties":["id"]}` + "\n"
-	expect(t, &out, schema+keys+schema+`,"_sdc_deleted_at":{"type":["string","null"],"format":"date-time","x-tap":{"kind":"instant","scale":6}}`+keys+
+	expect.Printed(t, &out, schema+keys+schema+`,"_sdc_deleted_at":{"type":["string","null"],"format":"date-time","x-tap":{"kind":"instant","scale":6}}`+keys+
 		`{"type":"RECORD","stream":"s","record":{"id":1,"_sdc_deleted_at":"1970-01-01T00:00:00.000001Z"}}`+"\n"+`{"type":"STATE","value":{"n":1.0}}`+"\n")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -30,11 +31,11 @@ func FuzzADamagedFileIsNamedOrUsable(f *testing.F) {
 	}
 	flowFile, sourceFile := filepath.Join(h.FlowDir("a1"), "flow.json"), filepath.Join(h.Dir(), "datasources", "a1.json")
 	f.Fuzz(func(t *testing.T, content []byte) {
-		must(t, os.WriteFile(flowFile, content, home.FileMode))
-		must(t, os.WriteFile(sourceFile, content, home.FileMode))
+		expect.NoError(t, os.WriteFile(flowFile, content, home.FileMode))
+		expect.NoError(t, os.WriteFile(sourceFile, content, home.FileMode))
 		flows, err := h.Flows()
 		if len(flows) == 0 {
-			wantError(t, err, flowFile)
+			expect.Error(t, err, flowFile)
 		}
 		for _, flow := range flows {
 			h.CheckRoles(flow)
@@ -46,7 +47,7 @@ func FuzzADamagedFileIsNamedOrUsable(f *testing.F) {
 		}
 		sources, err := h.DataSources()
 		if len(sources) == 0 {
-			wantError(t, err, sourceFile)
+			expect.Error(t, err, sourceFile)
 		}
 		for _, source := range sources {
 			if _, err := h.Connect(t.Context(), source.Name); err != nil && !strings.HasPrefix(err.Error(), source.Name) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -39,31 +40,17 @@ func fakeDriver() connectors.Driver {
 
 type settings = map[string]graph.Setting
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got %v, want an error with %q", err, want)
-	}
-}
-
 func open(t *testing.T, dir string) *home.Home {
 	t.Helper()
 	h, err := home.Open(dir, []connectors.Driver{fakeDriver()})
-	must(t, err)
+	expect.NoError(t, err)
 	return h
 }
 
 func save(t *testing.T, h *home.Home, name string, role graph.Role, given settings) graph.DataSource {
 	t.Helper()
 	saved, err := h.SaveDataSource(t.Context(), graph.DataSource{Name: name, Driver: "fake", Role: role, Settings: given})
-	must(t, err)
+	expect.NoError(t, err)
 	return saved
 }
 
@@ -80,7 +67,7 @@ func TestAnyReasonableNameIsKeptApartAndInsideTheHome(t *testing.T) {
 	names := []string{"orders", "Orders", "a b", "../../outside", "/", "..", "订单", "-x", strings.Repeat("é", 200)}
 	for _, name := range names {
 		id, added, err := h.AddFlow(copyFlow(name, "DB", "DB"))
-		must(t, err)
+		expect.NoError(t, err)
 		for _, key := range []string{name, id} {
 			if found, err := h.Flow(key); !added || err != nil || found.Name != name {
 				t.Errorf("%q leads to %q, %v; added is %v", key, found.Name, err, added)
@@ -100,7 +87,7 @@ func TestUnusableNamesAreRefused(t *testing.T) {
 		strings.Repeat("x", 201): "at most 200", taken.ID: "is the id of",
 	} {
 		_, err := h.SaveDataSource(t.Context(), graph.DataSource{Name: name, Driver: "fake"})
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -109,10 +96,10 @@ func TestSavingAgainUpdatesOnlyIfTheConnectionWorks(t *testing.T) {
 	first := save(t, h, "DB", "", settings{"password": {Text: "old"}})
 	save(t, h, "DB", "", settings{"password": {Text: "new"}, "path": {Text: "here.db"}})
 	_, err := h.SaveDataSource(t.Context(), graph.DataSource{Name: "DB", Driver: "fake", Settings: settings{"password": {Text: "wrong"}}})
-	wantError(t, err, "DB: access denied")
+	expect.Error(t, err, "DB: access denied")
 
 	stored, err := h.DataSource("DB")
-	must(t, err)
+	expect.NoError(t, err)
 	absolute, _ := filepath.Abs("here.db")
 	if stored.ID != first.ID || stored.Role != graph.RoleBoth || stored.Settings["password"].Text != "new" || stored.Settings["path"].Text != absolute {
 		t.Errorf("stored %+v", stored)
@@ -123,13 +110,13 @@ func TestMistakesGetTheNearestName(t *testing.T) {
 	h := open(t, t.TempDir())
 	save(t, h, "Shop", "", nil)
 	_, err := h.DataSource("shops")
-	if wantError(t, err, `did you mean "Shop"?`); !errors.Is(err, home.ErrNotFound) {
+	if expect.Error(t, err, `did you mean "Shop"?`); !errors.Is(err, home.ErrNotFound) {
 		t.Errorf("%v is not ErrNotFound", err)
 	}
 	_, err = h.SaveDataSource(t.Context(), graph.DataSource{Name: "A", Driver: "fakes"})
-	wantError(t, err, `did you mean "fake"?`)
+	expect.Error(t, err, `did you mean "fake"?`)
 	_, err = h.SaveDataSource(t.Context(), graph.DataSource{Name: "A", Driver: "fake", Settings: settings{"pasword": {}}})
-	wantError(t, err, `did you mean "password"?`)
+	expect.Error(t, err, `did you mean "password"?`)
 }
 
 func TestEnvironmentIsReadOnConnectingAndNeverStored(t *testing.T) {
@@ -137,18 +124,18 @@ func TestEnvironmentIsReadOnConnectingAndNeverStored(t *testing.T) {
 	t.Setenv("DB_PASSWORD", "first secret")
 	saved := save(t, h, "DB", "", settings{"password": {Env: "DB_PASSWORD"}})
 	stored, err := os.ReadFile(filepath.Join(h.Dir(), "datasources", saved.ID+".json"))
-	if must(t, err); strings.Contains(string(stored), "secret") {
+	if expect.NoError(t, err); strings.Contains(string(stored), "secret") {
 		t.Errorf("the secret is stored: %s", stored)
 	}
 
 	t.Setenv("DB_PASSWORD", "second secret")
 	conn, err := h.Connect(t.Context(), "DB")
-	if must(t, err); conn.(fakeConn).options["password"] != "second secret" {
+	if expect.NoError(t, err); conn.(fakeConn).options["password"] != "second secret" {
 		t.Errorf("connected with %v", conn)
 	}
-	must(t, os.Unsetenv("DB_PASSWORD"))
+	expect.NoError(t, os.Unsetenv("DB_PASSWORD"))
 	_, err = h.Connect(t.Context(), "DB")
-	wantError(t, err, "DB_PASSWORD, which is not set")
+	expect.Error(t, err, "DB_PASSWORD, which is not set")
 }
 
 func TestDataSourcesKeepTheRolesThatFlowsNeed(t *testing.T) {
@@ -156,19 +143,19 @@ func TestDataSourcesKeepTheRolesThatFlowsNeed(t *testing.T) {
 	save(t, h, "In", graph.RoleSource, nil)
 	save(t, h, "Out", graph.RoleTarget, nil)
 	_, _, err := h.AddFlow(copyFlow("backwards", "Out", "In"))
-	wantError(t, err, `read_from: Out has type "target"`)
-	wantError(t, err, `write_to: In has type "source"`)
+	expect.Error(t, err, `read_from: Out has type "target"`)
+	expect.Error(t, err, `write_to: In has type "source"`)
 
 	id, _, err := h.AddFlow(copyFlow("copy", "In", "Out"))
-	must(t, err)
+	expect.NoError(t, err)
 	_, err = h.SaveDataSource(t.Context(), graph.DataSource{Name: "In", Driver: "fake", Role: graph.RoleTarget})
-	wantError(t, err, `the flow "copy" uses it as a source`)
-	wantError(t, h.DeleteDataSource("Out"), `"copy"`)
+	expect.Error(t, err, `the flow "copy" uses it as a source`)
+	expect.Error(t, h.DeleteDataSource("Out"), `"copy"`)
 
-	must(t, h.RemoveFlow(id))
-	must(t, h.DeleteDataSource("Out"))
+	expect.NoError(t, h.RemoveFlow(id))
+	expect.NoError(t, h.DeleteDataSource("Out"))
 	_, _, err = h.AddFlow(copyFlow("copy", "In", "Out"))
-	wantError(t, err, `data source "Out" not found`)
+	expect.Error(t, err, `data source "Out" not found`)
 }
 
 func TestShellsThatSaveAtOnceAgreeOnOneFlowPerName(t *testing.T) {
@@ -199,18 +186,18 @@ func TestUnreadableFilesAreRefusedUntouchedAndSpareTheRest(t *testing.T) {
 		h := open(t, t.TempDir())
 		save(t, h, "DB", "", nil)
 		_, _, err := h.AddFlow(copyFlow("sound", "DB", "DB"))
-		must(t, err)
+		expect.NoError(t, err)
 		id, _, err := h.AddFlow(copyFlow("odd", "DB", "DB"))
-		must(t, err)
+		expect.NoError(t, err)
 		path := filepath.Join(h.FlowDir(id), "flow.json")
-		must(t, os.WriteFile(path, []byte(contents), 0o600))
+		expect.NoError(t, os.WriteFile(path, []byte(contents), 0o600))
 
 		_, err = h.Flow("odd")
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 		_, _, err = h.AddFlow(copyFlow("odd", "DB", "DB"))
-		wantError(t, err, path)
+		expect.Error(t, err, path)
 		_, err = h.Flow("sound")
-		must(t, err)
+		expect.NoError(t, err)
 		if after, _ := os.ReadFile(path); string(after) != contents {
 			t.Errorf("%s became %s", contents, after)
 		}

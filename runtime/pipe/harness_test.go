@@ -20,28 +20,13 @@ import (
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
 	"tap/connectors/sqlite"
+	"tap/internal/expect"
 	"tap/internal/singer"
 	"tap/internal/testserver"
 	"tap/runtime/pipe"
 )
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
 
 // database is either end of a pipe. It is judged through db, its own driver.
 type database struct {
@@ -58,8 +43,8 @@ func newDatabase(t *testing.T, kind string) *database {
 	}
 	path := filepath.Join(t.TempDir(), "data.db")
 	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, db.Close()) })
 	return &database{t: t, config: pipe.Config{Type: kind, Options: connectors.Options{"path": path}}, db: db}
 }
 
@@ -70,24 +55,24 @@ func (d *database) environment() pipe.Environment {
 func (d *database) exec(statements string) {
 	d.t.Helper()
 	_, err := d.db.Exec(statements)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 }
 
 // query gives rows as "1,a; 2,NULL".
 func (d *database) query(query string) string {
 	d.t.Helper()
 	rows, err := d.db.Query(query)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	defer rows.Close()
 	columns, err := rows.Columns()
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	var lines []string
 	for rows.Next() {
 		cells, into, texts := make([]sql.NullString, len(columns)), make([]any, len(columns)), make([]string, len(columns))
 		for i := range cells {
 			into[i] = &cells[i]
 		}
-		must(d.t, rows.Scan(into...))
+		expect.NoError(d.t, rows.Scan(into...))
 		for i, cell := range cells {
 			if texts[i] = cell.String; !cell.Valid {
 				texts[i] = "NULL"
@@ -95,7 +80,7 @@ func (d *database) query(query string) string {
 		}
 		lines = append(lines, strings.Join(texts, ","))
 	}
-	must(d.t, rows.Err())
+	expect.NoError(d.t, rows.Err())
 	return strings.Join(lines, "; ")
 }
 
@@ -127,14 +112,14 @@ func byKey(key string) string {
 func (d *database) syncTo(w io.Writer, stateText string, entries ...string) error {
 	d.t.Helper()
 	state, err := singer.ParseState("state", []byte(stateText))
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	var catalog *singer.Catalog
 	if entries != nil {
 		catalog, err = singer.ParseCatalog("catalog", []byte(`{"streams": [`+strings.Join(entries, ",")+`]}`))
-		must(d.t, err)
+		expect.NoError(d.t, err)
 	}
 	tap, err := pipe.OpenTap(d.t.Context(), d.environment(), d.config)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	return errors.Join(tap.Sync(d.t.Context(), catalog, state, w), tap.Close())
 }
 
@@ -157,7 +142,7 @@ func (d *database) try(state string, entries ...string) (run, error) {
 func (d *database) sync(state string, entries ...string) run {
 	d.t.Helper()
 	r, err := d.try(state, entries...)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	return r
 }
 
@@ -170,15 +155,15 @@ func validate(t *testing.T, text string) run {
 			Type, Stream          string
 			Schema, Record, Value json.RawMessage
 		}
-		must(t, json.Unmarshal([]byte(line), &m))
+		expect.NoError(t, json.Unmarshal([]byte(line), &m))
 		switch last = m.Type; m.Type {
 		case "SCHEMA":
 			compiler := jsonschema.NewCompiler()
 			compiler.AssertFormat()
-			must(t, compiler.AddResource("mem:///schema", document(t, m.Schema)))
+			expect.NoError(t, compiler.AddResource("mem:///schema", document(t, m.Schema)))
 			schemas[m.Stream] = compiler.MustCompile("mem:///schema")
 		case "RECORD":
-			must(t, schemas[m.Stream].Validate(document(t, m.Record)))
+			expect.NoError(t, schemas[m.Stream].Validate(document(t, m.Record)))
 			r.records = append(r.records, string(m.Record))
 		case "STATE":
 			r.states = append(r.states, string(m.Value))
@@ -194,7 +179,7 @@ func validate(t *testing.T, text string) run {
 
 func document(t *testing.T, text []byte) any {
 	v, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
-	must(t, err)
+	expect.NoError(t, err)
 	return v
 }
 
@@ -224,6 +209,6 @@ func (d *database) tryLoad(lines ...string) (string, error) {
 func (d *database) load(lines ...string) string {
 	d.t.Helper()
 	state, err := d.tryLoad(lines...)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	return state
 }

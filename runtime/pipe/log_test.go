@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/runtime/pipe"
 )
 
@@ -52,7 +53,7 @@ func TestColumnChangesAreCarriedAndUnselectedValuesNeverSent(t *testing.T) {
 
 		source.exec("UPDATE t SET size = 7 WHERE id = 1; ALTER TABLE t RENAME COLUMN secret TO private; UPDATE t SET size = 8 WHERE id = 2")
 		stopped, err := source.try(state, entry("t", byLog, "secret"))
-		wantError(t, err, `stream "t": the column "secret", which the catalog leaves out, was renamed to "private"`)
+		expect.Error(t, err, `stream "t": the column "secret", which the catalog leaves out, was renamed to "private"`)
 		sent := source.sync(state, entry("t", byLog, "private"))
 		if strings.Contains(stopped.text+sent.text, "hush") {
 			t.Errorf("an unselected value is among %q and %q", stopped.records, sent.records)
@@ -70,7 +71,7 @@ func TestLostRowsStopEveryRunUntilTheBookmarkIsRemoved(t *testing.T) {
 		source.exec(ddl + "; INSERT INTO t VALUES (2)")
 		for range 2 {
 			sent, err := source.try(state, entry("t", byLog))
-			wantError(t, err, `stream "t": `+reason, "remove its bookmark")
+			expect.Error(t, err, `stream "t": `+reason, "remove its bookmark")
 			state = sent.state()
 		}
 		source.sync("", entry("t", byLog)).expect(t, `{"id":2}`)
@@ -88,11 +89,11 @@ func TestOnlyAStoredPositionIsAcknowledged(t *testing.T) {
 	source.sync(second, entry("t", byLog)).expect(t)
 	source.expect(notes, "1")
 	_, err := source.try(first, entry("t", byLog))
-	wantError(t, err, "read the change log", "removing the bookmarks")
+	expect.Error(t, err, "read the change log", "removing the bookmarks")
 
 	tap, err := pipe.OpenTap(t.Context(), source.environment(), source.config)
-	must(t, err)
+	expect.NoError(t, err)
 	defer tap.Close()
-	must(t, tap.Release(t.Context()))
+	expect.NoError(t, tap.Release(t.Context()))
 	source.expect("SELECT name FROM sqlite_schema", "t")
 }

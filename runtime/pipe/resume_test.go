@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func TestAnInterruptedReadGoesOnFromItsLastState(t *testing.T) {
@@ -12,7 +14,7 @@ func TestAnInterruptedReadGoesOnFromItsLastState(t *testing.T) {
 		INSERT INTO t WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10002) SELECT i FROM n`)
 	for _, method := range []string{byTable, byLog, byKey("id")} {
 		var whole strings.Builder
-		must(t, source.syncTo(&whole, "", entry("t", method)))
+		expect.NoError(t, source.syncTo(&whole, "", entry("t", method)))
 		state, before := stateBeforeTheLastRecord(whole.String())
 		if before == 0 {
 			t.Fatalf("%s: no STATE comes among the rows", method)
@@ -77,7 +79,7 @@ func TestEveryFaultyStreamIsRefusedBeforeAnyRow(t *testing.T) {
 	state := `{"bookmarks": {"counted": {"replication_key": "id", "replication_key_value": "soon"}, "newer": {"log": {"version": 2}}}}`
 	sent, err := source.try(state, entry("good", byTable), entry("keyless", byLog), entry("counted", byKey("id")), entry("newer", byLog),
 		entry("v", byLog+`, "view-key-properties": ["id"]`))
-	wantError(t, err, `stream "keyless": it is LOG_BASED, and has no key`, `stream "counted": the bookmark of counted is "soon"`,
+	expect.Error(t, err, `stream "keyless": it is LOG_BASED, and has no key`, `stream "counted": the bookmark of counted is "soon"`,
 		`stream "newer": its bookmark has format 2`, `stream "v": it is LOG_BASED, and a view has no change log`)
 	if sent.text != "" {
 		t.Errorf("it wrote %s", sent.text)

@@ -7,6 +7,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"tap/internal/expect"
 	"tap/internal/testserver"
 	"tap/runtime/pipe"
 )
@@ -51,29 +52,29 @@ func TestACollectionIsFollowedWithItsTypes(t *testing.T) {
 	source := &database{t: t, config: pipe.Config{Type: "mongodb", Options: from.Options}}
 	target := &database{t: t, config: pipe.Config{Type: "mongodb", Options: to.Options}}
 	price, err := bson.ParseDecimal128("19.90")
-	must(t, err)
+	expect.NoError(t, err)
 	first, second, people := bson.NewObjectID(), bson.NewObjectID(), from.DB.Collection("people")
 	document := func(id bson.ObjectID, more ...bson.E) bson.D {
 		return append(bson.D{{Key: "_id", Value: id}, {Key: "price", Value: price}, {Key: "tags", Value: bson.A{"a"}}}, more...)
 	}
 	secret, later := bson.E{Key: "secret", Value: "hidden"}, bson.E{Key: "later", Value: time.UnixMilli(1e12)}
 	_, err = people.InsertOne(t.Context(), document(first, secret))
-	must(t, err)
+	expect.NoError(t, err)
 	state := target.load(source.sync("", entry("people", byLog, "secret")).text)
 
 	_, err = people.InsertOne(t.Context(), document(second, secret, later))
-	must(t, err)
+	expect.NoError(t, err)
 	_, err = people.DeleteOne(t.Context(), bson.M{"_id": first})
-	must(t, err)
+	expect.NoError(t, err)
 	sent := source.sync(state, entry("people", byLog, "secret"))
 	target.load(sent.text)
 
 	cursor, err := to.DB.Collection("people").Find(t.Context(), bson.D{})
-	must(t, err)
+	expect.NoError(t, err)
 	var got []bson.Raw
-	must(t, cursor.All(t.Context(), &got))
+	expect.NoError(t, cursor.All(t.Context(), &got))
 	want, err := bson.Marshal(document(second, later))
-	must(t, err)
+	expect.NoError(t, err)
 	if len(sent.records) != 2 || len(got) != 1 || got[0].String() != bson.Raw(want).String() {
 		t.Errorf("%s gave %v, want %v", sent.records, got, bson.Raw(want))
 	}

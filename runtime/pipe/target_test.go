@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func schema(stream, key, properties string) string {
@@ -59,7 +61,7 @@ func TestAFaultNamesItsLineAndHoldsBackEveryLaterState(t *testing.T) {
 	} {
 		target.exec("DELETE FROM t")
 		printed, err := target.tryLoad(schema("t", `"id"`, idAndName), schema("log", "", idAndName), record("t", `"id": 1, "name": "a"`), state(1), line, state(2))
-		if wantError(t, err, cause); printed != `{"n":1}` {
+		if expect.Error(t, err, cause); printed != `{"n":1}` {
 			t.Errorf("%s: it printed %q", line, printed)
 		}
 		target.expect("SELECT * FROM t", "1,a")
@@ -70,7 +72,7 @@ func TestAStateIsNotPrintedForARowThatARejectedOneReplaced(t *testing.T) {
 	target := newDatabase(t, "mysql")
 	target.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, name VARCHAR(3))")
 	printed, err := target.tryLoad(schema("t", `"id"`, idAndName), record("t", `"id": 1, "name": "a"`), state(1), record("t", `"id": 1, "name": "too long"`))
-	if wantError(t, err, "line 4"); printed != "" {
+	if expect.Error(t, err, "line 4"); printed != "" {
 		target.expect("SELECT * FROM t", "1,a")
 	}
 }
@@ -93,6 +95,6 @@ func TestAStateComesBackWhileTheInputIsOpenAndAfterItsRows(t *testing.T) {
 		}
 		target.expect("SELECT count(*) FROM t", fmt.Sprint(n))
 	}
-	must(t, tap.Close())
-	must(t, <-ended)
+	expect.NoError(t, tap.Close())
+	expect.NoError(t, <-ended)
 }

@@ -19,6 +19,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"tap/internal/await"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
@@ -127,10 +128,8 @@ func (c *Check) lookAgain(ctx context.Context) (unsure int, err error) {
 		if total.suspects == 0 || total.suspects > fewSuspects || look == extraLooks {
 			return total.unsure, nil
 		}
-		select {
-		case <-ctx.Done():
-			return 0, ctx.Err()
-		case <-time.After(lookPause):
+		if err := await.Sleep(ctx, lookPause); err != nil {
+			return 0, err
 		}
 	}
 }

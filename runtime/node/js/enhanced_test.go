@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/js"
@@ -89,7 +90,7 @@ func TestRestGetFailuresHideTheAddress(t *testing.T) {
 		{`"file://` + t.TempDir() + `/secret"`, "starts with http://", false},
 	} {
 		_, err := apply(t, enhanced(t, `return rest.get(`+c.args+`)`, nil), row)
-		wantError(t, err, "line 1: rest.get: ", c.want)
+		expect.Error(t, err, "line 1: rest.get: ", c.want)
 		if connectors.IsTransient(err) != c.transient || strings.Contains(fmt.Sprint(err), "secret") {
 			t.Errorf("%s: got %v (transient: %t)", c.args, err, connectors.IsTransient(err))
 		}
@@ -102,7 +103,7 @@ func TestUntrustedCertificateIsNotRetried(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	_, err := apply(t, enhanced(t, `return rest.get(record.url)`, nil), record("url", connectors.Text(server.URL)))
-	if wantError(t, err, "certificate"); connectors.IsTransient(err) {
+	if expect.Error(t, err, "certificate"); connectors.IsTransient(err) {
 		t.Errorf("%v is transient", err)
 	}
 }
@@ -117,7 +118,7 @@ func TestRefusalsThatPlanningCannotSeeStopTheRow(t *testing.T) {
 		"ScriptExecutor.call is refused": enhanced(t, attempt(`ScriptExecutorsManager.getScriptExecutor("Shop")["call"]("p")`), nil),
 	} {
 		_, err := apply(t, f, row)
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 	if requests.Load() != 0 {
 		t.Error("a refused request was sent")
@@ -167,7 +168,7 @@ func TestExecuteQueryFailures(t *testing.T) {
 		{`ScriptExecutorsManager.getScriptExecutor("Other").executeQuery({sql: "q"})`, nil, "Other: no such data source"},
 	} {
 		_, err := apply(t, enhanced(t, "return "+c.code, c.conn), connectors.Record{})
-		if wantError(t, err, c.want); connectors.IsTransient(err) {
+		if expect.Error(t, err, c.want); connectors.IsTransient(err) {
 			t.Errorf("%v is transient", err)
 		}
 	}
@@ -176,7 +177,7 @@ func TestExecuteQueryFailures(t *testing.T) {
 func TestTransientQueryErrorCannotBeCaught(t *testing.T) {
 	lost := answering(nil, connectors.Transient(errors.New("connection lost")))
 	_, err := apply(t, enhanced(t, `try { `+shop+`.executeQuery({sql: "q"}) } catch (e) {} return record`, lost), connectors.Record{})
-	if wantError(t, err, "Shop: connection lost"); !connectors.IsTransient(err) {
+	if expect.Error(t, err, "Shop: connection lost"); !connectors.IsTransient(err) {
 		t.Errorf("%v is not transient", err)
 	}
 }

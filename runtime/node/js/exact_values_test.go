@@ -8,6 +8,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/internal/nodetest"
 	"tap/runtime/node/js"
 )
 
@@ -140,7 +141,7 @@ func TestNullFieldTakesItsColumnsType(t *testing.T) {
 	}}
 	op, findings := js.Script(graph.JS{Code: `record.fee = record.ratio = record.big = record.items[0].fee = 1
 		record.day = new Date(0); return record`}, in)
-	got := only(t, start(t, op, findings, node.Env{}), fromJSON(t, `{"fee":null,"ratio":null,"big":null,"day":null,"items":[{"fee":null}]}`))
+	got := only(t, start(t, op, findings, node.Env{}), nodetest.Row(t, `{"fee":null,"ratio":null,"big":null,"day":null,"items":[{"fee":null}]}`))
 	wantValue(t, connectors.Object(got), object(
 		"fee", connectors.Decimal("1.000"), "ratio", connectors.Float(1), "big", connectors.Int(1),
 		"day", connectors.Date(utc("1970-01-01 00:00:00")), "items", array(object("fee", connectors.Decimal("1.000")))))

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/js"
@@ -55,7 +56,7 @@ func TestRowFilterRefusesBadConditions(t *testing.T) {
 		"rest.get(record.id).ok": "enhanced=True",
 	} {
 		_, findings := js.RowFilter(graph.Filter{Condition: condition}, orders())
-		wantError(t, findings.Err(), want)
+		expect.Error(t, findings.Err(), want)
 	}
 }
 
@@ -67,7 +68,7 @@ func TestRowFilterRejectsRowsThatItCannotJudge(t *testing.T) {
 	} {
 		op, findings := js.RowFilter(graph.Filter{Condition: condition}, orders())
 		_, err := apply(t, start(t, op, findings, node.Env{}), order("1"))
-		wantError(t, err, want)
+		expect.Error(t, err, want)
 	}
 }
 
@@ -100,13 +101,13 @@ func TestAddFieldsSetsDeclaredTypesInOrder(t *testing.T) {
 
 func TestAddFieldsReportsEveryProblem(t *testing.T) {
 	_, findings := addFields([3]string{"a", "Strng", "1"}, [3]string{"b", "Long", "1 +"}, [3]string{"c", "Long", "record.d"}, [3]string{"", "Long", "1"})
-	wantError(t, findings.Err(), `did you mean "String"?`, `field "b": line 1: SyntaxError`, `field "c": Shop.orders has no column "d"`, "name is empty")
+	expect.Error(t, findings.Err(), `did you mean "String"?`, `field "b": line 1: SyntaxError`, `field "c": Shop.orders has no column "d"`, "name is empty")
 }
 
 func TestAddFieldsRejectsWhatWouldLoseData(t *testing.T) {
 	for _, field := range [][3]string{{"whole", "Integer", "record.price"}, {"price.net", "Double", "1"}} {
 		op, findings := addFields(field)
 		_, err := apply(t, start(t, op, findings, node.Env{}), order("1.50"))
-		wantError(t, err, fmt.Sprintf("field %q: ", field[0]))
+		expect.Error(t, err, fmt.Sprintf("field %q: ", field[0]))
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/internal/nodetest"
 	"tap/runtime/node/js"
 )
 
@@ -58,7 +60,7 @@ func TestIDGenerators(t *testing.T) {
 }
 
 func TestJavaCollections(t *testing.T) {
-	row := fromJSON(t, `{"id":1,"n":[10,9,2]}`)
+	row := nodetest.Row(t, `{"id":1,"n":[10,9,2]}`)
 	checkExpressions(t, row, [][2]string{
 		{`m = new HashMap(), [m.isEmpty(), m.put("a", 1), m.put("a", 2), m.get("a"), m.get("toString"), m.getOrDefault("b", 3), m.containsKey("a"), m.size(), m]`,
 			`[true,null,1,2,null,3,true,1,{"a":2}]`},
@@ -82,7 +84,7 @@ func TestJavaCollections(t *testing.T) {
 }
 
 func TestMapUtilAndUnwind(t *testing.T) {
-	row := fromJSON(t, `{"a":{"b":{"c":1},"z":null},"x.y":2,"l":[{"k":1},{"k":2}]}`)
+	row := nodetest.Row(t, `{"a":{"b":{"c":1},"z":null},"x.y":2,"l":[{"k":1},{"k":2}]}`)
 	checkExpressions(t, row, [][2]string{
 		{`["a.b.c", "x.y", "l.k", "a.q.c", "toString"].map(path => MapUtil.getValueByKey(record, path))`, `[1,2,[1,2],null,null]`},
 		{`["a.b.c", "a.z", "l.k", "a.z.c", "a.q"].map(path => MapUtil.containsKey(record, path))`, `[true,true,true,false,false]`},
@@ -156,12 +158,12 @@ func TestMisusedHelpersAreRefusedWhenPlanned(t *testing.T) {
 		{`MapUtil.getValueBykey(record, "a")`, false, `did you mean "getValueByKey"?`},
 	} {
 		_, findings := js.Script(graph.JS{Code: c.code + "; return record", Enhanced: c.enhanced}, node.Layout{Open: true})
-		wantError(t, findings.Err(), c.want)
+		expect.Error(t, findings.Err(), c.want)
 	}
 }
 
 func TestOwnVariablesMayHaveAHelpersName(t *testing.T) {
-	checkExpressions(t, fromJSON(t, `{"id":1,"post":"x"}`), [][2]string{
+	checkExpressions(t, nodetest.Row(t, `{"id":1,"post":"x"}`), [][2]string{
 		{`(({id, ...rest}) => rest.post)(record)`, `"x"`},
 		{`((...rest) => rest.length)(1, 2)`, `2`},
 		{`mongo = {insert: 3}, mongo.insert`, `3`},

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tap/connectors"
+	"tap/runtime/node/internal/nodetest"
 )
 
 const nestedRow = `{"id":1,"tags":["b","a","c"],"n":[3,1,2],"o":{"p":{"q":1},"r":null},"items":[{"k":2},{"k":1}]}`
@@ -28,7 +29,7 @@ var edits = []string{
 }
 
 func TestViewsBehaveLikePlainObjectsAndArrays(t *testing.T) {
-	row := fromJSON(t, nestedRow)
+	row := nodetest.Row(t, nestedRow)
 	examples := rapid.SliceOfN(rapid.SampledFrom(edits), 4, 14)
 	for seed := range 300 {
 		code := strings.Join(examples.Example(seed), ";\n") + ";\nreturn record"
@@ -40,15 +41,15 @@ func TestViewsBehaveLikePlainObjectsAndArrays(t *testing.T) {
 			t.Fatalf("%s\ngot  %v\nwant %v", code, got, want)
 		}
 	}
-	wantValue(t, connectors.Object(row), connectors.Object(fromJSON(t, nestedRow)))
+	wantValue(t, connectors.Object(row), connectors.Object(nodetest.Row(t, nestedRow)))
 }
 
 func TestShortenedArrayDoesNotRegainItsElements(t *testing.T) {
-	checkExpressions(t, fromJSON(t, nestedRow), [][2]string{{`(record.n.length = 1, record.n[3] = 0, record.n)`, `[3,null,null,0]`}})
+	checkExpressions(t, nodetest.Row(t, nestedRow), [][2]string{{`(record.n.length = 1, record.n[3] = 0, record.n)`, `[3,null,null,0]`}})
 }
 
 func TestAwkwardNamesAreData(t *testing.T) {
 	const text = `{"a.b":1,"__proto__":{"x":1},"2":2,"1":1,"constructor":"c","größe":3,"":4}`
-	got := only(t, script(t, `record["größe"] += record.__proto__.x; return record`), fromJSON(t, text))
-	wantValue(t, connectors.Object(got), connectors.Object(fromJSON(t, strings.Replace(text, ":3", ":4", 1))))
+	got := only(t, script(t, `record["größe"] += record.__proto__.x; return record`), nodetest.Row(t, text))
+	wantValue(t, connectors.Object(got), connectors.Object(nodetest.Row(t, strings.Replace(text, ":3", ":4", 1))))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/js"
@@ -32,7 +33,7 @@ func TestEndlessLoopIsStoppedAndTheNextRowRuns(t *testing.T) {
 			op, findings := limits.Script(graph.JS{Code: "if (record.loop) {\n" + loop + "\n}\nreturn record"}, node.Layout{})
 			f := start(t, op, findings, node.Env{})
 			_, err := apply(t, f, record("loop", connectors.Bool(true)))
-			wantError(t, err, "line 2: the script ran too long: more than 200ms on one row")
+			expect.Error(t, err, "line 2: the script ran too long: more than 200ms on one row")
 			if !errors.Is(err, node.ErrTimeout) {
 				t.Errorf("%v does not wrap ErrTimeout", err)
 			}
@@ -70,7 +71,7 @@ func TestSleepHasItsOwnLimitForEachRow(t *testing.T) {
 			t.Errorf("slept for %v, want 100s", slept)
 		}
 		_, err := apply(t, f, record("naps", connectors.Int(7)))
-		wantError(t, err, "line 2: the script ran too long: it waited more than 1m0s on one row")
+		expect.Error(t, err, "line 2: the script ran too long: it waited more than 1m0s on one row")
 		if !errors.Is(err, node.ErrTimeout) {
 			t.Errorf("%v does not wrap ErrTimeout", err)
 		}

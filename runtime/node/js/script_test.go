@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/internal/nodetest"
 	"tap/runtime/node/js"
 )
 
@@ -29,7 +31,7 @@ func TestResultGivesZeroOrMoreRows(t *testing.T) {
 		`return {s: new Set([1, 1, 2]), holes: [1, , 3]}`: `[{"s":[1,2],"holes":[1,null,3]}]`,
 		`class Row { a = 1; m() {} }; return new Row()`:   `[{"a":1}]`,
 	} {
-		rows, err := apply(t, script(t, code), fromJSON(t, `{"id":1,"items":[{"k":1},{"k":2}]}`))
+		rows, err := apply(t, script(t, code), nodetest.Row(t, `{"id":1,"items":[{"k":1},{"k":2}]}`))
 		if got := fmt.Sprint(rows); err != nil || got != want {
 			t.Errorf("%s: got %s, %v; want %s", code, got, err, want)
 		}
@@ -37,7 +39,7 @@ func TestResultGivesZeroOrMoreRows(t *testing.T) {
 }
 
 func TestResultsAreAppended(t *testing.T) {
-	earlier := []connectors.Record{fromJSON(t, `{"a":0}`)}
+	earlier := []connectors.Record{nodetest.Row(t, `{"a":0}`)}
 	rows, err := script(t, `return [{a: 1}]`)(t.Context(), &node.Event{}, connectors.Record{}, earlier)
 	if got := fmt.Sprint(rows); err != nil || got != `[{"a":0} {"a":1}]` {
 		t.Errorf("got %s, %v", got, err)
@@ -46,7 +48,7 @@ func TestResultsAreAppended(t *testing.T) {
 
 func TestBadResultsAreErrors(t *testing.T) {
 	deep := strings.Repeat(`{"a":`, 150) + "1" + strings.Repeat("}", 150)
-	checkFailures(t, fromJSON(t, `{"n":[1],"deep":`+deep+`}`), [][2]string{
+	checkFailures(t, nodetest.Row(t, `{"n":[1],"deep":`+deep+`}`), [][2]string{
 		{`return 7`, "type int, which is not a row"},
 		{`return false`, "type bool, which is not a row"},
 		{`return new Date()`, "not a row"},
@@ -95,9 +97,9 @@ func TestBadCodeIsRefused(t *testing.T) {
 		"return record" + strings.Repeat(" ", 256<<10): "the limit is 262144",
 		"return " + strings.Repeat("[", 100_000):       "nesting depth",
 	} {
-		wantError(t, js.CheckBody(code), want)
+		expect.Error(t, js.CheckBody(code), want)
 		_, findings := js.Script(graph.JS{Code: code}, orders())
-		wantError(t, findings.Err(), want)
+		expect.Error(t, findings.Err(), want)
 	}
 }
 
@@ -121,7 +123,7 @@ func TestUndeclaredVariablesLastForOneRow(t *testing.T) {
 	f := script(t, `if (record.vip) { label = "vip"; globalThis.other = 1; log = null }
 		return {seen: [typeof label, typeof other, log === null]}`)
 	for _, c := range [][2]string{{`{"vip":true}`, `["string","number",true]`}, {`{}`, `["undefined","undefined",false]`}} {
-		if got := only(t, f, fromJSON(t, c[0])).Get("seen").String(); got != c[1] {
+		if got := only(t, f, nodetest.Row(t, c[0])).Get("seen").String(); got != c[1] {
 			t.Errorf("for %s got %s, want %s", c[0], got, c[1])
 		}
 	}

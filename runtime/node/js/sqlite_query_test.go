@@ -8,6 +8,8 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/sqlite"
+	"tap/internal/expect"
+	"tap/runtime/node/internal/nodetest"
 )
 
 func TestExecuteQueryReadsButCannotChangeARealDatabase(t *testing.T) {
@@ -31,11 +33,11 @@ func TestExecuteQueryReadsButCannotChangeARealDatabase(t *testing.T) {
 	defer conn.Close()
 
 	f := enhanced(t, `return `+shop+`.executeQuery(record)`, conn)
-	got := only(t, f, fromJSON(t, `{"sql": "SELECT tax FROM regions WHERE code = ?", "params": ["o'hare"]}`))
+	got := only(t, f, nodetest.Row(t, `{"sql": "SELECT tax FROM regions WHERE code = ?", "params": ["o'hare"]}`))
 	wantValue(t, connectors.Object(got), object("tax", connectors.Int(7)))
 
-	_, err = apply(t, f, fromJSON(t, `{"sql": "DELETE FROM regions RETURNING code"}`))
-	wantError(t, err, "executeQuery: Shop: ")
+	_, err = apply(t, f, nodetest.Row(t, `{"sql": "DELETE FROM regions RETURNING code"}`))
+	expect.Error(t, err, "executeQuery: Shop: ")
 	var left int
 	if err := db.QueryRow(`SELECT count(*) FROM regions`).Scan(&left); err != nil || left != 2 {
 		t.Errorf("%d rows are left (%v), want 2", left, err)

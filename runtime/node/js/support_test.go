@@ -2,11 +2,11 @@ package js_test
 
 import (
 	"os"
-	"strings"
 	"testing"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/js"
@@ -30,15 +30,6 @@ func record(pairs ...any) connectors.Record {
 func object(pairs ...any) connectors.Value { return connectors.Object(record(pairs...)) }
 
 func array(elements ...connectors.Value) connectors.Value { return connectors.Array(elements) }
-
-func fromJSON(t testing.TB, text string) connectors.Record {
-	t.Helper()
-	v, err := connectors.ParseJSON(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return v.Object()
-}
 
 func utc(text string) time.Time {
 	t, err := time.Parse(time.DateTime, text)
@@ -88,15 +79,6 @@ func wantValue(t testing.TB, got, want connectors.Value) {
 	}
 }
 
-func wantError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got error %v, want one with %q", err, part)
-		}
-	}
-}
-
 // checkExpressions compares the JSON of each expression's value with the text beside it.
 func checkExpressions(t *testing.T, row connectors.Record, cases [][2]string) {
 	t.Helper()
@@ -116,7 +98,7 @@ func checkFailures(t *testing.T, row connectors.Record, cases [][2]string) {
 	for _, c := range cases {
 		t.Run(c[0], func(t *testing.T) {
 			rows, err := apply(t, script(t, c[0]), row)
-			wantError(t, err, c[1])
+			expect.Error(t, err, c[1])
 			if len(rows) > 0 {
 				t.Errorf("got the rows %v with an error", rows)
 			}

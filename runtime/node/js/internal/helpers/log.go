@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/dop251/goja"
+
+	"tap/internal/await"
 )
 
 func (s *Set) logFunctions() functions {
@@ -49,14 +51,7 @@ func (s *Set) sleep(args arguments) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return goja.Undefined(), s.Row.Wait(func(ctx context.Context) error {
-		select {
-		case <-time.After(pause):
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	})
+	return goja.Undefined(), s.Row.Wait(func(ctx context.Context) error { return await.Sleep(ctx, pause) })
 }
 
 func (a arguments) milliseconds(i int) (time.Duration, error) {
