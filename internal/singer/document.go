@@ -16,6 +16,17 @@ type document struct {
 	data []byte
 }
 
+// ReadJSON reads a config, or a state whose shape only its tap knows, and checks
+// its size and syntax. Errors start with the path and the line.
+func ReadJSON(path string) (json.RawMessage, error) {
+	data, err := readDocument(path)
+	if err != nil {
+		return nil, err
+	}
+	d, err := newDocument(path, data)
+	return d.data, err
+}
+
 func readDocument(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -50,16 +61,15 @@ type partError struct {
 
 // locate puts the document's name and the line before an error that wraps a partError.
 func (d document) locate(err error) error {
-	var found partError
-	errors.As(err, &found)
+	found, _ := errors.AsType[partError](err)
 	return d.errorAt(max(bytes.Index(d.data, found.part), 0)+found.offset, err)
 }
 
 // unmarshal reads a part of a document, and words a mismatch for the user.
 func unmarshal(what string, part []byte, into any) error {
 	err := json.Unmarshal(part, into)
-	var mismatch *json.UnmarshalTypeError
-	if !errors.As(err, &mismatch) {
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
 		return err
 	}
 	if mismatch.Field != "" {
