@@ -110,6 +110,18 @@ func CheckNames(fields []connectors.Column, sameName func(a, b string) bool) err
 	return nil
 }
 
+// CheckWidth refuses a new table with more columns, or more of them in its key,
+// than a server allows.
+func CheckWidth(spec connectors.TargetSpec, server string, maxColumns, maxKeyParts int) error {
+	if fields := len(NewColumns(spec)); fields > maxColumns {
+		return connectors.WithRemedy(fmt.Errorf("the rows have %d fields, and a %s table has at most %d columns", fields, server, maxColumns), "choose some with include")
+	}
+	if parts := len(spec.Table.Key); parts > maxKeyParts {
+		return connectors.WithRemedy(fmt.Errorf("the key has %d fields, and a %s key has at most %d", parts, server, maxKeyParts), "name a shorter key with pk=")
+	}
+	return nil
+}
+
 // NewColumns lists the columns of a table made for the spec. A key field that
 // the spec does not describe may be of any kind.
 func NewColumns(spec connectors.TargetSpec) []connectors.Column {

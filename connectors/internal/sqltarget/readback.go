@@ -17,3 +17,16 @@ func (l *Layout) StoredRow(write connectors.Write, read func(position int, store
 	}
 	return connectors.Record{Names: l.Names(group.Insert), Values: values}, nil
 }
+
+// StoredKey is [connectors.Target.StoredKey], given how a key column's stored
+// value is read. A key that the table cannot hold stays as it is.
+func (l *Layout) StoredKey(key connectors.Key, read func(position int, stored connectors.Value) connectors.Value) connectors.Key {
+	stored, ok := l.StoreKey(key)
+	if !ok {
+		return key
+	}
+	for i, position := range l.Key {
+		stored[i] = read(position, stored[i])
+	}
+	return stored
+}
