@@ -26,6 +26,7 @@ func NewGuest(ctx context.Context, config engine.Config) *Guest {
 // so the process must then exit without closing the store.
 func (g *Guest) Run() error {
 	defer g.process.stop()
+	paceCollector(g.process.engine.Flow)
 	outOfMemory, err := watchMemory(g.process.ctx)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/graph"
 )
 
 const (
@@ -43,6 +44,15 @@ func watchMemory(ctx context.Context) (exceeded <-chan int, err error) {
 		}
 	}()
 	return over, nil
+}
+
+// paceCollector lets the heap of a flow with lookups grow less than the usual
+// twofold. Most of that is the store's buffers, which cost nothing to scan.
+func paceCollector(flow graph.Flow) {
+	const growthPercent = 70
+	if flow.HasLookup() && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(growthPercent)
+	}
 }
 
 // abandonedError ends a process whose engine is still running. Whatever that

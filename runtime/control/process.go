@@ -121,6 +121,7 @@ func errRunning(flow graph.Flow) error {
 
 // run runs the engine, and keeps the status file fresh meanwhile.
 func (p *process) run(c *Controller) (err error) {
+	paceCollector(p.flow)
 	outOfMemory, err := watchMemory(p.ctx)
 	if err != nil {
 		return err

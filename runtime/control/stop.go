@@ -12,7 +12,7 @@ import (
 const stopGrace = 30 * time.Second
 
 // Stop ends a flow's process cleanly, and returns once it is gone. Stopping a
-// flow that is not running changes nothing.
+// flow that is not running only keeps tap serve from starting it.
 func (c *Controller) Stop(ctx context.Context, name string) error {
 	if c.cluster != nil {
 		return c.actOnCluster(ctx, "stop", name, func(placed Placed, onCluster bool) error {
