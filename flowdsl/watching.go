@@ -11,6 +11,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/home"
 )
@@ -121,10 +122,8 @@ func (c *call) waitUntil(done func(control.Status) bool, hopeless ...string) sta
 			case slices.Contains(hopeless, status.Status):
 				return connectors.WithRemedy(fmt.Errorf("wait %s: its status is %s", status.Name, status.Status), "start it first")
 			}
-			select {
-			case <-time.After(statusInterval):
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := await.Sleep(ctx, statusInterval); err != nil {
+				return err
 			}
 		}
 	})

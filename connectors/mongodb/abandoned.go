@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
 
 // A write whose connection was given up must not land after a newer one. It can
@@ -38,10 +39,8 @@ func (c *conn) awaitEarlierWrites(ctx context.Context, table string) error {
 	}
 	running, err := c.operations(ctx, bson.M{"appName": c.appName, "$or": writes})
 	for len(running) > 0 {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(earlierWritePoll):
+		if err := await.Sleep(ctx, earlierWritePoll); err != nil {
+			return err
 		}
 		running, err = c.operations(ctx, bson.M{"opid": bson.M{"$in": running}})
 	}

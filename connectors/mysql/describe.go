@@ -149,11 +149,3 @@ func (d *definition) ordersTwoWays() bool {
 		return strings.Contains(d.collations[c.Name], "_nopad_") && strings.HasPrefix(c.Native, "char(") && slices.Contains(d.Key, c.Name)
 	})
 }
-
-// withKeyOf gives a described table the key that the user declared for known, if any.
-func withKeyOf(known, described connectors.Table) connectors.Table {
-	if known.KeyDeclared {
-		described.Key, described.KeyDeclared = known.Key, true
-	}
-	return described
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
 
 // keysPerFetch keeps a query within the optimizer's memory for ranges, past
@@ -17,7 +18,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	keyColumns, err := keyIndexes(table)
+	keyColumns, err := sqlsource.KeyIndexes(table)
 	if err != nil {
 		return nil, err
 	}
@@ -36,21 +37,6 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 		return rows.flush()
 	})
 	return found, err
-}
-
-// keyIndexes finds the key's columns.
-func keyIndexes(table connectors.Table) ([]int, error) {
-	indexes := make([]int, len(table.Key))
-	for i, name := range table.Key {
-		if indexes[i] = connectors.ColumnIndex(table.Columns, name); indexes[i] < 0 {
-			return nil, connectors.WithRemedy(fmt.Errorf("%s has no column %q, which is part of its key", table.Name, name), "name other columns with pk=")
-		}
-	}
-	if len(indexes) == 0 {
-		return nil, connectors.WithRemedy(fmt.Errorf("%s has no primary key, nor a unique index of NOT NULL columns", table.Name),
-			"add one, name the key with pk=, or use full_sync()")
-	}
-	return indexes, nil
 }
 
 // distinctKeys leaves out repeats, and keys of another length, which no row has.

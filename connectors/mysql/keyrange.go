@@ -13,6 +13,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -100,7 +101,7 @@ func markFinal(s *session, pages pager, next connectors.Cursor) (connectors.Curs
 
 // canPage reports whether a table has a key that the server compares as it sorts.
 func canPage(table connectors.Table) bool {
-	indexes, err := keyIndexes(table)
+	indexes, err := sqlsource.KeyIndexes(table)
 	return err == nil && !slices.ContainsFunc(indexes, func(i int) bool { return table.Columns[i].Kind == connectors.KindAny })
 }
 

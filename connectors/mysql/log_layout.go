@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -27,7 +28,7 @@ type layout struct {
 
 func (c *conn) newLayout(table connectors.Table) *layout {
 	l := &layout{Table: table, names: connectors.ColumnNames(table.Columns), readers: c.readers(table.Name, table.Columns)}
-	l.key, l.noKey = keyIndexes(table)
+	l.key, l.noKey = sqlsource.KeyIndexes(table)
 	return l
 }
 

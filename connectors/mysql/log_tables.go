@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/binlog"
 )
 
@@ -130,7 +131,7 @@ func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.
 		return nil, nil
 	}
 	table.hashes = described.hashes
-	return new(withKeyOf(table.layout.Table, described.Table)), err
+	return new(sqlsource.WithKeyOf(table.layout.Table, described.Table)), err
 }
 
 // adopt takes the table as it is now, and has a refresh stand in for its events

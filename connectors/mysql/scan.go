@@ -9,6 +9,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
 
 // countExactlyBelow is the estimate under which a count is cheap enough to take.
@@ -78,7 +79,7 @@ func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected conne
 		if err != nil {
 			return c.explainRead(expected.Name, err)
 		}
-		if !withKeyOf(expected, found.Table).Equal(expected) {
+		if !sqlsource.WithKeyOf(expected, found.Table).Equal(expected) {
 			return fmt.Errorf("%s.%s: %w", c.database, expected.Name, connectors.ErrSchemaChanged)
 		}
 		if err := read(s, found); err != nil {

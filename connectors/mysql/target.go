@@ -35,14 +35,9 @@ func (t *target) Finish(context.Context) error { return nil }
 
 func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	l := t.layout.Load()
-	stored, ok := l.StoreKey(key)
-	if !ok {
-		return key
-	}
-	for i, position := range l.Key {
-		stored[i] = l.table.codecs[position].Key(stored[i])
-	}
-	return stored
+	return l.StoredKey(key, func(position int, stored connectors.Value) connectors.Value {
+		return l.table.codecs[position].Key(stored)
+	})
 }
 
 // Keys reads a snapshot, which the deletes that emit makes do not disturb.

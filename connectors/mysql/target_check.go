@@ -61,13 +61,10 @@ func (c *conn) checkNewTarget(spec connectors.TargetSpec) (findings connectors.F
 }
 
 func checkNewTable(spec connectors.TargetSpec) error {
+	if err := sqltarget.CheckWidth(spec, "MySQL", maxTargetColumns, maxTargetKeyParts); err != nil {
+		return err
+	}
 	fields := sqltarget.NewColumns(spec)
-	if len(fields) > maxTargetColumns {
-		return connectors.WithRemedy(fmt.Errorf("the rows have %d fields, and a MySQL table has at most %d columns", len(fields), maxTargetColumns), "choose some with include")
-	}
-	if len(spec.Table.Key) > maxTargetKeyParts {
-		return connectors.WithRemedy(fmt.Errorf("the key has %d fields, and a MySQL key has at most %d", len(spec.Table.Key), maxTargetKeyParts), "name a shorter key with pk=")
-	}
 	problems := []error{checkTargetName("table", spec.Table.Name), sqltarget.CheckNames(fields, sameColumnName)}
 	for _, field := range fields {
 		problems = append(problems, checkTargetName("column", field.Name))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tap/connectors/mysql/internal/binlog"
+	"tap/internal/await"
 )
 
 const (
@@ -55,7 +56,7 @@ func (c *conn) awaitLoggedCommits(ctx context.Context) error {
 		if err != nil || first.past(first) {
 			return err
 		}
-		return pollUntil(ctx, func() (bool, error) {
+		return await.Doubling(ctx, time.Millisecond, longestCommitPoll, func() (bool, error) {
 			now, err := s.commitsUnderWay()
 			return now.past(first), err
 		})
@@ -70,7 +71,7 @@ func (c *conn) awaitSnapshotAtEnd(ctx context.Context) error {
 		return err
 	}
 	return c.with(ctx, func(s *session) error {
-		return pollUntil(ctx, func() (bool, error) {
+		return await.Doubling(ctx, time.Millisecond, longestCommitPoll, func() (bool, error) {
 			snapshot, err := s.globals("STATUS", file, offset)
 			if err != nil {
 				return false, err
@@ -80,19 +81,6 @@ func (c *conn) awaitSnapshotAtEnd(ctx context.Context) error {
 			return visible.Reached(status.end), err
 		})
 	})
-}
-
-func pollUntil(ctx context.Context, done func() (bool, error)) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, longestCommitPoll) {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 }
 
 func (s *session) commitsUnderWay() (now commitsUnderWay, err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
 
 // cleanUpTimeout bounds the removal of what a failed Capture has made.
@@ -145,7 +146,7 @@ func (c *conn) defineEach(ctx context.Context, tables []connectors.Table) ([]def
 		found, err := c.defineAll(ctx, s, names)
 		for _, table := range tables {
 			if d, exists := found[table.Name]; exists {
-				d.Table = withKeyOf(table, d.Table)
+				d.Table = sqlsource.WithKeyOf(table, d.Table)
 				all = append(all, d)
 			}
 		}

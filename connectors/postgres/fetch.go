@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -22,7 +23,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	indexes, err := keyIndexes(table)
+	indexes, err := sqlsource.KeyIndexes(table)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tap/connectors/postgres/internal/wal"
+	"tap/internal/await"
 )
 
 const (
@@ -74,16 +75,7 @@ func (c *conn) awaitWriters(ctx context.Context, tables []definition) error {
 // await polls until done, and warns if that takes long.
 func (c *conn) await(ctx context.Context, warning string, done func() (bool, error)) error {
 	defer c.warnIfSlow(warning)()
-	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
-		if finished, err := done(); finished || err != nil {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return await.Doubling(ctx, time.Millisecond, longestPause, done)
 }
 
 func (c *conn) warnIfSlow(warning string) (stop func() bool) {

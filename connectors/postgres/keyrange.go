@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -94,7 +95,7 @@ func (c *conn) newRangeScan(s *pgx.Conn, found *definition, request connectors.S
 	field, from := request.Range.Field, request.Range.From
 	described, err := replicationKey(found.Table, field)
 	if err == nil && len(request.Table.Key) > 0 {
-		_, err = keyIndexes(request.Table)
+		_, err = sqlsource.KeyIndexes(request.Table)
 	}
 	if err != nil {
 		return rangeScan{}, err

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
 
 // cause is why a table is described anew. A later one includes those before it.
@@ -58,7 +59,7 @@ func (l *changeLog) alter(ctx context.Context) ([]connectors.TableChange, error)
 			changes = append(changes, change)
 		}
 		// The consumer stops at a table that has lost its key.
-		if _, err := keyIndexes(change.Table); err != nil {
+		if _, err := sqlsource.KeyIndexes(change.Table); err != nil {
 			table.dropped = true
 		} else if err := l.conn.adopt(table, change.Table); err != nil {
 			return nil, err

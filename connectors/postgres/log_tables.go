@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 	"tap/connectors/postgres/internal/wal"
 )
@@ -43,7 +44,7 @@ func (c *conn) adopt(table *followedTable, described connectors.Table) (err erro
 		return err
 	}
 	table.Table, table.dropped, table.decoder = described, false, column.NewDecoder(described.Columns, c.zone)
-	table.key, err = keyIndexes(described)
+	table.key, err = sqlsource.KeyIndexes(described)
 	return err
 }
 

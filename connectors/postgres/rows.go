@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -47,7 +48,7 @@ func (b *batcher) flush() error {
 
 func (b *batcher) explainRow(cells [][]byte, cause error) error {
 	where := b.table.Name
-	if indexes, err := keyIndexes(b.table); err == nil {
+	if indexes, err := sqlsource.KeyIndexes(b.table); err == nil {
 		key := make(connectors.Key, len(indexes))
 		for i, index := range indexes {
 			key[i], _ = b.decoder.Value(index, cells[index]) // at worst, this is the value at fault
@@ -67,19 +68,4 @@ func (d *definition) selectAll(table connectors.Table) string {
 		}
 	}
 	return "SELECT " + strings.Join(list, ", ") + " FROM " + d.source
-}
-
-// keyIndexes finds the key's columns.
-func keyIndexes(table connectors.Table) ([]int, error) {
-	indexes := make([]int, len(table.Key))
-	for i, name := range table.Key {
-		if indexes[i] = connectors.ColumnIndex(table.Columns, name); indexes[i] < 0 {
-			return nil, connectors.WithRemedy(fmt.Errorf("%s has no column %q, which is part of its key", table.Name, name), "name other columns with pk=")
-		}
-	}
-	if len(indexes) == 0 {
-		return nil, connectors.WithRemedy(fmt.Errorf("%s has no primary key, nor a unique index of NOT NULL columns", table.Name),
-			"add one, name the key with pk=, or use full_sync()")
-	}
-	return indexes, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -72,7 +73,7 @@ func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected conne
 		if err != nil {
 			return err
 		}
-		if !withKeyOf(expected, found.Table).Equal(expected) {
+		if !sqlsource.WithKeyOf(expected, found.Table).Equal(expected) {
 			return fmt.Errorf("%s: %w", c.label(expected.Name), connectors.ErrSchemaChanged)
 		}
 		if err := findOperators(ctx, s, &found, expected.Key); err != nil {
@@ -84,14 +85,6 @@ func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected conne
 		return execute(ctx, s, "COMMIT")
 	})
 	return c.explainRead(expected.Name, err)
-}
-
-// withKeyOf gives a described table the key that the user declared for known, if any.
-func withKeyOf(known, described connectors.Table) connectors.Table {
-	if known.KeyDeclared {
-		described.Key, described.KeyDeclared = known.Key, true
-	}
-	return described
 }
 
 // findOperators puts the schemas of the columns' types on the transaction's

@@ -118,13 +118,10 @@ func (c *conn) checkWritable(ctx context.Context, mustCreate bool) error {
 }
 
 func checkNewTable(spec connectors.TargetSpec) error {
+	if err := sqltarget.CheckWidth(spec, "PostgreSQL", maxTargetColumns, maxTargetKeyParts); err != nil {
+		return err
+	}
 	fields := sqltarget.NewColumns(spec)
-	if len(fields) > maxTargetColumns {
-		return connectors.WithRemedy(fmt.Errorf("the rows have %d fields, and a PostgreSQL table has at most %d columns", len(fields), maxTargetColumns), "choose some with include")
-	}
-	if len(spec.Table.Key) > maxTargetKeyParts {
-		return connectors.WithRemedy(fmt.Errorf("the key has %d fields, and a PostgreSQL key has at most %d", len(spec.Table.Key), maxTargetKeyParts), "name a shorter key with pk=")
-	}
 	var problems []error
 	for _, field := range fields {
 		problems = append(problems, checkColumnName(field.Name))

@@ -26,14 +26,9 @@ func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (co
 
 func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	l := t.layout.Load()
-	stored, ok := l.StoreKey(key)
-	if !ok {
-		return key
-	}
-	for i, position := range l.Key {
-		stored[i] = l.table.codecs[position].Held(stored[i])
-	}
-	return stored
+	return l.StoredKey(key, func(position int, stored connectors.Value) connectors.Value {
+		return l.table.codecs[position].Held(stored)
+	})
 }
 
 func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {

@@ -54,16 +54,6 @@ func Is(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Width is the number of columns of w, or 0 if it is no terminal or has no size.
-func Width(w io.Writer) int {
-	file, ok := w.(*os.File)
-	if !ok {
-		return 0
-	}
-	columns, _, _ := term.GetSize(int(file.Fd()))
-	return columns
-}
-
 // Open takes over the terminal behind in, and SIGINT, until [Terminal.Close].
 // language may be nil.
 func Open(in *os.File, language Language) (*Terminal, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"tap/internal/await"
 	"tap/runtime/engine"
 )
 
@@ -76,7 +77,7 @@ func (p *process) live() report {
 // measure brings the last published report up to date with the engine.
 func (p *process) measure() report {
 	now := p.lastPublished()
-	if !p.isOpen() || !isClosed(p.engine.Ready()) {
+	if !p.isOpen() || !await.IsClosed(p.engine.Ready()) {
 		return now
 	}
 	stats := p.engine.Stats()
@@ -96,13 +97,4 @@ func (p *process) lastPublished() report {
 	return p.published
 }
 
-func (p *process) isOpen() bool { return isClosed(p.opened) }
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) isOpen() bool { return await.IsClosed(p.opened) }

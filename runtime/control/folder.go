@@ -87,17 +87,3 @@ func (l ledger) Load() ([]byte, error) {
 }
 
 func (l ledger) Save(data []byte) error { return home.Replace(string(l), data) }
-
-// pollUntil calls done until it reports true or an error, or ctx ends.
-func pollUntil(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
-	for {
-		if finished, err := done(); finished || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interval):
-		}
-	}
-}

@@ -13,6 +13,7 @@ import (
 
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"tap/internal/await"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -68,7 +69,7 @@ func (c *Controller) Logs(ctx context.Context, name string, lines int, follow bo
 		if _, err := w.Write(lastLines(history.Bytes(), lines)); err != nil || !follow {
 			return err
 		}
-		err := pollUntil(ctx, followInterval, func() (bool, error) { return false, tail.copyNew(w) })
+		err := await.Every(ctx, followInterval, func() (bool, error) { return false, tail.copyNew(w) })
 		if ctx.Err() != nil {
 			return nil
 		}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"tap/internal/await"
 	"tap/runtime/engine"
 	"tap/runtime/progress"
 )
@@ -44,7 +45,7 @@ func (c *Controller) ShowProgress(ctx context.Context, name string, w io.Writer)
 func (f folder) showProgress(ctx context.Context, name string, board *progress.Board) (last report, err error) {
 	var shown report
 	var gauge progress.Gauge
-	err = pollUntil(ctx, progress.Interval/2, func() (_ bool, err error) {
+	err = await.Every(ctx, progress.Interval/2, func() (_ bool, err error) {
 		if last, err = f.observe(ctx); err != nil {
 			return false, err
 		}

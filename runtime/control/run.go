@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 
+	"tap/internal/await"
 	"tap/runtime/graph"
 	"tap/runtime/progress"
 )
@@ -129,7 +130,7 @@ func (f folder) awaitChild(ctx context.Context, name string, cmd *exec.Cmd, boar
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	var owns bool
-	_ = pollUntil(ctx, pollInterval, func() (bool, error) {
+	_ = await.Every(ctx, pollInterval, func() (bool, error) {
 		gone := len(exited) > 0
 		seen, err := f.observe(ctx)
 		owns = seen.Launch.PID == cmd.Process.Pid

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"tap/internal/await"
 	"tap/runtime/graph"
 )
 
@@ -53,7 +54,7 @@ func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
 }
 
 func (f folder) awaitReady(ctx context.Context) error {
-	return pollUntil(ctx, pollInterval, func() (bool, error) {
+	return await.Every(ctx, pollInterval, func() (bool, error) {
 		seen, err := f.observe(ctx)
 		switch {
 		case err != nil:
@@ -91,7 +92,7 @@ func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launc
 	}
 	go func() { exited <- cmd.Wait() }()
 
-	err = pollUntil(ctx, pollInterval, func() (bool, error) {
+	err = await.Every(ctx, pollInterval, func() (bool, error) {
 		gone := len(exited) > 0
 		seen, err := dir.observe(ctx)
 		if err == nil && gone && seen.Launch == previous {

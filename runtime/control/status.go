@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -126,7 +127,7 @@ func (c *Controller) Status(ctx context.Context, name string) (status Status, er
 func (f folder) observe(ctx context.Context) (seen report, err error) {
 	limited, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	err = pollUntil(limited, pollInterval, func() (bool, error) {
+	err = await.Every(limited, pollInterval, func() (bool, error) {
 		owned, err := f.ifUnowned(func() (err error) {
 			seen, err = f.finalReport()
 			return err
@@ -173,7 +174,7 @@ func (f folder) storedReport() (report, error) {
 
 // awaitEnd waits until the given run is over, and gives what is reported then.
 func (f folder) awaitEnd(ctx context.Context, run launch) (seen report, err error) {
-	err = pollUntil(ctx, pollInterval, func() (_ bool, err error) {
+	err = await.Every(ctx, pollInterval, func() (_ bool, err error) {
 		seen, err = f.observe(ctx)
 		return !seen.running() || seen.Launch != run, err
 	})

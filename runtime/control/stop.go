@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"tap/internal/await"
 	"tap/runtime/graph"
 )
 
@@ -32,7 +33,7 @@ func (f folder) stop(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, stopGrace+answerTimeout)
 	defer cancel()
 	asked := false
-	err := pollUntil(limited, pollInterval, func() (bool, error) {
+	err := await.Every(limited, pollInterval, func() (bool, error) {
 		owned, err := f.owned()
 		if !owned || asked {
 			return !owned, err

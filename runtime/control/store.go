@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
@@ -20,7 +21,7 @@ func (c *Controller) consultStore(ctx context.Context, verb, name string, questi
 	}
 	err = c.act(verb, name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
-			return pollUntil(ctx, pollInterval, func() (done bool, err error) {
+			return await.Every(ctx, pollInterval, func() (done bool, err error) {
 				answer, done, err = c.tryStore(ctx, flow, question)
 				return done, err
 			})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/graph"
 )
 
@@ -23,7 +24,7 @@ func (c *Controller) Wait(ctx context.Context, name string) error {
 	}
 	return c.act("wait", name, func(flow graph.Flow) error {
 		dir := c.folder(flow)
-		return pollUntil(ctx, pollInterval, func() (bool, error) {
+		return await.Every(ctx, pollInterval, func() (bool, error) {
 			seen, err := dir.observe(ctx)
 			switch {
 			case err != nil:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -164,7 +165,7 @@ func (t *table) view(row connectors.Record) connectors.Record {
 // checkPresent lets a start fail at once on a named table that is gone, rather
 // than when the log comes to say so.
 func (s *session) checkPresent(ctx context.Context, in plan.Input) error {
-	if isClosed(s.ready) || in.Mode != plan.ByLog || in.Read.Pattern != "" {
+	if await.IsClosed(s.ready) || in.Mode != plan.ByLog || in.Read.Pattern != "" {
 		return nil
 	}
 	_, err := s.readers[in.ID].Describe(ctx, in.Name.Table)

@@ -22,6 +22,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -109,7 +110,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 			return nil //nolint:nilerr // a stop is no failure, and the next start repeats what it cut short
 		case errors.Is(err, errRestart):
 			continue
-		case !connectors.IsTransient(err) || !isClosed(e.ready):
+		case !connectors.IsTransient(err) || !await.IsClosed(e.ready):
 			return err
 		}
 		if first := e.meter.failed(err); first {
@@ -153,7 +154,7 @@ func (e *Engine) Wait(ctx context.Context) error {
 		return ctx.Err()
 	case <-e.done:
 	}
-	if e.result == nil && e.Stats().Phase != PhaseComplete && !isClosed(caughtUp) {
+	if e.result == nil && e.Stats().Phase != PhaseComplete && !await.IsClosed(caughtUp) {
 		return errors.New("the flow was stopped before it caught up")
 	}
 	return e.result
@@ -202,14 +203,5 @@ func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
