@@ -19,6 +19,7 @@ import (
 	"github.com/creack/pty"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -51,13 +52,6 @@ type demoRun struct {
 	exited chan struct{}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newDemoRun(t *testing.T, args ...string) *demoRun {
 	run := &demoRun{Cmd: exec.Command("tap", append([]string{"demo"}, args...)...), t: t, tmp: t.TempDir(), exited: make(chan struct{})}
 	run.Env = append(os.Environ(), quickExit, "TMPDIR="+run.tmp)
@@ -71,8 +65,8 @@ func launchDemo(t *testing.T, args ...string) *demoRun {
 	run.Stdout, run.Stderr = &run.output, &run.output
 	var err error
 	run.input, err = run.StdinPipe()
-	must(t, err)
-	must(t, run.Start())
+	expect.NoError(t, err)
+	expect.NoError(t, run.Start())
 	run.watch()
 	return run
 }
@@ -120,14 +114,14 @@ func (r *demoRun) expect(pattern string) (group string) {
 func (r *demoRun) enter(line string) {
 	r.t.Helper()
 	_, err := fmt.Fprintln(r.input, line)
-	must(r.t, err)
+	expect.NoError(r.t, err)
 }
 
 // expectPID reads the answer to a status command.
 func (r *demoRun) expectPID() int {
 	r.t.Helper()
 	pid, err := strconv.Atoi(r.expect(`pid: (\d+)\s`))
-	must(r.t, err)
+	expect.NoError(r.t, err)
 	return pid
 }
 
@@ -137,14 +131,14 @@ func (r *demoRun) home() string { return r.expect(`removes the home (\S+)\n`) }
 func (r *demoRun) followSuggestions() (pids []int) {
 	r.t.Helper()
 	controller, err := controllerOf(r.home())
-	must(r.t, err)
+	expect.NoError(r.t, err)
 	for _, line := range regexp.MustCompile(`(?m)^  (.*)$`).FindAllStringSubmatch(r.expect(`(?s)Look around.*Leaving`), -1) {
 		r.enter(line[1])
 	}
 	r.expect(`table \S*delivered_orders has [1-9]\d+ records`)
 	for _, name := range []string{"order_view", "delivered_orders"} {
 		status, err := controller.Status(r.t.Context(), name)
-		if must(r.t, err); status.PID == 0 {
+		if expect.NoError(r.t, err); status.PID == 0 {
 			r.t.Fatalf("%s is not running: %+v", name, status)
 		}
 		pids = append(pids, status.PID)
@@ -178,11 +172,11 @@ func TestDemoKeepsALiveViewAndItsSuggestionsWork(t *testing.T) {
 		count, err := query(filepath.Join(run.home(), "views.db"), `SELECT count(*) FROM order_view WHERE order_id > 1000
 			AND customer ->> 'customer_city' <> '' AND payments ->> '$[0].payment_value' > 0
 			AND items ->> '$[0].product.product_name' <> '' AND items ->> '$[0].seller.seller_city' <> ''`)
-		must(t, err)
+		expect.NoError(t, err)
 		return count != "0\n"
 	})
 	run.enter(`Flow("orders").read_from("Shop.ecom_sellers").write_to("Views.orders").save()`)
-	must(t, run.input.Close())
+	expect.NoError(t, run.input.Close())
 	run.expectCleanExit(0, pids...)
 }
 
@@ -190,7 +184,7 @@ func TestDemoStopsItsFlowsWhenItIsEndedAbruptly(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*demoRun){
 		"an error":  func(run *demoRun) { run.enter("nonsense()") },
-		"a hang-up": func(run *demoRun) { must(run.t, run.Process.Signal(syscall.SIGHUP)) },
+		"a hang-up": func(run *demoRun) { expect.NoError(run.t, run.Process.Signal(syscall.SIGHUP)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			run := launchDemo(t)
@@ -206,7 +200,7 @@ func TestDemoAtATerminalOutlastsCtrlC(t *testing.T) {
 	t.Parallel()
 	run := newDemoRun(t)
 	terminal, err := pty.StartWithSize(run.Cmd, &pty.Winsize{Rows: 40, Cols: 200})
-	must(t, err)
+	expect.NoError(t, err)
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
@@ -219,7 +213,7 @@ func TestDemoAtATerminalOutlastsCtrlC(t *testing.T) {
 	run.expect(`tap>`)
 	run.enter("logs order_view -f")
 	run.expect(`flow started`)
-	must(t, run.Process.Signal(os.Interrupt))
+	expect.NoError(t, run.Process.Signal(os.Interrupt))
 	run.expect(`(?s)flow started.*tap>`)
 	run.enter("status order_view")
 	pid := run.expectPID()
@@ -249,7 +243,7 @@ func TestDemoRunsTwiceOnRealServers(t *testing.T) {
 				"order_id": bson.M{"$gt": 1000}, "customer.customer_city": bson.M{"$type": "string"}, "payments.payment_value": bson.M{"$gt": 0},
 				"items.product.product_name": bson.M{"$type": "string"}, "items.seller.seller_city": bson.M{"$type": "string"},
 			})
-			must(t, err)
+			expect.NoError(t, err)
 			return count > 0
 		})
 		run.enter("exit")
@@ -262,7 +256,7 @@ func TestDemoLeavesOthersDataAlone(t *testing.T) {
 	shop, views := testserver.MySQL(t), testserver.MongoDB(t)
 	shop.Exec(t, "CREATE TABLE ecom_sellers (id INT PRIMARY KEY); INSERT INTO ecom_sellers VALUES (7)")
 	_, err := views.DB.Collection("order_view").InsertOne(t.Context(), bson.M{"_id": 7})
-	must(t, err)
+	expect.NoError(t, err)
 
 	for refusal, args := range map[string][]string{
 		"tables that it did not make: ecom_sellers":    {"--mysql", mysqlURL(shop, shop.Options["password"])},
@@ -274,9 +268,9 @@ func TestDemoLeavesOthersDataAlone(t *testing.T) {
 	}
 
 	var rows, tables int
-	must(t, shop.DB.QueryRow("SELECT (SELECT COUNT(*) FROM ecom_sellers), COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()").Scan(&rows, &tables))
+	expect.NoError(t, shop.DB.QueryRow("SELECT (SELECT COUNT(*) FROM ecom_sellers), COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()").Scan(&rows, &tables))
 	documents, err := views.DB.Collection("order_view").CountDocuments(t.Context(), bson.M{})
-	if must(t, err); rows != 1 || tables != 1 || documents != 1 {
+	if expect.NoError(t, err); rows != 1 || tables != 1 || documents != 1 {
 		t.Errorf("%d rows, %d tables and %d documents are left, want one of each", rows, tables, documents)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 	"tap/runtime/control"
@@ -23,10 +24,10 @@ func TestAnOutageShowsInStatusUntilTheFlowRecovers(t *testing.T) {
 	t.Cleanup(func() { stopFlowsUnder(t, dir) })
 	shop.Exec(t, "CREATE TABLE items (id INT PRIMARY KEY); INSERT INTO items VALUES (1)")
 	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "shop", "127.0.0.1:0", net.JoinHostPort(shop.Host, shop.Port))
-	must(t, proxy.Start())
+	expect.NoError(t, proxy.Start())
 	defer proxy.Stop()
 	host, port, err := net.SplitHostPort(proxy.Listen)
-	must(t, err)
+	expect.NoError(t, err)
 	tap := func(text string) string {
 		t.Helper()
 		cmd := exec.Command("tap", "--home", dir, "-e", text)
@@ -42,10 +43,10 @@ DataSource("sqlite", "Views", {"path": "views.db"}).save()
 Flow("copy").read_from("Shop.items").write_to("Views.items").save().start()
 wait copy`, host, port, shop.Name, shop.Options["username"], shop.Options["password"]))
 	controller, err := controllerOf(dir)
-	must(t, err)
+	expect.NoError(t, err)
 	status := func() control.Status {
 		status, err := controller.Status(t.Context(), "copy")
-		must(t, err)
+		expect.NoError(t, err)
 		return status
 	}
 
@@ -56,8 +57,8 @@ wait copy`, host, port, shop.Name, shop.Options["username"], shop.Options["passw
 		t.Errorf("during the outage: %+v", during)
 	}
 
-	must(t, proxy.Start())
-	must(t, controller.Wait(t.Context(), "copy"))
+	expect.NoError(t, proxy.Start())
+	expect.NoError(t, controller.Wait(t.Context(), "copy"))
 	if after := status(); after.Phase != "cdc" || after.Error != "" {
 		t.Errorf("after the outage: %+v", after)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/creack/pty"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -27,7 +28,7 @@ func newLearner(t *testing.T, args ...string) *learner {
 	run := newDemoRun(t, args...)
 	run.Env = append(run.Env, "TERM=dumb")
 	terminal, err := pty.Start(run.Cmd)
-	must(t, err)
+	expect.NoError(t, err)
 	go func() { _, _ = io.Copy(&run.output, terminal) }()
 	t.Cleanup(func() { _ = terminal.Close() })
 	run.input = terminal
@@ -92,13 +93,13 @@ func TestTheTutorialsOwnLinesPassItOnRealServers(t *testing.T) {
 	shop, views := testserver.MySQL(t), testserver.MongoDB(t)
 	l := newLearner(t, "--mysql", mysqlURL(shop, shop.Options["password"]), "--mongodb", views.URI)
 	l.changesTheShop(func(text string) (result string) {
-		must(t, shop.DB.QueryRow(text).Scan(&result))
+		expect.NoError(t, shop.DB.QueryRow(text).Scan(&result))
 		return result
 	})
 	l.types("traffic pause")
 	l.obeysAll()
 	teapots, err := views.DB.Collection("my_orders").CountDocuments(t.Context(), bson.M{"items.product.product_name": "teapot"})
-	if must(t, err); teapots == 0 {
+	if expect.NoError(t, err); teapots == 0 {
 		t.Error("the learner's change is not in the view")
 	}
 	l.enter("exit")
@@ -192,7 +193,7 @@ func TestTheDemosShopCanBeChangedFromThePrompt(t *testing.T) {
 	home := regexp.MustCompile(`removes the home (\S+)`).FindStringSubmatch(l.output.String())[1]
 	l.changesTheShop(func(text string) string {
 		result, err := query(filepath.Join(home, "shop.db"), text)
-		must(t, err)
+		expect.NoError(t, err)
 		return strings.TrimSpace(result)
 	})
 }

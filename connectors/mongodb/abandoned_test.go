@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -17,11 +18,11 @@ func TestATargetOpensOnlyAfterAnAbandonedWriteHasEnded(t *testing.T) {
 	w := f.open(keyedBy("id"))
 	w.apply(asUpsert, row("id", 1, "v", "first"))
 	blocker, err := f.DB.Client().StartSession()
-	must(t, err)
+	expect.NoError(t, err)
 	defer blocker.EndSession(t.Context())
-	must(t, blocker.StartTransaction())
+	expect.NoError(t, blocker.StartTransaction())
 	_, err = f.DB.Collection("t").DeleteOne(mongo.NewSessionContext(t.Context(), blocker), bson.D{})
-	must(t, err)
+	expect.NoError(t, err)
 
 	ctx, abandon := context.WithCancel(t.Context())
 	result := make(chan error, 1)
@@ -33,7 +34,7 @@ func TestATargetOpensOnlyAfterAnAbandonedWriteHasEnded(t *testing.T) {
 	poll.Until(t, "the write to wait at the server", func() bool {
 		var running struct{ Inprog []bson.Raw }
 		query := bson.D{{Key: "currentOp", Value: 1}, {Key: "ns", Value: f.DB.Name() + ".t"}, {Key: "op", Value: "update"}}
-		must(t, f.DB.Client().Database("admin").RunCommand(t.Context(), query).Decode(&running))
+		expect.NoError(t, f.DB.Client().Database("admin").RunCommand(t.Context(), query).Decode(&running))
 		return len(running.Inprog) > 0
 	})
 	if abandon(); <-result == nil {
@@ -45,7 +46,7 @@ func TestATargetOpensOnlyAfterAnAbandonedWriteHasEnded(t *testing.T) {
 	if _, err := f.conn.OpenTarget(brief, keyedBy("id")); err == nil {
 		t.Error("the target opened while the old write could still land")
 	}
-	must(t, blocker.AbortTransaction(t.Context()))
+	expect.NoError(t, blocker.AbortTransaction(t.Context()))
 	f.open(keyedBy("id")).apply(asUpsert, row("id", 1, "v", "new"))
 	f.expect("t", `{"_id":1,"id":1,"v":"new"}`)
 }

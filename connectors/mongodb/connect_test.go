@@ -19,6 +19,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -34,8 +35,8 @@ func wantNoSecret(t *testing.T, err error) {
 // closedAddress is a loopback port that was free a moment ago.
 func closedAddress(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
+	expect.NoError(t, err)
+	expect.NoError(t, listener.Close())
 	return listener.Addr().String()
 }
 
@@ -59,7 +60,7 @@ func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 		{connectors.Options{"uri": base + "/d", "tls": "False", "tls_ca": "ca.pem"}, "TLS is turned off"},
 	} {
 		_, err := tryConnect(t, c.options)
-		wantError(t, err, c.phrase)
+		expect.Error(t, err, c.phrase)
 		wantNoSecret(t, err)
 	}
 }
@@ -82,7 +83,7 @@ func TestStandaloneServerIsATargetButHasNoLog(t *testing.T) {
 		t.Errorf("a scan gave %v", rows)
 	}
 	findings := f.conn.CheckLog(t.Context(), connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.describe("t")}}})
-	wantError(t, findings.Err(), "needs a replica set", "--replSet")
+	expect.Error(t, findings.Err(), "needs a replica set", "--replSet")
 
 	for failure, transient := range map[string]bool{
 		`"closeConnection": true`: true,
@@ -91,7 +92,7 @@ func TestStandaloneServerIsATargetButHasNoLog(t *testing.T) {
 		`"writeConcernError": {"code": 64, "errmsg": "timed out"}`: true,
 	} {
 		mode := `{"configureFailPoint": "failCommand", "mode": {"times": 1}, "data": {"failCommands": ["update"], ` + failure + `}}`
-		must(t, f.DB.Client().Database("admin").RunCommand(t.Context(), parse(t, mode)).Err())
+		expect.NoError(t, f.DB.Client().Database("admin").RunCommand(t.Context(), parse(t, mode)).Err())
 		if rejections, err := w.try(asUpsert, row("_id", 1)); err == nil || connectors.IsTransient(err) != transient || len(rejections) > 0 {
 			t.Errorf("with %s, Write = %v, %v; want an error whose transience is %t", failure, rejections, err, transient)
 		}
@@ -104,7 +105,7 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 	for query, want := range map[string]string{"": `{"w":"majority"}`, "?w=1&journal=true": `{"w":{"$numberInt":"1"},"j":true}`} {
 		var err error
 		f.conn, err = tryConnect(t, connectors.Options{"uri": f.URI + query})
-		must(t, err)
+		expect.NoError(t, err)
 		f.open(keyedBy("_id")).apply(asInsert, row("_id", query))
 		var entry struct {
 			Command struct {
@@ -112,7 +113,7 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 			}
 		}
 		latest := options.FindOne().SetSort(bson.M{"$natural": -1})
-		must(t, f.DB.Collection("system.profile").FindOne(t.Context(), bson.M{"op": "insert"}, latest).Decode(&entry))
+		expect.NoError(t, f.DB.Collection("system.profile").FindOne(t.Context(), bson.M{"op": "insert"}, latest).Decode(&entry))
 		if got := entry.Command.WriteConcern.String(); got != want {
 			t.Errorf("with %q the write concern is %s, want %s", query, got, want)
 		}
@@ -122,16 +123,16 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 func TestLeastPrivilegesSufficeAndMissingOnesAreNamed(t *testing.T) {
 	t.Parallel()
 	keyFile := filepath.Join(t.TempDir(), "key")
-	must(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
+	expect.NoError(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
 	server := testserver.PrivateMongoDB(t, true, "--keyFile="+keyFile)
 	password := secret + "@:/+ %"
 	createUser := func(db *mongo.Database, name, role string) {
-		must(t, db.RunCommand(t.Context(), parse(t, fmt.Sprintf(`{"createUser": %q, "pwd": %q, "roles": [%q]}`, name, password, role))).Err())
+		expect.NoError(t, db.RunCommand(t.Context(), parse(t, fmt.Sprintf(`{"createUser": %q, "pwd": %q, "roles": [%q]}`, name, password, role))).Err())
 	}
 	createUser(server.DB.Client().Database("admin"), "root", "root")
 	root, err := mongo.Connect(options.Client().ApplyURI(server.URI).SetAuth(options.Credential{Username: "root", Password: password}))
-	must(t, err)
-	defer func() { must(t, root.Disconnect(t.Context())) }()
+	expect.NoError(t, err)
+	defer func() { expect.NoError(t, root.Disconnect(t.Context())) }()
 	server.DB = root.Database(server.DB.Name())
 	createUser(server.DB, "reader", "read")
 	createUser(server.DB, "writer", "readWrite")
@@ -141,42 +142,42 @@ func TestLeastPrivilegesSufficeAndMissingOnesAreNamed(t *testing.T) {
 	}
 
 	_, err = tryConnect(t, connectors.Options{"uri": server.URI})
-	wantError(t, err, "requires authentication", "the role read")
+	expect.Error(t, err, "requires authentication", "the role read")
 	_, err = tryConnect(t, connectors.Options{"uri": server.URI, "username": "reader", "password": secret})
-	wantError(t, err, "refused the username or password", "authSource")
+	expect.Error(t, err, "refused the username or password", "authSource")
 	wantNoSecret(t, err)
 
 	reader, writer := as("reader"), as("writer")
 	findings := reader.conn.CheckTarget(t.Context(), keyedBy("id"))
-	wantError(t, findings.Err(), "reader lacks the privileges insert, update, remove, createIndex on t", "grantRolesToUser")
+	expect.Error(t, findings.Err(), "reader lacks the privileges insert, update, remove, createIndex on t", "grantRolesToUser")
 	findings = writer.conn.CheckTarget(t.Context(), keyedBy("id"))
-	must(t, findings.Err())
+	expect.NoError(t, findings.Err())
 	log := reader.follow(connectors.LogTable{}, "t")
 	findings = reader.conn.CheckLog(t.Context(), log.request)
-	must(t, findings.Err())
+	expect.NoError(t, findings.Err())
 	w := writer.open(keyedBy("id"))
 	w.apply(asInsert, row("id", 1))
-	must(t, w.Finish(t.Context()))
+	expect.NoError(t, w.Finish(t.Context()))
 	log.expect("insert t 1")
 	_, err = reader.conn.PositionAt(t.Context(), reader.serverTime(), nil)
-	must(t, err)
+	expect.NoError(t, err)
 }
 
 // selfSigned writes a certificate for 127.0.0.1, with its key, to one file.
 func selfSigned(t *testing.T) string {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	expect.NoError(t, err)
 	template := &x509.Certificate{
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
 	}
 	template.Subject.CommonName = "tap test"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	expect.NoError(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	expect.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "a b&c.pem")
-	must(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+	expect.NoError(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
 	return path
 }
@@ -186,11 +187,11 @@ func TestTLSVerifiesBothSides(t *testing.T) {
 	file := selfSigned(t)
 	server := testserver.PrivateMongoDB(t, false, "--tlsMode=allowTLS", "--tlsCertificateKeyFile="+file, "--tlsCAFile="+file)
 	_, err := tryConnect(t, connectors.Options{"uri": server.URI, "tls_ca": file, "tls_cert": file})
-	must(t, err)
+	expect.NoError(t, err)
 	impatient := server.URI + "?serverSelectionTimeoutMS=2000"
 	if _, err = tryConnect(t, connectors.Options{"uri": impatient, "tls_ca": file}); err == nil {
 		t.Error("connected without the client certificate that the server wants")
 	}
 	_, err = tryConnect(t, connectors.Options{"uri": impatient, "tls": "True"})
-	wantError(t, err, "certificate", "tls_ca")
+	expect.Error(t, err, "certificate", "tls_ca")
 }

@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -19,7 +20,7 @@ func TestAReadWaitsForMaxConnections(t *testing.T) {
 	f.insert("gate", bson.M{"_id": 1})
 	f.run(`{"create": "slow", "viewOn": "gate", "pipeline": [{"$set": {"n": {"$function": {"body": "function() { sleep(60000); return 1 }", "args": [], "lang": "js"}}}}]}`)
 	table, err := f.conn.Describe(t.Context(), "t")
-	must(t, err)
+	expect.NoError(t, err)
 	scan := func(ctx context.Context, table connectors.Table) error {
 		_, err := f.conn.Scan(ctx, connectors.ScanRequest{Table: table, ChunkRows: 9, BatchRows: 9}, func([]connectors.Record) error { return nil })
 		return err

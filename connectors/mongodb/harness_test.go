@@ -14,6 +14,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/connectortest"
 	"tap/connectors/mongodb"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -32,14 +33,16 @@ func newHarness(t *testing.T) connectortest.Harness {
 type database struct{ *mongo.Database }
 
 func (d database) Create(t testing.TB, table connectors.Table) {
-	must(t, d.CreateCollection(t.Context(), table.Name, options.CreateCollection().SetChangeStreamPreAndPostImages(bson.M{"enabled": true})))
+	expect.NoError(t, d.CreateCollection(t.Context(), table.Name, options.CreateCollection().SetChangeStreamPreAndPostImages(bson.M{"enabled": true})))
 }
 
-func (d database) Drop(t testing.TB, table string) { must(t, d.Collection(table).Drop(t.Context())) }
+func (d database) Drop(t testing.TB, table string) {
+	expect.NoError(t, d.Collection(table).Drop(t.Context()))
+}
 
 func (d database) inTransaction(t testing.TB, writes func(context.Context) (any, error)) {
 	t.Helper()
-	must(t, d.Client().UseSession(t.Context(), func(ctx context.Context) error {
+	expect.NoError(t, d.Client().UseSession(t.Context(), func(ctx context.Context) error {
 		_, err := mongo.SessionFromContext(ctx).WithTransaction(ctx, writes)
 		return err
 	}))
@@ -70,14 +73,14 @@ func (d database) Update(t testing.TB, table string, match, set connectors.Recor
 
 func (d database) Delete(t testing.TB, table string, match connectors.Record) {
 	_, err := d.Collection(table).DeleteOne(t.Context(), toDocument(match))
-	must(t, err)
+	expect.NoError(t, err)
 }
 
 func (d database) Rows(t testing.TB, table string) []connectors.Record {
 	cursor, err := d.Collection(table).Find(t.Context(), bson.D{})
-	must(t, err)
+	expect.NoError(t, err)
 	var documents []bson.D
-	must(t, cursor.All(t.Context(), &documents))
+	expect.NoError(t, cursor.All(t.Context(), &documents))
 	var rows []connectors.Record
 	for _, document := range documents {
 		rows = append(rows, fromDriver(document).Object())
@@ -150,23 +153,6 @@ func fromDriver(x any) connectors.Value {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// wantError checks that err is permanent, and says each of the phrases.
-func wantError(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if err == nil || !strings.Contains(err.Error(), phrase) || connectors.IsTransient(err) {
-			t.Fatalf("error = %.500v (transient: %t), want a permanent one with %q", err, connectors.IsTransient(err), phrase)
-		}
-	}
-}
-
 type connector interface {
 	connectors.LogSource
 	connectors.Rewinder
@@ -176,12 +162,12 @@ type connector interface {
 func tryConnect(t testing.TB, given connectors.Options) (connector, error) {
 	t.Helper()
 	resolved, err := mongodb.Driver().Resolve(given)
-	must(t, err)
+	expect.NoError(t, err)
 	conn, err := mongodb.Driver().Connect(t.Context(), connectors.Config{Options: resolved, Log: slog.New(slog.DiscardHandler), MaxConnections: 1})
 	if err != nil {
 		return nil, err
 	}
-	t.Cleanup(func() { must(t, conn.Close()) })
+	t.Cleanup(func() { expect.NoError(t, conn.Close()) })
 	return conn.(connector), nil
 }
 
@@ -200,7 +186,7 @@ func newFixture(t *testing.T) fixture {
 func fixtureOn(t *testing.T, server *testserver.MongoDatabase) fixture {
 	t.Helper()
 	conn, err := tryConnect(t, server.Options)
-	must(t, err)
+	expect.NoError(t, err)
 	return fixture{t, server, conn}
 }
 
@@ -208,34 +194,34 @@ func fixtureOn(t *testing.T, server *testserver.MongoDatabase) fixture {
 func parse(t testing.TB, text string) bson.Raw {
 	t.Helper()
 	var document bson.Raw
-	must(t, bson.UnmarshalExtJSON([]byte(text), false, &document))
+	expect.NoError(t, bson.UnmarshalExtJSON([]byte(text), false, &document))
 	return document
 }
 
 // run runs a command that is written in Extended JSON.
 func (f fixture) run(command string) {
 	f.Helper()
-	must(f, f.DB.RunCommand(f.Context(), parse(f, command)).Err())
+	expect.NoError(f, f.DB.RunCommand(f.Context(), parse(f, command)).Err())
 }
 
 func (f fixture) admin(command bson.D) {
 	f.Helper()
-	must(f, f.DB.Client().Database("admin").RunCommand(f.Context(), command).Err())
+	expect.NoError(f, f.DB.Client().Database("admin").RunCommand(f.Context(), command).Err())
 }
 
 func (f fixture) insert(collection string, documents ...any) {
 	f.Helper()
 	_, err := f.DB.Collection(collection).InsertMany(f.Context(), documents)
-	must(f, err)
+	expect.NoError(f, err)
 }
 
 // documents reads a collection in the order of _id.
 func (f fixture) documents(collection string) []bson.Raw {
 	f.Helper()
 	cursor, err := f.DB.Collection(collection).Find(f.Context(), bson.D{}, options.Find().SetSort(bson.M{"_id": 1}))
-	must(f, err)
+	expect.NoError(f, err)
 	var documents []bson.Raw
-	must(f, cursor.All(f.Context(), &documents))
+	expect.NoError(f, cursor.All(f.Context(), &documents))
 	return documents
 }
 
@@ -245,7 +231,7 @@ func (f fixture) expect(collection string, want ...string) {
 	var got []string
 	for _, document := range f.documents(collection) {
 		text, err := bson.MarshalExtJSON(document, false, false)
-		must(f, err)
+		expect.NoError(f, err)
 		got = append(got, string(text))
 	}
 	if got, want := strings.Join(got, "\n"), strings.Join(want, "\n"); got != want {

@@ -11,6 +11,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -18,11 +19,11 @@ func TestSortedSuite(t *testing.T) { t.Parallel(); connectortest.Sorted(t, newHa
 
 func (d database) CreateIndex(t testing.TB, table, column string) {
 	_, err := d.Collection(table).Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{column: 1}})
-	must(t, err)
+	expect.NoError(t, err)
 }
 
 func (d database) CreateView(t testing.TB, view, table string) {
-	must(t, d.Database.CreateView(t.Context(), view, table, bson.A{}))
+	expect.NoError(t, d.Database.CreateView(t.Context(), view, table, bson.A{}))
 }
 
 // scanRange gives the ids of a collection's documents by the field k.
@@ -37,7 +38,7 @@ func (f fixture) scanRange(name string, from connectors.Value, chunkRows int) (i
 			}
 			return nil
 		})
-		if must(f, err); next == nil {
+		if expect.NoError(f, err); next == nil {
 			return ids
 		}
 		request.After = next
@@ -113,5 +114,5 @@ func TestARangeNeedsNoReplicaSet(t *testing.T) {
 		t.Errorf("the range is %v", got)
 	}
 	_, err := f.conn.(connectors.SortedSource).IsIndexed(t.Context(), f.describe("c"), "a.b")
-	wantError(t, err, `cannot be sorted by "a.b"`)
+	expect.Error(t, err, `cannot be sorted by "a.b"`)
 }

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -31,7 +32,7 @@ func (f fixture) follow(template connectors.LogTable, names ...string) *reader {
 	}
 	var err error
 	r.request.From, err = f.conn.Capture(f.Context(), "flow", nil)
-	must(f, err)
+	expect.NoError(f, err)
 	return r
 }
 
@@ -59,7 +60,7 @@ func (r *reader) tryDrain() (all connectors.LogBatch, err error) {
 func (r *reader) drain() connectors.LogBatch {
 	r.f.Helper()
 	all, err := r.tryDrain()
-	must(r.f, err)
+	expect.NoError(r.f, err)
 	return all
 }
 
@@ -82,7 +83,7 @@ func (r *reader) expect(want ...string) {
 func (f fixture) update(id int, update any) {
 	f.Helper()
 	_, err := f.DB.Collection("t").UpdateByID(f.Context(), id, update)
-	must(f, err)
+	expect.NoError(f, err)
 }
 
 func TestUpdateOfADocumentThatIsGoneLeavesOnlyItsDelete(t *testing.T) {
@@ -142,11 +143,11 @@ func TestMissingPreImagesAreRefusedWithTheRemedy(t *testing.T) {
 	log := f.follow(connectors.LogTable{}, "t")
 	log.request.Tables[0].Before = true
 	findings := f.conn.CheckLog(t.Context(), log.request)
-	wantError(t, findings.Err(), "pre-images", `collMod: "t"`)
+	expect.Error(t, findings.Err(), "pre-images", `collMod: "t"`)
 	f.insert("t", bson.M{"_id": 1})
 	f.update(1, bson.M{"$set": bson.M{"v": 1}})
 	_, err := log.tryDrain()
-	wantError(t, err, "pre-image of an update to _id=1", `collMod: "t"`)
+	expect.Error(t, err, "pre-image of an update to _id=1", `collMod: "t"`)
 }
 
 func TestDropsAndRenamesAreTableChanges(t *testing.T) {
@@ -180,12 +181,12 @@ func TestLogResumesAfterAnEventOfATableItNoLongerFollows(t *testing.T) {
 	f.insert("a", bson.M{"_id": 1}, bson.M{"_id": 2})
 	f.insert("b", bson.M{"_id": 3})
 	open, err := f.conn.OpenLog(t.Context(), log.request)
-	must(t, err)
+	expect.NoError(t, err)
 	defer open.Close()
 	var batch connectors.LogBatch
 	for len(batch.Changes) == 0 {
 		batch, err = open.Read(t.Context(), 1)
-		must(t, err)
+		expect.NoError(t, err)
 	}
 	log.request.From, log.request.Tables = batch.Position, log.request.Tables[1:]
 	log.expect("insert b 3")
@@ -195,7 +196,7 @@ func (f fixture) serverTime() time.Time {
 	var hello struct {
 		LocalTime time.Time `bson:"localTime"`
 	}
-	must(f, f.DB.RunCommand(f.Context(), bson.M{"hello": 1}).Decode(&hello))
+	expect.NoError(f, f.DB.RunCommand(f.Context(), bson.M{"hello": 1}).Decode(&hello))
 	return hello.LocalTime
 }
 
@@ -207,17 +208,17 @@ func TestLogStartsAtAMillisecond(t *testing.T) {
 	start := f.serverTime().Add(time.Millisecond)
 	poll.Until(t, "the next millisecond", func() bool { return !f.serverTime().Before(start) })
 	early, err := f.conn.PositionAt(t.Context(), start, tables)
-	must(t, err)
+	expect.NoError(t, err)
 	f.insert("t", bson.M{"_id": 2})
 	late, err := f.conn.PositionAt(t.Context(), start, tables)
-	must(t, err)
+	expect.NoError(t, err)
 	for _, log.request.From = range []connectors.Position{early, late} {
 		log.expect("insert t 2")
 	}
 	_, err = f.conn.PositionAt(t.Context(), time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC), tables)
-	wantError(t, err, "does not reach back to 2001")
+	expect.Error(t, err, "does not reach back to 2001")
 	_, err = f.conn.PositionAt(t.Context(), start.Add(time.Hour), tables)
-	wantError(t, err, "future")
+	expect.Error(t, err, "future")
 }
 
 func TestQuietCollectionOutlivesTheOplogButLostHistoryStops(t *testing.T) {
@@ -236,11 +237,11 @@ func TestQuietCollectionOutlivesTheOplogButLostHistoryStops(t *testing.T) {
 	f.insert("t", bson.M{"_id": 1})
 	running.expect("insert t 1")
 	_, err := stopped.tryDrain()
-	wantError(t, err, "oplog no longer reaches back", "reset")
+	expect.Error(t, err, "oplog no longer reaches back", "reset")
 
 	running.f = fixtureOn(t, testserver.MongoDB(t))
 	_, err = running.tryDrain()
-	wantError(t, err, "another MongoDB server", "reset")
+	expect.Error(t, err, "another MongoDB server", "reset")
 }
 
 func TestLogLosesNothingWhenTheServerRestarts(t *testing.T) {
@@ -248,7 +249,7 @@ func TestLogLosesNothingWhenTheServerRestarts(t *testing.T) {
 	f := fixtureOn(t, testserver.PrivateMongoDB(t, true))
 	log := f.follow(connectors.LogTable{}, "t")
 	open, err := f.conn.OpenLog(t.Context(), log.request)
-	must(t, err)
+	expect.NoError(t, err)
 	defer open.Close()
 	f.insert("t", bson.M{"_id": 1})
 	f.Restart(t)

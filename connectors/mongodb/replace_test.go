@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 // numbered makes rows with the ids from first up to end.
@@ -35,7 +36,7 @@ func (w writer) expectUpdates(want int64, rows []connectors.Record) {
 	w.apply(asUpsert, rows...)
 	f.run(`{"profile": 0}`)
 	got, err := f.DB.Collection("system.profile").CountDocuments(f.Context(), bson.M{"op": "update"})
-	if must(f, err); got != want {
+	if expect.NoError(f, err); got != want {
 		f.Errorf("%d rows took %d update statements, want %d", len(rows), got, want)
 	}
 }

@@ -9,12 +9,13 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func (f fixture) describe(name string) connectors.Table {
 	f.Helper()
 	table, err := f.conn.Describe(f.Context(), name)
-	must(f, err)
+	expect.NoError(f, err)
 	return table
 }
 
@@ -31,7 +32,7 @@ func (f fixture) scanAll(request connectors.ScanRequest) (rows []connectors.Reco
 			rows = append(rows, batch...)
 			return nil
 		})
-		if must(f, err); next == nil {
+		if expect.NoError(f, err); next == nil {
 			return rows
 		}
 		request.After = next
@@ -65,7 +66,7 @@ func TestScanAndFetchCoverMixedIDs(t *testing.T) {
 		keys = append(keys, r.Values)
 	}
 	fetched, err := f.conn.Fetch(t.Context(), f.describe("mixed"), keys)
-	if must(t, err); len(rows) != len(ids) || len(fetched) != len(ids) {
+	if expect.NoError(t, err); len(rows) != len(ids) || len(fetched) != len(ids) {
 		t.Fatalf("of %d documents, scanned %v\nand fetched %v", len(ids), rows, fetched)
 	}
 	w := f.open(keyedBy("_id"))
@@ -115,7 +116,7 @@ func TestEveryBSONTypeSurvivesACopy(t *testing.T) {
 	}
 	w := f.open(keyedBy("_id"))
 	for _, template := range []connectors.Write{asInsert, asUpsert} {
-		must(t, f.conn.Clear(t.Context(), "t"))
+		expect.NoError(t, f.conn.Clear(t.Context(), "t"))
 		w.apply(template, rows...)
 		f.expectCopy("t", "all")
 	}
@@ -140,7 +141,7 @@ func TestDescribeSamplesBothEndsOfACollection(t *testing.T) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
 	_, err := f.conn.Describe(t.Context(), "tt")
-	wantError(t, err, "no such table", `"t"`)
+	expect.Error(t, err, "no such table", `"t"`)
 }
 
 func TestViewIsReadWholeAndHasNoLog(t *testing.T) {
@@ -156,7 +157,7 @@ func TestViewIsReadWholeAndHasNoLog(t *testing.T) {
 		t.Errorf("Fetch = %v, %v", rows, err)
 	}
 	findings := f.conn.CheckLog(t.Context(), connectors.LogRequest{Tables: []connectors.LogTable{{Table: view}}})
-	wantError(t, findings.Err(), "tags is a view", "full_sync()")
+	expect.Error(t, findings.Err(), "tags is a view", "full_sync()")
 	if names, err := f.conn.Tables(t.Context()); !slices.Equal(names, []string{"t", "tags"}) {
 		t.Errorf("Tables = %q, %v", names, err)
 	}

@@ -8,12 +8,13 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func (f fixture) split(table connectors.Table, ranges int) []connectors.Cursor {
 	f.Helper()
 	cuts, err := f.conn.(connectors.Splitter).Split(f.Context(), table, ranges)
-	must(f, err)
+	expect.NoError(f, err)
 	return cuts
 }
 
@@ -41,7 +42,7 @@ func TestKeyRangesShareNoDocumentAndMissNone(t *testing.T) {
 			}
 			// The document at a cut may be gone by the time that its range is read.
 			_, err := f.DB.Collection("t").DeleteOne(t.Context(), bson.M{"_id": bson.M{"$eq": bson.Raw(cuts[2][1:]).Lookup("_id")}})
-			must(t, err)
+			expect.NoError(t, err)
 
 			var got []connectors.Record
 			bounds := slices.Concat([]connectors.Cursor{nil}, cuts, []connectors.Cursor{nil})

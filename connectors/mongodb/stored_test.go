@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -23,7 +24,7 @@ const (
 
 func unhex(t testing.TB, digits string) []byte {
 	data, err := hex.DecodeString(digits)
-	must(t, err)
+	expect.NoError(t, err)
 	return data
 }
 
@@ -59,10 +60,10 @@ func TestAStoredPositionResumesTheLog(t *testing.T) {
 	var written struct {
 		At bson.Timestamp `bson:"operationTime"`
 	}
-	must(t, f.DB.RunCommand(t.Context(), parse(t, `{"insert": "t", "documents": [{"_id": 1}]}`)).Decode(&written))
+	expect.NoError(t, f.DB.RunCommand(t.Context(), parse(t, `{"insert": "t", "documents": [{"_id": 1}]}`)).Decode(&written))
 	f.insert("t", bson.M{"_id": 2})
 	identity, err := f.conn.Identity(t.Context())
-	must(t, err)
+	expect.NoError(t, err)
 	log.request.From = fmt.Appendf(nil, storedPosition, identity.Server, uint64(written.At.T)<<32|uint64(written.At.I))
 	log.expect("insert t 2")
 }
@@ -73,11 +74,11 @@ func FuzzStoredPlacesAreRefusedOrUsable(f *testing.F) {
 	}
 	server := testserver.MongoDB(f)
 	_, err := server.DB.Collection("t").InsertMany(f.Context(), rankedDocuments())
-	must(f, err)
+	expect.NoError(f, err)
 	conn, err := tryConnect(f, server.Options)
-	must(f, err)
+	expect.NoError(f, err)
 	table, err := conn.Describe(f.Context(), "t")
-	must(f, err)
+	expect.NoError(f, err)
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		for _, keys := range []*connectors.KeyRange{nil, {Field: "n"}} {
 			if ids, err := scanAfter(t, conn, table, stored, keys); connectors.IsTransient(err) || len(ids) > len(rankedDocuments()) {
@@ -85,7 +86,7 @@ func FuzzStoredPlacesAreRefusedOrUsable(f *testing.F) {
 			}
 		}
 		if log, err := conn.OpenLog(t.Context(), connectors.LogRequest{From: stored, Tables: []connectors.LogTable{{Table: table}}}); err == nil {
-			must(t, log.Close())
+			expect.NoError(t, log.Close())
 			t.Error("a position of no known server was accepted")
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
@@ -16,7 +17,7 @@ func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
 	w.apply(asUpsert, row("_id", "a", "n", 2))
 	f.expect("t", `{"_id":{"_id":"a","n":1},"_source_id":"a","n":1,"v":"x"}`, `{"_id":{"_id":"a","n":2},"_source_id":"a","n":2}`)
 	f.expectIndexes()
-	must(t, w.Finish(t.Context()))
+	expect.NoError(t, w.Finish(t.Context()))
 	f.expectIndexes("_source_id_1_n_1")
 	w.expectRejection(asInsert, "_source_id", row("_id", "b", "n", 1, "_source_id", "taken"))
 }
@@ -24,8 +25,8 @@ func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
 func TestFinishAcceptsTheUsersOwnKeyIndex(t *testing.T) {
 	f := newFixture(t)
 	f.run(`{"createIndexes": "t", "indexes": [{"key": {"id": 1}, "name": "id_1", "unique": true}, {"key": {"n": 1}, "name": "mine"}]}`)
-	must(t, f.open(keyedBy("id")).Finish(t.Context()))
-	must(t, f.open(keyedBy("n")).Finish(t.Context()))
+	expect.NoError(t, f.open(keyedBy("id")).Finish(t.Context()))
+	expect.NoError(t, f.open(keyedBy("n")).Finish(t.Context()))
 	f.expectIndexes("id_1", "mine")
 }
 
@@ -101,7 +102,7 @@ func TestDistinctKeysNeverCollapse(t *testing.T) {
 	// In each zone, the clocks skip an hour of this night.
 	for _, name := range []string{"Europe/London", "Europe/Berlin"} {
 		zone, err := time.LoadLocation(name)
-		must(t, err)
+		expect.NoError(t, err)
 		for hour := range 4 {
 			for _, nanos := range []int{0, 1000} {
 				rows = append(rows, row("id", connectors.DateTime(time.Date(2024, 3, 31, hour, 30, 0, nanos, time.UTC), zone)))

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 func TestPatchKeepsNestedOperatorsAsData(t *testing.T) {
@@ -96,7 +97,7 @@ func TestDroppedCollectionIsNeverRefilledInPart(t *testing.T) {
 	f.insert("t", bson.M{"id": 1})
 	spec.Memo, spec.Resume = w.Memo(), true
 	_, err := f.conn.OpenTarget(t.Context(), spec)
-	wantError(t, err, "dropped or replaced", "reset")
+	expect.Error(t, err, "dropped or replaced", "reset")
 }
 
 func TestCheckTargetRefusesWhatWouldLoseRows(t *testing.T) {
@@ -112,10 +113,10 @@ func TestCheckTargetRefusesWhatWouldLoseRows(t *testing.T) {
 	} {
 		spec := connectors.TargetSpec{Table: connectors.Table{Name: name, Key: []string{"a.b"}}, Shared: true}
 		findings := f.conn.CheckTarget(t.Context(), spec)
-		wantError(t, findings.Err(), phrase, "\n  ")
+		expect.Error(t, findings.Err(), phrase, "\n  ")
 		if spec.Recreate = true; phrase != "does not allow" {
 			findings = f.conn.CheckTarget(t.Context(), spec)
-			must(t, findings.Err())
+			expect.NoError(t, findings.Err())
 		}
 	}
 }
@@ -130,7 +131,7 @@ func TestCheckTargetNamesColumnsThatLoseDetail(t *testing.T) {
 		{Name: "items", Kind: connectors.KindArray, Fields: []connectors.Column{{Name: "at", Kind: connectors.KindInstant, Scale: 6}}},
 	}
 	findings := f.conn.CheckTarget(t.Context(), spec)
-	must(t, findings.Err())
+	expect.NoError(t, findings.Err())
 	if got := findings.Warnings; len(got) != 2 || !strings.HasPrefix(got[0], "wide ") || !strings.HasPrefix(got[1], "items.at ") {
 		t.Errorf("warnings = %q", got)
 	}

@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
 func BenchmarkInsertTenColumns(b *testing.B) {
 	conn, err := tryConnect(b, testserver.MongoDB(b).Options)
-	must(b, err)
+	expect.NoError(b, err)
 	target, err := conn.OpenTarget(b.Context(), keyedBy("id"))
-	must(b, err)
+	expect.NoError(b, err)
 	writes := make([]connectors.Write, 5000)
 	for i := range writes {
 		order := row("id", 0, "customer", i, "status", "delivered", "city", "Valparaíso", "note", "leave it at the door",

@@ -5,6 +5,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/expect"
 )
 
 var row = connectortest.Row
@@ -22,7 +23,7 @@ type writer struct {
 func (f fixture) open(spec connectors.TargetSpec) writer {
 	f.Helper()
 	target, err := f.conn.OpenTarget(f.Context(), spec)
-	must(f, err)
+	expect.NoError(f, err)
 	return writer{target, f, spec.Table.Key}
 }
 
@@ -55,12 +56,12 @@ func (w writer) expectRejection(template connectors.Write, phrase string, rows .
 	if err != nil || len(rejections) != 1 || rejections[0].Index != len(rows)-1 {
 		w.f.Fatalf("Write = %.500v, %v; want the last row rejected", rejections, err)
 	}
-	wantError(w.f.T, rejections[0].Cause, phrase)
+	expect.Error(w.f.T, rejections[0].Cause, phrase)
 }
 
 func (w writer) keys() []connectors.Key {
 	var keys []connectors.Key
-	must(w.f, w.Keys(w.f.Context(), func(batch []connectors.Key) error {
+	expect.NoError(w.f, w.Keys(w.f.Context(), func(batch []connectors.Key) error {
 		keys = append(keys, batch...)
 		return nil
 	}))
@@ -81,7 +82,7 @@ func (w writer) deleteKeys(keys []connectors.Key) {
 func (f fixture) expectIndexes(want ...string) {
 	f.Helper()
 	indexes, err := f.DB.Collection("t").Indexes().ListSpecifications(f.Context())
-	must(f, err)
+	expect.NoError(f, err)
 	var got []string
 	for _, index := range indexes[1:] {
 		got = append(got, index.Name)

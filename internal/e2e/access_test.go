@@ -22,6 +22,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -37,10 +38,10 @@ type authority struct {
 
 func newAuthority(t *testing.T) *authority {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	expect.NoError(t, err)
 	dir := t.TempDir()
 	a := &authority{t, key, &x509.Certificate{IsCA: true, BasicConstraintsValid: true}, filepath.Join(dir, "ca.pem"), filepath.Join(dir, "server.pem")}
-	must(t, os.WriteFile(a.caFile, a.sign("issuer", a.own, key), 0o600))
+	expect.NoError(t, os.WriteFile(a.caFile, a.sign("issuer", a.own, key), 0o600))
 	a.issueFor("127.0.0.1")
 	return a
 }
@@ -48,24 +49,24 @@ func newAuthority(t *testing.T) *authority {
 func (a *authority) sign(name string, subject *x509.Certificate, key *ecdsa.PrivateKey) []byte {
 	subject.Subject.CommonName, subject.NotBefore, subject.NotAfter = name, time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
 	certificate, err := x509.CreateCertificate(rand.Reader, subject, a.own, key.Public(), a.key)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 }
 
 func (a *authority) issueFor(address string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 	certificate := a.sign("server", &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(address)}}, key)
-	must(a.t, os.WriteFile(a.serverFile, append(certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
+	expect.NoError(a.t, os.WriteFile(a.serverFile, append(certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
 }
 
 // documented gives what a pattern's group matches in a page of the manual.
 func documented(t *testing.T, page, pattern string) (found []string) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
-	must(t, err)
+	expect.NoError(t, err)
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
 		found = append(found, match[1])
 	}
@@ -138,15 +139,15 @@ func TestMySQLNeedsOnlyTheDocumentedGrantsOverVerifiedTLS(t *testing.T) {
 
 func rootOf(t *testing.T, server *testserver.MySQLDatabase, name string) *sql.DB {
 	db, err := sql.Open("mysql", fmt.Sprintf("root@tcp(%s:%s)/%s?multiStatements=true", server.Host, server.Port, name))
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, db.Close()) })
 	return db
 }
 
 func TestMongoDBNeedsOnlyTheDocumentedRolesOverVerifiedTLS(t *testing.T) {
 	t.Parallel()
 	issuer, keyFile := newAuthority(t), filepath.Join(t.TempDir(), "key")
-	must(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
+	expect.NoError(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
 	server := testserver.PrivateMongoDB(t, true, "--keyFile="+keyFile, "--tlsMode=preferTLS", "--tlsAllowConnectionsWithoutCertificates",
 		"--tlsCertificateKeyFile="+issuer.serverFile, "--tlsCAFile="+issuer.caFile)
 	createUser := func(d *database, name, role string) {
@@ -156,7 +157,7 @@ func TestMongoDBNeedsOnlyTheDocumentedRolesOverVerifiedTLS(t *testing.T) {
 	createUser(admin, "root", "root")
 	root, err := mongo.Connect(options.Client().ApplyURI(server.URI + "?tlsCAFile=" + url.QueryEscape(issuer.caFile)).
 		SetAuth(options.Credential{Username: "root", Password: accountPassword}))
-	must(t, err)
+	expect.NoError(t, err)
 	defer func() { _ = root.Disconnect(t.Context()) }()
 	admin.mongo = root.Database("admin")
 	admin.command(`{"setParameter": 1, "tlsMode": "requireTLS"}`)

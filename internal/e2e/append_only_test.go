@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func TestSaveRefusesWhatAFileOrASingerTargetCannotDo(t *testing.T) {
@@ -29,7 +31,7 @@ func TestLookingAtATablePrintsItsConnectorsWarningsOnce(t *testing.T) {
 	files.put("parts", "id,stock\n"+strings.Repeat("1,20\n", 40)+"2,unknown\n")
 	for _, command := range []string{"desc Files.parts", "peek Files.parts --json", "discover Files"} {
 		stdout, stderr, err := s.try("-e", command)
-		must(t, err)
+		expect.NoError(t, err)
 		if strings.Count(stderr, "warning: a column is read as text") != 1 || !strings.Contains(stderr, `column "stock", line "42", value "unknown"`) || strings.Contains(stdout, "warning") {
 			t.Errorf("%s printed:\n%s\nand warned:\n%s", command, stdout, stderr)
 		}

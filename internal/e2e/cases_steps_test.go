@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -106,8 +107,8 @@ func (c *caseRun) parse(text string) (documents []bson.D) {
 	for decoder := json.NewDecoder(strings.NewReader(text)); decoder.More(); {
 		var one json.RawMessage
 		var document bson.D
-		must(c.t, decoder.Decode(&one))
-		must(c.t, bson.UnmarshalExtJSON(one, false, &document))
+		expect.NoError(c.t, decoder.Decode(&one))
+		expect.NoError(c.t, bson.UnmarshalExtJSON(one, false, &document))
 		documents = append(documents, document)
 	}
 	return documents
@@ -115,7 +116,7 @@ func (c *caseRun) parse(text string) (documents []bson.D) {
 
 func (c *caseRun) runCommands(db *mongo.Database, commands string) {
 	for _, command := range c.parse(commands) {
-		must(c.t, db.RunCommand(c.t.Context(), command).Err())
+		expect.NoError(c.t, db.RunCommand(c.t.Context(), command).Err())
 	}
 }
 
@@ -133,9 +134,9 @@ func (c *caseRun) purge() {
 func (c *caseRun) documents(d *database, nameAndPipeline string) []string {
 	name, pipeline, _ := strings.Cut(nameAndPipeline, " ")
 	cursor, err := d.mongo.Collection(name).Aggregate(c.t.Context(), append([]bson.D{}, c.parse(pipeline)...))
-	must(c.t, err)
+	expect.NoError(c.t, err)
 	var documents []bson.D
-	must(c.t, cursor.All(c.t.Context(), &documents))
+	expect.NoError(c.t, cursor.All(c.t.Context(), &documents))
 	return c.spell(documents)
 }
 
@@ -145,7 +146,7 @@ func (c *caseRun) canonical(text string) []string { return c.spell(c.parse(text)
 func (c *caseRun) spell(documents []bson.D) (texts []string) {
 	for _, document := range documents {
 		text, err := bson.MarshalExtJSON(document, true, false)
-		must(c.t, err)
+		expect.NoError(c.t, err)
 		texts = append(texts, string(text))
 	}
 	slices.Sort(texts)

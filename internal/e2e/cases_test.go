@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -19,7 +20,7 @@ func TestCases(t *testing.T) {
 	t.Parallel()
 	const folder = "testdata/cases/"
 	paths, err := filepath.Glob(folder + "*/*.txtar")
-	must(t, err)
+	expect.NoError(t, err)
 	if len(paths) == 0 {
 		t.Fatal("no case in " + folder)
 	}
@@ -27,7 +28,7 @@ func TestCases(t *testing.T) {
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(strings.TrimPrefix(path, folder), ".txtar"), func(t *testing.T) {
 			text, err := os.ReadFile(path)
-			must(t, err)
+			expect.NoError(t, err)
 			steps := txtar.Parse(text).Files
 			// The cases on one private server take turns.
 			if !hasStep(steps, "own") {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 // BenchmarkFailover times a change from the loss of its flow's worker to its arrival, under the default lease.
@@ -34,7 +36,7 @@ func BenchmarkFailover(b *testing.B) {
 				name := s.clusterFlows()["f"].Workers[0]
 				lost := p.workers[slices.IndexFunc(p.workers, func(w *poolWorker) bool { return w.is(name) })]
 				b.StartTimer()
-				must(b, lost.Process.Signal(c.signal))
+				expect.NoError(b, lost.Process.Signal(c.signal))
 				_ = lost.Wait() // it fails if it was killed
 				source.exec("UPDATE orders SET total = total + 1 WHERE id = 1")
 				s.eval("wait f -t 300")

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -168,9 +169,9 @@ func serveTLS(t *testing.T, server string) (address, caFile string) {
 	issuer := httptest.NewTLSServer(nil)
 	issuer.Close()
 	caFile = filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	expect.NoError(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: issuer.TLS.Certificates, NextProtos: []string{"h2"}})
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	relay := func(to, from net.Conn) {
 		_, _ = io.Copy(to, from)

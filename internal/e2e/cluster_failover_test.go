@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -165,8 +166,8 @@ func TestClusterMovesFlowsOffALeavingOrFrozenWorkerAndRepairsThem(t *testing.T) 
 	// Within this lease, only a clean hand-over can move the flow.
 	s.run("--temporal-lease=10m", "-e", `Flow("copy").read_from(Source("Shop", table=["notes", "tags"])).write_to("Views").split(2).start()`, "-e", "wait copy")
 	frozen := p.join()
-	must(t, leaving.Process.Signal(syscall.SIGTERM))
-	must(t, leaving.Wait())
+	expect.NoError(t, leaving.Process.Signal(syscall.SIGTERM))
+	expect.NoError(t, leaving.Wait())
 	s.awaitHandOver(leaving)
 
 	s.run("--temporal-lease="+lease.String(), "-e", "stop copy\nstart copy")

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -63,15 +64,15 @@ func (p *pool) join(env ...string) *poolWorker {
 	dir := p.t.TempDir()
 	w := &poolWorker{link: newLink(p.t, "temporal", p.temporal.Address), log: filepath.Join(dir, "log")}
 	log, err := os.Create(w.log)
-	must(p.t, err)
+	expect.NoError(p.t, err)
 	defer log.Close()
 	// The worker takes the shell's place, and is killed if this process ends first.
 	w.Cmd = exec.Command("sh", "-c", `exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$0" --home "$1" worker`, binary, dir)
 	w.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	_, err = w.StdinPipe()
-	must(p.t, err)
+	expect.NoError(p.t, err)
 	w.Env, w.Stderr = slices.Concat(p.env, []string{"TAP_TEMPORAL=" + w.link.Listen}, env), log
-	must(p.t, w.Start())
+	expect.NoError(p.t, w.Start())
 	p.workers = append(p.workers, w)
 	p.t.Cleanup(func() {
 		if p.kill(w); p.t.Failed() {
@@ -126,7 +127,7 @@ type clusterStatus struct {
 func (s *shell) clusterFlows() map[string]clusterStatus {
 	s.t.Helper()
 	var listed []clusterStatus
-	must(s.t, json.Unmarshal([]byte(s.eval("show flows --json")), &listed))
+	expect.NoError(s.t, json.Unmarshal([]byte(s.eval("show flows --json")), &listed))
 	flows := map[string]clusterStatus{}
 	for _, flow := range listed {
 		flows[flow.Name] = flow
@@ -159,7 +160,7 @@ type workflowRun struct {
 
 func (p *pool) runs(query string) (runs []workflowRun) {
 	p.t.Helper()
-	must(p.t, json.Unmarshal(p.temporal.JSON(p.t, "workflow", "list", "--query", query), &runs))
+	expect.NoError(p.t, json.Unmarshal(p.temporal.JSON(p.t, "workflow", "list", "--query", query), &runs))
 	return runs
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -19,7 +20,7 @@ import (
 func newPostgresDatabase(t testing.TB, server *testserver.PostgresDatabase) *database {
 	server.Exec(t, "CREATE DOMAIN datetime AS timestamp")
 	config, err := pgx.ParseConfig(server.URL)
-	must(t, err)
+	expect.NoError(t, err)
 	db := sql.OpenDB(numberingConnector{stdlib.GetConnector(*config)})
 	t.Cleanup(func() { _ = db.Close() })
 	return &database{t: t, kind: "postgres", options: server.Options, sql: db}

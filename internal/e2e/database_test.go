@@ -16,6 +16,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -50,8 +51,8 @@ func newDatabase(t testing.TB, kind string) *database {
 		d.options = connectors.Options{"path": filepath.Join(t.TempDir(), "data.db")}
 		var err error
 		d.sql, err = sql.Open("sqlite", d.options["path"]+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
-		must(t, err)
-		t.Cleanup(func() { must(t, d.sql.Close()) })
+		expect.NoError(t, err)
+		t.Cleanup(func() { expect.NoError(t, d.sql.Close()) })
 	}
 	return d
 }
@@ -74,15 +75,15 @@ func pair(t testing.TB, sourceKind, targetKind string) (s *shell, source, target
 func (d *database) exec(statements string, args ...any) {
 	d.t.Helper()
 	_, err := d.sql.Exec(statements, args...)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 }
 
 // command runs a MongoDB command, given as extended JSON.
 func (d *database) command(text string) {
 	d.t.Helper()
 	var command bson.D
-	must(d.t, bson.UnmarshalExtJSON([]byte(text), false, &command))
-	must(d.t, d.mongo.RunCommand(d.t.Context(), command).Err())
+	expect.NoError(d.t, bson.UnmarshalExtJSON([]byte(text), false, &command))
+	expect.NoError(d.t, d.mongo.RunCommand(d.t.Context(), command).Err())
 }
 
 // table reads a whole table, without MongoDB's _id.
@@ -92,9 +93,9 @@ func (d *database) table(name string) []row {
 		return d.query("SELECT * FROM " + name)
 	}
 	cursor, err := d.mongo.Collection(name).Find(d.t.Context(), bson.D{})
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	var documents []bson.D
-	must(d.t, cursor.All(d.t.Context(), &documents))
+	expect.NoError(d.t, cursor.All(d.t.Context(), &documents))
 	rows := make([]row, len(documents))
 	for i, document := range documents {
 		rows[i] = plain(document).(row)
@@ -106,26 +107,26 @@ func (d *database) table(name string) []row {
 func (d *database) query(query string) (result []row) {
 	d.t.Helper()
 	rows, err := d.sql.Query(query)
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	defer rows.Close()
 	columns, err := rows.ColumnTypes()
-	must(d.t, err)
+	expect.NoError(d.t, err)
 	for rows.Next() {
 		values, into := make([]any, len(columns)), make([]any, len(columns))
 		for i := range values {
 			into[i] = &values[i]
 		}
-		must(d.t, rows.Scan(into...))
+		expect.NoError(d.t, rows.Scan(into...))
 		r := row{}
 		for i, column := range columns {
 			if values[i] != nil && d.isJSON(column, values[i]) {
-				must(d.t, json.Unmarshal(fmt.Appendf(nil, "%s", values[i]), &values[i]))
+				expect.NoError(d.t, json.Unmarshal(fmt.Appendf(nil, "%s", values[i]), &values[i]))
 			}
 			r[column.Name()] = plain(values[i])
 		}
 		result = append(result, r)
 	}
-	must(d.t, rows.Err())
+	expect.NoError(d.t, rows.Err())
 	return result
 }
 
@@ -185,7 +186,7 @@ func expectRows(t testing.TB, got, want []row) {
 	for side, rows := range map[int][]row{1: got, -1: want} {
 		for _, r := range rows {
 			text, err := json.Marshal(r)
-			must(t, err)
+			expect.NoError(t, err)
 			surplus[string(text)] += side
 		}
 	}
@@ -204,7 +205,7 @@ func expectRows(t testing.TB, got, want []row) {
 func (d *database) expect(table, rowsJSON string) {
 	d.t.Helper()
 	var want []row
-	must(d.t, json.Unmarshal([]byte(rowsJSON), &want))
+	expect.NoError(d.t, json.Unmarshal([]byte(rowsJSON), &want))
 	for _, r := range want {
 		plain(r)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func example(name string) string { return filepath.Join("..", "..", "examples", name) }
@@ -31,7 +33,7 @@ var examples = map[string]func(*testing.T, world){
 
 func TestEveryExample(t *testing.T) {
 	files, err := filepath.Glob(example("*.*"))
-	must(t, err)
+	expect.NoError(t, err)
 	for _, file := range slices.DeleteFunc(files, func(name string) bool { return strings.HasSuffix(name, ".md") }) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -18,7 +19,7 @@ func expectExportsToRebuild(t *testing.T, s *shell) {
 		other, path := newShell(t), filepath.Join(t.TempDir(), "exported.star")
 		other.env = s.env
 		script := s.eval("export " + flow.Name)
-		must(t, os.WriteFile(path, []byte(script), 0o600))
+		expect.NoError(t, os.WriteFile(path, []byte(script), 0o600))
 		if checked := other.run("check", path); !strings.Contains(checked, "flow "+flow.Name+": ok") {
 			t.Errorf("the check of\n%s\nprinted\n%s", script, checked)
 		}
@@ -33,9 +34,9 @@ func expectExportsToRebuild(t *testing.T, s *shell) {
 // storedFlows leaves out what depends on the home and on the script's file.
 func storedFlows(t *testing.T, s *shell) []graph.Flow {
 	h, err := home.Open(s.home, nil)
-	must(t, err)
+	expect.NoError(t, err)
 	flows, err := h.Flows()
-	must(t, err)
+	expect.NoError(t, err)
 	for i, flow := range flows {
 		flows[i].ID = ""
 		for _, step := range flow.Steps {

@@ -16,6 +16,7 @@ import (
 
 	"tap/connectors"
 	"tap/internal/demo"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 	"tap/runtime/control"
@@ -65,12 +66,12 @@ func newArena(t *testing.T, kind string, seed uint64) *arena {
 	a := &arena{random: rand.New(rand.NewPCG(seed, 0)), server: newShopServer(t, kind), mongo: testserver.PrivateMongoDB(t, true)}
 	a.shop, a.views = a.server.database, &database{t: t, kind: "mongodb", mongo: a.mongo.DB}
 	uri, err := url.Parse(a.mongo.URI)
-	must(t, err)
+	expect.NoError(t, err)
 	toShop, toMongo := newLink(t, "the shop", net.JoinHostPort(a.shop.options["host"], a.shop.options["port"])), newLink(t, "MongoDB", uri.Host)
 	uri.Host, uri.RawQuery = toMongo.Listen, "directConnection=true"
 	options := maps.Clone(a.shop.options)
 	_, options["port"], err = net.SplitHostPort(toShop.Listen)
-	must(t, err)
+	expect.NoError(t, err)
 
 	createShop(a.shop, arenaOrders)
 	a.shop.exec(linesTable)
@@ -82,7 +83,7 @@ func newArena(t *testing.T, kind string, seed uint64) *arena {
 		{"order_lines", "Views.order_view", toMongo, toShop, map[string]int{}},
 	}
 	opened, err := home.Open(a.home, nil)
-	must(t, err)
+	expect.NoError(t, err)
 	a.control = control.New(opened, binary)
 
 	var writer sync.WaitGroup
@@ -131,20 +132,20 @@ func (a *arena) watchFor(what string, done func() bool) {
 
 func (a *arena) statusOf(v *victim) control.Status {
 	status, err := a.control.Status(a.t.Context(), v.name)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 	return status
 }
 
 func (a *arena) start(v *victim) {
 	a.t.Helper()
-	must(a.t, a.control.Start(a.t.Context(), v.name))
+	expect.NoError(a.t, a.control.Start(a.t.Context(), v.name))
 }
 
 func (a *arena) catchUp(v *victim) {
 	a.t.Helper()
 	ctx, cancel := context.WithTimeout(a.t.Context(), poll.Deadline)
 	defer cancel()
-	must(a.t, a.control.Wait(ctx, v.name))
+	expect.NoError(a.t, a.control.Wait(ctx, v.name))
 }
 
 func (a *arena) logPath(v *victim) string {
@@ -162,7 +163,7 @@ func (a *arena) showLogsOnFailure() {
 // reset makes the flow's next start a load, and starts its log afresh.
 func (a *arena) reset(v *victim) {
 	a.eval("stop " + v.name + "\nreset " + v.name)
-	must(a.t, os.Remove(a.logPath(v)))
+	expect.NoError(a.t, os.Remove(a.logPath(v)))
 }
 
 // trim deletes the older orders, so that loads stay short and have rows to sweep away.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 
+	"tap/internal/expect"
 	"tap/runtime/control"
 )
 
@@ -20,7 +21,7 @@ const (
 // hand-over lasts from the last row read until the target is swept and indexed.
 func (a *arena) stage(v *victim, logPath string) string {
 	log, err := os.ReadFile(logPath)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 	switch {
 	case strings.Contains(string(log), "the target is ready for changes"):
 		return inCDC
@@ -38,7 +39,7 @@ func (a *arena) killAfter(v *victim, wait func()) {
 		a.t.Fatalf("%s is not running: %+v", v.name, status)
 	}
 	wait()
-	must(a.t, syscall.Kill(status.PID, syscall.SIGKILL))
+	expect.NoError(a.t, syscall.Kill(status.PID, syscall.SIGKILL))
 	a.watchFor("the killed flow to show as an error", func() bool { return a.statusOf(v).Status == control.StatusError })
 	v.kills[a.stage(v, a.logPath(v))]++
 }
@@ -110,12 +111,12 @@ func (a *arena) killAtALock() {
 	a.quietly(func() {
 		a.check()
 		locks, err := a.shop.sql.BeginTx(a.t.Context(), nil)
-		must(a.t, err)
+		expect.NoError(a.t, err)
 		_, err = locks.Exec("SELECT 1 FROM order_lines FOR UPDATE")
-		must(a.t, err)
+		expect.NoError(a.t, err)
 		a.shop.exec(raisePrices)
 		a.killAfter(v, func() { a.awaitPhase(v, "stalled") })
-		must(a.t, locks.Rollback())
+		expect.NoError(a.t, locks.Rollback())
 		a.start(v)
 		a.check()
 	})

@@ -7,6 +7,8 @@ import (
 
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
+
+	"tap/internal/expect"
 )
 
 // link is the network between the flows and one server.
@@ -17,15 +19,15 @@ type link struct {
 
 func newLink(t testing.TB, name, server string) link {
 	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), name, "127.0.0.1:0", server)
-	must(t, proxy.Start())
+	expect.NoError(t, proxy.Start())
 	t.Cleanup(proxy.Stop)
 	return link{proxy, t}
 }
 
 func (l link) add(kind, direction, attributes string) (mend func()) {
 	toxic, err := l.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(`{"type": %q, "stream": %q, "attributes": %s}`, kind, direction, attributes)))
-	must(l.t, err)
-	return func() { must(l.t, l.Toxics.RemoveToxic(l.t.Context(), toxic.Name)) }
+	expect.NoError(l.t, err)
+	return func() { expect.NoError(l.t, l.Toxics.RemoveToxic(l.t.Context(), toxic.Name)) }
 }
 
 // swallow loses all that is sent "upstream" or "downstream". Mending cuts the connections.
@@ -39,5 +41,5 @@ func (l link) slow() (mend func()) { return l.add("latency", "downstream", `{"la
 // cut closes every connection, and refuses new ones.
 func (l link) cut() (mend func()) {
 	l.Stop()
-	return func() { must(l.t, l.Start()) }
+	return func() { expect.NoError(l.t, l.Start()) }
 }

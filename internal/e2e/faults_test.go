@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/runtime/control"
 )
@@ -142,7 +143,7 @@ func (a *arena) restartShop() {
 func (a *arena) raceToStart(v *victim) {
 	starts := func() int {
 		log, err := os.ReadFile(a.logPath(v))
-		must(a.t, err)
+		expect.NoError(a.t, err)
 		return strings.Count(string(log), `msg="flow started"`)
 	}
 	a.killAfter(v, func() {})
@@ -157,7 +158,7 @@ func (a *arena) raceToStart(v *victim) {
 			return err
 		})
 	}
-	must(a.t, shells.Wait())
+	expect.NoError(a.t, shells.Wait())
 	if owners := starts() - before; owners != 1 {
 		a.t.Fatalf("%d processes ran %s", owners, v.name)
 	}

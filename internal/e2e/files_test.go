@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -32,24 +33,24 @@ func (f fileFolder) file(table string) string { return filepath.Join(f.path, tab
 
 func (f fileFolder) put(table, content string) {
 	f.t.Helper()
-	must(f.t, os.WriteFile(f.file(table), []byte(content), 0o600))
+	expect.NoError(f.t, os.WriteFile(f.file(table), []byte(content), 0o600))
 }
 
 // rows reads a file with the standard library, and fails on a torn line.
 func (f fileFolder) rows(table string) (rows []row) {
 	f.t.Helper()
 	content, err := os.ReadFile(f.file(table))
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	if f.kind == "jsonl" {
 		for line := range strings.Lines(string(content)) {
 			var r row
-			must(f.t, json.Unmarshal([]byte(line), &r))
+			expect.NoError(f.t, json.Unmarshal([]byte(line), &r))
 			rows = append(rows, plain(r).(row))
 		}
 		return rows
 	}
 	lines, err := csv.NewReader(strings.NewReader(string(content))).ReadAll()
-	must(f.t, err)
+	expect.NoError(f.t, err)
 	for _, cells := range lines[1:] {
 		r := row{}
 		for i, name := range lines[0] {
@@ -116,7 +117,7 @@ func TestAFileAsARootOutlivesBeingRemoved(t *testing.T) {
 			s, _, views, files := withFolder(t, kind, "")
 			files.put("stock", versions[0])
 			s.eval(`Flow("f").read_from("Files.stock").write_to("Views.stock", pk=["id"]).save()` + "\nstart f\nwait f")
-			must(t, os.Remove(files.file("stock")))
+			expect.NoError(t, os.Remove(files.file("stock")))
 			s.eval("wait f")
 			views.expect("stock", `[{"id": 1, "n": 5}, {"id": 2, "n": 6}]`)
 			files.put("stock", versions[1])
@@ -143,7 +144,7 @@ func TestAChangeLogLosesNothingToAKill(t *testing.T) {
 				shop.exec("UPDATE notes SET body = body || '!' WHERE id % 5 = ?; DELETE FROM notes WHERE id % 50 = 7", round)
 				s.kill("f")
 				content, err := os.ReadFile(files.file("notes"))
-				must(t, err)
+				expect.NoError(t, err)
 				if strings.HasSuffix(string(content), "\"\n") || strings.HasSuffix(string(content), "}\n") {
 					files.put("notes", string(content)+torn)
 				}
@@ -151,7 +152,7 @@ func TestAChangeLogLosesNothingToAKill(t *testing.T) {
 				expectRows(t, files.replay("notes", "id"), shop.table("notes"))
 			}
 			s.eval("stop f")
-			must(t, os.Remove(files.file("notes")))
+			expect.NoError(t, os.Remove(files.file("notes")))
 			s.fails("start f", "reset")
 		})
 	}

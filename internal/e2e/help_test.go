@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/testserver"
 )
 
@@ -26,7 +27,7 @@ type helpTopic struct {
 func (h helpTopic) label() string { return h.Group + " " + h.Names[0] }
 
 func helpTopics(t *testing.T, listing string) (topics []helpTopic) {
-	must(t, json.Unmarshal([]byte(listing), &topics))
+	expect.NoError(t, json.Unmarshal([]byte(listing), &topics))
 	return topics
 }
 
@@ -92,10 +93,10 @@ func TestTheExampleOfEveryHelpTopicRuns(t *testing.T) {
 // prepareExample makes what an example refers to, and gives the statements that go before it.
 func prepareExample(s *shell, dir string, topic helpTopic) string {
 	shop, err := sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_pragma=synchronous(off)")
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	defer shop.Close()
 	_, err = shop.Exec(helpShop)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	switch {
 	case topic.Group == "Databases":
 		return redirectExample(s, dir, topic)
@@ -121,7 +122,7 @@ func redirectExample(s *shell, dir string, topic helpTopic) string {
 		address = connectors.Options{"url": api.URL}
 	case "singer":
 		const catalog = `{"streams": [{"stream": "tickets", "tap_stream_id": "tickets", "schema": {"type": "object", "properties": {"id": {"type": "integer"}}}}]}`
-		must(s.t, os.WriteFile(filepath.Join(dir, "tap-desk"), []byte("#!/bin/sh\necho '"+catalog+"'\n"), 0o700))
+		expect.NoError(s.t, os.WriteFile(filepath.Join(dir, "tap-desk"), []byte("#!/bin/sh\necho '"+catalog+"'\n"), 0o700))
 		s.env = append(s.env, "PATH="+dir+":"+os.Getenv("PATH"))
 	default:
 		if !strings.Contains(topic.Example, `"path"`) {

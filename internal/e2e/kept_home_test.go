@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/state"
 )
 
@@ -56,7 +57,7 @@ const keptMarks = `UPDATE nested SET code = 'mark' WHERE id = 1; UPDATE tracked 
 func filesIn(t testing.TB, dir string) map[string]string {
 	t.Helper()
 	files, root := map[string]string{}, os.DirFS(dir)
-	must(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+	expect.NoError(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -71,13 +72,13 @@ func sqliteAt(t *testing.T, dir, name string) *database {
 	d := &database{t: t, kind: "sqlite", options: connectors.Options{"path": filepath.Join(dir, name)}}
 	var err error
 	d.sql, err = sql.Open("sqlite", d.options["path"]+"?_pragma=busy_timeout(60000)&_pragma=page_size(1024)")
-	must(t, err)
-	t.Cleanup(func() { must(t, d.sql.Close()) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, d.sql.Close()) })
 	return d
 }
 
 func writeKeptHome(t *testing.T) {
-	must(t, os.Mkdir(keptPlace, 0o700))
+	expect.NoError(t, os.Mkdir(keptPlace, 0o700))
 	defer os.RemoveAll(keptPlace)
 	if resolved, err := filepath.EvalSymlinks(keptPlace); resolved != keptPlace {
 		t.Fatalf("%s leads to %s (%v); write the home where it is no link", keptPlace, resolved, err)
@@ -89,12 +90,12 @@ func writeKeptHome(t *testing.T) {
 	s.eval(declare("sqlite", "Shop", source.options) + "\n" + declare("sqlite", "Views", target.options) + keptFlows)
 	source.exec(keptPendingChanges)
 	target.exec(keptMarks)
-	must(t, os.RemoveAll(newestKeptHome))
+	expect.NoError(t, os.RemoveAll(newestKeptHome))
 	for path, content := range filesIn(t, keptPlace) {
 		if filepath.Base(path) != "flow.log" {
 			path = filepath.Join(newestKeptHome, path)
-			must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-			must(t, os.WriteFile(path, []byte(content), 0o600))
+			expect.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+			expect.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 		}
 	}
 }
@@ -103,15 +104,15 @@ func writeKeptHome(t *testing.T) {
 // written there. tap itself would rightly take the copies for other databases.
 func restoreHome(t *testing.T, kept string) (s *shell, dir string) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
-	must(t, os.CopyFS(dir, os.DirFS(kept)))
+	expect.NoError(t, err)
+	expect.NoError(t, os.CopyFS(dir, os.DirFS(kept)))
 	for path, content := range filesIn(t, dir) {
 		if filepath.Ext(path) == ".json" {
-			must(t, os.WriteFile(filepath.Join(dir, path), []byte(strings.ReplaceAll(content, keptPlace, dir)), 0o600))
+			expect.NoError(t, os.WriteFile(filepath.Join(dir, path), []byte(strings.ReplaceAll(content, keptPlace, dir)), 0o600))
 		}
 	}
 	stores, err := filepath.Glob(filepath.Join(dir, "home", "flows", "*", "state"))
-	must(t, err)
+	expect.NoError(t, err)
 	for _, path := range stores {
 		relocateStore(t, path, dir)
 	}
@@ -122,7 +123,7 @@ func restoreHome(t *testing.T, kept string) (s *shell, dir string) {
 
 func relocateStore(t *testing.T, path, dir string) {
 	store, err := state.Open(path)
-	must(t, err)
+	expect.NoError(t, err)
 	txn := store.Chain().Begin()
 	for _, space := range []state.Space{state.Named("sources"), state.Named("targets")} {
 		moved := map[string][]byte{}
@@ -133,9 +134,9 @@ func relocateStore(t *testing.T, path, dir string) {
 			txn.Set(space, "", name, entry)
 		}
 	}
-	must(t, txn.Seal())
-	must(t, txn.Commit())
-	must(t, store.Close())
+	expect.NoError(t, txn.Seal())
+	expect.NoError(t, txn.Commit())
+	expect.NoError(t, store.Close())
 }
 
 func TestAKeptHomeResumes(t *testing.T) {
@@ -175,13 +176,13 @@ func TestWhatANewerVersionWroteIsRefusedUntouched(t *testing.T) {
 			// The shell's clean-up needs a home that it can read.
 			defer func() { s.home = dir }()
 			paths, err := filepath.Glob(filepath.Join(s.home, pattern))
-			must(t, err)
+			expect.NoError(t, err)
 			for _, path := range paths {
 				newer := `{"version": 99, "tables": "of a later shape"}`
 				if filepath.Ext(path) == "" {
 					newer = "99\n"
 				}
-				must(t, os.WriteFile(path, []byte(newer), 0o600))
+				expect.NoError(t, os.WriteFile(path, []byte(newer), 0o600))
 			}
 			snapshot := func() map[string]string {
 				files := filesIn(t, place)

@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "getting-started.md"))
-	must(t, err)
+	expect.NoError(t, err)
 	_, lesson, _ := strings.Cut(string(page), "```python\n")
 	lesson, _, _ = strings.Cut(lesson, "```")
 	demo := exec.Command(binary, "demo")
@@ -25,11 +27,11 @@ func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	pages, err := filepath.Glob(filepath.Join("..", "..", "docs", "*.md"))
-	must(t, err)
+	expect.NoError(t, err)
 	link := regexp.MustCompile(`\]\(([^):#]+\.md)[#)]`)
 	for _, page := range append(pages, filepath.Join("..", "..", "README.md")) {
 		text, err := os.ReadFile(page)
-		must(t, err)
+		expect.NoError(t, err)
 		for _, match := range link.FindAllStringSubmatch(string(text), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
 				t.Errorf("%s: %v", page, err)

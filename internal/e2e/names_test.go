@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/internal/expect"
 )
 
 // awkward is a table of numbers, whose every name needs quoting. Its first column is the key.
@@ -59,7 +61,7 @@ func (a awkward) put(id, first int) {
 	}
 	a.remove(id)
 	_, err := a.mongo.Collection(a.name).InsertOne(a.t.Context(), document)
-	must(a.t, err)
+	expect.NoError(a.t, err)
 }
 
 func TestAwkwardNamesStayNames(t *testing.T) {

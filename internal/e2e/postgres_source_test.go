@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -37,7 +38,7 @@ func (p postgresSource) declareFrom(name string, replaced connectors.Options) st
 func (p postgresSource) expectSlotsAndPublications(want int) {
 	p.t.Helper()
 	var slots, publications int
-	must(p.t, p.from.DB.QueryRow("SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()), count(*) FROM pg_publication").Scan(&slots, &publications))
+	expect.NoError(p.t, p.from.DB.QueryRow("SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()), count(*) FROM pg_publication").Scan(&slots, &publications))
 	if slots != want || publications != want {
 		p.t.Errorf("the database has %d slots and %d publications, want %d of each", slots, publications, want)
 	}
@@ -46,7 +47,7 @@ func (p postgresSource) expectSlotsAndPublications(want int) {
 func (p postgresSource) retainedBytes(flow string) int64 {
 	p.t.Helper()
 	var status struct{ Retained []struct{ Bytes int64 } }
-	must(p.t, json.Unmarshal([]byte(p.eval("status "+flow+" --json")), &status))
+	expect.NoError(p.t, json.Unmarshal([]byte(p.eval("status "+flow+" --json")), &status))
 	if len(status.Retained) == 0 {
 		return -1
 	}
@@ -79,7 +80,7 @@ func TestStatusDoesNotWaitForASilentPostgres(t *testing.T) {
 	p.env = append(p.env, "FROM_PORT="+p.from.Port)
 	p.eval(strings.Replace(p.declareFrom("From", nil), `"`+p.from.Port+`"`, `env("FROM_PORT")`, 1) + "\n" + copyOfT)
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.NoError(t, err)
 	defer silent.Close()
 	_, port, _ := net.SplitHostPort(silent.Addr().String())
 	p.env = append(p.env, "FROM_PORT="+port)
@@ -132,23 +133,23 @@ func TestARowThatABlockedTargetNeverGotSurvivesAKill(t *testing.T) {
 	p := newPostgresSource(t, "")
 	p.eval(copyOfT + "\nstart copy\nwait copy")
 	blocker, err := p.to.sql.Begin()
-	must(t, err)
+	expect.NoError(t, err)
 	_, err = blocker.Exec("DELETE FROM t")
-	must(t, err)
+	expect.NoError(t, err)
 	p.from.Exec(t, "INSERT INTO t VALUES (2, 'held up')")
 	var written string
-	must(t, p.from.DB.QueryRow("SELECT pg_current_wal_flush_lsn()::text").Scan(&written))
+	expect.NoError(t, p.from.DB.QueryRow("SELECT pg_current_wal_flush_lsn()::text").Scan(&written))
 	reports := map[string]bool{}
 	poll.Until(t, "the flow to report twice after it was sent the row", func() bool {
 		var heard string
-		must(t, p.from.DB.QueryRow(`SELECT coalesce(max(reply_time)::text, '') FROM pg_stat_replication JOIN pg_replication_slots ON active_pid = pid
+		expect.NoError(t, p.from.DB.QueryRow(`SELECT coalesce(max(reply_time)::text, '') FROM pg_stat_replication JOIN pg_replication_slots ON active_pid = pid
 			WHERE database = current_database() AND sent_lsn >= $1::pg_lsn`, written).Scan(&heard))
 		reports[heard] = true
 		delete(reports, "")
 		return len(reports) > 2
 	})
 	p.kill("copy")
-	must(t, blocker.Rollback())
+	expect.NoError(t, blocker.Rollback())
 	p.eval("start copy\nwait copy")
 	p.to.expect("t", `[{"id": 1, "note": "loaded"}, {"id": 2, "note": "held up"}]`)
 }

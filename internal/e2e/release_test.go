@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 var release = flag.Bool("release", false, "build a release from a clone of the repository")
@@ -17,7 +19,7 @@ func TestAReleaseRunsTheDemoOutsideTheCheckout(t *testing.T) {
 		t.Skip("it builds everything twice; run make test-release")
 	}
 	root, err := filepath.Abs("../..")
-	must(t, err)
+	expect.NoError(t, err)
 	work := t.TempDir()
 	run := func(dir, program string, args ...string) string {
 		t.Helper()
@@ -36,7 +38,7 @@ func TestAReleaseRunsTheDemoOutsideTheCheckout(t *testing.T) {
 	run("clone/dist", "shasum", "--check", "SHA256SUMS")
 	run(".", "tar", "-xzf", "clone/dist/"+name+".tar.gz")
 	run("clone", "go", "install", "./cmd/tap")
-	must(t, os.RemoveAll(filepath.Join(work, "clone")))
+	expect.NoError(t, os.RemoveAll(filepath.Join(work, "clone")))
 
 	if version := run(name, "./tap", "version"); !strings.HasPrefix(version, "tap v9.8.7 ") {
 		t.Errorf("the archive's tap says %q", version)

@@ -9,6 +9,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -48,7 +49,7 @@ func (s stamped) insert(first, last int, at func(id int) int) {
 		return
 	}
 	_, err := s.source.mongo.Collection("t").InsertMany(s.t.Context(), documents)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 }
 
 func byID(id int) int { return id }
@@ -80,7 +81,7 @@ func (s stamped) bookmark() (at time.Time) {
 			Value time.Time `json:"replication_key_value"`
 		}
 	}
-	must(s.t, json.Unmarshal([]byte(s.eval("state f")), &state))
+	expect.NoError(s.t, json.Unmarshal([]byte(s.eval("state f")), &state))
 	for _, bookmark := range state.Bookmarks {
 		at = bookmark.Value
 	}
@@ -157,17 +158,17 @@ func TestALookupFollowsAChildByItsReplicationKey(t *testing.T) {
 		s.source.change("CREATE TABLE p (n INT PRIMARY KEY); INSERT INTO p VALUES (1), (2)", `{"insert": "p", "documents": [{"n": 1}, {"n": 2}]}`)
 		s.eval(`Flow("f").read_from("Shop.p").lookup(` + stampedSource("tv", "") + `, path="children", type="array", relation=[["n", "v"]])
 			.write_to("Views.p").save().start().wait_synced()`)
-		expect := func(want ...row) {
+		expectChildren := func(want ...row) {
 			t.Helper()
 			expectRows(t, s.target.query("SELECT n, group_concat(c.value ->> 'id', ' ') AS ids FROM p LEFT JOIN json_each(children) c GROUP BY n"), want)
 		}
-		expect(row{"n": "1", "ids": "1 2 3"}, row{"n": "2", "ids": nil})
+		expectChildren(row{"n": "1", "ids": "1 2 3"}, row{"n": "2", "ids": nil})
 		s.update(2, 2, 10)
 		s.eval("wait f\nstop f")
-		expect(row{"n": "1", "ids": "1 3"}, row{"n": "2", "ids": "2"})
+		expectChildren(row{"n": "1", "ids": "1 3"}, row{"n": "2", "ids": "2"})
 		s.update(1, 2, 11)
 		s.eval("start f\nwait f")
-		expect(row{"n": "1", "ids": "3"}, row{"n": "2", "ids": "1 2"})
+		expectChildren(row{"n": "1", "ids": "3"}, row{"n": "2", "ids": "1 2"})
 	})
 }
 

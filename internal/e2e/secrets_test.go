@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 // guarded is a source with the table t, behind a secret.
@@ -66,7 +68,7 @@ case "$*" in *--discover*) echo "{\"streams\": [{\"tap_stream_id\": \"t\", $sche
 echo "{\"type\": \"SCHEMA\", $schema}"
 echo '{"type": "RECORD", "stream": "t", "record": {"id": 1}}'`
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "tap.sh"), []byte(tap), 0o600))
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, "tap.sh"), []byte(tap), 0o600))
 	t.Cleanup(func() {
 		if listed, err := os.ReadFile(filepath.Join(dir, "processes")); !strings.Contains(string(listed), "--config") || strings.Contains(string(listed), secret) {
 			t.Errorf("the tap's processes were %s, %v", listed, err)
@@ -74,7 +76,7 @@ echo '{"type": "RECORD", "stream": "t", "record": {"id": 1}}'`
 	})
 	return guarded{
 		fmt.Sprintf(`DataSource("singer", "Shop", {"command": ["sh", "tap.sh"], "directory": %q, "config": {"api_key": %q}}).type("source").save()`, dir, secret),
-		func() { must(t, os.WriteFile(filepath.Join(dir, "revoked"), nil, 0o600)) },
+		func() { expect.NoError(t, os.WriteFile(filepath.Join(dir, "revoked"), nil, 0o600)) },
 	}
 }
 
@@ -116,7 +118,7 @@ func (w watched) expectPrivateHome() {
 	if holders != 1 {
 		w.t.Errorf("the data sources have the secret %d times", holders)
 	}
-	must(w.t, filepath.Walk(w.home, func(path string, info fs.FileInfo, err error) error {
+	expect.NoError(w.t, filepath.Walk(w.home, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && path != w.home && info.Mode()&0o077 != 0 {
 			w.t.Errorf("%s has the mode %v", path, info.Mode())
 		}
@@ -137,7 +139,7 @@ func TestASecretStaysInItsDataSourcesFile(t *testing.T) {
 Flow("f").read_from("Shop.t").write_to("Views.t").save().start().wait_synced()`+"\n"+looks)
 			expectRows(t, target.query("SELECT id FROM t"), []row{{"id": "1"}})
 			arguments, err := exec.Command("ps", "-ww", "-o", "args=", "-p", fmt.Sprint(w.status("f").PID)).Output()
-			must(t, err)
+			expect.NoError(t, err)
 			w.expectHidden("the flow's arguments", string(arguments))
 
 			source.revoke()

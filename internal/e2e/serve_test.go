@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -35,16 +36,16 @@ func (s *shell) serve(t *testing.T) *server {
 	cmd := exec.Command(binary, "--home", s.home, "serve", "--listen", "127.0.0.1:0")
 	cmd.Env = s.env
 	stderr, err := cmd.StderrPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Start())
 	log := bufio.NewReader(stderr)
 	first, _ := log.ReadString('\n')
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = io.Copy(t.Output(), log) })
 	stop := sync.OnceFunc(func() {
-		must(t, cmd.Process.Signal(syscall.SIGTERM))
+		expect.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 		copying.Wait()
-		must(t, cmd.Wait())
+		expect.NoError(t, cmd.Wait())
 	})
 	t.Cleanup(stop)
 	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(first)
@@ -56,10 +57,10 @@ func (s *shell) serve(t *testing.T) *server {
 
 func (s *server) get(path string) (code int, body string) {
 	response, err := http.Get("http://" + s.address + path)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	return response.StatusCode, string(text)
 }
 
@@ -72,7 +73,7 @@ func (s *server) metric(name, flow string) float64 {
 	}
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 	return value
 }
 
@@ -92,9 +93,9 @@ func newServedShop(t *testing.T) servedShop {
 	shop, dir := servedShop{shell: newShell(t)}, t.TempDir()
 	open := func(name string) *sql.DB {
 		db, err := sql.Open("sqlite", filepath.Join(dir, name)+"?_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)")
-		must(t, err)
-		t.Cleanup(func() { must(t, db.Close()) })
-		must(t, db.Ping())
+		expect.NoError(t, err)
+		t.Cleanup(func() { expect.NoError(t, db.Close()) })
+		expect.NoError(t, db.Ping())
 		shop.eval(declare("sqlite", name, connectors.Options{"path": filepath.Join(dir, name)}))
 		return db
 	}
@@ -105,7 +106,7 @@ func newServedShop(t *testing.T) servedShop {
 
 func (s servedShop) change(statements string) {
 	_, err := s.source.Exec(statements)
-	must(s.t, err)
+	expect.NoError(s.t, err)
 }
 
 func (s servedShop) save(flow, methods string) {
@@ -126,7 +127,7 @@ func TestServeRestartsACrashedFlowAndReportsIt(t *testing.T) {
 	served := shop.serve(t)
 	shop.eval("start live\nwait live")
 	served.await("wanted", "live", 1)
-	must(t, syscall.Kill(shop.status("live").PID, syscall.SIGKILL))
+	expect.NoError(t, syscall.Kill(shop.status("live").PID, syscall.SIGKILL))
 	shop.change("INSERT INTO t VALUES (2, 'b')")
 	shop.awaitRows("live", 2)
 	for name, want := range map[string]float64{"errors_total": 1, "restarts_total": 1, "rows_total": 2, "up": 1, "healthy": 1, "loaded": 1, "state_bytes": 1} {
@@ -150,16 +151,16 @@ func TestAfterARebootServeResumesOnlyWhatWasStartedAndNotStopped(t *testing.T) {
 	shop.save("unstarted", "")
 	shop.save("completed", ".full_sync()")
 	shop.eval("start completed\nwait completed\nstop stopped")
-	must(t, syscall.Kill(shop.status("terminated").PID, syscall.SIGTERM))
+	expect.NoError(t, syscall.Kill(shop.status("terminated").PID, syscall.SIGTERM))
 	for _, flow := range []string{"killed", "crashed_then_stopped", "was_reset", "foreground"} {
 		shop.kill(flow)
 	}
 	shop.eval("stop crashed_then_stopped\nreset was_reset")
 	foreground := exec.Command(binary, "--home", shop.home, "run", "foreground")
-	must(t, foreground.Start())
+	expect.NoError(t, foreground.Start())
 	poll.Until(t, "the foreground run", func() bool { return shop.status("foreground").Phase == "cdc" })
-	must(t, foreground.Process.Signal(syscall.SIGTERM))
-	must(t, foreground.Wait())
+	expect.NoError(t, foreground.Process.Signal(syscall.SIGTERM))
+	expect.NoError(t, foreground.Wait())
 
 	shop.change("INSERT INTO t VALUES (2, 'b')")
 	served := shop.serve(t)
@@ -217,7 +218,7 @@ func TestStatusSaysWhetherAndWhenAScheduleWillRun(t *testing.T) {
 			t.Errorf("status gave %q, want a later line that ends in %q", text, line)
 		}
 		var got struct{ Schedule map[string]any }
-		must(t, json.Unmarshal([]byte(shop.eval("status rare --json")), &got))
+		expect.NoError(t, json.Unmarshal([]byte(shop.eval("status rare --json")), &got))
 		if fields["cron"] = "@every 876000h"; !maps.Equal(got.Schedule, fields) {
 			t.Errorf("the schedule is %v, want %v", got.Schedule, fields)
 		}
@@ -250,7 +251,7 @@ func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
 	shop.eval("start down")
 	shop.kill("down")
 	busy, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.NoError(t, err)
 	defer busy.Close()
 	expectRefusal := func(address, want string) {
 		t.Helper()
@@ -268,22 +269,22 @@ func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
 	expectRefusal("127.0.0.1:0", "another tap serve")
 	served.await("healthy", "down", 1)
 	damaged := filepath.Join(shop.home, "flows", "abc123")
-	must(t, os.Mkdir(damaged, 0o700))
-	must(t, os.WriteFile(filepath.Join(damaged, "flow.json"), []byte("{"), 0o600))
+	expect.NoError(t, os.Mkdir(damaged, 0o700))
+	expect.NoError(t, os.WriteFile(filepath.Join(damaged, "flow.json"), []byte("{"), 0o600))
 	poll.Until(t, "/healthz to name the damaged flow", func() bool {
 		code, body := served.get("/healthz")
 		return code == http.StatusServiceUnavailable && strings.Contains(body, "abc123")
 	})
 	served.await("up", "down", 1)
-	must(t, os.RemoveAll(damaged))
+	expect.NoError(t, os.RemoveAll(damaged))
 
 	placement := filepath.Join(shop.home, "flows", strings.TrimSpace(shop.eval(`print(get_flow("down").stats().id)`)), "cluster.json")
-	must(t, os.WriteFile(placement, []byte("{"), 0o600))
+	expect.NoError(t, os.WriteFile(placement, []byte("{"), 0o600))
 	poll.Until(t, "/healthz to name the damaged note of a cluster", func() bool {
 		_, body := served.get("/healthz")
 		return strings.Contains(body, "cluster.json")
 	})
-	must(t, os.Remove(placement))
+	expect.NoError(t, os.Remove(placement))
 }
 
 func TestTheAlertRulesAndTheManualNameTheMetricsThatAreServed(t *testing.T) {
@@ -295,9 +296,9 @@ func TestTheAlertRulesAndTheManualNameTheMetricsThatAreServed(t *testing.T) {
 	body += "tap_flow_retained_log_bytes{" // only PostgreSQL has it
 	name := regexp.MustCompile(`tap_flow_\w+`)
 	rules, err := os.ReadFile("../../examples/deploy/alerts.yml")
-	must(t, err)
+	expect.NoError(t, err)
 	manual, err := os.ReadFile("../../docs/production.md")
-	must(t, err)
+	expect.NoError(t, err)
 	for _, metric := range name.FindAllString(string(rules)+string(manual), -1) {
 		if !strings.Contains(body, metric+"{") {
 			t.Errorf("%s is not served", metric)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -36,13 +37,6 @@ func buildAndRun(m *testing.M) int {
 	return testserver.Main(m)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // shell runs tap in a home of its own, and stops its flows after the test.
 type shell struct {
 	t    testing.TB
@@ -55,7 +49,7 @@ func newShell(t testing.TB) *shell {
 	s := &shell{t: t, home: t.TempDir(), env: append(os.Environ(), "TZ=America/St_Johns")}
 	t.Cleanup(func() {
 		var flows []struct{ Name, Status string }
-		must(t, json.Unmarshal([]byte(s.eval("show flows --json")), &flows))
+		expect.NoError(t, json.Unmarshal([]byte(s.eval("show flows --json")), &flows))
 		for _, flow := range flows {
 			if flow.Status == "running" {
 				s.eval("stop " + flow.Name)
@@ -117,7 +111,7 @@ type flowStatus struct {
 
 func (s *shell) status(flow string) (status flowStatus) {
 	s.t.Helper()
-	must(s.t, json.Unmarshal([]byte(s.eval("status "+flow+" --json")), &status))
+	expect.NoError(s.t, json.Unmarshal([]byte(s.eval("status "+flow+" --json")), &status))
 	return status
 }
 
@@ -127,6 +121,6 @@ func (s *shell) kill(flow string) {
 	if status.PID <= 0 {
 		s.t.Fatalf("%s is not running: %+v", flow, status)
 	}
-	must(s.t, syscall.Kill(status.PID, syscall.SIGKILL))
+	expect.NoError(s.t, syscall.Kill(status.PID, syscall.SIGKILL))
 	poll.Until(s.t, "the killed flow to show as an error", func() bool { return s.status(flow).Status == "error" })
 }

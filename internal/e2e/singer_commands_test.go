@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"tap/internal/expect"
 )
 
 func TestLinksActAsATapAndATargetOnAPipe(t *testing.T) {
@@ -21,10 +23,10 @@ func TestLinksActAsATapAndATargetOnAPipe(t *testing.T) {
 		"catalog.json": `{"streams": [{"tap_stream_id": "t", "metadata": [{"breadcrumb": [], "metadata": {"selected": true, "replication-method": "LOG_BASED"}}]}]}`,
 		"state.json":   `{}`,
 	} {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		expect.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	must(t, os.Symlink(binary, filepath.Join(dir, "tap-shop")))
-	must(t, os.Symlink(binary, filepath.Join(dir, "target-views")))
+	expect.NoError(t, os.Symlink(binary, filepath.Join(dir, "tap-shop")))
+	expect.NoError(t, os.Symlink(binary, filepath.Join(dir, "target-views")))
 	run := func(script string) string {
 		t.Helper()
 		cmd := exec.Command("sh", "-c", script)
@@ -56,7 +58,7 @@ func TestBookmarksAreShownAndReplaced(t *testing.T) {
 	source.exec("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
 	path := filepath.Join(t.TempDir(), "state.json")
 	set := func(state string) string {
-		must(t, os.WriteFile(path, []byte(state), 0o600))
+		expect.NoError(t, os.WriteFile(path, []byte(state), 0o600))
 		return "state f --set " + path
 	}
 	at := func(value string) string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -38,7 +39,7 @@ func newNotesTap(t *testing.T, targetKind string) *notesTap {
 }
 
 func (n *notesTap) put(name string, lines ...string) {
-	must(n.t, os.WriteFile(filepath.Join(n.dir, name), []byte(strings.Join(lines, "\n")), 0o700))
+	expect.NoError(n.t, os.WriteFile(filepath.Join(n.dir, name), []byte(strings.Join(lines, "\n")), 0o700))
 }
 
 func noteRecord(version int, fields string) string {
@@ -63,7 +64,7 @@ func TestATapThatCrashesMidwayLosesNothing(t *testing.T) {
 	poll.Until(t, "the flow to end", func() bool { return n.status("f").Status == "error" })
 	n.target.expect("notes", `[{"id": 1, "amount": "12345678901234567890.123456789"}, {"id": 2, "amount": 2}]`)
 
-	must(t, os.Remove(filepath.Join(n.dir, "crash")))
+	expect.NoError(t, os.Remove(filepath.Join(n.dir, "crash")))
 	n.put("next", noteRecord(1, `"id": 2, "amount": 2`), noteRecord(1, `"id": 3, "amount": 3`), noteActivation(1))
 	n.eval("start f\nwait f")
 	n.target.expect("notes", `[{"id": 1, "amount": "12345678901234567890.123456789"}, {"id": 2, "amount": 2}, {"id": 3, "amount": 3}]`)
@@ -123,7 +124,7 @@ Flow("f").read_from("Views.t").write_to("Out.t").save().start().wait_synced()`, 
 	n.target.exec(`DELETE FROM t WHERE id = 2`)
 	n.fails("wait f", "target-notes failed: exit status 3", "disk full")
 	poll.Until(t, "the flow to end", func() bool { return n.status("f").Status == "error" })
-	must(t, os.Remove(filepath.Join(n.dir, "crash")))
+	expect.NoError(t, os.Remove(filepath.Join(n.dir, "crash")))
 	n.eval("start f\nwait f")
 	received, err := os.ReadFile(filepath.Join(n.dir, "received"))
 	for _, want := range []string{`"record":{"id":1}`, `"record":{"id":2}`, `"record":{"id":2,"_sdc_deleted_at":"`} {

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"tap/internal/expect"
 )
 
 // postgresValues has a type, a literal, and the value in MongoDB as Extended JSON.
@@ -79,9 +81,9 @@ func TestPostgresValuesAreTheSameByLoadAndByCDC(t *testing.T) {
 	expectRows(t, copied.query("SELECT id, "+list(printed)+" FROM t"), source.query("SELECT id, "+list(printed)+" FROM t"))
 	for id := 1; id <= 3; id++ {
 		var want bson.Raw
-		must(t, bson.UnmarshalExtJSON([]byte("{"+list(fields)+"}"), false, &want))
+		expect.NoError(t, bson.UnmarshalExtJSON([]byte("{"+list(fields)+"}"), false, &want))
 		got, err := views.mongo.Collection("t").FindOne(t.Context(), bson.M{"_id": id}).Raw()
-		must(t, err)
+		expect.NoError(t, err)
 		for i, name := range names {
 			if !got.Lookup(name).Equal(want.Lookup(name)) {
 				t.Errorf("row %d has the %s %s as %s, want %s", id, postgresValues[i][0], literals[i], got.Lookup(name), want.Lookup(name))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"tap/internal/expect"
 )
 
 func TestRepairMendsACascadeForGood(t *testing.T) {
@@ -50,7 +52,7 @@ func TestVerifyUnderTrafficReportsOnlyWhatIsWrong(t *testing.T) {
 			s.verify("order_view", "extra order_id=-9")
 			s.verify("order_view --repair")
 			stopTraffic()
-			must(t, group.Wait())
+			expect.NoError(t, group.Wait())
 			s.eval("wait order_view")
 			expectRows(t, views.table("order_view"), orderView(shop))
 		})
@@ -60,7 +62,7 @@ func TestVerifyUnderTrafficReportsOnlyWhatIsWrong(t *testing.T) {
 func TestVerifyFindsNoDifferenceInAnyMySQLValue(t *testing.T) {
 	t.Parallel()
 	cases, err := os.ReadFile("../../connectors/mysql/testdata/values.txt")
-	must(t, err)
+	expect.NoError(t, err)
 	var columns, literals []string
 	// A MySQL target rightly rejects the ENUM that is not a label.
 	for line := range strings.Lines(string(cases)) {

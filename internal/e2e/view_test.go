@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tap/internal/demo"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -21,13 +22,13 @@ func createShop(d *database, orders int) *demo.Traffic {
 	if d.kind == "mysql" {
 		dialect = demo.MySQL
 	}
-	must(d.t, demo.Create(d.t.Context(), d.sql, dialect, orders))
+	expect.NoError(d.t, demo.Create(d.t.Context(), d.sql, dialect, orders))
 	return demo.NewTraffic(d.sql, dialect, 1)
 }
 
 func runTraffic(t testing.TB, traffic *demo.Traffic, steps int) {
 	for range steps {
-		must(t, traffic.Step(t.Context()))
+		expect.NoError(t, traffic.Step(t.Context()))
 	}
 }
 
@@ -95,7 +96,7 @@ func TestANestedViewEqualsItsJoinAfterStopsAndKills(t *testing.T) {
 			}
 			s.eval("start order_view")
 			stopTraffic()
-			must(t, group.Wait())
+			expect.NoError(t, group.Wait())
 			runTraffic(t, traffic, 200)
 			s.eval("wait order_view")
 			expectRows(t, views.table("order_view"), orderView(shop))
@@ -110,7 +111,7 @@ func TestANestedViewEqualsItsJoinAfterStopsAndKills(t *testing.T) {
 // orderViewFlow is the example that saves order_view, with another source and without its start.
 func orderViewFlow(t testing.TB, source string) string {
 	text, err := os.ReadFile(example("order_view.star"))
-	must(t, err)
+	expect.NoError(t, err)
 	flow, _, _ := strings.Cut(string(text), "start order_view")
 	return strings.Replace(flow, `"Shop.ecom_orders"`, source, 1)
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"gopkg.in/natefinch/lumberjack.v2"
+
+	"tap/internal/expect"
 )
 
 func TestLastLinesCountsFromTheEnd(t *testing.T) {
@@ -23,23 +25,23 @@ func TestFollowingALogLosesNoLineToRotation(t *testing.T) {
 	path := filepath.Join(t.TempDir(), logFile)
 	log := &rotatingLog{Logger: lumberjack.Logger{Filename: path}}
 	defer log.Close()
-	defer func() { must(t, debug.SetCrashOutput(nil, debug.CrashOptions{})) }()
+	defer func() { expect.NoError(t, debug.SetCrashOutput(nil, debug.CrashOptions{})) }()
 	write := func(line string) {
 		_, err := io.WriteString(log, line)
-		must(t, err)
+		expect.NoError(t, err)
 	}
 	tail := &logTail{path: path}
 	defer tail.close()
 	var followed strings.Builder
 
-	must(t, tail.copyNew(&followed))
+	expect.NoError(t, tail.copyNew(&followed))
 	write("one\n")
-	must(t, tail.copyNew(&followed))
+	expect.NoError(t, tail.copyNew(&followed))
 	write("two\n")
-	must(t, log.Rotate())
+	expect.NoError(t, log.Rotate())
 	write("three\n")
-	must(t, tail.copyNew(&followed))
-	must(t, tail.copyNew(&followed))
+	expect.NoError(t, tail.copyNew(&followed))
+	expect.NoError(t, tail.copyNew(&followed))
 
 	if got := followed.String(); got != "one\ntwo\nthree\n" {
 		t.Errorf("followed %q", got)

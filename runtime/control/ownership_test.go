@@ -6,31 +6,25 @@ import (
 	"sync"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/runtime/graph"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // own claims dir as a flow's process does, with no engine. The result gives it up.
 func own(t *testing.T, dir folder) (p *process, exit func(status string)) {
 	t.Helper()
 	p = &process{flow: graph.New("test"), dir: dir, opened: make(chan struct{})}
 	p.ctx, p.stop = context.WithCancel(t.Context())
-	must(t, p.claim())
+	expect.NoError(t, p.claim())
 	var server sync.WaitGroup
 	server.Go(func() { serve(p.listener, p.answer) })
 	return p, func(status string) {
 		if status != StatusRunning {
-			must(t, p.publish(p.measure().ended(status, nil)))
+			expect.NoError(t, p.publish(p.measure().ended(status, nil)))
 		}
-		must(t, p.listener.Close())
+		expect.NoError(t, p.listener.Close())
 		server.Wait()
-		must(t, p.lock.Unlock())
+		expect.NoError(t, p.lock.Unlock())
 	}
 }
 
@@ -63,7 +57,7 @@ func TestAnOwnerThatLeavesNoLastWordIsInError(t *testing.T) {
 	}
 	exit(StatusRunning)
 	seen, err := dir.observe(t.Context())
-	if must(t, err); seen.Status.Status != StatusError || seen.PID != 0 {
+	if expect.NoError(t, err); seen.Status.Status != StatusError || seen.PID != 0 {
 		t.Errorf("saw %+v", seen)
 	}
 }
@@ -72,11 +66,11 @@ func TestAnOwnerThatDoesNotAnswerNeverLooksHealthy(t *testing.T) {
 	t.Parallel()
 	dir := folder(t.TempDir())
 	frozen := &process{dir: dir}
-	must(t, frozen.claim())
+	expect.NoError(t, frozen.claim())
 	defer frozen.lock.Close()
 	defer frozen.listener.Close()
 	seen, err := dir.observe(t.Context())
-	if must(t, err); seen.Phase != phaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
+	if expect.NoError(t, err); seen.Phase != phaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
 		t.Errorf("saw %+v", seen)
 	}
 }
@@ -86,7 +80,7 @@ func TestARequestFromAnotherVersionIsRefused(t *testing.T) {
 	p, exit := own(t, dir)
 	defer exit(StatusStop)
 	var answer response
-	must(t, dir.withSocketPath(func(path string) error {
+	expect.NoError(t, dir.withSocketPath(func(path string) error {
 		return exchange(t.Context(), path, request{Version: protocolVersion + 1, Op: opStop}, &answer)
 	}))
 	if !strings.Contains(answer.Error, "another version") || p.ctx.Err() != nil {

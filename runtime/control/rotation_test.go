@@ -8,13 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/runtime/home"
 )
 
 func TestTheLogRotatesAtItsLimitAndKeepsFewFiles(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
-	defer func() { must(t, debug.SetCrashOutput(nil, debug.CrashOptions{})) }()
+	defer func() { expect.NoError(t, debug.SetCrashOutput(nil, debug.CrashOptions{})) }()
 	dir := t.TempDir()
 	log, closeLog := folder(dir).openLog()
 	defer closeLog()
@@ -30,7 +31,7 @@ func TestTheLogRotatesAtItsLimitAndKeepsFewFiles(t *testing.T) {
 	})
 	for _, path := range files {
 		info, err := os.Stat(path)
-		must(t, err)
+		expect.NoError(t, err)
 		if full := info.Size() > limit-2*lineBytes; info.Size() > limit || !full && info.Name() != logFile || info.Mode() != home.FileMode {
 			t.Errorf("%s has %d bytes and the mode %v", info.Name(), info.Size(), info.Mode())
 		}

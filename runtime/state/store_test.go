@@ -9,19 +9,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"tap/internal/expect"
+)
 
 func openIn(t *testing.T, dir string) *Store {
 	t.Helper()
 	store, err := Open(dir)
-	must(t, err)
+	expect.NoError(t, err)
 	return store
 }
 
@@ -34,7 +29,7 @@ func list(txn *Txn, space Space, group, from string) (entries []string) {
 
 func TestATransactionSeesEarlierOnesWheneverTheyCommit(t *testing.T) {
 	store := openIn(t, t.TempDir())
-	defer func() { must(t, store.Close()) }()
+	defer func() { expect.NoError(t, store.Close()) }()
 	random := rand.New(rand.NewPCG(1, 2))
 	spaces, groups := []Space{Named("a"), Named("b")}, []string{"g1", "g2", "\xff\xff"}
 	model := map[string]string{}
@@ -50,7 +45,7 @@ func TestATransactionSeesEarlierOnesWheneverTheyCommit(t *testing.T) {
 				txn.Clear(space)
 				maps.DeleteFunc(model, func(key, _ string) bool { return strings.HasPrefix(key, string(space)) })
 			case action < 5 && len(uncommitted) > 0:
-				must(t, uncommitted[0].Commit())
+				expect.NoError(t, uncommitted[0].Commit())
 				uncommitted = uncommitted[1:]
 			case action < 15:
 				txn.Delete(space, group, member)
@@ -72,7 +67,7 @@ func TestATransactionSeesEarlierOnesWheneverTheyCommit(t *testing.T) {
 				t.Fatalf("round %d: got %q, want %q", round, got, model[prefix+member])
 			}
 		}
-		must(t, txn.Seal())
+		expect.NoError(t, txn.Seal())
 		uncommitted = append(uncommitted, txn)
 	}
 }
@@ -85,29 +80,29 @@ func TestOnlyEarlyEntriesSurviveALostCommit(t *testing.T) {
 		txn.SetEarly(space, "", "early", []byte("1"))
 		txn.Delete(space, "", "early")
 		txn.Set(space, "", "plain", []byte("2"))
-		must(t, txn.Seal())
-		must(t, txn.Prepare())
+		expect.NoError(t, txn.Seal())
+		expect.NoError(t, txn.Prepare())
 		txn.SetLate(space, "", "late", []byte("3"))
 		want := []string{"early=1"}
 		if commits {
-			must(t, txn.Commit())
+			expect.NoError(t, txn.Commit())
 			want = []string{"late=3", "plain=2"}
 		}
-		must(t, store.Close())
+		expect.NoError(t, store.Close())
 
 		store = openIn(t, dir)
 		txn = store.Chain().Begin()
 		if got := list(txn, space, "", ""); !slices.Equal(got, want) {
 			t.Errorf("commits=%t: found %q, want %q", commits, got, want)
 		}
-		must(t, txn.Seal())
-		must(t, store.Close())
+		expect.NoError(t, txn.Seal())
+		expect.NoError(t, store.Close())
 	}
 }
 
 func TestADamagedEntrySpoilsItsTransaction(t *testing.T) {
 	store := openIn(t, t.TempDir())
-	defer func() { must(t, store.Close()) }()
+	defer func() { expect.NoError(t, store.Close()) }()
 	txn := store.Chain().Begin()
 	txn.Set(Named("a"), "", "k", []byte("not packed"))
 	if _, ok := txn.GetValues(Named("a"), "", "k"); ok || txn.Seal() == nil || txn.Prepare() == nil || txn.Commit() == nil {
@@ -117,8 +112,8 @@ func TestADamagedEntrySpoilsItsTransaction(t *testing.T) {
 
 func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	must(t, openIn(t, dir).Close())
-	must(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("3\n"), 0o600))
+	expect.NoError(t, openIn(t, dir).Close())
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("3\n"), 0o600))
 	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "3"`) {
 		t.Errorf("got %v, want a refusal that names the format", err)
 	}
