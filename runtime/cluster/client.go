@@ -78,8 +78,11 @@ func (v view) running() bool { return v.Status == control.StatusRunning }
 
 func (c *Client) look(ctx context.Context, name string) (v view, err error) {
 	var described *workflowservice.DescribeWorkflowExecutionResponse
-	err = c.call(ctx, func(ctx context.Context, conn client.Client) (err error) {
-		described, err = conn.DescribeWorkflowExecution(ctx, flowIDPrefix+name, "")
+	err = c.call(ctx, func(ctx context.Context, conn client.Client) error {
+		description, err := conn.DescribeWorkflow(ctx, flowIDPrefix+name, "")
+		if err == nil {
+			described = description.RawResponse
+		}
 		return err
 	})
 	info := described.GetWorkflowExecutionInfo()
