@@ -80,6 +80,8 @@ func startFrom(template string, command func(data string) []string, args []strin
 func innoDBArgs(data string) []string {
 	args := []string{
 		"--no-defaults", "--datadir=" + data, "--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=OFF", "--innodb-use-native-aio=OFF",
+		// A server that starts deletes the temporary tables that it finds, which crashes a MariaDB that is using them.
+		"--tmpdir=" + filepath.Dir(data),
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--user=root")
