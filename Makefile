@@ -68,6 +68,9 @@ servers:
 	$(call install,pg_createsubscriber,postgres,postgresql=17)
 	$(call install,temporal,temporal,temporalio-cli)
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports
+# findings in the files of another, whose nolint comments it may no longer read.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	$(call install,golangci-lint,golangci-lint,golangci-lint=2)
 	go vet $(PACKAGES)
