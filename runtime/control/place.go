@@ -164,11 +164,18 @@ func (c *Controller) replaceOnCluster(ctx context.Context, placed Placed, next D
 	return c.cluster.Replace(ctx, next, reset)
 }
 
+// storeForCluster leaves the flow as if it had been stopped here, and stores its
+// schedule only after that, so tap serve never makes a pass that was meant for the cluster.
 func (c *Controller) storeForCluster(ctx context.Context, definition Definition, onCluster bool) (err error) {
-	if definition.ID, _, err = c.home.AddFlow(definition.SavedFlow); err != nil {
+	unscheduled := definition.SavedFlow
+	unscheduled.Schedule = ""
+	if definition.ID, _, err = c.home.AddFlow(unscheduled); err != nil {
 		return err
 	}
 	return c.whileNotRunHere(ctx, definition.Flow, func() error {
+		if err := c.folder(definition.Flow).setIntent(intentStop); err != nil {
+			return err
+		}
 		// A start that failed here may have left state that was made for the old logic.
 		if err := home.RemoveDir(c.folder(definition.Flow).path(stateDir)); err != nil {
 			return err
