@@ -114,6 +114,12 @@ func TestClusterCommandsWorkFromAnEmptyHomeAndNeverOnALocalCopy(t *testing.T) {
 		t.Errorf("run gave %v: %s", err, stderr)
 	}
 	local.expectStatus("copy", "cluster")
+	notes, _ := filepath.Glob(filepath.Join(s.home, "flows", "*", "cluster.json"))
+	note, err := os.ReadFile(notes[0])
+	expect.NoError(t, err)
+	expect.NoError(t, os.WriteFile(notes[0], []byte(`{"version": 99}`), 0o600))
+	s.fails("start copy", "cluster.json has format version 99")
+	expect.NoError(t, os.WriteFile(notes[0], note, 0o600))
 	s.fails("logs copy", "not available for flows on a cluster")
 	expectCaughtUp := func(commands string) {
 		t.Helper()

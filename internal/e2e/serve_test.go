@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -29,30 +28,37 @@ import (
 type server struct {
 	t       *testing.T
 	address string
+	log     string
 	stop    func()
 }
 
 func (s *shell) serve(t *testing.T) *server {
-	cmd := exec.Command(binary, "--home", s.home, "serve", "--listen", "127.0.0.1:0")
-	cmd.Env = s.env
-	stderr, err := cmd.StderrPipe()
+	served := &server{t: t, log: filepath.Join(t.TempDir(), "log")}
+	log, err := os.Create(served.log)
 	expect.NoError(t, err)
+	defer log.Close()
+	cmd := exec.Command(binary, "--home", s.home, "serve", "--listen", "127.0.0.1:0")
+	cmd.Env, cmd.Stderr = s.env, log
 	expect.NoError(t, cmd.Start())
-	log := bufio.NewReader(stderr)
-	first, _ := log.ReadString('\n')
-	var copying sync.WaitGroup
-	copying.Go(func() { _, _ = io.Copy(t.Output(), log) })
-	stop := sync.OnceFunc(func() {
+	served.stop = sync.OnceFunc(func() {
 		expect.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-		copying.Wait()
-		expect.NoError(t, cmd.Wait())
+		err := cmd.Wait()
+		t.Logf("the log of tap serve:\n%s", served.logged())
+		expect.NoError(t, err)
 	})
-	t.Cleanup(stop)
-	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(first)
+	t.Cleanup(served.stop)
+	poll.Until(t, "tap serve to log a line", func() bool { return strings.Contains(served.logged(), "\n") })
+	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(served.logged())
 	if address == nil {
-		t.Fatalf("tap serve began with %q", first)
+		t.Fatal("tap serve has named no address")
 	}
-	return &server{t, address[1], stop}
+	served.address = address[1]
+	return served
+}
+
+func (s *server) logged() string {
+	log, _ := os.ReadFile(s.log)
+	return string(log)
 }
 
 func (s *server) get(path string) (code int, body string) {
@@ -190,11 +196,13 @@ func TestServeRetriesAFailedFlowUntilItsRowIsMended(t *testing.T) {
 func TestServeStartsScheduledPassesWithoutOverlap(t *testing.T) {
 	shop := newServedShop(t)
 	shop.save("often", `.full_sync().schedule("@every 1s")`)
-	shop.save("slow", `.js("sleep(50000); return record").full_sync().schedule("@every 1s")`)
+	shop.change("CREATE TABLE many (id INTEGER PRIMARY KEY); WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3600) INSERT INTO many SELECT i FROM n")
+	shop.eval(`Flow("slow").read_from(Source("From.many", max_rows_per_second=1)).write_to("To.slow").full_sync().schedule("@every 1s").save()`)
 	served := shop.serve(t)
 	shop.awaitRows("often", 1)
 	shop.change("INSERT INTO t VALUES (2, 'b')")
 	shop.awaitRows("often", 2)
+	served.await("rows_total", "slow", 1)
 	served.await("skipped_runs_total", "slow", 1)
 	if starts := strings.Count(shop.eval("logs slow"), "flow started"); starts != 1 {
 		t.Errorf("the slow flow was started %d times, want once", starts)
@@ -278,7 +286,7 @@ func TestServeRefusesBadInputAndChangesNothing(t *testing.T) {
 	served.await("up", "down", 1)
 	expect.NoError(t, os.RemoveAll(damaged))
 
-	placement := filepath.Join(shop.home, "flows", strings.TrimSpace(shop.eval(`print(get_flow("down").stats().id)`)), "cluster.json")
+	placement := shop.flowFile("down", "cluster.json")
 	expect.NoError(t, os.WriteFile(placement, []byte("{"), 0o600))
 	poll.Until(t, "/healthz to name the damaged note of a cluster", func() bool {
 		_, body := served.get("/healthz")

@@ -17,7 +17,9 @@ const intentVersion = 1
 type intent string
 
 const (
-	// intentNone is that of a flow that was never started, or ran in the foreground.
+	// intentUnrecorded is never stored. The flow has not run, or only under a version that kept no intent.
+	intentUnrecorded intent = "unrecorded"
+	// intentNone is that of a flow that ran in the foreground.
 	intentNone intent = ""
 	intentRun  intent = "run"
 	intentStop intent = "stop"
@@ -33,13 +35,13 @@ func (f folder) intent() (intent, error) {
 	if err := home.ReadFile(f.path(intentFile), intentVersion, &stored); !errors.Is(err, fs.ErrNotExist) {
 		return stored.Intent, err
 	}
-	return intentNone, nil
+	return intentUnrecorded, nil
 }
 
-// setIntent is for the holder of the command lock.
+// setIntent is for the holder of the command lock. It leaves a file that it cannot read.
 func (f folder) setIntent(next intent) error {
-	if now, err := f.intent(); err == nil && now == next {
-		return nil
+	if now, err := f.intent(); err != nil || now == next {
+		return err
 	}
 	return home.WriteFile(f.path(intentFile), storedIntent{intentVersion, next})
 }
@@ -58,66 +60,6 @@ const (
 
 // occasionVariable carries the occasion to the new process.
 const occasionVariable = "TAP_OCCASION"
-
-// ErrNotDue says that a flow is no longer to be started on an occasion.
-var ErrNotDue = errors.New("the flow has been stopped, reset or started meanwhile")
-
-// Standing is what a supervisor needs to know of a flow. Reading it does not disturb the flow.
-type Standing struct {
-	Running bool
-	// Wanted means that the flow has worked, and has not completed or been stopped since its start.
-	Wanted bool
-	// Paused means that stop has suspended the schedule.
-	Paused bool
-	// Run tells one run from the next, and Failure is what ended the last, if it failed.
-	Run     int64
-	Failure string
-}
-
-// Allows reports whether the flow is to be started on an occasion.
-func (s Standing) Allows(occasion Occasion) bool {
-	return !s.Running && (occasion == OnInterruption && s.Wanted || occasion == OnSchedule && !s.Paused)
-}
-
-// Standing is that of a paused flow for one that a cluster has.
-func (c *Controller) Standing(flow graph.Flow) (Standing, error) {
-	dir := c.folder(flow)
-	if note, err := dir.placement(); note != nil || err != nil {
-		return Standing{Paused: true}, err
-	}
-	return dir.standing()
-}
-
-func (f folder) standing() (Standing, error) {
-	asked, err := f.intent()
-	if err != nil {
-		return Standing{}, err
-	}
-	var last report
-	owned, err := f.ifUnowned(func() (err error) {
-		last, err = f.finalReport()
-		return err
-	})
-	unfinished := owned || last.HasProgress && last.Status.Status != StatusComplete
-	return Standing{Running: owned, Wanted: asked == intentRun && unfinished, Paused: asked == intentStop, Run: last.Launch.UnixNanos, Failure: last.Error}, err
-}
-
-// StartOn is Start for a supervisor. The new process looks at the flow's standing
-// again under the command lock, so it never undoes a stop that came in between.
-func (c *Controller) StartOn(ctx context.Context, flow graph.Flow, occasion Occasion) error {
-	dir := c.folder(flow)
-	before, err := dir.observe(ctx)
-	if err == nil {
-		err = c.launch(ctx, flow, before.Launch, occasion)
-	}
-	if err == nil {
-		return dir.awaitReady(ctx)
-	}
-	if now, _ := dir.standing(); !now.Allows(occasion) {
-		return ErrNotDue
-	}
-	return err
-}
 
 // takeOccasion reads this process's occasion, and keeps it from the programs that a flow runs.
 func takeOccasion() Occasion {
@@ -138,12 +80,26 @@ func (f folder) admit(occasion Occasion) error {
 		}
 	default:
 		// Whatever runs it in the foreground also looks after it.
-		if asked, _ := f.intent(); asked != intentRun {
-			return nil
+		if asked, err := f.intent(); err != nil || asked == intentStop {
+			return err
 		}
 		return f.setIntent(intentNone)
 	}
 	return f.setIntent(intentRun)
+}
+
+// adopt records the start of a flow that an earlier version has left running.
+func (c *Controller) adopt(ctx context.Context, flow graph.Flow) error {
+	dir := c.folder(flow)
+	if asked, err := dir.intent(); err != nil || asked != intentUnrecorded {
+		return err
+	}
+	return c.exclusively(ctx, flow.ID, func(graph.Flow) error {
+		if asked, err := dir.intent(); err != nil || asked != intentUnrecorded {
+			return err
+		}
+		return dir.setIntent(intentRun)
+	})
 }
 
 // stopForGood is stop for the user, after which no supervisor starts the flow.

@@ -89,9 +89,13 @@ func (c *Controller) whileNotRunHere(ctx context.Context, flow graph.Flow, do fu
 	return do()
 }
 
-// notePlacement is for the holder of the command lock.
+// notePlacement is for the holder of the command lock. It leaves a note that it cannot read.
 func (c *Controller) notePlacement(definition Definition) error {
-	return home.WriteFile(c.folder(definition.Flow).path(placementFile), placement{placementVersion, c.cluster.Flags(), definition.Shared})
+	dir := c.folder(definition.Flow)
+	if _, err := dir.placement(); err != nil {
+		return err
+	}
+	return home.WriteFile(dir.path(placementFile), placement{placementVersion, c.cluster.Flags(), definition.Shared})
 }
 
 // checkClusterSharers refuses to run a flow here that writes a table which a

@@ -44,7 +44,9 @@ func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
 	if err == nil && before.Phase == phaseStopping {
 		before, err = dir.awaitEnd(ctx, before.Launch)
 	}
-	if err == nil && !before.running() {
+	if err == nil && before.running() {
+		err = c.adopt(ctx, flow)
+	} else if err == nil {
 		err = c.launch(ctx, flow, before.Launch, onRequest)
 	}
 	if err != nil {

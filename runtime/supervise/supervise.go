@@ -63,6 +63,10 @@ func (s *supervisor) round(ctx context.Context, now time.Time) {
 		if w == nil {
 			w = newWard(s.log.With("flow", flow.Name), standing)
 			s.wards[flow.ID] = w
+			if standing.Unclaimed {
+				w.log.Warn("flow is not looked after, since an earlier tap left no record of whether it should run",
+					"remedy", fmt.Sprintf("to keep it alive, run: start %s; to leave it down, run: stop %[1]s", flow.Name))
+			}
 		}
 		if occasion, due := w.due(standing, flow.Schedule, now); due {
 			s.starts.Go(func() {
