@@ -10,7 +10,7 @@ import (
 // Flags beside the kind in a value's first byte.
 const (
 	flagNarrow  = 0x80
-	flagSkipped = 0x40
+	flagSpecial = 0x40
 )
 
 // maxSharedNames bounds a Decoder's memory when documents vary in shape.
@@ -28,8 +28,8 @@ func AppendBinary(dst []byte, v Value) []byte {
 	if v.narrow {
 		first |= flagNarrow
 	}
-	if v.skipped {
-		first |= flagSkipped
+	if v.special {
+		first |= flagSpecial
 	}
 	dst = append(dst, first)
 	switch v.kind {
@@ -99,7 +99,7 @@ func (d *Decoder) value() Value {
 	}
 	first := d.rest[0]
 	d.rest = d.rest[1:]
-	v := Value{kind: Kind(first &^ (flagNarrow | flagSkipped)), narrow: first&flagNarrow != 0, skipped: first&flagSkipped != 0}
+	v := Value{kind: Kind(first &^ (flagNarrow | flagSpecial)), narrow: first&flagNarrow != 0, special: first&flagSpecial != 0}
 	switch v.kind {
 	case KindNull:
 	case KindBool, KindInt, KindUint, KindFloat, KindDate, KindInstant:

@@ -12,7 +12,7 @@ import (
 
 func TestBinaryFormRoundTrips(t *testing.T) {
 	var decoder Decoder
-	for _, v := range append(examples(anyValues(3), 1000), skippedReading(t)) {
+	for _, v := range append(examples(anyValues(3), 1000), skippedReading(t), JSONNull()) {
 		data := AppendBinary(nil, v)
 		got, err := decoder.Decode(data)
 		clear(data)

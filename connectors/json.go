@@ -76,6 +76,14 @@ func ParseJSON(text string) (Value, error) { return parseJSONText(text, false) }
 // is a decimal.
 func ParseExactJSON(text string) (Value, error) { return parseJSONText(text, true) }
 
+// InJSONColumn takes what was parsed as the whole value of a JSON column, so that null is [JSONNull].
+func InJSONColumn(v Value, err error) (Value, error) {
+	if err == nil && v.IsNull() {
+		return JSONNull(), nil
+	}
+	return v, err
+}
+
 type jsonDecoder struct {
 	*json.Decoder
 	exact bool

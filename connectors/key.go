@@ -54,11 +54,12 @@ const (
 	tagBool
 	tagDate
 	tagBSON
+	tagJSONNull
 )
 
 // AppendKey appends a form of v whose bytes sort in value order and are never a
 // prefix of another value's. Numbers are equal by value across types, dates by
-// instant, and text by its exact bytes.
+// instant, and text by its exact bytes. [JSONNull] is apart from null, and last.
 func AppendKey(dst []byte, v Value) []byte {
 	var digits [32]byte
 	switch v.kind {
@@ -89,6 +90,9 @@ func AppendKey(dst []byte, v Value) []byte {
 	case KindBSON:
 		return appendTextKey(append(dst, tagBSON, v.BSONType()), v.text)
 	default:
+		if v.special {
+			return append(dst, tagJSONNull)
+		}
 		return append(dst, tagNull)
 	}
 }
@@ -97,7 +101,7 @@ func AppendKey(dst []byte, v Value) []byte {
 // its instant with a reading that exists.
 func appendDateKey(dst []byte, v Value) []byte {
 	dst = binary.BigEndian.AppendUint64(append(dst, tagDate), uint64(v.UnixMicro())^1<<63)
-	if v.skipped {
+	if v.special {
 		return append(dst, 1)
 	}
 	return append(dst, 0)

@@ -14,7 +14,7 @@ import (
 type Value struct {
 	kind    Kind
 	narrow  bool  // an integer from a type of at most 32 bits
-	skipped bool  // a date-time that its zone leaves out when the clocks go forward
+	special bool  // JSON's null, or a date-time that its zone skips when the clocks go forward
 	offset  int32 // a date-time's zone, in seconds east of UTC
 	number  int64
 	text    string
@@ -23,6 +23,10 @@ type Value struct {
 
 // Null is the null value.
 func Null() Value { return Value{} }
+
+// JSONNull is a JSON column's value null, as opposed to its having no value. It
+// is null like any other, except to a target's JSON column and inside a key.
+func JSONNull() Value { return Value{special: true} }
 
 // Bool makes a boolean.
 func Bool(b bool) Value {
@@ -82,7 +86,7 @@ func DateTime(wall time.Time, zone *time.Location) Value {
 		instant := time.Date(year, month, day, hour, minute, second, 0, zone)
 		v.offset = int32(wall.Unix() + int64(own) - instant.Unix())
 		_, actual := instant.Zone()
-		v.skipped = actual != int(v.offset)
+		v.special = actual != int(v.offset)
 	}
 	return v
 }
@@ -109,6 +113,12 @@ func (v Value) Kind() Kind { return v.kind }
 
 // IsNull reports whether v is null.
 func (v Value) IsNull() bool { return v.kind == KindNull }
+
+// IsJSONNull reports whether v is [JSONNull].
+func (v Value) IsJSONNull() bool { return v.kind == KindNull && v.special }
+
+// IsSQLNull reports whether v is null, and not [JSONNull].
+func (v Value) IsSQLNull() bool { return v.kind == KindNull && !v.special }
 
 // Bool reads a KindBool.
 func (v Value) Bool() bool { return v.number != 0 }
@@ -143,6 +153,10 @@ func (v Value) Time() time.Time {
 
 // UnixMicro is the instant of a date, a date-time or an instant.
 func (v Value) UnixMicro() int64 { return v.number - int64(v.offset)*1e6 }
+
+// ClockMicro is the clock reading of a date or a date-time, as if it were in
+// UTC. For an instant it is the same as [Value.UnixMicro].
+func (v Value) ClockMicro() int64 { return v.number }
 
 // Object reads a KindObject.
 func (v Value) Object() Record { return *v.nested }

@@ -94,7 +94,7 @@ func (c *conn) loadTargetColumns(s *session, t *targetTable, found definition) e
 		codec := c.storage().NewCodec(described, comment, c.zone)
 		t.codecs = append(t.codecs, codec)
 		t.Columns = append(t.Columns, sqltarget.Column{
-			Column: codec.Column, Store: codec.Store,
+			Column: codec.Column, JSON: codec.IsJSON(), Store: codec.Store,
 			Automatic: hasDefault || strings.Contains(extra, "auto_increment"), Generated: strings.Contains(extra, " GENERATED"),
 		})
 	}

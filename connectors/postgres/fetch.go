@@ -55,7 +55,7 @@ func (c *conn) spellKeys(columns []connectors.Column, indexes []int, keys []conn
 		seen[id] = true
 		text, possible := make(keyText, len(key)), true
 		for i, v := range key {
-			if of := columns[indexes[i]]; !v.IsNull() {
+			if of := columns[indexes[i]]; !v.IsSQLNull() {
 				text[i] = new(column.Format(of, dateAs(of.Kind, v, c.zone)))
 				possible = possible && column.MayHold(of, *text[i])
 			}

@@ -113,7 +113,7 @@ func (c *conn) describeTarget(ctx context.Context, spec connectors.TargetSpec) (
 		codec := storage.NewCodec(described, attribute.Type.Enum, facts.Comment, use)
 		t.codecs = append(t.codecs, codec)
 		t.Columns = append(t.Columns, sqltarget.Column{
-			Column: codec.Column, Store: codec.Store, Keeps: codec.Keeps,
+			Column: codec.Column, JSON: codec.IsJSON(), Store: codec.Store, Keeps: codec.Keeps,
 			Automatic: facts.Default || facts.Identity != "", Generated: attribute.Expression != 0,
 		})
 	}

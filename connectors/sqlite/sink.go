@@ -100,7 +100,7 @@ func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table
 	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName}
 	codecs := newCodecs(s.Columns, spec.Table.Key, c.zone)
 	for i, detail := range s.details {
-		column := sqltarget.Column{Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, Store: codecs[i].encode}
+		column := sqltarget.Column{Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, JSON: codecs[i].json, Store: codecs[i].encode}
 		if slices.ContainsFunc(spec.Table.Columns, func(field connectors.Column) bool {
 			return sameName(field.Name, column.Name) && field.Driver == driverName && sameName(field.Native, column.Native)
 		}) {

@@ -68,7 +68,7 @@ func (c *codec) parse(stored connectors.Value) (connectors.Value, bool) {
 	case c.json && c.key:
 		return sqltarget.MixedKey(text), true
 	case c.json:
-		v, err := connectors.ParseJSON(text)
+		v, err := connectors.InJSONColumn(connectors.ParseJSON(text))
 		return v, err == nil
 	case c.Kind.IsDate():
 		return c.parseDate(text)

@@ -29,7 +29,9 @@ func (t *table) countExpected(txn *state.Txn, writes []connectors.Write) {
 func (t *table) count(txn *state.Txn, s *suspect, copies int) {
 	row := s.want.Object()
 	if t.tabular {
-		row = keepFields(row, func(name string, v connectors.Value) bool { return !v.IsNull() && (t.columns[name] || s.cause != "") })
+		row = keepFields(row, func(name string, v connectors.Value) bool {
+			return !v.IsSQLNull() && (t.columns[name] || s.cause != "")
+		})
 	}
 	sum := sha256.Sum256(t.appendForm(nil, sortedFields(connectors.Object(row))))
 	if known := load(txn, t.seen(), string(sum[:])); known != nil {

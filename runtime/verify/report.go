@@ -80,10 +80,14 @@ type Typed struct {
 }
 
 func describe(v connectors.Value) *Typed {
-	if v.IsInt32() {
+	switch {
+	case v.IsInt32():
 		return &Typed{v, "int32"}
+	case v.IsJSONNull():
+		return &Typed{v, "json"}
+	default:
+		return &Typed{v, v.Kind().String()}
 	}
-	return &Typed{v, v.Kind().String()}
 }
 
 func (r *TableReport) wrong() int { return r.Missing + r.Extra + r.Different + r.Rejected }

@@ -87,7 +87,7 @@ func (t *Typed) text(withType bool) string {
 	text := cut(string(connectors.AppendJSON(nil, t.Value)))
 	if t.Value.Kind() == connectors.KindArray {
 		text += fmt.Sprintf(" (length %d)", len(t.Value.Array()))
-	} else if withType {
+	} else if withType || t.Value.IsJSONNull() {
 		text += " (" + t.Type + ")"
 	}
 	return text

@@ -211,7 +211,7 @@ func (l *Layout) storesAsItIs(g *Group, write *connectors.Write) bool {
 		} else if g.fields[i] != i {
 			return false
 		}
-		if v.IsNull() && !column.Nullable || !v.IsNull() && (column.Keeps == nil || !column.Keeps(v)) {
+		if null := v.IsSQLNull(); null && !column.Nullable || !null && (column.Keeps == nil || !column.Keeps(v)) {
 			return false
 		}
 	}
@@ -238,10 +238,10 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors
 			v = write.Row.Values[g.fields[i]]
 		}
 		column := &l.Columns[position]
-		switch {
-		case v.IsNull() && !column.Nullable:
+		switch null := v.IsNull() && (!column.JSON || v.IsSQLNull()); {
+		case null && !column.Nullable:
 			return fmt.Errorf("column %q cannot be null", column.Name)
-		case !v.IsNull() && err == nil:
+		case !null && err == nil:
 			values[i], err = column.Store(v)
 		default:
 			values[i] = connectors.Null()

@@ -11,7 +11,7 @@ func (l *Layout) StoredRow(write connectors.Write, read func(position int, store
 		return connectors.Record{}, err
 	}
 	for i, v := range values {
-		if !v.IsNull() {
+		if !v.IsSQLNull() {
 			values[i] = read(group.Insert[i], v)
 		}
 	}

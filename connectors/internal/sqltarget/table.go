@@ -32,7 +32,9 @@ type Column struct {
 	Automatic bool
 	// Generated means that the column cannot be written.
 	Generated bool
-	// Store gives the form in which the column holds a value that is not null,
+	// JSON means that the column keeps [connectors.JSONNull] apart from SQL's null.
+	JSON bool
+	// Store gives the form in which the column holds a value that is not SQL's null,
 	// or says why it cannot hold it exactly.
 	Store func(connectors.Value) (connectors.Value, error)
 	// Keeps, unless nil, is a quick test that Store would give a value back as it is. False says nothing.

@@ -89,7 +89,7 @@ func fromArray(values []connectors.Value) (starlark.Value, error) {
 
 // ToValue takes a value back from a script. was is the value that stood in its
 // place before, which supplies what Starlark does not keep: an integer's width,
-// and that a text is a time of day.
+// that a text is a time of day, and that a null is JSON's.
 func ToValue(v starlark.Value, was connectors.Value) (connectors.Value, error) {
 	return toValue(v, was, 0)
 }
@@ -100,6 +100,9 @@ func toValue(v starlark.Value, was connectors.Value, depth int) (connectors.Valu
 	}
 	switch v := v.(type) {
 	case starlark.NoneType:
+		if was.IsJSONNull() {
+			return was, nil
+		}
 		return connectors.Null(), nil
 	case starlark.Bool:
 		return connectors.Bool(bool(v)), nil

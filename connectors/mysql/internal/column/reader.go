@@ -81,7 +81,7 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 		if r.MariaDB {
 			return r.fromJSONText(text), nil
 		}
-		v, err := connectors.ParseJSON(text)
+		v, err := connectors.InJSONColumn(connectors.ParseJSON(text))
 		if err != nil {
 			return v, fmt.Errorf("column %q: %w", r.Column.Name, err)
 		}
@@ -95,7 +95,7 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 // be turned off, and an error would stop a flow at that event for good.
 func (r *Reader) fromJSONText(text string) connectors.Value {
 	text = validUTF8(text)
-	v, err := connectors.ParseExactJSON(text)
+	v, err := connectors.InJSONColumn(connectors.ParseExactJSON(text))
 	if err != nil {
 		r.warn("invalid JSON, which is read as text")
 		return connectors.Text(text)

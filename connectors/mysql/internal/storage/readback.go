@@ -2,19 +2,20 @@ package storage
 
 import "tap/connectors"
 
-func (c *Codec) isJSON() bool { return c.Kind == connectors.KindAny && !c.mixedKey }
+// IsJSON is [sqltarget.Column.JSON].
+func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && !c.mixedKey }
 
 // Hold is Store, except that for a JSON column it gives the value that the
 // server ends up with, rather than the way to send it.
 func (c *Codec) Hold(v connectors.Value) (connectors.Value, error) {
 	stored, err := c.Store(v)
-	if err != nil || !c.isJSON() {
+	if err != nil || !c.IsJSON() {
 		return stored, err
 	}
 	if c.server.MariaDB {
 		return c.ParseHeld(stored.Text())
 	}
-	return connectors.ParseJSON(string(connectors.AppendJSON(nil, heldInJSON(v))))
+	return c.ParseHeld(string(connectors.AppendJSON(nil, heldInJSON(v))))
 }
 
 // heldInJSON is the value of a [Document] once its patches are applied.
@@ -43,11 +44,11 @@ func heldInJSON(v connectors.Value) connectors.Value {
 // ParseHeld reads the text of SelectKey as Hold would give it, for any column.
 func (c *Codec) ParseHeld(text string) (connectors.Value, error) {
 	switch {
-	case !c.isJSON():
+	case !c.IsJSON():
 		return c.ParseKey(text), nil
 	case c.server.MariaDB:
-		return connectors.ParseExactJSON(text)
+		return connectors.InJSONColumn(connectors.ParseExactJSON(text))
 	default:
-		return connectors.ParseJSON(text)
+		return connectors.InJSONColumn(connectors.ParseJSON(text))
 	}
 }

@@ -136,7 +136,7 @@ func (d *Decoder) scalar(f form, cell []byte) (connectors.Value, error) {
 			return MomentAs(f.kind, t, d.zone), nil
 		}
 	case connectors.KindAny:
-		return connectors.ParseExactJSON(d.keep(cell))
+		return connectors.InJSONColumn(connectors.ParseExactJSON(d.keep(cell)))
 	default:
 	}
 	return connectors.Text(d.keep(cell)), nil

@@ -33,7 +33,7 @@ func formatArray(element connectors.Column, array connectors.Value) string {
 	parts := make([]string, len(array.Array()))
 	for i, v := range array.Array() {
 		switch {
-		case v.IsNull():
+		case v.IsNull() && (element.Kind != connectors.KindAny || v.IsSQLNull()):
 			parts[i] = "NULL"
 		case v.Kind() == connectors.KindArray && element.Kind != connectors.KindAny:
 			parts[i] = formatArray(element, v)

@@ -51,7 +51,7 @@ func (c *Codec) storeElements(array connectors.Value, shape []int) (connectors.V
 			err = errors.New("its inner arrays are not all of one size")
 		case len(shape) > 1:
 			stored[i], err = c.storeElements(v, shape[1:])
-		case !v.IsNull():
+		case !v.IsNull() || v.IsJSONNull() && c.element.IsJSON():
 			stored[i], err = c.element.Store(v)
 		}
 		if err != nil {
@@ -69,7 +69,7 @@ func (c *Codec) appendArray(dst []byte, array connectors.Value) []byte {
 			dst = append(dst, ',')
 		}
 		switch start := len(dst); {
-		case v.IsNull():
+		case v.IsSQLNull():
 			dst = append(dst, "NULL"...)
 		case c.isDimension(v):
 			dst = c.appendArray(dst, v)

@@ -72,7 +72,7 @@ func (c *Codec) isWireTypeOf(oid uint32) bool {
 // type. It reports false for a rare value that is left to text, such as infinity.
 func (c *Codec) appendField(dst []byte, as wireType, v *connectors.Value) (_ []byte, ok bool) {
 	dst = binary.BigEndian.AppendUint32(dst, math.MaxUint32)
-	if v.IsNull() {
+	if v.IsSQLNull() {
 		return dst, true
 	}
 	start, ok := len(dst), true

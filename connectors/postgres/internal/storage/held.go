@@ -20,7 +20,7 @@ func (c *Codec) Held(v connectors.Value) connectors.Value {
 		return sqltarget.MixedKey(v.Text())
 	case c.text == formPadded:
 		return connectors.Text(strings.TrimRight(v.Text(), " "))
-	case c.isJSON():
+	case c.IsJSON():
 		return heldInJSON(v)
 	case kind == connectors.KindFloat && c.Bits == 32:
 		shortest, _ := strconv.ParseFloat(strconv.FormatFloat(v.Float(), 'g', -1, 32), 64) // it was just printed
@@ -49,7 +49,9 @@ func heldInJSON(v connectors.Value) connectors.Value {
 		return connectors.Object(connectors.Record{Names: names, Values: mapValues(object.Key(names), heldInJSON)})
 	case connectors.KindArray:
 		return connectors.Array(mapValues(v.Array(), heldInJSON))
-	case connectors.KindNull, connectors.KindBool, connectors.KindInt, connectors.KindUint:
+	case connectors.KindNull:
+		return connectors.Null()
+	case connectors.KindBool, connectors.KindInt, connectors.KindUint:
 		return v
 	case connectors.KindFloat:
 		if !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0) {

@@ -42,7 +42,7 @@ func appendTextRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) []byte {
 			if i > 0 {
 				dst = append(dst, '\t')
 			}
-			if start := len(dst); v.IsNull() {
+			if start := len(dst); v.IsSQLNull() {
 				dst = append(dst, `\N`...)
 			} else {
 				dst = escape(codecs[i].appendText(dst, v), start, &copyEscapes)

@@ -18,9 +18,9 @@ var (
 	elementEscapes = escapes{'\\': '\\', '"': '"'}
 )
 
-// appendText spells a stored value that is not null as the column's input.
+// appendText spells a stored value that is not SQL's null as the column's input.
 func (c *Codec) appendText(dst []byte, v connectors.Value) []byte {
-	if c.isJSON() {
+	if c.IsJSON() {
 		return connectors.AppendJSON(dst, v)
 	}
 	switch v.Kind() {
@@ -41,7 +41,8 @@ func (c *Codec) appendText(dst []byte, v connectors.Value) []byte {
 	}
 }
 
-func (c *Codec) isJSON() bool { return c.Kind == connectors.KindAny && c.text != formMixedKey }
+// IsJSON is [sqltarget.Column.JSON].
+func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && c.text != formMixedKey }
 
 // appendMoment gives an instant no offset, since the session is in UTC.
 func (c *Codec) appendMoment(dst []byte, v connectors.Value) []byte {

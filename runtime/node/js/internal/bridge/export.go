@@ -106,6 +106,9 @@ func handlerOf[T any](js goja.Value) (handler T, ok bool) {
 
 func (e *exporter) export(js goja.Value, place field) (connectors.Value, error) {
 	if IsNothing(js) {
+		if place.value.IsJSONNull() {
+			return place.value, nil
+		}
 		return connectors.Null(), nil
 	}
 	if object, ok := js.(*goja.Object); ok {
