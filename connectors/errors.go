@@ -47,6 +47,16 @@ func (f *Findings) Refuse(err error) {
 	}
 }
 
+// RefuseIfCertain records a problem, or only a warning where it rests on a
+// guess about the rows.
+func (f *Findings) RefuseIfCertain(certain bool, err error) {
+	if certain {
+		f.Refuse(err)
+	} else if err != nil {
+		f.Warn("as far as is known, %v", err)
+	}
+}
+
 // Warn records something that the user should know, but that stops nothing.
 func (f *Findings) Warn(format string, args ...any) {
 	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
