@@ -8,7 +8,7 @@ import (
 
 // compareColumns works out what DDL did to the values of a table that is still the same one.
 func compareColumns(old connectors.Table, oldNote storageNote, now connectors.Table, note storageNote) connectors.TableChange {
-	change := connectors.TableChange{Table: now, Refresh: hasRenamedLabels(oldNote, note)}
+	change := connectors.TableChange{Table: now, Refresh: hasChangedEntry(oldNote.Labels, note.Labels) || hasChangedEntry(oldNote.PrintedBy, note.PrintedBy)}
 	rewritten := isRewritten(oldNote, note)
 	for i, after := range note.Columns {
 		name := now.Columns[i].Name
@@ -31,9 +31,10 @@ func compareColumns(old connectors.Table, oldNote storageNote, now connectors.Ta
 	return change
 }
 
-func hasRenamedLabels(old, now storageNote) bool {
-	for oid, sum := range old.Labels {
-		if present, exists := now.Labels[oid]; exists && present != sum {
+// hasChangedEntry passes over the entries that only one of the maps has.
+func hasChangedEntry[K, V comparable](old, now map[K]V) bool {
+	for key, was := range old {
+		if present, exists := now[key]; exists && present != was {
 			return true
 		}
 	}

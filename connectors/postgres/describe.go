@@ -28,6 +28,22 @@ const resolvedType = `(
 		'labels', CASE t.typtype WHEN 'e' THEN (SELECT json_object_agg(e.oid, e.enumlabel) FROM pg_enum e WHERE e.enumtypid = t.oid) END)
 	FROM (SELECT * FROM walk ORDER BY depth DESC LIMIT 1) w JOIN pg_type t ON t.oid = w.type)`
 
+// printedByQuery is a subquery for [storageNote.PrintedBy] of the table c. It walks
+// down every type that is not built in, which are those from the OID 16384 on.
+const printedByQuery = `(
+	WITH RECURSIVE used (type) AS (
+		SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.atttypid >= 16384
+		UNION
+		SELECT part.type FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.type LIMIT 1) t, LATERAL (
+			VALUES (t.typbasetype), (t.typelem)
+			UNION ALL SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0
+			UNION ALL SELECT r.rngsubtype FROM pg_range r WHERE t.oid IN (r.rngtypid, r.rngmultitypid)) part (type)
+		WHERE part.type >= 16384)
+	SELECT json_object_agg(fact.name, fact.version) FROM used u, LATERAL (
+		SELECT 'type ' || t.oid, (SELECT concat(count(*), '-', count(*) FILTER (WHERE a.attisdropped)) FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0)
+		FROM pg_type t WHERE t.oid = u.type AND t.typtype = 'c'
+		UNION ALL SELECT 'label ' || e.oid, e.xmin::text FROM pg_enum e WHERE e.enumtypid = u.type) fact (name, version))`
+
 // indexColumns is a subquery for the key columns of the index i, in its order.
 const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place)
 	JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number WHERE k.place <= i.indnkeyatts)`
@@ -37,7 +53,7 @@ const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid
 	'readable', has_any_column_privilege(c.oid, 'SELECT'), 'wholly_readable', has_table_privilege(c.oid, 'SELECT'),
 	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
-	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `,
+	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `, 'printed_by', ` + printedByQuery + `,
 	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull,
 			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
 			'expression', CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid::int8 FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum) END,
@@ -71,8 +87,9 @@ type definition struct {
 	Parts     []part     `json:"parts"`
 	Lineage   []ancestor `json:"lineage"`
 	// Attributes are in the order of Columns.
-	Attributes []attribute   `json:"attributes"`
-	Unique     []uniqueIndex `json:"unique"`
+	Attributes []attribute       `json:"attributes"`
+	Unique     []uniqueIndex     `json:"unique"`
+	PrintedBy  map[string]string `json:"printed_by"`
 	// deferrableKey means that two rows may share a key within a transaction.
 	deferrableKey bool
 	// source is the table in a FROM clause, without the tables that inherit from it.

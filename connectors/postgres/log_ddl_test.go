@@ -37,6 +37,32 @@ func TestDDLIsNoticedWithNoLaterRow(t *testing.T) {
 	}
 }
 
+func TestDDLOnATypeReloadsTheTablesWhoseTextItChanges(t *testing.T) {
+	f := newFixture(t, `CREATE TYPE mood AS ENUM ('low'); CREATE TYPE size AS ENUM ('s'); CREATE TYPE grade AS ENUM ('a'); CREATE TYPE tone AS ENUM ('dark');
+		CREATE TYPE core AS (m mood); CREATE TYPE shell AS (n int, cores core[]); CREATE TABLE lender (x int); CREATE TYPE unused AS (n int);
+		CREATE TYPE sizes AS RANGE (subtype = size, multirange_type_name = many_sizes); CREATE DOMAIN grades AS grade[]; CREATE DOMAIN wrapped AS shell;
+		CREATE TABLE t (id int PRIMARY KEY, a wrapped, b lender, c many_sizes, d grades[], e tone)`)
+	log := f.follow("t")
+	log.expect()
+	const same, reloaded = "t (id a b c d e)", "t (id a b c d e) refresh"
+	for _, c := range []struct{ statement, want string }{
+		{"ALTER TYPE unused ADD ATTRIBUTE more int; ALTER TYPE shell RENAME ATTRIBUTE n TO number; TRUNCATE lender", ""},
+		{"ALTER DOMAIN grades SET DEFAULT '{}'; ALTER DOMAIN wrapped ADD CHECK (true); ALTER DOMAIN grades RENAME TO marks; ALTER DOMAIN marks RENAME TO grades", ""},
+		{"ALTER TYPE mood ADD VALUE 'high' BEFORE 'low'", same},
+		{"ALTER TYPE shell ADD ATTRIBUTE extra int", reloaded},
+		{"ALTER TYPE shell DROP ATTRIBUTE extra", reloaded},
+		{"ALTER TYPE core ADD ATTRIBUTE brief int; ALTER TYPE core DROP ATTRIBUTE brief", reloaded},
+		{"ALTER TABLE lender ADD y int", reloaded},
+		{"ALTER TYPE mood RENAME VALUE 'low' TO 'down'", reloaded},
+		{"ALTER TYPE size RENAME VALUE 's' TO 'small'", reloaded},
+		{"ALTER TYPE grade RENAME VALUE 'a' TO 'A'", reloaded},
+		{"ALTER TYPE tone RENAME VALUE 'dark' TO 'dim'; ALTER TYPE tone RENAME VALUE 'dim' TO 'dark'", reloaded},
+	} {
+		f.exec(c.statement)
+		log.expect(slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" })...)
+	}
+}
+
 func TestDDLIsNoticedUnasked(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log := f.follow("t")

@@ -20,6 +20,10 @@ type storageNote struct {
 	Parts   []storedPart   `json:"parts"`
 	// Labels has a checksum for each label of the columns' enums.
 	Labels map[uint32]uint32 `json:"labels,omitempty"`
+	// PrintedBy has a version of each enum label and each composite type that the
+	// columns use, at any depth. When one changes, stored values print otherwise.
+	// Notes that are older than this field have only Labels to go by.
+	PrintedBy map[string]string `json:"printed_by,omitempty"`
 }
 
 type storedColumn struct {
@@ -43,7 +47,7 @@ type storedPart struct {
 }
 
 func (d *definition) storageNote() storageNote {
-	note := storageNote{Version: storageNoteVersion, Labels: map[uint32]uint32{}}
+	note := storageNote{Version: storageNoteVersion, Labels: map[uint32]uint32{}, PrintedBy: d.PrintedBy}
 	for _, a := range d.Attributes {
 		note.Columns = append(note.Columns, a.storedColumn)
 		for oid, label := range a.Type.Labels {
