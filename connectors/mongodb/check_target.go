@@ -20,7 +20,7 @@ const (
 func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) connectors.Findings {
 	var findings connectors.Findings
 	warnOfLostDetail(&findings, "", spec.Table.Columns)
-	findings.RefuseIfCertain(!spec.Table.Open, checkSourceID(spec.Table))
+	findings.RefuseIfCertain(!spec.Table.Open, checkID(spec.Table))
 	if err := c.checkName(spec.Table.Name); err != nil {
 		findings.Refuse(err)
 		return findings
@@ -51,11 +51,20 @@ func (c *conn) checkName(name string) error {
 	return nil
 }
 
-func checkSourceID(table connectors.Table) error {
-	if slices.Equal(table.Key, idOnly) || connectors.ColumnIndex(table.Columns, idField) < 0 || connectors.ColumnIndex(table.Columns, sourceIDField) < 0 {
+// checkID refuses a field called _id that can neither be the document's nor move aside.
+func checkID(table connectors.Table) error {
+	switch i, isKey := connectors.ColumnIndex(table.Columns, idField), slices.Equal(table.Key, idOnly); {
+	case i >= 0 && isKey && table.Columns[i].Kind == connectors.KindArray:
+		return errArrayID()
+	case i >= 0 && !isKey && connectors.ColumnIndex(table.Columns, sourceIDField) >= 0:
+		return errSourceIDTaken()
+	default:
 		return nil
 	}
-	return errSourceIDTaken()
+}
+
+func errArrayID() error {
+	return connectors.WithRemedy(fmt.Errorf("the key %s is an array, which MongoDB does not allow", idField), "rename the field: a key of any other name may be an array")
 }
 
 func errSourceIDTaken() error {

@@ -11,6 +11,9 @@ import (
 // sourceIDField takes a row's _id where that is not the whole key.
 const sourceIDField = "_source_id"
 
+// arrayWrapper is the one field of an _id that stands for an array, which no _id may be.
+const arrayWrapper = "_array"
+
 // keying is how a row's key finds its document.
 type keying struct {
 	// fields are the key's fields as the document has them. There are none in a
@@ -22,12 +25,14 @@ type keying struct {
 	byFields bool
 	// wrapped says which of the fields wrap a stand-in; see standin.go.
 	wrapped []bool
+	// parallelArrays means that several of the fields may be arrays, which no index can hold.
+	parallelArrays bool
 }
 
 var idOnly = []string{idField}
 
 func newKeying(table connectors.Table) keying {
-	k := keying{wrapped: wrappedParts(table)}
+	k := keying{wrapped: wrappedParts(table), parallelArrays: countArrayParts(table) > 1}
 	if slices.Equal(table.Key, idOnly) {
 		k.fields = idOnly
 		return k
@@ -40,6 +45,17 @@ func newKeying(table connectors.Table) keying {
 		k.idParts = append(k.idParts, name)
 	}
 	return k
+}
+
+// countArrayParts counts the key's columns that are arrays or JSON.
+func countArrayParts(table connectors.Table) (count int) {
+	for _, column := range table.Columns {
+		isJSON := column.Kind == connectors.KindAny && strings.HasPrefix(column.Native, "json")
+		if (column.Kind == connectors.KindArray || isJSON) && slices.Contains(table.Key, column.Name) {
+			count++
+		}
+	}
+	return count
 }
 
 // keyIsID reports whether rows bring their own _id as the key.
@@ -62,16 +78,30 @@ func (k keying) filterFields() []string {
 
 func (k keying) locate(key connectors.Key) connectors.Key {
 	key = k.storedKey(key)
-	if k.byFields || len(key) == 1 {
+	switch {
+	case k.byFields:
+		return key
+	case len(key) != 1:
+		return connectors.Key{connectors.Object(connectors.Record{Names: k.idParts, Values: key})}
+	case isArrayOrWrapsOne(key[0]) && !k.keyIsID():
+		return connectors.Key{operator(arrayWrapper, key[0])}
+	default:
 		return key
 	}
-	return connectors.Key{connectors.Object(connectors.Record{Names: k.idParts, Values: key})}
+}
+
+// isArrayOrWrapsOne picks the keys to wrap. One that looks wrapped already is among them, so that no two get one _id.
+func isArrayOrWrapsOne(v connectors.Value) bool {
+	for v.Kind() == connectors.KindObject && len(v.Object().Names) == 1 && v.Object().Names[0] == arrayWrapper {
+		v = v.Object().Values[0]
+	}
+	return v.Kind() == connectors.KindArray
 }
 
 // keyOfID undoes locate. An _id of another shape, left by an earlier key, gives
 // a key of one part, which locate turns back into that _id.
 func (k keying) keyOfID(id connectors.Value) connectors.Key {
-	if len(k.idParts) > 1 && id.Kind() == connectors.KindObject && slices.Equal(id.Object().Names, k.idParts) {
+	if id.Kind() == connectors.KindObject && (len(k.idParts) > 1 && slices.Equal(id.Object().Names, k.idParts) || isArrayOrWrapsOne(id) && !k.keyIsID()) {
 		return id.Object().Values
 	}
 	return connectors.Key{id}

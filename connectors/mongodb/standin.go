@@ -53,6 +53,8 @@ func storedPart(v connectors.Value, wrap bool) (stored connectors.Value, changed
 	case connectors.KindDecimal:
 		wrapper = decimalWrapper
 		stored, changed = storedDecimal(v)
+	case connectors.KindNull:
+		return connectors.Null(), v.IsJSONNull()
 	case connectors.KindObject:
 		return connectors.Object(connectors.Record{Names: v.Object().Names, Values: storedElements(v.Object().Values)}), true
 	case connectors.KindArray:
@@ -100,9 +102,12 @@ func storedDate(v connectors.Value) (stored connectors.Value, changed bool) {
 	}
 }
 
-// checkKey refuses real text that could equal a bare stand-in.
+// checkKey refuses real text that could equal a bare stand-in, and an array as a row's own _id.
 func (k keying) checkKey(key connectors.Key) error {
 	for i, part := range key {
+		if part.Kind() == connectors.KindArray && k.keyIsID() {
+			return errArrayID()
+		}
 		if part.Kind() == connectors.KindText && i < len(k.wrapped) && !k.wrapped[i] && isStandIn(part.Text()) {
 			return connectors.WithRemedy(
 				fmt.Errorf("the key field %q is for dates or decimals, and the text %q would get the same _id as the value that it spells", k.fields[i], part.Text()),

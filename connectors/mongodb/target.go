@@ -80,5 +80,5 @@ func (t *target) Finish(ctx context.Context) error {
 }
 
 func (k keying) needsIndex() bool {
-	return len(k.fields) > 0 && !k.keyIsID() && !slices.ContainsFunc(k.fields, readsAsPath)
+	return len(k.fields) > 0 && !k.keyIsID() && !k.parallelArrays && !slices.ContainsFunc(k.fields, readsAsPath)
 }

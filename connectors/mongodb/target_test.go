@@ -59,7 +59,7 @@ func TestLargeBatchesAreSplit(t *testing.T) {
 	for i := range 21_000 {
 		rows = append(rows, row("id", i))
 	}
-	w.expectRejection(asInsert, "_id", append(rows, row("id", connectors.Array(nil)))...)
+	w.expectRejection(asInsert, "_id", append(rows, row("id", connectors.BSON(byte(bson.TypeRegex), []byte("a\x00\x00"))))...)
 	if n, err := f.DB.Collection("t").CountDocuments(t.Context(), bson.D{}); n != int64(len(rows)) || err != nil {
 		t.Errorf("the collection has %d documents (%v), want %d", n, err, len(rows))
 	}

@@ -50,7 +50,7 @@ func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
 	for i, position := range group.Insert {
 		values[i] = l.typed(i, position)
 	}
-	loose, update, action := l.looseKey(), group.Update, "NOTHING"
+	loose, update, action := l.looseKey(), slices.Concat(l.respelledKey(), group.Update), "NOTHING"
 	if len(update) == 0 {
 		update = loose
 	}
@@ -92,6 +92,11 @@ func (l *targetLayout) keyMatch() string {
 func (l *targetLayout) looseKey() []int {
 	index, _ := l.KeyIndex(l.Spec.Table.Key)
 	return slices.DeleteFunc(slices.Clone(l.Key), func(i int) bool { return index.Loose[l.Columns[i].Name] == "" && !l.table.codecs[i].IsParsed() })
+}
+
+// respelledKey lists the key's columns that an upsert must set too, since the row that it finds may spell them otherwise.
+func (l *targetLayout) respelledKey() []int {
+	return slices.DeleteFunc(slices.Clone(l.Key), func(i int) bool { return !l.table.codecs[i].HasEqualSpellings() })
 }
 
 // sameSpelling compares what two values print as, which a cast to text does not always give.

@@ -87,6 +87,15 @@ func (c *Codec) IsParsed() bool {
 	return c.text == formParsed || c.element != nil && c.element.IsParsed()
 }
 
+// HasEqualSpellings reports whether the column keeps numbers as they are given,
+// such as 1.0 and 1.00 or 0 and -0, though they are one key to the server and to a flow.
+func (c *Codec) HasEqualSpellings() bool {
+	if c.element != nil {
+		return c.element.HasEqualSpellings()
+	}
+	return c.Kind == connectors.KindFloat || c.Kind == connectors.KindDecimal && c.Precision == 0 || c.IsJSON()
+}
+
 // NeedsProof reports whether only the server can say that the column holds a value exactly.
 func (c *Codec) NeedsProof() bool { return c.IsParsed() && !c.alike }
 
