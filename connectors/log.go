@@ -44,6 +44,17 @@ type Retainer interface {
 	// SharedHold names, uniquely on its server, what keeps the log if every consumer
 	// would get the same one, which only one of them may use. Otherwise it is empty.
 	SharedHold() string
+	// OwnHold describes what Capture makes to keep the log for a consumer. It is
+	// the zero Hold if that is somebody else's.
+	OwnHold(consumer string) Hold
+}
+
+// Hold is what keeps a log on a server, told so that a user could remove it by hand.
+type Hold struct {
+	Address string `json:"address"`
+	// Name is a phrase such as "the replication slot x", and Removal an instruction.
+	Name    string `json:"name"`
+	Removal string `json:"removal"`
 }
 
 // LogRequest says what to read from a log.

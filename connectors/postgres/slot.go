@@ -154,3 +154,15 @@ func (c *conn) SharedHold() string {
 	}
 	return "the replication slot " + c.givenSlot
 }
+
+func (c *conn) OwnHold(consumer string) connectors.Hold {
+	if c.givenSlot != "" {
+		return connectors.Hold{}
+	}
+	name := c.ownName(consumer)
+	removal := "SELECT pg_drop_replication_slot(" + quoteText(name) + ");"
+	if c.givenPublication == "" {
+		removal += " DROP PUBLICATION " + quoteName(name) + ";"
+	}
+	return connectors.Hold{Address: c.address, Name: "the replication slot " + name, Removal: fmt.Sprintf("in its database %s, run %s", quoteName(c.database), removal)}
+}
