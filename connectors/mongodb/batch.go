@@ -16,6 +16,9 @@ import (
 const (
 	// maxStatements keeps a reply that lists an error for each under 16 MB.
 	maxStatements = 20_000
+	// fullCommandBytes is far below what a server takes, as the driver holds four
+	// more copies of a command while it sends it. One statement may be larger.
+	fullCommandBytes = 2 << 20
 	// statementSlack is what an update may add to its document. A server takes
 	// commands of up to 16 KB more than a document.
 	statementSlack = 8 << 10
@@ -36,7 +39,7 @@ var (
 	deleteCommand  = commandKind{"delete", "deletes", maxDocumentBytes + statementSlack, false}
 )
 
-// batch gathers statements into unordered commands, each as large as a server takes.
+// batch gathers statements into unordered commands.
 type batch struct {
 	target    *target
 	kind      commandKind
@@ -91,7 +94,7 @@ func (b *batch) add(ctx context.Context, writes []int) error {
 		b.reject(writes, statement.err)
 		return nil
 	}
-	if len(b.writes) == maxStatements || len(b.command.buf)+len(statement.buf) > maxDocumentBytes {
+	if len(b.writes) == maxStatements || len(b.command.buf)+len(statement.buf) > fullCommandBytes {
 		if err := b.flush(ctx); err != nil {
 			return err
 		}
