@@ -13,6 +13,8 @@ type batch struct {
 	txn     *state.Txn
 	targets []*targetWrites
 	isLoad  bool
+	// inFlight means that the batch is among the session's changesInFlight.
+	inFlight bool
 	// overlaps means that the batch shares no key with the others that overlap,
 	// back to the last that does not, and has no early state.
 	overlaps bool

@@ -11,9 +11,13 @@ import (
 )
 
 // applyLogs applies what each log has pending, and reports whether any had something.
+//
+// A trickle is left to gather until the last changes are written. A batch cut
+// from it any sooner would only queue, and make what follows wait for one more write.
 func (s *session) applyLogs(ctx context.Context) (applied bool, err error) {
+	writing := s.changesInFlight.Load() > 0
 	for _, source := range s.sources {
-		if source.reader == nil {
+		if source.reader == nil || writing && !source.isBackedUp() {
 			continue
 		}
 		log, err := source.reader.take()
@@ -77,6 +81,8 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 	if len(log.Altered) == 0 {
 		source.save(b.txn)
 		s.checkpoint(b)
+		b.inFlight = true
+		s.changesInFlight.Add(1)
 		return s.submit(ctx, b)
 	}
 	// The position passes DDL only together with its effects. The changes before it arrive either way.

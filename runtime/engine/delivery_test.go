@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -74,6 +75,30 @@ func TestReadSizesAndTheWriteBatchAreHonoured(t *testing.T) {
 				t.Errorf("the largest writes had %d and %d rows, want %d and %d", largest(load), largest(changes), c.load, c.change)
 			}
 		})
+	}
+}
+
+func TestChangesThatTrickleInDuringAWriteGoInOneBatch(t *testing.T) {
+	r := newRig(t, hundredRows, read("t"), write("out"))
+	r.wait()
+	r.spy.take()
+	var read atomic.Int64
+	r.spy.locked(func() { r.spy.afterRead = func(batch *connectors.LogBatch) { read.Add(int64(len(batch.Changes))) } })
+	held := make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	r.spy.onWrite(func([]connectors.Write) error { <-held; return nil })
+	r.change("UPDATE t SET v = 1 WHERE id = 1")
+	r.awaitRow("SELECT 1 FROM out WHERE v = 1")
+	for id := int64(2); id <= 4; id++ {
+		r.change(fmt.Sprint("UPDATE t SET v = 1 WHERE id = ", id))
+		poll.Until(t, "the change to be read", func() bool { return read.Load() == id })
+	}
+	release()
+	r.expect("SELECT sum(v) FROM out", "4")
+	// The last change may still have been on its way from the log.
+	if writes, _, _ := r.spy.take(); len(writes[1]) < 2 {
+		t.Errorf("the write after the held one had %d row, want those that had gathered", len(writes[1]))
 	}
 }
 

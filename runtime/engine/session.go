@@ -37,6 +37,8 @@ type session struct {
 
 	// recheckDue is also set by the writer.
 	recheckDue atomic.Bool
+	// changesInFlight counts the batches from logs that are not written yet. The writer counts them down.
+	changesInFlight atomic.Int32
 	// stalled is set by any worker whose script times out, and puts off the other rows.
 	stalled       atomic.Bool
 	lastDiscovery time.Time

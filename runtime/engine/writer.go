@@ -171,6 +171,10 @@ func (w *writer) written(ctx context.Context, b *batch) error {
 			}
 		}
 	}
+	if b.inFlight {
+		w.session.changesInFlight.Add(-1)
+		w.session.notify()
+	}
 	b.written, b.targets = b.rows(), nil
 	if w.unsettled = append(w.unsettled, b); len(w.unflushed) > 0 && len(w.unsettled) < maxUnsettled {
 		return nil
