@@ -3,7 +3,7 @@ package connectors
 import "context"
 
 // MaxBatchBytes is the [Record.Size] at which a source ends a batch early.
-const MaxBatchBytes = 8 << 20
+const MaxBatchBytes = 2 << 20
 
 // Source is a data source whose tables can be read. Reads take no locks, and
 // see every commit that this source's log has delivered or that lies before a

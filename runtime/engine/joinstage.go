@@ -15,7 +15,7 @@ import (
 
 // maxJoinedBytes bounds the documents in a batch, which may be far larger than
 // their roots. The other roots wait on disk.
-const maxJoinedBytes = 4 * connectors.MaxBatchBytes
+const maxJoinedBytes = 32 << 20
 
 // joinStage runs adjacent lookups.
 type joinStage struct {

@@ -7,6 +7,9 @@ import (
 	"tap/connectors"
 )
 
+// maxPendingBytes holds several of a log's batches, as more changes compact better.
+const maxPendingBytes = 8 << 20
+
 // logReader reads a log ahead into one pending batch. That batch grows for as
 // long as the session is busy, so batches are large only under load.
 type logReader struct {
@@ -44,7 +47,7 @@ func startLogReader(ctx context.Context, log connectors.Log, limit int, notify f
 func (r *logReader) awaitRoom(ctx context.Context) int {
 	for {
 		r.mu.Lock()
-		room, full := r.limit-len(r.pending.Changes), r.bytes >= connectors.MaxBatchBytes
+		room, full := r.limit-len(r.pending.Changes), r.bytes >= maxPendingBytes
 		r.mu.Unlock()
 		if room > 0 && !full {
 			return room
@@ -96,7 +99,7 @@ func (s *source) isBackedUp() bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.pending.Changes) > r.limit/10 || r.bytes > connectors.MaxBatchBytes/10
+	return len(r.pending.Changes) > r.limit/10 || r.bytes > maxPendingBytes/10
 }
 
 // close is called once the reader's context has ended.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"tap/connectors"
 	"tap/internal/singer"
 )
 
@@ -12,6 +11,7 @@ import (
 // nothing waits on a quiet tap.
 const (
 	maxBatchMessages = 5_000
+	maxBatchBytes    = 8 << 20
 	maxBatchWait     = 200 * time.Millisecond
 )
 
@@ -50,7 +50,7 @@ func readBatches(ctx context.Context, reader *singer.Reader) <-chan batch {
 
 func gather(ctx context.Context, arrivals <-chan arrival) (b batch) {
 	var due <-chan time.Time
-	for len(b.messages) < maxBatchMessages && b.bytes < connectors.MaxBatchBytes {
+	for len(b.messages) < maxBatchMessages && b.bytes < maxBatchBytes {
 		select {
 		case next := <-arrivals:
 			if b.err = next.err; b.err != nil {
