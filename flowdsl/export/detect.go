@@ -10,20 +10,22 @@ const shortestToken = 8
 
 // detector tells secrets from plain settings. In doubt, a value is a secret.
 type detector struct {
-	secretName, plainName, plainAddress, credentialInText *regexp.Regexp
+	secretName, plainName, plainSegment, plainParameter, plainAddress, credentialInText *regexp.Regexp
 }
 
 func newDetector() detector {
 	const (
 		secretWord = `pass|pwd|secret|token|credential|auth|cookie|signature|(^|[-_])pin$|key$`
 		// A segment of a path could be a token if it is long and not a word.
-		webPath   = `(/([\w.~-]{0,11}|[a-z_-]+))*`
+		segment   = `([\w.~-]{0,11}|[a-z_-]+)`
 		parameter = `(replicaSet|directConnection|authSource|tls|ssl|w|retryWrites|retryReads|readPreference|appName|\w+TimeoutMS)=[\w.-]*`
 	)
 	return detector{
 		secretName:       regexp.MustCompile(`(?i)` + secretWord),
 		plainName:        regexp.MustCompile(`(?i)^(accept|accept-language|content-type|user[-_]agent|start_date|end_date|(replication|primary)[-_]key)$`),
-		plainAddress:     regexp.MustCompile(`^(https?://[\w.:\[\]-]+` + webPath + `|mongodb(\+srv)?://[\w.:,\[\]-]+(/[\w-]*)?(\?` + parameter + `(&` + parameter + `)*)?)$`),
+		plainSegment:     regexp.MustCompile(`^` + segment + `$`),
+		plainParameter:   regexp.MustCompile(`^` + parameter + `$`),
+		plainAddress:     regexp.MustCompile(`^(https?://[\w.:\[\]-]+(/` + segment + `)*|mongodb(\+srv)?://[\w.:,\[\]-]+(/[\w-]*)?(\?` + parameter + `(&` + parameter + `)*)?)$`),
 		credentialInText: regexp.MustCompile(`(?i)://[^/]*@|://.*:.*@|\?.*=|(pass|pwd|secret|token|credential|auth|key)[\w-]*(=|: )|bearer `),
 	}
 }

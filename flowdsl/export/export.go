@@ -23,11 +23,12 @@ type Script struct {
 // Flow exports a flow with the saved data sources that it uses. The script saves
 // them, and the flow too unless that is half-built.
 func Flow(flow graph.Flow, h *home.Home) (Script, error) {
-	sources, err := dataSourcesOf(flow, h)
+	saved, _ := h.DataSources() // one that is needed and unreadable fails next
+	sources, err := dataSourcesOf(flow, h, saved)
 	if err != nil {
 		return Script{}, err
 	}
-	secrets := newSecrets(sources)
+	secrets := newSecrets(saved)
 	var parts []string
 	for _, source := range sources {
 		driver, err := h.Driver(source.Driver)
@@ -36,16 +37,20 @@ func Flow(flow graph.Flow, h *home.Home) (Script, error) {
 		}
 		parts = append(parts, dataSource(secrets.remove(source, driver), driver))
 	}
-	if len(secrets.found) > 0 {
-		parts = slices.Insert(parts, 0, secrets.comment())
+	var credentials []credential
+	for _, source := range slices.Concat(sources, saved) { // the flow's own first, as those have variables
+		driver, _ := h.Driver(source.Driver) // one that is unknown declares no options
+		credentials = append(credentials, secrets.credentialsOf(source, driver)...)
 	}
-	return Script{Flow: flow.Name, Text: strings.Join(append(parts, chain(flow)), "\n\n") + "\n", Secrets: secrets.found}, nil
+	concealer := newConcealer(secrets, credentials)
+	calls := chain(flow, concealer.code)
+	parts = slices.DeleteFunc(slices.Concat([]string{secrets.comment()}, parts, []string{concealer.prelude(), calls}), func(part string) bool { return part == "" })
+	return Script{Flow: flow.Name, Text: strings.Join(parts, "\n\n") + "\n", Secrets: secrets.found}, nil
 }
 
 // dataSourcesOf includes those that an enhanced script names, since it may query them.
-func dataSourcesOf(flow graph.Flow, h *home.Home) (sources []graph.DataSource, err error) {
+func dataSourcesOf(flow graph.Flow, h *home.Home, saved []graph.DataSource) (sources []graph.DataSource, err error) {
 	names := slices.Concat(flow.Reads(), flow.Writes())
-	saved, _ := h.DataSources() // one that is needed and unreadable fails below
 	for _, source := range saved {
 		if slices.ContainsFunc(flow.Steps, func(s graph.Step) bool { return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, source.Name) }) {
 			names = append(names, source.Name)
@@ -68,10 +73,10 @@ func quotes(code, name string) bool {
 	return slices.ContainsFunc([]string{`"`, "'", "`"}, func(mark string) bool { return strings.Contains(code, mark+name+mark) })
 }
 
-func chain(flow graph.Flow) string {
+func chain(flow graph.Flow, code spelling) string {
 	var calls []expr
 	for _, step := range flow.Steps {
-		calls = append(calls, method(step))
+		calls = append(calls, method(step, code))
 	}
 	calls = append(calls, settings(flow)...)
 	if len(flow.Steps) > 0 && flow.Steps[len(flow.Steps)-1].Write != nil {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"tap/connectors"
@@ -27,21 +26,12 @@ type secrets struct {
 	found []Secret
 	// taken has the variables that are in use.
 	taken map[string]bool
-}
-
-// spot is a place in a data source's settings.
-type spot struct {
-	source string
-	path   []string
-	// declared means inside an option that is declared secret. suspect means under
-	// a key that has the name of one, as a REST stream's own params do.
-	declared, suspect bool
-	// named means under a key, or after a flag, whose name suggests a secret.
-	named bool
+	// replaced has the variable that has taken the place of a text.
+	replaced map[string]string
 }
 
 func newSecrets(sources []graph.DataSource) *secrets {
-	s := &secrets{detector: newDetector(), found: []Secret{}, taken: map[string]bool{}}
+	s := &secrets{detector: newDetector(), found: []Secret{}, taken: map[string]bool{}, replaced: map[string]string{}}
 	for _, source := range sources {
 		for _, value := range source.Settings {
 			s.noteVariables(value)
@@ -68,11 +58,11 @@ func (s *secrets) remove(source graph.DataSource, driver connectors.Driver) grap
 		if !given {
 			continue
 		}
-		at := spot{source: source.Name, path: []string{option.Name}, declared: option.Secret, named: option.Secret && s.isSecretName(option.Name)}
-		before, taken := len(s.found), maps.Clone(s.taken)
+		at := s.spotOf(source, option)
+		before, taken, replaced := len(s.found), maps.Clone(s.taken), maps.Clone(s.replaced)
 		clean, ok := s.clean(value, at, driver)
 		if !ok {
-			s.found, s.taken = s.found[:before], taken
+			s.found, s.taken, s.replaced = s.found[:before], taken, replaced
 			clean = s.variable(at, ", as JSON")
 		}
 		source.Settings[option.Name] = clean
@@ -84,33 +74,19 @@ func (s *secrets) remove(source graph.DataSource, driver connectors.Driver) grap
 func (s *secrets) clean(value graph.Setting, at spot, driver connectors.Driver) (_ graph.Setting, ok bool) {
 	switch {
 	case value.Literal != "":
-		return value, !at.named || !strings.ContainsAny(value.Literal, "0123456789")
+		return value, !at.isSecretNumber(value)
 	case value.Text != "" && s.isSecret(value.Text, at):
-		return s.variable(at, outline(value.Text, at)), true
+		variable := s.variable(at, outline(value.Text, at))
+		s.replaced[value.Text] = variable.Env
+		return variable, true
 	}
 	clean := graph.Setting{Text: value.Text, Env: value.Env, List: slices.Clone(value.List), Dict: slices.Clone(value.Dict)}
-	for i, element := range value.List {
-		inner := at.under(strconv.Itoa(i))
-		inner.named = at.named || i > 0 && strings.HasPrefix(value.List[i-1].Text, "-") && s.isSecretFlag(value.List[i-1].Text)
-		if clean.List[i], ok = s.clean(element, inner, driver); !ok {
-			return clean, false
-		}
-	}
-	for i, e := range value.Dict {
-		inner := at.under(e.Key)
-		option, _ := driver.Option(e.Key) // most keys name none
-		inner.suspect = at.suspect || option.Secret && option.Type == connectors.OptionJSON && e.Dict != nil && len(at.path) > 1
-		inner.named = at.named || (at.declared || at.suspect) && s.isSecretName(e.Key)
-		if clean.Dict[i].Setting, ok = s.clean(e.Setting, inner, driver); !ok {
+	for element, inner := range s.inside(&clean, at, driver) {
+		if *element, ok = s.clean(*element, inner, driver); !ok {
 			return clean, false
 		}
 	}
 	return clean, true
-}
-
-func (at spot) under(key string) spot {
-	at.path = slices.Concat(at.path, []string{key})
-	return at
 }
 
 // variable makes up a name from the place, such as SHOP_PASSWORD.
@@ -124,11 +100,18 @@ func (s *secrets) variable(at spot, remark string) graph.Setting {
 		name = fmt.Sprintf("%s_%d", strings.Join(words, "_"), n)
 	}
 	s.taken[name] = true
-	s.found = append(s.found, Secret{Variable: name, Holds: fmt.Sprintf("the %s of %s%s", strings.Join(at.path, "."), at.source, remark)})
+	s.list(name, at, remark)
 	return graph.Setting{Env: name}
 }
 
+func (s *secrets) list(variable string, at spot, remark string) {
+	s.found = append(s.found, Secret{Variable: variable, Holds: fmt.Sprintf("the %s of %s%s", strings.Join(at.path, "."), at.source, remark)})
+}
+
 func (s *secrets) comment() string {
+	if len(s.found) == 0 {
+		return ""
+	}
 	lines := []string{"# Set these variables before you run this script:"}
 	for _, secret := range s.found {
 		lines = append(lines, fmt.Sprintf("#   %s: %s", secret.Variable, rowtext.Printable(secret.Holds)))

@@ -7,35 +7,38 @@ import (
 	"tap/runtime/graph"
 )
 
+// spelling spells the user's own code: a script, a query or a condition.
+type spelling func(code string) expr
+
 // method spells the call that makes a step.
-func method(step graph.Step) expr {
+func method(step graph.Step, code spelling) expr {
 	if step.Rename != nil && len(step.Rename.Pairs) == 1 {
 		return call("rename", each(step.Rename.Pairs[0][:], text)...)
 	} else if step.AddFields != nil && len(step.AddFields.Fields) == 1 {
-		return call("add_field", addedField(step.AddFields.Fields[0]).items...)
+		return call("add_field", code.addedField(step.AddFields.Fields[0]).items...)
 	}
-	return call(step.Method(), arguments(step)...)
+	return call(step.Method(), arguments(step, code)...)
 }
 
-func arguments(step graph.Step) []expr {
+func arguments(step graph.Step, code spelling) []expr {
 	switch {
 	case step.Read != nil:
-		return []expr{source(*step.Read), keyword(step.Read.Query != "", "query", text(step.Read.Query))}
+		return []expr{source(*step.Read), keyword(step.Read.Query != "", "query", code(step.Read.Query))}
 	case step.Write != nil:
 		return writeTo(*step.Write)
 	case step.Lookup != nil:
-		return lookup(*step.Lookup)
+		return lookup(*step.Lookup, code)
 	case step.Filter != nil:
-		return []expr{text(step.Filter.Condition), keyword(step.Filter.Discard, "filterType", token("FilterType.delete"))}
+		return []expr{code(step.Filter.Condition), keyword(step.Filter.Discard, "filterType", token("FilterType.delete"))}
 	case step.RowFilter != nil:
-		return []expr{text(step.RowFilter.Condition), keyword(step.RowFilter.Discard, "rowFilterType", token("RowFilterType.discard"))}
+		return []expr{code(step.RowFilter.Condition), keyword(step.RowFilter.Discard, "rowFilterType", token("RowFilterType.discard"))}
 	case step.JS != nil:
-		return []expr{text(step.JS.Code), keyword(step.JS.Enhanced, "enhanced", boolean(true))}
+		return []expr{code(step.JS.Code), keyword(step.JS.Enhanced, "enhanced", boolean(true))}
 	case step.Py != nil:
 		// As text, its names cannot clash with the script's. The last line picks the function.
-		return []expr{text("\n" + step.Py.Source + step.Py.Function + "\n")}
+		return []expr{code("\n" + step.Py.Source + step.Py.Function + "\n")}
 	case step.AddFields != nil:
-		return []expr{list(each(step.AddFields.Fields, addedField)...)}
+		return []expr{list(each(step.AddFields.Fields, code.addedField)...)}
 	case step.Rename != nil:
 		return []expr{renames(step.Rename.Pairs)}
 	case step.Include != nil:
@@ -60,8 +63,8 @@ func arguments(step graph.Step) []expr {
 	return nil
 }
 
-func addedField(field graph.AddedField) expr {
-	return texts([]string{field.Path, field.Type, field.Expression})
+func (code spelling) addedField(field graph.AddedField) expr {
+	return list(text(field.Path), text(field.Type), code(field.Expression))
 }
 
 // renames gives a dict, unless that could not hold the pairs.
@@ -84,7 +87,7 @@ func unwind(spec graph.Unwind) []expr {
 	}
 }
 
-func lookup(spec graph.Lookup) []expr {
+func lookup(spec graph.Lookup, code spelling) []expr {
 	read := graph.Read{DataSource: spec.DataSource, Tables: []string{spec.Table}, Stream: spec.Stream, Tuning: spec.Tuning}
 	if spec.Stream.Method != graph.MethodDefault || len(spec.Stream.Unselected) > 0 {
 		read.Stream, read.Streams = graph.Stream{}, map[string]graph.Stream{spec.Table: spec.Stream}
@@ -95,6 +98,6 @@ func lookup(spec graph.Lookup) []expr {
 		keyword(spec.Path != "", "path", text(spec.Path)),
 		keyword(spec.Array, "type", text("array")),
 		keyword(len(spec.Includes) > 0, "includes", texts(spec.Includes)),
-		keyword(spec.Filter != "", "filter", text(spec.Filter)),
+		keyword(spec.Filter != "", "filter", code(spec.Filter)),
 	}
 }

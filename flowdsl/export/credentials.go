@@ -1,0 +1,118 @@
+package export
+
+import (
+	"encoding/base64"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.starlark.net/syntax"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+)
+
+// credential is a secret of a data source, or a part of one, in one of the spellings that code may give it.
+type credential struct {
+	text string
+	at   spot
+	// remark says how text differs from the setting, if it does.
+	remark string
+	// variable is the env() that holds just this text, if one does.
+	variable string
+}
+
+// standsAt takes a short credential only as a whole word, since it may be a piece of any name.
+func (c credential) standsAt(code string, at int) bool {
+	isWord := func(i int) bool {
+		return i >= 0 && i < len(code) && (code[i] == '_' || code[i] >= '0' && code[i] <= '9' || code[i]|0x20 >= 'a' && code[i]|0x20 <= 'z')
+	}
+	return strings.HasPrefix(code[at:], c.text) && (len(c.text) >= shortestToken || !isWord(at-1) && !isWord(at+len(c.text)))
+}
+
+// credentialsOf includes what the data source takes from variables that are set now.
+func (d detector) credentialsOf(source graph.DataSource, driver connectors.Driver) (found []credential) {
+	var walk func(value graph.Setting, at spot)
+	walk = func(value graph.Setting, at spot) {
+		if held := value.Text + os.Getenv(value.Env); held != "" && d.isSecret(held, at) {
+			found = append(found, d.credentialsIn(held, value.Env, at)...)
+		} else if at.isSecretNumber(value) {
+			found = append(found, credential{text: value.Literal, at: at})
+		}
+		for inner, at := range d.inside(&value, at, driver) {
+			walk(*inner, at)
+		}
+	}
+	for _, option := range driver.Options {
+		walk(source.Settings[option.Name], d.spotOf(source, option))
+	}
+	return found
+}
+
+func (d detector) credentialsIn(secret, variable string, at spot) (found []credential) {
+	add := func(text, remark, variable string) {
+		found = append(found, credential{text, at, remark, variable})
+		for _, escaped := range escapes(text) {
+			found = append(found, credential{text: escaped, at: at, remark: remark + ", escaped as in the flow's code"})
+		}
+	}
+	if at.named || len(secret) >= shortestToken {
+		add(secret, "", variable)
+	}
+	for _, part := range d.parts(secret) {
+		add(part, ", only the part that the flow's code has", "")
+	}
+	return found
+}
+
+// parts finds what is used alone: the password or token in an address, a
+// parameter's value, the token after "Bearer", or a line of a key file.
+func (d detector) parts(secret string) (parts []string) {
+	add := func(part string, named bool) {
+		if named && part != "" || len(part) >= shortestToken {
+			decoded, err := url.PathUnescape(part)
+			if parts = append(parts, part); err == nil && decoded != part {
+				parts = append(parts, decoded)
+			}
+		}
+	}
+	if user := regexp.MustCompile(`://([^:/@]*)(?::(.*))?@`).FindStringSubmatch(secret); user != nil && user[2] != "" {
+		add(user[2], true)
+	} else if user != nil {
+		add(user[1], false)
+	}
+	if address, err := url.Parse(secret); err == nil && strings.HasPrefix(address.Scheme, "http") {
+		for segment := range strings.SplitSeq(address.Path, "/") {
+			if !d.plainSegment.MatchString(segment) {
+				add(segment, false)
+			}
+		}
+	}
+	for _, pair := range regexp.MustCompile(`([\w-]+)(?:=([^&;\s]+)|"\s*:\s*"(?:Bearer )?([^"]+))`).FindAllStringSubmatch(secret, -1) {
+		if !d.plainParameter.MatchString(pair[0]) && !d.plainName.MatchString(pair[1]) {
+			add(pair[2]+pair[3], d.isSecretName(pair[1]))
+		}
+	}
+	if encoded, basic := strings.CutPrefix(secret, "Basic "); basic {
+		pair, _ := base64.StdEncoding.DecodeString(encoded) // what is not Base64 holds no password
+		_, password, _ := strings.Cut(string(pair), ":")
+		add(password, true)
+	}
+	if words := strings.Fields(secret); len(words) > 1 {
+		for _, word := range words {
+			add(word, false)
+		}
+	}
+	return parts
+}
+
+// escapes lists the other spellings of text inside an address, or inside quotes in Starlark, JavaScript or SQL.
+func escapes(text string) []string {
+	quoted := syntax.Quote(text, false)
+	return slices.DeleteFunc([]string{
+		url.QueryEscape(text), url.PathEscape(text), quoted[1 : len(quoted)-1],
+		strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text), strings.ReplaceAll(text, "'", "''"),
+	}, func(escaped string) bool { return escaped == text })
+}
