@@ -32,6 +32,14 @@ func TestAKeyThatChangesToAnEqualOneIsRespelledInPostgres(t *testing.T) {
 	target.expectSpelled("SELECT k::text FROM t_bare", "1.00")
 }
 
+func TestARespelledKeyLeavesNoSecondRowWhereKeysAreText(t *testing.T) {
+	p := newPostgresSource(t, "CREATE TABLE lists (k numeric[] PRIMARY KEY); INSERT INTO lists VALUES ('{1.0}'), ('{2.0}')")
+	p.eval(`Flow("f").read_from("From.lists").write_to("To.lists").save()` + "\nstart f\nwait f")
+	p.from.Exec(t, "UPDATE lists SET k = ARRAY[round(k[1], 2)]; UPDATE lists SET k = '{2.000}' WHERE k = '{2}'")
+	p.eval("wait f")
+	p.to.expectSpelled("SELECT k FROM lists ORDER BY k", "[1.00]", "[2.000]")
+}
+
 // expectDocuments compares a collection in the order of _id, as relaxed Extended JSON.
 func (d *database) expectDocuments(collection string, want ...string) {
 	d.t.Helper()
@@ -62,7 +70,7 @@ func TestPostgresKeysThatAreNoPlainIDsReachMongoDB(t *testing.T) {
 	target.expectDocuments("t_list", `{"_id":{"_array":[]},"k":[],"v":0}`, `{"_id":{"_array":[1,2]},"k":[1,2],"v":1}`, `{"_id":{"_array":[2,1]},"k":[2,1],"v":0}`)
 	target.expectDocuments("t_two", `{"_id":{"a":[1],"b":["x"]},"a":[1],"b":["x"]}`, `{"_id":{"a":[3,4],"b":["y"]},"a":[3,4],"b":["y"]}`)
 	target.expectDocuments("t_json", `{"_id":{"a":1},"k":{"a":1}}`, `{"_id":{"_array":{"_array":[1]}},"k":{"_array":[1]}}`, `{"_id":{"_array":[1]},"k":[1]}`)
-	target.expectDocuments("t_number", `{"_id":{"$numberDecimal":"1.0"},"k":{"$numberDecimal":"1.00"}}`)
+	target.expectDocuments("t_number", `{"_id":{"$numberDecimal":"1.00"},"k":{"$numberDecimal":"1.00"}}`)
 	s.verify("f")
 	s.fails(`Flow("id").read_from("Shop.t_list").rename("k", "_id").write_to("Views.id").save()`, "the key _id is an array", "rename the field")
 

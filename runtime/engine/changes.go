@@ -62,11 +62,14 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 	if len(log.Changes) == 0 && len(log.Altered) == 0 {
 		return nil
 	}
-	changes, erased := compact(log.Changes)
+	changes, erased, ahead := compact(log.Changes)
 	// A target that keeps deleted rows needs the last version of each.
 	if len(erased) > 0 && slices.ContainsFunc(s.targets, func(t *target) bool { return t.Write.OnDelete != graph.OnDeleteRemove }) {
+		ahead = append(ahead, erased)
+	}
+	for _, some := range ahead {
 		b := s.begin()
-		if err := s.applyChanges(ctx, b, source, erased); err != nil {
+		if err := s.applyChanges(ctx, b, source, some); err != nil {
 			return err
 		}
 		if err := s.submit(ctx, b); err != nil {
@@ -114,11 +117,14 @@ func (s *session) applyChanges(ctx context.Context, b *batch, source *source, ch
 // compact keeps each key's last change, by table. An insert and then a delete
 // leave a delete, as an earlier try may have written the row. erased has the
 // last version of the rows that such deletes hid.
-func compact(changes []connectors.Change) (last, erased map[string][]unit) {
+//
+// respelled has the deletes of keys that came back in another spelling, such as
+// 1.0 and 1.00, which a target may take for two. Each map has a key only once.
+func compact(changes []connectors.Change) (last, erased map[string][]unit, respelled []map[string][]unit) {
 	type rowID struct{ table, id string }
 	last, erased = map[string][]unit{}, map[string][]unit{}
 	index := make(map[rowID]int, len(changes))
-	hidden := map[rowID]unit{}
+	hidden, spellings := map[rowID]unit{}, map[rowID]int{}
 	for _, change := range changes {
 		u := unitOf(change)
 		id := rowID{change.Table, u.id}
@@ -128,6 +134,13 @@ func compact(changes []connectors.Change) (last, erased map[string][]unit) {
 			continue
 		}
 		earlier := last[id.table][i]
+		if earlier.rows == nil && !isSameKey(earlier.key, u.key) {
+			n := spellings[id]
+			if spellings[id]++; n == len(respelled) {
+				respelled = append(respelled, map[string][]unit{})
+			}
+			respelled[n][id.table] = append(respelled[n][id.table], earlier)
+		}
 		if u.rows != nil {
 			delete(hidden, id)
 		} else if earlier.rows != nil {
@@ -138,7 +151,7 @@ func compact(changes []connectors.Change) (last, erased map[string][]unit) {
 	for id, u := range hidden {
 		erased[id.table] = append(erased[id.table], u)
 	}
-	return last, erased
+	return last, erased, respelled
 }
 
 func unitOf(change connectors.Change) unit {
