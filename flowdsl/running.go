@@ -56,7 +56,9 @@ func runMethods() []declaration {
 				case table != "":
 					c.report(c.session.control.ResetTable(c.ctx(), f.name, table), "Task reset success")
 				default:
-					c.report(c.session.control.Reset(c.ctx(), f.name), "Task reset success")
+					warnings, err := c.session.control.Reset(c.ctx(), f.name)
+					c.session.warn(warnings)
+					c.report(err, "Task reset success")
 				}
 			}),
 		},

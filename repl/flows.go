@@ -95,7 +95,9 @@ func (s *Shell) reset(ctx context.Context, args arguments) error {
 		if args.has("--table") {
 			return s.control.ResetTable(ctx, name, args.value("--table"))
 		}
-		return s.control.Reset(ctx, name)
+		warnings, err := s.control.Reset(ctx, name)
+		s.warn(warnings)
+		return err
 	})
 }
 

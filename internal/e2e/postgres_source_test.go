@@ -75,6 +75,37 @@ func TestStatusShowsTheWALThatAStoppedFlowHoldsUntilItIsReset(t *testing.T) {
 	p.expectSlotsAndPublications(0)
 }
 
+func TestASlotThatStaysOnAFormerServerIsToldOf(t *testing.T) {
+	p := newPostgresSource(t, "")
+	other := testserver.PrivatePostgres(t)
+	other.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, note text)")
+	expectTold := func(command string) {
+		t.Helper()
+		var slot string
+		expect.NoError(t, p.from.DB.QueryRow("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()").Scan(&slot))
+		_, told, err := p.try("-e", command)
+		_, removal, _ := strings.Cut(told, `"`+p.from.Name+`", run `)
+		if err != nil || !strings.Contains(told, "the replication slot "+slot) || !strings.Contains(told, ":"+p.from.Port) {
+			t.Fatalf("%s gave %v: %s", command, err, told)
+		}
+		p.from.Exec(t, removal)
+		p.expectSlotsAndPublications(0)
+	}
+	const run = "\nstart copy\nwait copy\nstop copy\n"
+	p.eval(copyOfT + run + declare("postgres", "From", other.Options))
+	p.fails("start copy", "reset", "pg_drop_replication_slot")
+	expectTold("reset copy")
+
+	p.eval(p.declareFrom("From", nil) + run + p.declareFrom("From", connectors.Options{"host": "localhost"}))
+	if _, told, err := p.try("-e", "reset copy"); told != "" || err != nil {
+		t.Errorf("a reset at another address of the same server gave %v: %s", err, told)
+	}
+	p.expectSlotsAndPublications(0)
+
+	p.eval(run + declare("sqlite", "From", p.to.options))
+	expectTold("delete copy -y")
+}
+
 func TestStatusDoesNotWaitForASilentPostgres(t *testing.T) {
 	p := newPostgresSource(t, "")
 	p.env = append(p.env, "FROM_PORT="+p.from.Port)

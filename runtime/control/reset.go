@@ -13,15 +13,17 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/state"
 )
 
 const releaseTimeout = 30 * time.Second
 
 // Reset discards a stopped flow's progress, so that its next start loads
 // everything again. The target keeps its rows, and the flow its claim on them.
-func (c *Controller) Reset(ctx context.Context, name string) error {
+// It warns of what stays on a server that a data source no longer leads to.
+func (c *Controller) Reset(ctx context.Context, name string) (warnings []string, err error) {
 	if c.cluster != nil {
-		return c.actOnCluster(ctx, "reset", name, func(placed Placed, onCluster bool) error {
+		return nil, c.actOnCluster(ctx, "reset", name, func(placed Placed, onCluster bool) error {
 			switch {
 			case !onCluster:
 				return c.checkNotOnAnother(placed.Flow)
@@ -31,16 +33,18 @@ func (c *Controller) Reset(ctx context.Context, name string) error {
 			return discarded(c.cluster.Reset(ctx, placed.Name))
 		})
 	}
-	return c.act("reset", name, func(flow graph.Flow) error {
+	err = c.act("reset", name, func(flow graph.Flow) error {
 		return c.exclusively(ctx, flow.ID, func(flow graph.Flow) error {
 			if owned, err := c.folder(flow).owned(); err != nil {
 				return err
 			} else if owned {
 				return errResetRunning(flow.Name)
 			}
+			warnings = c.leftBehind(ctx, flow)
 			return discarded(c.discard(ctx, flow))
 		})
 	})
+	return warnings, err
 }
 
 func errResetRunning(name string) error {
@@ -54,6 +58,29 @@ func discarded(warnings []string, err error) error {
 	}
 	left := fmt.Errorf("its progress is discarded, but %s", strings.Join(warnings, "; "))
 	return connectors.WithRemedy(left, "once the source can be reached, reset or start the flow")
+}
+
+// leftBehind tells of what discard cannot free, and must come before it.
+func (c *Controller) leftBehind(ctx context.Context, flow graph.Flow) (warnings []string) {
+	dir := c.folder(flow)
+	if _, err := os.Stat(dir.path(stateDir)); err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	// A damaged state tells nothing, and must still be discarded.
+	_ = dir.withStore(func(store *state.Store) (err error) {
+		warnings, err = engine.LeftBehind(ctx, store, flow, c.connector())
+		return err
+	})
+	return warnings
+}
+
+// discardAndWarn is discard for a command that does not fail over what it leaves at a source.
+func (c *Controller) discardAndWarn(ctx context.Context, flow graph.Flow) ([]string, error) {
+	left := c.leftBehind(ctx, flow)
+	warnings, err := c.discard(ctx, flow)
+	return append(warnings, left...), err
 }
 
 // discard removes the progress of a flow that is not running. The state goes
@@ -102,7 +129,7 @@ func (c *Controller) Delete(ctx context.Context, name string) (warnings []string
 			if err := c.folder(flow).stop(ctx); err != nil {
 				return err
 			}
-			if warnings, err = c.discard(ctx, flow); err != nil {
+			if warnings, err = c.discardAndWarn(ctx, flow); err != nil {
 				return err
 			}
 			return c.home.RemoveFlow(flow.ID)

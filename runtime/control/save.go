@@ -99,7 +99,7 @@ func (c *Controller) replace(ctx context.Context, next home.SavedFlow, options S
 			return err
 		}
 		if reset {
-			if warnings, err = c.discard(ctx, saved); err != nil {
+			if warnings, err = c.discardAndWarn(ctx, saved); err != nil {
 				return err
 			}
 		}

@@ -36,6 +36,7 @@ type flowProgress struct {
 type sourceProgress struct {
 	Identity connectors.Identity `json:"identity"`
 	Position connectors.Position `json:"position,omitempty"`
+	Hold     *hold               `json:"hold,omitempty"`
 }
 
 // tableProgress is a source table as of its source's position.

@@ -57,7 +57,7 @@ func (s *session) openSources(ctx context.Context, txn *state.Txn) error {
 		}
 		progress, resumes := load[sourceProgress](txn, sourcesSpace, name)
 		if resumes && progress.Identity.Database != identity.Database {
-			return s.errElsewhere(name, identity)
+			return progress.Hold.explain(s.errElsewhere(name, identity), identity)
 		}
 		elsewhere := resumes && progress.Identity != identity
 		progress.Identity = identity
@@ -76,10 +76,13 @@ func (s *session) captureTables(ctx context.Context, txn *state.Txn) error {
 		// A log knows best whether it can go on at another server, such as a promoted replica.
 		if s.plan.LogTables(source.name) != nil {
 			if err := s.capture(ctx, source); err != nil {
-				return source.fault(err)
+				return source.Hold.explain(source.fault(err), source.Identity)
 			}
-		} else if source.Position = nil; source.elsewhere {
-			return s.errElsewhere(source.name, source.Identity)
+			source.noteHold(s.Flow.ID)
+		} else if source.elsewhere {
+			return source.Hold.explain(s.errElsewhere(source.name, source.Identity), source.Identity)
+		} else {
+			source.Position, source.Hold = nil, nil
 		}
 		for _, t := range s.catalog.of(source.name) {
 			if t.isNew {
