@@ -16,7 +16,7 @@ import (
 	"tap/connectors"
 )
 
-// The longest Retry-After that is waited for: briefWait where a person may be at the prompt.
+// The longest that one request waits on Retry-After, over all its retries: briefWait where a person may be at the prompt.
 const (
 	briefWait = time.Minute
 	longWait  = 24 * time.Hour
@@ -44,6 +44,7 @@ func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience 
 			// The caller may try again at once, so the wait that the server asked for is spent here.
 			return nil, errors.Join(fmt.Errorf("attempt %d of %[1]d: %w", retry+1, err), c.pause(ctx, asked))
 		}
+		patience -= asked
 		wait := max(asked, waits.NextBackOff())
 		c.log.Warn("the request will be sent again", "stream", s.name, "cause", err.Error(), "wait", wait.Round(time.Millisecond))
 		if err := c.pause(ctx, wait); err != nil {

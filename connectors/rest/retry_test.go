@@ -72,6 +72,13 @@ func TestALookAtAStreamDoesNotWaitForLong(t *testing.T) {
 	expect.Equal(t, len(f.waits), 0)
 }
 
+func TestALookAtAStreamAddsUpItsWaits(t *testing.T) {
+	f := open(t, serve(t, reply(429, "", "Retry-After", "25")).URL, `{}`)
+	_, err := f.Describe(t.Context(), "items")
+	expect.Error(t, err, "asks for a wait of 25s")
+	expect.Equal(t, fmt.Sprint(f.waits), "[25s 25s]")
+}
+
 func TestOtherStatusesAreNotRetried(t *testing.T) {
 	for status, remedy := range map[int]string{400: "end_status", 401: "credentials", 403: "credentials", 404: "path", 304: "path"} {
 		server := serve(t, ok(`[{"id":1}]`), reply(status, ""))

@@ -17,7 +17,7 @@ const maxEmptyPages = 10000
 type walk struct {
 	*conn
 	stream *stream
-	// patience is the longest Retry-After that is waited for.
+	// patience is the longest that a request waits on Retry-After.
 	patience time.Duration
 	// address is that of the page being read, and nil after the last.
 	address                    *url.URL

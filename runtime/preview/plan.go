@@ -2,6 +2,7 @@ package preview
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,6 +10,20 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 )
+
+// leastPlanningTime allows for a source that learns its tables by reading them, as a Singer tap may.
+const leastPlanningTime = 30 * time.Second
+
+func (r *run) planInTime(ctx context.Context) ([]*plan.Route, error) {
+	limit := max(r.Timeout, leastPlanningTime)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	routes, err := r.plan(ctx)
+	if err != nil && ctx.Err() != nil {
+		return nil, connectors.WithRemedy(fmt.Errorf("the flow's tables were not described within %v", limit), "check its sources with desc, or allow longer with -t SECONDS")
+	}
+	return routes, err
+}
 
 // plan plans the flow as the engine would.
 func (r *run) plan(ctx context.Context) ([]*plan.Route, error) {

@@ -43,7 +43,7 @@ type Options struct {
 	Table string
 	// Scan is the most rows to read in one search of a table.
 	Scan int
-	// Timeout bounds the reading of rows.
+	// Timeout bounds the reading of rows. Describing the tables may take as long again, or [leastPlanningTime].
 	Timeout time.Duration
 }
 
@@ -81,7 +81,7 @@ func Run(ctx context.Context, flow graph.Flow, connect plan.Connect, log *slog.L
 	r := &run{Options: options, flow: flow, conns: plan.NewConnections(flow, connect), log: log}
 	r.result = Result{Flow: flow.Name, Tables: []*Table{}, Complete: true}
 	defer func() { _ = r.conns.Close() }() // nothing was written
-	routes, err := r.plan(ctx)
+	routes, err := r.planInTime(ctx)
 	if err == nil {
 		routes, err = r.chooseTable(routes)
 	}

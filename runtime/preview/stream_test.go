@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/runtime/preview"
 )
 
@@ -37,4 +40,27 @@ func TestTheLastChangeOfAStreamsRowIsShown(t *testing.T) {
 	if got := fmt.Sprint(result.Tables[0].Rows, result.Error); got != `[{"id":1,"v":"new","next":2,"same":{"v":"new"},"other":null}]` {
 		t.Errorf("got %s", got)
 	}
+}
+
+// slowStream takes an hour to describe a table.
+type slowStream struct{ stream }
+
+func (s slowStream) Describe(ctx context.Context, name string) (connectors.Table, error) {
+	select {
+	case <-time.After(time.Hour):
+		return s.stream.Describe(ctx, name)
+	case <-ctx.Done():
+		return connectors.Table{}, ctx.Err()
+	}
+}
+
+func TestASourceThatIsSlowToDescribeItselfIsGivenUp(t *testing.T) {
+	flow := newRig(t).build(`read_from("S.t")`)
+	connect := func(context.Context, string, int) (connectors.Conn, error) { return slowStream{}, nil }
+	synctest.Test(t, func(t *testing.T) {
+		_, err := preview.Run(t.Context(), flow, connect, slog.New(slog.DiscardHandler), preview.Options{})
+		expect.Error(t, err, "not described within 30s")
+		_, err = preview.Run(t.Context(), flow, connect, slog.New(slog.DiscardHandler), preview.Options{Timeout: 2 * time.Hour})
+		expect.NoError(t, err)
+	})
 }
