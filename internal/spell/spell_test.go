@@ -3,10 +3,10 @@ package spell
 import "testing"
 
 func TestNearestFindsOnlyCloseNames(t *testing.T) {
-	candidates := []string{"order_id", "order_status", "renameTable", "价格"}
+	candidates := []string{"order_id", "order_status", "renameTable", "价格", "name", "state"}
 	for name, want := range map[string]string{
 		"orderid": "order_id", "ORDER_ID": "order_id", "order_stauts": "order_status", "rename_table": "renameTable",
-		"价恪": "价格", "订单": "", "customer": "", "": "",
+		"nmae": "name", "sttae": "state", "mean": "", "价恪": "价格", "订单": "", "customer": "", "": "",
 	} {
 		if got := Nearest(name, candidates); got != want {
 			t.Errorf("Nearest(%q) = %q, want %q", name, got, want)
