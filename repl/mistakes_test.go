@@ -34,6 +34,7 @@ func TestEverySyntaxErrorHasARemedy(t *testing.T) {
 		"break": "inside for or while", "f(a=1, 2)": "no name first", "1 = 2": "compare with ==", "x = (1]": "its own kind",
 		"Shop.in": "reserved", "else: pass": "block of its if", "if 1: pass\nelse if 2: pass": "write elif", "x: int = 1": "annotations",
 		"x = [1,,2]": "a value is missing", "x = 'a": "end it with", "x = 1)": "remove it", "x = $A": `env("NAME")`, "x = §": "put text in quotes",
+		"x = 1; wait orders": "a line of its own", "x = 1; wait 'my orders'": "a line of its own",
 	} {
 		if _, err := f.eval(statement); err == nil {
 			t.Errorf("%q ran", statement)

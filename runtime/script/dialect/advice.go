@@ -86,6 +86,8 @@ func slip(lexemes []Lexeme, complaint string) string {
 		return "leave out type annotations"
 	case first.Text == "print" && len(lexemes) == 2:
 		return "put what is printed in brackets: print(...)"
+	case len(lexemes) > 2 && lexemes[len(lexemes)-3].Text == ";" && previous.Class == Name && isValue(last):
+		return "give a command a line of its own; it cannot follow a statement after a semicolon"
 	case last.Text == "=" && slices.Contains([]string{"if", "elif", "while"}, first.Text):
 		return "compare with =="
 	case last.Text == "=" && innermost(lexemes) == "{":
