@@ -16,6 +16,7 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/script"
@@ -128,11 +129,7 @@ func (s *Session) echo(format string, args ...any) {
 	}
 }
 
-func (s *Session) warn(warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(s.options.Stderr, "warning:", warning)
-	}
-}
+func (s *Session) warn(warnings []string) { rowtext.Warn(s.options.Stderr, warnings) }
 
 // NeedsMore reports whether text, which is lines joined by newlines, stops in a
 // bracket, a string, a block or after a backslash. A blank last line ends a block.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"tap/flowdsl"
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/home"
 )
@@ -81,7 +82,7 @@ func (r CheckReport) Print(o Options) {
 		printVerdict(o, "flow", v)
 	}
 	if r.Error != "" {
-		fmt.Fprintln(o.Stderr, printableLines(r.Error))
+		rowtext.Tell(o.Stderr, r.Error)
 	} else if len(r.Flows) == 0 {
 		fmt.Fprintf(o.Stderr, "warning: %s saves no flow; only a flow that ends with .save() or .start() is checked\n", r.File)
 	}
@@ -92,11 +93,9 @@ func printVerdict(o Options, kind string, v *flowdsl.Verdict) {
 	if len(v.Problems) > 0 {
 		outcome = "failed"
 	}
-	fmt.Fprintf(o.Stdout, "%s %s: %s\n", kind, printable(v.Name), outcome)
-	for _, warning := range v.Warnings {
-		fmt.Fprintln(o.Stderr, "warning:", printableLines(warning))
-	}
+	fmt.Fprintf(o.Stdout, "%s %s: %s\n", kind, rowtext.Printable(v.Name), outcome)
+	rowtext.Warn(o.Stderr, v.Warnings)
 	for _, problem := range v.Problems {
-		fmt.Fprintln(o.Stderr, printableLines(problem))
+		rowtext.Tell(o.Stderr, problem)
 	}
 }

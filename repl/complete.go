@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"tap/internal/demo"
+	"tap/internal/rowtext"
 	"tap/repl/internal/completion"
 	"tap/repl/terminal"
 	"tap/runtime/script/dialect"
@@ -166,7 +167,7 @@ func (c commandLine) operandCandidates(kind operand) (found suggestions) {
 // spelled quotes the names that need it. One with a character that cannot be typed is left out.
 func (commandLine) spelled(names suggestions) suggestions {
 	return completion.Spelled(names, func(name string) string {
-		if printable(name) != name {
+		if rowtext.Printable(name) != name {
 			return ""
 		}
 		return quoteWord(name)

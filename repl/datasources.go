@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/rowtext"
 )
 
 // probeTimeout bounds the connection tests of show dbs, which run side by side.
@@ -48,12 +49,12 @@ func (s *Shell) showDataSources(ctx context.Context, args arguments) error {
 func (s *Shell) printDataSources(reports []dataSourceReport) {
 	rows := [][]string{{"id", "status", "database_type", "name"}}
 	for _, report := range reports {
-		rows = append(rows, []string{report.ID, report.Status, report.Driver, printable(report.Name)})
+		rows = append(rows, []string{report.ID, report.Status, report.Driver, rowtext.Printable(report.Name)})
 	}
-	fmt.Fprint(s.Stdout, align(rows, nil))
+	fmt.Fprint(s.Stdout, rowtext.Align(rows, nil))
 	for _, report := range reports {
 		if report.Error != "" {
-			fmt.Fprintln(s.Stderr, printableLines(report.Error))
+			rowtext.Tell(s.Stderr, report.Error)
 		}
 	}
 }
@@ -98,7 +99,7 @@ func (s *Shell) showTables(ctx context.Context, args arguments) error {
 		return s.printJSON(append([]string{}, tables...))
 	}
 	for _, table := range tables {
-		fmt.Fprintln(s.Stdout, printable(table))
+		fmt.Fprintln(s.Stdout, rowtext.Printable(table))
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func (s *Shell) preview(ctx context.Context, args arguments) error {
 		_, err = fmt.Fprint(s.Stdout, result.Text(s.rowWidth(args)))
 	}
 	if s.warn(result.Warnings); err == nil && result.Error != "" {
-		err = errors.New(printableLines(result.Error))
+		err = errors.New(rowtext.PrintableLines(result.Error))
 	}
 	if err != nil {
 		return fmt.Errorf("preview %s: %w", flow.Name, err)

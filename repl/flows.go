@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -55,7 +56,7 @@ func (s *Shell) showFlows(ctx context.Context, args arguments) error {
 		return errors.Join(s.printJSON(statuses), problems)
 	}
 	for _, flow := range statuses {
-		fmt.Fprintf(s.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, printable(flow.Name), flow.Status, flow.Sync)
+		fmt.Fprintf(s.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, rowtext.Printable(flow.Name), flow.Status, flow.Sync)
 	}
 	return problems
 }
@@ -124,8 +125,4 @@ func (s *Shell) delete(ctx context.Context, args arguments) error {
 	return err
 }
 
-func (s *Shell) warn(warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(s.Stderr, "warning:", printableLines(warning))
-	}
-}
+func (s *Shell) warn(warnings []string) { rowtext.Warn(s.Stderr, warnings) }

@@ -1,6 +1,10 @@
 package repl
 
-import "strings"
+import (
+	"strings"
+
+	"tap/internal/rowtext"
+)
 
 const foldIndent = "    "
 
@@ -12,7 +16,7 @@ func foldCode(code string, width int) string {
 		line = strings.TrimSuffix(line, "\n")
 		margin := line[:len(line)-len(strings.TrimLeft(line, " "))] + foldIndent
 		start, indent := 0, ""
-		for displayWidth(indent+line[start:]) > width {
+		for rowtext.Width(indent+line[start:]) > width {
 			at, ending := bestBreak(line, start, width-len(indent))
 			if at == start {
 				break
@@ -54,7 +58,7 @@ func bestBreak(line string, start, room int) (at int, ending string) {
 		case depth > 0 && strings.HasPrefix(line[i:], ", "):
 			next = i + 2
 		}
-		if next > start && depth <= least && displayWidth(strings.TrimSuffix(line[start:next], " ")+mark) <= room {
+		if next > start && depth <= least && rowtext.Width(strings.TrimSuffix(line[start:next], " ")+mark) <= room {
 			at, ending, least = next, mark, depth
 		}
 	}

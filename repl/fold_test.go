@@ -3,13 +3,15 @@ package repl
 import (
 	"strings"
 	"testing"
+
+	"tap/internal/rowtext"
 )
 
 func TestEveryHelpPageFitsEightyColumns(t *testing.T) {
 	f := newFixture(t)
 	for _, p := range f.pages() {
 		for line := range strings.SplitSeq(f.output("h "+p.Names[0]), "\n") {
-			if displayWidth(line) > 80 {
+			if rowtext.Width(line) > 80 {
 				t.Errorf("h %s has the line %q", p.Names[0], line)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"tap/connectors"
 	"tap/internal/canvas"
+	"tap/internal/rowtext"
 	"tap/internal/spell"
 )
 
@@ -64,7 +65,7 @@ func (s *Shell) overview(width, height int) string {
 		}
 		groups[i].Help += strings.ReplaceAll(p.Names[0], " ", tie)
 	}
-	ending := "\n" + wrap("Type h and any name for its arguments and an example, as in h lookup.", 0, width) + "\n"
+	ending := "\n" + rowtext.Fill("Type h and any name for its arguments and an example, as in h lookup.", 0, width) + "\n"
 	full := "Commands\n" + formatTerms(s.commandTerms(), width) + "\nThe language\n" + formatTerms(groups[1:], width) + ending
 	if height == 0 || strings.Count(full, "\n") < height {
 		return full
@@ -81,7 +82,7 @@ func (s *Shell) topicNames() []string {
 }
 
 func (p page) format(width int) string {
-	text := wrap(p.Usage, 4, width) + "\n  " + wrap(p.Summary, 2, width) + "\n"
+	text := rowtext.Fill(p.Usage, 4, width) + "\n  " + rowtext.Fill(p.Summary, 2, width) + "\n"
 	if len(p.Terms) > 0 {
 		text += "\n" + formatTerms(p.Terms, width)
 	}
@@ -101,9 +102,9 @@ func formatTerms(terms []term, width int) string {
 	var out strings.Builder
 	for _, t := range terms {
 		if width-longest-4 < leastHelp {
-			fmt.Fprintf(&out, "  %s\n    %s\n", t.Name, wrap(t.Help, 4, width))
+			fmt.Fprintf(&out, "  %s\n    %s\n", t.Name, rowtext.Fill(t.Help, 4, width))
 		} else {
-			fmt.Fprintf(&out, "  %-*s  %s\n", longest, t.Name, wrap(t.Help, longest+4, width))
+			fmt.Fprintf(&out, "  %-*s  %s\n", longest, t.Name, rowtext.Fill(t.Help, longest+4, width))
 		}
 	}
 	return out.String()

@@ -28,11 +28,3 @@ func (s *Shell) report(args arguments, value any, text string) error {
 	_, err := fmt.Fprintln(s.Stdout, text)
 	return err
 }
-
-// The shell's short names for the layout of text.
-
-func printable(text string) string               { return rowtext.Printable(text) }
-func printableLines(text string) string          { return rowtext.PrintableLines(text) }
-func displayWidth(text string) int               { return rowtext.Width(text) }
-func align(rows [][]string, right []bool) string { return rowtext.Align(rows, right) }
-func wrap(text string, margin, width int) string { return rowtext.Fill(text, margin, width) }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"tap/internal/rowtext"
 )
 
 func TestALineIsACommandOnlyIfItReadsAsOne(t *testing.T) {
@@ -111,7 +113,7 @@ func TestHelpFitsTheWindow(t *testing.T) {
 	for _, p := range f.pages() {
 		p.Example = ""
 		for line := range strings.SplitSeq(p.format(44), "\n") {
-			if displayWidth(line) > 44 {
+			if rowtext.Width(line) > 44 {
 				t.Errorf("h %s has the line %q", p.Names[0], line)
 			}
 		}

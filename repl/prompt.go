@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"tap/internal/rowtext"
 	"tap/repl/terminal"
 	"tap/runtime/control"
 )
@@ -68,7 +69,7 @@ func (s *Shell) sayWhatKeepsRunning(ctx context.Context) {
 	var running []string
 	for _, status := range statuses {
 		if status.Status == control.StatusRunning {
-			running = append(running, printable(status.Name))
+			running = append(running, rowtext.Printable(status.Name))
 		}
 	}
 	if running != nil {
@@ -139,7 +140,7 @@ func (p *person) confirm(ctx context.Context, question string) (bool, error) {
 
 func (p *person) survive(err error) bool {
 	if !errors.Is(err, terminal.ErrInterrupted) {
-		fmt.Fprintln(p.stderr, printableLines(err.Error()))
+		rowtext.Tell(p.stderr, err.Error())
 	}
 	return true
 }

@@ -129,3 +129,12 @@ func TestSignalsRestoreTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestALongErrorIsBrokenBetweenWords(t *testing.T) {
+	s := newFixture(t).openPrompt()
+	s.Type("preview\r")
+	s.AwaitEnd(`preview: FLOW is missing
+  usage: preview FLOW [-n N] [--steps] [--key KEY] [--table T] [--scan ROWS] [-t
+    SECONDS] [--full] [--json]
+tap>`)
+}

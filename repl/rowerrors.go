@@ -3,6 +3,8 @@ package repl
 import (
 	"context"
 	"fmt"
+
+	"tap/internal/rowtext"
 )
 
 func (s *Shell) rowErrors(ctx context.Context, args arguments) error {
@@ -24,9 +26,9 @@ func (s *Shell) rowErrors(ctx context.Context, args arguments) error {
 	if args.json() {
 		return s.printJSON(rows)
 	}
-	fmt.Fprintf(s.Stdout, "rows set aside by %s: %d\n", printable(name), len(rows))
+	fmt.Fprintf(s.Stdout, "rows set aside by %s: %d\n", rowtext.Printable(name), len(rows))
 	for _, row := range rows {
-		fmt.Fprintln(s.Stdout, printableLines(fmt.Sprintf("%s %s: %s", row.Table, row.Key, row.Cause)))
+		fmt.Fprintln(s.Stdout, rowtext.PrintableLines(fmt.Sprintf("%s %s: %s", row.Table, row.Key, row.Cause)))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 )
 
@@ -35,7 +36,7 @@ func (s *Shell) status(ctx context.Context, args arguments) error {
 func formatRetained(all []control.Retained) (text string) {
 	for _, retained := range all {
 		cause, _, _ := strings.Cut(strings.TrimPrefix(retained.Error, retained.DataSource+": "), "\n")
-		size := "unknown, " + printableLines(cause)
+		size := "unknown, " + rowtext.PrintableLines(cause)
 		if retained.Bytes != nil {
 			size = humanize.IBytes(uint64(*retained.Bytes))
 		}
@@ -63,10 +64,10 @@ func formatStatus(status control.Status) string {
 		text += fmt.Sprintf("\nphase: %s, pid: %d", status.Phase, status.PID)
 	}
 	if status.Workers != nil {
-		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, printable(formatWorkers(status.Workers)))
+		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, rowtext.Printable(formatWorkers(status.Workers)))
 	}
 	if status.Schedule != nil {
-		text += "\nschedule: " + printable(formatSchedule(*status.Schedule))
+		text += "\nschedule: " + rowtext.Printable(formatSchedule(*status.Schedule))
 	}
 	if status.Retries > 0 {
 		text += fmt.Sprintf("\nretries: %d", status.Retries)
@@ -75,7 +76,7 @@ func formatStatus(status control.Status) string {
 		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
 	}
 	if status.Error != "" {
-		text += "\nerror: " + printableLines(status.Error)
+		text += "\nerror: " + rowtext.PrintableLines(status.Error)
 	}
 	return text
 }

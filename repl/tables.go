@@ -33,7 +33,7 @@ type tableReport struct {
 }
 
 func (r tableReport) String() string {
-	return fmt.Sprintf("table %s has %d records", printable(r.Table), r.Count)
+	return fmt.Sprintf("table %s has %d records", rowtext.Printable(r.Table), r.Count)
 }
 
 func (s *Shell) describe(ctx context.Context, args arguments) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 )
 
@@ -47,14 +48,14 @@ func (s *Shell) verify(ctx context.Context, args arguments) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.report(args, report, printableLines(report.String())), report.Err())
+	return errors.Join(s.report(args, report, rowtext.PrintableLines(report.String())), report.Err())
 }
 
 func (s *Shell) confirmDeletion(ctx context.Context, args arguments, question string) (bool, error) {
 	if args.has("-y") {
 		return true, nil
 	}
-	yes, err := s.confirm(ctx, printable(question))
+	yes, err := s.confirm(ctx, rowtext.Printable(question))
 	if errors.Is(err, errNobodyToAsk) {
 		s.warn([]string{"the extra rows of a shared table are left, as nobody can confirm; add -y to delete them"})
 		return false, nil

@@ -108,9 +108,12 @@ func Fill(text string, margin, width int) string {
 	if width == 0 {
 		return text
 	}
+	return fill(strings.Fields(text), margin, margin, width)
+}
+
+func fill(words []string, column, margin, width int) string {
 	var out strings.Builder
-	column := margin
-	for i, word := range strings.Fields(text) {
+	for i, word := range words {
 		if i > 0 && column+1+Width(word) > width {
 			out.WriteString("\n" + strings.Repeat(" ", margin))
 			column = margin
