@@ -18,6 +18,7 @@ import (
 	"tap/connectors/rest"
 	"tap/connectors/singer"
 	"tap/connectors/sqlite"
+	"tap/internal/rowtext"
 	"tap/repl"
 )
 
@@ -42,7 +43,7 @@ func execute() int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, err)
+	rowtext.Tell(os.Stderr, err.Error())
 	switch {
 	case errors.As(err, new(usageError)):
 		fmt.Fprintf(os.Stderr, "  see: %s --help\n", command.CommandPath())
