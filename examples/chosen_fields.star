@@ -3,5 +3,5 @@
 
 chosen = Source("Shop", catalog="catalogs/shop.json")
 
-Flow("chosen").read_from(chosen).write_to("Reports").save().start()
+Flow("chosen").read_from(chosen).renameTable(prefix="chosen_").write_to("Reports").start()
 wait chosen

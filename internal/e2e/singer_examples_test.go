@@ -25,9 +25,9 @@ func chosenFieldsExample(t *testing.T, w world) {
 	w.shop.exec(`UPDATE ecom_customers SET customer_tier = 'new' WHERE customer_id = 1; DELETE FROM ecom_sellers WHERE seller_id = 1;
 		INSERT INTO ecom_order_items VALUES (9000, 1, 1, 2, 3.5, 0)`)
 	w.eval("wait chosen")
-	expectRows(t, w.reports.table("ecom_customers"), w.shop.query("SELECT customer_id, customer_state, customer_tier FROM ecom_customers"))
+	expectRows(t, w.reports.table("chosen_ecom_customers"), w.shop.query("SELECT customer_id, customer_state, customer_tier FROM ecom_customers"))
 	for _, table := range []string{"ecom_order_items", "ecom_sellers"} {
-		expectRows(t, w.reports.table(table), w.shop.table(table))
+		expectRows(t, w.reports.table("chosen_"+table), w.shop.table(table))
 	}
 	if tables := w.reports.query("SHOW TABLES"); len(tables) != 3 {
 		t.Errorf("the target has the tables %v", tables)
