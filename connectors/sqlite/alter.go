@@ -118,9 +118,7 @@ func copyRows(ctx context.Context, tx *sql.Tx, s *shape, source string, from, to
 	for rows.next() {
 		values := storedValues(rows.cells)
 		if converted >= 0 && !values[converted].IsNull() {
-			if v := from.decode(values[converted]); v.IsJSONNull() && !to.json {
-				values[converted] = connectors.Null()
-			} else if stored, err := to.encode(v); err == nil {
+			if stored, err := to.encode(from.decode(values[converted])); err == nil {
 				values[converted] = stored
 			}
 		}

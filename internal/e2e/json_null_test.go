@@ -88,6 +88,21 @@ Flow("words").read_from("Shop.t").filter("id = 1").write_to("Views.words").full_
 	}
 }
 
+func TestJSONNullIsLoadedByBothFormsOfCopyAndIsNullInMongoDB(t *testing.T) {
+	t.Parallel()
+	s, source, target := pair(t, "postgres", "postgres")
+	documents := newDatabase(t, "mongodb")
+	source.exec(`CREATE TABLE t_binary (id int PRIMARY KEY, b jsonb NOT NULL, j json); INSERT INTO t_binary SELECT generate_series(1, 100), 'null', 'null';
+		CREATE TABLE t_text (id int PRIMARY KEY, b jsonb, list json[]); INSERT INTO t_text SELECT generate_series(1, 100), 'null', '{"null",NULL}'`)
+	s.eval(declare("mongodb", "Docs", documents.options) + `
+Flow("f").read_from(Source("Shop", table_re="t_.*")).write_to("Views").full_sync().save().start().wait_synced()
+Flow("docs").read_from("Shop.t_text").filter("id = 1").write_to("Docs.t").full_sync().save().start().wait_synced()`)
+	target.expectSpelled("SELECT DISTINCT concat_ws(' ', b, j) FROM t_binary", "null null")
+	target.expectSpelled("SELECT DISTINCT concat_ws(' ', b, list) FROM t_text", `null {"null",NULL}`)
+	documents.expectDocuments("t", `{"_id":1,"id":1,"b":null,"list":[null,null]}`)
+	s.verify("docs")
+}
+
 func TestVerifyTellsJSONNullFromNULLInATableWithNoKey(t *testing.T) {
 	t.Parallel()
 	s, source, target := pair(t, "sqlite", "sqlite")
