@@ -8,10 +8,13 @@ package connectortest
 
 import (
 	"context"
+	"io"
 	"log/slog"
+	"maps"
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/expect"
 	"tap/internal/poll"
 )
 
@@ -69,24 +72,31 @@ func runChecks[F any](t *testing.T, open func(*testing.T) Harness, extend func(*
 
 func (f *fixture) connect() connectors.Conn {
 	f.Helper()
-	options, err := f.Driver.Resolve(f.Options)
+	conn, err := Connect(f.ctx, f, f.Driver, f.Output(), f.Options)
 	f.must(err)
-	log := slog.New(slog.NewTextHandler(f.Output(), nil))
-	conn, err := f.Driver.Connect(f.ctx, connectors.Config{Options: options, Log: log})
-	f.must(err)
-	f.Cleanup(func() {
-		if err := conn.Close(); err != nil {
-			f.Errorf("Close: %v", err)
-		}
-	})
 	return conn
+}
+
+// Connect opens a data source until the test ends, and writes its warnings to log.
+// Each set of options replaces those that came before it.
+func Connect(ctx context.Context, t testing.TB, driver connectors.Driver, log io.Writer, sets ...connectors.Options) (connectors.Conn, error) {
+	t.Helper()
+	given := connectors.Options{}
+	for _, set := range sets {
+		maps.Copy(given, set)
+	}
+	options, err := driver.Resolve(given)
+	expect.NoError(t, err)
+	conn, err := driver.Connect(ctx, connectors.Config{Options: options, Log: slog.New(slog.NewTextHandler(log, nil))})
+	if err == nil {
+		t.Cleanup(func() { expect.NoError(t, conn.Close()) })
+	}
+	return conn, err
 }
 
 func (f *fixture) must(err error) {
 	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
+	expect.NoError(f, err)
 }
 
 // create makes a table with rows, and returns the connector's description of it.

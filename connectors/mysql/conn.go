@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"log/slog"
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/tlsoption"
 )
 
@@ -26,7 +25,7 @@ type conn struct {
 	database string
 	tls      *tls.Config
 	zone     *time.Location
-	log      *slog.Logger
+	log      *sqlsource.Log
 	silence  time.Duration
 
 	flavor
@@ -36,10 +35,9 @@ type conn struct {
 	pool pool
 	// scans holds a token for each streaming read. Fetches take turns at a token
 	// of their own, because a scan's emit may be waiting for one.
-	scans, fetches chan struct{}
+	scans, fetches sqlsource.Tokens
 	// logInUse is set once a log position is out, which reads must then keep up with.
 	logInUse atomic.Bool
-	warned   sync.Map
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
@@ -55,10 +53,10 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		database: options["database"],
 		tls:      secure,
 		zone:     options.Zone(),
-		log:      config.Log,
+		log:      &sqlsource.Log{Logger: config.Log},
 		silence:  defaultSilence,
-		scans:    make(chan struct{}, cmp.Or(config.MaxConnections, defaultMaxConnections)),
-		fetches:  make(chan struct{}, 1),
+		scans:    make(sqlsource.Tokens, cmp.Or(config.MaxConnections, defaultMaxConnections)),
+		fetches:  make(sqlsource.Tokens, 1),
 	}
 	settings, err := c.variables(ctx, "lower_case_table_names", "version")
 	if err != nil {
@@ -117,12 +115,6 @@ func (c *conn) fold(name string) string {
 		return strings.ToLower(name)
 	}
 	return name
-}
-
-func (c *conn) warnOnce(message string) {
-	if _, repeated := c.warned.LoadOrStore(message, true); !repeated {
-		c.log.Warn(message)
-	}
 }
 
 var _ interface {

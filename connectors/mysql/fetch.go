@@ -34,7 +34,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 				return err
 			}
 		}
-		return rows.flush()
+		return rows.Flush()
 	})
 	return found, err
 }

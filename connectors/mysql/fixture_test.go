@@ -4,14 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"log/slog"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"tap/connectors"
+	"tap/connectors/connectortest"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -48,9 +48,7 @@ func fixtureOn(t *testing.T, db *testserver.MySQLDatabase, setup string) *fixtur
 
 func (f *fixture) must(err error) {
 	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
+	expect.NoError(f, err)
 }
 
 func (f *fixture) exec(statements string) {
@@ -68,16 +66,9 @@ func (f *fixture) session() *sql.Conn {
 }
 
 func (f *fixture) connect(overrides connectors.Options) (*conn, error) {
-	given := maps.Clone(f.db.Options)
-	maps.Copy(given, overrides)
-	options, err := Driver().Resolve(given)
-	f.must(err)
-	opened, err := Driver().Connect(f.ctx, connectors.Config{Options: options, Log: slog.New(slog.NewTextHandler(f.logged, nil))})
-	if err != nil {
-		return nil, err
-	}
-	f.Cleanup(func() { f.must(opened.Close()) })
-	return opened.(*conn), nil
+	opened, err := connectortest.Connect(f.ctx, f, Driver(), f.logged, f.db.Options, overrides)
+	c, _ := opened.(*conn) // nil with an error
+	return c, err
 }
 
 func (f *fixture) reconnect(overrides connectors.Options) {

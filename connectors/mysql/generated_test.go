@@ -35,12 +35,12 @@ func TestGeneratedRowsAreTheSameInAScanAndInTheLog(t *testing.T) {
 	f.exec(strings.Join(creates, "; "))
 	log := f.follow(names...)
 	f.exec("SET sql_mode = 'ALLOW_INVALID_DATES'; BEGIN; " + strings.Join(inserts, "; ") + "; COMMIT")
-	f.must(log.catchUp())
-	log.stop()
+	f.must(log.CatchUp())
+	log.Stop()
 	f.ctx = t.Context() // the many small reads that follow may outlast one deadline on a busy machine
 	f.reconnect(zone)   // one that has read no log does not wait for commits before each chunk
-	for _, followed := range log.tables {
-		f.expectOneSetOfRows(followed.Table, log.changes, 2+g.IntN(3))
+	for _, followed := range log.Tables {
+		f.expectOneSetOfRows(followed.Table, log.Changes, 2+g.IntN(3))
 	}
 }
 

@@ -16,19 +16,19 @@ func TestFollowsDDL(t *testing.T) {
 	log := f.follow("t")
 	for i, c := range readCases(t, "alter.txt") {
 		f.exec(c[0])
-		f.must(log.catchUp())
-		f.expect(c[0]+": "+cmp.Or(strings.Join(log.told, "; "), "nothing"), c[0]+": "+c[1])
-		if log.stop(); c[1] != "dropped" {
-			if followed, described := log.tables[0].Table, f.describe("t"); !followed.Equal(described) {
+		f.must(log.CatchUp())
+		f.expect(c[0]+": "+cmp.Or(strings.Join(log.Told, "; "), "nothing"), c[0]+": "+c[1])
+		if log.Stop(); c[1] != "dropped" {
+			if followed, described := log.Tables[0].Table, f.describe("t"); !followed.Equal(described) {
 				t.Fatalf("after %s the schema is\n%+v\nnot\n%+v", c[0], followed, described)
 			}
 			f.exec(fmt.Sprintf("INSERT INTO t (id) VALUES (%d)", i+1))
-			log.told = nil
-			f.must(log.catchUp())
+			log.Told = nil
+			f.must(log.CatchUp())
 			rows := f.scan("t")
-			f.expect(log.told, fmt.Sprintf("[insert %v]", rows[len(rows)-1]))
+			f.expect(log.Told, fmt.Sprintf("[insert %v]", rows[len(rows)-1]))
 		}
-		log.told = nil
+		log.Told = nil
 	}
 }
 
@@ -37,7 +37,7 @@ func TestOldEventsKeepTheirOwnSchema(t *testing.T) {
 	log := f.follow("t")
 	f.exec(`INSERT INTO t VALUES (1, 10, 20); ALTER TABLE t MODIFY b INT AFTER id; INSERT INTO t VALUES (2, 21, 11);
 		SET sql_mode = 'ANSI_QUOTES'; ALTER TABLE "t" DROP "a"; INSERT INTO t VALUES (3, 22)`)
-	log.expect(`insert {"id":1,"a":10,"b":20}`, "columns", `insert {"id":2,"b":21,"a":11}`, "columns", `insert {"id":3,"b":22}`)
+	log.Expect(`insert {"id":1,"a":10,"b":20}`, "columns", `insert {"id":2,"b":21,"a":11}`, "columns", `insert {"id":3,"b":22}`)
 }
 
 func TestDDLIsReadInItsClientsCharacterSet(t *testing.T) {
@@ -45,33 +45,33 @@ func TestDDLIsReadInItsClientsCharacterSet(t *testing.T) {
 	log := f.follow("t")
 	_, err := f.session().ExecContext(f.ctx, "SET NAMES latin1; ALTER TABLE t RENAME COLUMN a TO `\xe9`")
 	f.must(err)
-	log.expect("columns a>é")
+	log.Expect("columns a>é")
 }
 
 func TestATableSwappedInByRenameIsFollowed(t *testing.T) {
 	f := newFixture(t, twoColumns+"; CREATE TABLE shadow (id INT PRIMARY KEY, extra INT)")
 	log := f.follow("t")
 	f.exec("DELETE FROM t; RENAME TABLE t TO old, shadow TO t; INSERT INTO t VALUES (2, 2); DROP TABLE old; ALTER TABLE t ADD more INT")
-	for !slices.Contains(log.told, "columns refresh") {
-		f.must(log.read(10))
+	for !slices.Contains(log.Told, "columns refresh") {
+		f.must(log.Read(10))
 	}
-	log.stop() // the events that the refresh stands in for are still ahead
+	log.Stop() // the events that the refresh stands in for are still ahead
 	f.exec("INSERT INTO t VALUES (3, 3, 3)")
-	log.expect("delete [1]", "columns refresh", `insert {"id":3,"extra":3,"more":3}`)
+	log.Expect("delete [1]", "columns refresh", `insert {"id":3,"extra":3,"more":3}`)
 }
 
 func TestUnloggedDDLIsNoticed(t *testing.T) {
 	for _, alter := range []string{"MODIFY a INT UNSIGNED", "MODIFY s CHAR(3) CHARSET latin1", "ADD c INT"} {
 		f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, a INT, s CHAR(3))")
 		log := f.follow("t")
-		log.expect()
+		log.Expect()
 		f.exec("SET sql_log_bin = 0; ALTER TABLE t " + alter + "; SET sql_log_bin = 1; INSERT INTO t (id) VALUES (1)")
-		f.must(log.catchUp())
+		f.must(log.CatchUp())
 		// MariaDB logs no signs or character sets, so a row may come before the refresh that mends it.
-		if tested().mariaDB && len(log.told) == 2 {
-			log.told = log.told[1:]
+		if tested().mariaDB && len(log.Told) == 2 {
+			log.Told = log.Told[1:]
 		}
-		log.expect("columns refresh")
+		log.Expect("columns refresh")
 	}
 }
 
@@ -79,19 +79,19 @@ func TestASchemaThatTheLogDoesNotExplainIsReplaced(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
 	f.exec("SET sql_log_bin = 0; ALTER TABLE t RENAME COLUMN a TO c; SET sql_log_bin = 1; CREATE TABLE other (id INT)")
-	log.expect("columns refresh")
+	log.Expect("columns refresh")
 }
 
 func TestLosingTheKeyStopsTheLog(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT NOT NULL, UNIQUE KEY only_key (id))")
 	log := f.follow("t")
 	f.exec("DROP INDEX only_key ON t")
-	for len(log.told) == 0 {
-		f.must(log.read(10))
+	for len(log.Told) == 0 {
+		f.must(log.Read(10))
 	}
-	log.expect("columns refresh")
+	log.Expect("columns refresh")
 	f.exec("INSERT INTO t VALUES (1)")
-	f.expectRefusal(log.catchUp(), "no primary key")
+	f.expectRefusal(log.CatchUp(), "no primary key")
 }
 
 func TestDDLInAnotherDatabaseIsIgnored(t *testing.T) {
@@ -99,8 +99,8 @@ func TestDDLInAnotherDatabaseIsIgnored(t *testing.T) {
 	log := f.follow("t")
 	other.exec("ALTER TABLE t DROP a; INSERT INTO t VALUES (2, 2); ALTER TABLE " + f.db.Name + ".t DROP b")
 	f.exec("DROP DATABASE " + other.db.Name)
-	log.expect("columns")
-	f.expect(connectors.ColumnNames(log.tables[0].Table.Columns), "[id a]")
+	log.Expect("columns")
+	f.expect(connectors.ColumnNames(log.Tables[0].Table.Columns), "[id a]")
 	f.exec("DROP DATABASE " + f.db.Name)
-	log.expect("dropped")
+	log.Expect("dropped")
 }

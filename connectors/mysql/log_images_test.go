@@ -18,12 +18,12 @@ func TestPartialImagesAreCompleted(t *testing.T) {
 			log := f.follow("t")
 			f.exec("SET " + setting + `; UPDATE t SET doc = JSON_SET(doc, '$.a', 3, '$.b', 4) WHERE id = 1;
 				UPDATE t SET n = 5, doc = JSON_SET(doc, '$.a', 3) WHERE id = 1`)
-			f.must(log.catchUp())
-			f.expect(log.changes[1].Row, `{"id":1,"n":5,"note":"kept","doc":{"a":3,"b":4,"padding":"long enough for a patch to be the shorter"}}`)
-			f.expect(log.changes[0].Row.Get("doc").Object().Get("b"), "4")
-			log.told = nil
+			f.must(log.CatchUp())
+			f.expect(log.Changes[1].Row, `{"id":1,"n":5,"note":"kept","doc":{"a":3,"b":4,"padding":"long enough for a patch to be the shorter"}}`)
+			f.expect(log.Changes[0].Row.Get("doc").Object().Get("b"), "4")
+			log.Told = nil
 			f.exec("SET " + setting + "; UPDATE t SET id = 3 WHERE id = 2; INSERT INTO t (id) VALUES (4); DELETE FROM t WHERE id = 1")
-			log.expect("delete [2]", `insert {"id":3,"n":2,"note":"moves","doc":null}`, `insert {"id":4,"n":7,"note":null,"doc":null}`, "delete [1]")
+			log.Expect("delete [2]", `insert {"id":3,"n":2,"note":"moves","doc":null}`, `insert {"id":4,"n":7,"note":null,"doc":null}`, "delete [1]")
 		})
 	}
 }
@@ -34,15 +34,15 @@ func TestAPartialRowThatHasGoneIsADelete(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET a = 11; DELETE FROM t")
-	log.expect("delete [1]", "delete [1]")
+	log.Expect("delete [1]", "delete [1]")
 }
 
 func TestAPartialRowOfAnOlderSchemaBringsARefresh(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET a = 11; ALTER TABLE t RENAME COLUMN b TO c")
-	f.must(log.catchUp())
-	if told := log.told; len(told) == 1 { // the two may come in one batch
+	f.must(log.CatchUp())
+	if told := log.Told; len(told) == 1 { // the two may come in one batch
 		f.expect(told, "[columns b>c refresh]")
 	} else {
 		f.expect(told, "[refresh columns b>c]")
@@ -52,30 +52,30 @@ func TestAPartialRowOfAnOlderSchemaBringsARefresh(t *testing.T) {
 func TestAPartialOldRowStopsAFlowThatNeedsIt(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
-	log.tables[0].Before = true
+	log.Tables[0].Before = true
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET a = 11")
-	f.expectRefusal(log.catchUp(), "enablePreImage", "binlog_row_image")
+	f.expectRefusal(log.CatchUp(), "enablePreImage", "binlog_row_image")
 }
 
 func TestADeclaredKeyIdentifiesLoggedRows(t *testing.T) {
 	f := newFixture(t, twoColumns+", (2, 5, 0)")
 	log := f.follow("t")
-	log.tables[0].Table.Key, log.tables[0].Table.KeyDeclared = []string{"a"}, true
-	f.expect(columnOf(f.scanFrom(log.tables[0].Table, nil, 1), "a"), "[5 10]")
+	log.Tables[0].Table.Key, log.Tables[0].Table.KeyDeclared = []string{"a"}, true
+	f.expect(columnOf(f.scanFrom(log.Tables[0].Table, nil, 1), "a"), "[5 10]")
 	f.exec("UPDATE t SET a = 11 WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2; ALTER TABLE t RENAME COLUMN a TO k; DELETE FROM t WHERE id = 1")
-	log.expect("delete [10]", `insert {"id":1,"a":11,"b":20}`, `update {"id":3,"a":5,"b":0}`, "columns a>k refresh", "delete [11]")
+	log.Expect("delete [10]", `insert {"id":1,"a":11,"b":20}`, `update {"id":3,"a":5,"b":0}`, "columns a>k refresh", "delete [11]")
 	f.exec("SET binlog_row_image = MINIMAL; DELETE FROM t")
-	log.expect("refresh")
+	log.Expect("refresh")
 }
 
 func TestAnUpdateNamesWhatItChanged(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
-	log.tables[0] = connectors.LogTable{Table: log.tables[0].Table, Changed: true}
+	log.Tables[0] = connectors.LogTable{Table: log.Tables[0].Table, Changed: true}
 	f.exec("UPDATE t SET a = 10, b = NULL; SET binlog_row_image = MINIMAL; UPDATE t SET a = 1")
 	log.readChanges(2)
-	f.expect(log.changes[0].Changed, "[b]")
-	if log.changes[1].Changed != nil {
-		t.Errorf("a row that was read again may have changed anywhere, not only in %q", log.changes[1].Changed)
+	f.expect(log.Changes[0].Changed, "[b]")
+	if log.Changes[1].Changed != nil {
+		t.Errorf("a row that was read again may have changed anywhere, not only in %q", log.Changes[1].Changed)
 	}
 }

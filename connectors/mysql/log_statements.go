@@ -109,7 +109,7 @@ func (l *changeLog) checkOtherWrite(ctx context.Context, name string) error {
 	case described.View:
 		return l.statementFormatError(name)
 	case !errors.Is(err, connectors.ErrNoTable):
-		l.conn.warnOnce(fmt.Sprintf("a write to %s was logged as a statement, so whatever its triggers changed is not captured", name))
+		l.conn.log.WarnOnce(fmt.Sprintf("a write to %s was logged as a statement, so whatever its triggers changed is not captured", name))
 	}
 	return nil
 }

@@ -21,13 +21,13 @@ func insertMany(thousands int, extra string) string {
 
 func (r *follower) expectIDsUpTo(last int) {
 	r.f.Helper()
-	r.f.must(r.catchUp())
-	for i, change := range r.changes {
+	r.f.must(r.CatchUp())
+	for i, change := range r.Changes {
 		if change.Key[0].Int() != int64(i+1) {
 			r.f.Fatalf("change %d has the key %v", i+1, change.Key)
 		}
 	}
-	r.f.expect(len(r.changes), fmt.Sprint(last))
+	r.f.expect(len(r.Changes), fmt.Sprint(last))
 }
 
 func TestALargeTransactionResumesAnywhere(t *testing.T) {
@@ -41,7 +41,7 @@ func TestALargeTransactionResumesAnywhere(t *testing.T) {
 			f.exec(tested().either("SET binlog_transaction_compression = "+compression+"; ", "") + insertMany(5, "") + "; INSERT INTO t VALUES (5001)")
 			for _, n := range []int{1, 2500, 2498, 1, 1} {
 				log.readChanges(n)
-				log.stop()
+				log.Stop()
 			}
 			log.expectIDsUpTo(5001)
 		})
@@ -53,9 +53,9 @@ func TestATransactionResumesWithAnotherListOfTables(t *testing.T) {
 	log := f.follow("t", "other")
 	f.exec("BEGIN; INSERT INTO other VALUES (8), (9); INSERT INTO t VALUES (1), (2), (3); COMMIT")
 	log.readChanges(3)
-	log.stop()
-	log.tables, log.told = log.tables[:1], nil
-	log.expect(`insert {"id":2}`, `insert {"id":3}`)
+	log.Stop()
+	log.Tables, log.Told = log.Tables[:1], nil
+	log.Expect(`insert {"id":2}`, `insert {"id":3}`)
 }
 
 func TestASavepointDoesNotEndATransaction(t *testing.T) {
@@ -63,8 +63,8 @@ func TestASavepointDoesNotEndATransaction(t *testing.T) {
 	log := f.follow("t")
 	f.exec("BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s; INSERT INTO t VALUES (2); COMMIT")
 	log.readChanges(1)
-	log.stop()
-	log.expect(`insert {"id":1}`, `insert {"id":2}`)
+	log.Stop()
+	log.Expect(`insert {"id":1}`, `insert {"id":2}`)
 }
 
 func TestRowsRolledBackToASavepointDoNotLast(t *testing.T) {
@@ -76,12 +76,12 @@ func TestRowsRolledBackToASavepointDoNotLast(t *testing.T) {
 	f.exec(`BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT B; INSERT INTO t VALUES (9);
 		INSERT INTO plain VALUES (1); ROLLBACK TO b; INSERT INTO t VALUES (3), (4); COMMIT`)
 	if tested().mariaDB { // which leaves the row in the log, since the other table's write cannot be undone
-		log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":9}`, "refresh", `insert {"id":3}`, `insert {"id":4}`)
+		log.Expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":9}`, "refresh", `insert {"id":3}`, `insert {"id":4}`)
 		return
 	}
 	log.readChanges(3)
-	log.stop()
-	log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+	log.Stop()
+	log.Expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
 }
 
 // MySQL 8.4 takes such rows out of the log, so the statement is slipped in here.
@@ -90,7 +90,7 @@ func TestALoggedRollbackBringsARefresh(t *testing.T) {
 	log := f.follow("t", "untouched")
 	f.exec("INSERT INTO t VALUES (1), (2)")
 	log.readChanges(1)
-	reader := log.log.(*changeLog)
+	reader := log.Log.(*changeLog)
 	rollback := binlog.Event{Kind: binlog.Statement, Query: &replication.QueryEvent{Query: []byte("ROLLBACK TO `a`")}}
 	f.must(reader.handle(f.ctx, &rollback))
 	if altered := reader.batch.Altered; len(altered) != 1 || altered[0].Table.Name != "t" || !altered[0].Refresh {
@@ -115,24 +115,24 @@ func checkXA(t *testing.T, f *fixture) {
 	f.exec("CREATE TABLE t (id INT PRIMARY KEY, n INT, data LONGBLOB); INSERT INTO t (id) VALUES (1)")
 	early := f.prepareXA("early", "INSERT INTO t (id) VALUES (9)")
 	log := f.follow("t")
-	log.tables[0].Before = true
+	log.Tables[0].Before = true
 	kept := f.prepareXA("kept", "UPDATE t SET n = 5 WHERE id = 1; UPDATE t SET id = 2 WHERE id = 1; INSERT INTO t (id) VALUES (3)")
 	undone := f.prepareXA("undone", "INSERT INTO t (id) VALUES (4)")
-	log.expect()
-	log.stop()
+	log.Expect()
+	log.Stop()
 	f.exec("XA ROLLBACK " + undone + "; XA COMMIT " + kept)
 	log.readChanges(1)
-	log.stop()
-	log.expect(`update {"id":1,"n":5,"data":null}`, "delete [1]", `insert {"id":2,"n":5,"data":null}`, `insert {"id":3,"n":null,"data":null}`)
-	f.expect(log.changes[0].Before, `{"id":1,"n":null,"data":null}`)
+	log.Stop()
+	log.Expect(`update {"id":1,"n":5,"data":null}`, "delete [1]", `insert {"id":2,"n":5,"data":null}`, `insert {"id":3,"n":null,"data":null}`)
+	f.expect(log.Changes[0].Before, `{"id":1,"n":null,"data":null}`)
 	f.exec("XA START 'one'; DELETE FROM t WHERE id = 3; XA END 'one'; XA COMMIT 'one' ONE PHASE")
-	log.expect("delete [3]")
+	log.Expect("delete [3]")
 	f.exec("XA COMMIT " + early)
-	log.expect("refresh")
+	log.Expect("refresh")
 	f.exec("XA COMMIT " + f.prepareXA("large", "INSERT INTO t VALUES (5, 0, REPEAT('x', 2000000))"))
-	log.expect("refresh")
-	if at, err := decodePosition(log.position); err != nil || len(at.Prepared) > 0 {
-		t.Errorf("the position still holds transactions: %.300s", log.position)
+	log.Expect("refresh")
+	if at, err := decodePosition(log.Position); err != nil || len(at.Prepared) > 0 {
+		t.Errorf("the position still holds transactions: %.300s", log.Position)
 	}
 }
 
@@ -145,10 +145,10 @@ func TestAWriteLoggedAsAStatementStopsTheLog(t *testing.T) {
 			log := f.follow("t")
 			f.exec("INSERT INTO t VALUES (1); SET binlog_format = STATEMENT; INSERT INTO plain SELECT id FROM t; SET binlog_format = ROW; INSERT INTO t VALUES (2)")
 			f.exec("SET binlog_format = STATEMENT; DELETE FROM plain WHERE id > 1; " + write + " /* the last */")
-			f.expectRefusal(log.catchUp(), "logged as a statement", "binlog_format = 'ROW'")
-			f.expect(log.told, `[insert {"id":1} insert {"id":2}]`)
-			log.stop()
-			f.expectRefusal(log.catchUp(), "logged as a statement")
+			f.expectRefusal(log.CatchUp(), "logged as a statement", "binlog_format = 'ROW'")
+			f.expect(log.Told, `[insert {"id":1} insert {"id":2}]`)
+			log.Stop()
+			f.expectRefusal(log.CatchUp(), "logged as a statement")
 		})
 	}
 }
@@ -157,11 +157,11 @@ func TestABatchEndsAtItsSizeInBytes(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, data LONGBLOB)")
 	log := f.follow("t")
 	f.exec(fmt.Sprintf("SET @d = REPEAT('x', %d); INSERT INTO t VALUES (1, @d), (2, @d), (3, @d)", connectors.MaxBatchBytes/2))
-	for len(log.changes) == 0 {
-		f.must(log.read(1000))
+	for len(log.Changes) == 0 {
+		f.must(log.Read(1000))
 	}
-	if len(log.changes) > 2 {
-		t.Errorf("one batch has %d rows", len(log.changes))
+	if len(log.Changes) > 2 {
+		t.Errorf("one batch has %d rows", len(log.Changes))
 	}
 	log.expectIDsUpTo(3)
 }

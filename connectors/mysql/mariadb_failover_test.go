@@ -22,12 +22,12 @@ func TestResumesOnAPromotedMariaDBReplica(t *testing.T) {
 		return fmt.Sprintf("SET gtid_domain_id = %d; INSERT INTO %s.t VALUES %s; ", domain, first.Name, values)
 	}
 	log := source.follow("t")
-	since := log.position
+	since := log.Position
 	source.exec(insert(1, "(1)") + "FLUSH BINARY LOGS; " + insert(0, "(2)") + insert(1, "(3)") + insert(0, "(4), (5)"))
 	log.readChanges(4)
-	log.stop()
-	log.f, log.told, log.tables[0].Since = replica, nil, since
-	replica.expectRefusal(log.catchUp(), "lacks transactions")
+	log.Stop()
+	log.f, log.Told, log.Tables[0].Since = replica, nil, since
+	replica.expectRefusal(log.CatchUp(), "lacks transactions")
 
 	// The replica's own rows come between transactions that the flow has read.
 	replayTo := func(gtids string) string {
@@ -37,13 +37,13 @@ func TestResumesOnAPromotedMariaDBReplica(t *testing.T) {
 	replica.reconnect(connectors.Options{"database": first.Name})
 	for range 2 {
 		log.readChanges(1)
-		log.stop()
+		log.Stop()
 	}
-	log.expect(`insert {"id":10}`, `insert {"id":11}`, `insert {"id":4}`, `insert {"id":5}`, `insert {"id":12}`)
+	log.Expect(`insert {"id":10}`, `insert {"id":11}`, `insert {"id":4}`, `insert {"id":5}`, `insert {"id":12}`)
 
 	// Sequence numbers may go backwards in a domain.
 	replica.exec("SET gtid_domain_id = 9, gtid_seq_no = 1; INSERT INTO " + first.Name + ".t VALUES (13)")
-	log.expect(`insert {"id":13}`)
+	log.Expect(`insert {"id":13}`)
 
 	source.exec(followStatement(second, "current_pos") + "START SLAVE")
 	poll.Until(t, "the old source to be refused as a replica", func() bool { return source.checkLog("t").Problems != nil })
@@ -62,5 +62,5 @@ func TestAnUnrelatedMariaDBWithTheSameIDIsRefused(t *testing.T) {
 		t.Errorf("both servers are %q, %v", own.Server, err)
 	}
 	log.f = other
-	other.expectRefusal(log.catchUp(), "reset the flow")
+	other.expectRefusal(log.CatchUp(), "reset the flow")
 }

@@ -45,7 +45,7 @@ func TestMariaDBsJSONIsALongTextWithItsOwnCheck(t *testing.T) {
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1, '[1]', '[2]', '[3]', '[4]'); SET check_constraint_checks = OFF; INSERT INTO t (id, checked) VALUES (2, '{oops')")
 	rows := []string{`{"id":1,"a` + "`" + `b":[1],"checked":[2],"plain":"[3]","other":"[4]"}`, `{"id":2,"a` + "`" + `b":null,"checked":"{oops","plain":null,"other":null}`}
-	log.expect("insert "+rows[0], "insert "+rows[1])
+	log.Expect("insert "+rows[0], "insert "+rows[1])
 	f.expect(f.scan("t"), fmt.Sprint(rows))
 	f.expect(strings.Count(f.logged.String(), "t.checked holds invalid JSON"), "1")
 }
@@ -57,11 +57,11 @@ func TestMariaDBsHiddenHashesAreLeftOut(t *testing.T) {
 	f.expect(f.describe("hashed").Key, "[]")
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1, 'x', NULL, 0); UPDATE t SET a = 'y'")
-	log.expect(`insert {"id":1,"a":"x","b":null,"n":0}`, `update {"id":1,"a":"y","b":null,"n":0}`)
+	log.Expect(`insert {"id":1,"a":"x","b":null,"n":0}`, `update {"id":1,"a":"y","b":null,"n":0}`)
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET n = 1")
-	log.expect(`update {"id":1,"a":"y","b":null,"n":1}`)
+	log.Expect(`update {"id":1,"a":"y","b":null,"n":1}`)
 	f.exec("SET sql_log_bin = 0; ALTER TABLE t ADD big BIGINT; SET sql_log_bin = 1; UPDATE t SET big = 5")
-	log.expect("columns refresh")
+	log.Expect("columns refresh")
 }
 
 func TestMariaDBsCompressedColumnsAreReadFromTheLog(t *testing.T) {
@@ -69,7 +69,7 @@ func TestMariaDBsCompressedColumnsAreReadFromTheLog(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, a VARCHAR(200) COMPRESSED, b TEXT COMPRESSED, price DECIMAL(5,2))")
 	log, long := f.follow("t"), strings.Repeat("é", 150)
 	f.exec(fmt.Sprintf("INSERT INTO t VALUES (1, '%s', '', 1.5); SET column_compression_zlib_wrap = ON; INSERT INTO t VALUES (2, 'short', '%[1]s', NULL); DELETE FROM t", long))
-	log.expect(`insert {"id":1,"a":"`+long+`","b":"","price":1.50}`, `insert {"id":2,"a":"short","b":"`+long+`","price":null}`, "delete [1]", "delete [2]")
+	log.Expect(`insert {"id":1,"a":"`+long+`","b":"","price":1.50}`, `insert {"id":2,"a":"short","b":"`+long+`","price":null}`, "delete [1]", "delete [2]")
 }
 
 func TestMariaDBsSequencesAreNotTables(t *testing.T) {
@@ -80,7 +80,7 @@ func TestMariaDBsSequencesAreNotTables(t *testing.T) {
 	f.expect(tables, "[t]")
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (), (); ALTER SEQUENCE ids RESTART 7; INSERT INTO t VALUES ()")
-	log.expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":7}`)
+	log.Expect(`insert {"id":1}`, `insert {"id":2}`, `insert {"id":7}`)
 }
 
 func TestMariaDBsVersionedTablesAreOnlyScanned(t *testing.T) {
@@ -88,8 +88,8 @@ func TestMariaDBsVersionedTablesAreOnlyScanned(t *testing.T) {
 	f := newFixture(t, twoColumns)
 	log := f.follow("t")
 	f.exec("ALTER TABLE t ADD SYSTEM VERSIONING; UPDATE t SET a = 11")
-	f.expectRefusal(log.catchUp(), "t is system-versioned", "full_sync()")
-	f.expect(log.told, "[]")
+	f.expectRefusal(log.CatchUp(), "t is system-versioned", "full_sync()")
+	f.expect(log.Told, "[]")
 	f.expectProblems(f.checkLog("t"), "t is system-versioned")
 	f.expect(f.scan("t"), `[{"id":1,"a":11,"b":20}]`)
 }

@@ -26,7 +26,7 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 	if err := c.reading(ctx, c.fetches, table, func(s *session, _ definition) error { return s.stream(query, rows.add) }); err != nil {
 		return err
 	}
-	return rows.flush()
+	return rows.Flush()
 }
 
 // isSearchable leaves out JSON, and the types that are only read as bytes.

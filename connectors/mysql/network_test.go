@@ -61,12 +61,12 @@ func TestACutConnectionLosesNoRow(t *testing.T) {
 	network, log := f.reconnectThroughRelay(), f.follow("t")
 	f.exec(insertMany(100, ""))
 	log.readChanges(1)
-	log.stop() // now no other test's events come ahead of the transaction
+	log.Stop() // now no other test's events come ahead of the transaction
 	network.cutAfter.Store(250_000)
-	if err := log.catchUp(); !connectors.IsTransient(err) || len(log.changes) < 1000 || len(log.changes) > 99_000 {
-		t.Fatalf("after %d changes the error was %v", len(log.changes), err)
+	if err := log.CatchUp(); !connectors.IsTransient(err) || len(log.Changes) < 1000 || len(log.Changes) > 99_000 {
+		t.Fatalf("after %d changes the error was %v", len(log.Changes), err)
 	}
-	log.stop()
+	log.Stop()
 	network.cutAfter.Store(0)
 	log.expectIDsUpTo(100_000)
 }
@@ -75,10 +75,10 @@ func TestASilentConnectionIsGivenUp(t *testing.T) {
 	f := newFixture(t, idOnly)
 	network, log := f.reconnectThroughRelay(), f.follow("t")
 	f.conn.silence = time.Second
-	err := log.open()
+	err := log.Open()
 	network.stalled.Store(true)
 	for err == nil {
-		err = log.read(10)
+		err = log.Read(10)
 	}
 	if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "no heartbeat") {
 		t.Errorf("got %v", err)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"tap/connectors/internal/sqlsource"
 )
 
 const (
@@ -69,14 +71,8 @@ func (c *conn) with(ctx context.Context, use func(*session) error) error {
 }
 
 // withToken is with, once tokens has room.
-func (c *conn) withToken(ctx context.Context, tokens chan struct{}, use func(*session) error) error {
-	select {
-	case tokens <- struct{}{}:
-		defer func() { <-tokens }()
-		return c.with(ctx, use)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (c *conn) withToken(ctx context.Context, tokens sqlsource.Tokens, use func(*session) error) error {
+	return tokens.During(ctx, func() error { return c.with(ctx, use) })
 }
 
 func (c *conn) liveSession(ctx context.Context) (*session, error) {

@@ -48,7 +48,7 @@ func (c *conn) Query(ctx context.Context, query string, params []connectors.Valu
 		if err != nil || rows == nil {
 			return err
 		}
-		return rows.flush()
+		return rows.Flush()
 	})
 }
 

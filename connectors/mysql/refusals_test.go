@@ -77,9 +77,9 @@ func TestTLSIsVerifiedUnlessToldOtherwise(t *testing.T) {
 		trust["tls_cert"], trust["tls_key"] = data+"client-cert.pem", data+"client-key.pem"
 		f.reconnect(trust)
 		log := f.follow("t")
-		log.expect()
+		log.Expect()
 		f.exec("INSERT INTO t VALUES (1); DELETE FROM t")
-		log.expect(`insert {"id":1}`, "delete [1]")
+		log.Expect(`insert {"id":1}`, "delete [1]")
 	}
 }
 
@@ -118,7 +118,7 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 	f.expect(f.checkLog("t").Warnings, "[]")
 	log := f.follow("t")
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET a = 11")
-	log.expect(`update {"id":1,"a":11,"b":20}`)
+	log.Expect(`update {"id":1,"a":11,"b":20}`)
 }
 
 func TestTablesThatCannotBeFollowedAreRefused(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 func (f *fixture) rewind(start time.Time) (*follower, error) {
 	log := f.follow("t")
 	var err error
-	log.position, err = f.conn.PositionAt(f.ctx, start, []connectors.Table{log.tables[0].Table})
+	log.Position, err = f.conn.PositionAt(f.ctx, start, []connectors.Table{log.Tables[0].Table})
 	return log, err
 }
 
@@ -36,7 +36,7 @@ func TestReadsFromAPastTime(t *testing.T) {
 	} {
 		log, err := f.rewind(start)
 		f.must(err)
-		log.expect(want...)
+		log.Expect(want...)
 	}
 	f.exec("ALTER TABLE t MODIFY a INT FIRST")
 	_, err := f.rewind(between)

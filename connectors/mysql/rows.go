@@ -7,6 +7,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -18,7 +19,7 @@ func (c *conn) readers(source string, columns []connectors.Column) []column.Read
 	readers := make([]column.Reader, len(columns))
 	for i, described := range columns {
 		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, MariaDB: c.mariaDB, Warn: func(problem string) {
-			c.warnOnce(fmt.Sprintf("%s.%s holds %s", source, described.Name, problem))
+			c.log.WarnOnce(fmt.Sprintf("%s.%s holds %s", source, described.Name, problem))
 		}}
 	}
 	return readers
@@ -26,19 +27,21 @@ func (c *conn) readers(source string, columns []connectors.Column) []column.Read
 
 // batcher turns the rows of a result into batches of records.
 type batcher struct {
+	sqlsource.Batches
 	names   []string
 	readers []column.Reader
-	limit   int
-	emit    func([]connectors.Record) error
 
-	batch []connectors.Record
-	bytes int
-	slab  []connectors.Value
-	text  []byte
+	slab []connectors.Value
+	text []byte
 }
 
 func (c *conn) newBatcher(source string, columns []connectors.Column, limit int, emit func([]connectors.Record) error) *batcher {
-	return &batcher{names: connectors.ColumnNames(columns), readers: c.readers(source, columns), limit: limit, emit: emit}
+	b := &batcher{names: connectors.ColumnNames(columns), readers: c.readers(source, columns)}
+	b.Limit, b.Emit = limit, func(rows []connectors.Record) error {
+		b.slab = nil // so that the next batch does not keep this one's values alive
+		return emit(rows)
+	}
+	return b
 }
 
 // selectList names every column, because * leaves out the invisible ones.
@@ -59,21 +62,7 @@ func (b *batcher) add(cells []wire.FieldValue) error {
 	if err != nil {
 		return err
 	}
-	row := connectors.Record{Names: b.names, Values: values}
-	b.batch, b.bytes = append(b.batch, row), b.bytes+row.Size()
-	if len(b.batch) >= b.limit || b.bytes >= connectors.MaxBatchBytes {
-		return b.flush()
-	}
-	return nil
-}
-
-func (b *batcher) flush() error {
-	if len(b.batch) == 0 {
-		return nil
-	}
-	batch := b.batch
-	b.batch, b.bytes, b.slab = make([]connectors.Record, 0, len(batch)), 0, nil
-	return b.emit(batch)
+	return b.Append(connectors.Record{Names: b.names, Values: values})
 }
 
 // read copies all of a row's text in one allocation.
@@ -86,7 +75,7 @@ func (b *batcher) read(cells []wire.FieldValue) (values []connectors.Value, err 
 	}
 	rest := string(b.text)
 	if len(b.slab) < len(cells) {
-		b.slab = make([]connectors.Value, len(cells)*min(slabRows, max(b.limit, 1)))
+		b.slab = make([]connectors.Value, len(cells)*min(slabRows, max(b.Limit, 1)))
 	}
 	values, b.slab = b.slab[:len(cells):len(cells)], b.slab[len(cells):]
 	for i := range cells {

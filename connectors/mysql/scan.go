@@ -32,7 +32,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	if err != nil {
 		return nil, err
 	}
-	return next, rows.flush()
+	return next, rows.Flush()
 }
 
 func wholeTableQuery(table connectors.Table, selectList string) string {
@@ -68,7 +68,7 @@ func scanChunk(s *session, pages pager, request connectors.ScanRequest, rows *ba
 // reading runs read where it sees every commit that the log has passed, and the
 // table is as expected. Opening the table first holds off DDL until the end, as
 // the query itself would, so the check cannot go stale.
-func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected connectors.Table, read func(*session, definition) error) error {
+func (c *conn) reading(ctx context.Context, tokens sqlsource.Tokens, expected connectors.Table, read func(*session, definition) error) error {
 	if c.logInUse.Load() {
 		if err := c.awaitLoggedCommits(ctx); err != nil {
 			return err

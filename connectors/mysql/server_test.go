@@ -53,9 +53,9 @@ func checkCompressedEvents(_ *testing.T, f *fixture) {
 	f.exec(fmt.Sprintf("%sON; INSERT INTO t VALUES (1, '%s'), (2, '%[2]s'); UPDATE t SET id = 3 WHERE id = 1; DELETE FROM t WHERE id = 2; "+
 		"ALTER TABLE t RENAME COLUMN note TO text, COMMENT '%[2]s'", setting, note))
 	log.readChanges(1)
-	log.stop()
+	log.Stop()
 	inserted := func(id int) string { return fmt.Sprintf(`insert {"id":%d,"note":%q}`, id, note) }
-	log.expect(inserted(1), inserted(2), "delete [1]", inserted(3), "delete [2]", "columns note>text")
+	log.Expect(inserted(1), inserted(2), "delete [1]", inserted(3), "delete [2]", "columns note>text")
 }
 
 func checkSettingsAreVetted(_ *testing.T, f *fixture) {
@@ -73,7 +73,7 @@ func checkLoadDataAsAStatement(_ *testing.T, f *fixture) {
 	f.exec(idOnly + "; SET GLOBAL local_infile = ON")
 	log := f.follow("t")
 	f.exec("SET binlog_format = STATEMENT; LOAD DATA LOCAL INFILE 'Reader::ids' INTO TABLE t")
-	f.expectRefusal(log.catchUp(), ".t was logged as a statement")
+	f.expectRefusal(log.CatchUp(), ".t was logged as a statement")
 }
 
 // With no replica to acknowledge it, a commit waits in the binlog until semi-sync is turned off.
@@ -133,9 +133,9 @@ func checkReadsKeepUpWithABusyServer(t *testing.T, f *fixture) {
 	}
 	for range 8 {
 		log.readChanges(1)
-		f.must(log.catchUp())
-		newest := log.changes[len(log.changes)-1].Key
-		if rows, err := f.conn.Fetch(f.ctx, log.tables[0].Table, []connectors.Key{newest}); len(rows) != 1 {
+		f.must(log.CatchUp())
+		newest := log.Changes[len(log.Changes)-1].Key
+		if rows, err := f.conn.Fetch(f.ctx, log.Tables[0].Table, []connectors.Key{newest}); len(rows) != 1 {
 			t.Fatalf("the log delivered %v, but a fetch gave %v, %v", newest, rows, err)
 		}
 	}
@@ -145,8 +145,8 @@ func checkResumingAfterARestart(t *testing.T, f *fixture) {
 	f.exec(idOnly)
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1)")
-	log.expect(`insert {"id":1}`)
-	log.stop()
+	log.Expect(`insert {"id":1}`)
+	log.Stop()
 	// The server would wait for its senders, and one that is idle does not notice that its reader has gone.
 	senders, err := f.conn.rows(f.ctx, "SELECT ID FROM information_schema.PROCESSLIST WHERE COMMAND = 'Binlog Dump'")
 	f.must(err)
@@ -161,7 +161,7 @@ func checkResumingAfterARestart(t *testing.T, f *fixture) {
 	// Each of these changes what the log looks like from here on.
 	f.exec("SET GLOBAL binlog_checksum = NONE, GLOBAL binlog_row_metadata = FULL; INSERT INTO t VALUES (2)")
 	f.exec(tested().either("SET binlog_transaction_compression = ON; ", "") + "INSERT INTO t VALUES (3); SET GLOBAL binlog_checksum = CRC32; INSERT INTO t VALUES (4)")
-	log.expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+	log.Expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
 }
 
 // purgeOldFiles waits for readers to leave them, since the server keeps a file in use.
@@ -180,19 +180,19 @@ func checkPurging(_ *testing.T, f *fixture) {
 	f.exec(idOnly)
 	idle, stopped := f.follow("t"), f.follow("t")
 	f.exec("INSERT INTO plain VALUES (1); FLUSH BINARY LOGS")
-	idle.expect()
-	idle.stop()
+	idle.Expect()
+	idle.Stop()
 	f.purgeOldFiles()
 	f.exec("INSERT INTO t VALUES (1)")
-	idle.expect(`insert {"id":1}`)
-	f.expectRefusal(stopped.catchUp(), "no longer has its binary log", "reset the flow")
+	idle.Expect(`insert {"id":1}`)
+	f.expectRefusal(stopped.CatchUp(), "no longer has its binary log", "reset the flow")
 
-	idle.stop()
-	at, err := decodePosition(idle.position)
+	idle.Stop()
+	at, err := decodePosition(idle.Position)
 	f.must(err)
 	at.Created-- // as if the file had been made again under the same name
-	idle.position = at.encode()
-	f.expectRefusal(idle.catchUp(), "started afresh", "reset the flow")
+	idle.Position = at.encode()
+	f.expectRefusal(idle.CatchUp(), "started afresh", "reset the flow")
 }
 
 func checkAnotherServerIsRefused(t *testing.T, f *fixture) {
@@ -202,7 +202,7 @@ func checkAnotherServerIsRefused(t *testing.T, f *fixture) {
 	if !tested().mariaDB && testserver.Variant() != testserver.VariantGTID {
 		phrase = "is not the server"
 	}
-	f.expectRefusal(log.catchUp(), phrase, "reset the flow")
+	f.expectRefusal(log.CatchUp(), phrase, "reset the flow")
 }
 
 func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
@@ -218,19 +218,19 @@ func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
 	t.Run("Visibility", func(t *testing.T) { checkReadsAwaitLoggedCommits(t, fixtureOn(t, first, "")) })
 	source.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY)")
 	log := source.follow("t")
-	since := log.position
+	since := log.Position
 	source.exec("SET gtid_next = 'AUTOMATIC' /*!80300 ':tagged' */; INSERT INTO t VALUES (1); SET gtid_next = 'AUTOMATIC'; FLUSH BINARY LOGS; INSERT INTO t VALUES (2), (3)")
 	log.readChanges(2)
-	log.stop()
-	log.f, log.told, log.tables[0].Since = replica, nil, since
-	replica.expectRefusal(log.catchUp(), "lacks transactions")
+	log.Stop()
+	log.f, log.Told, log.Tables[0].Since = replica, nil, since
+	replica.expectRefusal(log.CatchUp(), "lacks transactions")
 
 	var executed string
 	source.must(first.DB.QueryRow("SELECT @@gtid_executed").Scan(&executed))
 	replica.exec(fmt.Sprintf("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1; "+
 		"START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('%s', 60); STOP REPLICA; INSERT INTO %s.t VALUES (4)", first.Host, first.Port, executed, first.Name))
 	replica.reconnect(connectors.Options{"database": first.Name})
-	replica.must(log.read(1))
-	log.stop()
-	log.expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+	replica.must(log.Read(1))
+	log.Stop()
+	log.Expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
 }

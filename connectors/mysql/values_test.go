@@ -48,7 +48,7 @@ func TestValuesAreTheSameOnEveryPath(t *testing.T) {
 				f.exec("DELETE FROM t")
 			}
 			log.readChanges(1)
-			for path, row := range map[string]connectors.Record{"scan": scanned[0], "fetch": fetched[0], "query": queried[0], "log": log.changes[0].Row} {
+			for path, row := range map[string]connectors.Record{"scan": scanned[0], "fetch": fetched[0], "query": queried[0], "log": log.Changes[0].Row} {
 				if len(row.Values) == 0 {
 					t.Fatalf("%s gave no row", path)
 				}
@@ -80,7 +80,7 @@ func TestEveryCharacterSetIsReadAsTheServerReadsIt(t *testing.T) {
 	}
 	f.exec("CREATE TABLE t (" + columns + "id INT PRIMARY KEY)")
 	log := f.follow("t")
-	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Tables: log.tables})
+	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Tables: log.Tables})
 	f.must(findings.Err())
 	f.exec("SET sql_mode = '', @sample = " + quoteText(sample.String()+"ｱ丂") + "; INSERT INTO t VALUES (" + values + "1)")
 	want := make([]string, len(charsets))
@@ -91,7 +91,7 @@ func TestEveryCharacterSetIsReadAsTheServerReadsIt(t *testing.T) {
 	f.exec("DELETE FROM t") // so that reading the row again cannot hide a failure
 	log.readChanges(1)
 	for i, row := range charsets {
-		if scanned.Values[i].Text() != want[i] || log.changes[0].Row.Get(row[0]).Text() != want[i] {
+		if scanned.Values[i].Text() != want[i] || log.Changes[0].Row.Get(row[0]).Text() != want[i] {
 			t.Errorf("%s is read differently", row[0])
 		}
 	}
@@ -102,7 +102,7 @@ func TestHiddenAndGeneratedColumnsAreRead(t *testing.T) {
 		tested().either("INDEX ((a + b)))", "UNIQUE (a, b) USING HASH)"))
 	log := f.follow("t")
 	f.exec("INSERT INTO t (id, h, a, b) VALUES (1, 5, 3, 0); UPDATE t SET b = 1; UPDATE t SET a = 4")
-	log.expect(`insert {"id":1,"h":5,"a":3,"g":6,"b":0}`, `update {"id":1,"h":5,"a":3,"g":6,"b":1}`, `update {"id":1,"h":5,"a":4,"g":8,"b":1}`)
+	log.Expect(`insert {"id":1,"h":5,"a":3,"g":6,"b":0}`, `update {"id":1,"h":5,"a":3,"g":6,"b":1}`, `update {"id":1,"h":5,"a":4,"g":8,"b":1}`)
 	f.expect(f.scan("t"), `[{"id":1,"h":5,"a":4,"g":8,"b":1}]`)
 }
 
@@ -120,7 +120,7 @@ func TestValuesLargerThanAPacketArrive(t *testing.T) {
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1, REPEAT('ab', 9000000))")
 	log.readChanges(1)
-	if want := strings.Repeat("ab", 9_000_000); log.changes[0].Row.Get("data").Text() != want || f.scan("t")[0].Get("data").Text() != want {
+	if want := strings.Repeat("ab", 9_000_000); log.Changes[0].Row.Get("data").Text() != want || f.scan("t")[0].Get("data").Text() != want {
 		t.Error("the value differs")
 	}
 }

@@ -45,7 +45,7 @@ func (now commitsUnderWay) past(first commitsUnderWay) bool {
 // awaitLoggedCommits returns once all that is in the binlog now can be read.
 func (c *conn) awaitLoggedCommits(ctx context.Context) error {
 	warning := time.AfterFunc(warnOfCommitAfter, func() {
-		c.warnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
+		c.log.WarnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
 	})
 	defer warning.Stop()
 	if c.mariaDB {

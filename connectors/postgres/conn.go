@@ -5,15 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
 
 const (
@@ -32,15 +31,14 @@ type conn struct {
 	// givenPublication and givenSlot are somebody else's, and are never changed or dropped.
 	givenPublication, givenSlot string
 	zone                        *time.Location
-	log                         *slog.Logger
+	log                         *sqlsource.Log
 
 	pool *pgxpool.Pool
 	// version is the server's, as in 170004.
 	version int
 	// scans holds a token for each streaming read. Fetches take turns at a token
 	// of their own, because a scan's emit may be waiting for one.
-	scans, fetches chan struct{}
-	warned         sync.Map
+	scans, fetches sqlsource.Tokens
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
@@ -54,9 +52,9 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		givenPublication: options["publication"],
 		givenSlot:        options["slot"],
 		zone:             options.Zone(),
-		log:              config.Log,
-		scans:            make(chan struct{}, cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)),
-		fetches:          make(chan struct{}, 1),
+		log:              &sqlsource.Log{Logger: config.Log},
+		scans:            make(sqlsource.Tokens, cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)),
+		fetches:          make(sqlsource.Tokens, 1),
 	}
 	if c.givenSlot != "" && c.givenPublication == "" {
 		return nil, connectors.WithRemedy(errors.New("slot is set without publication, and a slot cannot read a publication that is younger than its changes"),
@@ -124,10 +122,4 @@ func (c *conn) Tables(ctx context.Context) (names []string, err error) {
 // queryRow reads the one row of a query on any free session.
 func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
 	return c.with(ctx, func(s *pgx.Conn) error { return classify(s.QueryRow(ctx, query, arguments...).Scan(into...)) })
-}
-
-func (c *conn) warnOnce(message string) {
-	if _, repeated := c.warned.LoadOrStore(message, true); !repeated {
-		c.log.Warn(message)
-	}
 }

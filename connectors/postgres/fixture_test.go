@@ -4,14 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"log/slog"
-	"maps"
 	"os"
 	"strings"
 	"testing"
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -43,16 +42,9 @@ func fixtureOn(t *testing.T, db *testserver.PostgresDatabase, setup string) *fix
 
 // tryConnect opens the database with some options replaced.
 func (f *fixture) tryConnect(replaced connectors.Options) (*conn, error) {
-	options := maps.Clone(f.db.Options)
-	maps.Copy(options, replaced)
-	options, err := Driver().Resolve(options)
-	f.must(err)
-	opened, err := Driver().Connect(f.ctx, connectors.Config{Options: options, Log: slog.New(slog.NewTextHandler(f.Output(), nil))})
-	if err != nil {
-		return nil, err
-	}
-	f.Cleanup(func() { f.must(opened.Close()) })
-	return opened.(*conn), nil
+	opened, err := connectortest.Connect(f.ctx, f, Driver(), f.Output(), f.db.Options, replaced)
+	c, _ := opened.(*conn) // nil with an error
+	return c, err
 }
 
 func (f *fixture) connect(replaced connectors.Options) *conn {
@@ -64,9 +56,7 @@ func (f *fixture) connect(replaced connectors.Options) *conn {
 
 func (f *fixture) must(err error) {
 	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
+	expect.NoError(f, err)
 }
 
 func (f *fixture) exec(statements string) {

@@ -2,10 +2,10 @@ package postgres
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/connectortest"
 )
 
 const (
@@ -13,15 +13,9 @@ const (
 	notesTable = "CREATE TABLE t (id int PRIMARY KEY, note text)"
 )
 
-// follower reads a log as the engine does, keeping the descriptions with the position.
 type follower struct {
-	f        *fixture
-	log      connectors.Log
-	position connectors.Position
-	tables   []connectors.LogTable
-	// told describes all that has been read since it was last checked.
-	told    []string
-	changes []connectors.Change
+	connectortest.Follower
+	f *fixture
 }
 
 func (f *fixture) wanted(names ...string) (tables []connectors.LogTable) {
@@ -47,12 +41,13 @@ func (f *fixture) capture(names ...string) (connectors.Position, error) {
 
 func (f *fixture) follow(names ...string) *follower {
 	f.Helper()
-	r := &follower{f: f, tables: f.wanted(names...)}
-	f.must(f.checkLog(r.tables...))
+	r := &follower{connectortest.Follower{T: f, Ctx: f.ctx, Consumer: consumer, Tables: f.wanted(names...), SpellChange: spellChange, SpellAltered: spellAltered}, f}
+	r.Source = func() connectors.LogSource { return f.conn }
+	f.must(f.checkLog(r.Tables...))
 	var err error
-	r.position, err = f.capture(names...)
+	r.Position, err = f.capture(names...)
 	f.must(err)
-	f.Cleanup(r.stop)
+	f.Cleanup(r.Stop)
 	return r
 }
 
@@ -62,47 +57,14 @@ func (f *fixture) expectNothingLeft() {
 	f.expectAnswer("SELECT (SELECT count(*) FROM pg_replication_slots WHERE database = current_database()) + count(*) FROM pg_publication", "0")
 }
 
-// stop closes the log. The next read opens it again.
-func (r *follower) stop() {
-	if r.log != nil {
-		r.f.must(r.log.Close())
-		r.log = nil
+func spellChange(change connectors.Change) string {
+	if change.Op == connectors.OpDelete {
+		return fmt.Sprintf("%s -%v", change.Table, change.Key)
 	}
+	return fmt.Sprintf("%s %.30v", change.Table, change.Row.Values)
 }
 
-func (r *follower) open() (err error) {
-	if r.log == nil {
-		r.log, err = r.f.conn.OpenLog(r.f.ctx, connectors.LogRequest{Consumer: consumer, From: r.position, Tables: r.tables})
-	}
-	return err
-}
-
-func (r *follower) read(maxChanges int) error {
-	if err := r.open(); err != nil {
-		return err
-	}
-	batch, err := r.log.Read(r.f.ctx, maxChanges)
-	if err != nil {
-		return err
-	}
-	r.position, r.changes = batch.Position, append(r.changes, batch.Changes...)
-	for _, change := range batch.Changes {
-		if change.Op == connectors.OpDelete {
-			r.told = append(r.told, fmt.Sprintf("%s -%v", change.Table, change.Key))
-		} else {
-			r.told = append(r.told, fmt.Sprintf("%s %.30v", change.Table, change.Row.Values))
-		}
-	}
-	for _, change := range batch.Altered {
-		r.told = append(r.told, spellAltered(change))
-		if i := slices.IndexFunc(r.tables, func(t connectors.LogTable) bool { return t.Table.Name == change.Table.Name }); !change.Dropped {
-			r.tables[i].Table = change.Table
-		}
-	}
-	return nil
-}
-
-func spellAltered(change connectors.TableChange) string {
+func spellAltered(_ connectors.Table, change connectors.TableChange) string {
 	words := []string{change.Table.Name, "(" + strings.Join(connectors.ColumnNames(change.Table.Columns), " ") + ")"}
 	if change.Renamed != nil {
 		words = append(words, strings.TrimPrefix(fmt.Sprint(change.Renamed), "map"))
@@ -118,31 +80,10 @@ func spellAltered(change connectors.TableChange) string {
 	return strings.Join(words, " ")
 }
 
-func (r *follower) catchUp() error {
-	if err := r.open(); err != nil {
-		return err
-	}
-	mark, err := r.log.Head(r.f.ctx)
-	for err == nil && !r.log.Covers(r.position, mark) {
-		err = r.read(1000)
-	}
-	return err
-}
-
-// expect reads to the end of the log, and compares all that it has told since the last call.
-func (r *follower) expect(want ...string) {
-	r.f.Helper()
-	r.f.must(r.catchUp())
-	if !slices.Equal(r.told, want) {
-		r.f.Fatalf("the log told %q\n        want %q", r.told, want)
-	}
-	r.told = nil
-}
-
 // after runs statements, each in a transaction of its own, while the log is stopped.
 func (r *follower) after(statements ...string) *follower {
 	r.f.Helper()
-	r.stop()
+	r.Stop()
 	for _, statement := range statements {
 		r.f.exec(statement)
 	}
@@ -151,7 +92,7 @@ func (r *follower) after(statements ...string) *follower {
 
 func (r *follower) acknowledge() {
 	r.f.Helper()
-	r.f.must(r.log.Ack(r.f.ctx, r.position))
+	r.f.must(r.Log.Ack(r.f.ctx, r.Position))
 }
 
 // scan reads a whole table in chunks.

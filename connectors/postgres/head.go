@@ -79,5 +79,5 @@ func (c *conn) await(ctx context.Context, warning string, done func() (bool, err
 }
 
 func (c *conn) warnIfSlow(warning string) (stop func() bool) {
-	return time.AfterFunc(warnAfter, func() { c.warnOnce(warning) }).Stop
+	return time.AfterFunc(warnAfter, func() { c.log.WarnOnce(warning) }).Stop
 }

@@ -11,7 +11,7 @@ import (
 func TestDDLIsNoticedWithNoLaterRow(t *testing.T) {
 	f := newFixture(t, "CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id int PRIMARY KEY, a varchar(5), b mood); INSERT INTO t VALUES (1, 'x', 'low')")
 	log := f.follow("t")
-	log.expect()
+	log.Expect()
 	for _, c := range []struct{ statement, want string }{
 		{"CREATE INDEX ON t (a); ANALYZE t; COMMENT ON TABLE t IS 'x'", ""},
 		{"VACUUM FULL t", "t (id a b)"},
@@ -33,7 +33,7 @@ func TestDDLIsNoticedWithNoLaterRow(t *testing.T) {
 		{"INSERT INTO t VALUES (1, 'new')", "t [1 new]"},
 	} {
 		f.exec(c.statement)
-		log.expect(slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" })...)
+		log.Expect(slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" })...)
 	}
 }
 
@@ -43,7 +43,7 @@ func TestDDLOnATypeReloadsTheTablesWhoseTextItChanges(t *testing.T) {
 		CREATE TYPE sizes AS RANGE (subtype = size, multirange_type_name = many_sizes); CREATE DOMAIN grades AS grade[]; CREATE DOMAIN wrapped AS shell;
 		CREATE TABLE t (id int PRIMARY KEY, a wrapped, b lender, c many_sizes, d grades[], e tone)`)
 	log := f.follow("t")
-	log.expect()
+	log.Expect()
 	const same, reloaded = "t (id a b c d e)", "t (id a b c d e) refresh"
 	for _, c := range []struct{ statement, want string }{
 		{"ALTER TYPE unused ADD ATTRIBUTE more int; ALTER TYPE shell RENAME ATTRIBUTE n TO number; TRUNCATE lender", ""},
@@ -59,58 +59,58 @@ func TestDDLOnATypeReloadsTheTablesWhoseTextItChanges(t *testing.T) {
 		{"ALTER TYPE tone RENAME VALUE 'dark' TO 'dim'; ALTER TYPE tone RENAME VALUE 'dim' TO 'dark'", reloaded},
 	} {
 		f.exec(c.statement)
-		log.expect(slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" })...)
+		log.Expect(slices.DeleteFunc([]string{c.want}, func(s string) bool { return s == "" })...)
 	}
 }
 
 func TestDDLIsNoticedUnasked(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log := f.follow("t")
-	log.expect()
-	for f.exec("ALTER TABLE t ADD n int DEFAULT 1"); log.told == nil; {
-		f.must(log.read(10))
+	log.Expect()
+	for f.exec("ALTER TABLE t ADD n int DEFAULT 1"); log.Told == nil; {
+		f.must(log.Read(10))
 	}
-	log.expect("t (id note n)")
+	log.Expect("t (id note n)")
 }
 
 func TestOldRowsAreNeverReadByANewDescription(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, a int, b int)")
 	log := f.follow("t")
 	log.after("INSERT INTO t VALUES (1, 10, 20)", "ALTER TABLE t DROP a", "INSERT INTO t VALUES (2, 21)").
-		expect("t [1 10 20]", "t (id b)", "t [2 21]")
+		Expect("t [1 10 20]", "t (id b)", "t [2 21]")
 	// Row 3 is of a layout that the log never learns of, and row 4 of one that only looks like the last.
 	log.after("ALTER TABLE t ADD c int", "INSERT INTO t VALUES (3, 22, 1)", "ALTER TABLE t ADD d int", "INSERT INTO t VALUES (4, 23, 1, 1)",
-		"ALTER TABLE t DROP d, ADD d int DEFAULT 9").expect("t (id b c d)", "t [3 22 1 9]", "t [4 23 1 9]")
-	log.after("ALTER TABLE t ADD brief int; UPDATE t SET b = 0 WHERE id = 1; ALTER TABLE t DROP brief").expect("t [1 0 null 9]")
+		"ALTER TABLE t DROP d, ADD d int DEFAULT 9").Expect("t (id b c d)", "t [3 22 1 9]", "t [4 23 1 9]")
+	log.after("ALTER TABLE t ADD brief int; UPDATE t SET b = 0 WHERE id = 1; ALTER TABLE t DROP brief").Expect("t [1 0 null 9]")
 	log.after("ALTER TABLE t RENAME id TO old; DELETE FROM t WHERE old = 1; ALTER TABLE t RENAME old TO id").
-		expect("t (id b c d) refresh")
+		Expect("t (id b c d) refresh")
 }
 
 func TestARowToReadAgainWaitsForItsTablesNewDescription(t *testing.T) {
 	log := newFixture(t, toastedTable).follow("t")
 	log.after("INSERT INTO t VALUES (2); UPDATE t SET id = 3 WHERE id = 1", "ALTER TABLE t DROP n").
-		expect("t [2 null null]", "t (id body)", "t -[1]", "t [3 "+strings.Repeat("x", 30)+"]")
+		Expect("t [2 null null]", "t (id body)", "t -[1]", "t [3 "+strings.Repeat("x", 30)+"]")
 }
 
 func TestATableSwappedInByRenameIsPublishedAndReloaded(t *testing.T) {
 	f := newFixture(t, notesTable+"; CREATE TABLE shadow (id int PRIMARY KEY, note text, n int)")
 	log := f.follow("t")
 	log.after("INSERT INTO t VALUES (1, 'old')", "ALTER TABLE t RENAME TO old; ALTER TABLE shadow RENAME TO t", "INSERT INTO old VALUES (9)").
-		expect("t [1 old]", "t (id note n) refresh")
-	log.after("INSERT INTO t VALUES (2, 'new', 0)", "DROP TABLE old").expect("t [2 new 0]")
+		Expect("t [1 old]", "t (id note n) refresh")
+	log.after("INSERT INTO t VALUES (2, 'new', 0)", "DROP TABLE old").Expect("t [2 new 0]")
 
 	log.after("CREATE TABLE keyless (id int); DROP TABLE t; ALTER TABLE keyless RENAME TO t")
-	f.expectRefusal(log.catchUp(), "no replica identity")
+	f.expectRefusal(log.CatchUp(), "no replica identity")
 	f.exec("UPDATE t SET id = 1")
 }
 
 func TestATableThatWasOutOfThePublicationIsReloaded(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log, alter := f.follow("t"), "ALTER PUBLICATION "+f.conn.ownName(consumer)
-	log.after(alter+" DROP TABLE t", "INSERT INTO t VALUES (1)", alter+" ADD TABLE t").expect("t (id note) refresh")
-	log.after(alter+" DROP TABLE t", "INSERT INTO t VALUES (2)").expect("t (id note) refresh")
-	log.after("INSERT INTO t VALUES (3)").expect("t [3 null]")
-	f.expectRefusal(log.after("DROP PUBLICATION "+f.conn.ownName(consumer)).catchUp(), "has been dropped", "reset")
+	log.after(alter+" DROP TABLE t", "INSERT INTO t VALUES (1)", alter+" ADD TABLE t").Expect("t (id note) refresh")
+	log.after(alter+" DROP TABLE t", "INSERT INTO t VALUES (2)").Expect("t (id note) refresh")
+	log.after("INSERT INTO t VALUES (3)").Expect("t [3 null]")
+	f.expectRefusal(log.after("DROP PUBLICATION "+f.conn.ownName(consumer)).CatchUp(), "has been dropped", "reset")
 }
 
 const partitionedTable = `CREATE TABLE t (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
@@ -123,25 +123,25 @@ func TestPartitionsComeAndGo(t *testing.T) {
 			f := newFixture(t, partitionedTable+"; CREATE PUBLICATION given FOR TABLE t WITH (publish_via_partition_root)")
 			f.conn = f.connect(connectors.Options{"publication": publication})
 			log := f.follow("t")
-			log.after("INSERT INTO t VALUES (1, 'a')", "UPDATE t SET id = 11").expect("t [1 a]", "t -[1]", "t [11 a]")
+			log.after("INSERT INTO t VALUES (1, 'a')", "UPDATE t SET id = 11").Expect("t [1 a]", "t -[1]", "t [11 a]")
 			log.after("CREATE TABLE born PARTITION OF t FOR VALUES FROM (20) TO (30); INSERT INTO t VALUES (21, 'b')")
 			if publication == "" {
-				log.expect("t (id note)", "t [21 b]")
+				log.Expect("t (id note)", "t [21 b]")
 			} else {
-				log.expect("t [21 b]", "t (id note)")
+				log.Expect("t [21 b]", "t (id note)")
 			}
-			log.after("CREATE TABLE bare (LIKE t); ALTER TABLE t ATTACH PARTITION bare FOR VALUES FROM (30) TO (40)").expect("t (id note)")
+			log.after("CREATE TABLE bare (LIKE t); ALTER TABLE t ATTACH PARTITION bare FOR VALUES FROM (30) TO (40)").Expect("t (id note)")
 			log.after("CREATE TABLE filled (LIKE t); INSERT INTO filled VALUES (41); ALTER TABLE t ATTACH PARTITION filled FOR VALUES FROM (40) TO (50)").
-				expect("t (id note) refresh")
-			log.after("TRUNCATE born").expect("t (id note) truncated")
+				Expect("t (id note) refresh")
+			log.after("TRUNCATE born").Expect("t (id note) truncated")
 			log.after("ALTER TABLE t DETACH PARTITION high", "DELETE FROM high", "ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (10) TO (20)").
-				expect("t (id note) truncated")
-			log.after("DROP TABLE filled").expect("t (id note) truncated")
+				Expect("t (id note) truncated")
+			log.after("DROP TABLE filled").Expect("t (id note) truncated")
 		})
 	}
 }
 
 func TestAPartitionIsFollowedBesideItsParent(t *testing.T) {
 	log := newFixture(t, partitionedTable).follow("t", "high")
-	log.after("INSERT INTO t VALUES (11, 'a')").expect("t [11 a]", "high [a 11]")
+	log.after("INSERT INTO t VALUES (11, 'a')").Expect("t [11 a]", "high [a 11]")
 }

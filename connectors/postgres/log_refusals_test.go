@@ -24,7 +24,7 @@ func TestATableThatTheLogCannotFollowIsRefusedBeforeItIsPublished(t *testing.T) 
 		f.expectNothingLeft()
 	}
 	f.exec("ALTER TABLE only_unique REPLICA IDENTITY USING INDEX only_unique_id_key")
-	f.follow("only_unique").after("INSERT INTO only_unique VALUES (1); DELETE FROM only_unique").expect("only_unique [1]", "only_unique -[1]")
+	f.follow("only_unique").after("INSERT INTO only_unique VALUES (1); DELETE FROM only_unique").Expect("only_unique [1]", "only_unique -[1]")
 }
 
 func TestEachMissingRightComesWithItsRemedy(t *testing.T) {
@@ -38,8 +38,8 @@ func TestEachMissingRightComesWithItsRemedy(t *testing.T) {
 	f.expectNothingLeft()
 	f.exec("ALTER ROLE " + role + " REPLICATION")
 	log := f.follow("t")
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
-	log.stop()
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
+	log.Stop()
 	f.must(f.conn.Release(f.ctx, consumer))
 	f.expectNothingLeft()
 }
@@ -62,9 +62,9 @@ func TestAGivenPublicationMustSendEveryChange(t *testing.T) {
 	}
 	f.exec("DROP PUBLICATION " + name + "; CREATE PUBLICATION " + name + " FOR TABLES IN SCHEMA public")
 	log := f.follow("other")
-	log.after("INSERT INTO t VALUES (1); INSERT INTO other VALUES (2)").expect("other [2 null]")
-	f.expectRefusal(log.after("ALTER PUBLICATION "+name+" SET TABLE t").catchUp(), "does not have public.other")
-	log.after("ALTER PUBLICATION " + name + " ADD TABLE other").expect("other (id n) refresh")
+	log.after("INSERT INTO t VALUES (1); INSERT INTO other VALUES (2)").Expect("other [2 null]")
+	f.expectRefusal(log.after("ALTER PUBLICATION "+name+" SET TABLE t").CatchUp(), "does not have public.other")
+	log.after("ALTER PUBLICATION " + name + " ADD TABLE other").Expect("other (id n) refresh")
 }
 
 func TestAGivenSlotAndPublicationNeedNoOwnershipAndAreLeftAlone(t *testing.T) {
@@ -78,12 +78,12 @@ func TestAGivenSlotAndPublicationNeedNoOwnershipAndAreLeftAlone(t *testing.T) {
 	f.exec("SELECT pg_drop_replication_slot('" + slot + "'), pg_create_logical_replication_slot('" + slot + "', 'pgoutput')")
 	f.exec("INSERT INTO t VALUES (1, 'for the load')")
 	log := f.follow("t")
-	log.after("INSERT INTO t VALUES (2)").expect("t [2 null]")
+	log.after("INSERT INTO t VALUES (2)").Expect("t [2 null]")
 
 	f.must(f.checkLog())
 	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: "second"})
 	f.expectRefusal(findings.Err(), "is in use", "pg_terminate_backend")
-	log.stop()
+	log.Stop()
 	f.must(f.conn.Release(f.ctx, consumer))
 	f.expectAnswer("SELECT string_agg(slot_name, ' ') FROM pg_replication_slots WHERE database = current_database()", slot)
 	f.expectAnswer("SELECT string_agg(pubname || ' ' || tablename, ' ') FROM pg_publication_tables", "given t")
@@ -98,13 +98,13 @@ func TestALostSlotIsNeverSkippedOver(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log, name := f.follow("t"), quoteText(f.conn.ownName(consumer))
 	log.after("INSERT INTO t VALUES (1)", "SELECT pg_replication_slot_advance("+name+", pg_current_wal_lsn())")
-	f.expectRefusal(log.open(), "read by another", "reset")
-	if isLost(log.open()) {
+	f.expectRefusal(log.Open(), "read by another", "reset")
+	if isLost(log.Open()) {
 		t.Error("a slot that another client reads would be dropped")
 	}
 	log.after("SELECT pg_drop_replication_slot(" + name + ")")
-	f.expectRefusal(log.open(), "is lost", "reset")
-	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: log.position})
+	f.expectRefusal(log.Open(), "is lost", "reset")
+	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: log.Position})
 	if f.expectRefusal(findings.Err(), "is lost"); !isLost(findings.Err()) {
 		t.Error("the publication would stay")
 	}
@@ -119,7 +119,7 @@ func TestReleaseDropsOnlyTheConsumersOwn(t *testing.T) {
 	f.must(err)
 	f.must(f.conn.Release(f.ctx, "second"))
 	f.must(f.connect(connectors.Options{"schema": "other"}).Release(f.ctx, consumer))
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 	if _, holds, err := f.conn.Retained(f.ctx, "second"); holds || err != nil {
 		t.Errorf("a released consumer holds the log: %t, %v", holds, err)
 	}
@@ -138,12 +138,12 @@ func TestASavedDataSourceFindsItsSlotFromAnotherSchemaOrDatabase(t *testing.T) {
 func TestATableThatIsNoLongerFollowedLeavesThePublication(t *testing.T) {
 	f := newFixture(t, notesTable+`; CREATE TABLE "Old one" (id int PRIMARY KEY); CREATE TABLE moved (id int PRIMARY KEY)`)
 	log := f.follow("t", "moved", "Old one")
-	log.tables = log.tables[:2]
+	log.Tables = log.Tables[:2]
 	log.after(`INSERT INTO "Old one" VALUES (1); INSERT INTO t VALUES (1); ALTER TABLE moved RENAME TO away`)
-	f.must(f.conn.CaptureOnly(f.ctx, consumer, []connectors.Table{log.tables[0].Table, log.tables[1].Table}))
+	f.must(f.conn.CaptureOnly(f.ctx, consumer, []connectors.Table{log.Tables[0].Table, log.Tables[1].Table}))
 	f.expectAnswer("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables", "away t")
 	log.after(`ALTER TABLE "Old one" DROP CONSTRAINT "Old one_pkey"; DELETE FROM "Old one"`, "ALTER TABLE away RENAME TO moved", "INSERT INTO moved VALUES (2)")
-	log.expect("t [1 null]", "moved [2]")
+	log.Expect("t [1 null]", "moved [2]")
 }
 
 func TestAStartTimeIsRefused(t *testing.T) {

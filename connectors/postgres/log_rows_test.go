@@ -17,9 +17,9 @@ func TestAnUnchangedToastValueSurvivesUpdatesAndKeyChanges(t *testing.T) {
 	for _, identity := range []string{"DEFAULT", "FULL"} {
 		f := newFixture(t, toastedTable+"; ALTER TABLE t REPLICA IDENTITY "+identity)
 		log := f.follow("t")
-		log.after("UPDATE t SET n = 1").expect("t [1 1 " + body + "]")
-		log.after("UPDATE t SET id = 2").expect("t -[1]", "t [2 1 "+body+"]")
-		for _, change := range log.changes {
+		log.after("UPDATE t SET n = 1").Expect("t [1 1 " + body + "]")
+		log.after("UPDATE t SET id = 2").Expect("t -[1]", "t [2 1 "+body+"]")
+		for _, change := range log.Changes {
 			if size := len(change.Row.Get("body").Text()); change.Op != connectors.OpDelete && size != 20000 {
 				t.Errorf("%s: the text has %d bytes", identity, size)
 			}
@@ -29,24 +29,24 @@ func TestAnUnchangedToastValueSurvivesUpdatesAndKeyChanges(t *testing.T) {
 
 func TestARowThatHasMovedOnIsFoundUnderItsLastKey(t *testing.T) {
 	log := newFixture(t, toastedTable).follow("t").after("UPDATE t SET n = 1", "UPDATE t SET id = 2", "UPDATE t SET id = 3")
-	log.expect("t -[1]", "t -[1]", "t -[2]", "t -[2]", "t [3 1 "+strings.Repeat("x", 30)+"]")
+	log.Expect("t -[1]", "t -[1]", "t -[2]", "t -[2]", "t [3 1 "+strings.Repeat("x", 30)+"]")
 }
 
 func TestAKeyStoredOutOfLineIsTakenFromTheOldRow(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (k text PRIMARY KEY, n int); ALTER TABLE t ALTER k SET STORAGE EXTERNAL; INSERT INTO t VALUES (repeat('k', 2500), 0)`)
 	log := f.follow("t").after("UPDATE t SET n = 1")
-	if log.expect("t [" + strings.Repeat("k", 30) + " 1]"); len(log.changes[0].Key[0].Text()) != 2500 {
-		t.Errorf("the key is %.40v", log.changes[0].Key)
+	if log.Expect("t [" + strings.Repeat("k", 30) + " 1]"); len(log.Changes[0].Key[0].Text()) != 2500 {
+		t.Errorf("the key is %.40v", log.Changes[0].Key)
 	}
 }
 
 func TestRowsThatAreReadAgainComeInBoundedBatches(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, n int, body text); INSERT INTO t SELECT n, 0, repeat('x', 400000) FROM generate_series(1, 100) n")
 	log := f.follow("t").after("UPDATE t SET n = 1")
-	for len(log.changes) < 100 {
-		before := len(log.changes)
-		if f.must(log.read(1000)); (len(log.changes)-before)*400_000 > connectors.MaxBatchBytes {
-			t.Fatalf("a batch has %d rows of 400 kB", len(log.changes)-before)
+	for len(log.Changes) < 100 {
+		before := len(log.Changes)
+		if f.must(log.Read(1000)); (len(log.Changes)-before)*400_000 > connectors.MaxBatchBytes {
+			t.Fatalf("a batch has %d rows of 400 kB", len(log.Changes)-before)
 		}
 	}
 }
@@ -54,17 +54,17 @@ func TestRowsThatAreReadAgainComeInBoundedBatches(t *testing.T) {
 func TestGeneratedColumnsAreReadFromTheTable(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (n * 2) STORED, n int)")
 	log := f.follow("t")
-	log.after("INSERT INTO t (id, n) VALUES (1, 4)").expect("t [1 8 4]")
-	log.after("UPDATE t SET n = 5").expect("t [1 10 5]")
-	log.after("DELETE FROM t").expect("t -[1]")
+	log.after("INSERT INTO t (id, n) VALUES (1, 4)").Expect("t [1 8 4]")
+	log.after("UPDATE t SET n = 5").Expect("t [1 10 5]")
+	log.after("DELETE FROM t").Expect("t -[1]")
 }
 
 func TestRowsThatShareAKeyForAWhileAllSurvive(t *testing.T) {
 	for _, key := range []string{"PRIMARY KEY DEFERRABLE", ""} {
 		f := newFixture(t, "CREATE TABLE t (id int "+key+", note text); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 'a'), (2, 'b')")
 		log := f.follow("t")
-		log.tables[0].Table.Key, log.tables[0].Table.KeyDeclared = []string{"id"}, key == ""
-		log.after("UPDATE t SET id = id + 1").expect("t -[1]", "t [2 a]", "t [2 a]", "t [3 b]")
+		log.Tables[0].Table.Key, log.Tables[0].Table.KeyDeclared = []string{"id"}, key == ""
+		log.after("UPDATE t SET id = id + 1").Expect("t -[1]", "t [2 a]", "t [2 a]", "t [3 b]")
 	}
 }
 
@@ -75,12 +75,12 @@ func TestOldRowsNeedAFullIdentity(t *testing.T) {
 	f.exec("ALTER TABLE t REPLICA IDENTITY FULL")
 	f.must(f.checkLog(wanted))
 	log := f.follow("t")
-	log.tables[0] = wanted
-	f.must(log.after("UPDATE t SET n = NULL").catchUp())
-	if change := log.changes[0]; !change.Before.Get("n").Equal(connectors.Int32(0)) || !slices.Equal(change.Changed, []string{"n"}) {
+	log.Tables[0] = wanted
+	f.must(log.after("UPDATE t SET n = NULL").CatchUp())
+	if change := log.Changes[0]; !change.Before.Get("n").Equal(connectors.Int32(0)) || !slices.Equal(change.Changed, []string{"n"}) {
 		t.Errorf("before is %.60v, and changed is %q", change.Before, change.Changed)
 	}
-	f.expectRefusal(log.after("ALTER TABLE t REPLICA IDENTITY DEFAULT", "UPDATE t SET n = 2").catchUp(), "enablePreImage()")
+	f.expectRefusal(log.after("ALTER TABLE t REPLICA IDENTITY DEFAULT", "UPDATE t SET n = 2").CatchUp(), "enablePreImage()")
 }
 
 func TestALargeTransactionResumesWhereverItWasAcknowledged(t *testing.T) {
@@ -88,27 +88,27 @@ func TestALargeTransactionResumesWhereverItWasAcknowledged(t *testing.T) {
 	f.exec("ALTER DATABASE " + f.db.Name + " SET logical_decoding_work_mem = '64kB'")
 	log := f.follow("t").after("INSERT INTO t SELECT n, 'x' FROM generate_series(1, 20000) n")
 	for round := 1; round <= 3; round++ {
-		for len(log.changes) < round*4000 {
-			f.must(log.read(700))
+		for len(log.Changes) < round*4000 {
+			f.must(log.Read(700))
 		}
 		log.acknowledge()
-		log.stop()
+		log.Stop()
 	}
 	var want []string
 	for id := 1; id <= 20000; id++ {
 		want = append(want, fmt.Sprintf("t [%d x]", id))
 	}
-	if f.must(log.catchUp()); !slices.Equal(log.told, want) {
-		t.Errorf("the log told of %d rows, or in another order", len(log.told))
+	if f.must(log.CatchUp()); !slices.Equal(log.Told, want) {
+		t.Errorf("the log told of %d rows, or in another order", len(log.Told))
 	}
 }
 
 func TestAnAsynchronousCommitIsBeforeTheHead(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log := f.follow("t")
-	log.expect()
+	log.Expect()
 	for id := range 5 {
 		f.exec(fmt.Sprintf("SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (%d)", id))
-		log.expect(fmt.Sprintf("t [%d null]", id))
+		log.Expect(fmt.Sprintf("t [%d null]", id))
 	}
 }

@@ -47,7 +47,7 @@ func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
 	go func() { committed <- f.begin("INSERT INTO doubled VALUES (4)")() }()
 	f.awaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "1")
 	caughtUp := make(chan error, 1)
-	go func() { caughtUp <- log.catchUp() }()
+	go func() { caughtUp <- log.CatchUp() }()
 	polls := map[string]bool{}
 	poll.Until(f, "the log to keep asking for the commit", func() bool {
 		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_snapshot_xmax%'")] = true
@@ -56,7 +56,7 @@ func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
 	f.setGlobally("synchronous_standby_names", "")
 	f.must(<-committed)
 	f.must(<-caughtUp)
-	log.expect("doubled [4 8]")
+	log.Expect("doubled [4 8]")
 }
 
 func noFreeSlotLeavesNothing(f *fixture) {
@@ -76,8 +76,8 @@ func aSlotThatTheServerGaveUpNeedsAReset(f *fixture) {
 		log.after("UPDATE t SET id = id; SELECT pg_current_xact_id(), pg_switch_wal()", "CHECKPOINT")
 		return f.slotColumn("wal_status") == "lost"
 	})
-	f.expectRefusal(log.open(), "is lost", "wal_removed", "reset", "max_slot_wal_keep_size")
-	f.follow("t").after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	f.expectRefusal(log.Open(), "is lost", "wal_removed", "reset", "max_slot_wal_keep_size")
+	f.follow("t").after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 }
 
 func TestAWrongWALLevelLeavesNothingAndStillAllowsReads(t *testing.T) {
@@ -90,7 +90,7 @@ func TestAWrongWALLevelLeavesNothingAndStillAllowsReads(t *testing.T) {
 		t.Error("the table cannot be read")
 	}
 	elsewhere := newFixture(t, notesTable).follow("t")
-	_, err = f.conn.OpenLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: elsewhere.position, Tables: f.wanted("t")})
+	_, err = f.conn.OpenLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: elsewhere.Position, Tables: f.wanted("t")})
 	f.expectRefusal(err, "not the one that the flow has read", "reset")
 }
 
@@ -98,28 +98,28 @@ func TestARestoredOrPromotedServerIsReadOnlyIfItHasAllThatWasRead(t *testing.T) 
 	t.Parallel()
 	f := fixtureOn(t, testserver.PrivatePostgres(t), notesTable)
 	log := f.follow("t")
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
-	log.stop()
-	beforeBackup, restore := log.position, f.db.Backup(t)
-	reconnect := func() { log.stop(); f.conn = f.connect(nil) }
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
+	log.Stop()
+	beforeBackup, restore := log.Position, f.db.Backup(t)
+	reconnect := func() { log.Stop(); f.conn = f.connect(nil) }
 	reconnect()
-	log.after("INSERT INTO t VALUES (2)").expect("t [2 null]")
-	log.stop()
+	log.after("INSERT INTO t VALUES (2)").Expect("t [2 null]")
+	log.Stop()
 	overtake := func() { f.exec("CREATE TABLE filler AS SELECT generate_series(1, 20000)") }
 
 	restore(false)
 	reconnect()
-	f.expectRefusal(log.catchUp(), "restored", "reset")
+	f.expectRefusal(log.CatchUp(), "restored", "reset")
 	overtake()
-	f.expectRefusal(log.after().catchUp(), "restored", "reset")
-	log.stop()
+	f.expectRefusal(log.after().CatchUp(), "restored", "reset")
+	log.Stop()
 
 	restore(true)
 	reconnect()
 	f.expectRefusal(f.checkLog(), "is a standby")
 	f.exec("SELECT pg_promote()")
 	overtake()
-	f.expectRefusal(log.catchUp(), "promoted while behind", "reset")
-	log.position = beforeBackup
-	log.after("INSERT INTO t VALUES (3)").expect("t [3 null]")
+	f.expectRefusal(log.CatchUp(), "promoted while behind", "reset")
+	log.Position = beforeBackup
+	log.after("INSERT INTO t VALUES (3)").Expect("t [3 null]")
 }

@@ -28,29 +28,29 @@ func TestOnlyWhatIsAcknowledgedIsConfirmedWhileTheConsumerIsBlocked(t *testing.T
 	t.Parallel()
 	f := newFixture(t, notesTable)
 	log := f.follow("t")
-	before, confirmed := log.position, f.slotColumn("confirmed_flush_lsn")
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	before, confirmed := log.Position, f.slotColumn("confirmed_flush_lsn")
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 	for range 2 {
 		heard := f.slotColumn("reply_time")
 		poll.Until(t, "a report with nobody reading", func() bool { return f.slotColumn("reply_time") != heard })
 	}
-	if log.stop(); f.slotColumn("confirmed_flush_lsn") != confirmed {
+	if log.Stop(); f.slotColumn("confirmed_flush_lsn") != confirmed {
 		t.Error("the slot has moved with no acknowledgement")
 	}
-	log.position = before
-	log.expect("t [1 null]")
+	log.Position = before
+	log.Expect("t [1 null]")
 }
 
 func TestALiveReaderKeepsItsSlot(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, notesTable)
 	log := f.follow("t")
-	log.expect()
+	log.Expect()
 	second := *log
-	second.log = nil
-	f.expectRefusal(second.open(), "is in use", f.slotColumn("active_pid"))
+	second.Log = nil
+	f.expectRefusal(second.Open(), "is in use", f.slotColumn("active_pid"))
 	f.exec("INSERT INTO t VALUES (1)")
-	log.expect("t [1 null]")
+	log.Expect("t [1 null]")
 }
 
 // The server learns of a cut connection only after its own timeout.
@@ -62,22 +62,22 @@ func TestASilentSessionOfTheSameConsumerIsEnded(t *testing.T) {
 	f.must(err)
 	defer dead.Close(f.ctx)
 	f.must(pglogrepl.StartReplication(f.ctx, dead, name, 0, pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names '" + name + "'"}}))
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 }
 
 func TestABlockedReadEndsWithItsConnection(t *testing.T) {
 	f := newFixture(t, notesTable)
 	log := f.follow("t")
-	log.expect()
+	log.Expect()
 	f.exec("SELECT pg_terminate_backend(" + f.slotColumn("active_pid") + ")")
 	var err error
 	for err == nil {
-		err = log.read(10)
+		err = log.Read(10)
 	}
 	if !connectors.IsTransient(err) {
 		t.Errorf("the error %v is permanent", err)
 	}
-	log.after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 }
 
 // begin leaves a transaction open, which holds up every new slot on the server.
@@ -98,11 +98,11 @@ func (f *fixture) awaitAnswer(query, want string) {
 func interleavedTransactionsSurviveARestart(f *fixture) {
 	log := f.follow("t")
 	commit := f.begin("INSERT INTO t VALUES (1, 'first begun')")
-	log.after("INSERT INTO t VALUES (2, 'first done')").expect("t [2 first done]")
+	log.after("INSERT INTO t VALUES (2, 'first done')").Expect("t [2 first done]")
 	log.acknowledge()
-	log.stop()
+	log.Stop()
 	f.must(commit())
-	log.expect("t [1 first begun]")
+	log.Expect("t [1 first begun]")
 }
 
 func theSlotAdvancesWhileItsTablesAreIdle(f *fixture) {
@@ -114,7 +114,7 @@ func theSlotAdvancesWhileItsTablesAreIdle(f *fixture) {
 	}
 	poll.Until(f, "the slot to let go", func() bool {
 		f.exec("SELECT pg_log_standby_snapshot()") // as the server does every 15 seconds
-		f.must(log.read(10))
+		f.must(log.Read(10))
 		log.acknowledge()
 		return f.retained() < megabyte
 	})
@@ -137,8 +137,8 @@ func aTableJoinsOnlyAfterItsEarlierWriters(f *fixture) {
 	}
 	f.must(commit())
 	f.must(<-captured)
-	log.tables = append(log.tables, connectors.LogTable{Table: late, Since: since})
-	log.after("INSERT INTO late VALUES (2); INSERT INTO t VALUES (3)").expect("late [2]", "t [3 null]")
+	log.Tables = append(log.Tables, connectors.LogTable{Table: late, Since: since})
+	log.after("INSERT INTO late VALUES (2); INSERT INTO t VALUES (3)").Expect("late [2]", "t [3 null]")
 }
 
 func anInterruptedStartLeavesNothing(f *fixture) {

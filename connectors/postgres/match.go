@@ -31,7 +31,7 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 	if err != nil {
 		return err
 	}
-	return rows.flush()
+	return rows.Flush()
 }
 
 // oneOf is the condition that a column is read as one of the values. It is empty

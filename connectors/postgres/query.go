@@ -51,7 +51,7 @@ func (c *conn) Query(ctx context.Context, query string, params []connectors.Valu
 		if err := streamResult(ctx, s, s.PgConn().ExecParams(ctx, query, arguments, nil, nil, nil), rows.add); err != nil {
 			return err
 		}
-		return rows.flush()
+		return rows.Flush()
 	})
 	if emitErr != nil {
 		return emitErr

@@ -46,7 +46,7 @@ func TestAScanStartsOverAfterItsKeyIsSortedAnew(t *testing.T) {
 func TestRowsOfAnInheritingTableAreItsOwn(t *testing.T) {
 	f := newFixture(t, notesTable+"; CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1, 'child'); INSERT INTO t VALUES (1, 'own')")
 	log := f.follow("t").after("UPDATE t SET note = note || '!'")
-	if log.expect("t [1 own!]"); len(f.scanTable("t", 9)) != 1 {
+	if log.Expect("t [1 own!]"); len(f.scanTable("t", 9)) != 1 {
 		t.Error("a scan gave the child's row")
 	}
 }

@@ -11,17 +11,13 @@ import (
 
 // batcher turns the rows of a result into batches of records.
 type batcher struct {
+	sqlsource.Batches
 	table   connectors.Table
 	decoder *column.Decoder
-	limit   int
-	emit    func([]connectors.Record) error
-
-	batch []connectors.Record
-	bytes int
 }
 
 func (c *conn) newBatcher(table connectors.Table, limit int, emit func([]connectors.Record) error) *batcher {
-	return &batcher{table: table, decoder: column.NewDecoder(table.Columns, c.zone), limit: limit, emit: emit}
+	return &batcher{table: table, decoder: column.NewDecoder(table.Columns, c.zone), Batches: sqlsource.Batches{Limit: limit, Emit: emit}}
 }
 
 // add takes a row with a cell for each column.
@@ -30,20 +26,7 @@ func (b *batcher) add(cells [][]byte) error {
 	if err != nil {
 		return b.explainRow(cells, err)
 	}
-	b.batch, b.bytes = append(b.batch, row), b.bytes+row.Size()
-	if len(b.batch) >= b.limit || b.bytes >= connectors.MaxBatchBytes {
-		return b.flush()
-	}
-	return nil
-}
-
-func (b *batcher) flush() error {
-	if len(b.batch) == 0 {
-		return nil
-	}
-	batch := b.batch
-	b.batch, b.bytes = make([]connectors.Record, 0, len(batch)), 0
-	return b.emit(batch)
+	return b.Append(row)
 }
 
 func (b *batcher) explainRow(cells [][]byte, cause error) error {

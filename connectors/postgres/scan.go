@@ -42,7 +42,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	} else if err != nil {
 		return nil, err
 	}
-	return next, rows.flush()
+	return next, rows.Flush()
 }
 
 func scanChunk(ctx context.Context, s *pgx.Conn, found *definition, request connectors.ScanRequest, rows *batcher) (connectors.Cursor, error) {
@@ -64,7 +64,7 @@ func scanChunk(ctx context.Context, s *pgx.Conn, found *definition, request conn
 // holds off DDL until the end, as the query itself would, so the check cannot go
 // stale. Each statement has a snapshot of its own: one from before the lock
 // would see a rewritten table as empty.
-func (c *conn) reading(ctx context.Context, tokens chan struct{}, expected connectors.Table, read func(*pgx.Conn, *definition) error) error {
+func (c *conn) reading(ctx context.Context, tokens sqlsource.Tokens, expected connectors.Table, read func(*pgx.Conn, *definition) error) error {
 	err := c.withToken(ctx, tokens, func(s *pgx.Conn) error {
 		if err := execute(ctx, s, "BEGIN READ ONLY; SELECT FROM ONLY "+c.qualified(expected.Name)+" LIMIT 0"); err != nil {
 			return err

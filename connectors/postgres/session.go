@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/tlsoption"
 )
 
@@ -77,14 +78,8 @@ func (c *conn) with(ctx context.Context, use func(*pgx.Conn) error) error {
 }
 
 // withToken is with, once tokens has room.
-func (c *conn) withToken(ctx context.Context, tokens chan struct{}, use func(*pgx.Conn) error) error {
-	select {
-	case tokens <- struct{}{}:
-		defer func() { <-tokens }()
-		return c.with(ctx, use)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (c *conn) withToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
+	return tokens.During(ctx, func() error { return c.with(ctx, use) })
 }
 
 // execute runs statements that have no parameters. Unless they say otherwise,

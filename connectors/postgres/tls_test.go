@@ -31,6 +31,6 @@ func theLogIsEncryptedAndTheServerVerified(f *fixture) {
 	_, err := f.tryConnect(connectors.Options{"tls": "true"})
 	f.expectRefusal(err, "is not trusted", "tls_ca")
 	f.conn = f.connect(connectors.Options{"tls": "true", "tls_ca": certificate})
-	f.follow("t").after("INSERT INTO t VALUES (1)").expect("t [1 null]")
+	f.follow("t").after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
 	f.expectAnswer("SELECT ssl FROM pg_stat_ssl WHERE pid = "+f.slotColumn("active_pid"), "true")
 }

@@ -92,8 +92,8 @@ func TestValuesAreTheSameByLoadByLogAndByQuery(t *testing.T) {
 	f.conn = f.connect(connectors.Options{"timezone": "-03:00"})
 	log := f.follow("t")
 	f.exec("INSERT INTO t VALUES (1" + inputs + ")")
-	f.must(log.catchUp())
-	paths := map[string]connectors.Record{"the log": log.changes[0].Row, "a scan": f.scanTable("t", 9)[0]}
+	f.must(log.CatchUp())
+	paths := map[string]connectors.Record{"the log": log.Changes[0].Row, "a scan": f.scanTable("t", 9)[0]}
 	f.must(f.conn.Query(f.ctx, "SELECT * FROM t", nil, 9, func(rows []connectors.Record) error {
 		paths["a query"] = rows[0]
 		return nil
@@ -147,6 +147,6 @@ func TestEveryTypeOfKeyIsPagedAndFetched(t *testing.T) {
 func TestAValueThatCannotBeDecodedNamesItsRowUntilItIsMended(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, doc jsonb)")
 	log := f.follow("t").after("INSERT INTO t VALUES (7, (repeat('[', 300) || repeat(']', 300))::jsonb)")
-	f.expectRefusal(log.catchUp(), "id=7", `"doc"`, "nested more than")
-	log.after("UPDATE t SET doc = '1'").expect("t [7 1]", "t [7 1]")
+	f.expectRefusal(log.CatchUp(), "id=7", `"doc"`, "nested more than")
+	log.after("UPDATE t SET doc = '1'").Expect("t [7 1]", "t [7 1]")
 }
