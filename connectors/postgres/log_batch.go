@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// firstRereadLimit holds until the size of the rows that are read again is known.
-	firstRereadLimit = 16
+	// firstRereadLimit holds until the size of the rows that are read again is known. It allows each 512 KB.
+	firstRereadLimit = connectors.MaxBatchBytes / (512 << 10)
 	keySlabValues    = 256
 )
 

@@ -221,7 +221,7 @@ func TestLogAsksForAResetInARestoredFile(t *testing.T) {
 func TestLogBoundsABatchOfLargeRows(t *testing.T) {
 	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, v BLOB)")
 	r := f.follow("c", f.describe("t"))
-	f.exec("INSERT INTO t (v) VALUES (zeroblob(5000000)), (zeroblob(5000000)), (NULL)")
+	f.exec(fmt.Sprintf("INSERT INTO t (v) VALUES (zeroblob(%d)), (zeroblob(%[1]d)), (NULL)", connectors.MaxBatchBytes*2/3))
 	if batch, err := r.log.Read(t.Context(), 100); err != nil || len(batch.Changes) != 2 {
 		t.Errorf("the batch has %d changes, %v", len(batch.Changes), err)
 	}
