@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/home"
 )
@@ -114,26 +115,13 @@ func (c *Client) look(ctx context.Context, name string) (v view, err error) {
 
 // watch looks at a flow until done reports true or an error, or ctx ends.
 func (c *Client) watch(ctx context.Context, name string, done func(view) (bool, error)) error {
-	return retry(ctx, func() (bool, error) {
+	return await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
 		v, err := c.look(ctx, name)
 		if err != nil {
 			return false, err
 		}
 		return done(v)
 	})
-}
-
-func retry(ctx context.Context, done func() (bool, error)) error {
-	for pause := firstPause; ; pause = min(pause*5/4, lastPause) {
-		if finished, err := done(); finished || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
 }
 
 // Find implements [control.Cluster].

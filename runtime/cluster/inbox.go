@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -44,26 +45,25 @@ func ask(ctx context.Context, conn client.Client, inbox string, q question) (a a
 // openInbox takes questions until the process ends, and tells clients where.
 func (h *holder) openInbox(running context.Context) {
 	name := "tap-inbox-" + rand.Text()
-	for {
-		inbox := worker.New(h.pulse.conn, name, worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: callTimeout})
-		inbox.RegisterWorkflowWithOptions(func(ctx workflow.Context, q question) (a answer, err error) {
-			ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: askTimeout})
-			err = workflow.ExecuteLocalActivity(ctx, h.answer, q).Get(ctx, &a)
-			return a, err
-		}, workflow.RegisterOptions{Name: askWorkflow})
-		err := inbox.Start()
-		if err == nil {
-			break
-		}
-		h.log.Warn("cannot take commands yet", "error", err)
-		time.Sleep(longestBeat)
-	}
+	_, _ = backoff.Retry(running, func() (struct{}, error) { return struct{}{}, h.newInbox(name).Start() }, // it gives up only when the flow ends
+		backoff.WithBackOff(backoff.NewConstantBackOff(longestBeat)), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { h.log.Warn("cannot take commands yet", "error", err) }))
 	h.mu.Lock()
 	if running.Err() == nil {
 		h.Progress.Holder.Inbox = name
 	}
 	h.mu.Unlock()
 	_ = h.pulse.beat() // the engine hears of a checkpoint that cannot be taken
+}
+
+func (h *holder) newInbox(name string) worker.Worker {
+	inbox := worker.New(h.pulse.conn, name, worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: callTimeout})
+	inbox.RegisterWorkflowWithOptions(func(ctx workflow.Context, q question) (a answer, err error) {
+		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: askTimeout})
+		err = workflow.ExecuteLocalActivity(ctx, h.answer, q).Get(ctx, &a)
+		return a, err
+	}, workflow.RegisterOptions{Name: askWorkflow})
+	return inbox
 }
 
 func (h *holder) answer(q question) (answer, error) {

@@ -40,9 +40,9 @@ func (k *keeper) run(ctx workflow.Context) {
 			active--
 		})
 	}
-	await(ctx, func() bool { return active == 0 || isOver() })
+	until(ctx, func() bool { return active == 0 || isOver() })
 	endLeases()
-	await(ctx, func() bool { return active == 0 })
+	until(ctx, func() bool { return active == 0 })
 	switch {
 	case k.Fault != nil:
 		k.Status = control.StatusError

@@ -2,33 +2,16 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"time"
 
-	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
-	temporallog "go.temporal.io/sdk/log"
 
 	"tap/connectors"
-)
-
-// The names by which clients and workers meet in a namespace.
-const (
-	taskQueue      = "tap"
-	flowIDPrefix   = "tap/flow/"
-	flowWorkflow   = "tap-flow"
-	askWorkflow    = "tap-ask"
-	leaseActivity  = "tap-lease"
-	changeUpdate   = "change"
-	stopSignal     = "stop"
-	recordMemoName = "record"
 )
 
 // The default and the bounds of [Settings.Lease].
@@ -37,12 +20,6 @@ const (
 	shortestLease = 2 * time.Second
 	longestLease  = 10 * time.Minute
 )
-
-// temporalLimit is the largest payload or memo that a service takes by default.
-const temporalLimit = 2 << 20
-
-// callTimeout is how long Temporal may take over a call that needs no worker.
-const callTimeout = 10 * time.Second
 
 // Settings lead to a namespace of a Temporal service.
 type Settings struct {
@@ -95,46 +72,4 @@ func (s Settings) tlsConfig() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-// dial fails within seconds. An empty identity is the library's default.
-func (s Settings) dial(ctx context.Context, identity string, log *slog.Logger) (client.Client, error) {
-	secure, err := s.tlsConfig()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := client.DialContext(ctx, client.Options{
-		HostPort: s.Address, Namespace: s.namespace(), Identity: identity,
-		Logger: temporallog.NewStructuredLogger(log), ConnectionOptions: client.ConnectionOptions{TLS: secure},
-		// A record is meant to be a large memo, and has limits of its own.
-		PayloadLimits: client.PayloadLimitOptions{PayloadSizeWarning: temporalLimit, MemoSizeWarning: temporalLimit},
-	})
-	if err != nil {
-		return nil, cmp.Or(ctx.Err(), s.errUnreachable(err))
-	}
-	return conn, nil
-}
-
-func (s Settings) errUnreachable(cause error) error {
-	return connectors.WithRemedy(fmt.Errorf("cannot reach Temporal at %s: %s", s.Address, cause.Error()), "check the address and the TLS flags, and that the service is up")
-}
-
-// explain rewords the error of a call that was made within ctx.
-func (s Settings) explain(ctx context.Context, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case is[*serviceerror.NamespaceNotFound](err):
-		return connectors.WithRemedy(fmt.Errorf("there is no namespace %q in Temporal at %s", s.namespace(), s.Address), "create it, or name another with --temporal-namespace")
-	case is[*serviceerror.Unavailable](err), is[*serviceerror.DeadlineExceeded](err), errors.Is(err, context.DeadlineExceeded):
-		return s.errUnreachable(err)
-	}
-	return fmt.Errorf("call Temporal at %s: %w", s.Address, err)
-}
-
-func is[T error](err error) bool {
-	_, found := errors.AsType[T](err)
-	return found
 }

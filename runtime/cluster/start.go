@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/engine"
 )
@@ -60,7 +61,7 @@ func (c *Client) countWorkers(ctx context.Context) (count int, err error) {
 		return 0, err
 	}
 	deadline := time.Now().Add(joinGrace)
-	err = retry(ctx, func() (bool, error) {
+	err = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
 		workers, err := c.settings.workers(ctx, conn)
 		if count = len(workers); err == nil && count == 0 && time.Now().After(deadline) {
 			err = c.errNoWorker()

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/worker"
+
+	"tap/internal/await"
 )
 
 const (
@@ -20,12 +22,10 @@ const (
 type takingTurns struct{ worker.SlotSupplier }
 
 func (t takingTurns) ReserveSlot(ctx context.Context, info worker.SlotReservationInfo) (*worker.SlotPermit, error) {
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(min(time.Duration(info.NumIssuedSlots())*pausePerLease, longestPause)):
-		return t.SlotSupplier.ReserveSlot(ctx, info)
+	if err := await.Sleep(ctx, min(time.Duration(info.NumIssuedSlots())*pausePerLease, longestPause)); err != nil {
+		return nil, err
 	}
+	return t.SlotSupplier.ReserveSlot(ctx, info)
 }
 
 func newTuner() (worker.WorkerTuner, error) {

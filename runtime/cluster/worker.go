@@ -151,16 +151,3 @@ func (w *Worker) release(ctx context.Context, stored storedDefinition, groups sp
 	}
 	return warnings, nil
 }
-
-// warningsOf keeps the library's chatter out of a log.
-func warningsOf(log *slog.Logger) *slog.Logger { return slog.New(warningsOnly{log.Handler()}) }
-
-type warningsOnly struct{ slog.Handler }
-
-func (h warningsOnly) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn
-}
-
-func (h warningsOnly) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return warningsOnly{h.Handler.WithAttrs(attrs)}
-}

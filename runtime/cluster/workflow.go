@@ -66,7 +66,7 @@ func (w *Worker) keepFlow(ctx workflow.Context, first record) error {
 		} else {
 			k.idle(ctx)
 		}
-		await(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) })
+		until(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) })
 		if k.deleted {
 			return nil
 		} else if idleHistory.isPassed(ctx) {
@@ -75,8 +75,8 @@ func (w *Worker) keepFlow(ctx workflow.Context, first record) error {
 	}
 }
 
-// await is for a context that is never cancelled.
-func await(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
+// until is for a context that is never cancelled.
+func until(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
 
 // publish shows the record to clients.
 func (k *keeper) publish(ctx workflow.Context) {
@@ -119,7 +119,7 @@ func (k *keeper) idle(ctx workflow.Context) {
 	now := workflow.Now(ctx).UTC()
 	next, _ := graph.NextRun(k.Schedule, now) // only an empty one fails
 	if next.IsZero() {
-		await(ctx, changed)
+		until(ctx, changed)
 	} else if _, _ = workflow.AwaitWithTimeout(ctx, next.Sub(now), changed); !changed() {
 		k.begin()
 		k.publish(ctx)

@@ -103,7 +103,7 @@ func (c *Controller) consultCluster(ctx context.Context, verb, name string, ques
 		case !onCluster:
 			return errNeverStarted(placed.Name)
 		case question.Op == opReload, question.Op == opRetry:
-			return c.cluster.Reread(ctx, placed.Name, Reread{SetAside: question.Op == opRetry, Inputs: question.Inputs, Table: question.Table})
+			return c.cluster.Reread(ctx, placed.Name, question.reread())
 		case question.Op == opBookmarks && placed.Groups > 1:
 			return errors.New("each group of a split flow has a state of its own, so there is no single one")
 		}

@@ -101,12 +101,7 @@ func (c *Controller) notePlacement(definition Definition) error {
 // checkClusterSharers refuses to run a flow here that writes a table which a
 // flow on a cluster may sweep, since that one cannot be told.
 func (c *Controller) checkClusterSharers(id string) error {
-	saved, _ := c.home.SavedFlows() // the engine hears of an unreadable flow from writtenByOthers
-	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
-	if self < 0 {
-		return nil
-	}
-	for _, shared := range overlaps(saved, id, saved[self].Targets) {
+	for _, shared := range c.savedOverlaps(id) {
 		if note, err := c.folder(shared.other).placement(); err != nil {
 			return err
 		} else if note != nil && !slices.Contains(note.Shared, shared.table) {

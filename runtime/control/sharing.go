@@ -35,6 +35,16 @@ func (c *Controller) writtenByOthers(id string, table graph.TableRef) (bool, err
 	return overlaps(saved, id, []graph.TableRef{table}) != nil, err
 }
 
+// savedOverlaps passes over an unreadable flow, of which the engine hears from writtenByOthers.
+func (c *Controller) savedOverlaps(id string) []overlap {
+	saved, _ := c.home.SavedFlows()
+	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
+	if self < 0 {
+		return nil
+	}
+	return overlaps(saved, id, saved[self].Targets)
+}
+
 func (c *Controller) sharingWarnings(flow home.SavedFlow) []string {
 	saved, _ := c.home.SavedFlows() // an unreadable flow is reported on starting
 	var warnings []string
@@ -49,15 +59,10 @@ func (c *Controller) sharingWarnings(flow home.SavedFlow) []string {
 // restartSharers tells the running flows that write one of this flow's tables to
 // look again at who owns it, and waits until they have stopped replacing whole rows.
 func (c *Controller) restartSharers(ctx context.Context, id string, log *slog.Logger) {
-	saved, _ := c.home.SavedFlows() // the engine hears of an unreadable flow from writtenByOthers
-	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
-	if self < 0 {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, stopGrace)
 	defer cancel()
 	sameFlow := func(a, b overlap) bool { return a.other.ID == b.other.ID }
-	for _, shared := range slices.CompactFunc(overlaps(saved, id, saved[self].Targets), sameFlow) {
+	for _, shared := range slices.CompactFunc(c.savedOverlaps(id), sameFlow) {
 		dir := c.folder(shared.other)
 		owned, err := dir.owned()
 		if owned {

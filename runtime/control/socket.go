@@ -14,10 +14,9 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/home"
 	"tap/runtime/plan"
-
-	"tap/runtime/engine"
 )
 
 const (

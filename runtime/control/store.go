@@ -64,13 +64,8 @@ func onStore(ctx context.Context, store *state.Store, flow graph.Flow, connect p
 		answer.RowErrors, err = engine.RowErrors(store)
 	case opViews:
 		answer.Views, err = engine.Views(store)
-	case opReload:
-		if question.Inputs != nil {
-			return engine.RequestReloads(store, question.Inputs)
-		}
-		err = engine.RequestReload(store, question.Table)
-	case opRetry:
-		err = engine.RequestRetry(store)
+	case opReload, opRetry:
+		err = question.reread().Note(store)
 	default:
 		err = fmt.Errorf("the flow's process does not know the request %q", question.Op)
 	}
