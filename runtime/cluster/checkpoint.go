@@ -18,8 +18,8 @@ func (p progress) restore(store *state.Store, key Key, consumer string) error {
 	if err != nil {
 		return err
 	}
-	var checkpoint state.Excerpt
-	if err := json.Unmarshal(content, &checkpoint); err != nil {
+	checkpoint, err := decodeUpTo[state.Excerpt](int(store.Format()), content)
+	if err != nil {
 		return err
 	}
 	return engine.Restore(store, checkpoint)

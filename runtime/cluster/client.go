@@ -77,23 +77,30 @@ type view struct {
 
 func (v view) running() bool { return v.Status == control.StatusRunning }
 
-func (c *Client) look(ctx context.Context, name string) (v view, err error) {
-	var described *workflowservice.DescribeWorkflowExecutionResponse
+// describe gives the run of a flow's workflow that is open. One may give way to the next during the call.
+func (c *Client) describe(ctx context.Context, name string) (described *workflowservice.DescribeWorkflowExecutionResponse, err error) {
 	err = c.call(ctx, func(ctx context.Context, conn client.Client) error {
-		description, err := conn.DescribeWorkflow(ctx, flowIDPrefix+name, "")
-		if err == nil {
-			described = description.RawResponse
-		}
-		return err
+		return await.Every(ctx, firstPause, func() (bool, error) {
+			description, err := conn.DescribeWorkflow(ctx, flowIDPrefix+name, "")
+			if err == nil {
+				described = description.RawResponse
+			}
+			return described.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW, err
+		})
 	})
-	info := described.GetWorkflowExecutionInfo()
-	if is[*serviceerror.NotFound](err) || err == nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
-		return v, fmt.Errorf("flow %q %w on the cluster", name, home.ErrNotFound)
-	} else if err != nil {
+	if is[*serviceerror.NotFound](err) || err == nil && described.GetWorkflowExecutionInfo().GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return nil, fmt.Errorf("flow %q %w on the cluster", name, home.ErrNotFound)
+	}
+	return described, err
+}
+
+func (c *Client) look(ctx context.Context, name string) (v view, err error) {
+	described, err := c.describe(ctx, name)
+	if err != nil {
 		return v, err
 	}
 	payloads := converter.GetDefaultDataConverter()
-	if err := payloads.FromPayload(info.GetMemo().GetFields()[recordMemoName], &v.record); v.Version > recordVersion {
+	if err := payloads.FromPayload(described.GetWorkflowExecutionInfo().GetMemo().GetFields()[recordMemoName], &v.record); v.Version > recordVersion {
 		return v, errNewer
 	} else if err != nil || v.Version == 0 {
 		return v, fmt.Errorf("the workflow %s%s is not one that tap made", flowIDPrefix, name)

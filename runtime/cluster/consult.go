@@ -39,7 +39,9 @@ func (c *Client) Wait(ctx context.Context, name string) error {
 				tickets[i] = ticket{served: true}
 				served++
 			case holder.Inbox != "" && t.inbox != holder.Inbox:
-				if a, err := ask(ctx, conn, holder.Inbox, question{}); err == nil { // the next look finds any lasting fault
+				if a, err := ask(ctx, conn, holder.Inbox, question{}); a.Refusal != "" {
+					return false, errors.New(a.Refusal)
+				} else if err == nil { // the next look finds any lasting fault
 					tickets[i] = ticket{inbox: holder.Inbox, number: a.Ticket}
 				}
 			}

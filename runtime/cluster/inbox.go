@@ -21,7 +21,8 @@ const askTimeout = 3 * time.Second
 
 // question asks for rows to be read again, or else for a ticket.
 type question struct {
-	Reread *control.Reread `json:"reread,omitempty"`
+	Version int             `json:"version"`
+	Reread  *control.Reread `json:"reread,omitempty"`
 }
 
 type answer struct {
@@ -34,6 +35,7 @@ type answer struct {
 func ask(ctx context.Context, conn client.Client, inbox string, q question) (a answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	q.Version = recordVersion
 	options := client.StartWorkflowOptions{ID: "tap/ask/" + rand.Text(), TaskQueue: inbox, WorkflowExecutionTimeout: askTimeout}
 	run, err := conn.ExecuteWorkflow(ctx, options, askWorkflow, q)
 	if err == nil {
@@ -67,7 +69,9 @@ func (h *holder) newInbox(name string) worker.Worker {
 }
 
 func (h *holder) answer(q question) (answer, error) {
-	if q.Reread == nil {
+	if q.Version > recordVersion {
+		return answer{Refusal: errOlderWorker.Error()}, nil
+	} else if q.Reread == nil {
 		return answer{Ticket: h.issueTicket()}, nil
 	}
 	err := q.Reread.Note(h.store)

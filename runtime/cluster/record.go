@@ -1,23 +1,14 @@
 package cluster
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/engine"
 	"tap/runtime/home"
 )
-
-// recordVersion covers all that passes through Temporal, and the order of the workflow's steps.
-const recordVersion = 1
-
-var errNewer = connectors.WithRemedy(errors.New("a newer tap has stored this flow"), "upgrade tap on this machine")
 
 // record is all that the cluster knows of a flow.
 type record struct {
@@ -37,20 +28,6 @@ type record struct {
 	Stopping bool   `json:"stopping,omitempty"`
 	// Fault is what has ended the latest run, or is ending it.
 	Fault *fault `json:"fault,omitempty"`
-}
-
-// storedDefinition is JSON that the workflow passes on unread, so that an older
-// worker cannot drop a part of it.
-type storedDefinition = json.RawMessage
-
-// decodeDefinition refuses a field that it does not know, since ignoring one could change what a flow writes.
-func decodeDefinition(stored storedDefinition) (definition control.Definition, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(stored))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&definition); err != nil {
-		return definition, fmt.Errorf("%w: %w", err, errNewer)
-	}
-	return definition, nil
 }
 
 // outcome is how a lease has ended.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"syscall"
@@ -24,15 +25,22 @@ type job struct {
 	Dir string `json:"dir"`
 }
 
-// takeLease is the activity. It runs a holder, and waits for it.
-func (w *Worker) takeLease(ctx context.Context, work assignment) (progress, error) {
+// takeLease is the activity. After an error, the workflow keeps the progress that it had and asks another worker.
+func (w *Worker) takeLease(ctx context.Context, stored json.RawMessage) (progress, error) {
+	work, err := decodeUpTo[assignment](recordVersion, stored)
+	if err != nil {
+		w.Log.Warn("cannot take a flow", "error", err)
+		return progress{}, fmt.Errorf("worker %s: %w", w.name, err)
+	}
+	return w.runHolder(ctx, work)
+}
+
+// runHolder starts a holder, and waits for it.
+func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, error) {
 	decline := func(cause error) (progress, error) {
 		w.Log.Warn("cannot take a flow", "error", cause)
 		work.Progress.Outcome, work.Progress.Fault = declined, plainFault(w.name, cause)
 		return work.Progress, nil
-	}
-	if work.Version > recordVersion {
-		return decline(errNewer)
 	}
 	dir, remove, err := makeLeaseDir(w.leasesDir())
 	if err != nil {

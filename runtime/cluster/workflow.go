@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"errors"
+	"encoding/json"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -43,9 +43,10 @@ type keeper struct {
 }
 
 // keepFlow is the workflow of one flow.
-func (w *Worker) keepFlow(ctx workflow.Context, first record) error {
-	if first.Version > recordVersion {
-		panic(errNewer) // this fails only the task, which another worker may then take
+func (w *Worker) keepFlow(ctx workflow.Context, stored json.RawMessage) error {
+	first, err := decodeUpTo[record](recordVersion, stored)
+	if err != nil {
+		panic(err) // this fails only the task, which another worker may then take
 	}
 	// A cancellation would lose the checkpoints, so only delete ends a flow.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
@@ -88,7 +89,7 @@ func (k *keeper) publish(ctx workflow.Context) {
 
 func (k *keeper) validate(c change) error {
 	if c.Record.Version > recordVersion {
-		return errors.New("a worker has an older tap than this machine; upgrade the workers first")
+		return errOlderWorker
 	}
 	if k.changing || k.deleted || k.Status == control.StatusRunning || c.Record.Revision != k.Revision {
 		return temporal.NewApplicationError("the flow has changed meanwhile", conflictType)
