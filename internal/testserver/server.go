@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -18,6 +18,9 @@ import (
 // supervise runs its arguments, and kills their process group when standard
 // input closes. So no server outlives a test process that panics or is killed.
 const supervise = `exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@"`
+
+// logEnd is how many bytes an error shows from each end of a log. A stack trace may follow the cause.
+const logEnd = 3000
 
 // server is a database server with a temporary folder and a loopback port.
 type server struct {
@@ -37,18 +40,12 @@ type server struct {
 }
 
 func newServer() (*server, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	address, err := reserveAddress()
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
 	dir, err := os.MkdirTemp("", "tap-server-")
-	return &server{dir: dir, address: listener.Addr().String(), shutDown: syscall.SIGTERM}, err
-}
-
-func portOf(address string) string {
-	_, port, _ := net.SplitHostPort(address)
-	return port
+	return &server{dir: dir, address: address, shutDown: syscall.SIGTERM}, err
 }
 
 // start launches the server and waits until it is ready. If that fails, it
@@ -62,7 +59,10 @@ func (s *server) start() error {
 	if err != nil {
 		log, _ := os.ReadFile(logPath)
 		s.remove()
-		return fmt.Errorf("start %s: %w\n%s", s.command[0], err, log[max(0, len(log)-4000):])
+		if len(log) > 2*logEnd {
+			log = slices.Concat(log[:logEnd], []byte("\n...\n"), log[len(log)-logEnd:])
+		}
+		return fmt.Errorf("start %s: %w\n%s", s.command[0], err, log)
 	}
 	return nil
 }

@@ -4,27 +4,50 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
-// TemporalServer is a development server that only one test uses, with its data in memory.
+// TemporalServer is a development server that only one test uses.
 type TemporalServer struct {
 	Address string
 	program string
+	server  *server
 }
 
-// Temporal starts a server that has the default namespace and the given ones.
+// Temporal starts a server that has the default namespace and the given ones, with its data in memory.
 func Temporal(t testing.TB, namespaces ...string) *TemporalServer {
+	t.Helper()
+	var flags []string
+	for _, namespace := range namespaces {
+		flags = append(flags, "--namespace", namespace)
+	}
+	return startTemporal(t, flags...)
+}
+
+// DurableTemporal starts a server whose data outlasts [TemporalServer.Crash].
+func DurableTemporal(t testing.TB) *TemporalServer {
+	t.Helper()
+	return startTemporal(t, "--db-filename", filepath.Join(t.TempDir(), "temporal.db"))
+}
+
+// Crash kills the server. restart starts it on the same port.
+func (s *TemporalServer) Crash(t testing.TB) (restart func()) {
+	t.Helper()
+	require(t, s.server.process.Kill())
+	<-s.server.exited
+	return func() { require(t, s.server.start()) }
+}
+
+func startTemporal(t testing.TB, flags ...string) *TemporalServer {
 	t.Helper()
 	program, err := findProgram("temporal", "temporal")
 	require(t, err)
 	s, err := newServer()
 	require(t, err)
-	temporal := &TemporalServer{Address: s.address, program: program}
+	temporal := &TemporalServer{Address: s.address, program: program, server: s}
 	s.command = []string{program, "server", "start-dev", "--headless", "--ip", host, "--port", portOf(s.address), "--log-level", "error"}
-	for _, namespace := range namespaces {
-		s.command = append(s.command, "--namespace", namespace)
-	}
+	s.command = append(s.command, flags...)
 	s.ready = func(ctx context.Context, address string) error {
 		if err := accepting(ctx, address); err != nil {
 			return err
