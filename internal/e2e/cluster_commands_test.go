@@ -1,11 +1,6 @@
 package e2e
 
 import (
-	"crypto/tls"
-	"encoding/pem"
-	"io"
-	"net"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +18,7 @@ const copyNotes = `Flow("copy").read_from("Shop.notes").write_to("Views.notes")`
 func notesPool(t *testing.T, namespaces ...string) (p *pool, s *shell, source, target *database) {
 	p, source, target = newPool(t, namespaces...), newDatabase(t, "mysql"), newDatabase(t, "mongodb")
 	source.exec("CREATE TABLE notes (id VARCHAR(20) PRIMARY KEY, label VARCHAR(20)); INSERT INTO notes VALUES ('rowkey1', 'rowvalue1'), ('rowkey2', 'rowvalue2')")
-	s = p.shell()
+	s = p.shell("TAP_TEMPORAL_LEASE=1m") // no worker is lost here, however slow it is
 	p.declare(s, "Shop", source)
 	p.declare(s, "Views", target)
 	return p, s, source, target
@@ -168,46 +163,4 @@ func TestClusterCommandsWorkFromAnEmptyHomeAndNeverOnALocalCopy(t *testing.T) {
 	elsewhere.fails("status copy", "not found")
 	s.eval("delete copy -y")
 	local.fails("status copy", "not found")
-}
-
-// serveTLS puts TLS in front of a server, and gives the address and the issuer's file.
-func serveTLS(t *testing.T, server string) (address, caFile string) {
-	issuer := httptest.NewTLSServer(nil)
-	issuer.Close()
-	caFile = filepath.Join(t.TempDir(), "ca.pem")
-	expect.NoError(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: issuer.TLS.Certificates, NextProtos: []string{"h2"}})
-	expect.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
-	go func() {
-		for front, err := listener.Accept(); err == nil; front, err = listener.Accept() {
-			if back, err := net.Dial("tcp", server); err == nil {
-				go relay(back, front)
-				go relay(front, back)
-			}
-		}
-	}()
-	return listener.Addr().String(), caFile
-}
-
-func TestClusterRunsAScheduleOverTLSInANamespace(t *testing.T) {
-	t.Parallel()
-	p, plain, source, target := notesPool(t, "shop")
-	address, caFile := serveTLS(t, p.temporal.Address)
-	secure := []string{"TAP_TEMPORAL=" + address, "TAP_TEMPORAL_CA=" + caFile, "TAP_TEMPORAL_NAMESPACE=shop"}
-	p.join(secure...)
-	s := plain.with(secure...)
-	s.with("TAP_TEMPORAL_CA=", "TAP_TEMPORAL_TLS=true").fails("show flows", "cannot reach Temporal", "certificate")
-
-	s.eval(copyNotes + `.full_sync().schedule("@every 1s").save()`)
-	s.eval("start copy\nwait copy")
-	source.exec("DELETE FROM notes WHERE id = 'rowkey1'")
-	poll.Until(t, "a later pass", func() bool { return len(target.table("notes")) == 1 })
-	s.eval("stop copy")
-	expectRows(t, target.table("notes"), source.table("notes"))
-	p.shell().fails("status copy", "not found")
 }

@@ -39,9 +39,13 @@ type poolWorker struct {
 }
 
 func newPool(t testing.TB, namespaces ...string) *pool {
+	return poolOn(t, testserver.Temporal(t, namespaces...))
+}
+
+func poolOn(t testing.TB, temporal *testserver.TemporalServer) *pool {
 	// The first worker makes the key there.
 	user := t.TempDir()
-	return &pool{t: t, temporal: testserver.Temporal(t, namespaces...), env: append(os.Environ(), "HOME="+user, "XDG_CONFIG_HOME="+user, "TAP_CLUSTER_KEY=")}
+	return &pool{t: t, temporal: temporal, env: append(os.Environ(), "HOME="+user, "XDG_CONFIG_HOME="+user, "TAP_CLUSTER_KEY=")}
 }
 
 // shell has an empty home, and is pointed at the pool.
@@ -89,6 +93,17 @@ func (p *pool) kill(w *poolWorker) {
 		_ = w.Process.Kill()
 		_ = w.Wait()
 		poll.Until(p.t, "the flows of a killed worker to exit", func() bool { return len(w.holders()) == 0 })
+	}
+}
+
+// leave ends workers cleanly, and all at once.
+func (p *pool) leave(workers ...*poolWorker) {
+	p.t.Helper()
+	for _, w := range workers {
+		expect.NoError(p.t, w.Process.Signal(syscall.SIGTERM))
+	}
+	for _, w := range workers {
+		expect.NoError(p.t, w.Wait())
 	}
 }
 

@@ -12,12 +12,6 @@ import (
 	"tap/runtime/graph"
 )
 
-// The limits that keep a flow's record within those of Temporal.
-const (
-	maxSetAside        = 1_000
-	maxDefinitionBytes = 256 << 10
-)
-
 // Check implements [control.Cluster], and reports every problem at once.
 func (c *Client) Check(definition control.Definition) error {
 	findings := checkFlow(definition)
@@ -38,8 +32,8 @@ func checkFlow(flow control.Definition) (findings connectors.Findings) {
 	}
 	stored, err := json.Marshal(flow)
 	findings.Refuse(err)
-	refuse(len(stored) > maxDefinitionBytes, fmt.Sprintf("the flow's definition takes %d kB, and a cluster allows %d kB", len(stored)>>10, maxDefinitionBytes>>10),
-		"divide its tables among several flows")
+	limit := perLease(maxDefinitionBytes, flow.Groups)
+	refuse(len(stored) > limit, fmt.Sprintf("the flow's definition takes %d kB, and a cluster allows %d kB", len(stored)>>10, limit>>10), remedyForSize(flow.Groups))
 	refuse(flow.SkipErrors > maxSetAside, fmt.Sprintf("a flow on a cluster can set aside at most %d rows", maxSetAside), "lower skip_error_event_by_limit")
 	refuse(flow.SkipErrors > 0 && flow.Groups > 1, "the groups of a split flow cannot share one limit of rows set aside", "leave out split() or skip_error_event_by_limit()")
 

@@ -36,11 +36,12 @@ func TestASecretIsRefusedAtAnyDepthUnlessItIsAVariable(t *testing.T) {
 func TestAFlowPastALimitIsRefused(t *testing.T) {
 	lookup := graph.Step{Lookup: &graph.Lookup{}}
 	for want, flow := range map[string]graph.Flow{
-		"allows 256 kB":          {Steps: []graph.Step{{JS: &graph.JS{Code: strings.Repeat(" ", maxDefinitionBytes)}}}},
-		"at most 1000 rows":      {SkipErrors: maxSetAside + 1},
-		"cannot share one limit": {SkipErrors: 1, Groups: 2},
-		"must own that table":    {Steps: []graph.Step{lookup, {Write: &graph.Write{Shared: true}}}},
-		"only_cdc() rules out":   {Sync: graph.SyncCDC, Steps: []graph.Step{lookup}},
+		"allows 256 kB":                       {Steps: []graph.Step{{JS: &graph.JS{Code: strings.Repeat(" ", maxDefinitionBytes)}}}},
+		"allows 64 kB\n  split it into fewer": {Groups: 32, Steps: []graph.Step{{JS: &graph.JS{Code: strings.Repeat(" ", 64<<10)}}}},
+		"at most 1000 rows":                   {SkipErrors: maxSetAside + 1},
+		"cannot share one limit":              {SkipErrors: 1, Groups: 2},
+		"must own that table":                 {Steps: []graph.Step{lookup, {Write: &graph.Write{Shared: true}}}},
+		"only_cdc() rules out":                {Sync: graph.SyncCDC, Steps: []graph.Step{lookup}},
 	} {
 		findings := checkFlow(control.Definition{SavedFlow: home.SavedFlow{Flow: flow}})
 		if len(findings.Problems) != 1 || !strings.Contains(findings.Err().Error(), want) {

@@ -25,12 +25,6 @@ func (p progress) restore(store *state.Store, key Key, consumer string) error {
 	return engine.Restore(store, checkpoint)
 }
 
-// The limits for all groups together. With those of [Client.Check], they keep a record under temporalLimit.
-const (
-	maxCheckpointBytes = 640 << 10
-	maxLedgerBytes     = 384 << 10
-)
-
 // sealCheckpoint is the reverse of [progress.restore].
 func sealCheckpoint(store *state.Store, key Key, consumer string, groups int) ([]byte, error) {
 	checkpoint, err := engine.Checkpoint(store)

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
-	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 )
 
@@ -21,8 +21,9 @@ const longestBeat = time.Second
 // heartbeat. The pulse gives up two thirds of a term after it has sent that one,
 // by this machine's monotonic clock. The rest is for writes in flight to land.
 type pulse struct {
-	conn client.Client
-	job  *job
+	lease time.Duration
+	// renew sends one heartbeat.
+	renew func(context.Context, *common.Payloads) (stop bool, err error)
 	// measure gives what to store, even with an error.
 	measure func() (progress, error)
 	// onStop is called if the flow is to stop cleanly. onLoss must end the process.
@@ -34,9 +35,9 @@ type pulse struct {
 	expiry *time.Timer
 }
 
-func (p *pulse) patience() time.Duration { return p.job.Lease * 2 / 3 }
+func (p *pulse) patience() time.Duration { return p.lease * 2 / 3 }
 
-func (p *pulse) interval() time.Duration { return min(longestBeat, p.job.Lease/8) }
+func (p *pulse) interval() time.Duration { return min(longestBeat, p.lease/8) }
 
 // start returns once the lease is known to be this process's, and renews it from then on.
 func (p *pulse) start() {
@@ -49,8 +50,7 @@ func (p *pulse) start() {
 	}()
 }
 
-// beat returns once Temporal has stored the present progress, or else never. It
-// calls the service itself, as the library's heartbeat returns before it is sent.
+// beat returns once Temporal has stored the present progress, or else never.
 func (p *pulse) beat() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -59,18 +59,17 @@ func (p *pulse) beat() error {
 	if err != nil {
 		return err
 	}
-	request := &workflowservice.RecordActivityTaskHeartbeatRequest{Namespace: p.job.Settings.namespace(), TaskToken: p.job.Token, Identity: p.job.Worker, Details: details}
-	for !p.send(request) {
+	for !p.send(details) {
 		time.Sleep(p.interval())
 	}
 	return incomplete
 }
 
-func (p *pulse) send(request *workflowservice.RecordActivityTaskHeartbeatRequest) (stored bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), p.job.Lease)
+func (p *pulse) send(details *common.Payloads) (stored bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), p.lease)
 	defer cancel()
 	sent := time.Now()
-	answer, err := p.conn.WorkflowService().RecordActivityTaskHeartbeat(ctx, request)
+	stop, err := p.renew(ctx, details)
 	if is[*serviceerror.NotFound](err) {
 		p.onLoss(errors.New("the lease has been handed on"))
 	}
@@ -78,8 +77,16 @@ func (p *pulse) send(request *workflowservice.RecordActivityTaskHeartbeatRequest
 		return false
 	}
 	p.expiry.Reset(time.Until(sent.Add(p.patience())))
-	if answer.GetCancelRequested() {
+	if stop {
 		p.onStop()
 	}
 	return true
+}
+
+// renew calls the service itself, as the library's heartbeat returns before it is sent.
+func (h *holder) renew(ctx context.Context, details *common.Payloads) (stop bool, err error) {
+	answer, err := h.conn.WorkflowService().RecordActivityTaskHeartbeat(ctx, &workflowservice.RecordActivityTaskHeartbeatRequest{
+		Namespace: h.Settings.namespace(), TaskToken: h.Token, Identity: h.Worker, Details: details,
+	})
+	return answer.GetCancelRequested(), err
 }

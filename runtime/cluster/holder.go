@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/client"
+
 	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/engine"
@@ -30,6 +32,7 @@ type holder struct {
 	definition control.Definition
 	flow       graph.Flow
 	log        *slog.Logger
+	conn       client.Client
 	pulse      *pulse
 
 	mu sync.Mutex
@@ -67,7 +70,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 		h.end(ctx, declined, plainError{err})
 		return json.NewEncoder(out).Encode(h.Progress)
 	}
-	h.pulse = &pulse{conn: conn, job: &h.job, measure: h.measure, onStop: stop, onLoss: h.fence}
+	h.conn, h.pulse = conn, &pulse{lease: h.Lease, renew: h.renew, measure: h.measure, onStop: stop, onLoss: h.fence}
 	h.pulse.start()
 	if unreadable != nil {
 		h.end(ctx, declined, plainError{unreadable})
@@ -209,8 +212,9 @@ func (h *holder) Load() ([]byte, error) {
 
 // Save implements [engine.Ledger].
 func (h *holder) Save(content []byte) error {
-	if grown := len(content) - len(h.Ledger); len(h.Ledger)+grown*h.Split.Groups > maxLedgerBytes {
-		return connectors.WithRemedy(fmt.Errorf("it is past the %d kB that a cluster allows", maxLedgerBytes>>10), "divide the tables among several flows")
+	groups := h.Split.Groups
+	if grown, limit := len(content)-len(h.Ledger), perLease(maxLedgerBytes, groups); len(h.Ledger)+grown*groups > limit {
+		return connectors.WithRemedy(fmt.Errorf("it is past the %d kB that a cluster allows", limit>>10), "%s", remedyForSize(groups))
 	}
 	deeds, err := h.Ledger.Changes(content)
 	if err != nil {

@@ -59,7 +59,7 @@ func (h *holder) openInbox(running context.Context) {
 }
 
 func (h *holder) newInbox(name string) worker.Worker {
-	inbox := worker.New(h.pulse.conn, name, worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: callTimeout})
+	inbox := worker.New(h.conn, name, worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: callTimeout})
 	inbox.RegisterWorkflowWithOptions(func(ctx workflow.Context, q question) (a answer, err error) {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: askTimeout})
 		err = workflow.ExecuteLocalActivity(ctx, h.answer, q).Get(ctx, &a)

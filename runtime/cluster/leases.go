@@ -65,7 +65,9 @@ func (k *keeper) runGroup(ctx workflow.Context, group int, isOver func() bool) {
 		if k.Fault == nil && (latest.Outcome == failed || declines >= k.Patience && !latest.Began) {
 			k.Fault = latest.Fault
 		}
-		k.publish(ctx)
+		if !runningHistory.isPassed(ctx) { // a full one has room only for the record that ends the run
+			k.publish(ctx)
+		}
 		if declines >= k.Patience && !isOver() {
 			_ = workflow.Sleep(ctx, min(time.Duration(declines-k.Patience+1)*time.Second, longestDeclinePause)) // the loop sees a stop
 		}
@@ -83,8 +85,15 @@ func (k *keeper) lease(ctx workflow.Context, group int) {
 	})
 	latest := k.Groups[group]
 	latest.Outcome = interrupted
+	work := assignment{k.Version, k.Definition, k.Ledger, k.Split, k.Lease, latest}
+	for !k.outbox.fit(ctx, sizeOf(work)) {
+		if ctx.Err() != nil {
+			k.Groups[group] = latest
+			return
+		}
+	}
 	var reported progress
-	err := workflow.ExecuteActivity(ctx, leaseActivity, assignment{k.Version, k.Definition, k.Ledger, k.Split, k.Lease, latest}).Get(ctx, &reported)
+	err := workflow.ExecuteActivity(ctx, leaseActivity, work).Get(ctx, &reported)
 	timeout, ranOut := errors.AsType[*temporal.TimeoutError](err)
 	switch {
 	case err == nil, ranOut && timeout.LastHeartbeatDetails(&reported) == nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -43,15 +44,20 @@ func (s Settings) Validate() error {
 	if s.Lease != 0 && (s.Lease < shortestLease || s.Lease > longestLease) {
 		return fmt.Errorf("the lease is %v: want from %v to %v", s.Lease, shortestLease, longestLease)
 	}
+	if s.KeyFile != "" && s.CertFile == "" {
+		return errors.New("--temporal-key needs --temporal-cert")
+	}
 	_, err := s.tlsConfig()
 	return err
 }
 
 func (s Settings) namespace() string { return cmp.Or(s.Namespace, client.DefaultNamespace) }
 
+func (s Settings) usesTLS() bool { return s.TLS || s.CAFile+s.CertFile != "" }
+
 // tlsConfig is nil for a plain connection.
 func (s Settings) tlsConfig() (*tls.Config, error) {
-	if !s.TLS && s.CAFile+s.CertFile+s.KeyFile == "" {
+	if !s.usesTLS() {
 		return nil, nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
@@ -64,12 +70,19 @@ func (s Settings) tlsConfig() (*tls.Config, error) {
 			return nil, fmt.Errorf("%s holds no PEM certificate", s.CAFile)
 		}
 	}
-	if s.CertFile+s.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
-		if err != nil {
-			return nil, connectors.WithRemedy(fmt.Errorf("read the client certificate for Temporal: %w", err), "give PEM files with --temporal-cert and --temporal-key")
-		}
-		config.Certificates = []tls.Certificate{pair}
+	if s.CertFile == "" {
+		return config, nil
 	}
-	return config, nil
+	// A worker outlives a certificate, so each connection reads the files again.
+	config.GetClientCertificate = s.clientCertificate
+	_, err := s.clientCertificate(nil)
+	return config, err
+}
+
+func (s Settings) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(s.CertFile, cmp.Or(s.KeyFile, s.CertFile))
+	if err != nil {
+		return nil, connectors.WithRemedy(fmt.Errorf("read the client certificate for Temporal: %w", err), "give PEM files with --temporal-cert and --temporal-key")
+	}
+	return &pair, nil
 }

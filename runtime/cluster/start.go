@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
@@ -62,7 +63,7 @@ func (c *Client) countWorkers(ctx context.Context) (count int, err error) {
 	}
 	deadline := time.Now().Add(joinGrace)
 	err = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
-		workers, err := c.settings.workers(ctx, conn)
+		workers, err := c.settings.workers(ctx, conn, enums.TASK_QUEUE_TYPE_WORKFLOW)
 		if count = len(workers); err == nil && count == 0 && time.Now().After(deadline) {
 			err = c.errNoWorker()
 		}

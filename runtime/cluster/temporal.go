@@ -27,9 +27,6 @@ const (
 	recordMemoName = "record"
 )
 
-// temporalLimit is the largest payload or memo that a service takes by default.
-const temporalLimit = 2 << 20
-
 // callTimeout is how long Temporal may take over a call that needs no worker.
 const callTimeout = 10 * time.Second
 
@@ -41,7 +38,9 @@ func (s Settings) dial(ctx context.Context, identity string, log *slog.Logger) (
 	}
 	conn, err := client.DialContext(ctx, client.Options{
 		HostPort: s.Address, Namespace: s.namespace(), Identity: identity,
-		Logger: temporallog.NewStructuredLogger(log), ConnectionOptions: client.ConnectionOptions{TLS: secure},
+		Logger: temporallog.NewStructuredLogger(log), ConnectionOptions: client.ConnectionOptions{TLS: secure, GetSystemInfoTimeout: callTimeout},
+		// Nothing reads the library's reports on its workers, and a failed one is logged like a lease's heartbeat.
+		WorkerHeartbeatInterval: -1,
 		// A record is meant to be a large memo, and has limits of its own.
 		PayloadLimits: client.PayloadLimitOptions{PayloadSizeWarning: temporalLimit, MemoSizeWarning: temporalLimit},
 	})
@@ -51,8 +50,13 @@ func (s Settings) dial(ctx context.Context, identity string, log *slog.Logger) (
 	return conn, nil
 }
 
+// errUnreachable cannot go by the cause: a service that turns down a client certificate may only close the connection.
 func (s Settings) errUnreachable(cause error) error {
-	return connectors.WithRemedy(fmt.Errorf("cannot reach Temporal at %s: %s", s.Address, cause.Error()), "check the address and the TLS flags, and that the service is up")
+	remedy := "check the address, that the service is up, and whether it needs --temporal-tls"
+	if s.usesTLS() {
+		remedy = "check the address, that the service is up and speaks TLS, its issuer in --temporal-ca, and whether it needs a --temporal-cert or accepts this one"
+	}
+	return connectors.WithRemedy(fmt.Errorf("cannot reach Temporal at %s: %s", s.Address, cause.Error()), "%s", remedy)
 }
 
 // explain rewords the error of a call that was made within ctx.

@@ -6,11 +6,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
@@ -25,10 +22,6 @@ const (
 	leaveTimeout = 40 * time.Second
 	// releaseTimeout bounds the freeing of a flow's sources.
 	releaseTimeout = 45 * time.Second
-	// pollLife is how long after its last poll a worker may still be there.
-	pollLife = 70 * time.Second
-	// keyMark comes between a worker's name and its key's fingerprint, in its identity.
-	keyMark = " key "
 )
 
 // Worker is a member of a pool.
@@ -69,6 +62,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return w.Settings.explain(ctx, err)
 	}
 	defer member.Stop()
+	w.awaitListing(ctx, conn)
 	w.Log.Info("joined the pool", "worker", w.name, "temporal", w.Settings.Address, "namespace", w.Settings.namespace())
 	select {
 	case <-ctx.Done():
@@ -89,7 +83,7 @@ func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worke
 	// Histories are short, and a cached one would tie a flow's commands to a worker that may be gone.
 	worker.SetStickyWorkflowCacheSize(0)
 	member := worker.New(conn, taskQueue, worker.Options{
-		Identity: w.name + keyMark + w.key.fingerprint(), WorkerStopTimeout: leaveTimeout, DeadlockDetectionTimeout: callTimeout,
+		Identity: w.identity(), WorkerStopTimeout: leaveTimeout, DeadlockDetectionTimeout: callTimeout,
 		Tuner: tuner, MaxConcurrentActivityTaskPollers: 1, DisableEagerActivities: true,
 		OnFatalError: func(err error) {
 			select {
@@ -101,37 +95,6 @@ func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worke
 	member.RegisterWorkflowWithOptions(w.keepFlow, workflow.RegisterOptions{Name: flowWorkflow})
 	member.RegisterActivityWithOptions(w.takeLease, activity.RegisterOptions{Name: leaseActivity})
 	return member, nil
-}
-
-// agreeOnKey refuses a key that the pool does not use, which would otherwise
-// come to light in a failover. The first worker makes one if it has none.
-func (w *Worker) agreeOnKey(ctx context.Context, conn client.Client) (Key, error) {
-	others, err := w.Settings.workers(ctx, conn)
-	if err != nil {
-		return "", err
-	}
-	key, err := findKey()
-	if err != nil {
-		return "", err
-	}
-	for _, other := range others {
-		name, fingerprint, _ := strings.Cut(other.GetIdentity(), keyMark)
-		if fingerprint != key.fingerprint() && time.Since(other.GetLastAccessTime().AsTime()) < pollLife {
-			return "", errOtherKey(fmt.Sprintf("worker %s is in the pool, or was a minute ago, with", name))
-		}
-	}
-	if key == "" {
-		return makeKey()
-	}
-	return key, nil
-}
-
-// workers lists those that Temporal has heard from in the last few minutes.
-func (s Settings) workers(ctx context.Context, conn client.Client) ([]*taskqueue.PollerInfo, error) {
-	limited, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	queue, err := conn.DescribeTaskQueue(limited, taskQueue, enums.TASK_QUEUE_TYPE_WORKFLOW)
-	return queue.GetPollers(), s.explain(ctx, err)
 }
 
 // release frees what each group of a flow holds at its sources.

@@ -10,21 +10,6 @@ import (
 	"tap/runtime/graph"
 )
 
-// historyLimit is when a workflow continues as new.
-type historyLimit struct{ events, bytes int }
-
-// Only leases that end add to a history. A running flow must be interrupted to
-// get a new one, so it is allowed more than one that has just stopped.
-var (
-	idleHistory    = historyLimit{events: 100, bytes: 2 << 20}
-	runningHistory = historyLimit{events: 2_000, bytes: 12 << 20}
-)
-
-func (l historyLimit) isPassed(ctx workflow.Context) bool {
-	info := workflow.GetInfo(ctx)
-	return info.GetCurrentHistoryLength() > l.events || info.GetCurrentHistorySize() > l.bytes
-}
-
 // conflictType marks the refusal of a change that was made to an outdated record.
 const conflictType = "conflict"
 
@@ -40,6 +25,9 @@ type change struct {
 type keeper struct {
 	record
 	changing, deleted bool
+	// published is the revision that clients see.
+	published int
+	outbox    outbox
 }
 
 // keepFlow is the workflow of one flow.
@@ -50,7 +38,7 @@ func (w *Worker) keepFlow(ctx workflow.Context, stored json.RawMessage) error {
 	}
 	// A cancellation would lose the checkpoints, so only delete ends a flow.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	k, stops := &keeper{record: first}, workflow.GetSignalChannel(ctx, stopSignal)
+	k, stops := &keeper{record: first, published: first.Revision}, workflow.GetSignalChannel(ctx, stopSignal)
 	apply := func(ctx workflow.Context, c change) ([]string, error) { return k.apply(ctx, c, w) }
 	if err := workflow.SetUpdateHandlerWithOptions(ctx, changeUpdate, apply, workflow.UpdateHandlerOptions{Validator: k.validate}); err != nil {
 		return err
@@ -67,11 +55,20 @@ func (w *Worker) keepFlow(ctx workflow.Context, stored json.RawMessage) error {
 		} else {
 			k.idle(ctx)
 		}
-		until(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) })
-		if k.deleted {
-			return nil
-		} else if idleHistory.isPassed(ctx) {
-			return workflow.NewContinueAsNewError(ctx, flowWorkflow, k.record)
+		if over, err := k.settle(ctx, stops); over {
+			return err
+		}
+	}
+}
+
+// settle lets every command finish, and ends this run of the workflow if the flow is deleted or the history is long.
+func (k *keeper) settle(ctx workflow.Context, stops workflow.ReceiveChannel) (over bool, err error) {
+	for {
+		until(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) && k.published == k.Revision })
+		if k.deleted || !idleHistory.isPassed(ctx) {
+			return k.deleted, nil
+		} else if k.outbox.fit(ctx, 2*sizeOf(k.record)) { // as the next run's input, and as its memo
+			return true, workflow.NewContinueAsNewError(ctx, flowWorkflow, k.record)
 		}
 	}
 }
@@ -79,11 +76,16 @@ func (w *Worker) keepFlow(ctx workflow.Context, stored json.RawMessage) error {
 // until is for a context that is never cancelled.
 func until(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
 
-// publish shows the record to clients.
+// publish shows the record to clients. Calls that have to wait for a later task share one memo.
 func (k *keeper) publish(ctx workflow.Context) {
-	k.Revision++
-	if err := workflow.UpsertMemo(ctx, map[string]any{recordMemoName: k.record}); err != nil {
-		panic(err) // plain data always encodes
+	for k.Revision++; k.published != k.Revision; {
+		if !k.outbox.fit(ctx, sizeOf(k.record)) {
+			continue
+		}
+		k.published = k.Revision
+		if err := workflow.UpsertMemo(ctx, map[string]any{recordMemoName: k.record}); err != nil {
+			panic(err) // plain data always encodes
+		}
 	}
 }
 
@@ -102,6 +104,7 @@ func (k *keeper) validate(c change) error {
 func (k *keeper) apply(ctx workflow.Context, c change, w *Worker) (warnings []string, err error) {
 	before := k.record
 	k.record, k.changing = c.Record, true
+	k.outbox.add(ctx, sizeOf(c)) // its acceptance quotes it
 	k.publish(ctx)
 	if c.Release {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: releaseTimeout})
