@@ -37,11 +37,11 @@ test-versions: servers
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql || exit; \
 	done
 
-# The fault harness at length, and a log file past 4 GiB. For example: make soak SEED=7 KILLS=2000
+# The fault harness at length, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1
 KILLS ?= 500
 soak: servers
-	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB' ./internal/e2e -args -huge-log -seed=$(SEED) -kills=$(KILLS)
+	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -full-history -seed=$(SEED) -kills=$(KILLS)
 
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers
