@@ -189,7 +189,9 @@ func TestClusterMovesFlowsOffALeavingOrFrozenWorkerAndRepairsThem(t *testing.T) 
 	source.command(`{"delete": "notes", "deletes": [{"q": {"_id": "rowkey2"}, "limit": 1}]}`)
 	s.eval("wait copy")
 	signalAll(syscall.SIGCONT)
-	poll.Until(t, "the thawed processes to exit", func() bool { return frozen.holders() == nil })
+	poll.Until(t, "the thawed processes to exit", func() bool {
+		return !slices.ContainsFunc(frozen.holders(), func(pid int) bool { return slices.Contains(asleep, pid) })
+	})
 
 	// These are the writes that a thawed process could still have sent.
 	target.exec("UPDATE notes SET n = 'one'; INSERT INTO notes (_id, n) VALUES ('rowkey2', 'two'); DELETE FROM tags")
