@@ -134,3 +134,11 @@ func (a arguments) seconds(flag string) (time.Duration, error) {
 	}
 	return duration, nil
 }
+
+func (a arguments) positive(flag string, limit int) (int, error) {
+	n, err := a.number(flag, limit)
+	if err != nil || n == 0 {
+		return 0, a.misuse("%s is %q: want a whole number from 1 to %d", flag, a.value(flag), limit)
+	}
+	return n, nil
+}
