@@ -131,13 +131,6 @@ func (s *Session) echo(format string, args ...any) {
 
 func (s *Session) warn(warnings []string) { rowtext.Warn(s.options.Stderr, warnings) }
 
-// NeedsMore reports whether text, which is lines joined by newlines, stops in a
-// bracket, a string, a block or after a backslash. A blank last line ends a block.
-func NeedsMore(text string) bool { return dialect.NeedsMore(text) }
-
-// Continues reports whether nextLine belongs to the last statement of text.
-func Continues(text, nextLine string) bool { return dialect.Continues(text, nextLine) }
-
 // FlowName is the name of the flow that a global variable holds.
 func (s *Session) FlowName(variable string) (string, bool) {
 	if f, ok := s.scope.Globals[variable].(*flow); ok {

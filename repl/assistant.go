@@ -100,7 +100,7 @@ func (a *assistant) Complete(beforeCursor string) terminal.Completion {
 }
 
 func (a *assistant) Unfinished(statement string) bool {
-	return a.shell.recognise(statement) == nil && flowdsl.NeedsMore(statement)
+	return a.shell.recognise(statement) == nil && dialect.NeedsMore(statement)
 }
 
 // Indent goes a level in after a colon or an open bracket, and a level out after the end of a block's work.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"tap/flowdsl"
 	"tap/runtime/script/dialect"
 )
 
@@ -107,7 +106,7 @@ func stride(ctx context.Context, in input, lines, count int) int {
 // linesToAdd is how many of the next lines are known to belong to text. It looks
 // past blank lines and comments, which end nothing if more of the statement follows.
 func linesToAdd(ctx context.Context, in input, text string) int {
-	unfinished := flowdsl.NeedsMore(text)
+	unfinished := dialect.NeedsMore(text)
 	for n := 0; ; n++ {
 		next, arrived := in.ahead(ctx, n, unfinished)
 		switch {
@@ -116,7 +115,7 @@ func linesToAdd(ctx context.Context, in input, text string) int {
 		case !arrived:
 			return 0
 		case isBlank(next):
-		case flowdsl.Continues(text, next):
+		case dialect.Continues(text, next):
 			return n + 1
 		default:
 			return 0

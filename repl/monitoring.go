@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
+	"tap/internal/await"
 	"tap/internal/canvas"
 	"tap/repl/monitor"
 	"tap/repl/terminal"
@@ -83,10 +83,8 @@ func printSamples(ctx context.Context, m *monitor.Monitor, count int, show func(
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(monitor.Interval):
+		if err := await.Sleep(ctx, monitor.Interval); err != nil {
+			return err
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tap/flowdsl"
 	"tap/internal/rowtext"
+	"tap/runtime/script/dialect"
 )
 
 // notBuilt lists the fields that no script sets.
@@ -124,7 +124,7 @@ func TestAnExportHasTheDataSourcesThatAScriptQueries(t *testing.T) {
 	s := newShop(t)
 	s.eval(`flow = Flow("f").read_from("Shop.orders").js("ScriptExecutorsManager.getScriptExecutor('Views'); return record", enhanced=True)`)
 	script := s.export(s.flow()).Text
-	if !strings.Contains(script, `"Views"`) || strings.HasSuffix(script, ".save()\n") || flowdsl.NeedsMore(script) {
+	if !strings.Contains(script, `"Views"`) || strings.HasSuffix(script, ".save()\n") || dialect.NeedsMore(script) {
 		t.Errorf("got\n%s", script)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/incremental"
 	"tap/runtime/node"
 	"tap/runtime/plan"
@@ -101,10 +102,8 @@ func (r *reader) scan(ctx context.Context, emit func([]sourceRow) error) error {
 		limiter = rate.NewLimiter(rate.Limit(perSecond), batchRows)
 	}
 	return r.pass(ctx, func(rows []sourceRow) error {
-		select {
-		case <-time.After(limiter.ReserveN(time.Now(), min(len(rows), batchRows)).Delay()):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := await.Sleep(ctx, limiter.ReserveN(time.Now(), min(len(rows), batchRows)).Delay()); err != nil {
+			return err
 		}
 		allowed := rows[:min(len(rows), left)]
 		if err := r.checkKeys(allowed, seen); err != nil {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/internal/canvas"
 	"tap/internal/rowtext"
 )
 
@@ -30,7 +31,7 @@ func (t *Table) text(width int) string {
 	for i, row := range t.Rows {
 		rows[i] = row.Object()
 	}
-	heading := count(len(rows), "row")
+	heading := canvas.Count(int64(len(rows)), "row")
 	if !t.All && len(rows) > 0 {
 		heading = "a sample of " + heading
 	}
@@ -43,16 +44,9 @@ func (t *Table) text(width int) string {
 		heading += " for " + t.Name
 	}
 	if heading = rowtext.Printable(heading); len(rows) == 0 && t.Read > 0 {
-		heading += fmt.Sprintf("\n%s read and dropped; --steps shows why", count(t.Read, "source row"))
+		heading += fmt.Sprintf("\n%s read and dropped; --steps shows why", canvas.Count(int64(t.Read), "source row"))
 	}
 	return heading + "\n" + rowtext.Rows(rows, width)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func (t Trace) text(width int) string {

@@ -14,7 +14,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"tap/internal/await"
 	"tap/internal/demo"
+	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 )
@@ -70,9 +72,7 @@ func (s *Stage) Open(ctx context.Context, servers Servers) error {
 		}
 	}
 	_, warnings, err := s.controller.Save(ctx, orderView(), control.SaveOptions{})
-	for _, warning := range warnings {
-		fmt.Fprintln(s.warnings, "warning:", warning)
-	}
+	rowtext.Warn(s.warnings, warnings)
 	if err != nil {
 		return err
 	}
@@ -125,13 +125,11 @@ func (s *Stage) trade(ctx context.Context) {
 			return traffic.Step(ctx)
 		})
 		if err != nil && !failing && ctx.Err() == nil {
-			fmt.Fprintln(s.warnings, "warning:", err)
+			rowtext.Warn(s.warnings, []string{err.Error()})
 		}
 		failing = err != nil
-		select {
-		case <-ctx.Done():
+		if await.Sleep(ctx, trafficInterval) != nil {
 			return
-		case <-time.After(trafficInterval):
 		}
 	}
 }
@@ -144,9 +142,7 @@ func (s *Stage) Close() error {
 	flows, err := s.controller.Home().Flows()
 	for _, flow := range flows {
 		warnings, failure := s.controller.Delete(context.Background(), flow.ID)
-		for _, warning := range warnings {
-			fmt.Fprintln(s.warnings, "warning:", warning)
-		}
+		rowtext.Warn(s.warnings, warnings)
 		err = errors.Join(err, failure)
 	}
 	if s.shop.db != nil {

@@ -12,6 +12,8 @@ import (
 	"github.com/ncruces/go-strftime"
 	starlarkmath "go.starlark.net/lib/math"
 	"go.starlark.net/starlark"
+
+	"tap/internal/await"
 )
 
 // Module is a group of names. One that stands for a Python class can also be called.
@@ -99,12 +101,10 @@ func sleep(c call) (starlark.Value, error) {
 	if instead, ok := ctx.Value(sleepKey{}).(func(*starlark.Thread) error); ok {
 		return starlark.None, instead(c.thread)
 	}
-	select {
-	case <-time.After(time.Duration(seconds * number(time.Second))):
-		return starlark.None, nil
-	case <-ctx.Done():
+	if await.Sleep(ctx, time.Duration(seconds*number(time.Second))) != nil {
 		return nil, context.Cause(ctx)
 	}
+	return starlark.None, nil
 }
 
 func formatNow(c call) (starlark.Value, error) {
