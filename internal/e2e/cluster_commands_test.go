@@ -65,6 +65,7 @@ func TestClusterBadInputGivesTheCauseAndChangesNothing(t *testing.T) {
 	complete := p.env
 	p.env = slices.DeleteFunc(slices.Clone(p.env), func(entry string) bool { return strings.HasPrefix(entry, "VIEWS_URI=") })
 	p.join()
+	p.join()
 	p.env = complete
 	s.with("TAP_CLUSTER_KEY=" + strings.Repeat("another", 4)).workerFails("a key that this machine does not have")
 	s.with("XDG_CONFIG_HOME="+t.TempDir(), "HOME="+t.TempDir()).fails("start copy", "worker ", "VIEWS_URI, which is not set")
@@ -78,7 +79,7 @@ func TestClusterBadInputGivesTheCauseAndChangesNothing(t *testing.T) {
 	s.fails(`Flow("a").read_from("Shop.notes").write_to("Open.a").start()`, `Open: option "uri" is written out`, "env(")
 	s.fails(`Flow("a").read_from("Shop.notes").write_to("File.a").start()`, "File: a sqlite data source is files on one machine")
 
-	// A worker that has the variable takes what the other declines.
+	// A worker that has the variable takes what the others decline.
 	p.join()
 	s.eval("start copy\nwait copy")
 	expectRows(t, target.table("notes"), source.table("notes"))

@@ -124,7 +124,7 @@ func TestClusterFlowsEndUpRightWhenWorkersAreKilledOrCutOff(t *testing.T) {
 		for _, table := range s.clusterFlows()["copy"].Tables {
 			read = table.Read
 		}
-		return read > 7
+		return read > 9
 	})
 	killEach(func(flows map[string]clusterStatus) {
 		for _, flow := range flows {

@@ -17,6 +17,8 @@ import (
 const (
 	// pollLife is how long after its last poll a worker may still be there.
 	pollLife = 70 * time.Second
+	// alwaysListed is how many polls Temporal shows at once, one for each partition of a queue. More show as their turns come.
+	alwaysListed = 4
 	// keyMark comes between a worker's name and its key's fingerprint, in its identity.
 	keyMark = " key "
 )
@@ -26,7 +28,7 @@ func (w *Worker) identity() string { return w.name + keyMark + w.key.fingerprint
 // agreeOnKey refuses a key that the pool does not use, which would otherwise
 // come to light in a failover. The first worker makes one if it has none.
 func (w *Worker) agreeOnKey(ctx context.Context, conn client.Client) (Key, error) {
-	others, err := w.Settings.workers(ctx, conn, enums.TASK_QUEUE_TYPE_WORKFLOW)
+	others, err := w.Settings.workers(ctx, conn)
 	if err != nil {
 		return "", err
 	}
@@ -46,11 +48,12 @@ func (w *Worker) agreeOnKey(ctx context.Context, conn client.Client) (Key, error
 	return key, nil
 }
 
-// workers lists those that Temporal has heard from in the last few minutes.
-func (s Settings) workers(ctx context.Context, conn client.Client, polling enums.TaskQueueType) ([]*taskqueue.PollerInfo, error) {
+// workers lists those that Temporal has heard from in the last few minutes. It goes
+// by their polls for leases: with one each, fewer are hidden behind others.
+func (s Settings) workers(ctx context.Context, conn client.Client) ([]*taskqueue.PollerInfo, error) {
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	queue, err := conn.DescribeTaskQueue(limited, taskQueue, polling)
+	queue, err := conn.DescribeTaskQueue(limited, taskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
 	return queue.GetPollers(), s.explain(ctx, err)
 }
 
@@ -59,10 +62,9 @@ func (s Settings) workers(ctx context.Context, conn client.Client, polling enums
 func (w *Worker) awaitListing(ctx context.Context, conn client.Client) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for _, polling := range []enums.TaskQueueType{enums.TASK_QUEUE_TYPE_WORKFLOW, enums.TASK_QUEUE_TYPE_ACTIVITY} {
-		_ = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
-			listed, err := w.Settings.workers(ctx, conn, polling)
-			return slices.ContainsFunc(listed, func(other *taskqueue.PollerInfo) bool { return other.GetIdentity() == w.identity() }), err
-		})
-	}
+	_ = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
+		listed, err := w.Settings.workers(ctx, conn)
+		isThis := func(other *taskqueue.PollerInfo) bool { return other.GetIdentity() == w.identity() }
+		return len(listed) >= alwaysListed || slices.ContainsFunc(listed, isThis), err
+	})
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
@@ -63,7 +62,7 @@ func (c *Client) countWorkers(ctx context.Context) (count int, err error) {
 	}
 	deadline := time.Now().Add(joinGrace)
 	err = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
-		workers, err := c.settings.workers(ctx, conn, enums.TASK_QUEUE_TYPE_WORKFLOW)
+		workers, err := c.settings.workers(ctx, conn)
 		if count = len(workers); err == nil && count == 0 && time.Now().After(deadline) {
 			err = c.errNoWorker()
 		}
