@@ -20,7 +20,7 @@ func (t Table) Check(spec connectors.TargetSpec) connectors.Findings {
 	findings.Refuse(t.checkKey(spec.Table.Key))
 	for _, field := range spec.Table.Columns {
 		if t.Find(field.Name) < 0 && !slices.Contains(spec.Table.Key, field.Name) && !spec.Table.Open {
-			findings.Refuse(t.missingColumn(field.Name))
+			findings.Refuse(t.missingColumn(spec, field.Name))
 		}
 	}
 	for _, column := range t.Columns {
@@ -54,16 +54,18 @@ func (t Table) source(spec connectors.TargetSpec, column Column) (connectors.Col
 	return connectors.Column{Name: column.Name, Kind: connectors.KindAny}, isKey
 }
 
-func (t Table) missingColumn(field string) error {
+func (t Table) missingColumn(spec connectors.TargetSpec, field string) error {
 	if i := t.Find(field); i >= 0 {
 		return connectors.WithRemedy(fmt.Errorf("two fields would go into column %q, since column names ignore letter case", t.Columns[i].Name),
 			"rename %q with rename_fields", field)
 	}
-	names := make([]string, len(t.Columns))
-	for i, column := range t.Columns {
-		names[i] = column.Name
+	var unwritten []string
+	for _, column := range t.Columns {
+		if _, written := t.source(spec, column); !written {
+			unwritten = append(unwritten, column.Name)
+		}
 	}
-	return connectors.WithRemedy(fmt.Errorf("table %q has no column %q%s", t.Name, field, spell.Hint(field, names)),
+	return connectors.WithRemedy(fmt.Errorf("table %q has no column %q%s", t.Name, field, spell.Hint(field, unwritten)),
 		"add the column, or leave the field out with exclude")
 }
 

@@ -41,7 +41,7 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 	}
 	if spec.MarkDeleted {
 		if l.DeletedAt = table.Find(connectors.DeletedAtField); l.DeletedAt < 0 {
-			return nil, table.missingColumn(connectors.DeletedAtField)
+			return nil, table.missingColumn(spec, connectors.DeletedAtField)
 		}
 	}
 	for i, column := range table.Columns {
@@ -222,7 +222,7 @@ func (l *Layout) storesAsItIs(g *Group, write *connectors.Write) bool {
 func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors.Value) error {
 	for _, field := range g.unplaced {
 		if !write.Row.Values[field].IsNull() {
-			return l.missingColumn(g.names[field])
+			return l.missingColumn(l.Spec, g.names[field])
 		}
 	}
 	if len(l.Key) > 0 && (len(write.Key) != len(l.Key) || write.Key.HasNull()) {
