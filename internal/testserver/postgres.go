@@ -19,7 +19,6 @@ type PostgresDatabase struct {
 	// several statements, which run as one transaction.
 	DB   *sql.DB
 	Name string
-	Host string
 	Port string
 	// URL and Options lead to the database as that superuser, with its password.
 	URL     string
@@ -75,7 +74,7 @@ func newPostgresDatabase(t testing.TB, address string) *PostgresDatabase {
 	db, err := sql.Open("pgx", postgresURL(address, name))
 	require(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	return &PostgresDatabase{DB: db, Name: name, Host: host, Port: port, URL: postgresURL(address, name), Options: connectors.Options{
+	return &PostgresDatabase{DB: db, Name: name, Port: port, URL: postgresURL(address, name), Options: connectors.Options{
 		"host": host, "port": port, "database": name, "username": postgresUser, "password": postgresPassword,
 	}}
 }

@@ -59,8 +59,7 @@ type Route struct {
 
 // Stage is a row-wise operator, a join or a write. Exactly one of them is set.
 type Stage struct {
-	Label string
-	// Method is the label without the place in the user's text.
+	// Method is the name of the call in the user's text.
 	Method string
 	// Steps has the places among the flow's steps of the calls that the stage carries out.
 	Steps  []int

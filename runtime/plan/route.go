@@ -32,7 +32,7 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 	b.declareKey(&root, steps)
 	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root)}
 	if op := selection(&r.Root); op != nil {
-		r.layout, r.Stages = op.Out, []Stage{{Label: root.Label, Method: "catalog", Op: op}}
+		r.layout, r.Stages = op.Out, []Stage{{Method: "catalog", Op: op}}
 	}
 	for i, step := range steps {
 		// With pk= on every write to come, the source's key needs no protection.
@@ -68,7 +68,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	r.selective = r.selective || op.Drops
 	r.multiplied = r.multiplied || op.Multiplies
 	r.scripted = r.scripted || step.JS != nil || step.Py != nil
-	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Steps: []int{step.Index}, Op: &op})
+	r.Stages = append(r.Stages, Stage{Method: step.Method(), Steps: []int{step.Index}, Op: &op})
 }
 
 func planOp(step graph.Step, in node.Layout) (node.Op, connectors.Findings) {
@@ -147,7 +147,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	r.findings.Add(step.Label(), findings)
 	r.layout = child.Lookup.Out
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {
-		r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method()})
+		r.Stages = append(r.Stages, Stage{Method: step.Method()})
 	}
 	stage := &r.Stages[len(r.Stages)-1]
 	stage.Join, stage.Steps = append(stage.Join, child), append(stage.Steps, step.Index)

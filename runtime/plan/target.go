@@ -30,7 +30,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.Selective = target.Selective || r.selective
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
-	r.Stages = append(r.Stages, Stage{Label: step.Label(), Method: step.Method(), Steps: []int{step.Index}, Target: target})
+	r.Stages = append(r.Stages, Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
 }
 
 func (r *routeBuilder) rekeys(write *graph.Write) bool {
