@@ -83,6 +83,11 @@ func startReplicaSet(args ...string) (*server, error) {
 	return startMongod(becomePrimary, append([]string{"--replSet=tap"}, args...))
 }
 
+// startFrugalReplicaSet is for a server that lives through many tests. A stock cache grows to half of the memory.
+func startFrugalReplicaSet(args ...string) (*server, error) {
+	return startReplicaSet(append(args, "--wiredTigerCacheSizeGB=1")...)
+}
+
 func startMongod(ready func(context.Context, string) error, args []string) (*server, error) {
 	mongod, err := findProgram("mongodb", "mongod")
 	if err != nil {
@@ -95,7 +100,7 @@ func startMongod(ready func(context.Context, string) error, args []string) (*ser
 	s.ready = ready
 	s.command = append([]string{
 		mongod, "--dbpath=" + s.dir, "--bind_ip=" + host, "--port=" + portOf(s.address), "--nounixsocket", "--quiet",
-		"--wiredTigerCacheSizeGB=1", "--setParameter=diagnosticDataCollectionEnabled=false",
+		"--setParameter=diagnosticDataCollectionEnabled=false",
 		"--setParameter=enableTestCommands=1", "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",
 	}, args...)
 	return s, s.start()
