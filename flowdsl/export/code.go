@@ -46,13 +46,17 @@ func (c *concealer) code(code string) expr {
 	return token(strings.Join(pieces, " + "))
 }
 
-// variableFor shares the variable of a data source's option, if that holds just the same text.
+// variableFor shares the variable of a data source's option, if that holds just the same text. What
+// may be there by chance gets its own, so that another password cannot change what the flow does.
 func (c *concealer) variableFor(secret credential) string {
 	if name, met := c.variables[secret.text]; met {
 		return name
 	}
 	name := cmp.Or(secret.variable, c.replaced[secret.text])
-	if !regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`).MatchString(name) {
+	if secret.mayBeChance() {
+		name = c.unused(secret.at.under("in code"))
+		c.found = append(c.found, Secret{Variable: name, Holds: "text in the flow's code that matched " + secret.at.String()})
+	} else if !regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`).MatchString(name) {
 		name = c.variable(secret.at, secret.remark).Env
 	} else if !slices.ContainsFunc(c.found, func(s Secret) bool { return s.Variable == name }) {
 		c.list(name, secret.at, "")

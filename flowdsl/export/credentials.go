@@ -24,14 +24,6 @@ type credential struct {
 	variable string
 }
 
-// standsAt takes a short credential only as a whole word, since it may be a piece of any name.
-func (c credential) standsAt(code string, at int) bool {
-	isWord := func(i int) bool {
-		return i >= 0 && i < len(code) && (code[i] == '_' || code[i] >= '0' && code[i] <= '9' || code[i]|0x20 >= 'a' && code[i]|0x20 <= 'z')
-	}
-	return strings.HasPrefix(code[at:], c.text) && (len(c.text) >= shortestToken || !isWord(at-1) && !isWord(at+len(c.text)))
-}
-
 // credentialsOf includes what the data source takes from variables that are set now.
 func (d detector) credentialsOf(source graph.DataSource, driver connectors.Driver) (found []credential) {
 	var walk func(value graph.Setting, at spot)

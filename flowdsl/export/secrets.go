@@ -89,8 +89,14 @@ func (s *secrets) clean(value graph.Setting, at spot, driver connectors.Driver) 
 	return clean, true
 }
 
-// variable makes up a name from the place, such as SHOP_PASSWORD.
 func (s *secrets) variable(at spot, remark string) graph.Setting {
+	name := s.unused(at)
+	s.list(name, at, remark)
+	return graph.Setting{Env: name}
+}
+
+// unused makes up a name from the place, such as SHOP_PASSWORD, and takes it.
+func (s *secrets) unused(at spot) string {
 	words := regexp.MustCompile(`[A-Z0-9]+`).FindAllString(strings.ToUpper(at.source+" "+strings.Join(at.path, " ")), -1)
 	if words[0][0] <= '9' {
 		words = slices.Insert(words, 0, "DB")
@@ -100,12 +106,11 @@ func (s *secrets) variable(at spot, remark string) graph.Setting {
 		name = fmt.Sprintf("%s_%d", strings.Join(words, "_"), n)
 	}
 	s.taken[name] = true
-	s.list(name, at, remark)
-	return graph.Setting{Env: name}
+	return name
 }
 
 func (s *secrets) list(variable string, at spot, remark string) {
-	s.found = append(s.found, Secret{Variable: variable, Holds: fmt.Sprintf("the %s of %s%s", strings.Join(at.path, "."), at.source, remark)})
+	s.found = append(s.found, Secret{Variable: variable, Holds: at.String() + remark})
 }
 
 func (s *secrets) comment() string {

@@ -48,6 +48,8 @@ func (d detector) inside(value *graph.Setting, at spot, driver connectors.Driver
 	}
 }
 
+func (at spot) String() string { return "the " + strings.Join(at.path, ".") + " of " + at.source }
+
 func (at spot) under(key string) spot {
 	at.path = slices.Concat(at.path, []string{key})
 	return at
