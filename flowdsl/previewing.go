@@ -39,9 +39,7 @@ func previewFlow(c *call, f *flow) {
 	if err == nil {
 		_, err = fmt.Fprint(s.options.Stdout, result.Text(rowtext.WindowWidth(s.options.Stdout)))
 	}
-	for _, warning := range result.Warnings {
-		s.warn([]string{rowtext.PrintableLines(warning)})
-	}
+	s.warn(result.Warnings)
 	if c.check(f.placed(err)) && result.Error != "" {
 		c.check(errors.New(rowtext.PrintableLines(result.Error)))
 	}

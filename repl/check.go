@@ -84,7 +84,7 @@ func (r CheckReport) Print(o Options) {
 	if r.Error != "" {
 		rowtext.Tell(o.Stderr, r.Error)
 	} else if len(r.Flows) == 0 {
-		fmt.Fprintf(o.Stderr, "warning: %s saves no flow; only a flow that ends with .save() or .start() is checked\n", r.File)
+		rowtext.Warn(o.Stderr, []string{r.File + " saves no flow; only a flow that ends with .save() or .start() is checked"})
 	}
 }
 

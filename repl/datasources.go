@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -110,4 +111,9 @@ func (s *Shell) driverNames() []string {
 		names = append(names, driver.Name)
 	}
 	return names
+}
+
+// connect opens a data source for a look at its tables, and prints its warnings.
+func (s *Shell) connect(ctx context.Context, name string) (connectors.Conn, error) {
+	return s.home.Connector(rowtext.Logger(s.Stderr, slog.LevelWarn))(ctx, name, 0)
 }

@@ -41,3 +41,15 @@ func TestPreviewRefusesWhatItCannotDo(t *testing.T) {
 		_ = f.fails(line, want)
 	}
 }
+
+func TestPreviewLogsInTheShellsOwnWords(t *testing.T) {
+	f := newShop(t)
+	f.output(`noisy = Flow("noisy").read_from("Shop.orders").js("log.debug('a'); log.info('saw {}', record.id); log.warn('odd'); return record")`)
+	for _, line := range []string{"preview noisy --key 2", "noisy.preview(key=2)"} {
+		before := len(f.stderr.String())
+		f.output(line)
+		if got, want := f.stderr.String()[before:], "info: saw 2 (from \"js\")\nwarning: odd (from \"js\")\n"; got != want {
+			t.Errorf("%s logged:\n%s\nwant:\n%s", line, got, want)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"tap/internal/rowtext"
 	"tap/runtime/graph"
 	"tap/runtime/preview"
 )
@@ -18,13 +19,6 @@ func (c *Controller) Preview(ctx context.Context, flow graph.Flow, options previ
 	if roles := c.home.CheckRoles(reading); roles.Err() != nil {
 		return preview.Result{}, roles.Err()
 	}
-	logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	logger := rowtext.Logger(log, slog.LevelInfo)
 	return preview.Run(ctx, flow, c.home.Reader(logger), logger, options)
-}
-
-func withoutTime(_ []string, attr slog.Attr) slog.Attr {
-	if attr.Key == slog.TimeKey {
-		return slog.Attr{}
-	}
-	return attr
 }
