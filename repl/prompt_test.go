@@ -134,7 +134,7 @@ func TestALongErrorIsBrokenBetweenWords(t *testing.T) {
 	s := newFixture(t).openPrompt()
 	s.Type("preview\r")
 	s.AwaitEnd(`preview: FLOW is missing
-  usage: preview FLOW [-n N] [--steps] [--key KEY] [--table T] [--scan ROWS] [-t
-    SECONDS] [--full] [--json]
+  usage: preview FLOW [-n N] [--steps] [--key KEY] [--table T] [--scan ROWS]
+    [-t SECONDS] [--full] [--json]
 tap>`)
 }

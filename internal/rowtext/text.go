@@ -114,7 +114,12 @@ func Fill(text string, margin, width int) string {
 func fill(words []string, column, margin, width int) string {
 	var out strings.Builder
 	for i, word := range words {
-		if i > 0 && column+1+Width(word) > width {
+		// An option of a usage line, such as [-t SECONDS], goes on the next line as a whole.
+		room := Width(word)
+		if strings.HasPrefix(word, "[-") && !strings.Contains(word, "]") && i+1 < len(words) {
+			room += 1 + Width(words[i+1])
+		}
+		if i > 0 && column+1+room > width {
 			out.WriteString("\n" + strings.Repeat(" ", margin))
 			column = margin
 		} else if i > 0 {
