@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"maps"
+	"net"
 	"testing"
 
+	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -53,4 +55,64 @@ func TestClusterConfirmsASlotOnlyUpToWhatTemporalHasStored(t *testing.T) {
 	source.options["slot"], source.options["publication"] = slot, "given"
 	p.declare(s, "Shop", source)
 	s.fails(`Flow("one_slot").read_from(Source("Shop", table=["notes", "tags"])).write_to("Views").split(2).start()`, "serves one reader, and the flow has 2 groups")
+}
+
+func TestClusterLeavesNoSlotOrPublicationBehind(t *testing.T) {
+	t.Parallel()
+	source, target := newDatabase(t, "postgres"), newDatabase(t, "mongodb")
+	source.exec("CREATE TABLE notes (id int PRIMARY KEY); CREATE TABLE tags (id int PRIMARY KEY); INSERT INTO notes VALUES (1), (2); INSERT INTO tags VALUES (1), (2)")
+	way := newLink(t, "postgres", net.JoinHostPort(source.options["host"], source.options["port"]))
+	source.options = maps.Clone(source.options)
+	_, source.options["port"], _ = net.SplitHostPort(way.Listen)
+	p := newPool(t)
+	s := p.shell("TAP_TEMPORAL_LEASE=" + lease.String())
+	p.declare(s, "Shop", source)
+	p.declare(s, "Views", target)
+	first := p.join()
+	expectHeld := func(want int) {
+		t.Helper()
+		expect.Equal(t, len(source.query("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()")), want)
+		expect.Equal(t, len(source.query("SELECT pubname FROM pg_publication")), want)
+	}
+	changeAndRun := func(commands string, groups int) {
+		t.Helper()
+		source.exec("UPDATE notes SET id = id + 10; UPDATE tags SET id = id + 10")
+		s.eval(commands + "\nwait copy")
+		expectRows(t, target.table("notes"), source.table("notes"))
+		expectRows(t, target.table("tags"), source.table("tags"))
+		expectHeld(groups)
+	}
+	resetInVain := func() {
+		t.Helper()
+		s.eval("stop copy")
+		defer way.cut()()
+		s.fails("reset copy", "its progress is discarded", "once the source can be reached, reset")
+	}
+	const flow = `Flow("copy").read_from(Source("Shop", table=["notes", "tags"])).write_to("Views")`
+
+	changeAndRun(flow+".start()", 1)
+	p.kill(first)
+	p.join()
+	changeAndRun("", 1)
+	resetInVain()
+	expectHeld(1)
+	s.eval("reset copy")
+	expectHeld(0)
+
+	changeAndRun("start copy", 1)
+	changeAndRun(flow+".split(3).save(reset=True)", 2)
+	resetInVain()
+	expectHeld(2)
+	s.eval("delete copy -y")
+	expectHeld(0)
+
+	// Once Temporal has lost a flow, only the home knows of its slots.
+	for _, command := range []string{"reset copy", "delete copy -y"} {
+		s.eval(flow + ".split(2).start()\nstop copy")
+		p.temporal.JSON(t, "workflow", "delete", "--workflow-id", "tap/flow/copy")
+		poll.Until(t, "Temporal to lose the flow", func() bool { return s.status("copy").Status == "edit" })
+		expectHeld(2)
+		s.eval(command)
+		expectHeld(0)
+	}
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"fmt"
 	"hash/crc32"
 	"slices"
 
@@ -43,7 +42,7 @@ func (s split) groupOf(table string) int {
 // which its sources keep their logs for it.
 func (s split) flowOf(flow graph.Flow, group int) graph.Flow {
 	if s.Groups > 1 {
-		flow.ID = fmt.Sprintf("%s%02x", flow.ID, group)
+		flow.ID = flow.GroupID(group)
 	}
 	return flow
 }

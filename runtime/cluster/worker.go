@@ -97,20 +97,15 @@ func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worke
 	return member, nil
 }
 
-// release frees what each group of a flow holds at its sources.
-func (w *Worker) release(ctx context.Context, stored storedDefinition, groups split) (warnings []string, err error) {
+// release frees what a flow holds at its sources.
+func (w *Worker) release(ctx context.Context, stored storedDefinition) (warnings []string, err error) {
 	definition, err := decodeDefinition(stored)
 	if err != nil {
 		return []string{fmt.Sprintf("worker %s cannot free the flow's sources: %v", w.name, err)}, nil
 	}
-	for group := range groups.Groups {
-		more, err := control.Release(ctx, groups.flowOf(definition.Flow, group), w.Home.ConnectorOf(definition.DataSources, w.Log))
-		if err != nil {
-			return nil, err
-		}
-		for _, warning := range more {
-			warnings = append(warnings, fmt.Sprintf("worker %s: %s", w.name, warning))
-		}
+	warnings, err = control.Release(ctx, definition.Flow, w.Home.ConnectorOf(definition.DataSources, w.Log))
+	for i, warning := range warnings {
+		warnings[i] = fmt.Sprintf("worker %s: %s", w.name, warning)
 	}
-	return warnings, nil
+	return warnings, err
 }

@@ -108,7 +108,7 @@ func (k *keeper) apply(ctx workflow.Context, c change, w *Worker) (warnings []st
 	k.publish(ctx)
 	if c.Release {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: releaseTimeout})
-		if err := workflow.ExecuteLocalActivity(ctx, w.release, before.Definition, before.Split).Get(ctx, &warnings); err != nil {
+		if err := workflow.ExecuteLocalActivity(ctx, w.release, before.Definition).Get(ctx, &warnings); err != nil {
 			warnings = []string{"what the flow holds at its sources may be left there: " + err.Error()}
 		}
 	}

@@ -190,7 +190,7 @@ func (c *Controller) storeForCluster(ctx context.Context, definition Definition,
 // deleteOnCluster also forgets the flow here, unless the one of its name has run here.
 func (c *Controller) deleteOnCluster(ctx context.Context, placed Placed, onCluster bool) (warnings []string, err error) {
 	if !onCluster {
-		err = c.checkNotOnAnother(placed.Flow)
+		warnings, err = c.releaseForgotten(ctx, placed.Flow)
 	} else if err = c.cluster.Stop(ctx, placed.Name); err == nil {
 		warnings, err = c.cluster.Delete(ctx, placed.Name)
 	}

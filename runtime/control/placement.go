@@ -76,6 +76,18 @@ func (c *Controller) checkNotOnAnother(flow graph.Flow) error {
 	return connectors.WithRemedy(errors.New("the flow is on another cluster"), "run this with: tap %s", note.Flags)
 }
 
+// releaseForgotten is for a flow that the controller's cluster does not have. If it was
+// given the flow, Temporal may have lost it, and then no worker has freed its sources.
+func (c *Controller) releaseForgotten(ctx context.Context, flow graph.Flow) (warnings []string, err error) {
+	if note, err := c.folder(flow).placement(); note == nil || err != nil {
+		return nil, err
+	}
+	if err := c.checkNotOnAnother(flow); err != nil {
+		return nil, err
+	}
+	return Release(ctx, flow, c.connector())
+}
+
 // whileNotRunHere runs do under a saved flow's command lock, so that it cannot start here meanwhile.
 func (c *Controller) whileNotRunHere(ctx context.Context, flow graph.Flow, do func() error) error {
 	unlock, err := c.folder(flow).lockCommands(ctx)

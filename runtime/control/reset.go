@@ -26,7 +26,7 @@ func (c *Controller) Reset(ctx context.Context, name string) (warnings []string,
 		return nil, c.actOnCluster(ctx, "reset", name, func(placed Placed, onCluster bool) error {
 			switch {
 			case !onCluster:
-				return c.checkNotOnAnother(placed.Flow)
+				return discarded(c.releaseForgotten(ctx, placed.Flow))
 			case placed.Status.Status == StatusRunning:
 				return errResetRunning(placed.Name)
 			}

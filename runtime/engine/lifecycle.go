@@ -66,10 +66,15 @@ func RequestReload(store *state.Store, table string) error {
 	})
 }
 
-// Release removes what a flow made at its sources to capture changes.
+// Release removes what a flow made at its sources to capture changes, whether it
+// ran whole or in groups. It needs no progress, so it can be tried again after a reset.
 func Release(ctx context.Context, flow graph.Flow, connect plan.Connect) error {
 	if !flow.FollowsChanges() {
 		return nil
+	}
+	consumers := []string{flow.ID}
+	for group := range flow.Groups {
+		consumers = append(consumers, flow.GroupID(group))
 	}
 	conns := plan.NewConnections(flow, connect)
 	var findings connectors.Findings
@@ -77,7 +82,9 @@ func Release(ctx context.Context, flow graph.Flow, connect plan.Connect) error {
 		conn, err := conns.Conn(ctx, dataSource)
 		findings.Refuse(err)
 		if source, hasLog := conn.(connectors.LogSource); hasLog {
-			findings.Add(dataSource, connectors.Problem(source.Release(ctx, flow.ID)))
+			for _, consumer := range consumers {
+				findings.Add(dataSource, connectors.Problem(source.Release(ctx, consumer)))
+			}
 		}
 	}
 	return errors.Join(findings.Err(), conns.Close())

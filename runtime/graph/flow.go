@@ -6,6 +6,7 @@
 package graph
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 	"time"
@@ -41,6 +42,9 @@ type Flow struct {
 	Groups int    `json:"groups,omitempty"`
 	Steps  []Step `json:"steps"`
 }
+
+// GroupID is the id under which sources keep their logs for one group of a split flow.
+func (f Flow) GroupID(group int) string { return fmt.Sprintf("%s%02x", f.ID, group) }
 
 // New makes an empty flow that loads and then follows changes.
 func New(name string) Flow { return Flow{Version: Version, Name: name, Sync: SyncFullAndCDC} }
