@@ -14,10 +14,13 @@ import (
 //
 // A trickle is left to gather until the last changes are written. A batch cut
 // from it any sooner would only queue, and make what follows wait for one more write.
+// Beside a log that is backed up it does not wait, as some write is then always under way.
 func (s *session) applyLogs(ctx context.Context) (applied bool, err error) {
-	writing := s.changesInFlight.Load() > 0
+	if s.changesInFlight.Load() > 0 && !slices.ContainsFunc(s.sources, (*source).isBackedUp) {
+		return false, nil
+	}
 	for _, source := range s.sources {
-		if source.reader == nil || writing && !source.isBackedUp() {
+		if source.reader == nil {
 			continue
 		}
 		log, err := source.reader.take()

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -99,6 +100,37 @@ func TestChangesThatTrickleInDuringAWriteGoInOneBatch(t *testing.T) {
 	// The last change may still have been on its way from the log.
 	if writes, _, _ := r.spy.take(); len(writes[1]) < 2 {
 		t.Errorf("the write after the held one had %d row, want those that had gathered", len(writes[1]))
+	}
+}
+
+func TestABacklogInOneLogDoesNotHoldBackAnother(t *testing.T) {
+	const rows, batch = 1000, 20
+	quiet := embed("u", "u", "id", "id")
+	quiet.Lookup.DataSource = "Other"
+	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER);"+numbered("t", rows, "i, 0"), read("t"), quiet, write("out"))
+	r.flow.Steps[0].Read.Tuning.LogBatch = batch
+	other := r.openDB("Other")
+	r.exec(other, "CREATE TABLE u (id INTEGER PRIMARY KEY)")
+	r.wait()
+	r.spy.take()
+
+	var read atomic.Int64
+	r.spy.locked(func() { r.spy.afterRead = func(batch *connectors.LogBatch) { read.Add(int64(len(batch.Changes))) } })
+	held := make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	r.spy.onWrite(func([]connectors.Write) error { <-held; return nil })
+	r.change("UPDATE t SET v = 1")
+	poll.Until(t, "the backlog", func() bool { return read.Load() == 3*batch })
+	r.exec(other, "INSERT INTO u VALUES (1)")
+	poll.Until(t, "the other log's change", func() bool { return read.Load() == 3*batch+1 })
+	release()
+	r.expect("SELECT sum(v), count(u) FROM out", "1000|1")
+
+	writes, _, _ := r.spy.take()
+	joined := func(write connectors.Write) bool { return !write.Row.Get("u").IsNull() }
+	if before := slices.IndexFunc(slices.Concat(writes...), joined); before > rows/5 {
+		t.Errorf("the other log's change waited for %d of the backlog's %d rows", before, rows)
 	}
 }
 
