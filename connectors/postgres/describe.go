@@ -30,6 +30,7 @@ const resolvedType = `(
 
 // printedByQuery is a subquery for [storageNote.PrintedBy] of the table c. It walks
 // down every type that is not built in, which are those from the OID 16384 on.
+// A server before 14, which can be polled and written to, has no column for multiranges.
 const printedByQuery = `(
 	WITH RECURSIVE used (type) AS (
 		SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.atttypid >= 16384
@@ -37,7 +38,7 @@ const printedByQuery = `(
 		SELECT part.type FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.type LIMIT 1) t, LATERAL (
 			VALUES (t.typbasetype), (t.typelem)
 			UNION ALL SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0
-			UNION ALL SELECT r.rngsubtype FROM pg_range r WHERE t.oid IN (r.rngtypid, r.rngmultitypid)) part (type)
+			UNION ALL SELECT r.rngsubtype FROM pg_range r WHERE t.oid IN (r.rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)) part (type)
 		WHERE part.type >= 16384)
 	SELECT json_object_agg(fact.name, fact.version) FROM used u, LATERAL (
 		SELECT 'type ' || t.oid, (SELECT concat(count(*), '-', count(*) FILTER (WHERE a.attisdropped)) FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0)
