@@ -36,6 +36,8 @@ type conn struct {
 	pool *pgxpool.Pool
 	// version is the server's, as in 170004.
 	version int
+	// namesFound has the slots and publications that the server had on connecting.
+	namesFound []string
 	// scans holds a token for each streaming read. Fetches take turns at a token
 	// of their own, because a scan's emit may be waiting for one.
 	scans, fetches sqlsource.Tokens
@@ -70,11 +72,12 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	return c, nil
 }
 
-// greet learns the server's version, and makes sure of the schema.
+// greet learns the server's version, slots and publications, and makes sure of the schema.
 func (c *conn) greet(ctx context.Context) error {
 	var usable *bool
 	err := c.queryRow(ctx, `SELECT current_setting('server_version_num')::int,
-		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text)`, []any{c.schema}, &c.version, &usable)
+		array(SELECT slot_name::text FROM pg_replication_slots UNION SELECT pubname::text FROM pg_publication),
+		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text)`, []any{c.schema}, &c.version, &c.namesFound, &usable)
 	switch {
 	case err != nil:
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -40,10 +41,20 @@ type slot struct {
 // consumer. Slots are the whole server's, and a flow may read it through several data sources.
 // A saved one keeps the name when it is pointed at another database or schema, so that
 // the reset which this calls for finds the slot.
+//
+// A slot cannot be renamed, so one that an earlier version made keeps that version's name until it is dropped.
 func (c *conn) ownName(consumer string) string {
 	source := cmp.Or(c.name, fmt.Sprintf("%q %q", c.database, c.schema))
-	sum := crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q", consumer, source))
-	return fmt.Sprintf("tap_%.40s_%08x", consumer, sum)
+	name := summedName(consumer, fmt.Sprintf("%q %q", consumer, source))
+	earlier := summedName(consumer, fmt.Sprintf("%q %q %q %q", consumer, c.name, c.database, c.schema))
+	if slices.Contains(c.namesFound, earlier) && !slices.Contains(c.namesFound, name) {
+		return earlier
+	}
+	return name
+}
+
+func summedName(consumer, summed string) string {
+	return fmt.Sprintf("tap_%.40s_%08x", consumer, crc32.ChecksumIEEE([]byte(summed)))
 }
 
 func (c *conn) slotName(consumer string) string {
