@@ -2,6 +2,7 @@ package connectors
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 )
 
@@ -54,11 +55,22 @@ type Pinger interface {
 	Ping(ctx context.Context) error
 }
 
-// Identity tells one database from another.
+// Identity tells one database from another. It is stored and compared whole, so
+// a new field would make every stored flow take its databases for others.
 type Identity struct {
 	// Server stays the same across restarts. It is empty where nothing identifies one.
 	Server   string `json:"server,omitempty"`
 	Database string `json:"database"`
-	// Schema is set where a database has several. Database then ends in a dot and that name.
-	Schema string `json:"schema,omitempty"`
+}
+
+// UnmarshalJSON passes over the field "schema", which some homes have.
+func (i *Identity) UnmarshalJSON(data []byte) error {
+	type plain Identity
+	return json.Unmarshal(data, (*plain)(i))
+}
+
+// InSchema is a connection to one of a database's several schemas.
+type InSchema interface {
+	// Schema is the name that ends [Identity.Database], after a dot.
+	Schema() string
 }

@@ -105,10 +105,12 @@ func (c *conn) Close() error {
 
 // Identity counts each schema as a database, since a table's name is unique only there.
 func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	identity := connectors.Identity{Database: c.database + "." + c.schema, Schema: c.schema}
+	identity := connectors.Identity{Database: c.database + "." + c.schema}
 	err := c.queryRow(ctx, "SELECT system_identifier::text FROM pg_control_system()", nil, &identity.Server)
 	return identity, err
 }
+
+func (c *conn) Schema() string { return c.schema }
 
 // Tables leaves out what the role has no privilege on, what belongs to an
 // extension, and partitions, whose rows are their parents'.

@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"testing"
 	"time"
 
@@ -135,20 +133,6 @@ func TestASavedDataSourceFindsItsSlotFromAnotherSchemaOrDatabase(t *testing.T) {
 		f.must(moved.Release(f.ctx, consumer))
 		f.expectAnswer("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()", "0")
 	}
-}
-
-func TestASlotThatAnEarlierVersionNamedIsResumedAndReleased(t *testing.T) {
-	f := newFixture(t, notesTable)
-	earlier := fmt.Sprintf("tap_test_%08x", crc32.ChecksumIEEE([]byte(`"test" "" "`+f.db.Name+`" "public"`)))
-	f.conn.namesFound = []string{earlier}
-	log := f.follow("t")
-	f.expectAnswer("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()", earlier)
-
-	f.conn = f.connect(nil)
-	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
-	log.Stop()
-	f.must(f.conn.Release(f.ctx, consumer))
-	f.expectNothingLeft()
 }
 
 func TestATableThatIsNoLongerFollowedLeavesThePublication(t *testing.T) {

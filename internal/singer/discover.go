@@ -23,10 +23,14 @@ func Discover(ctx context.Context, source connectors.Source) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	database, schema := identity.Database, identity.Database
+	if in, named := source.(connectors.InSchema); named {
+		database, schema = strings.TrimSuffix(database, "."+in.Schema()), in.Schema()
+	}
 	entries := make([]connectors.Value, len(selections))
 	for i, selection := range selections {
 		table := selection.Table
-		root := streamMetadata(table, identity)
+		root := streamMetadata(table, database, schema)
 		// A view, an API or a tap would have to be read to its end.
 		if !table.View && !table.Sequential {
 			rows, err := source.Count(ctx, table.Name, false)
@@ -42,11 +46,7 @@ func Discover(ctx context.Context, source connectors.Source) ([]byte, error) {
 	return append(out.Bytes(), '\n'), err
 }
 
-func streamMetadata(table connectors.Table, identity connectors.Identity) *object {
-	database, schema := identity.Database, identity.Database
-	if identity.Schema != "" {
-		database, schema = strings.TrimSuffix(database, "."+identity.Schema), identity.Schema
-	}
+func streamMetadata(table connectors.Table, database, schema string) *object {
 	root := new(object).text("inclusion", available).add("selected-by-default", connectors.Bool(false)).
 		text("database-name", database).text("schema-name", schema).add("is-view", connectors.Bool(table.View)).
 		add("table-key-properties", textArray(table.Key)).add("valid-replication-keys", textArray(replicationKeys(table)))
