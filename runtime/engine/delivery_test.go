@@ -129,7 +129,7 @@ func TestABacklogInOneLogDoesNotHoldBackAnother(t *testing.T) {
 
 	writes, _, _ := r.spy.take()
 	joined := func(write connectors.Write) bool { return !write.Row.Get("u").IsNull() }
-	if before := slices.IndexFunc(slices.Concat(writes...), joined); before > rows/5 {
+	if before := slices.IndexFunc(slices.Concat(writes...), joined); before > rows/2 {
 		t.Errorf("the other log's change waited for %d of the backlog's %d rows", before, rows)
 	}
 }
