@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -65,6 +66,8 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 	if len(log.Changes) == 0 && len(log.Altered) == 0 {
 		return nil
 	}
+	s.meter.applying(log.Committed)
+	defer s.meter.applying(time.Time{})
 	changes, erased, ahead := compact(log.Changes)
 	// A target that keeps deleted rows needs the last version of each.
 	if len(erased) > 0 && slices.ContainsFunc(s.targets, func(t *target) bool { return t.Write.OnDelete != graph.OnDeleteRemove }) {

@@ -30,7 +30,7 @@ type Stats struct {
 	TotalRows int64
 	QPS       float64
 	// Delay is the time from a commit at the source to its write. It grows
-	// while a write is stuck or the flow is retrying, and is zero when idle.
+	// while a step is slow, a write is stuck or the flow is retrying, and is zero when idle.
 	Delay   time.Duration
 	Retries int
 	// SetAside counts the rows that skip_error_event_by_limit has left out.
@@ -52,7 +52,9 @@ type meter struct {
 	// behindSince is the commit time of the change being written, or the time of
 	// the failure that the flow has not yet recovered from.
 	behindSince time.Time
-	recent      []delivery
+	// applyingSince is the commit time of the changes that are passing through the steps.
+	applyingSince time.Time
+	recent        []delivery
 }
 
 type delivery struct {
@@ -76,8 +78,10 @@ func (m *meter) read() Stats {
 		stats.QPS += float64(d.rows) / rateWindow.Seconds()
 		stats.Delay = d.delay
 	}
-	if !m.behindSince.IsZero() {
-		stats.Delay = max(stats.Delay, time.Since(m.behindSince))
+	for _, since := range []time.Time{m.behindSince, m.applyingSince} {
+		if !since.IsZero() {
+			stats.Delay = max(stats.Delay, time.Since(since))
+		}
 	}
 	return stats
 }
@@ -98,6 +102,13 @@ func (m *meter) setTotal(rows int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.totalRows = rows
+}
+
+// applying notes the commit time of the changes in the steps. Zero means none, or unknown.
+func (m *meter) applying(committed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.applyingSince = committed
 }
 
 // writing notes the commit time of a batch on its way, which may be unknown.
