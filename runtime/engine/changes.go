@@ -87,6 +87,9 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 	if err := s.applyChanges(ctx, b, source, changes); err != nil {
 		return err
 	}
+	if s.hasBacklog() {
+		s.meter.leftStale(log.Committed)
+	}
 	if len(log.Altered) == 0 {
 		source.save(b.txn)
 		s.checkpoint(b)

@@ -171,12 +171,14 @@ func (s *session) hasBacklog() bool { return slices.ContainsFunc(s.routes, (*rou
 func (s *session) drainBacklog(ctx context.Context) error {
 	i := slices.IndexFunc(s.routes, (*route).hasBacklog)
 	if i < 0 {
+		s.meter.rebuilt(false) // a batch of changes may have taken the last of them along
 		return nil
 	}
 	b := s.begin()
 	if err := s.routes[i].process(ctx, b, nil); err != nil {
 		return err
 	}
+	b.committed = s.meter.rebuilt(s.hasBacklog())
 	s.checkpoint(b)
 	return s.submit(ctx, b)
 }

@@ -30,7 +30,8 @@ type Stats struct {
 	TotalRows int64
 	QPS       float64
 	// Delay is the time from a commit at the source to its write. It grows
-	// while a step is slow, a write is stuck or the flow is retrying, and is zero when idle.
+	// while a step is slow, documents wait to be rebuilt, a write is stuck or the
+	// flow is retrying, and is zero when idle.
 	Delay   time.Duration
 	Retries int
 	// SetAside counts the rows that skip_error_event_by_limit has left out.
@@ -54,7 +55,9 @@ type meter struct {
 	behindSince time.Time
 	// applyingSince is the commit time of the changes that are passing through the steps.
 	applyingSince time.Time
-	recent        []delivery
+	// staleSince is the commit time of the change that began the backlog of stale documents.
+	staleSince time.Time
+	recent     []delivery
 }
 
 type delivery struct {
@@ -78,7 +81,7 @@ func (m *meter) read() Stats {
 		stats.QPS += float64(d.rows) / rateWindow.Seconds()
 		stats.Delay = d.delay
 	}
-	for _, since := range []time.Time{m.behindSince, m.applyingSince} {
+	for _, since := range []time.Time{m.behindSince, m.applyingSince, m.staleSince} {
 		if !since.IsZero() {
 			stats.Delay = max(stats.Delay, time.Since(since))
 		}
@@ -109,6 +112,25 @@ func (m *meter) applying(committed time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.applyingSince = committed
+}
+
+// leftStale notes the commit time of changes that left documents to be rebuilt. It may be unknown.
+func (m *meter) leftStale(committed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.staleSince.IsZero() {
+		m.staleSince = committed
+	}
+}
+
+// rebuilt gives the commit time that a batch of rebuilt documents is late by.
+func (m *meter) rebuilt(more bool) (committed time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if committed = m.staleSince; !more {
+		m.staleSince = time.Time{}
+	}
+	return committed
 }
 
 // writing notes the commit time of a batch on its way, which may be unknown.
