@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +22,13 @@ const (
 )
 
 func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
+	return c.fetchUpTo(ctx, table, keys, math.MaxInt)
+}
+
+var errTooMuchToFetch = errors.New("the rows are larger than was allowed for")
+
+// fetchUpTo gives up with errTooMuchToFetch once the rows are past maxBytes.
+func (c *conn) fetchUpTo(ctx context.Context, table connectors.Table, keys []connectors.Key, maxBytes int) ([]connectors.Record, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -29,6 +38,11 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 	}
 	var fetched []connectors.Record
 	rows := c.newBatcher(table, len(keys), func(batch []connectors.Record) error {
+		for _, row := range batch {
+			if maxBytes -= row.Size(); maxBytes < 0 {
+				return errTooMuchToFetch
+			}
+		}
 		fetched = append(fetched, batch...)
 		return nil
 	})

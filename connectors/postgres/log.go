@@ -29,7 +29,7 @@ type changeLog struct {
 
 	shared struct {
 		sync.Mutex
-		// stream is nil from a change of a table until the next Read, which starts over from at.
+		// stream is nil from a change of a table, or a batch cut short, until the next Read, which starts over from at.
 		stream *wal.Stream
 		// resumed means that the stream has shown the history that led to at. Until then nothing is confirmed.
 		resumed      bool

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"math"
 
 	"tap/connectors"
 )
@@ -10,7 +11,9 @@ import (
 const (
 	// firstRereadLimit holds until the size of the rows that are read again is known. It allows each 512 KB.
 	firstRereadLimit = connectors.MaxBatchBytes / (512 << 10)
-	keySlabValues    = 256
+	// maxRereadBytes is far above a batch's size, since to go past it costs a new stream.
+	maxRereadBytes = 16 * connectors.MaxBatchBytes
+	keySlabValues  = 256
 )
 
 // batch gathers the changes of one Read.
@@ -79,17 +82,26 @@ func (l *changeLog) add(table *followedTable, change connectors.Change, trusted 
 	b.bytes += change.Row.Size() + change.Before.Size()
 }
 
-// reread completes the batch. If a table can no longer be read as it is known,
-// the batch goes back to before the first row that needs reading.
+// reread completes the batch. If a table can no longer be read as it is known, or the rows are
+// much larger than those before them, it goes back to before the first row that needs reading.
 func (l *changeLog) reread(ctx context.Context) error {
 	b, bytes := &l.batch, 0
+	maxBytes := maxRereadBytes
+	if b.rereadLimit <= firstRereadLimit {
+		maxBytes = math.MaxInt // going back would give the same batch
+	}
 	for table, indexes := range b.rereads {
-		size, err := l.rereadTable(ctx, table, indexes)
-		if errors.Is(err, connectors.ErrSchemaChanged) || errors.Is(err, connectors.ErrNoTable) {
-			l.at, b.changes = b.beforeRereads.at, b.changes[:b.beforeRereads.changes]
-			b.suspects = map[*followedTable]cause{table: causeCatalog}
+		size, err := l.rereadTable(ctx, table, indexes, maxBytes-bytes)
+		switch {
+		case errors.Is(err, connectors.ErrSchemaChanged) || errors.Is(err, connectors.ErrNoTable):
+			l.dropRereads()
+			b.suspect(table, causeCatalog)
 			return nil
-		} else if err != nil {
+		case errors.Is(err, errTooMuchToFetch):
+			l.dropRereads()
+			b.rereadLimit = 1
+			return l.Close()
+		case err != nil:
 			return err
 		}
 		bytes += size
@@ -100,16 +112,22 @@ func (l *changeLog) reread(ctx context.Context) error {
 	return nil
 }
 
+// dropRereads ends the batch before its first row that needs reading. The stream is then ahead, and must be closed.
+func (l *changeLog) dropRereads() {
+	b := &l.batch
+	l.at, b.changes, b.suspects = b.beforeRereads.at, b.changes[:b.beforeRereads.changes], nil
+}
+
 // rereadTable makes a delete of a row that is gone. If the row has only moved,
 // a later event tells where to.
-func (l *changeLog) rereadTable(ctx context.Context, table *followedTable, indexes []int) (bytes int, err error) {
+func (l *changeLog) rereadTable(ctx context.Context, table *followedTable, indexes []int, maxBytes int) (bytes int, err error) {
 	keys := make([]connectors.Key, len(indexes))
 	for i, index := range indexes {
 		keys[i] = l.batch.changes[index].Key
 	}
 	whole := table.Table
 	whole.Omit = nil
-	rows, err := l.conn.Fetch(ctx, whole, keys)
+	rows, err := l.conn.fetchUpTo(ctx, whole, keys, maxBytes)
 	byKey := make(map[string]connectors.Record, len(rows))
 	for _, row := range rows {
 		byKey[row.Key(whole.Key).ID()] = row

@@ -51,6 +51,33 @@ func TestRowsThatAreReadAgainComeInBoundedBatches(t *testing.T) {
 	}
 }
 
+func TestLargeRowsAfterManySmallOnesComeOnceInOrderAndInBoundedBatches(t *testing.T) {
+	const small, large, largeBytes = 600, 100, 1_000_000
+	f := newFixture(t, fmt.Sprintf(`CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+		INSERT INTO t SELECT n, 0, repeat('x', CASE WHEN n <= %d THEN 3000 ELSE %d END) FROM generate_series(1, %d) n`, small, largeBytes, small+large))
+	log := f.follow("t").after(fmt.Sprintf("DO $$ BEGIN FOR i IN 1..%d LOOP UPDATE t SET n = 1 WHERE id = i; END LOOP; END $$", small+large))
+	for len(log.Changes) < small+large {
+		before, bytes := len(log.Changes), 0
+		f.must(log.Read(1000))
+		for _, change := range log.Changes[before:] {
+			bytes += change.Row.Size()
+		}
+		if bytes > 16*connectors.MaxBatchBytes {
+			t.Fatalf("a batch has %d bytes", bytes)
+		}
+	}
+	f.must(log.CatchUp())
+	for i, change := range log.Changes {
+		want := 3000
+		if i >= small {
+			want = largeBytes
+		}
+		if id, size := change.Row.Get("id").Int(), len(change.Row.Get("body").Text()); id != int64(i+1) || size != want {
+			t.Fatalf("change %d is of row %d, with %d bytes", i+1, id, size)
+		}
+	}
+}
+
 func TestGeneratedColumnsAreReadFromTheTable(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (n * 2) STORED, n int)")
 	log := f.follow("t")
