@@ -114,22 +114,31 @@ func TestABacklogInOneLogDoesNotHoldBackAnother(t *testing.T) {
 	r.wait()
 	r.spy.take()
 
-	var read atomic.Int64
-	r.spy.locked(func() { r.spy.afterRead = func(batch *connectors.LogBatch) { read.Add(int64(len(batch.Changes))) } })
+	read := map[string]*atomic.Int64{"t": {}, "u": {}}
+	r.spy.locked(func() {
+		r.spy.afterRead = func(batch *connectors.LogBatch) {
+			for _, change := range batch.Changes {
+				read[change.Table].Add(1)
+			}
+		}
+	})
 	held := make(chan struct{})
 	release := sync.OnceFunc(func() { close(held) })
 	defer release()
 	r.spy.onWrite(func([]connectors.Write) error { <-held; return nil })
 	r.change("UPDATE t SET v = 1")
-	poll.Until(t, "the backlog", func() bool { return read.Load() == 3*batch })
-	r.exec(other, "INSERT INTO u VALUES (1)")
-	poll.Until(t, "the other log's change", func() bool { return read.Load() == 3*batch+1 })
+	poll.Until(t, "the backlog", func() bool { return read["t"].Load() >= 2*batch })
+	// The second change matches no row. Once it is read, the first is surely pending.
+	for i, id := range []string{"1", "0"} {
+		r.exec(other, "INSERT INTO u VALUES ("+id+")")
+		poll.Until(t, "the other log's change", func() bool { return read["u"].Load() > int64(i) })
+	}
 	release()
 	r.expect("SELECT sum(v), count(u) FROM out", "1000|1")
 
 	writes, _, _ := r.spy.take()
 	joined := func(write connectors.Write) bool { return !write.Row.Get("u").IsNull() }
-	if before := slices.IndexFunc(slices.Concat(writes...), joined); before > rows/2 {
+	if before := slices.IndexFunc(slices.Concat(writes...), joined); before > rows/5 {
 		t.Errorf("the other log's change waited for %d of the backlog's %d rows", before, rows)
 	}
 }
