@@ -36,9 +36,15 @@ type TargetSpec struct {
 	// fields. With no key, rows are only appended. When it is Open, the columns
 	// are a guess, and a check refuses nothing on their account alone.
 	Table Table
-	// Shared means that others write here too, so a write sets only the row's
-	// own fields. Otherwise it replaces the whole row.
+	// Shared means that the table may hold rows that others wrote.
 	Shared bool
+	// Written names the top-level fields that the flow has ever written here, or
+	// is about to. An upsert removes those of them that its row lacks, and leaves
+	// any other field as it is, since that is somebody else's.
+	Written []string
+	// Replace makes an upsert remove every field that its row lacks. It is for
+	// documents with too many names to list in Written.
+	Replace bool
 	// MarkDeleted makes a delete set DeletedAtField, where that is null, and
 	// keep the row. The field is among the columns.
 	MarkDeleted bool
@@ -77,8 +83,8 @@ type Target interface {
 	Memo() []byte
 }
 
-// TabularTarget is a table with fixed columns. A missing field is written as
-// null to an owned table, and a non-null field with no column is a Rejection.
+// TabularTarget is a table with fixed columns. To remove a field is to set it to
+// null, and a non-null field with no column is a Rejection.
 type TabularTarget interface {
 	Target
 	// HasColumn reports whether a field of this name has a column.
