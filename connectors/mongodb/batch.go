@@ -117,6 +117,9 @@ func (b *batch) flush(ctx context.Context) error {
 		return nil
 	}
 	defer b.beginCommand()
+	if err := b.target.conn.checkLease(ctx); err != nil {
+		return err
+	}
 	reply, err := b.target.conn.db.RunCommand(ctx, b.endCommand()).Raw()
 	matched, _ := reply.Lookup("n").AsInt64OK()
 	b.matched += int(matched)

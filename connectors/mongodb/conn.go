@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -35,6 +36,8 @@ type conn struct {
 	sharded      bool
 	// readSlots bounds the table reads that are at the server at once.
 	readSlots *semaphore.Weighted
+	// held is the lease that this connection last stored, if any.
+	held atomic.Pointer[leaseRecord]
 }
 
 var (
@@ -120,7 +123,8 @@ func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
 func (c *conn) Tables(ctx context.Context) ([]string, error) {
 	names, err := c.db.ListCollectionNames(ctx, bson.D{})
 	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "system.") }), c.explain(err)
+	internal := func(name string) bool { return strings.HasPrefix(name, "system.") || name == connectors.LeaseTable }
+	return slices.DeleteFunc(names, internal), c.explain(err)
 }
 
 // collectionInfo is an entry of listCollections.

@@ -23,6 +23,7 @@ func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func TestSourceSuite(t *testing.T) { t.Parallel(); connectortest.Source(t, newHarness) }
 func TestLogSuite(t *testing.T)    { t.Parallel(); connectortest.Log(t, newHarness) }
 func TestTargetSuite(t *testing.T) { t.Parallel(); connectortest.Target(t, newHarness) }
+func TestLeaseSuite(t *testing.T)  { t.Parallel(); connectortest.Leases(t, newHarness) }
 
 func newHarness(t *testing.T) connectortest.Harness {
 	server := testserver.MongoDB(t)

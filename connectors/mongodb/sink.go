@@ -58,11 +58,17 @@ func (c *conn) isEmpty(ctx context.Context, table string) (bool, error) {
 }
 
 func (c *conn) Clear(ctx context.Context, table string) error {
+	if err := c.checkLease(ctx); err != nil {
+		return err
+	}
 	_, err := c.db.Collection(table).DeleteMany(ctx, bson.D{})
 	return c.explain(err)
 }
 
 func (c *conn) Drop(ctx context.Context, table string) error {
+	if err := c.checkLease(ctx); err != nil {
+		return err
+	}
 	return c.explain(c.db.Collection(table).Drop(ctx))
 }
 
