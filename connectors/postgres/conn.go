@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,6 +20,8 @@ const (
 	defaultSchema = "public"
 	// closeTimeout bounds the farewell to a server that may no longer answer.
 	closeTimeout = time.Second
+
+	versionWithSchemaPublications = 15_00_00
 )
 
 // conn is an open data source: one schema of one database.
@@ -41,6 +44,8 @@ type conn struct {
 	// scans holds a token for each streaming read. Fetches take turns at a token
 	// of their own, because a scan's emit may be waiting for one.
 	scans, fetches sqlsource.Tokens
+	// fence is nil until a flow has swapped its lease, or found that it can have none.
+	fence atomic.Pointer[fence]
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
@@ -117,10 +122,10 @@ func (c *conn) Schema() string { return c.schema }
 func (c *conn) Tables(ctx context.Context) (names []string, err error) {
 	err = c.queryRow(ctx, `SELECT array(
 		SELECT c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-		WHERE n.nspname = $1::text AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND has_any_column_privilege(c.oid, 'SELECT, INSERT')
+		WHERE n.nspname = $1::text AND c.relname <> $2::text AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND has_any_column_privilege(c.oid, 'SELECT, INSERT')
 			AND NOT (c.relispartition AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent WHERE i.inhrelid = c.oid AND p.relnamespace = n.oid))
 			AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
-		ORDER BY c.relname)`, []any{c.schema}, &names)
+		ORDER BY c.relname)`, []any{c.schema, connectors.LeaseTable}, &names)
 	return names, err
 }
 

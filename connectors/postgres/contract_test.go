@@ -10,4 +10,6 @@ func TestSourceContract(t *testing.T) { connectortest.Source(t, openHarness) }
 
 func TestSortedContract(t *testing.T) { connectortest.Sorted(t, openHarness) }
 
+func TestLeaseContract(t *testing.T) { connectortest.Leases(t, openHarness) }
+
 func TestLogContract(t *testing.T) { connectortest.Log(t, openHarness) }

@@ -149,7 +149,8 @@ func (c *conn) publish(ctx context.Context, p publication, tables []definition) 
 
 // changeCatalog does not wait for a standby, and works for a role that is read-only by default.
 func (c *conn) changeCatalog(ctx context.Context, statements string) error {
-	return c.exec(ctx, "BEGIN READ WRITE; SET LOCAL synchronous_commit = local; "+statements+"; COMMIT")
+	_, err := c.exec(ctx, "BEGIN READ WRITE; SET LOCAL synchronous_commit = local; "+statements+"; COMMIT")
+	return err
 }
 
 func (c *conn) dropOwnPublication(ctx context.Context, consumer string) error {

@@ -88,9 +88,22 @@ func execute(ctx context.Context, s *pgx.Conn, statements string) error {
 	return classify(s.PgConn().Exec(ctx, statements).Close())
 }
 
-// exec is [execute] on any free session.
-func (c *conn) exec(ctx context.Context, statements string) error {
-	return c.with(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements) })
+// countRows is [execute], and counts the rows that the last statement read or wrote.
+func countRows(ctx context.Context, s *pgx.Conn, statements string) (int64, error) {
+	results, err := s.PgConn().Exec(ctx, statements).ReadAll()
+	if err != nil {
+		return 0, classify(err)
+	}
+	return results[len(results)-1].CommandTag.RowsAffected(), nil
+}
+
+// exec is [countRows] on any free session.
+func (c *conn) exec(ctx context.Context, statements string) (rows int64, err error) {
+	err = c.with(ctx, func(s *pgx.Conn) error {
+		rows, err = countRows(ctx, s, statements)
+		return err
+	})
+	return rows, err
 }
 
 // stream gives each the text of a query's rows, with nil for null. The cells last

@@ -98,7 +98,8 @@ func (c *conn) freeSlot(ctx context.Context, consumer, name string) (now slot, e
 			return false, errSlotInUse(now)
 		}
 		deadline, ended = time.Now().Add(slotGrace), true
-		return false, c.exec(ctx, fmt.Sprintf("SELECT pg_terminate_backend(%d)", now.readerPID))
+		_, err = c.exec(ctx, fmt.Sprintf("SELECT pg_terminate_backend(%d)", now.readerPID))
+		return false, err
 	})
 	return now, err
 }
@@ -114,7 +115,7 @@ func (c *conn) dropOwnSlot(ctx context.Context, consumer string) error {
 	if err != nil || !own.exists {
 		return err
 	}
-	if err = c.exec(ctx, "SELECT pg_drop_replication_slot("+quoteText(own.name)+")"); errorCode(err) == codeNoObject {
+	if _, err = c.exec(ctx, "SELECT pg_drop_replication_slot("+quoteText(own.name)+")"); errorCode(err) == codeNoObject {
 		return nil
 	}
 	return c.explainReplication(err)

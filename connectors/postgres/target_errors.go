@@ -17,6 +17,7 @@ const (
 	codeDuplicateKey   = "23505"
 	codeRowHitTwice    = "21000"
 	codeNoColumn       = "42703"
+	codeObjectExists   = "42710"
 	codeNoCast         = "42804"
 	codeTableExists    = "42P07"
 	codeNoConflictKey  = "42P10"

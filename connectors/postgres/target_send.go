@@ -29,7 +29,7 @@ var encodingBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // and a late COMMIT has held the rows' locks all along.
 func (c *conn) transact(ctx context.Context, work func(*pgx.Conn) error) error {
 	return c.with(ctx, func(s *pgx.Conn) error {
-		if err := execute(ctx, s, beginWrite); err != nil {
+		if err := c.beginFenced(ctx, s, beginWrite); err != nil {
 			return err
 		}
 		if err := work(s); err != nil {
