@@ -38,6 +38,8 @@ type conn struct {
 	scans, fetches sqlsource.Tokens
 	// logInUse is set once a log position is out, which reads must then keep up with.
 	logInUse atomic.Bool
+	// fence is nil until a lease has been swapped.
+	fence atomic.Pointer[fence]
 }
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
@@ -83,9 +85,11 @@ func (c *conn) Tables(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := make([]string, len(rows))
-	for i, row := range rows {
-		names[i] = row[0]
+	names := make([]string, 0, len(rows))
+	for _, row := range rows {
+		if row[0] != connectors.LeaseTable {
+			names = append(names, row[0])
+		}
 	}
 	slices.Sort(names)
 	return names, nil

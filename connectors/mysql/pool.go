@@ -44,13 +44,17 @@ func (p *pool) put(s *session) {
 	p.idle = append(p.idle, s)
 }
 
-func (p *pool) close() {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	for _, s := range p.idle {
+func (p *pool) closeIdle() {
+	for s := p.take(); s != nil; s = p.take() {
 		s.close()
 	}
-	p.idle, p.closed = nil, true
+}
+
+func (p *pool) close() {
+	p.mutex.Lock()
+	p.closed = true
+	p.mutex.Unlock()
+	p.closeIdle()
 }
 
 // with lends use a session, which is cut if ctx ends. A session left broken or

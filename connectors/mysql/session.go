@@ -37,6 +37,8 @@ type session struct {
 	socket    net.Conn
 	broken    bool
 	idleSince time.Time
+	// fence is the one that its writes must pass, or nil.
+	fence *fence
 }
 
 func (c *conn) dial(ctx context.Context) (*session, error) {
@@ -108,6 +110,15 @@ func (s *session) check(err error) error {
 func (s *session) exec(statement string) error {
 	_, err := s.client.Execute(statement)
 	return s.check(err)
+}
+
+// change is exec, and counts the rows that the statement changed.
+func (s *session) change(statement string) (uint64, error) {
+	result, err := s.client.Execute(statement)
+	if err != nil {
+		return 0, s.check(err)
+	}
+	return result.AffectedRows, nil
 }
 
 // rows reads a small result as text, with NULL as the empty string.

@@ -83,7 +83,7 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 	for _, change := range changes {
 		table, err := t.conn.describeTarget(ctx, spec.Table.Name)
 		if err != nil {
-			return err
+			return t.conn.explainKilled(ctx, err)
 		}
 		spec = sqltarget.Altered(spec, change)
 		if err := t.conn.alterTarget(ctx, table, spec, change); err != nil {

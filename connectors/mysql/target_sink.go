@@ -44,7 +44,13 @@ func (c *conn) Drop(ctx context.Context, table string) error {
 
 // changeTable runs a statement that needs the given privileges on a table.
 func (c *conn) changeTable(ctx context.Context, table, privileges, statement string) error {
-	return c.explainWrite(table, privileges, c.with(ctx, func(s *session) error { return s.exec(statement) }))
+	err := c.writing(ctx, func(s *session) error {
+		if err := s.passFence(); err != nil {
+			return err
+		}
+		return s.exec(statement)
+	})
+	return c.explainWrite(table, privileges, err)
 }
 
 func (c *conn) explainWrite(table, privileges string, err error) error {

@@ -105,7 +105,7 @@ func (t *target) execute(ctx context.Context, statements ...string) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 5 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := t.conn.with(ctx, func(s *session) error { return s.commit(statements) })
+		err := t.conn.writing(ctx, func(s *session) error { return s.commit(statements) })
 		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
 			err = backoff.Permanent(err)
 		}
@@ -119,6 +119,9 @@ func (t *target) execute(ctx context.Context, statements ...string) error {
 // COMMIT has held the rows' locks all along.
 func (s *session) commit(statements []string) error {
 	err := s.exec("BEGIN")
+	if err == nil {
+		err = s.passFence()
+	}
 	for i := 0; err == nil && i < len(statements); i++ {
 		err = s.exec(statements[i])
 	}

@@ -14,7 +14,7 @@ import (
 // Alter makes all the changes or none.
 func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) error {
 	var altered *layout
-	err := t.conn.write(ctx, func(tx *sql.Tx) error {
+	err := t.conn.writeTarget(ctx, func(tx *sql.Tx) error {
 		l, err := t.current(ctx, tx)
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -27,6 +28,8 @@ type conn struct {
 	slots *semaphore.Weighted
 	// shapes holds a *shape by table name.
 	shapes sync.Map
+	// fence is nil until a lease has been swapped.
+	fence atomic.Pointer[fence]
 }
 
 var (

@@ -143,4 +143,6 @@ func TestSourceContract(t *testing.T) { connectortest.Source(t, harness) }
 
 func TestLogContract(t *testing.T) { connectortest.Log(t, harness) }
 
+func TestLeaseContract(t *testing.T) { connectortest.Leases(t, harness) }
+
 func TestTargetContract(t *testing.T) { connectortest.Target(t, harness) }

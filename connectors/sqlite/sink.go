@@ -58,7 +58,7 @@ func (c *conn) Drop(ctx context.Context, table string) error {
 }
 
 func (c *conn) empty(ctx context.Context, statement, table string) error {
-	return c.write(ctx, func(tx *sql.Tx) error {
+	return c.writeTarget(ctx, func(tx *sql.Tx) error {
 		if s, err := targetShape(ctx, tx, table); s == nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	t := &target{conn: c}
-	err := c.write(ctx, func(tx *sql.Tx) error {
+	err := c.writeTarget(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, spec.Table.Name)
 		if err == nil && s == nil && !spec.Resume {
 			err = createTable(ctx, tx, spec)
