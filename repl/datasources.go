@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,9 @@ type dataSourceReport struct {
 	Status string `json:"status"`
 	Driver string `json:"database_type"`
 	Name   string `json:"name"`
-	Error  string `json:"error,omitempty"`
+	// TLS is empty for a data source that does not tell.
+	TLS   connectors.TLSState `json:"tls,omitempty"`
+	Error string              `json:"error,omitempty"`
 }
 
 func (s *Shell) showDataSources(ctx context.Context, args arguments) error {
@@ -31,7 +34,9 @@ func (s *Shell) showDataSources(ctx context.Context, args arguments) error {
 	for i, source := range sources {
 		reports[i] = dataSourceReport{ID: source.ID, Status: "ready", Driver: source.Driver, Name: source.Name}
 		probes.Go(func() {
-			if err := s.probe(ctx, source.Name); err != nil {
+			var err error
+			reports[i].TLS, err = s.probe(ctx, source.Name)
+			if err != nil {
 				reports[i].Status, reports[i].Error = "invalid", err.Error()
 			}
 		})
@@ -49,8 +54,12 @@ func (s *Shell) showDataSources(ctx context.Context, args arguments) error {
 
 func (s *Shell) printDataSources(reports []dataSourceReport) {
 	rows := [][]string{{"id", "status", "database_type", "name"}}
+	if slices.ContainsFunc(reports, func(report dataSourceReport) bool { return report.TLS != "" }) {
+		rows[0] = append(rows[0], "tls")
+	}
 	for _, report := range reports {
-		rows = append(rows, []string{report.ID, report.Status, report.Driver, rowtext.Printable(report.Name)})
+		row := []string{report.ID, report.Status, report.Driver, rowtext.Printable(report.Name), cmp.Or(string(report.TLS), "-")}
+		rows = append(rows, row[:len(rows[0])])
 	}
 	fmt.Fprint(s.Stdout, rowtext.Align(rows, nil))
 	for _, report := range reports {
@@ -60,16 +69,21 @@ func (s *Shell) printDataSources(reports []dataSourceReport) {
 	}
 }
 
-func (s *Shell) probe(ctx context.Context, name string) error {
+func (s *Shell) probe(ctx context.Context, name string) (connectors.TLSState, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	conn, err := s.home.Connect(ctx, name)
-	if err == nil {
-		_ = conn.Close() // it was reached, which is all that was asked
-	} else if ctx.Err() != nil {
-		return fmt.Errorf("%s: no answer within %s", name, probeTimeout)
+	if err != nil && ctx.Err() != nil {
+		return "", fmt.Errorf("%s: no answer within %s", name, probeTimeout)
 	}
-	return err
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	if reporter, ok := conn.(connectors.TLSReporter); ok {
+		return reporter.TLS(), nil
+	}
+	return "", nil
 }
 
 func (s *Shell) use(_ context.Context, args arguments) error {

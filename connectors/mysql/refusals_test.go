@@ -35,7 +35,7 @@ func TestConnectingExplainsBadOptions(t *testing.T) {
 	for phrase, options := range map[string]connectors.Options{
 		"check username and password": {"password": "not-the-secret"},
 		"Unknown database 'absent'":   {"database": "absent"},
-		"tls is off":                  {"tls_ca": "ca.pem"},
+		"tls is off":                  {"tls": "false", "tls_ca": "ca.pem"},
 		"holds no certificate":        {"tls": "true", "tls_ca": "testdata/keys.txt"},
 		"both tls_cert and tls_key":   {"tls": "true", "tls_cert": "testdata/keys.txt"},
 	} {

@@ -112,7 +112,7 @@ func TestAConnectionThatFailsSaysWhy(t *testing.T) {
 		"check username and password":     {"password": "wrong"},
 		`CREATE DATABASE "absent"`:        {"database": "absent"},
 		"does not offer TLS":              {"tls": "true"},
-		"tls is off":                      {"tls_verify": "none"},
+		"tls is off":                      {"tls": "false", "tls_verify": "none"},
 		"slot is set without publication": {"slot": "given"},
 	} {
 		_, err := f.tryConnect(replaced)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"tap/connectors"
 )
@@ -18,10 +19,13 @@ const (
 	verifyNone     = "none"
 )
 
+// details are the options that mean nothing without TLS.
+var details = []string{"tls_verify", "tls_ca", "tls_cert", "tls_key"}
+
 // Declarations lists the options.
 func Declarations() []connectors.Option {
 	return []connectors.Option{
-		{Name: "tls", Type: connectors.OptionBool, Default: "false", Help: "Encrypt the connection, and verify the server's certificate. The other tls options need it"},
+		{Name: "tls", Type: connectors.OptionBool, Help: "True requires TLS and verifies the server, and any other tls option implies it. False forbids TLS. Unset, TLS is used where it is offered, unverified"},
 		{
 			Name: "tls_verify", Type: connectors.OptionText, Choices: []string{verifyIdentity, verifyCA, verifyNone},
 			Help: "What to verify: the issuer and the host name (identity, the default), only the issuer (ca), or nothing (none)",
@@ -43,11 +47,57 @@ func Untrusted(address string, cause error) error {
 		`set tls_ca to its issuer's certificate, and tls_verify to "ca" if it does not name this host`)
 }
 
-// Config reads the options, and host. It returns nil for a plain connection.
-func Config(options connectors.Options) (*tls.Config, error) {
-	if !options.Bool("tls") {
-		return nil, refuseUnusedTLSOptions(options)
+// Policy is what the options ask of a connection.
+type Policy struct {
+	// Config is nil where TLS is forbidden.
+	Config *tls.Config
+	// Optional lets a server that offers no TLS be used without it.
+	Optional bool
+
+	verifies bool
+}
+
+// State describes a connection that was made under the policy.
+func (p Policy) State(encrypted bool) connectors.TLSState {
+	switch {
+	case !encrypted:
+		return connectors.TLSOff
+	case p.verifies:
+		return connectors.TLSVerified
+	default:
+		return connectors.TLSUnverified
 	}
+}
+
+// Read reads the options, and host. With none of them it does as the servers' own
+// clients do, and verifies nothing, since most servers sign their own certificates.
+func Read(options connectors.Options) (Policy, error) {
+	detail := slices.IndexFunc(details, func(name string) bool { return options[name] != "" })
+	switch {
+	case options.Bool("tls"), options["tls"] == "" && detail >= 0:
+		config, err := required(options)
+		// Anybody can have a certificate from one of the system's issuers, for some name.
+		anyServer := options["tls_verify"] == verifyNone || options["tls_verify"] == verifyCA && options["tls_ca"] == ""
+		return Policy{Config: config, verifies: !anyServer}, err
+	case options["tls"] == "":
+		return Policy{Config: &tls.Config{ServerName: options["host"], MinVersion: tls.VersionTLS12, InsecureSkipVerify: true}, Optional: true}, nil
+	case detail >= 0:
+		return Policy{}, connectors.WithRemedy(fmt.Errorf("%s is set, but tls is off", details[detail]), `set "tls": True, or remove %s`, details[detail])
+	default:
+		return Policy{}, nil
+	}
+}
+
+// Config is [Read] for a connector that uses TLS only where it is required.
+func Config(options connectors.Options) (*tls.Config, error) {
+	policy, err := Read(options)
+	if policy.Optional {
+		return nil, err
+	}
+	return policy.Config, err
+}
+
+func required(options connectors.Options) (*tls.Config, error) {
 	config := &tls.Config{ServerName: options["host"], MinVersion: tls.VersionTLS12}
 	if path := options["tls_ca"]; path != "" {
 		if options["tls_verify"] == verifyNone {
@@ -73,15 +123,6 @@ func Config(options connectors.Options) (*tls.Config, error) {
 		config.InsecureSkipVerify = true
 	}
 	return config, nil
-}
-
-func refuseUnusedTLSOptions(options connectors.Options) error {
-	for _, name := range []string{"tls_verify", "tls_ca", "tls_cert", "tls_key"} {
-		if options[name] != "" {
-			return connectors.WithRemedy(fmt.Errorf("%s is set, but tls is off", name), `add "tls": True, or remove %s`, name)
-		}
-	}
-	return nil
 }
 
 func readIssuers(path string) (*x509.CertPool, error) {
