@@ -3,7 +3,7 @@ package mysql
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -19,16 +19,20 @@ const defaultMaxConnections = 4
 
 // conn is an open data source: one database on one server.
 type conn struct {
+	network  string
 	address  string
 	username string
 	password string
 	database string
-	tls      *tls.Config
+	tls      tlsoption.Policy
 	zone     *time.Location
 	log      *sqlsource.Log
 	silence  time.Duration
 
 	flavor
+	// server and encrypted are the first session's.
+	server    string
+	encrypted bool
 	// foldNames says that the server ignores the case of table and database names.
 	foldNames bool
 
@@ -44,11 +48,12 @@ type conn struct {
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
 	options := config.Options
-	secure, err := tlsoption.Config(options)
+	secure, err := tlsoption.Read(options)
 	if err != nil {
 		return nil, err
 	}
 	c := &conn{
+		network:  "tcp",
 		address:  net.JoinHostPort(options["host"], options["port"]),
 		username: options["username"],
 		password: options["password"],
@@ -60,9 +65,18 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		scans:    make(sqlsource.Tokens, cmp.Or(config.MaxConnections, defaultMaxConnections)),
 		fetches:  make(sqlsource.Tokens, 1),
 	}
-	settings, err := c.variables(ctx, "lower_case_table_names", "version")
+	if strings.HasPrefix(options["host"], "/") {
+		c.network, c.address = "unix", options["host"]
+	}
+	first, err := c.dialAny(ctx)
 	if err != nil {
 		return nil, err
+	}
+	c.server, c.encrypted = first.server, first.encrypted
+	c.pool.put(first)
+	settings, err := c.variables(ctx, "lower_case_table_names", "version")
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	c.flavor, c.foldNames = flavorOf(settings["version"]), settings["lower_case_table_names"] != "0"
 	return c, nil
@@ -73,12 +87,13 @@ func (c *conn) Close() error {
 	return nil
 }
 
+// Identity asks the server, since it also serves as a probe.
 func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	settings, err := c.variables(ctx, "server_uuid", "server_id", "hostname", "port")
-	// MariaDB has no UUID, and its id is 1 unless it replicates.
-	server := c.either(settings["server_uuid"], settings["server_id"]+"@"+settings["hostname"]+":"+settings["port"])
-	return connectors.Identity{Server: server, Database: c.fold(c.database)}, err
+	_, err := c.rows(ctx, "SELECT 1")
+	return connectors.Identity{Server: c.server, Database: c.fold(c.database)}, err
 }
+
+func (c *conn) TLS() connectors.TLSState { return c.tls.State(c.encrypted) }
 
 func (c *conn) Tables(ctx context.Context) ([]string, error) {
 	rows, err := c.rows(ctx, "SHOW FULL TABLES WHERE Table_type <> 'SEQUENCE'")
@@ -125,4 +140,5 @@ var _ interface {
 	connectors.LogSource
 	connectors.Querier
 	connectors.Rewinder
+	connectors.TLSReporter
 } = (*conn)(nil)

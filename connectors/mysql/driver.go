@@ -19,7 +19,7 @@ func Driver() connectors.Driver {
 		Summary: "MySQL 8 or MariaDB: a source with CDC from the binary log, and a target",
 		Example: `DataSource("mysql", "Store", {"host": "localhost", "database": "store", "username": "tap", "password": env("STORE_PASSWORD")}).save()`,
 		Options: append([]connectors.Option{
-			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address"},
+			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address, or the path of its Unix socket"},
 			{Name: "port", Type: connectors.OptionPort, Default: "3306", Help: "The server's TCP port"},
 			{Name: "database", Type: connectors.OptionText, Required: true, Help: "The database that holds the tables"},
 			{Name: "username", Type: connectors.OptionText, Required: true, Help: "The account to sign in with"},

@@ -23,6 +23,13 @@ const (
 	codeUserLocked       = 4151
 )
 
+// Why a connection ended before it had signed in.
+var (
+	errNotMySQL = errors.New("what answers there is not a MySQL server")
+	errNoTLS    = errors.New("does not offer TLS")
+	errSignIn   = errors.New("cannot sign in")
+)
+
 // serverError is the server's refusal of a statement.
 type serverError struct {
 	code    uint16
@@ -75,7 +82,7 @@ func (c *conn) explainConnect(cause error) error {
 	case wire.ER_MUST_CHANGE_PASSWORD, wire.ER_MUST_CHANGE_PASSWORD_LOGIN, codeAccountLocked, codeUserLocked:
 		return connectors.WithRemedy(err, "renew or unlock the account with ALTER USER")
 	case codeTLSRequired:
-		return connectors.WithRemedy(err, `add "tls": True to the data source`)
+		return connectors.WithRemedy(err, `remove "tls": False from the data source`)
 	default:
 		return fmt.Errorf("connect to %s: %w", c.address, err)
 	}
@@ -85,10 +92,15 @@ func (c *conn) explainUnreachable(cause error) error {
 	if err := tlsoption.Untrusted(c.address, cause); err != nil {
 		return err
 	}
-	if strings.Contains(cause.Error(), "does not support TLS") {
-		return connectors.WithRemedy(fmt.Errorf("%s does not offer TLS", c.address), `give the server a certificate, or set "tls": False`)
-	}
-	if errors.Is(cause, context.DeadlineExceeded) {
+	switch {
+	case errors.Is(cause, errSignIn):
+		return cause
+	case errors.Is(cause, errNoTLS):
+		return connectors.WithRemedy(fmt.Errorf("%s %w", c.address, cause), `give the server a certificate, or set "tls": False`)
+	case strings.Contains(cause.Error(), "tls: "):
+		return connectors.WithRemedy(fmt.Errorf("cannot agree on TLS with %s: %w", c.address, cause),
+			`check the certificates and that the server allows TLS 1.2 or later, or set "tls": False`)
+	case errors.Is(cause, context.DeadlineExceeded):
 		cause = fmt.Errorf("no answer in %s", connectTimeout)
 	}
 	return connectors.Transient(connectors.WithRemedy(fmt.Errorf("cannot reach MySQL at %s: %w", c.address, cause),

@@ -22,6 +22,12 @@ func (f flavor) either(mysql, mariaDB string) string {
 
 func (f flavor) storage() storage.Server { return storage.Server{MariaDB: f.mariaDB} }
 
+// serverName is the expression that tells a server from others. MariaDB has no
+// UUID, and its id is 1 unless it replicates.
+func (f flavor) serverName() string {
+	return f.either("@@server_uuid", "CONCAT(@@global.server_id, '@', @@hostname, ':', @@port)")
+}
+
 // logServer is the expression for the name of the server that a log's files
 // belong to. MariaDB has no UUID, but a server's id differs from its replicas'.
 func (f flavor) logServer() string {

@@ -25,7 +25,7 @@ func (f *fixture) account(grants ...string) connectors.Options {
 	f.exec("CREATE USER " + f.db.Name + " IDENTIFIED BY 'secret'")
 	f.Cleanup(func() { f.exec("DROP USER " + f.db.Name) })
 	for _, grant := range grants {
-		f.exec("GRANT " + fmt.Sprintf(grant, f.db.Name) + " TO " + f.db.Name)
+		f.exec("GRANT " + strings.ReplaceAll(grant, "%s", f.db.Name) + " TO " + f.db.Name)
 	}
 	return connectors.Options{"username": f.db.Name, "password": "secret"}
 }
