@@ -29,13 +29,21 @@ build:
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
 
-# The MySQL connector's suite on MySQL 8.4 with GTIDs on, on MySQL 8.0, and on MariaDB.
+# The MySQL connector's suite on MySQL 8.4 with GTIDs on, on MySQL 8.0, and on MariaDB, and
+# the PostgreSQL connector's on the versions besides 17. For example: make test-versions VARIANTS= POSTGRES_VERSIONS=18
 VARIANTS ?= gtid 8.0 mariadb
-test-versions: servers
+POSTGRES_VERSIONS ?= 13 14 15 16 18
+test-versions: servers $(POSTGRES_VERSIONS:%=postgres-%)
 	$(call install,mysqld,mysql-8.0,mysql-server=8.0,mysqld --version | grep -F 'Ver 8.0.')
 	for variant in $(VARIANTS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql || exit; \
 	done
+	for version in $(POSTGRES_VERSIONS); do \
+		TAP_REQUIRE_SERVERS=1 TAP_TEST_POSTGRES= TAP_TEST_POSTGRES_VERSION=$$version go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/postgres || exit; \
+	done
+
+postgres-%:
+	$(call install,postgres,$@,postgresql=$*,false)
 
 # The fault harness at length, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1

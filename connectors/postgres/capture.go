@@ -104,15 +104,15 @@ func (c *conn) CaptureOnly(ctx context.Context, consumer string, tables []connec
 		}
 		names, oids = append(names, table.Name), append(oids, note.oid())
 	}
-	var others string
-	err := c.queryRow(ctx, `SELECT coalesce(string_agg(format('ONLY %I.%I', nspname, relname), ', '), '')
+	var others []string
+	err := c.queryRow(ctx, `SELECT array_agg(format('%I.%I', nspname, relname))
 		FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid JOIN pg_class t ON t.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE pubname = $1::text AND t.oid <> ALL ($2::oid[]) AND NOT (nspname = $3::text AND relname = ANY ($4::text[]))`,
 		[]any{c.ownName(consumer), oids, c.schema, names}, &others)
-	if err != nil || others == "" {
+	if err != nil {
 		return err
 	}
-	if err := c.changeCatalog(ctx, "SET LOCAL lock_timeout = '2s'; ALTER PUBLICATION "+quoteName(c.ownName(consumer))+" DROP TABLE "+others); err != nil {
+	if err := c.unpublish(ctx, c.ownName(consumer), others); err != nil {
 		return fmt.Errorf("take tables out of the publication %s: %w", c.ownName(consumer), err)
 	}
 	return nil

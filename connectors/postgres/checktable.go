@@ -57,6 +57,10 @@ func (c *conn) checkLogged(table definition) error {
 		if err := p.checkIdentity(table.Key); err != nil {
 			return err
 		}
+		if i := slices.IndexFunc(table.Attributes, func(a attribute) bool { return a.Virtual }); i >= 0 && p.Full {
+			return connectors.WithRemedy(fmt.Errorf("%s has REPLICA IDENTITY FULL and the virtual generated column %q, so publishing it would make its own updates and deletes fail", p.Name, table.Attributes[i].Name),
+				"give it a primary key with REPLICA IDENTITY DEFAULT, or make the column STORED, "+orPoll)
+		}
 	}
 	return nil
 }

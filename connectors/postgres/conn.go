@@ -22,6 +22,7 @@ const (
 	closeTimeout = time.Second
 
 	versionWithSchemaPublications = 15_00_00
+	versionWithPublishedGenerated = 18_00_00
 )
 
 // conn is an open data source: one schema of one database.

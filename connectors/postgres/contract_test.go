@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"tap/connectors/connectortest"
+	"tap/internal/testserver"
 )
 
 func TestSourceContract(t *testing.T) { connectortest.Source(t, openHarness) }
@@ -12,4 +13,7 @@ func TestSortedContract(t *testing.T) { connectortest.Sorted(t, openHarness) }
 
 func TestLeaseContract(t *testing.T) { connectortest.Leases(t, openHarness) }
 
-func TestLogContract(t *testing.T) { connectortest.Log(t, openHarness) }
+func TestLogContract(t *testing.T) {
+	testserver.NeedPostgres(t, oldestVersion)
+	connectortest.Log(t, openHarness)
+}

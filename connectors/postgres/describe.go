@@ -55,7 +55,7 @@ const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid
 	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
 	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `, 'printed_by', ` + printedByQuery + `,
-	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull,
+	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull, 'virtual', a.attgenerated = 'v',
 			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
 			'expression', CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid::int8 FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum) END,
 			'type', ` + resolvedType + `) ORDER BY a.attnum)
@@ -101,6 +101,7 @@ type attribute struct {
 	storedColumn
 	Name      string   `json:"name"`
 	NotNull   bool     `json:"not_null"`
+	Virtual   bool     `json:"virtual"`
 	Collation uint32   `json:"collation"`
 	Type      baseType `json:"type"`
 }

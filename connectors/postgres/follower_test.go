@@ -6,6 +6,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/testserver"
 )
 
 const (
@@ -27,11 +28,13 @@ func (f *fixture) wanted(names ...string) (tables []connectors.LogTable) {
 }
 
 func (f *fixture) checkLog(tables ...connectors.LogTable) error {
+	testserver.NeedPostgres(f, oldestVersion)
 	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, Tables: tables})
 	return findings.Err()
 }
 
 func (f *fixture) capture(names ...string) (connectors.Position, error) {
+	testserver.NeedPostgres(f, oldestVersion)
 	var tables []connectors.Table
 	for _, name := range names {
 		tables = append(tables, f.describe(name))

@@ -15,9 +15,10 @@ import (
 // changeLog follows tables through a slot. Only the goroutine in Read touches
 // it, apart from shared.
 type changeLog struct {
-	conn     *conn
-	consumer string
-	tables   []*followedTable
+	conn      *conn
+	consumer  string
+	tables    []*followedTable
+	stopGuard func()
 
 	at position
 	// returned is the position of the last batch.
@@ -53,6 +54,7 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 		}
 		l.tables = append(l.tables, table)
 	}
+	l.stopGuard = c.guardPublication(ctx, c.ownName(request.Consumer))
 	if err := l.start(ctx); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -158,6 +160,12 @@ func (l *changeLog) resume() error {
 }
 
 func (l *changeLog) Close() error {
+	l.stopGuard()
+	l.closeStream()
+	return nil
+}
+
+func (l *changeLog) closeStream() {
 	l.shared.Lock()
 	l.shared.stream = nil
 	l.shared.Unlock()
@@ -165,5 +173,4 @@ func (l *changeLog) Close() error {
 		l.stream.Close()
 		l.stream = nil
 	}
-	return nil
 }

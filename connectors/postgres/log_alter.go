@@ -29,6 +29,7 @@ func (l *changeLog) alter(ctx context.Context) ([]connectors.TableChange, error)
 		_, suspected := l.batch.suspects[table]
 		return !suspected
 	})
+	l.conn.protectWriters(ctx, l.at.Publication) // the change may stop the flow, and its guard
 	found, published, err := l.inspectPublished(ctx, tables)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,8 @@ func (l *changeLog) alter(ctx context.Context) ([]connectors.TableChange, error)
 			return nil, err
 		}
 	}
-	return changes, l.Close()
+	l.closeStream()
+	return changes, nil
 }
 
 // inspectPublished first puts the tables that have taken the place of others into the log's own publication.

@@ -100,7 +100,8 @@ func (l *changeLog) reread(ctx context.Context) error {
 		case errors.Is(err, errTooMuchToFetch):
 			l.dropRereads()
 			b.rereadLimit = 1
-			return l.Close()
+			l.closeStream()
+			return nil
 		case err != nil:
 			return err
 		}

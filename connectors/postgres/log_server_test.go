@@ -12,6 +12,7 @@ import (
 // These hold transactions open or change settings, so they take turns on a server of their own.
 func TestOnAPrivateServer(t *testing.T) {
 	t.Parallel()
+	testserver.NeedPostgres(t, oldestVersion)
 	server := testserver.PrivatePostgres(t, "max_replication_slots=2")
 	for name, check := range map[string]func(*fixture){
 		"InterleavedTransactionsSurviveARestart": interleavedTransactionsSurviveARestart,
@@ -19,6 +20,8 @@ func TestOnAPrivateServer(t *testing.T) {
 		"ATableJoinsOnlyAfterItsEarlierWriters":  aTableJoinsOnlyAfterItsEarlierWriters,
 		"AnInterruptedStartLeavesNothing":        anInterruptedStartLeavesNothing,
 		"ACommitIsDeliveredOnlyOnceItIsVisible":  aCommitIsDeliveredOnlyOnceItIsVisible,
+		"PublishingHoldsUpNoApplication":         publishingHoldsUpNoApplication,
+		"PublishingFailsNoIndexBuild":            publishingFailsNoIndexBuild,
 		"NoFreeSlotLeavesNothing":                noFreeSlotLeavesNothing,
 		"TheLogIsEncryptedAndTheServerVerified":  theLogIsEncryptedAndTheServerVerified,
 		"ASlotThatTheServerGaveUpNeedsAReset":    aSlotThatTheServerGaveUpNeedsAReset,

@@ -1,5 +1,9 @@
 package postgres
 
+// isIdentityIndex is the condition that the index i is the replica identity of the table p.
+const isIdentityIndex = `i.indrelid = p.oid AND i.indimmediate AND i.indisvalid
+	AND CASE p.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END`
+
 // partsQuery is a subquery for the table c and, below it, all of its partitions.
 // A partition that was made as one has its columns from the very command that
 // gave it its system columns; attaching a table rewrites the former.
@@ -11,8 +15,7 @@ const partsQuery = `(
 	SELECT json_agg(json_build_object('oid', p.oid::int8, 'link', tree.link, 'file', p.relfilenode::int8,
 		'name', format('%s.%I', p.relnamespace::regnamespace, p.relname), 'kind', p.relkind, 'logged', p.relpersistence = 'p',
 		'full', p.relreplident = 'f',
-		'identity', (SELECT ` + indexColumns + ` FROM pg_index i WHERE i.indrelid = p.oid AND i.indimmediate AND i.indisvalid
-			AND CASE p.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END),
+		'identity', (SELECT ` + indexColumns + ` FROM pg_index i WHERE ` + isIdentityIndex + `),
 		'born', p.oid <> c.oid AND EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
 			WHERE attrelid = p.oid AND own.attnum > 0 AND NOT own.attisdropped AND system.attnum = -1 AND own.xmin = system.xmin AND own.cmin = system.cmin)
 	) ORDER BY p.oid <> c.oid, p.oid) FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid LIMIT 1) p)`

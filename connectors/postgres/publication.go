@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
 )
+
+// publishGenerated is needed from version 18, which refuses the updates and deletes
+// of a table whose replica identity has a generated column that is not published.
+const publishGenerated = "(publish_generated_columns = stored)"
 
 // publication says whose changes the server sends. It is read from the catalog's
 // own rows, whose OIDs show a table that was taken out and put back.
@@ -82,25 +85,25 @@ func (p publication) entryOf(lineage []ancestor) (oldest uint32) {
 	return oldest
 }
 
-func (p publication) alter() string { return "ALTER PUBLICATION " + quoteName(p.name) }
+func alterPublication(name string) string { return "ALTER PUBLICATION " + quoteName(name) }
 
 func (p publication) checkOperations() error {
 	if p.Omitted == "" {
 		return nil
 	}
 	return connectors.WithRemedy(fmt.Errorf("the publication %s leaves out these operations: %s", p.name, p.Omitted),
-		"run %s SET (publish = 'insert, update, delete, truncate'), and reset a flow that has missed any", p.alter())
+		"run %s SET (publish = 'insert, update, delete, truncate'), and reset a flow that has missed any", alterPublication(p.name))
 }
 
 // checkTable refuses a table of which the publication sends less than all.
 func (p publication) checkTable(table definition) error {
 	name := table.Parts[0].Name
 	if p.entryOf(table.Lineage) == 0 {
-		return connectors.WithRemedy(fmt.Errorf("the publication %s does not have %s", p.name, name), "run %s ADD TABLE ONLY %s", p.alter(), name)
+		return connectors.WithRemedy(fmt.Errorf("the publication %s does not have %s", p.name, name), "run %s ADD TABLE ONLY %s", alterPublication(p.name), name)
 	}
 	if p.ViaRoot && len(table.Lineage) > 1 && p.entryOf(table.Lineage[1:]) != 0 {
 		return connectors.WithRemedy(fmt.Errorf("the publication %s sends the changes of the partition %s under its parent's name", p.name, name),
-			"read the parent, or run %s SET (publish_via_partition_root = false)", p.alter())
+			"read the parent, or run %s SET (publish_via_partition_root = false)", alterPublication(p.name))
 	}
 	for _, part := range table.Parts {
 		if e := p.Tables[part.OID]; e.RowFilter || e.Columns {
@@ -125,18 +128,43 @@ func (c *conn) publish(ctx context.Context, p publication, tables []definition) 
 			names = append(names, name)
 		}
 	}
-	var statements []string
-	if p.OID == 0 {
-		statements = append(statements, "CREATE PUBLICATION "+quoteName(p.name))
-	}
-	if names != nil {
-		statements = append(statements, p.alter()+" ADD TABLE "+strings.Join(names, ", "))
-	}
-	if err := findings.Err(); err != nil || statements == nil {
+	if err := findings.Err(); err != nil {
 		return err
 	}
-	defer c.warnIfSlow("waiting for a lock, to add tables to the publication " + p.name)()
-	err := c.changeCatalog(ctx, strings.Join(statements, "; "))
+	if p.OID == 0 {
+		if err := c.createPublication(ctx, p.name); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		if err := c.addToPublication(ctx, p.name, name); err != nil {
+			return err
+		}
+	}
+	c.protectWriters(ctx, p.name) // DDL may have come between the check and the lock
+	return nil
+}
+
+func (c *conn) createPublication(ctx context.Context, name string) error {
+	statement := "CREATE PUBLICATION " + quoteName(name)
+	if c.version >= versionWithPublishedGenerated {
+		statement += " WITH " + publishGenerated
+	}
+	return c.explainPublish(c.changeCatalog(ctx, statement))
+}
+
+// addToPublication tries until it has the table's lock.
+func (c *conn) addToPublication(ctx context.Context, name, table string) error {
+	return c.await(ctx, "waiting for a lock, to add tables to the publication "+name, func() (bool, error) {
+		err := c.changeCatalog(ctx, alterPublication(name)+" ADD TABLE "+table)
+		if code := errorCode(err); code == codeLockTimeout || code == codeDeadlock {
+			return false, nil
+		}
+		return true, c.explainPublish(err)
+	})
+}
+
+func (c *conn) explainPublish(err error) error {
 	switch errorCode(err) {
 	case codeNoPrivilege:
 		return c.withPublishRemedy(err)
@@ -147,9 +175,28 @@ func (c *conn) publish(ctx context.Context, p publication, tables []definition) 
 	}
 }
 
-// changeCatalog does not wait for a standby, and works for a role that is read-only by default.
-func (c *conn) changeCatalog(ctx context.Context, statements string) error {
-	_, err := c.exec(ctx, "BEGIN READ WRITE; SET LOCAL synchronous_commit = local; "+statements+"; COMMIT")
+// unpublish tries each table once. Their names are qualified and quoted.
+func (c *conn) unpublish(ctx context.Context, name string, tables []string) error {
+	var failures []error
+	for _, table := range tables {
+		err := c.changeCatalog(ctx, alterPublication(name)+" DROP TABLE ONLY "+table)
+		if code := errorCode(err); code != codeNoTable && code != codeNoObject {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// boundLockWait outlasts one deadlock_timeout, after which autovacuum gives way,
+// but not two. So a CREATE INDEX CONCURRENTLY that has the lock, and comes to wait
+// for this transaction, is never the one to find the deadlock and fail.
+const boundLockWait = `SELECT set_config('lock_timeout', (1500 * extract(epoch FROM current_setting('deadlock_timeout')::interval))::int::text, true)`
+
+// changeCatalog runs a statement that locks at most one table, so that no
+// application waits for one lock while the statement waits for another. It does
+// not wait for a standby, and works for a role that is read-only by default.
+func (c *conn) changeCatalog(ctx context.Context, statement string) error {
+	_, err := c.exec(ctx, "BEGIN READ WRITE; SET LOCAL synchronous_commit = local; "+boundLockWait+"; "+statement+"; COMMIT")
 	return err
 }
 

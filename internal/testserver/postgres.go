@@ -102,9 +102,13 @@ func postgresURL(address, database string) string {
 
 // dropPostgresDatabase first ends the readers of its slots, which FORCE does not.
 func dropPostgresDatabase(address, name string) error {
+	terminate := "pg_terminate_backend(pid, 30000)"
+	if PostgresVersion() < 14 {
+		terminate = "pg_terminate_backend(pid)"
+	}
 	return execInPostgres(context.Background(), address,
 		"ALTER DATABASE "+name+" ALLOW_CONNECTIONS false",
-		"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = '"+name+"'",
+		"SELECT "+terminate+" FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = '"+name+"'",
 		"DROP DATABASE "+name+" WITH (FORCE)")
 }
 

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 )
@@ -24,9 +25,31 @@ func PostgresProgram(t testing.TB, name string) string {
 	return filepath.Join(folder, name)
 }
 
+// postgresVersionVariable names the environment variable that chooses another major version than 17.
+const postgresVersionVariable = "TAP_TEST_POSTGRES_VERSION"
+
+// PostgresVersion is the major version of the servers.
+func PostgresVersion() int {
+	if version, err := strconv.Atoi(os.Getenv(postgresVersionVariable)); err == nil {
+		return version
+	}
+	return 17
+}
+
+// NeedPostgres skips a test on a major version before oldest.
+func NeedPostgres(t testing.TB, oldest int) {
+	t.Helper()
+	if PostgresVersion() < oldest {
+		t.Skipf("this needs PostgreSQL %d", oldest)
+	}
+}
+
 // postgresFolder looks for a program that came with version 17, and so passes
-// over an older PostgreSQL on PATH.
+// over an older PostgreSQL on PATH. Other versions are only in the cache folder.
 func postgresFolder() (string, error) {
+	if version := os.Getenv(postgresVersionVariable); version != "" {
+		return cachePath("postgres-"+version, "bin")
+	}
 	program, err := findProgram("postgres", "pg_createsubscriber")
 	if err != nil {
 		return "", fmt.Errorf("PostgreSQL 17: %w", err)
@@ -69,7 +92,10 @@ func initialisePostgres(initdb, data string) error {
 		return err
 	}
 	cmd := exec.Command(initdb, "--pgdata="+data, "--username="+postgresUser, "--pwfile="+password, "--auth=scram-sha-256",
-		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en", "--no-sync")
+		"--encoding=UTF8", "--locale=C", "--no-sync")
+	if PostgresVersion() >= 16 { // conda-forge builds the older ones without ICU
+		cmd.Args = append(cmd.Args, "--locale-provider=icu", "--icu-locale=en")
+	}
 	attributes := withoutRoot()
 	cmd.SysProcAttr = &attributes
 	if output, err := cmd.CombinedOutput(); err != nil {
