@@ -24,7 +24,7 @@ func TestAMalformedPageNamesItsPlaceAndGivesNoRows(t *testing.T) {
 		" \n":                                   "the response is empty",
 		"{\"d\": [\n{\"id\": \"é\xe9\"}]}":      "line 2, column 10: the response is not UTF-8",
 		"{\"d\": [{\"id\": 2},\n  7]}":          "line 2, column 3: record 2 is a number, not an object",
-		`{"D": [], "error": "x"}`:               `the response has no field "d" (it has D, error); did you mean "D"?`,
+		`{"D": [], "total": "x"}`:               `the response has no field "d" (it has D, total); did you mean "D"?`,
 		`{"d": {"rows": []}}`:                   "d is an object, not an array (it has rows)",
 		`{"d": "none"}`:                         "d is text, not an array",
 		`[]`:                                    `the response is an array, and has no field "d"`,

@@ -27,6 +27,7 @@ func streamOptions() []connectors.Option {
 		{Name: "replication_key", Type: text, Help: "The field that grows when a record changes"},
 		{Name: "is_sorted", Type: connectors.OptionBool, Help: "True if records come in ascending order of replication_key"},
 		{Name: "start_param", Type: text, Help: "The query parameter that carries the bookmark"},
+		{Name: "check_errors", Type: connectors.OptionBool, Default: "true", Help: "False if a field such as errors in the response is no sign of a failure"},
 		{Name: "pagination", Type: nested, Keys: paginationOptions(), Help: "A dict that says how to reach the next page. By default there is one page"},
 	}
 }

@@ -1,8 +1,10 @@
 package rest
 
 import (
+	"context"
 	"fmt"
 	"iter"
+	"net/url"
 	"strings"
 
 	"tap/connectors"
@@ -18,28 +20,45 @@ type page struct {
 	credentials    *credentials
 	whole, records span
 	count          int
+	// malformed is why the records cannot be read, or nil.
+	malformed error
 }
 
-func parsePage(answer *response, recordsPath string, credentials *credentials) (_ *page, err error) {
-	p := &page{response: answer, credentials: credentials}
+// getPage makes one try at an address.
+func (c *client) getPage(ctx context.Context, s *stream, address *url.URL) (*page, error) {
+	answer, err := c.attempt(ctx, s, address)
+	if err != nil {
+		return nil, err
+	}
+	p := &page{response: answer, credentials: c.credentials}
 	if answer.noContent {
 		return p, nil
 	}
-	if p.whole, err = parseBody(answer.body); err != nil {
-		return nil, err
+	p.whole, p.malformed = parseBody(answer.body)
+	if p.malformed != nil {
+		return p, nil //nolint:nilerr // the server has answered, which is all that a ping asks
 	}
-	if p.records, err = p.findRecords(recordsPath); err != nil {
-		return nil, connectors.WithRemedy(err, "set the stream's records to the dotted path of the array")
-	}
-	if p.records.kind() == null {
+	p.malformed = p.countRecords(s.records)
+	if !s.checksErrors {
 		return p, nil
 	}
+	return p, p.reportedFailure(s.records)
+}
+
+func (p *page) countRecords(path string) (err error) {
+	if p.records, err = p.findRecords(path); err != nil {
+		return connectors.WithRemedy(err, "set the stream's records to the dotted path of the array")
+	}
+	if p.records.kind() == null {
+		return nil
+	}
 	for _, record := range p.records.children() {
-		if p.count++; record.kind() != anObject {
-			return nil, record.errorf("record %d is %s, not an object", p.count, record.kind())
+		p.count++
+		if record.kind() != anObject {
+			return record.errorf("record %d is %s, not an object", p.count, record.kind())
 		}
 	}
-	return p, nil
+	return nil
 }
 
 func (p *page) findRecords(path string) (records span, err error) {

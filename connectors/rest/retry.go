@@ -23,10 +23,10 @@ const (
 )
 
 // get asks for an address until it has an answer or the retries are used up.
-func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience time.Duration) (*response, error) {
+func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience time.Duration) (*page, error) {
 	waits := backoff.ExponentialBackOff{InitialInterval: c.retryWait, Multiplier: 2, RandomizationFactor: 0.25, MaxInterval: max(c.retryWait, 30*time.Second)}
 	for retry := 0; ; retry++ {
-		answer, err := c.attempt(ctx, s, address)
+		answer, err := c.getPage(ctx, s, address)
 		var asked time.Duration
 		if refusal, ok := errors.AsType[*statusError](err); ok {
 			asked = refusal.retryAfter

@@ -20,6 +20,8 @@ type stream struct {
 	records    string
 	startParam string
 	pagination pagination
+	// checksErrors means that a body may report a failure.
+	checksErrors bool
 	// table has no columns yet.
 	table connectors.Table
 }
@@ -42,7 +44,7 @@ func parseStreams(text string) (map[string]*stream, error) {
 func parseStream(name string, given *settings) *stream {
 	s := &stream{
 		name: name, params: given.pairs("params"), records: given.values["records"], startParam: given.values["start_param"],
-		pagination: parsePagination(given),
+		pagination: parsePagination(given), checksErrors: given.values.Bool("check_errors"),
 		table: connectors.Table{
 			Name: name, Open: true, Sequential: true, Key: parseKey(given),
 			ReplicationKey: given.values["replication_key"], Sorted: given.values.Bool("is_sorted"),

@@ -56,15 +56,14 @@ func (w *walk) read(ctx context.Context) (*page, error) {
 	if earlier := w.addresses.note(w.pages, []byte(w.address.String())); earlier > 0 {
 		return nil, repeating("its "+w.stream.pagination.kind+" repeats that of page %d", earlier)
 	}
-	answer, err := w.client.get(ctx, w.stream, w.address, w.patience)
+	current, err := w.client.get(ctx, w.stream, w.address, w.patience)
 	if status := statusOf(err); status != 0 && status == w.stream.pagination.endStatus && w.pages > 1 {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	current, err := parsePage(answer, w.stream.records, w.client.credentials)
-	if err != nil {
-		return nil, err
+	if current.malformed != nil {
+		return nil, current.malformed
 	}
 	if current.count == 0 {
 		if w.emptyPages++; w.emptyPages > maxEmptyPages {
