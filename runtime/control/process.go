@@ -23,6 +23,9 @@ import (
 // publishInterval bounds how stale the status file of a killed flow is.
 const publishInterval = 2 * time.Second
 
+// samplesFile lies outside the state folder, so that the first pass after a reset is judged too.
+const samplesFile = "samples.json"
+
 // process is this process in its role as a flow's owner.
 type process struct {
 	flow     graph.Flow
@@ -133,6 +136,7 @@ func (p *process) run(c *Controller) (err error) {
 	p.engine = engine.New(engine.Config{
 		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
 		Ledger:          ledger(p.dir.path(ledgerFile)),
+		Samples:         ledger(p.dir.path(samplesFile)),
 		WrittenByOthers: func(table graph.TableRef) (bool, error) { return c.writtenByOthers(p.flow.ID, table) },
 	})
 	close(p.opened)

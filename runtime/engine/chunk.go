@@ -9,6 +9,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/incremental"
 	"tap/runtime/plan"
+	"tap/runtime/removal"
 )
 
 // chunk is one read of an input, with the logs paused.
@@ -20,6 +21,8 @@ type chunk struct {
 	rows    int64
 	// whole means that a stream has sent every row that exists.
 	whole bool
+	// firstBookmark is the one that the chunk began at, and lastBookmark one that waits for the end of the pass.
+	firstBookmark, lastBookmark json.RawMessage
 }
 
 // read reports whether the chunk was the last of its pass.
@@ -65,15 +68,12 @@ func (c *chunk) readStream(ctx context.Context) error {
 	defer call.end()
 	return in.conn.(connectors.Streamer).ReadStream(reading, request, func(run connectors.StreamBatch) error {
 		defer call.pause()()
-		if c.whole = c.whole || run.Whole; run.Whole && run.State != nil {
-			// It is stored after the sweep, which a pass from this state may never call for.
-			in.Bookmark = run.State
-		}
-		if run.NewVersion && in.isKeyless() && in.isRoot() {
-			if err := c.purge(ctx, in); err != nil {
+		if run.NewVersion {
+			if err := c.beginVersion(ctx); err != nil {
 				return c.fail(err)
 			}
 		}
+		c.whole = c.whole || run.Whole
 		units := make([]unit, 0, len(run.Changes))
 		for _, change := range run.Changes {
 			u := unitOf(change)
@@ -88,13 +88,32 @@ func (c *chunk) readStream(ctx context.Context) error {
 	})
 }
 
+// beginVersion forgets the rows of a stream that is being sent afresh.
+func (c *chunk) beginVersion(ctx context.Context) error {
+	in := c.in
+	c.rows, in.Refresh.Sample = 0, removal.Sample{}
+	if !in.isKeyless() {
+		return nil
+	}
+	in.Refresh.Staged = in.needsStaging()
+	if in.Refresh.Staged || !in.isRoot() {
+		return nil
+	}
+	return c.purge(ctx, in)
+}
+
 // deliver submits rows together with the bookmark that follows them, if there is one.
 func (c *chunk) deliver(ctx context.Context, units []unit, bookmark json.RawMessage, prepare func(*batch)) error {
 	b, err := c.apply(ctx, units, prepare)
 	if err != nil {
 		return c.fail(err)
 	}
-	if bookmark != nil && !slices.Equal(bookmark, c.in.Bookmark) {
+	switch {
+	case bookmark == nil:
+	case c.whole || c.in.Refresh.Staged:
+		// It is stored after the removals, which a pass from this bookmark may never call for.
+		c.lastBookmark = bookmark
+	case !slices.Equal(bookmark, c.in.Bookmark):
 		c.in.Bookmark = bookmark
 		c.in.save(b.txn)
 		c.checkpoint(b)
@@ -115,10 +134,7 @@ func (c *chunk) apply(ctx context.Context, units []unit, prepare func(*batch)) (
 		prepare(b)
 	}
 	for i := range units {
-		u := &units[i]
-		u.scanned, u.silent, u.strikes = true, in.Refresh.Silent, in.strikes
-		u.isNew = !in.Refresh.Again && !in.Refresh.Poll
-		if err := c.identify(b, u); err != nil {
+		if err := c.identify(b, &units[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -126,13 +142,24 @@ func (c *chunk) apply(ctx context.Context, units []unit, prepare func(*batch)) (
 		in.Rows += int64(len(units))
 		c.tally.update(in)
 	}
+	return b, c.process(ctx, b, in.sample(b.txn, units))
+}
+
+// process runs identified rows through the route.
+func (c *chunk) process(ctx context.Context, b *batch, units []unit) error {
+	in := c.in
+	for i := range units {
+		u := &units[i]
+		u.scanned, u.silent, u.strikes = true, in.Refresh.Silent, in.strikes
+		u.isNew = !in.Refresh.Again && !in.Refresh.Poll
+	}
 	if in.mayRepeat() && !in.isKeyless() {
 		units = lastOfEach(units)
 	}
 	if in.Mode == plan.ByKey {
 		units = in.echoes.apply(units)
 	}
-	return b, in.process(ctx, b, units)
+	return in.process(ctx, b, units)
 }
 
 // identify numbers a row that has no key, and checks a key that no index vouches for.

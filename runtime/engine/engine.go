@@ -25,6 +25,7 @@ import (
 	"tap/internal/await"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
+	"tap/runtime/removal"
 	"tap/runtime/state"
 )
 
@@ -48,6 +49,10 @@ type Config struct {
 	WrittenByOthers func(graph.TableRef) (bool, error)
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
+	// Samples keeps what mass removals are judged by, past a reset. It may be nil.
+	Samples removal.Store
+	// ConfirmPeriod is how long a mass removal is doubted. Zero means 10 seconds.
+	ConfirmPeriod time.Duration
 	// Portable is nil for a flow that stays with its store.
 	Portable *Portable
 }
@@ -60,6 +65,8 @@ type Engine struct {
 	dog     *watchdog
 	aside   asideRows
 	scripts scriptWorkers
+
+	removals *removal.Guard
 
 	ready     chan struct{}
 	readyOnce sync.Once
@@ -86,6 +93,7 @@ func New(config Config) *Engine {
 	return &Engine{
 		Config: config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
 		dog: newWatchdog(config.StallLimit), ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
+		removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
 	}
 }
 

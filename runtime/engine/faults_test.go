@@ -68,7 +68,7 @@ func (f *faultyRig) start() {
 	opened.Store(true)
 	f.store = store
 	f.engine = engine.New(engine.Config{
-		Flow: f.flow, Store: store, Ledger: f.ledger, Log: slog.New(slog.DiscardHandler), StallLimit: f.stallLimit,
+		Flow: f.flow, Store: store, Ledger: f.ledger, Log: slog.New(slog.DiscardHandler), StallLimit: f.stallLimit, ConfirmPeriod: time.Nanosecond,
 		Connect: func(ctx context.Context, name string, limit int) (connectors.Conn, error) {
 			conn, err := f.connect(ctx, name, limit)
 			if err != nil {

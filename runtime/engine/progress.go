@@ -6,6 +6,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/plan"
+	"tap/runtime/removal"
 	"tap/runtime/state"
 )
 
@@ -89,6 +90,11 @@ type refresh struct {
 	Again bool `json:"again,omitempty"`
 	// Poll means that this is a routine pass over a table that has no log.
 	Poll bool `json:"poll,omitempty"`
+	// FromStart means that the pass began with no bookmark, and Sample has the rows that it has read.
+	FromStart bool           `json:"from_start,omitempty"`
+	Sample    removal.Sample `json:"sample,omitzero"`
+	// Staged means that those rows wait in the state until the pass is believed.
+	Staged bool `json:"staged,omitempty"`
 }
 
 type targetProgress struct {

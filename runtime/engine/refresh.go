@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/removal"
 	"tap/runtime/state"
 )
 
@@ -18,6 +21,9 @@ const (
 	maxChunkRows   = 80_000
 	chunkTime      = time.Second
 )
+
+// doubtPause is how long the logs wait for their turn while a doubted table waits for its own.
+const doubtPause = 20 * time.Millisecond
 
 // The rows in a batch of a load. A joined document is many rows.
 const (
@@ -31,6 +37,7 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 	if in.Refresh != nil {
 		r.Silent, r.Poll = r.Silent && in.Refresh.Silent, r.Poll && in.Refresh.Poll
 	}
+	r.FromStart = in.Mode != plan.ByLog
 	in.Refresh, in.Bookmark, in.pass, in.echoes = &r, nil, nil, echoFilter{}
 	if !r.Poll {
 		in.Rows, in.estimate = 0, notEstimated
@@ -57,12 +64,22 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 	}
 }
 
+// nextRefresh lets other routes go before an input that waits to be read again.
 func (s *session) nextRefresh() *input {
-	if i := slices.IndexFunc(s.inputs, func(in *input) bool { return in.Refresh != nil }); i >= 0 {
-		return s.inputs[i]
+	var waiting *input
+	for _, in := range s.inputs {
+		switch {
+		case in.Refresh == nil, waiting != nil && waiting.route == in.route:
+		case in.isWaiting():
+			waiting = in
+		default:
+			return in
+		}
 	}
-	return nil
+	return waiting
 }
+
+func (in *input) isWaiting() bool { return time.Now().Before(in.route.removals.Due(in.sampleName())) }
 
 func (in *input) batchRows() int {
 	rows := loadBatchRows
@@ -83,6 +100,9 @@ func (in *input) batchRows() int {
 // at least as new as every change applied before it, and any change that it
 // misses is still to come.
 func (s *session) refreshChunk(ctx context.Context, in *input) error {
+	if in.isWaiting() {
+		return await.Sleep(ctx, doubtPause)
+	}
 	if in.isLoading() {
 		s.meter.setPhase(PhaseLoading)
 		s.estimateLoads(ctx, in)
@@ -92,21 +112,40 @@ func (s *session) refreshChunk(ctx context.Context, in *input) error {
 	if err != nil {
 		return s.readFailed(ctx, in, err)
 	}
-	if err := s.makeRoom(ctx, in); err != nil {
+	c, started := &chunk{session: s, in: in}, time.Now()
+	if err := c.prepare(ctx); err != nil {
 		return err
 	}
-	c, started := &chunk{session: s, in: in}, time.Now()
 	last, err := c.read(ctx)
 	switch {
 	case c.flowErr != nil:
 		return c.flowErr
+	case version != "" && errors.Is(err, connectors.ErrNoTable) && s.removals.Postpone(in.sampleName(), time.Now()):
+		return c.readAgain(ctx) // a file that is missing neither confirms a doubt nor ends it
 	case err != nil:
 		return s.readFailed(ctx, in, err)
 	case last:
-		return s.finishRefresh(ctx, in, version, c.whole)
+		return c.finishRefresh(ctx, version)
 	}
 	in.resize(time.Since(started))
 	return nil
+}
+
+// prepare makes room for a read from the beginning, or stages that read.
+func (c *chunk) prepare(ctx context.Context) error {
+	in := c.in
+	if in.isKeyless() && in.Stream.Method == graph.MethodFullTable {
+		in.Bookmark = nil // every pass sends every row
+	}
+	c.firstBookmark = in.Bookmark
+	atStart := in.Bookmark == nil && in.pass == nil && in.Refresh.Cursor == nil && in.Refresh.Ranges == nil
+	if atStart && in.needsStaging() {
+		in.Refresh.Staged, in.Refresh.Sample = true, removal.Sample{}
+	}
+	if in.Refresh.Staged {
+		return nil
+	}
+	return c.makeRoom(ctx, in)
 }
 
 func (in *input) nextChunkRows() int {
@@ -124,25 +163,43 @@ func (in *input) resize(took time.Duration) {
 	}
 }
 
-// finishRefresh sweeps the state if the pass has read the whole table anew.
-func (s *session) finishRefresh(ctx context.Context, in *input, version string, whole bool) error {
-	if in.marksRows() && (in.Refresh.Again || whole) {
-		if err := s.sweepState(ctx, in); err != nil {
+// finishRefresh ends a pass that is believed, and sweeps the state if it has read the whole table anew.
+func (c *chunk) finishRefresh(ctx context.Context, version string) error {
+	in := c.in
+	if believed, err := c.believe(ctx); !believed {
+		return err
+	}
+	if in.Refresh.Staged {
+		if err := c.applyStaged(ctx); err != nil {
 			return err
 		}
 	}
-	b := s.begin()
+	if in.marksRows() && (in.Refresh.Again || c.whole) {
+		if err := c.sweepState(ctx, in); err != nil {
+			return err
+		}
+	}
+	b := c.begin()
 	if in.marksRows() {
 		b.txn.Clear(in.seen)
 	}
+	if in.Refresh.Staged {
+		b.txn.Clear(in.staged())
+	}
 	if in.isLoading() {
-		s.Log.Info("loaded the table", "table", in.Name)
+		c.Log.Info("loaded the table", "table", in.Name)
+	}
+	if c.lastBookmark != nil {
+		in.Bookmark = c.lastBookmark
 	}
 	in.Refresh, in.Loaded, in.Version = nil, true, version
 	in.pass, in.strikes, in.nextPoll = nil, 0, time.Now().Add(in.Interval)
 	in.save(b.txn)
-	s.checkpoint(b)
-	return s.submit(ctx, b)
+	c.checkpoint(b)
+	if err := c.submit(ctx, b); err != nil || c.nextRefresh() != nil {
+		return err
+	}
+	return c.removals.Save()
 }
 
 // readFailed follows the DDL that made a read fail. That is usually waiting in

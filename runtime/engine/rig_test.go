@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -38,6 +40,9 @@ type rig struct {
 	// othersWrite is the answer to WrittenByOthers.
 	othersWrite bool
 	portable    *engine.Portable
+	samples     memoryLedger
+	// confirmPeriod is next to nothing, unless it is set.
+	confirmPeriod time.Duration
 
 	engine *engine.Engine
 	cancel context.CancelFunc
@@ -142,6 +147,8 @@ func (r *rig) start() {
 		Flow: r.flow, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 		WrittenByOthers: func(graph.TableRef) (bool, error) { return r.othersWrite, nil },
 		Portable:        r.portable,
+		Samples:         &r.samples,
+		ConfirmPeriod:   cmp.Or(r.confirmPeriod, time.Nanosecond),
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})

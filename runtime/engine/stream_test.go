@@ -107,7 +107,9 @@ func TestOnlyAWholePassRemovesTheRowsThatItDidNotSend(t *testing.T) {
 				tap.send(errCrash, c.interrupted...)
 				r.expectFailure(errCrash.Error())
 			}
-			tap.send(nil, c.last...)
+			for range 3 {
+				tap.send(nil, c.last...)
+			}
 			r.expect("SELECT id FROM out", c.want...)
 		})
 	}
@@ -152,11 +154,15 @@ func TestTheStateThatEndsAWholePassIsStoredOnlyAfterItsDeletes(t *testing.T) {
 	r.wait()
 	end := reached(2)
 	end.Whole = true
-	tap.send(nil, newVersion(), end)
+	for range 3 {
+		tap.send(nil, newVersion(), end)
+	}
 	r.spy.failWrite(1, errCrash)
 	r.expectFailure(errCrash.Error())
 	r.expectState(tapState(1))
-	tap.send(nil, end)
+	for range 3 {
+		tap.send(nil, end)
+	}
 	r.expect("SELECT id FROM out")
 	r.expectState(tapState(2))
 }

@@ -76,9 +76,6 @@ func (in *input) unseen(txn *state.Txn, index state.Space, from string) (gone []
 // makeRoom is called before each chunk. When a root is about to be read from its
 // beginning, it removes the rows that the read can neither overwrite nor sweep.
 func (s *session) makeRoom(ctx context.Context, in *input) error {
-	if in.isKeyless() && in.Stream.Method == graph.MethodFullTable {
-		in.Bookmark = nil // every pass sends every row
-	}
 	switch {
 	case !in.isRoot() || in.Bookmark != nil:
 		return nil

@@ -94,7 +94,7 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target) (er
 	if err := s.decideSharing(t); err != nil {
 		return err
 	}
-	if !resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC && !s.isSeeded(txn, t) {
+	if !resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC && !s.isSeeded(txn, t) && !t.awaitsPass(ctx) {
 		if err := t.sink.Clear(ctx, t.Name.Table); err != nil {
 			return err
 		}

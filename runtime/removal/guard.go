@@ -1,0 +1,153 @@
+// Package removal decides whether to believe a pass that would remove most of a table.
+//
+// A source with no log shows a delete only by leaving the row out, and so does an
+// API that fails quietly, or a file that is being replaced. A [Guard] remembers a
+// [Sample] of each table. A pass that lacks most of it is doubted until two more
+// passes, spread over some seconds, agree.
+package removal
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// defaultPeriod is the least time from a doubted pass to the one that confirms it.
+const defaultPeriod = 10 * time.Second
+
+// Store keeps a guard's samples.
+type Store interface {
+	// Load gives nil before the first Save.
+	Load() ([]byte, error)
+	// Save replaces the content atomically.
+	Save(content []byte) error
+}
+
+// Guard judges the passes of one flow, for one goroutine. Doubts are not stored,
+// so a new process gathers its evidence afresh.
+type Guard struct {
+	store   Store
+	period  time.Duration
+	samples map[string][]uint32
+	unsaved bool
+	doubts  map[string]doubt
+}
+
+// doubt is a run of passes that each lacked most of a table.
+type doubt struct {
+	passes int
+	// rows is the size of the latest, and next is when another would count.
+	rows int64
+	next time.Time
+}
+
+// Verdict is what a pass may do.
+type Verdict int
+
+// The verdicts.
+const (
+	// Believed is for a pass that keeps at least half of the table.
+	Believed Verdict = iota
+	// Doubted means that nothing may be removed, and that the table must be read again at [Guard.Due].
+	Doubted
+	// Confirmed is for a pass that ends a doubt by agreeing with it.
+	Confirmed
+)
+
+// NewGuard takes a store, which may be nil, and a period, which is 10 seconds if zero.
+// Samples that cannot be read count as unknown, since the next pass makes new ones.
+func NewGuard(store Store, period time.Duration) *Guard {
+	g := &Guard{store: store, period: cmp.Or(period, defaultPeriod), doubts: map[string]doubt{}}
+	if store != nil {
+		if content, err := store.Load(); err == nil && json.Unmarshal(content, &g.samples) != nil {
+			g.samples = nil
+		}
+	}
+	if g.samples == nil {
+		g.samples = map[string][]uint32{}
+	}
+	return g
+}
+
+// Knows reports whether the guard has a sample of a table.
+func (g *Guard) Knows(table string) bool {
+	_, known := g.samples[table]
+	return known
+}
+
+// Judge takes a pass that has read a whole table. Of a table that the guard does
+// not know, only an empty pass is doubted.
+func (g *Guard) Judge(table string, pass Sample, now time.Time) Verdict {
+	lacksMost := pass.lacksMostOf(g.samples[table]) || pass.Rows == 0 && !g.Knows(table)
+	if !lacksMost {
+		g.Accept(table, pass)
+		return Believed
+	}
+	d := g.doubts[table]
+	if now.Before(d.next) {
+		return Doubted
+	}
+	// A pass that is much shorter again agrees with nothing.
+	if d.passes >= 2 && 2*pass.Rows >= d.rows {
+		g.Accept(table, pass)
+		return Confirmed
+	}
+	// The second pass comes soon, as it mostly shows that all is well.
+	wait := g.period / 5
+	if d.passes > 0 {
+		wait = g.period - wait
+	}
+	g.doubts[table] = doubt{passes: d.passes + 1, rows: pass.Rows, next: now.Add(wait)}
+	return Doubted
+}
+
+// Due is when a doubted table is to be read again, and zero for any other.
+func (g *Guard) Due(table string) time.Time { return g.doubts[table].next }
+
+// Postpone puts off the next pass of a doubted table that could not be read.
+// It reports whether the table is in doubt.
+func (g *Guard) Postpone(table string, now time.Time) bool {
+	d, doubted := g.doubts[table]
+	if doubted {
+		d.next = now.Add(g.period / 5)
+		g.doubts[table] = d
+	}
+	return doubted
+}
+
+// Accept takes a pass for the whole table, without judging it.
+func (g *Guard) Accept(table string, pass Sample) {
+	delete(g.doubts, table)
+	if !g.Knows(table) || !slices.Equal(g.samples[table], pass.Hashes) {
+		g.samples[table] = slices.Clone(pass.Hashes)
+		g.unsaved = true
+	}
+}
+
+// Extend takes a pass that has read only some rows, and removes none.
+func (g *Guard) Extend(table string, pass Sample) {
+	delete(g.doubts, table)
+	if pass.Rows == 0 {
+		return
+	}
+	all := Sample{Hashes: slices.Clone(g.samples[table])}
+	for _, hash := range pass.Hashes {
+		all.insert(hash)
+	}
+	g.Accept(table, all)
+}
+
+// Save stores the samples, if they have changed.
+func (g *Guard) Save() error {
+	if g.store == nil || !g.unsaved {
+		return nil
+	}
+	content, _ := json.Marshal(g.samples) // text and numbers always encode
+	if err := g.store.Save(content); err != nil {
+		return fmt.Errorf("write the samples of the source's keys: %w", err)
+	}
+	g.unsaved = false
+	return nil
+}
