@@ -13,6 +13,10 @@ var ErrNoTable = errors.New("no such table")
 // longer as it was described.
 var ErrSchemaChanged = errors.New("the table's columns have changed")
 
+// ErrUnfinished is wrapped by the error of a scan that has sent nothing, because
+// the table's writer may not have finished. See [ScanRequest.CanWait].
+var ErrUnfinished = errors.New("the table may still be being written")
+
 type transientError struct{ error }
 
 func (e transientError) Unwrap() error { return e.error }

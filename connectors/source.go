@@ -40,6 +40,8 @@ type ScanRequest struct {
 	BatchRows int
 	// Range is nil unless the table is read by a replication key.
 	Range *KeyRange
+	// CanWait means that the caller scans again soon if the error wraps ErrUnfinished.
+	CanWait bool
 }
 
 // Splitter is a source that can read one table as several key ranges at once.

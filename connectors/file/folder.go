@@ -31,6 +31,7 @@ type folder struct {
 	mu        sync.Mutex
 	surveys   map[string]versionedSurvey
 	sightings map[string]sighting
+	progress  map[string]progress
 	targets   map[string]*target
 }
 
@@ -41,7 +42,7 @@ var (
 )
 
 func connect(driver connectors.Driver, f format, config connectors.Config) (_ connectors.Conn, err error) {
-	d := &folder{format: f, log: config.Log, quiet: quietTime}
+	d := &folder{format: f, log: config.Log, quiet: quietTime, progress: map[string]progress{}}
 	d.surveys, d.sightings, d.targets = map[string]versionedSurvey{}, map[string]sighting{}, map[string]*target{}
 	if d.defaults, err = parseSettings(config.Options); err != nil {
 		return nil, err

@@ -29,7 +29,9 @@ type lines struct {
 	ended  func() error
 	// encodingName is empty where bytes are passed on as they are.
 	encodingName string
-	buffer       []byte
+	// dropsTail leaves out a last line that has no line end.
+	dropsTail bool
+	buffer    []byte
 	// number, end and offset describe the last line read: its place from 1, its
 	// line end, and the bytes up to the next.
 	number int
@@ -74,7 +76,7 @@ func (l *lines) fill() error {
 		if err := l.ended(); err != nil {
 			return err
 		}
-		if _, err := l.reader.Peek(1); errors.Is(err, io.EOF) && len(l.buffer) > 0 {
+		if _, err := l.reader.Peek(1); errors.Is(err, io.EOF) && len(l.buffer) > 0 && !l.dropsTail {
 			return nil
 		} else if err != nil {
 			return err

@@ -39,7 +39,7 @@ func (d *folder) Version(ctx context.Context, table string) (string, error) {
 	path, _, err := d.find(ctx, table)
 	var present string
 	if err == nil {
-		present, err = version(path)
+		present, err = d.versionOf(table, path)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -57,26 +57,46 @@ func (d *folder) Version(ctx context.Context, table string) (string, error) {
 	return present, err
 }
 
-// withSurvey opens a table's file for the time of use.
-func (d *folder) withSurvey(ctx context.Context, table string, use func(*steadyFile, input, survey) error) error {
+// versionOf also changes when a writer closes a file, and so finishes its last line.
+func (d *folder) versionOf(table, path string) (string, error) {
+	present, err := version(path)
+	if err != nil {
+		return "", err
+	}
+	found, err := d.shapeOf(table, path, present)
+	return found.rowsVersion(), err
+}
+
+// withSurvey opens a table's file for the time of use. If canWait is set, it refuses one that may be unfinished.
+func (d *folder) withSurvey(ctx context.Context, table string, canWait bool, use func(*steadyFile, input, survey) error) error {
 	file, err := d.openSteady(ctx, table)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	if file.shape, err = d.shapeOf(table, file.Name(), file.version); err != nil {
+		return file.explain(connectors.Transient(err))
+	}
+	if canWait {
+		if err := d.admit(table, file); err != nil {
+			return err
+		}
+	}
 	s := d.settingsOf(table)
 	in := input{settings: s, log: d.log.With("file", file.Name()), open: func() *lines {
-		return decodedLines(ctx, io.NewSectionReader(file, 0, file.info.Size()), s)
+		l := decodedLines(ctx, io.NewSectionReader(file, 0, file.info.Size()), s)
+		l.dropsTail = file.shape.isTorn()
+		return l
 	}}
 	d.mu.Lock()
 	known := d.surveys[table]
 	d.mu.Unlock()
-	if known.version != file.version {
+	if known.version != file.shape.rowsVersion() {
 		found, err := d.format.survey(in)
 		if err := file.explain(err); err != nil {
 			return err
 		}
-		known = versionedSurvey{found, file.version}
+		known = versionedSurvey{found, file.shape.rowsVersion()}
 		d.mu.Lock()
 		d.surveys[table] = known
 		d.mu.Unlock()
@@ -86,7 +106,7 @@ func (d *folder) withSurvey(ctx context.Context, table string, use func(*steadyF
 
 func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, error) {
 	table := connectors.Table{Name: name, Sequential: true, Open: !d.Tabular()}
-	err := d.withSurvey(ctx, name, func(file *steadyFile, in input, found survey) (err error) {
+	err := d.withSurvey(ctx, name, false, func(file *steadyFile, in input, found survey) (err error) {
 		if table.Columns, err = found.columns(); err == nil && len(table.Columns) > 0 {
 			err = d.checkStatedNames(in.settings, connectors.ColumnNames(table.Columns))
 		}
@@ -120,7 +140,7 @@ func (d *folder) checkStatedNames(s settings, names []string) error {
 }
 
 func (d *folder) Count(ctx context.Context, table string, _ bool) (count int64, err error) {
-	err = d.withSurvey(ctx, table, func(_ *steadyFile, _ input, found survey) error {
+	err = d.withSurvey(ctx, table, false, func(_ *steadyFile, _ input, found survey) error {
 		count = found.count()
 		return nil
 	})
@@ -133,7 +153,7 @@ func (d *folder) Fetch(context.Context, connectors.Table, []connectors.Key) ([]c
 
 // Scan sends a batch only once it has seen that the file is still the one it surveyed.
 func (d *folder) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
-	return nil, d.withSurvey(ctx, request.Table.Name, func(file *steadyFile, in input, found survey) error {
+	return nil, d.withSurvey(ctx, request.Table.Name, request.CanWait, func(file *steadyFile, in input, found survey) error {
 		var batch []connectors.Record
 		var size int
 		var sendErr error

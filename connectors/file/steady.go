@@ -63,6 +63,7 @@ type steadyFile struct {
 	*os.File
 	info    fs.FileInfo
 	version string
+	shape   shape
 }
 
 func (d *folder) openSteady(ctx context.Context, table string) (*steadyFile, error) {

@@ -58,6 +58,8 @@ type input struct {
 	pass     *incremental.Pass
 	echoes   echoFilter
 	nextPoll time.Time
+	// notBefore puts off the refresh of a table that is still being written.
+	notBefore time.Time
 	// strikes is given to every row of a pass that stands in for a recheck.
 	strikes int
 }

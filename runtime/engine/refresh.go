@@ -22,8 +22,12 @@ const (
 	chunkTime      = time.Second
 )
 
-// doubtPause is how long the logs wait for their turn while a doubted table waits for its own.
-const doubtPause = 20 * time.Millisecond
+const (
+	// idlePause is how long the logs wait for their turn while a table waits to be read again.
+	idlePause = 20 * time.Millisecond
+	// unfinishedPause is how long a table waits whose writer may not have finished.
+	unfinishedPause = 250 * time.Millisecond
+)
 
 // The rows in a batch of a load. A joined document is many rows.
 const (
@@ -79,7 +83,10 @@ func (s *session) nextRefresh() *input {
 	return waiting
 }
 
-func (in *input) isWaiting() bool { return time.Now().Before(in.route.removals.Due(in.sampleName())) }
+func (in *input) isWaiting() bool {
+	now := time.Now()
+	return now.Before(in.notBefore) || now.Before(in.route.removals.Due(in.sampleName()))
+}
 
 func (in *input) batchRows() int {
 	rows := loadBatchRows
@@ -101,7 +108,7 @@ func (in *input) batchRows() int {
 // misses is still to come.
 func (s *session) refreshChunk(ctx context.Context, in *input) error {
 	if in.isWaiting() {
-		return await.Sleep(ctx, doubtPause)
+		return await.Sleep(ctx, idlePause)
 	}
 	if in.isLoading() {
 		s.meter.setPhase(PhaseLoading)
@@ -120,8 +127,10 @@ func (s *session) refreshChunk(ctx context.Context, in *input) error {
 	switch {
 	case c.flowErr != nil:
 		return c.flowErr
-	case version != "" && errors.Is(err, connectors.ErrNoTable) && s.removals.Postpone(in.sampleName(), time.Now()):
-		return c.readAgain(ctx) // a file that is missing neither confirms a doubt nor ends it
+	case errors.Is(err, connectors.ErrUnfinished), version != "" && errors.Is(err, connectors.ErrNoTable):
+		// A file that has gone since it was seen is waited for, like one that is being written.
+		in.notBefore = time.Now().Add(unfinishedPause)
+		return nil
 	case err != nil:
 		return s.readFailed(ctx, in, err)
 	case last:

@@ -64,7 +64,7 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 
 func (c *chunk) scanRange(ctx context.Context, part keyRange, rows int, batches chan<- []unit) (connectors.Cursor, error) {
 	in := c.in
-	request := connectors.ScanRequest{Table: in.schema(), After: part.After, Until: part.Until, ChunkRows: rows, BatchRows: in.batchRows()}
+	request := connectors.ScanRequest{Table: in.schema(), After: part.After, Until: part.Until, ChunkRows: rows, BatchRows: in.batchRows(), CanWait: true}
 	reading, call := c.watchRead(ctx, in)
 	defer call.end()
 	return in.conn.Scan(reading, request, func(records []connectors.Record) error {

@@ -106,17 +106,6 @@ func (g *Guard) Judge(table string, pass Sample, now time.Time) Verdict {
 // Due is when a doubted table is to be read again, and zero for any other.
 func (g *Guard) Due(table string) time.Time { return g.doubts[table].next }
 
-// Postpone puts off the next pass of a doubted table that could not be read.
-// It reports whether the table is in doubt.
-func (g *Guard) Postpone(table string, now time.Time) bool {
-	d, doubted := g.doubts[table]
-	if doubted {
-		d.next = now.Add(g.period / 5)
-		g.doubts[table] = d
-	}
-	return doubted
-}
-
 // Accept takes a pass for the whole table, without judging it.
 func (g *Guard) Accept(table string, pass Sample) {
 	delete(g.doubts, table)
