@@ -94,16 +94,16 @@ start f
 wait f`)
 	views.expect("shops", `[{"id": 1, "zip": "01234", "town": "Aue"}, {"id": 2, "zip": "10115", "town": "Berlin"}]`)
 
-	files.put("towns", "Towns;\r\n\r\nTown;ZIP\r\nMitte;10115\r\n")
+	files.put("towns", "Towns;\r\n\r\nTown;ZIP\r\nMitte;10115\r\nBonn;53111\r\n")
 	poll.Until(t, "the saved file to reach the view", func() bool { return len(views.query("SELECT 1 FROM shops WHERE town = 'Mitte'")) == 1 })
 	s.eval("wait f")
 	const saved = `[{"id": 1, "zip": "01234", "town": null}, {"id": 2, "zip": "10115", "town": "Mitte"}]`
 	views.expect("shops", saved)
 
-	files.put("towns", "zip,town\n01234,\"Au")
+	files.put("towns", "zip,town\n01234,\"Au\n")
 	poll.Until(t, "the flow to report the half-written file", func() bool { return strings.Contains(s.status("f").Error, "line 2") })
 	views.expect("shops", saved)
-	files.put("towns", "zip,town\n01234,\"Aue\"\n")
+	files.put("towns", "zip,town\n01234,\"Aue\"\n53111,Bonn\n")
 	s.eval("wait f")
 	views.expect("shops", `[{"id": 1, "zip": "01234", "town": "Aue"}, {"id": 2, "zip": "10115", "town": null}]`)
 }
@@ -173,7 +173,7 @@ func TestAPlainExportHasEachRowOnceAfterAKillAndAfterASecondRun(t *testing.T) {
 				poll.Until(t, "the flow to end", func() bool { return s.status("f").Status != "running" })
 				s.eval("start f\nwait f")
 				expectRows(t, files.rows("notes"), shop.table("notes"))
-				shop.exec("DELETE FROM notes WHERE id > 10")
+				shop.exec("DELETE FROM notes WHERE id > 2000")
 			}
 		})
 	}

@@ -83,9 +83,9 @@ func TestATapsDeletesAndVersionsReachTheTarget(t *testing.T) {
 			n.put("next", noteActivation(1), noteRecord(1, `"id": 4`), noteRecord(1, `"id": 2, "_sdc_deleted_at": "2025-01-01T00:00:00Z"`))
 			n.eval("wait f")
 			n.target.expect("notes", `[{"id": 1}, {"id": 3}, {"id": 4}]`)
-			n.put("next", noteRecord(2, `"id": 3, "late": "x"`), noteActivation(2))
+			n.put("next", noteRecord(2, `"id": 3, "late": "x"`), noteRecord(2, `"id": 4, "late": "y"`), noteActivation(2))
 			n.eval("wait f")
-			n.target.expect("notes", `[{"id": 3, "late": "x"}]`)
+			n.target.expect("notes", `[{"id": 3, "late": "x"}, {"id": 4, "late": "y"}]`)
 		})
 	}
 }
