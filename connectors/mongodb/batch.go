@@ -9,15 +9,17 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
 
 const (
 	// maxStatements keeps a reply that lists an error for each under 16 MB.
 	maxStatements = 20_000
-	// fullCommandBytes is far below what a server takes, as the driver holds four
-	// more copies of a command while it sends it. One statement may be larger.
+	// fullCommandBytes is far below what a server takes, as a command is copied twice
+	// on its way out, and may be one transaction. One statement may be larger.
 	fullCommandBytes = 2 << 20
 	// statementSlack is what an update may add to its document. A server takes
 	// commands of up to 16 KB more than a document.
@@ -28,15 +30,17 @@ const (
 type commandKind struct {
 	name, list string
 	maxBytes   int
+	how        delivery
 	// tentative means that a statement that fails, for any cause, is tried again in another form.
 	tentative bool
 }
 
 var (
-	insertCommand  = commandKind{"insert", "documents", maxDocumentBytes, false}
-	updateCommand  = commandKind{"update", "updates", maxDocumentBytes + statementSlack, false}
-	replaceCommand = commandKind{"update", "updates", maxDocumentBytes, true}
-	deleteCommand  = commandKind{"delete", "deletes", maxDocumentBytes + statementSlack, false}
+	insertCommand     = commandKind{"insert", "documents", maxDocumentBytes, asRetryable, false}
+	updateOneCommand  = commandKind{"update", "updates", maxDocumentBytes + statementSlack, asRetryable, false}
+	updateManyCommand = commandKind{"update", "updates", maxDocumentBytes + statementSlack, asTransaction, false}
+	replaceCommand    = commandKind{"update", "updates", maxDocumentBytes, asTransaction, true}
+	deleteCommand     = commandKind{"delete", "deletes", maxDocumentBytes + statementSlack, asTransaction, false}
 )
 
 // batch gathers statements into unordered commands.
@@ -44,13 +48,19 @@ type batch struct {
 	target    *target
 	kind      commandKind
 	statement encoder
-	command   encoder
-	listStart int
-	// writes has, for each statement in command, the indexes of the writes that it applies.
-	writes   [][]int
+	// bodies holds the pending statements, one after another.
+	bodies   encoder
+	pending  []statement
+	command  encoder
 	rejected []connectors.Rejection
 	// matched counts the documents that the commands have found.
 	matched int
+}
+
+// statement is a range of a batch's bodies, and the indexes of the writes that it applies.
+type statement struct {
+	start, end int
+	writes     []int
 }
 
 // spareBatches keeps buffers from one Write to the next.
@@ -59,7 +69,7 @@ var spareBatches = sync.Pool{New: func() any { return new(batch) }}
 func (t *target) newBatch(kind commandKind) *batch {
 	b := spareBatches.Get().(*batch)
 	b.target, b.kind = t, kind
-	b.beginCommand()
+	b.clearPending()
 	return b
 }
 
@@ -68,12 +78,9 @@ func (b *batch) release() {
 	spareBatches.Put(b)
 }
 
-func (b *batch) beginCommand() {
-	b.writes = b.writes[:0]
-	b.command.reset()
-	b.command.begin()
-	b.command.text(b.kind.name, b.target.spec.Table.Name)
-	b.listStart = b.command.beginArray(b.kind.list)
+func (b *batch) clearPending() {
+	b.pending = b.pending[:0]
+	b.bodies.reset()
 }
 
 // next gives the encoder for the fields of one statement, which add then takes.
@@ -84,25 +91,26 @@ func (b *batch) next() *encoder {
 }
 
 func (b *batch) add(ctx context.Context, writes []int) error {
-	statement := &b.statement
-	if statement.end(0); len(statement.buf) > b.kind.maxBytes {
-		statement.err = connectors.WithRemedy(
-			fmt.Errorf("the document takes %.1f MB, and MongoDB's limit is 16 MB", float64(len(statement.buf))/(1<<20)),
+	e := &b.statement
+	e.end(0)
+	if len(e.buf) > b.kind.maxBytes {
+		e.err = connectors.WithRemedy(
+			fmt.Errorf("the document takes %.1f MB, and MongoDB's limit is 16 MB", float64(len(e.buf))/(1<<20)),
 			"leave out large fields, or embed fewer rows")
 	}
-	if statement.err != nil {
-		b.reject(writes, statement.err)
+	if e.err != nil {
+		b.reject(writes, e.err)
 		return nil
 	}
-	if len(b.writes) == maxStatements || len(b.command.buf)+len(statement.buf) > fullCommandBytes {
+	if len(b.pending) == maxStatements || len(b.bodies.buf)+len(e.buf) > fullCommandBytes {
 		if err := b.flush(ctx); err != nil {
 			return err
 		}
 	}
-	b.command.header(bson.TypeEmbeddedDocument, strconv.Itoa(len(b.writes)))
-	b.command.buf = append(b.command.buf, statement.buf...)
-	b.command.zeroTimestamp = b.command.zeroTimestamp || statement.zeroTimestamp
-	b.writes = append(b.writes, writes)
+	start := len(b.bodies.buf)
+	b.bodies.buf = append(b.bodies.buf, e.buf...)
+	b.bodies.zeroTimestamp = b.bodies.zeroTimestamp || e.zeroTimestamp
+	b.pending = append(b.pending, statement{start, len(b.bodies.buf), writes})
 	return nil
 }
 
@@ -113,28 +121,68 @@ func (b *batch) reject(writes []int, cause error) {
 }
 
 func (b *batch) flush(ctx context.Context) error {
-	if len(b.writes) == 0 {
+	if len(b.pending) == 0 {
 		return nil
 	}
-	defer b.beginCommand()
-	if err := b.target.conn.checkLease(ctx); err != nil {
-		return err
+	defer b.clearPending()
+	return b.send(ctx, b.pending)
+}
+
+func (b *batch) send(ctx context.Context, statements []statement) error {
+	reply, err := b.target.conn.send(ctx, b.kind.how, b.commandOf(statements))
+	if errors.Is(err, errAborted) {
+		return b.resend(ctx, statements, err)
 	}
-	reply, err := b.target.conn.db.RunCommand(ctx, b.endCommand()).Raw()
-	matched, _ := reply.Lookup("n").AsInt64OK()
-	b.matched += int(matched)
-	failed, ok := errors.AsType[mongo.WriteException](err)
+	b.matched += affected(reply)
+	return b.rejectFailed(statements, err)
+}
+
+// resend follows an aborted transaction. One statement's fault undoes them all,
+// and so does another client's write to any of their documents. Halving finds
+// the first, and gets past the second.
+func (b *batch) resend(ctx context.Context, statements []statement, err error) error {
+	contended := hasCode(err, codeWriteConflict, codeLockTimeout)
+	curable := contended || hasCode(err, codeTransactionTooLarge, codeTransactionTooLong) || errors.As(err, new(driver.WriteCommandError))
+	switch {
+	case !curable, hasCode(err, codeUUIDMismatch):
+		return b.explain(err)
+	case b.kind.tentative, len(statements) == 1 && len(statements[0].writes) > 1:
+		// The caller sends these again, row by row.
+		for _, s := range statements {
+			b.reject(s.writes, err)
+		}
+		return nil
+	case len(statements) > 1:
+		half := len(statements) / 2
+		if err := b.send(ctx, statements[:half]); err != nil {
+			return err
+		}
+		return b.send(ctx, statements[half:])
+	case contended:
+		if err := await.Sleep(ctx, retryPause); err != nil {
+			return err
+		}
+		return b.send(ctx, statements)
+	default:
+		return b.rejectFailed(statements, err)
+	}
+}
+
+// rejectFailed records the statements that err blames, and returns any other cause.
+func (b *batch) rejectFailed(statements []statement, err error) error {
+	failed, ok := errors.AsType[driver.WriteCommandError](err)
 	if !ok {
 		return b.explain(err)
 	}
-	if failed.WriteConcernError != nil {
-		return b.explain(mongo.WriteException{WriteConcernError: failed.WriteConcernError})
+	if concern := failed.WriteConcernError; concern != nil {
+		return b.explain(driver.Error{Code: int32(concern.Code), Name: concern.Name, Message: concern.Message})
 	}
-	for _, failure := range failed.WriteErrors {
+	for _, raw := range failed.WriteErrors {
+		failure := mongo.WriteError{Code: int(raw.Code), Message: raw.Message, Details: bson.Raw(raw.Details)}
 		if !b.kind.tentative && !hasCode(failure, rowCodes...) {
 			return b.explain(failure)
 		}
-		b.reject(b.writes[failure.Index], failure)
+		b.reject(statements[raw.Index].writes, failure)
 	}
 	return nil
 }
@@ -146,30 +194,25 @@ func (b *batch) explain(err error) error {
 	return b.target.conn.explain(err)
 }
 
-func (b *batch) endCommand() bson.Raw {
+func (b *batch) commandOf(statements []statement) bson.Raw {
 	e := &b.command
-	e.end(b.listStart)
+	e.reset()
+	e.begin()
+	e.text(b.kind.name, b.target.spec.Table.Name)
+	list := e.beginArray(b.kind.list)
+	for i, s := range statements {
+		e.header(bson.TypeEmbeddedDocument, strconv.Itoa(i))
+		e.buf = append(e.buf, b.bodies.buf[s.start:s.end]...)
+	}
+	e.end(list)
 	e.bool("ordered", false)
 	// Without its UUID, a dropped collection would quietly be made again with only the later rows.
 	if info := b.target.info; !info.isView() {
 		e.binary("collectionUUID", bson.TypeBinaryUUID, string(info.Info.UUID.Data))
 	}
-	if e.zeroTimestamp {
+	if b.bodies.zeroTimestamp {
 		e.bool("bypassEmptyTsReplacement", true)
 	}
-	concern, start := b.target.conn.writeConcern, e.beginDocument("writeConcern")
-	switch w := concern.W.(type) {
-	case int:
-		e.int32("w", int32(w))
-	case string:
-		e.text("w", w)
-	default:
-		e.text("w", "majority")
-	}
-	if concern.Journal != nil {
-		e.bool("j", *concern.Journal)
-	}
-	e.end(start)
 	e.end(0)
 	return e.buf
 }

@@ -14,6 +14,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/xoptions"
 	"golang.org/x/sync/semaphore"
 
 	"tap/connectors"
@@ -30,14 +32,15 @@ const (
 )
 
 type conn struct {
-	db           *mongo.Database
-	writeConcern *writeconcern.WriteConcern
-	appName      string
-	sharded      bool
+	db       *mongo.Database
+	topology *topology.Topology
+	// writeConcern is that part of a command.
+	writeConcern        bson.Raw
+	standalone, sharded bool
 	// readSlots bounds the table reads that are at the server at once.
 	readSlots *semaphore.Weighted
-	// held is the lease that this connection last stored, if any.
-	held atomic.Pointer[leaseRecord]
+	// fence is nil until a lease has been swapped.
+	fence atomic.Pointer[fence]
 }
 
 var (
@@ -51,20 +54,35 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	if err != nil {
 		return nil, err
 	}
+	deployment, err := newTopology(settings)
+	if err != nil {
+		return nil, err
+	}
+	if err := xoptions.SetInternalClientOptions(settings, "deployment", deployment); err != nil {
+		return nil, err
+	}
 	client, err := mongo.Connect(settings)
 	if err != nil {
 		return nil, err
 	}
 	c := &conn{
 		db:           client.Database(database),
-		writeConcern: settings.WriteConcern,
-		appName:      *settings.AppName,
+		writeConcern: concernPart(settings.WriteConcern),
+		topology:     deployment,
 		readSlots:    semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, 4))),
 	}
 	if err := c.checkAccess(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+func concernPart(concern *writeconcern.WriteConcern) bson.Raw {
+	fields := bson.M{"w": cmp.Or[any](concern.W, "majority")}
+	if concern.Journal != nil {
+		fields["j"] = *concern.Journal
+	}
+	return part("writeConcern", fields, nil)
 }
 
 func (c *conn) checkAccess(ctx context.Context) error {
@@ -76,6 +94,7 @@ func (c *conn) checkAccess(ctx context.Context) error {
 		return connectors.WithRemedy(errors.New("the server is older than MongoDB 6.0"), "upgrade it")
 	}
 	c.sharded = server.Message == "isdbgrid"
+	c.standalone = server.SetName == "" && !c.sharded
 	_, err = c.Tables(ctx)
 	return err
 }
@@ -89,6 +108,7 @@ func (c *conn) Close() error {
 // serverState is the server's answer to hello.
 type serverState struct {
 	SetName        string    `bson:"setName"`
+	Primary        bool      `bson:"isWritablePrimary"`
 	MaxWireVersion int       `bson:"maxWireVersion"`
 	LocalTime      time.Time `bson:"localTime"`
 	Message        string    `bson:"msg"`
@@ -100,24 +120,6 @@ func (c *conn) hello(ctx context.Context) (serverState, error) {
 	var state serverState
 	err := c.db.RunCommand(ctx, bson.M{"hello": 1}).Decode(&state)
 	return state, c.explain(err)
-}
-
-// Identity names the server by the UUID of a collection that every deployment
-// makes once and all its members share. A user who may not see that gets the
-// replica set's name, which is less distinctive.
-func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	identity := connectors.Identity{Database: c.db.Name()}
-	info, err := lookUp(ctx, c.db.Client().Database("admin"), "system.version")
-	if err != nil && !hasCode(err, codeUnauthorized) {
-		return identity, c.explain(err)
-	}
-	if info != nil {
-		identity.Server = info.uuid()
-		return identity, nil
-	}
-	server, err := c.hello(ctx)
-	identity.Server = server.SetName
-	return identity, err
 }
 
 func (c *conn) Tables(ctx context.Context) ([]string, error) {

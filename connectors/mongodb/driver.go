@@ -69,7 +69,7 @@ func clientOptions(given connectors.Options) (*options.ClientOptions, string, er
 		return nil, "", connectors.WithRemedy(errors.New("the uri names no database"),
 			"put it after the host, as in mongodb://HOST:27017/DATABASE, or set the option \"database\"")
 	}
-	client := options.Client().SetAppName("tap").SetDialer(&abruptDialer{}).SetServerSelectionTimeout(reachTimeout).ApplyURI(uri)
+	client := options.Client().SetAppName("tap").SetServerSelectionTimeout(reachTimeout).ApplyURI(uri)
 	if client.WriteConcern == nil {
 		client.WriteConcern = writeconcern.Majority()
 	}

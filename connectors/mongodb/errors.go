@@ -19,19 +19,25 @@ import (
 const (
 	codeUnauthorized         = 13
 	codeAuthenticationFailed = 18
+	codeLockTimeout          = 24
 	codeNamespaceExists      = 48
 	codeIndexOptionsConflict = 85
 	codeIndexSpecsConflict   = 86
+	codeWriteConflict        = 112
 	codeQueryPlanKilled      = 175
+	codeTransactionTooOld    = 225
+	codeTokenNotFound        = 280
 	codeHistoryLost          = 286
+	codeTransactionTooLong   = 290
 	codeUUIDMismatch         = 361
+	codeTransactionTooLarge  = 388
 	codeDuplicateKey         = 11000
 )
 
 // transientCodes report a failover, a shutdown, a timeout, a conflict or a lost cursor.
 var transientCodes = []int{
-	6, 7, 24, 43, 46, 50, 63, 64, 89, 91, 112, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215, 234, 237, 262, 462,
-	9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
+	6, 7, codeLockTimeout, 43, 46, 50, 63, 64, 89, 91, codeWriteConflict, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215,
+	234, 237, 246, 251, 262, codeTransactionTooLong, 462, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
 }
 
 // rowCodes report a document that is malformed, too large, or against an index or a validator.
@@ -41,9 +47,13 @@ var rowCodes = []int{
 }
 
 func hasCode(err error, codes ...int) bool {
-	// A failed handshake is not converted to the mongo package's errors.
+	// The errors of a handshake and of a socket are not converted to those of the mongo package.
 	if raw, ok := errors.AsType[driver.Error](err); ok && slices.Contains(codes, int(raw.Code)) {
 		return true
+	}
+	if raw, ok := errors.AsType[driver.WriteCommandError](err); ok {
+		return raw.WriteConcernError != nil && slices.Contains(codes, int(raw.WriteConcernError.Code)) ||
+			slices.ContainsFunc(raw.WriteErrors, func(failure driver.WriteError) bool { return slices.Contains(codes, int(failure.Code)) })
 	}
 	server, ok := errors.AsType[mongo.ServerError](err)
 	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
@@ -57,6 +67,8 @@ func (c *conn) explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, errOtherServer):
+		return connectors.Transient(errOtherServer)
 	case hasCode(err, codeAuthenticationFailed):
 		return connectors.WithRemedy(errors.New("MongoDB refused the username or password"),
 			"check both. A user that another database defines needs authSource in the uri, as in ?authSource=admin")

@@ -157,7 +157,7 @@ func fromDriver(x any) connectors.Value {
 type connector interface {
 	connectors.LogSource
 	connectors.Rewinder
-	connectors.Sink
+	connectors.Leaser
 }
 
 func tryConnect(t testing.TB, given connectors.Options) (connector, error) {

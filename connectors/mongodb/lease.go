@@ -17,60 +17,78 @@ var _ connectors.Leaser = (*conn)(nil)
 type leaseRecord struct {
 	Flow             string `bson:"_id"`
 	connectors.Lease `bson:",inline"`
+	// Sessions and Sockets are the ways by which a write may still arrive; see fence.go.
+	Sessions []bson.Binary `bson:"sessions,omitempty"`
+	Sockets  []socketID    `bson:"sockets,omitempty"`
 }
 
 func (c *conn) Lease(ctx context.Context, flow string) (connectors.Lease, error) {
-	var record leaseRecord
-	err := c.latest(connectors.LeaseTable).FindOne(ctx, bson.M{idField: flow}).Decode(&record)
-	if errors.Is(err, mongo.ErrNoDocuments) {
-		return connectors.Lease{}, nil
-	}
+	record, err := c.readLease(ctx, flow)
 	return record.Lease, c.explainLease(err)
 }
 
+func (c *conn) readLease(ctx context.Context, flow string) (leaseRecord, error) {
+	var record leaseRecord
+	err := c.latest(connectors.LeaseTable).FindOne(ctx, bson.M{idField: flow}).Decode(&record)
+	if errors.Is(err, mongo.ErrNoDocuments) {
+		return leaseRecord{}, nil
+	}
+	return record, err
+}
+
 func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
-	swapped, err := c.swapRecord(ctx, leaseRecord{flow, old}, leaseRecord{flow, next})
+	return c.explainLease(c.swapLease(ctx, leaseRecord{Flow: flow, Lease: old}, leaseRecord{Flow: flow, Lease: next}))
+}
+
+func (c *conn) swapLease(ctx context.Context, old, next leaseRecord) error {
+	if next.Lease == (connectors.Lease{}) {
+		return c.removeLease(ctx, old)
+	}
+	f := c.fence.Load()
+	if f == nil || f.flow != next.Flow || f.epoch != next.Epoch {
+		f, next.Sessions = newFence(c, next.Flow, next.Epoch)
+	}
+	replaced, err := c.replaceLease(ctx, old, next)
 	if err != nil {
-		return c.explainLease(err)
+		return err
 	}
-	if !swapped {
-		return connectors.ErrLeaseLost
+	if next.Epoch != old.Epoch {
+		if err := f.shutOut(ctx, replaced); err != nil {
+			return err
+		}
 	}
-	c.held.Store(&leaseRecord{flow, next})
+	c.fence.Store(f)
 	return nil
 }
 
-// swapRecord reports whether the stored record was old.
-func (c *conn) swapRecord(ctx context.Context, old, next leaseRecord) (bool, error) {
+// replaceLease stores next's lease and adds its sessions. It gives the record as it was.
+func (c *conn) replaceLease(ctx context.Context, old, next leaseRecord) (replaced leaseRecord, err error) {
 	leases := c.latest(connectors.LeaseTable)
-	var none connectors.Lease
-	switch {
-	case old.Lease == none && next.Lease == none:
-		stored, err := c.Lease(ctx, old.Flow)
-		return stored == none, err
-	case old.Lease == none:
-		_, err := leases.InsertOne(ctx, next)
-		if hasCode(err, codeDuplicateKey) {
-			return false, nil
+	if old.Lease == (connectors.Lease{}) {
+		_, err = leases.InsertOne(ctx, next)
+	} else {
+		update := bson.M{"$set": next.Lease}
+		if len(next.Sessions) > 0 {
+			update["$push"] = bson.M{"sessions": bson.M{"$each": next.Sessions}}
 		}
-		return true, err
-	case next.Lease == none:
-		result, err := leases.DeleteOne(ctx, old)
-		return err == nil && result.DeletedCount == 1, err
-	default:
-		result, err := leases.UpdateOne(ctx, old, bson.M{"$set": next.Lease})
-		return err == nil && result.MatchedCount == 1, err
+		err = leases.FindOneAndUpdate(ctx, old, update).Decode(&replaced)
 	}
+	if hasCode(err, codeDuplicateKey) || errors.Is(err, mongo.ErrNoDocuments) {
+		return replaced, connectors.ErrLeaseLost
+	}
+	return replaced, err
 }
 
-// checkLease fails if another epoch has begun since this connection's.
-func (c *conn) checkLease(ctx context.Context) error {
-	held := c.held.Load()
-	if held == nil {
-		return nil
+func (c *conn) removeLease(ctx context.Context, old leaseRecord) error {
+	if old.Lease == (connectors.Lease{}) {
+		stored, err := c.readLease(ctx, old.Flow)
+		if err == nil && stored.Lease != old.Lease {
+			return connectors.ErrLeaseLost
+		}
+		return err
 	}
-	stored, err := c.Lease(ctx, held.Flow)
-	if err == nil && stored.Epoch != held.Epoch {
+	result, err := c.latest(connectors.LeaseTable).DeleteOne(ctx, old)
+	if err == nil && result.DeletedCount == 0 {
 		return connectors.ErrLeaseLost
 	}
 	return err

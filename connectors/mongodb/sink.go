@@ -57,27 +57,63 @@ func (c *conn) isEmpty(ctx context.Context, table string) (bool, error) {
 	return n == 0, c.explain(err)
 }
 
+// Clear deletes by key, since the fence passes no write that may outgrow a transaction.
 func (c *conn) Clear(ctx context.Context, table string) error {
-	if err := c.checkLease(ctx); err != nil {
+	info, err := c.removable(ctx, table)
+	if info == nil {
 		return err
 	}
-	_, err := c.db.Collection(table).DeleteMany(ctx, bson.D{})
+	if info.isView() || info.Options.Capped {
+		_, err := c.send(ctx, asIs, part("delete", table, bson.M{"deletes": bson.A{bson.M{"q": bson.M{}, "limit": 0}}}))
+		return c.explain(err)
+	}
+	spec := connectors.TargetSpec{Table: connectors.Table{Name: table, Key: idOnly}}
+	t := &target{conn: c, spec: spec, info: info, keying: newKeying(spec.Table)}
+	return t.Keys(ctx, func(keys []connectors.Key) error {
+		deletes := make([]connectors.Write, len(keys))
+		for i, key := range keys {
+			deletes[i] = connectors.Write{Key: key, Delete: true}
+		}
+		rejected, err := t.Write(ctx, deletes)
+		if len(rejected) > 0 {
+			return rejected[0].Cause
+		}
+		return err
+	})
+}
+
+// Drop names the collection's UUID, so that it cannot arrive late and hit a successor.
+func (c *conn) Drop(ctx context.Context, table string) error {
+	info, err := c.removable(ctx, table)
+	if info == nil {
+		return err
+	}
+	guard := bson.M{}
+	if !info.isView() {
+		guard["collectionUUID"] = info.Info.UUID
+	}
+	_, err = c.send(ctx, asIs, part("drop", table, guard))
+	if hasCode(err, codeUUIDMismatch) {
+		return connectors.Transient(fmt.Errorf("%s was replaced while it was being dropped", table))
+	}
 	return c.explain(err)
 }
 
-func (c *conn) Drop(ctx context.Context, table string) error {
-	if err := c.checkLease(ctx); err != nil {
-		return err
+// removable gives nil for a collection that does not exist, and fails once the lease is lost.
+func (c *conn) removable(ctx context.Context, table string) (*collectionInfo, error) {
+	info, err := lookUp(ctx, c.db, table)
+	if err == nil {
+		err = c.checkLease(ctx)
 	}
-	return c.explain(c.db.Collection(table).Drop(ctx))
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return info, nil
 }
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	last, err := parseMemo(spec.Memo)
 	if err != nil {
-		return nil, err
-	}
-	if err := c.awaitEarlierWrites(ctx, spec.Table.Name); err != nil {
 		return nil, err
 	}
 	info, err := c.ensureCollection(ctx, spec, last)

@@ -50,9 +50,13 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 // upsert tries again where a unique index refused a row, for as long as that
 // helps: a later row of the batch may have given up the value since.
 func (t *target) upsert(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
+	kind := updateOneCommand
+	if t.byFields {
+		kind = updateManyCommand
+	}
 	var rejected []connectors.Rejection
 	for {
-		failed, err := t.sendEach(ctx, updateCommand, writes, indexes, t.appendUpsert)
+		failed, err := t.sendEach(ctx, kind, writes, indexes, t.appendUpsert)
 		duplicates, others := splitDuplicates(failed)
 		if err != nil || len(duplicates) == 0 || len(duplicates) == len(indexes) {
 			return append(rejected, failed...), err
@@ -115,7 +119,7 @@ func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, 
 	}
 	kind, build := deleteCommand, t.appendDelete
 	if t.spec.MarkDeleted {
-		kind, build = updateCommand, t.appendMark
+		kind, build = updateManyCommand, t.appendMark
 	}
 	batch := t.newBatch(kind)
 	defer batch.release()

@@ -1,6 +1,8 @@
 package mongodb_test
 
 import (
+	"context"
+	"crypto/rand"
 	"slices"
 
 	"tap/connectors"
@@ -20,8 +22,23 @@ type writer struct {
 	key []string
 }
 
+// trySwap begins a new epoch, as a flow does each time that it connects.
+func (f fixture) trySwap(ctx context.Context) error {
+	old, err := f.conn.Lease(ctx, "flow")
+	if err != nil {
+		return err
+	}
+	return f.conn.SwapLease(ctx, "flow", old, connectors.Lease{Epoch: old.Epoch + 1, Nonce: rand.Text()})
+}
+
+func (f fixture) takeLease() {
+	f.Helper()
+	expect.NoError(f, f.trySwap(f.Context()))
+}
+
 func (f fixture) open(spec connectors.TargetSpec) writer {
 	f.Helper()
+	f.takeLease()
 	target, err := f.conn.OpenTarget(f.Context(), spec)
 	expect.NoError(f, err)
 	return writer{target, f, spec.Table.Key}

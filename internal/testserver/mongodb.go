@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -59,6 +61,69 @@ func PrivateMongoDB(t testing.TB, replicaSet bool, mongodArgs ...string) *MongoD
 func (d *MongoDatabase) Restart(t testing.TB) {
 	t.Helper()
 	require(t, d.private.restart())
+}
+
+// Another makes a second database on a private server.
+func (d *MongoDatabase) Another(t testing.TB) *MongoDatabase {
+	t.Helper()
+	return newMongoDatabase(t, d.private.address)
+}
+
+// AddMember gives a private replica set a second member, and is this database as that member has it.
+func (d *MongoDatabase) AddMember(t testing.TB) *MongoDatabase {
+	t.Helper()
+	member, err := startMongod(accepting, []string{"--replSet=tap"})
+	require(t, err)
+	t.Cleanup(member.remove)
+	config := bson.M{
+		"_id": "tap", "version": 2, "settings": bson.M{"heartbeatIntervalMillis": 100},
+		"members": bson.A{bson.M{"_id": 0, "host": d.private.address}, bson.M{"_id": 1, "host": member.address}},
+	}
+	admin := d.DB.Client().Database("admin")
+	require(t, admin.RunCommand(t.Context(), bson.M{"replSetReconfig": config}).Err())
+	added := newMongoDatabase(t, member.address)
+	added.DB = added.DB.Client().Database(d.DB.Name())
+	poll.Until(t, "the member's initial sync", func() bool { return added.is(t, "secondary") })
+	return added
+}
+
+// StepUp makes this member the primary.
+func (d *MongoDatabase) StepUp(t testing.TB) {
+	t.Helper()
+	admin := d.DB.Client().Database("admin")
+	poll.Until(t, "an election", func() bool {
+		return admin.RunCommand(t.Context(), bson.M{"replSetStepUp": 1}).Err() == nil && d.is(t, "isWritablePrimary")
+	})
+}
+
+// is reads a flag of the server's answer to hello.
+func (d *MongoDatabase) is(t testing.TB, flag string) bool {
+	hello, _ := d.DB.RunCommand(t.Context(), bson.M{"hello": 1}).Raw() // no answer has no flag
+	set, _ := hello.Lookup(flag).BooleanOK()
+	return set
+}
+
+// Backup copies a private server's data folder while it is down. Each call of
+// restore takes the server back to it.
+func (d *MongoDatabase) Backup(t testing.TB) (restore func()) {
+	t.Helper()
+	data, backup := d.private.dir, filepath.Join(t.TempDir(), "data")
+	d.whileDown(t, func() { require(t, os.CopyFS(backup, os.DirFS(data))) })
+	return func() {
+		d.whileDown(t, func() {
+			require(t, os.RemoveAll(data))
+			require(t, os.CopyFS(data, os.DirFS(backup)))
+		})
+	}
+}
+
+func (d *MongoDatabase) whileDown(t testing.TB, do func()) {
+	t.Helper()
+	require(t, d.private.process.Signal(d.private.shutDown))
+	<-d.private.exited
+	do()
+	require(t, d.private.start())
+	poll.Until(t, "the test's own client to reconnect", func() bool { return d.is(t, "isWritablePrimary") })
 }
 
 func newMongoDatabase(t testing.TB, address string) *MongoDatabase {
