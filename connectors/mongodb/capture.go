@@ -66,7 +66,11 @@ func (c *conn) Capture(ctx context.Context, _ string, _ []connectors.Table) (con
 		return nil, err
 	}
 	head, err := c.head(ctx)
-	return head.position(identity.Server), err
+	if err != nil {
+		return nil, err
+	}
+	witness, err := c.findWitness(ctx, head.Time)
+	return head.position(identity.Server, witness), err
 }
 
 func (c *conn) Release(context.Context, string) error { return nil }

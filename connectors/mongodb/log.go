@@ -35,6 +35,7 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 			"point the data source at the first server again, or reset the flow")
 	}
 	l := &changeLog{conn: c, server: from.Server, tables: map[string]followedTable{}}
+	witness := from.Witness
 	for _, table := range request.Tables {
 		since := from
 		if table.Since != nil {
@@ -43,10 +44,20 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 			}
 		}
 		l.tables[table.Table.Name] = followedTable{table, since.place}
+		witness = max(witness, since.Witness)
+	}
+	if err := c.checkHistory(ctx, from.place, witness); err != nil {
+		return nil, err
+	}
+	if witness == 0 {
+		if witness, err = c.findWitness(ctx, from.Time); err != nil {
+			return nil, err
+		}
 	}
 	if l.stream, err = c.openStream(ctx, from.place, request.Tables); err != nil {
 		return nil, err
 	}
+	l.stream.witness = witness
 	return l, nil
 }
 
@@ -66,13 +77,13 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 			break
 		}
 	}
-	batch.Position = l.stream.at.position(l.server)
+	batch.Position = l.stream.at.position(l.server, l.stream.witness)
 	return batch, nil
 }
 
 func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	head, err := l.conn.head(ctx)
-	return head.position(l.server), err
+	return head.position(l.server, 0), err
 }
 
 func (l *changeLog) Covers(position, mark connectors.Position) bool {

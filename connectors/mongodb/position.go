@@ -59,10 +59,12 @@ type position struct {
 	Version int    `json:"version"`
 	Server  string `json:"server"`
 	place
+	// Witness is 0 where none is known; see witness.go.
+	Witness clusterTime `json:"witness,string,omitempty"`
 }
 
-func (p place) position(server string) connectors.Position {
-	stored, _ := json.Marshal(position{positionVersion, server, p}) // plain fields always encode
+func (p place) position(server string, witness clusterTime) connectors.Position {
+	stored, _ := json.Marshal(position{positionVersion, server, p, witness}) // plain fields always encode
 	return stored
 }
 

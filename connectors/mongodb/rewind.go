@@ -39,7 +39,7 @@ func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connect
 	if errors.Is(err, errHistoryLost) {
 		return nil, beforeOplog(start)
 	}
-	return at.position(identity.Server), err
+	return at.position(identity.Server, 0), err
 }
 
 func (c *conn) skipUntil(ctx context.Context, start time.Time, from, head place, tables []connectors.LogTable) (place, error) {

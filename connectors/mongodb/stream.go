@@ -28,6 +28,8 @@ type stream struct {
 	events    *mongo.ChangeStream
 	// at is behind every event that is still to come.
 	at place
+	// witness is the time of the last event known; see witness.go.
+	witness clusterTime
 	// started says that the server has begun to send events.
 	started bool
 	// fragments holds the fields received so far of an event that was too large to send whole.
@@ -84,7 +86,7 @@ func (s *stream) next(ctx context.Context) (bson.Raw, error) {
 	if event == nil || s.at.covers(at) {
 		return nil, nil
 	}
-	s.at = at
+	s.at, s.witness = at, max(s.witness, at.Time)
 	return event, nil
 }
 
@@ -99,11 +101,20 @@ func (s *stream) advance(ctx context.Context) (bool, error) {
 			cancel(connectors.Transient(fmt.Errorf("the change stream gave no answer for %s", longestSilence)))
 		}).Stop()
 	}
+	cursor := s.events.ID()
 	found := s.events.TryNext(ctx)
 	if cause := context.Cause(ctx); !found && connectors.IsTransient(cause) {
 		return false, cause
 	}
-	return found, s.conn.explain(s.events.Err())
+	err := s.conn.explain(s.events.Err())
+	// The driver resumes by itself, with a new cursor, also on a server that has been restored.
+	resumed := err == nil && s.events.ID() != cursor
+	if resumed || hasCode(err, codeTokenNotFound) {
+		if err := s.conn.checkHistory(ctx, s.at, s.witness); err != nil {
+			return false, err
+		}
+	}
+	return found, err
 }
 
 // catchUp follows an empty reply, whose token tells how far the server has read

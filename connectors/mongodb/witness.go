@@ -1,0 +1,128 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"tap/connectors"
+)
+
+// A server that was restored from a backup resumes a stream at any time, even
+// one of a history that it never had, and the role read cannot see the oplog. So
+// a position has a witness: the time of the last event known in the database. A
+// server that still has that event has all those before it.
+
+const (
+	oneSecond clusterTime = 1 << 32
+	// witnessSearch bounds the search for a database's last event, which may lie far back in a busy oplog.
+	witnessSearch = 2 * time.Second
+	probeEvents   = 1000
+)
+
+func errRestored() error {
+	return connectors.WithRemedy(errors.New("the server lacks changes that the flow has read, so it was restored from an older backup or replaced"),
+		"reset the flow to load it again")
+}
+
+// checkHistory fails if the server's history is not the one that led to a place.
+func (c *conn) checkHistory(ctx context.Context, at place, witness clusterTime) error {
+	server, err := c.hello(ctx)
+	// A secondary's or a router's clock may trail the one that gave the place.
+	upToDate := server.Primary && server.SetName != ""
+	switch {
+	case err != nil:
+		return err
+	case upToDate && timeOf(server.OperationTime) < max(at.Time, witness):
+		return errRestored()
+	case witness == 0:
+		return nil
+	}
+	found, err := c.hasEventAt(ctx, witness)
+	switch {
+	case hasCode(err, codeHistoryLost):
+		// The oplog begins after the witness. If it reaches the place, it begins before any restore too.
+		return nil
+	case err == nil && !found:
+		return errRestored()
+	default:
+		return c.explain(err)
+	}
+}
+
+// probe streams the tokens of all the database's events.
+func (c *conn) probe(ctx context.Context, from clusterTime, batchSize int32) (*mongo.ChangeStream, error) {
+	settings := options.ChangeStream().SetStartAtOperationTime(from.timestamp()).SetShowExpandedEvents(true)
+	return c.db.Watch(ctx, bson.A{bson.M{"$project": bson.M{idField: 1}}}, settings.SetBatchSize(batchSize).SetMaxAwaitTime(idleWait))
+}
+
+func (c *conn) hasEventAt(ctx context.Context, at clusterTime) (bool, error) {
+	events, err := c.probe(ctx, at, 1)
+	if err != nil {
+		return false, err
+	}
+	defer closeCursor(events)
+	for {
+		found := events.TryNext(ctx)
+		if err := events.Err(); err != nil {
+			return false, err
+		}
+		read, err := placeOfToken(events.ResumeToken())
+		if err != nil || found || read.Time > at {
+			return found && read.Time == at, err
+		}
+	}
+}
+
+// findWitness gives the time of the database's last event, or of the latest that
+// it finds in time, or 0. It looks ever further back from head, and halves the
+// range once that holds more events than one probe takes.
+func (c *conn) findWitness(ctx context.Context, head clusterTime) (witness clusterTime, err error) {
+	search, cancel := context.WithTimeout(ctx, witnessSearch)
+	defer cancel()
+	from, to, stride := oneSecond, head, oneSecond
+	for from <= to {
+		start := from
+		if to-from > oneSecond {
+			stride = min(stride, (to-from)/8) * 4
+			start = to - stride
+		}
+		last, count, err := c.lastProbed(search, start)
+		switch {
+		case hasCode(err, codeHistoryLost):
+			from = max(start+1, min(start+oneSecond, to))
+		case err != nil && mongo.IsTimeout(err), search.Err() != nil:
+			return max(witness, last), ctx.Err()
+		case err != nil:
+			return 0, c.explain(err)
+		case count == 0:
+			to = start - 1
+		case count < probeEvents:
+			return last, nil
+		default:
+			witness, from = last, last+1
+		}
+	}
+	return witness, nil
+}
+
+// lastProbed reads a probe's first batch, which the server fills without waiting.
+func (c *conn) lastProbed(ctx context.Context, from clusterTime) (last clusterTime, count int, err error) {
+	events, err := c.probe(ctx, from, probeEvents)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer closeCursor(events)
+	for events.TryNext(ctx) {
+		count++
+		if events.RemainingBatchLength() == 0 {
+			at, err := placeOfToken(events.Current.Lookup(idField).Value)
+			return at.Time, count, err
+		}
+	}
+	return 0, 0, events.Err()
+}
