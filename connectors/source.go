@@ -14,7 +14,8 @@ type Source interface {
 	// Scan reads one chunk of a table in the server's key order, in batches. It
 	// returns the cursor for the next chunk, or nil at the end of the table, and
 	// an error from emit as it is. A table with no key, or a declared one, is
-	// read whole in one call. emit may block for as long as a target takes.
+	// read whole in one call. emit may block for as long as a target takes, and
+	// the source must not keep a lock or a snapshot open for that.
 	Scan(ctx context.Context, request ScanRequest, emit func([]Record) error) (Cursor, error)
 	// Fetch reads those of the rows with the given keys that exist, in any order.
 	// The server compares the keys, so a row's own key may be spelled otherwise.

@@ -38,7 +38,7 @@ type conn struct {
 
 	pool pool
 	// scans holds a token for each streaming read. Fetches take turns at a token
-	// of their own, because a scan's emit may be waiting for one.
+	// of their own, so that the log never waits behind a load.
 	scans, fetches sqlsource.Tokens
 	// logInUse is set once a log position is out, which reads must then keep up with.
 	logInUse atomic.Bool

@@ -9,6 +9,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/column"
 )
@@ -25,6 +26,12 @@ func (c *conn) DescribeQuery(ctx context.Context, query string) (columns []conne
 }
 
 func (c *conn) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
+	return sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
+		return c.runQuery(ctx, query, params, batchRows, emit)
+	})
+}
+
+func (c *conn) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
 	return c.withPrepared(ctx, query, func(s *session, prepared *client.Stmt) error {
 		if prepared.ParamNum() != len(params) {
 			return connectors.WithRemedy(fmt.Errorf("the query has %d placeholders, and was given %d values", prepared.ParamNum(), len(params)),

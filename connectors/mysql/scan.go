@@ -16,6 +16,17 @@ import (
 const countExactlyBelow = 200_000
 
 func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (next connectors.Cursor, err error) {
+	err = sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) (err error) {
+		next, err = c.scan(ctx, request, emit)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
+func (c *conn) scan(ctx context.Context, request connectors.ScanRequest, emit sqlsource.Emit) (next connectors.Cursor, err error) {
 	table := request.Table
 	rows := c.newBatcher(table.Name, table.Columns, request.BatchRows, emit)
 	err = c.reading(ctx, c.scans, table, func(s *session, found definition) (err error) {

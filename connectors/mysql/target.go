@@ -9,6 +9,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/storage"
 )
@@ -40,18 +41,30 @@ func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	})
 }
 
-// Keys reads a snapshot, which the deletes that emit makes do not disturb.
+// Keys reads a snapshot, which the deletes that emit makes do not disturb. It
+// reads ahead, or DDL would wait for it, and those deletes for the DDL.
 func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
-	const batchKeys = 1000
 	l := t.layout.Load()
 	if len(l.Key) == 0 {
 		return nil
 	}
+	emitKeys := func(rows []connectors.Record) error {
+		keys := make([]connectors.Key, len(rows))
+		for i, row := range rows {
+			keys[i] = row.Values
+		}
+		return emit(keys)
+	}
+	return sqlsource.ReadAhead(ctx, emitKeys, func(ctx context.Context, emit sqlsource.Emit) error {
+		return t.readKeys(ctx, l, emit)
+	})
+}
+
+func (t *target) readKeys(ctx context.Context, l *targetLayout, emit sqlsource.Emit) error {
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s",
 		sqltarget.List(l.Key, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) }), quoteName(l.Name),
 		sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" }))
-	var batch []connectors.Key
-	var emitErr error
+	names, batches := l.Names(l.Key), sqlsource.Batches{Limit: 1000, Emit: emit}
 	err := t.conn.with(ctx, func(s *session) error {
 		return s.stream(query, func(cells []wire.FieldValue) error {
 			key := make(connectors.Key, len(cells))
@@ -59,20 +72,13 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 				codec := l.table.codecs[position]
 				key[i] = codec.Key(codec.ParseKey(cellText(&cells[i])))
 			}
-			if batch = append(batch, key); len(batch) == batchKeys {
-				emitErr, batch = emit(batch), nil
-			}
-			return emitErr
+			return batches.Append(connectors.Record{Names: names, Values: key})
 		})
 	})
-	switch {
-	case emitErr != nil:
-		return emitErr
-	case err != nil || len(batch) == 0:
+	if err != nil {
 		return t.conn.explainRead(l.Name, err)
-	default:
-		return emit(batch)
 	}
+	return batches.Flush()
 }
 
 func (l *targetLayout) quoted(position int) string { return quoteName(l.Columns[position].Name) }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -32,8 +33,13 @@ func (c *conn) DescribeQuery(ctx context.Context, query string) (columns []conne
 }
 
 func (c *conn) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
-	var emitErr error
-	err := c.withPrepared(ctx, query, func(s *pgx.Conn, prepared preparedQuery) error {
+	return sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
+		return c.runQuery(ctx, query, params, batchRows, emit)
+	})
+}
+
+func (c *conn) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
+	return c.withPrepared(ctx, query, func(s *pgx.Conn, prepared preparedQuery) error {
 		if len(prepared.parameters) != len(params) {
 			return connectors.WithRemedy(fmt.Errorf("the query has %d placeholders, and was given %d values", len(prepared.parameters), len(params)),
 				"give one value for each of $1, $2 and so on")
@@ -44,19 +50,12 @@ func (c *conn) Query(ctx context.Context, query string, params []connectors.Valu
 				arguments[i] = []byte(column.Format(of, dateAs(of.Kind, v, c.zone)))
 			}
 		}
-		rows := c.newBatcher(connectors.Table{Name: "query", Columns: prepared.columns}, batchRows, func(batch []connectors.Record) error {
-			emitErr = emit(batch)
-			return emitErr
-		})
+		rows := c.newBatcher(connectors.Table{Name: "query", Columns: prepared.columns}, batchRows, emit)
 		if err := streamResult(ctx, s, s.PgConn().ExecParams(ctx, query, arguments, nil, nil, nil), rows.add); err != nil {
 			return err
 		}
 		return rows.Flush()
 	})
-	if emitErr != nil {
-		return emitErr
-	}
-	return err
 }
 
 // withPrepared keeps the query's tables locked against DDL from its description

@@ -17,15 +17,22 @@ import (
 const countExactlyBelow = 200_000
 
 func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (next connectors.Cursor, err error) {
+	err = sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) (err error) {
+		next, err = c.scan(ctx, request, emit)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
+func (c *conn) scan(ctx context.Context, request connectors.ScanRequest, emit sqlsource.Emit) (next connectors.Cursor, err error) {
 	if request.Range != nil {
 		request.Table = request.Table.Keeping(request.Range.Field)
 	}
 	table := request.Table
-	var emitErr error
-	rows := c.newBatcher(table, request.BatchRows, func(batch []connectors.Record) error {
-		emitErr = emit(batch)
-		return emitErr
-	})
+	rows := c.newBatcher(table, request.BatchRows, emit)
 	err = c.reading(ctx, c.scans, table, func(s *pgx.Conn, found *definition) (err error) {
 		switch {
 		case request.Range != nil:
@@ -37,9 +44,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 		}
 		return err
 	})
-	if emitErr != nil {
-		return nil, emitErr
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return next, rows.Flush()

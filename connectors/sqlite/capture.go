@@ -159,14 +159,18 @@ func (c *conn) Capture(ctx context.Context, consumer string, tables []connectors
 	return end.encode(), nil
 }
 
-// Release needs no right to write where there is nothing to remove.
 func (c *conn) Release(ctx context.Context, consumer string) error {
 	capture, err := newCapture(consumer)
 	if err != nil {
 		return err
 	}
+	return c.release(ctx, capture)
+}
+
+// release needs no right to write where there is nothing to remove.
+func (c *conn) release(ctx context.Context, capture capture) error {
 	var statements []string
-	err = c.read(ctx, func(tx *sql.Tx) (err error) {
+	err := c.read(ctx, func(tx *sql.Tx) (err error) {
 		statements, err = capture.removals(ctx, tx)
 		return err
 	})

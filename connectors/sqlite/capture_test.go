@@ -218,6 +218,17 @@ func TestLogAsksForAResetInARestoredFile(t *testing.T) {
 	f.expectError(r.start(), "restored", "reset")
 }
 
+func TestTriggersGoWhenTheirTableIsDropped(t *testing.T) {
+	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+	r := f.follow("c", f.describe("t"))
+	r.catchUp()
+	f.exec("DROP TABLE _tap_v1_c_changes")
+	_, err := r.log.Read(t.Context(), 1)
+	f.expectError(err, "reset")
+	f.expect("SELECT name FROM sqlite_schema", "t")
+	f.exec("INSERT INTO t VALUES (1)")
+}
+
 func TestLogBoundsABatchOfLargeRows(t *testing.T) {
 	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, v BLOB)")
 	r := f.follow("c", f.describe("t"))

@@ -28,6 +28,8 @@ type conn struct {
 	slots *semaphore.Weighted
 	// shapes holds a *shape by table name.
 	shapes sync.Map
+	// bookmarked is set once a table has been read by a replication key.
+	bookmarked atomic.Bool
 	// fence is nil until a lease has been swapped.
 	fence atomic.Pointer[fence]
 }
@@ -74,12 +76,17 @@ func (c *conn) transact(ctx context.Context, pool *sql.DB, work func(*sql.Tx) er
 }
 
 // checkFile notices that the open file is no longer the one at the path, which
-// SQLite would go on using.
+// SQLite would go on using. A new connection tells by a log's position or a lease
+// whether it may go on in the new file. A bookmark gives it nothing to go by.
 func (c *conn) checkFile() error {
-	if now, err := os.Stat(c.path); err != nil || !os.SameFile(c.file, now) {
-		return connectors.Transient(fmt.Errorf("%s was removed or replaced", c.path))
+	if now, err := os.Stat(c.path); err == nil && os.SameFile(c.file, now) {
+		return nil
 	}
-	return nil
+	replaced := fmt.Errorf("%s was removed or replaced", c.path)
+	if c.bookmarked.Load() {
+		return connectors.WithRemedy(replaced, "start the flow again if the file is now a later copy of the same database, or else reset it")
+	}
+	return connectors.Transient(replaced)
 }
 
 // resultCode is SQLite's primary code for err, or zero.

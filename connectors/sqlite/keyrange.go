@@ -82,6 +82,7 @@ func (c *conn) scanRange(ctx context.Context, request connectors.ScanRequest, em
 	if err != nil {
 		return nil, err
 	}
+	c.bookmarked.Store(true)
 	at, err := parseRangeCursor(request.After)
 	left := cmp.Or(request.ChunkRows, math.MaxInt)
 	if len(r.table.Key) == 0 {
@@ -109,7 +110,7 @@ func (c *conn) scanRange(ctx context.Context, request connectors.ScanRequest, em
 // readRange emits up to limit rows of one stage, and moves at.
 func (c *conn) readRange(ctx context.Context, r keyRange, at *rangePlace, limit, batchRows int, emit func([]connectors.Record) error) error {
 	var rows *result
-	err := c.stream(ctx, c.newDecoder(r.table), batchRows, emit, func(tx *sql.Tx) *result {
+	err := c.stream(ctx, c.newDecoder(r.table), batchRows, emit, func(ctx context.Context, tx *sql.Tx) *result {
 		if _, err := c.expectShape(ctx, tx, r.table); err != nil {
 			return &result{err: err}
 		}

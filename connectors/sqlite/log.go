@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ const (
 	pruneNotes    = 1000
 	pruneInterval = time.Second
 )
+
+var errTablesGone = errors.New("the tables of change capture are gone")
 
 type changeLog struct {
 	conn    *conn
@@ -100,6 +103,10 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 			l.mended.Store(version)
 			return work(tx)
 		})
+		if errors.Is(err, errTablesGone) {
+			// Triggers without their tables would fail each of the application's writes.
+			return cmp.Or(l.conn.release(ctx, l.capture), errLogLost())
+		}
 		if err != nil || len(repairs) == 0 {
 			return err
 		}
@@ -111,7 +118,7 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 
 func (l *changeLog) repairs(ctx context.Context, tx *sql.Tx) ([]repair, error) {
 	if found, err := l.capture.exists(ctx, tx); !found {
-		return nil, cmp.Or(err, errLogLost())
+		return nil, cmp.Or(err, errTablesGone)
 	}
 	return l.capture.repairs(ctx, tx, l.asked)
 }

@@ -38,7 +38,7 @@ func (c *conn) Query(ctx context.Context, query string, params []connectors.Valu
 			}
 		}
 	}
-	return c.stream(ctx, c.newDecoder(connectors.Table{Columns: columns}), cmp.Or(batchRows, defaultBatchRows), emit, func(tx *sql.Tx) *result {
+	return c.stream(ctx, c.newDecoder(connectors.Table{Columns: columns}), cmp.Or(batchRows, defaultBatchRows), emit, func(ctx context.Context, tx *sql.Tx) *result {
 		return runQuery(ctx, tx, wrapped, arguments(stored)...)
 	})
 }

@@ -147,7 +147,7 @@ func (c *conn) scanWhole(ctx context.Context, table connectors.Table, batchRows 
 	if len(table.Key) > 0 {
 		query += " ORDER BY " + eachPart(table.Key, ", ", func(_ int, column string) string { return "t." + column })
 	}
-	return c.stream(ctx, c.newDecoder(table), batchRows, emit, func(tx *sql.Tx) *result {
+	return c.stream(ctx, c.newDecoder(table), batchRows, emit, func(ctx context.Context, tx *sql.Tx) *result {
 		if _, err := c.expectShape(ctx, tx, table); err != nil {
 			return &result{err: err}
 		}

@@ -36,9 +36,10 @@ type dump struct {
 func startDump(conn *client.Conn, silence time.Duration, command []byte) (*dump, error) {
 	// The server drops an older reader with the same UUID, so each has its own.
 	// Without the capability, MariaDB would rewrite its events for an old replica.
+	// The long write timeout lets the reader wait for a slow target.
 	_, err := conn.Execute(fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
 		"@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @slave_uuid = '%[2]s', @replica_uuid = '%[2]s', "+
-		"@mariadb_slave_capability = 4",
+		"@mariadb_slave_capability = 4, net_write_timeout = 86400",
 		silence/6, uuid.NewString()))
 	if err != nil {
 		return nil, err
