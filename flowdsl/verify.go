@@ -8,7 +8,7 @@ import (
 
 func verifyMethods() []declaration {
 	return []declaration{{
-		name: "verify", summary: "Compares the flow's targets with a fresh run, prints the rows that differ, and gives True if none does.",
+		name: "verify", summary: "Compares the flow's targets with a fresh run, prints the rows that differ, and gives True if every row was judged and none differs.",
 		params: []param{
 			optional("repair", starlark.False, "Have the flow reload the tables behind the differences, and check again"),
 			optional("ignore", starlark.None, "A field of the target to leave out, or a list of them"),
@@ -34,7 +34,7 @@ func verifyFlow(c *call) starlark.Value {
 	}
 	report, err := s.control.Verify(c.ctx(), c.receiver.(*flow).name, options)
 	c.report(err, report.String())
-	return starlark.Bool(report.Differences == 0)
+	return starlark.Bool(report.Err() == nil)
 }
 
 func (s *Session) confirmDeletion(question string) bool {

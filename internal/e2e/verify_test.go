@@ -13,6 +13,7 @@ import (
 
 type verdict struct {
 	Differences int
+	Unjudged    int
 	Tables      []struct {
 		Rows, Missing, Changing int
 		ChangingFields          []string `json:"changing_fields"`
@@ -52,7 +53,7 @@ func (s *shell) verdict(arguments string) (v verdict) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		status = exit.ExitCode()
 	}
-	if json.Unmarshal([]byte(stdout), &v) != nil || status != min(v.Differences, 1) {
+	if json.Unmarshal([]byte(stdout), &v) != nil || status != min(v.Differences+v.Unjudged, 1) {
 		s.t.Fatalf("verify %s: %v\n%s%s", arguments, err, stdout, stderr)
 	}
 	if left, _ := filepath.Glob(filepath.Join(s.home, "*", "*", "verify")); left != nil {
@@ -223,6 +224,10 @@ func TestVerifySetsApartAFieldThatNeverHoldsStill(t *testing.T) {
 	target.exec("UPDATE t SET name = 'tampered' WHERE id = 1")
 	if table := s.verify("f").Tables[0]; table.Changing != 3 || !slices.Equal(table.ChangingFields, []string{"luck"}) {
 		t.Errorf("got %+v, want 3 rows that change in luck", table)
+	}
+	s.fails("verify f", "3 rows could not be judged")
+	if printed := s.eval(`print(get_flow("f").verify())`); !strings.HasSuffix(printed, "False\n") {
+		t.Errorf("a script got %q, want False", printed)
 	}
 	if v := s.verify("f --ignore luck,lukc,name"); v.Tables[0].Changing != 0 || !slices.Equal(v.Notes, []string{`no row has the ignored field "lukc"`}) {
 		t.Errorf("with the field ignored, got %+v", v)

@@ -33,6 +33,8 @@ type Report struct {
 	Flow string `json:"flow"`
 	// Differences counts the wrong rows of all tables.
 	Differences int `json:"differences"`
+	// Unjudged counts the rows of all tables that never held still.
+	Unjudged int `json:"unjudged"`
 	// Tables has the targets, and then the source tables with rows that a node rejects.
 	Tables []TableReport `json:"tables"`
 	Notes  []string      `json:"notes,omitempty"`
@@ -123,6 +125,7 @@ func (c *Check) report() error {
 	}
 	for _, entry := range report.Tables {
 		report.Differences += entry.wrong()
+		report.Unjudged += entry.Changing
 	}
 	report.Notes = c.notes(report)
 	c.Report = report

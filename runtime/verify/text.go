@@ -28,15 +28,18 @@ func (r Report) String() string {
 	return strings.Join(lines, "\n")
 }
 
-// Err is nil unless there are differences.
+// Err is nil only if every row was judged, and none differs.
 func (r Report) Err() error {
-	switch r.Differences {
-	case 0:
-		return nil
-	case 1:
+	switch {
+	case r.Differences == 1:
 		return fmt.Errorf("verify %s: 1 row differs", r.Flow)
-	default:
+	case r.Differences > 1:
 		return fmt.Errorf("verify %s: %d rows differ", r.Flow, r.Differences)
+	case r.Unjudged > 0:
+		return connectors.WithRemedy(fmt.Errorf("verify %s: %s could not be judged", r.Flow, rows(r.Unjudged)),
+			"verify again when the source is quieter, or ignore the fields that a script sets by clock or chance")
+	default:
+		return nil
 	}
 }
 
