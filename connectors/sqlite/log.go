@@ -92,9 +92,11 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 	for {
 		var repairs []repair
+		// It is read before the snapshot begins, since noting a dropped table leaves the version as it was.
+		mended := l.mended.Load()
 		err := l.conn.read(ctx, func(tx *sql.Tx) error {
 			version, err := schemaVersion(ctx, tx)
-			if err == nil && version != l.mended.Load() {
+			if err == nil && version != mended {
 				repairs, err = l.repairs(ctx, tx)
 			}
 			if err != nil || len(repairs) > 0 {
