@@ -97,6 +97,9 @@ func (c *call) setStreams(read *graph.Read, source connectors.Source, selections
 	shared := read.Stream
 	read.Stream, read.Tables, read.Streams = graph.Stream{}, nil, map[string]graph.Stream{}
 	for _, selection := range selections {
+		if err := selection.CheckUnselected(); err != nil {
+			c.check(fmt.Errorf("stream %q: %w", selection.ID, err))
+		}
 		stream := incremental.StreamOf(source, selection, shared)
 		read.Tables, read.Streams[selection.Table.Name] = append(read.Tables, selection.Table.Name), stream
 		sorted, started, lookedBack = sorted || stream.Sorted != nil, started || stream.StartDate != "", lookedBack || stream.Lookback != 0

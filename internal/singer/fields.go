@@ -51,11 +51,13 @@ func isWithin(path []string, others [][]string) bool {
 
 func dotted(path []string) string { return strings.Join(path, ".") }
 
+// lists reports whether the schema or the metadata has a top-level field.
+func (s *stream) lists(name string) bool {
+	return s.shape.fields[name] != nil || slices.ContainsFunc(s.fields, func(f field) bool { return f.path[0] == name })
+}
+
 func (s *stream) checkExclusions(table connectors.Table, unselected [][]string, findings *connectors.Findings) {
-	exists := func(name string) bool {
-		return connectors.ColumnIndex(table.Columns, name) >= 0 || s.shape.fields[name] != nil ||
-			slices.ContainsFunc(s.fields, func(f field) bool { return f.path[0] == name })
-	}
+	exists := func(name string) bool { return connectors.ColumnIndex(table.Columns, name) >= 0 || s.lists(name) }
 	for _, f := range s.fields {
 		if isWithin(f.path, unselected) {
 			continue

@@ -27,6 +27,20 @@ type Selection struct {
 	// Unselected has the paths of the fields to leave out. A path goes through
 	// arrays as if they were their elements. None lies within another or within a key.
 	Unselected [][]string
+	// Unlisted has the table's columns that the catalog does not know. They are replicated.
+	Unlisted []string
+}
+
+// CheckUnselected refuses a catalog that leaves out a column which is gone, while
+// the table has one that it does not know, as that may be the same under a new name.
+func (s Selection) CheckUnselected() error {
+	for _, path := range s.Unselected {
+		if len(s.Unlisted) > 0 && connectors.ColumnIndex(s.Table.Columns, path[0]) < 0 {
+			cause := fmt.Errorf("the column %q, which the catalog leaves out, is gone, and may have been renamed to one of %q", path[0], s.Unlisted)
+			return connectors.WithRemedy(cause, "give it its new name in the catalog, or remove it from there if it was dropped")
+		}
+	}
+	return nil
 }
 
 // SelectAll selects every table and field, as when there is no catalog.
@@ -116,6 +130,11 @@ func (s *stream) selection(table connectors.Table, choosesItself bool, findings 
 		kept = append(kept, selection.ReplicationKey)
 	}
 	selection.Unselected = s.unselected(kept)
+	for _, column := range table.Columns {
+		if !table.Open && !s.lists(column.Name) && !slices.Contains(kept, column.Name) {
+			selection.Unlisted = append(selection.Unlisted, column.Name)
+		}
+	}
 	for _, path := range selection.Unselected {
 		if err := checkField(table, "unselected field", path[0]); err != nil {
 			findings.Warn("%v", err)

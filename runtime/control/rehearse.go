@@ -19,7 +19,7 @@ func (c *Controller) Rehearse(ctx context.Context, flow graph.Flow, options Save
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	next, warnings, err := c.check(ctx, flow)
+	next, _, warnings, err := c.check(ctx, flow)
 	saved, unsaved := c.home.Flow(flow.Name)
 	switch {
 	case err != nil:

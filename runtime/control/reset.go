@@ -60,7 +60,7 @@ func discarded(warnings []string, err error) error {
 	return connectors.WithRemedy(left, "once the source can be reached, reset or start the flow")
 }
 
-// leftBehind tells of what discard cannot free, and must come before it.
+// leftBehind tells of what discard cannot free, and keeps what must outlast it. It must come before it.
 func (c *Controller) leftBehind(ctx context.Context, flow graph.Flow) (warnings []string) {
 	dir := c.folder(flow)
 	if _, err := os.Stat(dir.path(stateDir)); err != nil {
@@ -71,7 +71,7 @@ func (c *Controller) leftBehind(ctx context.Context, flow graph.Flow) (warnings 
 	// A damaged state tells nothing, and must still be discarded.
 	_ = dir.withStore(func(store *state.Store) (err error) {
 		warnings, err = engine.LeftBehind(ctx, store, flow, c.connector())
-		return err
+		return errors.Join(err, engine.KeepBaselines(ledger(dir.path(ledgerFile)), flow, store))
 	})
 	return warnings
 }

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/plan"
 	"tap/runtime/preflight"
 )
 
@@ -35,12 +37,15 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	if err := options.validate(); err != nil {
 		return saved, nil, err
 	}
-	next, warnings, err := c.check(ctx, flow)
+	next, inputs, warnings, err := c.check(ctx, flow)
 	if err != nil {
 		return saved, warnings, err
 	}
 	if c.cluster != nil {
 		more, err := c.saveForCluster(ctx, next, options)
+		if err == nil {
+			err = c.noteBaselines(ctx, next.Name, inputs)
+		}
 		return next.Flow, append(warnings, more...), err
 	}
 	var added bool
@@ -49,20 +54,38 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 		more, err = c.replace(ctx, next, options)
 		warnings = append(warnings, more...)
 	}
+	if err == nil {
+		err = c.noteBaselines(ctx, next.Name, inputs)
+	}
 	if err != nil {
 		return saved, warnings, err
 	}
 	return next.Flow, warnings, nil
 }
 
+// noteBaselines leaves alone a flow that has begun, here or on a cluster, as its engine keeps them.
+func (c *Controller) noteBaselines(ctx context.Context, name string, inputs []plan.Input) error {
+	flow, err := c.home.Flow(name)
+	if err != nil {
+		return err
+	}
+	err = c.whileNotRunHere(ctx, flow, func() error {
+		return engine.NoteBaselines(ledger(c.folder(flow).path(ledgerFile)), flow, inputs)
+	})
+	if errors.As(err, new(elsewhereError)) {
+		return nil
+	}
+	return err
+}
+
 // check runs every check of Save, and stores nothing.
-func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.SavedFlow, warnings []string, err error) {
+func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.SavedFlow, inputs []plan.Input, warnings []string, err error) {
 	flow.Version = graph.Version
 	if flow.ID, err = c.home.FlowID(flow.Name); err != nil {
-		return checked, nil, err
+		return checked, nil, nil, err
 	}
 	if err := flow.Validate(); err != nil {
-		return checked, nil, err
+		return checked, nil, nil, err
 	}
 	roles := c.home.CheckRoles(flow)
 	toCheck := flow
@@ -72,10 +95,10 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 	}
 	found := preflight.Check(ctx, toCheck, c.connector())
 	if ctx.Err() != nil {
-		return checked, nil, ctx.Err()
+		return checked, nil, nil, ctx.Err()
 	}
 	checked = home.SavedFlow{Flow: flow, Targets: found.Writes}
-	return checked, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow))
+	return checked, found.Inputs, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow))
 }
 
 // replace saves a flow again.

@@ -68,19 +68,25 @@ func errDropped(name plan.TableName) error {
 }
 
 func (s *session) followChange(ctx context.Context, txn *state.Txn, name plan.TableName, readers []*input, change connectors.TableChange) error {
-	if err := s.checkTruncation(name, readers, change); err != nil {
-		return err
-	}
 	carried := slices.ContainsFunc(readers, func(in *input) bool { return in.Read.DDL })
 	before := s.catalog.tables[name]
 	after, renamed, lost := before.altered(change, carried)
-	if !slices.Equal(after.Schema.Key, renameAll(before.Schema.Key, change.Renamed)) {
-		return s.needsReset("the key of %s has changed from %q to %q", name, before.Schema.Key, after.Schema.Key)
+	exposure := s.owned.Baselines.follow(s.Flow, before, after, change)
+	if err := s.owned.save(s.Ledger); err != nil {
+		return err
 	}
 	next, err := s.replan(ctx, after, lost)
-	if err != nil {
+	switch {
+	case !slices.Equal(after.Schema.Key, renameAll(before.Schema.Key, change.Renamed)) && exposure == nil:
+		return s.needsReset("the key of %s has changed from %q to %q", name, before.Schema.Key, after.Schema.Key)
+	case err != nil:
 		return connectors.WithRemedy(fmt.Errorf("the columns of %s have changed, and the flow no longer fits them:\n%w", name, err),
 			"change the flow, and save it with save(reset=True)")
+	case exposure != nil:
+		return exposure
+	}
+	if err := s.checkTruncation(name, readers, change); err != nil {
+		return err
 	}
 	if err := s.compareTargets(txn, next, name, renamed, lost, carried); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"tap/connectors"
+	"tap/internal/singer"
 	"tap/runtime/incremental"
 	"tap/runtime/node"
 	"tap/runtime/plan"
@@ -116,6 +117,8 @@ func (in *input) adapt(u *unit) {
 	}
 	if !in.Read.PreImage {
 		u.event.Before = connectors.Record{}
+	} else if u.event.Before.Names != nil {
+		u.event.Before = singer.OmitFields(u.event.Before, in.Stream.Unselected)
 	}
 	if !in.Read.ChangedOnly || in.table.Fields != nil {
 		u.changed = nil

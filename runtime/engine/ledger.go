@@ -20,8 +20,9 @@ type Ledger interface {
 }
 
 type ownership struct {
-	Version int     `json:"version"`
-	Tables  []*deed `json:"tables"`
+	Version   int       `json:"version"`
+	Tables    []*deed   `json:"tables"`
+	Baselines baselines `json:"baselines,omitempty"`
 }
 
 // deed is what the flow knows of one target table.

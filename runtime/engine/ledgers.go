@@ -22,6 +22,7 @@ func (l *MemoryLedger) Save(content []byte) error {
 func (l MemoryLedger) Changes(later MemoryLedger) (MemoryLedger, error) {
 	return combine(l, later, func(before, after *ownership) {
 		before.Tables = slices.DeleteFunc(after.Tables, func(d *deed) bool { return reflect.DeepEqual(d, before.deed(d.Table)) })
+		before.Baselines = after.Baselines.since(before.Baselines)
 	})
 }
 
@@ -31,6 +32,7 @@ func (l MemoryLedger) With(changes MemoryLedger) (MemoryLedger, error) {
 		for _, d := range changed.Tables {
 			*all.deed(d.Table) = *d
 		}
+		all.Baselines = all.Baselines.with(changed.Baselines)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"tap/connectors"
+	"tap/runtime/masking"
 	"tap/runtime/plan"
 	"tap/runtime/removal"
 	"tap/runtime/state"
@@ -52,10 +53,7 @@ type tableProgress struct {
 
 // field is a column under the name that the flow knows it by. One whose Column
 // is empty has been dropped, and reads as null.
-type field struct {
-	Name   string `json:"name"`
-	Column string `json:"column,omitempty"`
-}
+type field = masking.Field
 
 type inputProgress struct {
 	// Loaded means that the first refresh is done, or that none was needed.

@@ -134,6 +134,9 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 		return err
 	}
 	s.catalog.keepOnly(txn, s.plan.Inputs())
+	if err := checkBaselines(s.Ledger, s.Flow, s.plan.Inputs(), s.catalog); err != nil {
+		return err
+	}
 	s.readers = map[string]connectors.Source{}
 	for _, in := range s.plan.Inputs() {
 		var err error

@@ -42,6 +42,15 @@ func (f Flow) Branches() []Branch {
 	return branches
 }
 
+// Takes reports whether the read names a table, or would pick it up by its pattern.
+func (r Read) Takes(table string) bool {
+	if r.Pattern == "" {
+		return slices.Contains(r.Tables, table)
+	}
+	matcher, err := r.Matcher()
+	return err == nil && matcher.MatchString(table)
+}
+
 // TargetTable is the name that w gives to a table of read, before any renameTable.
 func (w Write) TargetTable(read Read, table string) string {
 	switch i := slices.Index(read.Tables, table); {

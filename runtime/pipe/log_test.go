@@ -63,6 +63,26 @@ func TestColumnChangesAreCarriedAndUnselectedValuesNeverSent(t *testing.T) {
 	})
 }
 
+func TestARenameThatNoLogTracesNeverSendsUnselectedValues(t *testing.T) {
+	onEachLog(t, func(t *testing.T, source, _ *database) {
+		source.exec("ALTER TABLE t RENAME COLUMN secret TO private")
+		for _, method := range []string{byLog, byTable, byKey("id")} {
+			sent, err := source.try("", entry("t", method, "secret"))
+			expect.Error(t, err, `the column "secret", which the catalog leaves out, is gone`, `"private"`)
+			expect.Printed(t, len(sent.records), "0")
+		}
+	})
+
+	source := newDatabase(t, "mysql")
+	source.exec("CREATE TABLE t (id INT PRIMARY KEY, secret TEXT); INSERT INTO t VALUES (1, 'hush')")
+	state := source.sync("", entry("t", byLog, "secret")).state()
+	source.exec("CREATE TABLE shadow (id INT PRIMARY KEY, private TEXT); INSERT INTO shadow SELECT * FROM t; RENAME TABLE t TO old, shadow TO t")
+	sent, err := source.try(state, entry("t", byLog, "secret"))
+	expect.Error(t, err, `may have been renamed to "private"`)
+	expect.Printed(t, len(sent.records), "0")
+	source.sync(state, entry("t", byLog, "private")).expect(t, `{"id":1}`)
+}
+
 func TestLostRowsStopEveryRunUntilTheBookmarkIsRemoved(t *testing.T) {
 	for ddl, reason := range map[string]string{"TRUNCATE t": "the table was truncated", "DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY)": "the table was dropped"} {
 		source := newDatabase(t, "mysql")

@@ -3,11 +3,11 @@ package pipe
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"tap/connectors"
 	"tap/internal/singer"
+	"tap/runtime/masking"
 )
 
 // checkChange refuses DDL that no Singer message can carry, or that would send
@@ -26,12 +26,26 @@ func (s *logStream) checkChange(change connectors.TableChange) error {
 			return startOver(fmt.Errorf("the table has lost its key column %q", name))
 		}
 	}
-	for _, old := range slices.Sorted(maps.Keys(change.Renamed)) {
-		for _, path := range s.deselected {
-			if renamed := change.Renamed[old]; path[0] == old && !hasPath(s.deselected, underName(path, renamed)) {
-				return connectors.WithRemedy(fmt.Errorf("the column %q, which the catalog leaves out, was renamed to %q", old, renamed),
-					"give it its new name in the catalog")
-			}
+	if change.Table.Open {
+		return nil
+	}
+	for _, rename := range masking.ViewOf(s.Table).Renames(masking.ViewOf(change.Table), change.Renamed, !change.Refresh) {
+		if err := s.checkRename(rename); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *logStream) checkRename(rename masking.Rename) error {
+	verb, otherwise := "was", ""
+	if rename.Guessed {
+		verb, otherwise = "may have been", ", or remove it from there if it was dropped"
+	}
+	for _, path := range s.deselected {
+		if path[0] == rename.From && !hasPath(s.deselected, underName(path, rename.To)) {
+			return connectors.WithRemedy(fmt.Errorf("the column %q, which the catalog leaves out, %s renamed to %q", rename.From, verb, rename.To),
+				"give it its new name in the catalog%s", otherwise)
 		}
 	}
 	return nil

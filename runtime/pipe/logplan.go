@@ -88,7 +88,7 @@ func (s *logStream) resume(database string) error {
 			s.log.Warn(s.label() + ": its bookmark has no log position of this tap's, so the table is loaded")
 		}
 		s.place = &logPlace{Version: bookmarkVersion, Database: database, Schema: s.Table, Unselected: s.Unselected}
-		return nil
+		return s.CheckUnselected()
 	}
 	if err := s.checkPlace(database); err != nil {
 		return err

@@ -115,9 +115,12 @@ func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selecti
 		usesStartDate = usesStartDate || s.settings.StartDate != ""
 		var next job
 		var found connectors.Findings
+		stale := selection.CheckUnselected()
 		switch {
 		case slices.ContainsFunc(selections[:i], func(other singer.Selection) bool { return other.Stream == s.Stream }):
 			found.Refuse(fmt.Errorf("another selected stream is also named %q", s.Stream))
+		case stale != nil && (keepsOwnPlace || s.Method != singer.LogBased):
+			found.Refuse(stale)
 		case keepsOwnPlace:
 			next, found = s.planRelay(streamer)
 		case s.Method == singer.LogBased:

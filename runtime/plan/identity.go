@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -69,10 +68,7 @@ func readsTable(step graph.Step, table string) (dataSource string, reads bool) {
 		return step.Lookup.DataSource, step.Lookup.Table == table
 	case step.Read == nil:
 		return "", false
-	case step.Read.Pattern != "":
-		matcher, err := step.Read.Matcher()
-		return step.Read.DataSource, err == nil && matcher.MatchString(table)
 	default:
-		return step.Read.DataSource, slices.Contains(step.Read.Tables, table)
+		return step.Read.DataSource, step.Read.Takes(table)
 	}
 }

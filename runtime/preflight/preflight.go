@@ -17,9 +17,10 @@ import (
 // Connect opens a saved data source.
 type Connect = plan.Connect
 
-// Report is what the checks found, and the tables that the flow writes today.
+// Report is what the checks found, and the tables that the flow reads and writes today.
 type Report struct {
 	connectors.Findings
+	Inputs []plan.Input
 	Writes []graph.TableRef
 }
 
@@ -44,6 +45,7 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect) Report {
 		return c.Report
 	}
 	c.plan, c.Findings = plan.Build(ctx, flow, c.conns)
+	c.Inputs = c.plan.Inputs()
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
 	c.warnOfIdleOptions()
 	c.checkInputs(ctx)

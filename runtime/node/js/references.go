@@ -9,6 +9,16 @@ import (
 	"tap/runtime/node/js/internal/source"
 )
 
+// ComputesNames reports whether a body or an expression may reach fields whose
+// names are not in its text.
+func ComputesNames(text string) bool {
+	code, err := source.Body(text)
+	if err != nil {
+		code, err = source.Expression(text)
+	}
+	return err != nil || code.ComputesNames
+}
+
 // checkReferences checks the helpers that code uses, and the fields that it
 // reads as record.name.
 func checkReferences(code *source.Code, in node.Layout, enhanced bool, findings *connectors.Findings) {

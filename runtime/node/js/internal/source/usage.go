@@ -22,6 +22,9 @@ type Usage struct {
 	// Writes holds the names of the fields that the code assigns in any object, or
 	// computes in a literal.
 	Writes map[string]bool
+	// ComputesNames means that the code lists an object's fields, or reaches one
+	// by a name that it works out.
+	ComputesNames bool
 }
 
 // Member is a use of Owner.Name. In a call of a bare name, Name is empty.
@@ -58,6 +61,7 @@ func scan(body *ast.BlockStatement, f *file.File) Usage {
 		s.noteBindings(n)
 		s.noteMembers(n)
 		s.noteWrites(n)
+		s.ComputesNames = s.ComputesNames || computesName(n)
 		return true
 	})
 	walk(body, func(n ast.Node) bool {
@@ -145,6 +149,26 @@ func (s *scanner) noteWrites(n ast.Node) {
 			s.Writes[key.Value.String()] = true
 		}
 	}
+}
+
+// computesName passes over x[i], which is nearly always an array's element.
+func computesName(n ast.Node) bool {
+	switch n := n.(type) {
+	case *ast.ForInStatement:
+		return true
+	case *ast.DotExpression:
+		return isVariable(n.Left, "Reflect") || isVariable(n.Left, "Object") && n.Identifier.Name != "assign"
+	case *ast.BracketExpression:
+		return isVariable(n.Left, "record") && fieldName(n) == ""
+	case *ast.UnaryExpression:
+		return n.Operator == token.DELETE && fieldName(n.Operand) == ""
+	}
+	return false
+}
+
+func isVariable(expression ast.Expression, name string) bool {
+	variable, ok := expression.(*ast.Identifier)
+	return ok && variable.Name.String() == name
 }
 
 // fieldName is the name in x.name or x["name"], and otherwise empty.

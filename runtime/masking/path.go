@@ -1,0 +1,192 @@
+package masking
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+)
+
+// path is one way from a table to the targets: the steps after a read_from or a lookup of it.
+type path struct {
+	unselected [][]string
+	// lookup is nil for a read_from.
+	lookup *graph.Lookup
+	// preImage means that scripts also see the row as its source had it.
+	preImage bool
+	steps    []graph.Step
+	// scripts has the code of the flow's steps, by their index.
+	scripts []script
+}
+
+func pathsOf(flow graph.Flow, table plan.TableName) []path {
+	var scripts []script
+	for _, step := range flow.Steps {
+		scripts = append(scripts, scriptOf(step))
+	}
+	var paths []path
+	for _, branch := range flow.Branches() {
+		read := branch.Source.Read
+		if read.DataSource == table.DataSource && read.Takes(table.Table) {
+			paths = append(paths, path{unselected: read.StreamOf(table.Table).Unselected, preImage: read.PreImage, steps: branch.Steps, scripts: scripts})
+		}
+		for i, step := range branch.Steps {
+			if lookup := step.Lookup; lookup != nil && lookup.DataSource == table.DataSource && lookup.Table == table.Table {
+				paths = append(paths, path{unselected: lookup.Stream.Unselected, lookup: lookup, steps: branch.Steps[i+1:], scripts: scripts})
+			}
+		}
+	}
+	return paths
+}
+
+// treatment is what a step does to a field. Each hides more than the one before.
+type treatment int
+
+const (
+	passed treatment = iota
+	// trimmed means that a part of the value is removed, or that it is overwritten.
+	trimmed
+	removed
+)
+
+// exposedBy follows both names down the path, and gives the node that hides less
+// of the new one than of the old, or "". A script that may name the old one
+// counts whatever it does with the new, since that cannot be known.
+func (p path) exposedBy(rename Rename) string {
+	old, next := p.trace(rename.From), p.trace(rename.To)
+	hider := ""
+	for i := range old {
+		was, now := old[i], next[i]
+		switch {
+		case was.named:
+			return was.node
+		case was.escapes && hider != "":
+			return hider
+		case now.treatment == removed && !p.preImage:
+			return ""
+		case was.treatment > now.treatment, was.treatment == trimmed:
+			hider = cmp.Or(hider, was.node)
+		}
+	}
+	return ""
+}
+
+// hides reports whether any node on the path hides the column, or may.
+func (p path) hides(column string) bool {
+	return slices.ContainsFunc(p.trace(column), func(v visit) bool { return v.named || v.treatment != passed })
+}
+
+// visit is a field at one node.
+type visit struct {
+	node      string
+	treatment treatment
+	// named means that the node is a script that may name the field.
+	named bool
+	// escapes means that the node writes the value, or may copy it to another field.
+	escapes bool
+}
+
+// trace gives the same nodes for every column.
+func (p path) trace(column string) []visit {
+	f := field{path: column, column: column}
+	var unselected []string
+	for _, parts := range p.unselected {
+		unselected = append(unselected, strings.Join(parts, "."))
+	}
+	visits := []visit{{node: "catalog", treatment: f.excludedBy(unselected)}}
+	if lookup := p.lookup; lookup != nil {
+		if len(lookup.Includes) > 0 {
+			visits = append(visits, visit{node: "lookup", treatment: f.includedBy(lookup.Includes)})
+		}
+		if lookup.Path != "" || lookup.Array {
+			f.path = cmp.Or(lookup.Path, lookup.Table) + "." + column
+		}
+	}
+	for _, step := range p.steps {
+		visits = append(visits, f.visit(step, p.scripts[step.Index]))
+	}
+	return visits
+}
+
+// field is a column on its way through the steps.
+type field struct {
+	column, path string
+	// adrift means that a script or an unwind may have moved it, so only its last name is known.
+	adrift bool
+}
+
+func (f *field) visit(step graph.Step, code script) visit {
+	v := visit{node: step.Method(), named: code.mayName(f.name()) || code.mayName(f.column)}
+	switch {
+	case step.Write != nil:
+		v.escapes = true
+	case step.Exclude != nil:
+		v.treatment = f.excludedBy(step.Exclude.Paths)
+	case step.Include != nil:
+		v.treatment = f.includedBy(step.Include.Paths)
+	case step.Rename != nil:
+		f.rename(step.Rename.Pairs)
+	case step.Unwind != nil:
+		f.unwind(*step.Unwind)
+	case step.JS != nil, step.Py != nil:
+		v.escapes, f.adrift = true, true
+	case step.AddFields != nil:
+		for _, added := range step.AddFields.Fields {
+			v.treatment = max(v.treatment, min(trimmed, f.excludedBy([]string{added.Path})))
+		}
+	}
+	return v
+}
+
+func (f *field) name() string { return f.path[strings.LastIndexByte(f.path, '.')+1:] }
+
+// isWithin reports whether a dotted path is another, or lies inside it.
+func isWithin(inner, outer string) bool { return strings.HasPrefix(inner+".", outer+".") }
+
+// isTouchedBy reports whether a path leads into the field, or may.
+func (f *field) isTouchedBy(path string) bool {
+	return isWithin(path, f.path) || f.adrift && strings.Contains("."+path+".", "."+f.name()+".")
+}
+
+func (f *field) excludedBy(paths []string) treatment {
+	switch {
+	case slices.ContainsFunc(paths, func(path string) bool { return isWithin(f.path, path) }):
+		return removed
+	case slices.ContainsFunc(paths, f.isTouchedBy):
+		return trimmed
+	default:
+		return passed
+	}
+}
+
+func (f *field) includedBy(paths []string) treatment {
+	switch {
+	case slices.ContainsFunc(paths, func(path string) bool { return isWithin(f.path, path) }):
+		return passed
+	case slices.ContainsFunc(paths, f.isTouchedBy):
+		return trimmed
+	default:
+		return removed
+	}
+}
+
+func (f *field) rename(pairs [][2]string) {
+	for _, pair := range pairs {
+		from := pair[0]
+		if isWithin(f.path, from) {
+			parent := from[:strings.LastIndexByte(from, '.')+1]
+			f.path = parent + strings.TrimPrefix(pair[1], parent) + f.path[len(from):]
+			return
+		}
+	}
+}
+
+func (f *field) unwind(spec graph.Unwind) {
+	rest, inside := strings.CutPrefix(f.path, spec.Path+".")
+	if inside && spec.Objects {
+		f.path = spec.Path + spec.Joiner + rest
+	}
+	f.adrift = f.adrift || inside
+}
