@@ -69,6 +69,11 @@ func (i *Identity) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*plain)(i))
 }
 
+// CaseFolder is a connection to a database that may take "T" and "t" for one table.
+type CaseFolder interface {
+	FoldsCase() bool
+}
+
 // InSchema is a connection to one of a database's several schemas.
 type InSchema interface {
 	// Schema is the name that ends [Identity.Database], after a dot.

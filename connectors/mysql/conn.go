@@ -95,6 +95,8 @@ func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
 
 func (c *conn) TLS() connectors.TLSState { return c.tls.State(c.encrypted) }
 
+func (c *conn) FoldsCase() bool { return c.foldNames }
+
 func (c *conn) Tables(ctx context.Context) ([]string, error) {
 	rows, err := c.rows(ctx, "SHOW FULL TABLES WHERE Table_type <> 'SEQUENCE'")
 	if err != nil {

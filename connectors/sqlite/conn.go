@@ -44,6 +44,8 @@ func (c *conn) Identity(context.Context) (connectors.Identity, error) {
 	return connectors.Identity{Database: c.path}, nil
 }
 
+func (c *conn) FoldsCase() bool { return true }
+
 func (c *conn) Close() error {
 	return errors.Join(c.readers.Close(), c.pruner.Close(), c.writer.Close())
 }

@@ -39,6 +39,8 @@ func (c *Controller) startOnCluster(ctx context.Context, placed Placed, onCluste
 	}
 	if placed.Status.Status == StatusRunning {
 		definition.Shared = placed.Shared // it goes on as it was started
+	} else if err := c.checkCyclesOnHandOver(ctx, saved); err != nil {
+		return err
 	}
 	return c.handOver(ctx, definition)
 }

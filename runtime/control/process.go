@@ -135,6 +135,7 @@ func (p *process) run(c *Controller) (err error) {
 	p.connect = c.home.Connector(p.log)
 	p.engine = engine.New(engine.Config{
 		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
+		CheckPlan:       c.checkPlanForCycles(p.flow),
 		Ledger:          ledger(p.dir.path(ledgerFile)),
 		Samples:         ledger(p.dir.path(samplesFile)),
 		WrittenByOthers: func(table graph.TableRef) (bool, error) { return c.writtenByOthers(p.flow.ID, table) },

@@ -98,6 +98,9 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 		return checked, nil, nil, ctx.Err()
 	}
 	checked = home.SavedFlow{Flow: flow, Targets: found.Writes}
+	if found.Err() == nil {
+		found.Refuse(c.checkCycles(ctx, checked, found.Inputs))
+	}
 	return checked, found.Inputs, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow))
 }
 

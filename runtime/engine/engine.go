@@ -47,6 +47,8 @@ type Config struct {
 	Ledger  Ledger
 	// WrittenByOthers reports whether another flow writes a table. It may be nil.
 	WrittenByOthers func(graph.TableRef) (bool, error)
+	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.
+	CheckPlan func(context.Context, *plan.Plan) error
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
 	// Samples keeps what mass removals are judged by, past a reset. It may be nil.

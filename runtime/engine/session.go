@@ -148,7 +148,10 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 		}
 	}
 	loops := s.conns.CheckLoops(ctx, s.plan)
-	return loops.Err()
+	if err := loops.Err(); err != nil || s.CheckPlan == nil {
+		return err
+	}
+	return s.CheckPlan(ctx, s.plan)
 }
 
 func (s *session) env() node.Env { return node.Env{Log: s.Log, Connect: s.conns.Conn} }
