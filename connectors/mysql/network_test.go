@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/testserver"
 )
 
 // relay passes connections on to the server, and can misbehave.
@@ -83,4 +84,22 @@ func TestASilentConnectionIsGivenUp(t *testing.T) {
 	if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "no heartbeat") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestANewSessionRefusesAnotherServerAtTheAddress(t *testing.T) {
+	t.Parallel()
+	f, other := newFixture(t, idOnly), testserver.PrivateMySQL(t)
+	other.Exec(t, "CREATE DATABASE "+f.db.Name+"; USE "+f.db.Name+"; "+idOnly+"; INSERT INTO t VALUES (7)")
+	end, err := f.conn.logEnd(f.ctx)
+	f.must(err)
+	f.conn.pool.closeIdle()
+	f.conn.address = net.JoinHostPort(other.Host, other.Port)
+
+	_, logErr := f.conn.openStream(f.ctx, end)
+	for _, err := range []error{logErr, f.conn.Clear(f.ctx, "t")} {
+		if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "another server") {
+			t.Errorf("got %v", err)
+		}
+	}
+	f.must(other.DB.QueryRow("SELECT id FROM " + f.db.Name + ".t").Scan(new(int)))
 }
