@@ -20,6 +20,14 @@ define install
 fi
 endef
 
+# $(call unpack,PROGRAM,FOLDER,PACKAGES) is the same for a server that only Debian has.
+define unpack
+@if command -v apt-get >/dev/null && ! command -v $(1) >/dev/null && [ ! -x "$(CACHE)/$(2)/bin/$(1)" ]; then \
+	echo "unpacking $(3) into $(CACHE)/$(2)"; \
+	sh internal/testserver/unpack-debian.sh "$(CACHE)/$(2)" $(1) $(3) || echo "could not install $(3)" >&2; \
+fi
+endef
+
 .PHONY: build test test-versions test-release soak bench dist servers lint
 
 build:
@@ -65,15 +73,14 @@ dist:
 test-release:
 	go test -count=1 -v -timeout=25m -run='^TestARelease' ./internal/e2e -args -release
 
-# PostgreSQL is known by a program that older versions than 17 lack.
+# PostgreSQL is known by a program that older versions than 17 lack. MariaDB's
+# client package has one that mariadb-install-db runs.
 servers:
 	$(call install,mysqld,mysql,mysql-server=8.4 mysql-client=8.4,mysqld --version | grep -v MariaDB)
-	@if command -v apt-get >/dev/null && ! command -v mariadbd >/dev/null && [ ! -x "$(CACHE)/mariadb/bin/mariadbd" ]; then \
-		echo "unpacking MariaDB into $(CACHE)/mariadb"; \
-		sh internal/testserver/install-mariadb.sh "$(CACHE)/mariadb" || echo "could not install MariaDB" >&2; \
-	fi
+	$(call unpack,mariadbd,mariadb,mariadb-server-core mariadb-client-core)
 	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
 	$(call install,pg_createsubscriber,postgres,postgresql=17)
+	$(call unpack,pgbouncer,pgbouncer,pgbouncer)
 	$(call install,temporal,temporal,temporalio-cli)
 
 # The linter's cache holds absolute paths. Shared between checkouts, it reports

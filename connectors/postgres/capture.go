@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
 )
@@ -141,16 +139,13 @@ func (c *conn) defineEach(ctx context.Context, tables []connectors.Table) ([]def
 	for i, table := range tables {
 		names[i] = table.Name
 	}
+	found, err := c.defineAll(ctx, c.queryRow, names)
 	var all []definition
-	err := c.with(ctx, func(s *pgx.Conn) error {
-		found, err := c.defineAll(ctx, s, names)
-		for _, table := range tables {
-			if d, exists := found[table.Name]; exists {
-				d.Table = sqlsource.WithKeyOf(table, d.Table)
-				all = append(all, d)
-			}
+	for _, table := range tables {
+		if d, exists := found[table.Name]; exists {
+			d.Table = sqlsource.WithKeyOf(table, d.Table)
+			all = append(all, d)
 		}
-		return err
-	})
+	}
 	return all, err
 }

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
+	"tap/connectors/internal/tlsoption"
 )
 
 const (
@@ -30,6 +30,7 @@ type conn struct {
 	name     string
 	address  string
 	username string
+	// database is the server's own name for it, which a pooler may list under another.
 	database string
 	schema   string
 	// givenPublication and givenSlot are somebody else's, and are never changed or dropped.
@@ -37,7 +38,13 @@ type conn struct {
 	zone                        *time.Location
 	log                         *sqlsource.Log
 
-	pool *pgxpool.Pool
+	tls       tlsoption.Policy
+	encrypted bool
+	pool      *pgxpool.Pool
+	// preamble follows the BEGIN of every transaction.
+	preamble []string
+	// system is the identifier of the server that the first session reached.
+	system string
 	// version is the server's, as in 170004.
 	version int
 	// namesFound has the slots and publications that the server had on connecting.
@@ -48,6 +55,8 @@ type conn struct {
 	// fence is nil until a flow has swapped its lease, or found that it can have none.
 	fence atomic.Pointer[fence]
 }
+
+var _ connectors.TLSReporter = (*conn)(nil)
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
 	options := config.Options
@@ -69,21 +78,24 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 			"name the publication that was made for the slot, or remove slot")
 	}
 	var err error
-	if c.pool, err = c.newPool(options); err != nil {
+	if c.tls, err = tlsoption.Read(options); err != nil {
 		return nil, err
 	}
-	if err := c.greet(ctx); err != nil {
-		return nil, errors.Join(err, c.Close())
+	c.preamble = []string{settings(applicationName, c.schema, true)}
+	if err := c.open(ctx, options); err != nil {
+		return nil, err
 	}
+	c.preamble = append(c.preamble, c.sameServer())
 	return c, nil
 }
 
-// greet learns the server's version, slots and publications, and makes sure of the schema.
+// greet learns the server's identity, version, slots and publications, and makes sure of the schema.
 func (c *conn) greet(ctx context.Context) error {
 	var usable *bool
-	err := c.queryRow(ctx, `SELECT current_setting('server_version_num')::int,
+	err := c.queryRow(ctx, `SELECT system_identifier::text, current_database()::text, current_setting('server_version_num')::int,
 		array(SELECT slot_name::text FROM pg_replication_slots UNION SELECT pubname::text FROM pg_publication),
-		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text)`, []any{c.schema}, &c.version, &c.namesFound, &usable)
+		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text) FROM pg_control_system()`,
+		[]any{c.schema}, &c.system, &c.database, &c.version, &c.namesFound, &usable)
 	switch {
 	case err != nil:
 		return err
@@ -110,10 +122,10 @@ func (c *conn) Close() error {
 }
 
 // Identity counts each schema as a database, since a table's name is unique only there.
+// It asks the server, because it also serves as a probe.
 func (c *conn) Identity(ctx context.Context) (connectors.Identity, error) {
-	identity := connectors.Identity{Database: c.database + "." + c.schema}
-	err := c.queryRow(ctx, "SELECT system_identifier::text FROM pg_control_system()", nil, &identity.Server)
-	return identity, err
+	_, err := c.exec(ctx, readOnly)
+	return connectors.Identity{Server: c.system, Database: c.database + "." + c.schema}, err
 }
 
 func (c *conn) Schema() string { return c.schema }
@@ -128,9 +140,4 @@ func (c *conn) Tables(ctx context.Context) (names []string, err error) {
 			AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
 		ORDER BY c.relname)`, []any{c.schema, connectors.LeaseTable}, &names)
 	return names, err
-}
-
-// queryRow reads the one row of a query on any free session.
-func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
-	return c.with(ctx, func(s *pgx.Conn) error { return classify(s.QueryRow(ctx, query, arguments...).Scan(into...)) })
 }

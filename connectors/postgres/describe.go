@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"tap/connectors"
 	"tap/connectors/postgres/internal/column"
 )
@@ -50,7 +48,7 @@ const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i
 	JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number WHERE k.place <= i.indnkeyatts)`
 
 // definitionsQuery reads tables of the schema $1 by their names $2, in one snapshot and with no lock.
-const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
+const definitionsQuery = `SELECT json_object_agg(c.relname, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
 	'readable', has_any_column_privilege(c.oid, 'SELECT'), 'wholly_readable', has_table_privilege(c.oid, 'SELECT'),
 	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
@@ -62,7 +60,7 @@ const definitionsQuery = `SELECT c.relname::text, json_build_object('oid', c.oid
 		FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
 	'unique', (SELECT json_agg(json_build_object('columns', ` + indexColumns + `, 'deferrable', NOT i.indimmediate)
 			ORDER BY i.indisprimary DESC, i.indisreplident DESC, i.indexrelid)
-		FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL))
+		FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL)))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE n.nspname = $1::name AND c.relname = ANY ($2::text[]::name[]) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`
 
@@ -120,11 +118,7 @@ type uniqueIndex struct {
 }
 
 func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
-	var found definition
-	err := c.with(ctx, func(s *pgx.Conn) (err error) {
-		found, err = c.define(ctx, s, table)
-		return err
-	})
+	found, err := c.define(ctx, c.queryRow, table)
 	if err == nil && !found.Readable {
 		err = c.errUnreadable(table)
 	}
@@ -136,8 +130,8 @@ func (c *conn) errUnreadable(table string) error {
 }
 
 // define reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
-func (c *conn) define(ctx context.Context, s *pgx.Conn, table string) (definition, error) {
-	found, err := c.defineAll(ctx, s, []string{table})
+func (c *conn) define(ctx context.Context, read rowReader, table string) (definition, error) {
+	found, err := c.defineAll(ctx, read, []string{table})
 	d, exists := found[table]
 	if err == nil && !exists {
 		err = c.errNoTable(table)
@@ -146,24 +140,21 @@ func (c *conn) define(ctx context.Context, s *pgx.Conn, table string) (definitio
 }
 
 // defineAll reads those of the tables that exist.
-func (c *conn) defineAll(ctx context.Context, s *pgx.Conn, tables []string) (map[string]definition, error) {
+func (c *conn) defineAll(ctx context.Context, read rowReader, tables []string) (map[string]definition, error) {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return strings.ContainsRune(name, 0) })
-	rows, _ := s.Query(ctx, definitionsQuery, c.schema, tables) // rows reports the error
-	defer rows.Close()
-	found := map[string]definition{}
-	for rows.Next() {
-		var d definition
-		var name string
-		if err := rows.Scan(&name, &d); err != nil {
-			return nil, classify(err)
-		}
-		if d.Name, d.source = name, c.qualified(name); d.Kind == kindTable {
+	var found map[string]definition
+	if err := read(ctx, definitionsQuery, []any{c.schema, tables}, &found); err != nil {
+		return nil, err
+	}
+	for name, d := range found {
+		d.Name, d.source = name, c.qualified(name)
+		if d.Kind == kindTable {
 			d.source = "ONLY " + d.source
 		}
 		d.describe()
-		found[d.Name] = d
+		found[name] = d
 	}
-	return found, classify(rows.Err())
+	return found, nil
 }
 
 // describe fills in Table.

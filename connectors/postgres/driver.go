@@ -19,7 +19,7 @@ func Driver() connectors.Driver {
 		Summary: "PostgreSQL: a source with CDC by logical replication, and a target",
 		Example: `DataSource("postgres", "Sales", {"host": "localhost", "database": "sales", "username": "tap", "password": env("SALES_PASSWORD")}).save()`,
 		Options: append([]connectors.Option{
-			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address"},
+			{Name: "host", Type: connectors.OptionText, Required: true, Help: "The server's name or address, or the folder of its Unix socket"},
 			{Name: "port", Type: connectors.OptionPort, Default: "5432", Help: "The server's TCP port"},
 			{Name: "database", Type: connectors.OptionText, Required: true, Help: "The database that holds the schema"},
 			{Name: "schema", Type: connectors.OptionText, Default: defaultSchema, Help: "The schema that holds the tables"},

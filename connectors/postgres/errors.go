@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"tap/connectors"
-	"tap/connectors/internal/tlsoption"
 )
 
 // The server's error codes.
@@ -24,6 +22,7 @@ const (
 	codeSerialization      = "40001"
 	codeDeadlock           = "40P01"
 	codeNoPrivilege        = "42501"
+	codeSyntax             = "42601"
 	codeNoObject           = "42704"
 	codeNoTable            = "42P01"
 	codeTooManyConnections = "53300"
@@ -34,6 +33,8 @@ const (
 )
 
 const resetRemedy = "reset the flow, and start it to load everything again"
+
+var errMoved = errors.New("the address now leads to another server or database than it did on connecting")
 
 // serverError is the server's refusal of a statement. Its text leaves out the
 // detail, which may quote a row.
@@ -62,7 +63,9 @@ func classify(err error) error {
 		return err
 	case !refused:
 		return connectors.Transient(fmt.Errorf("lost the connection to PostgreSQL: %w", err))
-	case mayPass(sent.Code):
+	case sent.Code == codeNoObject && strings.Contains(sent.Message, movedMark):
+		return connectors.Transient(errMoved)
+	case mayPass(sent.Code) || poolerMessage(sent) != "":
 		return connectors.Transient(serverError{sent})
 	default:
 		return serverError{sent}
@@ -81,38 +84,19 @@ func mayPass(code string) bool {
 	}
 }
 
-func (c *conn) explainConnect(cause error) error {
-	err := classify(cause)
-	switch errorCode(err) {
-	case "":
-		return c.explainUnreachable(cause)
-	case codeWrongPassword:
-		return connectors.WithRemedy(err, "check username and password")
-	case codeNotAuthorized:
-		return connectors.WithRemedy(err, `check username, and that pg_hba.conf lets it in from here; a hostssl line needs "tls": True`)
-	case codeNoDatabase:
-		return connectors.WithRemedy(err, "check the option database, or run CREATE DATABASE %s", quoteName(c.database))
-	case codeNoPrivilege:
-		return connectors.WithRemedy(err, "run %s", c.grant("CONNECT", "DATABASE "+quoteName(c.database)))
-	default:
-		return fmt.Errorf("connect to %s: %w", c.address, err)
+// poolerMessage is the text of an error that a pooler raised, or empty. PgBouncer
+// gives them all one code, and no routine as the server does.
+func poolerMessage(err error) string {
+	if sent, ok := errors.AsType[*pgconn.PgError](err); ok && sent.Code == codeProtocolViolation && sent.Routine == "" {
+		return sent.Message
 	}
+	return ""
 }
 
-func (c *conn) explainUnreachable(cause error) error {
-	if err := tlsoption.Untrusted(c.address, cause); err != nil {
-		return err
-	}
-	if strings.Contains(cause.Error(), "server refused TLS") {
-		return connectors.WithRemedy(fmt.Errorf("%s does not offer TLS", c.address), `give the server a certificate, or set "tls": False`)
-	}
-	if errors.Is(cause, context.DeadlineExceeded) || pgconn.Timeout(cause) {
-		cause = fmt.Errorf("no answer in %s", connectTimeout)
-	} else if failed, ok := errors.AsType[*pgconn.ConnectError](cause); ok {
-		cause = failed.Unwrap()
-	}
-	return connectors.Transient(connectors.WithRemedy(fmt.Errorf("cannot reach PostgreSQL at %s: %w", c.address, cause),
-		"check host and port, and that the server is running and accepts connections from here"))
+// refusalIn picks the serverError out of an error, without any mark that a retry may cure it.
+func refusalIn(err error) serverError {
+	refusal, _ := errors.AsType[serverError](err)
+	return refusal
 }
 
 // explainRead names the remedy for a statement that could not read a table.

@@ -34,19 +34,24 @@ func newFence(schema, flow string, epoch int64) fence {
 	return fence{flow: flow, lock: int64(hash.Sum64() >> 1), epoch: epoch}
 }
 
-// beginFenced runs the statements that begin a write, and passes the fence in the same round trip.
-func (c *conn) beginFenced(ctx context.Context, s *pgx.Conn, begin string) error {
-	f := c.fence.Load()
+// mark adds the taking of the lock to the statements that begin a transaction. f may be nil.
+func (f *fence) mark(begin []string) []string {
 	if f == nil {
-		return execute(ctx, s, begin)
+		return begin
 	}
-	begin += fmt.Sprintf("; SELECT pg_advisory_xact_lock_shared(%d)", f.lock)
-	if f.epoch == 0 {
-		return execute(ctx, s, begin)
+	return append(begin, fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d)", f.lock))
+}
+
+// beginWrite begins a transaction, and passes the fence in the same round trip.
+func (c *conn) beginWrite(ctx context.Context, s *pgx.Conn) error {
+	f := c.fence.Load()
+	begin := f.mark(append(c.begin(asRoleAllows), byIndex))
+	if f == nil || f.epoch == 0 {
+		return execute(ctx, s, begin...)
 	}
-	found, err := countRows(ctx, s, fmt.Sprintf("%s; SELECT FROM %s WHERE flow = %s AND epoch = %d", begin, c.leaseTable(), quoteText(f.flow), f.epoch))
+	results, err := resultsOf(ctx, s, append(begin, fmt.Sprintf("SELECT FROM %s WHERE flow = %s AND epoch = %d", c.leaseTable(), quoteText(f.flow), f.epoch)))
 	switch code := errorCode(err); {
-	case code == codeNoTable || err == nil && found == 0:
+	case code == codeNoTable || err == nil && results[len(results)-1].CommandTag.RowsAffected() == 0:
 		return connectors.ErrLeaseLost
 	case code == codeNoPrivilege: // the next session does without a lease
 		return connectors.Transient(fmt.Errorf("%s may no longer read %s", c.username, c.label(connectors.LeaseTable)))

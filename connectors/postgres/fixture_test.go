@@ -93,13 +93,17 @@ func (f *fixture) expectRefusal(err error, words ...string) {
 
 func openHarness(t *testing.T) connectortest.Harness {
 	db := testserver.Postgres(t)
+	return harnessOf(t, db, db.Options)
+}
+
+func harnessOf(t *testing.T, db *testserver.PostgresDatabase, options connectors.Options) connectortest.Harness {
 	// A cached statement would keep the types of a table that has been made anew.
 	uncached, err := sql.Open("pgx", db.URL+"&default_query_exec_mode=describe_exec")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = uncached.Close() })
-	return connectortest.Harness{Driver: Driver(), Options: db.Options, Database: connectortest.SQL{DB: uncached, Postgres: true, Type: harnessType}}
+	return connectortest.Harness{Driver: Driver(), Options: options, Database: connectortest.SQL{DB: uncached, Postgres: true, Type: harnessType}}
 }
 
 func harnessType(c connectors.Column) string {

@@ -41,10 +41,9 @@ func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.
 	return swapErr
 }
 
-// swapLease is one message, so a cut connection cannot leave the entry locked.
 func (c *conn) swapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
 	statement := c.swapStatement(flow, old, next)
-	swapped, err := c.exec(ctx, statement)
+	swapped, err := c.exec(ctx, asRoleAllows, statement)
 	if errorCode(err) == codeNoTable {
 		if old != (connectors.Lease{}) {
 			return connectors.ErrLeaseLost
@@ -55,7 +54,7 @@ func (c *conn) swapLease(ctx context.Context, flow string, old, next connectors.
 		if err := c.createLeaseTable(ctx); err != nil {
 			return err
 		}
-		swapped, err = c.exec(ctx, statement)
+		swapped, err = c.exec(ctx, asRoleAllows, statement)
 	}
 	if err == nil && swapped == 0 {
 		return connectors.ErrLeaseLost
@@ -102,7 +101,7 @@ func (c *conn) createLeaseTable(ctx context.Context) error {
 		return connectors.WithRemedy(fmt.Errorf("%w: a new table in the schema %q would be published, and stop a subscriber that lacks it", connectors.ErrNoLeases, c.schema),
 			"on each subscriber and then here, run %s; here, also run %s", c.leaseTableDefinition(), c.leaseGrant())
 	}
-	_, err = c.exec(ctx, c.leaseTableDefinition())
+	_, err = c.exec(ctx, asRoleAllows, c.leaseTableDefinition())
 	switch errorCode(err) {
 	case codeTableExists, codeObjectExists, codeDuplicateKey:
 		return nil

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
 )
@@ -127,17 +125,13 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 }
 
 // hasGainedRows reports whether a table has been attached that may have had rows already.
-func (c *conn) hasGainedRows(ctx context.Context, known storageNote, now definition) (gained bool, err error) {
+func (c *conn) hasGainedRows(ctx context.Context, known storageNote, now definition) (bool, error) {
 	added := slices.DeleteFunc(slices.Clone(now.Parts), func(p part) bool { return known.holds(p.OID) })
 	if !slices.ContainsFunc(added, func(p part) bool { return !p.Born }) {
 		return false, nil
 	}
-	err = c.with(ctx, func(s *pgx.Conn) error {
-		pages, err := pagesOf(ctx, s, added)
-		gained = pages > 0
-		return err
-	})
-	return gained, err
+	pages, err := pagesOf(ctx, c.queryRow, added)
+	return pages > 0, err
 }
 
 // withEntry leaves the map itself alone, as a copy of the position may share it.

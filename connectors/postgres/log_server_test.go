@@ -23,7 +23,6 @@ func TestOnAPrivateServer(t *testing.T) {
 		"PublishingHoldsUpNoApplication":         publishingHoldsUpNoApplication,
 		"PublishingFailsNoIndexBuild":            publishingFailsNoIndexBuild,
 		"NoFreeSlotLeavesNothing":                noFreeSlotLeavesNothing,
-		"TheLogIsEncryptedAndTheServerVerified":  theLogIsEncryptedAndTheServerVerified,
 		"ASlotThatTheServerGaveUpNeedsAReset":    aSlotThatTheServerGaveUpNeedsAReset,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -196,7 +196,7 @@ const boundLockWait = `SELECT set_config('lock_timeout', (1500 * extract(epoch F
 // application waits for one lock while the statement waits for another. It does
 // not wait for a standby, and works for a role that is read-only by default.
 func (c *conn) changeCatalog(ctx context.Context, statement string) error {
-	_, err := c.exec(ctx, "BEGIN READ WRITE; SET LOCAL synchronous_commit = local; "+boundLockWait+"; "+statement+"; COMMIT")
+	_, err := c.exec(ctx, readWrite, "SET LOCAL synchronous_commit = local", boundLockWait, statement)
 	return err
 }
 

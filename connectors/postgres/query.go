@@ -58,21 +58,14 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 	})
 }
 
-// withPrepared keeps the query's tables locked against DDL from its description
-// to its end. Rolling back also undoes any setting that it has changed.
+// withPrepared keeps the query's tables locked against DDL from its description to its end.
 func (c *conn) withPrepared(ctx context.Context, query string, use func(*pgx.Conn, preparedQuery) error) error {
-	err := c.withToken(ctx, c.scans, func(s *pgx.Conn) error {
-		if err := execute(ctx, s, "BEGIN READ ONLY"); err != nil {
-			return err
-		}
+	err := c.viewWithToken(ctx, c.scans, func(s *pgx.Conn) error {
 		prepared, err := prepare(ctx, s, query)
-		if err == nil {
-			err = use(s, prepared)
-		}
 		if err != nil {
 			return err
 		}
-		return execute(ctx, s, "ROLLBACK")
+		return use(s, prepared)
 	})
 	switch code := errorCode(err); {
 	case code == codeReadOnly:

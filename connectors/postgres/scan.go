@@ -70,11 +70,11 @@ func scanChunk(ctx context.Context, s *pgx.Conn, found *definition, request conn
 // stale. Each statement has a snapshot of its own: one from before the lock
 // would see a rewritten table as empty.
 func (c *conn) reading(ctx context.Context, tokens sqlsource.Tokens, expected connectors.Table, read func(*pgx.Conn, *definition) error) error {
-	err := c.withToken(ctx, tokens, func(s *pgx.Conn) error {
-		if err := execute(ctx, s, "BEGIN READ ONLY; SELECT FROM ONLY "+c.qualified(expected.Name)+" LIMIT 0"); err != nil {
+	err := c.viewWithToken(ctx, tokens, func(s *pgx.Conn) error {
+		if err := execute(ctx, s, "SELECT FROM ONLY "+c.qualified(expected.Name)+" LIMIT 0"); err != nil {
 			return err
 		}
-		found, err := c.define(ctx, s, expected.Name)
+		found, err := c.define(ctx, within(s), expected.Name)
 		if err != nil {
 			return err
 		}
@@ -84,10 +84,7 @@ func (c *conn) reading(ctx context.Context, tokens sqlsource.Tokens, expected co
 		if err := findOperators(ctx, s, &found, expected.Key); err != nil {
 			return err
 		}
-		if err := read(s, &found); err != nil {
-			return err
-		}
-		return execute(ctx, s, "COMMIT")
+		return read(s, &found)
 	})
 	return c.explainRead(expected.Name, err)
 }
@@ -109,8 +106,8 @@ func findOperators(ctx context.Context, s *pgx.Conn, found *definition, columns 
 }
 
 func (c *conn) Count(ctx context.Context, table string, exact bool) (count int64, err error) {
-	err = c.withToken(ctx, c.scans, func(s *pgx.Conn) error {
-		found, err := c.define(ctx, s, table)
+	err = c.viewWithToken(ctx, c.scans, func(s *pgx.Conn) error {
+		found, err := c.define(ctx, within(s), table)
 		if err != nil {
 			return err
 		}
@@ -120,7 +117,7 @@ func (c *conn) Count(ctx context.Context, table string, exact bool) (count int64
 				return err
 			}
 		}
-		return classify(s.QueryRow(ctx, "SELECT count(*) FROM "+found.source, pgx.QueryExecModeExec).Scan(&count))
+		return classify(s.QueryRow(ctx, "SELECT count(*) FROM "+found.source).Scan(&count))
 	})
 	return count, c.explainRead(table, err)
 }
@@ -134,6 +131,6 @@ type planNode struct {
 
 func explain(ctx context.Context, s *pgx.Conn, query string) (planNode, error) {
 	var plans [1]struct{ Plan planNode }
-	err := s.QueryRow(ctx, "EXPLAIN (FORMAT JSON) "+query, pgx.QueryExecModeExec).Scan(&plans)
+	err := s.QueryRow(ctx, "EXPLAIN (FORMAT JSON) "+query).Scan(&plans)
 	return plans[0].Plan, classify(err)
 }

@@ -3,67 +3,64 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
-	"tap/connectors/internal/tlsoption"
 )
+
+// A pooler may give each transaction another server process, and give that to an
+// application afterwards. So all work is in a transaction that starts with the
+// conn's preamble, and nothing that it sets outlasts it.
+
+// accessMode is that of a transaction.
+type accessMode string
 
 const (
-	connectTimeout = 5 * time.Second
-	// maxSessions is never meant to be reached: callers bound their own use.
-	maxSessions = 256
+	asRoleAllows accessMode = ""
+	readOnly     accessMode = "READ ONLY"
+	readWrite    accessMode = "READ WRITE"
 )
 
-// sessionSettings make values print and parse alike whatever the server's and
-// the role's defaults are, and lift the time limits that a slow target would
-// run into. With row_security off, a query fails where a policy would hide rows.
-// Its argument is the schema, which goes in front of the role's own search path.
-const sessionSettings = `SELECT set_config(name, value, false) FROM (VALUES
-	('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
+// settings make values print and parse alike whatever the server's and the role's
+// defaults are, and lift the time limits that a slow target would run into. With
+// row_security off, a query fails where a policy would hide rows. The schema goes
+// in front of the role's own search path.
+func settings(application, schema string, local bool) string {
+	return fmt.Sprintf(`SELECT count(set_config(name, value, %t)) FROM (VALUES
+	('application_name', %s), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
 	('bytea_output', 'hex'), ('array_nulls', 'on'), ('xmloption', 'content'), ('standard_conforming_strings', 'on'),
-	('quote_all_identifiers', 'off'), ('row_security', 'off'), ('jit', 'off'), ('default_transaction_isolation', 'read committed'),
+	('quote_all_identifiers', 'off'), ('row_security', 'off'), ('jit', 'off'),
 	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
 	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local')),
 	('search_path', concat_ws(', ', quote_ident(%s), nullif(current_setting('search_path'), '')))
-) AS settings (name, value) WHERE current_setting(name, true) IS NOT NULL`
-
-// newPool connects only when a session is wanted. The options alone say where
-// to and as whom, whatever the PG variables of the environment hold.
-func (c *conn) newPool(options connectors.Options) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig("host=unset port=1 user=unset sslmode=disable sslnegotiation=postgres target_session_attrs=any")
-	if err != nil {
-		return nil, connectors.WithRemedy(err, "unset the environment's PG variables")
-	}
-	server := &config.ConnConfig.Config
-	if server.TLSConfig, err = tlsoption.Config(options); err != nil {
-		return nil, err
-	}
-	port, _ := strconv.ParseUint(options["port"], 10, 16) // checked as an OptionPort
-	server.Host, server.Port, server.Database = options["host"], uint16(port), c.database
-	server.User, server.Password = c.username, options["password"]
-	server.ConnectTimeout = connectTimeout
-	server.RuntimeParams = map[string]string{"application_name": "tap", "client_encoding": "UTF8"}
-	server.AfterConnect = func(ctx context.Context, s *pgconn.PgConn) error {
-		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
-		return s.Exec(ctx, fmt.Sprintf(sessionSettings, quoteText(c.schema))).Close()
-	}
-	config.MaxConns, config.MaxConnIdleTime, config.PingTimeout = maxSessions, time.Minute, connectTimeout
-	return pgxpool.NewWithConfig(context.Background(), config)
+) AS settings (name, value) WHERE current_setting(name, true) IS NOT NULL`, local, quoteText(application), quoteText(schema))
 }
 
-// with lends use a session, and returns its error as it is, so use passes the
-// client library's errors through [classify]. A session left broken or inside a
-// transaction is closed, which rolls back; any other is used again, so use must
-// not leave its settings changed.
-func (c *conn) with(ctx context.Context, use func(*pgx.Conn) error) error {
+// movedMark is the name of no setting. Asking for it is how plain SQL raises an
+// error that [classify] can tell from all others.
+const movedMark = "tap.expected_another_server"
+
+// sameServer fails on any other server or database than the first session's,
+// so that the statements sent with it are not run.
+func (c *conn) sameServer() string {
+	return fmt.Sprintf("SELECT current_setting('%s') FROM pg_control_system() WHERE system_identifier <> %s OR current_database() <> %s",
+		movedMark, quoteText(c.system), quoteText(c.database))
+}
+
+// begin gives the statements that start a transaction.
+func (c *conn) begin(mode accessMode) []string {
+	return slices.Concat([]string{"BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode)}, c.preamble)
+}
+
+// lend gives use a session, and returns its error as it is, so use passes the
+// client library's errors through [classify]. A transaction left open is rolled back.
+func (c *conn) lend(ctx context.Context, use func(*pgx.Conn) error) error {
+	const idle = 'I'
 	s, err := c.pool.Acquire(ctx)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
@@ -71,39 +68,75 @@ func (c *conn) with(ctx context.Context, use func(*pgx.Conn) error) error {
 		return c.explainConnect(err)
 	}
 	defer s.Release()
-	if err = use(s.Conn()); connectors.IsTransient(err) && ctx.Err() != nil {
+	err = use(s.Conn())
+	if s.Conn().PgConn().TxStatus() != idle {
+		_ = execute(ctx, s.Conn(), "ROLLBACK") // the pool closes a session on which this fails
+	}
+	if connectors.IsTransient(err) && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return err
 }
 
-// withToken is with, once tokens has room.
-func (c *conn) withToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
-	return tokens.During(ctx, func() error { return c.with(ctx, use) })
+// view runs use in a read-only transaction. Rolling that back also undoes any
+// setting that a user's query has changed.
+func (c *conn) view(ctx context.Context, use func(*pgx.Conn) error) error {
+	return c.lend(ctx, func(s *pgx.Conn) error {
+		if err := execute(ctx, s, c.fence.Load().mark(c.begin(readOnly))...); err != nil {
+			return err
+		}
+		return use(s)
+	})
 }
 
-// execute runs statements that have no parameters. Unless they say otherwise,
-// they are one transaction.
-func execute(ctx context.Context, s *pgx.Conn, statements string) error {
-	return classify(s.PgConn().Exec(ctx, statements).Close())
+// viewWithToken is view, once tokens has room.
+func (c *conn) viewWithToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
+	return tokens.During(ctx, func() error { return c.view(ctx, use) })
 }
 
-// countRows is [execute], and counts the rows that the last statement read or wrote.
-func countRows(ctx context.Context, s *pgx.Conn, statements string) (int64, error) {
-	results, err := s.PgConn().Exec(ctx, statements).ReadAll()
-	if err != nil {
-		return 0, classify(err)
-	}
-	return results[len(results)-1].CommandTag.RowsAffected(), nil
-}
-
-// exec is [countRows] on any free session.
-func (c *conn) exec(ctx context.Context, statements string) (rows int64, err error) {
-	err = c.with(ctx, func(s *pgx.Conn) error {
-		rows, err = countRows(ctx, s, statements)
+// exec runs statements as one transaction, and counts the rows of the last. It
+// is one message, so a cut connection cannot leave the transaction open.
+func (c *conn) exec(ctx context.Context, mode accessMode, statements ...string) (rows int64, err error) {
+	err = c.lend(ctx, func(s *pgx.Conn) error {
+		results, err := resultsOf(ctx, s, slices.Concat(c.begin(mode), statements, []string{"COMMIT"}))
+		if err == nil {
+			rows = results[len(results)-2].CommandTag.RowsAffected()
+		}
 		return err
 	})
 	return rows, err
+}
+
+// rowReader reads the one row of a query.
+type rowReader func(ctx context.Context, query string, arguments []any, into ...any) error
+
+// queryRow is a rowReader with a transaction of its own, in one round trip.
+func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
+	var batch pgx.Batch
+	for _, statement := range c.begin(asRoleAllows) {
+		batch.Queue(statement)
+	}
+	batch.Queue(query, arguments...).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
+	batch.Queue("COMMIT")
+	return c.lend(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
+}
+
+// within is the rowReader of a session's open transaction.
+func within(s *pgx.Conn) rowReader {
+	return func(ctx context.Context, query string, arguments []any, into ...any) error {
+		return classify(s.QueryRow(ctx, query, arguments...).Scan(into...))
+	}
+}
+
+// execute runs statements that have no parameters, in one round trip.
+func execute(ctx context.Context, s *pgx.Conn, statements ...string) error {
+	return classify(s.PgConn().Exec(ctx, strings.Join(statements, "; ")).Close())
+}
+
+// resultsOf is [execute], and gives each statement's result.
+func resultsOf(ctx context.Context, s *pgx.Conn, statements []string) ([]*pgconn.Result, error) {
+	results, err := s.PgConn().Exec(ctx, strings.Join(statements, "; ")).ReadAll()
+	return results, classify(err)
 }
 
 // stream gives each the text of a query's rows, with nil for null. The cells last

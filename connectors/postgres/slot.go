@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -98,7 +99,7 @@ func (c *conn) freeSlot(ctx context.Context, consumer, name string) (now slot, e
 			return false, errSlotInUse(now)
 		}
 		deadline, ended = time.Now().Add(slotGrace), true
-		_, err = c.exec(ctx, fmt.Sprintf("SELECT pg_terminate_backend(%d)", now.readerPID))
+		_, err = c.exec(ctx, asRoleAllows, fmt.Sprintf("SELECT pg_terminate_backend(%d)", now.readerPID))
 		return false, err
 	})
 	return now, err
@@ -115,20 +116,25 @@ func (c *conn) dropOwnSlot(ctx context.Context, consumer string) error {
 	if err != nil || !own.exists {
 		return err
 	}
-	if _, err = c.exec(ctx, "SELECT pg_drop_replication_slot("+quoteText(own.name)+")"); errorCode(err) == codeNoObject {
+	if _, err = c.exec(ctx, asRoleAllows, "SELECT pg_drop_replication_slot("+quoteText(own.name)+")"); errorCode(err) == codeNoObject {
 		return nil
 	}
 	return c.explainReplication(err)
 }
 
-// replicate opens a replication connection.
+// replicate opens a replication connection. Its settings last, as no pooler shares one.
 func (c *conn) replicate(ctx context.Context, consumer string) (*wal.Stream, error) {
-	stream, err := wal.Connect(ctx, &c.pool.Config().ConnConfig.Config, c.ownName(consumer))
+	stream, err := wal.Connect(ctx, &c.pool.Config().ConnConfig.Config, c.sameServer()+"; "+settings(c.ownName(consumer), c.schema, false))
 	switch code := errorCode(err); {
 	case err == nil:
 		return stream, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case code == codeSyntax || strings.HasPrefix(poolerMessage(err), "unsupported startup parameter"):
+		return nil, connectors.WithRemedy(fmt.Errorf("CDC needs a replication connection, and %s is a pooler that does not pass one on", c.address),
+			"point host and port at the server itself, "+orPoll)
+	case code == codeNoObject:
+		return nil, classify(err)
 	case code == codeNoPrivilege:
 		return nil, c.explainReplication(classify(err))
 	case code == codeTooManyConnections:

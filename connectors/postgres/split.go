@@ -33,7 +33,7 @@ func (c *conn) Split(ctx context.Context, table connectors.Table, ranges int) (c
 }
 
 func sampleKeys(ctx context.Context, s *pgx.Conn, found *definition, pages pager) (sample []keyText, err error) {
-	size, err := pagesOf(ctx, s, found.Parts)
+	size, err := pagesOf(ctx, within(s), found.Parts)
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +50,8 @@ func sampleKeys(ctx context.Context, s *pgx.Conn, found *definition, pages pager
 	return sample, err
 }
 
-func pagesOf(ctx context.Context, s *pgx.Conn, parts []part) (pages int64, err error) {
-	err = s.QueryRow(ctx, "SELECT (coalesce(sum(pg_relation_size(oid)), 0) / current_setting('block_size')::int)::int8 FROM unnest($1::oid[]) oid",
-		oidsOf(parts)).Scan(&pages)
-	return pages, classify(err)
+func pagesOf(ctx context.Context, read rowReader, parts []part) (pages int64, err error) {
+	err = read(ctx, "SELECT (coalesce(sum(pg_relation_size(oid)), 0) / current_setting('block_size')::int)::int8 FROM unnest($1::oid[]) oid",
+		[]any{oidsOf(parts)}, &pages)
+	return pages, err
 }

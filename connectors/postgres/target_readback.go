@@ -112,7 +112,7 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	decoder := column.NewDecoder(columns, t.conn.zone)
 	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
 	var eachErr error
-	err := t.conn.with(ctx, func(s *pgx.Conn) error {
+	err := t.conn.view(ctx, func(s *pgx.Conn) error {
 		return streamResult(ctx, s, execBinary(ctx, s, query, parameters), func(cells [][]byte) error {
 			row, err := decoder.Row(cells)
 			if err != nil {

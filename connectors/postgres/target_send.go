@@ -15,9 +15,9 @@ import (
 	"tap/connectors/postgres/internal/storage"
 )
 
-// beginWrite leaves the planner only the key's index to find rows by. A scan
+// byIndex leaves the planner only the key's index to find rows by. A scan
 // looks cheaper to it than it is, most of all just after a load.
-const beginWrite = "BEGIN; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
+const byIndex = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off"
 
 // maxMessageBytes is the protocol's limit, less room for the statement.
 const maxMessageBytes = 1<<30 - 1<<20
@@ -28,12 +28,11 @@ var encodingBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // after a newer write if its connection is given up: late work is rolled back,
 // and a late COMMIT has held the rows' locks all along.
 func (c *conn) transact(ctx context.Context, work func(*pgx.Conn) error) error {
-	return c.with(ctx, func(s *pgx.Conn) error {
-		if err := c.beginFenced(ctx, s, beginWrite); err != nil {
+	return c.lend(ctx, func(s *pgx.Conn) error {
+		if err := c.beginWrite(ctx, s); err != nil {
 			return err
 		}
 		if err := work(s); err != nil {
-			_ = execute(ctx, s, "ROLLBACK") // a session that is still in its transaction is closed
 			return err
 		}
 		return execute(ctx, s, "COMMIT")

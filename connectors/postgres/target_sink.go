@@ -54,7 +54,7 @@ func (c *conn) Drop(ctx context.Context, table string) error {
 
 // changeTable runs statements as one transaction, which cannot land once it is given up.
 func (c *conn) changeTable(ctx context.Context, statements ...string) error {
-	return c.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, strings.Join(statements, "; ")) })
+	return c.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements...) })
 }
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/storage"
@@ -90,13 +88,11 @@ func (c *conn) describeTarget(ctx context.Context, spec connectors.TargetSpec) (
 		return nil, err
 	}
 	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: func(a, b string) bool { return a == b }}}
-	err := c.with(ctx, func(s *pgx.Conn) (err error) {
-		if t.definition, err = c.define(ctx, s, name); err != nil {
-			return err
-		}
-		return classify(s.QueryRow(ctx, targetFactsQuery, t.definition.OID).Scan(&t.facts))
-	})
-	if err != nil {
+	var err error
+	if t.definition, err = c.define(ctx, c.queryRow, name); err != nil {
+		return nil, err
+	}
+	if err := c.queryRow(ctx, targetFactsQuery, []any{t.definition.OID}, &t.facts); err != nil {
 		return nil, err
 	}
 	t.Mark = sqltarget.FindMark(t.facts.Comment)

@@ -88,15 +88,6 @@ func Read(options connectors.Options) (Policy, error) {
 	}
 }
 
-// Config is [Read] for a connector that uses TLS only where it is required.
-func Config(options connectors.Options) (*tls.Config, error) {
-	policy, err := Read(options)
-	if policy.Optional {
-		return nil, err
-	}
-	return policy.Config, err
-}
-
 func required(options connectors.Options) (*tls.Config, error) {
 	config := &tls.Config{ServerName: options["host"], MinVersion: tls.VersionTLS12}
 	if path := options["tls_ca"]; path != "" {

@@ -2,7 +2,6 @@ package wal
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -49,8 +48,8 @@ func (s *socket) wakeAt(bytes int) {
 		return
 	}
 	conn := s.conn
-	if encrypted, ok := conn.(*tls.Conn); ok {
-		conn = encrypted.NetConn()
+	if under := transportOf(conn); under != nil {
+		conn = under.Conn
 	}
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {

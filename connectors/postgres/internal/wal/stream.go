@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"time"
 
@@ -48,15 +49,34 @@ type Stream struct {
 	confirmed LSN
 }
 
-// Connect opens a replication connection, which the server lists under application.
-func Connect(ctx context.Context, config *pgconn.Config, application string) (*Stream, error) {
+// Connect opens a replication connection, and runs the statements of setup. Where a
+// pooler has given an ordinary connection instead, it fails before those, with a syntax error.
+func Connect(ctx context.Context, config *pgconn.Config, setup string) (*Stream, error) {
 	s := &Stream{stop: func() {}}
 	config = config.Copy()
 	config.RuntimeParams["replication"] = "database"
-	config.RuntimeParams["application_name"] = application
-	config.RuntimeParams["wal_sender_timeout"] = fmt.Sprint(patience.Milliseconds())
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		ctx, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+		defer cancel()
+		if err := conn.Exec(ctx, "IDENTIFY_SYSTEM").Close(); err != nil {
+			return err
+		}
+		return conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", setup, patience.Milliseconds())).Close()
+	}
+	if dial := config.DialFunc; config.TLSConfig != nil {
+		config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return newTransport(conn), nil
+		}
+	}
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		s.socket.Reader = r
+		if under := transportOf(w); under != nil {
+			s.socket.Reader = records{r, under}
+		}
 		s.buffer = bufio.NewReaderSize(&s.socket, bufferBytes)
 		return pgproto3.NewFrontend(s.buffer, w)
 	}
