@@ -14,6 +14,9 @@ import (
 // maxColumns is as many as a spreadsheet has.
 const maxColumns = 16_384
 
+// maxNameLength bounds a column's name, which is copied into plans, statements and every document.
+const maxNameLength = 4096
+
 var (
 	errOpenQuote  = errors.New("a quoted cell is never closed")
 	errStrayQuote = errors.New("text follows the closing quote of a cell")

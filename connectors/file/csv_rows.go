@@ -76,6 +76,10 @@ func (l layout) checkWidth(row record) error {
 func (l layout) names(s settings) ([]string, error) {
 	names, seen := l.header.texts(), map[string]bool{}
 	for i, name := range names {
+		if len(name) > maxNameLength {
+			cause := fmt.Errorf("the name %s is longer than the limit of %d bytes", clip(name), maxNameLength)
+			return nil, connectors.WithRemedy(atLine(l.header.line, cause), "shorten it, or set the option header_line to the line that has the names")
+		}
 		name = norm.NFC.String(strings.TrimSpace(strings.ReplaceAll(name, "\u00a0", " ")))
 		if s.escapesFormulas {
 			name = unescapeFormula(name)

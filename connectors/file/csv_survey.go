@@ -48,9 +48,16 @@ func (csvFormat) survey(in input) (survey, error) {
 			first = row
 		}
 		for i, p := range s.profiles {
-			if text, ok := l.text(row, i, in.settings); ok {
-				p.add(row.line, text)
+			text, ok := l.text(row, i, in.settings)
+			if !ok {
+				continue
 			}
+			if p.stated == connectors.KindAny {
+				if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {
+					return connectors.WithRemedy(atLine(row.line, fmt.Errorf("column %q: %w", p.name, err)), "make the column text in the option types")
+				}
+			}
+			p.add(row.line, text)
 		}
 		return nil
 	})

@@ -102,6 +102,9 @@ func parseObject(text string) (connectors.Record, error) {
 	case text[0] != '{':
 		return connectors.Record{}, connectors.WithRemedy(fmt.Errorf("want a JSON object, got %s", clip(text)), remedy)
 	}
+	if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {
+		return connectors.Record{}, connectors.WithRemedy(err, "split the row into several lines")
+	}
 	v, err := connectors.ParseExactJSON(text)
 	if err != nil {
 		return connectors.Record{}, connectors.WithRemedy(err, remedy)

@@ -60,7 +60,12 @@ func (l *length) UnmarshalJSON(text []byte) error {
 
 func (s span) text() []byte { return s.body[s.start:s.end] }
 
-func (s span) value() (connectors.Value, error) { return connectors.ParseExactJSON(string(s.text())) }
+func (s span) value() (connectors.Value, error) {
+	if err := connectors.CheckJSONValues(s.text(), connectors.MaxRowValues); err != nil {
+		return connectors.Null(), connectors.WithRemedy(err, "check that the stream's records is the path of the list itself")
+	}
+	return connectors.ParseExactJSON(string(s.text()))
+}
 
 // kind names the value's type for a message.
 func (s span) kind() string {

@@ -8,7 +8,12 @@ import (
 	"io"
 	"os"
 	"reflect"
+
+	"tap/connectors"
 )
+
+// maxDocumentValues leaves room for a catalog of some 300,000 fields.
+const maxDocumentValues = 4_000_000
 
 // document is a catalog or a state, with the name that its errors start with.
 type document struct {
@@ -41,6 +46,9 @@ func newDocument(name string, data []byte) (document, error) {
 	d := document{name, bytes.TrimPrefix(data, []byte("\uFEFF"))}
 	if len(data) > MaxBytes {
 		return d, fmt.Errorf("%s is larger than %d MB", name, MaxBytes>>20)
+	}
+	if err := connectors.CheckJSONValues(data, maxDocumentValues); err != nil {
+		return d, fmt.Errorf("%s: %w", name, err)
 	}
 	if _, offset, err := parseExact(d.data); err != nil {
 		return d, d.errorAt(offset, err)

@@ -122,6 +122,9 @@ func (r *Reader) readLine() ([]byte, error) {
 
 // parse leaves the type empty for a message to skip.
 func (r *Reader) parse(line []byte, m *Message) error {
+	if err := connectors.CheckJSONValues(line, connectors.MaxRowValues); err != nil {
+		return err
+	}
 	fields, _, err := parseExact(line)
 	if err != nil {
 		return err

@@ -106,7 +106,7 @@ func (r rewriter) deletion(tokens []token) ([]token, error) {
 		if err != nil {
 			return nil, err
 		}
-		out = slices.Concat(out, del.makes(DeleteFunc, "("), arguments, del.makes(")", ")", ";"))
+		out = append(out, slices.Concat(del.makes(DeleteFunc, "("), arguments, del.makes(")", ")", ";"))...)
 	}
 	if len(out) == 0 {
 		return nil, wrong

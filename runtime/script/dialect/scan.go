@@ -8,6 +8,8 @@ const (
 	prompt = "tap>"
 	// maxNesting bounds brackets within brackets, and blocks within blocks.
 	maxNesting = 200
+	// maxTokens bounds memory, as a token takes hundreds of bytes by the time it is compiled.
+	maxTokens = 500_000
 )
 
 // statement is one logical line, and how many blocks are open around it.
@@ -30,6 +32,7 @@ type scanner struct {
 	indents    indents
 	brackets   []token
 	statements []statement
+	tokens     int
 	// continued means that the last line ended with a backslash.
 	continued bool
 	// unfinished means that more lines could complete the last statement.
@@ -146,7 +149,10 @@ func (s *scanner) scanToken() {
 	t, complete := nextToken(s.text.content, s.at)
 	s.at = t.end()
 	s.last().tokens = append(s.last().tokens, t)
+	s.tokens += t.weight()
 	switch {
+	case s.tokens > maxTokens:
+		s.err = s.text.errorAt(t.at, "the script has more than %d names, values and symbols\n  keep data in a csv or jsonl data source, or split the script and join the parts with load()", maxTokens)
 	case !complete:
 		s.unfinished = len(openingQuote(strings.TrimLeftFunc(t.text, isWordRune))) == 3 || strings.HasSuffix(t.text, `\`) && s.at == len(s.text.content)
 		s.err = s.text.errorAt(t.at, "this string is never closed\n  end it with the quote that opens it; text of several lines needs three quotes")

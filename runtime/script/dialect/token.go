@@ -28,6 +28,27 @@ func (t token) end() int { return t.at + len(t.text) }
 
 func (t token) is(texts ...string) bool { return t.kind != command && slices.Contains(texts, t.text) }
 
+// weight is about the number of tokens that t is rewritten to. Only an f-string makes many.
+func (t token) weight() int {
+	const tokensOfAField = 12
+	if t.kind != quoted || !newLiteral(t).formatted {
+		return 1
+	}
+	weight, depth := 1, 0
+	for _, c := range t.text {
+		switch {
+		case c == '{':
+			weight += tokensOfAField
+			depth++
+		case c == '}':
+			depth = max(depth-1, 0)
+		case depth > 0:
+			weight++
+		}
+	}
+	return weight
+}
+
 // nesting is 1 for an opening bracket, -1 for a closing one, and else 0.
 func (t token) nesting() int {
 	switch {
