@@ -1,14 +1,19 @@
 package control
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"reflect"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,6 +30,9 @@ const publishInterval = 2 * time.Second
 
 // samplesFile lies outside the state folder, so that the first pass after a reset is judged too.
 const samplesFile = "samples.json"
+
+// blockBytes is the room that a file has on most disks, however short it is.
+const blockBytes = 4 << 10
 
 // process is this process in its role as a flow's owner.
 type process struct {
@@ -49,6 +57,10 @@ type process struct {
 
 // host runs a flow in this process until it completes or fails, or ctx ends.
 func (c *Controller) host(ctx context.Context, id string, claimed func()) error {
+	// The reader of a detached process's stderr may exit, and a write there must not end the flow.
+	if os.Getenv(occasionVariable) != "" {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
 	p := &process{opened: make(chan struct{})}
 	p.ctx, p.stop = context.WithCancel(ctx)
 	defer p.stop()
@@ -62,7 +74,7 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	if errors.Is(err, context.Canceled) {
 		return nil // stopped before it began
 	} else if err != nil {
-		return err
+		return c.explainDisk(err)
 	}
 	defer p.lock.Close()
 	log, closeLog := p.dir.openLog()
@@ -73,7 +85,7 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	var server sync.WaitGroup
 	server.Go(func() { serve(p.listener, p.answer) })
 	claimed()
-	err = p.finish(p.run(c))
+	err = p.finish(c.explainDisk(p.run(c)))
 	_ = p.listener.Close()
 	server.Wait()
 	if p.store != nil && !errors.As(err, new(abandonedError)) {
@@ -113,7 +125,8 @@ func (p *process) claim() error {
 		p.listener, err = p.dir.listen()
 	}
 	if err != nil {
-		return errors.Join(err, p.publish(first.ended(StatusError, err)), p.lock.Unlock())
+		_ = p.publishLast(first.ended(StatusError, err)) // it could only repeat err
+		return errors.Join(err, p.lock.Unlock())
 	}
 	return nil
 }
@@ -183,13 +196,39 @@ func (p *process) finish(cause error) error {
 	case cause != nil:
 		status = StatusError
 		p.log.Error("flow failed", "error", cause)
+		if damaged, found := errors.AsType[state.DamagedError](cause); found {
+			p.log.Error("the damage to the state", "detail", damaged.Detail.Error())
+		}
 	case p.isOpen() && p.engine.Stats().Phase == engine.PhaseComplete:
 		status = StatusComplete
 		p.log.Info("flow complete", "total_rows", last.TotalRows)
 	default:
 		p.log.Info("flow stopped", "total_rows", last.TotalRows)
 	}
-	return errors.Join(cause, p.publish(last.ended(status, cause)))
+	return cmp.Or(cause, p.publishLast(last.ended(status, cause)))
+}
+
+// publishLast falls back on overwriting the status file, which takes no room on
+// a full disk. Nobody reads the file until this process has let go of the flow.
+func (p *process) publishLast(last report) error {
+	err := p.publish(last)
+	if err == nil {
+		return nil
+	}
+	file, openErr := os.OpenFile(p.dir.path(statusFile), os.O_WRONLY, 0)
+	if openErr != nil {
+		return err
+	}
+	defer file.Close()
+	// Their progress makes way for the cause, and spaces cover the rest of the old text.
+	last.Tables, last.Steps = nil, nil
+	text, _ := json.Marshal(last) // it has encoded for publish
+	info, statErr := file.Stat()
+	if statErr != nil || len(text) > max(int(info.Size()), blockBytes) {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%s%s", text, bytes.Repeat([]byte(" "), max(0, int(info.Size())-len(text))))
+	return err
 }
 
 // publish replaces the status file. Only the goroutine in host calls it.

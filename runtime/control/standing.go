@@ -62,7 +62,7 @@ func (c *Controller) StartOn(ctx context.Context, flow graph.Flow, occasion Occa
 	dir := c.folder(flow)
 	before, err := dir.observe(ctx)
 	if err == nil {
-		err = c.launch(ctx, flow, before.Launch, occasion)
+		_, err = c.launch(ctx, flow, before.Launch, occasion)
 	}
 	if err == nil {
 		return dir.awaitReady(ctx)

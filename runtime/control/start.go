@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
+	"tap/connectors"
 	"tap/internal/await"
 	"tap/runtime/graph"
 )
@@ -44,15 +45,30 @@ func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
 	if err == nil && before.Phase == phaseStopping {
 		before, err = dir.awaitEnd(ctx, before.Launch)
 	}
+	var launched *child
 	if err == nil && before.running() {
 		err = c.adopt(ctx, flow)
 	} else if err == nil {
-		err = c.launch(ctx, flow, before.Launch, onRequest)
+		launched, err = c.launch(ctx, flow, before.Launch, onRequest)
 	}
 	if err != nil {
-		return err
+		return c.explainDisk(err)
 	}
-	return dir.awaitReady(ctx)
+	err = dir.awaitReady(ctx)
+	if err != nil && launched != nil && dir.wasLeftRunningBy(launched.Process.Pid) {
+		return launched.failure(flow)
+	}
+	return err
+}
+
+// wasLeftRunningBy reports whether a process has ended without recording why.
+func (f folder) wasLeftRunningBy(pid int) (left bool) {
+	_, _ = f.ifUnowned(func() error {
+		stored, err := f.storedReport()
+		left = stored.running() && stored.Launch.PID == pid
+		return err
+	})
+	return left
 }
 
 func (f folder) awaitReady(ctx context.Context) error {
@@ -72,41 +88,74 @@ func (f folder) awaitReady(ctx context.Context) error {
 	})
 }
 
+// child is a flow's detached process, as the process that launched it sees it.
+type child struct {
+	*exec.Cmd
+	// stderr is a pipe, as a file would be empty on a full disk.
+	stderr firstWords
+	exited chan struct{}
+}
+
+// firstWords keeps the start of what is written to it.
+type firstWords []byte
+
+func (w *firstWords) Write(text []byte) (int, error) {
+	const most = 4 << 10
+	*w = append(*w, text[:min(len(text), most-len(*w))]...)
+	return len(text), nil
+}
+
+// failure waits for the child's end, and gives the cause that it had no way to store.
+func (c *child) failure(flow graph.Flow) error {
+	<-c.exited
+	words, _, _ := strings.Cut(strings.TrimSpace(string(c.stderr)), "\n\ngoroutine ")
+	if cause, reported := strings.CutPrefix(words, "run "+flow.Name+": "); reported {
+		return errors.New(cause)
+	}
+	ended := fmt.Errorf("its process ended before it had connected: %s", cmp.Or(words, c.ProcessState.String()))
+	return connectors.WithRemedy(ended, "see logs %s, and the system's log if it was killed for want of memory; then start it again", flow.Name)
+}
+
 // launch spawns a detached process, and returns once that has become the owner,
 // or has lost the race to another and exited. No process is left that could take
 // the flow later, after a stop.
-func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launch, occasion Occasion) error {
+func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launch, occasion Occasion) (*child, error) {
 	dir := c.folder(flow)
-	stderr, err := os.CreateTemp(string(dir), ".stderr-")
-	if err != nil {
-		return err
-	}
-	defer stderr.Close()
-	if err := os.Remove(stderr.Name()); err != nil {
-		return err
-	}
-	exited, cmd := make(chan error, 1), c.command(flow, "--quiet")
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", stderr, &syscall.SysProcAttr{Setsid: true}
+	cmd := &child{Cmd: c.command(flow, "--quiet"), exited: make(chan struct{})}
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", &cmd.stderr, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = append(cmd.Environ(), occasionVariable+"="+string(occasion))
+	cmd.WaitDelay = time.Second // a program that the flow ran may hold the pipe
 	withholdDescriptors()
 	if err := cmd.Start(); err != nil {
-		return err
+		return nil, err
 	}
-	go func() { exited <- cmd.Wait() }()
+	go func() {
+		_ = cmd.Wait() // failure reads the outcome
+		close(cmd.exited)
+	}()
 
-	err = await.Every(ctx, pollInterval, func() (bool, error) {
-		gone := len(exited) > 0
+	err := await.Every(ctx, pollInterval, func() (bool, error) {
+		gone := await.IsClosed(cmd.exited)
 		seen, err := dir.observe(ctx)
 		if err == nil && gone && seen.Launch == previous {
-			err = fmt.Errorf("its process ended at once: %s", cmp.Or(lastWords(stderr), cmd.ProcessState.String()))
+			err = cmd.failure(flow)
 		}
 		return seen.Launch != previous && (gone || seen.Launch.PID == cmd.Process.Pid), err
 	})
 	if err != nil {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		<-exited
+		<-cmd.exited
 	}
-	return err
+	return cmd, err
+}
+
+// explainDisk adds the remedy to the error of a full disk under the home.
+func (c *Controller) explainDisk(err error) error {
+	full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	if !full || strings.Contains(err.Error(), "\n  ") {
+		return err
+	}
+	return connectors.WithRemedy(err, "free space on the disk of %s, and start the flow again", c.home.Dir())
 }
 
 // command runs one flow in the foreground of a new process. That process reads
@@ -124,9 +173,4 @@ func withholdDescriptors() {
 			syscall.CloseOnExec(fd)
 		}
 	}
-}
-
-func lastWords(stderr *os.File) string {
-	text, _ := io.ReadAll(io.NewSectionReader(stderr, 0, 4<<10))
-	return strings.TrimSpace(string(text))
 }

@@ -11,6 +11,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -44,17 +45,19 @@ func Open(dir string) (*Store, error) { return OpenOn(vfs.Default, dir) }
 
 // OpenOn is Open through a wrapper of the real file system.
 func OpenOn(files vfs.FS, dir string) (*Store, error) {
+	health := newHealth(dir)
 	format, err := prepare(dir)
-	if err != nil {
+	if errors.As(err, new(syscall.Errno)) {
+		return nil, health.explainRead(err)
+	} else if err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
-	health := newHealth(dir)
 	options := &pebble.Options{
 		CacheSize:          cacheBytes,
 		MemTableSize:       memtableBytes,
 		FormatMajorVersion: pebble.FormatColumnarBlocks,
 		Logger:             health,
-		EventListener:      &pebble.EventListener{BackgroundError: health.abandon},
+		EventListener:      &pebble.EventListener{BackgroundError: health.abandon, DataCorruption: health.corrupted},
 		FS:                 privateFS{files},
 		// Loads write faster than two cores compact, and catch up afterwards.
 		L0StopWritesThreshold: 48,
@@ -67,7 +70,7 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("open state: %w", err)
+		return nil, health.explainRead(err)
 	}
 	return store, nil
 }

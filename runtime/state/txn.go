@@ -1,7 +1,6 @@
 package state
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -116,7 +115,7 @@ func (t *Txn) SetLate(space Space, group, member string, value []byte) {
 // Fail spoils the transaction, as when an entry cannot be decoded. It ignores nil.
 func (t *Txn) Fail(err error) {
 	if err != nil && t.err == nil {
-		t.err = fmt.Errorf("read state: %w", err)
+		t.err = t.health.explainRead(err)
 	}
 }
 
