@@ -1,11 +1,13 @@
 package mongodb_test
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -120,34 +122,54 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 	}
 }
 
-func TestLeastPrivilegesSufficeAndMissingOnesAreNamed(t *testing.T) {
-	t.Parallel()
+const userPassword = secret + "@:/+ %"
+
+// securedMongoDB is a private server with access control, whose DB is reached as root.
+func securedMongoDB(t *testing.T, replicaSet bool) *testserver.MongoDatabase {
 	keyFile := filepath.Join(t.TempDir(), "key")
 	expect.NoError(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
-	server := testserver.PrivateMongoDB(t, true, "--keyFile="+keyFile)
-	password := secret + "@:/+ %"
-	createUser := func(db *mongo.Database, name, role string) {
-		expect.NoError(t, db.RunCommand(t.Context(), parse(t, fmt.Sprintf(`{"createUser": %q, "pwd": %q, "roles": [%q]}`, name, password, role))).Err())
-	}
-	createUser(server.DB.Client().Database("admin"), "root", "root")
-	root, err := mongo.Connect(options.Client().ApplyURI(server.URI).SetAuth(options.Credential{Username: "root", Password: password}))
+	server := testserver.PrivateMongoDB(t, replicaSet, "--keyFile="+keyFile)
+	createUser(t, server.DB.Client().Database("admin"), "root", "root")
+	root, err := mongo.Connect(options.Client().ApplyURI(server.URI).SetAuth(options.Credential{Username: "root", Password: userPassword}))
 	expect.NoError(t, err)
-	defer func() { expect.NoError(t, root.Disconnect(t.Context())) }()
+	t.Cleanup(func() { expect.NoError(t, root.Disconnect(context.Background())) })
 	server.DB = root.Database(server.DB.Name())
-	createUser(server.DB, "reader", "read")
-	createUser(server.DB, "writer", "readWrite")
-	as := func(user string) fixture {
-		server.Options = connectors.Options{"uri": server.URI, "username": user, "password": password}
-		return fixtureOn(t, server)
-	}
+	return server
+}
 
-	_, err = tryConnect(t, connectors.Options{"uri": server.URI})
+func createUser(t *testing.T, db *mongo.Database, name, role string) {
+	expect.NoError(t, db.RunCommand(t.Context(), parse(t, fmt.Sprintf(`{"createUser": %q, "pwd": %q, "roles": [%q]}`, name, userPassword, role))).Err())
+}
+
+// fixtureAs connects to a secured server as a new user with one role.
+func fixtureAs(t *testing.T, server testserver.MongoDatabase, user, role string) fixture {
+	createUser(t, server.DB, user, role)
+	server.Options = connectors.Options{"uri": server.URI, "username": user, "password": userPassword}
+	return fixtureOn(t, &server)
+}
+
+// anotherDatabase is a fixture with readWrite on a database of its own.
+func anotherDatabase(t *testing.T, server testserver.MongoDatabase) fixture {
+	name := "test_" + rand.Text()
+	server.URI = strings.TrimSuffix(server.URI, server.DB.Name()) + name
+	server.DB = server.DB.Client().Database(name)
+	return fixtureAs(t, server, "writer", "readWrite")
+}
+
+func TestLeastPrivilegesSufficeAndMissingOnesAreNamed(t *testing.T) {
+	t.Parallel()
+	server := securedMongoDB(t, true)
+	reader, writer := fixtureAs(t, *server, "reader", "read"), fixtureAs(t, *server, "writer", "readWrite")
+
+	_, err := tryConnect(t, connectors.Options{"uri": server.URI})
 	expect.Error(t, err, "requires authentication", "the role read")
 	_, err = tryConnect(t, connectors.Options{"uri": server.URI, "username": "reader", "password": secret})
 	expect.Error(t, err, "refused the username or password", "authSource")
 	wantNoSecret(t, err)
 
-	reader, writer := as("reader"), as("writer")
+	if err := reader.trySwap(t.Context()); !errors.Is(err, connectors.ErrNoLeases) {
+		t.Errorf("a reader's swap gave %v", err)
+	}
 	findings := reader.conn.CheckTarget(t.Context(), keyedBy("id"))
 	expect.Error(t, findings.Err(), "reader lacks the privileges insert, update, remove, createIndex on t", "grantRolesToUser")
 	findings = writer.conn.CheckTarget(t.Context(), keyedBy("id"))

@@ -13,7 +13,6 @@ import (
 	"tap/connectors/mongodb"
 	"tap/internal/expect"
 	"tap/internal/poll"
-	"tap/internal/testserver"
 )
 
 // aWrite is in every write command to a target's collection, and in nothing else.
@@ -58,9 +57,11 @@ func (f fixture) writeNewer() []connectors.Record {
 }
 
 func TestAReplicaSetRefusesAWriteThatArrivesAfterANewerOne(t *testing.T) {
+	t.Parallel()
+	server := securedMongoDB(t, true)
 	for name, late := range lateWrites {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
+			f := anotherDatabase(t, *server)
 			p, held, result := late.start(f)
 			p.cut()
 			if err := <-result; !connectors.IsTransient(err) {
@@ -93,11 +94,11 @@ func TestAFrozenWriterHoldsNobodyUpAndLosesItsWrite(t *testing.T) {
 
 func TestAStandaloneServerGetsNoNewerWriteWhileAnEarlierOneMayArrive(t *testing.T) {
 	t.Parallel()
-	server := testserver.PrivateMongoDB(t, false)
+	server := securedMongoDB(t, false)
 	for name, late := range lateWrites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := fixtureOn(t, server.Another(t))
+			f := anotherDatabase(t, *server)
 			p, held, result := late.start(f)
 			p.cut()
 			<-result
@@ -113,7 +114,7 @@ func TestAStandaloneServerGetsNoNewerWriteWhileAnEarlierOneMayArrive(t *testing.
 	t.Run("suite", func(t *testing.T) {
 		t.Parallel()
 		connectortest.Leases(t, func(t *testing.T) connectortest.Harness {
-			another := server.Another(t)
+			another := anotherDatabase(t, *server)
 			return connectortest.Harness{Driver: mongodb.Driver(), Options: another.Options, Database: database{another.DB}, Schemaless: true}
 		})
 	})

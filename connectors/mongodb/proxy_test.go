@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"maps"
 	"net"
 	"net/url"
 	"sync"
 	"testing"
 
-	"tap/connectors"
 	"tap/internal/expect"
 )
 
@@ -43,7 +43,9 @@ func (f fixture) throughProxy() (fixture, *proxy) {
 		_ = listener.Close()
 		p.cut()
 	})
-	f.conn, err = tryConnect(f, connectors.Options{"uri": "mongodb://" + listener.Addr().String() + "/" + f.DB.Name() + "?directConnection=true"})
+	given := maps.Clone(f.Options)
+	given["uri"] = "mongodb://" + listener.Addr().String() + "/" + f.DB.Name() + "?directConnection=true"
+	f.conn, err = tryConnect(f, given)
 	expect.NoError(f, err)
 	return f, p
 }

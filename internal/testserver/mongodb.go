@@ -63,12 +63,6 @@ func (d *MongoDatabase) Restart(t testing.TB) {
 	require(t, d.private.restart())
 }
 
-// Another makes a second database on a private server.
-func (d *MongoDatabase) Another(t testing.TB) *MongoDatabase {
-	t.Helper()
-	return newMongoDatabase(t, d.private.address)
-}
-
 // AddMember gives a private replica set a second member, and is this database as that member has it.
 func (d *MongoDatabase) AddMember(t testing.TB) *MongoDatabase {
 	t.Helper()
