@@ -62,6 +62,9 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 }
 
 func (l *changeLog) start(ctx context.Context) error {
+	if err := l.skipRestore(ctx); err != nil {
+		return err
+	}
 	stream, start, timeline, err := l.conn.openStream(ctx, l.consumer, l.at)
 	if err != nil {
 		return err

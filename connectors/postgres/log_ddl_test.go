@@ -99,7 +99,10 @@ func TestATableSwappedInByRenameIsPublishedAndReloaded(t *testing.T) {
 		Expect("t [1 old]", "t (id note n) refresh")
 	log.after("INSERT INTO t VALUES (2, 'new', 0)", "DROP TABLE old").Expect("t [2 new 0]")
 
-	log.after("CREATE TABLE keyless (id int); DROP TABLE t; ALTER TABLE keyless RENAME TO t")
+	// A table with no key may be one that is being restored.
+	log.after("CREATE TABLE keyless (id int); DROP TABLE t; ALTER TABLE keyless RENAME TO t").Expect("t dropped")
+	f.exec("UPDATE t SET id = 1")
+	log.after("ALTER TABLE t REPLICA IDENTITY NOTHING, ADD PRIMARY KEY (id)")
 	f.expectRefusal(log.CatchUp(), "no replica identity")
 	f.exec("UPDATE t SET id = 1")
 }

@@ -38,7 +38,7 @@ func (l *changeLog) gather(ctx context.Context) error {
 		if err := l.stream.Next(&l.message); errors.Is(err, wal.ErrMalformed) {
 			return err
 		} else if err != nil {
-			return l.conn.explainReplication(classify(err))
+			return l.explainStream(ctx, classify(err))
 		}
 		if err := l.take(ctx, &l.message); err != nil {
 			return err

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"tap/connectors"
@@ -53,17 +52,16 @@ func (l *changeLog) watchCatalog(ctx context.Context) error {
 }
 
 func (l *changeLog) lookForDDL(ctx context.Context) (err error) {
-	started := time.Now()
 	if l.visible, err = l.conn.snapshot(ctx); err != nil {
 		return err
 	}
-	found, published, err := l.inspect(ctx, l.tables)
+	found, published, took, err := l.inspectSettled(ctx)
 	if err != nil {
 		return err
 	}
 	w := &l.watch
 	w.covers, w.changed = l.visible, map[*followedTable]bool{}
-	w.next = time.Now().Add(max(inspectionInterval, inspectionShare*time.Since(started)))
+	w.next = time.Now().Add(max(inspectionInterval, inspectionShare*took))
 	for _, table := range l.tables {
 		now, exists := found[table.Table.Name]
 		if table.sharesKeys = now.deferrableKey; exists == table.dropped || exists && (differs(table.Table, now.Table) || l.hasLapsed(table, now, published)) {
@@ -108,12 +106,13 @@ func (l *changeLog) inspect(ctx context.Context, tables []*followedTable) (map[s
 	if err != nil {
 		return nil, published, err
 	}
+	found := wholeTables(tables, defined)
 	if published.OID == 0 {
-		return nil, published, connectors.WithRemedy(fmt.Errorf("the publication %s has been dropped", published.name), resetRemedy)
+		return nil, published, errUnpublished(published.name, isAnyGone(tables, found))
 	}
-	findings, found := connectors.Problem(published.checkOperations()), map[string]definition{}
+	findings := connectors.Problem(published.checkOperations())
 	for _, table := range defined {
-		if found[table.Name] = table; l.conn.givenPublication != "" || published.entryOf(table.Lineage) != 0 {
+		if _, whole := found[table.Name]; whole && (l.conn.givenPublication != "" || published.entryOf(table.Lineage) != 0) {
 			findings.Refuse(published.checkTable(table))
 		}
 	}

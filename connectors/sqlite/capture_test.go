@@ -246,3 +246,18 @@ func TestCheckLogRefusesWhatTriggersCannotGive(t *testing.T) {
 	f.expectError(findings.Err(), "enablePreImage", "disable_filling_modified_data", "v is a view")
 	f.expect("SELECT count(*) FROM sqlite_schema", "3")
 }
+
+func TestAFileCapturedWithNoSealGetsOneAndIsNotReloaded(t *testing.T) {
+	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+	r := f.follow("c", f.describe("t"))
+	r.stop()
+	const seal = "_tap_v1_c_seal"
+	f.exec("DROP TRIGGER "+seal, "INSERT INTO t VALUES (1)")
+	f.must(r.start())
+	f.exec("VACUUM", "INSERT INTO t VALUES (2)")
+	if r.catchUp(); r.altered != nil {
+		t.Errorf("altered = %s", describeChanges(r.altered))
+	}
+	r.expectRows("SELECT json_array(id) FROM t")
+	f.exec("DROP TRIGGER " + seal)
+}

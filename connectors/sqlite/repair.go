@@ -27,9 +27,13 @@ func (c capture) repairs(ctx context.Context, tx *sql.Tx, tables []connectors.Ta
 	if err != nil {
 		return nil, err
 	}
+	seal, err := c.sealedAt(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
 	var all []repair
 	for _, table := range tables {
-		r, err := c.repairFor(ctx, tx, table, latest[table.Name])
+		r, err := c.repairFor(ctx, tx, table, latest[table.Name], seal)
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +44,7 @@ func (c capture) repairs(ctx context.Context, tx *sql.Tx, tables []connectors.Ta
 	return all, nil
 }
 
-func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Table, last *schemaChange) (*repair, error) {
+func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Table, last *schemaChange, seal int64) (*repair, error) {
 	s, err := sourceShape(ctx, tx, asked.Name)
 	switch missing := errors.Is(err, connectors.ErrNoTable) && last != nil; {
 	case missing && last.Dropped:
@@ -50,7 +54,7 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 	case err != nil:
 		return nil, err
 	}
-	installed, err := c.installed(ctx, tx, asked.Name)
+	installed, err := c.installed(ctx, tx, asked.Name, seal)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +87,7 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 	unseen := func(conflict string) bool { return !strings.Contains(installed[roleBeforeInsert], conflict) }
 	change.Refresh = change.Refresh || slices.ContainsFunc(wanted.conflicts(), unseen)
 	if !change.Refresh && change.Table.Equal(last.Table) && len(change.Renamed) == 0 {
-		if r.change = nil; maps.Equal(installed, r.triggers) {
+		if r.change = nil; maps.Equal(installed, r.triggers) && seal != 0 {
 			return nil, nil
 		}
 	}
@@ -91,10 +95,10 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 }
 
 // installed gives the SQL of the triggers by role. One that has followed a
-// renamed table away does not count.
-func (c capture) installed(ctx context.Context, tx *sql.Tx, table string) (map[string]string, error) {
+// renamed table away does not count, nor one that was made after the seal.
+func (c capture) installed(ctx context.Context, tx *sql.Tx, table string, seal int64) (map[string]string, error) {
 	found, err := queryAll(ctx, tx, func(t *[2]string) []any { return []any{&t[0], &t[1]} },
-		"SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?", table)
+		"SELECT name, sql FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = ?1 AND (rowid < ?2 OR ?2 = 0)", table, seal)
 	byRole := map[string]string{}
 	for _, role := range roles {
 		if i := slices.IndexFunc(found, func(t [2]string) bool { return t[0] == c.trigger(role, table) }); i >= 0 {
@@ -107,7 +111,7 @@ func (c capture) installed(ctx context.Context, tx *sql.Tx, table string) (map[s
 // mend installs the triggers that the tables need now, and records what changed.
 func (c capture) mend(ctx context.Context, tx *sql.Tx, tables []connectors.Table) error {
 	repairs, err := c.repairs(ctx, tx, tables)
-	if err != nil {
+	if err != nil || len(repairs) == 0 {
 		return err
 	}
 	for _, r := range repairs {
@@ -115,7 +119,7 @@ func (c capture) mend(ctx context.Context, tx *sql.Tx, tables []connectors.Table
 			return fmt.Errorf("capture the changes of %s: %w", r.table, err)
 		}
 	}
-	return nil
+	return c.reseal(ctx, tx)
 }
 
 func (c capture) apply(ctx context.Context, tx *sql.Tx, r repair) error {

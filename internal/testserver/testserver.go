@@ -122,3 +122,11 @@ func findProgram(folder, name string) (string, error) {
 }
 
 func databaseName() string { return "test_" + strings.ToLower(rand.Text()[:12]) }
+
+// Program finds a tool that is installed with a server, such as mysqldump in the folder "mysql".
+func Program(t testing.TB, folder, name string) string {
+	t.Helper()
+	path, err := findProgram(folder, name)
+	require(t, err)
+	return path
+}

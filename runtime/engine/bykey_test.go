@@ -190,9 +190,14 @@ func TestAPolledTableFollowsNewColumns(t *testing.T) {
 			r.wait()
 			r.change("ALTER TABLE c ADD COLUMN note TEXT DEFAULT 'n'")
 			r.expect("SELECT id, note FROM out", "1|n", "2|n")
-			r.change("DROP TABLE c")
-			r.expectFailure("Src.c has been dropped")
+			r.must(r.stop())
+			r.flow.Steps[0].Read.Tuning.PollInterval = time.Millisecond
+			r.change("ALTER TABLE c RENAME TO away; DELETE FROM away WHERE id = 2")
+			r.start()
+			r.awaitReason("Src.c has been dropped")
 			r.expectNow("SELECT id FROM out", "1", "2")
+			r.change("ALTER TABLE away RENAME TO c")
+			r.expect("SELECT id FROM out", "1")
 		})
 	}
 }

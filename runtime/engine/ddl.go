@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,7 +28,7 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 		}
 		var err error
 		if change.Dropped {
-			err = s.followDrop(ctx, b.txn, name, readers)
+			err = s.followDrop(b.txn, name, readers)
 		} else if s.catalog.tables[name] != nil {
 			err = s.followChange(ctx, b.txn, name, readers, change)
 		}
@@ -45,15 +44,24 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 	return errRestart
 }
 
-// followDrop forgets a table, so that another of its name is loaded like a new
-// one. A flow that names the table cannot go on until there is one.
-func (s *session) followDrop(ctx context.Context, txn *state.Txn, name plan.TableName, readers []*input) error {
-	if slices.ContainsFunc(readers, func(in *input) bool { return in.Read.Pattern == "" }) {
-		if _, err := s.conns.Describe(ctx, name, ""); errors.Is(err, connectors.ErrNoTable) {
-			return errDropped(name)
-		} else if err != nil {
-			return err
+// followDrop has the next session wait for a table that the flow names. Any
+// other it forgets, so that the next of its name is loaded like a new one.
+func (s *session) followDrop(txn *state.Txn, name plan.TableName, readers []*input) error {
+	named := slices.ContainsFunc(readers, func(in *input) bool { return in.Read.Pattern == "" })
+	if named && !s.Flow.FollowsChanges() {
+		return errDropped(name)
+	}
+	if dropped := s.catalog.tables[name]; dropped != nil {
+		s.dropped[name] = &droppedTable{schema: dropped.Schema, named: named}
+	}
+	if named {
+		// A log asks for the reload itself, when it comes to the new table.
+		for _, in := range readers {
+			if in.Mode != plan.ByLog {
+				in.scheduleRefresh(txn, refresh{Again: true})
+			}
 		}
+		return nil
 	}
 	s.Log.Warn("the table has been dropped; its target is left as it was", "table", name)
 	delete(s.catalog.tables, name)

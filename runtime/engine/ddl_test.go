@@ -1,8 +1,10 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 
+	"tap/internal/poll"
 	"tap/runtime/graph"
 )
 
@@ -77,10 +79,24 @@ func TestADroppedTableNeverEmptiesItsTarget(t *testing.T) {
 	r := newRig(t, stock, read("t"), write("out"))
 	r.wait()
 	r.change("DROP TABLE t")
-	r.expectFailure("Src.t has been dropped")
+	r.awaitReason("Src.t has been dropped or renamed, and the flow waits for a table of that name")
+	r.change("CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER)")
+	r.awaitReason("waits for the new table to be filled")
 	r.expectNow("SELECT id FROM out", "1", "2")
-	r.change("CREATE TABLE t (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER); INSERT INTO t VALUES (5, 'e', 1)")
+	r.change("INSERT INTO t VALUES (5, 'e', 1)")
+	r.awaitRow("SELECT 1 FROM out WHERE id = 5")
 	r.expect("SELECT id FROM out", "5")
+
+	r.must(r.stop())
+	r.change("DROP TABLE t")
+	r.expectFailure("Src.t has been dropped")
+	r.expectNow("SELECT id FROM out", "5")
+}
+
+// awaitReason returns once the flow says why it waits.
+func (r *rig) awaitReason(part string) {
+	r.t.Helper()
+	poll.Until(r.t, part, func() bool { return strings.Contains(r.engine.Stats().LastError, part) })
 }
 
 func TestAPatternPicksUpNewTablesAndOutlivesDroppedOnes(t *testing.T) {
@@ -101,7 +117,7 @@ func TestALookedUpTableThatReturnsWithAnotherKeyAsksForAReset(t *testing.T) {
 		read("t"), embed("c", "", "code", "code", "name"), write("out"))
 	r.wait()
 	r.change("DROP TABLE c")
-	r.expectFailure("has been dropped")
+	r.awaitReason("has been dropped")
 	r.change("CREATE TABLE c (id INTEGER PRIMARY KEY, code INTEGER, name TEXT); INSERT INTO c VALUES (1, 7, 'new')")
 	if r.tryWait() != nil {
 		r.expectFailure("the key of Src.c has changed", "reset flow")

@@ -84,6 +84,8 @@ type Engine struct {
 	// sessionEnded is closed while no session runs.
 	sessionEnded chan struct{}
 
+	// dropped has the source tables that the next session waits for.
+	dropped map[plan.TableName]*droppedTable
 	// rekeyed has the targets found to need their keys remembered, for the next session.
 	rekeyed map[plan.TableName]bool
 }
@@ -93,7 +95,8 @@ func New(config Config) *Engine {
 	noSession := make(chan struct{})
 	close(noSession)
 	return &Engine{
-		Config: config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
+		dropped: map[plan.TableName]*droppedTable{},
+		Config:  config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
 		dog: newWatchdog(config.StallLimit), ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
 		removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
 	}

@@ -125,6 +125,9 @@ func (s *session) open(ctx context.Context) error {
 }
 
 func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
+	if err := s.awaitRestores(ctx, s.conns); err != nil {
+		return err
+	}
 	s.catalog, s.lastDiscovery = loadCatalog(txn, s.conns), time.Now()
 	built, findings := plan.Build(ctx, s.Flow, s.catalog)
 	if s.plan = built; findings.Err() != nil {
