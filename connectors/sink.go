@@ -24,6 +24,18 @@ type Sink interface {
 	Drop(ctx context.Context, table string) error
 }
 
+// MarkingSink is a sink that tells a table which it has created from a later one of the same name.
+type MarkingSink interface {
+	// Mark is part of the table's [Target.Memo]. It is empty if the table is missing or has none.
+	Mark(ctx context.Context, table string) (string, error)
+}
+
+// DropChecker is a sink in which something may depend on a table.
+type DropChecker interface {
+	// CheckDrop says why Drop would fail, and changes nothing. It accepts a missing table.
+	CheckDrop(ctx context.Context, table string) error
+}
+
 // TableState is what Inspect found. A missing table is Empty.
 type TableState struct {
 	Exists bool
@@ -60,8 +72,8 @@ type TargetSpec struct {
 	// for as long as the table has rows.
 	Memo []byte
 	// Resume means that the flow has progress in this table. If the table is
-	// missing, or is not the one that Memo was made for, OpenTarget wraps
-	// ErrNoTable and creates nothing.
+	// missing, or has the mark of another than the one that Memo was made for,
+	// OpenTarget wraps ErrNoTable and creates nothing.
 	Resume bool
 }
 

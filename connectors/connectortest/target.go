@@ -1,6 +1,7 @@
 package connectortest
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ func Target(t *testing.T, open func(*testing.T) Harness) {
 	runChecks(t, open, newTargetFixture, []check[targetFixture]{
 		{"CreatesClearsAndDropsATable", createsClearsAndDropsATable},
 		{"ReplacesWholeRowsInAnOwnedTable", replacesWholeRowsInAnOwnedTable},
+		{"KeepsAFieldThatItNeverWrote", keepsAFieldThatItNeverWrote},
 		{"SetsOnlyItsOwnFieldsInASharedTable", setsOnlyItsOwnFieldsInASharedTable},
 		{"ReplaysWhateverTheNewHint", replaysWhateverTheNewHint},
 		{"TakesOverlappingWrites", takesOverlappingWrites},
@@ -62,7 +64,7 @@ func (f targetFixture) open(spec connectors.TargetSpec) writer {
 
 func (f targetFixture) own(table connectors.Table) writer {
 	f.Helper()
-	return f.open(connectors.TargetSpec{Table: table})
+	return f.open(connectors.TargetSpec{Table: table, Written: connectors.ColumnNames(table.Columns)})
 }
 
 func (w writer) upserts(isNew bool, rows ...connectors.Record) []connectors.Write {
@@ -145,6 +147,27 @@ func replacesWholeRowsInAnOwnedTable(f targetFixture) {
 	w.write(w.upserts(true, item(1, "a", 1), item(2, "b", 2)))
 	w.write(w.upserts(false, Row("id", 1, "name", "changed")))
 	w.expect(Row("id", 1, "name", "changed"), item(2, "b", 2))
+}
+
+func keepsAFieldThatItNeverWrote(f targetFixture) {
+	for _, shared := range []bool{false, true} {
+		table := tableOf(fmt.Sprint("shared_", shared), 1, intColumn("id"), textColumn("name"), intColumn("qty"), textColumn("note"))
+		w := f.own(table)
+		var before, after, want []connectors.Record
+		for id := range 40 {
+			before = append(before, item(id, "old", id).With("note", connectors.Text("theirs")))
+			after = append(after, Row("id", id, "name", "new"))
+			want = append(want, Row("id", id, "name", "new", "note", "theirs"))
+		}
+		w.write(w.upserts(true, before...))
+
+		// The flow has once written qty, and no longer produces it.
+		table.Columns = table.Columns[:2]
+		w = f.open(connectors.TargetSpec{Table: table, Shared: shared, Written: []string{"id", "name", "qty"}})
+		w.write(w.upserts(false, after[0]))
+		w.write(w.upserts(false, after[1:]...))
+		w.expect(want...)
+	}
 }
 
 func setsOnlyItsOwnFieldsInASharedTable(f targetFixture) {

@@ -81,10 +81,7 @@ func checkTargetName(what, name string) error {
 	return nil
 }
 
-// checkTargetPrivileges prepares statements without running them. The server
-// checks privileges first, roles included, even for a table that is missing.
 func (c *conn) checkTargetPrivileges(ctx context.Context, spec connectors.TargetSpec, isNew bool) error {
-	table := quoteName(spec.Table.Name)
 	probes := [][2]string{{"SELECT", "SELECT 1 FROM %s"}, {"INSERT", "INSERT INTO %s () VALUES ()"}}
 	if len(spec.Table.Key) > 0 {
 		probes = append(probes, [2]string{"UPDATE", "UPDATE %s SET tap_probe = 1"})
@@ -95,6 +92,13 @@ func (c *conn) checkTargetPrivileges(ctx context.Context, spec connectors.Target
 	if isNew {
 		probes = append(probes, [2]string{"CREATE", "CREATE TABLE %s (tap_probe INT PRIMARY KEY)"})
 	}
+	return c.checkPrivileges(ctx, spec.Table.Name, probes...)
+}
+
+// checkPrivileges prepares each privilege's statement without running it. The
+// server checks privileges first, roles included, even for a table that is missing.
+func (c *conn) checkPrivileges(ctx context.Context, name string, probes ...[2]string) error {
+	table := quoteName(name)
 	var missing []string
 	err := c.with(ctx, func(s *session) error {
 		for _, probe := range probes {
@@ -115,7 +119,7 @@ func (c *conn) checkTargetPrivileges(ctx context.Context, spec connectors.Target
 		return err
 	}
 	privileges := strings.Join(missing, ", ")
-	return connectors.WithRemedy(fmt.Errorf("the account %s lacks %s on table %q", c.username, privileges, spec.Table.Name),
+	return connectors.WithRemedy(fmt.Errorf("the account %s lacks %s on table %q", c.username, privileges, name),
 		"run %s", c.grant(privileges, quoteName(c.database)+"."+table))
 }
 

@@ -49,6 +49,17 @@ func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState
 	return state, err
 }
 
+func (c *conn) Mark(ctx context.Context, table string) (mark string, err error) {
+	err = c.read(ctx, func(tx *sql.Tx) error {
+		s, err := targetShape(ctx, tx, table)
+		if s != nil {
+			mark = sqltarget.FindMark(s.definition)
+		}
+		return err
+	})
+	return mark, err
+}
+
 func (c *conn) Clear(ctx context.Context, table string) error {
 	return c.empty(ctx, "DELETE FROM ", table)
 }

@@ -17,6 +17,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/control"
+	"tap/runtime/deliver"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -39,7 +40,7 @@ type holder struct {
 	// store and guest are nil until the checkpoint has been restored.
 	store   *state.Store
 	guest   *control.Guest
-	ledger  engine.MemoryLedger
+	ledger  deliver.MemoryLedger
 	tickets int
 }
 
@@ -121,7 +122,7 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.store, h.guest = store, control.NewGuest(ctx, engine.Config{
-		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, WrittenByOthers: h.definition.WrittenByOthers, Portable: portable,
+		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
 	})
 	return nil
 }
@@ -203,14 +204,14 @@ func (h *holder) measure() (progress, error) {
 	return h.Progress, err
 }
 
-// Load implements [engine.Ledger].
+// Load implements [deliver.Ledger].
 func (h *holder) Load() ([]byte, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clone(h.ledger), nil
 }
 
-// Save implements [engine.Ledger].
+// Save implements [deliver.Ledger].
 func (h *holder) Save(content []byte) error {
 	groups := h.Split.Groups
 	if grown, limit := len(content)-len(h.Ledger), perLease(maxLedgerBytes, groups); len(h.Ledger)+grown*groups > limit {

@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"tap/runtime/control"
-	"tap/runtime/engine"
+	"tap/runtime/deliver"
 )
 
 const (
@@ -20,12 +20,12 @@ const (
 
 // assignment is the input of a lease.
 type assignment struct {
-	Version    int                 `json:"version"`
-	Definition storedDefinition    `json:"definition"`
-	Ledger     engine.MemoryLedger `json:"ledger,omitempty"`
-	Split      split               `json:"split"`
-	Lease      time.Duration       `json:"lease"`
-	Progress   progress            `json:"progress"`
+	Version    int                  `json:"version"`
+	Definition storedDefinition     `json:"definition"`
+	Ledger     deliver.MemoryLedger `json:"ledger,omitempty"`
+	Split      split                `json:"split"`
+	Lease      time.Duration        `json:"lease"`
+	Progress   progress             `json:"progress"`
 }
 
 // run keeps every group leased until all are complete, one fails, or the flow is

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"tap/runtime/control"
-	"tap/runtime/engine"
+	"tap/runtime/deliver"
 	"tap/runtime/home"
 )
 
@@ -14,12 +14,12 @@ import (
 type record struct {
 	Version int `json:"version"`
 	// Revision counts the changes, so that a client cannot undo one that it has not seen.
-	Revision   int                 `json:"revision"`
-	Definition storedDefinition    `json:"definition"`
-	Ledger     engine.MemoryLedger `json:"ledger,omitempty"`
-	Split      split               `json:"split"`
-	Groups     []progress          `json:"groups,omitempty"`
-	Lease      time.Duration       `json:"lease"`
+	Revision   int                  `json:"revision"`
+	Definition storedDefinition     `json:"definition"`
+	Ledger     deliver.MemoryLedger `json:"ledger,omitempty"`
+	Split      split                `json:"split"`
+	Groups     []progress           `json:"groups,omitempty"`
+	Lease      time.Duration        `json:"lease"`
 	// Patience is how often workers may decline a group before its start has failed.
 	Patience int `json:"patience"`
 	// Schedule is the flow's, from a start until the next stop.
@@ -68,7 +68,7 @@ type holding struct {
 	// CaughtUp is the highest ticket for which the flow has caught up.
 	CaughtUp int `json:"caught_up,omitempty"`
 	// Deeds are the holder's changes to the record's ledger.
-	Deeds engine.MemoryLedger `json:"deeds,omitempty"`
+	Deeds deliver.MemoryLedger `json:"deeds,omitempty"`
 }
 
 // begin starts a run.

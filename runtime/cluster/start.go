@@ -14,7 +14,7 @@ import (
 	"tap/connectors"
 	"tap/internal/await"
 	"tap/runtime/control"
-	"tap/runtime/engine"
+	"tap/runtime/deliver"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // Start implements [control.Cluster].
-func (c *Client) Start(ctx context.Context, definition control.Definition, ledger engine.MemoryLedger) error {
+func (c *Client) Start(ctx context.Context, definition control.Definition, ledger deliver.MemoryLedger) error {
 	name := definition.Name
 	workers, err := c.countWorkers(ctx)
 	if err != nil {
@@ -76,7 +76,7 @@ func (c *Client) errNoWorker() error {
 }
 
 // add makes the workflow of a flow that has never run, unless there is one.
-func (c *Client) add(ctx context.Context, definition control.Definition, ledger engine.MemoryLedger) (added bool, err error) {
+func (c *Client) add(ctx context.Context, definition control.Definition, ledger deliver.MemoryLedger) (added bool, err error) {
 	first := record{Version: recordVersion, Ledger: ledger, Status: control.StatusEdit}
 	if first.Definition, err = json.Marshal(definition); err != nil {
 		return false, err

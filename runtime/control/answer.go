@@ -81,7 +81,7 @@ func (p *process) measure() report {
 		return now
 	}
 	stats := p.engine.Stats()
-	now.Ready, now.HasProgress = true, true
+	now.Ready, now.HasProgress, now.Checkpoints = true, true, stats.Checkpoints
 	now.Phase, now.Loaded, now.Retries, now.Error = string(stats.Phase), stats.Loaded, stats.Retries, ""
 	now.TotalRows, now.QPS, now.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
 	now.SetAside, now.Tables, now.Steps, now.StateBytes = stats.SetAside, stats.Tables, stats.Steps, p.store.Size()

@@ -86,13 +86,8 @@ func (c *Controller) verifyAsPlaced(ctx context.Context, config *verify.Config) 
 	}
 	placed, err := c.cluster.Find(ctx, config.Flow.Name)
 	config.Connect, config.Ledger = c.home.ConnectorOf(placed.DataSources, slog.New(slog.DiscardHandler)), &placed.Ledger
-	config.WrittenByOthers = placed.WrittenByOthers
+	config.SharedTables = placed.Shared
 	return err
-}
-
-// WrittenByOthers is for [engine.Config].
-func (d Definition) WrittenByOthers(table graph.TableRef) (bool, error) {
-	return slices.Contains(d.Shared, table), nil
 }
 
 // consultCluster is consultStore for a controller with a cluster.

@@ -3,7 +3,8 @@ package control
 import (
 	"context"
 
-	"tap/runtime/engine"
+	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/state"
@@ -24,7 +25,7 @@ type Cluster interface {
 	List(ctx context.Context) ([]Placed, error)
 	// Start adds the flow, with the ledger, if it is missing, and takes it out
 	// again if no worker can begin it. A running flow is left as it is.
-	Start(ctx context.Context, definition Definition, ledger engine.MemoryLedger) error
+	Start(ctx context.Context, definition Definition, ledger deliver.MemoryLedger) error
 	Stop(ctx context.Context, name string) error
 	Wait(ctx context.Context, name string) error
 	// Replace, Reset and Delete are for a flow that is not running. Their
@@ -46,13 +47,21 @@ type Definition struct {
 	Shared []graph.TableRef `json:"shared,omitempty"`
 }
 
+// Tables implements [engine.Peers].
+func (d Definition) Tables() ([]graph.TableRef, error) { return d.Shared, nil }
+
+// Share implements [engine.Peers]. A flow is handed to a cluster only if no other there owns one of its tables.
+func (Definition) Share(context.Context, graph.TableRef, connectors.Sink) (bool, error) {
+	return true, nil
+}
+
 // Placed is a flow on a cluster.
 type Placed struct {
 	Definition
 	Status Status
 	// HasProgress means that some run since the last reset has been ready.
 	HasProgress bool
-	Ledger      engine.MemoryLedger
+	Ledger      deliver.MemoryLedger
 }
 
 func (p Placed) report() report { return report{Status: p.Status, HasProgress: p.HasProgress} }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"tap/runtime/deliver"
 	"tap/runtime/home"
 	"tap/runtime/state"
 )
@@ -72,6 +73,27 @@ func (f folder) withStore(use func(*state.Store) error) error {
 		return err
 	}
 	return errors.Join(use(store), store.Close())
+}
+
+// discardState keeps only what the state knows of the flow's rows in its targets.
+// The caller holds the command lock, and has found no owner.
+func (f folder) discardState() error {
+	old, fresh := f.path(stateDir), f.path(stateDir+".new")
+	if _, err := os.Stat(old); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := os.RemoveAll(fresh); err != nil {
+		return err
+	}
+	damage := f.withStore(func(store *state.Store) error { return store.CopyLasting(fresh) })
+	if err := home.RemoveDir(old); err != nil || damage != nil {
+		return errors.Join(err, os.RemoveAll(fresh)) // a damaged state tells nothing, and must still go
+	}
+	return os.Rename(fresh, old)
+}
+
+func (f folder) ownership() (*deliver.Ownership, error) {
+	return deliver.LoadOwnership(ledger(f.path(ledgerFile)))
 }
 
 // ledger keeps the engine's note of the tables that it owns. It lies outside the

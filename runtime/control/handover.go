@@ -47,6 +47,9 @@ func (c *Controller) startOnCluster(ctx context.Context, placed Placed, onCluste
 
 func (c *Controller) handOver(ctx context.Context, definition Definition) error {
 	dir := c.folder(definition.Flow)
+	if err := c.deleted().bequeath(definition.ID); err != nil {
+		return err
+	}
 	owned, err := ledger(dir.path(ledgerFile)).Load()
 	if err != nil {
 		return err
@@ -200,7 +203,17 @@ func (c *Controller) deleteOnCluster(ctx context.Context, placed Placed, onClust
 	if err != nil || notSaved != nil {
 		return warnings, err
 	}
-	err = c.whileNotRunHere(ctx, saved, func() error { return c.home.RemoveFlow(saved.ID) })
+	err = c.whileNotRunHere(ctx, saved, func() error {
+		if placed.Ledger != nil {
+			if err := ledger(c.folder(saved).path(ledgerFile)).Save(placed.Ledger); err != nil {
+				return err
+			}
+		}
+		if err := c.retire(ctx, saved); err != nil {
+			return err
+		}
+		return c.home.RemoveFlow(saved.ID)
+	})
 	if errors.As(err, new(elsewhereError)) {
 		return append(warnings, "the flow of that name on this machine is left as it was"), nil
 	}

@@ -114,7 +114,7 @@ func (p *process) claim() error {
 		return err
 	}
 	first := report{
-		Version: reportVersion, HasProgress: previous.HasProgress,
+		Version: reportVersion, HasProgress: previous.HasProgress, Checkpoints: previous.Checkpoints,
 		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
 		Status: Status{
 			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: StatusRunning, Phase: string(engine.PhaseConnecting),
@@ -142,19 +142,20 @@ func (p *process) run(c *Controller) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := c.deleted().bequeath(p.flow.ID); err != nil {
+		return err
+	}
 	if p.store, err = state.Open(p.dir.path(stateDir)); err != nil {
 		return err
 	}
 	p.connect = c.home.Connector(p.log)
 	p.engine = engine.New(engine.Config{
 		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
-		CheckPlan:       c.checkPlanForCycles(p.flow),
-		Ledger:          ledger(p.dir.path(ledgerFile)),
-		Samples:         ledger(p.dir.path(samplesFile)),
-		WrittenByOthers: func(table graph.TableRef) (bool, error) { return c.writtenByOthers(p.flow.ID, table) },
+		Ledger: ledger(p.dir.path(ledgerFile)), Samples: ledger(p.dir.path(samplesFile)),
+		Peers: peers{c, p.flow.ID}, CheckPlan: c.checkPlanForCycles(p.flow),
+		Checkpoints: p.lastPublished().checkpoints(),
 	})
 	close(p.opened)
-	c.restartSharers(p.ctx, p.flow.ID, p.log)
 	return p.drive(outOfMemory, func() {
 		if err := p.publish(p.measure()); err != nil {
 			p.log.Warn("cannot write the status file", "error", err)

@@ -13,6 +13,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/preflight"
 	"tap/runtime/state"
 )
 
@@ -30,6 +31,9 @@ func (c *Controller) Reset(ctx context.Context, name string) (warnings []string,
 			case placed.Status.Status == StatusRunning:
 				return errResetRunning(placed.Name)
 			}
+			if err := preflight.CheckDrops(ctx, placed.Flow, c.connector()); err != nil {
+				return err
+			}
 			return discarded(c.cluster.Reset(ctx, placed.Name))
 		})
 	}
@@ -39,6 +43,9 @@ func (c *Controller) Reset(ctx context.Context, name string) (warnings []string,
 				return err
 			} else if owned {
 				return errResetRunning(flow.Name)
+			}
+			if err := preflight.CheckDrops(ctx, flow, c.connector()); err != nil {
+				return err
 			}
 			warnings = c.leftBehind(ctx, flow)
 			return discarded(c.discard(ctx, flow))
@@ -87,7 +94,7 @@ func (c *Controller) discardAndWarn(ctx context.Context, flow graph.Flow) ([]str
 // first, so that no crash leaves a position whose changes the source has stopped keeping.
 func (c *Controller) discard(ctx context.Context, flow graph.Flow) (warnings []string, err error) {
 	dir := c.folder(flow)
-	if err := home.RemoveDir(dir.path(stateDir)); err != nil {
+	if err := dir.discardState(); err != nil {
 		return nil, err
 	}
 	if err := os.Remove(dir.path(statusFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -132,8 +139,19 @@ func (c *Controller) Delete(ctx context.Context, name string) (warnings []string
 			if warnings, err = c.discardAndWarn(ctx, flow); err != nil {
 				return err
 			}
+			if err := c.retire(ctx, flow); err != nil {
+				return err
+			}
 			return c.home.RemoveFlow(flow.ID)
 		})
 	})
 	return warnings, err
+}
+
+// retire is for a flow that is about to be forgotten.
+func (c *Controller) retire(ctx context.Context, flow graph.Flow) error {
+	limited, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	_ = engine.ReleaseLeases(limited, flow, c.connector()) // one that stays is a row that nothing reads
+	return c.deleted().keep(flow)
 }

@@ -41,6 +41,11 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	if err != nil {
 		return saved, warnings, err
 	}
+	if options.Reset {
+		if err := preflight.CheckDrops(ctx, next.Flow, c.connector()); err != nil {
+			return saved, warnings, err
+		}
+	}
 	if c.cluster != nil {
 		more, err := c.saveForCluster(ctx, next, options)
 		if err == nil {
@@ -101,7 +106,8 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 	if found.Err() == nil {
 		found.Refuse(c.checkCycles(ctx, checked, found.Inputs))
 	}
-	return checked, found.Inputs, append(found.Warnings, c.sharingWarnings(checked)...), errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow))
+	err = errors.Join(roles.Err(), found.Err(), c.checkHolds(ctx, flow), c.deleted().check(ctx, checked, c.connector()))
+	return checked, found.Inputs, append(found.Warnings, c.sharingWarnings(checked)...), err
 }
 
 // replace saves a flow again.

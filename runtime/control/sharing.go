@@ -3,11 +3,14 @@ package control
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
+	"time"
 
+	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/state"
 )
 
 // overlap is a target table that another saved flow writes too.
@@ -28,14 +31,7 @@ func overlaps(saved []home.SavedFlow, id string, tables []graph.TableRef) []over
 	return found
 }
 
-// writtenByOthers fails on an unreadable flow, rather than let the engine sweep
-// a table that might be shared.
-func (c *Controller) writtenByOthers(id string, table graph.TableRef) (bool, error) {
-	saved, err := c.home.SavedFlows()
-	return overlaps(saved, id, []graph.TableRef{table}) != nil, err
-}
-
-// savedOverlaps passes over an unreadable flow, of which the engine hears from writtenByOthers.
+// savedOverlaps passes over an unreadable flow, of which the engine hears from its peers.
 func (c *Controller) savedOverlaps(id string) []overlap {
 	saved, _ := c.home.SavedFlows()
 	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
@@ -50,26 +46,105 @@ func (c *Controller) sharingWarnings(flow home.SavedFlow) []string {
 	var warnings []string
 	for _, shared := range overlaps(saved, flow.ID, flow.Targets) {
 		warnings = append(warnings, fmt.Sprintf(
-			"the flow %q also writes the table %s, so it is shared: each flow sets only its own fields, and deletes only by key",
+			"the flow %q also writes the table %s, so it is shared: each flow sets only its own fields, and removes only its own rows",
 			shared.other.Name, shared.table.Table))
 	}
 	return warnings
 }
 
-// restartSharers tells the running flows that write one of this flow's tables to
-// look again at who owns it, and waits until they have stopped replacing whole rows.
-func (c *Controller) restartSharers(ctx context.Context, id string, log *slog.Logger) {
-	ctx, cancel := context.WithTimeout(ctx, stopGrace)
-	defer cancel()
-	sameFlow := func(a, b overlap) bool { return a.other.ID == b.other.ID }
-	for _, shared := range slices.CompactFunc(c.savedOverlaps(id), sameFlow) {
-		dir := c.folder(shared.other)
-		owned, err := dir.owned()
-		if owned {
-			_, err = dir.ask(ctx, request{Op: opRestart})
+// peers are the other flows of a home, for the flow with this id.
+type peers struct {
+	control *Controller
+	id      string
+}
+
+// each visits the other flows with the tables that they write. It fails on an
+// unreadable one, rather than let the engine sweep a table that might be shared.
+func (p peers) each(visit func(graph.Flow, []graph.TableRef) error) error {
+	saved, err := p.control.home.SavedFlows()
+	if err != nil {
+		return err
+	}
+	for _, other := range saved {
+		if other.ID == p.id {
+			continue
 		}
-		if err != nil {
-			log.Warn("cannot tell a flow that its table is shared", "flow", shared.other.Name, "table", shared.table.Table, "error", err)
+		// Its ledger also has what a table_re has found since it was saved.
+		if slices.ContainsFunc(other.Steps, func(step graph.Step) bool { return step.Read != nil && step.Read.Pattern != "" }) {
+			owned, err := p.control.folder(other.Flow).ownership()
+			if err != nil {
+				return fmt.Errorf("the flow %s: %w", other.Name, err)
+			}
+			for _, entry := range owned.Tables {
+				other.Targets = append(other.Targets, entry.Table)
+			}
+		}
+		if err := visit(other.Flow, other.Targets); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// Tables implements [engine.Peers].
+func (p peers) Tables() (all []graph.TableRef, err error) {
+	err = p.each(func(_ graph.Flow, tables []graph.TableRef) error {
+		all = append(all, tables...)
+		return nil
+	})
+	return all, err
+}
+
+// Share implements [engine.Peers].
+func (p peers) Share(ctx context.Context, table graph.TableRef, sink connectors.Sink) (shared bool, err error) {
+	shared = true
+	err = p.each(func(other graph.Flow, tables []graph.TableRef) error {
+		if !slices.Contains(tables, table) {
+			return nil
+		}
+		done, err := p.control.folder(other).share(ctx, other, table, sink)
+		shared = shared && done
+		return err
+	})
+	return shared, err
+}
+
+// share has the folder's flow give up a table, and reports whether it has. A
+// running flow does that as it plans again. For any other, it is done here.
+func (f folder) share(ctx context.Context, flow graph.Flow, table graph.TableRef, sink connectors.Sink) (done bool, err error) {
+	if note, err := f.placement(); err != nil {
+		return false, err
+	} else if note != nil && !slices.Contains(note.Shared, table) {
+		return false, errOwnedOnCluster(flow.Name, table)
+	} else if note != nil {
+		return true, nil
+	}
+	if owned, err := f.ownership(); err != nil || !owned.Enter(table).Owned {
+		return true, err
+	}
+	unlock, err := f.lockCommands(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	seen, err := f.observe(ctx)
+	switch {
+	case err != nil:
+		return false, err
+	case seen.Phase == string(engine.PhaseRetrying), seen.Phase == phaseUnresponsive:
+		return false, connectors.WithRemedy(fmt.Errorf("the flow %q writes the table as its own, and cannot be told that it is shared now: %s", flow.Name, seen.Error),
+			"stop that flow, or mend it, and start this one again")
+	case seen.running():
+		limited, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_, _ = f.ask(limited, request{Op: opRestart}) // its ledger tells when it is done
+		return false, nil
+	}
+	owned, err := f.ownership()
+	if err != nil {
+		return false, err
+	}
+	return true, f.withStore(func(store *state.Store) error {
+		return owned.Share(ctx, store, table, func(string) (connectors.Sink, error) { return sink, nil })
+	})
 }

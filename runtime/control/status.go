@@ -30,7 +30,7 @@ const (
 )
 
 const (
-	reportVersion = 1
+	reportVersion = 2
 	// answerTimeout is how long a live flow may take to give its status.
 	answerTimeout = 5 * time.Second
 )
@@ -80,6 +80,16 @@ type report struct {
 	Ready bool `json:"ready"`
 	// HasProgress means that some run since the last reset has been ready.
 	HasProgress bool `json:"has_progress"`
+	// Checkpoints is [engine.Stats.Checkpoints], by which a start knows a state that has lost some.
+	Checkpoints int64 `json:"checkpoints,omitempty"`
+}
+
+// checkpoints is the least that the flow's state must have.
+func (r report) checkpoints() int64 {
+	if r.HasProgress {
+		return max(r.Checkpoints, 1)
+	}
+	return 0
 }
 
 type launch struct {

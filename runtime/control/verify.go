@@ -108,10 +108,13 @@ func (v verification) checkRepairable(ctx context.Context) error {
 
 func (v verification) check(ctx context.Context) (*verify.Check, error) {
 	dir := v.folder(v.flow)
+	shared, err := peers{v.Controller, v.flow.ID}.Tables()
+	if err != nil {
+		return nil, err
+	}
 	config := verify.Config{
 		Flow: v.flow, Dir: dir.path(verifyDir), Connect: v.connector(), Ledger: ledger(dir.path(ledgerFile)),
-		WrittenByOthers: func(table graph.TableRef) (bool, error) { return v.writtenByOthers(v.flow.ID, table) },
-		Ignore:          v.Ignore, Progress: v.board,
+		SharedTables: shared, Ignore: v.Ignore, Progress: v.board,
 	}
 	if err := v.verifyAsPlaced(ctx, &config); err != nil {
 		return nil, err

@@ -1,47 +1,25 @@
 package engine
 
 import (
-	"reflect"
 	"slices"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/masking"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
-// baselines has an entry for each source table of which a flow hides fields.
-// It is stored in the ledger, so that it outlasts a reset.
-type baselines []masking.Baseline
-
-func (all baselines) find(table plan.TableName, query string) *masking.Baseline {
-	i := slices.IndexFunc(all, func(b masking.Baseline) bool { return b.Table == table && b.Query == query })
-	if i < 0 {
-		return nil
-	}
-	return &all[i]
-}
-
-// note gives a table its first baseline, if it needs one.
-func (all *baselines) note(flow graph.Flow, table plan.TableName, query string, view masking.View) {
-	if len(view.Fields) == 0 || all.find(table, query) != nil || !masking.Hides(flow, table, view) {
-		return
-	}
-	first := masking.Baseline{Table: table, Query: query}
-	first.Follow(flow, view)
-	*all = append(*all, first)
-}
-
-// admit refuses an input that the flow starts afresh with, if a column that it hid has another name by now.
-func (all *baselines) admit(flow graph.Flow, in plan.Input, followed *table) error {
+// admitInput refuses an input that the flow starts afresh with, if a column that it hid has another name by now.
+func admitInput(all *masking.Baselines, flow graph.Flow, in plan.Input, followed *table) error {
 	view, afresh := viewOf(in.Table), true
 	if in.Read.Query == "" {
 		view, afresh = followed.maskingView(), followed.isNew
 	}
-	switch known := all.find(in.Name, in.Read.Query); {
+	switch known := all.Find(in.Name, in.Read.Query); {
 	case known == nil:
-		all.note(flow, in.Name, in.Read.Query, view)
+		all.Note(flow, in.Name, in.Read.Query, view)
 	case afresh:
 		return known.Admit(flow, view)
 	default:
@@ -50,9 +28,9 @@ func (all *baselines) admit(flow graph.Flow, in plan.Input, followed *table) err
 	return nil
 }
 
-// follow takes DDL that exposes nothing. Other DDL it refuses, and remembers for after a reset.
-func (all baselines) follow(flow graph.Flow, before, after *table, change connectors.TableChange) error {
-	known := all.find(before.Name, "")
+// followBaseline takes DDL that exposes nothing. Other DDL it refuses, and remembers for after a reset.
+func followBaseline(all masking.Baselines, flow graph.Flow, before, after *table, change connectors.TableChange) error {
+	known := all.Find(before.Name, "")
 	if known == nil {
 		return nil
 	}
@@ -65,17 +43,6 @@ func (all baselines) follow(flow graph.Flow, before, after *table, change connec
 	}
 	known.Refused = renames
 	return exposure
-}
-
-// since gives the entries that are not among the earlier ones.
-func (all baselines) since(earlier baselines) baselines {
-	return slices.DeleteFunc(slices.Clone(all), func(b masking.Baseline) bool { return reflect.DeepEqual(&b, earlier.find(b.Table, b.Query)) })
-}
-
-// with replaces or adds entries.
-func (all baselines) with(changed baselines) baselines {
-	kept := slices.DeleteFunc(slices.Clone(all), func(b masking.Baseline) bool { return changed.find(b.Table, b.Query) != nil })
-	return append(kept, changed...)
 }
 
 // viewOf is empty for a table with no schema, whose fields no DDL renames.
@@ -95,23 +62,23 @@ func (t *table) maskingView() masking.View {
 }
 
 // editBaselines stores what edit changes, unless it fails.
-func editBaselines(ledger Ledger, edit func(*baselines) error) error {
-	stored, err := loadOwnership(ledger)
+func editBaselines(ledger deliver.Ledger, edit func(*masking.Baselines) error) error {
+	stored, err := deliver.LoadOwnership(ledger)
 	if err != nil {
 		return err
 	}
 	before := slices.Clone(stored.Baselines)
-	if err := edit(&stored.Baselines); err != nil || len(stored.Baselines.since(before)) == 0 {
+	if err := edit(&stored.Baselines); err != nil || len(stored.Baselines.Since(before)) == 0 {
 		return err
 	}
-	return stored.save(ledger)
+	return stored.Save()
 }
 
 // checkBaselines comes before anything is captured or written.
-func checkBaselines(ledger Ledger, flow graph.Flow, inputs []plan.Input, tables *catalog) error {
-	return editBaselines(ledger, func(all *baselines) error {
+func checkBaselines(ledger deliver.Ledger, flow graph.Flow, inputs []plan.Input, tables *catalog) error {
+	return editBaselines(ledger, func(all *masking.Baselines) error {
 		for _, in := range inputs {
-			if err := all.admit(flow, in, tables.tables[in.Name]); err != nil {
+			if err := admitInput(all, flow, in, tables.tables[in.Name]); err != nil {
 				return err
 			}
 		}
@@ -121,10 +88,10 @@ func checkBaselines(ledger Ledger, flow graph.Flow, inputs []plan.Input, tables 
 
 // NoteBaselines records the columns that a flow with no progress was checked
 // against, so that its first start notices a rename.
-func NoteBaselines(ledger Ledger, flow graph.Flow, inputs []plan.Input) error {
-	return editBaselines(ledger, func(all *baselines) error {
+func NoteBaselines(ledger deliver.Ledger, flow graph.Flow, inputs []plan.Input) error {
+	return editBaselines(ledger, func(all *masking.Baselines) error {
 		for _, in := range inputs {
-			all.note(flow, in.Name, in.Read.Query, viewOf(in.Table))
+			all.Note(flow, in.Name, in.Read.Query, viewOf(in.Table))
 		}
 		return nil
 	})
@@ -132,11 +99,11 @@ func NoteBaselines(ledger Ledger, flow graph.Flow, inputs []plan.Input) error {
 
 // KeepBaselines records the columns in a state that is about to be discarded.
 // Only a state from a version that kept no baselines has any to add.
-func KeepBaselines(ledger Ledger, flow graph.Flow, store *state.Store) error {
+func KeepBaselines(ledger deliver.Ledger, flow graph.Flow, store *state.Store) error {
 	return update(store, func(txn *state.Txn) error {
-		return editBaselines(ledger, func(all *baselines) error {
+		return editBaselines(ledger, func(all *masking.Baselines) error {
 			for _, stored := range loadAll[tableProgress](txn, tablesSpace) {
-				all.note(flow, stored.Name, "", newTable(stored).maskingView())
+				all.Note(flow, stored.Name, "", newTable(stored).maskingView())
 			}
 			return nil
 		})

@@ -21,6 +21,8 @@ type batch struct {
 	// committed is when the source committed the oldest change, if that is known.
 	committed   time.Time
 	afterCommit func(context.Context) error
+	// checkpoint is the number of the flow's checkpoint that the batch stores, or zero.
+	checkpoint int64
 	// counted means that the batch's rows are in the flow's total.
 	counted bool
 	// written is the number of rows, once the writer has let them go.
@@ -32,6 +34,8 @@ type targetWrites struct {
 	*target
 	writes  []connectors.Write
 	origins []origin
+	// deletes counts the writes at the front that must be done before the others begin.
+	deletes int
 	// byKey finds a key's write. Only a tracked target can get a key twice.
 	byKey map[string]int
 	// kept has keys that are not written, but that a sweep must leave alone.
@@ -83,6 +87,8 @@ func (w *targetWrites) add(write connectors.Write, from origin) {
 // checkpoint stores the flow's row count with a batch that moves its progress on.
 func (s *session) checkpoint(b *batch) {
 	s.count(b)
+	s.progress.Checkpoints++
+	b.checkpoint = s.progress.Checkpoints
 	save(b.txn, flowSpace, "", s.progress)
 }
 
@@ -100,8 +106,15 @@ func (s *session) submit(ctx context.Context, b *batch) error {
 		if err := s.fitColumns(ctx, b.txn, writes); err != nil {
 			return writes.fault(err)
 		}
+		if err := s.fitFields(ctx, writes); err != nil {
+			return writes.fault(err)
+		}
 		writes.markSeen(b.txn)
+		if writes.handle != nil {
+			writes.custody.List(b.txn, writes.handle, writes.writes, writes.kept)
+		}
 	}
+	s.auditor.unrenewed = s.auditor.unrenewed || b.rows() > 0
 	if err := b.txn.Seal(); err != nil {
 		return err
 	}

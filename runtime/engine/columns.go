@@ -54,7 +54,29 @@ func (t *target) alterColumns(ctx context.Context) error {
 	if len(changes) == 0 {
 		return nil
 	}
+	return t.alter(ctx, table, changes)
+}
+
+func (t *target) alter(ctx context.Context, table connectors.TabularTarget, changes []connectors.ColumnChange) error {
+	if probe := t.custody.Probe; probe != nil {
+		probe.Reopen(slices.ContainsFunc(changes, func(c connectors.ColumnChange) bool { return c.From != "" }))
+	}
 	return table.Alter(ctx, changes)
+}
+
+// fitFields notes a field as the flow's own before it is first written.
+func (s *session) fitFields(ctx context.Context, w *targetWrites) error {
+	if !w.custody.LacksFields(w.writes) {
+		return nil
+	}
+	if err := s.writer.flush(ctx); err != nil {
+		return err
+	}
+	w.custody.NoteFields(w.writes)
+	if err := s.owned.Save(); err != nil {
+		return err
+	}
+	return w.open(ctx, w.opened, true)
 }
 
 // fitColumns serves rows whose fields are known only once they arrive. It
@@ -81,7 +103,7 @@ func (s *session) fitColumns(ctx context.Context, txn *state.Txn, w *targetWrite
 			changes[i].To = column
 		}
 		s.Log.Info("adding columns for new fields", "table", w.Name, "columns", connectors.ColumnNames(columns))
-		return table.Alter(ctx, changes)
+		return w.alter(ctx, table, changes)
 	}
 	inferred := w.Table
 	inferred.Columns = columns
@@ -89,7 +111,7 @@ func (s *session) fitColumns(ctx context.Context, txn *state.Txn, w *targetWrite
 		return err
 	}
 	w.save(txn)
-	return s.owned.save(s.Ledger)
+	return s.owned.Save()
 }
 
 // inferColumns gives a column for each wanted field of the batch, in the order

@@ -79,8 +79,8 @@ func (s *session) followChange(ctx context.Context, txn *state.Txn, name plan.Ta
 	carried := slices.ContainsFunc(readers, func(in *input) bool { return in.Read.DDL })
 	before := s.catalog.tables[name]
 	after, renamed, lost := before.altered(change, carried)
-	exposure := s.owned.Baselines.follow(s.Flow, before, after, change)
-	if err := s.owned.save(s.Ledger); err != nil {
+	exposure := followBaseline(s.owned.Baselines, s.Flow, before, after, change)
+	if err := s.owned.Save(); err != nil {
 		return err
 	}
 	next, err := s.replan(ctx, after, lost)
@@ -119,8 +119,8 @@ func sameFieldNames(a, b connectors.Table) bool {
 func (s *session) checkTruncation(name plan.TableName, readers []*input, change connectors.TableChange) error {
 	for _, in := range readers {
 		for _, t := range in.route.targets {
-			if change.Truncated && in.isRoot() && t.shared && t.Write.OnDelete != graph.OnDeleteIgnore {
-				return connectors.WithRemedy(fmt.Errorf("%s was truncated, and the flow never sweeps %s, which it shares with other writers", name, t.Name),
+			if change.Truncated && in.isRoot() && !t.custody.KnowsItsRows() && t.Write.OnDelete != graph.OnDeleteIgnore {
+				return connectors.WithRemedy(fmt.Errorf("%s was truncated, and the flow cannot tell its own rows from the others in %s", name, t.Name),
 					"remove the flow's rows from that table yourself, then run: reset %s", s.Flow.Name)
 			}
 		}

@@ -20,9 +20,11 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
 
 	"tap/connectors"
 	"tap/internal/await"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/removal"
@@ -44,11 +46,13 @@ type Config struct {
 	Store   *state.Store
 	Log     *slog.Logger
 	Connect plan.Connect
-	Ledger  Ledger
-	// WrittenByOthers reports whether another flow writes a table. It may be nil.
-	WrittenByOthers func(graph.TableRef) (bool, error)
+	Ledger  deliver.Ledger
+	// Peers is nil for a flow that is alone.
+	Peers Peers
 	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.
 	CheckPlan func(context.Context, *plan.Plan) error
+	// Checkpoints is the last [Stats.Checkpoints] since the flow's reset, kept apart from its store.
+	Checkpoints int64
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
 	// Samples keeps what mass removals are judged by, past a reset. It may be nil.
@@ -57,6 +61,14 @@ type Config struct {
 	ConfirmPeriod time.Duration
 	// Portable is nil for a flow that stays with its store.
 	Portable *Portable
+}
+
+// Peers are the other flows, as far as they write the same tables.
+type Peers interface {
+	// Tables lists those that they write.
+	Tables() ([]graph.TableRef, error)
+	// Share asks the flows that own a table to give it up, and reports whether none owns it now.
+	Share(ctx context.Context, table graph.TableRef, sink connectors.Sink) (bool, error)
 }
 
 // Engine runs a flow once. Its other methods may be called while Run does.
@@ -88,6 +100,8 @@ type Engine struct {
 	dropped map[plan.TableName]*droppedTable
 	// rekeyed has the targets found to need their keys remembered, for the next session.
 	rekeyed map[plan.TableName]bool
+	// reloads limits those that make up for what a target has lost.
+	reloads *rate.Limiter
 }
 
 // New makes an engine for a valid flow.
@@ -99,6 +113,7 @@ func New(config Config) *Engine {
 		Config:  config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
 		dog: newWatchdog(config.StallLimit), ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
 		removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
+		reloads:  rate.NewLimiter(rate.Every(reloadInterval), reloadBurst),
 	}
 }
 
@@ -111,6 +126,9 @@ func (e *Engine) Run(ctx context.Context) error {
 }
 
 func (e *Engine) runSessions(ctx context.Context) error {
+	if err := e.checkStateIsCurrent(); err != nil {
+		return err
+	}
 	waits := backoff.NewExponentialBackOff()
 	waits.InitialInterval, waits.MaxInterval = firstRetryWait, longestRetryWait
 	for {
@@ -123,6 +141,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 			return nil //nolint:nilerr // a stop is no failure, and the next start repeats what it cut short
 		case errors.Is(err, errRestart):
 			continue
+		case errors.Is(err, connectors.ErrLeaseLost): // the next session finds out why
 		case !connectors.IsTransient(err) || !await.IsClosed(e.ready):
 			return err
 		}
@@ -174,7 +193,7 @@ func (e *Engine) Wait(ctx context.Context) error {
 }
 
 // Restart makes the flow reconnect and plan again, which picks up
-// [RequestReload] and a changed answer from WrittenByOthers. A later Wait also
+// [RequestReload] and a changed answer from [Peers.Tables]. A later Wait also
 // waits for that. The result is closed once nothing is written by the old plan.
 func (e *Engine) Restart() <-chan struct{} {
 	e.mu.Lock()

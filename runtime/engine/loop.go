@@ -23,6 +23,11 @@ func (s *session) run(ctx context.Context) error {
 		if restart {
 			return errRestart
 		}
+		if s.auditor.isDue() {
+			if err := s.auditor.audit(ctx, s.writer, false); err != nil {
+				return err
+			}
+		}
 		if err := s.work(ctx, waiters); err != nil {
 			return err
 		}
@@ -97,7 +102,7 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 	if err := s.finishTargets(ctx); err != nil {
 		return err
 	}
-	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() {
+	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() && !s.auditor.suspects {
 		return nil
 	}
 	if s.polledFor == 0 && waiters > 0 {
@@ -110,6 +115,9 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 		return err
 	}
 	if err := s.catchUp(ctx); err != nil || s.isBusy() {
+		return err
+	}
+	if err := s.auditor.audit(ctx, s.writer, true); err != nil {
 		return err
 	}
 	s.meter.caughtUp()

@@ -75,7 +75,7 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 		switch {
 		case u.failed:
 		case len(rows) == 0:
-			if keyed && (!u.scanned || o.mayHoldScannedRow()) {
+			if keyed && (!u.scanned || o.mayHoldScannedRow()) && !o.isForeign(b.txn, u.key) {
 				o.delete(writes, u.key, u)
 			}
 		case keyed && (len(rows) > 1 || !isSameKey(rows[0].key, u.key)):
@@ -96,6 +96,13 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 // scan is the only news of it, or where a lookup may just have rewritten it.
 func (o *outlet) mayHoldScannedRow() bool {
 	return o.root.mayRepeat() || o.hasJoin() && o.root.Refresh.Again
+}
+
+// isForeign reports whether the flow has never written a key. Under only_cdc(),
+// the rows that were there before it began are its to delete all the same.
+func (o *outlet) isForeign(txn *state.Txn, key connectors.Key) bool {
+	t := o.target
+	return t.handle != nil && o.Flow.Sync != graph.SyncCDC && t.custody.IsForeign(txn, t.handle, key)
 }
 
 // isSameKey reports whether every target takes a and b for one key.

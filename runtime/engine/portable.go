@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -22,6 +23,9 @@ import (
 
 // movedSpace marks a store that was filled from a checkpoint, until a session has allowed for that.
 const movedSpace = "moved"
+
+// maxProbeBytes is the room in a checkpoint for what probes remember. Without it, they begin afresh.
+const maxProbeBytes = 12 << 10
 
 // ErrTooLarge is wrapped by a [Portable.Keep] that has no room for the checkpoint.
 var ErrTooLarge = errors.New("the flow's progress is too large to store")
@@ -40,6 +44,10 @@ func Checkpoint(store *state.Store) (state.Excerpt, error) {
 	var spaces []state.Space
 	for _, name := range []string{flowSpace, sourcesSpace, tablesSpace, inputsSpace, targetsSpace, reloadsSpace, rechecksSpace, asideSpace, retriesSpace} {
 		spaces = append(spaces, state.Named(name))
+	}
+	spaces = append(spaces, deliver.LeaseSpace)
+	if probes, err := store.Excerpt(deliver.ProbeSpace); err == nil && probes.Size() <= maxProbeBytes {
+		spaces = append(spaces, deliver.ProbeSpace)
 	}
 	return store.Excerpt(spaces...)
 }

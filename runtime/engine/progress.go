@@ -33,6 +33,10 @@ type flowProgress struct {
 	Complete    bool  `json:"complete,omitempty"`
 	Repeat      bool  `json:"repeat,omitempty"`
 	TotalRows   int64 `json:"total_rows,omitempty"`
+	// Checkpoints counts those since the flow's first start or reset.
+	Checkpoints int64 `json:"checkpoints,omitempty"`
+	// Settled means that the last session has committed every write that it made.
+	Settled bool `json:"settled,omitempty"`
 }
 
 type sourceProgress struct {
@@ -112,13 +116,8 @@ type targetProgress struct {
 
 func entryName(name plan.TableName) string { return strconv.Quote(name.DataSource) + name.Table }
 
-// load reads an entry, and reports whether it exists.
 func load[T any](txn *state.Txn, space, name string) (entry T, found bool) {
-	data, found := txn.Get(state.Named(space), "", name)
-	if found {
-		txn.Fail(json.Unmarshal(data, &entry))
-	}
-	return entry, found
+	return state.Load[T](txn, state.Named(space), name)
 }
 
 // loadAll reads every entry of a space.
@@ -133,22 +132,9 @@ func loadAll[T any](txn *state.Txn, space string) []T {
 }
 
 func save[T any](txn *state.Txn, space, name string, entry T) {
-	data, err := json.Marshal(entry)
-	txn.Fail(err)
-	txn.Set(state.Named(space), "", name, data)
+	state.Save(txn, state.Named(space), name, entry)
 }
 
 func forget(txn *state.Txn, space, name string) { txn.Delete(state.Named(space), "", name) }
 
-// update runs change in a transaction of its own, outside any session's chain.
-func update(store *state.Store, change func(*state.Txn) error) error {
-	txn := store.Chain().Begin()
-	err := change(txn)
-	if sealErr := txn.Seal(); sealErr != nil {
-		return sealErr
-	}
-	if err != nil {
-		return err
-	}
-	return txn.Commit()
-}
+func update(store *state.Store, change func(*state.Txn) error) error { return store.Update(change) }

@@ -48,13 +48,3 @@ func RequestReloads(store *state.Store, inputs []plan.TableName) error {
 		return nil
 	})
 }
-
-// Deed reads what a ledger says of a target table.
-func Deed(ledger Ledger, table graph.TableRef) (owned bool, memo []byte, err error) {
-	all, err := loadOwnership(ledger)
-	if err != nil {
-		return false, nil, err
-	}
-	found := all.deed(table)
-	return found.Owned, found.Memo, nil
-}

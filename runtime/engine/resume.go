@@ -84,9 +84,9 @@ func (in *input) resumeFromSeed(txn *state.Txn) {
 
 // isSeeded reports whether a table that feeds t goes on from a bookmark that the user has set.
 func (s *session) isSeeded(txn *state.Txn, t *target) bool {
-	return slices.ContainsFunc(s.plan.Routes, func(r *plan.Route) bool {
-		progress, _ := load[inputProgress](txn, inputsSpace, r.Root.ID)
-		return progress.Seeded && progress.Bookmark != nil && slices.ContainsFunc(r.Stages, func(stage plan.Stage) bool { return stage.Target == t.Target })
+	return slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+		progress, _ := load[inputProgress](txn, inputsSpace, root.ID)
+		return progress.Seeded && progress.Bookmark != nil
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 	"tap/internal/poll"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
@@ -37,7 +38,7 @@ type rig struct {
 	store    *state.Store
 	// fakes has the data sources that are not SQLite files.
 	fakes map[string]connectors.Conn
-	// othersWrite is the answer to WrittenByOthers.
+	// othersWrite means that another flow writes the table out.
 	othersWrite bool
 	portable    *engine.Portable
 	samples     memoryLedger
@@ -145,10 +146,10 @@ func (r *rig) start() {
 	r.must(r.flow.Validate())
 	r.engine = engine.New(engine.Config{
 		Flow: r.flow, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
-		WrittenByOthers: func(graph.TableRef) (bool, error) { return r.othersWrite, nil },
-		Portable:        r.portable,
-		Samples:         &r.samples,
-		ConfirmPeriod:   cmp.Or(r.confirmPeriod, time.Nanosecond),
+		Peers:         r,
+		Portable:      r.portable,
+		Samples:       &r.samples,
+		ConfirmPeriod: cmp.Or(r.confirmPeriod, time.Nanosecond),
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
@@ -163,6 +164,17 @@ func (r *rig) start() {
 	}
 }
 
+func (r *rig) Tables() ([]graph.TableRef, error) {
+	if !r.othersWrite {
+		return nil, nil
+	}
+	conns := plan.NewConnections(r.flow, r.connect)
+	ref, err := conns.Ref(context.Background(), plan.TableName{DataSource: "Dst", Table: "out"})
+	return []graph.TableRef{ref}, errors.Join(err, conns.Close())
+}
+
+func (r *rig) Share(context.Context, graph.TableRef, connectors.Sink) (bool, error) { return true, nil }
+
 // stop ends the flow, if it runs, and gives its error.
 func (r *rig) stop() (err error) {
 	if r.cancel != nil {
@@ -176,8 +188,10 @@ func (r *rig) reset() {
 	r.t.Helper()
 	_ = r.stop() // the flow may have failed, which is what a reset is for
 	r.must(engine.Release(r.t.Context(), r.flow, r.connect))
+	r.must(r.store.CopyLasting(r.stateDir() + ".new"))
 	r.must(r.store.Close())
 	r.must(os.RemoveAll(r.stateDir()))
+	r.must(os.Rename(r.stateDir()+".new", r.stateDir()))
 	r.openStore()
 }
 

@@ -33,33 +33,55 @@ func launch(ctx context.Context, dog *watchdog, b *batch) *flight {
 		group.SetLimit(parallelTargets)
 		for i, t := range b.targets {
 			f.rejections[i] = make([]error, len(t.writes))
-			group.Go(func() error { return t.fault(t.send(ctx, dog, b, f.rejections[i])) })
+			group.Go(func() error { return t.fault(t.sendWatched(ctx, dog, b, f.rejections[i])) })
 		}
 		f.err = group.Wait()
 	}()
 	return f
 }
 
+// sendWatched lets the target's probe see the rows before and after.
+func (w *targetWrites) sendWatched(ctx context.Context, dog *watchdog, b *batch, rejections []error) error {
+	probe := w.custody.Probe
+	if _, size := w.pieces(b); len(w.writes) > size {
+		w.putDeletesFirst()
+	}
+	if probe == nil || len(w.writes) == 0 {
+		return w.send(ctx, dog, b, rejections)
+	}
+	reading, call := dog.begin(ctx, "write "+w.Name.String(), true)
+	defer call.end()
+	watch, err := probe.Before(reading, w.handle, w.writes)
+	if err != nil {
+		return err
+	}
+	resume := call.pause()
+	if err := w.send(ctx, dog, b, rejections); err != nil {
+		return err
+	}
+	resume()
+	return watch.After(reading, w.writes, rejections)
+}
+
+// putDeletesFirst lets a row take over a unique value from one that is deleted.
+func (w *targetWrites) putDeletesFirst() {
+	for i := range w.writes {
+		if w.writes[i].Delete {
+			w.writes[i], w.writes[w.deletes] = w.writes[w.deletes], w.writes[i]
+			w.origins[i], w.origins[w.deletes] = w.origins[w.deletes], w.origins[i]
+			w.deletes++
+		}
+	}
+}
+
 // send writes the batch in pieces, on several threads. A batch has each key
 // once, and a later batch with one of them waits for all of it, so writes to a key stay in order.
 func (w *targetWrites) send(ctx context.Context, dog *watchdog, b *batch, rejections []error) error {
 	threads, size := w.pieces(b)
-	if len(w.writes) <= size {
-		return w.sendRange(ctx, dog, 0, len(w.writes), 1, size, rejections)
-	}
-	// Deletes go first: a row may take over a unique value from one that is deleted.
-	deletes := 0
-	for i := range w.writes {
-		if w.writes[i].Delete {
-			w.writes[i], w.writes[deletes] = w.writes[deletes], w.writes[i]
-			w.origins[i], w.origins[deletes] = w.origins[deletes], w.origins[i]
-			deletes++
-		}
-	}
-	if err := w.sendRange(ctx, dog, 0, deletes, threads, size, rejections); err != nil {
+	if err := w.sendRange(ctx, dog, 0, w.deletes, threads, size, rejections); err != nil {
 		return err
 	}
-	return w.sendRange(ctx, dog, deletes, len(w.writes), threads, size, rejections)
+	return w.sendRange(ctx, dog, w.deletes, len(w.writes), threads, size, rejections)
 }
 
 func (w *targetWrites) pieces(b *batch) (threads, size int) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/node"
 	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
@@ -22,7 +24,8 @@ type session struct {
 	chain    *state.Chain
 	writer   *writer
 	progress flowProgress
-	owned    *ownership
+	owned    *deliver.Ownership
+	auditor  auditor
 
 	catalog *catalog
 	plan    *plan.Plan
@@ -61,7 +64,8 @@ func (e *Engine) runSession(ctx context.Context) error {
 	s.writer = startWriter(working, s, stopWorking)
 
 	err := s.open(working)
-	if err == nil {
+	opened := err == nil
+	if opened {
 		e.readyOnce.Do(func() { close(e.ready) })
 		err = s.run(working)
 	}
@@ -73,6 +77,8 @@ func (e *Engine) runSession(ctx context.Context) error {
 	}
 	if writeErr := s.writer.close(); writeErr != nil {
 		err = writeErr
+	} else if opened && !connectors.IsTransient(err) {
+		s.auditor.close(ctx)
 	}
 	err = patrol.stop(err)
 	e.dog.setEnding(err)
@@ -94,10 +100,12 @@ func (s *session) open(ctx context.Context) error {
 	}
 	b := s.begin()
 	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
+	s.auditor = auditor{dog: s.dog, store: s.Store, sure: s.progress.Settled || !s.progress.Started}
+	s.progress.Settled = false
 	s.meter.setTotal(s.progress.TotalRows)
 	s.recheckDue.Store(hasRechecks(b.txn))
 	s.loadAside(b.txn)
-	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes, s.makeUpForMove} {
+	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes, s.makeUpForMove, s.reloadTargets} {
 		if err := prepare(ctx, b.txn); err != nil {
 			s.releaseFirstCaptures(ctx)
 			return err
@@ -109,7 +117,7 @@ func (s *session) open(ctx context.Context) error {
 	if err := s.submitAndFlush(ctx, b); err != nil {
 		return err
 	}
-	if err := s.keep(ctx); err != nil {
+	if err := cmp.Or(s.auditor.reloading(), s.keep(ctx)); err != nil {
 		return err
 	}
 	s.meter.setPhase(PhaseLoading)

@@ -81,7 +81,9 @@ type database interface {
 	connectors.Zoned
 	connectors.Querier
 	connectors.Splitter
-	connectors.Sink
+	connectors.ReadBackSink
+	connectors.Leaser
+	connectors.MarkingSink
 }
 
 type spiedConn struct {

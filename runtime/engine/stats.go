@@ -28,7 +28,9 @@ type Stats struct {
 	Loaded bool
 	// TotalRows counts the upserts and deletes since the flow's first start or reset.
 	TotalRows int64
-	QPS       float64
+	// Checkpoints counts those that are committed, over the same time.
+	Checkpoints int64
+	QPS         float64
 	// Delay is the time from a commit at the source to its write. It grows
 	// while a step is slow, documents wait to be rebuilt, a write is stuck or the
 	// flow is retrying, and is zero when idle.
@@ -45,11 +47,12 @@ type Stats struct {
 
 // meter gathers Stats from the session's goroutines.
 type meter struct {
-	mu        sync.Mutex
-	phase     Phase
-	totalRows int64
-	retries   int
-	lastError string
+	mu          sync.Mutex
+	phase       Phase
+	totalRows   int64
+	checkpoints int64
+	retries     int
+	lastError   string
 	// behindSince is the commit time of the change being written, or the time of
 	// the failure that the flow has not yet recovered from.
 	behindSince time.Time
@@ -71,7 +74,7 @@ func (m *meter) read() Stats {
 	defer m.mu.Unlock()
 	stats := Stats{
 		Phase: m.phase, Loaded: m.phase == PhaseCDC || m.phase == PhaseComplete,
-		TotalRows: m.totalRows, Retries: m.retries, LastError: m.lastError,
+		TotalRows: m.totalRows, Checkpoints: m.checkpoints, Retries: m.retries, LastError: m.lastError,
 	}
 	if m.lastError != "" {
 		stats.Phase = PhaseRetrying
@@ -105,6 +108,13 @@ func (m *meter) setTotal(rows int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.totalRows = rows
+}
+
+// committed notes a batch's checkpoint, which is zero if it has none.
+func (m *meter) committed(checkpoint int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.checkpoints = max(m.checkpoints, checkpoint)
 }
 
 // applying notes the commit time of the changes in the steps. Zero means none, or unknown.

@@ -105,16 +105,16 @@ func (s *session) clearTargets(ctx context.Context, in *input, wanted func(*targ
 		if err := s.writer.flush(ctx); err != nil {
 			return err
 		}
-		if err := t.sink.Clear(ctx, t.Name.Table); err != nil {
+		if err := t.custody.Clear(ctx); err != nil {
 			return t.fault(err)
 		}
 	}
 	return nil
 }
 
-// canSweep reports whether the flow may remove rows that it did not just write.
+// canSweep reports whether the flow may remove those of its rows that it did not just write.
 func (t *target) canSweep() bool {
-	return !t.shared && t.appends == nil && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
+	return t.appends == nil && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
 }
 
 // scheduleSweep is called when a route to the target starts a refresh over. If
@@ -148,6 +148,11 @@ func (s *session) finishTargets(ctx context.Context) error {
 		if err := t.handle.Finish(ctx); err != nil {
 			return t.fault(err)
 		}
+		b := s.begin()
+		t.custody.Loaded(b.txn)
+		if err := s.submit(ctx, b); err != nil {
+			return err
+		}
 		t.finished = true
 		s.Log.Info("the target is ready for changes", "table", t.Name)
 	}
@@ -160,7 +165,7 @@ func (s *session) finishTargets(ctx context.Context) error {
 // sweepTarget deletes the rows that nothing has written since the refresh began.
 func (s *session) sweepTarget(ctx context.Context, t *target) error {
 	removed := 0
-	err := t.handle.Keys(ctx, func(keys []connectors.Key) error {
+	err := t.custody.Keys(ctx, t.handle, func(keys []connectors.Key) error {
 		b := s.begin()
 		for _, key := range keys {
 			if _, seen := b.txn.Get(t.seen, "", key.ID()); !seen {
@@ -175,6 +180,12 @@ func (s *session) sweepTarget(ctx context.Context, t *target) error {
 	}
 	if removed > 0 {
 		s.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	}
+	if s.Flow.Sync != graph.SyncCDC && t.Write.OnDelete == graph.OnDeleteRemove {
+		t.custody.Rewritten()
+		if err := s.owned.Save(); err != nil {
+			return err
+		}
 	}
 	b := s.begin()
 	t.Sweep = false

@@ -10,10 +10,15 @@ import (
 	"golang.org/x/time/rate"
 
 	"tap/connectors"
+	"tap/internal/await"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
+
+// sharingInterval paces the wait for another flow to give up a table.
+const sharingInterval = 50 * time.Millisecond
 
 // target is a table that a session writes.
 type target struct {
@@ -24,8 +29,17 @@ type target struct {
 	appends connectors.AppendOnlySink
 	// handle is nil until the table is created.
 	handle connectors.Target
-	deed   *deed
-	shared bool
+	// opened is the description that the handle was opened with.
+	opened  connectors.Table
+	entry   *deliver.Entry
+	custody *deliver.Custody
+	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
+	resumes  bool
+	cleaning graph.Existing
+	// shared means that the flow does not own the table, and others that another flow writes it.
+	shared, others bool
+	// reloadAsked means that the user has asked for every table that feeds this one to be read again.
+	reloadAsked bool
 	// startsTracking means that rows were written before Tracked was set.
 	startsTracking bool
 	// finished means that the handle has been told of the end of the load.
@@ -48,128 +62,195 @@ func (t *target) save(txn *state.Txn) { save(txn, targetsSpace, entryName(t.Name
 // openTargets saves the ledger before the state commits, so the flow never has
 // progress in a table whose ownership it has forgotten.
 func (s *session) openTargets(ctx context.Context, txn *state.Txn) (err error) {
-	if s.owned, err = loadOwnership(s.Ledger); err != nil {
+	if s.owned, err = deliver.LoadOwnership(s.Ledger); err != nil {
 		return err
 	}
 	for _, spec := range s.plan.Targets {
-		name := entryName(spec.Name)
-		t := &target{
-			Target: spec, seen: state.Named("target " + name + "/seen"), claims: state.Named("target " + name + "/claims"),
-			pace: rate.NewLimiter(rate.Every(time.Duration(spec.Write.Tuning.WaitMillis)*time.Millisecond), 1),
+		t, err := s.findTarget(ctx, txn, spec)
+		if err != nil {
+			return t.fault(err)
 		}
-		if err := s.openTarget(ctx, txn, t); err != nil {
+		s.targets = append(s.targets, t)
+	}
+	if err := s.auditor.acquire(ctx, s.Config, s.targets); err != nil {
+		return err
+	}
+	// The ledger tells other flows of these tables before this one looks for them.
+	if err := s.owned.Save(); err != nil {
+		return err
+	}
+	others, err := s.shareTables(ctx)
+	if err != nil {
+		return err
+	}
+	for _, t := range s.targets {
+		if err := s.openTarget(ctx, txn, t, slices.Contains(others, t.entry.Table)); t.resumes && errors.Is(err, connectors.ErrNoTable) {
+			return t.fault(s.needsReset("the table has been dropped or replaced since the flow last ran"))
+		} else if err != nil {
 			return t.fault(err)
 		}
 		t.save(txn)
-		s.targets = append(s.targets, t)
 	}
-	return s.owned.save(s.Ledger)
+	return s.owned.Save()
 }
 
-func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target) (err error) {
+// findTarget looks at the flow's progress in a table, and changes no database.
+func (s *session) findTarget(ctx context.Context, txn *state.Txn, spec *plan.Target) (t *target, err error) {
+	name := entryName(spec.Name)
+	t = &target{
+		Target: spec, seen: state.Named("target " + name + "/seen"), claims: state.Named("target " + name + "/claims"),
+		pace: rate.NewLimiter(rate.Every(time.Duration(spec.Write.Tuning.WaitMillis)*time.Millisecond), 1),
+	}
 	if t.sink, err = s.conns.Sink(ctx, t.Name.DataSource); err != nil {
-		return err
+		return t, err
 	}
 	t.appends, _ = t.sink.(connectors.AppendOnlySink)
 	ref, err := s.conns.Ref(ctx, t.Name)
 	if err != nil {
-		return err
+		return t, err
 	}
-	earlierPass := s.progress.Repeat && slices.ContainsFunc(s.owned.Tables, func(d *deed) bool { return d.Table == ref })
-	t.deed = s.owned.deed(ref)
 	var known bool
-	t.targetProgress, known = load[targetProgress](txn, targetsSpace, entryName(t.Name))
-	resumes := known && !s.hasOnlyNewTables(t)
-	switch {
-	case !resumes:
-		err = s.takeOver(ctx, txn, t, known || earlierPass)
-	case t.Identity != ref.Database:
+	t.targetProgress, known = load[targetProgress](txn, targetsSpace, name)
+	t.resumes, t.entry = known && !s.hasOnlyNewTables(t), s.owned.Find(ref)
+	// A table that the flow has written since its last reset is not cleaned again.
+	if !known && !(s.progress.Repeat && t.entry != nil) {
+		t.cleaning = t.Write.Existing
+	}
+	switch checker, checks := t.sink.(connectors.DropChecker); {
+	case t.resumes && t.Identity != ref.Database:
 		err = s.needsReset("%s now leads to another database than the one that the flow has written so far", t.Name.DataSource)
-	case !slices.Equal(t.Key, t.Table.Key):
+	case t.resumes && !slices.Equal(t.Key, t.Table.Key):
 		err = s.needsReset("the key was %q, and is now %q", t.Key, t.Table.Key)
+	case t.resumes && t.entry == nil:
+		err = connectors.WithRemedy(errors.New("the flow has written the table before, but its ledger.json is missing or lacks it"),
+			"put that file back as it was; or run: reset %s, and start it to load everything again", s.Flow.Name)
+	case t.cleaning == graph.CleanTable && checks:
+		err = checker.CheckDrop(ctx, t.Name.Table)
 	}
-	if err != nil {
-		return err
+	if err != nil || t.resumes {
+		return t, err
 	}
-	if err := s.decideSharing(t); err != nil {
-		return err
+	found, err := t.sink.Inspect(ctx, t.Name.Table)
+	t.entry = s.owned.Enter(ref)
+	t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil)
+	return t, err
+}
+
+// shareTables gives up the flow's tables that others write too, waits until those
+// have done the same, and lists the tables that they write.
+func (s *session) shareTables(ctx context.Context) (others []graph.TableRef, err error) {
+	if s.Peers == nil {
+		return nil, nil
 	}
-	if !resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC && !s.isSeeded(txn, t) && !t.awaitsPass(ctx) {
-		if err := t.sink.Clear(ctx, t.Name.Table); err != nil {
+	if others, err = s.Peers.Tables(); err != nil {
+		return nil, err
+	}
+	sinkOf := func(dataSource string) (connectors.Sink, error) { return s.conns.Sink(ctx, dataSource) }
+	for _, table := range others {
+		if err := s.owned.Share(ctx, s.Store, table, sinkOf); err != nil {
+			return nil, fmt.Errorf("share %s with another flow: %w", table.Table, err)
+		}
+	}
+	for _, t := range s.targets {
+		if !slices.Contains(others, t.entry.Table) {
+			continue
+		}
+		err := await.Every(ctx, sharingInterval, func() (bool, error) {
+			if done, err := s.Peers.Share(ctx, t.entry.Table, t.sink); done || err != nil {
+				return done, t.fault(err)
+			}
+			if restart, _ := s.requests(); restart {
+				return false, errRestart // the other flow may be waiting for this one
+			}
+			return false, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return others, nil
+}
+
+func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, others bool) (err error) {
+	if !t.resumes {
+		if err := t.takeOver(ctx, txn, s.Flow.Sync); err != nil {
 			return err
 		}
 	}
-	needsTracking := len(t.Table.Key) > 0 && (t.needsTracking() || s.rekeyed[t.Name])
-	t.startsTracking = resumes && needsTracking && !t.Tracked
+	t.custody, err = deliver.Claim(ctx, s.Store, txn, t.entry, deliver.Terms{
+		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
+		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: others, Portable: s.Portable != nil,
+	})
+	if err != nil {
+		return err
+	}
+	t.shared, t.others, t.Sweep = t.custody.Shared(), others, t.Sweep && t.canSweep()
+	if t.shared {
+		s.Log.Info("the table is shared, so the flow removes only the rows that it has written", "table", t.Name)
+	}
+	if !t.resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC && !s.isSeeded(txn, t) && !t.awaitsPass(ctx) {
+		if err := t.custody.Clear(ctx); err != nil {
+			return err
+		}
+	}
+	needsTracking := len(t.Table.Key) > 0 && (t.needsTracking(s.Config) || s.rekeyed[t.Name])
+	t.startsTracking = t.resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
-	return s.openTable(ctx, t, resumes && t.Created)
+	t.reloadAsked = !slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+		_, asked := load[plan.TableName](txn, reloadsSpace, entryName(root.Name))
+		return !asked
+	})
+	return t.openTable(ctx, t.resumes && t.Created)
 }
 
-// needsTracking reports whether a source row's key, and sweeps, are too little to delete by.
-func (t *target) needsTracking() bool {
+// needsTracking reports whether a source row's key, and sweeps, are too little to
+// delete by. In a shared table they are, where the flow's list of its keys may lack some.
+func (t *target) needsTracking(config Config) bool {
 	rereads := slices.Contains(t.Modes, plan.ByRereading) && !t.Plain
-	return t.OwnKeys || slices.Contains(t.Modes, plan.ByStream) || t.appends != nil && !t.Plain || t.shared && (t.Selective || rereads)
+	unlisted := t.shared && (config.Portable != nil || config.Flow.Sync == graph.SyncCDC)
+	return t.OwnKeys || slices.Contains(t.Modes, plan.ByStream) || t.appends != nil && !t.Plain || unlisted && (t.Selective || rereads)
+}
+
+// rootsOf lists the tables whose routes end in t.
+func (s *session) rootsOf(t *target) (roots []plan.Input) {
+	for _, r := range s.plan.Routes {
+		if slices.ContainsFunc(r.Stages, func(stage plan.Stage) bool { return stage.Target == t.Target }) {
+			roots = append(roots, r.Root)
+		}
+	}
+	return roots
 }
 
 // hasOnlyNewTables reports whether every table that feeds t has just joined the
 // flow, so that any progress in t is left from an earlier time.
 func (s *session) hasOnlyNewTables(t *target) bool {
-	for _, r := range s.plan.Routes {
-		feeds := slices.ContainsFunc(r.Stages, func(stage plan.Stage) bool { return stage.Target == t.Target })
-		if source := s.catalog.tables[r.Root.Name]; feeds && (source == nil || !source.isNew) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+		source := s.catalog.tables[root.Name]
+		return source == nil || !source.isNew
+	})
 }
 
-// takeOver readies a table that the flow has no progress in. One that it has
-// written since its last reset is not cleaned again.
-func (s *session) takeOver(ctx context.Context, txn *state.Txn, t *target, written bool) (err error) {
-	switch existing := t.Write.Existing; {
-	case written:
-	case existing == graph.CleanData:
+// takeOver readies a table that the flow has no progress in.
+func (t *target) takeOver(ctx context.Context, txn *state.Txn, sync graph.Sync) (err error) {
+	switch t.cleaning {
+	case graph.CleanData:
 		err = t.sink.Clear(ctx, t.Name.Table)
-	case existing == graph.CleanTable:
+	case graph.CleanTable:
 		err = t.sink.Drop(ctx, t.Name.Table)
 	}
 	if err != nil {
 		return err
 	}
 	found, err := t.sink.Inspect(ctx, t.Name.Table)
-	t.deed.Owned = t.deed.Owned || found.Empty
 	t.targetProgress = targetProgress{
-		Identity: t.deed.Table.Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
-		Sweep: !found.Empty && s.Flow.Sync != graph.SyncCDC,
+		Identity: t.entry.Table.Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
+		Sweep: !found.Empty && sync != graph.SyncCDC,
 	}
 	txn.Clear(t.seen)
 	return err
 }
 
-// decideSharing gives up ownership for good once anything else writes the table.
-func (s *session) decideSharing(t *target) error {
-	others := false
-	if s.WrittenByOthers != nil {
-		var err error
-		if others, err = s.WrittenByOthers(t.deed.Table); err != nil {
-			return err
-		}
-	}
-	t.shared = !t.deed.Owned || t.Write.Shared || others
-	t.deed.Owned = !t.shared
-	t.Sweep = t.Sweep && t.canSweep()
-	if !t.shared {
-		return nil
-	}
-	if len(t.Table.Key) == 0 {
-		return connectors.WithRemedy(errors.New("the rows have no key, so they cannot be told from those that others wrote"),
-			"name a key with pk=[...], call clean_data() on the Sink, or write to a new table")
-	}
-	s.Log.Info("the table is shared, so the flow sets only its own fields and never sweeps it", "table", t.Name)
-	return nil
-}
-
-func (s *session) openTable(ctx context.Context, t *target, resumes bool) error {
+func (t *target) openTable(ctx context.Context, resumes bool) error {
 	if t.Table.Open && t.sink.Tabular() && !t.Created {
 		found, err := t.sink.Inspect(ctx, t.Name.Table)
 		if err != nil || !found.Exists {
@@ -180,9 +261,6 @@ func (s *session) openTable(ctx context.Context, t *target, resumes bool) error 
 	if err == nil {
 		err = t.open(ctx, t.Table, resumes)
 	}
-	if resumes && errors.Is(err, connectors.ErrNoTable) {
-		return s.needsReset("the table has been dropped or replaced since the flow last ran")
-	}
 	if err != nil {
 		return err
 	}
@@ -190,11 +268,12 @@ func (s *session) openTable(ctx context.Context, t *target, resumes bool) error 
 }
 
 func (t *target) open(ctx context.Context, table connectors.Table, resumes bool) error {
-	spec := t.Spec()
-	spec.Table, spec.Shared, spec.Memo, spec.Resume = table, t.shared, t.deed.Memo, resumes
+	spec := t.custody.Spec()
+	spec.Table, spec.Resume = table, resumes
 	handle, err := t.sink.OpenTarget(ctx, spec)
 	if err == nil {
-		t.handle, t.Created, t.deed.Memo = handle, true, handle.Memo()
+		t.handle, t.opened, t.Created = handle, table, true
+		t.custody.Opened(handle)
 	}
 	return err
 }

@@ -165,6 +165,9 @@ func (w *writer) land(ctx context.Context, left int) error {
 // written settles a batch, unless an append-only sink has yet to be flushed.
 func (w *writer) written(ctx context.Context, b *batch) error {
 	for _, t := range b.targets {
+		if probe := t.custody.Probe; probe != nil {
+			probe.Save(b.txn.SetLate)
+		}
 		if t.appends != nil && len(t.writes) > 0 {
 			if w.unflushed[t.Name.DataSource] = t.appends; w.flushDue == nil {
 				w.flushDue = time.After(t.appends.FlushInterval())
@@ -205,7 +208,9 @@ func (w *writer) settle(ctx context.Context) error {
 		if err := b.txn.Commit(); err != nil {
 			return err
 		}
-		if w.session.meter.delivered(b.written, b.committed); b.afterCommit != nil {
+		w.session.meter.committed(b.checkpoint)
+		w.session.meter.delivered(b.written, b.committed)
+		if b.afterCommit != nil {
 			if err := b.afterCommit(ctx); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"tap/runtime/graph"
@@ -89,4 +90,37 @@ func digest(flow graph.Flow, table plan.TableName) string {
 	text, _ := json.Marshal(rules) // plain data always encodes
 	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Baselines has an entry for each source table of which a flow hides fields.
+type Baselines []Baseline
+
+// Find is nil for a table with none.
+func (all Baselines) Find(table plan.TableName, query string) *Baseline {
+	i := slices.IndexFunc(all, func(b Baseline) bool { return b.Table == table && b.Query == query })
+	if i < 0 {
+		return nil
+	}
+	return &all[i]
+}
+
+// Note gives a table its first baseline, if it needs one.
+func (all *Baselines) Note(flow graph.Flow, table plan.TableName, query string, view View) {
+	if len(view.Fields) == 0 || all.Find(table, query) != nil || !Hides(flow, table, view) {
+		return
+	}
+	first := Baseline{Table: table, Query: query}
+	first.Follow(flow, view)
+	*all = append(*all, first)
+}
+
+// Since gives the entries that are not among the earlier ones.
+func (all Baselines) Since(earlier Baselines) Baselines {
+	return slices.DeleteFunc(slices.Clone(all), func(b Baseline) bool { return reflect.DeepEqual(&b, earlier.Find(b.Table, b.Query)) })
+}
+
+// With replaces or adds entries.
+func (all Baselines) With(changed Baselines) Baselines {
+	kept := slices.DeleteFunc(slices.Clone(all), func(b Baseline) bool { return changed.Find(b.Table, b.Query) != nil })
+	return append(kept, changed...)
 }

@@ -65,7 +65,7 @@ func (t *table) open(ctx context.Context, columns []connectors.Column) (err erro
 	// Columns that a closed SCHEMA does not list are somebody else's.
 	t.merges = t.sink.Tabular() && !appends && !t.schema.Open && len(t.schema.Key) > 0
 	spec := connectors.TargetSpec{Table: t.schema, Shared: t.merges, Plain: appends && len(t.schema.Key) == 0}
-	spec.Table.Columns = columns
+	spec.Table.Columns, spec.Written, spec.Replace = columns, t.columnNames, t.schema.Open
 	// As a guess, the columns are not refused for those that fit will add.
 	checked := spec
 	checked.Table.Open = true

@@ -43,6 +43,14 @@ func (s *Store) Excerpt(spaces ...Space) (Excerpt, error) {
 	return excerpt, nil
 }
 
+// Size is the bytes in the excerpt's entries.
+func (e Excerpt) Size() (bytes int) {
+	for _, entry := range e.Entries {
+		bytes += len(entry.Key) + len(entry.Value)
+	}
+	return bytes
+}
+
 // Insert commits an excerpt's entries. No chain may be in use.
 func (s *Store) Insert(excerpt Excerpt) error {
 	if excerpt.Version != s.format {

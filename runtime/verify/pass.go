@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/engine"
 	"tap/runtime/plan"
 	"tap/runtime/progress"
@@ -56,7 +57,7 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	e := engine.New(engine.Config{Flow: c.copy, Store: store, Log: slog.New(slog.DiscardHandler), Connect: c.connect, Ledger: noLedger{}})
+	e := engine.New(engine.Config{Flow: c.copy, Store: store, Log: slog.New(slog.DiscardHandler), Connect: c.connect, Ledger: new(deliver.MemoryLedger)})
 	result := make(chan error, 1)
 	go func() { result <- e.Run(ctx) }()
 	ticker := time.NewTicker(progress.Interval)
@@ -90,9 +91,3 @@ func explain(err error, stats engine.Stats) error {
 	}
 	return errors.New(withoutMarks(err.Error()))
 }
-
-// noLedger forgets: a pass finds every table empty, and so owns it anyway.
-type noLedger struct{}
-
-func (noLedger) Load() ([]byte, error) { return nil, nil }
-func (noLedger) Save([]byte) error     { return nil }

@@ -17,9 +17,9 @@ type rules struct {
 	found   map[string]bool
 	// tabular means that a column fixes each value's type, so numbers compare by value.
 	tabular bool
-	// partial means that a stored row may have fields that are not the flow's.
-	partial  bool
-	onDelete graph.OnDelete
+	// isForeign reports whether a stored field that an expected row lacks is no concern of the flow's.
+	isForeign func(field string) bool
+	onDelete  graph.OnDelete
 	// onlyChanges means that the flow never loaded the rows that did not change.
 	onlyChanges bool
 }
@@ -47,8 +47,10 @@ func (r *rules) comparedPart(row connectors.Record, want connectors.Value) conne
 	switch {
 	case want.IsNull() && r.onDelete == graph.OnDeleteMark && !row.Get(connectors.DeletedAtField).IsNull():
 		return connectors.Null()
-	case !want.IsNull() && r.partial:
-		row = keepFields(row, func(name string, _ connectors.Value) bool { return want.Object().Index(name) >= 0 })
+	case !want.IsNull():
+		row = keepFields(row, func(name string, _ connectors.Value) bool {
+			return want.Object().Index(name) >= 0 || !r.isForeign(name)
+		})
 	}
 	return connectors.Object(r.withoutIgnored(row))
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/runtime/engine"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -70,13 +70,16 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 	if err != nil {
 		return err
 	}
-	owned, memo, ledgerErr := engine.Deed(c.config.Ledger, ref)
-	others, err := c.config.WrittenByOthers(ref)
-	if err = errors.Join(ledgerErr, err); err != nil {
+	owned, err := deliver.LoadOwnership(c.config.Ledger)
+	if err != nil {
 		return err
 	}
-	t.spec.Shared, t.spec.Memo = t.spec.Shared || others || !owned, memo
-	t.tabular, t.partial = sink.Tabular(), sink.Tabular() || t.spec.Shared
+	entry := owned.Enter(ref)
+	t.spec = entry.Complete(t.spec, t.spec.Shared || slices.Contains(c.config.SharedTables, ref) || !entry.Owned)
+	t.tabular = sink.Tabular()
+	t.isForeign = func(field string) bool {
+		return t.tabular || !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
+	}
 	stored, err := sink.(connectors.ReadBackSink).OpenReadBack(ctx, t.spec)
 	if err == nil {
 		t.stored = stored

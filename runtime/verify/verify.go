@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"tap/internal/await"
+	"tap/runtime/deliver"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
@@ -43,9 +44,10 @@ type Config struct {
 	Dir     string
 	Connect plan.Connect
 	// Ledger is the flow's own, and is only read. Views is from [engine.Views].
-	Ledger          engine.Ledger
-	Views           json.RawMessage
-	WrittenByOthers func(graph.TableRef) (bool, error)
+	Ledger deliver.Ledger
+	Views  json.RawMessage
+	// SharedTables has those that other flows write.
+	SharedTables []graph.TableRef
 	// Ignore has dotted paths in the targets' rows that are not compared.
 	Ignore []string
 	// CatchUp returns once the flow has written all that is committed now. It is

@@ -28,7 +28,8 @@ type Layout struct {
 // NewLayout fails if the table is not the one to resume in, or cannot find rows
 // by the spec's key. Its Spec resumes in this very table.
 func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
-	if spec.Resume && spec.Memo != nil && !slices.Equal(spec.Memo, table.Memo()) {
+	// A table with no mark may only have been given another comment.
+	if spec.Resume && spec.Memo != nil && table.Mark != "" && !slices.Equal(spec.Memo, table.Memo()) {
 		return nil, fmt.Errorf("table %q was dropped and made again: %w", table.Name, connectors.ErrNoTable)
 	}
 	spec.Resume, spec.Memo = true, table.Memo()
@@ -45,12 +46,22 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 		}
 	}
 	for i, column := range table.Columns {
-		_, written := table.source(spec, column)
-		if i == l.DeletedAt || !spec.Shared && (written || !column.Automatic) {
+		if i == l.DeletedAt || table.isImplied(spec, column) {
 			l.implied = append(l.implied, i)
 		}
 	}
 	return l, nil
+}
+
+// isImplied reports whether a row with no field for a column sets that to null.
+// Any other column is somebody else's, or is left to its default.
+func (t Table) isImplied(spec connectors.TargetSpec, column Column) bool {
+	_, planned := t.source(spec, column)
+	if planned && !spec.Shared && !spec.Table.Open {
+		return true
+	}
+	written := spec.Replace || slices.ContainsFunc(spec.Written, func(name string) bool { return t.SameName(name, column.Name) })
+	return written && column.Nullable && (planned || !column.Automatic)
 }
 
 // Plan is a batch of writes in the form that the table stores.

@@ -5,6 +5,7 @@ package sqltarget
 
 import (
 	"crypto/rand"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -92,6 +93,15 @@ func NewMark() string { return "tap table " + rand.Text()[:26] }
 
 // FindMark picks the mark out of a table's comment or definition, if it has one.
 func FindMark(text string) string { return markPattern().FindString(text) }
+
+// ErrDependents is for a table that clean_table() cannot drop. It is nil if nothing depends on it.
+func ErrDependents(table string, dependents []string) error {
+	if len(dependents) == 0 {
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("clean_table() cannot drop %s, which is needed by %s", table, strings.Join(dependents, ", ")),
+		"use clean_data(), which keeps the table; or drop what depends on it first")
+}
 
 // Memo is the table's [connectors.Target.Memo].
 func (t Table) Memo() []byte { return []byte("1:" + t.Mark) }

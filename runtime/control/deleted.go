@@ -1,0 +1,155 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/deliver"
+	"tap/runtime/graph"
+	"tap/runtime/home"
+	"tap/runtime/plan"
+)
+
+const (
+	deletedDir = "deleted"
+	// deletedFlowFile has the definition of a deleted flow.
+	deletedFlowFile = "flow.json"
+)
+
+// deletedFlows keeps what deleted flows knew of their targets, so that a flow
+// which is made again takes its own tables back. Each has a folder with its
+// definition, its ledger and what outlasts a reset of its state.
+type deletedFlows struct{ home *home.Home }
+
+// deletedFlow is one of them.
+type deletedFlow struct {
+	flow  graph.Flow
+	dir   folder
+	owned *deliver.Ownership
+}
+
+func (c *Controller) deleted() deletedFlows { return deletedFlows{c.home} }
+
+// keep takes the files of a flow whose progress has been discarded.
+func (d deletedFlows) keep(flow graph.Flow) error {
+	from, to := folder(d.home.FlowDir(flow.ID)), folder(filepath.Join(d.home.Dir(), deletedDir, flow.ID))
+	if owned, _ := from.ownership(); owned == nil || len(owned.Tables) == 0 { // a damaged ledger tells nothing
+		return nil
+	}
+	if err := os.MkdirAll(string(to), home.DirMode); err != nil {
+		return err
+	}
+	if err := home.WriteFile(to.path(deletedFlowFile), flow); err != nil {
+		return err
+	}
+	return from.moveTargetsTo(to)
+}
+
+// moveTargetsTo moves what the folder knows of targets. A state that is already there stays.
+func (f folder) moveTargetsTo(to folder) error {
+	if err := os.Rename(f.path(stateDir), to.path(stateDir)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Rename(f.path(ledgerFile), to.path(ledgerFile))
+}
+
+// thatWrote lists the deleted flows that wrote any of the tables. It passes over what it cannot read.
+func (d deletedFlows) thatWrote(tables []graph.TableRef) (found []deletedFlow) {
+	entries, _ := os.ReadDir(filepath.Join(d.home.Dir(), deletedDir))
+	for _, entry := range entries {
+		old := deletedFlow{dir: folder(filepath.Join(d.home.Dir(), deletedDir, entry.Name()))}
+		var err error
+		if old.owned, err = old.dir.ownership(); err != nil || home.ReadFile(old.dir.path(deletedFlowFile), graph.Version, &old.flow) != nil {
+			continue
+		}
+		if slices.ContainsFunc(tables, func(table graph.TableRef) bool { return old.owned.Find(table) != nil }) {
+			found = append(found, old)
+		}
+	}
+	return found
+}
+
+// isMadeAgainAs reports whether a flow has this one's logic, or its name and its source tables.
+func (old deletedFlow) isMadeAgainAs(flow graph.Flow) bool {
+	roots := func(flow graph.Flow) (all []string) {
+		for _, step := range flow.Steps {
+			if read := step.Read; read != nil {
+				all = append(all, fmt.Sprintf("%q", append([]string{read.DataSource, read.Pattern, read.Query}, read.Tables...)))
+			}
+		}
+		return all
+	}
+	return graph.Compare(old.flow, flow) == graph.SameLogic || old.flow.Name == flow.Name && slices.Equal(roots(old.flow), roots(flow))
+}
+
+// heirOf finds the deleted flow whose place a flow that has never run takes, or gives -1.
+func (d deletedFlows) heirOf(olds []deletedFlow, flow graph.Flow) int {
+	if _, err := os.Stat(folder(d.home.FlowDir(flow.ID)).path(ledgerFile)); err == nil {
+		return -1
+	}
+	return slices.IndexFunc(olds, func(old deletedFlow) bool { return old.isMadeAgainAs(flow) })
+}
+
+// check asks what is meant, where a flow would write a table that still has the rows of another, deleted one.
+func (d deletedFlows) check(ctx context.Context, flow home.SavedFlow, connect plan.Connect) error {
+	olds := d.thatWrote(flow.Targets)
+	if i := d.heirOf(olds, flow.Flow); i >= 0 {
+		olds = slices.Delete(olds, i, i+1)
+	}
+	if len(olds) == 0 {
+		return nil
+	}
+	conns := plan.NewConnections(flow.Flow, connect)
+	defer func() { _ = conns.Close() }()            // nothing was written
+	planned, _ := plan.Build(ctx, flow.Flow, conns) // other checks report its faults, and those below
+	var findings connectors.Findings
+	for _, target := range planned.Targets {
+		ref, _ := conns.Ref(ctx, target.Name)
+		i := slices.IndexFunc(olds, func(old deletedFlow) bool { return old.owned.Enter(ref).Owned })
+		sink, err := conns.Sink(ctx, target.Name.DataSource)
+		if i < 0 || err != nil || target.Write.Shared || target.Write.Existing != graph.KeepData {
+			continue
+		}
+		if found, err := sink.Inspect(ctx, target.Name.Table); err == nil && !found.Empty {
+			findings.Add(target.Label, connectors.Problem(connectors.WithRemedy(
+				fmt.Errorf("%s has the rows of the deleted flow %q, which read other tables or had another name", target.Name, olds[i].flow.Name),
+				"say which is meant: Sink(%q).clean_data() replaces them, and write_to(..., shared=True) keeps them", target.Name)))
+		}
+	}
+	return findings.Err()
+}
+
+// bequeath is for a flow that is about to run. It gets its tables back if it has
+// been made again, and every other deleted flow loses its claim on them.
+func (d deletedFlows) bequeath(id string) error {
+	saved, _ := d.home.SavedFlows() // the flow itself could be read
+	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
+	if self < 0 {
+		return nil
+	}
+	flow := saved[self]
+	olds := d.thatWrote(flow.Targets)
+	heir := d.heirOf(olds, flow.Flow)
+	for i, old := range olds {
+		var err error
+		old.owned.Tables = slices.DeleteFunc(old.owned.Tables, func(e *deliver.Entry) bool { return i == heir || slices.Contains(flow.Targets, e.Table) })
+		if i == heir {
+			err = old.dir.moveTargetsTo(folder(d.home.FlowDir(id)))
+		}
+		if err == nil && len(old.owned.Tables) == 0 {
+			err = home.RemoveDir(string(old.dir))
+		} else if err == nil {
+			err = old.owned.Save()
+		}
+		if err != nil {
+			return fmt.Errorf("take over the tables of the deleted flow %q: %w", old.flow.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tap/connectors"
+)
+
+// maxFields is the most top-level fields that a flow lists for a table. Past
+// that the names are data, and documents are replaced whole.
+const maxFields = 2_000
+
+// fieldSet finds the names of an entry's Fields.
+type fieldSet map[string]bool
+
+func (c *Custody) addFields(names []string) {
+	for _, name := range names {
+		switch {
+		case c.fields[name]:
+		case len(c.entry.Fields) >= maxFields:
+			c.entry.Replace = true
+		default:
+			c.fields[name] = true
+			c.entry.Fields = append(c.entry.Fields, name)
+		}
+	}
+}
+
+// listFields notes the fields that the flow is known to write.
+func (c *Custody) listFields(ctx context.Context) error {
+	c.fields = fieldSet{}
+	for _, name := range c.entry.Fields {
+		c.fields[name] = true
+	}
+	table, unlisted := c.terms.Spec.Table, c.entry.Unlisted
+	c.entry.Unlisted = false
+	if c.Probe == nil {
+		return nil
+	}
+	var err error
+	if !table.Open {
+		c.addFields(connectors.ColumnNames(table.Columns))
+	}
+	if unlisted && (table.Open || !c.terms.Resumes) {
+		err = c.listStoredFields(ctx)
+	}
+	if unlisted && c.isKeyless() && err == nil {
+		err = c.Probe.adoptRows(ctx)
+	}
+	if errors.Is(err, connectors.ErrNoTable) {
+		return nil
+	}
+	return err
+}
+
+// listStoredFields is for a table that the flow has owned with no list of its
+// fields. It replaced whole rows there, so whatever they hold is its own.
+func (c *Custody) listStoredFields(ctx context.Context) error {
+	if c.terms.Sink.Tabular() {
+		table, err := c.terms.Sink.Describe(ctx, c.entry.Table.Table)
+		c.addFields(connectors.ColumnNames(table.Columns))
+		return err
+	}
+	return c.Probe.read(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
+		c.addFields(row.Names)
+		return nil
+	})
+}
+
+// LacksFields reports whether writes have a field that the flow has not written before.
+func (c *Custody) LacksFields(writes []connectors.Write) bool {
+	if !c.terms.Spec.Table.Open || c.Probe == nil || c.entry.Replace {
+		return false
+	}
+	var last []string
+	for i := range writes {
+		names := writes[i].Row.Names
+		if !slices.Equal(names, last) && slices.ContainsFunc(names, func(name string) bool { return !c.fields[name] }) {
+			return true
+		}
+		last = names
+	}
+	return false
+}
+
+// NoteFields is called while no write is under way. The caller then saves the
+// ledger and opens the table again, before it makes these writes.
+func (c *Custody) NoteFields(writes []connectors.Write) {
+	for i := range writes {
+		c.addFields(writes[i].Row.Names)
+	}
+}
+
+// Rewritten says that every row has been written again, so the fields that the
+// flow no longer produces are gone, and their names are free for others to use.
+func (c *Custody) Rewritten() {
+	if table := c.terms.Spec.Table; !table.Open && c.Probe != nil {
+		c.entry.Fields, c.entry.Replace = connectors.ColumnNames(table.Columns), false
+	}
+}

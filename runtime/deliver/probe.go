@@ -1,0 +1,294 @@
+package deliver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/time/rate"
+
+	"tap/connectors"
+	"tap/runtime/state"
+)
+
+const (
+	// A batch gives at most groupRows samples, and fewer once they come to groupBytes.
+	groupRows  = 6
+	groupBytes = 64 << 10
+	// keptGroups bounds the groups that have been checked, and likewise the newer ones.
+	keptGroups = 4
+	// Sampling a batch costs two small reads, so a busy flow samples only some.
+	groupsPerSecond = 3
+	groupBurst      = 16
+)
+
+// ProbeSpace has what a flow's probes remember.
+var ProbeSpace = state.Lasting("probes")
+
+// probeRecord is stored with each batch that changes it.
+type probeRecord struct {
+	// Groups are oldest first.
+	Groups []*group `json:"groups,omitempty"`
+	// Rows counts those of a table with no key.
+	Rows int64 `json:"rows,omitempty"`
+	// Loss has been found, and no reload has begun since.
+	Loss Loss `json:"loss,omitempty"`
+}
+
+// Probe remembers a few of the rows that a flow has written to a table, and what
+// they replaced. It needs no more than the right to read the table. Writes may
+// overlap; every other method is called while none is under way.
+type Probe struct {
+	sink connectors.ReadBackSink
+	spec func() connectors.TargetSpec
+	name string
+	pace *rate.Limiter
+
+	mu     sync.Mutex
+	record probeRecord
+	// isNew means that nothing was stored, and unsaved that the record has changed since it was.
+	isNew, unsaved bool
+	// byID finds a sample by either form of its key. storedOnly means that some have only one.
+	byID       map[string]*sample
+	storedOnly bool
+	rows       connectors.ReadBack
+}
+
+func newProbe(txn *state.Txn, sink connectors.ReadBackSink, name string, spec func() connectors.TargetSpec) *Probe {
+	record, known := state.Load[probeRecord](txn, ProbeSpace, name)
+	p := &Probe{sink: sink, spec: spec, name: name, record: record, isNew: !known, pace: rate.NewLimiter(groupsPerSecond, groupBurst)}
+	for _, g := range record.Groups {
+		for _, s := range g.Samples {
+			s.key, _ = txn.Unpack(s.Key)
+			s.storedID = s.key.ID()
+		}
+	}
+	p.index()
+	return p
+}
+
+func (p *Probe) index() {
+	p.byID, p.storedOnly = map[string]*sample{}, false
+	p.record.Groups = slices.DeleteFunc(p.record.Groups, func(g *group) bool { return len(g.Samples) == 0 })
+	for _, s := range p.samples() {
+		p.byID[s.storedID] = s
+		if s.ID == nil {
+			p.storedOnly = true
+		} else {
+			p.byID[string(s.ID)] = s
+		}
+	}
+}
+
+func (p *Probe) samples() (all []*sample) {
+	for _, g := range p.record.Groups {
+		all = append(all, g.Samples...)
+	}
+	return all
+}
+
+func (p *Probe) isKeyless() bool { return len(p.spec().Table.Key) == 0 }
+
+// Save passes the record to set, which is a transaction's Set or SetLate, if it has changed.
+func (p *Probe) Save(set func(space state.Space, group, member string, value []byte)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.unsaved {
+		data, _ := json.Marshal(p.record) // plain fields always encode
+		set(ProbeSpace, "", p.name, data)
+		p.unsaved = false
+	}
+}
+
+// read opens the table again once after a failure, as its columns may have changed.
+func (p *Probe) read(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) (err error) {
+	p.mu.Lock()
+	rows := p.rows
+	p.mu.Unlock()
+	if rows != nil {
+		if err = rows.Rows(ctx, keys, emit); err == nil || connectors.IsTransient(err) || errors.Is(err, errFound) {
+			return err
+		}
+	}
+	if rows, err = p.sink.OpenReadBack(ctx, p.spec()); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	p.rows = rows
+	p.mu.Unlock()
+	return rows.Rows(ctx, keys, emit)
+}
+
+// versions reads the samples' rows, and gives their versions by stored id.
+func (p *Probe) versions(ctx context.Context, samples []*sample) (map[string]version, error) {
+	found, fields := map[string]version{}, p.spec().Written
+	if len(samples) == 0 {
+		return found, nil
+	}
+	keys := make([]connectors.Key, len(samples))
+	for i, s := range samples {
+		keys[i] = s.key
+	}
+	err := p.read(ctx, keys, func(key connectors.Key, row connectors.Record) error {
+		found[key.ID()] = versionOf(row, fields)
+		return nil
+	})
+	return found, err
+}
+
+// Check reads the samples, and says what the table has lost. Writes that a
+// crash kept from being committed can look like a loss, until they are repeated.
+func (p *Probe) Check(ctx context.Context) (Loss, error) {
+	if p.record.Rows > 0 {
+		found, err := p.sink.Inspect(ctx, p.spec().Table.Name)
+		if found.Empty && err == nil {
+			return Emptied, nil
+		}
+		return "", err
+	}
+	found, err := p.versions(ctx, p.samples())
+	if err != nil {
+		return "", err
+	}
+	if loss := judge(p.record.Groups, found); loss != "" {
+		return loss, nil
+	}
+	for _, g := range p.record.Groups {
+		p.unsaved = p.unsaved || !g.Checked
+		g.Checked = true
+		for _, s := range g.Samples {
+			if now := found[s.storedID]; s.Now == unread && now != absent {
+				s.advance(now)
+				p.unsaved = true
+			}
+		}
+	}
+	p.evict(true)
+	return "", nil
+}
+
+// evict drops all but the newest of the groups that are checked, or of those that
+// are not. The oldest with a row stays too: it shows an emptied table even when
+// the newer rows are so hot that they have been written again.
+func (p *Probe) evict(checked bool) {
+	groups := p.record.Groups
+	anchor := slices.IndexFunc(groups, func(g *group) bool {
+		return slices.ContainsFunc(g.Samples, func(s *sample) bool { return s.Now != absent })
+	})
+	kept := 0
+	for i, g := range slices.Backward(groups) {
+		if g.Checked != checked || i == anchor {
+			continue
+		}
+		kept++
+		if kept > keptGroups {
+			g.Samples = nil
+		}
+	}
+	p.index()
+}
+
+// Loss is the one that has been noted, if no reload has begun since.
+func (p *Probe) Loss() Loss { return p.record.Loss }
+
+// NoteLoss keeps a loss on record, for the flow's next session to act on.
+func (p *Probe) NoteLoss(loss Loss) { p.record.Loss, p.unsaved = loss, true }
+
+// Forget is called when the table is cleared, or every row is about to be written again.
+func (p *Probe) Forget() {
+	p.record, p.rows, p.isNew, p.unsaved = probeRecord{}, nil, false, true
+	p.index()
+}
+
+// Reopen is called when the table has gained a column. After any other change to
+// its columns, reshaped says that the remembered versions are of no use.
+func (p *Probe) Reopen(reshaped bool) {
+	p.rows = nil
+	if !reshaped {
+		return
+	}
+	for _, s := range p.samples() {
+		s.Now, s.Earlier = min(s.Now, unread), nil
+	}
+	p.unsaved = true
+}
+
+func (p *Probe) hasEvidence() bool {
+	return p.record.Rows > 0 || slices.ContainsFunc(p.checkedSamples(), func(s *sample) bool { return s.Now > unread })
+}
+
+// checkedSamples leaves out rows that may have been written after the table was replaced.
+func (p *Probe) checkedSamples() (samples []*sample) {
+	for _, g := range p.record.Groups {
+		if g.Checked {
+			samples = append(samples, g.Samples...)
+		}
+	}
+	return samples
+}
+
+// recognises reports whether the table has a row just as the flow once wrote it
+// or, with no key, as many rows as the flow wrote.
+func (p *Probe) recognises(ctx context.Context) (bool, error) {
+	if p.isKeyless() {
+		rows, err := p.count(ctx)
+		return rows > 0 && rows == p.record.Rows, ignoreMisfit(err)
+	}
+	samples := p.checkedSamples()
+	found, err := p.versions(ctx, samples)
+	return slices.ContainsFunc(samples, func(s *sample) bool {
+		now := found[s.storedID]
+		return now != absent && (now == s.Now || slices.Contains(s.Earlier, now))
+	}), ignoreMisfit(err)
+}
+
+// ignoreMisfit passes over a table that cannot be read by the flow's key. Opening it for writing reports that.
+func ignoreMisfit(err error) error {
+	if connectors.IsTransient(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func (p *Probe) count(ctx context.Context) (rows int64, err error) {
+	err = p.read(ctx, nil, func(connectors.Key, connectors.Record) error {
+		rows++
+		return nil
+	})
+	return rows, err
+}
+
+// adoptRows takes all the rows of a table with no key for the flow's.
+func (p *Probe) adoptRows(ctx context.Context) (err error) {
+	p.record.Rows, err = p.count(ctx)
+	p.isNew, p.unsaved = false, true
+	return err
+}
+
+// Seed gives a probe that has nothing stored the table's first rows to watch. It
+// reports whether it found the table empty.
+func (p *Probe) Seed(ctx context.Context) (empty bool, err error) {
+	if !p.isNew || p.isKeyless() {
+		return false, nil
+	}
+	p.Forget()
+	first, fields, size := &group{Checked: true}, p.spec().Written, 0
+	empty = true
+	err = p.read(ctx, nil, func(key connectors.Key, row connectors.Record) error {
+		empty = false
+		if key.HasNull() {
+			return errFound
+		}
+		first.Samples = append(first.Samples, &sample{Key: state.Pack(key...), Now: versionOf(row, fields), key: key, storedID: key.ID()})
+		size += row.Size()
+		if len(first.Samples) == groupRows || size > groupBytes {
+			return errFound
+		}
+		return nil
+	})
+	p.record.Groups = []*group{first}
+	p.index()
+	return empty && err == nil, ignoreMisfit(err)
+}
