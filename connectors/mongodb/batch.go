@@ -94,9 +94,7 @@ func (b *batch) add(ctx context.Context, writes []int) error {
 	e := &b.statement
 	e.end(0)
 	if len(e.buf) > b.kind.maxBytes {
-		e.err = connectors.WithRemedy(
-			fmt.Errorf("the document takes %.1f MB, and MongoDB's limit is 16 MB", float64(len(e.buf))/(1<<20)),
-			"leave out large fields, or embed fewer rows")
+		e.err = errTooLarge(len(e.buf))
 	}
 	if e.err != nil {
 		b.reject(writes, e.err)
@@ -112,6 +110,11 @@ func (b *batch) add(ctx context.Context, writes []int) error {
 	b.bodies.zeroTimestamp = b.bodies.zeroTimestamp || e.zeroTimestamp
 	b.pending = append(b.pending, statement{start, len(b.bodies.buf), writes})
 	return nil
+}
+
+func errTooLarge(size int) error {
+	return connectors.WithRemedy(fmt.Errorf("the document takes %.1f MB, and MongoDB's limit is 16 MB", float64(size)/(1<<20)),
+		"leave out large fields, or embed fewer rows")
 }
 
 func (b *batch) reject(writes []int, cause error) {

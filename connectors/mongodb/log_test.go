@@ -116,7 +116,7 @@ func TestUpdatesByPathKeepACopyEqual(t *testing.T) {
 	// The padding makes the server log each update as a difference.
 	f.insert("t", parse(t, `{"_id": 1, "list": [1, 2, 3], "3": {"0": 1}, "a.b": 1, "a": {"b": 1}, "gone": 1, "pad": "`+strings.Repeat("x", 500)+`"}`))
 	spec := keyedBy("_id")
-	spec.Table.Name = "copy"
+	spec.Table.Name, spec.Replace = "copy", true
 	w := f.open(spec)
 	w.apply(asInsert, log.drain().Changes[0].Row)
 	for _, c := range []struct{ update, changed string }{

@@ -25,7 +25,7 @@ const (
 
 // replacesInGroups is false on a sharded cluster, where an update of many
 // documents can miss one that is moving between shards.
-func (t *target) replacesInGroups() bool { return !t.spec.Shared && !t.byFields && !t.conn.sharded }
+func (t *target) replacesInGroups() bool { return !t.byFields && !t.conn.sharded }
 
 // replace applies those of the indexed upserts that it can. It gives the ones
 // that have no document yet, and the ones left to be upserted one by one.
@@ -62,25 +62,28 @@ func (t *target) replace(ctx context.Context, writes []connectors.Write, indexes
 
 // appendGroup appends the update for those of the indexed writes that suit a group.
 func (t *target) appendGroup(e *encoder, writes []connectors.Write, indexes []int) (taken, others []int) {
-	ids := make([]connectors.Key, 0, len(indexes))
-	pipeline, stage, replacement, pick := e.beginArray("u"), e.beginDocument("0"), e.beginDocument("$replaceWith"), e.beginArray("$arrayElemAt")
-	literal, documents := e.beginDocument("0"), e.beginArray("$literal")
-	for _, i := range indexes {
-		if id := t.locate(writes[i].Key); !readsAsCondition(id[0]) && t.appendSuccessor(e, len(taken), &writes[i]) {
-			taken, ids = append(taken, i), append(ids, id)
-		} else {
-			others = append(others, i)
-		}
+	names := make([][]string, len(indexes))
+	for n, i := range indexes {
+		names[n] = writes[i].Row.Names
 	}
-	// An id that is not found gives the index -1. That picks this, which fails the statement.
-	e.value(strconv.Itoa(len(taken)), connectors.Null())
-	e.end(documents)
-	e.end(literal)
-	e.appendPlaceOfID("1", ids)
-	e.end(pick)
-	e.end(replacement)
-	e.end(stage)
-	e.end(pipeline)
+	ids := make([]connectors.Key, 0, len(indexes))
+	t.appendRewrite(e, t.lacking(names...), func(name string) {
+		expression, pick, literal, documents := e.beginDocument(name), e.beginArray("$arrayElemAt"), e.beginDocument("0"), e.beginArray("$literal")
+		for _, i := range indexes {
+			if id := t.locate(writes[i].Key); !readsAsCondition(id[0]) && t.appendSuccessor(e, len(taken), &writes[i]) {
+				taken, ids = append(taken, i), append(ids, id)
+			} else {
+				others = append(others, i)
+			}
+		}
+		// An id that is not found gives the index -1. That picks this, which fails the statement.
+		e.bool(strconv.Itoa(len(taken)), false)
+		e.end(documents)
+		e.end(literal)
+		e.appendPlaceOfID("1", ids)
+		e.end(pick)
+		e.end(expression)
+	})
 
 	filter := e.beginDocument("q")
 	e.matchAny(idOnly, ids)

@@ -45,7 +45,9 @@ func TestManyUpsertsTakeFewStatementsAndInsertWhatIsAbsent(t *testing.T) {
 	for _, key := range [][]string{{"id"}, {"label", "id"}} {
 		t.Run(strings.Join(key, " and "), func(t *testing.T) {
 			f := newFixture(t)
-			w := f.open(keyedBy(key...))
+			spec := keyedBy(key...)
+			spec.Written = []string{"id", "label", "a", "b", "gone"}
+			w := f.open(spec)
 			w.apply(asInsert, numbered(0, 200, "a", 1, "b", 2, "gone", true)...)
 			// The fields change their order and types, but are equal to a query.
 			rows := numbered(0, 250, "b", 2.0, "a", connectors.Decimal("1"))
@@ -69,7 +71,9 @@ func TestAGroupKeepsEveryTypeOfValueAndID(t *testing.T) {
 		f.run(`{"insert": "source", "bypassEmptyTsReplacement": true, "documents": [` + document + `]}`)
 	}
 	// One group, and a statement each for the four zero timestamps and the three large rows.
-	f.open(keyedBy("_id")).expectUpdates(1+4+3, f.scan("source"))
+	spec := keyedBy("_id")
+	spec.Written = []string{"_id", "text", "array", "twice"}
+	f.open(spec).expectUpdates(1+4+3, f.scan("source"))
 	f.expectCopy("t", "source")
 }
 
@@ -88,8 +92,44 @@ func TestPartialWritesAreNotGrouped(t *testing.T) {
 	w := f.open(keyedBy("id"))
 	w.apply(asInsert, numbered(0, 40, "a", 0, "b", 0)...)
 	w.apply(connectors.Write{Only: []string{"b"}}, numbered(0, 40, "a", 1, "b", 1)...)
-	shared := keyedBy("id")
-	shared.Shared = true
-	f.open(shared).apply(asUpsert, numbered(0, 40, "c", 2)...)
-	f.expectAsInserted(keyedBy("id"), numbered(0, 40, "a", 0, "b", 1, "c", 2))
+	f.expectAsInserted(keyedBy("id"), numbered(0, 40, "a", 0, "b", 1))
+}
+
+func TestAnUpsertRewritesTheFlowsFieldsAndKeepsOthers(t *testing.T) {
+	for name, c := range map[string]struct {
+		rows            int
+		shared, replace bool
+		gone            string
+	}{
+		"alone":                 {rows: 1, gone: "gone"},
+		"in a group":            {rows: 20, gone: "gone"},
+		"shared":                {rows: 20, shared: true, gone: "gone"},
+		"a name with a dot":     {rows: 20, gone: "theirs.x"},
+		"a row's own _id":       {rows: 1, gone: "_id"},
+		"replacing, alone":      {rows: 1, replace: true, gone: "gone"},
+		"replacing, in a group": {rows: 20, replace: true, gone: "gone"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			spec := keyedBy("id")
+			spec.Shared, spec.Replace = c.shared, c.replace
+			spec.Written = []string{"id", "label", "a", "b", c.gone, "never\x00stored"}
+			w := f.open(spec)
+			w.apply(asInsert, numbered(0, c.rows, "a", connectors.Object(row("x", 1)), "b", 1, c.gone, 1)...)
+			f.run(`{"update": "t", "updates": [{"q": {}, "u": {"$set": {"theirs": {"x": true}}}, "multi": true}]}`)
+
+			// The first rows lose one field, and the others another.
+			build := func(theirs ...any) []connectors.Record {
+				return slices.Concat(
+					numbered(0, c.rows/2+1, append([]any{"b", nil, "a", connectors.Object(row("y", 2))}, theirs...)...),
+					numbered(c.rows/2+1, c.rows, append([]any{c.gone, 2, "a", 2}, theirs...)...))
+			}
+			w.expectUpdates(1, build())
+			if c.replace {
+				f.expectAsInserted(spec, build())
+			} else {
+				f.expectAsInserted(spec, build("theirs", connectors.Object(row("x", true))))
+			}
+		})
+	}
 }

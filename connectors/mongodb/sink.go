@@ -123,7 +123,7 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	if err := checkCollection(info, spec.Table); err != nil {
 		return nil, err
 	}
-	t := &target{conn: c, spec: spec, info: info}
+	t := &target{conn: c, spec: spec, info: info, written: writtenFields(spec)}
 	if t.keying, err = c.chooseKeying(ctx, spec, info, last); err != nil {
 		return nil, err
 	}

@@ -46,6 +46,9 @@ func (t *target) appendFieldsAs(e *encoder, name string, w *connectors.Write, wa
 	start := e.beginDocument(name)
 	t.appendFields(e, w, wanted)
 	e.end(start)
+	if size := len(e.buf) - start; size > maxDocumentBytes {
+		e.err = errTooLarge(size)
+	}
 }
 
 func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
@@ -53,27 +56,83 @@ func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
 	e.match(t.filterFields(), t.locate(w.Key))
 	e.end(filter)
 	e.bool("upsert", true)
-	if !t.spec.Shared && w.Only == nil {
-		t.appendReplacement(e, w)
+	e.bool("multi", t.byFields)
+	hasPaths := slices.ContainsFunc(w.Row.Names, readsAsPath)
+	if w.Only != nil {
+		if p := t.patchOf(w); hasPaths || slices.ContainsFunc(p.removed, readsAsPath) {
+			t.appendPatchPipeline(e, w, p)
+		} else {
+			t.appendPatchOperators(e, w, p)
+		}
 		return
 	}
-	e.bool("multi", t.byFields)
-	if change := t.patchOf(w); slices.ContainsFunc(w.Row.Names, readsAsPath) || slices.ContainsFunc(change.removed, readsAsPath) {
-		t.appendPatchPipeline(e, w, change)
-	} else {
-		t.appendPatchOperators(e, w, change)
-	}
-}
-
-func (t *target) appendReplacement(e *encoder, w *connectors.Write) {
-	if !slices.ContainsFunc(w.Row.Names, readsAsPath) {
+	if t.spec.Replace && !hasPaths && !t.byFields {
 		t.appendFieldsAs(e, "u", w, everyField)
 		return
 	}
-	pipeline, stage := e.beginArray("u"), e.beginDocument("0")
-	t.appendLiteral(e, "$replaceWith", w, everyField)
+	t.appendRewrite(e, t.lacking(w.Row.Names), func(name string) { t.appendLiteral(e, name, w, everyField) })
+}
+
+// lacking gives the stored names of the flow's fields that one of the rows lacks.
+func (t *target) lacking(rows ...[]string) []string {
+	if t.spec.Replace {
+		return nil
+	}
+	var lacking []string
+	for _, names := range slices.CompactFunc(rows, slices.Equal) {
+		present := slices.Sorted(slices.Values(names))
+		for _, name := range t.written {
+			if _, found := slices.BinarySearch(present, name); !found {
+				lacking = append(lacking, t.storedName(name))
+			}
+		}
+	}
+	slices.Sort(lacking)
+	return slices.Compact(lacking)
+}
+
+// appendRewrite appends a pipeline that gives a document the fields of a row, in
+// the row's order, and after them those that are somebody else's. Operators
+// could not set the order. appendRow appends an expression for the row.
+func (t *target) appendRewrite(e *encoder, removed []string, appendRow func(name string)) {
+	pipeline := e.beginArray("u")
+	stages := 0
+	if len(removed) > 0 {
+		e.value("0", removal(removed))
+		stages++
+	}
+	stage := e.beginDocument(strconv.Itoa(stages))
+	if t.spec.Replace {
+		appendRow("$replaceWith")
+	} else {
+		replacement, let, variables := e.beginDocument("$replaceWith"), e.beginDocument("$let"), e.beginDocument("vars")
+		appendRow("row")
+		e.end(variables)
+		e.value("in", rowOverDocument)
+		e.end(let)
+		e.end(replacement)
+	}
 	e.end(stage)
 	e.end(pipeline)
+}
+
+// rowOverDocument merges objects. A field has the place of its first mention, and the value of its last.
+var rowOverDocument = operator("$mergeObjects", list(
+	operator(idField, connectors.Text("$"+idField)), connectors.Text("$$row"), connectors.Text("$$ROOT"), connectors.Text("$$row")))
+
+// removal is a stage that removes top-level fields.
+func removal(names []string) connectors.Value {
+	texts := make([]connectors.Value, len(names))
+	for i, name := range names {
+		texts[i] = connectors.Text(name)
+	}
+	if !slices.ContainsFunc(names, readsAsPath) {
+		return operator("$unset", list(texts...))
+	}
+	kept := connectors.Record{}.
+		With("input", operator("$objectToArray", connectors.Text("$$ROOT"))).
+		With("cond", operator("$not", operator("$in", list(connectors.Text("$$this.k"), operator("$literal", list(texts...))))))
+	return operator("$replaceWith", operator("$arrayToObject", operator("$filter", connectors.Object(kept))))
 }
 
 // appendLiteral appends an expression in which no name or text has a meaning.
@@ -90,7 +149,7 @@ type patch struct {
 	removed []string
 }
 
-func (p patch) sets(name string) bool      { return p.only == nil || slices.Contains(p.only, name) }
+func (p patch) sets(name string) bool      { return slices.Contains(p.only, name) }
 func (p patch) setsIfNew(name string) bool { return !p.sets(name) }
 
 func (t *target) patchOf(w *connectors.Write) patch {
@@ -98,10 +157,7 @@ func (t *target) patchOf(w *connectors.Write) patch {
 	if t.spec.MarkDeleted && !slices.Contains(named, connectors.DeletedAtField) {
 		named = append(slices.Clip(named), connectors.DeletedAtField)
 	}
-	var p patch
-	if w.Only != nil {
-		p.only = named
-	}
+	p := patch{only: named}
 	for _, name := range named {
 		if w.Row.Index(name) < 0 {
 			p.removed = append(p.removed, t.storedName(name))
@@ -113,9 +169,7 @@ func (t *target) patchOf(w *connectors.Write) patch {
 func (t *target) appendPatchOperators(e *encoder, w *connectors.Write, p patch) {
 	update := e.beginDocument("u")
 	t.appendFieldsAs(e, "$set", w, p.sets)
-	if p.only != nil {
-		t.appendFieldsAs(e, "$setOnInsert", w, p.setsIfNew)
-	}
+	t.appendFieldsAs(e, "$setOnInsert", w, p.setsIfNew)
 	if len(p.removed) > 0 {
 		start := e.beginDocument("$unset")
 		for _, name := range p.removed {
@@ -132,29 +186,25 @@ func (t *target) appendPatchPipeline(e *encoder, w *connectors.Write, p patch) {
 	stage, replacement, merged := e.beginDocument("0"), e.beginDocument("$replaceWith"), e.beginArray("$mergeObjects")
 	e.text("0", "$$ROOT")
 	t.appendLiteral(e, "1", w, p.sets)
-	if p.only != nil {
-		// A new document has nothing yet but the filter's fields.
-		fieldCount := operator("$size", operator("$objectToArray", connectors.Text("$$ROOT")))
-		filterCount := connectors.Int(int64(len(t.filterFields())))
-		expression, branches := e.beginDocument("2"), e.beginArray("$cond")
-		e.value("0", operator("$lte", connectors.Array([]connectors.Value{fieldCount, filterCount})))
-		t.appendLiteral(e, "1", w, p.setsIfNew)
-		e.value("2", connectors.Null())
-		e.end(branches)
-		e.end(expression)
-	}
+	// A new document has nothing yet but the filter's fields.
+	fieldCount := operator("$size", operator("$objectToArray", connectors.Text("$$ROOT")))
+	filterCount := connectors.Int(int64(len(t.filterFields())))
+	expression, branches := e.beginDocument("2"), e.beginArray("$cond")
+	e.value("0", operator("$lte", list(fieldCount, filterCount)))
+	t.appendLiteral(e, "1", w, p.setsIfNew)
+	e.value("2", connectors.Null())
+	e.end(branches)
+	e.end(expression)
 	e.end(merged)
 	e.end(replacement)
 	e.end(stage)
-	for i, name := range p.removed {
-		arguments := connectors.Record{
-			Names:  []string{"field", "input"},
-			Values: []connectors.Value{operator("$literal", connectors.Text(name)), connectors.Text("$$ROOT")},
-		}
-		e.value(strconv.Itoa(i+1), operator("$replaceWith", operator("$unsetField", connectors.Object(arguments))))
+	if len(p.removed) > 0 {
+		e.value("1", removal(p.removed))
 	}
 	e.end(pipeline)
 }
+
+func list(elements ...connectors.Value) connectors.Value { return connectors.Array(elements) }
 
 // operator makes the document {name: argument}.
 func operator(name string, argument connectors.Value) connectors.Value {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -24,6 +25,19 @@ type target struct {
 	conn *conn
 	spec connectors.TargetSpec
 	info *collectionInfo
+	// written names the fields that an upsert removes if its row lacks them.
+	written []string
+}
+
+// writtenFields leaves out the names that no upsert could remove: the document's own _id, and one that BSON cannot hold.
+func writtenFields(spec connectors.TargetSpec) []string {
+	written := slices.Clone(spec.Written)
+	if spec.MarkDeleted {
+		written = append(written, connectors.DeletedAtField)
+	}
+	return slices.DeleteFunc(written, func(name string) bool {
+		return name == idField && slices.Equal(spec.Table.Key, idOnly) || strings.Contains(name, "\x00")
+	})
 }
 
 func (t *target) StoredKey(key connectors.Key) connectors.Key { return t.storedKey(key) }

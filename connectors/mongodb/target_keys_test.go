@@ -39,7 +39,7 @@ func TestDocumentsWithOtherIDsAreMatchedOnKeyFields(t *testing.T) {
 	f.expectIndexes("id_1")
 	w.apply(asInsert, row("id", 1, "v", "a"))
 	w.apply(asDelete, row("id", 2))
-	f.expect("t", `{"_id":"x","id":1,"theirs":true,"v":"a"}`)
+	f.expect("t", `{"_id":"x","id":1,"v":"a","theirs":true}`)
 	if keys := w.keys(); len(keys) != 1 || keys[0][0].Int() != 1 {
 		t.Errorf("Keys = %v", keys)
 	}
@@ -61,7 +61,7 @@ func TestAnotherFlowsIDsAreRecognised(t *testing.T) {
 	spec := keyedBy("id", "at")
 	spec.Shared = true
 	f.open(spec).apply(asInsert, row("id", 1, "at", at, "second", true))
-	f.expect("t", `{"_id":{"id":1,"at":"1970-01-01T00:00:01.000001Z"},"id":1,"at":{"$date":"1970-01-01T00:00:01Z"},"first":true,"second":true}`)
+	f.expect("t", `{"_id":{"id":1,"at":"1970-01-01T00:00:01.000001Z"},"id":1,"at":{"$date":"1970-01-01T00:00:01Z"},"second":true,"first":true}`)
 }
 
 func TestRenamedKeyColumnFindsTheSameDocuments(t *testing.T) {
@@ -69,7 +69,7 @@ func TestRenamedKeyColumnFindsTheSameDocuments(t *testing.T) {
 	w := f.open(keyedBy("a", "b"))
 	w.apply(asInsert, row("a", 1, "b", 2))
 	renamed := keyedBy("a", "c")
-	renamed.Memo, renamed.Resume = w.Memo(), true
+	renamed.Memo, renamed.Resume, renamed.Written = w.Memo(), true, []string{"a", "b", "c"}
 	f.open(renamed).apply(asUpsert, row("a", 1, "c", 2))
 	f.expect("t", `{"_id":{"a":1,"b":2},"a":1,"c":2}`)
 }
