@@ -129,6 +129,10 @@ func (c *Custody) isSameTable(ctx context.Context, known bool) (bool, error) {
 	if marked, err := c.entry.IsMarked(ctx, c.terms.Sink); marked || err != nil {
 		return marked, err
 	}
+	// A table for rows with no schema is made only when the first of them comes.
+	if found, err := c.terms.Sink.Inspect(ctx, c.entry.Table.Table); !found.Exists || err != nil {
+		return !c.Probe.hasEvidence(), err
+	}
 	return c.Probe.recognises(ctx)
 }
 

@@ -38,7 +38,8 @@ type auditor struct {
 	// unrenewed means that rows have been written since the leases were renewed.
 	unrenewed        bool
 	audited, renewed time.Time
-	pause            time.Duration
+	// pause is the time between audits, and is at least leastPause.
+	pause, leastPause time.Duration
 	// turn is the target that the next routine audit begins with.
 	turn int
 }
@@ -46,6 +47,7 @@ type auditor struct {
 // acquire fences off every earlier writer of the targets.
 func (a *auditor) acquire(ctx context.Context, config Config, targets []*target) error {
 	a.targets, a.fences, a.canReload = targets, map[string]*deliver.Fence{}, config.Flow.Sync != graph.SyncCDC
+	a.renewed, a.pause, a.leastPause = time.Now(), config.AuditInterval, config.AuditInterval
 	for _, t := range targets {
 		dataSource := t.Name.DataSource
 		sink, leases := t.sink.(connectors.Leaser)
@@ -139,7 +141,7 @@ func (a *auditor) audit(ctx context.Context, w *writer, caughtUp bool) error {
 	}
 	a.audited = time.Now()
 	if !first && !caughtUp {
-		a.pause = min(auditShare*time.Since(started), latestAudit)
+		a.pause = max(a.leastPause, min(auditShare*time.Since(started), latestAudit))
 	}
 	return err
 }

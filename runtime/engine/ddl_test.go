@@ -136,14 +136,12 @@ func TestADroppedTableGivesUpItsKeysInAMergedTarget(t *testing.T) {
 	r.expect("SELECT * FROM out")
 }
 
-func TestATruncationStopsEveryStartOfAFlowThatSharesItsTarget(t *testing.T) {
+func TestATruncationRemovesOnlyTheFlowsRowsFromASharedTable(t *testing.T) {
 	r := newRig(t, stock, read("t"), write("out"))
-	r.flow.Steps[1].Write.Shared = true
+	r.exec(r.dst, foreignRows)
 	r.wait()
 	r.change(swapped("t", stockColumns, "VALUES (5, 'e', 1)"))
-	r.expectFailure("Src.t was truncated", "reset flow")
-	r.expectFailure("Src.t was truncated", "reset flow")
-	r.expectNow("SELECT id FROM out", "1", "2")
+	r.expect("SELECT id FROM out", "5", "9")
 }
 
 func TestAnotherSourceKeyAsksForAReset(t *testing.T) {

@@ -55,6 +55,8 @@ type Config struct {
 	Checkpoints int64
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
+	// AuditInterval is the least time between routine checks of the targets. Zero means as little as is cheap.
+	AuditInterval time.Duration
 	// Samples keeps what mass removals are judged by, past a reset. It may be nil.
 	Samples removal.Store
 	// ConfirmPeriod is how long a mass removal is doubted. Zero means 10 seconds.

@@ -48,10 +48,13 @@ func TestATableIsSharedOnRequestOrOnceAnotherFlowWritesIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, stock, read("t"), write("out"))
 			r.wait()
-			r.reset()
+			r.must(r.stop())
 			share(r)
+			r.wait()
 			r.exec(r.dst, "INSERT INTO out VALUES (9, 'theirs', 1)")
-			r.expect("SELECT id FROM out", "1", "2", "9")
+			r.reset()
+			r.change("DELETE FROM t WHERE id = 1")
+			r.expect("SELECT id FROM out", "2", "9")
 		})
 	}
 }
@@ -115,11 +118,11 @@ func TestAFlowNeverResumesElsewhere(t *testing.T) {
 func TestReloadingOneTableLeavesTheOthersAlone(t *testing.T) {
 	r := newRig(t, shop, read("orders", "items"), write(""))
 	r.wait()
-	r.exec(r.dst, "DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (8, 8); DELETE FROM items")
+	r.exec(r.dst, "DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (8, 8); INSERT INTO items (id) VALUES (77)")
 	r.must(engine.RequestReload(r.store, "Src.orders"))
 	r.engine.Restart()
 	r.expect("SELECT id FROM orders", "1", "2")
-	r.expect("SELECT id FROM items")
+	r.expect("SELECT id FROM items", "10", "77", "9")
 	if err := engine.RequestReload(r.store, "order"); err == nil {
 		t.Error("a table that the flow does not read was accepted")
 	}

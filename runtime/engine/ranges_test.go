@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/engine"
@@ -115,6 +116,7 @@ func TestEachStepCountsItsRows(t *testing.T) {
 func TestALoadsLaterBatchIsNotCheckpointedBeforeAnEarlierOneIsWritten(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY);"+numbered("t", 20, "i"), read("t"), write("out"))
 	r.flow.Steps[0].Read.Tuning.LoadBatch = 5
+	r.auditInterval = time.Hour // an audit would wait for the first batch
 	overtaken := make(chan struct{})
 	r.spy.onWrite(func(writes []connectors.Write) error {
 		switch writes[0].Key[0].Int() {

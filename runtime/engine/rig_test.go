@@ -44,6 +44,7 @@ type rig struct {
 	samples     memoryLedger
 	// confirmPeriod is next to nothing, unless it is set.
 	confirmPeriod time.Duration
+	auditInterval time.Duration
 
 	engine *engine.Engine
 	cancel context.CancelFunc
@@ -150,6 +151,7 @@ func (r *rig) start() {
 		Portable:      r.portable,
 		Samples:       &r.samples,
 		ConfirmPeriod: cmp.Or(r.confirmPeriod, time.Nanosecond),
+		AuditInterval: r.auditInterval,
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
