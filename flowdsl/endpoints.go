@@ -27,7 +27,7 @@ func endpointMethods() []declaration {
 				required("target", "A table; a data source, where tables keep their names; or a Sink", "sink"),
 				optional("pk", starlark.None, "The fields of the target's key; by default the source's key, followed through renames"),
 				optional("on_delete", starlark.String("delete"), "What becomes of a row that is gone: delete, ignore, or mark, which sets _deleted_at"),
-				optional("shared", starlark.False, "Others write this table too, so set only this flow's fields and never sweep it"),
+				optional("shared", starlark.False, "Others write this table too, so remove only the rows that this flow wrote, and let others remove any"),
 			},
 			example: `flow.write_to("Views.order_history", pk=["order_id"], on_delete="mark")`,
 			run:     writeTo,

@@ -47,7 +47,7 @@ func setExisting(existing graph.Existing) func(*call) starlark.Value {
 func (*sink) methods() []declaration {
 	return []declaration{
 		{
-			name: "keep_data", summary: "Leaves the rows that the table held before this flow. This is the default. In a table that the flow owns, a reload still removes the rows that it no longer produces.",
+			name: "keep_data", summary: "Leaves the rows that the table held before this flow. This is the default. A reload still removes the rows that the flow wrote and no longer produces.",
 			example: `sink.keep_data()`, run: setExisting(graph.KeepData),
 		},
 		{

@@ -57,19 +57,22 @@ type arena struct {
 
 // victim is a flow that faults happen to.
 type victim struct {
-	name, root     string
+	name, root string
+	// write matches a message that writes rows of the flow's.
+	write          string
 	source, target link
 	kills          map[string]int
 }
 
 func newArena(t *testing.T, kind string, seed uint64) *arena {
 	a := &arena{random: rand.New(rand.NewPCG(seed, 0)), server: newShopServer(t, kind), mongo: testserver.PrivateMongoDB(t, true)}
-	a.shop, a.views = a.server.database, &database{t: t, kind: "mongodb", mongo: a.mongo.DB}
+	a.shop, a.views = a.server.database, &database{t: t, kind: "mongodb", options: a.mongo.Options, mongo: a.mongo.DB}
 	uri, err := url.Parse(a.mongo.URI)
 	expect.NoError(t, err)
 	toShop, toMongo := newLink(t, "the shop", net.JoinHostPort(a.shop.options["host"], a.shop.options["port"])), newLink(t, "MongoDB", uri.Host)
 	uri.Host, uri.RawQuery = toMongo.Listen, "directConnection=true"
 	options := maps.Clone(a.shop.options)
+	options["tls"] = "False" // so that a relay can tell a write
 	_, options["port"], err = net.SplitHostPort(toShop.Listen)
 	expect.NoError(t, err)
 
@@ -79,8 +82,8 @@ func newArena(t *testing.T, kind string, seed uint64) *arena {
 	a.eval(declare(a.shop.driver(), "Shop", options) + "\n" + declare("mongodb", "Views", connectors.Options{"uri": uri.String()}))
 	a.eval(orderViewFlow(t, `Source("Shop.ecom_orders").initial_read_size(20)`) + "start order_view\nwait order_view\n" + linesFlow)
 	a.flows = []*victim{
-		{"order_view", "Shop.ecom_orders", toShop, toMongo, map[string]int{}},
-		{"order_lines", "Views.order_view", toMongo, toShop, map[string]int{}},
+		{"order_view", "Shop.ecom_orders", `(?s)update\x00.{4}order_view`, toShop, toMongo, map[string]int{}},
+		{"order_lines", "Views.order_view", `(INSERT INTO|UPDATE|COPY) \S*order_lines`, toMongo, toShop, map[string]int{}},
 	}
 	opened, err := home.Open(a.home, nil)
 	expect.NoError(t, err)
@@ -183,6 +186,11 @@ func (a *arena) check() {
 	for _, v := range a.flows {
 		a.catchUp(v)
 	}
+	a.compare()
+}
+
+func (a *arena) compare() {
+	a.t.Helper()
 	expectRows(a.t, a.views.table("order_view"), orderView(a.shop))
 	expectRows(a.t, a.shop.table("order_lines"), a.shop.query(linesQuery))
 	a.checks++

@@ -14,14 +14,16 @@ import (
 // link is the network between the flows and one server.
 type link struct {
 	*toxiproxy.Proxy
-	t testing.TB
+	t     testing.TB
+	relay *relay
 }
 
 func newLink(t testing.TB, name, server string) link {
-	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), name, "127.0.0.1:0", server)
+	relay := newRelay(t, server)
+	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), name, "127.0.0.1:0", relay.address)
 	expect.NoError(t, proxy.Start())
 	t.Cleanup(proxy.Stop)
-	return link{proxy, t}
+	return link{proxy, t, relay}
 }
 
 func (l link) add(kind, direction, attributes string) (mend func()) {
@@ -42,4 +44,11 @@ func (l link) slow() (mend func()) { return l.add("latency", "downstream", `{"la
 func (l link) cut() (mend func()) {
 	l.Stop()
 	return func() { expect.NoError(l.t, l.Start()) }
+}
+
+// leadTo cuts every connection, and sends the new ones to an address.
+func (l link) leadTo(address string) {
+	mend := l.cut()
+	l.Upstream = address
+	mend()
 }

@@ -44,6 +44,16 @@ func (a *arena) faults() []fault {
 		{"a stall of MongoDB", func() { a.outage(lines.source.swallow(direction())) }},
 		{"a race to start", func() { a.raceToStart(either()) }},
 		{"a full disk", func() { a.fillTheDisk(either()) }},
+		{"an emptied view", func() { a.views.empty("order_view") }},
+		{"emptied lines", func() { a.shop.empty("order_lines") }},
+		{"the view restored from a dump", a.restoreTheView},
+		{"the lines restored from a dump", a.restoreTheLines},
+		{"an older home", func() { a.restoreAnOlderHome(either()) }},
+		{"a second copy", func() { a.runASecondCopy(either()) }},
+		{"a late write to MongoDB", func() { a.deliverAWriteLate(view) }},
+		{"a late write to the shop", func() { a.deliverAWriteLate(lines) }},
+		{"another server for the shop", func() { a.moveAnAddress(view.source, a.shop) }},
+		{"another server for MongoDB", func() { a.moveAnAddress(lines.source, a.views) }},
 	}
 }
 

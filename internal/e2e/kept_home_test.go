@@ -17,11 +17,12 @@ import (
 	"tap/runtime/state"
 )
 
-var writeHome = flag.Bool("write-home", false, "write "+newestKeptHome+" afresh; once a format is released, name a new folder first")
+var writeHome = flag.String("write-home", "", "write "+newestKeptHome+" afresh with this tap; for a new release, name a new folder first")
 
 const (
 	// Each testdata/home-N has a stopped home, with its source and its target.
-	newestKeptHome = "testdata/home-1"
+	// Commit 24b0197 wrote home-1, and 5b49d5b wrote home-2.
+	newestKeptHome = "testdata/home-2"
 	// keptPlace is where they were written, and so what their stored paths start with.
 	keptPlace = "/tmp/tap-kept-home"
 )
@@ -41,7 +42,15 @@ Flow("nested").read_from("Shop.orders").exclude("at") \
   .write_to("Views.nested").save().start().wait_synced()
 Flow("tracked").read_from("Shop.orders").exclude("at").write_to("Views.tracked", pk=["code"]).save().start().wait_synced()
 Flow("keyed").read_from(Source("Shop.orders", replication_key="at")).write_to("Views.keyed").save().start().wait_synced()
-stop nested; stop tracked; stop keyed`
+Flow("found").read_from("Shop.orders").exclude("at").write_to("Views.found").save().start().wait_synced()
+Flow("shared").read_from("Shop.orders").exclude("at").write_to("Views.shared").save().start().wait_synced()
+Flow("scripted").read_from("Shop.orders").js("return record.id < 3 && record.code < 'e' ? {id: record.id, early: 1} : {id: record.id}") \
+  .write_to("Views.scripted").save().start().wait_synced()
+stop nested; stop tracked; stop keyed; stop found; stop shared; stop scripted`
+
+// keptTables are an application's, and are there before the flows.
+const keptTables = `CREATE TABLE found (id INTEGER PRIMARY KEY, code TEXT);
+CREATE TABLE shared (id INTEGER PRIMARY KEY, code TEXT); INSERT INTO shared VALUES (500, 'theirs')`
 
 const keptPendingChanges = `
 UPDATE products SET name = 'screw' WHERE id = 1;
@@ -54,10 +63,13 @@ INSERT INTO orders VALUES (6, 'f', '2025-01-01 00:00:06')`
 const keptMarks = `UPDATE nested SET code = 'mark' WHERE id = 1; UPDATE tracked SET id = -1 WHERE id = 1; UPDATE keyed SET code = 'mark' WHERE id = 1`
 
 // filesIn reads every regular file under dir, by its relative path.
-func filesIn(t testing.TB, dir string) map[string]string {
+func filesIn(t testing.TB, dir string, skip ...string) map[string]string {
 	t.Helper()
 	files, root := map[string]string{}, os.DirFS(dir)
 	expect.NoError(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if slices.Contains(skip, path) {
+			return fs.SkipDir
+		}
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -83,10 +95,13 @@ func writeKeptHome(t *testing.T) {
 	if resolved, err := filepath.EvalSymlinks(keptPlace); resolved != keptPlace {
 		t.Fatalf("%s leads to %s (%v); write the home where it is no link", keptPlace, resolved, err)
 	}
+	current := binary
+	defer func() { binary = current }()
+	binary = *writeHome
 	s := &shell{t: t, home: filepath.Join(keptPlace, "home"), env: os.Environ()}
 	source, target := sqliteAt(t, keptPlace, "shop.db"), sqliteAt(t, keptPlace, "views.db")
 	source.exec(keptRows)
-	target.exec("VACUUM")
+	target.exec(keptTables)
 	s.eval(declare("sqlite", "Shop", source.options) + "\n" + declare("sqlite", "Views", target.options) + keptFlows)
 	source.exec(keptPendingChanges)
 	target.exec(keptMarks)
@@ -140,7 +155,7 @@ func relocateStore(t *testing.T, path, dir string) {
 }
 
 func TestAKeptHomeResumes(t *testing.T) {
-	if *writeHome {
+	if *writeHome != "" {
 		writeKeptHome(t)
 	}
 	t.Parallel()
@@ -160,6 +175,27 @@ func TestAKeptHomeResumes(t *testing.T) {
 		// A replication key sees no delete.
 		target.expect("(SELECT id, code FROM keyed)", `[{"id": 1, "code": "mark"}, {"id": 2, "code": "e"}, {"id": 3, "code": "c"}, {"id": 4, "code": "d"}, {"id": 6, "code": "f"}]`)
 	}
+}
+
+func TestAKeptHomeKnowsWhichRowsAndFieldsAreItsOwn(t *testing.T) {
+	t.Parallel()
+	s, dir := restoreHome(t, "testdata/home-2")
+	source, target := sqliteAt(t, dir, "shop.db"), sqliteAt(t, dir, "views.db")
+	each := func(commands string) {
+		for _, flow := range []string{"tracked", "found", "shared", "scripted"} {
+			s.eval(strings.ReplaceAll(commands, "FLOW", flow))
+		}
+	}
+	target.exec("INSERT INTO found VALUES (500, 'theirs'); INSERT INTO tracked VALUES (500, 'stray')")
+	each("start FLOW; wait FLOW; stop FLOW; reset FLOW")
+	target.expect("scripted", `[{"id": 1, "early": 1}, {"id": 2, "early": null}, {"id": 3, "early": null}, {"id": 6, "early": null}]`)
+
+	source.exec("DELETE FROM orders WHERE id = 3")
+	each("start FLOW; wait FLOW")
+	target.expectIDs("tracked", 1, 2, 6)
+	target.expectIDs("scripted", 1, 2, 6)
+	target.expectIDs("found", 1, 2, 6, 500)
+	target.expectIDs("shared", 1, 2, 6, 500)
 }
 
 func TestWhatANewerVersionWroteIsRefusedUntouched(t *testing.T) {

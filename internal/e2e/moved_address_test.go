@@ -13,8 +13,6 @@ import (
 	"tap/internal/testserver"
 )
 
-const createMoved = "CREATE TABLE t (id INT PRIMARY KEY, v INT)"
-
 // behindMovingAddress gives a database that flows reach through a proxy, and a
 // table of the same name on another server, to which move turns the proxy.
 func behindMovingAddress(t *testing.T, elsewhere *testserver.MySQLDatabase) (first, second *database, move func()) {
@@ -25,11 +23,7 @@ func behindMovingAddress(t *testing.T, elsewhere *testserver.MySQLDatabase) (fir
 	proxy := newLink(t, "moving", net.JoinHostPort(first.options["host"], first.options["port"]))
 	first.options = maps.Clone(first.options)
 	_, first.options["port"], _ = net.SplitHostPort(proxy.Listen)
-	return first, second, func() {
-		mend := proxy.cut()
-		proxy.Upstream = net.JoinHostPort(elsewhere.Host, elsewhere.Port)
-		mend()
-	}
+	return first, second, func() { proxy.leadTo(net.JoinHostPort(elsewhere.Host, elsewhere.Port)) }
 }
 
 // inReplacedFile is behindMovingAddress for a SQLite file.
@@ -65,12 +59,12 @@ func TestAFlowStopsWhenItsAddressLeadsToAnotherDatabase(t *testing.T) {
 		} else {
 			first, second, move = behindMovingAddress(t, elsewhere)
 		}
-		second.exec(createMoved + "; INSERT INTO t VALUES (7, 7)")
+		second.exec(createT + "; INSERT INTO t VALUES (7, 7)")
 		return first, second, move
 	}
 	run := func(t *testing.T, source, target *database, read string) *shell {
 		s := newShell(t)
-		source.exec(createMoved + "; INSERT INTO t VALUES (1, 1)")
+		source.exec(createT + "; INSERT INTO t VALUES (1, 1)")
 		s.eval(declare(source.kind, "Shop", source.options) + "\n" + declare(target.kind, "Views", target.options) +
 			"\nFlow(\"f\").read_from(" + read + `).write_to("Views.t").save().start().wait_synced()`)
 		return s

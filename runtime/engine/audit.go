@@ -64,7 +64,8 @@ func (a *auditor) acquire(ctx context.Context, config Config, targets []*target)
 		case errors.Is(err, connectors.ErrNoLeases):
 			config.Log.Warn("the flow has no lease, so it goes by its own rows to tell that a target has changed", "error", err)
 		case errors.Is(err, deliver.ErrSuperseded):
-			return connectors.WithRemedy(err, "stop any other copy; then run: reset %s, and start it to load everything again", config.Flow.Name)
+			return connectors.WithRemedy(err, "stop any other copy; then run: reset %s, and start it to load everything again; "+
+				"in a shared table, verify %[1]s --repair then offers to delete the rows that are left over", config.Flow.Name)
 		case err != nil:
 			return err
 		}
