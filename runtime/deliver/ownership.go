@@ -37,6 +37,8 @@ type Entry struct {
 	Replace bool     `json:"replace,omitempty"`
 	// Unlisted means that the flow has written fields that Fields does not have yet.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Renamed has the source's present name for each column that the flow writes under an older one.
+	Renamed map[string]string `json:"renamed,omitempty"`
 }
 
 // LoadOwnership reads a ledger of any version so far.

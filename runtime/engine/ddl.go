@@ -178,8 +178,11 @@ func (s *session) compareTargets(txn *state.Txn, next *plan.Plan, source plan.Ta
 		}
 		planned := next.Targets[i].Table
 		if !carried && len(lost) > 0 && countFields(planned.Columns) < countFields(t.Table.Columns) {
-			return connectors.WithRemedy(fmt.Errorf("%s has lost %q, which the flow writes to %s", source, lost, t.Name),
-				"run: reset %s, to go on without it; enableDDL() on the Source carries such changes", s.Flow.Name)
+			remedy := fmt.Sprintf("run: reset %s, to go on without it; enableDDL() on the Source carries such changes", s.Flow.Name)
+			if t.sink.Tabular() && t.appends == nil {
+				remedy += fmt.Sprintf("; if it was renamed, first run in %s: ALTER TABLE %s RENAME COLUMN %s TO NEW_NAME", t.Name.DataSource, t.Name.Table, lost[0])
+			}
+			return connectors.WithRemedy(fmt.Errorf("%s has lost %q, which the flow writes to %s", source, lost, t.Name), "%s", remedy)
 		}
 		if carried {
 			t.Alterations, t.Key = append(t.Alterations, columnChanges(t.Table, planned, renamed)...), planned.Key

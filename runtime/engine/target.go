@@ -200,6 +200,9 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, oth
 		_, asked := load[plan.TableName](txn, reloadsSpace, entryName(root.Name))
 		return !asked
 	})
+	if err := t.carryRenames(ctx, s.catalog); err != nil {
+		return err
+	}
 	return t.openTable(ctx, t.resumes && t.Created)
 }
 
