@@ -48,14 +48,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	if len(l.Key) == 0 {
 		return nil
 	}
-	emitKeys := func(rows []connectors.Record) error {
-		keys := make([]connectors.Key, len(rows))
-		for i, row := range rows {
-			keys[i] = row.Values
-		}
-		return emit(keys)
-	}
-	return sqlsource.ReadAhead(ctx, emitKeys, func(ctx context.Context, emit sqlsource.Emit) error {
+	return sqlsource.ReadKeysAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
 		return t.readKeys(ctx, l, emit)
 	})
 }

@@ -38,12 +38,12 @@ func TestTargetKeepsKeysApartUnderALooseCollation(t *testing.T) {
 	f.expect("SELECT CONCAT(id, n) FROM t ORDER BY id", "a1; B5")
 }
 
-func TestTargetLeavesAutomaticColumnsToTheTable(t *testing.T) {
+func TestTargetLeavesOtherColumnsToTheTable(t *testing.T) {
 	f := newSinkFixture(t, `CREATE TABLE t (serial INT AUTO_INCREMENT PRIMARY KEY, a INT NOT NULL UNIQUE, b INT,
 		doubled INT AS (b * 2), state CHAR(3) NOT NULL DEFAULT 'new', stale INT)`, "INSERT INTO t (a, b, state, stale) VALUES (1, 1, 'old', 1)")
 	target := f.open(neutralSpec(1, connectors.Column{Kind: connectors.KindInt}, connectors.Column{Kind: connectors.KindInt}))
 	f.expectRejected(f.put(target, connectortest.Row("a", 1, "B", 5, "doubled", 0), connectortest.Row("a", 2, "b", 6)))
-	f.expect("SELECT CONCAT_WS(' ', serial = 1, a, doubled, state, stale) FROM t ORDER BY a", "1 1 10 old; 0 2 12 new")
+	f.expect("SELECT CONCAT_WS(' ', serial = 1, a, doubled, state, stale) FROM t ORDER BY a", "1 1 10 old 1; 0 2 12 new")
 }
 
 func TestTargetKnowsAForeignKeyToItself(t *testing.T) {

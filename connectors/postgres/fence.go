@@ -74,7 +74,7 @@ func (c *conn) endTransactions(ctx context.Context, f fence) error {
 	deadline := time.Now().Add(transactionGrace)
 	err = c.await(ctx, "waiting for the flow's earlier transactions in the target to end", func() (bool, error) {
 		var left int
-		err := c.queryRow(ctx, "SELECT count(CASE WHEN $3::bool THEN pg_terminate_backend(pid) ELSE false END) FROM "+lockHolders+" AND virtualtransaction = ANY ($2::text[])",
+		err := c.queryRow(ctx, "SELECT pg_catalog.count(CASE WHEN $3::bool THEN pg_terminate_backend(pid) ELSE false END) FROM "+lockHolders+" AND virtualtransaction = ANY ($2::text[])",
 			[]any{f.lock, open, time.Now().After(deadline)}, &left)
 		return left == 0, err
 	})

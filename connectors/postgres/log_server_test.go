@@ -52,7 +52,7 @@ func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
 	go func() { caughtUp <- log.CatchUp() }()
 	polls := map[string]bool{}
 	poll.Until(f, "the log to keep asking for the commit", func() bool {
-		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query LIKE 'SELECT pg_snapshot_xmax%'")] = true
+		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query = 'COMMIT' AND state = 'idle'")] = true
 		return len(polls) > 5 || len(caughtUp) > 0
 	})
 	f.setGlobally("synchronous_standby_names", "")

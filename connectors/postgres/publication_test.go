@@ -115,7 +115,7 @@ func (f *fixture) startCapture(names ...string) (wait func() error) {
 		_, err := f.capture(names...)
 		captured <- err
 	}()
-	f.awaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE '%ADD TABLE%'", "1")
+	f.awaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'relation' AND application_name LIKE 'tap%'", "1")
 	return func() error { return <-captured }
 }
 

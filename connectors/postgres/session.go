@@ -31,7 +31,7 @@ const (
 // row_security off, a query fails where a policy would hide rows. The schema goes
 // in front of the role's own search path.
 func settings(application, schema string, local bool) string {
-	return fmt.Sprintf(`SELECT count(set_config(name, value, %t)) FROM (VALUES
+	return fmt.Sprintf(`SELECT pg_catalog.count(set_config(name, value, %t)) FROM (VALUES
 	('application_name', %s), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
 	('bytea_output', 'hex'), ('array_nulls', 'on'), ('xmloption', 'content'), ('standard_conforming_strings', 'on'),
 	('quote_all_identifiers', 'off'), ('row_security', 'off'), ('jit', 'off'),

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
 	"tap/connectors/postgres/internal/storage"
@@ -45,18 +46,14 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	if len(l.Key) == 0 {
 		return nil
 	}
-	var batch []connectors.Key
 	where := " WHERE " + sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" })
-	err := t.read(ctx, l, l.Key, where, storage.Parameters{}, func(row connectors.Record) (err error) {
-		if batch = append(batch, row.Values); len(batch) == batchKeys {
-			err, batch = emit(batch), nil
+	return sqlsource.ReadKeysAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
+		batches := sqlsource.Batches{Limit: batchKeys, Emit: emit}
+		if err := t.read(ctx, l, l.Key, where, storage.Parameters{}, batches.Append); err != nil {
+			return err
 		}
-		return err
+		return batches.Flush()
 	})
-	if err != nil || len(batch) == 0 {
-		return err
-	}
-	return emit(batch)
 }
 
 func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {

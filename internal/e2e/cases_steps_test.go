@@ -46,7 +46,7 @@ func (c *caseRun) step(verb, argument, body string) {
 	case "target":
 		c.runCommands(c.views.mongo, body)
 	case "admin":
-		c.runCommands(c.views.mongo.Client().Database("admin"), body)
+		c.runCommands(c.views.mongo.Client().Database("admin"), strings.ReplaceAll(body, "VIEWS", c.views.mongo.Name()))
 	case "purge":
 		c.purge()
 	case "kill":

@@ -119,7 +119,7 @@ func TestAFrozenCopyWritesNothingOnceAnotherHasTakenOver(t *testing.T) {
 	}
 }
 
-func awaitFrozen(t *testing.T, pid int) {
+func awaitFrozen(t testing.TB, pid int) {
 	poll.Until(t, "the process to freeze", func() bool {
 		return strings.HasPrefix(string(runTool(t, nil, "ps", "-o", "stat=", "-p", strconv.Itoa(pid))), "T")
 	})

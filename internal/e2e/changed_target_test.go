@@ -82,11 +82,55 @@ func outliveARestore(t *testing.T, s *shell, source, target *database, backUp fu
 	}
 }
 
-func TestATargetThatIsRestoredFromADumpIsLoadedAgain(t *testing.T) {
-	onEveryTarget(t, func(t *testing.T, s *shell, source, target *database) {
-		s.eval(copyT)
-		outliveARestore(t, s, source, target, func() func() { return target.dump(t) })
-	})
+func TestATargetThatIsRestoredFromADumpIsLoadedAgainOrStops(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"mysql", "postgres", "mongodb"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, "sqlite", kind)
+			source.exec(createT + "; INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)")
+			s.eval(copyT)
+			restore := target.dump()
+			for _, command := range []string{"stop f", "wait f"} {
+				source.exec("DELETE FROM t WHERE id = (SELECT min(id) FROM t); UPDATE t SET v = v + 1")
+				s.eval("wait f\n" + command)
+				restore()
+				// A running flow may meet the table while it is dropped, and MongoDB's comes back as another.
+				if _, refusal, err := s.try("-e", "start f\nwait f"); err != nil {
+					if !strings.Contains(refusal, "Views") || kind != "mongodb" && command == "stop f" {
+						t.Fatalf("the flow stopped with %s", refusal)
+					}
+					s.eval("reset f\nstart f\nwait f")
+				}
+				expectRows(t, target.table("t"), source.table("t"))
+			}
+		})
+	}
+}
+
+// A restore takes its tables one by one, so the flow's reload may be over before its table's turn.
+func TestATableThatIsRestoredLongAfterTheLeaseIsLoadedAgain(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"mysql", "postgres", "sqlite"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, "sqlite", kind)
+			source.exec(createT + "; WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < 100) INSERT INTO t SELECT i, 0 FROM s")
+			s.eval(`Flow("f").read_from(Source("Shop.t").initial_read_size(20)).write_to("Views.t").save().start().wait_synced()`)
+			target.exec("CREATE TABLE old_t AS SELECT * FROM t; CREATE TABLE old_tap_leases AS SELECT * FROM _tap_leases")
+			source.exec("DELETE FROM t WHERE id = 50; UPDATE t SET v = 1 WHERE id = 70")
+			s.eval("wait f")
+			target.restoreTable("_tap_leases", "old_tap_leases")
+			s.eval("wait f")
+			target.restoreTable("t", "old_t")
+			s.eval("wait f")
+			expectRows(t, target.table("t"), source.table("t"))
+		})
+	}
+}
+
+func (d *database) restoreTable(table, from string) {
+	d.exec(fmt.Sprintf("BEGIN; DELETE FROM %s; INSERT INTO %[1]s SELECT * FROM %s; COMMIT", table, from))
 }
 
 func TestATargetWhoseLaggingStandbyIsPromotedIsLoadedAgain(t *testing.T) {
@@ -129,7 +173,7 @@ func TestAnAccountWithOnlyItsTableNoticesThatItHasChanged(t *testing.T) {
 			target.expectIDs("t", 1, 2, 3)
 			outliveARestore(t, s, source, target, func() func() {
 				target.exec("CREATE TABLE backup AS SELECT * FROM t")
-				return func() { target.exec("BEGIN; DELETE FROM t; INSERT INTO t SELECT * FROM backup; COMMIT") }
+				return func() { target.restoreTable("t", "backup") }
 			})
 		})
 	}

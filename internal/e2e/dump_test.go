@@ -11,7 +11,7 @@ import (
 	"tap/internal/testserver"
 )
 
-func runTool(t *testing.T, input []byte, program string, args ...string) []byte {
+func runTool(t testing.TB, input []byte, program string, args ...string) []byte {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
@@ -24,8 +24,8 @@ func runTool(t *testing.T, input []byte, program string, args ...string) []byte 
 }
 
 // dump saves a database with its own tools, and gives what restores it in place.
-func (d *database) dump(t *testing.T) (restore func()) {
-	o := d.options
+func (d *database) dump() (restore func()) {
+	t, o := d.t, d.options
 	switch d.kind {
 	case "mysql":
 		login := []string{"-h", o["host"], "-P", o["port"], "-u", "root", o["database"]}
@@ -73,7 +73,7 @@ func TestARestoredDumpIsLoadedAgain(t *testing.T) {
 			}
 			source.insertInBoth(1)
 			s.eval(`Flow("f").read_from(Source("Shop", ["t", "u"])).write_to("Views").save().start().wait_synced()`)
-			restore := source.dump(t)
+			restore := source.dump()
 			for i, c := range []struct{ before, after string }{{"wait f", "wait f"}, {"wait f", "wait f"}, {"stop f", "start f\nwait f"}} {
 				id := i + 2
 				source.insertInBoth(id)

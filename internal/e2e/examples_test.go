@@ -92,7 +92,8 @@ func regionalStockExample(t *testing.T, w world) {
 }
 
 func copyDatabaseExample(t *testing.T, w world) {
-	const columns = `SELECT table_name AS t, column_name AS c, column_type AS type FROM information_schema.columns WHERE table_schema = DATABASE()`
+	const columns = `SELECT table_name AS t, column_name AS c, column_type AS type FROM information_schema.columns
+		WHERE table_schema = DATABASE() AND table_name <> '_tap_leases'`
 	same := func() {
 		t.Helper()
 		w.eval("wait copy")

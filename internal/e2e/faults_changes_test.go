@@ -52,9 +52,11 @@ func (a *arena) restoreTheView() {
 	var restore func()
 	a.quietly(func() {
 		a.check()
-		restore = a.views.dump(a.t)
+		restore = a.views.dump()
 	})
 	a.diverge(restore)
+	a.awaitStop(a.flows[0], "dropped or replaced", "reset order_view")
+	a.followTheRemedy(a.flows[0])
 }
 
 // restoreTheLines brings back rows that the flow has deleted, which might be another writer's by now.

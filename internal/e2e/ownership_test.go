@@ -157,7 +157,7 @@ func TestATableThatCannotBeDroppedCostsNoProgress(t *testing.T) {
 	t.Parallel()
 	for kind, dependent := range map[string]string{
 		"postgres": "CREATE VIEW report AS SELECT * FROM t",
-		"mysql":    "CREATE TABLE report (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id))",
+		"mysql":    "CREATE TABLE report (id BIGINT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id))",
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()

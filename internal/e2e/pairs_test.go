@@ -72,19 +72,20 @@ func TestColumnChangesReachEveryTarget(t *testing.T) {
 	}
 }
 
-func TestTruncatesAndSwapsRefreshAnOwnedTargetAndStopASharedOne(t *testing.T) {
+func TestTruncatesAndSwapsRefreshOwnedAndSharedTargets(t *testing.T) {
 	t.Parallel()
 	s, source, target := pair(t, "mysql", "mongodb")
 	source.exec("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 2)")
 	s.eval(`Flow("owner").read_from("Shop.t").write_to("Views.owned").save().start().wait_synced()
 Flow("guest").read_from("Shop.t").write_to("Views.shared", shared=True).save().start().wait_synced()`)
+	target.addRow("shared", 500, 0)
 	source.exec("TRUNCATE t; INSERT INTO t VALUES (3, 3)")
-	s.eval("wait owner")
+	s.eval("wait owner\nwait guest")
 	target.expect("owned", `[{"id": 3, "v": 3}]`)
-	s.fails("wait guest", "truncated", "reset guest")
-	target.expect("shared", `[{"id": 1, "v": 1}, {"id": 2, "v": 2}]`)
+	target.expectIDs("shared", 3, 500)
 
 	source.exec("CREATE TABLE shadow (id INT PRIMARY KEY, added INT, v INT); INSERT INTO shadow VALUES (4, 0, 4); RENAME TABLE t TO old, shadow TO t; DROP TABLE old; INSERT INTO t VALUES (5, 0, 5)")
-	s.eval("wait owner")
+	s.eval("wait owner\nwait guest")
 	target.expect("owned", `[{"id": 4, "v": 4}, {"id": 5, "v": 5}]`)
+	target.expectIDs("shared", 4, 5, 500)
 }

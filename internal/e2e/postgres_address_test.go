@@ -86,6 +86,6 @@ func TestAFlowPollsAndWritesThroughPgBouncer(t *testing.T) {
 	db.exec("UPDATE t SET version = 2 WHERE id <= 10")
 	s.eval("wait copy")
 	db.exec("DELETE FROM t WHERE id > 15000")
-	s.eval("reset copy --table t -y\nstart copy\nwait copy")
+	s.eval("reset copy --table t\nstart copy\nwait copy")
 	expectRows(t, db.table("copy"), db.table("t"))
 }

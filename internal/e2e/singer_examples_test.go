@@ -29,7 +29,7 @@ func chosenFieldsExample(t *testing.T, w world) {
 	for _, table := range []string{"ecom_order_items", "ecom_sellers"} {
 		expectRows(t, w.reports.table("chosen_"+table), w.shop.table(table))
 	}
-	if tables := w.reports.query("SHOW TABLES"); len(tables) != 3 {
+	if tables := w.reports.query("SHOW TABLES LIKE 'chosen%'"); len(tables) != 3 {
 		t.Errorf("the target has the tables %v", tables)
 	}
 }

@@ -141,14 +141,14 @@ func TestVerifyKnowsWhatOnDeleteKeeps(t *testing.T) {
 		s.eval(`Flow("f").read_from("Shop.t").write_to("Views.kept", on_delete="ignore").write_to("Views.t", on_delete="mark").save().start().wait_synced()`)
 		source.exec("DELETE FROM t WHERE id = 1")
 		s.verify("f")
-		target.change("UPDATE t SET _deleted_at = CASE id WHEN 2 THEN '2020-01-01 00:00:00' END", `{"update": "t", "updates": [
-			{"q": {"id": 1}, "u": {"$set": {"_deleted_at": null}}}, {"q": {"id": 2}, "u": {"$currentDate": {"_deleted_at": true}}}]}`)
+		target.change("UPDATE t SET n = CASE id WHEN 1 THEN 99 ELSE n END, _deleted_at = CASE id WHEN 2 THEN '2020-01-01 00:00:00' END", `{"update": "t", "updates": [
+			{"q": {"id": 1}, "u": {"$set": {"_deleted_at": null, "n": 99}}}, {"q": {"id": 2}, "u": {"$currentDate": {"_deleted_at": true}}}]}`)
 		s.verify("f", "extra id=1", "different id=2 _deleted_at")
 		s.verify("f --repair")
 	})
 }
 
-func TestVerifyTellsTypesAndForeignFieldsInAnOwnedDocument(t *testing.T) {
+func TestVerifyTellsTypesAndPassesOverOthersFields(t *testing.T) {
 	t.Parallel()
 	s, source, target := pair(t, "mongodb", "mongodb")
 	source.command(`{"insert": "t", "documents": [{"_id": 1, "n": 1, "list": [{"a": 1}], "gone": null}]}`)
@@ -160,12 +160,11 @@ func TestVerifyTellsTypesAndForeignFieldsInAnOwnedDocument(t *testing.T) {
     n: expected 1 (int32), stored 1.0 (float)
     list[0].a: expected 1, stored 2
     gone: expected null, stored no such field
-    more: expected no such field, stored true
 `
 	if stdout != want || !strings.Contains(stderr, "verify f: 1 row differs") {
 		t.Errorf("verify printed\n%s%s\nwant\n%s", stdout, stderr, want)
 	}
-	s.verify("f --ignore n,list.a,gone,more")
+	s.verify("f --ignore n,list.a,gone")
 }
 
 func TestRepairRunsAStoppedFlowAndStopsItAgain(t *testing.T) {

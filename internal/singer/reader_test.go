@@ -171,7 +171,7 @@ func TestDeepNestingIsReadUpToTheLimit(t *testing.T) {
 	messages, err := readLines(schemaLine(nest(`{"type": "object", "properties": {"a":`, "{}", "}}", most)), recordLine(value))
 	expect.NoError(t, err)
 	expect.Printed(t, messages[1].Record.Get("v"), value)
-	for _, levels := range []int{most + 1, 5000, 1_000_000} {
+	for _, levels := range []int{most + 1, 5000, 900_000} {
 		_, err := readLines(schemaLine("{}"), recordLine(nest("[", "", "]", levels)))
 		expect.Error(t, err, "line 2", "nested more than 200 levels deep")
 	}

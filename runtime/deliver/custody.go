@@ -171,8 +171,12 @@ func (c *Custody) Opened(target connectors.Target) {
 	c.entry.Memo = memo
 }
 
-// Loaded is called once no source of the table is being read whole.
-func (c *Custody) Loaded(txn *state.Txn) {
+// IsListing reports whether the flow is still learning which rows are its own.
+func (c *Custody) IsListing() bool { return c.footprint.Listing }
+
+// CaughtUp is called once the table's sources have been read, and their logs too,
+// which may delete rows that the reads no longer found.
+func (c *Custody) CaughtUp(txn *state.Txn) {
 	if c.footprint.Listing {
 		c.footprint.Listed, c.footprint.Listing = true, false
 		c.save(txn)

@@ -74,6 +74,10 @@ type group struct {
 	Checked bool `json:"checked,omitempty"`
 }
 
+func (g *group) hasHistory() bool {
+	return slices.ContainsFunc(g.Samples, func(s *sample) bool { return len(s.Earlier) > 0 })
+}
+
 // Loss is what a target is found to have lost. It completes "the table ...".
 type Loss string
 

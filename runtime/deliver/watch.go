@@ -94,7 +94,10 @@ func (p *Probe) add(picked []*sample, after map[string]version) {
 			added.Samples = append(added.Samples, s)
 		}
 	}
-	p.record.Groups = append(p.record.Groups, added)
+	// Writes that changed nothing, as those of a reload, must not push out the evidence.
+	if added.hasHistory() || len(p.record.Groups) < keptGroups {
+		p.record.Groups = append(p.record.Groups, added)
+	}
 	p.unsaved = true
 	p.evict(false)
 }

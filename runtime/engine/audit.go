@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tap/connectors"
@@ -35,6 +36,8 @@ type auditor struct {
 	// sure means that the targets have no write that the state does not know of.
 	// Until then a loss only makes the auditor suspect one, and ask to catch up.
 	sure, suspects bool
+	// listing means that the flow is learning which rows of a shared table are its own.
+	listing bool
 	// unrenewed means that rows have been written since the leases were renewed.
 	unrenewed        bool
 	audited, renewed time.Time
@@ -100,6 +103,9 @@ func (a *auditor) lossOf(t *target) deliver.Loss {
 	return t.custody.Probe.Loss()
 }
 
+// wantsCatchUp reports whether something can be settled only once the flow has caught up.
+func (a *auditor) wantsCatchUp() bool { return a.suspects || a.listing }
+
 func (a *auditor) isDue() bool {
 	return a.unrenewed && time.Since(a.renewed) > max(a.pause, soonestRenewal) || time.Since(a.audited) > max(a.pause, idleAuditInterval)
 }
@@ -115,6 +121,7 @@ func (a *auditor) audit(ctx context.Context, w *writer, caughtUp bool) error {
 		return err
 	}
 	a.sure, a.suspects = a.sure || caughtUp, a.suspects && !caughtUp
+	a.listing = !caughtUp && slices.ContainsFunc(a.targets, func(t *target) bool { return t.custody.IsListing() })
 	var probed []*target
 	for i, t := range a.targets {
 		hasTurn := (i-a.turn+len(a.targets))%len(a.targets) < tablesPerAudit
@@ -134,6 +141,9 @@ func (a *auditor) audit(ctx context.Context, w *writer, caughtUp bool) error {
 	err := a.store.Update(func(txn *state.Txn) error {
 		for _, t := range probed {
 			t.custody.Probe.Save(txn.Set)
+			if caughtUp {
+				t.custody.CaughtUp(txn)
+			}
 		}
 		return nil
 	})

@@ -102,7 +102,7 @@ func (s *session) settle(ctx context.Context, waiters int) error {
 	if err := s.finishTargets(ctx); err != nil {
 		return err
 	}
-	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() && !s.auditor.suspects {
+	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() && !s.auditor.wantsCatchUp() {
 		return nil
 	}
 	if s.polledFor == 0 && waiters > 0 {

@@ -36,6 +36,9 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn) error {
 		} else if empty && !t.Write.Shared && s.auditor.canReload && s.progress.TotalRows > 0 {
 			t.reload(txn, routes)
 		}
+		if err := t.forgetLostRows(ctx, loss); err != nil {
+			return t.fault(err)
+		}
 		switch {
 		case t.resumes && t.reloadAsked && loss != "":
 			t.reload(txn, routes)
@@ -90,5 +93,18 @@ func (t *target) reload(txn *state.Txn, routes []*route) {
 	t.FoundEmpty, t.Sweep = false, t.canSweep()
 	txn.Clear(t.seen)
 	t.save(txn)
-	t.custody.Probe.Forget()
+}
+
+// forgetLostRows keeps a reload from being taken for another loss. A probe that
+// shows none yet is kept, as a restore may still be on its way to this table.
+func (t *target) forgetLostRows(ctx context.Context, known deliver.Loss) error {
+	probe := t.custody.Probe
+	if known == "" && !t.custody.Reload {
+		return nil
+	}
+	found, err := probe.Check(ctx)
+	if err == nil && (found != "" || probe.Loss() != "") {
+		probe.Forget()
+	}
+	return err
 }

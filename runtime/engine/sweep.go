@@ -148,11 +148,6 @@ func (s *session) finishTargets(ctx context.Context) error {
 		if err := t.handle.Finish(ctx); err != nil {
 			return t.fault(err)
 		}
-		b := s.begin()
-		t.custody.Loaded(b.txn)
-		if err := s.submit(ctx, b); err != nil {
-			return err
-		}
 		t.finished = true
 		s.Log.Info("the target is ready for changes", "table", t.Name)
 	}

@@ -20,6 +20,8 @@ import (
 // sharingInterval paces the wait for another flow to give up a table.
 const sharingInterval = 50 * time.Millisecond
 
+const tableVanished = "the table has been dropped or replaced since the flow last ran"
+
 // target is a table that a session writes.
 type target struct {
 	*plan.Target
@@ -85,7 +87,7 @@ func (s *session) openTargets(ctx context.Context, txn *state.Txn) (err error) {
 	}
 	for _, t := range s.targets {
 		if err := s.openTarget(ctx, txn, t, slices.Contains(others, t.entry.Table)); t.resumes && errors.Is(err, connectors.ErrNoTable) {
-			return t.fault(s.needsReset("the table has been dropped or replaced since the flow last ran"))
+			return t.fault(s.needsReset(tableVanished))
 		} else if err != nil {
 			return t.fault(err)
 		}
@@ -113,7 +115,7 @@ func (s *session) findTarget(ctx context.Context, txn *state.Txn, spec *plan.Tar
 	t.targetProgress, known = load[targetProgress](txn, targetsSpace, name)
 	t.resumes, t.entry = known && !s.hasOnlyNewTables(t), s.owned.Find(ref)
 	// A table that the flow has written since its last reset is not cleaned again.
-	if !known && !(s.progress.Repeat && t.entry != nil) {
+	if !known && (!s.progress.Repeat || t.entry == nil) {
 		t.cleaning = t.Write.Existing
 	}
 	switch checker, checks := t.sink.(connectors.DropChecker); {
@@ -127,10 +129,17 @@ func (s *session) findTarget(ctx context.Context, txn *state.Txn, spec *plan.Tar
 	case t.cleaning == graph.CleanTable && checks:
 		err = checker.CheckDrop(ctx, t.Name.Table)
 	}
-	if err != nil || t.resumes {
+	if err != nil {
 		return t, err
 	}
 	found, err := t.sink.Inspect(ctx, t.Name.Table)
+	if err == nil && t.resumes && t.Created && !found.Exists && t.appends == nil {
+		// This comes before the lease, whose table a restore may be about to make.
+		err = s.needsReset(tableVanished)
+	}
+	if err != nil || t.resumes {
+		return t, err
+	}
 	t.entry = s.owned.Enter(ref)
 	t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil)
 	return t, err

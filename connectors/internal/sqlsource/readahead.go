@@ -33,6 +33,17 @@ func ReadFirst(ctx context.Context, emit Emit, read Read) error {
 	return relay(ctx, emit, read, true)
 }
 
+// ReadKeysAhead is [ReadAhead] for rows that are keys. emit may then write, even if a pooler has only one connection to give.
+func ReadKeysAhead(ctx context.Context, emit func([]connectors.Key) error, read Read) error {
+	return ReadAhead(ctx, func(rows []connectors.Record) error {
+		keys := make([]connectors.Key, len(rows))
+		for i, row := range rows {
+			keys[i] = row.Values
+		}
+		return emit(keys)
+	}, read)
+}
+
 func relay(ctx context.Context, emit Emit, read Read, readFirst bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	b := &backlog{memory: make(chan []connectors.Record, 1), grown: make(chan struct{}, 1)}
