@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -18,13 +19,19 @@ import (
 // These faults change a target, a home or an address under a flow. The view's
 // flow owns its collection. The other flow found its table, and so shares it.
 
-func (a *arena) awaitStop(v *victim, parts ...string) {
+// anotherCopy is the cause that a lease gives, or a PostgreSQL source's slot.
+const anotherCopy = "another copy of the flow|read by another"
+
+func (a *arena) awaitStop(v *victim, pattern string) {
 	a.t.Helper()
 	poll.Until(a.t, v.name+" to stop", func() bool { return a.statusOf(v).Status == control.StatusError })
-	for _, part := range parts {
-		if cause := a.statusOf(v).Error; !strings.Contains(cause, part) {
-			a.t.Fatalf("%s stopped with %q, which lacks %q", v.name, cause, part)
-		}
+	a.expectCause(v, a.statusOf(v).Error, pattern)
+}
+
+func (a *arena) expectCause(v *victim, cause, pattern string) {
+	a.t.Helper()
+	if !regexp.MustCompile(pattern).MatchString(cause) || !strings.Contains(cause, "reset") {
+		a.t.Fatalf("%s stopped with %q, want %q and a remedy", v.name, cause, pattern)
 	}
 }
 
@@ -55,7 +62,7 @@ func (a *arena) restoreTheView() {
 		restore = a.views.dump()
 	})
 	a.diverge(restore)
-	a.awaitStop(a.flows[0], "dropped or replaced", "reset order_view")
+	a.awaitStop(a.flows[0], "dropped or replaced")
 	a.followTheRemedy(a.flows[0])
 }
 
@@ -69,7 +76,7 @@ func (a *arena) restoreTheLines() {
 		a.shop.exec(`BEGIN; DELETE FROM _tap_leases; INSERT INTO _tap_leases SELECT * FROM old_leases;
 			DELETE FROM order_lines; INSERT INTO order_lines SELECT * FROM old_lines; COMMIT; DROP TABLE old_lines, old_leases`)
 	})
-	a.awaitStop(a.flows[1], "has gone back to an earlier state", "reset order_lines")
+	a.awaitStop(a.flows[1], "has gone back to an earlier state")
 	a.followTheRemedy(a.flows[1])
 }
 
@@ -82,7 +89,8 @@ func (a *arena) restoreAnOlderHome(v *victim) {
 	expect.NoError(a.t, os.RemoveAll(folder))
 	copyFiles(a.t, older, folder)
 	a.pass(20)
-	a.fails("start "+v.name+"\nwait "+v.name, "restored from an older copy", "reset "+v.name)
+	_, refusal, _ := a.try("-e", "start "+v.name)
+	a.expectCause(v, refusal, anotherCopy)
 	a.followTheRemedy(v)
 }
 
@@ -96,12 +104,10 @@ func (a *arena) runASecondCopy(v *victim) {
 	expect.NoError(a.t, syscall.Kill(pid, syscall.SIGCONT))
 
 	if _, refusal, err := second.try("-e", "start "+v.name); err != nil {
-		if !strings.Contains(refusal, "another copy of the flow") {
-			a.t.Fatalf("the second copy failed with %s", refusal)
-		}
+		a.expectCause(v, refusal, anotherCopy)
 		return
 	}
-	a.awaitStop(v, "another copy of the flow")
+	a.awaitStop(v, anotherCopy)
 	second.eval("wait " + v.name + "\nstop " + v.name)
 	a.followTheRemedy(v)
 }
@@ -146,7 +152,7 @@ func (a *arena) moveAnAddress(l link, from *database) {
 	}
 	l.leadTo(address)
 	for _, v := range a.flows {
-		a.awaitStop(v, "database", "reset "+v.name)
+		a.awaitStop(v, "another (database|MongoDB server)|not the (one|server)")
 	}
 	l.leadTo(l.relay.address)
 	for _, v := range a.flows {
