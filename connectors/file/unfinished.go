@@ -46,7 +46,7 @@ func (s shape) continues(other shape) bool {
 
 // pauses says for how many quiet times a version is not taken for finished,
 // given the last one that was read, if any.
-func (s shape) pauses(last shape) time.Duration {
+func (s shape) pauses(last shape) int {
 	isFirst := last.version == ""
 	switch {
 	case s.version == last.version:
@@ -144,7 +144,7 @@ func (d *folder) admit(table string, file *steadyFile) error {
 	if isNew {
 		p.since = time.Now()
 	}
-	wait := file.shape.pauses(p.read)*d.quiet - max(time.Since(p.since), time.Since(file.info.ModTime()))
+	wait := time.Duration(file.shape.pauses(p.read))*d.quiet - max(time.Since(p.since), time.Since(file.info.ModTime()))
 	if wait <= 0 {
 		d.progress[table] = progress{seen: p.seen, read: file.shape}
 		if file.shape.isTorn() {

@@ -13,10 +13,10 @@ import (
 )
 
 // readAfter gives the rows that a flow would get once the file has been left alone for that many quiet times.
-func readAfter(t *testing.T, d *folder, quietTimes time.Duration) string {
+func readAfter(t *testing.T, d *folder, quietTimes int) string {
 	t.Helper()
 	d.quiet = time.Hour
-	then := time.Now().Add(-quietTimes * d.quiet)
+	then := time.Now().Add(-time.Duration(quietTimes) * d.quiet)
 	expect.NoError(t, os.Chtimes(pathOf(d), then, then))
 	table, err := d.Describe(t.Context(), "t")
 	expect.NoError(t, err)

@@ -92,6 +92,9 @@ func (l *changeLog) wasRestored(ctx context.Context) (bool, error) {
 // skipRestore moves the position past a time with no publication, which the
 // server cannot decode. Every table has lapsed, and so will be read again.
 func (l *changeLog) skipRestore(ctx context.Context) error {
+	if system, _, err := l.conn.history(ctx); err != nil || system != l.at.System {
+		return err // opening the stream refuses another server
+	}
 	restored, err := l.wasRestored(ctx)
 	if err != nil || !restored {
 		return err

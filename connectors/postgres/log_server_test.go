@@ -40,6 +40,15 @@ func (f *fixture) setGlobally(setting, value string) {
 	f.awaitAnswer("SELECT current_setting('"+setting+"')", value)
 }
 
+// awaitPolling returns once the connector keeps asking the server something, or has a result.
+func (f *fixture) awaitPolling(result chan error) {
+	polls := map[string]bool{}
+	poll.Until(f, "the connector to keep asking", func() bool {
+		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query = 'COMMIT' AND state = 'idle' AND datname = current_database()")] = true
+		return len(polls) > 12 || len(result) > 0
+	})
+}
+
 func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
 	f.exec("CREATE TABLE doubled (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)")
 	log := f.follow("doubled")
@@ -50,11 +59,7 @@ func aCommitIsDeliveredOnlyOnceItIsVisible(f *fixture) {
 	f.awaitAnswer("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'", "1")
 	caughtUp := make(chan error, 1)
 	go func() { caughtUp <- log.CatchUp() }()
-	polls := map[string]bool{}
-	poll.Until(f, "the log to keep asking for the commit", func() bool {
-		polls[f.ask("SELECT max(query_start) FROM pg_stat_activity WHERE query = 'COMMIT' AND state = 'idle'")] = true
-		return len(polls) > 5 || len(caughtUp) > 0
-	})
+	f.awaitPolling(caughtUp)
 	f.setGlobally("synchronous_standby_names", "")
 	f.must(<-committed)
 	f.must(<-caughtUp)

@@ -131,7 +131,7 @@ func aTableJoinsOnlyAfterItsEarlierWriters(f *fixture) {
 		since, err = f.conn.Capture(f.ctx, consumer, []connectors.Table{late})
 		captured <- err
 	}()
-	f.awaitAnswer("SELECT count(*) > 0 FROM pg_stat_activity WHERE query LIKE 'SELECT NOT EXISTS (SELECT FROM pg_locks%'", "true")
+	f.awaitPolling(captured)
 	if len(captured) > 0 {
 		f.Fatal("Capture returned while a row that was never published could still commit")
 	}

@@ -46,7 +46,7 @@ func (c *Controller) sharingWarnings(flow home.SavedFlow) []string {
 	var warnings []string
 	for _, shared := range overlaps(saved, flow.ID, flow.Targets) {
 		warnings = append(warnings, fmt.Sprintf(
-			"the flow %q also writes the table %s, so it is shared: each flow sets only its own fields, and removes only its own rows",
+			"the flow %q also writes the table %s, so it is shared: each flow sets only its own fields, and deletes only under keys that it has written",
 			shared.other.Name, shared.table.Table))
 	}
 	return warnings

@@ -13,7 +13,11 @@ import (
 	"tap/runtime/state"
 )
 
-var footprintSpace = state.Lasting("footprints")
+var (
+	footprintSpace = state.Lasting("footprints")
+	// sentSpace counts the rows sent to each shared table with no key, ahead of their writes.
+	sentSpace = state.Lasting("sent")
+)
 
 // footprint is stored for each table that a flow has written.
 type footprint struct {
@@ -46,6 +50,8 @@ type Terms struct {
 	Others bool
 	// Portable means that the store may be a new one, which lacks what the last one knew.
 	Portable bool
+	// ChangesOnly means that the flow has not written every row of its sources, as under only_cdc().
+	ChangesOnly bool
 }
 
 // Custody is a flow's part of one target table. In a table that it owns, that is
@@ -57,6 +63,8 @@ type Custody struct {
 	// Relist means that the flow must read its sources again to learn which rows are its own.
 	// Reload means that it must write them too, as the table may be another one.
 	Relist, Reload bool
+	// MayHaveOrphans means that an earlier version owned the table, and that its rows cannot be told from others' now.
+	MayHaveOrphans bool
 
 	terms     Terms
 	store     *state.Store
@@ -64,6 +72,7 @@ type Custody struct {
 	footprint footprint
 	keys      keyList
 	fields    fieldSet
+	sent      int64
 }
 
 // Claim decides whether the flow owns a table, which must already be cleaned if
@@ -77,8 +86,13 @@ func Claim(ctx context.Context, store *state.Store, txn *state.Txn, entry *Entry
 	if sink, reads := terms.Sink.(connectors.ReadBackSink); reads {
 		c.Probe = newProbe(txn, sink, nameOf(entry.Table), c.Spec)
 	}
-	if err := c.listFields(ctx); err != nil {
-		return nil, err
+	c.sent, _ = state.Load[int64](txn, sentSpace, nameOf(entry.Table))
+	c.listFields()
+	unlisted := entry.Unlisted && c.Probe != nil
+	if unlisted && c.isKeyless() {
+		if err := c.Probe.adoptRows(ctx); err != nil && !errors.Is(err, connectors.ErrNoTable) {
+			return nil, err
+		}
 	}
 	same, err := c.isSameTable(ctx, known)
 	if err != nil {
@@ -91,6 +105,12 @@ func Claim(ctx context.Context, store *state.Store, txn *state.Txn, entry *Entry
 	if c.isKeyless() && (terms.Spec.Shared || terms.Others || c.Probe == nil && !entry.Owned) {
 		return nil, errNoKey()
 	}
+	if unlisted {
+		if err := c.listStoredFields(ctx); err != nil && !errors.Is(err, connectors.ErrNoTable) {
+			return nil, err
+		}
+	}
+	entry.Unlisted, c.MayHaveOrphans = false, unlisted && !entry.Owned && !terms.Resumes
 
 	c.footprint = footprint{DataSource: terms.DataSource, Keys: keyColumns(terms.Spec.Table), Shared: !entry.Owned}
 	if !terms.Resumes && (entry.Owned || !same || !slices.Equal(last.Keys.Key, terms.Spec.Table.Key)) {
@@ -98,7 +118,7 @@ func Claim(ctx context.Context, store *state.Store, txn *state.Txn, entry *Entry
 	}
 	if c.listsKeys() {
 		c.footprint.Listed = last.Listed || !terms.Resumes
-		c.footprint.Listing = !c.footprint.Listed && !terms.Portable
+		c.footprint.Listing = !c.footprint.Listed && !terms.Portable && !terms.ChangesOnly
 		c.Relist = c.footprint.Listing && !last.Listing
 	}
 	if c.Probe != nil && !terms.Resumes && !c.isKeyless() {
@@ -133,7 +153,7 @@ func (c *Custody) isSameTable(ctx context.Context, known bool) (bool, error) {
 	if found, err := c.terms.Sink.Inspect(ctx, c.entry.Table.Table); !found.Exists || err != nil {
 		return !c.Probe.hasEvidence(), err
 	}
-	return c.Probe.recognises(ctx)
+	return c.Probe.recognises(ctx, c.sent)
 }
 
 func keyColumns(table connectors.Table) connectors.Table {
@@ -192,16 +212,30 @@ func (c *Custody) Clear(ctx context.Context) error {
 	}
 	if c.Shared() {
 		found, err := c.terms.Sink.Inspect(ctx, table)
-		if found.Empty || err != nil {
-			c.Probe.Forget()
+		if err != nil {
 			return err
 		}
-		if ours, err := c.Probe.recognises(ctx); !ours || err != nil {
+		if found.Empty {
+			return c.forgetRows()
+		}
+		if ours, err := c.Probe.recognises(ctx, c.sent); !ours || err != nil {
 			return cmp.Or(err, errNoKey())
 		}
 	}
+	if err := c.terms.Sink.Clear(ctx, table); err != nil {
+		return err
+	}
+	return c.forgetRows()
+}
+
+func (c *Custody) forgetRows() error {
+	c.sent = 0
 	c.Probe.Forget()
-	return c.terms.Sink.Clear(ctx, table)
+	return c.store.Update(func(txn *state.Txn) error {
+		txn.Delete(sentSpace, "", nameOf(c.entry.Table))
+		c.Probe.Save(txn.Set)
+		return nil
+	})
 }
 
 func errNoKey() error {

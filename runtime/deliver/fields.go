@@ -2,7 +2,6 @@ package deliver
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"tap/connectors"
@@ -29,35 +28,23 @@ func (c *Custody) addFields(names []string) {
 }
 
 // listFields notes the fields that the flow is known to write.
-func (c *Custody) listFields(ctx context.Context) error {
+func (c *Custody) listFields() {
 	c.fields = fieldSet{}
 	for _, name := range c.entry.Fields {
 		c.fields[name] = true
 	}
-	table, unlisted := c.terms.Spec.Table, c.entry.Unlisted
-	c.entry.Unlisted = false
-	if c.Probe == nil {
-		return nil
-	}
-	var err error
-	if !table.Open {
+	if table := c.terms.Spec.Table; !table.Open && c.Probe != nil {
 		c.addFields(connectors.ColumnNames(table.Columns))
 	}
-	if unlisted && (table.Open || !c.terms.Resumes) {
-		err = c.listStoredFields(ctx)
-	}
-	if unlisted && c.isKeyless() && err == nil {
-		err = c.Probe.adoptRows(ctx)
-	}
-	if errors.Is(err, connectors.ErrNoTable) {
-		return nil
-	}
-	return err
 }
 
 // listStoredFields is for a table that the flow has owned with no list of its
-// fields. It replaced whole rows there, so whatever they hold is its own.
+// fields. It replaced whole rows there, so whatever they hold is its own. A schema
+// tells better, unless the flow has been reset and may have another by now.
 func (c *Custody) listStoredFields(ctx context.Context) error {
+	if !c.terms.Spec.Table.Open && (c.terms.Resumes || !c.entry.Owned) {
+		return nil
+	}
 	if c.terms.Sink.Tabular() {
 		table, err := c.terms.Sink.Describe(ctx, c.entry.Table.Table)
 		c.addFields(connectors.ColumnNames(table.Columns))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -34,8 +35,15 @@ func (l keyList) has(txn *state.Txn, id string) bool {
 // List notes in txn the keys that a batch writes to a shared table. kept has
 // those of rows that are the flow's, but are not written now.
 func (c *Custody) List(txn *state.Txn, target connectors.Target, writes []connectors.Write, kept []connectors.Key) {
+	if c.Shared() && c.isKeyless() {
+		c.sent += int64(len(writes))
+		txn.SetEarly(sentSpace, "", nameOf(c.entry.Table), strconv.AppendInt(nil, c.sent, 10))
+	}
 	if !c.listsKeys() {
 		return
+	}
+	if c.terms.ChangesOnly {
+		kept = nil // those were read only for the flow's state
 	}
 	var packer state.Packer
 	space := state.Space(c.keys)

@@ -15,8 +15,10 @@ import (
 
 const (
 	// A batch gives at most groupRows samples, and fewer once they come to groupBytes.
-	groupRows  = 6
-	groupBytes = 64 << 10
+	groupRows = 6
+	// firstGroupRows is more, as a small table may have no other batch.
+	firstGroupRows = 16
+	groupBytes     = 64 << 10
 	// keptGroups bounds the groups that have been checked, and likewise the newer ones.
 	keptGroups = 4
 	// Sampling a batch costs two small reads, so a busy flow samples only some.
@@ -142,18 +144,19 @@ func (p *Probe) versions(ctx context.Context, samples []*sample) (map[string]ver
 // crash kept from being committed can look like a loss, until they are repeated.
 func (p *Probe) Check(ctx context.Context) (Loss, error) {
 	if p.record.Rows > 0 {
-		found, err := p.sink.Inspect(ctx, p.spec().Table.Name)
-		if found.Empty && err == nil {
-			return Emptied, nil
-		}
-		return "", err
+		return p.unlessEmpty(ctx, "")
 	}
 	found, err := p.versions(ctx, p.samples())
 	if err != nil {
 		return "", err
 	}
-	if loss := judge(p.record.Groups, found); loss != "" {
-		return loss, nil
+	loss := judge(p.record.Groups, found)
+	lacksRow := slices.ContainsFunc(p.samples(), func(s *sample) bool { return s.Now != absent && found[s.storedID] == absent })
+	if lacksRow && loss != Emptied {
+		loss, err = p.unlessEmpty(ctx, loss)
+	}
+	if loss != "" || err != nil {
+		return loss, err
 	}
 	for _, g := range p.record.Groups {
 		p.unsaved = p.unsaved || !g.Checked
@@ -167,6 +170,15 @@ func (p *Probe) Check(ctx context.Context) (Loss, error) {
 	}
 	p.evict(true)
 	return "", nil
+}
+
+// unlessEmpty gives the loss, or [Emptied] for a table with no rows at all.
+func (p *Probe) unlessEmpty(ctx context.Context, loss Loss) (Loss, error) {
+	found, err := p.sink.Inspect(ctx, p.spec().Table.Name)
+	if found.Empty && err == nil {
+		return Emptied, nil
+	}
+	return loss, err
 }
 
 // evict drops all but the newest of the groups that are checked, or of those that
@@ -188,6 +200,23 @@ func (p *Probe) evict(checked bool) {
 		}
 	}
 	p.index()
+}
+
+// Dismiss takes what the last check found for somebody's edit, and drops the samples that it has touched.
+func (p *Probe) Dismiss(ctx context.Context) error {
+	found, err := p.versions(ctx, p.samples())
+	if err != nil {
+		return err
+	}
+	for _, g := range p.record.Groups {
+		g.Samples = slices.DeleteFunc(g.Samples, func(s *sample) bool {
+			verdict := s.verdict(found[s.storedID])
+			return verdict == undone || verdict == edited
+		})
+	}
+	p.unsaved = true
+	p.index()
+	return nil
 }
 
 // Loss is the one that has been noted, if no reload has begun since.
@@ -229,12 +258,12 @@ func (p *Probe) checkedSamples() (samples []*sample) {
 	return samples
 }
 
-// recognises reports whether the table has a row just as the flow once wrote it
-// or, with no key, as many rows as the flow wrote.
-func (p *Probe) recognises(ctx context.Context) (bool, error) {
+// recognises reports whether the table has a row just as the flow once wrote it.
+// With no key, it must have as many rows as the flow wrote, or at most as many as it sent.
+func (p *Probe) recognises(ctx context.Context, sent int64) (bool, error) {
 	if p.isKeyless() {
 		rows, err := p.count(ctx)
-		return rows > 0 && rows == p.record.Rows, ignoreMisfit(err)
+		return rows > 0 && rows >= p.record.Rows && rows <= max(sent, p.record.Rows), ignoreMisfit(err)
 	}
 	samples := p.checkedSamples()
 	found, err := p.versions(ctx, samples)
@@ -283,7 +312,7 @@ func (p *Probe) Seed(ctx context.Context) (empty bool, err error) {
 		}
 		first.Samples = append(first.Samples, &sample{Key: state.Pack(key...), Now: versionOf(row, fields), key: key, storedID: key.ID()})
 		size += row.Size()
-		if len(first.Samples) == groupRows || size > groupBytes {
+		if len(first.Samples) == firstGroupRows || size > groupBytes {
 			return errFound
 		}
 		return nil

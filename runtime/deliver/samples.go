@@ -60,11 +60,33 @@ func (s *sample) advance(to version) {
 	}
 }
 
-func (s *sample) isGone(found version) bool { return s.Now != absent && found == absent }
+// verdict is what a row that was read back says of the write that made it a sample.
+type verdict int
 
-// isUndone reports whether the row is as it was before a write.
-func (s *sample) isUndone(found version) bool {
-	return s.isGone(found) || s.Now != unread && slices.Contains(s.Earlier, found)
+const (
+	// mute is that of a write that changed nothing, or of a row that has been written again since.
+	mute verdict = iota
+	held
+	undone
+	// edited is a version that the flow has never seen.
+	edited
+)
+
+func (s *sample) verdict(found version) verdict {
+	switch {
+	case len(s.Earlier) == 0:
+		return mute
+	case found == absent && s.Now != absent:
+		return undone
+	case s.Now == unread:
+		return mute
+	case found == s.Now:
+		return held
+	case slices.Contains(s.Earlier, found):
+		return undone
+	default:
+		return edited
+	}
 }
 
 // group is the samples of one batch.
@@ -85,42 +107,63 @@ type Loss string
 const (
 	Emptied    Loss = "has been emptied"
 	RolledBack Loss = "has gone back to an earlier state, as after a restore or a failover to a standby that lagged"
+	// Altered is as likely to be somebody's edit as a restore.
+	Altered Loss = "no longer has the flow's latest writes"
 )
 
-// judge tells a table that has lost writes from one in which a few rows were edited,
-// which is for verify to report. An edit gives a row a value that it never had,
-// or takes one row of many. A restore undoes whole batches. found has the
-// versions by stored id.
+// convincingRows is how many rows it takes to tell a loss from an edit.
+const convincingRows = 3
+
+// judge tells a table that has lost writes from one in which a few rows were
+// edited, which is for verify to report. found has the versions by stored id.
+//
+// A restore undoes every write from some moment on, and those that came after the
+// restore have not been checked yet. So it shows as a run of batches of which no
+// write is held, with no checked batch after it that has one.
 func judge(groups []*group, found map[string]version) Loss {
-	var loss Loss
-	present, gone := 0, 0
-	for _, g := range groups {
-		var groupGone, undone, held int
-		for _, s := range g.Samples {
-			now := found[s.storedID]
-			if s.Now != absent {
-				present++
-			}
-			if s.isGone(now) {
-				groupGone++
-			}
-			switch {
-			case s.isUndone(now) && now != absent && s.Now != absent:
-				loss = RolledBack
-			case len(s.Earlier) == 0: // the write changed nothing
-			case s.isUndone(now):
-				undone++
-			default:
-				held++
-			}
-		}
-		gone += groupGone
-		if undone > 0 && held == 0 || groupGone > 0 && groupGone == len(g.Samples) {
-			loss = RolledBack
-		}
-	}
-	if gone > 0 && gone == present {
+	checked := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !g.Checked })
+	if isEmptied(checked, found) || isEmptied(groups, found) {
 		return Emptied
 	}
+	var loss Loss
+	var undoneRows, editedBatches int
+	for _, g := range slices.Backward(groups) {
+		count := map[verdict]int{}
+		for _, s := range g.Samples {
+			count[s.verdict(found[s.storedID])]++
+		}
+		if count[held] > 0 && g.Checked {
+			break
+		}
+		if count[held] > 0 {
+			undoneRows, editedBatches = 0, 0
+			continue
+		}
+		undoneRows += count[undone]
+		editedBatches += min(1, count[edited])
+		if undoneRows >= convincingRows {
+			return RolledBack
+		}
+		if undoneRows > 0 || editedBatches >= convincingRows {
+			loss = Altered
+		}
+	}
 	return loss
+}
+
+// isEmptied reports whether the rows are all gone, but for those that have been written again.
+func isEmptied(groups []*group, found map[string]version) bool {
+	gone := 0
+	for _, g := range groups {
+		for _, s := range g.Samples {
+			switch {
+			case s.Now == absent:
+			case found[s.storedID] == absent:
+				gone++
+			case s.Now != unread:
+				return false
+			}
+		}
+	}
+	return gone >= convincingRows
 }

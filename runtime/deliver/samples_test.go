@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -17,29 +18,35 @@ func written(versions ...version) *sample {
 }
 
 func TestALossIsToldFromAnEdit(t *testing.T) {
-	const a, b, c, edited version = 10, 11, 12, 99
+	const a, b, c, other version = 10, 11, 12, 99
 	inserts := func() []*sample { return []*sample{written(absent, a), written(absent, b), written(absent, c)} }
+	one := func(versions ...version) []*sample { return []*sample{written(versions...)} }
+	// Every batch but those in later has been checked.
 	for name, test := range map[string]struct {
-		batches [][]*sample
-		found   []version
-		want    Loss
+		batches, later [][]*sample
+		found          []version
+		want           Loss
 	}{
-		"as it was left":           {[][]*sample{inserts()}, []version{a, b, c}, ""},
-		"a row edited":             {[][]*sample{inserts()}, []version{a, edited, c}, ""},
-		"a row deleted":            {[][]*sample{inserts()}, []version{a, absent, c}, ""},
-		"every row gone":           {[][]*sample{inserts()}, []version{absent, absent, absent}, Emptied},
-		"a later batch gone":       {[][]*sample{inserts(), {written(absent, a)}}, []version{a, b, c, absent}, RolledBack},
-		"an update undone":         {[][]*sample{inserts(), {written(a, b, c)}}, []version{a, b, c, a}, RolledBack},
-		"a delete undone":          {[][]*sample{inserts(), {written(a, absent)}}, []version{a, b, c, a}, RolledBack},
-		"a deleted key used again": {[][]*sample{inserts(), {written(a, absent)}}, []version{a, b, c, edited}, ""},
-		"a row not read back":      {[][]*sample{{written(a, unread)}}, []version{a}, ""},
-		"a write with no effect":   {[][]*sample{{written(a, a)}}, []version{a}, ""},
-		"every row deleted by us":  {[][]*sample{{written(a, absent)}}, []version{absent}, ""},
+		"as it was left":          {[][]*sample{inserts()}, nil, []version{a, b, c}, ""},
+		"a row edited":            {[][]*sample{inserts()}, nil, []version{a, other, c}, ""},
+		"a row deleted":           {[][]*sample{inserts()}, nil, []version{a, absent, c}, ""},
+		"one update set back":     {[][]*sample{{written(a, b), written(a, b)}}, nil, []version{a, b}, ""},
+		"an older batch gone":     {[][]*sample{inserts(), one(a, b)}, nil, []version{absent, absent, absent, b}, ""},
+		"a deleted key used":      {[][]*sample{inserts(), one(a, absent)}, nil, []version{a, b, c, other}, ""},
+		"a row not read back":     {[][]*sample{one(a, unread)}, nil, []version{a}, ""},
+		"a write with no effect":  {[][]*sample{one(a, a)}, nil, []version{a}, ""},
+		"every row gone":          {[][]*sample{inserts()}, nil, []version{absent, absent, absent}, Emptied},
+		"gone but for a rewrite":  {[][]*sample{append(inserts(), written(absent, a, unread))}, nil, []version{absent, absent, absent, b}, Emptied},
+		"gone but for a new row":  {[][]*sample{inserts()}, [][]*sample{one(absent, a)}, []version{absent, absent, absent, a}, Emptied},
+		"the last row gone":       {[][]*sample{inserts(), one(absent, a)}, nil, []version{a, b, c, absent}, Altered},
+		"unknown versions":        {[][]*sample{one(a, b), one(a, b), one(a, b)}, nil, []version{other, other, other}, Altered},
+		"three writes undone":     {[][]*sample{inserts(), one(a, b, c), one(a, absent), one(absent, a)}, nil, []version{a, b, c, a, a, absent}, RolledBack},
+		"undone before a new row": {[][]*sample{one(absent, a), inserts()}, [][]*sample{one(absent, a)}, []version{a, absent, absent, absent, a}, RolledBack},
 	} {
 		var groups []*group
 		found := map[string]version{}
-		for _, batch := range test.batches {
-			groups = append(groups, &group{Samples: batch})
+		for i, batch := range slices.Concat(test.batches, test.later) {
+			groups = append(groups, &group{Samples: batch, Checked: i < len(test.batches)})
 			for _, s := range batch {
 				s.storedID = strconv.Itoa(len(found))
 				found[s.storedID] = test.found[len(found)]

@@ -25,8 +25,9 @@ func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []c
 		return w, nil
 	}
 	var existing []*sample
-	for i, size := 0, 0; i < min(groupRows, len(writes)) && size < groupBytes; i++ {
-		place := i * len(writes) / min(groupRows, len(writes))
+	rows := min(p.nextGroupRows(), len(writes))
+	for i, size := 0, 0; i < rows && size < groupBytes; i++ {
+		place := i * len(writes) / rows
 		write := &writes[place]
 		stored := target.StoredKey(write.Key)
 		if stored.HasNull() {
@@ -47,6 +48,15 @@ func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []c
 		s.Now = before[s.storedID]
 	}
 	return w, nil
+}
+
+func (p *Probe) nextGroupRows() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.record.Groups) == 0 {
+		return firstGroupRows
+	}
+	return groupRows
 }
 
 // After notes the batch. rejections has the cause for each write that the table refused.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"tap/connectors"
 	"tap/runtime/deliver"
 	"tap/runtime/graph"
@@ -29,6 +31,7 @@ const (
 type auditor struct {
 	dog     *watchdog
 	store   *state.Store
+	reloads *rate.Limiter
 	fences  map[string]*deliver.Fence
 	targets []*target
 	// canReload means that the flow can read every row again.
@@ -184,8 +187,8 @@ func (a *auditor) probe(ctx context.Context, t *target) error {
 		return err
 	case t.Write.Shared: // the user has said that others may change or remove any row
 		probe.Forget()
-	case t.others && loss != deliver.Emptied: // another flow may write the same rows
-		probe.Forget()
+	case a.sure && loss == deliver.Altered && (!a.canReload || a.reloads.Tokens() < reloadBurst/2+1):
+		return probe.Dismiss(ctx) // too little to stop the flow for, or to spend its last reloads on
 	case a.sure:
 		probe.NoteLoss(loss)
 	default:

@@ -9,6 +9,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/deliver"
+	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -75,7 +76,8 @@ func (s *session) checkReload(ctx context.Context, txn *state.Txn, t *target, lo
 			return err
 		} else if foreign {
 			return connectors.WithRemedy(fmt.Errorf("%w, and the flow cannot tell rows that it had deleted from those of other writers", cause),
-				"run: reset %s, and start it; verify %[1]s --repair then offers to delete the rows that it does not produce", name)
+				"run: reset %s, and start it; verify %[1]s --repair then offers to delete the rows that it does not produce; "+
+					"or, if others are meant to change the flow's rows, write with shared=True", name)
 		}
 	}
 	if !allowed() {
@@ -86,11 +88,19 @@ func (s *session) checkReload(ctx context.Context, txn *state.Txn, t *target, lo
 }
 
 // reload has every row of the target written again, and the flow's other rows removed.
+// Rows from a replication key stay, as they did when the source deleted them.
 func (t *target) reload(txn *state.Txn, routes []*route) {
+	sweeps := true
 	for _, r := range routes {
-		r.root.scheduleRefresh(txn, refresh{Again: true})
+		root := r.root
+		if root.seesNoDeletes() && !root.isLoading() {
+			root.scheduleRefresh(txn, refresh{Poll: true})
+			sweeps = t.Sweep
+		} else {
+			root.scheduleRefresh(txn, refresh{Again: true})
+		}
 	}
-	t.FoundEmpty, t.Sweep = false, t.canSweep()
+	t.FoundEmpty, t.Sweep = false, sweeps && t.canSweep()
 	txn.Clear(t.seen)
 	t.save(txn)
 }
@@ -107,4 +117,9 @@ func (t *target) forgetLostRows(ctx context.Context, known deliver.Loss) error {
 		probe.Forget()
 	}
 	return err
+}
+
+func (in *input) seesNoDeletes() bool {
+	method := in.Stream.Method
+	return in.Mode.IsIncremental() && !in.isKeyless() && method != graph.MethodLogBased && method != graph.MethodFullTable
 }

@@ -100,7 +100,7 @@ func (s *session) open(ctx context.Context) error {
 	}
 	b := s.begin()
 	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
-	s.auditor = auditor{dog: s.dog, store: s.Store, sure: s.progress.Settled || !s.progress.Started}
+	s.auditor = auditor{dog: s.dog, store: s.Store, reloads: s.reloads, sure: s.progress.Settled || !s.progress.Started}
 	s.progress.Settled = false
 	s.meter.setTotal(s.progress.TotalRows)
 	s.recheckDue.Store(hasRechecks(b.txn))

@@ -188,7 +188,8 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, oth
 	}
 	t.custody, err = deliver.Claim(ctx, s.Store, txn, t.entry, deliver.Terms{
 		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
-		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: others, Portable: s.Portable != nil,
+		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: others,
+		Portable: s.Portable != nil, ChangesOnly: s.Flow.Sync == graph.SyncCDC,
 	})
 	if err != nil {
 		return err
@@ -196,6 +197,9 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, oth
 	t.shared, t.others, t.Sweep = t.custody.Shared(), others, t.Sweep && t.canSweep()
 	if t.shared {
 		s.Log.Info("the table is shared, so the flow removes only the rows that it has written", "table", t.Name)
+	}
+	if t.custody.MayHaveOrphans {
+		s.Log.Warn("the flow did not create the table, so rows that an earlier version wrote there and that are no longer produced stay; verify lists them", "table", t.Name)
 	}
 	if !t.resumes && t.appends != nil && !t.shared && !t.FoundEmpty && s.Flow.Sync != graph.SyncCDC && !s.isSeeded(txn, t) && !t.awaitsPass(ctx) {
 		if err := t.custody.Clear(ctx); err != nil {
