@@ -110,6 +110,11 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
 	var eachErr error
 	err := t.conn.view(ctx, func(s *pgx.Conn) error {
+		if len(parameters.Arrays) > 0 {
+			if err := execute(ctx, s, byIndex); err != nil {
+				return err
+			}
+		}
 		return streamResult(ctx, s, execBinary(ctx, s, query, parameters), func(cells [][]byte) error {
 			row, err := decoder.Row(cells)
 			if err != nil {

@@ -125,7 +125,11 @@ func (p *Probe) drop(s *sample) {
 func (w Watch) noteOverwrites(writes []connectors.Write, rejections []error) {
 	p := w.probe
 	var id []byte
+	hasDeleted := slices.ContainsFunc(p.samples(), func(s *sample) bool { return s.Now == absent })
 	for i := range writes {
+		if writes[i].New && !hasDeleted {
+			continue
+		}
 		id = id[:0]
 		for _, part := range writes[i].Key {
 			id = connectors.AppendKey(id, part)
