@@ -41,7 +41,8 @@ type conn struct {
 	tls       tlsoption.Policy
 	encrypted bool
 	pool      *pgxpool.Pool
-	// preamble follows the BEGIN of every transaction.
+	// direct means that no pooler is in between. If one is, preamble follows the BEGIN of every transaction.
+	direct   bool
 	preamble []string
 	// system is the identifier of the server that the first session reached.
 	system string

@@ -67,7 +67,7 @@ func (c *conn) poolConfig(options connectors.Options) (*pgxpool.Config, error) {
 	server.User, server.Password = c.username, options["password"]
 	server.ConnectTimeout = connectTimeout
 	server.RuntimeParams = map[string]string{"client_encoding": "UTF8"}
-	server.AfterConnect = nameSession
+	server.AfterConnect = c.prepareSession
 	if c.encrypted {
 		server.TLSConfig = c.tls.Config
 	}
@@ -80,13 +80,32 @@ func (c *conn) poolConfig(options connectors.Options) (*pgxpool.Config, error) {
 	return config, nil
 }
 
-// nameSession names an idle session too, if its server process is its own. A
-// pooler makes up the process id, and would pass the name on to clients that set none.
-func nameSession(ctx context.Context, s *pgconn.PgConn) error {
+// prepareSession does the preamble's work once, for a session that has a server
+// process of its own. A pooler shows by making up the process id. The first session decides for all.
+func (c *conn) prepareSession(ctx context.Context, s *pgconn.PgConn) error {
+	isFirst := c.system == ""
+	if !isFirst && !c.direct {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	return s.Exec(ctx, fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT set_config('application_name', '%s', false) WHERE pg_backend_pid() = %d; COMMIT",
-		applicationName, s.PID())).Close()
+	found, err := s.Exec(ctx, fmt.Sprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT WHERE pg_backend_pid() = %d; COMMIT", s.PID())).ReadAll()
+	if err != nil {
+		return err
+	}
+	direct, statements := found[1].CommandTag.RowsAffected() == 1, settings(applicationName, c.schema, false)
+	switch {
+	case isFirst:
+		c.direct = direct
+	case !direct:
+		return connectors.Transient(errors.New("the address now leads to a pooler"))
+	default:
+		statements = c.sameServer() + "; " + statements
+	}
+	if !direct {
+		return nil
+	}
+	return s.Exec(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED; "+statements+"; COMMIT").Close()
 }
 
 func (c *conn) TLS() connectors.TLSState { return c.tls.State(c.encrypted) }
@@ -102,6 +121,8 @@ func (c *conn) explainConnect(cause error) error {
 	err := classify(cause)
 	code := errorCode(err)
 	switch pooler := poolerMessage(err); {
+	case errors.Is(err, errMoved):
+		return err
 	case code == "":
 		return c.explainUnreachable(cause)
 	case code == codeWrongPassword || strings.Contains(pooler, "authentication failed") || strings.HasPrefix(pooler, "no such user"):

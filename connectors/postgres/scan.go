@@ -74,7 +74,7 @@ func (c *conn) reading(ctx context.Context, tokens sqlsource.Tokens, expected co
 		if err := execute(ctx, s, "SELECT FROM ONLY "+c.qualified(expected.Name)+" LIMIT 0"); err != nil {
 			return err
 		}
-		found, err := c.define(ctx, within(s), expected.Name)
+		found, err := c.define(ctx, c.within(s), expected.Name)
 		if err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func findOperators(ctx context.Context, s *pgx.Conn, found *definition, columns 
 
 func (c *conn) Count(ctx context.Context, table string, exact bool) (count int64, err error) {
 	err = c.viewWithToken(ctx, c.scans, func(s *pgx.Conn) error {
-		found, err := c.define(ctx, within(s), table)
+		found, err := c.define(ctx, c.within(s), table)
 		if err != nil {
 			return err
 		}

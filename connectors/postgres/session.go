@@ -14,8 +14,8 @@ import (
 )
 
 // A pooler may give each transaction another server process, and give that to an
-// application afterwards. So all work is in a transaction that starts with the
-// conn's preamble, and nothing that it sets outlasts it.
+// application afterwards. So all work is in a transaction. Behind a pooler that
+// starts with the conn's preamble, and nothing that it sets outlasts it.
 
 // accessMode is that of a transaction.
 type accessMode string
@@ -54,7 +54,11 @@ func (c *conn) sameServer() string {
 
 // begin gives the statements that start a transaction.
 func (c *conn) begin(mode accessMode) []string {
-	return slices.Concat([]string{"BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode)}, c.preamble)
+	statements := []string{"BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode)}
+	if c.direct {
+		return statements
+	}
+	return append(statements, c.preamble...)
 }
 
 // lend gives use a session, and returns its error as it is, so use passes the
@@ -121,9 +125,13 @@ func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into
 	return c.lend(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
 }
 
-// within is the rowReader of a session's open transaction.
-func within(s *pgx.Conn) rowReader {
+// within is the rowReader of a session's open transaction. Where it can, it keeps
+// the plans of the catalog queries that every chunk of a load repeats.
+func (c *conn) within(s *pgx.Conn) rowReader {
 	return func(ctx context.Context, query string, arguments []any, into ...any) error {
+		if c.direct {
+			arguments = append([]any{pgx.QueryExecModeCacheStatement}, arguments...)
+		}
 		return classify(s.QueryRow(ctx, query, arguments...).Scan(into...))
 	}
 }

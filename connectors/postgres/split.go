@@ -22,7 +22,7 @@ func (c *conn) Split(ctx context.Context, table connectors.Table, ranges int) (c
 	}
 	err = c.reading(ctx, c.scans, table, func(s *pgx.Conn, found *definition) error {
 		pages := newPager(found, found.Key)
-		sample, err := sampleKeys(ctx, s, found, pages)
+		sample, err := c.sampleKeys(ctx, s, found, pages)
 		parts := min(ranges, len(sample))
 		for i := 1; i < parts; i++ {
 			cuts = append(cuts, pages.encode(cursor{Key: sample[i*len(sample)/parts-1]}))
@@ -32,8 +32,8 @@ func (c *conn) Split(ctx context.Context, table connectors.Table, ranges int) (c
 	return cuts, err
 }
 
-func sampleKeys(ctx context.Context, s *pgx.Conn, found *definition, pages pager) (sample []keyText, err error) {
-	size, err := pagesOf(ctx, within(s), found.Parts)
+func (c *conn) sampleKeys(ctx context.Context, s *pgx.Conn, found *definition, pages pager) (sample []keyText, err error) {
+	size, err := pagesOf(ctx, c.within(s), found.Parts)
 	if err != nil {
 		return nil, err
 	}
