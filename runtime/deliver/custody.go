@@ -189,6 +189,9 @@ func (c *Custody) Opened(target connectors.Target) {
 	memo := target.Memo()
 	c.Reload = c.Relist && !bytes.Equal(memo, c.entry.Memo)
 	c.entry.Memo = memo
+	if rows, reads := target.(connectors.ReadBack); reads && c.Probe != nil {
+		c.Probe.rows = rows // which saves describing the table again
+	}
 }
 
 // IsListing reports whether the flow is still learning which rows are its own.

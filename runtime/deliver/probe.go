@@ -227,7 +227,7 @@ func (p *Probe) NoteLoss(loss Loss) { p.record.Loss, p.unsaved = loss, true }
 
 // Forget is called when the table is cleared, or every row is about to be written again.
 func (p *Probe) Forget() {
-	p.record, p.rows, p.isNew, p.unsaved = probeRecord{}, nil, false, true
+	p.record, p.isNew, p.unsaved = probeRecord{}, false, true
 	p.index()
 }
 
