@@ -46,7 +46,7 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn) error {
 		case t.resumes && t.reloadAsked && len(t.Table.Key) > 0:
 			probe.Forget()
 		case t.resumes && loss != "":
-			if err := s.checkReload(ctx, txn, t, loss, allowed); err != nil {
+			if err := t.checkReload(ctx, txn, s.Flow, loss, allowed); err != nil {
 				return t.fault(err)
 			}
 			s.Log.Warn("the table "+string(loss)+", so it is loaded again", "table", t.Name)
@@ -65,9 +65,9 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn) error {
 }
 
 // checkReload says why the flow cannot make up for a loss by itself.
-func (s *session) checkReload(ctx context.Context, txn *state.Txn, t *target, loss deliver.Loss, allowed func() bool) error {
-	cause, name := fmt.Errorf("the table %s", loss), s.Flow.Name
-	if !s.auditor.canReload {
+func (t *target) checkReload(ctx context.Context, txn *state.Txn, flow graph.Flow, loss deliver.Loss, allowed func() bool) error {
+	cause, name := fmt.Errorf("the table %s", loss), flow.Name
+	if flow.Sync == graph.SyncCDC {
 		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),
 			"to copy every row, run: reset %s --table TABLE; to go on without the lost ones, run: reset %[1]s", name)
 	}

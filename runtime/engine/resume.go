@@ -84,7 +84,7 @@ func (in *input) resumeFromSeed(txn *state.Txn) {
 
 // isSeeded reports whether a table that feeds t goes on from a bookmark that the user has set.
 func (s *session) isSeeded(txn *state.Txn, t *target) bool {
-	return slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+	return slices.ContainsFunc(t.rootsIn(s.plan), func(root plan.Input) bool {
 		progress, _ := load[inputProgress](txn, inputsSpace, root.ID)
 		return progress.Seeded && progress.Bookmark != nil
 	})

@@ -209,7 +209,7 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, oth
 	needsTracking := len(t.Table.Key) > 0 && (t.needsTracking(s.Config) || s.rekeyed[t.Name])
 	t.startsTracking = t.resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
-	t.reloadAsked = !slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+	t.reloadAsked = !slices.ContainsFunc(t.rootsIn(s.plan), func(root plan.Input) bool {
 		_, asked := load[plan.TableName](txn, reloadsSpace, entryName(root.Name))
 		return !asked
 	})
@@ -227,9 +227,9 @@ func (t *target) needsTracking(config Config) bool {
 	return t.OwnKeys || slices.Contains(t.Modes, plan.ByStream) || t.appends != nil && !t.Plain || unlisted && (t.Selective || rereads)
 }
 
-// rootsOf lists the tables whose routes end in t.
-func (s *session) rootsOf(t *target) (roots []plan.Input) {
-	for _, r := range s.plan.Routes {
+// rootsIn lists the tables whose routes end in t.
+func (t *target) rootsIn(p *plan.Plan) (roots []plan.Input) {
+	for _, r := range p.Routes {
 		if slices.ContainsFunc(r.Stages, func(stage plan.Stage) bool { return stage.Target == t.Target }) {
 			roots = append(roots, r.Root)
 		}
@@ -240,7 +240,7 @@ func (s *session) rootsOf(t *target) (roots []plan.Input) {
 // hasOnlyNewTables reports whether every table that feeds t has just joined the
 // flow, so that any progress in t is left from an earlier time.
 func (s *session) hasOnlyNewTables(t *target) bool {
-	return !slices.ContainsFunc(s.rootsOf(t), func(root plan.Input) bool {
+	return !slices.ContainsFunc(t.rootsIn(s.plan), func(root plan.Input) bool {
 		source := s.catalog.tables[root.Name]
 		return source == nil || !source.isNew
 	})
