@@ -27,8 +27,15 @@ func largest(batches [][]connectors.Write) (size int) {
 func TestAnInterruptedLoadResumesFromItsLastChunk(t *testing.T) {
 	r := newRig(t, hundredRows, read("t"), write("out"))
 	r.flow.Steps[0].Read.Tuning.LoadBatch = 10
-	r.spy.failWrite(8, errCrash)
+	// Batches overlap, so the eighth is known by its rows and not by its turn.
+	r.spy.onWrite(func(writes []connectors.Write) error {
+		if writes[0].Key[0].Int() == 71 {
+			return errCrash
+		}
+		return nil
+	})
 	r.expectFailure(errCrash.Error())
+	r.spy.onWrite(nil)
 	r.spy.take()
 	r.change("DELETE FROM t WHERE id IN (5, 75); UPDATE t SET v = 1 WHERE id IN (6, 76, 96)")
 	r.expect("SELECT count(*), sum(v) FROM out", "98|3")
