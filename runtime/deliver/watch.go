@@ -95,7 +95,11 @@ func (p *Probe) add(picked []*sample, after map[string]version) {
 	added := &group{}
 	for _, s := range picked {
 		now := after[s.storedID]
-		if earlier := p.byID[s.storedID]; earlier != nil {
+		earlier := p.byID[s.storedID]
+		if earlier != nil && now == s.Now {
+			continue // a write that changed nothing leaves the row's place among the batches
+		}
+		if earlier != nil {
 			s.Earlier = earlier.Earlier
 			p.drop(earlier)
 		}
