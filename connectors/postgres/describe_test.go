@@ -5,9 +5,11 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/testserver"
 )
 
 func TestDescribesTypesThroughDomainsAndArrays(t *testing.T) {
+	testserver.NeedPostgres(t, 15) // for a negative scale
 	f := newFixture(t, `CREATE TYPE mood AS ENUM ('low', 'high'); CREATE DOMAIN price AS numeric(8,2); CREATE DOMAIN fee AS price;
 		CREATE DOMAIN pair AS int[];
 		CREATE TABLE t (a fee, b fee[], c pair, d pair[], e mood, f mood[], g box[], h timestamptz(3), i numeric(2,-3), j varchar(9)[], k int2vector)`)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/testserver"
 )
 
 func TestDDLIsNoticedWithNoLaterRow(t *testing.T) {
@@ -38,6 +39,7 @@ func TestDDLIsNoticedWithNoLaterRow(t *testing.T) {
 }
 
 func TestDDLOnATypeReloadsTheTablesWhoseTextItChanges(t *testing.T) {
+	testserver.NeedPostgres(t, oldestVersion)
 	f := newFixture(t, `CREATE TYPE mood AS ENUM ('low'); CREATE TYPE size AS ENUM ('s'); CREATE TYPE grade AS ENUM ('a'); CREATE TYPE tone AS ENUM ('dark');
 		CREATE TYPE core AS (m mood); CREATE TYPE shell AS (n int, cores core[]); CREATE TABLE lender (x int); CREATE TYPE unused AS (n int);
 		CREATE TYPE sizes AS RANGE (subtype = size, multirange_type_name = many_sizes); CREATE DOMAIN grades AS grade[]; CREATE DOMAIN wrapped AS shell;

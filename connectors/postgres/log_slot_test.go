@@ -113,7 +113,7 @@ func theSlotAdvancesWhileItsTablesAreIdle(f *fixture) {
 		f.Fatalf("the stopped consumer holds back %d bytes", held)
 	}
 	poll.Until(f, "the slot to let go", func() bool {
-		f.exec("SELECT pg_log_standby_snapshot()") // as the server does every 15 seconds
+		f.exec("CHECKPOINT") // as the server does every 15 seconds
 		f.must(log.Read(10))
 		log.acknowledge()
 		return f.retained() < megabyte

@@ -11,6 +11,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/testserver"
 )
 
 func parsedJSON(text string) connectors.Value {
@@ -114,6 +115,9 @@ func TestAColumnHoldsAValueExactlyOrRejectsIt(t *testing.T) {
 		{"inet[]", parsedJSON(`["::1"]`), "{::1}"},
 		{"jsonb[]", parsedJSON(`[[1], {"a": 2}]`), `{[1],"{\"a\": 2}"}`},
 	} {
+		if c.column == "numeric(3,-2)" && testserver.PostgresVersion() < 15 {
+			continue
+		}
 		f.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (id int PRIMARY KEY, v " + c.column + ")")
 		target, writes := f.openTarget(looseSpec("id", "v")), bothWays(connectortest.Row("v", c.value).Values[0])
 		t.Logf("%s: %.40q", c.column, fmt.Sprint(c.value))
@@ -195,6 +199,7 @@ func TestTheTargetsZoneSaysWhatAZonelessColumnMeans(t *testing.T) {
 }
 
 func TestKeysThatTheServerTakesForEqualNeverOverwriteEachOther(t *testing.T) {
+	testserver.NeedPostgres(t, 17) // conda-forge builds the older ones without ICU
 	t.Parallel()
 	f := newFixture(t, `CREATE EXTENSION citext; CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`)
 	for _, c := range []struct{ column, first, second string }{

@@ -95,6 +95,7 @@ func TestAChangeBehindTheFlowsBackStopsIt(t *testing.T) {
 func TestMissingPrivilegesComeWithTheirGrants(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+	f.exec("REVOKE CREATE ON SCHEMA public FROM PUBLIC") // as it is from version 15
 	role, spec := f.db.Name+"_writer", f.specLike("t", "t")
 	f.exec("CREATE ROLE " + role + " LOGIN PASSWORD 'secret'; GRANT SELECT ON t TO " + role)
 	t.Cleanup(func() { f.exec("DROP OWNED BY " + role + "; DROP ROLE " + role) })

@@ -3,11 +3,13 @@ package postgres
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/testserver"
 )
 
 const valueTypes = `CREATE TYPE mood AS ENUM ('low', 'it''s, "ok"', 'NULL'); CREATE DOMAIN price AS numeric(8,2); CREATE DOMAIN feeling AS mood;
@@ -128,6 +130,9 @@ func TestEveryTypeOfKeyIsPagedAndFetched(t *testing.T) {
 		"place":        {"(1,a)", "(1,b)", "(2,)"},
 	} {
 		f.exec("DROP TABLE IF EXISTS t; CREATE TABLE t (k " + native + " PRIMARY KEY, n int)")
+		if native == "numeric" && testserver.PostgresVersion() < 14 {
+			inputs = slices.DeleteFunc(inputs, func(input string) bool { return input == "Infinity" })
+		}
 		for n, input := range inputs {
 			f.exec(fmt.Sprintf("INSERT INTO t VALUES (%s, %d)", quoteText(input), n))
 		}

@@ -93,7 +93,7 @@ func initialisePostgres(initdb, data string) error {
 	}
 	cmd := exec.Command(initdb, "--pgdata="+data, "--username="+postgresUser, "--pwfile="+password, "--auth=scram-sha-256",
 		"--encoding=UTF8", "--locale=C", "--no-sync")
-	if PostgresVersion() >= 16 { // conda-forge builds the older ones without ICU
+	if PostgresVersion() >= 17 { // conda-forge builds the older ones without ICU
 		cmd.Args = append(cmd.Args, "--locale-provider=icu", "--icu-locale=en")
 	}
 	attributes := withoutRoot()
