@@ -152,7 +152,8 @@ func (a *arena) moveAnAddress(l link, from *database) {
 	}
 	l.leadTo(address)
 	for _, v := range a.flows {
-		a.awaitStop(v, "another (database|MongoDB server)|not the (one|server)")
+		// Two MariaDB servers with one server_id are told apart by their logs.
+		a.awaitStop(v, "another (database|MongoDB server)|not the (one|server)|binary log")
 	}
 	l.leadTo(l.relay.address)
 	for _, v := range a.flows {
