@@ -44,6 +44,8 @@ func (c *client) explainStatus(address *url.URL, answer *http.Response) error {
 	switch status := answer.StatusCode; {
 	case status == http.StatusTooManyRequests, status == http.StatusRequestTimeout, status >= 500:
 		return connectors.Transient(err)
+	case status == http.StatusForbidden && answer.Header.Get("Retry-After") != "": // a rate limit
+		return connectors.Transient(err)
 	case !c.credentials.belongAt(address):
 		return connectors.WithRemedy(err, "the API pointed to %s, another host, port or scheme, which gets no credentials; if you trust that address, make it the url",
 			c.credentials.excerpt(address.Scheme+"://"+address.Host))

@@ -41,6 +41,8 @@ func paginationOptions() []connectors.Option {
 		{Name: "size", Type: text, Help: "The number of records to ask for in a page"},
 		{Name: "size_param", Type: text, Help: "The query parameter for size. By default per_page for page and link, else limit"},
 		{Name: "next", Type: text, Help: "The dotted path of the next cursor or link. By default next_cursor for cursor, and the Link header or else next for link"},
+		{Name: "next_header", Type: text, Help: "The response header that holds the next cursor or link, in place of next"},
+		{Name: "last_record", Type: text, Help: "The dotted path, in a page's last record, of the field that is the next cursor, in place of next"},
 		{Name: "has_more", Type: text, Help: "The dotted path of a boolean that is false on the last page"},
 		{Name: "end_status", Type: text, Help: "The HTTP status, such as 404, with which the API answers past its last page"},
 	}

@@ -19,6 +19,7 @@ type page struct {
 	*response
 	credentials    *credentials
 	whole, records span
+	last           span
 	count          int
 	// malformed is why the records cannot be read, or nil.
 	malformed error
@@ -54,6 +55,7 @@ func (p *page) countRecords(path string) (err error) {
 	}
 	for _, record := range p.records.children() {
 		p.count++
+		p.last = record
 		if record.kind() != anObject {
 			return record.errorf("record %d is %s, not an object", p.count, record.kind())
 		}
@@ -79,9 +81,11 @@ func (p *page) findRecords(path string) (records span, err error) {
 	}
 }
 
-// find follows a dotted path. A field's own name may have dots, as in @odata.nextLink.
-func (p *page) find(path string) (span, error) {
-	at, name, rest := p.whole, "the response", path
+func (p *page) find(path string) (span, error) { return p.findIn(p.whole, "the response", path) }
+
+// findIn follows a dotted path. A field's own name may have dots, as in @odata.nextLink.
+func (p *page) findIn(at span, name, path string) (span, error) {
+	rest := path
 	for rest != "" {
 		if at.kind() != anObject {
 			return span{}, fmt.Errorf("%s is %s, and has no field %q", name, at.kind(), rest)

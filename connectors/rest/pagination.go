@@ -25,9 +25,10 @@ type pagination struct {
 	kind             string
 	param, sizeParam string
 	start, size      int
-	// next and hasMore are dotted paths, as the user gave them.
-	next, hasMore string
-	endStatus     int
+	// next, lastRecord and hasMore are dotted paths, as the user gave them.
+	next, lastRecord, hasMore string
+	nextHeader                string
+	endStatus                 int
 }
 
 func parsePagination(stream *settings) pagination {
@@ -37,18 +38,19 @@ func parsePagination(stream *settings) pagination {
 	given := readSettings("pagination", stream.values["pagination"], paginationOptions())
 	p := pagination{
 		kind: given.values["type"], next: given.values["next"], hasMore: given.values["has_more"],
+		nextHeader: given.values["next_header"], lastRecord: given.values["last_record"],
 		size: given.number("size", 1, math.MaxInt32, 0), endStatus: given.number("end_status", 400, 499, 0),
 	}
 	sizeParam, unused := "per_page", []string(nil)
 	switch p.kind {
 	case byPage:
-		p.start, unused = 1, []string{"next"}
+		p.start, unused = 1, []string{"next", "next_header", "last_record"}
 	case byOffset:
-		sizeParam, unused = "limit", []string{"next"}
+		sizeParam, unused = "limit", []string{"next", "next_header", "last_record"}
 	case byCursor:
 		sizeParam, unused = "limit", []string{"start", "end_status"}
 	case byLink:
-		unused = []string{"param", "start", "end_status"}
+		unused = []string{"param", "start", "end_status", "last_record"}
 	}
 	for _, name := range unused {
 		if given.values[name] != "" {
@@ -63,7 +65,11 @@ func parsePagination(stream *settings) pagination {
 	} else if given.values["size_param"] != "" {
 		given.Refuse(errors.New("pagination has a size_param, and needs a size to send in it"))
 	}
-	if stream.values["records"] == "" && (p.kind == byCursor || p.next != "" || p.hasMore != "") {
+	places := slices.DeleteFunc([]string{p.next, p.nextHeader, p.lastRecord}, func(place string) bool { return place == "" })
+	if len(places) > 1 {
+		given.Refuse(errors.New("pagination takes only one of next, next_header and last_record"))
+	}
+	if stream.values["records"] == "" && (p.kind == byCursor && len(places) == 0 || p.next != "" || p.hasMore != "") {
 		given.Refuse(errors.New("pagination reads a field of the response, so the stream needs records, the path of its array"))
 	}
 	if slices.Contains([]int{401, 408, 429}, p.endStatus) {
@@ -116,9 +122,17 @@ func (w *walk) nextAddress(current *page) (next *url.URL, err error) {
 	return next, err
 }
 
-func (w *walk) nextByCursor(current *page) (*url.URL, error) {
+func (w *walk) nextByCursor(current *page) (_ *url.URL, err error) {
 	p := w.stream.pagination
-	cursor, err := w.pointer(current, cmp.Or(p.next, "next_cursor"))
+	var cursor string
+	switch {
+	case p.nextHeader != "":
+		cursor = w.headerPointer(current)
+	case p.lastRecord != "":
+		cursor, err = current.lastRecordCursor(p.lastRecord)
+	default:
+		cursor, err = w.pointer(current, cmp.Or(p.next, "next_cursor"))
+	}
 	if cursor == "" || err != nil {
 		return nil, err
 	}
@@ -130,8 +144,10 @@ func (w *walk) nextByLink(current *page) (_ *url.URL, err error) {
 	switch path := w.stream.pagination.next; {
 	case path != "":
 		link, err = w.pointer(current, path)
-	case len(current.header.Values("Link")) > 0:
-		link = nextLink(current.header)
+	case w.stream.pagination.nextHeader != "":
+		link = w.headerPointer(current)
+	case w.linkedByHeader || nextLink(current.header) != "":
+		link, w.linkedByHeader = nextLink(current.header), true
 	case w.stream.records != "":
 		link, err = w.pointer(current, "next")
 	}
@@ -153,8 +169,8 @@ func (w *walk) pointer(current *page, path string) (string, error) {
 	}
 	found, err := current.find(path)
 	if err != nil {
-		if w.pages == 1 && current.count > 0 && w.stream.pagination.hasMore == "" {
-			w.warnOnce(fmt.Sprintf("the first page is taken as the last, because %v; if there are more, correct next in pagination", err))
+		if w.stream.pagination.next != "" || w.stream.pagination.kind != byLink || !linksToPages(current.header) {
+			w.warnOfOnlyPage(current, err.Error(), "next")
 		}
 		return "", nil
 	}
@@ -171,6 +187,43 @@ func (w *walk) pointer(current *page, path string) (string, error) {
 		return "", nil
 	}
 	return "", connectors.WithRemedy(found.errorf("%s is %s, which is no %s", path, found.kind(), w.stream.pagination.kind), "correct next in pagination")
+}
+
+// headerPointer is like pointer. Some APIs spell the end as the word null.
+func (w *walk) headerPointer(current *page) string {
+	name := w.stream.pagination.nextHeader
+	if current.header.Values(name) == nil {
+		w.warnOfOnlyPage(current, fmt.Sprintf("the response has no header %q", name), "next_header")
+	}
+	if value := current.header.Get(name); value != "null" {
+		return value
+	}
+	return ""
+}
+
+func (w *walk) warnOfOnlyPage(current *page, cause, option string) {
+	if w.pages == 1 && current.count > 0 && w.stream.pagination.hasMore == "" {
+		w.warnOnce(fmt.Sprintf("the first page is taken as the last, because %s; if there are more, correct %s in pagination", cause, option))
+	}
+}
+
+// lastRecordCursor is empty only for a page with no records.
+func (p *page) lastRecordCursor(path string) (string, error) {
+	if p.count == 0 {
+		return "", nil
+	}
+	found, err := p.findIn(p.last, "the last record", path)
+	switch {
+	case err != nil:
+	case found.kind() == aNumber:
+		return string(found.text()), nil
+	case found.kind() == someText && string(found.text()) != `""`:
+		v, err := found.value()
+		return v.Text(), err
+	default:
+		err = found.errorf("%s of the last record is empty, or neither text nor a number", path)
+	}
+	return "", connectors.WithRemedy(err, "correct last_record in pagination")
 }
 
 func withParam(address *url.URL, name, value string) *url.URL {

@@ -59,6 +59,33 @@ func TestEachKindOfPaginationReadsEveryPageAndEnds(t *testing.T) {
 		"link in the body": {
 			`{"records": "d", "pagination": {"type": "link"}}`, handlers{ok(`{"d":[{"id":1}],"next":"/2"}`), ok(`{"d":[{"id":2}],"next":null}`)}, "1 2", "/items /2",
 		},
+		"link in the body, beside links that are not to the next page": {
+			`{"records": "d", "pagination": {"type": "link"}}`,
+			handlers{
+				ok(`{"d":[{"id":1}],"next":"/2"}`, "Link", `</notice>; rel="deprecation"`),
+				ok(`{"d":[{"id":2}],"next":"/3"}`, "Link", `</items>; rel="first"`), ok(`{"d":[{"id":3}]}`, "Link", `</notice>; rel="deprecation"`),
+			},
+			"1 2 3", "/items /2 /3",
+		},
+		"link header, with a next in the body that means something else": {
+			`{"records": "d", "pagination": {"type": "link"}}`,
+			handlers{ok(`{"d":[{"id":1}],"next":{}}`, "Link", `</2>; rel=next`), ok(`{"d":[{"id":2}],"next":{}}`)}, "1 2", "/items /2",
+		},
+		"link header of the only page": {
+			`{"records": "d", "pagination": {"type": "link"}}`, handlers{ok(`{"d":[{"id":1}]}`, "Link", `</items>; rel=last`)}, "1", "/items",
+		},
+		"link in a header of its own": {
+			`{"pagination": {"type": "link", "next_header": "X-Next"}}`, handlers{ok(`[{"id":1}]`, "X-Next", "/2"), ok(`[{"id":2}]`)}, "1 2", "/items /2",
+		},
+		"cursor in a header": {
+			`{"pagination": {"type": "cursor", "next_header": "x-next"}}`,
+			handlers{ok(`[{"id":1}]`, "X-Next", "a"), ok(`[]`, "X-Next", "b"), ok(`[{"id":2}]`, "X-Next", "null")}, "1 2", "/items /items?cursor=a /items?cursor=b",
+		},
+		"cursor that is the last record's id": {
+			`{"pagination": {"type": "cursor", "last_record": "id", "param": "after"}}`,
+			handlers{ok(`[{"id":1},{"id":90071992547409931}]`), ok(`[{"id":"x"}]`), ok(`[]`)},
+			"1 90071992547409931 x", "/items /items?after=90071992547409931 /items?after=x",
+		},
 		"link in a field with a dot in its name": {
 			`{"records": "d", "pagination": {"type": "link", "next": "@odata.nextLink"}}`,
 			handlers{ok(`{"d":[{"id":1}],"@odata":1,"@odata.nextLink":"/2?f=a b"}`), ok(`{"d":[{"id":2}]}`)}, "1 2", "/items /2?f=a%20b",
@@ -85,6 +112,12 @@ func TestPagesThatRepeatOrLeadNowhereAreErrors(t *testing.T) {
 		pages      handlers
 		ids, cause string
 	}{
+		"the last record has no cursor": {
+			`{"pagination": {"type": "cursor", "last_record": "uid"}}`, handlers{ok(`[{"id":1}]`)}, "1", `the last record has no field "uid"`,
+		},
+		"the last record's cursor is null": {
+			`{"pagination": {"type": "cursor", "last_record": "m.at"}}`, handlers{ok(`[{"id":1,"m":{"at":null}}]`)}, "1", "m.at of the last record is empty",
+		},
 		"the page parameter is ignored": {
 			`{"records": "d", "pagination": {"type": "page"}}`, handlers{ok(`{"at":1,"d":[{"id":1}]}`), ok(`{"at":2,"d":[{"id":1}]}`)},
 			"1", `stream "items", page 2: its records repeat those of page 1`,

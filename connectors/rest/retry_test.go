@@ -150,3 +150,14 @@ func TestPingNeedsOneStreamThatAnswers(t *testing.T) {
 	expect.Error(t, ping(reply(404, "")), `stream "items": the server answered 404`, `stream "notes"`)
 	expect.Error(t, ping(reply(401, ""), ok(`[]`)), "401 Unauthorized")
 }
+
+func TestA403IsWaitedOutOnlyWithRetryAfter(t *testing.T) {
+	limited := reply(403, "", "Retry-After", "40")
+	f := open(t, serve(t, limited, ok(`[{"id":1}]`), reply(403, "")).URL, `{}`)
+	f.expectIDs("1")
+	expect.Equal(t, connectors.IsTransient(f.expectFailure("403", "check the credentials")), false)
+	expect.Equal(t, fmt.Sprint(f.waits), "[40s]")
+
+	f = open(t, serve(t, ok(`[{"id":1}]`), limited).URL, `{"pagination": {"type": "page", "end_status": 403}}`)
+	expect.Equal(t, connectors.IsTransient(f.expectFailure("page 2", "403")), true)
+}

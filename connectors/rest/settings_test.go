@@ -32,14 +32,16 @@ func TestBadStreamSettingsAreRefused(t *testing.T) {
 		`{"pagination": {}}`:              `pagination needs the option "type"`,
 		`{"pagination": {"type": "pag"}}`: "want one of page, offset, cursor, link",
 
-		`{"pagination": {"type": "page", "parm": "p"}}`:           `pagination has no option "parm"; did you mean "param"?`,
-		`{"pagination": {"type": "page", "next": "n"}}`:           `pagination by page does not use the option "next"`,
-		`{"pagination": {"type": "page", "size": 0}}`:             `option "size" is "0": want a whole number from 1`,
-		`{"pagination": {"type": "page", "size_param": "n"}}`:     "needs a size",
-		`{"pagination": {"type": "page", "end_status": 429}}`:     "never the end",
-		`{"pagination": {"type": "page"}, "start_param": "page"}`: `"page" has two uses`,
-		`{"pagination": {"type": "page"}, "path": "/x?page=3"}`:   `"page" is set by pagination`,
-		`{"pagination": {"type": "cursor"}}`:                      "needs records",
+		`{"pagination": {"type": "page", "parm": "p"}}`:                               `pagination has no option "parm"; did you mean "param"?`,
+		`{"pagination": {"type": "page", "next": "n"}}`:                               `pagination by page does not use the option "next"`,
+		`{"pagination": {"type": "page", "size": 0}}`:                                 `option "size" is "0": want a whole number from 1`,
+		`{"pagination": {"type": "page", "size_param": "n"}}`:                         "needs a size",
+		`{"pagination": {"type": "page", "end_status": 429}}`:                         "never the end",
+		`{"pagination": {"type": "page"}, "start_param": "page"}`:                     `"page" has two uses`,
+		`{"pagination": {"type": "page"}, "path": "/x?page=3"}`:                       `"page" is set by pagination`,
+		`{"pagination": {"type": "link", "last_record": "id"}}`:                       `does not use the option "last_record"`,
+		`{"pagination": {"type": "cursor", "next_header": "N", "last_record": "id"}}`: "only one of",
+		`{"pagination": {"type": "cursor"}}`:                                          "needs records",
 	} {
 		expect.Error(t, refusal(t, connectors.Options{"streams": `{"items": ` + stream + `}`}), `stream "items": `, want)
 	}

@@ -23,6 +23,8 @@ type walk struct {
 	address                    *url.URL
 	pages, records, emptyPages int
 	addresses, contents        history
+	// linkedByHeader means that a Link header has led to a page.
+	linkedByHeader bool
 }
 
 func (c *conn) startWalk(s *stream, keyRange *connectors.KeyRange, patience time.Duration) *walk {
@@ -57,7 +59,7 @@ func (w *walk) read(ctx context.Context) (*page, error) {
 		return nil, repeating("its "+w.stream.pagination.kind+" repeats that of page %d", earlier)
 	}
 	current, err := w.client.get(ctx, w.stream, w.address, w.patience)
-	if status := statusOf(err); status != 0 && status == w.stream.pagination.endStatus && w.pages > 1 {
+	if status := statusOf(err); status != 0 && status == w.stream.pagination.endStatus && w.pages > 1 && !connectors.IsTransient(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

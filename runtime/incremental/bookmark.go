@@ -84,6 +84,9 @@ func (f field) readValue(b bookmark) mark {
 	if date, ok := connectors.ParseMoment(text, f.zone); ok && f.holds(dates) && !b.IsText {
 		return f.dateMark(date)
 	}
+	if worded, ok := f.readWordedDate(text); ok && f.holds(dates) {
+		return worded
+	}
 	id, err := hex.DecodeString(text)
 	mayBeID := f.kind == connectors.KindObjectID || f.kind == connectors.KindAny && !f.readsDateText() && !b.IsText
 	switch {

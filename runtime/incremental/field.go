@@ -44,6 +44,8 @@ type mark struct {
 	value  connectors.Value
 	// spelling is the text that a date was read from, if any.
 	spelling string
+	// layout is that of the spelling, unless it is ISO 8601.
+	layout string
 }
 
 func (m mark) String() string {
@@ -101,7 +103,9 @@ func (f field) markOf(v connectors.Value) mark {
 			zone = time.UTC
 		}
 		if date, ok := connectors.ParseMoment(v.Text(), zone); ok {
-			m = mark{dates, date, v.Text()}
+			m = mark{family: dates, value: date, spelling: v.Text()}
+		} else if worded, ok := f.readWordedDate(v.Text()); ok {
+			m = worded
 		}
 	}
 	if !f.holds(m.family) || m.family == numbers && !isFinite(v) || m.family == texts && v.Text() == "" {
@@ -128,11 +132,15 @@ func (f field) compare(a, b mark) int {
 	case a.family == numbers:
 		return bytes.Compare(connectors.AppendKey(nil, x), connectors.AppendKey(nil, y))
 	case a.family == texts && isDigits(x.Text()) && isDigits(y.Text()):
-		left, right := strings.TrimLeft(x.Text(), "0"), strings.TrimLeft(y.Text(), "0")
-		return cmp.Or(cmp.Compare(len(left), len(right)), strings.Compare(left, right))
+		return compareDigits(x.Text(), y.Text())
 	default:
 		return strings.Compare(x.Text(), y.Text())
 	}
+}
+
+func compareDigits(a, b string) int {
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
 }
 
 func isDigits(text string) bool { return strings.Trim(text, "0123456789") == "" }

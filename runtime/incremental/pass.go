@@ -64,7 +64,7 @@ func Begin(source connectors.Source, table connectors.Table, stream graph.Stream
 	if p.dateOption != "" && stored.family != unordered && stored.family != dates {
 		return nil, f.noDate(p.dateOption, "has the bookmark "+stored.String())
 	}
-	p.from = f.startingPoint(stored, stream)
+	p.from = f.spelledLike(f.startingPoint(stored, stream), stored)
 	return p, nil
 }
 
@@ -87,7 +87,7 @@ func (f field) startingPoint(bookmark mark, stream graph.Stream) mark {
 func (p *Pass) Next(ctx context.Context, chunkRows, batchRows int, emit func(rows []connectors.Record, bookmark json.RawMessage) error) (done bool, err error) {
 	request := connectors.ScanRequest{
 		Table: p.table, After: p.cursor, ChunkRows: chunkRows, BatchRows: batchRows,
-		Range: &connectors.KeyRange{Field: p.field.name, From: p.from.value},
+		Range: &connectors.KeyRange{Field: p.field.name, From: p.from.asSent()},
 	}
 	p.cursor, err = p.source.Scan(ctx, request, func(rows []connectors.Record) error {
 		rows, disorder := p.admit(rows)
@@ -116,6 +116,9 @@ func (p *Pass) admit(rows []connectors.Record) ([]connectors.Record, error) {
 	for _, row := range rows {
 		v := row.Get(p.field.name)
 		m := p.field.markOf(v)
+		if err := p.checkText(m); err != nil {
+			return kept, err
+		}
 		if !p.field.serverSorts {
 			if err := p.checkOrder(m); err != nil {
 				return kept, err
@@ -188,5 +191,5 @@ func (p *Pass) finish(emit func([]connectors.Record, json.RawMessage) error) err
 			return nil
 		}
 	}
-	return emit(nil, p.field.encode(last))
+	return emit(nil, p.field.encode(p.field.spelledLike(last, p.highest)))
 }
