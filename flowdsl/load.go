@@ -10,6 +10,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/internal/decode"
 	"tap/runtime/script"
 	"tap/runtime/script/dialect"
 )
@@ -58,6 +59,6 @@ func readScript(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, dialect.MaxSize+1))
+	text, err := io.ReadAll(io.LimitReader(decode.UTF8(file), dialect.MaxSize+1))
 	return string(text), err
 }

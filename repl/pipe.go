@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/decode"
 	"tap/repl/terminal"
 	"tap/runtime/script/dialect"
 )
@@ -49,7 +50,7 @@ func isWhole(r io.Reader) bool {
 
 func (p *pipe) scan(r io.Reader) {
 	defer close(p.lines)
-	scanner := bufio.NewScanner(r)
+	scanner := bufio.NewScanner(decode.UTF8(r))
 	scanner.Buffer(nil, maxLineBytes)
 	number := 1
 	for ; scanner.Scan(); number++ {

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"tap/internal/poll"
 )
 
@@ -26,6 +29,20 @@ func TestPipedLinesAreGatheredIntoStatements(t *testing.T) {
 		"len([\n" + strings.Repeat("1,\n", 2000) + "])\n7\n8": "2000\n7\n8\n",
 	} {
 		f.prints(text, want)
+	}
+}
+
+func TestAScriptOrAPipeWithAByteOrderMarkIsRead(t *testing.T) {
+	f := newFixture(t)
+	for _, form := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)} {
+		text, err := form.NewEncoder().String("x = 'é😀'\r\nprint(x)\r\n")
+		f.check(err)
+		f.prints(text, "é😀\n")
+		before := len(f.stdout.String())
+		f.check(f.ExecFile(t.Context(), f.script(text)))
+		if got := f.stdout.String()[before:]; got != "é😀\n" {
+			t.Errorf("the script in %v printed %q", form, got)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"tap/connectors"
+	"tap/internal/decode"
 )
 
 // span is one value in a body of valid JSON. It lets records be decoded one at
@@ -21,7 +22,7 @@ type span struct {
 
 // parseBody checks that a body is one JSON value in UTF-8.
 func parseBody(body []byte) (span, error) {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body = decode.Bytes(body)
 	const space = " \t\r\n"
 	whole := span{body, len(body) - len(bytes.TrimLeft(body, space)), len(bytes.TrimRight(body, space))}
 	if whole.end == 0 {

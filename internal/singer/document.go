@@ -10,6 +10,7 @@ import (
 	"reflect"
 
 	"tap/connectors"
+	"tap/internal/decode"
 )
 
 // maxDocumentValues leaves room for a catalog of some 300,000 fields.
@@ -41,13 +42,13 @@ func readDocument(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, MaxBytes+1))
 }
 
-// newDocument checks the size and the syntax.
+// newDocument decodes data, and checks its size and syntax.
 func newDocument(name string, data []byte) (document, error) {
-	d := document{name, bytes.TrimPrefix(data, []byte("\uFEFF"))}
 	if len(data) > MaxBytes {
-		return d, fmt.Errorf("%s is larger than %d MB", name, MaxBytes>>20)
+		return document{name: name}, fmt.Errorf("%s is larger than %d MB", name, MaxBytes>>20)
 	}
-	if err := connectors.CheckJSONValues(data, maxDocumentValues); err != nil {
+	d := document{name, decode.Bytes(data)}
+	if err := connectors.CheckJSONValues(d.data, maxDocumentValues); err != nil {
 		return d, fmt.Errorf("%s: %w", name, err)
 	}
 	if _, offset, err := parseExact(d.data); err != nil {

@@ -2,9 +2,12 @@ package singer
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"tap/connectors"
 	"tap/internal/expect"
@@ -59,6 +62,16 @@ func TestAMalformedStateNamesItsLineAndCause(t *testing.T) {
 	}
 	_, err := ParseState("s.json", make([]byte, MaxBytes+1))
 	expect.Error(t, err, "s.json is larger than 128 MB")
+}
+
+func TestACatalogInUTF16IsRead(t *testing.T) {
+	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte("{\r\n" + `"streams": [{"stream": "café", "schema": {}}]}`))
+	expect.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "catalog.json")
+	expect.NoError(t, os.WriteFile(path, text, 0o600))
+	catalog, err := ReadCatalog(path)
+	expect.NoError(t, err)
+	expect.Equal(t, catalog.streams[0].Name, "café")
 }
 
 func TestAStateIsReadBareOrWrapped(t *testing.T) {

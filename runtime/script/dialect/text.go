@@ -19,8 +19,7 @@ type text struct {
 }
 
 func newText(source Source) *text {
-	content := strings.TrimPrefix(source.Text, "\ufeff")
-	content = strings.ReplaceAll(strings.ReplaceAll(content, "\r\n", "\n"), "\r", "\n")
+	content := strings.ReplaceAll(strings.ReplaceAll(source.Text, "\r\n", "\n"), "\r", "\n")
 	t := &text{name: source.Name, firstLine: max(source.FirstLine, 1), content: content, lineStarts: []int{0}, lastColumn: 1}
 	for i := range len(content) {
 		if content[i] == '\n' {
