@@ -69,6 +69,9 @@ func findLayout(in input) (layout, error) {
 		return layout{}, err
 	}
 	header := best.rows[0]
+	if name := strings.Join(header.texts(), best.delimiter); strings.ContainsFunc(name, func(r rune) bool { return r < '\t' && string(r) != best.delimiter }) {
+		return layout{}, wrongEncoding(atLine(header.line, fmt.Errorf("%s has a control character", clip(name))))
+	}
 	if in.headerLine == 0 {
 		header, err = best.findHeader()
 	}
@@ -80,6 +83,9 @@ func findLayout(in input) (layout, error) {
 
 // candidates honours the options, and Excel's first line "sep=;".
 func candidates(in input) (delimiters []string, firstLine int, err error) {
+	if in.isWorkbook() {
+		return []string{","}, max(in.headerLine, 1), nil
+	}
 	first, err := in.open().next()
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, 0, err
@@ -98,16 +104,22 @@ func candidates(in input) (delimiters []string, firstLine int, err error) {
 // wrong one, or the row a title.
 func readDraft(in input, firstLine int, delimiter string) (draft, error) {
 	d := draft{delimiter: delimiter}
-	source, err := recordsFrom(in.open(), firstLine, delimiter)
-	for err == nil && len(d.rows) < sampleRows && (source.offset < sampleBytes || len(d.rows) < 2) {
+	source, err := in.rows(firstLine, delimiter)
+	for size, isAfterGap := 0, false; err == nil && len(d.rows) < sampleRows && (size < sampleBytes || len(d.rows) < 2); {
 		var row record
 		if row, err = source.next(); errors.Is(err, errStrayQuote) || errors.Is(err, errOpenQuote) {
 			row.cells, err = []cell{{text: `"`, quoted: true}}, nil
 		}
-		if row.filled() > 0 && err == nil {
-			d.rows = append(d.rows, row)
-		} else if len(d.afterGap) < sampleRows {
-			d.afterGap = append(d.afterGap, source.number+1)
+		if err != nil || row.filled() == 0 {
+			isAfterGap = true
+			continue
+		}
+		if isAfterGap {
+			d.afterGap = append(d.afterGap, row.line)
+		}
+		d.rows, isAfterGap = append(d.rows, row), false
+		for _, c := range row.cells {
+			size += len(c.text) + 1
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -154,7 +166,39 @@ func (d draft) findHeader() (record, error) {
 		return header, connectors.WithRemedy(atLine(d.rows[0].line, fmt.Errorf("%s could be a title, or the name of the only column", clip(d.rows[0].cells[0].text))),
 			"set the option header_line to %d for a title, and otherwise to %d", header.line, d.rows[0].line)
 	}
+	if i > 0 && d.couldBeHeader(i-1) {
+		above := d.rows[i-1]
+		return header, connectors.WithRemedy(atLine(above.line, fmt.Errorf("%s could be a title, or a header with unnamed columns", clip(strings.Join(above.texts(), d.delimiter)))),
+			"set the option header_line to %d for a title, and otherwise to %d", header.line, above.line)
+	}
 	return header, nil
+}
+
+// couldBeHeader reports whether a title has a cell for each column, while
+// nothing sets the row below it apart from the data: no blank row above that
+// one alone, and no word in it above a number or a date.
+func (d draft) couldBeHeader(i int) bool {
+	title, header, data := d.rows[i], d.rows[i+1], d.rows[i+2:]
+	isSetOff := slices.Contains(d.afterGap, header.line) && (len(data) == 0 || !slices.Contains(d.afterGap, data[0].line))
+	if d.width == 0 || len(title.cells) < header.used() || strings.HasPrefix(title.cells[0].text, "# ") || isSetOff {
+		return false
+	}
+	for k, name := range header.cells {
+		words, values := 0, 0
+		for _, row := range data {
+			switch {
+			case k >= len(row.cells) || row.cells[k].text == "":
+			case isValue(row.cells[k]) && (!isYear(name) || !isYear(row.cells[k])):
+				values++
+			default:
+				words++
+			}
+		}
+		if name.text != "" && (!isValue(name) || isYear(name)) && values > words {
+			return false
+		}
+	}
+	return true
 }
 
 func (d draft) isTitle(i int) bool {
@@ -190,11 +234,16 @@ func isValue(c cell) bool {
 	return isPoint || isComma || isDayFirst || isMonthFirst
 }
 
+func isYear(c cell) bool {
+	year := smallNumber(c.text, 4)
+	return year >= 1900 && year <= 2100
+}
+
 // looksLikeData allows for columns that are named after years.
 func looksLikeData(row record) bool {
 	values := 0
 	for _, c := range row.cells {
-		if year := smallNumber(c.text, 4); isValue(c) && (year < 1900 || year > 2100) {
+		if isValue(c) && !isYear(c) {
 			values++
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // eachRow visits the data rows of a file, which have at least a cell for each
 // name in the header, and no value past the header's end.
 func (l layout) eachRow(in input, visit func(record) error) error {
-	source, err := recordsFrom(in.open(), l.header.line, l.delimiter)
+	source, err := in.rows(l.header.line, l.delimiter)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type csvFormat struct{}
 func (csvFormat) name() string         { return "csv" }
 func (csvFormat) extensions() []string { return []string{".csv", ".tsv"} }
 
+func (csvFormat) readOnlyExtensions() []string { return []string{".txt", ".xlsx"} }
+
 type csvSurvey struct {
 	layout
 	rows int64
@@ -58,6 +60,7 @@ func (csvFormat) survey(in input) (survey, error) {
 				}
 			}
 			p.add(row.line, text)
+			p.hasText = p.hasText || in.isWorkbook() && row.cells[i].quoted && !isBlank(text)
 		}
 		return nil
 	})
@@ -120,7 +123,9 @@ func (s *csvSurvey) report(in input) {
 		if p.stated != connectors.KindNull || p.family() != nil {
 			continue
 		}
-		if f := p.spoiled(); f != nil {
+		if p.hasText && slices.ContainsFunc(p.families, func(f family) bool { return f.readsAll() }) {
+			in.log.Warn("a column is read as text because the workbook stores values of it as text; the option types converts them", "column", p.name)
+		} else if f := p.spoiled(); f != nil {
 			in.log.Warn("a column is read as text because of a few values; set the option types or null_values", "column", p.name, "line", f.miss.line, "value", f.miss.text)
 		} else if slices.ContainsFunc(p.families[0].survivors(), func(w way) bool { return w.traits&currency != 0 }) {
 			in.log.Warn("a column is read as text because of its currency symbols; give it the type decimal to drop them", "column", p.name)

@@ -54,8 +54,8 @@ func (p *profile) decide(h habits) (spelling, error) {
 	chosen, err := p.choose(f, h)
 	switch has := func(t traits) bool { return chosen.traits&t != 0 }; {
 	case err != nil, p.stated != connectors.KindNull:
-	case f.kind().IsNumber() && f.stated == "" && chosen.convention == "," && (!h.shows(",") && has(dotted) || h.commaSeparated && h.shows(".")):
-		return text, nil // an address such as 10.100.200.100, or a list such as "1,2"
+	case f.kind().IsNumber() && f.stated == "" && chosen.convention == "," && (!h.shows(",") && has(dotted|address) || h.commaSeparated && h.shows(".")):
+		return text, nil // a code such as 100.200.300, or a list such as "1,2"
 	case f.kind().IsNumber() && !has(fractional):
 		chosen.kind = connectors.KindInt
 	case f.kind().IsDate() && !has(timed):

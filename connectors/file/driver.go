@@ -1,5 +1,6 @@
 // Package file reads and writes a folder of CSV or JSON Lines files, each of
-// which is a table.
+// which is a table. It also reads them compressed with gzip, JSON arrays, and
+// workbooks, whose rows take the same path as a CSV file's.
 //
 // A file is read twice, in flat memory: a survey checks every line and decides
 // the columns, and only then are rows sent. A file is read once it has stopped
@@ -22,6 +23,8 @@ type format interface {
 	name() string
 	// extensions lists the endings of the format's files. A new file gets the first.
 	extensions() []string
+	// readOnlyExtensions lists the endings of the other files that it reads.
+	readOnlyExtensions() []string
 	// survey checks a whole file.
 	survey(in input) (survey, error)
 }
@@ -37,9 +40,10 @@ type survey interface {
 
 // CSV declares the csv data source.
 func CSV() connectors.Driver {
-	return declare(csvFormat{}, "A folder of CSV files, each a table, as a source and as a target",
+	return declare(csvFormat{}, "A folder of CSV files or workbooks, each a table, as a source and as a target",
 		`DataSource("csv", "Sheets", {"path": "sheets", "types": {"zip": "text"}}).save()`,
 		connectors.Option{Name: "delimiter", Type: connectors.OptionText, Help: `The character between cells, or "tab". By default a comma, semicolon, tab or bar is recognised, and a comma is written`},
+		connectors.Option{Name: "sheet", Type: connectors.OptionText, Help: "The name of the sheet that is read from an .xlsx workbook. By default it is the first"},
 		connectors.Option{Name: "header_line", Type: connectors.OptionText, Help: "The line that has the column names. By default it is the first after any title"},
 		connectors.Option{Name: "footer_rows", Type: connectors.OptionText, Help: "How many rows at the end are not data, such as totals"},
 		connectors.Option{Name: "null_values", Type: connectors.OptionJSON, Help: `Cells that are read as null, besides empty ones: ["N/A", "NULL"]`},
@@ -49,7 +53,7 @@ func CSV() connectors.Driver {
 
 // JSONL declares the jsonl data source.
 func JSONL() connectors.Driver {
-	return declare(jsonlFormat{}, "A folder of JSON Lines files, each a table, as a source and as a target",
+	return declare(jsonlFormat{}, "A folder of JSON Lines files or JSON arrays, each a table, as a source and as a target",
 		`DataSource("jsonl", "Logs", {"path": "logs", "key_properties": ["id"]}).save()`)
 }
 

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +33,8 @@ type folder struct {
 	sightings map[string]sighting
 	progress  map[string]progress
 	targets   map[string]*target
+	// wasWritable has the tables that have been found in a writable file.
+	wasWritable map[string]bool
 }
 
 var (
@@ -42,7 +44,7 @@ var (
 )
 
 func connect(driver connectors.Driver, f format, config connectors.Config) (_ connectors.Conn, err error) {
-	d := &folder{format: f, log: config.Log, quiet: quietTime, progress: map[string]progress{}}
+	d := &folder{format: f, log: config.Log, quiet: quietTime, progress: map[string]progress{}, wasWritable: map[string]bool{}}
 	d.surveys, d.sightings, d.targets = map[string]versionedSurvey{}, map[string]sighting{}, map[string]*target{}
 	if d.defaults, err = parseSettings(config.Options); err != nil {
 		return nil, err
@@ -64,7 +66,7 @@ func locateFolder(path string, mustExist bool) (string, error) {
 	info, err := os.Stat(path)
 	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case err == nil && !info.IsDir(), missing && (tableOf(csvFormat{}, path) != "" || tableOf(jsonlFormat{}, path) != ""):
+	case err == nil && !info.IsDir(), missing && (entryOf(csvFormat{}, path).table != "" || entryOf(jsonlFormat{}, path).table != ""):
 		err = connectors.WithRemedy(fmt.Errorf("%s is not a folder", path), "set path to %s; each file in it is a table, named without its extension", filepath.Dir(path))
 	case missing && mustExist:
 		err = connectors.WithRemedy(fmt.Errorf("the folder %s does not exist", path), "correct the path, or create the folder")
@@ -75,16 +77,6 @@ func locateFolder(path string, mustExist bool) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(path)
-}
-
-// tableOf names the table that a file holds. It is empty for a file of another
-// kind, a hidden one, or the lock file of a spreadsheet.
-func tableOf(f format, path string) string {
-	name, extension := filepath.Base(path), filepath.Ext(path)
-	if !slices.Contains(f.extensions(), strings.ToLower(extension)) || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "~$") {
-		return ""
-	}
-	return strings.TrimSuffix(name, extension)
 }
 
 func (d *folder) settingsOf(table string) settings {
@@ -103,38 +95,59 @@ func (d *folder) Zone() *time.Location { return d.defaults.zone }
 func (d *folder) Close() error { return nil }
 
 func (d *folder) Tables(context.Context) ([]string, error) {
-	_, tables, err := d.list()
-	slices.Sort(tables)
-	return slices.Compact(tables), err
+	entries, err := d.list()
+	return tablesOf(slices.DeleteFunc(entries, func(e entry) bool {
+		_, isNamed := d.byTable[e.table]
+		return !isNamed && !e.isListed(d.path)
+	})), err
 }
 
-// list gives the files' names, and the table of each.
-func (d *folder) list() (files, tables []string, err error) {
-	entries, err := os.ReadDir(d.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, connectors.Transient(err) // the whole folder may be being replaced
+func tablesOf(entries []entry) []string {
+	var tables []string
+	for _, e := range entries {
+		tables = append(tables, e.table)
 	}
-	for _, entry := range entries {
-		if table := tableOf(d.format, entry.Name()); table != "" && !entry.IsDir() {
-			files, tables = append(files, entry.Name()), append(tables, table)
+	slices.Sort(tables)
+	return slices.Compact(tables)
+}
+
+func (d *folder) list() (entries []entry, err error) {
+	files, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, connectors.Transient(err) // the whole folder may be being replaced
+	}
+	for _, file := range files {
+		if e := entryOf(d.format, file.Name()); e.table != "" && !file.IsDir() {
+			entries = append(entries, e)
 		}
 	}
-	return files, tables, err
+	return entries, err
 }
 
 // locate finds a table among the folder's entries, so no name leads out of it.
-func (d *folder) locate(table string) (string, error) {
-	files, tables, err := d.list()
+// A writable file hides the others of its name, even while it is missing: the
+// workbook beside an export, or an old archive, must not stand in for it.
+func (d *folder) locate(table string, toWrite bool) (string, error) {
+	entries, err := d.list()
 	if err != nil {
 		return "", err
 	}
-	i := slices.Index(tables, table)
-	if i < 0 {
-		hint := spell.Hint(strings.TrimSuffix(table, d.format.extensions()[0]), tables)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if slices.ContainsFunc(entries, func(e entry) bool { return e.table == table && e.isWritable }) {
+		d.wasWritable[table] = true
+	}
+	if toWrite || d.wasWritable[table] {
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.table == table && !e.isWritable })
+	}
+	found := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.table != table })
+	switch len(found) {
+	case 0:
+		hint := spell.Hint(cmp.Or(entryOf(d.format, table).table, table), tablesOf(entries))
 		return "", fmt.Errorf("%w: %s has no file %q%s", connectors.ErrNoTable, d.path, table+d.format.extensions()[0], hint)
+	case 1:
+		return filepath.Join(d.path, found[0].name), nil
+	default:
+		return "", connectors.WithRemedy(fmt.Errorf("both %s and %s in %s are the table %q", found[0].name, found[1].name, d.path, table), "rename one of them")
 	}
-	if j := slices.Index(tables[i+1:], table); j >= 0 {
-		return "", connectors.WithRemedy(fmt.Errorf("both %s and %s in %s are the table %q", files[i], files[i+1+j], d.path, table), "rename one of them")
-	}
-	return filepath.Join(d.path, files[i]), nil
 }

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/internal/decode"
 )
 
 // head is how an output begins, which the rows that are added must match.
@@ -44,10 +46,10 @@ func (o *output) readHead(ctx context.Context, file io.ReaderAt) (head, error) {
 	h := head{delimiter: cmp.Or(o.delimiter, ","), lineEnd: "\n"}
 	start := make([]byte, len(byteOrderMark))
 	n, _ := file.ReadAt(start, 0) // an error comes again with the first line
-	if h.hasMark = string(start[:n]) == byteOrderMark; h.hasMark {
+	if h.hasMark = !bytes.Equal(decode.Bytes(start[:n]), start[:n]); h.hasMark {
 		h.length = int64(n)
 	}
-	if isUTF16 := string(start[:2]) == "\xff\xfe" || string(start[:2]) == "\xfe\xff"; isUTF16 || h.hasMark && o.encodingName != "utf-8" {
+	if h.hasMark && (string(start) != byteOrderMark || o.encodingName != "utf-8") {
 		return h, fmt.Errorf("%s: %w", o.path, unfit(fmt.Errorf("its byte-order mark is not that of %s", o.encodingName)))
 	}
 	source := linesAt(ctx, file, h.length)

@@ -16,6 +16,8 @@ type jsonlFormat struct{}
 func (jsonlFormat) name() string         { return "jsonl" }
 func (jsonlFormat) extensions() []string { return []string{".jsonl", ".ndjson"} }
 
+func (jsonlFormat) readOnlyExtensions() []string { return []string{".json"} }
+
 type jsonlSurvey struct {
 	rows int64
 	// names has the first maxColumns fields that appear, and fields what they hold.
@@ -68,8 +70,25 @@ func (f *jsonField) widen(v connectors.Value) connectors.Value {
 	}
 }
 
+// eachObject reads a file of lines, or one array.
 func eachObject(in input, visit func(line int, row connectors.Record) error) error {
 	source := in.open()
+	parse := func(line int, text string, fault func(int, error) error) error {
+		row, err := parseObject(text)
+		if err != nil {
+			return fault(line, err)
+		}
+		if len(in.key)+len(in.types) > 0 {
+			in.spellAsStated(row.Names)
+		}
+		return visit(line, row)
+	}
+	start, err := source.reader.Peek(source.reader.Size()) // any other error comes again
+	if isArray(start) {
+		return eachElement(source, func(line int, text string) error { return parse(line, text, atLine) })
+	} else if in.extension == ".json" && errors.Is(err, io.EOF) && isBlank(string(start)) {
+		return connectors.Transient(errors.New("the file is empty, with not even [] in it"))
+	}
 	for {
 		text, err := source.next()
 		if errors.Is(err, io.EOF) {
@@ -81,25 +100,18 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 		if text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)); text == "" {
 			continue
 		}
-		row, err := parseObject(text)
-		if err != nil {
-			return source.fault(source.number, err)
-		}
-		if len(in.key)+len(in.types) > 0 {
-			in.spellAsStated(row.Names)
-		}
-		if err := visit(source.number, row); err != nil {
+		if err := parse(source.number, text, source.fault); err != nil {
 			return err
 		}
 	}
 }
 
 func parseObject(text string) (connectors.Record, error) {
-	const remedy = "write one whole JSON object on each line, and nothing else"
+	const remedy = "write one whole JSON object on each line, or one array of objects, and nothing else"
 	switch {
-	case text[0] == '[':
-		return connectors.Record{}, connectors.WithRemedy(errors.New("want a JSON object, got an array"), "%s; jq -c '.[]' turns an array into such lines", remedy)
-	case text[0] != '{':
+	case strings.HasPrefix(text, "["):
+		return connectors.Record{}, connectors.WithRemedy(errors.New("want a JSON object, got an array"), remedy)
+	case !strings.HasPrefix(text, "{"):
 		return connectors.Record{}, connectors.WithRemedy(fmt.Errorf("want a JSON object, got %s", clip(text)), remedy)
 	}
 	if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {

@@ -10,10 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"tap/connectors"
+	"tap/internal/decode"
 )
 
 // maxLineBytes bounds a line, and a CSV row of several lines.
@@ -27,8 +25,8 @@ var errTooLong = errors.New("the row is longer than the limit of 64 MB")
 type lines struct {
 	reader *bufio.Reader
 	ended  func() error
-	// encodingName is empty where bytes are passed on as they are.
-	encodingName string
+	// isDecoded is false where bytes are passed on as they are.
+	isDecoded bool
 	// dropsTail leaves out a last line that has no line end.
 	dropsTail bool
 	buffer    []byte
@@ -44,12 +42,8 @@ func rawLines(ctx context.Context, r io.Reader) *lines {
 }
 
 func decodedLines(ctx context.Context, r io.Reader, s settings) *lines {
-	var decoder transform.Transformer = transform.Nop // which leaves invalid UTF-8 to be found
-	if s.encoding != unicode.UTF8 {
-		decoder = s.encoding.NewDecoder()
-	}
-	l := rawLines(ctx, transform.NewReader(r, unicode.BOMOverride(decoder)))
-	l.encodingName = s.encodingName
+	l := rawLines(ctx, decode.Reader(r, s.unmarked()))
+	l.isDecoded = true
 	return l
 }
 
@@ -63,9 +57,8 @@ func (l *lines) next() (string, error) {
 	if len(l.buffer) > maxLineBytes {
 		return "", atLine(l.number, errTooLong)
 	}
-	if !l.isText() {
-		return "", l.fault(l.number, connectors.WithRemedy(fmt.Errorf("the text is not valid %s", l.encodingName),
-			`save the file as UTF-8, or set the option encoding, such as "windows-1252" or "utf-16le"`))
+	if l.isDecoded && !utf8.Valid(l.buffer) {
+		return "", l.fault(l.number, errNotUTF8())
 	}
 	return string(l.buffer), nil
 }
@@ -98,19 +91,10 @@ func (l *lines) fill() error {
 	return nil
 }
 
-// isText is false for bytes that the encoding lacks, which a decoder turns into
-// U+FFFD, and for the zero that starts UTF-16 when it is read as something else.
-func (l *lines) isText() bool {
-	switch {
-	case l.encodingName == "":
-		return true
-	case l.number == 1 && bytes.IndexByte(l.buffer, 0) >= 0:
-		return false
-	case l.encodingName == "utf-8":
-		return utf8.Valid(l.buffer)
-	default:
-		return !bytes.ContainsRune(l.buffer, utf8.RuneError)
-	}
+func errNotUTF8() error { return wrongEncoding(errors.New("the text is not valid utf-8")) }
+
+func wrongEncoding(cause error) error {
+	return connectors.WithRemedy(cause, `save the file as UTF-8, or set the option encoding, such as "windows-1252" or "utf-16le"`)
 }
 
 // fault places a cause in the row that was just read. If that breaks off at the

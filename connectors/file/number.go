@@ -1,6 +1,7 @@
 package file
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -98,6 +99,9 @@ func ungroup(whole, mark string) (string, traits, bool) {
 		if !isDigits(group) || len(group) != 3 && !isLakh {
 			return "", 0, false
 		}
+	}
+	if separator == "." && len(groups) == 4 && !slices.ContainsFunc(groups, func(group string) bool { return smallNumber(group, 3) > 255 }) {
+		return strings.Join(groups, ""), address, true
 	}
 	return strings.Join(groups, ""), map[string]traits{" ": spaced, ".": dotted}[separator], true
 }

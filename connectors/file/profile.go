@@ -102,9 +102,12 @@ func (f *family) hasCodes() bool {
 	return slices.ContainsFunc(ways, func(w way) bool {
 		has := func(t traits) bool { return w.traits&t != 0 }
 		return has(code|currency) || !has(fractional) &&
-			(has(long|spaced) || has(plus) && !has(negative) || has(accounting) && !has(ordinary))
+			(has(long|spaced) || has(address) && !has(dotted) || has(plus) && !has(negative) || has(accounting) && !has(ordinary))
 	})
 }
+
+// readsAll reports whether the values are of this family without being told.
+func (f *family) readsAll() bool { return f.misses == 0 && f.fits > 0 && !f.hasCodes() }
 
 // profile gathers what a column's values could be, over a whole file.
 type profile struct {
@@ -113,6 +116,8 @@ type profile struct {
 	stated   connectors.Kind
 	values   int
 	families []family
+	// hasText means that a workbook stores one of the values as text.
+	hasText bool
 }
 
 func newProfile(name string, s settings) *profile {
@@ -140,7 +145,7 @@ func (p *profile) add(line int, text string) {
 // family finds the family that reads every value, if there is one.
 func (p *profile) family() *family {
 	for i := range p.families {
-		if f := &p.families[i]; f.misses == 0 && (p.stated != connectors.KindNull || f.fits > 0 && !f.hasCodes()) {
+		if f := &p.families[i]; f.misses == 0 && p.stated != connectors.KindNull || f.readsAll() && !p.hasText {
 			return f
 		}
 	}

@@ -33,12 +33,13 @@ type settings struct {
 	decimalMark, dateOrder, delimiter string
 	headerLine                        int
 	footerRows                        *int
+	sheet                             string
 	nulls                             []string
 	escapesFormulas                   bool
 }
 
 func parseSettings(options connectors.Options) (settings, error) {
-	s := settings{zone: options.Zone(), decimalMark: options["decimal_mark"], escapesFormulas: options.Bool("escape_formulas")}
+	s := settings{zone: options.Zone(), decimalMark: options["decimal_mark"], sheet: options["sheet"], escapesFormulas: options.Bool("escape_formulas")}
 	var findings connectors.Findings
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		if text := options[name]; text != "" {
@@ -74,6 +75,15 @@ func (s *settings) set(option, text string) (err error) {
 		s.encodingName, err = htmlindex.Name(s.encoding)
 	}
 	return err
+}
+
+// unmarked is the encoding of a file with no byte-order mark. UTF-8 is passed
+// on as it is, so that invalid bytes are an error.
+func (s settings) unmarked() encoding.Encoding {
+	if s.encodingName == "utf-8" {
+		return encoding.Nop
+	}
+	return s.encoding
 }
 
 // parseTables reads the option "tables". Each entry overrides the folder's options.

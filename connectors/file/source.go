@@ -18,8 +18,27 @@ import (
 // input is one version of a file, which can be read from the start any number of times.
 type input struct {
 	settings
-	log  *slog.Logger
-	open func() *lines
+	entry
+	log *slog.Logger
+	// open is for a file of text, and openSheet for a workbook.
+	open      func() *lines
+	openSheet func(line int) (rowSource, error)
+}
+
+// rowSource gives the rows of a CSV file or a sheet.
+type rowSource interface {
+	// next gives the next row, which may be blank, or io.EOF.
+	next() (record, error)
+	// fault places a cause in the row that was just read.
+	fault(line int, cause error) error
+}
+
+// rows starts at a line, whatever those before it hold.
+func (in input) rows(line int, delimiter string) (rowSource, error) {
+	if in.isWorkbook() {
+		return in.openSheet(line)
+	}
+	return recordsFrom(in.open(), line, delimiter)
 }
 
 type versionedSurvey struct {
@@ -83,11 +102,26 @@ func (d *folder) withSurvey(ctx context.Context, table string, canWait bool, use
 		}
 	}
 	s := d.settingsOf(table)
-	in := input{settings: s, log: d.log.With("file", file.Name()), open: func() *lines {
-		l := decodedLines(ctx, io.NewSectionReader(file, 0, file.info.Size()), s)
+	in := input{settings: s, entry: entryOf(d.format, file.Name()), log: d.log.With("file", file.Name())}
+	content := func() *io.SectionReader { return io.NewSectionReader(file, 0, file.info.Size()) }
+	in.open = func() *lines {
+		l := decodedLines(ctx, in.unpack(content()), s)
 		l.dropsTail = file.shape.isTorn()
 		return l
-	}}
+	}
+	var book *workbook
+	defer func() { book.close() }()
+	in.openSheet = func(line int) (_ rowSource, err error) {
+		if book == nil {
+			if book, err = openWorkbook(ctx, content(), s); err != nil {
+				return nil, err
+			}
+		}
+		return book.rowsFrom(ctx, line)
+	}
+	if in.isWorkbook() {
+		in.delimiter, in.escapesFormulas = "", false
+	}
 	d.mu.Lock()
 	known := d.surveys[table]
 	d.mu.Unlock()
@@ -95,6 +129,9 @@ func (d *folder) withSurvey(ctx context.Context, table string, canWait bool, use
 		found, err := d.format.survey(in)
 		if err := file.explain(err); err != nil {
 			return err
+		}
+		if book != nil && book.SheetCount > 1 && s.sheet == "" {
+			in.log.Warn("the workbook has several sheets, and the first is read; the option sheet chooses one", "sheet", book.sheet)
 		}
 		known = versionedSurvey{found, file.shape.rowsVersion()}
 		d.mu.Lock()
@@ -109,6 +146,8 @@ func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, e
 	err := d.withSurvey(ctx, name, false, func(file *steadyFile, in input, found survey) (err error) {
 		if table.Columns, err = found.columns(); err == nil && len(table.Columns) > 0 {
 			err = d.checkStatedNames(in.settings, connectors.ColumnNames(table.Columns))
+		} else if err == nil && found.count() == 0 {
+			table.Columns = d.statedColumns(in.settings)
 		}
 		table.Key, table.KeyDeclared = in.key, len(in.key) > 0
 		return file.explain(err)
@@ -120,8 +159,26 @@ func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, e
 	return table, err
 }
 
-// checkStatedNames refuses an option that names no column. A type for the whole
-// folder may be meant for another file.
+// ownTypes lists the columns that are given a type for this very file. A type
+// for the whole folder may be meant for another.
+func (d *folder) ownTypes(s settings) []string {
+	if entries, _ := d.list(); s.ownTypes || len(tablesOf(entries)) == 1 {
+		return slices.Sorted(maps.Keys(s.types))
+	}
+	return nil
+}
+
+// statedColumns is what the options say of a file that has no row to show its fields.
+func (d *folder) statedColumns(s settings) (columns []connectors.Column) {
+	for _, name := range slices.Concat(s.key, d.ownTypes(s)) {
+		if kind, isStated := s.types[name]; isStated && connectors.ColumnIndex(columns, name) < 0 {
+			columns = append(columns, newColumn(name, kind))
+		}
+	}
+	return columns
+}
+
+// checkStatedNames refuses an option that names no column.
 func (d *folder) checkStatedNames(s settings, names []string) error {
 	var findings connectors.Findings
 	check := func(option string, stated []string) {
@@ -133,9 +190,7 @@ func (d *folder) checkStatedNames(s settings, names []string) error {
 		}
 	}
 	check("key_properties", s.key)
-	if files, _, _ := d.list(); s.ownTypes || len(files) == 1 {
-		check("types", slices.Sorted(maps.Keys(s.types)))
-	}
+	check("types", d.ownTypes(s))
 	return findings.Err()
 }
 

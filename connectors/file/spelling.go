@@ -22,9 +22,10 @@ const (
 	plus
 	accounting // (12) or 12-
 	currency
-	spaced // 1 234
-	dotted // 1.234, as a thousand
-	long   // past 64 bits
+	spaced  // 1 234
+	dotted  // 1.234, as a thousand
+	address // 10.100.200.201
+	long    // past 64 bits
 	timed
 	zoned
 	shortYear

@@ -40,7 +40,7 @@ func isUnchanged(before, now fs.FileInfo) bool {
 // find waits a moment for a missing file, if the folder has only just changed.
 func (d *folder) find(ctx context.Context, table string) (string, fs.FileInfo, error) {
 	for began := time.Now(); ; {
-		path, err := d.locate(table)
+		path, err := d.locate(table, false)
 		if err == nil {
 			var info fs.FileInfo
 			if info, err = os.Stat(path); !errors.Is(err, fs.ErrNotExist) {

@@ -3,13 +3,16 @@ package file
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/decode"
 )
 
 // headBytes is how much of two versions is compared, to tell whether one continues the other.
@@ -82,7 +85,7 @@ func (d *folder) shapeOf(table, path, version string) (shape, error) {
 	if p.seen.version == version && !p.seen.isOpen {
 		return p.seen, nil
 	}
-	found, err := readShape(path, version)
+	found, err := readShape(path, version, entryOf(d.format, path), d.settingsOf(table))
 	if err != nil {
 		return shape{}, err
 	}
@@ -95,8 +98,13 @@ func (d *folder) shapeOf(table, path, version string) (shape, error) {
 	return found, nil
 }
 
-func readShape(path, version string) (shape, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a named pipe
+// openWithoutWaiting opens what may be a named pipe.
+func openWithoutWaiting(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+func readShape(path, version string, e entry, s settings) (shape, error) {
+	file, err := openWithoutWaiting(path)
 	if err != nil {
 		return shape{}, err
 	}
@@ -110,8 +118,9 @@ func readShape(path, version string) (shape, error) {
 	// A short read means a new version, which is looked at in its turn.
 	_, _ = file.ReadAt(head, 0)
 	_, _ = file.ReadAt(tail, size-int64(len(tail)))
-	tail = bytes.TrimSuffix(tail, []byte{0}) // the second half of a character in UTF-16LE
-	isEnded := size == 0 || bytes.HasSuffix(tail, []byte("\n")) || bytes.HasSuffix(tail, []byte("\r"))
+	// The file's start says how to decode its end. An archive shows by itself whether it is whole.
+	ends, _ := io.ReadAll(decode.Reader(bytes.NewReader(slices.Concat(head[:min(size, 4)], tail)), s.unmarked()))
+	isEnded := len(ends) == 0 || e.isGzip || e.isWorkbook() || bytes.HasSuffix(ends, []byte("\n")) || bytes.HasSuffix(ends, []byte("\r"))
 	return shape{version: version, size: size, head: head, isEnded: isEnded, isOpen: hasWriter(path)}, nil
 }
 

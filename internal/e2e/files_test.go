@@ -130,6 +130,22 @@ func TestAFileAsARootOutlivesBeingRemoved(t *testing.T) {
 	}
 }
 
+func TestAnEmptyJSONLinesFileGivesAnEmptyTable(t *testing.T) {
+	s, _, views, files := withFolder(t, "jsonl", `"key_properties": ["id"], "tables": {"typed": {"types": {"id": "int"}}}`)
+	for _, name := range []string{"typed", "untyped"} {
+		files.put(name, "")
+		s.eval(fmt.Sprintf("Flow(%[1]q).read_from(\"Files.%[1]s\").write_to(\"Views.%[1]s\").save()\nstart %[1]s\nwait %[1]s", name))
+	}
+	expect.Printed(t, views.query("SELECT count(id) AS n FROM typed"), "[map[n:0]]")
+	s.awaitLog("untyped", "the table is created with its first row")
+	s.eval("stop typed\nstart typed\nwait typed")
+	for _, name := range []string{"typed", "untyped"} {
+		files.put(name, `{"id":1,"n":5}`+"\n")
+		s.eval("wait " + name)
+		views.expect(name, `[{"id": 1, "n": 5}]`)
+	}
+}
+
 const manyNotes = `CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT);
 	WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000) INSERT INTO notes SELECT i, 'a "b",' || char(10) || i FROM n`
 

@@ -114,6 +114,47 @@ func (s *session) fitColumns(ctx context.Context, txn *state.Txn, w *targetWrite
 	return s.owned.Save()
 }
 
+// createEmpty makes the table of a file that gave no row, from the columns whose
+// types are known. If a key's is not, the table is left to the first row.
+func (s *session) createEmpty(ctx context.Context, t *target) error {
+	if t.handle != nil || t.Scripted || t.awaitsRow {
+		return nil
+	}
+	isFromFile := slices.ContainsFunc(s.inputs, func(in *input) bool {
+		_, isFile := in.conn.(connectors.Versioned)
+		return isFile && in.isRoot() && in.Loaded && slices.Contains(in.route.targets, t)
+	})
+	if !isFromFile {
+		return nil
+	}
+	known := t.Table
+	known.Columns = nil
+	for _, planned := range t.Table.Columns {
+		if column := t.inferColumn(planned.Name, nil); column.Kind != connectors.KindNull {
+			column.Nullable = !slices.Contains(known.Key, column.Name)
+			known.Columns = append(known.Columns, column)
+		}
+	}
+	lacksKey := slices.ContainsFunc(known.Key, func(name string) bool { return connectors.ColumnIndex(known.Columns, name) < 0 })
+	if lacksKey || len(known.Columns) == 0 {
+		t.awaitsRow = true
+		s.Log.Warn("the table is created with its first row; to have it before, give its columns in the source's option types", "table", t.Name)
+		return nil
+	}
+	if err := s.writer.flush(ctx); err != nil {
+		return err
+	}
+	if err := t.open(ctx, known, false); err != nil {
+		return err
+	}
+	if err := s.owned.Save(); err != nil {
+		return err
+	}
+	b := s.begin()
+	t.save(b.txn)
+	return s.submit(ctx, b)
+}
+
 // inferColumns gives a column for each wanted field of the batch, in the order
 // of first appearance. A field that has only been null has no type yet.
 func (w *targetWrites) inferColumns(wanted func(name string) bool) []connectors.Column {

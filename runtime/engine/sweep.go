@@ -134,6 +134,9 @@ func (s *session) hasSweep() bool {
 // finishTargets ends the loads: it sweeps the targets, and lets them build their indexes.
 func (s *session) finishTargets(ctx context.Context) error {
 	for _, t := range s.targets {
+		if err := s.createEmpty(ctx, t); err != nil {
+			return t.fault(err)
+		}
 		if t.handle == nil || t.finished && !t.Sweep {
 			continue
 		}

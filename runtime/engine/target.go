@@ -46,6 +46,8 @@ type target struct {
 	startsTracking bool
 	// finished means that the handle has been told of the end of the load.
 	finished bool
+	// awaitsRow means that too few types are known to create the table without a row.
+	awaitsRow bool
 	// seen has the stored keys written since a sweep was scheduled, and claims
 	// has the source rows that produce each output key.
 	seen, claims state.Space
