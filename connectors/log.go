@@ -74,6 +74,8 @@ type LogTable struct {
 	// Before and Changed ask for those fields of a [Change].
 	Before  bool
 	Changed bool
+	// Deleted asks for a delete's Before, where the log happens to hold the whole row.
+	Deleted bool
 }
 
 // Log is an open change log. One goroutine calls Read, and Close is called
@@ -124,7 +126,7 @@ type Change struct {
 	Op    Op
 	Key   Key
 	Row   Record
-	// Before is the row before an update, where asked for.
+	// Before is the row before an update or a delete, where asked for.
 	Before Record
 	// Changed names the top-level fields that an update set or removed, where
 	// asked for. Nil means all of them.

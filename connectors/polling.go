@@ -88,3 +88,10 @@ type AppendOnlySink interface {
 	// FlushInterval is how long writes should gather between two flushes.
 	FlushInterval() time.Duration
 }
+
+// SoftDeleteSink is a sink whose reader may store a delete as it does any other
+// row. So a delete's [Write.Row] is the row as last written, where that is known.
+type SoftDeleteSink interface {
+	AppendOnlySink
+	DeletesSoftly()
+}

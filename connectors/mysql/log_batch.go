@@ -45,10 +45,12 @@ func (b *logBatch) add(change *rowChange, table *layout) bool {
 	if len(b.Changes) > 0 && (len(b.Changes)+needed > b.limit || b.bytes >= connectors.MaxBatchBytes) {
 		return false
 	}
+	last := change.Change
 	if change.oldKey != nil {
-		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey}, false, table)
+		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey, Before: change.Before}, false, table)
+		last.Before = connectors.Record{}
 	}
-	b.push(change.Change, change.partial, table)
+	b.push(last, change.partial, table)
 	b.bytes += change.size()
 	return true
 }

@@ -110,7 +110,7 @@ func (l *changeLog) readChange(ctx context.Context, table *followed, rows *repli
 	}
 	switch rows.Type() {
 	case replication.EnumRowsEventTypeDelete:
-		change.Op = connectors.OpDelete
+		change.Op, change.Before = connectors.OpDelete, table.deletedRow(row)
 		return change, nil
 	case replication.EnumRowsEventTypeInsert:
 		change.Op = connectors.OpInsert
@@ -129,11 +129,19 @@ func (l *changeLog) readChange(ctx context.Context, table *followed, rows *repli
 	return change, nil
 }
 
+func (t *followed) deletedRow(old image) connectors.Record {
+	if !t.deleted || len(old.unknown) > 0 {
+		return connectors.Record{}
+	}
+	return t.layout.record(old)
+}
+
 // describeUpdate completes a change that has the row's old key.
 func (t *followed) describeUpdate(change *rowChange, before, after image) error {
 	oldKey := change.Key
 	if change.Key = t.layout.keyOf(after, oldKey); !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
 		change.Op, change.oldKey = connectors.OpInsert, oldKey
+		change.Before = t.deletedRow(before)
 		return nil
 	}
 	change.Op = connectors.OpUpdate

@@ -26,8 +26,9 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 		return err
 	}
 	if m.Type == wal.Delete || oldKey != nil && !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
+		deleted := connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey, Before: l.deletedRow(b, m.Old)}
 		// Nothing keeps another row from having taken a declared key already.
-		l.add(b.table, connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey}, trusted && !b.table.Table.KeyDeclared)
+		l.add(b.table, deleted, trusted && !b.table.Table.KeyDeclared)
 	} else if m.Type == wal.Update {
 		if change.Op = connectors.OpUpdate; b.fits && (b.table.Before || b.table.Changed) {
 			if err := l.addOldRow(&change, b, m); err != nil {
@@ -88,6 +89,16 @@ func (l *changeLog) arrange(b *binding, tuple wal.Tuple) [][]byte {
 	}
 	l.batch.cells = cells
 	return cells
+}
+
+// deletedRow is empty unless it was asked for, and the log has all of it.
+func (l *changeLog) deletedRow(b *binding, old wal.Tuple) connectors.Record {
+	if b.table.Deleted && b.fits && b.whole && len(old.Cells) > 0 && !old.KeyOnly {
+		if row, err := b.table.decoder.Row(l.arrange(b, old)); err == nil {
+			return row
+		}
+	}
+	return connectors.Record{}
 }
 
 // addOldRow sets Before and Changed, as far as they were asked for.

@@ -79,13 +79,18 @@ var errNoCatalog = errors.New("it printed neither a catalog nor a SCHEMA, as a t
 
 // lacksDiscovery tells a tap that refuses the flag from one that failed at the job.
 func lacksDiscovery(err error) bool {
+	return errors.Is(err, errNoCatalog) || refusesFlag(err, "discover")
+}
+
+// refusesFlag reports whether a program has failed for its usage, or with the flag's name.
+func refusesFlag(err error, flag string) bool {
 	var exit *exitError
 	if !errors.As(err, &exit) {
-		return errors.Is(err, errNoCatalog)
+		return false
 	}
 	const wrongUsage = 2
 	var status interface{ ExitCode() int }
-	return errors.As(err, &status) && status.ExitCode() == wrongUsage || strings.Contains(strings.Join(exit.stderr, "\n"), "-discover")
+	return errors.As(err, &status) && status.ExitCode() == wrongUsage || strings.Contains(strings.Join(exit.stderr, "\n"), "-"+flag)
 }
 
 func (p *program) discover(ctx context.Context) (*streams, error) {

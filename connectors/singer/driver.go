@@ -16,6 +16,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -57,6 +59,10 @@ type conn struct {
 
 	discovering *semaphore.Weighted
 	discovered  *streams
+	// catalogFlags is nil until a run has shown how the tap takes its catalog.
+	catalogFlags atomic.Pointer[[]string]
+	// warned has the warnings that later passes do not repeat.
+	warned sync.Map
 
 	sink *sink
 }

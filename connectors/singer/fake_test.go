@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -47,6 +48,8 @@ func be(role string, arguments []string) {
 	case "tap":
 		if noteRun(arguments); arguments[len(arguments)-1] == "--discover" {
 			play("discover")
+		} else if _, err := os.Stat("properties"); err == nil && slices.Contains(arguments, "--properties") {
+			play("properties")
 		} else {
 			play("sync")
 		}

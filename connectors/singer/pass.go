@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"tap/connectors"
@@ -15,7 +16,8 @@ import (
 )
 
 const (
-	defaultBatchRows = 1000
+	defaultBatchRows  = 1000
+	maxDroppedStreams = 100
 	// gatherTime is the longest that a row or a state waits for its batch to fill.
 	gatherTime = 100 * time.Millisecond
 )
@@ -23,11 +25,16 @@ const (
 // pass turns one run of a tap into batches.
 type pass struct {
 	*program
-	request  connectors.StreamRequest
+	*order
 	emit     func(connectors.StreamBatch) error
 	versions versions
 	// stored is the last state emitted.
 	stored json.RawMessage
+	// sawStream and sawRecord are about the stream that was asked for, and dropped names the others that had records.
+	sawStream, sawRecord bool
+	dropped              []string
+	// failure is what ended the tap's output, unless that ended well.
+	failure error
 
 	batch connectors.StreamBatch
 	size  int
@@ -40,23 +47,57 @@ type received struct {
 	err error
 }
 
-func (p *pass) run(ctx context.Context, out io.Reader, streamNames []string) error {
+// runPass runs the tap, with its catalog under each of the flags. It emits nothing
+// before the first record, so a pass with none may be discarded in place of calling end.
+func (c *conn) runPass(ctx context.Context, o *order, flags []string, emit func(connectors.StreamBatch) error) (*pass, error) {
+	files := map[string][]byte{"state": o.from.State}
+	for _, flag := range flags {
+		files[flag] = o.selection
+	}
+	out, err := c.startTap(ctx, invocation{files: files, startDate: o.request.StartDate})
+	if err != nil {
+		return nil, err
+	}
+	defer out.Close()
+	p := &pass{program: c.program, order: o, emit: emit, versions: beginVersions(o.from), stored: o.request.State}
+	p.batch.NewVersion = o.afresh
+	return p, p.run(ctx, out)
+}
+
+func (p *pass) newReader(out io.Reader) *singer.Reader {
+	reader := singer.NewReader(out, p.name, p.log)
+	reader.Wanted = func(stream string) bool { return slices.Contains(p.names, stream) }
+	reader.Dropped = func(stream string) {
+		if len(p.dropped) < maxDroppedStreams && !slices.Contains(p.dropped, stream) {
+			p.dropped = append(p.dropped, strings.Clone(stream))
+		}
+	}
+	if p.catalog != nil {
+		for _, name := range p.names {
+			reader.Assume(name, p.catalog, p.request.Table.Name)
+		}
+	}
+	return reader
+}
+
+func (p *pass) run(ctx context.Context, out io.Reader) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	reader := singer.NewReader(out, p.name, p.log)
-	reader.Wanted = func(stream string) bool { return slices.Contains(streamNames, stream) }
 	messages := make(chan received)
-	go p.receive(ctx, reader, messages)
+	go p.receive(ctx, p.newReader(out), messages)
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-p.due:
-			err = p.flush()
+			err = p.flushIfBegun()
 		case next := <-messages:
 			if next.err != nil {
-				return p.end(ctx, next.err)
+				if !errors.Is(next.err, io.EOF) {
+					p.failure = next.err
+				}
+				return ctx.Err()
 			}
 			err = p.take(next.Message)
 		}
@@ -80,18 +121,22 @@ func (p *pass) receive(ctx context.Context, reader *singer.Reader, messages chan
 	}
 }
 
-func (p *pass) end(ctx context.Context, cause error) error {
+func (p *pass) end(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if errors.Is(cause, io.EOF) {
+	if !p.sawStream && p.versions.Rereading {
+		// A tap that has not so much as named the stream has not said that it is empty.
+		return p.conceal(p.failure)
+	}
+	if p.failure == nil {
 		p.batch.Whole = p.versions.end()
 		return p.flush()
 	}
 	if err := p.flush(); err != nil {
 		return err
 	}
-	return p.conceal(cause)
+	return p.conceal(p.failure)
 }
 
 func (p *pass) take(m singer.Message) error {
@@ -106,11 +151,12 @@ func (p *pass) take(m singer.Message) error {
 	}
 	if afresh {
 		// The rows so far go with the version that they came in.
-		if err := p.flush(); err != nil {
+		if err := p.flushIfBegun(); err != nil {
 			return err
 		}
 		p.batch.NewVersion = true
 	}
+	p.sawStream = p.sawStream || m.Stream != ""
 	if p.versions = next; m.Type == singer.TypeRecord {
 		p.add(m)
 	}
@@ -124,12 +170,20 @@ func (p *pass) take(m singer.Message) error {
 }
 
 func (p *pass) add(m singer.Message) {
+	p.sawRecord = true
 	change := connectors.Change{Table: p.request.Table.Name, Op: connectors.OpDelete, Key: m.Record.Key(p.request.Table.Key)}
 	if !m.Deleted {
 		// A tap may send what it was asked to leave out.
 		change.Op, change.Row = connectors.OpRead, singer.OmitFields(m.Record, p.request.Unselected)
 	}
 	p.batch.Changes, p.size = append(p.batch.Changes, change), p.size+m.Record.Size()
+}
+
+func (p *pass) flushIfBegun() error {
+	if !p.sawRecord {
+		return nil
+	}
+	return p.flush()
 }
 
 func (p *pass) flush() error {

@@ -29,6 +29,37 @@ type place struct {
 	// Uncounted that some of them came in a pass that has ended.
 	Unclaimed bool `json:"unclaimed,omitempty"`
 	Uncounted bool `json:"uncounted,omitempty"`
+	// Rereading means that State is from the midst of a read of the whole table, by a tap that names no versions.
+	Rereading bool `json:"rereading,omitempty"`
+}
+
+// planReread makes a FULL_TABLE pass with no versions whole, and reports whether it
+// starts afresh. The tap then gets no state, by which it might skip rows. One that
+// states no method and keeps a bookmark is incremental, whatever it is asked for.
+func (p *place) planReread(fullTable, stated bool) (afresh bool) {
+	switch {
+	case !fullTable || p.Version != "":
+		p.Rereading = false
+	case p.Rereading && p.State != nil:
+	case stated || isBlank(p.State):
+		*p = place{Format: placeFormat, Rereading: true}
+		return true
+	}
+	return false
+}
+
+// isBlank is true of a state with no value in it, such as {"bookmarks": {"users": {}}}.
+func isBlank(state json.RawMessage) bool {
+	var fields map[string]json.RawMessage
+	if state != nil && json.Unmarshal(state, &fields) != nil {
+		return false
+	}
+	for name, value := range fields {
+		if name != "currently_syncing" && !isBlank(value) {
+			return false
+		}
+	}
+	return true
 }
 
 func decodePlace(stored json.RawMessage) (place, error) {
@@ -120,8 +151,8 @@ func (v *versions) isNew(version string) bool {
 
 // end notes that the pass has ended well, and reports whether it completes a version.
 func (v *versions) end() (whole bool) {
-	whole = v.Loading && v.Activated
+	whole = v.Loading && v.Activated || v.Rereading
 	v.Uncounted = (v.Uncounted || v.Unclaimed) && !v.sawActivation && !whole
-	v.Loading, v.Activated, v.Unclaimed = false, false, false
+	v.Loading, v.Activated, v.Unclaimed, v.Rereading = false, false, false, false
 	return whole
 }

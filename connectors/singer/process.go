@@ -97,7 +97,7 @@ func (p *program) writeFiles(folder string, run invocation) (arguments []string,
 	if files["config"], err = json.Marshal(config); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"config", "catalog", "state"} {
+	for _, name := range []string{"config", "catalog", "properties", "state"} {
 		if path := filepath.Join(folder, name+".json"); files[name] != nil {
 			arguments, err = append(arguments, "--"+name, path), errors.Join(err, os.WriteFile(path, files[name], 0o600))
 		}

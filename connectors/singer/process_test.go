@@ -54,7 +54,7 @@ func TestAQuietTapsRowsArriveAndItsGroupEndsWithTheContext(t *testing.T) {
 func TestAChildThatATapLeavesBehindDoesNotHoldUpThePass(t *testing.T) {
 	t.Parallel()
 	events, err := open(t, "tap", "").read(connectors.StreamRequest{}, "!spawn", schema, record(1))
-	expect.Printed(t, []any{events, err}, "[1 <nil>]")
+	expect.Printed(t, []any{events, err}, "[new 1 whole <nil>]")
 }
 
 // host reads from the fake tap in its folder, until it is killed.

@@ -80,6 +80,9 @@ func (f *secretFinder) add(secret string) {
 
 // conceal is for an error that may quote what the program printed.
 func (p *program) conceal(err error) error {
+	if err == nil {
+		return nil
+	}
 	if exit := (*exitError)(nil); errors.As(err, &exit) {
 		return exit
 	}

@@ -3,7 +3,7 @@ package singer
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 
 	"tap/connectors"
 )
@@ -46,40 +46,78 @@ func (c *conn) Count(ctx context.Context, name string, _ bool) (count int64, err
 	return count, err
 }
 
-// ReadStream runs the tap once. All that it printed before a failure is emitted.
+// ReadStream runs the tap. All that it printed before a failure is emitted.
 func (c *conn) ReadStream(ctx context.Context, request connectors.StreamRequest, emit func(connectors.StreamBatch) error) error {
-	from, err := decodePlace(request.State)
+	o, err := c.orderFor(ctx, request)
 	if err != nil {
 		return err
 	}
-	catalog, names, err := c.catalogFor(ctx, request)
+	p, err := c.runWithCatalog(ctx, o, emit)
 	if err != nil {
 		return err
 	}
-	out, err := c.startTap(ctx, invocation{files: map[string][]byte{"catalog": catalog, "state": from.State}, startDate: request.StartDate})
-	if err != nil {
+	if err := c.reportDropped(p); err != nil {
 		return err
 	}
-	defer out.Close()
-	request.Unselected = slices.DeleteFunc(slices.Clone(request.Unselected), func(path []string) bool {
-		return len(path) == 0 || slices.Contains(request.Table.Key, path[0]) || path[0] == request.ReplicationKey
-	})
-	p := &pass{program: c.program, request: request, emit: emit, versions: beginVersions(from), stored: request.State}
-	return p.run(ctx, out, names)
+	return p.end(ctx)
 }
 
-// catalogFor gives no catalog to a tap that has none of its own.
-func (c *conn) catalogFor(ctx context.Context, request connectors.StreamRequest) (catalog []byte, streamNames []string, err error) {
-	found, err := c.streams(ctx)
+// runWithCatalog learns how the tap takes its catalog. One that reads only
+// --properties may refuse --catalog, fail for want of the other, or send no rows.
+func (c *conn) runWithCatalog(ctx context.Context, o *order, emit func(connectors.StreamBatch) error) (*pass, error) {
+	if known := c.catalogFlags.Load(); known != nil {
+		return c.runPass(ctx, o, *known, emit)
+	}
+	usual := []string{"catalog"}
+	first, err := c.runPass(ctx, o, usual, emit)
+	switch {
+	case err != nil, o.catalog == nil:
+		return first, err
+	case first.sawRecord:
+		c.catalogFlags.Store(&usual)
+		return first, nil
+	case first.failure != nil && (first.sawStream || !errors.As(first.failure, new(*exitError))):
+		return first, nil
+	}
+	flags := []string{"catalog", "properties"}
+	if refusesFlag(first.failure, "catalog") {
+		flags = []string{"properties"}
+	}
+	second, err := c.runPass(ctx, o, flags, emit)
 	switch {
 	case err != nil:
-		return nil, nil, err
-	case found.catalog != nil:
-		return found.catalog.Request(request)
-	case request.Method != "" || request.ReplicationKey != "":
-		return nil, nil, connectors.WithRemedy(errors.New(c.name+" has no catalog, so it cannot be told how to replicate"),
-			"leave out the replication key and the method")
-	default:
-		return nil, []string{request.Table.Name}, nil
+		return nil, err
+	case second.sawRecord, second.failure == nil:
+		c.catalogFlags.Store(&flags)
+	case refusesFlag(second.failure, "properties"):
+		if first.failure == nil {
+			c.catalogFlags.Store(&usual)
+		}
+		return first, nil
+	}
+	return second, nil
+}
+
+// reportDropped accounts for the records of other streams. If they came in place
+// of the one that was asked for, it fails, and the state that covers them is not stored.
+func (c *conn) reportDropped(p *pass) error {
+	table := p.request.Table.Name
+	for _, name := range p.dropped {
+		if !p.sawStream && p.catalog != nil && !p.catalog.Lists(name) {
+			return c.conceal(connectors.WithRemedy(
+				fmt.Errorf("%s was asked for the stream %q, and sent records of %.100q, which its catalog does not have", c.name, table, name),
+				`if stream_maps renames it, give the new name in the data source's config, as {%q: {"__alias__": %.100q}}`, table, name))
+		}
+		c.warnOnce(fmt.Sprintf("%s was asked for the stream %q, and also sends records of %.100q, which are left out of that table", c.name, table, name))
+	}
+	if !p.sawStream && p.failure == nil && p.versions.Rereading {
+		c.warnOnce(fmt.Sprintf("%s sent no message for the stream %q, so none of its rows are taken for deleted", c.name, table))
+	}
+	return nil
+}
+
+func (c *conn) warnOnce(message string) {
+	if _, repeated := c.warned.LoadOrStore(message, true); !repeated {
+		c.log.Warn(c.secrets.Replace(message))
 	}
 }

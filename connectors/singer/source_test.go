@@ -63,7 +63,7 @@ func TestAPassGetsPrivateFilesAndGivesItsOwnStream(t *testing.T) {
 	request := connectors.StreamRequest{StartDate: "2025-01-01", Unselected: [][]string{{"note"}}}
 	events, err := f.read(request, schema, record(`1, "note": "private"`), `{"type": "RECORD", "stream": "other", "record": {"id": 9}}`,
 		record(`2, "_sdc_deleted_at": "2025-01-01T00:00:00Z"`), state(`{"z":1.10,"a":[]}`), state("null"))
-	expect.Printed(t, []any{events, err, f.exported()}, `[1 delete[2] <nil> {"z":1.10,"a":[]}]`)
+	expect.Printed(t, []any{events, err, f.exported()}, `[new 1 delete[2] whole <nil> {"z":1.10,"a":[]}]`)
 
 	_, err = f.read(request, schema)
 	expect.NoError(t, err)
@@ -97,7 +97,7 @@ func TestAllBeforeAFaultIsEmittedAndNothingAfterIt(t *testing.T) {
 		f := open(t, "tap", "")
 		events, err := f.read(connectors.StreamRequest{}, schema, record(1), state(1), record(2), fault, record(3), state(3), "!hang")
 		expect.Error(t, err, want)
-		expect.Printed(t, []any{events, f.exported(), connectors.IsTransient(err)}, "[1 2 1 false]")
+		expect.Printed(t, []any{events, f.exported(), connectors.IsTransient(err)}, "[new 1 2 1 false]")
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 // flushInterval is long, since a flush may cost a new run of the target.
 const flushInterval = 5 * time.Second
 
-var _ connectors.AppendOnlySink = (*conn)(nil)
+var _ connectors.SoftDeleteSink = (*conn)(nil)
+
+func (c *conn) DeletesSoftly() {}
 
 func (c *conn) Tabular() bool { return false }
 
@@ -101,7 +103,10 @@ func (t *target) send(writer *singer.Writer, write connectors.Write) error {
 	} else if t.spec.Plain {
 		return nil
 	}
-	row, now := connectors.Record{Names: table.Key, Values: write.Key}, time.Now()
+	row, now := write.Row, time.Now()
+	if row.Names == nil {
+		row = connectors.Record{Names: table.Key, Values: write.Key}
+	}
 	if t.spec.MarkDeleted {
 		row = row.With(connectors.DeletedAtField, connectors.Instant(now))
 	}

@@ -54,7 +54,7 @@ func TestAPassIsWholeOnlyWithEveryRowOfItsVersion(t *testing.T) {
 					continue
 				}
 				run, _, _ := strings.Cut(pass, " => ")
-				events, err := f.read(connectors.StreamRequest{}, versioned(run)...)
+				events, err := f.read(connectors.StreamRequest{Method: "LOG_BASED"}, versioned(run)...)
 				expect.Printed(t, run+" => "+events, pass)
 				expect.Printed(t, err != nil, fmt.Sprint(strings.HasSuffix(run, "X")))
 			}

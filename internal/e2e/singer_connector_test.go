@@ -90,6 +90,28 @@ func TestATapsDeletesAndVersionsReachTheTarget(t *testing.T) {
 	}
 }
 
+func TestARowThatAFullTableTapNoLongerSendsIsDeleted(t *testing.T) {
+	t.Parallel()
+	n := newNotesTap(t, "sqlite")
+	note := func(id int) string {
+		return fmt.Sprintf(`{"type": "RECORD", "stream": "notes", "record": {"id": %d, "amount": %[1]d}}`, id)
+	}
+	n.put("next", note(1), note(2), note(3), note(4))
+	n.put("target-notes", "#!/bin/sh", "cat >>received")
+	n.eval(fmt.Sprintf(`DataSource("singer", "Out", {"command": ["./target-notes"], "directory": %q}).type("target").save()
+Flow("f").read_from("Notes.notes").write_to("Views.notes").save().start().wait_synced()
+Flow("g").read_from("Notes.notes").write_to("Out.notes").save().start().wait_synced()`, n.dir))
+	n.put("next", note(1), note(3), note(4), `{"type": "STATE", "value": {"bookmarks": {"notes": {}}}}`)
+	n.eval("wait f\nwait g")
+	n.target.expect("notes", `[{"id": 1, "amount": 1}, {"id": 3, "amount": 3}, {"id": 4, "amount": 4}]`)
+	n.put("next", note(1), note(4))
+	n.eval("wait f")
+	n.target.expect("notes", `[{"id": 1, "amount": 1}, {"id": 4, "amount": 4}]`)
+	if received, err := os.ReadFile(filepath.Join(n.dir, "received")); !strings.Contains(string(received), `"record":{"id":2,"amount":2,"_sdc_deleted_at":"`) {
+		t.Errorf("the target lacks the deleted row in %s (%v)", received, err)
+	}
+}
+
 // ownProgram declares this binary as a tap or a target of a database.
 func ownProgram(name, command string, d *database) string {
 	config := []string{fmt.Sprintf(`"type": %q`, d.kind)}
@@ -116,10 +138,12 @@ Flow("f").read_from(Source("In", table="t", replication_key="at")).write_to("Out
 func TestATargetThatFailsGetsItsRowsAgain(t *testing.T) {
 	t.Parallel()
 	n := newNotesTap(t, "sqlite")
-	n.target.exec(`CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2)`)
+	n.target.exec(`CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b')`)
 	n.put("target-notes", "#!/bin/sh", `if [ -e crash ]; then cat >/dev/null; echo "disk full" >&2; exit 3; fi`, "cat >>received")
 	n.eval(fmt.Sprintf(`DataSource("singer", "Out", {"command": ["./target-notes"], "directory": %q}).type("target").save()
 Flow("f").read_from("Views.t").write_to("Out.t").save().start().wait_synced()`, n.dir))
+	n.target.exec(`UPDATE t SET name = 'c' WHERE id = 2`)
+	n.eval("wait f")
 	n.put("crash")
 	n.target.exec(`DELETE FROM t WHERE id = 2`)
 	n.fails("wait f", "target-notes failed: exit status 3", "disk full")
@@ -127,7 +151,7 @@ Flow("f").read_from("Views.t").write_to("Out.t").save().start().wait_synced()`, 
 	expect.NoError(t, os.Remove(filepath.Join(n.dir, "crash")))
 	n.eval("start f\nwait f")
 	received, err := os.ReadFile(filepath.Join(n.dir, "received"))
-	for _, want := range []string{`"record":{"id":1}`, `"record":{"id":2}`, `"record":{"id":2,"_sdc_deleted_at":"`} {
+	for _, want := range []string{`"record":{"id":1,"name":"a"}`, `"record":{"id":2,"name":"b"}`, `"record":{"id":2,"name":"c","_sdc_deleted_at":"`} {
 		if !strings.Contains(string(received), want) {
 			t.Errorf("the target lacks %s in %s (%v)", want, received, err)
 		}

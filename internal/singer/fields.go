@@ -26,7 +26,7 @@ func (m metadata) replicated(otherwise bool) bool {
 	case choice != nil:
 		return *choice
 	default:
-		return otherwise && m.Inclusion == ""
+		return otherwise
 	}
 }
 

@@ -3,6 +3,7 @@ package singer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type Message struct {
 type Reader struct {
 	// Wanted, unless nil, chooses the streams whose messages are returned.
 	Wanted func(stream string) bool
+	// Dropped, unless nil, is told of each RECORD of another stream.
+	Dropped func(stream string)
 
 	in      *bufio.Reader
 	name    string
@@ -68,6 +71,13 @@ type readStream struct {
 // NewReader makes a Reader whose errors start with name and the line.
 func NewReader(r io.Reader, name string, log *slog.Logger) *Reader {
 	return &Reader{in: bufio.NewReaderSize(r, 64<<10), name: name, log: log, streams: map[string]*readStream{}, skipped: map[MessageType]bool{}}
+}
+
+// Assume reads a stream's records by the schema of one of [Catalog.Tables], until it sends its own.
+func (r *Reader) Assume(stream string, catalog *Catalog, table string) {
+	if s := catalog.find(table); s != nil {
+		r.streams[stream] = &readStream{shape: s.shape, table: s.shape.table(stream, s.key(s.IsView || s.root.IsView))}
+	}
 }
 
 // Next returns the next message, or io.EOF. It skips blank lines, and unknown
@@ -125,9 +135,9 @@ func (r *Reader) parse(line []byte, m *Message) error {
 	if err := connectors.CheckJSONValues(line, connectors.MaxRowValues); err != nil {
 		return err
 	}
-	fields, _, err := parseExact(line)
+	fields, offset, err := parseExact(line)
 	if err != nil {
-		return err
+		return cmp.Or(explainNonFinite(line, offset), err)
 	}
 	if member(fields, "type").Kind() != connectors.KindText {
 		return errors.New(`not a Singer message: it must be an object with a "type"`)
@@ -146,6 +156,9 @@ func (r *Reader) parse(line []byte, m *Message) error {
 		if r.Wanted == nil || r.Wanted(stream.Text()) {
 			m.Type, m.Stream = messageType, stream.Text()
 			return r.parseForStream(fields.Object(), m)
+		}
+		if messageType == TypeRecord && r.Dropped != nil {
+			r.Dropped(stream.Text())
 		}
 	default:
 		const mostLogged = 100

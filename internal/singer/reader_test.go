@@ -211,3 +211,14 @@ func FuzzExactJSON(f *testing.F) {
 		}
 	})
 }
+
+func TestABareNaNIsReportedWithItsField(t *testing.T) {
+	for record, want := range map[string]string{
+		`{"a": {"b": [1]}, "note": "NaN", "score": NaN}`: `line 1: field "score" is a bare NaN`,
+		`{"a": [{"b": 1}, {"c": [2, -Infinity]}]}`:       `field "a.c" is a bare -Infinity`,
+		`{"a": Nope}`: "invalid JSON",
+	} {
+		_, err := readLines(`{"type": "RECORD", "stream": "t", "record": ` + record + `}`)
+		expect.Error(t, err, want)
+	}
+}

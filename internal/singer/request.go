@@ -27,6 +27,32 @@ func (c *Catalog) tableName(s *stream) string {
 	return s.Name
 }
 
+func (c *Catalog) find(table string) *stream {
+	for _, s := range c.streams {
+		if c.tableName(s) == table {
+			return s
+		}
+	}
+	return nil
+}
+
+// Lists reports whether a stream has this name or id.
+func (c *Catalog) Lists(name string) bool {
+	return slices.ContainsFunc(c.streams, func(s *stream) bool { return s.Name == name || s.ID == name })
+}
+
+// AsksForFullTable reports whether [Catalog.Request] asks for FULL_TABLE, and if
+// so whether the tap or the request states that method, or it is only the default.
+func (c *Catalog) AsksForFullTable(request connectors.StreamRequest) (asks, stated bool) {
+	s := c.find(request.Table.Name)
+	if s == nil {
+		return false, false
+	}
+	method, _ := s.requestedMethod(request, new(connectors.Findings))
+	asks = method == FullTable
+	return asks, asks && cmp.Or(request.Method, string(s.root.ForcedMethod), s.root.Method, s.Method) != ""
+}
+
 // ownMethod is how the tap would replicate the stream. Some taps need a method stated.
 func (s *stream) ownMethod() (method, key string) {
 	method, key = strings.ToUpper(cmp.Or(string(s.root.ForcedMethod), s.root.Method, s.Method)), s.replicationKey()
@@ -150,5 +176,26 @@ func (s *stream) withMetadata(root *object, breadcrumbs [][]string, selected fun
 		}
 		entries = append(entries, metadataEntry(breadcrumb, connectors.Object(metadata)))
 	}
-	return connectors.Object(s.entry.Object().With("metadata", connectors.Array(entries)))
+	entry := s.entry.Object().With("metadata", connectors.Array(entries))
+	if schema := entry.Get("schema"); schema.Kind() == connectors.KindObject {
+		entry = entry.With("schema", withOldSelection(schema.Object(), connectors.Record(*root).Get("selected"), selected))
+	}
+	return connectors.Object(entry)
+}
+
+// withOldSelection marks the schema too, where the taps from before metadata look.
+// Those give each field an "inclusion" there.
+func withOldSelection(schema connectors.Record, stream connectors.Value, selected func(path []string) bool) connectors.Value {
+	if properties := schema.Get("properties"); properties.Kind() == connectors.KindObject {
+		var marked object
+		for i, name := range properties.Object().Names {
+			field := properties.Object().Values[i]
+			if !member(field, "inclusion").IsNull() {
+				field = connectors.Object(field.Object().With("selected", connectors.Bool(selected([]string{name}))))
+			}
+			marked.add(name, field)
+		}
+		schema = schema.With("properties", marked.value())
+	}
+	return connectors.Object(schema.With("selected", stream))
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// annotation is the keyword that holds a column as [connectors.Column] marshals it.
 	annotation = "x-tap"
+	// formsAnnotation holds the schemas that a list of types stands for.
+	formsAnnotation = "x-tap-forms"
 	// microseconds is the scale of a date-time whose schema gives none.
 	microseconds = 6
 )
@@ -47,12 +49,15 @@ func (s *shape) read(schema connectors.Value) error {
 		return err
 	}
 	alternatives := slices.Concat(elements(member(schema, "anyOf")), elements(member(schema, "oneOf")))
+	types := elements(member(schema, "type"))
+	if forms := elements(member(schema, formsAnnotation)); forms != nil {
+		alternatives, types = forms, nil
+	}
 	for _, alternative := range alternatives {
 		if err := s.read(alternative); err != nil {
 			return err
 		}
 	}
-	types := elements(member(schema, "type"))
 	if len(types)+len(alternatives) == 0 {
 		s.anything, s.nullable = true, true
 	}

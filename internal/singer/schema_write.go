@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"math"
+	"slices"
 
 	"tap/connectors"
 )
@@ -26,19 +27,15 @@ func (s *shape) properties() connectors.Value {
 }
 
 func (s *shape) schema() connectors.Value {
-	var forms []*object
+	var forms []connectors.Value
 	for _, column := range s.scalars {
-		forms = append(forms, s.scalarSchema(column))
+		forms = append(forms, s.scalarSchema(column).value())
 	}
 	if s.anything || s.isObject || s.isArray {
-		forms = append(forms, s.nestedSchema())
+		forms = append(forms, s.nestedSchema().value())
 	}
 	if len(forms) == 1 {
-		return forms[0].value()
-	}
-	alternatives := make([]connectors.Value, len(forms))
-	for i, form := range forms {
-		alternatives[i] = form.value()
+		return forms[0]
 	}
 	whole := s.declared
 	if whole.Kind == connectors.KindNull {
@@ -46,7 +43,33 @@ func (s *shape) schema() connectors.Value {
 			whole = connectors.Column{Kind: connectors.KindAny, Open: true}
 		}
 	}
-	return annotate(new(object).add("anyOf", connectors.Array(alternatives)), whole).value()
+	return annotate(union(forms), whole).value()
+}
+
+// union allows each of the forms, as one list of types. It is no anyOf, since
+// Meltano's SDK parses every value as a date if one alternative is a date.
+func union(forms []connectors.Value) *object {
+	var types []string
+	var children object
+	allDateTimes := len(forms) > 0
+	for i, form := range forms {
+		for _, name := range elements(member(form, "type")) {
+			if !slices.Contains(types, name.Text()) {
+				types = append(types, name.Text())
+			}
+		}
+		allDateTimes = allDateTimes && member(form, "format").Equal(connectors.Text("date-time"))
+		for _, keyword := range []string{"properties", "additionalProperties", "items"} {
+			if v := member(form, keyword); !v.IsNull() {
+				children.add(keyword, v)
+				forms[i] = connectors.Object(forms[i].Object().Without(keyword))
+			}
+		}
+	}
+	if allDateTimes {
+		children.text("format", "date-time")
+	}
+	return children.add("type", textArray(types)).add(formsAnnotation, connectors.Array(forms))
 }
 
 func (s *shape) typed(types ...string) *object {

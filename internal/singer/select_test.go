@@ -21,8 +21,9 @@ func TestEveryCombinationOfTheSelectionTable(t *testing.T) {
 			for j, byDefault := range settings {
 				metadata := fmt.Sprintf(`"inclusion": %q, "selected": %s, "selected-by-default": %s`, inclusion, selected, byDefault)
 				want := strings.Fields(outcomes)[i][j] == 'y'
-				if selection, _ := selectOne(t, entry("orders", "", "note", metadata)); (selection.Unselected == nil) != want {
-					t.Errorf("a field with %s: want replicated %t", metadata, want)
+				undecided := inclusion == "available" && selected == "null" && byDefault == "null"
+				if selection, _ := selectOne(t, entry("orders", "", "note", metadata)); (selection.Unselected == nil) != (want || undecided) {
+					t.Errorf("a field with %s: want replicated %t", metadata, want || undecided)
 				}
 				streams, _, err := catalogOf(t, `{"stream": "orders", "metadata": {`+metadata+`}}`).Select(t.Context(), shop{})
 				if expect.NoError(t, err); (len(streams) == 1) != want {
@@ -35,7 +36,7 @@ func TestEveryCombinationOfTheSelectionTable(t *testing.T) {
 
 func TestAFieldThatSaysNothingFollowsItsStream(t *testing.T) {
 	selection, _ := selectOne(t, entry("orders", "", "note", `"sql-datatype": "text"`, "email", `"inclusion": "available"`))
-	expect.Printed(t, selection.Unselected, "[[email]]")
+	expect.Printed(t, selection.Unselected, "[]")
 }
 
 func TestKeysAreAlwaysReplicated(t *testing.T) {

@@ -2,6 +2,7 @@ package singer
 
 import (
 	"bytes"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -73,6 +74,7 @@ func roundTrip(t *testing.T, column connectors.Column, values ...connectors.Valu
 func validate(t *testing.T, output string) {
 	t.Helper()
 	var schema *jsonschema.Schema
+	var fields map[string]any
 	for line := range strings.Lines(output) {
 		parsed, err := jsonschema.UnmarshalJSON(strings.NewReader(line))
 		expect.NoError(t, err)
@@ -85,10 +87,27 @@ func validate(t *testing.T, output string) {
 			expect.NoError(t, compiler.AddResource("urn:stream", message["schema"]))
 			schema, err = compiler.Compile("urn:stream")
 			expect.NoError(t, err)
+			fields = message["schema"].(map[string]any)["properties"].(map[string]any)
 		case "RECORD":
+			for name, value := range message["record"].(map[string]any) {
+				expectSDKTakes(t, fields[name].(map[string]any), value)
+			}
 			if err := schema.Validate(message["record"]); err != nil {
 				t.Errorf("%s%v", line, err)
 			}
+		}
+	}
+}
+
+// expectSDKTakes parses a value as a date if any alternative of its schema is one, as targets on Meltano's SDK do.
+func expectSDKTakes(t *testing.T, field map[string]any, value any) {
+	t.Helper()
+	alternatives, _ := field["anyOf"].([]any)
+	for _, form := range append(alternatives, field) {
+		format, _ := form.(map[string]any)["format"].(string)
+		if layout := map[string]string{"date": time.DateOnly, "date-time": time.RFC3339}[format]; layout != "" && value != nil {
+			_, err := time.Parse(layout, fmt.Sprint(value))
+			expect.NoError(t, err)
 		}
 	}
 }

@@ -119,7 +119,7 @@ func (o *outlet) releaseClaim(txn *state.Txn, writes *targetWrites, u *unit, key
 	if rival, found := o.rival(txn, id, u); found {
 		o.requestRecheck(txn, clashGroup, rival, 0)
 	} else {
-		o.delete(writes, key, u)
+		o.delete(writes, key, o.target.lastRows.take(txn, key), u)
 	}
 }
 
@@ -140,6 +140,7 @@ func (o *outlet) claim(b *batch, writes *targetWrites, u *unit, row output, gain
 	} else if gained {
 		written.event.Op = connectors.OpRead
 	}
+	o.target.lastRows.keep(b.txn, row, written.event.Op)
 	o.upsert(writes, row, &written, gained && (u.isNew || !u.scanned), only)
 	return nil
 }

@@ -76,7 +76,7 @@ func (o *outlet) writeUntracked(b *batch, units []unit, outputs [][]output) erro
 		case u.failed:
 		case len(rows) == 0:
 			if keyed && (!u.scanned || o.mayHoldScannedRow()) && !o.isForeign(b.txn, u.key) {
-				o.delete(writes, u.key, u)
+				o.delete(writes, u.key, connectors.Record{}, u)
 			}
 		case keyed && (len(rows) > 1 || !isSameKey(rows[0].key, u.key)):
 			o.Log.Info("rows have keys of their own, which are remembered from now on", "table", o.target.Name)
@@ -122,9 +122,9 @@ func (o *outlet) upsert(writes *targetWrites, row output, u *unit, isNew bool, o
 	writes.add(connectors.Write{Key: row.key, Row: row.row, Op: u.event.Op, New: isNew, Only: only}, o.origin(u))
 }
 
-func (o *outlet) delete(writes *targetWrites, key connectors.Key, u *unit) {
+func (o *outlet) delete(writes *targetWrites, key connectors.Key, last connectors.Record, u *unit) {
 	if o.target.Write.OnDelete != graph.OnDeleteIgnore {
-		writes.add(connectors.Write{Key: key, Op: connectors.OpDelete, Delete: true}, o.origin(u))
+		writes.add(connectors.Write{Key: key, Row: last, Op: connectors.OpDelete, Delete: true}, o.origin(u))
 	}
 }
 

@@ -28,7 +28,8 @@ type target struct {
 	targetProgress
 	sink connectors.Sink
 	// appends is the sink again, if it only appends.
-	appends connectors.AppendOnlySink
+	appends  connectors.AppendOnlySink
+	lastRows lastRows
 	// handle is nil until the table is created.
 	handle connectors.Target
 	// opened is the description that the handle was opened with.
@@ -109,6 +110,7 @@ func (s *session) findTarget(ctx context.Context, txn *state.Txn, spec *plan.Tar
 		return t, err
 	}
 	t.appends, _ = t.sink.(connectors.AppendOnlySink)
+	t.lastRows = newLastRows(t, name)
 	ref, err := s.conns.Ref(ctx, t.Name)
 	if err != nil {
 		return t, err

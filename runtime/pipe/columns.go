@@ -66,6 +66,9 @@ func (t *table) open(ctx context.Context, columns []connectors.Column) (err erro
 	t.merges = t.sink.Tabular() && !appends && !t.schema.Open && len(t.schema.Key) > 0
 	spec := connectors.TargetSpec{Table: t.schema, Shared: t.merges, Plain: appends && len(t.schema.Key) == 0}
 	spec.Table.Columns, spec.Written, spec.Replace = columns, t.columnNames, t.schema.Open
+	if !t.sink.Tabular() && !appends && !slices.Contains(spec.Written, versionField) {
+		spec.Written = append(slices.Clone(spec.Written), versionField)
+	}
 	// As a guess, the columns are not refused for those that fit will add.
 	checked := spec
 	checked.Table.Open = true
@@ -78,7 +81,7 @@ func (t *table) open(ctx context.Context, columns []connectors.Column) (err erro
 	}
 	handle, err := t.sink.OpenTarget(ctx, spec)
 	if err == nil {
-		t.handle = handle
+		t.handle, t.spec = handle, spec
 	}
 	return err
 }

@@ -19,6 +19,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
+	"tap/connectors/postgres"
 	"tap/connectors/sqlite"
 	"tap/internal/expect"
 	"tap/internal/singer"
@@ -41,6 +42,10 @@ func newDatabase(t *testing.T, kind string) *database {
 		server := testserver.MySQL(t)
 		return &database{t: t, config: pipe.Config{Type: kind, Options: server.Options}, db: server.DB}
 	}
+	if kind == "postgres" {
+		server := testserver.Postgres(t)
+		return &database{t: t, config: pipe.Config{Type: kind, Options: server.Options}, db: server.DB}
+	}
 	path := filepath.Join(t.TempDir(), "data.db")
 	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)")
 	expect.NoError(t, err)
@@ -49,7 +54,7 @@ func newDatabase(t *testing.T, kind string) *database {
 }
 
 func (d *database) environment() pipe.Environment {
-	return pipe.Environment{Drivers: []connectors.Driver{mysql.Driver(), mongodb.Driver(), sqlite.Driver()}, Log: slog.New(slog.NewTextHandler(&d.log, nil))}
+	return pipe.Environment{Drivers: []connectors.Driver{mysql.Driver(), mongodb.Driver(), postgres.Driver(), sqlite.Driver()}, Log: slog.New(slog.NewTextHandler(&d.log, nil))}
 }
 
 func (d *database) exec(statements string) {

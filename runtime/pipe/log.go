@@ -126,7 +126,7 @@ func (r *logRun) catchUp(ctx context.Context, group logGroup) (altered bool, err
 	for again := true; again && err == nil; altered = altered || again {
 		request := connectors.LogRequest{Consumer: r.consumer, From: group.position()}
 		for _, s := range group {
-			request.Tables = append(request.Tables, connectors.LogTable{Table: s.Table, Since: s.place.Since})
+			request.Tables = append(request.Tables, connectors.LogTable{Table: s.Table, Since: s.place.Since, Deleted: true})
 		}
 		var log connectors.Log
 		if log, err = r.source.OpenLog(ctx, request); err != nil {

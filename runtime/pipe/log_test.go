@@ -1,6 +1,7 @@
 package pipe_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -116,4 +117,18 @@ func TestOnlyAStoredPositionIsAcknowledged(t *testing.T) {
 	defer tap.Close()
 	expect.NoError(t, tap.Release(t.Context()))
 	source.expect("SELECT name FROM sqlite_schema", "t")
+}
+
+func TestADeleteHasItsRowWhereTheLogDoes(t *testing.T) {
+	for _, kind := range []string{"mysql", "postgres"} {
+		source, selected := newDatabase(t, kind), entry("t", byLog, "secret")
+		source.exec("CREATE TABLE t (id INTEGER PRIMARY KEY, name VARCHAR(9), secret VARCHAR(9)); INSERT INTO t VALUES (1, 'a', 'hush'), (2, 'b', 'hush')")
+		if kind == "postgres" {
+			source.exec("ALTER TABLE t REPLICA IDENTITY FULL")
+		}
+		state := source.sync("", selected).state()
+		source.exec("DELETE FROM t WHERE id = 1; UPDATE t SET id = 3, name = 'c'")
+		sent := strings.Join(source.sync(state, selected).records, " ")
+		expect.Equal(t, regexp.MustCompile(`"_sdc_deleted_at":"[^"]+"`).ReplaceAllString(sent, "gone"), `{"id":1,"name":"a",gone} {"id":2,"name":"b",gone} {"id":3,"name":"c"}`)
+	}
 }

@@ -102,7 +102,12 @@ func (s *stream) writeChange(change connectors.Change, committed time.Time) erro
 	if committed.IsZero() {
 		committed = time.Now()
 	}
-	return s.out.Delete(s.Stream, connectors.Record{Names: s.Table.Key, Values: change.Key}, committed)
+	// A target that does not know deletes stores this as a row.
+	row := connectors.Record{Names: s.Table.Key, Values: change.Key}
+	if change.Before.Names != nil {
+		row = singer.OmitFields(change.Before, s.Unselected)
+	}
+	return s.out.Delete(s.Stream, row, committed)
 }
 
 func (s *stream) planIncremental(ctx context.Context) (job, connectors.Findings) {

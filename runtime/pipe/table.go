@@ -20,6 +20,7 @@ type table struct {
 	columnNames []string
 	// handle is nil until enough is known to create the table.
 	handle connectors.Target
+	spec   connectors.TargetSpec
 	// merges means that the handle keeps the columns which a row does not name.
 	merges bool
 
@@ -28,6 +29,7 @@ type table struct {
 	origins []origin
 	places  map[string]int
 
+	versions         versions
 	warnedOfVersions bool
 }
 
@@ -62,7 +64,7 @@ func (t *table) declare(ctx context.Context, m singer.Message) error {
 
 func (t *table) add(m singer.Message) error {
 	at := origin{m.Line, m.Line}
-	write := connectors.Write{Key: m.Record.Key(t.schema.Key), Row: m.Record, Op: connectors.OpUpdate}
+	write := connectors.Write{Key: m.Record.Key(t.schema.Key), Row: t.stamp(m), Op: connectors.OpUpdate}
 	if m.Deleted {
 		write = connectors.Write{Key: write.Key, Delete: true, Op: connectors.OpDelete}
 	}
@@ -100,6 +102,7 @@ func (t *table) flush(ctx context.Context) error {
 	if t.merges {
 		t.fillNulls(writes)
 	}
+	t.clearStamps(writes)
 	rejections, err := t.handle.Write(ctx, writes)
 	if err != nil {
 		return t.failure(origins[0], fmt.Errorf("write the rows from here on: %w", err))

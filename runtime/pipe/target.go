@@ -135,12 +135,7 @@ func (l *loader) take(ctx context.Context, m singer.Message) error {
 	case singer.TypeRecord:
 		return t.add(m)
 	default:
-		// Only a version stored with each row could tell an old row from one that an interrupted run sent.
-		if !t.warnedOfVersions {
-			t.warnedOfVersions = true
-			l.log.Warn(fmt.Sprintf("stream %q: ACTIVATE_VERSION removes no rows here, so those that the tap no longer sends stay in the table", m.Stream))
-		}
-		return nil
+		return t.activate(ctx, m)
 	}
 }
 
@@ -166,10 +161,11 @@ func (l *loader) end(ctx context.Context, cause error) error {
 		return err
 	}
 	for _, t := range l.tables {
-		if t.handle == nil {
-			continue
+		err := t.removeOlder(ctx)
+		if err == nil && t.handle != nil {
+			err = t.handle.Finish(ctx)
 		}
-		if err := t.handle.Finish(ctx); err != nil {
+		if err != nil {
 			return fmt.Errorf("stream %q: %w", t.name, err)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"strings"
 	"testing"
 
 	"tap/internal/expect"
@@ -32,10 +31,9 @@ func TestAnotherTapsMessagesAreLoaded(t *testing.T) {
 			schema("t", `"id"`, idAndName), schema("log", "", idAndName), schema("bare", `"id"`, ""),
 			record("t", `"id": 1, "name": "a"`), record("t", `"id": 2, "name": "b"`), record("t", `"id": 1, "name": "c"`),
 			record("log", `"id": 1`), record("log", `"id": 1`), record("bare", `"id": "k", "n": 1`), state(1),
-			`{"type": "ACTIVATE_VERSION", "stream": "t", "version": 2}`,
 			schema("t", `"id"`, idAndName+`, "size": {"type": ["integer", "null"]}`),
 			record("t", `"id": 2, `+deleted), record("t", `"id": 3, "name": "d", "size": 5, "extra": "x"`), state(2))
-		if printed != `{"n":2}` || !strings.Contains(target.log.String(), "ACTIVATE_VERSION removes no rows") {
+		if printed != `{"n":2}` {
 			t.Errorf("it printed %s, and logged %s", printed, &target.log)
 		}
 		target.expect("SELECT * FROM t ORDER BY id", "1,c,NULL,NULL; 3,d,5,x")
