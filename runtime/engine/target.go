@@ -39,8 +39,8 @@ type target struct {
 	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
 	resumes  bool
 	cleaning graph.Existing
-	// shared means that the flow does not own the table, and others that another flow writes it.
-	shared, others bool
+	// shared means that the flow does not own the table.
+	shared bool
 	// reloadAsked means that the user has asked for every table that feeds this one to be read again.
 	reloadAsked bool
 	// startsTracking means that rows were written before Tracked was set.
@@ -198,7 +198,7 @@ func (s *session) openTarget(ctx context.Context, txn *state.Txn, t *target, oth
 	if err != nil {
 		return err
 	}
-	t.shared, t.others, t.Sweep = t.custody.Shared(), others, t.Sweep && t.canSweep()
+	t.shared, t.Sweep = t.custody.Shared(), t.Sweep && t.canSweep()
 	if t.shared {
 		s.Log.Info("the table is shared, so the flow removes only the rows that it has written", "table", t.Name)
 	}
