@@ -30,4 +30,7 @@ type Condition struct {
 	// Field is a column, or a dotted path into one.
 	Field  string
 	Values []Value
+	// Where, if set, is asked for instead, and is met exactly. It is from the
+	// [Comparison.Where] of the same source.
+	Where string
 }

@@ -17,7 +17,9 @@ var _ connectors.Matcher = (*conn)(nil)
 func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit func([]connectors.Record) error) error {
 	table, where := request.Table, []string{"TRUE"}
 	for _, condition := range request.Conditions {
-		if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 && isSearchable(table.Columns[i]) {
+		if condition.Where != "" {
+			where = append(where, condition.Where)
+		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 && isSearchable(table.Columns[i]) {
 			where = append(where, c.oneOf(table.Columns[i], condition.Values))
 		}
 	}
