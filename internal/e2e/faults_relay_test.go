@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net"
+	"net/netip"
 	"regexp"
 	"sync/atomic"
 	"testing"
@@ -50,7 +51,7 @@ func (r *relay) hold(pattern string) *trap {
 
 func (r *relay) pass(client net.Conn) {
 	defer client.Close()
-	server, err := net.Dial("tcp", r.server)
+	server, err := net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(r.server)))
 	if err != nil {
 		return
 	}
@@ -75,6 +76,8 @@ func (r *relay) pass(client net.Conn) {
 				return
 			}
 			_, _ = server.Write(append(buffer[:n], rest...))
+			// The cut may have taken the end of a long message, for which the server would wait.
+			_ = server.CloseWrite()
 			<-answered
 			close(held.delivered)
 			return
