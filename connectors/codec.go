@@ -37,7 +37,7 @@ func AppendBinary(dst []byte, v Value) []byte {
 		return dst
 	case KindDecimal, KindText, KindBytes, KindTime, KindObjectID:
 		return appendSized(dst, v.text)
-	case KindBSON:
+	case KindBSON, KindUnreadable:
 		return appendSized(binary.AppendVarint(dst, v.number), v.text)
 	case KindDateTime:
 		return binary.AppendVarint(binary.AppendVarint(dst, v.number), int64(v.offset))
@@ -109,6 +109,9 @@ func (d *Decoder) value() Value {
 		d.damaged = d.damaged || v.kind == KindObjectID && len(v.text) != 12
 	case KindBSON:
 		v.number, v.text = d.number(), d.sized()
+	case KindUnreadable:
+		v.number, v.text = d.number(), d.sized()
+		d.damaged = d.damaged || v.number < 0 || v.number > int64(len(v.text))
 	case KindDateTime:
 		v.number, v.offset = d.number(), int32(d.number())
 	case KindObject:

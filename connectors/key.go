@@ -55,6 +55,7 @@ const (
 	tagDate
 	tagBSON
 	tagJSONNull
+	tagUnreadable
 )
 
 // AppendKey appends a form of v whose bytes sort in value order and are never a
@@ -89,6 +90,8 @@ func AppendKey(dst []byte, v Value) []byte {
 		return append(dst, nestedKey(v)...)
 	case KindBSON:
 		return appendTextKey(append(dst, tagBSON, v.BSONType()), v.text)
+	case KindUnreadable:
+		return appendTextKey(append(dst, tagUnreadable), v.Stored())
 	default:
 		if v.special {
 			return append(dst, tagJSONNull)

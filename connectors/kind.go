@@ -29,11 +29,12 @@ const (
 	KindArray
 	KindBSON // any other BSON value, carried as it is
 	KindAny
+	KindUnreadable // see [Undecodable] and [Ambiguous]
 )
 
 var kindNames = [...]string{
 	"null", "bool", "int", "uint", "float", "decimal", "text", "bytes", "date",
-	"time", "datetime", "instant", "objectid", "object", "array", "bson", "any",
+	"time", "datetime", "instant", "objectid", "object", "array", "bson", "any", "unreadable",
 }
 
 func (k Kind) String() string { return kindNames[k] }

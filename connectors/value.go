@@ -199,6 +199,8 @@ func (v Value) String() string {
 		return formatFloat(v.Float())
 	case KindBSON:
 		return v.bsonText()
+	case KindUnreadable:
+		return v.escapedStored()
 	case KindBytes:
 		return base64.StdEncoding.EncodeToString([]byte(v.text))
 	case KindObjectID:

@@ -18,7 +18,7 @@ func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (fin
 	}
 	var charsets *column.Charsets
 	if err == nil {
-		charsets, err = column.LoadCharsets(ctx, c.rows)
+		charsets, err = c.charsets(ctx)
 	}
 	if findings.Refuse(err); err != nil {
 		return findings
@@ -102,15 +102,11 @@ func (c *conn) describeLogged(ctx context.Context, name string) (definition, err
 }
 
 func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {
-	for _, reader := range c.readers(table.Name, table.Columns) {
+	for _, reader := range c.readers(table) {
 		name := table.Name + "." + reader.Column.Name
 		if charset := reader.Column.Charset; charset != "" && !charsets.Knows(charset) {
-			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is in the character set %s, which cannot be read from the binary log", name, charset),
-				"convert the column to utf8mb4, or use full_sync()"))
-		}
-		if charset := reader.Column.Charset; slices.Contains([]string{"big5", "cp932", "eucjpms"}, charset) && slices.Contains(table.Key, reader.Column.Name) {
-			findings.Warn("%s is part of the key, and %s has two codes for some characters; rows whose keys differ only in those are taken for one, so convert the column to utf8mb4",
-				name, charset)
+			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is in the character set %s, which cannot be decoded", name, charset),
+				"convert the column to utf8mb4"))
 		}
 		if !reader.KnowsLabels() && slices.Contains(table.Key, reader.Column.Name) {
 			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is part of the key, and the server does not describe its labels exactly", name),

@@ -13,6 +13,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/tlsoption"
+	"tap/connectors/mysql/internal/column"
 )
 
 const defaultMaxConnections = 4
@@ -35,6 +36,8 @@ type conn struct {
 	encrypted bool
 	// foldNames says that the server ignores the case of table and database names.
 	foldNames bool
+
+	knownCharsets atomic.Pointer[column.Charsets]
 
 	pool pool
 	// scans holds a token for each streaming read. Fetches take turns at a token

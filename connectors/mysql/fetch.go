@@ -23,7 +23,7 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 		return nil, err
 	}
 	var found []connectors.Record
-	rows := c.newBatcher(table.Name, table.Columns, len(keys), func(batch []connectors.Record) error {
+	rows := c.newBatcher(ctx, table, len(keys), func(batch []connectors.Record) error {
 		found = append(found, batch...)
 		return nil
 	})
@@ -69,12 +69,12 @@ func appendKeyMatch(dst []byte, columns []connectors.Column, keyColumns []int, k
 	return dst
 }
 
-// appendPartMatch lets a null date match all that is read as one. Otherwise a row
-// with a zero date in its key would seem to have been deleted.
+// appendPartMatch lets a null date match the zero date, which is read as one.
+// Otherwise a row with that in its key would seem to have been deleted.
 func appendPartMatch(dst []byte, of connectors.Column, v connectors.Value) []byte {
 	name := quoteName(of.Name)
 	if v.IsNull() && of.Kind.IsDate() {
-		return fmt.Appendf(dst, "(DAY(%s) BETWEEN 1 AND DAY(LAST_DAY(%[1]s))) IS NOT TRUE", name)
+		return fmt.Appendf(dst, "(%s <=> NULL OR %[1]s = '0000-00-00')", name)
 	}
 	return appendKeyPart(append(append(dst, name...), " <=> "...), of, v)
 }
@@ -82,6 +82,8 @@ func appendPartMatch(dst []byte, of connectors.Column, v connectors.Value) []byt
 // appendKeyPart spells a value so that it equals the stored one that it was read from.
 func appendKeyPart(dst []byte, of connectors.Column, v connectors.Value) []byte {
 	switch {
+	case v.IsUnreadable() && of.Charset != "":
+		return appendHex(append(dst, "_"+of.Charset+" "...), v.Stored())
 	case v.Kind() == connectors.KindFloat && of.Bits == 32 && math.Abs(v.Float()) <= math.MaxFloat32*(1+1e-7):
 		v = connectors.Float(float64(float32(v.Float())))
 	case v.Kind() == connectors.KindTime:

@@ -58,7 +58,7 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 func (c *conn) newChangeLog(ctx context.Context, from position) (l *changeLog, err error) {
 	l = &changeLog{conn: c, tables: map[string]*followed{}, marked: map[*followed]bool{}, prepared: map[string]*preparedChanges{}}
 	maps.Copy(l.prepared, from.Prepared)
-	if l.charsets, err = column.LoadCharsets(ctx, c.rows); err != nil {
+	if l.charsets, err = c.charsets(ctx); err != nil {
 		return nil, err
 	}
 	if l.stream, err = c.openStream(ctx, from.Point); err != nil {

@@ -27,7 +27,7 @@ type layout struct {
 }
 
 func (c *conn) newLayout(table connectors.Table) *layout {
-	l := &layout{Table: table, names: connectors.ColumnNames(table.Columns), readers: c.readers(table.Name, table.Columns)}
+	l := &layout{Table: table, names: connectors.ColumnNames(table.Columns), readers: c.readers(table)}
 	l.key, l.noKey = sqlsource.KeyIndexes(table)
 	return l
 }

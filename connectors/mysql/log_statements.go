@@ -43,11 +43,11 @@ func (f flavor) readStatement(ctx context.Context, event *binlog.Event, charsets
 	text := string(event.Query.Query)
 	sqlMode, collation := event.Session()
 	if strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 }) {
-		decoded, exact, err := charsets.Decode(ctx, charsets.OfCollation(collation), text)
+		decoded, fidelity, err := charsets.Decode(ctx, charsets.OfCollation(collation), text)
 		if err != nil {
 			return statement.Statement{}, err
 		}
-		if exact {
+		if fidelity != column.Invalid {
 			text = decoded
 		}
 	}

@@ -23,7 +23,7 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 			where = append(where, c.oneOf(table.Columns[i], condition.Values))
 		}
 	}
-	rows := c.newBatcher(table.Name, table.Columns, keysPerFetch, emit)
+	rows := c.newBatcher(ctx, table, keysPerFetch, emit)
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT %d", rows.selectList(table), quoteName(table.Name), strings.Join(where, " AND "), request.Limit)
 	if err := c.reading(ctx, c.fetches, table, func(s *session, _ definition) error { return s.stream(query, rows.add) }); err != nil {
 		return err

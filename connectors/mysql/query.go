@@ -39,24 +39,48 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 		}
 		var rows *batcher
 		result := new(wire.Result)
-		each := func(cells []wire.FieldValue) error {
+		each := func(cells []wire.FieldValue) (err error) {
 			if rows == nil { // the types can depend on the parameters
-				columns, err := resultColumns(result.Fields)
-				if err != nil {
+				if rows, err = c.newResultBatcher(ctx, result.Fields, batchRows, emit); err != nil {
 					return err
 				}
-				rows = c.newBatcher("query", columns, batchRows, emit)
 			}
 			return rows.add(cells)
+		}
+		// After an error the session is closed, so this setting goes no further.
+		if err := s.exec("SET character_set_results = NULL"); err != nil {
+			return err
 		}
 		err := s.streamFrom(each, func(each client.SelectPerRowCallback) error {
 			return prepared.ExecuteSelectStreaming(result, each, nil, queryArguments(params)...)
 		})
+		if err == nil {
+			err = s.exec("SET character_set_results = utf8mb4")
+		}
 		if err != nil || rows == nil {
 			return err
 		}
 		return rows.Flush()
 	})
+}
+
+// newResultBatcher reads a result whose text the server has not converted.
+func (c *conn) newResultBatcher(ctx context.Context, fields []*wire.Field, limit int, emit sqlsource.Emit) (*batcher, error) {
+	columns, err := resultColumns(fields)
+	if err != nil {
+		return nil, err
+	}
+	charsets, err := c.charsets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := c.newBatcher(ctx, connectors.Table{Name: "query", Columns: columns}, limit, emit)
+	for i, field := range fields {
+		if charset := charsets.OfCollation(uint64(field.Charset)); columns[i].Kind == connectors.KindText && charset != "" {
+			rows.readers[i].Column.Charset, rows.encoded[i] = charset, true
+		}
+	}
+	return rows, nil
 }
 
 // withPrepared prepares the user's query in a read-only transaction. After an

@@ -31,7 +31,7 @@ func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connect
 		return nil, err
 	}
 	r := rewind{conn: c, start: start, tables: tables, written: map[string]bool{}, skips: map[string]binlog.Point{}}
-	if r.charsets, err = column.LoadCharsets(ctx, c.rows); err != nil {
+	if r.charsets, err = c.charsets(ctx); err != nil {
 		return nil, err
 	}
 	if r.stream, err = c.openStream(ctx, from); err != nil {

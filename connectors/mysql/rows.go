@@ -1,7 +1,9 @@
 package mysql
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -15,14 +17,26 @@ import (
 const slabRows = 64
 
 // readers makes a reader for each column of a table or query.
-func (c *conn) readers(source string, columns []connectors.Column) []column.Reader {
-	readers := make([]column.Reader, len(columns))
-	for i, described := range columns {
-		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, MariaDB: c.mariaDB, Warn: func(problem string) {
-			c.log.WarnOnce(fmt.Sprintf("%s.%s holds %s", source, described.Name, problem))
-		}}
+func (c *conn) readers(table connectors.Table) []column.Reader {
+	readers := make([]column.Reader, len(table.Columns))
+	for i, described := range table.Columns {
+		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, MariaDB: c.mariaDB}
+		readers[i].InKey = slices.Contains(table.Key, described.Name)
+		readers[i].Warn = func(problem string) {
+			c.log.WarnOnce(fmt.Sprintf("%s.%s holds %s", table.Name, described.Name, problem))
+		}
 	}
 	return readers
+}
+
+// charsets reads the server's list once.
+func (c *conn) charsets(ctx context.Context) (*column.Charsets, error) {
+	if known := c.knownCharsets.Load(); known != nil {
+		return known, nil
+	}
+	loaded, err := column.LoadCharsets(ctx, c.rows)
+	c.knownCharsets.CompareAndSwap(nil, loaded)
+	return loaded, err
 }
 
 // batcher turns the rows of a result into batches of records.
@@ -30,13 +44,26 @@ type batcher struct {
 	sqlsource.Batches
 	names   []string
 	readers []column.Reader
+	// encoded marks the columns whose text comes as it is stored, and decode reads that.
+	encoded []bool
+	decode  func(*column.Reader, string) (connectors.Value, error)
 
 	slab []connectors.Value
 	text []byte
 }
 
-func (c *conn) newBatcher(source string, columns []connectors.Column, limit int, emit func([]connectors.Record) error) *batcher {
-	b := &batcher{names: connectors.ColumnNames(columns), readers: c.readers(source, columns)}
+func (c *conn) newBatcher(ctx context.Context, table connectors.Table, limit int, emit func([]connectors.Record) error) *batcher {
+	b := &batcher{names: connectors.ColumnNames(table.Columns), readers: c.readers(table)}
+	for i := range b.readers {
+		b.encoded = append(b.encoded, b.readers[i].NeedsDecoding())
+	}
+	b.decode = func(reader *column.Reader, stored string) (connectors.Value, error) {
+		charsets, err := c.charsets(ctx)
+		if err != nil {
+			return connectors.Value{}, err
+		}
+		return reader.Decode(ctx, stored, charsets)
+	}
 	b.Limit, b.Emit = limit, func(rows []connectors.Record) error {
 		b.slab = nil // so that the next batch does not keep this one's values alive
 		return emit(rows)
@@ -84,7 +111,12 @@ func (b *batcher) read(cells []wire.FieldValue) (values []connectors.Value, err 
 			size := len(cells[i].AsString())
 			text, rest = rest[:size], rest[size:]
 		}
-		if values[i], err = b.readers[i].FromCell(&cells[i], text); err != nil {
+		if b.encoded[i] && cells[i].Type == wire.FieldValueTypeString {
+			values[i], err = b.decode(&b.readers[i], text)
+		} else {
+			values[i], err = b.readers[i].FromCell(&cells[i], text)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

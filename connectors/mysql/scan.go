@@ -28,7 +28,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 
 func (c *conn) scan(ctx context.Context, request connectors.ScanRequest, emit sqlsource.Emit) (next connectors.Cursor, err error) {
 	table := request.Table
-	rows := c.newBatcher(table.Name, table.Columns, request.BatchRows, emit)
+	rows := c.newBatcher(ctx, table, request.BatchRows, emit)
 	err = c.reading(ctx, c.scans, table, func(s *session, found definition) (err error) {
 		switch {
 		case request.Range != nil:

@@ -35,7 +35,7 @@ func (c *conn) Split(ctx context.Context, table connectors.Table, ranges int) (c
 		if cuts, err = splitByArithmetic(s, pages, rows, parts); cuts != nil || err != nil {
 			return err
 		}
-		keyList := c.newBatcher(table.Name, found.Columns, 1, nil).selectList(found.Table)
+		keyList := c.newBatcher(ctx, found.Table, 1, nil).selectList(found.Table)
 		cuts, err = splitByOffsets(s, pages, keyList, rows, parts)
 		return err
 	})

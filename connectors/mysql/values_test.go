@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"tap/connectors"
 )
@@ -68,7 +69,9 @@ func TestValuesAreTheSameOnEveryPath(t *testing.T) {
 func TestEveryCharacterSetIsReadAsTheServerReadsIt(t *testing.T) {
 	var sample strings.Builder
 	for r := rune(1); r < 0x20000; r += 1 + r/0x500*97 {
-		sample.WriteString(strings.ToValidUTF8(string(r), ""))
+		if utf8.ValidRune(r) {
+			sample.WriteRune(r)
+		}
 	}
 	f := newFixture(t, "")
 	charsets, err := f.conn.rows(f.ctx, "SELECT CHARACTER_SET_NAME FROM information_schema.CHARACTER_SETS WHERE CHARACTER_SET_NAME <> 'binary'")

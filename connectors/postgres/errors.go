@@ -14,6 +14,7 @@ import (
 // The server's error codes.
 const (
 	codeProtocolViolation  = "08P01"
+	codeUntranslatable     = "22P05"
 	codeReadOnly           = "25006"
 	codeNotAuthorized      = "28000"
 	codeWrongPassword      = "28P01"
@@ -67,6 +68,8 @@ func classify(err error) error {
 		return connectors.Transient(errMoved)
 	case mayPass(sent.Code) || poolerMessage(sent) != "":
 		return connectors.Transient(serverError{sent})
+	case sent.Code == codeUntranslatable && strings.HasSuffix(sent.Message, `"UTF8"`):
+		return connectors.WithRemedy(serverError{sent}, "the server can send no row with those bytes: mend it, and if the flow follows the log, "+resetRemedy)
 	default:
 		return serverError{sent}
 	}

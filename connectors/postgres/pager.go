@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
@@ -28,6 +29,41 @@ type cursor struct {
 
 // keyText is a key as the server printed it, with nil for null.
 type keyText []*string
+
+// storedKeyPart is a part of a keyText that JSON's strings cannot hold, as it is not UTF-8.
+type storedKeyPart struct {
+	Bytes []byte `json:"bytes"`
+}
+
+func (k keyText) MarshalJSON() ([]byte, error) {
+	parts := make([]any, len(k))
+	for i, text := range k {
+		parts[i] = text
+		if text != nil && !utf8.ValidString(*text) {
+			parts[i] = storedKeyPart{[]byte(*text)}
+		}
+	}
+	return json.Marshal(parts)
+}
+
+func (k *keyText) UnmarshalJSON(data []byte) error {
+	var parts []json.RawMessage
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return err
+	}
+	*k = make(keyText, len(parts))
+	for i, part := range parts {
+		if json.Unmarshal(part, &(*k)[i]) == nil {
+			continue
+		}
+		var stored storedKeyPart
+		if err := json.Unmarshal(part, &stored); err != nil {
+			return err
+		}
+		(*k)[i] = new(string(stored.Bytes))
+	}
+	return nil
+}
 
 // pager reads a table in the order of some columns, with nulls first. Only the
 // server compares their values.

@@ -29,12 +29,14 @@ const (
 // settings make values print and parse alike whatever the server's and the role's
 // defaults are, and lift the time limits that a slow target would run into. With
 // row_security off, a query fails where a policy would hide rows. The schema goes
-// in front of the role's own search path.
+// in front of the role's own search path. A SQL_ASCII database sends its bytes
+// unchecked, since one that is not UTF-8 would fail the whole query or stream.
 func settings(application, schema string, local bool) string {
 	return fmt.Sprintf(`SELECT pg_catalog.count(set_config(name, value, %t)) FROM (VALUES
 	('application_name', %s), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
 	('bytea_output', 'hex'), ('array_nulls', 'on'), ('xmloption', 'content'), ('standard_conforming_strings', 'on'),
 	('quote_all_identifiers', 'off'), ('row_security', 'off'), ('jit', 'off'),
+	('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
 	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
 	('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local')),
 	('search_path', concat_ws(', ', quote_ident(%s), nullif(current_setting('search_path'), '')))

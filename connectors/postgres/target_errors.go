@@ -13,7 +13,6 @@ import (
 // The server's error codes that only a target meets.
 const (
 	codeUnsupported    = "0A000"
-	codeUntranslatable = "22P05"
 	codeDuplicateKey   = "23505"
 	codeRowHitTwice    = "21000"
 	codeNoColumn       = "42703"

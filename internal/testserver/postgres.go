@@ -33,9 +33,24 @@ type PostgresDatabase struct {
 // open needs [PrivatePostgres].
 func Postgres(t testing.TB) *PostgresDatabase {
 	t.Helper()
+	return sharedPostgresDatabase(t, "")
+}
+
+// PostgresIn is [Postgres] with another encoding than UTF8.
+func PostgresIn(t testing.TB, encoding string) *PostgresDatabase {
+	t.Helper()
+	clauses := "TEMPLATE template0 LOCALE 'C' ENCODING " + encoding
+	if PostgresVersion() >= 17 {
+		clauses += " LOCALE_PROVIDER libc"
+	}
+	return sharedPostgresDatabase(t, clauses)
+}
+
+func sharedPostgresDatabase(t testing.TB, clauses string) *PostgresDatabase {
+	t.Helper()
 	address, err := sharedPostgres.address()
 	require(t, err)
-	database := newPostgresDatabase(t, address)
+	database := newPostgresDatabase(t, address, clauses)
 	t.Cleanup(func() {
 		if err := dropPostgresDatabase(address, database.Name); err != nil {
 			t.Errorf("drop database %s: %v", database.Name, err)
@@ -51,7 +66,7 @@ func PrivatePostgres(t testing.TB, settings ...string) *PostgresDatabase {
 	private, err := startPostgres(settings...)
 	require(t, err)
 	t.Cleanup(private.remove)
-	database := newPostgresDatabase(t, private.address)
+	database := newPostgresDatabase(t, private.address, "")
 	database.private = private
 	return database
 }
@@ -62,15 +77,15 @@ func (d *PostgresDatabase) Another(t testing.TB) *PostgresDatabase {
 	if d.private == nil {
 		return Postgres(t)
 	}
-	database := newPostgresDatabase(t, d.private.address)
+	database := newPostgresDatabase(t, d.private.address, "")
 	database.private = d.private
 	return database
 }
 
-func newPostgresDatabase(t testing.TB, address string) *PostgresDatabase {
+func newPostgresDatabase(t testing.TB, address, clauses string) *PostgresDatabase {
 	t.Helper()
 	name, port := databaseName(), portOf(address)
-	require(t, execInPostgres(context.Background(), address, "CREATE DATABASE "+name))
+	require(t, execInPostgres(context.Background(), address, "CREATE DATABASE "+name+" "+clauses))
 	db, err := sql.Open("pgx", postgresURL(address, name))
 	require(t, err)
 	t.Cleanup(func() { _ = db.Close() })

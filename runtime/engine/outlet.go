@@ -102,7 +102,7 @@ func (o *outlet) mayHoldScannedRow() bool {
 // the rows that were there before it began are its to delete all the same.
 func (o *outlet) isForeign(txn *state.Txn, key connectors.Key) bool {
 	t := o.target
-	return t.handle != nil && o.Flow.Sync != graph.SyncCDC && t.custody.IsForeign(txn, t.handle, key)
+	return t.handle != nil && o.Flow.Sync != graph.SyncCDC && !key.HasUnreadable() && t.custody.IsForeign(txn, t.handle, key)
 }
 
 // isSameKey reports whether every target takes a and b for one key.
@@ -122,8 +122,9 @@ func (o *outlet) upsert(writes *targetWrites, row output, u *unit, isNew bool, o
 	writes.add(connectors.Write{Key: row.key, Row: row.row, Op: u.event.Op, New: isNew, Only: only}, o.origin(u))
 }
 
+// delete passes over an unreadable key, under which no row was ever written.
 func (o *outlet) delete(writes *targetWrites, key connectors.Key, last connectors.Record, u *unit) {
-	if o.target.Write.OnDelete != graph.OnDeleteIgnore {
+	if o.target.Write.OnDelete != graph.OnDeleteIgnore && !key.HasUnreadable() {
 		writes.add(connectors.Write{Key: key, Row: last, Op: connectors.OpDelete, Delete: true}, o.origin(u))
 	}
 }

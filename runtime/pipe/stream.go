@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"tap/connectors"
@@ -97,17 +98,30 @@ func (s *stream) writeRows(rows []connectors.Record) error {
 // writeChange dates a delete by committed, unless that is zero.
 func (s *stream) writeChange(change connectors.Change, committed time.Time) error {
 	if s.out.rows++; change.Op != connectors.OpDelete {
-		return s.out.Record(s.Stream, singer.OmitFields(change.Row, s.Unselected))
+		row := singer.OmitFields(change.Row, s.Unselected)
+		if err := row.CheckReadable(nil); err != nil {
+			return s.unreadable(change.Row, err)
+		}
+		return s.out.Record(s.Stream, row)
+	}
+	if change.Key.HasUnreadable() {
+		return nil // no record has had this key
 	}
 	if committed.IsZero() {
 		committed = time.Now()
 	}
 	// A target that does not know deletes stores this as a row.
 	row := connectors.Record{Names: s.Table.Key, Values: change.Key}
-	if change.Before.Names != nil {
-		row = singer.OmitFields(change.Before, s.Unselected)
+	if before := singer.OmitFields(change.Before, s.Unselected); change.Before.Names != nil && before.CheckReadable(nil) == nil {
+		row = before
 	}
 	return s.out.Delete(s.Stream, row, committed)
+}
+
+func (s *stream) unreadable(row connectors.Record, cause error) error {
+	where := strings.TrimSpace(s.Table.Name + " " + row.Key(s.Table.Key).Describe(s.Table.Key))
+	return connectors.WithRemedy(fmt.Errorf("%s: %w", where, cause),
+		"deselect the column, or mend the row; a LOG_BASED stream would meet the old row again, so also remove its bookmark from the state")
 }
 
 func (s *stream) planIncremental(ctx context.Context) (job, connectors.Findings) {

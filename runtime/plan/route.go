@@ -34,7 +34,12 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{{Method: "catalog", Op: op}}
 	}
+	isJoined := slices.ContainsFunc(steps, func(step graph.Step) bool { return step.Lookup != nil })
+	firstUse := slices.IndexFunc(steps, func(step graph.Step) bool { return !onlyChoosesFields(step) })
 	for i, step := range steps {
+		if i == firstUse {
+			r.Stages = append(r.Stages, Stage{Method: ReadCheck, Op: readCheck(r.layout, nil, isJoined)})
+		}
 		// With pk= on every write to come, the source's key needs no protection.
 		if !slices.ContainsFunc(steps[i:], func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
 			r.layout.Key = nil
@@ -136,6 +141,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	if op := selection(&input); op != nil {
 		ops, layout = append(ops, op), op.Out
 	}
+	ops = append(ops, readCheck(layout, neededBy(spec), true))
 	if spec.Filter != "" {
 		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)

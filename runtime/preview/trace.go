@@ -9,6 +9,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/plan"
 )
 
 // Trace follows one source row through the flow.
@@ -62,6 +63,9 @@ func (r *route) trace() Trace {
 		m := u.trail[i]
 		if m.stage.outlet != nil && m.stage.step < 0 {
 			break
+		}
+		if m.stage.label == plan.ReadCheck && m.fault == nil {
+			continue
 		}
 		step := r.traceStep(m, row, place, next)
 		if trace.Steps = append(trace.Steps, step); next >= 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -14,12 +15,14 @@ import (
 
 // Charsets turns stored text into UTF-8 exactly as the server would. MySQL's
 // tables differ in places from the standard ones, so they are read from the
-// server, a page at a time as they are needed. It is for one goroutine.
+// server, a page at a time as they are needed. It is safe for concurrent use.
 type Charsets struct {
 	query       Query
 	byCollation map[uint64]string
 	singleByte  map[string]bool
-	pages       map[pageID]*page
+
+	mutex sync.RWMutex
+	pages map[pageID]*page
 }
 
 // Query runs SQL and gives the rows as text.
@@ -29,7 +32,32 @@ type Query func(ctx context.Context, query string) ([][]string, error)
 type pageID struct{ charset, prefix string }
 
 // page has each character in UTF-8, or nothing where the bytes are not one.
-type page [256]string
+type page [256]character
+
+type character struct {
+	text string
+	// duplicate means that the server stores this character under another code.
+	duplicate bool
+}
+
+// Fidelity is how well decoded text stands for the stored bytes.
+type Fidelity uint8
+
+// The fidelities.
+const (
+	// Invalid bytes have no text.
+	Invalid Fidelity = iota
+	// Ambiguous text is right, but is also the text of other bytes.
+	Ambiguous
+	Exact
+)
+
+func exactIf(valid bool) Fidelity {
+	if valid {
+		return Exact
+	}
+	return Invalid
+}
 
 // LoadCharsets reads the server's list of character sets.
 func LoadCharsets(ctx context.Context, query Query) (*Charsets, error) {
@@ -57,45 +85,47 @@ func (c *Charsets) Knows(charset string) bool {
 	return IsUTF8(charset) || wideEncoding(charset) != nil || c.width(charset, "a") > 0
 }
 
-// Decode converts stored text. exact is false if it is malformed or its
-// character set is unknown.
-func (c *Charsets) Decode(ctx context.Context, charset, stored string) (text string, exact bool, err error) {
+// Decode converts stored text. All text is Invalid in an unknown character set.
+func (c *Charsets) Decode(ctx context.Context, charset, stored string) (string, Fidelity, error) {
 	if IsUTF8(charset) {
-		return stored, utf8.ValidString(stored), nil
+		return stored, exactIf(utf8.ValidString(stored)), nil
 	}
 	if wide := wideEncoding(charset); wide != nil {
 		text, err := wide.NewDecoder().String(stored)
 		again, _ := wide.NewEncoder().String(text)
 		// ucs2 has no surrogate pairs, which would make its text shorter than this.
-		return text, err == nil && again == stored && (charset != "ucs2" || len(stored) == 2*utf8.RuneCountInString(text)), nil
+		return text, exactIf(err == nil && again == stored && (charset != "ucs2" || len(stored) == 2*utf8.RuneCountInString(text))), nil
 	}
 	return c.decodeByPages(ctx, charset, stored)
 }
 
-func (c *Charsets) decodeByPages(ctx context.Context, charset, stored string) (_ string, exact bool, err error) {
+func (c *Charsets) decodeByPages(ctx context.Context, charset, stored string) (_ string, _ Fidelity, err error) {
 	var text strings.Builder
 	text.Grow(len(stored))
 	var current *page
-	prefix, singleByte, width := "", c.singleByte[charset], 1
+	prefix, singleByte, width, fidelity := "", c.singleByte[charset], 1, Exact
 	for ; stored != ""; stored = stored[width:] {
 		if !singleByte {
 			if width = c.width(charset, stored); width == 0 || width > len(stored) {
-				return "", false, nil
+				return "", Invalid, nil
 			}
 		}
 		if current == nil || prefix != stored[:width-1] {
 			prefix = stored[:width-1]
 			if current, err = c.page(ctx, pageID{charset, prefix}); err != nil {
-				return "", false, err
+				return "", Invalid, err
 			}
 		}
-		character := current[stored[width-1]]
-		if character == "" {
-			return "", false, nil
+		character := &current[stored[width-1]]
+		if character.text == "" {
+			return "", Invalid, nil
 		}
-		text.WriteString(character)
+		if character.duplicate {
+			fidelity = Ambiguous
+		}
+		text.WriteString(character.text)
 	}
-	return text.String(), true, nil
+	return text.String(), fidelity, nil
 }
 
 // width is the number of bytes in the first character, or zero in an unknown character set.
@@ -127,26 +157,44 @@ func (c *Charsets) width(charset, stored string) int {
 	return 1
 }
 
-// page is asked only for a character set that width knows, so its name is safe in SQL.
 func (c *Charsets) page(ctx context.Context, id pageID) (*page, error) {
-	if known := c.pages[id]; known != nil {
+	c.mutex.RLock()
+	known := c.pages[id]
+	c.mutex.RUnlock()
+	if known != nil {
 		return known, nil
 	}
-	var characters page
-	conversions := make([]string, len(characters))
-	for last := range conversions {
-		conversions[last] = fmt.Sprintf("CONVERT(CONVERT(x'%x%02x' USING %s) USING utf8mb4) c", id.prefix, last, id.charset)
-	}
-	rows, err := c.query(ctx, "SELECT "+strings.Join(conversions, ","))
+	read, err := c.readPage(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("read character set %s: %w", id.charset, err)
 	}
-	for last, character := range rows[0] {
-		if utf8.RuneCountInString(character) == 1 {
-			characters[last] = character
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.pages[pageID{id.charset, strings.Clone(id.prefix)}] = read
+	return read, nil
+}
+
+// readPage converts each code to Unicode and back. It is asked only for a
+// character set that width knows, so the name is safe in SQL.
+func (c *Charsets) readPage(ctx context.Context, id pageID) (*page, error) {
+	var characters page
+	conversions := make([]string, len(characters))
+	for last := range conversions {
+		text := fmt.Sprintf("CONVERT(CONVERT(x'%x%02x' USING %s) USING utf8mb4)", id.prefix, last, id.charset)
+		conversions[last] = fmt.Sprintf("%s c, CAST(CONVERT(%[1]s USING %s) AS BINARY) b", text, id.charset)
+	}
+	rows, err := c.query(ctx, "SELECT "+strings.Join(conversions, ","))
+	if err != nil {
+		return nil, err
+	}
+	for last := range characters {
+		text, isRoundTrip := rows[0][2*last], rows[0][2*last+1] == id.prefix+string([]byte{byte(last)})
+		// The server reads an unassigned code as one of these. Only gb18030 has U+FFFD itself.
+		isLost := text == "?" && !isRoundTrip || text == string(utf8.RuneError) && id.charset != "gb18030"
+		if utf8.RuneCountInString(text) == 1 && !isLost {
+			characters[last] = character{text: text, duplicate: !isRoundTrip}
 		}
 	}
-	c.pages[pageID{id.charset, strings.Clone(id.prefix)}] = &characters
 	return &characters, nil
 }
 
@@ -161,12 +209,4 @@ func wideEncoding(charset string) encoding.Encoding {
 	default:
 		return nil
 	}
-}
-
-// validUTF8 mends the lone surrogates that MySQL lets through.
-func validUTF8(text string) string {
-	if utf8.ValidString(text) {
-		return text
-	}
-	return strings.ToValidUTF8(text, "\uFFFD")
 }

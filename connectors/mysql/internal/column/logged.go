@@ -67,8 +67,8 @@ func (r *Reader) loggedString(ctx context.Context, logged string, charsets *Char
 		if r.Type.IsPacked() {
 			return connectors.Text(r.Type.unpack(logged)), true, nil
 		}
-		text, exact, err := charsets.Decode(ctx, r.Column.Charset, logged)
-		return connectors.Text(text), exact, err
+		v, err := r.Decode(ctx, logged, charsets)
+		return v, true, err
 	case connectors.KindBytes:
 		if r.Type.Name == "binary" && len(logged) < r.Type.Size {
 			logged += strings.Repeat("\x00", r.Type.Size-len(logged))

@@ -1,10 +1,13 @@
 package column
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -19,6 +22,8 @@ type Reader struct {
 	Zone *time.Location
 	// MariaDB says that JSON is stored as the text that it was given.
 	MariaDB bool
+	// InKey keeps apart the stored values that would otherwise be read as one.
+	InKey bool
 	// Warn is told of the first value that cannot be read as its type.
 	Warn func(problem string)
 
@@ -35,10 +40,35 @@ func (r *Reader) warn(problem string) {
 // Select is the expression that reads the quoted column exactly. The server
 // prints a FLOAT with six digits, but a product with a double in full.
 func (r *Reader) Select(quoted string) string {
-	if r.Column.Kind == connectors.KindFloat {
+	switch {
+	case r.Column.Kind == connectors.KindFloat:
 		return quoted + " * 1e0"
+	case r.NeedsDecoding():
+		return "CAST(" + quoted + " AS BINARY)"
+	default:
+		return quoted
 	}
-	return quoted
+}
+
+// NeedsDecoding reports whether the column is selected as it is stored, for
+// [Reader.Decode]. The server would turn what it cannot convert into "?", except
+// in latin1, which has one character for every byte.
+func (r *Reader) NeedsDecoding() bool {
+	charset := r.Column.Charset
+	return charset != "" && charset != "latin1" && !IsUTF8(charset) && !r.Type.HasLabels()
+}
+
+// Decode reads text in the column's own character set.
+func (r *Reader) Decode(ctx context.Context, stored string, charsets *Charsets) (connectors.Value, error) {
+	text, fidelity, err := charsets.Decode(ctx, r.Column.Charset, stored)
+	switch {
+	case fidelity == Invalid:
+		return connectors.Undecodable(stored, r.Column.Charset), err
+	case fidelity == Ambiguous && r.InKey:
+		return connectors.Ambiguous(stored, connectors.Text(text)), nil
+	default:
+		return connectors.Text(text), nil
+	}
 }
 
 // WantsText reports whether FromCell needs a cell's bytes as a string.
@@ -74,10 +104,16 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 		}
 		return connectors.Decimal(text), nil
 	case connectors.KindDate, connectors.KindDateTime, connectors.KindInstant:
-		return r.moment(parseDate(text)), nil
+		t, exists := parseDate(text)
+		return r.moment(t, exists, func() string { return text }), nil
 	case connectors.KindTime:
 		return connectors.Time(withFraction(text, r.Column.Scale)), nil
-	case connectors.KindAny:
+	default:
+	}
+	switch {
+	case !utf8.ValidString(text): // such as the lone surrogates that the server lets through
+		return connectors.Undecodable(text, cmp.Or(r.Column.Charset, "utf8mb4")), nil
+	case r.Column.Kind == connectors.KindAny:
 		if r.MariaDB {
 			return r.fromJSONText(text), nil
 		}
@@ -87,14 +123,13 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 		}
 		return v, nil
 	default:
-		return connectors.Text(validUTF8(text)), nil
+		return connectors.Text(text), nil
 	}
 }
 
 // fromJSONText keeps as text what is not JSON. MariaDB's check is lenient and can
 // be turned off, and an error would stop a flow at that event for good.
 func (r *Reader) fromJSONText(text string) connectors.Value {
-	text = validUTF8(text)
 	v, err := connectors.InJSONColumn(connectors.ParseExactJSON(text))
 	if err != nil {
 		r.warn("invalid JSON, which is read as text")
@@ -124,11 +159,11 @@ func (r *Reader) float(f float64) connectors.Value {
 	return connectors.Float(f)
 }
 
-func (r *Reader) moment(t time.Time, exists bool) connectors.Value {
+// moment reads a date. printed gives it as the server prints it.
+func (r *Reader) moment(t time.Time, exists bool, printed func() string) connectors.Value {
 	switch {
 	case !exists:
-		r.warn("zero or impossible dates, which are read as null")
-		return connectors.Null()
+		return r.noDate(printed())
 	case r.Column.Kind == connectors.KindDate:
 		return connectors.Date(t)
 	case r.Column.Kind == connectors.KindInstant:
@@ -136,6 +171,15 @@ func (r *Reader) moment(t time.Time, exists bool) connectors.Value {
 	default:
 		return connectors.DateTime(t, r.Zone)
 	}
+}
+
+// noDate is null. In a key only the zero date is plainly so, or two rows could share one.
+func (r *Reader) noDate(printed string) connectors.Value {
+	r.warn("zero or impossible dates, which are read as null")
+	if r.InKey && strings.ContainsAny(printed, "123456789") {
+		return connectors.Ambiguous(withFraction(printed, r.Column.Scale), connectors.Null())
+	}
+	return connectors.Null()
 }
 
 // parseDate reads "YYYY-MM-DD[ hh:mm:ss[.ffffff]]" in UTC, if that day exists.

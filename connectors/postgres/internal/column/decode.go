@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -99,6 +100,8 @@ func (d *Decoder) read(v *connectors.Value, index int, cell []byte) (err error) 
 	switch f := d.forms[index]; {
 	case f.binary:
 		*v, err = binaryTimestamp(f.kind, cell, d.zone)
+	case (f.array || f.kind == connectors.KindText || f.kind == connectors.KindAny) && !utf8.Valid(cell):
+		*v = connectors.Undecodable(string(cell), "UTF-8")
 	case f.array:
 		*v, err = d.array(f, cell)
 	default:

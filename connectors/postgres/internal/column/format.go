@@ -15,6 +15,8 @@ import (
 // read from. It undoes a [Decoder].
 func Format(of connectors.Column, v connectors.Value) string {
 	switch kind := v.Kind(); {
+	case v.IsUnreadable():
+		return v.Stored()
 	case of.Kind == connectors.KindAny:
 		return string(connectors.AppendJSON(nil, v))
 	case of.Kind == connectors.KindArray && kind == connectors.KindArray:
