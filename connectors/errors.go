@@ -33,6 +33,17 @@ func Transient(err error) error {
 // IsTransient reports whether err wraps an error marked by [Transient].
 func IsTransient(err error) bool { return errors.As(err, new(transientError)) }
 
+type lockedError struct{ error }
+
+func (e lockedError) Unwrap() error { return e.error }
+
+// Locked is [Transient] for a wait for a lock that timed out. Unlike a server
+// that cannot be reached, that is no sign of a mistake in a new flow.
+func Locked(err error) error { return Transient(lockedError{err}) }
+
+// IsLocked reports whether err wraps an error marked by [Locked].
+func IsLocked(err error) bool { return errors.As(err, new(lockedError)) }
+
 // WithRemedy adds an indented line that tells the user what to do.
 func WithRemedy(cause error, format string, args ...any) error {
 	return fmt.Errorf("%w\n  %s", cause, fmt.Sprintf(format, args...))

@@ -57,10 +57,12 @@ func classify(err error) error {
 	refusal := serverError{sent.Code, sent.Message}
 	switch sent.Code {
 	case wire.ER_CON_COUNT_ERROR, wire.ER_TOO_MANY_USER_CONNECTIONS, wire.ER_USER_LIMIT_REACHED, wire.ER_SERVER_SHUTDOWN,
-		wire.ER_LOCK_WAIT_TIMEOUT, wire.ER_LOCK_DEADLOCK, wire.ER_QUERY_INTERRUPTED, wire.ER_TABLE_DEF_CHANGED,
+		wire.ER_LOCK_DEADLOCK, wire.ER_QUERY_INTERRUPTED, wire.ER_TABLE_DEF_CHANGED,
 		wire.ER_NET_READ_ERROR, wire.ER_NET_READ_INTERRUPTED, wire.ER_NET_ERROR_ON_WRITE, wire.ER_NET_WRITE_INTERRUPTED,
 		codeIdleTimeout, codeConnectionKilled:
 		return connectors.Transient(refusal)
+	case wire.ER_LOCK_WAIT_TIMEOUT:
+		return connectors.Locked(refusal)
 	case wire.ER_OUT_OF_SORTMEMORY:
 		return connectors.WithRemedy(refusal, "raise the server's sort_buffer_size, or index the key's whole columns")
 	default:

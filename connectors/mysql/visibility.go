@@ -11,10 +11,7 @@ import (
 	"tap/internal/await"
 )
 
-const (
-	longestCommitPoll = 100 * time.Millisecond
-	warnOfCommitAfter = 10 * time.Second
-)
+const longestCommitPoll = 100 * time.Millisecond
 
 // commitsUnderWay is what the server shows of transactions that are in the
 // binlog but not yet visible. Each holds its GTID, or counts as an ongoing
@@ -44,10 +41,7 @@ func (now commitsUnderWay) past(first commitsUnderWay) bool {
 
 // awaitLoggedCommits returns once all that is in the binlog now can be read.
 func (c *conn) awaitLoggedCommits(ctx context.Context) error {
-	warning := time.AfterFunc(warnOfCommitAfter, func() {
-		c.log.WarnOnce("waiting for a logged commit to become visible; a semi-synchronous replica may be down")
-	})
-	defer warning.Stop()
+	defer c.log.Waiting(ctx, c.whyCommitsWait)()
 	if c.mariaDB {
 		return c.awaitSnapshotAtEnd(ctx)
 	}
@@ -61,6 +55,16 @@ func (c *conn) awaitLoggedCommits(ctx context.Context) error {
 			return now.past(first), err
 		})
 	})
+}
+
+// whyCommitsWait guesses by the server's role. A replica's applier counts as
+// committing from the start of each transaction, long before it logs that.
+func (c *conn) whyCommitsWait(ctx context.Context) string {
+	if !c.mariaDB && c.isReplica(ctx) {
+		return c.address + " is a replica, and reads wait for the transaction that its applier has begun; " +
+			"if the applier is blocked, SHOW PROCESSLIST there shows on which lock"
+	}
+	return "waiting for a logged commit on " + c.address + " to become visible; a semi-synchronous replica may be down"
 }
 
 // awaitSnapshotAtEnd relies on MariaDB's telling how much of its log a new snapshot would see.

@@ -80,7 +80,7 @@ func (c *conn) makeOwnSlot(ctx context.Context, consumer string) error {
 		return err
 	}
 	defer stream.Close()
-	defer c.warnIfSlow("the new replication slot waits for every open transaction on the server to end; see pg_stat_activity and pg_prepared_xacts")()
+	defer c.waiting(ctx, "the new replication slot waits for every open transaction on the server to end; see pg_stat_activity and pg_prepared_xacts")()
 	if err = stream.CreateSlot(ctx, c.ownName(consumer)); ctx.Err() != nil {
 		return ctx.Err()
 	}

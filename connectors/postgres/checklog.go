@@ -57,7 +57,7 @@ func (c *conn) logSettings(ctx context.Context) (s logSettings, err error) {
 func (s logSettings) check() (findings connectors.Findings) {
 	if s.walLevel != "logical" {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("wal_level is %s, and CDC needs logical", s.walLevel),
-			"run ALTER SYSTEM SET wal_level = logical and restart the server, "+orPoll))
+			"run ALTER SYSTEM SET wal_level = logical (on RDS, set rds.logical_replication = 1 in the parameter group) and restart the server, "+orPoll))
 	}
 	if s.isStandby {
 		findings.Refuse(connectors.WithRemedy(errors.New("the server is a standby, and CDC needs the primary"), "point host at the primary, "+orPoll))

@@ -25,9 +25,6 @@ func (c *conn) checkTable(table definition, wanted connectors.LogTable, findings
 	if wanted.Before || wanted.Changed {
 		findings.Refuse(checkOldRows(table, wanted))
 	}
-	if table.Inherited {
-		findings.Warn("other tables inherit from %s, and their rows are not read with it; add them to the flow", label)
-	}
 	if table.Kind == kindPartitioned && (table.Parts[0].Full || table.Parts[0].Identity == nil) {
 		findings.Warn("a new partition of %s does not take on a replica identity; set one as the others have it, or its changes cannot be followed", label)
 	}
@@ -37,6 +34,10 @@ func (c *conn) checkTable(table definition, wanted connectors.LogTable, findings
 func (c *conn) checkLogged(table definition) error {
 	if table.View {
 		return connectors.WithRemedy(fmt.Errorf("%s is a view or a foreign table, and has no changes in the log", c.label(table.Name)), "use full_sync(), "+orPoll)
+	}
+	if table.withHeirs {
+		return connectors.WithRemedy(fmt.Errorf("other tables inherit from %s, and CDC cannot follow their rows as its own", c.label(table.Name)),
+			`set "own_rows_only": True on the data source and read each of those tables too, or use full_sync()`)
 	}
 	for _, name := range table.Key {
 		if table.attribute(name).isGenerated() {

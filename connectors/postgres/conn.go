@@ -37,6 +37,8 @@ type conn struct {
 	givenPublication, givenSlot string
 	zone                        *time.Location
 	log                         *sqlsource.Log
+	// ownRowsOnly leaves out the rows of the tables that inherit from a table.
+	ownRowsOnly bool
 
 	tls       tlsoption.Policy
 	encrypted bool
@@ -69,6 +71,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		schema:           options["schema"],
 		givenPublication: options["publication"],
 		givenSlot:        options["slot"],
+		ownRowsOnly:      options.Bool("own_rows_only"),
 		zone:             options.Zone(),
 		log:              &sqlsource.Log{Logger: config.Log},
 		scans:            make(sqlsource.Tokens, cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)),

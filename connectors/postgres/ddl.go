@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 
 	"tap/connectors"
@@ -62,5 +63,20 @@ func hasLostParts(old, now storageNote, viaRoot bool) bool {
 	return viaRoot && old.isPartitioned() && isRewritten(old, now) || slices.ContainsFunc(old.Parts, func(p storedPart) bool {
 		link, remains := links[p.OID]
 		return !remains || link != p.Link
+	})
+}
+
+// mayHaveBeenUnlogged reports whether rows may have been written between SET
+// UNLOGGED and SET LOGGED. Those leave only a new file behind, as VACUUM FULL does,
+// but the server refuses them on a table that a publication lists by itself. A
+// table's first file has its own number.
+func mayHaveBeenUnlogged(old, now storageNote, published publication) bool {
+	files := make(map[uint32]uint32, len(old.Parts))
+	for _, p := range old.Parts {
+		files[p.OID] = p.File
+	}
+	return slices.ContainsFunc(now.Parts, func(p storedPart) bool {
+		_, isListed := published.Tables[p.OID]
+		return !isListed && p.File != 0 && p.File != cmp.Or(files[p.OID], p.OID)
 	})
 }

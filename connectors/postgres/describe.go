@@ -51,7 +51,7 @@ const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i
 const definitionsQuery = `SELECT json_object_agg(c.relname, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
 	'readable', has_any_column_privilege(c.oid, 'SELECT'), 'wholly_readable', has_table_privilege(c.oid, 'SELECT'),
 	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
-	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid),
+	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class h ON h.oid = i.inhrelid WHERE i.inhparent = c.oid AND h.relpersistence <> 't'),
 	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `, 'printed_by', ` + printedByQuery + `,
 	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull, 'virtual', a.attgenerated = 'v',
 			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
@@ -91,7 +91,10 @@ type definition struct {
 	PrintedBy  map[string]string `json:"printed_by"`
 	// deferrableKey means that two rows may share a key within a transaction.
 	deferrableKey bool
-	// source is the table in a FROM clause, without the tables that inherit from it.
+	// withHeirs means that the rows of the tables that inherit from this one are
+	// read with it. No index spans them, so it then has no key.
+	withHeirs bool
+	// source is the table in a FROM clause.
 	source string
 }
 
@@ -148,7 +151,8 @@ func (c *conn) defineAll(ctx context.Context, read rowReader, tables []string) (
 	}
 	for name, d := range found {
 		d.Name, d.source = name, c.qualified(name)
-		if d.Kind == kindTable {
+		d.withHeirs = d.Inherited && !c.ownRowsOnly
+		if d.Kind == kindTable && !d.withHeirs {
 			d.source = "ONLY " + d.source
 		}
 		d.describe()
@@ -166,7 +170,7 @@ func (d *definition) describe() {
 		d.Columns = append(d.Columns, column.Describe(a.Name, a.Type.Type, !a.NotNull))
 	}
 	for _, index := range d.Unique {
-		if !slices.ContainsFunc(index.Columns, func(name string) bool { return !d.attribute(name).NotNull }) {
+		if !d.withHeirs && !slices.ContainsFunc(index.Columns, func(name string) bool { return !d.attribute(name).NotNull }) {
 			d.Key, d.deferrableKey = index.Columns, index.Deferrable
 			return
 		}

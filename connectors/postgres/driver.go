@@ -27,6 +27,7 @@ func Driver() connectors.Driver {
 			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The role's password"},
 			{Name: "publication", Type: connectors.OptionText, Help: "An existing publication for CDC, in place of one that each flow makes"},
 			{Name: "slot", Type: connectors.OptionText, Help: "An existing pgoutput slot, in place of one that the flow makes. It serves one flow, and needs publication"},
+			{Name: "own_rows_only", Type: connectors.OptionBool, Help: "Read each table as SELECT FROM ONLY does, without the tables that inherit from it"},
 			connectors.TimezoneOption,
 		}, tlsoption.Declarations()...),
 		Retains: true,

@@ -66,6 +66,8 @@ func classify(err error) error {
 		return connectors.Transient(fmt.Errorf("lost the connection to PostgreSQL: %w", err))
 	case sent.Code == codeNoObject && strings.Contains(sent.Message, movedMark):
 		return connectors.Transient(errMoved)
+	case sent.Code == codeLockTimeout:
+		return connectors.Locked(serverError{sent})
 	case mayPass(sent.Code) || poolerMessage(sent) != "":
 		return connectors.Transient(serverError{sent})
 	case sent.Code == codeUntranslatable && strings.HasSuffix(sent.Message, `"UTF8"`):
@@ -78,7 +80,7 @@ func classify(err error) error {
 func mayPass(code string) bool {
 	const connectionFailure, operatorIntervention = "08", "57"
 	switch code {
-	case codeSerialization, codeDeadlock, codeTooManyConnections, codeLockTimeout:
+	case codeSerialization, codeDeadlock, codeTooManyConnections:
 		return true
 	case codeProtocolViolation:
 		return false

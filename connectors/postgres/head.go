@@ -10,10 +10,7 @@ import (
 	"tap/internal/await"
 )
 
-const (
-	longestPause = 100 * time.Millisecond
-	warnAfter    = 10 * time.Second
-)
+const longestPause = 100 * time.Millisecond
 
 // head gives a place that follows every commit so far, and that a stream reaches
 // with no further write. The server decodes only what it has flushed, which
@@ -72,12 +69,12 @@ func (c *conn) awaitWriters(ctx context.Context, tables []definition) error {
 	})
 }
 
-// await polls until done, and warns if that takes long.
-func (c *conn) await(ctx context.Context, warning string, done func() (bool, error)) error {
-	defer c.warnIfSlow(warning)()
+// await polls until done, and gives the cause if that takes long.
+func (c *conn) await(ctx context.Context, cause string, done func() (bool, error)) error {
+	defer c.waiting(ctx, cause)()
 	return await.Doubling(ctx, time.Millisecond, longestPause, done)
 }
 
-func (c *conn) warnIfSlow(warning string) (stop func() bool) {
-	return time.AfterFunc(warnAfter, func() { c.log.WarnOnce(warning) }).Stop
+func (c *conn) waiting(ctx context.Context, cause string) (end func()) {
+	return c.log.Waiting(ctx, func(context.Context) string { return cause })
 }

@@ -105,7 +105,7 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 		if err != nil {
 			return change, err
 		}
-		change.Refresh = change.Refresh || gained
+		change.Refresh = change.Refresh || gained || mayHaveBeenUnlogged(table.note, note, published)
 	}
 	if l.hasLapsed(table, now, published) {
 		change.Refresh, l.at.Reentered = true, withEntry(l.at.Reentered, now.Name, published.entryOf(now.Lineage))
@@ -118,7 +118,7 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 			change.Table.Key[i] = cmp.Or(change.Renamed[name], name)
 		}
 	}
-	if now.Table = change.Table; change.Refresh || !slices.Equal(table.note.Parts, note.Parts) {
+	if now.Table = change.Table; change.Refresh || now.withHeirs || !slices.Equal(table.note.Parts, note.Parts) {
 		return change, l.conn.checkLogged(now)
 	}
 	return change, nil

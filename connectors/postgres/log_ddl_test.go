@@ -150,3 +150,22 @@ func TestAPartitionIsFollowedBesideItsParent(t *testing.T) {
 	log := newFixture(t, partitionedTable).follow("t", "high")
 	log.after("INSERT INTO t VALUES (11, 'a')").Expect("t [11 a]", "high [a 11]")
 }
+
+func TestATableThatWasUnloggedForAWhileIsReloaded(t *testing.T) {
+	const born = "CREATE TABLE born PARTITION OF t FOR VALUES FROM (20) TO (30)"
+	for name, c := range map[string]struct{ setup, publication, before, table string }{
+		"all tables":      {notesTable + "; CREATE PUBLICATION given FOR ALL TABLES", "given", "SELECT", "t"},
+		"a schema":        {notesTable + "; CREATE PUBLICATION given FOR TABLES IN SCHEMA public", "given", "SELECT", "t"},
+		"a partition":     {partitionedTable + "; " + born, "", "SELECT", "born"},
+		"a new partition": {partitionedTable, "", born, "born"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testserver.NeedPostgres(t, oldestVersion)
+			f := newFixture(t, c.setup)
+			f.conn = f.connect(connectors.Options{"publication": c.publication})
+			log := f.follow("t")
+			log.after(c.before, "ALTER TABLE "+c.table+" SET UNLOGGED", "INSERT INTO t VALUES (21)", "ALTER TABLE "+c.table+" SET LOGGED")
+			log.Expect("t (id note) refresh")
+		})
+	}
+}

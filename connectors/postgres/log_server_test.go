@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/connectors/connectortest"
 	"tap/internal/poll"
 	"tap/internal/testserver"
 )
@@ -22,6 +23,8 @@ func TestOnAPrivateServer(t *testing.T) {
 		"ACommitIsDeliveredOnlyOnceItIsVisible":  aCommitIsDeliveredOnlyOnceItIsVisible,
 		"PublishingHoldsUpNoApplication":         publishingHoldsUpNoApplication,
 		"PublishingFailsNoIndexBuild":            publishingFailsNoIndexBuild,
+		"ALockTimeoutIsWorthARetry":              aLockTimeoutIsWorthARetry,
+		"ANewSlotOutlastsTheRolesLockTimeout":    aNewSlotOutlastsTheRolesLockTimeout,
 		"NoFreeSlotLeavesNothing":                noFreeSlotLeavesNothing,
 		"ASlotThatTheServerGaveUpNeedsAReset":    aSlotThatTheServerGaveUpNeedsAReset,
 	} {
@@ -129,4 +132,47 @@ func TestARestoredOrPromotedServerIsReadOnlyIfItHasAllThatWasRead(t *testing.T) 
 	f.expectRefusal(log.CatchUp(), "promoted while behind", "reset")
 	log.Position = beforeBackup
 	log.after("INSERT INTO t VALUES (3)").Expect("t [3 null]")
+}
+
+func aLockTimeoutIsWorthARetry(f *fixture) {
+	f.exec("ALTER DATABASE " + f.db.Name + " SET lock_timeout = '20ms'; CREATE TABLE copy (LIKE t INCLUDING ALL)")
+	f.conn = f.connect(nil)
+	table, spec := f.describe("t"), f.specLike("t", "copy")
+	copied, row := f.openTarget(spec), connectortest.Row("id", 1, "note", "a")
+	calls := map[string]func() error{
+		"load":  func() error { _, err := f.scan(connectors.ScanRequest{Table: table, ChunkRows: 9}); return err },
+		"fetch": func() error { _, err := f.conn.Fetch(f.ctx, table, []connectors.Key{row.Values[:1]}); return err },
+		"count": func() error { _, err := f.conn.Count(f.ctx, "t", true); return err },
+		"look":  func() error { _, err := f.conn.Inspect(f.ctx, "copy"); return err },
+		"clear": func() error { return f.conn.Clear(f.ctx, "copy") },
+		"write": func() error { _, err := copied.Write(f.ctx, upsertsOf(false, row)); return err },
+	}
+	unlock := f.begin("LOCK t, copy")
+	for name, call := range calls {
+		if err := call(); !connectors.IsLocked(err) || !connectors.IsTransient(err) {
+			f.Errorf("%s gave %v", name, err)
+		}
+	}
+	captured := f.startCapture("t")
+	f.must(unlock())
+	f.must(captured())
+	for _, call := range calls {
+		f.must(call())
+	}
+}
+
+func aNewSlotOutlastsTheRolesLockTimeout(f *fixture) {
+	f.exec("ALTER DATABASE " + f.db.Name + " SET lock_timeout = '20ms'")
+	f.conn = f.connect(nil)
+	commit := f.begin("CREATE TABLE other ()")
+	captured := make(chan error, 1)
+	go func() {
+		_, err := f.capture("t")
+		captured <- err
+	}()
+	poll.Until(f, "the slot to wait past the timeout", func() bool {
+		return len(captured) > 0 || f.ask("SELECT count(*) FROM pg_locks WHERE waitstart < now() - interval '100ms'") == "1"
+	})
+	f.must(commit())
+	f.must(<-captured)
 }

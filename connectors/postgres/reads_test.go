@@ -43,8 +43,28 @@ func TestAScanStartsOverAfterItsKeyIsSortedAnew(t *testing.T) {
 	}
 }
 
-func TestRowsOfAnInheritingTableAreItsOwn(t *testing.T) {
-	f := newFixture(t, notesTable+"; CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1, 'child'); INSERT INTO t VALUES (1, 'own')")
+const inheritingTable = "CREATE TABLE child () INHERITS (t); INSERT INTO child VALUES (1, 'child'); INSERT INTO t VALUES (1, 'own')"
+
+func TestAParentIsReadAsSelectReadsItAndIsNotFollowed(t *testing.T) {
+	f := newFixture(t, notesTable+"; "+inheritingTable)
+	if rows, key := f.scanTable("t", 1), f.describe("t").Key; len(rows) != 2 || key != nil {
+		t.Errorf("a scan gave %v, with the key %q", rows, key)
+	}
+	f.expectRefusal(f.checkLog(f.wanted("t")...), "inherit from public.t", "own_rows_only")
+}
+
+func TestAFollowedTableThatGainsAnHeirStopsTheLog(t *testing.T) {
+	for _, isDeclared := range []bool{false, true} {
+		f := newFixture(t, notesTable)
+		log := f.follow("t")
+		log.Tables[0].Table.KeyDeclared = isDeclared
+		f.expectRefusal(log.after(inheritingTable).CatchUp(), "inherit from public.t")
+	}
+}
+
+func TestOwnRowsOnlyLeavesOutTheHeirs(t *testing.T) {
+	f := newFixture(t, notesTable+"; "+inheritingTable)
+	f.conn = f.connect(connectors.Options{"own_rows_only": "true"})
 	log := f.follow("t").after("UPDATE t SET note = note || '!'")
 	if log.Expect("t [1 own!]"); len(f.scanTable("t", 9)) != 1 {
 		t.Error("a scan gave the child's row")

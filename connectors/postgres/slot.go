@@ -123,8 +123,10 @@ func (c *conn) dropOwnSlot(ctx context.Context, consumer string) error {
 }
 
 // replicate opens a replication connection. Its settings last, as no pooler shares one.
+// A new slot waits for open transactions as for locks, which holds up nobody, and
+// on a busy server might never fit into the role's lock_timeout.
 func (c *conn) replicate(ctx context.Context, consumer string) (*wal.Stream, error) {
-	stream, err := wal.Connect(ctx, &c.pool.Config().ConnConfig.Config, c.sameServer()+"; "+settings(c.ownName(consumer), c.schema, false))
+	stream, err := wal.Connect(ctx, &c.pool.Config().ConnConfig.Config, c.sameServer()+"; "+settings(c.ownName(consumer), c.schema, false)+"; SET lock_timeout = 0")
 	switch code := errorCode(err); {
 	case err == nil:
 		return stream, nil
@@ -149,7 +151,7 @@ func (c *conn) explainReplication(err error) error {
 	switch errorCode(err) {
 	case codeNoPrivilege:
 		return connectors.WithRemedy(fmt.Errorf("%s has no right to replicate: %w", c.username, err),
-			"run ALTER ROLE %s REPLICATION, %s", quoteName(c.username), orPoll)
+			"run ALTER ROLE %s REPLICATION (on RDS, GRANT rds_replication TO %[1]s), %s", quoteName(c.username), orPoll)
 	case codeLimitReached:
 		return connectors.WithRemedy(err, freeSlotRemedy)
 	case codeInUse:

@@ -24,6 +24,7 @@ type storageNote struct {
 	// columns use, at any depth. When one changes, stored values print otherwise.
 	// Notes that are older than this field have only Labels to go by.
 	PrintedBy map[string]string `json:"printed_by,omitempty"`
+	WithHeirs bool              `json:"with_heirs,omitempty"`
 }
 
 type storedColumn struct {
@@ -47,7 +48,7 @@ type storedPart struct {
 }
 
 func (d *definition) storageNote() storageNote {
-	note := storageNote{Version: storageNoteVersion, Labels: map[uint32]uint32{}, PrintedBy: d.PrintedBy}
+	note := storageNote{Version: storageNoteVersion, Labels: map[uint32]uint32{}, PrintedBy: d.PrintedBy, WithHeirs: d.withHeirs}
 	for _, a := range d.Attributes {
 		note.Columns = append(note.Columns, a.storedColumn)
 		for oid, label := range a.Type.Labels {

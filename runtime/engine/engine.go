@@ -121,9 +121,10 @@ func New(config Config) *Engine {
 
 // Run runs the flow until it fails, ctx ends, or a full_sync pass is complete.
 // Once the flow has been ready, it retries transient errors without limit.
+// Before that it retries only a wait for a lock.
 func (e *Engine) Run(ctx context.Context) error {
 	defer close(e.done)
-	e.result = e.runSessions(ctx)
+	e.result = e.runSessions(connectors.WithWaitListener(ctx, e.dog.explain))
 	return e.result
 }
 
@@ -144,7 +145,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 		case errors.Is(err, errRestart):
 			continue
 		case errors.Is(err, connectors.ErrLeaseLost): // the next session finds out why
-		case !connectors.IsTransient(err) || !await.IsClosed(e.ready):
+		case !connectors.IsTransient(err) || !await.IsClosed(e.ready) && !connectors.IsLocked(err):
 			return err
 		}
 		if first := e.meter.failed(err); first {

@@ -24,6 +24,7 @@ import (
 // The steps that can fail.
 const (
 	atScan      = "scan"
+	atOpenLog   = "opening of a log"
 	atLogRead   = "log read"
 	beforeWrite = "write before it is applied"
 	afterWrite  = "write after it is applied"
@@ -179,5 +180,48 @@ func TestAStallIsShownAndThenRetried(t *testing.T) {
 			stalling.Store(false)
 			f.expectRight()
 		})
+	}
+}
+
+func TestAStallShowsTheCauseThatItsConnectorGives(t *testing.T) {
+	for _, step := range []string{atScan, atLogRead} {
+		t.Run(step, func(t *testing.T) {
+			t.Parallel()
+			f := newFaultyRig(t)
+			unblocked := make(chan struct{})
+			f.stallLimit, f.trip = 2*time.Second, func(ctx context.Context, at string) error {
+				if at != step {
+					return nil
+				}
+				defer connectors.ReportWait(ctx, "the applier is blocked")()
+				select {
+				case <-unblocked:
+				case <-ctx.Done():
+				}
+				return ctx.Err()
+			}
+			f.start()
+			<-f.engine.Ready()
+			f.change("UPDATE p SET v = 7")
+			poll.Until(t, "the cause", func() bool { return strings.Contains(f.engine.Stats().LastError, "the applier is blocked") })
+			close(unblocked)
+			f.expectRight()
+		})
+	}
+}
+
+func TestALockTimeoutIsRetriedEvenAtTheStart(t *testing.T) {
+	f := newFaultyRig(t)
+	var tries atomic.Int64
+	f.trip = func(_ context.Context, at string) error {
+		if at == atOpenLog && tries.Add(1) == 1 {
+			return connectors.Locked(errors.New("lock timeout"))
+		}
+		return nil
+	}
+	f.start()
+	f.expectRight()
+	if tries.Load() < 2 {
+		t.Errorf("the log was opened %d times", tries.Load())
 	}
 }

@@ -35,6 +35,9 @@ func (c faultyConn) Scan(ctx context.Context, request connectors.ScanRequest, em
 }
 
 func (c faultyConn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+	if err := c.rig.trip(ctx, atOpenLog); err != nil {
+		return nil, err
+	}
 	log, err := c.spiedConn.OpenLog(ctx, request)
 	return faultyLog{log, c.rig}, err
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -34,6 +35,8 @@ type watchdog struct {
 type call struct {
 	dog  *watchdog
 	what string
+	// isCause means that what is a connector's own word on why it waits.
+	isCause bool
 	// since is the time of the last progress, and zero while the wait is not the data source's.
 	since time.Time
 	// cancel is nil for a call that is never given up.
@@ -56,6 +59,15 @@ func (w *watchdog) begin(ctx context.Context, what string, bounded bool) (contex
 	defer w.mu.Unlock()
 	w.calls[c] = true
 	return ctx, c
+}
+
+// explain is the [connectors.WaitListener] of a flow.
+func (w *watchdog) explain(cause string) (end func()) {
+	c := &call{dog: w, what: cause, isCause: true, since: time.Now()}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.calls[c] = true
+	return c.end
 }
 
 func (c *call) end() {
@@ -84,8 +96,18 @@ func (c *call) waited() time.Duration {
 	return time.Since(c.since)
 }
 
+// complaint is called with the watchdog locked.
 func (c *call) complaint() error {
-	return fmt.Errorf("%s: no progress for %s", c.what, c.waited().Round(time.Second))
+	if c.isCause {
+		return errors.New(c.what)
+	}
+	err := fmt.Errorf("%s: no progress for %s", c.what, c.waited().Round(time.Second))
+	for other := range c.dog.calls {
+		if other.isCause {
+			return fmt.Errorf("%w: %s", err, other.what)
+		}
+	}
+	return err
 }
 
 // report overrides the phase of a flow that only seems to work.

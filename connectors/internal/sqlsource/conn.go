@@ -4,6 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
+
+	"tap/connectors"
+	"tap/internal/await"
 )
 
 // Tokens lets as many reads run at once as it has capacity.
@@ -30,5 +34,28 @@ type Log struct {
 func (l *Log) WarnOnce(message string) {
 	if _, repeated := l.warned.LoadOrStore(message, true); !repeated {
 		l.Warn(message)
+	}
+}
+
+// How long a wait lasts before the caller is told its cause, and how much longer before the log is.
+const (
+	reportWaitAfter = time.Second
+	warnOfWaitAfter = 9 * time.Second
+)
+
+// Waiting explains a wait that turns out to be long, until end is called. Only then is cause called.
+func (l *Log) Waiting(ctx context.Context, cause func(context.Context) string) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	timer := time.AfterFunc(reportWaitAfter, func() {
+		text := cause(ctx)
+		defer connectors.ReportWait(ctx, text)()
+		if await.Sleep(ctx, warnOfWaitAfter) == nil {
+			l.WarnOnce(text)
+		}
+		<-ctx.Done()
+	})
+	return func() {
+		timer.Stop()
+		cancel()
 	}
 }
