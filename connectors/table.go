@@ -30,6 +30,8 @@ type Table struct {
 	// Omit is set by the caller of Scan or Fetch. These top-level columns are left
 	// out of the query, and come back null, or missing if the table is Open.
 	Omit []string `json:"-"`
+	// OmitOthers also lets a source leave out the fields that Columns lacks.
+	OmitOthers bool `json:"-"`
 }
 
 // Column describes a field. A size of zero means the widest of its kind.
@@ -70,6 +72,16 @@ func (t Table) Omits(column string) bool {
 // Keeping returns the table with a column taken out of Omit.
 func (t Table) Keeping(column string) Table {
 	t.Omit = slices.DeleteFunc(slices.Clone(t.Omit), func(name string) bool { return name == column })
+	return t
+}
+
+// Only returns the table with all but its key and one column omitted.
+func (t Table) Only(column string) Table {
+	if t.Open && ColumnIndex(t.Columns, column) < 0 {
+		t.Columns = append(slices.Clip(t.Columns), Column{Name: column, Kind: KindAny, Nullable: true})
+	}
+	t.Omit = slices.DeleteFunc(ColumnNames(t.Columns), func(name string) bool { return name == column || slices.Contains(t.Key, name) })
+	t.OmitOthers = true
 	return t
 }
 

@@ -93,7 +93,7 @@ func (c *call) narrow(selections []singer.Selection, tables []string) []singer.S
 
 // setStreams shares out the read's own settings, and refuses one that no stream can take.
 func (c *call) setStreams(read *graph.Read, source connectors.Source, selections []singer.Selection) {
-	var sorted, started, lookedBack bool
+	var sorted, started, lookedBack, detects bool
 	shared := read.Stream
 	read.Stream, read.Tables, read.Streams = graph.Stream{}, nil, map[string]graph.Stream{}
 	for _, selection := range selections {
@@ -103,12 +103,15 @@ func (c *call) setStreams(read *graph.Read, source connectors.Source, selections
 		stream := incremental.StreamOf(source, selection, shared)
 		read.Tables, read.Streams[selection.Table.Name] = append(read.Tables, selection.Table.Name), stream
 		sorted, started, lookedBack = sorted || stream.Sorted != nil, started || stream.StartDate != "", lookedBack || stream.Lookback != 0
+		detects = detects || stream.DetectDeletes
 	}
 	switch {
 	case shared.Sorted != nil && !sorted:
 		c.fail("is_sorted needs a stream with a replication key, and the catalog selects none")
 	case shared.StartDate != "" && !started:
 		c.fail("start_date needs a stream whose replication key is a date, and the catalog selects none")
+	case shared.DetectDeletes && !detects:
+		c.fail("detect_deletes needs a stream that tap reads by a replication key, and the catalog selects none")
 	case shared.Lookback != 0 && !lookedBack:
 		c.fail("lookback needs a stream whose replication key is a date, and the catalog selects none")
 	}

@@ -21,13 +21,14 @@ const (
 // replicationParams are the arguments of Source that say how its tables are kept up to date.
 func replicationParams() []param {
 	return []param{
-		optional("replication_key", starlark.None, "A field that grows with every change, such as updated_at. The flow polls for rows at or past its bookmark, needs no change log, and sees no deletes"),
+		optional("replication_key", starlark.None, "A field that grows with every change, such as updated_at. The flow polls for rows at or past its bookmark, needs no change log, and sees deletes only with detect_deletes"),
 		optional("is_sorted", starlark.None, "Whether rows arrive in that key's order, so that an interrupted pass can resume; by default True for a database, and elsewhere what its stream declares, or False"),
 		optional("start_date", starlark.None, "A date or date-time before which rows are not read, by the replication key"),
-		optional("lookback", starlark.None, `How far before the bookmark each pass starts, for rows that commit late. The key must be a date: "90s", "5m", "2h", "7d", seconds or a timedelta`),
+		optional("lookback", starlark.None, `How far before the bookmark each pass starts, as for an API that shows rows late. The key must be a date: "90s", "5m", "2h", "7d", seconds or a timedelta`),
 		optional("poll_interval", starlark.None, "The pause between two passes over a table that is not read from a log, written as lookback is. By default 10s with a replication_key and 5m without, 1s for files, and 1m for REST and Singer"),
 		optional("key_properties", starlark.None, "The fields that tell rows apart, in place of the table's own key; a view needs them"),
 		optional("catalog", starlark.None, "A Singer catalog that chooses tables, fields and methods: a dict, or a file beside the script. It is read now, and the flow keeps its choices"),
+		optional("detect_deletes", starlark.False, "With a replication key, also delete the rows that are gone from the source. The flow finds them by comparing keys: on wait, in each full_sync() run, and in between as often as the table's size allows"),
 	}
 }
 
@@ -35,7 +36,7 @@ func replicationParams() []param {
 func (c *call) stream() graph.Stream {
 	stream := graph.Stream{
 		ReplicationKey: c.optionalWord("replication_key"), KeyProperties: c.optionalWords("key_properties"),
-		StartDate: c.date("start_date"), Lookback: c.duration("lookback", 0),
+		StartDate: c.date("start_date"), Lookback: c.duration("lookback", 0), DetectDeletes: c.flag("detect_deletes"),
 	}
 	if c.given("is_sorted") {
 		stream.Sorted = new(c.flag("is_sorted"))

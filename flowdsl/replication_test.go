@@ -19,7 +19,7 @@ func expectEqual[T any](t *testing.T, got, want T) {
 
 func TestReplicationSettingsReachTheGraph(t *testing.T) {
 	s := newShop(t, flowdsl.Options{})
-	s.eval(`child = Source(Shop.items, replication_key="item_id", poll_interval=1.5)
+	s.eval(`child = Source(Shop.items, replication_key="item_id", poll_interval=1.5, detect_deletes=True)
 f = Flow("f").read_from(Source(Shop.orders, replication_key="placed_at", is_sorted=False, start_date=date(2026, 1, 2),
     lookback="1.5d", poll_interval=timedelta(minutes=2), key_properties="order_id"))
 f.lookup(child, relation=[["order_id", "order_id"]])
@@ -29,7 +29,7 @@ child.initial_read_size(7)`)
 		ReplicationKey: "placed_at", Sorted: new(false), StartDate: "2026-01-02", Lookback: 36 * time.Hour, KeyProperties: []string{"order_id"},
 	})
 	expectEqual(t, steps[0].Read.Tuning.PollInterval, 2*time.Minute)
-	expectEqual(t, steps[1].Lookup.Stream, graph.Stream{ReplicationKey: "item_id"})
+	expectEqual(t, steps[1].Lookup.Stream, graph.Stream{ReplicationKey: "item_id", DetectDeletes: true})
 	expectEqual(t, steps[1].Lookup.Tuning, graph.ReadTuning{LoadBatch: 7, MaxConnections: 4, PollInterval: 1500 * time.Millisecond})
 
 	for text, want := range map[string]string{
@@ -74,7 +74,8 @@ func TestACatalogBesideTheScriptBecomesPartOfTheFlow(t *testing.T) {
 		`Source(Shop, catalog=catalog, replication_key="item_id")`: `give a catalog or replication_key, not both`,
 		`Source(Shop, catalog={"streams": []})`:                    `the catalog selects no stream`,
 		`Source(Views, catalog=catalog)`:                           `catalog: stream "shop-orders": the source has no such table`,
-		`Source(Shop, catalog=7)`:                                  `catalog: got int, want a file's path or a dict`,
+		`Source(Shop, catalog={"streams": [{"stream": "items", "metadata": {"selected": True}}]}, detect_deletes=True)`: `detect_deletes needs a stream that tap reads by a replication key`,
+		`Source(Shop, catalog=7)`: `catalog: got int, want a file's path or a dict`,
 	} {
 		s.refuses(text, "in:1:1: Source: "+want)
 	}

@@ -13,6 +13,9 @@ import (
 // findIn starts the settings of a query that leaves out a table's omitted fields.
 func findIn(table connectors.Table, batchRows int) *options.FindOptionsBuilder {
 	settings := options.Find().SetBatchSize(int32(min(batchRows, math.MaxInt32)))
+	if kept := keptFields(table); kept != nil {
+		return settings.SetProjection(kept)
+	}
 	omitted := bson.M{}
 	for _, name := range table.Omit {
 		if table.Omits(name) && !readsAsPath(name) {
@@ -23,6 +26,24 @@ func findIn(table connectors.Table, batchRows int) *options.FindOptionsBuilder {
 		settings.SetProjection(omitted)
 	}
 	return settings
+}
+
+// keptFields is nil unless a projection can name all the fields that are wanted.
+func keptFields(table connectors.Table) bson.M {
+	if !table.OmitOthers {
+		return nil
+	}
+	kept := bson.M{}
+	for _, name := range append(connectors.ColumnNames(table.Columns), table.Key...) {
+		if table.Omits(name) {
+			continue
+		}
+		if readsAsPath(name) {
+			return nil
+		}
+		kept[name] = 1
+	}
+	return kept
 }
 
 // withoutOmitted drops the omitted fields that a projection cannot name.

@@ -33,6 +33,7 @@ func source(read graph.Read) expr {
 		keyword(stream.Sorted != nil, "is_sorted", boolean(stream.Sorted != nil && *stream.Sorted)),
 		keyword(stream.StartDate != "", "start_date", text(stream.StartDate)),
 		keyword(stream.Lookback != 0, "lookback", duration(stream.Lookback)),
+		keyword(stream.DetectDeletes, "detect_deletes", boolean(true)),
 		keyword(tuning.PollInterval != 0, "poll_interval", duration(tuning.PollInterval)),
 		keyword(tuning.MaxRowsPerSecond != 0, "max_rows_per_second", number(tuning.MaxRowsPerSecond)),
 		keyword(cmp.Or(tuning.MaxConnections, sourceConnections) != sourceConnections, "max_connections", number(tuning.MaxConnections)),
@@ -60,6 +61,7 @@ func unwrapped(e expr) expr {
 func shared(read graph.Read) (all graph.Stream) {
 	for _, stream := range read.Streams {
 		all.Sorted, all.StartDate, all.Lookback = cmp.Or(all.Sorted, stream.Sorted), cmp.Or(all.StartDate, stream.StartDate), cmp.Or(all.Lookback, stream.Lookback)
+		all.DetectDeletes = all.DetectDeletes || stream.DetectDeletes
 	}
 	return all
 }

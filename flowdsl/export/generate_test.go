@@ -35,7 +35,7 @@ var grammar = map[string][]string{
 	"child":  {`Shop.orders`, `Source("Shop", table=<word><stream?><tuning?>)<sizes?>`, `<catalog of one><sizes?>`},
 	"tables": {`table=<word>`, `table=<words>`, `table_re='sales_\d+'`},
 	"stream": {`, replication_key=<word><dates?>`, `, key_properties=<words>`, `, key_properties="id", replication_key="at"<dates>`},
-	"dates":  {`, is_sorted=False`, `, is_sorted=True, start_date="2026-01-01", lookback=<duration>`, `, start_date=datetime(2026, 1, 2, 3)`},
+	"dates":  {`, is_sorted=False`, `, detect_deletes=True`, `, is_sorted=True, start_date="2026-01-01", lookback=<duration>`, `, start_date=datetime(2026, 1, 2, 3)`},
 	"tuning": {`, max_rows_per_second=50, poll_interval=<duration>`, `, max_connections=2`},
 	"catalog": {
 		`<catalog of one>`,

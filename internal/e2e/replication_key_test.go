@@ -147,7 +147,7 @@ func TestEachStartOfAFullSyncGoesOnFromItsBookmark(t *testing.T) {
 		s.update(2, 2, 20)
 		s.update(3, 2, 25)
 		s.runOnePass()
-		s.expectCopy("1=1 2=2 3=2")
+		s.expectCopy("1=2 2=2 3=2")
 		s.expectBookmark(30)
 	})
 }

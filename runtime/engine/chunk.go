@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/incremental"
@@ -44,6 +45,9 @@ func (c *chunk) fail(err error) error {
 
 func (c *chunk) readByKey(ctx context.Context) (last bool, err error) {
 	in := c.in
+	if in.isReconciling() {
+		return c.reconcile(ctx)
+	}
 	if in.pass == nil {
 		if in.pass, err = incremental.Begin(in.conn, in.schema(), in.Stream, in.Bookmark, c.Log.With("table", in.Name)); err != nil {
 			return false, err
@@ -54,7 +58,11 @@ func (c *chunk) readByKey(ctx context.Context) (last bool, err error) {
 	defer call.end()
 	return in.pass.Next(reading, in.nextChunkRows(), in.batchRows(), func(records []connectors.Record, bookmark json.RawMessage) error {
 		defer call.pause()()
-		return c.deliver(ctx, in.read(records), bookmark, nil)
+		return c.deliver(ctx, in.read(records), bookmark, func(b *batch) {
+			if in.reconciler != nil {
+				in.reconciler.Record(b.txn, records, b.isLoad, time.Now())
+			}
+		})
 	})
 }
 
@@ -197,8 +205,13 @@ func (in *input) nullKeyError(key connectors.Key) error {
 // mayRepeat reports whether a pass may give a row again, in a later version. A
 // file or a query is read at one moment, so a repeat there is another row.
 func (in *input) mayRepeat() bool {
+	return in.Mode.IsIncremental() || in.isRemoteStream()
+}
+
+// isRemoteStream is true of an API's or a tap's stream.
+func (in *input) isRemoteStream() bool {
 	_, isFile := in.conn.(connectors.Versioned)
-	return in.Mode.IsIncremental() || in.Table.Sequential && !isFile && in.Read.Query == ""
+	return in.Table.Sequential && !isFile && in.Read.Query == ""
 }
 
 func lastOfEach(units []unit) []unit {

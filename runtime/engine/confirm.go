@@ -99,16 +99,22 @@ func (c *chunk) believe(ctx context.Context) (bool, error) {
 		guard.Extend(name, pass.Sample)
 	case !in.hasRowsAtStake():
 		guard.Accept(name, pass.Sample)
-	default:
-		switch guard.Judge(name, pass.Sample, time.Now()) {
-		case removal.Doubted:
-			c.Log.Warn("most of the table's rows are missing, and are kept until later passes agree", "table", in.Name, "rows_read", pass.Sample.Rows)
-			return false, c.readAgain(ctx)
-		case removal.Confirmed:
-			c.Log.Warn("later passes agree that most of the table's rows are gone", "table", in.Name, "rows_read", pass.Sample.Rows)
-		}
+	case !c.judge(pass.Sample):
+		return false, c.readAgain(ctx)
 	}
 	return true, nil
+}
+
+// judge reports whether the guard believes that a table has only the rows of a sample.
+func (c *chunk) judge(rows removal.Sample) bool {
+	verdict := c.removals.Judge(c.in.sampleName(), rows, time.Now())
+	switch verdict {
+	case removal.Doubted:
+		c.Log.Warn("most of the table's rows are missing, and are kept until later passes agree", "table", c.in.Name, "rows_read", rows.Rows)
+	case removal.Confirmed:
+		c.Log.Warn("later passes agree that most of the table's rows are gone", "table", c.in.Name, "rows_read", rows.Rows)
+	}
+	return verdict != removal.Doubted
 }
 
 // readAgain starts a pass over. A stream goes back to the state that it began with.

@@ -56,9 +56,10 @@ type input struct {
 	// position is the input's place in the order of loading.
 	position int
 	// pass is the pass by key that is under way.
-	pass     *incremental.Pass
-	echoes   echoFilter
-	nextPoll time.Time
+	pass       *incremental.Pass
+	echoes     echoFilter
+	reconciler *incremental.Reconciler
+	nextPoll   time.Time
 	// notBefore puts off the refresh of a table that is still being written.
 	notBefore time.Time
 	// strikes is given to every row of a pass that stands in for a recheck.
@@ -78,6 +79,7 @@ func (s *session) newInput(r *route, spec plan.Input) *input {
 	if perSecond := spec.Read.Tuning.MaxRowsPerSecond; perSecond > 0 {
 		in.limiter = rate.NewLimiter(rate.Limit(perSecond), in.batchRows())
 	}
+	in.reconciler = newReconciler(in)
 	s.inputs = append(s.inputs, in)
 	return in
 }

@@ -129,7 +129,7 @@ func (s *session) makeUpForMove(_ context.Context, txn *state.Txn) error {
 	return nil
 }
 
-func (r *route) hasState() bool { return len(r.root.indexes) > 0 }
+func (r *route) hasState() bool { return len(r.root.indexes) > 0 || r.root.Stream.DetectDeletes }
 
 // checkPortable refuses operator state that a load and a sweep cannot make up for.
 func (r *route) checkPortable() error {

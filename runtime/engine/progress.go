@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"tap/connectors"
+	"tap/runtime/incremental"
 	"tap/runtime/masking"
 	"tap/runtime/plan"
 	"tap/runtime/removal"
@@ -74,6 +75,8 @@ type inputProgress struct {
 	// Bookmark is where an incremental input goes on, and Marks says whose it is.
 	Bookmark json.RawMessage `json:"bookmark,omitempty"`
 	Marks    plan.TableName  `json:"marks,omitzero"`
+	// Compared is how far a table that is read by key has been checked for late commits and deletes.
+	Compared incremental.Progress `json:"compared,omitzero"`
 	// Opaque means that the bookmark is a streamer's state.
 	Opaque bool `json:"opaque,omitempty"`
 	// Seeded means that the user has just set the bookmark.

@@ -35,7 +35,7 @@ func (w *world) oneOf(choices ...string) string { return choices[w.random.IntN(l
 
 // pollSome makes some of the flow's tables go without their logs.
 func (w *world) pollSome() {
-	choices := []graph.Stream{{}, {ReplicationKey: "rev"}, {ReplicationKey: "rev", Sorted: new(false)}, {Method: graph.MethodFullTable}}
+	choices := []graph.Stream{{}, {ReplicationKey: "rev"}, {ReplicationKey: "rev", Sorted: new(false)}, {ReplicationKey: "rev", DetectDeletes: true}, {Method: graph.MethodFullTable}}
 	for _, table := range randomTables() {
 		w.streams[table] = choices[w.random.IntN(len(choices))]
 	}
@@ -51,10 +51,14 @@ func (w *world) pollSome() {
 
 func (w *world) isByKey(table string) bool { return w.streams[table].ReplicationKey != "" }
 
+func (w *world) seesDeletes(table string) bool {
+	return !w.isByKey(table) || w.streams[table].DetectDeletes
+}
+
 func (w *world) isPolled(table string) bool { return w.isByKey(table) || w.streams[table].Method != "" }
 
 // randomChange is one statement over few keys and values, so that rows meet
-// often. It removes no key from a table that is read by a replication key.
+// often. It removes no key from a table whose deletes are not seen.
 func (w *world) randomChange() string {
 	w.changes++
 	table, id, rev := w.oneOf("a", "a", "b", "kids", "kids", "refs"), w.random.IntN(8), w.changes/2
@@ -63,7 +67,7 @@ func (w *world) randomChange() string {
 		"tags": w.oneOf("'[]'", `'["p"]'`, `'["p","q","r"]'`, "NULL"), "at": w.oneOf("'2025-03-01 08:00:00'", "NULL"),
 	}
 	switch column, kind := w.oneOf("n", "s", "ref", "tags", "at"), w.random.IntN(8); {
-	case kind == 0 && !w.isByKey(table):
+	case kind == 0 && w.seesDeletes(table):
 		return fmt.Sprintf("DELETE FROM %s WHERE id = %d;", table, id)
 	case kind == 1 && !w.isByKey(table):
 		return fmt.Sprintf("UPDATE OR IGNORE %s SET id = %d WHERE id = %d;", table, w.random.IntN(8), id)

@@ -217,6 +217,7 @@ func (s *session) recheckRows(ctx context.Context, group, inputID string, noted 
 		in.scheduleRefresh(b.txn, refresh{Again: true})
 		in.strikes = patienceWithOthers
 	} else if units != nil {
+		in.forgetDeleted(b.txn, units)
 		if err := in.process(ctx, b, units); err != nil {
 			return err
 		}

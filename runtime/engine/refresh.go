@@ -43,6 +43,9 @@ func (in *input) scheduleRefresh(txn *state.Txn, r refresh) {
 	}
 	r.FromStart = in.Mode != plan.ByLog
 	in.Refresh, in.Bookmark, in.pass, in.echoes = &r, nil, nil, echoFilter{}
+	if in.reconciler != nil {
+		in.reconciler.Restart(txn, r.Again)
+	}
 	if !r.Poll {
 		in.Rows, in.estimate = 0, notEstimated
 	}
@@ -201,7 +204,11 @@ func (c *chunk) finishRefresh(ctx context.Context, version string) error {
 	if c.lastBookmark != nil {
 		in.Bookmark = c.lastBookmark
 	}
-	in.Refresh, in.Loaded, in.Version = nil, true, version
+	// A comparison reads a file again, but only a pass takes in all of a new version.
+	if in.Mode != plan.ByKey || in.pass != nil {
+		in.Version = version
+	}
+	in.Refresh, in.Loaded = c.startReconciling(b.txn), true
 	in.pass, in.strikes, in.nextPoll = nil, 0, time.Now().Add(in.Interval)
 	in.save(b.txn)
 	c.checkpoint(b)

@@ -121,5 +121,5 @@ func (t *target) forgetLostRows(ctx context.Context, known deliver.Loss) error {
 
 func (in *input) seesNoDeletes() bool {
 	method := in.Stream.Method
-	return in.Mode.IsIncremental() && !in.isKeyless() && method != graph.MethodLogBased && method != graph.MethodFullTable
+	return in.Mode.IsIncremental() && !in.isKeyless() && !in.Stream.DetectDeletes && method != graph.MethodLogBased && method != graph.MethodFullTable
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tap/runtime/graph"
+	"tap/runtime/incremental"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -48,6 +49,13 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 		return s.needsReset("the key of %s has changed from %q to %q", in.Name, in.Key, in.Table.Key)
 	}
 	in.Key, in.Lapsed = in.Table.Key, false
+	if in.reconciler != nil {
+		_, moved := load[bool](txn, movedSpace, "")
+		in.Compared = in.Compared.Resumed(in.Bookmark, moved)
+		in.save(txn)
+	} else {
+		in.Compared = incremental.Progress{}
+	}
 	// A table that appears under a running only_cdc flow is all changes.
 	appeared := s.progress.Started && in.Read.Pattern != "" && in.table.isNew
 	silent := s.Flow.Sync == graph.SyncCDC && !appeared
@@ -75,6 +83,9 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 // it are taken on trust, so no sweep may remove them.
 func (in *input) resumeFromSeed(txn *state.Txn) {
 	in.Seeded, in.Refresh = false, &refresh{Poll: in.Loaded}
+	if in.reconciler != nil {
+		in.Compared = incremental.Trusting(in.Bookmark)
+	}
 	in.save(txn)
 	for _, t := range in.route.targets {
 		t.Sweep = t.Sweep && !in.isRoot()

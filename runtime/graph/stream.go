@@ -23,6 +23,8 @@ type Stream struct {
 	// StartDate is an ISO 8601 date or date-time, as the user gave it.
 	StartDate string        `json:"start_date,omitempty"`
 	Lookback  time.Duration `json:"lookback,omitempty"`
+	// DetectDeletes has a table that is read by its replication key searched for deleted rows.
+	DetectDeletes bool `json:"detect_deletes,omitempty"`
 	// KeyProperties takes the place of the table's own key.
 	KeyProperties []string `json:"key_properties,omitempty"`
 	// Unselected has the paths of the fields that a catalog leaves out.

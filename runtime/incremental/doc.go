@@ -12,4 +12,7 @@
 //
 // A row whose key is null, or cannot be compared with the bookmark, is sent in
 // every pass and never moves the bookmark.
+//
+// A flow also has a [Reconciler], which finds the rows that were committed behind
+// the bookmark, and those that were deleted.
 package incremental

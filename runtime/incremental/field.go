@@ -186,3 +186,19 @@ func (f field) rewind(from mark, by time.Duration) mark {
 	}
 	return elapsed
 }
+
+// beforeRepeatedHour takes a clock reading that comes twice, as the clocks go back, to the first such reading.
+func (f field) beforeRepeatedHour(from mark) mark {
+	if from.value.Kind() != connectors.KindDateTime {
+		return from
+	}
+	start, end := from.value.Time().In(f.zone).ZoneBounds()
+	for _, change := range [...]time.Time{start, end} {
+		first := f.dateMark(connectors.DateTime(change, f.zone))
+		last := f.dateMark(connectors.DateTime(change.Add(-time.Microsecond), f.zone))
+		if !change.IsZero() && f.compare(first, from) <= 0 && f.compare(from, last) <= 0 {
+			return first
+		}
+	}
+	return from
+}

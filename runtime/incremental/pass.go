@@ -68,10 +68,13 @@ func Begin(source connectors.Source, table connectors.Table, stream graph.Stream
 	return p, nil
 }
 
+// IsFromStart reports whether the pass began with no bookmark.
+func (p *Pass) IsFromStart() bool { return p.bookmark.family == unordered }
+
 // startingPoint is the later of start_date and the bookmark less the lookback.
 func (f field) startingPoint(bookmark mark, stream graph.Stream) mark {
 	if bookmark.family == dates {
-		bookmark = f.rewind(bookmark, stream.Lookback)
+		bookmark = f.beforeRepeatedHour(f.rewind(bookmark, stream.Lookback))
 	}
 	if date, ok := connectors.ParseMoment(stream.StartDate, f.zone); ok {
 		if start := f.dateMark(date); bookmark.family == unordered || f.compare(start, bookmark) > 0 {

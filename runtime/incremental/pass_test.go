@@ -76,6 +76,9 @@ func TestAPassAsksForTheRightStart(t *testing.T) {
 		{connectors.KindDateTime, noon, "", 0, "2024-10-27T13:00:00"},
 		{connectors.KindDateTime, `"2024-10-27T03:10:00"`, "", 90 * time.Minute, "2024-10-27T01:40:00"},
 		{connectors.KindDateTime, `"2024-03-31T03:10:00"`, "", 30 * time.Minute, "2024-03-31T01:40:00"},
+		{connectors.KindDateTime, `"2024-10-27T02:59:00"`, "", 0, "2024-10-27T02:00:00"},
+		{connectors.KindDateTime, `"2024-10-27T03:00:00"`, "", 0, "2024-10-27T03:00:00"},
+		{connectors.KindDateTime, `"2024-03-31T03:10:00"`, "", 0, "2024-03-31T03:10:00"},
 		{connectors.KindDate, `"2024-10-26T23:00:00Z"`, "", 0, "2024-10-27"},
 		{connectors.KindDate, `"2024-10-27"`, "", time.Minute, "2024-10-26"},
 	} {
@@ -96,7 +99,7 @@ func TestABookmarkReadsBackAsTheValueThatMadeIt(t *testing.T) {
 		{values: "[1e300]"},
 		{kind: connectors.KindDecimal, values: `["0.30"]`},
 		{kind: connectors.KindDecimal, values: `["0.3"]`},
-		{kind: connectors.KindDateTime, zone: "Europe/Berlin", values: `["2024-10-27 02:30:00.000001"]`},
+		{kind: connectors.KindDateTime, zone: "Europe/Berlin", values: `["2024-10-27 03:30:00.000001"]`},
 		{kind: connectors.KindDateTime, zone: "America/New_York", values: `["2024-03-10 02:30:00"]`},
 		{kind: connectors.KindDateTime, zone: "Europe/Berlin", values: `["1000-01-01 00:00:00"]`},
 		{kind: connectors.KindDate, zone: "America/New_York", values: `["2024-03-10"]`},

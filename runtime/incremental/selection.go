@@ -16,7 +16,9 @@ func StreamOf(source connectors.Source, selection singer.Selection, shared graph
 	if _, keepsOwnPlace := source.(connectors.Streamer); keepsOwnPlace {
 		stream.StartDate = shared.StartDate
 	} else if stream.ReplicationKey != "" {
-		if stream.Sorted = shared.Sorted; TakesDates(source, selection.Table, stream.ReplicationKey) {
+		stream.Sorted = shared.Sorted
+		stream.DetectDeletes = shared.DetectDeletes && stream.Method != graph.MethodFullTable && stream.Method != graph.MethodLogBased
+		if TakesDates(source, selection.Table, stream.ReplicationKey) {
 			stream.StartDate, stream.Lookback = shared.StartDate, shared.Lookback
 		}
 	}

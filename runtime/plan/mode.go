@@ -104,6 +104,9 @@ func (b *builder) checkModeOptions(in Input) (findings connectors.Findings) {
 	refuse(in.Mode != ByKey && in.Stream.Sorted != nil, "is_sorted", aKey)
 	refuse(in.Mode != ByKey && in.Stream.Lookback > 0, "lookback", aKey)
 	refuse(!in.Mode.IsIncremental() && in.Stream.StartDate != "" && in.Read.Streams == nil, "start_date", aKey)
+	if in.Stream.DetectDeletes {
+		findings.Refuse(checkDetectDeletes(in))
+	}
 	if polled := in.Mode != ByLog && b.flow.FollowsChanges(); polled {
 		refuse(in.Read.PreImage, "enablePreImage()", aLog)
 		refuse(in.Read.ChangedOnly, "disable_filling_modified_data()", aLog)
@@ -112,6 +115,31 @@ func (b *builder) checkModeOptions(in Input) (findings connectors.Findings) {
 		findings.Warn("poll_interval has no effect on %s, which is not polled", in.Name)
 	}
 	return findings
+}
+
+func checkDetectDeletes(in Input) error {
+	refusal := func(cause, remedy string) error {
+		return connectors.WithRemedy(fmt.Errorf("%s: detect_deletes needs a replication_key that tap reads by, and %s", in.Name, cause), "%s", remedy)
+	}
+	switch in.Mode {
+	case ByLog:
+		return refusal("this table's change log already has its deletes", "leave it out")
+	case ByRereading:
+		return refusal("this table is read whole, which already finds its deletes", "leave it out")
+	case ByStream:
+		return refusal("a Singer tap cannot be asked for its keys", "leave it out, and select the stream as FULL_TABLE or LOG_BASED in a catalog")
+	default:
+		return nil
+	}
+}
+
+// refuseIgnoredDeletes refuses a search for deletes that no write would apply.
+func (b *builder) refuseIgnoredDeletes(root Input, steps []graph.Step) {
+	applies := func(s graph.Step) bool { return s.Write != nil && s.Write.OnDelete != graph.OnDeleteIgnore }
+	writes := slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Write != nil })
+	if root.Stream.DetectDeletes && writes && !slices.ContainsFunc(steps, applies) {
+		b.refuse(root.Label, connectors.WithRemedy(fmt.Errorf(`%s: detect_deletes finds deletes, and on_delete="ignore" drops them all`, root.Name), "leave out one of the two"))
+	}
 }
 
 func (b *builder) refuseOnlyCDC(root Input) {

@@ -30,6 +30,7 @@ type routeBuilder struct {
 
 func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
 	b.declareKey(&root, steps)
+	b.refuseIgnoredDeletes(root, steps)
 	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root)}
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{{Method: "catalog", Op: op}}
