@@ -63,6 +63,8 @@ type StreamRequest struct {
 	// State is the last one whose rows are in the targets, or nil.
 	State     json.RawMessage
 	BatchRows int
+	// HadRows means that the targets hold rows of earlier passes, so a source that cannot say whether those still exist must fail.
+	HadRows bool
 }
 
 // StreamBatch is a run of a pass. A key may come more than once.
@@ -94,4 +96,11 @@ type AppendOnlySink interface {
 type SoftDeleteSink interface {
 	AppendOnlySink
 	DeletesSoftly()
+}
+
+// Pruner is a sink that can delete rows without their keys.
+type Pruner interface {
+	ReadBackSink
+	// DeleteBelow deletes the rows in which a top-level integer field, which the table has, is less than limit.
+	DeleteBelow(ctx context.Context, table, field string, limit int64) error
 }

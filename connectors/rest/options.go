@@ -28,14 +28,14 @@ func streamOptions() []connectors.Option {
 		{Name: "is_sorted", Type: connectors.OptionBool, Help: "True if records come in ascending order of replication_key"},
 		{Name: "start_param", Type: text, Help: "The query parameter that carries the bookmark"},
 		{Name: "check_errors", Type: connectors.OptionBool, Default: "true", Help: "False if a field such as errors in the response is no sign of a failure"},
-		{Name: "pagination", Type: nested, Keys: paginationOptions(), Help: "A dict that says how to reach the next page. By default there is one page"},
+		{Name: "pagination", Type: nested, Keys: paginationOptions(), Help: "A dict that says how to reach the next page. By default only a link to it is followed"},
 	}
 }
 
 func paginationOptions() []connectors.Option {
 	const text = connectors.OptionText
 	return []connectors.Option{
-		{Name: "type", Type: text, Required: true, Choices: []string{byPage, byOffset, byCursor, byLink}, Help: "One of page, offset, cursor and link"},
+		{Name: "type", Type: text, Required: true, Choices: []string{byPage, byOffset, byCursor, byLink, onePage}, Help: "One of page, offset, cursor and link, or none for the first page only"},
 		{Name: "param", Type: text, Help: "The query parameter for the page, offset or cursor. By default that word"},
 		{Name: "start", Type: text, Help: "The number of the first page or offset. By default page 1 and offset 0"},
 		{Name: "size", Type: text, Help: "The number of records to ask for in a page"},

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tap/connectors"
 )
@@ -18,9 +19,10 @@ const (
 	byOffset = "offset"
 	byCursor = "cursor"
 	byLink   = "link"
+	onePage  = "none"
 )
 
-// pagination says how to get from a page to the next. The zero value means one page.
+// pagination says how to get from a page to the next. The zero value follows the links that pages have.
 type pagination struct {
 	kind             string
 	param, sizeParam string
@@ -51,6 +53,8 @@ func parsePagination(stream *settings) pagination {
 		sizeParam, unused = "limit", []string{"start", "end_status"}
 	case byLink:
 		unused = []string{"param", "start", "end_status", "last_record"}
+	case onePage:
+		unused = []string{"param", "start", "end_status", "next", "next_header", "last_record", "has_more"}
 	}
 	for _, name := range unused {
 		if given.values[name] != "" {
@@ -111,10 +115,9 @@ func (w *walk) nextAddress(current *page) (next *url.URL, err error) {
 		next, err = w.nextByCursor(current)
 	case byLink:
 		next, err = w.nextByLink(current)
+	case onePage:
 	default:
-		if nextLink(current.header) != "" {
-			w.warnOnce(`the API links to a next page, which is not read; set pagination to {"type": "link"}`)
-		}
+		next, err = w.nextUnasked(current)
 	}
 	if promised && next == nil && err == nil {
 		err = connectors.WithRemedy(fmt.Errorf("%s is true, but the page gives no next %s", p.hasMore, p.kind), "check the stream's pagination")
@@ -122,12 +125,33 @@ func (w *walk) nextAddress(current *page) (next *url.URL, err error) {
 	return next, err
 }
 
+// nextUnasked is for a stream with no pagination. A link needs no settings, but any other way to go on does.
+func (w *walk) nextUnasked(current *page) (*url.URL, error) {
+	link := nextLink(current.header)
+	if link == "" && !current.noContent {
+		if found, err := current.find("next"); err == nil && found.kind() == someText {
+			v, _ := found.value() // text that is no link is a sign like any other
+			if text := v.Text(); strings.HasPrefix(text, "/") || strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://") {
+				link = text
+			}
+		}
+	}
+	if link != "" {
+		return w.follow(current, link)
+	}
+	if sign := current.signOfMore(); sign != "" && current.count > 0 {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s says that more pages follow, and the stream has no pagination", sign),
+			`set its pagination; {"type": "none"} reads only the first page`)
+	}
+	return nil, nil
+}
+
 func (w *walk) nextByCursor(current *page) (_ *url.URL, err error) {
 	p := w.stream.pagination
 	var cursor string
 	switch {
 	case p.nextHeader != "":
-		cursor = w.headerPointer(current)
+		cursor, err = w.headerPointer(current)
 	case p.lastRecord != "":
 		cursor, err = current.lastRecordCursor(p.lastRecord)
 	default:
@@ -145,15 +169,21 @@ func (w *walk) nextByLink(current *page) (_ *url.URL, err error) {
 	case path != "":
 		link, err = w.pointer(current, path)
 	case w.stream.pagination.nextHeader != "":
-		link = w.headerPointer(current)
+		link, err = w.headerPointer(current)
 	case w.linkedByHeader || nextLink(current.header) != "":
 		link, w.linkedByHeader = nextLink(current.header), true
 	case w.stream.records != "":
 		link, err = w.pointer(current, "next")
+	case !linksToPages(current.header):
+		err = w.checkOnlyPage(current, `the response has no Link header with rel="next"`, "next_header")
 	}
 	if link == "" || err != nil {
 		return nil, err
 	}
+	return w.follow(current, link)
+}
+
+func (w *walk) follow(current *page, link string) (*url.URL, error) {
 	next, err := w.client.resolve(w.stream, current.address, link)
 	if err != nil {
 		return nil, fmt.Errorf("the next link %w", err)
@@ -161,8 +191,7 @@ func (w *walk) nextByLink(current *page) (_ *url.URL, err error) {
 	return next, nil
 }
 
-// pointer reads a cursor or a link, which is empty on the last page. Many APIs
-// leave the field out there, so a wrong path can earn only a warning.
+// pointer reads a cursor or a link, which is empty on the last page. Many APIs leave the field out there.
 func (w *walk) pointer(current *page, path string) (string, error) {
 	if current.noContent {
 		return "", nil
@@ -170,7 +199,7 @@ func (w *walk) pointer(current *page, path string) (string, error) {
 	found, err := current.find(path)
 	if err != nil {
 		if w.stream.pagination.next != "" || w.stream.pagination.kind != byLink || !linksToPages(current.header) {
-			w.warnOfOnlyPage(current, err.Error(), "next")
+			return "", w.checkOnlyPage(current, err.Error(), "next")
 		}
 		return "", nil
 	}
@@ -190,21 +219,29 @@ func (w *walk) pointer(current *page, path string) (string, error) {
 }
 
 // headerPointer is like pointer. Some APIs spell the end as the word null.
-func (w *walk) headerPointer(current *page) string {
+func (w *walk) headerPointer(current *page) (string, error) {
 	name := w.stream.pagination.nextHeader
 	if current.header.Values(name) == nil {
-		w.warnOfOnlyPage(current, fmt.Sprintf("the response has no header %q", name), "next_header")
+		return "", w.checkOnlyPage(current, fmt.Sprintf("the response has no header %q", name), "next_header")
 	}
 	if value := current.header.Get(name); value != "null" {
-		return value
+		return value, nil
 	}
-	return ""
+	return "", nil
 }
 
-func (w *walk) warnOfOnlyPage(current *page, cause, option string) {
-	if w.pages == 1 && current.count > 0 && w.stream.pagination.hasMore == "" {
+// checkOnlyPage judges a first page that lacks the pointer to the next. Either it is the only one, or the settings are wrong.
+func (w *walk) checkOnlyPage(current *page, cause, option string) error {
+	if w.pages > 1 || w.stream.pagination.hasMore != "" {
+		return nil
+	}
+	if sign := current.signOfMore(); sign != "" {
+		return connectors.WithRemedy(fmt.Errorf("%s says that more pages follow, but %s", sign, cause), "correct type or %s in pagination", option)
+	}
+	if current.count > 0 {
 		w.warnOnce(fmt.Sprintf("the first page is taken as the last, because %s; if there are more, correct %s in pagination", cause, option))
 	}
+	return nil
 }
 
 // lastRecordCursor is empty only for a page with no records.

@@ -173,17 +173,43 @@ func TestALoopOfAnyLengthIsNoticed(t *testing.T) {
 	}
 }
 
-func TestPagesThatMayBeMissedGetOneWarning(t *testing.T) {
-	for stream, warning := range map[string]string{
-		`{"records": "d"}`: "links to a next page, which is not read",
-		`{"records": "d", "pagination": {"type": "cursor"}}`: `did you mean \"nextCursor\"?`,
+func TestASignOfMorePagesIsFollowedOrStopsTheRead(t *testing.T) {
+	const plain, cursor = `{"records": "d"}`, `{"records": "d", "pagination": {"type": "cursor"}}`
+	first := func(fields string, header ...string) http.HandlerFunc {
+		return ok(`{"d":[{"id":1}]`+fields+`}`, header...)
+	}
+	for name, c := range map[string]struct {
+		stream     string
+		first      http.HandlerFunc
+		ids, cause string
+	}{
+		"a link in the header":     {plain, first("", "Link", "</2>; rel=next"), "1 2", ""},
+		"a link in the body":       {plain, first(`,"next":"/2"`), "1 2", ""},
+		"one page by choice":       {`{"records": "d", "pagination": {"type": "none"}}`, first(`,"next":"/2"`), "1", ""},
+		"a flag":                   {plain, first(`,"meta":{"has_more":true}`), "1", "the field meta.has_more says that more pages follow"},
+		"a header":                 {plain, first("", "X-Next-Page", "2"), "1", "X-Next-Page says"},
+		"a cursor of another name": {cursor, first(`,"nextCursor":"a"`), "1", `did you mean "nextCursor"?`},
+		"a nested cursor":          {cursor, first(`,"paging":{"next":{"after":"a"}}`), "1", "paging.next.after says"},
+		"a link for a cursor":      {cursor, first("", "Link", "</2>; rel=next"), "1", "the Link header"},
+		"a cursor that is denied":  {plain, first(`,"next_cursor":"a","has_more":false`), "1", ""},
+		"no sign":                  {cursor, first(`,"next_page":null,"nextSyncToken":"a"`), "1", ""},
 	} {
-		f := open(t, serve(t, ok(`{"d":[{"id":1}],"nextCursor":"a"}`, "Link", "</2>; rel=next")).URL, stream)
-		f.expectIDs("1")
-		f.expectIDs("1")
-		if strings.Count(f.log.String(), warning) != 1 {
-			t.Errorf("the log is %q; want %q once", f.log.String(), warning)
-		}
+		t.Run(name, func(t *testing.T) {
+			server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+				if r.URL.Path == "/2" {
+					ok(`{"d":[{"id":2}]}`)(w, r)
+				} else {
+					c.first(w, r)
+				}
+			})
+			ids, err := open(t, server.URL, c.stream).ids()
+			expect.Equal(t, ids, c.ids)
+			if c.cause == "" {
+				expect.NoError(t, err)
+			} else {
+				expect.Error(t, err, c.cause)
+			}
+		})
 	}
 }
 

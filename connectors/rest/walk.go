@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -56,7 +57,7 @@ func bookmarkText(from connectors.Value) string {
 func (w *walk) read(ctx context.Context) (*page, error) {
 	w.pages++
 	if earlier := w.addresses.note(w.pages, []byte(w.address.String())); earlier > 0 {
-		return nil, repeating("its "+w.stream.pagination.kind+" repeats that of page %d", earlier)
+		return nil, repeating("its "+cmp.Or(w.stream.pagination.kind, byLink)+" repeats that of page %d", earlier)
 	}
 	current, err := w.client.get(ctx, w.stream, w.address, w.patience)
 	if status := statusOf(err); status != 0 && status == w.stream.pagination.endStatus && w.pages > 1 && !connectors.IsTransient(err) {

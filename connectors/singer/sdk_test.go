@@ -136,6 +136,17 @@ func TestAFullTablePassWithNoVersionsIsWhole(t *testing.T) {
 	}
 }
 
+func TestAFullTableStreamThatHadRowsMayNotFallSilent(t *testing.T) {
+	f := open(t, "tap", "")
+	f.script("discover", sdkCatalog)
+	events, err := f.read(connectors.StreamRequest{HadRows: true}, state("{}"))
+	expect.Error(t, err, `no message for the stream "s"`, "reset FLOW --table s")
+	expect.Equal(t, events, "")
+	events, err = f.read(connectors.StreamRequest{HadRows: true}, schema)
+	expect.NoError(t, err)
+	expect.Equal(t, events, "new whole")
+}
+
 func TestARecordWithNoSchemaIsReadByTheCatalog(t *testing.T) {
 	f := open(t, "tap", "")
 	f.script("discover", sdkCatalog)

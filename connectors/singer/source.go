@@ -111,7 +111,11 @@ func (c *conn) reportDropped(p *pass) error {
 		c.warnOnce(fmt.Sprintf("%s was asked for the stream %q, and also sends records of %.100q, which are left out of that table", c.name, table, name))
 	}
 	if !p.sawStream && p.failure == nil && p.versions.Rereading {
-		c.warnOnce(fmt.Sprintf("%s sent no message for the stream %q, so none of its rows are taken for deleted", c.name, table))
+		if p.request.HadRows {
+			return connectors.WithRemedy(fmt.Errorf("%s sent no message for the stream %q, which had rows, so it is unknown whether they still exist", c.name, table),
+				"look in the flow's log for the tap's reason, and start the flow again; if the stream is empty now, run: reset FLOW --table %s", table)
+		}
+		c.warnOnce(fmt.Sprintf("%s sent no message for the stream %q", c.name, table))
 	}
 	return nil
 }

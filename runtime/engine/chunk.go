@@ -71,6 +71,7 @@ func (c *chunk) readStream(ctx context.Context) error {
 	request := connectors.StreamRequest{
 		Table: in.schema(), Method: string(in.Stream.Method), ReplicationKey: in.Stream.ReplicationKey, StartDate: in.Stream.StartDate,
 		Unselected: in.Stream.Unselected, State: in.Bookmark, BatchRows: in.batchRows(),
+		HadRows: in.Refresh.Poll && c.removals.HasRows(in.sampleName()),
 	}
 	reading, call := c.watchRead(ctx, in)
 	defer call.end()

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/graph"
 )
 
@@ -165,4 +166,24 @@ func TestTheStateThatEndsAWholePassIsStoredOnlyAfterItsDeletes(t *testing.T) {
 	}
 	r.expect("SELECT id FROM out")
 	r.expectState(tapState(2))
+}
+
+func TestAStreamIsToldWhetherItsRowsAreAtStake(t *testing.T) {
+	r := newRig(t, revised, from("Tap", read("t")), write("out"))
+	r.flow.Sync = graph.SyncFull
+	tap := r.streamer("id")
+	row := connectors.Change{Op: connectors.OpRead, Key: connectors.Key{connectors.Int(1)}, Row: record(1, "a")}
+	tap.send(nil, connectors.StreamBatch{NewVersion: true, Whole: true, Changes: []connectors.Change{row}})
+	expectHadRows := func(want bool, rows string) {
+		t.Helper()
+		r.expect("SELECT count(*) FROM out", rows)
+		if got := tap.lastRequest().HadRows; got != want {
+			t.Fatalf("HadRows is %t", got)
+		}
+	}
+	expectHadRows(false, "1")
+	expectHadRows(true, "1")
+	r.must(engine.RequestReload(r.store, "t"))
+	expectHadRows(false, "0")
+	expectHadRows(false, "0")
 }

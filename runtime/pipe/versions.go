@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -32,22 +33,13 @@ func versionOf(text string) connectors.Value {
 	return connectors.Int(n)
 }
 
-// readBackSink is nil if the table's rows cannot be found again.
-func (t *table) readBackSink() connectors.ReadBackSink {
-	if _, appends := t.sink.(connectors.AppendOnlySink); appends || len(t.schema.Key) == 0 {
-		return nil
-	}
-	sink, _ := t.sink.(connectors.ReadBackSink)
-	return sink
-}
-
 // stamp gives a record with its own version, or else the active one.
 func (t *table) stamp(m singer.Message) connectors.Record {
 	t.versions.sent = t.versions.active
 	if m.Version != "" {
 		t.versions.sent = versionOf(m.Version)
 	}
-	if t.versions.sent.IsNull() || t.readBackSink() == nil {
+	if _, prunes := t.sink.(connectors.Pruner); !prunes || t.versions.sent.IsNull() {
 		return m.Record
 	}
 	return m.Record.With(versionField, t.versions.sent)
@@ -69,6 +61,10 @@ func (t *table) clearStamps(writes []connectors.Write) {
 // SDK sends it first, and then they stay until the input ends, so that the table is not emptied.
 func (t *table) activate(ctx context.Context, m singer.Message) error {
 	t.versions.active, t.versions.due = versionOf(m.Version), true
+	if _, prunes := t.sink.(connectors.Pruner); prunes && t.versions.active.IsNull() {
+		return t.failure(origin{m.Line, m.Line}, connectors.WithRemedy(fmt.Errorf("the version %.60q is no integer, so older rows cannot be told from newer ones", m.Version),
+			"have the tap send integers, as Singer asks, or run it in a flow"))
+	}
 	if !t.versions.sent.Equal(t.versions.active) {
 		return nil
 	}
@@ -87,45 +83,47 @@ func (t *table) removeOlder(ctx context.Context) error {
 		return nil
 	}
 	t.versions.due = false
-	sink := t.readBackSink()
-	if sink == nil || t.handle == nil || t.versions.active.IsNull() {
-		t.warnOfVersions("removing them needs key_properties, a version that is an integer, and a table that can be read back")
+	sink, prunes := t.sink.(connectors.Pruner)
+	if !prunes {
+		t.warnOfVersions("this target is only appended to")
 		return nil
 	}
-	const unversioned = "some have no " + versionField
-	if tabular, ok := t.handle.(connectors.TabularTarget); ok && !tabular.HasColumn(versionField) {
-		found, err := sink.Inspect(ctx, t.name)
-		if err == nil && !found.Empty {
-			t.warnOfVersions(unversioned)
+	if t.handle == nil {
+		// No row has come to type the table by, but an earlier run may have made it.
+		if found, err := sink.Inspect(ctx, t.name); err != nil || !found.Exists || found.Empty {
+			return err
 		}
-		return err
+		return sink.DeleteBelow(ctx, t.name, versionField, t.versions.active.Int())
 	}
 	spec := t.spec
-	if connectors.ColumnIndex(spec.Table.Columns, versionField) < 0 {
-		spec.Table.Columns = append(slices.Clone(spec.Table.Columns), plan.Widest(versionField, connectors.KindInt))
+	if tabular, ok := t.handle.(connectors.TabularTarget); !ok || tabular.HasColumn(versionField) {
+		if err := sink.DeleteBelow(ctx, t.name, versionField, t.versions.active.Int()); err != nil {
+			return fmt.Errorf("remove the rows of older versions: %w", err)
+		}
+		if connectors.ColumnIndex(spec.Table.Columns, versionField) < 0 {
+			spec.Table.Columns = append(slices.Clone(spec.Table.Columns), plan.Widest(versionField, connectors.KindInt))
+		}
 	}
+	err := findUnversioned(ctx, sink, spec)
+	if errors.Is(err, errUnversioned) {
+		t.warnOfVersions(err.Error())
+		return nil
+	}
+	return err
+}
+
+var errUnversioned = errors.New("some have no " + versionField)
+
+func findUnversioned(ctx context.Context, sink connectors.ReadBackSink, spec connectors.TargetSpec) error {
 	stored, err := sink.OpenReadBack(ctx, spec)
 	if err != nil {
 		return fmt.Errorf("read the rows' versions: %w", err)
 	}
-	return t.handle.Keys(ctx, func(keys []connectors.Key) error {
-		var deletes []connectors.Write
-		err := stored.Rows(ctx, keys, func(key connectors.Key, row connectors.Record) error {
-			if version := versionOf(row.Get(versionField).String()); version.IsNull() {
-				t.warnOfVersions(unversioned)
-			} else if version.Int() < t.versions.active.Int() {
-				deletes = append(deletes, connectors.Write{Key: key, Delete: true, Op: connectors.OpDelete})
-			}
-			return nil
-		})
-		if err != nil || deletes == nil {
-			return err
+	return stored.Rows(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
+		if row.Get(versionField).IsNull() {
+			return errUnversioned
 		}
-		rejections, err := t.handle.Write(ctx, deletes)
-		if err == nil && len(rejections) > 0 {
-			err = fmt.Errorf("remove %s, of an older version: %w", deletes[rejections[0].Index].Key.Describe(t.schema.Key), rejections[0].Cause)
-		}
-		return err
+		return nil
 	})
 }
 

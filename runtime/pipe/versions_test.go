@@ -48,11 +48,20 @@ func TestActivatingAVersionRemovesTheRowsOfOlderOnes(t *testing.T) {
 	}
 }
 
-func TestAStreamWithNoKeyKeepsItsOlderRowsAndSaysSo(t *testing.T) {
-	target := newDatabase(t, "sqlite")
-	target.load(versioned("", "1@1 A1 2@2 A2")...)
-	target.expect("SELECT * FROM t", "1,NULL; 2,NULL")
-	expect.Equal(t, strings.Count(target.log.String(), "needs key_properties"), 1)
+func TestAStreamWithNoKeyLosesItsOlderVersionsToo(t *testing.T) {
+	for _, kind := range []string{"mysql", "postgres", "sqlite"} {
+		target := newDatabase(t, kind)
+		target.load(versioned("", "9 A1")...)
+		target.load(versioned("", "1@1 A1 2@2 A2")...)
+		target.expect("SELECT id FROM t ORDER BY id", "2; 9")
+		target.load(versioned("", "A3 3 3")...)
+		target.expect("SELECT id FROM t ORDER BY id", "3; 3; 9")
+	}
+}
+
+func TestAVersionThatIsNoIntegerIsAnError(t *testing.T) {
+	_, err := newDatabase(t, "sqlite").tryLoad(versioned(`"id"`, `1@1 A1.5`)...)
+	expect.Error(t, err, "line 3", "is no integer")
 }
 
 func TestOlderVersionsLeaveACollection(t *testing.T) {

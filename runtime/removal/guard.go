@@ -77,6 +77,9 @@ func (g *Guard) Knows(table string) bool {
 	return known
 }
 
+// HasRows reports whether the passes that were believed have left a table any rows.
+func (g *Guard) HasRows(table string) bool { return len(g.samples[table]) > 0 }
+
 // Judge takes a pass that has read a whole table. Of a table that the guard does
 // not know, only an empty pass is doubted.
 func (g *Guard) Judge(table string, pass Sample, now time.Time) Verdict {
