@@ -76,6 +76,8 @@ type LogTable struct {
 	Changed bool
 	// Deleted asks for a delete's Before, where the log happens to hold the whole row.
 	Deleted bool
+	// Edits asks a [Cascader] for the table's [LogBatch.Edits].
+	Edits bool
 }
 
 // Log is an open change log. One goroutine calls Read, and Close is called
@@ -101,6 +103,8 @@ type Log interface {
 // LogBatch is a run of changes, and the position that follows them.
 type LogBatch struct {
 	Changes []Change
+	// Edits tells the same changes again, for the tables that ask for it.
+	Edits []Edit
 	// Altered takes effect after Changes. Later batches have the new schemas.
 	Altered  []TableChange
 	Position Position

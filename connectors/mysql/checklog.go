@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"tap/connectors"
 	"tap/connectors/mysql/internal/column"
@@ -31,7 +30,6 @@ func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (fin
 		}
 		c.checkLogColumns(table.Table, charsets, &findings)
 		c.checkRowImage(table, settings["binlog_row_image"], &findings)
-		c.warnOfCascades(ctx, table.Table.Name, &findings)
 	}
 	return findings
 }
@@ -124,17 +122,4 @@ func (c *conn) checkRowImage(table connectors.LogTable, image string, findings *
 	case table.Table.KeyDeclared:
 		findings.Warn("binlog_row_image is %s, so a change to %s that is logged without the pk= columns reloads the table; %s", image, table.Table.Name, remedy)
 	}
-}
-
-func (c *conn) warnOfCascades(ctx context.Context, table string, findings *connectors.Findings) {
-	findings.Refuse(c.explainRead(table, c.with(ctx, func(s *session) error {
-		constraints, err := s.constraints(table)
-		for _, key := range constraints.ForeignKeys {
-			if key.Cascades != nil {
-				findings.Warn("the foreign key %s of %s has %s; %s does not log the rows that a cascade changes, so the flow will miss them",
-					key.Name, table, strings.Join(key.Cascades, " and "), c.either("MySQL", "MariaDB"))
-			}
-		}
-		return err
-	})))
 }

@@ -16,14 +16,16 @@ type rowChange struct {
 	connectors.Change
 	// oldKey is deleted first.
 	oldKey connectors.Key
-	// partial means that Row must be read from the table.
+	// partial means that Row has only some columns, and must be read from the table.
 	partial bool
-	place   rowPlace
+	// unchecked means that foreign keys were switched off.
+	unchecked bool
+	place     rowPlace
 }
 
 func (r *rowChange) size() int {
 	if r.partial {
-		return partialRowSize
+		return partialRowSize + r.Row.Size()
 	}
 	return r.Row.Size() + r.Before.Size() + connectors.Record{Values: r.Key}.Size()
 }
@@ -37,7 +39,7 @@ type logBatch struct {
 }
 
 // add reports whether there was room for the change.
-func (b *logBatch) add(change *rowChange, table *layout) bool {
+func (b *logBatch) add(change *rowChange, table *followed) bool {
 	needed := 1
 	if change.oldKey != nil {
 		needed = 2
@@ -45,12 +47,18 @@ func (b *logBatch) add(change *rowChange, table *layout) bool {
 	if len(b.Changes) > 0 && (len(b.Changes)+needed > b.limit || b.bytes >= connectors.MaxBatchBytes) {
 		return false
 	}
+	if table.edits {
+		b.Edits = append(b.Edits, change.edit())
+	}
 	last := change.Change
+	if change.partial {
+		last.Row = connectors.Record{}
+	}
 	if change.oldKey != nil {
-		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey, Before: change.Before}, false, table)
+		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey, Before: change.Before}, false, table.layout)
 		last.Before = connectors.Record{}
 	}
-	b.push(last, change.partial, table)
+	b.push(last, change.partial, table.layout)
 	b.bytes += change.size()
 	return true
 }

@@ -120,8 +120,17 @@ func (l *layout) keyOf(row image, old connectors.Key) connectors.Key {
 	return key
 }
 
-func (l *layout) record(row image) connectors.Record {
-	return connectors.Record{Names: l.names, Values: row.values}
+// record has the columns that the log tells.
+func (l *layout) record(row image) (known connectors.Record) {
+	if len(row.unknown) == 0 {
+		return connectors.Record{Names: l.names, Values: row.values}
+	}
+	for i, name := range l.names {
+		if !slices.Contains(row.unknown, i) {
+			known.Names, known.Values = append(known.Names, name), append(known.Values, row.values[i])
+		}
+	}
+	return known
 }
 
 // differences names the columns that an update changed.

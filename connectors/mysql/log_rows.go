@@ -84,6 +84,7 @@ func (l *changeLog) queueRows(ctx context.Context, table *followed, rows *replic
 	for n := 0; n < len(rows.Rows); n += images {
 		change, err := l.readChange(ctx, table, rows, n)
 		change.Table, change.place = table.name, rowPlace{event, n/images + 1}
+		change.unchecked = rows.Flags&noForeignKeyChecks != 0
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", table.name, err)
@@ -123,9 +124,7 @@ func (l *changeLog) readChange(ctx context.Context, table *followed, rows *repli
 			return change, err
 		}
 	}
-	if change.partial = len(row.unknown) > 0; !change.partial {
-		change.Row = layout.record(row)
-	}
+	change.Row, change.partial = layout.record(row), len(row.unknown) > 0
 	return change, nil
 }
 

@@ -32,6 +32,7 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 				if err := l.apply(ctx, table, effect.Action, &read); err != nil {
 					return err
 				}
+				l.followForeignKeys(table, &read)
 			}
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 // followed is a table as of the log's position.
 type followed struct {
-	name                     string
-	before, changed, deleted bool
+	name                            string
+	before, changed, deleted, edits bool
 	// layout outlives a drop, for the sake of a declared key.
 	layout  *layout
 	dropped bool
@@ -42,7 +42,7 @@ func (t *followed) is(described *connectors.Table) bool {
 
 func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
 	name := request.Table.Name
-	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, layout: l.conn.newLayout(request.Table)}
+	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.conn.newLayout(request.Table)}
 	if request.Since != nil {
 		since, err := decodePosition(request.Since)
 		if err != nil {

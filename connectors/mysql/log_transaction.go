@@ -31,7 +31,7 @@ func (l *changeLog) deliverQueued() bool {
 	t := &l.transaction
 	for ; t.next < len(t.queue); t.next++ {
 		change := &t.queue[t.next]
-		if !l.batch.add(change, l.tables[l.conn.fold(change.Table)].layout) {
+		if !l.batch.add(change, l.tables[l.conn.fold(change.Table)]) {
 			return false
 		}
 		t.delivered, l.batch.Committed = change.place, l.stream.Committed()

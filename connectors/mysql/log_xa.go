@@ -64,11 +64,16 @@ func (l *changeLog) commitPrepared(p *preparedChanges, event int) {
 type storedPrepared struct {
 	Changes [][]byte `json:"changes,omitempty"`
 	Unkept  []string `json:"unkept,omitempty"`
+	// Unchecked has the places of the changes that were made with foreign keys off.
+	Unchecked []int `json:"unchecked,omitempty"`
 }
 
 func (p *preparedChanges) MarshalJSON() ([]byte, error) {
 	stored := storedPrepared{Unkept: p.unkept}
-	for _, c := range p.changes {
+	for i, c := range p.changes {
+		if c.unchecked {
+			stored.Unchecked = append(stored.Unchecked, i)
+		}
 		changed := connectors.Null()
 		if c.Changed != nil {
 			changed = connectors.Object(connectors.Record{Names: c.Changed, Values: make([]connectors.Value, len(c.Changed))})
@@ -88,12 +93,14 @@ func (p *preparedChanges) UnmarshalJSON(text []byte) error {
 	}
 	p.unkept = stored.Unkept
 	var decoder connectors.Decoder
-	for _, encoded := range stored.Changes {
+	for i, encoded := range stored.Changes {
 		v, err := decoder.Decode(encoded)
 		if err != nil || v.Kind() != connectors.KindArray || !isStoredChange(v.Array()) {
 			return errors.New("damaged change")
 		}
-		p.changes = append(p.changes, restoreChange(v.Array()))
+		change := restoreChange(v.Array())
+		_, change.unchecked = slices.BinarySearch(stored.Unchecked, i)
+		p.changes = append(p.changes, change)
 	}
 	return nil
 }

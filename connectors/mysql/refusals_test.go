@@ -110,12 +110,10 @@ func TestThreePrivilegesSufficeAndMayComeFromARole(t *testing.T) {
 
 	f.exec("GRANT REPLICATION SLAVE ON *.* TO " + role)
 	f.reconnect(account)
-	findings := f.checkLog("t", "child")
-	f.expectProblems(findings)
-	if len(findings.Warnings) != 1 || !strings.Contains(findings.Warnings[0], "follows of child has ON DELETE CASCADE") {
-		t.Errorf("warnings = %q", findings.Warnings)
-	}
-	f.expect(f.checkLog("t").Warnings, "[]")
+	f.expectProblems(f.checkLog("t", "child"))
+	f.expect(f.checkLog("t", "child").Warnings, "[]")
+	keys, err := f.conn.Cascades(f.ctx, "child")
+	f.expect(fmt.Sprint(keys, err), "[{follows [id] t [id] CASCADE }] <nil>")
 	log := f.follow("t")
 	f.exec("SET binlog_row_image = MINIMAL; UPDATE t SET a = 11")
 	log.Expect(`update {"id":1,"a":11,"b":20}`)

@@ -142,7 +142,7 @@ func (c *conn) loadForeignKeys(s *session, t *targetTable) error {
 	constraints, err := s.constraints(t.Name)
 	t.hasForeignKeys = constraints.ForeignKeys != nil
 	t.refersToItself = slices.ContainsFunc(constraints.ForeignKeys, func(key statement.ForeignKey) bool {
-		return key.Parent.Database == "" && c.fold(key.Parent.Table) == c.fold(t.Name)
+		return key.Database == "" && c.fold(key.Parent) == c.fold(t.Name)
 	})
 	return err
 }

@@ -38,6 +38,7 @@ func scenarios() []scenario {
 		{"lag", measureLag},
 		{"copy-scaling", scaleTheCopy},
 		{"view-scaling", scaleTheView},
+		{"cascade", cascadeIntoALargeTable},
 		{"idle", measureIdleFlows},
 		{"startup", measureStartUp},
 		{"strain", strainMemory},

@@ -32,6 +32,7 @@ func strainMemory(l *lab) {
 		{"Rows of 1 MB, from the log", copied, 500, "DO 0", largeRows, megabyte},
 		{"Rows of 1 MB, in a load", copied, 500, largeRows, "", megabyte},
 		{"The parents of one changed row", joined, 200_000, smallRows, "UPDATE c SET name = 'new'", bson.M{"c.name": "new"}},
+		{"The children of one deleted row", copied, 200_000, smallRows + "; ALTER TABLE t ADD FOREIGN KEY (ref) REFERENCES c (id) ON DELETE SET NULL", "DELETE FROM c", bson.M{"ref": nil}},
 	} {
 		rows := scaled(s.rows)
 		peak := func(rows int) string {

@@ -13,7 +13,7 @@ import (
 	"tap/internal/expect"
 )
 
-func TestRepairMendsACascadeForGood(t *testing.T) {
+func TestRepairMendsAnUnloggedChangeForGood(t *testing.T) {
 	t.Parallel()
 	s, shop, views := pair(t, "mysql", "mongodb")
 	shop.exec(`CREATE TABLE products (id INT PRIMARY KEY); CREATE TABLE orders (id INT PRIMARY KEY, note TEXT);
@@ -21,7 +21,7 @@ func TestRepairMendsACascadeForGood(t *testing.T) {
 		INSERT INTO products VALUES (1), (2); INSERT INTO orders VALUES (1, 'old'); INSERT INTO items VALUES (1, 1, 1), (2, 1, 2)`)
 	s.eval(`Flow("f").read_from("Shop.orders").lookup("Shop.items", type="array", relation=[["id", "order_id"]], includes="product")
 		.js("record.count = record.items.length; return record").write_to("Views.orders").save().start().wait_synced()`)
-	shop.exec("DELETE FROM products WHERE id = 2")
+	shop.exec("SET sql_log_bin = 0; DELETE FROM products WHERE id = 2; SET sql_log_bin = 1")
 	s.verify("f", "different id=1 items count")
 	s.verify("f --repair")
 	shop.exec("UPDATE orders SET note = 'new'")

@@ -63,8 +63,12 @@ func (s *session) readToHead(ctx context.Context, source *source) error {
 
 func (s *session) applyLog(ctx context.Context, source *source, log connectors.LogBatch) error {
 	source.Position, source.moved = log.Position, true
-	if len(log.Changes) == 0 && len(log.Altered) == 0 {
+	if len(log.Changes) == 0 && len(log.Edits) == 0 && len(log.Altered) == 0 {
 		return nil
+	}
+	if source.cascades != nil {
+		source.cascades.Take(log)
+		log.Changes = source.cascades.admit(log.Changes)
 	}
 	s.meter.applying(log.Committed)
 	defer s.meter.applying(time.Time{})
@@ -90,18 +94,26 @@ func (s *session) applyLog(ctx context.Context, source *source, log connectors.L
 	if s.hasBacklog() {
 		s.meter.leftStale(log.Committed)
 	}
-	if len(log.Altered) == 0 {
-		source.save(b.txn)
-		s.checkpoint(b)
-		b.inFlight = true
-		s.changesInFlight.Add(1)
-		return s.submit(ctx, b)
+	if len(log.Altered) > 0 {
+		// The position passes DDL only together with its effects. The changes before it arrive either way.
+		if err := s.submit(ctx, b); err != nil {
+			return err
+		}
+		return s.alter(ctx, source, log.Altered)
 	}
-	// The position passes DDL only together with its effects. The changes before it arrive either way.
-	if err := s.submit(ctx, b); err != nil {
+	if source.cascades != nil {
+		if err := source.cascades.Absorb(ctx, b.txn); err != nil {
+			return source.fault(err)
+		}
+	}
+	source.save(b.txn)
+	s.checkpoint(b)
+	b.inFlight = true
+	s.changesInFlight.Add(1)
+	if err := s.submit(ctx, b); err != nil || source.cascades == nil {
 		return err
 	}
-	return s.alter(ctx, source, log.Altered)
+	return source.cascades.follow(ctx)
 }
 
 func (s *session) applyChanges(ctx context.Context, b *batch, source *source, changes map[string][]unit) error {

@@ -26,10 +26,13 @@ func (s *session) alter(ctx context.Context, source *source, changes []connector
 				readers = append(readers, in)
 			}
 		}
+		if source.cascades != nil {
+			source.cascades.Alter(b.txn, change)
+		}
 		var err error
-		if change.Dropped {
+		if change.Dropped && readers != nil {
 			err = s.followDrop(b.txn, name, readers)
-		} else if s.catalog.tables[name] != nil {
+		} else if !change.Dropped && s.catalog.tables[name] != nil {
 			err = s.followChange(ctx, b.txn, name, readers, change)
 		}
 		if err != nil {

@@ -70,6 +70,7 @@ func (r *logReader) add(batch connectors.LogBatch, err error) {
 	if r.err = err; err != nil {
 		return
 	}
+	batch.Edits = append(r.pending.Edits, batch.Edits...)
 	// The oldest change is the one that has waited longest.
 	if len(r.pending.Changes) > 0 {
 		batch.Changes, batch.Committed = append(r.pending.Changes, batch.Changes...), r.pending.Committed

@@ -71,6 +71,9 @@ func (s *session) work(ctx context.Context, waiters int) error {
 	if err := s.drainBacklog(ctx); err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(s.sources, (*source).hasUnsettledCascades); i >= 0 && !loadingSilently {
+		return s.sources[i].cascades.settle(ctx)
+	}
 	// Polls go in rounds, so that a frequent one cannot starve the others, a
 	// recheck, or Wait, which has a round of its own.
 	if s.nextRefresh() == nil && !s.polledToRecheck && waiters == 0 {
@@ -94,7 +97,7 @@ func (s *session) work(ctx context.Context, waiters int) error {
 
 // isBusy reports whether there is work that needs no news from a log.
 func (s *session) isBusy() bool {
-	return s.nextRefresh() != nil || s.recheckDue.Load() || s.hasBacklog()
+	return s.nextRefresh() != nil || s.recheckDue.Load() || s.hasBacklog() || slices.ContainsFunc(s.sources, (*source).hasUnsettledCascades)
 }
 
 // settle ends a load, and then a full_sync pass or the oldest calls of Wait.

@@ -129,14 +129,16 @@ func (s *session) makeUpForMove(_ context.Context, txn *state.Txn) error {
 	return nil
 }
 
-func (r *route) hasState() bool { return len(r.root.indexes) > 0 || r.root.Stream.DetectDeletes }
+func (r *route) hasState() bool {
+	return len(r.root.indexes) > 0 || r.root.Stream.DetectDeletes || r.root.isCascadedInto()
+}
 
 // checkPortable refuses operator state that a load and a sweep cannot make up for.
 func (r *route) checkPortable() error {
 	if !r.hasState() {
 		return nil
 	}
-	const reloads = "the flow keeps lookups or keys on its worker's disk, so a new worker must reload"
+	const reloads = "the flow keeps lookups, keys or foreign keys on its worker's disk, so a new worker must reload"
 	if r.Flow.Sync == graph.SyncCDC {
 		return connectors.WithRemedy(fmt.Errorf("%s %s, which only_cdc() rules out", reloads, r.root.Name), "leave out only_cdc(), or run the flow on one machine")
 	}

@@ -70,6 +70,8 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 		in.save(txn)
 	case isNew:
 		in.scheduleRefresh(txn, refresh{Silent: silent, Again: known})
+	case in.hasMissedCascades() && (!silent || len(in.indexes) > 0):
+		in.scheduleRefresh(txn, refresh{Silent: silent, Again: true})
 	case in.Refresh != nil && in.Mode == plan.ByRereading && (in.Table.Sequential || in.Table.KeyDeclared || in.isKeyless()):
 		// The read starts over, and no log tells of the rows that have gone since the first try.
 		in.scheduleRefresh(txn, refresh{Again: true, Silent: in.Refresh.Silent, Poll: in.Refresh.Poll})

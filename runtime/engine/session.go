@@ -105,7 +105,7 @@ func (s *session) open(ctx context.Context) error {
 	s.meter.setTotal(s.progress.TotalRows)
 	s.recheckDue.Store(hasRechecks(b.txn))
 	s.loadAside(b.txn)
-	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openTargets, s.makeRoutes, s.makeUpForMove, s.reloadTargets} {
+	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openCascades, s.openTargets, s.makeRoutes, s.makeUpForMove, s.reloadTargets} {
 		if err := prepare(ctx, b.txn); err != nil {
 			s.releaseFirstCaptures(ctx)
 			return err
@@ -126,6 +126,14 @@ func (s *session) open(ctx context.Context) error {
 	}
 	for _, source := range s.sources {
 		if err := s.openLog(ctx, source); err != nil {
+			return err
+		}
+	}
+	for _, source := range s.sources {
+		if source.cascades == nil {
+			continue
+		}
+		if err := source.cascades.resume(ctx); err != nil {
 			return err
 		}
 	}

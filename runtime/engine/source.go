@@ -21,6 +21,8 @@ type source struct {
 	conn connectors.Source
 	// reader is nil unless the flow follows this source's log.
 	reader *logReader
+	// cascades is nil unless that log may leave out what foreign keys do.
+	cascades *cascades
 	// moved means that the source has not been told of the position.
 	moved bool
 	// elsewhere means that the server is not the one of the last session.
@@ -36,7 +38,12 @@ func (s *source) fault(err error) error {
 	return fmt.Errorf("%s: %w", s.name, err)
 }
 
-func (s *source) save(txn *state.Txn) { save(txn, sourcesSpace, s.name, s.sourceProgress) }
+func (s *source) save(txn *state.Txn) {
+	save(txn, sourcesSpace, s.name, s.sourceProgress)
+	if s.cascades != nil {
+		s.cascades.Save(txn)
+	}
+}
 
 func (s *source) closeLog() error {
 	if s.reader == nil {
@@ -161,7 +168,11 @@ func (s *session) openLog(ctx context.Context, source *source) error {
 	if err != nil {
 		return err
 	}
-	log, err := conn.OpenLog(ctx, s.logRequest(source))
+	request := s.logRequest(source)
+	if source.cascades != nil {
+		request = source.cascades.Request(request)
+	}
+	log, err := conn.OpenLog(ctx, request)
 	if err != nil {
 		s.releaseIfLost(ctx, source, conn, err)
 		return source.fault(err)

@@ -31,6 +31,8 @@ type Config struct {
 	Options          connectors.Options
 	// StartDate and Consumer are for a tap, and may be empty.
 	StartDate, Consumer string
+	// IgnoreCascades lets a LOG_BASED stream miss the changes that foreign keys make.
+	IgnoreCascades bool
 }
 
 // ReadConfig reads and checks a config. Its errors quote no option's value.
@@ -58,6 +60,10 @@ func parseConfig(text string) (Config, error) {
 	for i, name := range whole.Object().Names {
 		switch v := whole.Object().Values[i]; {
 		case v.IsNull():
+		case name == "ignore_cascades" && v.Kind() == connectors.KindBool:
+			config.IgnoreCascades = v.Bool()
+		case name == "ignore_cascades":
+			return Config{}, fmt.Errorf("%q must be true or false", name)
 		case own[name] == nil:
 			config.Options[name] = v.String()
 		case v.Kind() != connectors.KindText:

@@ -132,3 +132,13 @@ func TestADeleteHasItsRowWhereTheLogDoes(t *testing.T) {
 		expect.Equal(t, regexp.MustCompile(`"_sdc_deleted_at":"[^"]+"`).ReplaceAllString(sent, "gone"), `{"id":1,"name":"a",gone} {"id":2,"name":"b",gone} {"id":3,"name":"c"}`)
 	}
 }
+
+func TestAStreamThatWouldMissCascadesIsRefusedUnlessTheConfigAllowsIt(t *testing.T) {
+	source := newDatabase(t, "mysql")
+	source.exec(`CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1);
+		CREATE TABLE t (id INT PRIMARY KEY, CONSTRAINT owned FOREIGN KEY (id) REFERENCES u (id) ON DELETE CASCADE); INSERT INTO t VALUES (1)`)
+	_, err := source.try("", entry("t", byLog))
+	expect.Error(t, err, "owned", "ignore_cascades")
+	source.config.IgnoreCascades = true
+	expect.Equal(t, len(source.sync("", entry("t", byLog)).records), 1)
+}

@@ -50,7 +50,7 @@ func (t *Tap) planLog(ctx context.Context, out *output, streams []*stream, findi
 	check := connectors.LogRequest{Consumer: run.consumer}
 	for _, s := range streams {
 		l := &logStream{stream: s, deselected: s.Unselected}
-		if err := errors.Join(l.checkLoggable(hasLog), l.resume(identity.Database)); err != nil {
+		if err := errors.Join(l.checkLoggable(hasLog), t.checkCascades(ctx, s.Table.Name), l.resume(identity.Database)); err != nil {
 			findings.Refuse(s.fault(err))
 		} else if l.place.Position == nil {
 			run.added, check.Tables = append(run.added, l), append(check.Tables, connectors.LogTable{Table: l.Table})
@@ -75,6 +75,20 @@ func (s *logStream) checkLoggable(hasLog bool) error {
 		return connectors.WithRemedy(errors.New("it is LOG_BASED, and has no key"), `list its key under "table-key-properties", or `+otherwise)
 	}
 	return nil
+}
+
+// checkCascades refuses changes that only a flow can find, as a tap stores nothing.
+func (t *Tap) checkCascades(ctx context.Context, table string) error {
+	source, mayCascade := t.source.(connectors.Cascader)
+	if !mayCascade || t.config.IgnoreCascades {
+		return nil
+	}
+	keys, err := source.Cascades(ctx, table)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	return connectors.WithRemedy(fmt.Errorf("it is LOG_BASED, and the log leaves out the rows that its foreign key %s changes", keys[0].Name),
+		`use a flow, which follows them; or choose %s; or put "ignore_cascades": true in the config`, singer.FullTable)
 }
 
 // resume takes the stream back to the schema of its bookmark, if it has one.

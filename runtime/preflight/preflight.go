@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/runtime/cascade"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
 	"tap/runtime/plan"
@@ -73,7 +74,11 @@ func (c *checker) checkInputs(ctx context.Context) {
 		if c.Refuse(err); err != nil {
 			continue
 		}
-		findings := source.CheckLog(ctx, connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables})
+		request := connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables}
+		findings := source.CheckLog(ctx, request)
+		if cascader, ok := source.(connectors.Cascader); ok && len(findings.Problems) == 0 {
+			findings.Refuse(cascade.Check(ctx, cascader, request))
+		}
 		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
 			_, err := c.conns.PositionAt(ctx, dataSource, tables)
 			c.Add("config_cdc_start_time", connectors.Problem(err))

@@ -1,6 +1,10 @@
 package statement
 
-import "strings"
+import (
+	"strings"
+
+	"tap/connectors"
+)
 
 // Constraints is what SHOW CREATE TABLE tells of a table's constraints. MariaDB
 // hides them in information_schema from an account that may only read the table.
@@ -11,12 +15,10 @@ type Constraints struct {
 	ForeignKeys []ForeignKey
 }
 
-// ForeignKey is a constraint that refers to Parent, whose Database is empty if it is the table's own.
+// ForeignKey is a constraint whose parent is in Database. That is empty if it is the table's own.
 type ForeignKey struct {
-	Name   string
-	Parent Name
-	// Cascades are its rules that change rows, such as "ON DELETE CASCADE".
-	Cascades []string
+	connectors.ForeignKey
+	Database string
 }
 
 // ReadConstraints reads the output of SHOW CREATE TABLE.
@@ -25,7 +27,7 @@ func ReadConstraints(create string) (found Constraints) {
 	rest.skipPast("(")
 	for _, clause := range rest.clauses() {
 		if clause.take("CONSTRAINT") {
-			if name := clause.word(); clause.take("FOREIGN") && clause.skipPast("REFERENCES") {
+			if name := clause.word(); clause.take("FOREIGN", "KEY") {
 				found.ForeignKeys = append(found.ForeignKeys, readForeignKey(name, clause))
 			}
 		} else if name := clause.word(); clause.skipPast("CHECK") && clause.take("(", "json_valid", "(") &&
@@ -36,15 +38,36 @@ func ReadConstraints(create string) (found Constraints) {
 	return found
 }
 
-func readForeignKey(name string, rest tokens) ForeignKey {
-	key := ForeignKey{Name: name, Parent: rest.name("")}
-	for rest.skipPast("ON") {
-		switch event := "ON " + rest.word(); {
-		case rest.take("CASCADE"):
-			key.Cascades = append(key.Cascades, event+" CASCADE")
-		case rest.take("SET", "NULL"):
-			key.Cascades = append(key.Cascades, event+" SET NULL")
-		}
-	}
+func readForeignKey(name string, rest tokens) (key ForeignKey) {
+	key.Name, key.Columns = name, rest.columnList()
+	rest.take("REFERENCES")
+	parent := rest.name("")
+	key.Database, key.Parent, key.ParentColumns = parent.Database, parent.Table, rest.columnList()
+	key.OnDelete, key.OnUpdate = rest.action("DELETE"), rest.action("UPDATE")
 	return key
 }
+
+// columnList consumes names in brackets.
+func (t *tokens) columnList() (names []string) {
+	for t.take("(") || t.take(",") {
+		names = append(names, t.word())
+	}
+	t.take(")")
+	return names
+}
+
+// action finds a rule for DELETE or UPDATE that changes rows.
+func (t tokens) action(event string) connectors.ReferentialAction {
+	for t.skipPast("ON") {
+		switch {
+		case t.take(event, "CASCADE"):
+			return connectors.Cascade
+		case t.take(event, "SET", "NULL"):
+			return connectors.SetNull
+		}
+	}
+	return ""
+}
+
+// dropsConstraint reports whether a clause of ALTER TABLE may drop a foreign key.
+func (t tokens) dropsConstraint() bool { return t.take("DROP") && t.at("FOREIGN", "CONSTRAINT") }

@@ -61,6 +61,8 @@ type Statement struct {
 	Effects []Effect
 	Control Control
 	XAID    string
+	// AddsCascade means that ALTER TABLE adds a foreign key that changes rows, and DropsConstraint that it may drop one.
+	AddsCascade, DropsConstraint bool
 
 	database string
 	mode     mysql.SQLMode
@@ -188,6 +190,8 @@ func (s *Statement) readAlter(rest tokens) {
 
 func (s *Statement) readAlterations(table Name, rest tokens) {
 	s.add(table, Reindexed)
+	s.AddsCascade = rest.action("DELETE") != "" || rest.action("UPDATE") != ""
+	s.DropsConstraint = slices.ContainsFunc(rest.clauses(), tokens.dropsConstraint)
 	for _, clause := range rest.clauses() {
 		switch {
 		case leavesRowsAlone(clause):

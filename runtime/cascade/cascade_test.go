@@ -1,0 +1,180 @@
+package cascade_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"tap/connectors"
+	"tap/internal/expect"
+	"tap/internal/testserver"
+	"tap/runtime/cascade"
+)
+
+var seeds = flag.Int("seeds", 4, "how many random histories to follow")
+
+// world has keys that carry their parent's, a parent by a column that is not
+// its key, a table with two ways to one ancestor, and one that refers to itself.
+const world = `
+	CREATE TABLE country (code VARCHAR(8) PRIMARY KEY) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci;
+	CREATE TABLE region (country VARCHAR(8), n INT, PRIMARY KEY (country, n),
+		FOREIGN KEY (country) REFERENCES country (code) ON DELETE CASCADE ON UPDATE CASCADE) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci;
+	CREATE TABLE city (country VARCHAR(8), region INT, n INT, note INT, PRIMARY KEY (country, region, n),
+		FOREIGN KEY (country, region) REFERENCES region (country, n) ON DELETE CASCADE ON UPDATE CASCADE) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci;
+	CREATE TABLE brand (id INT PRIMARY KEY, label INT UNIQUE, country VARCHAR(8),
+		FOREIGN KEY (country) REFERENCES country (code) ON DELETE CASCADE ON UPDATE SET NULL) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci;
+	CREATE TABLE shop (id INT PRIMARY KEY, country VARCHAR(8), region INT, brand INT, note INT,
+		FOREIGN KEY (country, region) REFERENCES region (country, n) ON DELETE SET NULL ON UPDATE CASCADE,
+		FOREIGN KEY (brand) REFERENCES brand (label) ON DELETE CASCADE ON UPDATE CASCADE) CHARSET utf8mb4 COLLATE utf8mb4_unicode_ci;
+	CREATE TABLE clerk (id INT PRIMARY KEY, shop INT, boss INT, note INT,
+		FOREIGN KEY (shop) REFERENCES shop (id) ON DELETE CASCADE ON UPDATE CASCADE,
+		FOREIGN KEY (boss) REFERENCES clerk (id) ON DELETE CASCADE)`
+
+// In a statement, $ stands for a country's code and # for a small number.
+func additions() []string {
+	return []string{
+		"INSERT INTO country VALUES ($)",
+		"INSERT INTO region SELECT code, # FROM country", "INSERT INTO region VALUES ($, #)",
+		"INSERT INTO city (country, region, n) SELECT UPPER(country), n, # FROM region",
+		"INSERT INTO brand VALUES (#, #, $)", "INSERT INTO brand (id, label) VALUES (#, #)",
+		"INSERT INTO shop SELECT n * 10 + #, country, n, (SELECT MAX(label) FROM brand WHERE label <= #), 0 FROM region WHERE country = $",
+		"INSERT INTO clerk (id, shop) SELECT id * 10 + #, id FROM shop",
+		"INSERT INTO clerk (id, boss) SELECT id + 1000, id FROM clerk WHERE id < 2000",
+	}
+}
+
+func changes() []string {
+	return []string{
+		"DELETE FROM country WHERE code = $", "REPLACE INTO country VALUES ($)",
+		"UPDATE country SET code = $ WHERE code = $", "UPDATE country SET code = $ WHERE code = $",
+		"UPDATE country SET code = 'tmp' WHERE code = 'se'; UPDATE country SET code = 'se' WHERE code = 'no'; UPDATE country SET code = 'no' WHERE code = 'tmp'",
+		"DELETE FROM region WHERE country = $ AND n = #", "UPDATE region SET n = # WHERE n = #", "UPDATE region SET country = $ WHERE n = #",
+		"UPDATE city SET note = # WHERE n = #",
+		"DELETE FROM brand WHERE id = #", "UPDATE brand SET label = # WHERE id = #", "UPDATE brand SET country = $ WHERE id = #", "UPDATE brand SET id = # WHERE id = #",
+		"UPDATE shop SET brand = # WHERE id % 5 = #", "UPDATE shop SET note = #", "UPDATE shop SET id = id + 100 WHERE id % 5 = # AND id < 100",
+		"UPDATE clerk SET boss = id WHERE id % 5 = #", "UPDATE clerk SET note = #", "DELETE FROM clerk WHERE id % 7 = # AND id < 1000",
+	}
+}
+
+// run ignores a statement that a constraint refuses.
+func run(t *testing.T, db *testserver.MySQLDatabase, random *rand.Rand, statements []string) {
+	codes := []string{"'se'", "'SE'", "'no'", "'nó'", "'fi '", "'ю'", "'Ю'", "'dk'"}
+	statement := regexp.MustCompile(`[$#]`).ReplaceAllStringFunc(statements[random.IntN(len(statements))], func(mark string) string {
+		if mark == "$" {
+			return codes[random.IntN(len(codes))]
+		}
+		return strconv.Itoa(1 + random.IntN(4))
+	})
+	_, err := db.DB.Exec(statement)
+	if err == nil {
+		t.Log(statement)
+	} else if !strings.Contains(err.Error(), "(23000)") {
+		t.Fatal(statement, err)
+	}
+}
+
+func TestCopiesFollowRandomCascadesThroughLoadsAndRestarts(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			db, random := testserver.MySQL(t), rand.New(rand.NewPCG(seed, 0))
+			db.DB.SetMaxOpenConns(1)
+			db.Exec(t, world+"; SET binlog_row_image = "+[]string{"FULL", "MINIMAL"}[seed%2])
+			for range 60 {
+				run(t, db, random, additions())
+			}
+			read := [][]string{{"city", "clerk"}, {"clerk", "city", "shop", "region", "brand"}}[seed/2%2]
+			f, budget := follow(t, db, 4, read...), 0
+			write := func() {
+				for ; budget > 0 && random.IntN(3) > 0; budget-- {
+					run(t, db, random, [][]string{additions(), additions(), changes()}[random.IntN(3)])
+				}
+			}
+			for range 3 {
+				for budget = 100; budget > 0; write() {
+					switch move := random.IntN(20); {
+					case move == 0:
+						f.restart()
+					case move < 12 && f.load(write):
+					default:
+						f.advance(f.head(), 1+random.IntN(6))
+					}
+				}
+				f.expectCopies()
+			}
+		})
+	}
+}
+
+const family = `
+	CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3);
+	CREATE TABLE child (id INT PRIMARY KEY, parent INT, CONSTRAINT follows FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE);
+	INSERT INTO child VALUES (1, 1), (2, 2), (3, 3);
+	CREATE TABLE toy (id INT PRIMARY KEY, child INT); INSERT INTO toy VALUES (1, 1), (2, 2), (3, 3)`
+
+func TestCopiesFollowDDL(t *testing.T) {
+	const ownToys = "ALTER TABLE toy ADD CONSTRAINT owned FOREIGN KEY (child) REFERENCES child (id) ON DELETE CASCADE; "
+	for name, steps := range map[string][]string{
+		"a key is added":                     {ownToys + "DELETE FROM parent WHERE id = 1", "DELETE FROM parent WHERE id = 2"},
+		"a key comes and goes unseen":        {ownToys + "DELETE FROM parent WHERE id = 1; ALTER TABLE toy DROP FOREIGN KEY owned"},
+		"a key is dropped after its cascade": {ownToys, "DELETE FROM parent WHERE id = 1; ALTER TABLE child DROP FOREIGN KEY follows", "DELETE FROM parent", "DELETE FROM child WHERE id = 2"},
+		"the parent is renamed":              {ownToys, "RENAME TABLE parent TO mother; DELETE FROM mother WHERE id = 1", "DELETE FROM mother WHERE id = 2"},
+		"columns are renamed":                {ownToys, "DELETE FROM parent WHERE id = 1; ALTER TABLE child RENAME COLUMN id TO number", "DELETE FROM parent WHERE id = 2"},
+		"a column is added after a cascade":  {ownToys, "DELETE FROM parent WHERE id = 1; ALTER TABLE toy ADD name TEXT", "DELETE FROM parent WHERE id = 2"},
+		"checks are off":                     {ownToys, "SET foreign_key_checks = 0; DELETE FROM parent WHERE id = 1; SET foreign_key_checks = 1", "DELETE FROM child WHERE id = 1"},
+		"the parent is restored": {
+			ownToys, "SET foreign_key_checks = 0; DROP TABLE parent",
+			"CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3); SET foreign_key_checks = 1", "DELETE FROM parent WHERE id = 1",
+		},
+		"the parent has no key": {
+			`CREATE TABLE box (child INT UNIQUE, FOREIGN KEY (child) REFERENCES child (id) ON DELETE CASCADE); INSERT INTO box VALUES (1), (2), (3), (NULL);
+			ALTER TABLE toy ADD FOREIGN KEY (child) REFERENCES box (child) ON DELETE SET NULL`, "DELETE FROM parent WHERE id = 1", "DELETE FROM box WHERE child = 2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := testserver.MySQL(t)
+			db.DB.SetMaxOpenConns(1)
+			db.Exec(t, family)
+			f := follow(t, db, 100, "toy")
+			f.expectCopies()
+			for _, step := range steps {
+				db.Exec(t, strings.TrimSuffix(step, "; "))
+				f.expectCopies()
+			}
+		})
+	}
+}
+
+func TestACascadeReadsOnlyItsOwnRowsAndOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	db.Exec(t, family+`; CREATE TABLE digit (n INT); INSERT INTO digit VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+		INSERT INTO child SELECT 10 + a.n + 10 * b.n + 100 * c.n + 1000 * d.n, IF(d.n < 1, 1, 2) FROM digit a, digit b, digit c, digit d WHERE d.n < 3`)
+	f := follow(t, db, 5000, "child")
+	f.expectCopies()
+	db.Exec(t, "DELETE FROM parent WHERE id = 1; ALTER TABLE parent ADD name TEXT")
+	f.source.rowsRead = 0
+	for head := f.head(); f.advance(head, 10); {
+		if f.tracker.IsPending() {
+			f.restart()
+		}
+	}
+	f.expectCopies()
+	expect.Equal(t, f.source.rowsRead, 1001)
+}
+
+func TestACascadeFromAnotherDatabaseIsRefused(t *testing.T) {
+	t.Parallel()
+	other, db := testserver.MySQL(t), testserver.MySQL(t)
+	other.Exec(t, "CREATE TABLE parent (id INT PRIMARY KEY)")
+	db.Exec(t, "CREATE TABLE t (id INT PRIMARY KEY)")
+	f := follow(t, db, 100, "t")
+	db.Exec(t, "ALTER TABLE t ADD CONSTRAINT afar FOREIGN KEY (id) REFERENCES "+other.Name+".parent (id) ON DELETE CASCADE")
+	request := connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.schemaOf("t")}}}
+	expect.Error(t, cascade.Check(t.Context(), f.source, request), "afar", other.Name+".parent", "full_sync()")
+}

@@ -1,0 +1,285 @@
+package cascade
+
+import (
+	"context"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/state"
+)
+
+const (
+	// stepRows is about the most rows that one step reads again.
+	stepRows = 500
+	// maxDepth is InnoDB's own limit, past which it refuses the statement.
+	maxDepth = 15
+	// maxSearchRows bounds a search's memory. A table with more rows for one parent is scanned again.
+	maxSearchRows = 20_000
+)
+
+// Take puts the edits of a batch from the log on the agenda.
+func (t *Tracker) Take(log connectors.LogBatch) {
+	type rowID struct{ table, id string }
+	var reread map[rowID]connectors.Record
+	for _, logged := range log.Edits {
+		table := t.byName[logged.Table]
+		if !table.isLinked() {
+			continue
+		}
+		e := edit{table: table, old: logged.Old, new: logged.New, logged: logged.Row, unchecked: logged.Unchecked}
+		if e.new != nil && len(e.logged.Names) < len(table.schema.Columns) {
+			if reread == nil {
+				reread = map[rowID]connectors.Record{}
+				for _, change := range slices.Backward(log.Changes) {
+					reread[rowID{change.Table, change.Key.ID()}] = change.Row
+				}
+			}
+			e.later = reread[rowID{table.name, e.new.ID()}]
+		}
+		t.agenda.edits = append(t.agenda.edits, e)
+	}
+}
+
+// Save stores the agenda. It belongs in each transaction that stores the log's position.
+func (t *Tracker) Save(txn *state.Txn) { t.agenda.save(txn, t.agendaSpace) }
+
+// IsPending reports whether Step has work to do. No more of the log may be taken until it has none.
+func (t *Tracker) IsPending() bool { return !t.agenda.isEmpty() }
+
+// Absorb applies the edits that come before the next cascade. For most batches that is all of them.
+func (t *Tracker) Absorb(ctx context.Context, txn *state.Txn) error {
+	if err := t.prefoldEdits(ctx); err != nil {
+		return err
+	}
+	return t.applyEdits(ctx, txn)
+}
+
+func (t *Tracker) prefoldEdits(ctx context.Context) error {
+	written, removed := map[*table][]connectors.Record{}, map[*table][]connectors.Record{}
+	for _, e := range t.agenda.edits {
+		if e.new != nil {
+			written[e.table] = append(written[e.table], e.logged)
+		} else {
+			removed[e.table] = append(removed[e.table], connectors.Record{Names: e.table.schema.Key, Values: e.old})
+		}
+	}
+	for table, rows := range written {
+		if err := table.prefold(ctx, rows); err != nil {
+			return err
+		}
+	}
+	for table, keys := range removed {
+		for _, l := range table.children {
+			if err := l.learn(ctx, keys, l.ParentColumns); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Tracker) applyEdits(ctx context.Context, txn *state.Txn) error {
+	for a := &t.agenda; len(a.edits) > 0 && len(a.cascades) == 0; {
+		e := a.edits[0]
+		a.edits[0], a.edits = edit{}, a.edits[1:]
+		old, next := e.versions(txn)
+		if err := e.table.move(ctx, txn, old, next); err != nil {
+			return err
+		}
+		if e.old == nil || e.unchecked {
+			continue
+		}
+		was := old.version
+		if was == nil { // only its key is known
+			was = e.table.versionOf(connectors.Record{Names: e.table.schema.Key, Values: e.old})
+		}
+		if err := t.spread(ctx, txn, e.table, was, next, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// versions gives the row before and after an edit.
+func (e edit) versions(txn *state.Txn) (old entry, next version) {
+	if e.old != nil && e.table.keepsVersions() {
+		old = e.table.get(txn, e.old.ID())
+	}
+	if e.new == nil {
+		return old, nil
+	}
+	next = slices.Grow(slices.Clone(version(e.new)), len(e.table.columns)-len(e.new))
+	for _, name := range e.table.columns[len(e.new):] {
+		switch i := e.logged.Index(name); {
+		case i >= 0:
+			next = append(next, e.logged.Values[i])
+		case old.version != nil:
+			next = append(next, old.version[len(next)])
+		default:
+			next = append(next, e.later.Get(name))
+		}
+	}
+	return old, next
+}
+
+// move is replace for a version whose key may be new, and so may meet one that was read ahead of the log.
+func (t *table) move(ctx context.Context, txn *state.Txn, old entry, next version) error {
+	if next == nil || !t.keepsVersions() || old.version != nil && areSame(t.keyOf(old.version), t.keyOf(next)) {
+		return t.replace(ctx, txn, old, next)
+	}
+	if err := t.replace(ctx, txn, old, nil); err != nil {
+		return err
+	}
+	return t.put(ctx, txn, next)
+}
+
+// spread puts on the agenda the cascades that one row's change sets off.
+func (t *Tracker) spread(ctx context.Context, txn *state.Txn, parent *table, was, next version, depth int64) (err error) {
+	for _, l := range parent.children {
+		c, referenced := cascade{link: l, depth: depth + 1}, was.pick(l.referenced)
+		if next != nil {
+			c.to = next.pick(l.referenced)
+		}
+		// InnoDB compares bytes here, so a change of letter case cascades too.
+		if c.action() == "" || areSame(referenced, c.to) || c.depth > maxDepth {
+			continue
+		}
+		if c.group, err = l.group(ctx, referenced); err != nil {
+			return err
+		}
+		if c.group != "" && !txn.IsEmpty(l.child.references, c.group) || c.needsSearch() {
+			t.agenda.cascades = append(t.agenda.cascades, c)
+		}
+	}
+	return nil
+}
+
+func (c cascade) action() connectors.ReferentialAction {
+	if c.to == nil {
+		return c.link.OnDelete
+	}
+	return c.link.OnUpdate
+}
+
+// needsSearch reports whether the cascade may have moved rows that have no version, or a later one.
+func (c cascade) needsSearch() bool {
+	child := c.link.child
+	hasBegun := child.Stage == settling || child.Stage == scanning && child.Cursor != nil
+	return hasBegun && c.to != nil && !c.to.HasNull() && c.action() == connectors.Cascade
+}
+
+// outcome is the version that the cascade makes of a child's.
+func (c cascade) outcome(child version) version {
+	if c.to == nil && c.action() == connectors.Cascade {
+		return nil
+	}
+	next := slices.Clone(child)
+	for i, place := range c.link.referring {
+		next[place] = connectors.Null()
+		if c.action() == connectors.Cascade {
+			next[place] = c.to[i]
+		}
+	}
+	return next
+}
+
+// Step works off some of the agenda, and gives the changes to the tables that
+// the flow reads. They must be written before txn commits, and before any other
+// change is applied. lost means that the flow must then open a new tracker.
+func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (changes []connectors.Change, lost bool, err error) {
+	reached := reached{}
+	for a := &t.agenda; reached.count() < stepRows && !a.isEmpty() && err == nil; {
+		if len(a.cascades) == 0 {
+			err = t.applyEdits(ctx, txn)
+			continue
+		}
+		c := a.cascades[len(a.cascades)-1]
+		a.cascades = a.cascades[:len(a.cascades)-1]
+		if c.group != "" {
+			err = t.descend(ctx, txn, c, reached)
+		} else if c.needsSearch() {
+			err = t.search(ctx, txn, c)
+			break
+		}
+	}
+	for _, table := range t.tables {
+		if err != nil {
+			return nil, false, err
+		}
+		var some []connectors.Change
+		some, err = t.reread(ctx, txn, table, reached[table])
+		changes, lost = append(changes, some...), lost || table.Lost
+	}
+	t.Save(txn)
+	return changes, lost, err
+}
+
+// descend takes a cascade to some more of its children, and leaves what remains of it on the agenda, under their own cascades.
+func (t *Tracker) descend(ctx context.Context, txn *state.Txn, c cascade, reached reached) error {
+	child, rest := c.link.child, c
+	rest.group = ""
+	var ids []string
+	for id := range txn.Scan(child.references, c.group, c.from) {
+		if len(ids) >= stepRows-reached.count() {
+			rest.group, rest.from = c.group, id
+			break
+		}
+		ids = append(ids, id)
+	}
+	if rest.group != "" || rest.needsSearch() {
+		t.agenda.cascades = append(t.agenda.cascades, rest)
+	}
+	for _, id := range ids {
+		old := child.get(txn, id)
+		if old.version == nil {
+			continue // a version that was read ahead has just taken its key
+		}
+		next := c.outcome(old.version)
+		reached.add(child, old.version, next)
+		if err := child.move(ctx, txn, old, next); err != nil {
+			return err
+		}
+		if err := t.spread(ctx, txn, child, old.version, next, c.depth); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// search takes the versions of the rows that refer to a parent's new values from the source.
+func (t *Tracker) search(ctx context.Context, txn *state.Txn, c cascade) error {
+	child := c.link.child
+	request := connectors.MatchRequest{Table: child.narrow(), Limit: maxSearchRows}
+	for i, name := range c.link.Columns {
+		request.Conditions = append(request.Conditions, connectors.Condition{Field: name, Values: c.to[i : i+1]})
+	}
+	var rows []connectors.Record
+	err := t.source.Match(ctx, request, func(some []connectors.Record) error {
+		rows = append(rows, some...)
+		return nil
+	})
+	if isChangedAhead(err) || len(rows) == maxSearchRows {
+		t.scanAgain(txn, child)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	t.readAhead = true
+	for _, l := range child.children {
+		carried := slices.ContainsFunc(l.referenced, func(place int) bool { return slices.Contains(c.link.referring, place) })
+		for i := 0; i < len(rows) && carried && c.depth < maxDepth; i++ {
+			t.agenda.cascades = append(t.agenda.cascades, cascade{link: l, to: rows[i].Key(l.ParentColumns), depth: c.depth + 1})
+		}
+	}
+	return child.putRows(ctx, txn, rows)
+}
+
+// scanAgain is for a table that is not exact, and so has no descendant that is.
+func (t *Tracker) scanAgain(txn *state.Txn, table *table) {
+	t.readAhead = true
+	for _, stale := range table.withDescendants() {
+		stale.Stage, stale.Cursor = scanning, nil
+		t.save(txn, stale)
+	}
+}
