@@ -110,6 +110,24 @@ func TestCopiesFollowRandomCascadesThroughLoadsAndRestarts(t *testing.T) {
 	}
 }
 
+func TestRowsThatACascadeMovesBehindAScanAreFoundAtEveryStepOfALoad(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	db.Exec(t, world)
+	for steps, loading := 0, true; loading; steps++ {
+		db.Exec(t, `DELETE FROM country; INSERT INTO country VALUES ('no'), ('se'); INSERT INTO region SELECT code, 1 FROM country;
+			INSERT INTO city SELECT country, n, 1, 0 FROM region`)
+		f := follow(t, db, 1, "city")
+		for range steps {
+			loading = f.load(func() {})
+		}
+		db.Exec(t, "UPDATE country SET code = 'dk' WHERE code = 'se'")
+		f.expectCopies()
+		db.Exec(t, "DELETE FROM country WHERE code = 'dk'")
+		f.expectCopies()
+	}
+}
+
 const family = `
 	CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2), (3);
 	CREATE TABLE child (id INT PRIMARY KEY, parent INT, CONSTRAINT follows FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE);
