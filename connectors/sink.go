@@ -46,8 +46,11 @@ type TableState struct {
 type TargetSpec struct {
 	// Table has the target's name, and the rows' columns and top-level key
 	// fields. With no key, rows are only appended. When it is Open, the columns
-	// are a guess, and a check refuses nothing on their account alone.
+	// are a guess, and a check refuses nothing on their account alone. A value that
+	// its column would store as one of another type is then a Rejection.
 	Table Table
+	// Typed means that the Native types of an Open table are from schemas, and not from samples.
+	Typed bool
 	// Shared means that the table may hold rows that others wrote.
 	Shared bool
 	// Written names the top-level fields that the flow has ever written here, or
@@ -104,6 +107,18 @@ type TabularTarget interface {
 	// Alter changes columns, while no Write is under way. It skips a change that
 	// is already in place, so that it can be repeated after a crash.
 	Alter(ctx context.Context, changes []ColumnChange) error
+}
+
+// WideningTarget is a table that can change the type of the columns which a
+// connector has made for an Open table, and of no others.
+type WideningTarget interface {
+	// Widenings gives the columns that would hold the writes' values, and those that
+	// are stored, in place of columns that do not. It is quick if there are none.
+	// It may be called while a Write is under way, whose values it may miss.
+	Widenings(ctx context.Context, writes []Write) ([]Column, error)
+	// Widen makes one of those changes, while no Write is under way. Each stored
+	// value becomes what a Write of it would now store. A crash leaves the old column or the new.
+	Widen(ctx context.Context, wider Column) error
 }
 
 // ReferringTarget is a table that may have foreign keys.

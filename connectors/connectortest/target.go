@@ -34,6 +34,11 @@ func Target(t *testing.T, open func(*testing.T) Harness) {
 		{"ReadsBackByAnInexactKey", readsBackByAnInexactKey},
 		{"RejectsAFieldWithNoColumn", rejectsAFieldWithNoColumn},
 		{"AltersColumnsRepeatably", altersColumnsRepeatably},
+		{"WidensAColumnWithNoLoss", widensAColumnWithNoLoss},
+		{"WidensAKey", widensAKey},
+		{"TypesAnEmptyColumnByItsFirstValue", typesAnEmptyColumnByItsFirstValue},
+		{"NeitherAltersNorCoercesInAColumnOfTheUsers", neitherAltersNorCoercesInAColumnOfTheUsers},
+		{"KeepsTwoSpellingsOutOfOneColumn", keepsTwoSpellingsOutOfOneColumn},
 	})
 }
 

@@ -89,6 +89,11 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 			return fmt.Errorf("alter table %s: %w", table.Name, err)
 		}
 	}
+	return t.reload(ctx, spec)
+}
+
+// reload describes the table again.
+func (t *target) reload(ctx context.Context, spec connectors.TargetSpec) error {
 	layout, err := t.conn.loadTargetLayout(ctx, spec)
 	if err == nil {
 		t.layout.Store(layout)
@@ -110,10 +115,11 @@ func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connect
 		return err
 	}
 	declare := func(rowLimit int64) storage.Declaration {
-		if part := slices.Index(spec.Table.Key, name); part >= 0 {
-			return c.storage().DeclareKey(sqltarget.KeyColumns(spec))[part]
+		declared := c.declare(spec, change.To, rowLimit)
+		if step == sqltarget.StepChange && !table.Columns[position].Origin.IsOwn() {
+			declared.Note = ""
 		}
-		return c.storage().Declare(change.To, rowLimit)
+		return declared
 	}
 	if step == sqltarget.StepAdd {
 		return c.fitRow(ctx, table.Name, "ALTER", func(rowLimit int64) string {
@@ -121,7 +127,7 @@ func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connect
 		})
 	}
 	old, nullable := table.Columns[position], "NULL"
-	if wanted := declare(storage.RowLimits[0]); wanted.Native == old.Native && (wanted.Charset == old.Charset || old.Charset == "") {
+	if wanted := declare(storage.RowLimits[0]); wanted.Native == old.Native && (wanted.Charset == old.Charset || old.Charset == "") || old.FollowsValues(spec) {
 		if old.Name == name {
 			return nil
 		}

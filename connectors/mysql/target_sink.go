@@ -71,7 +71,11 @@ func (c *conn) explainWrite(table, privileges string, err error) error {
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	layout, err := c.loadTargetLayout(ctx, spec)
 	if errors.Is(err, connectors.ErrNoTable) && !spec.Resume {
-		if err = c.createTarget(ctx, spec); err == nil {
+		if err = c.createTarget(ctx, sqltarget.Distinct(spec, sameColumnName)); err == nil {
+			layout, err = c.loadTargetLayout(ctx, spec)
+		}
+	} else if err == nil && slices.ContainsFunc(layout.Columns, isWidened) {
+		if err = c.dropWidened(ctx, layout.Name); err == nil {
 			layout, err = c.loadTargetLayout(ctx, spec)
 		}
 	}
@@ -93,13 +97,12 @@ func (c *conn) createTarget(ctx context.Context, spec connectors.TargetSpec) err
 	if len(fields) == 0 {
 		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", name), "create it first, or name its key with pk=")
 	}
-	keyTypes := c.storage().DeclareKey(sqltarget.KeyColumns(spec))
 	return c.fitRow(ctx, name, "CREATE", func(rowLimit int64) string {
 		definitions := sqltarget.List(fields, ", ", func(field connectors.Column) string {
-			if part := slices.Index(spec.Table.Key, field.Name); part >= 0 {
-				return fmt.Sprintf("%s %s NOT NULL", quoteName(field.Name), keyTypes[part])
+			if slices.Contains(spec.Table.Key, field.Name) {
+				return fmt.Sprintf("%s %s NOT NULL", quoteName(field.Name), c.declare(spec, field, rowLimit))
 			}
-			return fmt.Sprintf("%s %s NULL", quoteName(field.Name), c.storage().Declare(field, rowLimit))
+			return fmt.Sprintf("%s %s NULL", quoteName(field.Name), c.declare(spec, field, rowLimit))
 		})
 		if len(spec.Table.Key) > 0 {
 			definitions += ", PRIMARY KEY (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
@@ -107,6 +110,18 @@ func (c *conn) createTarget(ctx context.Context, spec connectors.TargetSpec) err
 		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COMMENT %s",
 			quoteName(name), definitions, quoteText(sqltarget.NewMark()))
 	})
+}
+
+// declare gives the type for one of the spec's fields.
+func (c *conn) declare(spec connectors.TargetSpec, field connectors.Column, rowLimit int64) storage.Declaration {
+	declared := c.storage().Declare(field, rowLimit)
+	if part := slices.Index(spec.Table.Key, field.Name); part >= 0 {
+		declared = c.storage().DeclareKey(sqltarget.KeyColumns(spec))[part]
+	}
+	if spec.Table.Open {
+		return declared.Noted(field)
+	}
+	return declared
 }
 
 // fitRow runs DDL under ever stricter [storage.RowLimits], until the server finds the row small enough.

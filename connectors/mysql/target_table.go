@@ -93,8 +93,12 @@ func (c *conn) loadTargetColumns(s *session, t *targetTable, found definition) e
 		hasDefault, extra, comment := rows[i][1] == "1", rows[i][2], rows[i][3]
 		codec := c.storage().NewCodec(described, comment, c.zone)
 		t.codecs = append(t.codecs, codec)
+		var origin sqltarget.Origin
+		if codec.Converts() && !hasDefault && extra == "" {
+			origin = sqltarget.ReadNote(comment, described.Native)
+		}
 		t.Columns = append(t.Columns, sqltarget.Column{
-			Column: codec.Column, JSON: codec.IsJSON(), Store: codec.Store,
+			Column: codec.Column, JSON: codec.IsJSON(), MixedKey: codec.IsMixedKey(), Boolean: codec.IsBoolean(), Origin: origin, Store: codec.Store,
 			Automatic: hasDefault || strings.Contains(extra, "auto_increment"), Generated: strings.Contains(extra, " GENERATED"),
 		})
 	}

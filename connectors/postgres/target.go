@@ -49,10 +49,15 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 		if err != nil {
 			return err
 		}
-		if err := t.conn.alterTarget(ctx, table, spec.Table.Key, change); err != nil {
+		if err := t.conn.alterTarget(ctx, table, spec, change); err != nil {
 			return fmt.Errorf("alter %s: %w", t.conn.label(table.Name), t.conn.explainDDL(table.Name, err))
 		}
 	}
+	return t.reload(ctx, spec)
+}
+
+// reload describes the table again.
+func (t *target) reload(ctx context.Context, spec connectors.TargetSpec) error {
 	layout, err := t.conn.loadTargetLayout(ctx, spec)
 	if err == nil {
 		t.layout.Store(layout)
@@ -60,8 +65,8 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 	return err
 }
 
-// alterTarget is given the key as it is after the change.
-func (c *conn) alterTarget(ctx context.Context, table *targetTable, key []string, change connectors.ColumnChange) error {
+// alterTarget is given the spec as it is after the change.
+func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connectors.TargetSpec, change connectors.ColumnChange) error {
 	step, position, err := table.Step(change)
 	alter, name := "ALTER TABLE "+c.qualified(table.Name), quoteName(change.To.Name)
 	if step == sqltarget.StepNone {
@@ -73,22 +78,26 @@ func (c *conn) alterTarget(ctx context.Context, table *targetTable, key []string
 	if err := checkColumnName(change.To.Name); err != nil {
 		return err
 	}
-	declared, err := c.declare(ctx, []connectors.Column{change.To}, key)
+	declared, err := c.declare(ctx, []connectors.Column{change.To}, spec)
 	if err != nil {
 		return err
 	}
 	if step == sqltarget.StepAdd {
-		return c.changeTable(ctx, fmt.Sprintf("%s ADD COLUMN %s %s", alter, name, declared[0]))
+		add := []string{fmt.Sprintf("%s ADD COLUMN %s %s", alter, name, declared[0])}
+		return c.changeTable(ctx, append(add, comment(c.qualified(table.Name), change.To.Name, declared[0])...)...)
 	}
-	old := table.Columns[position]
+	old := &table.Columns[position]
+	if !old.Origin.IsOwn() && !declared[0].MixedKey {
+		declared[0].Comment = ""
+	}
 	var statements []string
 	if old.Name != change.To.Name {
 		statements = append(statements, fmt.Sprintf("%s RENAME COLUMN %s TO %s", alter, quoteName(old.Name), name))
 	}
-	if !old.Nullable && change.To.Nullable && !slices.Contains(key, change.To.Name) {
+	if !old.Nullable && change.To.Nullable && !slices.Contains(spec.Table.Key, change.To.Name) {
 		statements = append(statements, fmt.Sprintf("%s ALTER COLUMN %s DROP NOT NULL", alter, name))
 	}
-	if declared[0].Native == old.Native {
+	if declared[0].Native == old.Native || old.FollowsValues(spec) {
 		return c.changeTable(ctx, statements...)
 	}
 	return c.retype(ctx, statements, table.Name, change.To.Name, old.Column, declared[0])
@@ -98,9 +107,7 @@ func (c *conn) alterTarget(ctx context.Context, table *targetTable, key []string
 // assignment would, or else through the values' text.
 func (c *conn) retype(ctx context.Context, statements []string, table, name string, old connectors.Column, declared storage.Declaration) error {
 	column := quoteName(name)
-	if declared.MixedKey {
-		statements = append(statements, mixedKeyComment(c.qualified(table), name))
-	}
+	statements = append(statements, comment(c.qualified(table), name, declared)...)
 	alter := fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT, ALTER COLUMN %[2]s TYPE %s", c.qualified(table), column, declared)
 	err := c.changeTable(ctx, append(statements, alter)...)
 	if errorCode(err) == codeNoCast {

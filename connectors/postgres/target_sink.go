@@ -97,7 +97,7 @@ func (c *conn) createStatements(ctx context.Context, spec connectors.TargetSpec)
 	if len(fields) == 0 {
 		return nil, connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", spec.Table.Name), "create it first, or name its key with pk=")
 	}
-	declared, err := c.declare(ctx, fields, spec.Table.Key)
+	declared, err := c.declare(ctx, fields, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +105,7 @@ func (c *conn) createStatements(ctx context.Context, spec connectors.TargetSpec)
 	comments := []string{fmt.Sprintf("COMMENT ON TABLE %s IS %s", table, quoteText(sqltarget.NewMark()))}
 	for i, field := range fields {
 		definitions = append(definitions, quoteName(field.Name)+" "+declared[i].String())
-		if declared[i].MixedKey {
-			comments = append(comments, mixedKeyComment(table, field.Name))
-		}
+		comments = append(comments, comment(table, field.Name, declared[i])...)
 	}
 	if len(spec.Table.Key) > 0 {
 		definitions = append(definitions, "PRIMARY KEY ("+sqltarget.List(spec.Table.Key, ", ", quoteName)+")")
@@ -115,12 +113,16 @@ func (c *conn) createStatements(ctx context.Context, spec connectors.TargetSpec)
 	return append([]string{fmt.Sprintf("CREATE TABLE %s (%s)", table, strings.Join(definitions, ", "))}, comments...), nil
 }
 
-func mixedKeyComment(table, column string) string {
-	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", table, quoteName(column), quoteText(storage.MixedKeyComment))
+// comment gives the statement for a column's comment, if it needs one.
+func comment(table, column string, declared storage.Declaration) []string {
+	if declared.Comment == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", table, quoteName(column), quoteText(declared.Comment))}
 }
 
 // declare gives each field its type, after asking which of a source's own types this database has.
-func (c *conn) declare(ctx context.Context, fields []connectors.Column, key []string) ([]storage.Declaration, error) {
+func (c *conn) declare(ctx context.Context, fields []connectors.Column, spec connectors.TargetSpec) ([]storage.Declaration, error) {
 	declared, has := make([]storage.Declaration, len(fields)), map[string]bool{"": false}
 	for i, field := range fields {
 		own := storage.OwnType(field)
@@ -132,7 +134,10 @@ func (c *conn) declare(ctx context.Context, fields []connectors.Column, key []st
 			}
 			has[own] = found
 		}
-		declared[i] = storage.Declare(field, slices.Contains(key, field.Name), found)
+		declared[i] = storage.Declare(field, slices.Contains(spec.Table.Key, field.Name), found)
+		if spec.Table.Open && !declared[i].MixedKey {
+			declared[i].Comment = sqltarget.Note(field, declared[i].Native)
+		}
 	}
 	return declared, nil
 }

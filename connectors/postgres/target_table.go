@@ -108,8 +108,13 @@ func (c *conn) describeTarget(ctx context.Context, spec connectors.TargetSpec) (
 		attribute := t.definition.Attributes[i]
 		codec := storage.NewCodec(described, attribute.Type.Enum, facts.Comment, use)
 		t.codecs = append(t.codecs, codec)
+		var origin sqltarget.Origin
+		if codec.Converts() && !facts.Default {
+			origin = sqltarget.ReadNote(facts.Comment, described.Native)
+		}
 		t.Columns = append(t.Columns, sqltarget.Column{
-			Column: codec.Column, JSON: codec.IsJSON(), Store: codec.Store, Keeps: codec.Keeps,
+			Column: codec.Column, JSON: codec.IsJSON(), MixedKey: codec.IsMixedKey(), Element: codec.ElementKind(), Origin: origin,
+			Store: codec.Store, Keeps: codec.Keeps,
 			Automatic: facts.Default || facts.Identity != "", Generated: attribute.Expression != 0,
 		})
 	}

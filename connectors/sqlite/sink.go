@@ -110,8 +110,11 @@ func checkNewColumns(fields []connectors.Column) error {
 func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table {
 	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName}
 	codecs := newCodecs(s.Columns, spec.Table.Key, c.zone)
+	origins := s.origins()
 	for i, detail := range s.details {
-		column := sqltarget.Column{Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, JSON: codecs[i].json, Store: codecs[i].encode}
+		column := sqltarget.Column{
+			Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, JSON: codecs[i].json, Origin: origins[i], Store: codecs[i].encode,
+		}
 		if slices.ContainsFunc(spec.Table.Columns, func(field connectors.Column) bool {
 			return sameName(field.Name, column.Name) && field.Driver == driverName && sameName(field.Native, column.Native)
 		}) {
@@ -138,7 +141,7 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	err := c.writeTarget(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, spec.Table.Name)
 		if err == nil && s == nil && !spec.Resume {
-			err = createTable(ctx, tx, spec)
+			err = createTable(ctx, tx, sqltarget.Distinct(spec, sameName))
 		}
 		if err != nil {
 			return err
@@ -167,9 +170,9 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 	}
 	definitions := sqltarget.List(fields, ",\n  ", func(field connectors.Column) string {
 		if slices.Contains(spec.Table.Key, field.Name) {
-			return defineColumn(field) + " NOT NULL"
+			return defineColumn(field, spec) + " NOT NULL"
 		}
-		return defineColumn(field)
+		return defineColumn(field, spec)
 	})
 	if len(spec.Table.Key) > 0 {
 		definitions += ",\n  PRIMARY KEY (" + quoteAll(spec.Table.Key) + ")"
@@ -180,6 +183,6 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 	return nil
 }
 
-func defineColumn(field connectors.Column) string {
-	return strings.TrimSpace(quote(field.Name) + " " + declareType(field))
+func defineColumn(field connectors.Column, spec connectors.TargetSpec) string {
+	return strings.TrimSpace(quote(field.Name) + " " + notedType(field, spec.Table.Open))
 }

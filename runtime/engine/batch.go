@@ -109,6 +109,9 @@ func (s *session) submit(ctx context.Context, b *batch) error {
 		if err := s.fitFields(ctx, writes); err != nil {
 			return writes.fault(err)
 		}
+		if err := s.widenColumns(ctx, writes); err != nil {
+			return writes.fault(err)
+		}
 		writes.markSeen(b.txn)
 		if writes.handle != nil {
 			writes.custody.List(b.txn, writes.handle, writes.writes, writes.kept)

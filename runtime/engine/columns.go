@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"tap/connectors"
-	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
@@ -81,7 +80,7 @@ func (s *session) fitFields(ctx context.Context, w *targetWrites) error {
 
 // fitColumns serves rows whose fields are known only once they arrive. It
 // creates the table from the first batch, and adds a column for each field that
-// appears later. A column's type is chosen once.
+// appears later.
 func (s *session) fitColumns(ctx context.Context, txn *state.Txn, w *targetWrites) error {
 	if !w.Table.Open || !w.sink.Tabular() || w.handle != nil && w.shared {
 		return nil
@@ -184,41 +183,35 @@ func (w *targetWrites) inferColumns(wanted func(name string) bool) []connectors.
 	return columns
 }
 
-// inferColumn keeps the planned type if the sample fits it, and else takes the
-// widest of the sample's family.
+// inferColumn keeps the planned type if the sample fits it, and else takes the sample's.
 func (t *target) inferColumn(name string, sample []connectors.Value) connectors.Column {
 	isKey := slices.Contains(t.Table.Key, name)
 	if i := connectors.ColumnIndex(t.Table.Columns, name); i >= 0 {
 		planned := t.Table.Columns[i]
-		isGuess := planned.Kind == connectors.KindAny && (isKey || planned.Native == "")
+		isGuess := planned.Kind == connectors.KindAny && (isKey || planned.Native == "" || planned.Native == "null")
 		if !isGuess && !slices.ContainsFunc(sample, func(v connectors.Value) bool { return !fits(planned, v) }) {
 			return planned
 		}
 	}
-	kind, exactAsFloat := connectors.KindNull, true
+	var values connectors.Inference
 	for _, v := range sample {
-		kind = plan.CommonKind(kind, v.Kind())
-		exactAsFloat = exactAsFloat && (v.Kind() != connectors.KindInt || bitsOf(v.Int()) <= 54)
+		values.Add(v)
 	}
-	switch {
-	case kind == connectors.KindInt && t.Scripted && exactAsFloat && !isKey:
-		// A script has one type of number, so the next row's may have a fraction.
-		kind = connectors.KindFloat
-	case kind == connectors.KindFloat && !exactAsFloat:
-		kind = connectors.KindDecimal
+	column := values.Column(name)
+	if column.Kind == connectors.KindInt && t.Scripted && t.shared && !isKey && !slices.ContainsFunc(sample, connectors.Value.IsExtreme) {
+		// A script's next number may have a fraction, and a shared table is not widened.
+		column.Kind = connectors.KindFloat
 	}
-	return plan.Widest(name, kind)
+	return column
 }
 
 // fits reports whether a column holds a non-null value as it is.
 func fits(column connectors.Column, v connectors.Value) bool {
 	switch kind := v.Kind(); {
-	case column.Kind == connectors.KindAny:
-		return true
-	case kind == connectors.KindUint:
-		return column.Kind == connectors.KindInt && column.Unsigned && column.Bits%64 == 0
-	case kind != column.Kind:
+	case !column.Suits(v):
 		return false
+	case kind != column.Kind:
+		return column.Bits%64 == 0 && column.Precision == 0
 	case kind == connectors.KindInt && column.Unsigned:
 		return v.Int() >= 0 && (column.Bits == 0 || bitsOf(v.Int()) <= column.Bits+1)
 	case kind == connectors.KindInt:

@@ -29,6 +29,8 @@ type spy struct {
 	// beforeScan runs once, and afterRead may change each batch of a log.
 	beforeScan func() error
 	afterRead  func(*connectors.LogBatch)
+	// aroundWiden runs in place of the next widening.
+	aroundWiden func(widen func() error) error
 	// resumed is where the latest log was opened, and acked its latest acknowledgement.
 	resumed, acked connectors.Position
 	// scansHeld keeps a refresh at its second chunk, while the logs go on.
@@ -144,12 +146,23 @@ func (c spiedConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (
 	if err != nil {
 		return nil, err
 	}
-	return spiedTarget{target.(connectors.TabularTarget), c.spy}, nil
+	return spiedTarget{target.(connectors.TabularTarget), target.(connectors.WideningTarget), c.spy}, nil
 }
 
 type spiedTarget struct {
 	connectors.TabularTarget
+	connectors.WideningTarget
 	spy *spy
+}
+
+func (t spiedTarget) Widen(ctx context.Context, wider connectors.Column) error {
+	widen := func() error { return t.WideningTarget.Widen(ctx, wider) }
+	var hook func(widen func() error) error
+	t.spy.locked(func() { hook, t.spy.aroundWiden = t.spy.aroundWiden, nil })
+	if hook != nil {
+		return hook(widen)
+	}
+	return widen()
 }
 
 func (t spiedTarget) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {

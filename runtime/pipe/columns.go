@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/runtime/plan"
 )
 
 // undeclaredColumns types the fields that the SCHEMA lacks by their values. One
 // that has only been null has no type yet.
 func (t *table) undeclaredColumns(writes []connectors.Write) []connectors.Column {
-	var columns []connectors.Column
+	var names []string
+	values := map[string]*connectors.Inference{}
 	for _, write := range writes {
 		row := write.Row
 		if write.Delete {
@@ -22,22 +22,37 @@ func (t *table) undeclaredColumns(writes []connectors.Write) []connectors.Column
 			continue
 		}
 		for i, name := range row.Names {
-			kind := row.Values[i].Kind()
-			if kind == connectors.KindNull || slices.Contains(t.columnNames, name) {
+			if row.Values[i].IsNull() || slices.Contains(t.columnNames, name) {
 				continue
 			}
-			if known := connectors.ColumnIndex(columns, name); known < 0 {
-				columns = append(columns, plan.Widest(name, kind))
-			} else {
-				columns[known] = plan.Widest(name, plan.CommonKind(columns[known].Kind, kind))
+			if values[name] == nil {
+				names, values[name] = append(names, name), new(connectors.Inference)
 			}
+			values[name].Add(row.Values[i])
 		}
+	}
+	var columns []connectors.Column
+	for _, name := range names {
+		columns = append(columns, values[name].Column(name))
 	}
 	return columns
 }
 
-// fit opens or creates the table, and adds the columns that it lacks. It never
-// changes or drops one.
+// widen makes the columns that were made for a stream hold its records, whatever its SCHEMA said.
+func (t *table) widen(ctx context.Context, writes []connectors.Write) error {
+	table, widens := t.handle.(connectors.WideningTarget)
+	if !widens {
+		return nil
+	}
+	wider, err := table.Widenings(ctx, writes)
+	for i := 0; i < len(wider) && err == nil; i++ {
+		t.log.Info("widening a column for new values", "table", t.name, "column", wider[i].Name, "to", wider[i].Kind)
+		err = table.Widen(ctx, wider[i])
+	}
+	return err
+}
+
+// fit opens or creates the table, and adds the columns that it lacks.
 func (t *table) fit(ctx context.Context, columns []connectors.Column) error {
 	if t.handle == nil {
 		if err := t.open(ctx, columns); err != nil {
@@ -54,10 +69,25 @@ func (t *table) fit(ctx context.Context, columns []connectors.Column) error {
 			changes = append(changes, connectors.ColumnChange{To: column})
 		}
 	}
-	if changes == nil {
+	if changes != nil {
+		if err := tabular.Alter(ctx, changes); err != nil {
+			return err
+		}
+	}
+	return t.listFields(ctx, columns)
+}
+
+// listFields tells a SQL table of new fields, since it lets only the first
+// spelling of a name into a column.
+func (t *table) listFields(ctx context.Context, columns []connectors.Column) (err error) {
+	known := t.spec.Table.Columns
+	added := slices.DeleteFunc(slices.Clone(columns), func(c connectors.Column) bool { return connectors.ColumnIndex(known, c.Name) >= 0 })
+	if _, isSQL := t.handle.(connectors.WideningTarget); !isSQL || len(added) == 0 {
 		return nil
 	}
-	return tabular.Alter(ctx, changes)
+	t.spec.Table.Columns = slices.Concat(known, added)
+	t.handle, err = t.sink.OpenTarget(ctx, t.spec)
+	return err
 }
 
 func (t *table) open(ctx context.Context, columns []connectors.Column) (err error) {
@@ -69,9 +99,12 @@ func (t *table) open(ctx context.Context, columns []connectors.Column) (err erro
 	if !t.sink.Tabular() && !appends && !slices.Contains(spec.Written, versionField) {
 		spec.Written = append(slices.Clone(spec.Written), versionField)
 	}
-	// As a guess, the columns are not refused for those that fit will add.
+	// A later SCHEMA may give other columns, and a record need not keep to either.
 	checked := spec
 	checked.Table.Open = true
+	if t.sink.Tabular() && !appends {
+		spec = checked
+	}
 	findings := t.sink.CheckTarget(ctx, checked)
 	for _, warning := range findings.Warnings {
 		t.log.Warn(fmt.Sprintf("stream %q: %s", t.name, warning))

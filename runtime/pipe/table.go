@@ -99,6 +99,9 @@ func (t *table) flush(ctx context.Context) error {
 			return t.failure(origins[0], err)
 		}
 	}
+	if err := t.widen(ctx, writes); err != nil {
+		return t.failure(origins[0], err)
+	}
 	if t.merges {
 		t.fillNulls(writes)
 	}

@@ -9,7 +9,6 @@ import (
 
 	"tap/connectors"
 	"tap/internal/singer"
-	"tap/runtime/plan"
 )
 
 // versionField holds a row's table version, under the name that Meltano's targets use.
@@ -101,7 +100,7 @@ func (t *table) removeOlder(ctx context.Context) error {
 			return fmt.Errorf("remove the rows of older versions: %w", err)
 		}
 		if connectors.ColumnIndex(spec.Table.Columns, versionField) < 0 {
-			spec.Table.Columns = append(slices.Clone(spec.Table.Columns), plan.Widest(versionField, connectors.KindInt))
+			spec.Table.Columns = append(slices.Clone(spec.Table.Columns), connectors.Widest(versionField, connectors.KindInt))
 		}
 	}
 	err := findUnversioned(ctx, sink, spec)

@@ -91,6 +91,8 @@ type Target struct {
 	Modes []Mode
 	// Plain means that the flow follows no changes.
 	Plain bool
+	// Sampled means that some source table has no schema.
+	Sampled bool
 	// Scripted means that a script may have made or changed fields.
 	Scripted bool
 	// Partial means that an update may write only the fields that it changed.
@@ -144,7 +146,7 @@ func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 // Spec describes the target to its sink, apart from ownership and progress.
 func (t *Target) Spec() connectors.TargetSpec {
 	return connectors.TargetSpec{
-		Table: t.Table, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
+		Table: t.Table, Typed: !t.Sampled, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
 		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark,
 	}
 }

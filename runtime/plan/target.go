@@ -28,6 +28,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.Table.Open = target.Table.Open || table.Open
 	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Modes) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
 	target.Selective = target.Selective || r.selective
+	target.Sampled = target.Sampled || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Table.Open })
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
 	r.Stages = append(r.Stages, Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
@@ -94,7 +95,7 @@ func mergeColumn(a, b connectors.Column) connectors.Column {
 	if b.Nullable = a.Nullable; a.Equal(b) {
 		return a
 	}
-	merged := Widest(a.Name, CommonKind(a.Kind, b.Kind))
+	merged := connectors.Widest(a.Name, commonKind(a.Kind, b.Kind))
 	merged.Nullable = a.Nullable
 	switch {
 	case a.Kind != b.Kind:
@@ -113,8 +114,8 @@ func mergeColumn(a, b connectors.Column) connectors.Column {
 
 func isUint64(c connectors.Column) bool { return c.Unsigned && (c.Bits == 0 || c.Bits == 64) }
 
-// CommonKind is the kind of column that holds values of both kinds.
-func CommonKind(a, b connectors.Kind) connectors.Kind {
+// commonKind is the kind of column that holds values of both kinds.
+func commonKind(a, b connectors.Kind) connectors.Kind {
 	switch low, high := min(a, b), max(a, b); {
 	case low == connectors.KindNull, low == high:
 		return high
@@ -127,17 +128,4 @@ func CommonKind(a, b connectors.Kind) connectors.Kind {
 	default:
 		return connectors.KindAny
 	}
-}
-
-// Widest is the nullable column that holds the most values of a kind.
-func Widest(name string, kind connectors.Kind) connectors.Column {
-	column := connectors.Column{Name: name, Kind: kind, Nullable: true}
-	switch kind {
-	case connectors.KindUint:
-		column.Kind, column.Precision = connectors.KindDecimal, 20
-	case connectors.KindTime, connectors.KindDateTime, connectors.KindInstant:
-		column.Scale = 6
-	default:
-	}
-	return column
 }

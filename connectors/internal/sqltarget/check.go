@@ -57,7 +57,7 @@ func (t Table) source(spec connectors.TargetSpec, column Column) (connectors.Col
 func (t Table) missingColumn(spec connectors.TargetSpec, field string) error {
 	if i := t.Find(field); i >= 0 {
 		return connectors.WithRemedy(fmt.Errorf("two fields would go into column %q, since column names ignore letter case", t.Columns[i].Name),
-			"rename %q with rename_fields", field)
+			"rename %q with rename_fields, or leave it out with exclude", field)
 	}
 	var unwritten []string
 	for _, column := range t.Columns {

@@ -17,17 +17,20 @@ func MixedKeyText(v connectors.Value) string {
 		if text := Shortest(v); text[len(text)-1] <= '9' {
 			return text
 		}
-		return tagged(v)
+		return Tagged(kind, v).String()
 	case kind != connectors.KindBool && kind != connectors.KindObject && kind != connectors.KindArray:
-		return tagged(v)
+		return Tagged(kind, v).String()
 	}
 	return string(connectors.AppendJSON(nil, v))
 }
 
-// tagged keeps a value that JSON has no type for apart from its text.
-func tagged(v connectors.Value) string {
-	return connectors.Record{Names: []string{"$" + v.Kind().String()}, Values: []connectors.Value{v}}.String()
+// Tagged keeps a value of a kind that JSON has no type for apart from its text.
+func Tagged(kind connectors.Kind, v connectors.Value) connectors.Value {
+	return connectors.Object(connectors.Record{Names: []string{"$" + kind.String()}, Values: []connectors.Value{v}})
 }
+
+// ScalarKeyPattern is a regular expression for the [MixedKeyText] of a boolean or a finite number.
+const ScalarKeyPattern = `true|false|0|-?[1-9][0-9]*|-?(0|[1-9][0-9]*)[.][0-9]*[1-9]`
 
 // MixedKey is the value for which [MixedKeyText] gives text.
 func MixedKey(text string) connectors.Value {

@@ -21,6 +21,8 @@ type Layout struct {
 	DeletedAt int
 	// keyKinds are the kinds that the flow declares for its key.
 	keyKinds []connectors.Kind
+	// uses are in the order of Columns.
+	uses []use
 	// implied are the columns that are set to null when a row lacks them.
 	implied []int
 }
@@ -38,7 +40,11 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 	}
 	l := &Layout{Table: table, Spec: spec, DeletedAt: -1}
 	for _, field := range KeyColumns(spec) {
-		l.Key, l.keyKinds = append(l.Key, table.Find(field.Name)), append(l.keyKinds, field.Kind)
+		position := table.Find(field.Name)
+		if origin := table.Columns[position].Origin; spec.Table.Open && origin.IsOwn() {
+			field.Kind = origin.Kind
+		}
+		l.Key, l.keyKinds = append(l.Key, position), append(l.keyKinds, field.Kind)
 	}
 	if spec.MarkDeleted {
 		if l.DeletedAt = table.Find(connectors.DeletedAtField); l.DeletedAt < 0 {
@@ -46,6 +52,7 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 		}
 	}
 	for i, column := range table.Columns {
+		l.uses = append(l.uses, table.useOf(spec, column))
 		if i == l.DeletedAt || table.isImplied(spec, column) {
 			l.implied = append(l.implied, i)
 		}
@@ -153,12 +160,14 @@ func (l *Layout) StoreKey(key connectors.Key) ([]connectors.Value, bool) {
 	}
 	stored := make([]connectors.Value, len(key))
 	for i, v := range key {
-		// Text is what Keys gives back, so it always stands for itself.
-		if v.Kind() != connectors.KindText && l.checkKeyKind(i, v) != nil {
+		// What Keys gives back always stands for itself.
+		column := &l.Columns[l.Key[i]]
+		isStored := v.Kind() == connectors.KindText || column.Boolean && v.Kind() == connectors.KindInt
+		if !isStored && (l.checkKeyKind(i, v) != nil || l.coerces(l.Key[i], v)) {
 			return nil, false
 		}
 		var err error
-		if stored[i], err = l.Columns[l.Key[i]].Store(v); err != nil {
+		if stored[i], err = column.Store(v); err != nil {
 			return nil, false
 		}
 	}
@@ -180,7 +189,7 @@ func (l *Layout) newGroup(names, only []string) *Group {
 	g := &Group{names: names, only: only}
 	fieldOf := map[int]int{}
 	for field, name := range names {
-		column := l.Find(name)
+		column := l.place(name)
 		if _, taken := fieldOf[column]; taken || column < 0 {
 			g.unplaced = append(g.unplaced, field)
 		} else {
@@ -253,7 +262,7 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors
 		case null && !column.Nullable:
 			return fmt.Errorf("column %q cannot be null", column.Name)
 		case !null && err == nil:
-			values[i], err = column.Store(v)
+			values[i], err = l.store(position, v)
 		default:
 			values[i] = connectors.Null()
 		}
@@ -268,6 +277,9 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors
 // would become one row.
 func (l *Layout) checkKeyKind(part int, v connectors.Value) error {
 	want := l.keyKinds[part]
+	if l.Spec.Table.Open && l.Columns[l.Key[part]].Boolean && (v.Kind() == connectors.KindBool) != (want == connectors.KindBool) {
+		return errors.New("keys of several types could collide as numbers")
+	}
 	if v.Kind() == connectors.KindBSON && want != connectors.KindBSON && l.Columns[l.Key[part]].Kind == connectors.KindBytes {
 		return errors.New("keys of several types could collide as bytes")
 	}

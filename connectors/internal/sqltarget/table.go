@@ -1,6 +1,6 @@
 // Package sqltarget is what the targets with fixed columns share: fitting a
-// value to a column exactly, turning writes into rows of a table, and checking
-// that an existing table can hold a flow's rows. It runs no SQL.
+// value to a column exactly, turning writes into rows of a table, checking
+// that an existing table can hold a flow's rows, and choosing wider columns. It runs no SQL.
 package sqltarget
 
 import (
@@ -35,6 +35,13 @@ type Column struct {
 	Generated bool
 	// JSON means that the column keeps [connectors.JSONNull] apart from SQL's null.
 	JSON bool
+	// MixedKey means that the column holds [MixedKeyText].
+	MixedKey bool
+	// Boolean means that an integer column is also the server's type for booleans.
+	Boolean bool
+	// Element is the kind of an array's elements.
+	Element connectors.Kind
+	Origin  Origin
 	// Store gives the form in which the column holds a value that is not SQL's null,
 	// or says why it cannot hold it exactly.
 	Store func(connectors.Value) (connectors.Value, error)

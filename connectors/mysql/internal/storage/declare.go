@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -62,6 +63,8 @@ type Declaration struct {
 	// Charset and Collation are empty for a type that has none, or for the table's own.
 	Charset, Collation string
 	MixedKey           bool
+	// Note is empty, or a [sqltarget.Note].
+	Note string
 	// Bounded is the length to which an index has cut a key that may be longer, or zero.
 	Bounded int64
 }
@@ -75,8 +78,18 @@ func (d Declaration) String() string {
 	}
 	if d.MixedKey {
 		text += " COMMENT '" + MixedKeyComment + "'"
+	} else if d.Note != "" {
+		text += " COMMENT '" + d.Note + "'"
 	}
 	return text
+}
+
+// Noted lets a field's column be widened, unless its type has labels, which only the source can add to.
+func (d Declaration) Noted(field connectors.Column) Declaration {
+	if !column.Parse(d.Native).HasLabels() {
+		d.Note = sqltarget.Note(field, d.Native)
+	}
+	return d
 }
 
 // Declare gives the type for a field that is not in the key.

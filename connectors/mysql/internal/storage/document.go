@@ -9,17 +9,33 @@ import (
 	"tap/connectors/internal/sqltarget"
 )
 
+// safeLength is that of the longest number that the server's JSON parser reads exactly: 15 digits and a point.
+const safeLength = 16
+
 // Document gives v for a JSON column: its text, or an array of the arguments of
 // JSON_REPLACE. The server's JSON parser misreads the last digit of a long
 // float, so each of those is set again by its path. A decimal that no double
-// equals becomes a string, which keeps its digits.
+// equals is set as a DECIMAL if it is the whole value, and else becomes a string, which keeps its digits.
 func Document(v connectors.Value) connectors.Value {
+	if exact, ok := longDecimal(v); ok {
+		return connectors.Array([]connectors.Value{connectors.Text("0"), connectors.Text("$"), exact})
+	}
 	var d document
 	text := connectors.Text(string(connectors.AppendJSON(nil, d.visit(v))))
 	if d.patches == nil {
 		return text
 	}
 	return connectors.Array(append([]connectors.Value{text}, d.patches...))
+}
+
+// longDecimal spells a decimal that JSON would make a string of, if a DECIMAL holds it.
+func longDecimal(v connectors.Value) (connectors.Value, bool) {
+	if v.Kind() != connectors.KindDecimal || new(document).visit(v).Kind() != connectors.KindText {
+		return v, false
+	}
+	text := sqltarget.Shortest(v)
+	whole, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), ".")
+	return connectors.Decimal(text), !strings.ContainsAny(text, "NI") && len(fraction) <= maxScale && len(whole)+len(fraction) <= maxPrecision
 }
 
 type document struct {
@@ -54,7 +70,6 @@ func (d *document) visitAll(values []connectors.Value, step func(int) connectors
 }
 
 func (d *document) visitNumber(v connectors.Value) connectors.Value {
-	const safeLength = 16 // 15 digits and a point
 	text := v.String()
 	if _, err := strconv.ParseInt(text, 10, 64); err == nil || len(text) <= safeLength && !strings.ContainsAny(text, "eE") {
 		return v

@@ -1,9 +1,16 @@
 package storage
 
-import "tap/connectors"
+import (
+	"strings"
+
+	"tap/connectors"
+)
 
 // IsJSON is [sqltarget.Column.JSON].
 func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && !c.mixedKey }
+
+// IsMixedKey is [sqltarget.Column.MixedKey].
+func (c *Codec) IsMixedKey() bool { return c.mixedKey }
 
 // Hold is Store, except that for a JSON column it gives the value that the
 // server ends up with, rather than the way to send it.
@@ -14,6 +21,9 @@ func (c *Codec) Hold(v connectors.Value) (connectors.Value, error) {
 	}
 	if c.server.MariaDB {
 		return c.ParseHeld(stored.Text())
+	}
+	if exact, ok := longDecimal(v); ok {
+		return c.ParseHeld(exact.Text())
 	}
 	return c.ParseHeld(string(connectors.AppendJSON(nil, heldInJSON(v))))
 }
@@ -46,7 +56,7 @@ func (c *Codec) ParseHeld(text string) (connectors.Value, error) {
 	switch {
 	case !c.IsJSON():
 		return c.ParseKey(text), nil
-	case c.server.MariaDB:
+	case c.server.MariaDB || strings.Trim(text, "-.0123456789") == "": // a lone number may be a DECIMAL
 		return connectors.InJSONColumn(connectors.ParseExactJSON(text))
 	default:
 		return connectors.InJSONColumn(connectors.ParseJSON(text))

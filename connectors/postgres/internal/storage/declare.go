@@ -29,6 +29,8 @@ type Declaration struct {
 	// Binary means that the column compares its text byte for byte.
 	Binary   bool
 	MixedKey bool
+	// Comment is empty for a column that needs none.
+	Comment string
 }
 
 func (d Declaration) String() string {
@@ -54,7 +56,7 @@ func Declare(field connectors.Column, isKey, hasOwn bool) Declaration {
 		native = neutralType(field)
 	}
 	if isKey && (native == "json" || native == "jsonb" && !hasOwn) {
-		return Declaration{Native: "text", Binary: true, MixedKey: true}
+		return Declaration{Native: "text", Binary: true, MixedKey: true, Comment: MixedKeyComment}
 	}
 	return Declaration{Native: native, Binary: isKey && isPlainText(strings.TrimSuffix(native, "[]"))}
 }

@@ -44,6 +44,17 @@ func (c *Codec) appendText(dst []byte, v connectors.Value) []byte {
 // IsJSON is [sqltarget.Column.JSON].
 func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && c.text != formMixedKey }
 
+// IsMixedKey is [sqltarget.Column.MixedKey].
+func (c *Codec) IsMixedKey() bool { return c.text == formMixedKey }
+
+// ElementKind is [sqltarget.Column.Element].
+func (c *Codec) ElementKind() connectors.Kind {
+	if c.element == nil {
+		return connectors.KindNull
+	}
+	return c.element.Kind
+}
+
 // appendMoment gives an instant no offset, since the session is in UTC.
 func (c *Codec) appendMoment(dst []byte, v connectors.Value) []byte {
 	if !sqltarget.InCommonYears(v) {
