@@ -120,7 +120,10 @@ func (c *conn) replaceColumn(ctx context.Context, l *targetLayout, position int,
 		generated = fmt.Sprintf("%s CHARACTER SET utf8mb4 AS (%s)", declared.Native, conversion.MixedKey())
 		replace = append(replace, "DROP PRIMARY KEY", "ADD PRIMARY KEY ("+sqltarget.List(l.Key, ", ", l.quoted)+")")
 	}
-	if err := c.alterTable(ctx, l.Name, fmt.Sprintf("ADD COLUMN %s %s STORED", widened, generated)); err != nil {
+	err = c.alterTable(ctx, l.Name, fmt.Sprintf("ADD COLUMN %s %s STORED", widened, generated))
+	if errorCode(err) == wire.ER_DUP_FIELDNAME && (l.Find(widenedColumn) < 0 || slices.ContainsFunc(l.Columns, isWidened)) {
+		return connectors.Transient(err) // an earlier try has landed late, and opening the table undoes it
+	} else if err != nil {
 		return err
 	}
 	lost, err := c.hasRow(ctx, l.Name, fmt.Sprintf("%s IS NOT NULL AND %s IS NULL", quoted, widened))

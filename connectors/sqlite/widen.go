@@ -66,9 +66,11 @@ func (s *shape) origins() []sqltarget.Origin {
 	return origins
 }
 
-// asWritten gives back what a column's type has not kept of a value, as far as it shows in JSON.
+// asWritten gives back what a column's type has not kept of a value, as far as a wider one shows it.
 func asWritten(v connectors.Value, origin sqltarget.Origin, to *codec) connectors.Value {
 	switch {
+	case origin.Kind == connectors.KindDecimal && v.Kind() == connectors.KindText && looksNumeric(v.Text()):
+		return connectors.Decimal(v.Text()) // in a spelling that decode does not know
 	case !to.json:
 	case origin.Kind == connectors.KindBSON && to.key:
 		return sqltarget.Tagged(origin.Kind, v)

@@ -46,6 +46,16 @@ func TestAnotherTapsMessagesAreLoaded(t *testing.T) {
 	}
 }
 
+func TestAColumnIsWidenedForALaterSchemaAndALaterRun(t *testing.T) {
+	target := newDatabase(t, "sqlite")
+	target.load(schema("t", `"id"`, idAndName), record("t", `"id": 1, "name": "7", "size": 3`))
+	target.load(schema("t", `"id"`, `"id": {"type": "integer"}, "name": {"type": "integer"}`), record("t", `"id": 2, "name": 7, "size": 3.5`))
+	target.expect("SELECT * FROM t ORDER BY id", `1,"7",3; 2,7,3.5`)
+
+	_, err := target.tryLoad(schema("t", `"id"`, idAndName), record("t", `"id": 3, "Size": 1`))
+	expect.Error(t, err, `two fields would go into column "size"`)
+}
+
 func TestAFaultNamesItsLineAndHoldsBackEveryLaterState(t *testing.T) {
 	target := newDatabase(t, "mysql")
 	target.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, name VARCHAR(3))")

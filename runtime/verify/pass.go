@@ -38,6 +38,12 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 		return err
 	}
 	for _, t := range c.tables {
+		// The flow may have added or widened a column since the last pass.
+		if number > 1 && t.tabular {
+			if err := c.openTable(ctx, t); err != nil {
+				return t.fault(err)
+			}
+		}
 		if err := t.beginPass(number); err != nil {
 			return err
 		}

@@ -32,6 +32,7 @@ func (t Table) Check(spec connectors.TargetSpec) connectors.Findings {
 		case !written && !column.Nullable && !column.Automatic:
 			doubt(connectors.WithRemedy(fmt.Errorf("column %q is NOT NULL with no default, and the flow has no such field", column.Name),
 				"add the field with add_fields, or give the column a default"))
+		case written && spec.Table.Open && !spec.Shared && column.Origin.IsOwn(): // it is widened
 		case written && !holds(&column.Column, &field):
 			doubt(connectors.WithRemedy(fmt.Errorf("column %q is %s, which cannot hold every %s", column.Name, column.Native, typeName(field)),
 				"widen the column, convert the field with type_adjust, or let clean_table() make the table again"))

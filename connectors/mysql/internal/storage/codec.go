@@ -47,7 +47,7 @@ func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
 		if c.server.MariaDB { // which keeps the text as it is
 			return connectors.Text(string(connectors.AppendJSON(nil, v))), nil
 		}
-		return Document(v), nil
+		return Document(v), checkLoneNumber(v)
 	case connectors.KindInt:
 		if c.native.Name == "year" && v.Int() != 0 && (v.Int() < 1901 || v.Int() > 2155) {
 			return v, errors.New("it is not between 1901 and 2155")

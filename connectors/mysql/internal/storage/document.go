@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"math"
 	"strconv"
 	"strings"
@@ -14,8 +15,8 @@ const safeLength = 16
 
 // Document gives v for a JSON column: its text, or an array of the arguments of
 // JSON_REPLACE. The server's JSON parser misreads the last digit of a long
-// float, so each of those is set again by its path. A decimal that no double
-// equals is set as a DECIMAL if it is the whole value, and else becomes a string, which keeps its digits.
+// float, so each of those is set again by its path. A long decimal that is the whole
+// value is set as a DECIMAL. Any other that no double equals becomes a string, which keeps its digits.
 func Document(v connectors.Value) connectors.Value {
 	if exact, ok := longDecimal(v); ok {
 		return connectors.Array([]connectors.Value{connectors.Text("0"), connectors.Text("$"), exact})
@@ -28,14 +29,30 @@ func Document(v connectors.Value) connectors.Value {
 	return connectors.Array(append([]connectors.Value{text}, d.patches...))
 }
 
-// longDecimal spells a decimal that JSON would make a string of, if a DECIMAL holds it.
+// longDecimal spells a decimal that the JSON parser may round, if a DECIMAL holds it.
 func longDecimal(v connectors.Value) (connectors.Value, bool) {
-	if v.Kind() != connectors.KindDecimal || new(document).visit(v).Kind() != connectors.KindText {
+	if v.Kind() != connectors.KindDecimal || parsesExactly(v.Text()) {
 		return v, false
 	}
 	text := sqltarget.Shortest(v)
 	whole, fraction, _ := strings.Cut(strings.TrimPrefix(text, "-"), ".")
 	return connectors.Decimal(text), !strings.ContainsAny(text, "NI") && len(fraction) <= maxScale && len(whole)+len(fraction) <= maxPrecision
+}
+
+// checkLoneNumber refuses a number that would be a JSON column's whole value, and a string.
+func checkLoneNumber(v connectors.Value) error {
+	if v.Kind() != connectors.KindDecimal || strings.ContainsAny(v.Text(), "NI") {
+		return nil
+	}
+	if _, ok := longDecimal(v); ok || new(document).visit(v).Kind() != connectors.KindText {
+		return nil
+	}
+	return errors.New("neither a DOUBLE nor a DECIMAL has its digits")
+}
+
+func parsesExactly(number string) bool {
+	_, err := strconv.ParseInt(number, 10, 64)
+	return err == nil || len(number) <= safeLength && !strings.ContainsAny(number, "eE")
 }
 
 type document struct {
@@ -71,7 +88,7 @@ func (d *document) visitAll(values []connectors.Value, step func(int) connectors
 
 func (d *document) visitNumber(v connectors.Value) connectors.Value {
 	text := v.String()
-	if _, err := strconv.ParseInt(text, 10, 64); err == nil || len(text) <= safeLength && !strings.ContainsAny(text, "eE") {
+	if parsesExactly(text) {
 		return v
 	}
 	float, err := sqltarget.Fit(v, &connectors.Column{Kind: connectors.KindFloat}, nil)

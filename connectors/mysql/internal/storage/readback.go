@@ -56,9 +56,20 @@ func (c *Codec) ParseHeld(text string) (connectors.Value, error) {
 	switch {
 	case !c.IsJSON():
 		return c.ParseKey(text), nil
-	case c.server.MariaDB || strings.Trim(text, "-.0123456789") == "": // a lone number may be a DECIMAL
+	case text != "" && strings.Trim(text, "+-.eE0123456789") == "":
+		return parseLoneNumber(text)
+	case c.server.MariaDB:
 		return connectors.InJSONColumn(connectors.ParseExactJSON(text))
 	default:
 		return connectors.InJSONColumn(connectors.ParseJSON(text))
 	}
+}
+
+// parseLoneNumber goes by a number's digits, since it may have been a decimal.
+func parseLoneNumber(text string) (connectors.Value, error) {
+	v, err := connectors.ParseExactJSON(text)
+	if err == nil && v.Kind() == connectors.KindFloat && v.IsExtreme() {
+		return connectors.Decimal(text), nil
+	}
+	return v, err
 }
