@@ -57,7 +57,12 @@ type Column struct {
 	Fields []Column `json:"fields,omitempty"`
 	// Open means that Fields is only a sample.
 	Open bool `json:"open,omitempty"`
+	// Origin is set by a flow's plan. Equal ignores it.
+	Origin Origin `json:"-"`
 }
+
+// Origin is where a field was read. A column of a query has only DataSource.
+type Origin struct{ DataSource, Table, Column string }
 
 // Equal reports whether both tables are described alike.
 func (t Table) Equal(other Table) bool {
@@ -89,6 +94,7 @@ func (t Table) Only(column string) Table {
 func (c Column) Equal(other Column) bool {
 	fields, otherFields := c.Fields, other.Fields
 	c.Fields, other.Fields = nil, nil
+	c.Origin = other.Origin
 	return reflect.DeepEqual(c, other) && slices.EqualFunc(fields, otherFields, Column.Equal)
 }
 

@@ -22,8 +22,8 @@ func reshapeMethods() []declaration {
 				"With no match an object is null and an array is empty. Lookups nest by path.",
 			params: []param{
 				required("from_table_name", `The table, as "DB.table", DB.table or a Source of one table; it may be in another data source`, "table", "source"),
-				required("relation", "A list of [parent path, child field] that must be equal"),
-				optional("embed_path", starlark.String(""), "Where the match goes; empty flattens an object into its parent, and puts an array under its table's name", "path"),
+				required("relation", "A list of [parent path, child field] that must be equal; two columns of one database are compared as it compares them"),
+				optional("embed_path", starlark.String(""), "Where the match goes; empty flattens an object into its parent, where no two fields may share a name, and puts an array under its table's name", "path"),
 				optional("embed_type", starlark.String("object"), "object for the first match, or array for all in the order of their key", "type"),
 				optional("includes", starlark.None, "The child's fields to embed, as a list or separated by commas; by default all"),
 				optional("filter", starlark.None, "A SQL condition on the child"),

@@ -75,6 +75,9 @@ func formatStatus(status control.Status) string {
 	if status.SetAside > 0 {
 		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
 	}
+	if status.LeftOut != nil {
+		text += "\nleft out until they have a primary key: " + rowtext.Printable(strings.Join(status.LeftOut, ", "))
+	}
 	if status.Error != "" {
 		text += "\nerror: " + rowtext.PrintableLines(status.Error)
 	}

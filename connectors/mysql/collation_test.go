@@ -32,7 +32,9 @@ func (f *fixture) collationsToTry(random *rand.Rand) []string {
 	all := f.column("SELECT " + f.conn.either("COLLATION_NAME", "FULL_COLLATION_NAME") +
 		" FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY WHERE CHARACTER_SET_NAME <> 'binary' ORDER BY 1")
 	// These repeat the rules of utf8mb4's.
-	all = slices.DeleteFunc(all, func(name string) bool { return strings.Contains(name, "_uca1400_") && !strings.HasPrefix(name, "utf8mb4_") })
+	all = slices.DeleteFunc(all, func(name string) bool {
+		return strings.Contains(name, "_uca1400_") && !strings.HasPrefix(name, "utf8mb4_")
+	})
 	if os.Getenv("TAP_TEST_COLLATIONS") == "all" {
 		return all
 	}

@@ -79,7 +79,7 @@ func (c *conn) compareByType(left, right connectors.Column) connectors.Compariso
 // it starts with, or zero. An ENUM or a SET counts as its place in the list.
 func (c *conn) compareTextWithNumber(text, number connectors.Operand) connectors.Comparison {
 	name, cast, read := "double", "%s + 0e0", sqlsource.AsDouble(number.Column)
-	if c.mariaDB && number.Kind != connectors.KindFloat {
+	if c.mariaDB && number.Kind == connectors.KindInt {
 		name, cast, read = "decimal", "CAST(%s AS DECIMAL(65,30))", connectors.Folder{}
 	}
 	if native := column.Parse(text.Native); native.HasLabels() {

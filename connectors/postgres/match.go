@@ -20,7 +20,9 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 	table := request.Table
 	var conditions []string
 	for _, condition := range request.Conditions {
-		if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
+		if condition.Where != "" {
+			conditions = append(conditions, condition.Where)
+		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
 			conditions = append(conditions, c.oneOf(table.Columns[i], condition.Values))
 		}
 	}

@@ -17,7 +17,9 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 	where := []string{"1"}
 	var stored []connectors.Value
 	for _, condition := range request.Conditions {
-		if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
+		if condition.Where != "" {
+			where = append(where, condition.Where)
+		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
 			test, values := decoder.codecs[i].oneOf(condition.Values)
 			where, stored = append(where, test), append(stored, values...)
 		}

@@ -9,7 +9,7 @@ import (
 func TestSaveReportsEveryProblemWithItsRemedy(t *testing.T) {
 	t.Parallel()
 	s, shop, views := pair(t, "mysql", "mysql")
-	shop.exec(`CREATE TABLE orders (order_id INT PRIMARY KEY, note VARCHAR(50)); CREATE TABLE items (id INT PRIMARY KEY, order_id INT, sku TEXT);
+	shop.exec(`CREATE TABLE orders (order_id INT PRIMARY KEY, note VARCHAR(50)); CREATE TABLE items (id INT PRIMARY KEY, order_id INT, sku TEXT, sent DATE);
 		CREATE TABLE keyless (v INT)`)
 	views.exec("CREATE TABLE narrow (order_id INT PRIMARY KEY, note VARCHAR(5))")
 	const orders, items = `read_from("Shop.orders")`, `.lookup("Shop.items", path="items", type="array", relation=[["order_id", "order_id"]])`
@@ -22,7 +22,7 @@ func TestSaveReportsEveryProblemWithItsRemedy(t *testing.T) {
 		`read_from(Source("Shop", table_re="ord.*")).renameTable(suffix="_2").write_to("Shop")`:     {"feed its own source"},
 		orders + `.write_to("Views.narrow")`:                                                        {"Views.narrow", "note"},
 		orders + `.write_to("Views.t", pk=["orderid"])`:                                             {"pk", `did you mean "order_id"`},
-		orders + `.lookup("Shop.items", relation=[["note", "id"]]).write_to("Views.t")`:             {"never match", "type_adjust"},
+		orders + `.lookup("Shop.items", relation=[["note", "sent"]]).write_to("Views.t")`:           {"never match", "type_adjust"},
 		orders + items + `.lookup("Shop.items", relation=[["items.id", "id"]]).write_to("Views.t")`: {"items.id is inside an array"},
 		orders + `.filter("nte > 'a'").lookup("Shop.items", path="i", relation=[["order_id", "orderid"]]).lookup("Shop.gone", relation=[["a", "b"]]).write_to("Views.t")`: {
 			`filter: Shop.orders has no column "nte"`, `lookup: Shop.items has no column "orderid"; did you mean "order_id"?`, "Shop.gone: no such table",

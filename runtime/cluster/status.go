@@ -36,6 +36,9 @@ func (v view) status() control.Status {
 		total.TotalRows, total.SetAside = total.TotalRows+figures.TotalRows, total.SetAside+figures.SetAside
 		total.Retries, total.Loaded = total.Retries+figures.Retries+group.Lost, total.Loaded && figures.Loaded
 		total.Tables, total.Steps = append(total.Tables, figures.Tables...), addSteps(total.Steps, figures.Steps)
+		if figures.LeftOut != nil { // every group finds the same
+			total.LeftOut = figures.LeftOut
+		}
 		if !v.running() {
 			continue
 		}

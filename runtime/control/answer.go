@@ -85,6 +85,7 @@ func (p *process) measure() report {
 	now.Phase, now.Loaded, now.Retries, now.Error = string(stats.Phase), stats.Loaded, stats.Retries, ""
 	now.TotalRows, now.QPS, now.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
 	now.SetAside, now.Tables, now.Steps, now.StateBytes = stats.SetAside, stats.Tables, stats.Steps, p.store.Size()
+	now.LeftOut = stats.LeftOut
 	if stats.Phase == engine.PhaseRetrying || stats.Phase == engine.PhaseStalled {
 		now.Error = stats.LastError
 	}

@@ -53,6 +53,8 @@ type Status struct {
 	Retries int    `json:"retries"`
 	// SetAside counts the rows that the errors command lists.
 	SetAside int `json:"set_aside"`
+	// LeftOut names the tables of a table_re that wait for a primary key.
+	LeftOut []string `json:"left_out,omitempty"`
 	// Loaded means that the initial load is done.
 	Loaded bool `json:"loaded"`
 	// Tables and Steps are as of the flow's latest run.

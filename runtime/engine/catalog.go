@@ -139,7 +139,7 @@ func (t *table) visible() connectors.Table {
 		if t.picks[i] >= 0 {
 			column = t.Schema.Columns[t.picks[i]]
 		}
-		column.Name = f.Name
+		column.Name, column.Origin.Column = f.Name, f.Column
 		view.Columns = append(view.Columns, column)
 		if k := slices.Index(t.Schema.Key, f.Column); k >= 0 {
 			view.Key[k] = f.Name
@@ -175,9 +175,12 @@ func (s *session) checkPresent(ctx context.Context, in plan.Input) error {
 	return err
 }
 
-// discoverTables ends the session if a new table matches a table_re.
+// discoverTables ends the session if a new table matches a table_re, or the plan is otherwise outdated.
 func (s *session) discoverTables(ctx context.Context) error {
 	s.lastDiscovery = time.Now()
+	if err := s.checkPlanHolds(ctx); err != nil {
+		return err
+	}
 	for _, step := range s.Flow.Steps {
 		if step.Read == nil || step.Read.Pattern == "" || !s.Flow.FollowsChanges() {
 			continue

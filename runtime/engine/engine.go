@@ -17,6 +17,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -63,6 +64,8 @@ type Config struct {
 	ConfirmPeriod time.Duration
 	// Portable is nil for a flow that stays with its store.
 	Portable *Portable
+	// Recomputing means that the run only repeats what a flow does, whatever its plan's objections.
+	Recomputing bool
 }
 
 // Peers are the other flows, as far as they write the same tables.
@@ -81,6 +84,7 @@ type Engine struct {
 	dog     *watchdog
 	aside   asideRows
 	scripts scriptWorkers
+	keyless atomic.Pointer[[]string]
 
 	removals *removal.Guard
 
@@ -170,6 +174,9 @@ func (e *Engine) Stats() Stats {
 	stats := e.meter.read()
 	e.dog.report(&stats)
 	stats.SetAside = e.aside.count()
+	if keyless := e.keyless.Load(); keyless != nil {
+		stats.LeftOut = *keyless
+	}
 	stats.Tables, stats.Steps = e.tally.read()
 	return stats
 }

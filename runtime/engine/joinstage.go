@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -61,6 +62,7 @@ func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, 
 			return err
 		}
 	}
+	j.Forms.Trim()
 	loaded := j.isLoaded()
 	for i := range units {
 		u := &units[i]
@@ -77,7 +79,17 @@ func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, 
 		if len(u.rows) > 0 {
 			row = &u.rows[0].Record
 		}
-		if cause := j.PutChild(b.txn, lookupIndex, u.id, row, notify); cause != nil {
+		cause, err := j.folding(ctx, func() error { return j.PutChild(b.txn, lookupIndex, u.id, row, notify) }, func() {
+			for _, later := range units[i+1:] {
+				if len(later.rows) > 0 {
+					j.SurveyChild(lookupIndex, later.rows[0].Record)
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+		if cause != nil {
 			if err := child.reject(b, u, fmt.Errorf("lookup: %w", cause)); err != nil {
 				return err
 			}
@@ -86,22 +98,48 @@ func (j *joinStage) putChildren(ctx context.Context, b *batch, lookupIndex int, 
 	return nil
 }
 
+// folding repeats a step until it has the join keys that only the source can
+// fold. survey notes those of the rest of the batch, so that one query serves them all.
+func (j *joinStage) folding(ctx context.Context, step func() error, survey func()) (cause, err error) {
+	for cause = step(); errors.Is(cause, lookup.ErrUnfolded); cause = step() {
+		survey()
+		watched, call := j.route.dog.begin(ctx, "compare the keys of a lookup", true)
+		err := j.Forms.Resolve(watched)
+		call.end()
+		if err != nil {
+			return nil, fmt.Errorf("lookup: compare keys: %w", err)
+		}
+	}
+	return cause, nil
+}
+
 // process joins the changed roots, and adds those whose children changed.
-func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, error) {
+func (j *joinStage) process(ctx context.Context, b *batch, units []unit) ([]unit, error) {
 	loaded := j.isLoaded()
 	if j.built > 0 {
 		j.fit = min(max(1, maxJoinedBytes/(1+j.builtBytes/j.built)), joinBatchRows)
 	}
 	j.built, j.builtBytes = 0, 0
+	j.Forms.Trim()
 	for i := range units {
 		u := &units[i]
 		root := lookup.Root{ID: u.id, Key: u.key, Rows: u.rows}
-		var cause error
+		var cause, err error
 		switch {
 		case len(u.rows) == 0:
 			j.Remove(b.txn, u.id)
 		case loaded && (j.builtBytes < maxJoinedBytes || u.silent):
-			u.rows, cause = j.Build(b.txn, root)
+			cause, err = j.folding(ctx, func() (cause error) {
+				u.rows, cause = j.Build(b.txn, root)
+				return cause
+			}, func() {
+				for _, later := range units[i+1:] {
+					j.Survey(b.txn, lookup.Root{ID: later.id, Rows: later.rows})
+				}
+			})
+			if err != nil {
+				return nil, err
+			}
 			j.measure(u.rows)
 		default:
 			j.Hold(b.txn, root)
@@ -114,7 +152,7 @@ func (j *joinStage) process(_ context.Context, b *batch, units []unit) ([]unit, 
 	if !loaded {
 		return units, nil
 	}
-	return j.addStale(b, units)
+	return j.addStale(ctx, b, units)
 }
 
 func (j *joinStage) measure(rows []node.Row) {
@@ -124,7 +162,7 @@ func (j *joinStage) measure(rows []node.Row) {
 	}
 }
 
-func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
+func (j *joinStage) addStale(ctx context.Context, b *batch, units []unit) ([]unit, error) {
 	stale := j.Stale(b.txn, max(0, j.fit-j.built))
 	if len(stale) == 0 {
 		return units, nil
@@ -133,7 +171,7 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 	for i := range units {
 		built[units[i].id] = i
 	}
-	for _, id := range stale {
+	for place, id := range stale {
 		if i, done := built[id]; done && units[i].failed && len(units[i].rows) > 0 {
 			// It is held or noted, but Stale has just given up the mark that held it.
 			j.HoldStored(b.txn, id)
@@ -146,7 +184,18 @@ func (j *joinStage) addStale(b *batch, units []unit) ([]unit, error) {
 			j.HoldStored(b.txn, id)
 			continue
 		}
-		root, cause := j.Rebuild(b.txn, id)
+		var root lookup.Root
+		cause, err := j.folding(ctx, func() (cause error) {
+			root, cause = j.Rebuild(b.txn, id)
+			return cause
+		}, func() {
+			for _, later := range stale[place+1:] {
+				j.SurveyStored(b.txn, later)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
 		j.measure(root.Rows)
 		u := unit{id: id, key: root.Key, rows: root.Rows, event: node.Event{Op: connectors.OpUpdate, Table: j.route.root.Name.Table}}
 		built[id], units = len(units), append(units, u)

@@ -78,7 +78,7 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 	case in.Refresh == nil && s.needsAnotherPass(in):
 		in.schedulePass(txn)
 	}
-	return nil
+	return in.rematch(txn, known)
 }
 
 // resumeFromSeed goes on from a bookmark that the user has set. The rows before

@@ -152,6 +152,7 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 	if err := s.takeShare(); err != nil {
 		return err
 	}
+	s.noteKeyless()
 	s.catalog.keepOnly(txn, s.plan.Inputs())
 	if err := checkBaselines(s.Ledger, s.Flow, s.plan.Inputs(), s.catalog); err != nil {
 		return err

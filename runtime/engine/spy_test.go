@@ -35,6 +35,8 @@ type spy struct {
 	resumed, acked connectors.Position
 	// scansHeld keeps a refresh at its second chunk, while the logs go on.
 	scansHeld atomic.Bool
+	// compare, if set, stands in for SQLite's comparisons.
+	compare func() connectors.Comparison
 }
 
 func (s *spy) fileOf(name string) string {
@@ -81,6 +83,7 @@ type database interface {
 	connectors.LogSource
 	connectors.LooselyTyped
 	connectors.Zoned
+	connectors.Collator
 	connectors.Querier
 	connectors.Splitter
 	connectors.ReadBackSink
@@ -113,6 +116,13 @@ func (c spiedConn) Scan(ctx context.Context, request connectors.ScanRequest, emi
 		c.spy.mu.Unlock()
 		return emit(rows)
 	})
+}
+
+func (c spiedConn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+	if c.spy.compare != nil {
+		return c.spy.compare(), nil
+	}
+	return c.database.Comparison(ctx, left, right)
 }
 
 func (c spiedConn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {

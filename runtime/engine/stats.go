@@ -38,6 +38,8 @@ type Stats struct {
 	Retries int
 	// SetAside counts the rows that skip_error_event_by_limit has left out.
 	SetAside int
+	// LeftOut names the tables of a table_re that wait for a primary key.
+	LeftOut []string
 	// LastError is set until the flow has recovered from it, and says what a stalled flow waits for.
 	LastError string
 	// Tables are in the order of loading, and Steps in that of the flow.

@@ -27,6 +27,8 @@ type Op struct {
 	Costly bool
 	// Drops means that a row may give no result.
 	Drops bool
+	// Unpads means that it reads a padded column without its padding.
+	Unpads bool
 	// Multiplies means that a row is expected to give several results.
 	Multiplies bool
 	// ChangedFields maps the top-level fields that an update changed to those

@@ -28,9 +28,15 @@ type builder struct {
 // Build plans a valid flow. When there are problems it still plans all that it
 // can, so that later checks add theirs, but the result must not be run.
 func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connectors.Findings) {
-	b := &builder{flow: flow, catalog: catalog}
+	b := &builder{flow: flow, catalog: catalog, plan: Plan{collations: map[connectors.Origin]string{}}}
 	for i, branch := range flow.Branches() {
 		for _, root := range b.roots(ctx, i, branch.Source) {
+			err := b.declareKey(&root, branch.Steps)
+			if err != nil && root.Read.Pattern != "" {
+				b.plan.Keyless = append(b.plan.Keyless, root)
+				continue
+			}
+			b.refuse(root.Label, err)
 			b.plan.Routes = append(b.plan.Routes, b.route(ctx, root, branch.Steps))
 		}
 	}
@@ -96,17 +102,17 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 
 // declareKey gives a keyless table the key that changes are followed by: the
 // source columns behind the first pk=. A table that is read whole can do without.
-func (b *builder) declareKey(root *Input, steps []graph.Step) {
+func (b *builder) declareKey(root *Input, steps []graph.Step) error {
 	if len(root.Table.Key) > 0 || root.Mode == ByRereading && !b.flow.FollowsChanges() || root.Mode == ByLog && root.Table.View {
-		return
+		return nil
 	}
 	end := slices.IndexFunc(steps, func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) > 0 })
 	hasLookup := slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Lookup != nil })
 	if end < 0 {
 		if root.Mode == ByLog || root.Mode == ByKey || hasLookup {
-			b.refuse(root.Label, errNoKey(*root, "name unique columns with write_to(..., pk=[...])"))
+			return errNoKey(*root, "name unique columns with write_to(..., pk=[...])")
 		}
-		return
+		return nil
 	}
 	var key []string
 	for _, field := range steps[end].Write.Key {
@@ -115,11 +121,12 @@ func (b *builder) declareKey(root *Input, steps []graph.Step) {
 			continue
 		}
 		if root.Mode != ByRereading {
-			b.refuse(root.Label, errNoKey(*root, fmt.Sprintf("give pk= only the table's own columns, which %q is not", field)))
+			return errNoKey(*root, fmt.Sprintf("give pk= only the table's own columns, which %q is not", field))
 		}
-		return
+		return nil
 	}
 	root.Table.Key, root.Table.KeyDeclared = key, true
+	return nil
 }
 
 func errNoKey(in Input, alternative string) error {

@@ -19,6 +19,10 @@ import (
 type Plan struct {
 	Routes  []*Route
 	Targets []*Target
+	// Keyless has the tables of a table_re that have no route, because their changes cannot be followed without a key.
+	Keyless []Input
+	// collations has that of each column which a lookup compares as its database does.
+	collations map[connectors.Origin]string
 }
 
 // TableName is a table of a named data source.
@@ -46,7 +50,17 @@ type Input struct {
 	// Interval is the pause between two passes of a live flow.
 	Interval time.Duration
 	// Omit has the columns that are not selected.
-	Omit []string
+	Omit     []string
+	Matching Matching
+}
+
+// Matching is how the flow compares an input's values.
+type Matching struct {
+	// Rule and Objections are those of the lookup that reads the input.
+	Rule       string
+	Objections []lookup.Objection
+	// Unpads means that a filter on its rows reads a padded column.
+	Unpads bool
 }
 
 // Route is the way that one table's rows take.

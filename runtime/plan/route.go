@@ -29,7 +29,6 @@ type routeBuilder struct {
 }
 
 func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
-	b.declareKey(&root, steps)
 	b.refuseIgnoredDeletes(root, steps)
 	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root)}
 	if op := selection(&r.Root); op != nil {
@@ -61,7 +60,7 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 }
 
 func layoutOf(input Input) node.Layout {
-	return node.Layout{Source: input.Name.String(), Columns: input.Table.Columns, Key: input.Table.Key, Open: input.Table.Open}
+	return node.Layout{Source: input.Name.String(), Columns: withOrigins(input), Key: input.Table.Key, Open: input.Table.Open}
 }
 
 func (r *routeBuilder) addOp(step graph.Step) {
@@ -71,6 +70,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 		r.needWholeRows(step)
 	}
 	r.layout = op.Out
+	r.Root.Matching.Unpads = r.Root.Matching.Unpads || op.Unpads
 	r.selective = r.selective || op.Drops
 	r.multiplied = r.multiplied || op.Multiplies
 	r.scripted = r.scripted || step.JS != nil || step.Py != nil
@@ -146,11 +146,14 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	if spec.Filter != "" {
 		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)
-		ops = append(ops, &filter)
+		ops, input.Matching.Unpads = append(ops, &filter), filter.Unpads
 	}
 	child := Child{Input: input, Ops: ops}
 	var findings connectors.Findings
-	child.Lookup, findings = lookup.Plan(spec, r.layout, layout)
+	child.Lookup, findings = lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
+		return r.comparison(ctx, left, right)
+	})
+	child.Input.Matching.Rule, child.Input.Matching.Objections = child.Lookup.Rule, child.Lookup.Objections
 	r.findings.Add(step.Label(), findings)
 	r.layout = child.Lookup.Out
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {

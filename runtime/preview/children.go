@@ -21,7 +21,8 @@ type children struct {
 	ops    []func(context.Context, *unit, node.Row) ([]node.Row, error)
 	reader *reader
 	sample *lookup.Sample
-	// held has the table's rows, if its source cannot search it. It is read once.
+	forms  lookup.Forms
+	// held has the table's rows, if its source cannot search it for these keys. It is read once.
 	held []sourceRow
 }
 
@@ -45,19 +46,46 @@ func (c *children) fetch(ctx context.Context, units []*unit) error {
 			parents = append(parents, row.Record)
 		}
 	}
-	c.sample = c.spec.Lookup.Sample(parents)
-	conditions := c.sample.Conditions()
-	if conditions == nil {
-		return nil
+	c.forms.Trim()
+	err := c.folding(ctx, func() (err error) {
+		c.sample, err = c.spec.Lookup.Sample(&c.forms, parents)
+		return err
+	})
+	if err != nil || c.sample.IsEmpty() {
+		return err
 	}
-	rows, err := c.find(ctx, conditions)
-	for i := 0; i < len(rows) && err == nil; i++ {
-		if cause := c.put(ctx, rows[i]); cause != nil && ctx.Err() == nil {
-			c.reject(c.reader.describe(rows[i].key), cause)
+	rows, err := c.find(ctx, c.sample.Searches())
+	if err != nil {
+		return err
+	}
+	return c.folding(ctx, func() error {
+		var unfolded []sourceRow
+		for _, row := range rows {
+			switch cause := c.put(ctx, row); {
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case errors.Is(cause, lookup.ErrUnfolded):
+				unfolded = append(unfolded, row)
+			case cause != nil:
+				c.reject(c.reader.describe(row.key), cause)
+			}
 		}
-		err = ctx.Err()
+		if rows = unfolded; rows != nil {
+			return lookup.ErrUnfolded
+		}
+		return nil
+	})
+}
+
+// folding repeats a step once the source has folded the join keys that it lacked.
+func (c *children) folding(ctx context.Context, step func() error) error {
+	if err := step(); !errors.Is(err, lookup.ErrUnfolded) {
+		return err
 	}
-	return err
+	if err := c.forms.Resolve(ctx); err != nil {
+		return err
+	}
+	return step()
 }
 
 func (c *children) put(ctx context.Context, child sourceRow) error {
@@ -72,14 +100,14 @@ func (c *children) put(ctx context.Context, child sourceRow) error {
 	return c.sample.Put(child.id, row.Record)
 }
 
-func (c *children) find(ctx context.Context, conditions []connectors.Condition) (rows []sourceRow, err error) {
+func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []sourceRow, err error) {
 	if c.reader == nil {
 		if c.reader, err = c.newReader(ctx, c.spec.Input); err != nil {
 			return nil, err
 		}
 	}
-	if matcher, ok := c.reader.matcher(); ok {
-		if rows, err = c.reader.search(ctx, matcher, conditions); errors.Is(err, errBound) {
+	if matcher, ok := c.reader.matcher(); ok && searches != nil {
+		if rows, err = c.reader.search(ctx, matcher, searches); errors.Is(err, errBound) {
 			c.fallShortOf(c.Scan, "--scan ROWS searches more")
 			err = nil
 		}
@@ -88,7 +116,10 @@ func (c *children) find(ctx context.Context, conditions []connectors.Condition) 
 	if c.held == nil {
 		err = c.hold(ctx)
 	}
-	meets := test(conditions[0])
+	if searches == nil {
+		return c.held, err
+	}
+	meets := test(searches[0])
 	return slices.DeleteFunc(slices.Clone(c.held), func(row sourceRow) bool { return !meets(row.record) }), err
 }
 

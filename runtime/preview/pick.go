@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"tap/connectors"
+	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 )
 
@@ -41,7 +42,11 @@ func (r *reader) pick(ctx context.Context, text string, emit func([]sourceRow) e
 	if !ok || len(r.Table.Key) == 0 {
 		return r.scan(ctx, choose)
 	}
-	rows, err := r.search(ctx, matcher, conditions)
+	searches := make([]lookup.Search, len(conditions))
+	for i, condition := range conditions {
+		searches[i].Condition = condition
+	}
+	rows, err := r.search(ctx, matcher, searches)
 	if chosen := choose(rows); chosen != nil {
 		return chosen
 	}

@@ -14,6 +14,7 @@ import (
 	"tap/internal/await"
 	"tap/runtime/incremental"
 	"tap/runtime/node"
+	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 )
 
@@ -165,15 +166,19 @@ func (r *reader) matcher() (connectors.Matcher, bool) {
 
 // search finds the rows that meet the conditions, and perhaps others. It ends
 // with errBound if the source has passed too many.
-func (r *reader) search(ctx context.Context, matcher connectors.Matcher, conditions []connectors.Condition) (found []sourceRow, err error) {
-	widest := slices.MaxFunc(conditions, func(a, b connectors.Condition) int { return len(a.Values) - len(b.Values) })
-	others := slices.DeleteFunc(slices.Clone(conditions), func(c connectors.Condition) bool {
-		return c.Field == widest.Field || len(c.Values) > connectors.MaxConditionValues
-	})
+func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searches []lookup.Search) (found []sourceRow, err error) {
+	widest := slices.MaxFunc(searches, func(a, b lookup.Search) int { return len(a.Values) - len(b.Values) })
+	var others []connectors.Condition
+	for _, other := range searches {
+		if other.Field != widest.Field && len(other.Values) <= connectors.MaxConditionValues {
+			others = append(others, spell(other))
+		}
+	}
 	var short error
 	for values := range slices.Chunk(widest.Values, connectors.MaxConditionValues) {
-		part := connectors.Condition{Field: widest.Field, Values: values}
-		request := connectors.MatchRequest{Table: r.Table, Conditions: append(slices.Clip(others), part), Limit: r.run.Scan + 1}
+		part := widest
+		part.Values = values
+		request := connectors.MatchRequest{Table: r.Table, Conditions: append(slices.Clip(others), spell(part)), Limit: r.run.Scan + 1}
 		meets, read := test(part), 0
 		err := matcher.Match(ctx, request, func(records []connectors.Record) error {
 			read += len(records)
@@ -192,8 +197,18 @@ func (r *reader) search(ctx context.Context, matcher connectors.Matcher, conditi
 	return found, short
 }
 
-// test applies a condition exactly.
-func test(condition connectors.Condition) func(connectors.Record) bool {
+func spell(search lookup.Search) connectors.Condition {
+	if search.Spell != nil {
+		search.Where = search.Spell(search.Values)
+	}
+	return search.Condition
+}
+
+// test applies a condition exactly, unless only the source can.
+func test(condition lookup.Search) func(connectors.Record) bool {
+	if condition.Spell != nil {
+		return func(connectors.Record) bool { return true }
+	}
 	ids := map[string]bool{}
 	for _, v := range condition.Values {
 		ids[connectors.Key{v}.ID()] = true

@@ -133,6 +133,7 @@ func (r *rig) shows(chain string, options preview.Options, want string) {
 type database interface {
 	connectors.Matcher
 	connectors.Querier
+	connectors.Collator
 	connectors.LogSource
 	connectors.LooselyTyped
 }

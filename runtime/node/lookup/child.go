@@ -45,7 +45,18 @@ func (j *Join) ChildIndex(lookup int) state.Space {
 	return j.children[lookup].rows
 }
 
-// PutChild stores a row of a lookup's table, or removes it if row is nil.
+// ClearChild forgets all of a lookup's rows.
+func (j *Join) ClearChild(txn *state.Txn, lookup int) {
+	txn.Clear(j.children[lookup].rows)
+	txn.Clear(j.children[lookup].joinKeys)
+}
+
+// SurveyChild only notes what PutChild will want folded.
+func (j *Join) SurveyChild(lookup int, row connectors.Record) {
+	_, _, _ = j.children[lookup].childEntry(&j.Forms, row) // PutChild gives the error
+}
+
+// PutChild stores a row of a lookup's table, or removes it if row is nil. It may return [ErrUnfolded].
 func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.Record, notify Notify) error {
 	c := &j.children[lookup]
 	var joinKey string
@@ -53,7 +64,7 @@ func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.R
 	if row != nil {
 		var embedded connectors.Record
 		var err error
-		if joinKey, embedded, err = c.childEntry(*row); err != nil {
+		if joinKey, embedded, err = c.childEntry(&j.Forms, *row); err != nil {
 			return err
 		}
 		packed = j.packChild(c, joinKey, embedded)

@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,8 +10,12 @@ import (
 	"tap/runtime/state"
 )
 
-// heldUse stands in for the uses of a root that waits to be built.
-const heldUse = "\xff\xff"
+const (
+	// heldUse stands in for the uses of a root that waits to be built.
+	heldUse = "\xff\xff"
+	// everyUse is only ever stale, and has every root for a user.
+	everyUse = "\xff\xfe"
+)
 
 // Join runs adjacent lookups. One goroutine uses it, and calls it for each
 // transaction in this order: PutChild, then Build, Hold and Remove, then Stale.
@@ -23,6 +28,8 @@ const heldUse = "\xff\xff"
 //
 // In a lean store, a use whose join key is the root's own id has no entry in users.
 type Join struct {
+	Forms Forms
+
 	children []child
 	// live is false in a flow with no changes to follow, which needs no roots.
 	live                bool
@@ -64,14 +71,25 @@ func NewJoin(name string, lookups []Lookup, live bool, format state.Format, cach
 func (j *Join) RootIndex() state.Space { return j.roots }
 
 // Build stores a root, and returns its rows with every match embedded. A root
-// that it rejects is stored too, so a change to a child tries it again.
+// that it rejects is stored too, so a change to a child tries it again. It may return [ErrUnfolded].
 func (j *Join) Build(txn *state.Txn, root Root) ([]node.Row, error) {
 	rows, uses, err := j.embedAll(txn, root)
-	if j.live {
+	if j.live && !errors.Is(err, ErrUnfolded) {
 		_, before, _ := j.load(txn, root.ID)
 		j.store(txn, root, before, uses)
 	}
 	return rows, err
+}
+
+// Survey only notes what Build will want folded first.
+func (j *Join) Survey(txn *state.Txn, root Root) {
+	_, _, _ = j.embedAll(txn, root) // Build gives the error
+}
+
+// SurveyStored is Survey for a root that Stale named.
+func (j *Join) SurveyStored(txn *state.Txn, id string) {
+	root, _, _ := j.load(txn, id)
+	j.Survey(txn, root)
 }
 
 // Hold stores a root that cannot be built yet. Stale gives it back.
@@ -102,7 +120,7 @@ func (j *Join) Remove(txn *state.Txn, id string) {
 func (j *Join) Rebuild(txn *state.Txn, id string) (Root, error) {
 	root, before, _ := j.load(txn, id)
 	rows, uses, err := j.embedAll(txn, root)
-	if !slices.Equal(before, uses) {
+	if !slices.Equal(before, uses) && !errors.Is(err, ErrUnfolded) {
 		j.store(txn, root, before, uses)
 	}
 	root.Rows = rows
@@ -113,18 +131,22 @@ func (j *Join) Rebuild(txn *state.Txn, id string) (Root, error) {
 // found or not, since a child may arrive later.
 func (j *Join) embedAll(txn *state.Txn, root Root) (joined []node.Row, uses []string, err error) {
 	joined, uses = slices.Clone(root.Rows), make([]string, 0, 2*len(j.children))
+	misses := j.Forms.misses
 	for i := range j.children {
 		c := &j.children[i]
-		find := func(joinKey string) []connectors.Value {
+		find := c.matcher(&j.Forms, func(joinKey string) []connectors.Value {
 			uses = append(uses, c.usePrefix+joinKey)
 			if joinKey == root.ID {
 				return c.matches(txn, joinKey) // no other root is likely to want these
 			}
 			return j.cache.matches(txn, c, joinKey)
-		}
+		})
 		for r := 0; r < len(joined) && err == nil; r++ {
 			joined[r].Record, err = c.embed(joined[r].Record, c.path, c.parentPaths, make(connectors.Key, len(c.parentPaths)), find)
 		}
+	}
+	if j.Forms.misses != misses {
+		return nil, nil, ErrUnfolded
 	}
 	slices.Sort(uses)
 	return joined, slices.Compact(uses), err

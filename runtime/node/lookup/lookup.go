@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -21,6 +22,9 @@ import (
 type Lookup struct {
 	// Out is the layout of the parent with its matches embedded.
 	Out node.Layout
+	// Rule names how join keys are folded, and is empty if they are not. Stored ones hold while it stays the same.
+	Rule       string
+	Objections []Objection
 
 	path        string
 	array       bool
@@ -35,11 +39,26 @@ type Lookup struct {
 	byKeyStart bool
 	// holdsIDs says which of childPaths may hold a UUID or an ObjectId.
 	holdsIDs []bool
+	// comparisons has one for each field of the relation. parentFolders and
+	// childFolders have their sides, or are nil if they would change nothing.
+	comparisons                 []connectors.Comparison
+	parentFolders, childFolders []connectors.Folder
+	// shadowed has the child's fields that a flattened lookup is known to leave out.
+	shadowed []string
 }
+
+// Objection is a flaw that a lookup can run with. Subject identifies it, and is stored.
+type Objection struct {
+	Subject string
+	Err     error
+}
+
+// Comparer says when a field of the parent and one of the child are equal.
+type Comparer func(parent, child connectors.Column) (connectors.Comparison, error)
 
 // Plan checks spec against the layouts of both sides. child.Key is the key of
 // the child's table. Spec's Filter is the caller's to apply.
-func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Findings) {
+func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Lookup, connectors.Findings) {
 	var findings connectors.Findings
 	l := Lookup{path: spec.Path, array: spec.Array, includes: spec.Includes}
 	if l.array {
@@ -49,11 +68,22 @@ func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Find
 		l.parentPaths, l.childPaths = append(l.parentPaths, pair[0]), append(l.childPaths, pair[1])
 		left, _ := parent.Require(pair[0], &findings)
 		right, _ := child.Require(pair[1], &findings)
-		findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
+		comparison, err := compare(left, right)
+		if errors.Is(err, connectors.ErrIncomparable) {
+			l.object(fmt.Sprint("relation ", len(l.comparisons)), connectors.WithRemedy(err,
+				"give both columns one type and collation; or, to match only the very same text, first call type_adjust([(%q, \"String\")])", pair[0]))
+		} else {
+			findings.Refuse(err)
+		}
+		if comparison.Name == "" {
+			findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
+		}
+		l.comparisons = append(l.comparisons, comparison)
 		l.holdsIDs = append(l.holdsIDs, child.Open || isID(right))
 	}
-	l.byKey = slices.Equal(l.childPaths, child.Key)
-	l.byKeyStart = len(l.childPaths) < len(child.Key) && slices.Equal(l.childPaths, child.Key[:len(l.childPaths)])
+	l.chooseFolders()
+	l.byKey = l.childFolders == nil && slices.Equal(l.childPaths, child.Key)
+	l.byKeyStart = l.childFolders == nil && len(l.childPaths) < len(child.Key) && slices.Equal(l.childPaths, child.Key[:len(l.childPaths)])
 	if slices.Contains(parent.Key, l.path) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the path %q would replace the key", l.path), "choose another path"))
 	}
@@ -61,10 +91,47 @@ func Plan(spec graph.Lookup, parent, child node.Layout) (Lookup, connectors.Find
 	if l.path == "" && (!child.Open || len(l.includes) > 0) {
 		l.blank = connectors.Record{Names: connectors.ColumnNames(embedded), Values: make([]connectors.Value, len(embedded))}
 	}
+	if l.path == "" {
+		l.checkFlattening(parent, child, embedded)
+	}
 	l.Out = parent
 	l.Out.Open = parent.Open || l.path == "" && child.Open
 	l.Out.Columns = l.embedColumns(parent.Columns, l.path, l.parentPaths, connectors.Column{Fields: embedded, Open: child.Open}, &findings)
 	return l, findings
+}
+
+func (l *Lookup) object(subject string, err error) {
+	l.Objections = append(l.Objections, Objection{subject, err})
+}
+
+func (l *Lookup) chooseFolders() {
+	var names []string
+	for _, comparison := range l.comparisons {
+		names = append(names, comparison.Name)
+		l.parentFolders, l.childFolders = append(l.parentFolders, comparison.Left), append(l.childFolders, comparison.Right)
+	}
+	if strings.Join(names, "") == "" {
+		l.parentFolders, l.childFolders = nil, nil
+		return
+	}
+	l.Rule = strings.Join(names, "; ")
+}
+
+// checkFlattening objects to each field of the child that one of the parent would
+// hide. Those of the relation are no loss, since the parent has their values.
+func (l *Lookup) checkFlattening(parent, child node.Layout, embedded []connectors.Column) {
+	l.shadowed = slices.Clone(l.childPaths)
+	for _, name := range connectors.ColumnNames(embedded) {
+		if connectors.ColumnIndex(parent.Columns, name) >= 0 && !slices.Contains(l.shadowed, name) {
+			l.shadowed = append(l.shadowed, name)
+			l.object("field "+name, errShadowed(child.Source, name))
+		}
+	}
+}
+
+func errShadowed(child, name string) error {
+	return connectors.WithRemedy(fmt.Errorf("both the row and %s have a field %q, and a lookup with no path would lose one", child, name),
+		"before the lookup, call rename(%q, \"NEW_NAME\") or exclude(%[1]q); or leave it out of the lookup's includes=, or give the lookup a path=", name)
 }
 
 func embeddedColumns(child node.Layout, includes []string, findings *connectors.Findings) []connectors.Column {

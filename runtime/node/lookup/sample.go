@@ -12,34 +12,58 @@ import (
 // and keeps only those that the parents embed.
 type Sample struct {
 	lookup  Lookup
+	forms   *Forms
 	parents []connectors.Record
 	// matches has an entry for each join key that a parent looks for, which holds
 	// the embedded fields by child id.
 	matches map[string]map[string]connectors.Value
 }
 
-// Sample starts with no child rows.
-func (l Lookup) Sample(parents []connectors.Record) *Sample {
-	s := &Sample{lookup: l, parents: parents, matches: map[string]map[string]connectors.Value{}}
+// Sample starts with no child rows. It may return [ErrUnfolded].
+func (l Lookup) Sample(forms *Forms, parents []connectors.Record) (*Sample, error) {
+	s := &Sample{lookup: l, forms: forms, parents: parents, matches: map[string]map[string]connectors.Value{}}
+	misses := forms.misses
 	for _, parent := range parents {
 		_, _ = s.embedWith(parent, func(joinKey string) []connectors.Value { // Embed gives the error
 			s.matches[joinKey] = map[string]connectors.Value{}
 			return nil
 		})
 	}
-	return s
+	if forms.misses != misses {
+		return nil, ErrUnfolded
+	}
+	return s, nil
 }
 
-// Conditions has one for each field of the relation, and every child row that
-// a parent embeds meets them all. It is empty if no parent can match.
-func (s *Sample) Conditions() []connectors.Condition {
-	if len(s.matches) == 0 {
-		return nil
-	}
-	conditions := make([]connectors.Condition, len(s.lookup.childPaths))
+// IsEmpty reports whether no parent can match.
+func (s *Sample) IsEmpty() bool { return len(s.matches) == 0 }
+
+// Search is a condition that every child row which a parent embeds meets. No row equals two of its values.
+type Search struct {
+	connectors.Condition
+	// Spell gives the condition's Where for some of its values. It is nil if they are not folded.
+	Spell func([]connectors.Value) string
+}
+
+// Searches has one for each field of the relation that the child's source can be asked about.
+func (s *Sample) Searches() (searches []Search) {
 	for i, field := range s.lookup.childPaths {
+		search, comparison := Search{Condition: connectors.Condition{Field: field}}, s.lookup.comparisons[i]
+		if comparison.Name != "" {
+			if search.Spell = comparison.Where; search.Spell == nil {
+				continue
+			}
+		}
 		values := map[string]connectors.Value{}
-		add := func(v connectors.Value) { values[connectors.Key{v}.ID()] = v }
+		add := func(v connectors.Value) {
+			key, ok := connectors.Key{v}, true
+			if search.Spell != nil {
+				key, ok = s.forms.fold(s.lookup.parentFolders[i:i+1], key)
+			}
+			if ok {
+				values[key.ID()] = v
+			}
+		}
 		for _, parent := range s.parents {
 			visit(connectors.Object(parent), s.lookup.parentPaths[i], func(v connectors.Value) {
 				add(v)
@@ -48,12 +72,12 @@ func (s *Sample) Conditions() []connectors.Condition {
 				}
 			})
 		}
-		conditions[i].Field = field
 		for _, id := range slices.Sorted(maps.Keys(values)) {
-			conditions[i].Values = append(conditions[i].Values, values[id])
+			search.Values = append(search.Values, values[id])
 		}
+		searches = append(searches, search)
 	}
-	return conditions
+	return searches
 }
 
 // visit finds the values at a path, through objects and arrays. It skips nulls.
@@ -72,9 +96,9 @@ func visit(v connectors.Value, path string, found func(connectors.Value)) {
 	}
 }
 
-// Put offers a child row. Matches are embedded in the order of their ids.
+// Put offers a child row. Matches are embedded in the order of their ids. It may return [ErrUnfolded].
 func (s *Sample) Put(id string, row connectors.Record) error {
-	joinKey, embedded, err := s.lookup.childEntry(row)
+	joinKey, embedded, err := s.lookup.childEntry(s.forms, row)
 	if group, wanted := s.matches[joinKey]; wanted {
 		group[id] = connectors.Object(embedded)
 	}
@@ -93,5 +117,5 @@ func (s *Sample) Embed(parent connectors.Record) (connectors.Record, error) {
 
 func (s *Sample) embedWith(parent connectors.Record, find finder) (connectors.Record, error) {
 	l := s.lookup
-	return l.embed(parent, l.path, l.parentPaths, make(connectors.Key, len(l.parentPaths)), find)
+	return l.embed(parent, l.path, l.parentPaths, make(connectors.Key, len(l.parentPaths)), l.matcher(s.forms, find))
 }

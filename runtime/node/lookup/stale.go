@@ -46,6 +46,9 @@ func (j *Join) Stale(txn *state.Txn, limit int) []string {
 	return ids
 }
 
+// RebuildAll makes every stored root stale.
+func (j *Join) RebuildAll(txn *state.Txn) { j.postpone(txn, everyUse) }
+
 func (j *Join) postpone(txn *state.Txn, use string) {
 	// Early, because the new child rows also show in documents built for other reasons.
 	txn.SetEarly(j.stale, "", use, nil)
@@ -90,7 +93,11 @@ func (j *Join) usersOf(txn *state.Txn, use, from string, limit int) (ids []strin
 			ids = append(ids, id)
 		}
 	}
-	for id := range txn.Scan(j.users, use, from) {
+	users := txn.Scan(j.users, use, from)
+	if use == everyUse {
+		users = txn.Scan(j.roots, "", from)
+	}
+	for id := range users {
 		if len(ids) >= limit {
 			return ids, id
 		}

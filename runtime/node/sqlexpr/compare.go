@@ -72,6 +72,9 @@ func (p pair) compare(a, b connectors.Value) (order int, ordered bool, err error
 	if a.IsNull() || b.IsNull() {
 		return 0, false, nil
 	}
+	if p.left.padded || p.right.padded {
+		a, b = connectors.Unpad(a), connectors.Unpad(b)
+	}
 	class := classOf(a.Kind())
 	if other := classOf(b.Kind()); class != other {
 		if a, err = p.left.as(other, a); err == nil {

@@ -25,6 +25,8 @@ type compiler struct {
 	layout   node.Layout
 	findings connectors.Findings
 	depth    int
+	// unpads means that the condition reads a padded column.
+	unpads bool
 }
 
 // refuse records a problem once, and gives a stand-in that causes no others.

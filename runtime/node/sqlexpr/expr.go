@@ -61,6 +61,8 @@ type expr struct {
 	// constant means that eval gives value for every row.
 	constant bool
 	value    connectors.Value
+	// padded means that it is a padded column, beside which no trailing spaces count.
+	padded bool
 	// date is what constant text reads as beside a date, or null.
 	date connectors.Value
 }

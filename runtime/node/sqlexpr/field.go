@@ -26,6 +26,14 @@ func (c *compiler) field(name *ast.ColumnName) *expr {
 			c.findings.Warn("%s", warning)
 		}
 	}
+	if column.IsPadded() {
+		read := e.eval
+		c.unpads, e.padded = true, true
+		e.eval = func(row connectors.Record) (connectors.Value, error) {
+			v, err := read(row)
+			return connectors.Unpad(v), err
+		}
+	}
 	trail, certain := c.layout.Trail(path)
 	if !certain {
 		return e

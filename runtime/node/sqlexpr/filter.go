@@ -19,8 +19,9 @@ import (
 // Filter keeps, or with Discard drops, the rows for which the condition is true.
 // A null result is not true.
 func Filter(spec graph.Filter, in node.Layout) (node.Op, connectors.Findings) {
-	op := node.Op{Out: in, Drops: true}
-	condition, findings := compileCondition(spec.Condition, in)
+	c := compiler{layout: in}
+	condition, findings := c.compileCondition(spec.Condition)
+	op := node.Op{Out: in, Drops: true, Unpads: c.unpads}
 	if err := findings.Err(); err != nil {
 		op.NewFunc = func(node.Env) (node.Func, error) { return nil, err }
 		return op, findings
@@ -40,12 +41,12 @@ func Filter(spec graph.Filter, in node.Layout) (node.Op, connectors.Findings) {
 
 // CheckSyntax reports what is wrong with a condition whatever rows it is given.
 func CheckSyntax(condition string) error {
-	_, findings := compileCondition(condition, node.Layout{Open: true})
+	c := compiler{layout: node.Layout{Open: true}}
+	_, findings := c.compileCondition(condition)
 	return errors.Join(findings.Problems...)
 }
 
-func compileCondition(text string, in node.Layout) (*expr, connectors.Findings) {
-	c := compiler{layout: in}
+func (c *compiler) compileCondition(text string) (*expr, connectors.Findings) {
 	tree, err := parse(text)
 	if err != nil {
 		c.findings.Refuse(err)

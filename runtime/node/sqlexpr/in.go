@@ -23,7 +23,7 @@ func (c *compiler) in(n *ast.PatternInExpr) *expr {
 		if err != nil || v.IsNull() {
 			return connectors.Null(), err
 		}
-		if v.Kind() == setKind {
+		if v.Kind() == setKind && !operand.padded {
 			return connectors.Bool(set[member{v.Int(), v.Text()}]), nil
 		}
 		result := isFalse
