@@ -41,12 +41,13 @@ func TestALateRowOutlastsACrashInItsDelivery(t *testing.T) {
 }
 
 func TestASecondChangeInTheSameSecondArrivesLate(t *testing.T) {
-	now := time.Now().UTC()
-	r := newRig(t, fmt.Sprintf("CREATE TABLE t (id INTEGER PRIMARY KEY, v INT, rev DATETIME); INSERT INTO t VALUES (1, 1, '%s'), (2, 1, '%s')",
-		now.Add(-time.Second).Format(time.DateTime), now.Format(time.DateTime)), byKey(read("t")), write("out"))
-	r.wait()
-	r.change("UPDATE t SET v = 2 WHERE id = 1")
-	r.expect("SELECT id, v FROM out", "1|2", "2|1")
+	for kind, stamp := range map[string]string{"DATETIME": "datetime", "INT": "unixepoch"} {
+		r := newRig(t, fmt.Sprintf(`CREATE TABLE t (id INTEGER PRIMARY KEY, v INT, rev %s);
+			INSERT INTO t VALUES (1, 1, %s('now', '-1 second')), (2, 1, %[2]s('now'))`, kind, stamp), byKey(read("t")), write("out"))
+		r.wait()
+		r.change("UPDATE t SET v = 2 WHERE id = 1")
+		r.expect("SELECT id, v FROM out", "1|2", "2|1")
+	}
 }
 
 func TestLateCommitsAndDeletesArriveWithNoWait(t *testing.T) {

@@ -71,7 +71,7 @@ func TestAStreamGetsItsSettingsAndASetState(t *testing.T) {
 	r.expect("SELECT * FROM out", "1")
 	got := tap.lastRequest()
 	want := connectors.StreamRequest{
-		Table: got.Table, BatchRows: got.BatchRows, Method: "INCREMENTAL", ReplicationKey: "id", StartDate: "2025-01-01", Unselected: [][]string{{"v"}}, State: reached(7).State,
+		Table: got.Table, BatchRows: got.BatchRows, HadRows: true, Method: "INCREMENTAL", ReplicationKey: "id", StartDate: "2025-01-01", Unselected: [][]string{{"v"}}, State: reached(7).State,
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the stream was asked for %+v, want %+v", got, want)

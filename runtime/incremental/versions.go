@@ -64,5 +64,9 @@ func (v *versions) next(f field, last version, row connectors.Record, now time.T
 // mayTie reports whether a timestamp is coarse enough for two changes of a row to
 // share it, and new enough for the second to be uncommitted, in whatever zone.
 func (f field) mayTie(m mark, now time.Time) bool {
-	return m.family == dates && m.value.UnixMicro()%1000 == 0 && now.Sub(m.value.In(f.zone)).Abs() < 36*time.Hour
+	isNew := func(t time.Time) bool { return now.Sub(t).Abs() < 36*time.Hour }
+	if m.value.Kind() == connectors.KindInt { // it may count seconds or milliseconds since 1970
+		return isNew(time.Unix(m.value.Int(), 0)) || isNew(time.UnixMilli(m.value.Int()))
+	}
+	return m.family == dates && m.value.UnixMicro()%1000 == 0 && isNew(m.value.In(f.zone))
 }
