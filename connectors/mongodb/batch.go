@@ -8,11 +8,9 @@ import (
 	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 
 	"tap/connectors"
-	"tap/internal/await"
 )
 
 const (
@@ -69,6 +67,10 @@ var spareBatches = sync.Pool{New: func() any { return new(batch) }}
 func (t *target) newBatch(kind commandKind) *batch {
 	b := spareBatches.Get().(*batch)
 	b.target, b.kind = t, kind
+	// No transaction may write a capped collection or a time series.
+	if t.conn.sharded && !t.info.isView() && !t.info.Options.Capped {
+		b.kind.how = asTransaction
+	}
 	b.clearPending()
 	return b
 }
@@ -144,11 +146,12 @@ func (b *batch) send(ctx context.Context, statements []statement) error {
 // and so does another client's write to any of their documents. Halving finds
 // the first, and gets past the second.
 func (b *batch) resend(ctx context.Context, statements []statement, err error) error {
-	contended := hasCode(err, codeWriteConflict, codeLockTimeout)
-	curable := contended || hasCode(err, codeTransactionTooLarge, codeTransactionTooLong) || errors.As(err, new(driver.WriteCommandError))
+	contended := hasCode(err, contentionCodes...)
+	curable := contended || hasCode(err, codeTransactionTooLarge, codeTransactionTooLong) || errors.As(err, new(driver.WriteCommandError)) ||
+		b.changesShardKey(err)
 	switch {
 	case !curable, hasCode(err, codeUUIDMismatch):
-		return b.explain(err)
+		return b.target.explain(err)
 	case b.kind.tentative, len(statements) == 1 && len(statements[0].writes) > 1:
 		// The caller sends these again, row by row.
 		for _, s := range statements {
@@ -162,39 +165,46 @@ func (b *batch) resend(ctx context.Context, statements []statement, err error) e
 		}
 		return b.send(ctx, statements[half:])
 	case contended:
-		if err := await.Sleep(ctx, retryPause); err != nil {
+		if err := pause(ctx); err != nil {
 			return err
 		}
 		return b.send(ctx, statements)
+	case b.changesShardKey(err):
+		b.reject(statements[0].writes, err)
+		return nil
 	default:
 		return b.rejectFailed(statements, err)
 	}
+}
+
+func (b *batch) changesShardKey(err error) bool {
+	return b.target.conn.sharded && b.kind.name == updateOneCommand.name && hasCode(err, shardKeyCodes...)
 }
 
 // rejectFailed records the statements that err blames, and returns any other cause.
 func (b *batch) rejectFailed(statements []statement, err error) error {
 	failed, ok := errors.AsType[driver.WriteCommandError](err)
 	if !ok {
-		return b.explain(err)
+		return b.target.explain(err)
 	}
 	if concern := failed.WriteConcernError; concern != nil {
-		return b.explain(driver.Error{Code: int32(concern.Code), Name: concern.Name, Message: concern.Message})
+		return b.target.explain(driver.Error{Code: int32(concern.Code), Name: concern.Name, Message: concern.Message})
 	}
 	for _, raw := range failed.WriteErrors {
-		failure := mongo.WriteError{Code: int(raw.Code), Message: raw.Message, Details: bson.Raw(raw.Details)}
+		failure := writeError(raw)
 		if !b.kind.tentative && !hasCode(failure, rowCodes...) {
-			return b.explain(failure)
+			return b.target.explain(failure)
 		}
 		b.reject(statements[raw.Index].writes, failure)
 	}
 	return nil
 }
 
-func (b *batch) explain(err error) error {
+func (t *target) explain(err error) error {
 	if hasCode(err, codeUUIDMismatch) {
-		return vanished(b.target.spec.Table.Name)
+		return vanished(t.spec.Table.Name)
 	}
-	return b.target.conn.explain(err)
+	return t.conn.explain(err)
 }
 
 func (b *batch) commandOf(statements []statement) bson.Raw {

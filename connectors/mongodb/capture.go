@@ -17,8 +17,9 @@ func (c *conn) head(ctx context.Context) (place, error) {
 	case server.OperationTime.IsZero():
 		return place{}, connectors.WithRemedy(errors.New("the server is standalone, and CDC needs a replica set"),
 			"restart mongod with --replSet rs0 and run rs.initiate() once, or copy without CDC by full_sync()")
-	case server.MaxWireVersion < wireVersion70:
-		return place{}, connectors.WithRemedy(errors.New("CDC needs MongoDB 7.0 or later"), "upgrade the server, or copy without CDC by full_sync()")
+	case c.sharded:
+		latest, err := c.syncShards(ctx)
+		return place{Time: latest}, err
 	}
 	return place{Time: timeOf(server.OperationTime)}, nil
 }

@@ -14,6 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/xoptions"
 	"golang.org/x/sync/semaphore"
@@ -41,6 +42,10 @@ type conn struct {
 	readSlots *semaphore.Weighted
 	// fence is nil until a lease has been swapped.
 	fence atomic.Pointer[fence]
+	// unfenced has the sessions for a cluster's transactions until then.
+	unfenced *fence
+	// namesPaths means that change events tell a dotted name from a path.
+	namesPaths bool
 }
 
 var (
@@ -50,7 +55,7 @@ var (
 )
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {
-	settings, database, err := clientOptions(config.Options)
+	settings, uri, err := clientOptions(config.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +71,8 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		return nil, err
 	}
 	c := &conn{
-		db:           client.Database(database),
-		writeConcern: concernPart(settings.WriteConcern),
+		db:           client.Database(uri.Database),
+		writeConcern: concernPart(settings.WriteConcern, uri),
 		topology:     deployment,
 		readSlots:    semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, 4))),
 	}
@@ -77,10 +82,13 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	return c, nil
 }
 
-func concernPart(concern *writeconcern.WriteConcern) bson.Raw {
+func concernPart(concern *writeconcern.WriteConcern, uri *connstring.ConnString) bson.Raw {
 	fields := bson.M{"w": cmp.Or[any](concern.W, "majority")}
 	if concern.Journal != nil {
 		fields["j"] = *concern.Journal
+	}
+	if millis, _ := writeTimeout(uri); millis > 0 {
+		fields["wtimeout"] = millis
 	}
 	return part("writeConcern", fields, nil)
 }
@@ -95,6 +103,8 @@ func (c *conn) checkAccess(ctx context.Context) error {
 	}
 	c.sharded = server.Message == "isdbgrid"
 	c.standalone = server.SetName == "" && !c.sharded
+	c.namesPaths = server.MaxWireVersion >= wireVersion70
+	c.unfenced, _ = newFence(c, "", 0)
 	_, err = c.Tables(ctx)
 	return err
 }

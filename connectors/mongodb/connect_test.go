@@ -56,6 +56,7 @@ func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 		{connectors.Options{"uri": base + "/d?w=0"}, "w=0"},
 		{connectors.Options{"uri": base + "/d?readPreference=secondary"}, "readPreference"},
 		{connectors.Options{"uri": base + "/d?readConcernLevel=local"}, "readConcernLevel"},
+		{connectors.Options{"uri": base + "/d?wtimeoutMS=soon"}, "not a number of milliseconds"},
 		{connectors.Options{"uri": base + "/d?colour=red"}, `"colour" is not known`},
 		{connectors.Options{"uri": base + "/d", "username": "v", "password": secret}, "given twice"},
 		{connectors.Options{"uri": base + "/d", "tls_ca": filepath.Join(t.TempDir(), "none.pem")}, "TLS CA file"},
@@ -102,9 +103,14 @@ func TestStandaloneServerIsATargetButHasNoLog(t *testing.T) {
 }
 
 func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
+	needProfiler(t)
 	f := newFixture(t)
 	f.run(`{"profile": 2}`)
-	for query, want := range map[string]string{"": `{"w":"majority"}`, "?w=1&journal=true": `{"w":{"$numberInt":"1"},"j":true}`} {
+	for query, want := range map[string]string{
+		"":                  `{"w":"majority"}`,
+		"?w=1&journal=true": `{"w":{"$numberInt":"1"},"j":true}`,
+		"?wtimeoutMS=2500&waitQueueTimeoutMS=100&uuidRepresentation=standard": `{"w":"majority","wtimeout":{"$numberInt":"2500"}}`,
+	} {
 		var err error
 		f.conn, err = tryConnect(t, connectors.Options{"uri": f.URI + query})
 		expect.NoError(t, err)
@@ -126,9 +132,16 @@ const userPassword = secret + "@:/+ %"
 
 // securedMongoDB is a private server with access control, whose DB is reached as root.
 func securedMongoDB(t *testing.T, replicaSet bool) *testserver.MongoDatabase {
+	return withRoot(t, testserver.PrivateMongoDB(t, replicaSet, keyFileArg(t)))
+}
+
+func keyFileArg(t *testing.T) string {
 	keyFile := filepath.Join(t.TempDir(), "key")
 	expect.NoError(t, os.WriteFile(keyFile, []byte(rand.Text()), 0o600))
-	server := testserver.PrivateMongoDB(t, replicaSet, "--keyFile="+keyFile)
+	return "--keyFile=" + keyFile
+}
+
+func withRoot(t *testing.T, server *testserver.MongoDatabase) *testserver.MongoDatabase {
 	createUser(t, server.DB.Client().Database("admin"), "root", "root")
 	root, err := mongo.Connect(options.Client().ApplyURI(server.URI).SetAuth(options.Credential{Username: "root", Password: userPassword}))
 	expect.NoError(t, err)

@@ -75,6 +75,10 @@ func (d *decoder) shape(packed []byte) []string {
 	return d.shapes[key]
 }
 
+func (d *decoder) rawValue(v bson.RawValue) connectors.Value {
+	return d.value(bsoncore.Value{Type: bsoncore.Type(v.Type), Data: v.Value})
+}
+
 // value carries as raw BSON whatever no other kind holds exactly.
 func (d *decoder) value(v bsoncore.Value) connectors.Value {
 	switch v.Type {

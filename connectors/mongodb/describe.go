@@ -8,7 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"tap/connectors"
 )
@@ -108,7 +107,7 @@ func (s *fieldSample) add(v bson.RawValue) {
 			}
 		}
 	default:
-		scalar := new(decoder).value(bsoncore.Value{Type: bsoncore.Type(v.Type), Data: v.Value})
+		scalar := new(decoder).rawValue(v)
 		_, isUUID := scalar.UUID()
 		kind, s.notUUID = scalar.Kind(), s.notUUID || !isUUID
 	}

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -49,24 +50,24 @@ func Driver() connectors.Driver {
 	}
 }
 
-// clientOptions reads the settings, and names the database. The driver's
+// clientOptions reads the settings, and puts the database in the parsed URI. The driver's
 // errors about a URI never quote it.
-func clientOptions(given connectors.Options) (*options.ClientOptions, string, error) {
+func clientOptions(given connectors.Options) (*options.ClientOptions, *connstring.ConnString, error) {
 	uri, err := withCredentials(given["uri"], given["username"], given["password"])
 	if err != nil {
-		return nil, "", err
+		return nil, nil, err
 	}
 	uri = withTLS(uri, given)
 	parsed, err := connstring.ParseAndValidate(uri)
 	if err != nil {
-		return nil, "", uriError(err)
+		return nil, nil, uriError(err)
 	}
 	if parsed.SSL && strings.EqualFold(given["tls"], "false") {
-		return nil, "", connectors.WithRemedy(errors.New("TLS is turned off, yet another setting asks for it"), "remove one of the two")
+		return nil, nil, connectors.WithRemedy(errors.New("TLS is turned off, yet another setting asks for it"), "remove one of the two")
 	}
-	database := cmp.Or(given["database"], parsed.Database)
-	if database == "" {
-		return nil, "", connectors.WithRemedy(errors.New("the uri names no database"),
+	parsed.Database = cmp.Or(given["database"], parsed.Database)
+	if parsed.Database == "" {
+		return nil, nil, connectors.WithRemedy(errors.New("the uri names no database"),
 			"put it after the host, as in mongodb://HOST:27017/DATABASE, or set the option \"database\"")
 	}
 	client := options.Client().SetAppName("tap").SetServerSelectionTimeout(reachTimeout).ApplyURI(uri)
@@ -75,14 +76,42 @@ func clientOptions(given connectors.Options) (*options.ClientOptions, string, er
 	}
 	// A read must not see a write that a failover could undo, since no event would follow.
 	client.SetReadConcern(readconcern.Majority())
-	return client, database, errors.Join(client.Validate(), checkURIOptions(parsed))
+	return client, parsed, errors.Join(client.Validate(), checkURIOptions(parsed))
+}
+
+// otherClientsOptions are those of other drivers and tools that this driver lacks.
+// They tune a pool, or say how an application decodes UUIDs, so they change no row.
+// Any other is refused, since it may be a misspelt one such as tls.
+var otherClientsOptions = []string{
+	"maxlifetimems", "serverselectiontryonce", "socketcheckintervalms", "uuidrepresentation", "waitqueuemultiple", "waitqueuetimeoutms",
+}
+
+// writeTimeoutOptions bound the wait for a write concern. The second is the older name.
+var writeTimeoutOptions = []string{"wtimeoutms", "wtimeout"}
+
+// writeTimeout is in milliseconds, and 0 for none.
+func writeTimeout(uri *connstring.ConnString) (int32, error) {
+	for _, name := range writeTimeoutOptions {
+		if values := uri.UnknownOptions[name]; len(values) > 0 {
+			millis, err := strconv.ParseUint(values[len(values)-1], 10, 31)
+			if err != nil {
+				return 0, errors.New("the uri's option wtimeoutMS is not a number of milliseconds")
+			}
+			return int32(millis), nil
+		}
+	}
+	return 0, nil
 }
 
 func checkURIOptions(uri *connstring.ConnString) error {
-	var cause error
+	unknown := slices.DeleteFunc(slices.Sorted(maps.Keys(uri.UnknownOptions)), func(name string) bool {
+		return slices.Contains(otherClientsOptions, name) || slices.Contains(writeTimeoutOptions, name)
+	})
+	_, cause := writeTimeout(uri)
 	switch {
-	case len(uri.UnknownOptions) > 0:
-		cause = fmt.Errorf("the uri's option %q is not known", slices.Min(slices.Collect(maps.Keys(uri.UnknownOptions))))
+	case cause != nil:
+	case len(unknown) > 0:
+		cause = fmt.Errorf("the uri's option %q is not known", unknown[0])
 	case uri.WNumberSet && uri.WNumber == 0:
 		cause = errors.New("the uri's option w=0 would let a write be lost unnoticed")
 	case uri.ReadPreference != "" && !strings.EqualFold(uri.ReadPreference, "primary"):

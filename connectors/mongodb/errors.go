@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/topology"
@@ -19,30 +20,42 @@ import (
 const (
 	codeUnauthorized         = 13
 	codeAuthenticationFailed = 18
+	codeIllegalOperation     = 20
 	codeLockTimeout          = 24
 	codeNamespaceExists      = 48
+	codeShardKeyNotFound     = 61
+	codeImmutableField       = 66
+	codeInvalidOptions       = 72
 	codeIndexOptionsConflict = 85
 	codeIndexSpecsConflict   = 86
 	codeWriteConflict        = 112
 	codeQueryPlanKilled      = 175
 	codeTransactionTooOld    = 225
+	codeSnapshotTooOld       = 239
+	codeNoSuchTransaction    = 251
+	codeMigrationConflict    = 272
 	codeTokenNotFound        = 280
 	codeHistoryLost          = 286
 	codeTransactionTooLong   = 290
+	codeShardLocksHeld       = 343
 	codeUUIDMismatch         = 361
 	codeTransactionTooLarge  = 388
 	codeDuplicateKey         = 11000
+	codeStaleConfig          = 13388
+	codeShardKeyNotInQuery   = 31025
+	codeUnknownStage         = 40324
 )
 
 // transientCodes report a failover, a shutdown, a timeout, a conflict or a lost cursor.
 var transientCodes = []int{
 	6, 7, codeLockTimeout, 43, 46, 50, 63, 64, 89, 91, codeWriteConflict, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215,
-	234, 237, 246, 251, 262, codeTransactionTooLong, 462, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
+	234, 237, codeSnapshotTooOld, 246, 250, codeNoSuchTransaction, 262, codeMigrationConflict, codeTransactionTooLong, codeShardLocksHeld,
+	462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
 }
 
 // rowCodes report a document that is malformed, too large, or against an index or a validator.
 var rowCodes = []int{
-	2, 9, 14, 15, 22, 28, 40, 52, 53, 55, 56, 57, 61, 66, 121, 171,
+	2, 9, 14, 15, 22, 28, 40, 52, 53, 54, 55, 56, 57, codeShardKeyNotFound, codeImmutableField, 121, 171,
 	10334, codeDuplicateKey, 16755, 16756, 17280, 17419, 17420,
 }
 
@@ -57,6 +70,19 @@ func hasCode(err error, codes ...int) bool {
 	}
 	server, ok := errors.AsType[mongo.ServerError](err)
 	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
+}
+
+// firstWriteError gives the fault of a command's statement.
+func firstWriteError(err error) (mongo.WriteError, bool) {
+	failed, _ := errors.AsType[driver.WriteCommandError](err)
+	if len(failed.WriteErrors) == 0 {
+		return mongo.WriteError{}, false
+	}
+	return writeError(failed.WriteErrors[0]), true
+}
+
+func writeError(raw driver.WriteError) mongo.WriteError {
+	return mongo.WriteError{Code: int(raw.Code), Message: raw.Message, Details: bson.Raw(raw.Details)}
 }
 
 // explain adds the remedy to an error of the driver, and marks it if it is transient.

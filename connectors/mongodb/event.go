@@ -58,30 +58,48 @@ func (l *changeLog) addChange(batch *connectors.LogBatch, table followedTable, o
 		return err
 	}
 	change := connectors.Change{Table: table.Table.Name, Op: op, Key: key.Key(idOnly)}
-	if op != connectors.OpDelete {
-		document, exists := event.Lookup("fullDocument").DocumentOK()
-		if !exists {
-			// The document has gone since this update, and a later event says how.
-			return nil
-		}
-		if change.Row, err = l.decoder.decode(document); err != nil {
-			return err
-		}
-		// Under a collation, the update's lookup may find a newer document whose _id is spelled otherwise.
-		change.Key = change.Row.Key(idOnly)
+	document, exists := event.Lookup("fullDocument").DocumentOK()
+	if !exists && op != connectors.OpDelete && !l.conn.sharded {
+		// The document has gone since this update, and a later event says how.
+		return nil
 	}
 	if op == connectors.OpUpdate {
 		if err := l.addUpdateDetails(&change, table, event); err != nil {
 			return err
 		}
 	}
-	batch.Changes, batch.Committed = append(batch.Changes, change), committedAt(event)
+	batch.Committed = committedAt(event)
+	if !exists {
+		batch.Changes = append(batch.Changes, change)
+		if l.conn.sharded {
+			l.unconfirmed++
+		}
+		return nil
+	}
+	if change.Row, err = l.decoder.decode(document); err != nil {
+		return err
+	}
+	batch.Changes = appendUpsert(batch.Changes, change)
 	return nil
+}
+
+// appendUpsert gives a change the key of its row, which was looked up later and may
+// be spelled otherwise: under a collation, or as 1.00 for 1.0. The old spelling is deleted.
+func appendUpsert(changes []connectors.Change, change connectors.Change) []connectors.Change {
+	logged := change.Key
+	change.Key = change.Row.Key(idOnly)
+	if !logged[0].Equal(change.Key[0]) && logged.ID() == change.Key.ID() {
+		changes = append(changes, connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: logged})
+		change.Op, change.Changed = connectors.OpInsert, nil
+	}
+	return append(changes, change)
 }
 
 func (l *changeLog) addUpdateDetails(change *connectors.Change, table followedTable, event bson.Raw) (err error) {
 	if table.Changed {
-		if description, ok := event.Lookup("updateDescription").DocumentOK(); ok {
+		description, ok := event.Lookup("updateDescription").DocumentOK()
+		// Where a dotted name cannot be told from a path, every field counts as changed.
+		if ok && (l.conn.namesPaths || !slices.ContainsFunc(changedPaths(description), readsAsPath)) {
 			change.Changed = changedFields(description)
 		}
 	}

@@ -2,7 +2,6 @@ package mongodb
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"tap/connectors"
-	"tap/internal/await"
 )
 
 // No statement can depend on another collection, so the lease alone cannot stop
@@ -20,6 +18,10 @@ import (
 // A replica set takes writes on logical sessions, and refuses a transaction
 // number below its session's highest. An epoch writes on sessions of its own,
 // and the next one raises their numbers out of reach.
+//
+// On a sharded cluster that reaches only the lease's shard. So there every write
+// is a transaction, which checks the lease before it commits, and the next epoch
+// kills those that are open.
 //
 // A standalone server has no such numbers. There a writer lists its socket for
 // as long as a write is under way, and the next epoch waits for those sockets.
@@ -46,10 +48,7 @@ const (
 	asIs
 )
 
-// errAborted is wrapped with the cause where nothing of a transaction was written.
-var errAborted = errors.New("the transaction was aborted")
-
-// fence sends the writes of one epoch.
+// fence sends the writes of one epoch. One with no flow has no lease to check.
 type fence struct {
 	conn  *conn
 	flow  string
@@ -99,12 +98,16 @@ func newFence(c *conn, flow string, epoch int64) (f *fence, sessions []bson.Bina
 
 // send runs a write command durably, behind the fence if there is one.
 func (c *conn) send(ctx context.Context, how delivery, command bson.Raw) (bson.Raw, error) {
+	f := c.fence.Load()
+	if how == asTransaction && !c.standalone && (f != nil || c.sharded) {
+		return c.transact(ctx, func(run runner) (bson.Raw, error) { return run(command) })
+	}
 	s, err := c.checkOut(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	switch f := c.fence.Load(); {
+	switch {
 	case f == nil:
 		return s.run(ctx, c.db.Name(), command, c.writeConcern)
 	case c.standalone:
@@ -148,7 +151,21 @@ var unjournaled = part("writeConcern", bson.M{"w": 1}, nil)
 
 // sendOnSession also reads the lease just before the write can take effect,
 // since a server forgets a retired session after half an hour.
-func (f *fence) sendOnSession(ctx context.Context, s socket, how delivery, command bson.Raw) (reply bson.Raw, err error) {
+func (f *fence) sendOnSession(ctx context.Context, s socket, how delivery, command bson.Raw) (bson.Raw, error) {
+	return f.onSession(ctx, func(on *session) (bson.Raw, error) {
+		if err := f.confirm(ctx, s); err != nil {
+			return nil, err
+		}
+		parts := []bson.Raw{command, f.conn.writeConcern}
+		if how == asRetryable {
+			parts = append(parts, on.fields())
+		}
+		return s.run(ctx, f.conn.db.Name(), parts...)
+	})
+}
+
+// onSession lends one of the epoch's sessions, with its next transaction number.
+func (f *fence) onSession(ctx context.Context, use func(*session) (bson.Raw, error)) (bson.Raw, error) {
 	var on *session
 	select {
 	case on = <-f.idle:
@@ -157,15 +174,7 @@ func (f *fence) sendOnSession(ctx context.Context, s socket, how delivery, comma
 		return nil, ctx.Err()
 	}
 	on.number++
-	if how == asTransaction {
-		reply, err = f.transact(ctx, s, on, command)
-	} else if err = f.confirm(ctx, s); err == nil {
-		parts := []bson.Raw{command, f.conn.writeConcern}
-		if how == asRetryable {
-			parts = append(parts, on.fields())
-		}
-		reply, err = s.run(ctx, f.conn.db.Name(), parts...)
-	}
+	reply, err := use(on)
 	if hasCode(err, codeTransactionTooOld) {
 		return nil, connectors.ErrLeaseLost
 	}
@@ -173,39 +182,10 @@ func (f *fence) sendOnSession(ctx context.Context, s socket, how delivery, comma
 }
 
 func (f *fence) confirm(ctx context.Context, s socket) error {
+	if f.flow == "" {
+		return nil
+	}
 	return f.requireLease(ctx, s, part("count", connectors.LeaseTable, bson.M{"query": f.ownLease(), "readConcern": bson.M{"level": "local"}}))
-}
-
-func (f *fence) transact(ctx context.Context, s socket, on *session, command bson.Raw) (bson.Raw, error) {
-	inside := part("autocommit", false, nil)
-	reply, err := s.run(ctx, f.conn.db.Name(), command, on.fields(), inside, part("startTransaction", true, nil))
-	if err != nil && answered(err) {
-		return nil, fmt.Errorf("%w: %w", errAborted, err)
-	}
-	if err == nil {
-		err = f.confirm(ctx, s)
-	}
-	if err == nil {
-		_, err = s.run(ctx, "admin", part("commitTransaction", 1, nil), on.fields(), inside, f.conn.writeConcern)
-	}
-	if err != nil {
-		f.abort(s, on)
-	}
-	return reply, err
-}
-
-// abort frees the documents of an open transaction. The server would hold them for a minute.
-func (f *fence) abort(s socket, on *session) {
-	_ = s.Close() // the pool may have room for only one
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	admin, kill := f.conn.db.Client().Database("admin"), part("killSessions", bson.A{bson.M{"id": on.id}}, nil)
-	// Whatever cut this socket may have cut the pool's idle ones too.
-	for connectors.IsTransient(f.conn.explain(admin.RunCommand(ctx, kill).Err())) {
-		if await.Sleep(ctx, retryPause) != nil {
-			return
-		}
-	}
 }
 
 // sendListed leaves the socket listed if the server may still get or be running the command.
@@ -257,6 +237,11 @@ func (f *fence) shutOut(ctx context.Context, replaced leaseRecord) error {
 // transaction. It changes the lease, as a number outlives a restart or a
 // failover only with a write.
 func (f *fence) retire(ctx context.Context, s socket, sessions []bson.Binary) error {
+	if f.conn.sharded && len(sessions) > 0 {
+		if _, err := s.run(ctx, "admin", killSessions(sessions...)); err != nil {
+			return err
+		}
+	}
 	for _, id := range sessions {
 		retired := session{id, retiredNumber}
 		change := updateLease(bson.M{idField: f.flow}, bson.M{"$set": bson.M{"retired": id}})
@@ -280,7 +265,7 @@ func (f *fence) awaitSockets(ctx context.Context, s socket) error {
 				fmt.Errorf("an earlier write of this flow may still arrive on the connection from %s, and a standalone server cannot refuse it", client),
 				"the flow goes on once that connection has closed: end the process or the proxy that holds it. A replica set needs no such wait"))
 		}
-		if err := await.Sleep(ctx, retryPause); err != nil {
+		if err := pause(ctx); err != nil {
 			return err
 		}
 	}

@@ -171,6 +171,15 @@ func (s *rangeScan) send(ctx context.Context, conditions bson.A, order []string,
 	}
 	settings := findIn(s.table, s.batchRows).SetSort(sort).SetLimit(int64(limit)).SetAllowDiskUse(true)
 	return s.emitBatches(s.find(ctx, s.table.Name, bson.M{"$and": conditions}, settings), s.batchRows, func(rows []connectors.Record) error {
+		if s.sharded && pagesByID(s.table) {
+			ids := make([]connectors.Key, len(rows))
+			for i, row := range rows {
+				ids[i] = row.Key(idOnly)
+			}
+			if err := s.checkDistinct(ctx, s.table.Name, ids); err != nil {
+				return err
+			}
+		}
 		s.left, s.last = s.left-len(rows), rows[len(rows)-1]
 		return s.emit(rows)
 	})

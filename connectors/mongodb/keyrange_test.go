@@ -75,6 +75,7 @@ func TestARangeSkipsOnlyLowerValuesOfItsOwnType(t *testing.T) {
 }
 
 func TestARangeExaminesLittleMoreThanItReads(t *testing.T) {
+	needProfiler(t)
 	f := newFixture(t)
 	const rows = 6000
 	var documents []any

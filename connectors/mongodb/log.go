@@ -14,6 +14,8 @@ type changeLog struct {
 	stream  *stream
 	tables  map[string]followedTable
 	decoder decoder
+	// unconfirmed counts those of the batch's changes; see isUnconfirmed.
+	unconfirmed int
 }
 
 type followedTable struct {
@@ -64,6 +66,7 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
 	var batch connectors.LogBatch
 	start, size := l.stream.at, 0
+	l.unconfirmed = 0
 	for l.stream.at == start || l.stream.buffered() {
 		event, err := l.stream.next(ctx)
 		if err == nil && event != nil {
@@ -73,8 +76,14 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 		if err != nil {
 			return connectors.LogBatch{}, err
 		}
-		if len(batch.Changes) >= max(maxChanges, 1) || len(batch.Altered) > 0 || size >= connectors.MaxBatchBytes {
+		if len(batch.Changes) >= max(maxChanges, 1) || len(batch.Altered) > 0 || size >= connectors.MaxBatchBytes || l.unconfirmed >= maxUnconfirmed {
 			break
+		}
+	}
+	if l.conn.sharded && len(batch.Changes) > 0 {
+		var err error
+		if batch.Changes, err = l.conn.confirm(ctx, batch.Changes); err != nil {
+			return connectors.LogBatch{}, err
 		}
 	}
 	batch.Position = l.stream.at.position(l.server, l.stream.witness)
@@ -83,6 +92,9 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 
 func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	head, err := l.conn.head(ctx)
+	if err == nil {
+		l.stream.awaited.Store(uint64(head.Time))
+	}
 	return head.position(l.server, 0), err
 }
 

@@ -215,8 +215,10 @@ func TestLogStartsAtAMillisecond(t *testing.T) {
 	for _, log.request.From = range []connectors.Position{early, late} {
 		log.expect("insert t 2")
 	}
-	_, err = f.conn.PositionAt(t.Context(), time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC), tables)
-	expect.Error(t, err, "does not reach back to 2001")
+	if !isSharded() { // a router does not show the oplogs
+		_, err = f.conn.PositionAt(t.Context(), time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC), tables)
+		expect.Error(t, err, "does not reach back to 2001")
+	}
 	_, err = f.conn.PositionAt(t.Context(), start.Add(time.Hour), tables)
 	expect.Error(t, err, "future")
 }
@@ -273,5 +275,17 @@ func TestLogLosesNothingWhenTheServerRestarts(t *testing.T) {
 	})
 	if len(changes) != 2 || changes[0].Key[0].Int() != 1 || changes[1].Key[0].Int() != 2 {
 		t.Errorf("changes = %v", changes)
+	}
+}
+
+func TestAnIDThatIsRespelledInPlaceLosesItsOldSpelling(t *testing.T) {
+	f := newFixture(t)
+	log := f.follow(connectors.LogTable{}, "t")
+	f.insert("t", parse(t, `{"_id": {"$numberDecimal": "1.0"}}`))
+	log.expect("insert t 1.0")
+	f.run(`{"update": "t", "updates": [{"q": {}, "u": {"_id": {"$numberDecimal": "1.00"}}}]}`)
+	changes := log.drain().Changes
+	if first, last := changes[0], changes[len(changes)-1]; first.Op != connectors.OpDelete || first.Key[0].Text() != "1.0" || last.Row.Get("_id").Text() != "1.00" {
+		t.Errorf("the log gave %v", changes)
 	}
 }

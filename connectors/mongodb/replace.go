@@ -23,14 +23,10 @@ const (
 	maxGroupedRowBytes = 16 << 10
 )
 
-// replacesInGroups is false on a sharded cluster, where an update of many
-// documents can miss one that is moving between shards.
-func (t *target) replacesInGroups() bool { return !t.byFields && !t.conn.sharded }
-
 // replace applies those of the indexed upserts that it can. It gives the ones
 // that have no document yet, and the ones left to be upserted one by one.
 func (t *target) replace(ctx context.Context, writes []connectors.Write, indexes []int) (absent, left []int, err error) {
-	if len(indexes) < minGroupRows || !t.replacesInGroups() {
+	if len(indexes) < minGroupRows || t.byFields {
 		return nil, indexes, nil
 	}
 	batch := t.newBatch(replaceCommand)
@@ -80,7 +76,7 @@ func (t *target) appendGroup(e *encoder, writes []connectors.Write, indexes []in
 		e.bool(strconv.Itoa(len(taken)), false)
 		e.end(documents)
 		e.end(literal)
-		e.appendPlaceOfID("1", ids)
+		e.appendPlace("1", idOnly, ids)
 		e.end(pick)
 		e.end(expression)
 	})
@@ -98,7 +94,7 @@ func (t *target) appendSuccessor(e *encoder, place int, w *connectors.Write) boo
 		return false
 	}
 	start := len(e.buf)
-	t.appendFieldsAs(e, strconv.Itoa(place), w, everyField)
+	t.appendDocument(e, strconv.Itoa(place), w)
 	if e.err != nil || e.zeroTimestamp {
 		*e = encoder{buf: e.buf[:start]}
 		return false
@@ -106,21 +102,32 @@ func (t *target) appendSuccessor(e *encoder, place int, w *connectors.Write) boo
 	return true
 }
 
-// appendPlaceOfID appends an expression for the index of a document's _id in ids.
-func (e *encoder) appendPlaceOfID(name string, ids []connectors.Key) {
-	expression, arguments, literal, list := e.beginDocument(name), e.beginArray("$indexOfArray"), e.beginDocument("0"), e.beginArray("$literal")
-	for i, id := range ids {
-		e.value(strconv.Itoa(i), id[0])
+// appendPlace appends an expression for the index in keys of a document's fields.
+func (e *encoder) appendPlace(name string, fields []string, keys []connectors.Key) {
+	// Several fields are compared as one array.
+	whole := func(parts []connectors.Value) connectors.Value {
+		if len(parts) == 1 {
+			return parts[0]
+		}
+		return list(parts...)
 	}
-	e.end(list)
+	expression, arguments, literal, elements := e.beginDocument(name), e.beginArray("$indexOfArray"), e.beginDocument("0"), e.beginArray("$literal")
+	for i, key := range keys {
+		e.value(strconv.Itoa(i), whole(key))
+	}
+	e.end(elements)
 	e.end(literal)
-	e.text("1", "$"+idField)
+	paths := make([]connectors.Value, len(fields))
+	for i, field := range fields {
+		paths[i] = connectors.Text("$" + field)
+	}
+	e.value("1", whole(paths))
 	e.end(arguments)
 	e.end(expression)
 }
 
-// absent gives those of the indexed writes whose _id is not in the collection.
-// The server compares the ids, and answers with the places of those that it has.
+// absent gives those of the indexed writes that have no document.
+// The server compares the keys, and answers with the places of those that it has.
 func (t *target) absent(ctx context.Context, writes []connectors.Write, indexes []int) ([]int, error) {
 	var absent []int
 	for group := range slices.Chunk(indexes, maxGroupRows) {
@@ -144,10 +151,10 @@ func (t *target) absent(ctx context.Context, writes []connectors.Write, indexes 
 func (t *target) placesHeld(ctx context.Context, ids []connectors.Key) (map[int]bool, error) {
 	var filter, projection encoder
 	filter.begin()
-	filter.matchAny(idOnly, ids)
+	filter.matchAny(t.filterFields(), ids)
 	filter.end(0)
 	projection.begin()
-	projection.appendPlaceOfID(idField, ids)
+	projection.appendPlace(idField, t.filterFields(), ids)
 	projection.end(0)
 	cursor, err := t.conn.latest(t.spec.Table.Name).Aggregate(ctx, bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}})
 	if err != nil {

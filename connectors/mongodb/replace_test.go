@@ -28,10 +28,14 @@ func (f fixture) expectAsInserted(spec connectors.TargetSpec, rows []connectors.
 	f.expectCopy("t", "inserted")
 }
 
-// expectUpdates upserts the rows, and counts the statements that the server ran.
+// expectUpdates upserts the rows, and counts the statements that the server ran. A router has no profiler to ask.
 func (w writer) expectUpdates(want int64, rows []connectors.Record) {
 	f := w.f
 	f.Helper()
+	if isSharded() {
+		w.apply(asUpsert, rows...)
+		return
+	}
 	f.run(`{"profile": 2}`)
 	w.apply(asUpsert, rows...)
 	f.run(`{"profile": 0}`)

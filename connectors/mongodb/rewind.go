@@ -48,6 +48,7 @@ func (c *conn) skipUntil(ctx context.Context, start time.Time, from, head place,
 		return place{}, err
 	}
 	defer s.close()
+	s.awaited.Store(uint64(head.Time))
 	for !s.at.covers(head) && int64(s.at.Time.timestamp().T) <= start.Unix()+1 {
 		before := s.at
 		event, err := s.next(ctx)

@@ -59,7 +59,9 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 		if !pagesByID(request.Table) {
 			return c.emitBatches(c.find(ctx, request.Table.Name, bson.D{}, settings), request.BatchRows, emit)
 		}
-		return c.emitBatches(c.chunk(ctx, request, settings, &next), request.BatchRows, emit)
+		return c.atOneTime(ctx, request.Table, func(ctx context.Context) error {
+			return c.emitBatches(c.chunk(ctx, request, settings, &next), request.BatchRows, emit)
+		})
 	})
 	return next, err
 }
@@ -94,12 +96,12 @@ func (c *conn) between(ctx context.Context, request connectors.ScanRequest, sett
 		settings.SetMax(bson.M{idField: bson.Raw(request.Until[1:]).Lookup(idField)})
 	}
 	if request.After == nil {
-		return c.find(ctx, table.Name, bson.D{}, settings)
+		return c.distinctIDs(table.Name, c.find(ctx, table.Name, bson.D{}, settings))
 	}
 	place := bson.Raw(request.After[1:])
 	start, startIsRead := place.Lookup(idField), place.Lookup(beforeField).IsZero()
 	return func(yield func(bson.Raw, error) bool) {
-		for document, err := range c.find(ctx, table.Name, bson.D{}, settings.SetMin(bson.M{idField: start})) {
+		for document, err := range c.distinctIDs(table.Name, c.find(ctx, table.Name, bson.D{}, settings.SetMin(bson.M{idField: start}))) {
 			if (err != nil || !startIsRead || !document.Lookup(idField).Equal(start)) && !yield(document, err) {
 				return
 			}
@@ -131,11 +133,21 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 		return nil, fmt.Errorf("%s cannot be searched by the key %q", table.Name, table.Key)
 	}
 	var rows []connectors.Record
+	err := c.read(ctx, table, func(ctx context.Context) (err error) {
+		rows, err = c.fetch(ctx, table, keys, findIn(table, maxFilterKeys+1))
+		return err
+	})
+	return rows, err
+}
+
+// fetch finds nothing in a collection that does not exist.
+func (c *conn) fetch(ctx context.Context, table connectors.Table, keys []connectors.Key, settings *options.FindOptionsBuilder) ([]connectors.Record, error) {
+	var rows []connectors.Record
 	keep := func(batch []connectors.Record) error {
 		rows = append(rows, batch...)
 		return nil
 	}
-	err := c.read(ctx, table, func(ctx context.Context) error {
+	err := c.atOneTime(ctx, table, func(ctx context.Context) error {
 		for start, end := range keyGroups(keys, maxFilterKeys) {
 			var filter encoder
 			filter.begin()
@@ -143,9 +155,14 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 			if filter.end(0); filter.err != nil {
 				return filter.err
 			}
-			found := c.find(ctx, table.Name, bson.Raw(filter.buf), findIn(table, maxFilterKeys+1))
-			if err := c.emitBatches(found, maxFilterKeys, withoutOmitted(table, keep)); err != nil {
+			earlier := len(rows)
+			if err := c.emitBatches(c.find(ctx, table.Name, bson.Raw(filter.buf), settings), maxFilterKeys, withoutOmitted(table, keep)); err != nil {
 				return err
+			}
+			if c.sharded && pagesByID(table) {
+				if _, err := indexByID(table.Name, rows[earlier:]); err != nil {
+					return err
+				}
 			}
 		}
 		return nil

@@ -8,10 +8,31 @@ import (
 )
 
 func (t *target) appendInsert(e *encoder, w *connectors.Write) {
-	if len(t.fields) > 0 {
+	t.appendID(e, w)
+	t.appendFields(e, w, everyField)
+}
+
+// appendID appends the _id that follows from the key, if one does.
+func (t *target) appendID(e *encoder, w *connectors.Write) {
+	if len(t.fields) > 0 && !t.byFields {
 		e.value(idField, t.locate(w.Key)[0])
 	}
-	t.appendFields(e, w, everyField)
+}
+
+// appendDocument appends a whole row with its _id. An update with it gives the
+// stored _id that spelling, as when 1.0 has become 1.00.
+func (t *target) appendDocument(e *encoder, name string, w *connectors.Write) {
+	start := e.beginDocument(name)
+	t.appendInsert(e, w)
+	e.endStored(start)
+}
+
+// endStored ends a document that the server is to store.
+func (e *encoder) endStored(start int) {
+	e.end(start)
+	if size := len(e.buf) - start; size > maxDocumentBytes {
+		e.err = errTooLarge(size)
+	}
 }
 
 func everyField(string) bool { return true }
@@ -45,17 +66,14 @@ func (t *target) appendFields(e *encoder, w *connectors.Write, wanted func(name 
 func (t *target) appendFieldsAs(e *encoder, name string, w *connectors.Write, wanted func(name string) bool) {
 	start := e.beginDocument(name)
 	t.appendFields(e, w, wanted)
-	e.end(start)
-	if size := len(e.buf) - start; size > maxDocumentBytes {
-		e.err = errTooLarge(size)
-	}
+	e.endStored(start)
 }
 
 func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
 	filter := e.beginDocument("q")
 	e.match(t.filterFields(), t.locate(w.Key))
 	e.end(filter)
-	e.bool("upsert", true)
+	e.bool("upsert", !t.conn.sharded)
 	e.bool("multi", t.byFields)
 	hasPaths := slices.ContainsFunc(w.Row.Names, readsAsPath)
 	if w.Only != nil {
@@ -66,11 +84,15 @@ func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
 		}
 		return
 	}
-	if t.spec.Replace && !hasPaths && !t.byFields {
-		t.appendFieldsAs(e, "u", w, everyField)
+	if t.spec.Replace && !hasPaths && !t.byFields && !t.conn.sharded {
+		t.appendDocument(e, "u", w)
 		return
 	}
-	t.appendRewrite(e, t.lacking(w.Row.Names), func(name string) { t.appendLiteral(e, name, w, everyField) })
+	t.appendRewrite(e, t.lacking(w.Row.Names), func(name string) {
+		literal := e.beginDocument(name)
+		t.appendDocument(e, "$literal", w)
+		e.end(literal)
+	})
 }
 
 // lacking gives the stored names of the flow's fields that one of the rows lacks.

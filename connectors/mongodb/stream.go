@@ -2,7 +2,9 @@ package mongodb
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -30,6 +32,8 @@ type stream struct {
 	at place
 	// witness is the time of the last event known; see witness.go.
 	witness clusterTime
+	// awaited is the latest time that a caller waits for the stream to pass.
+	awaited atomic.Uint64
 	// started says that the server has begun to send events.
 	started bool
 	// fragments holds the fields received so far of an event that was too large to send whole.
@@ -57,6 +61,9 @@ func (s *stream) watch(ctx context.Context, settings *options.ChangeStreamOption
 		settings.SetFullDocumentBeforeChange(options.WhenAvailable)
 	}
 	events, err := s.conn.db.Watch(ctx, s.pipeline, settings)
+	if hasCode(err, codeUnknownStage) {
+		return connectors.WithRemedy(errors.New("CDC needs MongoDB 6.0.9 or later"), "upgrade the server, or copy without CDC by full_sync()")
+	}
 	if err != nil {
 		return s.conn.explain(err)
 	}
@@ -125,11 +132,19 @@ func (s *stream) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.fragments == nil && (read.Time > s.at.Time || read.Time == s.at.Time && s.started) {
-		s.at = place{Time: read.Time}
+	passed := place{Time: read.Time}
+	// Several shards may have events at one time, and a router's token does not follow them all.
+	if s.conn.sharded || !s.started && read.Time == s.at.Time {
+		passed.Time--
+	}
+	if s.fragments == nil && passed.covers(s.at) {
+		s.at = passed
 	}
 	if s.events.ID() != 0 {
-		return nil
+		if s.conn.sharded && !s.at.covers(place{Time: clusterTime(s.awaited.Load())}) {
+			_, err = s.conn.syncShards(ctx)
+		}
+		return err
 	}
 	// Dropping the database ends a stream, after an event for each collection.
 	s.close()

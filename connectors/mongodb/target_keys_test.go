@@ -158,3 +158,26 @@ func TestTextNeverTakesTheIDOfADateOrADecimal(t *testing.T) {
 		f.expect("t")
 	}
 }
+
+func TestAnIDTakesTheSpellingOfItsKey(t *testing.T) {
+	for name, c := range map[string]struct {
+		key     []string
+		rows    int
+		replace bool
+	}{
+		"alone":      {[]string{"n"}, 1, false},
+		"replacing":  {[]string{"n"}, 1, true},
+		"in a group": {[]string{"n", "id"}, 20, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			spec := keyedBy(c.key...)
+			spec.Replace = c.replace
+			w := f.open(spec)
+			w.apply(asInsert, numbered(0, c.rows, "n", connectors.Decimal("1.0"))...)
+			respelled := numbered(0, c.rows, "n", connectors.Decimal("1.00"))
+			w.apply(asUpsert, respelled...)
+			f.expectAsInserted(spec, respelled)
+		})
+	}
+}

@@ -21,7 +21,7 @@ func TestPatchKeepsNestedOperatorsAsData(t *testing.T) {
 	w := f.open(spec)
 	nested := connectors.Object(row("$add", "$id", "a.b", 1))
 	w.apply(asUpsert, row("id", 1, "v", nested))
-	w.apply(connectors.Write{Only: []string{"v"}}, row("id", 2, "v", nested, "$new", "$$ROOT", "", 1))
+	w.apply(connectors.Write{Only: []string{"v"}}, row("v", nested, "id", 2, "$new", "$$ROOT", "", 1))
 	w.apply(asDelete, row("id", 1), row("id", 2))
 	w.apply(asUpsert, row("id", 1))
 	w.apply(connectors.Write{Only: []string{"$new"}}, row("id", 2, "ignored", true))

@@ -67,15 +67,28 @@ func (c *conn) hasEventAt(ctx context.Context, at clusterTime) (bool, error) {
 	}
 	defer closeCursor(events)
 	for {
-		found := events.TryNext(ctx)
-		if err := events.Err(); err != nil {
-			return false, err
-		}
-		read, err := placeOfToken(events.ResumeToken())
-		if err != nil || found || read.Time > at {
-			return found && read.Time == at, err
+		read, found, err := c.nextProbed(ctx, events)
+		if err != nil || found || read > at {
+			return found && read == at, err
 		}
 	}
+}
+
+// nextProbed gives the time of a probe's next event, or else how far the server has read.
+func (c *conn) nextProbed(ctx context.Context, events *mongo.ChangeStream) (read clusterTime, found bool, err error) {
+	found = events.TryNext(ctx)
+	token := events.ResumeToken()
+	switch err = events.Err(); {
+	case found:
+		token = events.Current.Lookup(idField).Value
+	case err == nil && c.sharded:
+		_, err = c.syncShards(ctx)
+	}
+	if err != nil {
+		return 0, false, err
+	}
+	at, err := placeOfToken(token)
+	return at.Time, found, err
 }
 
 // findWitness gives the time of the database's last event, or of the latest that
@@ -91,7 +104,7 @@ func (c *conn) findWitness(ctx context.Context, head clusterTime) (witness clust
 			stride = min(stride, (to-from)/8) * 4
 			start = to - stride
 		}
-		last, count, err := c.lastProbed(search, start)
+		last, count, err := c.lastProbed(search, start, to)
 		switch {
 		case hasCode(err, codeHistoryLost):
 			from = max(start+1, min(start+oneSecond, to))
@@ -110,19 +123,26 @@ func (c *conn) findWitness(ctx context.Context, head clusterTime) (witness clust
 	return witness, nil
 }
 
-// lastProbed reads a probe's first batch, which the server fills without waiting.
-func (c *conn) lastProbed(ctx context.Context, from clusterTime) (last clusterTime, count int, err error) {
+// lastProbed reads a probe's first batch, which a replica set fills without
+// waiting. A router's is empty, so there it reads on until it has passed to.
+func (c *conn) lastProbed(ctx context.Context, from, to clusterTime) (last clusterTime, count int, err error) {
 	events, err := c.probe(ctx, from, probeEvents)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer closeCursor(events)
-	for events.TryNext(ctx) {
-		count++
-		if events.RemainingBatchLength() == 0 {
-			at, err := placeOfToken(events.Current.Lookup(idField).Value)
-			return at.Time, count, err
+	for count < probeEvents {
+		read, found, err := c.nextProbed(ctx, events)
+		if err != nil {
+			return last, count, err
+		}
+		if found {
+			last = read
+			count++
+		}
+		if events.RemainingBatchLength() == 0 && (!c.sharded || read > to || events.ID() == 0) {
+			break
 		}
 	}
-	return 0, 0, events.Err()
+	return last, count, nil
 }

@@ -23,7 +23,11 @@ func (r *reader) settled() (err error) {
 
 func TestALogStopsOnAServerRestoredFromBeforeItsLastChange(t *testing.T) {
 	t.Parallel()
-	f := fixtureOn(t, testserver.PrivateMongoDB(t, true))
+	expectARestoreToStopALog(fixtureOn(t, testserver.PrivateMongoDB(t, true)))
+}
+
+func expectARestoreToStopALog(f fixture) {
+	t := f.T
 	unaffected := f.follow(connectors.LogTable{}, "t")
 	f.insert("t", bson.M{"_id": 1})
 	unaffected.expect("insert t 1")

@@ -20,7 +20,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 			return nil, errors.New("a row with no key cannot be deleted")
 		case w.Delete:
 			deletes = append(deletes, i)
-		case len(t.fields) == 0, w.New && !t.byFields:
+		case len(t.fields) == 0, w.New && !t.byFields && !t.conn.sharded:
 			inserts = append(inserts, i)
 		default:
 			upserts = append(upserts, i)
@@ -29,6 +29,10 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	undeleted, err := t.delete(ctx, writes, deletes)
 	if err != nil {
 		return nil, err
+	}
+	if t.conn.sharded && len(t.fields) > 0 {
+		unwritten, err := t.upsertOnShards(ctx, writes, upserts)
+		return append(undeleted, unwritten...), err
 	}
 	absent, upserts, err := t.replace(ctx, writes, upserts)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -26,7 +27,7 @@ type MongoDatabase struct {
 	private *server
 }
 
-// MongoDB makes a database on the shared server, a replica set of one member.
+// MongoDB makes a database on the shared server, a replica set of one member unless [MongoVariant] says otherwise.
 func MongoDB(t testing.TB) *MongoDatabase {
 	t.Helper()
 	address, err := sharedMongoDB.address()
@@ -49,7 +50,12 @@ func PrivateMongoDB(t testing.TB, replicaSet bool, mongodArgs ...string) *MongoD
 	if replicaSet {
 		start = startReplicaSet
 	}
-	private, err := start(mongodArgs...)
+	return newPrivateMongoDB(t, start, mongodArgs)
+}
+
+func newPrivateMongoDB(t testing.TB, start func(...string) (*server, error), args []string) *MongoDatabase {
+	t.Helper()
+	private, err := start(args...)
 	require(t, err)
 	t.Cleanup(private.remove)
 	database := newMongoDatabase(t, private.address)
@@ -97,26 +103,33 @@ func (d *MongoDatabase) is(t testing.TB, flag string) bool {
 	return set
 }
 
-// Backup copies a private server's data folder while it is down. Each call of
-// restore takes the server back to it.
+// Backup copies a private server's data folders while it is down. Each call of
+// restore takes the server back to them.
 func (d *MongoDatabase) Backup(t testing.TB) (restore func()) {
 	t.Helper()
-	data, backup := d.private.dir, filepath.Join(t.TempDir(), "data")
-	d.whileDown(t, func() { require(t, os.CopyFS(backup, os.DirFS(data))) })
+	backup := t.TempDir()
+	copyOf := func(s *server) string { return filepath.Join(backup, filepath.Base(s.dir)) }
+	d.whileDown(t, func(s *server) { require(t, os.CopyFS(copyOf(s), os.DirFS(s.dir))) })
 	return func() {
-		d.whileDown(t, func() {
-			require(t, os.RemoveAll(data))
-			require(t, os.CopyFS(data, os.DirFS(backup)))
+		d.whileDown(t, func(s *server) {
+			require(t, os.RemoveAll(s.dir))
+			require(t, os.CopyFS(s.dir, os.DirFS(copyOf(s))))
 		})
 	}
 }
 
-func (d *MongoDatabase) whileDown(t testing.TB, do func()) {
+// whileDown calls do for the server and each of its parts.
+func (d *MongoDatabase) whileDown(t testing.TB, do func(*server)) {
 	t.Helper()
-	require(t, d.private.process.Signal(d.private.shutDown))
-	<-d.private.exited
-	do()
-	require(t, d.private.start())
+	servers := append(slices.Clone(d.private.parts), d.private)
+	for _, s := range slices.Backward(servers) {
+		require(t, s.process.Signal(s.shutDown))
+		<-s.exited
+		do(s)
+	}
+	for _, s := range servers {
+		require(t, s.start())
+	}
 	poll.Until(t, "the test's own client to reconnect", func() bool { return d.is(t, "isWritablePrimary") })
 }
 
@@ -139,16 +152,11 @@ func startStandalone(args ...string) (*server, error) {
 }
 
 func startReplicaSet(args ...string) (*server, error) {
-	return startMongod(becomePrimary, append([]string{"--replSet=tap"}, args...))
-}
-
-// startFrugalReplicaSet is for a server that lives through many tests. A stock cache grows to half of the memory.
-func startFrugalReplicaSet(args ...string) (*server, error) {
-	return startReplicaSet(append(args, "--wiredTigerCacheSizeGB=1")...)
+	return startMongod(primaryOf("tap"), append([]string{"--replSet=tap"}, args...))
 }
 
 func startMongod(ready func(context.Context, string) error, args []string) (*server, error) {
-	mongod, err := findProgram("mongodb", "mongod")
+	mongod, err := findMongo("mongod")
 	if err != nil {
 		return nil, err
 	}
@@ -157,12 +165,18 @@ func startMongod(ready func(context.Context, string) error, args []string) (*ser
 		return nil, err
 	}
 	s.ready = ready
-	s.command = append([]string{
-		mongod, "--dbpath=" + s.dir, "--bind_ip=" + host, "--port=" + portOf(s.address), "--nounixsocket", "--quiet",
-		"--setParameter=diagnosticDataCollectionEnabled=false",
-		"--setParameter=enableTestCommands=1", "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",
-	}, args...)
+	s.command = slices.Concat([]string{
+		mongod, "--dbpath=" + s.dir, "--setParameter=shutdownTimeoutMillisForSignaledShutdown=0",
+	}, commonMongoArgs(s), args)
 	return s, s.start()
+}
+
+// commonMongoArgs suit both mongod and mongos.
+func commonMongoArgs(s *server) []string {
+	return []string{
+		"--bind_ip=" + host, "--port=" + portOf(s.address), "--nounixsocket", "--quiet",
+		"--setParameter=diagnosticDataCollectionEnabled=false", "--setParameter=enableTestCommands=1",
+	}
 }
 
 func accepting(ctx context.Context, address string) error {
@@ -173,8 +187,12 @@ func accepting(ctx context.Context, address string) error {
 	return conn.Close()
 }
 
+func primaryOf(set string) func(context.Context, string) error {
+	return func(ctx context.Context, address string) error { return becomePrimary(ctx, set, address) }
+}
+
 // becomePrimary starts the replica set, and fails until it takes writes.
-func becomePrimary(ctx context.Context, address string) error {
+func becomePrimary(ctx context.Context, set, address string) error {
 	if err := accepting(ctx, address); err != nil {
 		return err
 	}
@@ -192,7 +210,7 @@ func becomePrimary(ctx context.Context, address string) error {
 		return err
 	}
 	if hello.SetName == "" {
-		config := bson.M{"_id": "tap", "members": bson.A{bson.M{"_id": 0, "host": address}}}
+		config := bson.M{"_id": set, "members": bson.A{bson.M{"_id": 0, "host": address}}}
 		if err := admin.RunCommand(ctx, bson.M{"replSetInitiate": config}).Err(); err != nil {
 			return err
 		}

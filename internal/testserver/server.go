@@ -33,6 +33,8 @@ type server struct {
 	// set, ends at once a server whose children leave its process group.
 	shutDown, abort os.Signal
 	attributes      syscall.SysProcAttr
+	// parts are the servers behind this one, which go with it.
+	parts []*server
 
 	process  *os.Process
 	lifeline io.Closer
@@ -134,4 +136,7 @@ func (s *server) remove() {
 		<-s.exited
 	}
 	_ = os.RemoveAll(s.dir)
+	for _, part := range s.parts {
+		part.remove()
+	}
 }

@@ -39,7 +39,7 @@ type sharedServer struct {
 
 var (
 	sharedMySQL    = sharedServer{variable: "TAP_TEST_MYSQL", start: startMySQL}
-	sharedMongoDB  = sharedServer{variable: "TAP_TEST_MONGODB", start: startFrugalReplicaSet}
+	sharedMongoDB  = sharedServer{variable: "TAP_TEST_MONGODB", start: startSharedMongoDB}
 	sharedPostgres = sharedServer{variable: "TAP_TEST_POSTGRES", start: startPostgres}
 
 	sharedServers = []*sharedServer{&sharedMySQL, &sharedMariaDB, &sharedMongoDB, &sharedPostgres}
