@@ -28,7 +28,7 @@ define unpack
 fi
 endef
 
-.PHONY: build test test-versions test-release soak bench dist servers lint
+.PHONY: build test test-versions test-sharded test-release soak bench dist servers lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap

@@ -121,7 +121,6 @@ func (p *Probe) drop(s *sample) {
 		g.Samples = slices.DeleteFunc(g.Samples, func(other *sample) bool { return other == s })
 	}
 	delete(p.byID, s.storedID)
-	delete(p.byID, string(s.ID))
 	p.unsaved = true
 }
 
@@ -139,7 +138,8 @@ func (w Watch) noteOverwrites(writes []connectors.Write, rejections []error) {
 			id = connectors.AppendKey(id, part)
 		}
 		s := p.byID[string(id)]
-		if s == nil && p.storedOnly {
+		// Spellings of a key share an id, but the table may have a row for each.
+		if s != nil || p.storedOnly {
 			s = p.byID[w.target.StoredKey(writes[i].Key).ID()]
 		}
 		switch {

@@ -73,7 +73,7 @@ func (b *batch) rows() (rows int) {
 // add replaces any earlier write to the same key.
 func (w *targetWrites) add(write connectors.Write, from origin) {
 	if w.Tracked {
-		id := write.Key.ID()
+		id := w.rowID(write.Key)
 		if i, again := w.byKey[id]; again {
 			write.New, write.Only = false, nil
 			w.writes[i], w.origins[i] = write, from

@@ -14,14 +14,18 @@ import (
 // A claim is recorded before the target is written, and dropped only with the
 // commit. So after a crash the claims cover every row that may be in the
 // target, and the replay deletes those that are no longer produced.
+//
+// Spellings of one value, such as 1.0 and 1.00, are one key and so one claim. A
+// table that holds the key as text has a row for each, so the old one is deleted.
 
 // claimChange is how one unit's claims move in a batch.
 type claimChange struct {
-	// had and has are sets of output key ids.
-	had, has map[string]bool
-	// lost has the keys that the unit gives up.
-	lost []connectors.Key
-	skip bool
+	// had has the ids of the output keys that were claimed, unless their spelling has changed.
+	had map[string]bool
+	has map[string]connectors.Key
+	// lost has the keys that the unit gives up, and respelled the old spellings of those that it keeps.
+	lost, respelled []connectors.Key
+	skip            bool
 }
 
 // writeTracked releases every lost key before it takes a new one, so that a key
@@ -43,6 +47,9 @@ func (o *outlet) writeTracked(b *batch, units []unit, outputs [][]output) error 
 		for _, key := range changes[i].lost {
 			o.releaseClaim(b.txn, writes, u, key)
 		}
+		for _, key := range changes[i].respelled {
+			o.deleteSpelling(writes, u, key, changes[i].has[key.ID()])
+		}
 	}
 	for i := range units {
 		for _, row := range outputs[i] {
@@ -62,14 +69,14 @@ func (o *outlet) writeTracked(b *batch, units []unit, outputs [][]output) error 
 
 // recordKeys stores the keys that a unit now produces, and finds those it lost.
 func (o *outlet) recordKeys(txn *state.Txn, u *unit, rows []output) (claimChange, error) {
-	change := claimChange{had: map[string]bool{}, has: map[string]bool{}}
+	change := claimChange{had: map[string]bool{}, has: map[string]connectors.Key{}}
 	entry := []connectors.Value{connectors.Array(u.key)}
 	for _, row := range rows {
 		id := row.key.ID()
-		if change.has[id] {
+		if change.has[id] != nil {
 			return claimChange{}, fmt.Errorf("it gives two rows with the key %s; a row of several results needs a pk= that tells them apart", row.key.Describe(o.target.Table.Key))
 		}
-		change.has[id], entry = true, append(entry, connectors.Array(row.key))
+		change.has[id], entry = row.key, append(entry, connectors.Array(row.key))
 	}
 	stored, known := txn.GetValues(o.keys, "", u.id, connectors.KindArray)
 	if known && u.silent {
@@ -81,16 +88,23 @@ func (o *outlet) recordKeys(txn *state.Txn, u *unit, rows []output) (claimChange
 		value := stored[i]
 		key := connectors.Key(value.Array())
 		id := key.ID()
-		if change.had[id] = true; !change.has[id] {
+		change.had[id] = true
+		switch now := change.has[id]; {
+		case now == nil:
 			change.lost, both = append(change.lost, key), append(both, value)
+		case !isSameKey(key, now):
+			change.respelled, both = append(change.respelled, key), append(both, value)
 		}
+	}
+	for _, key := range change.respelled {
+		delete(change.had, key.ID())
 	}
 	if gained := len(both)-1 > len(change.had); gained {
 		txn.SetEarly(o.keys, "", u.id, state.Pack(both...))
 	}
 	if len(rows) == 0 && known {
 		txn.Delete(o.keys, "", u.id)
-	} else if len(change.lost) > 0 {
+	} else if len(both) > len(entry) {
 		txn.Set(o.keys, "", u.id, state.Pack(entry...))
 	}
 	return change, nil
@@ -118,9 +132,42 @@ func (o *outlet) releaseClaim(txn *state.Txn, writes *targetWrites, u *unit, key
 	txn.Delete(o.target.claims, id, o.claimant(u))
 	if rival, found := o.rival(txn, id, u); found {
 		o.requestRecheck(txn, clashGroup, rival, 0)
+		o.deleteSpelling(writes, u, key, o.spellingOf(txn, rival, key))
 	} else {
 		o.delete(writes, key, o.target.lastRows.take(txn, key), u)
 	}
+}
+
+// deleteSpelling removes the row of a key's old spelling, if the new one's will not overwrite it.
+func (o *outlet) deleteSpelling(writes *targetWrites, u *unit, old, now connectors.Key) {
+	if o.target.rowID(old) != o.target.rowID(now) {
+		o.delete(writes, old, connectors.Record{}, u)
+	}
+}
+
+// spellingOf gives a key as another source row that claims it spells it.
+func (o *outlet) spellingOf(txn *state.Txn, claimant sourceRow, key connectors.Key) connectors.Key {
+	for _, stage := range o.inputByID(claimant.inputID).route.stages {
+		other, ok := stage.(*outlet)
+		if !ok || other.target != o.target {
+			continue
+		}
+		stored, _ := txn.GetValues(other.keys, "", claimant.key.ID(), connectors.KindArray)
+		for i := 1; i < len(stored) && txn.Expect(stored[i:], connectors.KindArray); i++ {
+			if spelling := connectors.Key(stored[i].Array()); spelling.ID() == key.ID() {
+				return spelling
+			}
+		}
+	}
+	return key
+}
+
+// rowID is equal for two keys if both the flow and the table take them for one.
+func (t *target) rowID(key connectors.Key) string {
+	if t.handle == nil {
+		return key.ID()
+	}
+	return key.ID() + t.handle.StoredKey(key).ID()
 }
 
 func (o *outlet) claim(b *batch, writes *targetWrites, u *unit, row output, gained bool) error {
