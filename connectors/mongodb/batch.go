@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -57,8 +58,19 @@ type batch struct {
 
 // statement is a range of a batch's bodies, and the indexes of the writes that it applies.
 type statement struct {
-	start, end int
-	writes     []int
+	start, end    int
+	writes        []int
+	zeroTimestamp bool
+}
+
+func (s statement) hasZeroTimestamp() bool { return s.zeroTimestamp }
+
+// keepZeroTimestamps is the option of a command that keeps a server from taking one to mean "now".
+const keepZeroTimestamps = "bypassEmptyTsReplacement"
+
+func errZeroTimestamp() error {
+	return connectors.WithRemedy(errors.New("a field holds Timestamp(0, 0), which this server would replace with the time of the write"),
+		"upgrade MongoDB to the latest patch of its release, or exclude the field")
 }
 
 // spareBatches keeps buffers from one Write to the next.
@@ -109,8 +121,7 @@ func (b *batch) add(ctx context.Context, writes []int) error {
 	}
 	start := len(b.bodies.buf)
 	b.bodies.buf = append(b.bodies.buf, e.buf...)
-	b.bodies.zeroTimestamp = b.bodies.zeroTimestamp || e.zeroTimestamp
-	b.pending = append(b.pending, statement{start, len(b.bodies.buf), writes})
+	b.pending = append(b.pending, statement{start, len(b.bodies.buf), writes, e.zeroTimestamp})
 	return nil
 }
 
@@ -135,11 +146,30 @@ func (b *batch) flush(ctx context.Context) error {
 
 func (b *batch) send(ctx context.Context, statements []statement) error {
 	reply, err := b.target.conn.send(ctx, b.kind.how, b.commandOf(statements))
+	if hasCode(err, codeUnknownField) && slices.ContainsFunc(statements, statement.hasZeroTimestamp) {
+		return b.sendWithoutZeroTimestamps(ctx, statements)
+	}
 	if errors.Is(err, errAborted) {
 		return b.resend(ctx, statements, err)
 	}
 	b.matched += affected(reply)
 	return b.rejectFailed(statements, err)
+}
+
+// sendWithoutZeroTimestamps is for a server that lacks keepZeroTimestamps.
+func (b *batch) sendWithoutZeroTimestamps(ctx context.Context, statements []statement) error {
+	var others []statement
+	for _, s := range statements {
+		if s.zeroTimestamp {
+			b.reject(s.writes, errZeroTimestamp())
+		} else {
+			others = append(others, s)
+		}
+	}
+	if len(others) == 0 {
+		return nil
+	}
+	return b.send(ctx, others)
 }
 
 // resend follows an aborted transaction. One statement's fault undoes them all,
@@ -223,8 +253,8 @@ func (b *batch) commandOf(statements []statement) bson.Raw {
 	if info := b.target.info; !info.isView() {
 		e.binary("collectionUUID", bson.TypeBinaryUUID, string(info.Info.UUID.Data))
 	}
-	if b.bodies.zeroTimestamp {
-		e.bool("bypassEmptyTsReplacement", true)
+	if slices.ContainsFunc(statements, statement.hasZeroTimestamp) {
+		e.bool(keepZeroTimestamps, true)
 	}
 	e.end(0)
 	return e.buf

@@ -44,6 +44,7 @@ const (
 	codeStaleConfig          = 13388
 	codeShardKeyNotInQuery   = 31025
 	codeUnknownStage         = 40324
+	codeUnknownField         = 40415
 )
 
 // transientCodes report a failover, a shutdown, a timeout, a conflict or a lost cursor.

@@ -34,24 +34,34 @@ func readsAsCondition(v connectors.Value) bool {
 // match appends the conditions that fields equal key.
 func (e *encoder) match(fields []string, key connectors.Key) {
 	for i, field := range fields {
-		if !readsAsCondition(key[i]) {
+		if field == idField && !readsAsCondition(key[i]) {
 			e.value(field, key[i])
 			continue
 		}
 		start := e.beginDocument(field)
 		e.value("$eq", key[i])
+		if field != idField {
+			// Equality alone also matches an array that has the value as an element. An _id is never one.
+			e.value("$not", operator("$elemMatch", operator("$eq", key[i])))
+		}
 		e.end(start)
 	}
 }
 
 // matchAny appends the condition that fields equal one of keys.
 func (e *encoder) matchAny(fields []string, keys []connectors.Key) {
-	if len(fields) == 1 && !slices.ContainsFunc(keys, func(key connectors.Key) bool { return readsAsCondition(key[0]) }) {
+	needsOwnTest := func(key connectors.Key) bool {
+		return readsAsCondition(key[0]) || key[0].Kind() == connectors.KindArray
+	}
+	if len(fields) == 1 && !slices.ContainsFunc(keys, needsOwnTest) {
 		condition, list := e.beginDocument(fields[0]), e.beginArray("$in")
 		for i, key := range keys {
 			e.value(strconv.Itoa(i), key[0])
 		}
 		e.end(list)
+		if fields[0] != idField {
+			e.value("$not", operator("$type", connectors.Text("array")))
+		}
 		e.end(condition)
 		return
 	}

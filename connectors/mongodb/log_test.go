@@ -130,6 +130,10 @@ func TestUpdatesByPathKeepACopyEqual(t *testing.T) {
 	} {
 		f.run(`{"update": "t", "updates": [{"q": {}, "u": ` + c.update + `}]}`)
 		change := log.drain().Changes[0]
+		// MongoDB 6 does not tell a dotted name from a path, so all fields count as changed.
+		if testserver.MongoVariant() == testserver.Mongo6 && strings.Contains(c.update, ".") {
+			c.changed = ""
+		}
 		if got := strings.Join(change.Changed, " "); got != c.changed {
 			t.Errorf("%s changed %q, want %q", c.update, got, c.changed)
 		}

@@ -64,6 +64,9 @@ func TestManyUpsertsTakeFewStatementsAndInsertWhatIsAbsent(t *testing.T) {
 
 func TestAGroupKeepsEveryTypeOfValueAndID(t *testing.T) {
 	f := newFixture(t)
+	if !f.keepsZeroTimestamps() {
+		t.Skip("the server cannot store a zero timestamp")
+	}
 	deep := strings.Repeat(`{"d": `, 175) + "1" + strings.Repeat("}", 175)
 	odd := []string{
 		`"zero": {"$timestamp": {"t": 0, "i": 0}}`, `"$price": "$_id", "o": {"$add": [1, "$$ROOT"]}`, `"deep": ` + deep,

@@ -201,10 +201,14 @@ func TestMigrationsAndOrphansGiveNoRow(t *testing.T) {
 	m := f.mirror()
 	f.MoveChunk(t, "t", bson.M{"k": -1})
 	expect.Printed(t, len(m.expectEqual().Changes), "0")
-	estimate, err := f.DB.Collection("t").EstimatedDocumentCount(t.Context())
-	if expect.NoError(t, err); estimate != 15 {
-		t.Fatalf("the shards hold %d documents, want 10 and 5 orphans", estimate)
+	var stats struct {
+		Shards map[string]struct {
+			Orphans int `bson:"numOrphanDocs"`
+		}
 	}
+	expect.NoError(t, f.DB.RunCommand(t.Context(), bson.M{"collStats": "t"}).Decode(&stats))
+	t.Log(stats)
+	expect.Equal(t, stats.Shards["a"].Orphans+stats.Shards["b"].Orphans, 5)
 
 	f.run(`{"delete": "t", "deletes": [{"q": {"_id": 0}, "limit": 0}]}`)
 	f.run(`{"update": "t", "updates": [{"q": {}, "u": {"$set": {"v": 1}}, "multi": true}]}`)

@@ -99,26 +99,30 @@ func (t *target) moveWith(run runner, w *connectors.Write) error {
 			return err
 		}
 	}
-	successor, err := t.successor(stored, w)
-	if err != nil {
-		return unfitError{err}
+	var successor encoder
+	t.appendMerged(&successor, stored, w)
+	if successor.err != nil {
+		return unfitError{successor.err}
 	}
 	deletes := bson.A{bson.M{"q": bson.Raw(filter.buf), "limit": 0}}
 	if _, err := run(part("delete", name, bson.M{"deletes": deletes, "collectionUUID": guard})); err != nil {
 		return err
 	}
-	_, err = run(part("insert", name, bson.M{"documents": bson.A{successor}, "collectionUUID": guard}))
+	insert := bson.M{"documents": bson.A{bson.Raw(successor.buf)}, "collectionUUID": guard}
+	if successor.zeroTimestamp {
+		insert[keepZeroTimestamps] = true
+	}
+	_, err = run(part("insert", name, insert))
 	return err
 }
 
-// successor is the document that an upsert would make of a stored one.
-func (t *target) successor(stored connectors.Record, w *connectors.Write) (bson.Raw, error) {
-	var e encoder
-	e.begin()
+// appendMerged appends the document that an upsert would make of a stored one.
+func (t *target) appendMerged(e *encoder, stored connectors.Record, w *connectors.Write) {
+	start := e.begin()
 	if t.byFields && stored.Index(idField) >= 0 {
 		e.value(idField, stored.Get(idField))
 	}
-	t.appendID(&e, w)
+	t.appendID(e, w)
 	sets, removed := everyField, t.lacking(w.Row.Names)
 	if w.Only != nil && len(stored.Names) > 0 {
 		p := t.patchOf(w)
@@ -126,7 +130,7 @@ func (t *target) successor(stored connectors.Record, w *connectors.Write) (bson.
 	} else if t.spec.Replace {
 		removed = stored.Names
 	}
-	t.appendFields(&e, w, sets)
+	t.appendFields(e, w, sets)
 	replaced := []string{idField}
 	for _, name := range w.Row.Names {
 		if sets(name) {
@@ -138,9 +142,5 @@ func (t *target) successor(stored connectors.Record, w *connectors.Write) (bson.
 			e.value(name, stored.Values[i])
 		}
 	}
-	e.end(0)
-	if len(e.buf) > maxDocumentBytes {
-		return nil, errTooLarge(len(e.buf))
-	}
-	return e.buf, e.err
+	e.endStored(start)
 }

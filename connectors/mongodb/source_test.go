@@ -105,6 +105,11 @@ const everyType = `{"_id": 1, "double": -0.0, "nan": {"$numberDouble": "NaN"}, "
 		{"$numberDecimal": "-Infinity"}, {"$numberDecimal": "0E-6176"}, {"$numberDecimal": "9999999999999999999999999999999999"}],
 	"min": {"$minKey": 1}, "max": {"$maxKey": 1}, "a.b": 1, "": 2}`
 
+// keepsZeroTimestamps is false for the early patches of older releases.
+func (f fixture) keepsZeroTimestamps() bool {
+	return f.DB.RunCommand(f.Context(), parse(f, `{"insert": "trial", "bypassEmptyTsReplacement": true, "documents": [{}]}`)).Err() == nil
+}
+
 func TestEveryBSONTypeSurvivesACopy(t *testing.T) {
 	f := newFixture(t)
 	log := f.follow(connectors.LogTable{}, "all")
@@ -117,7 +122,12 @@ func TestEveryBSONTypeSurvivesACopy(t *testing.T) {
 	w := f.open(keyedBy("_id"))
 	for _, template := range []connectors.Write{asInsert, asUpsert} {
 		expect.NoError(t, f.conn.Clear(t.Context(), "t"))
-		w.apply(template, rows...)
+		if f.keepsZeroTimestamps() {
+			w.apply(template, rows...)
+		} else {
+			w.expectRejection(template, "Timestamp(0, 0)", rows...)
+			f.run(`{"delete": "all", "deletes": [{"q": {"_id": 3}, "limit": 1}]}`)
+		}
 		f.expectCopy("t", "all")
 	}
 }

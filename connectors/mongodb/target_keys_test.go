@@ -181,3 +181,17 @@ func TestAnIDTakesTheSpellingOfItsKey(t *testing.T) {
 		})
 	}
 }
+
+func TestAKeyFieldMatchesNoArrayThatContainsIt(t *testing.T) {
+	f := newFixture(t)
+	const theirs = `{"_id":"theirs","id":[1,[2]]}`
+	f.insert("t", parse(t, theirs))
+	w := f.open(keyedBy("id"))
+	for _, id := range []connectors.Value{connectors.Int(1), connectors.Array([]connectors.Value{connectors.Int(2)})} {
+		w.apply(asUpsert, row("id", id, "v", 1))
+		w.apply(asUpsert, row("id", id, "v", 2))
+		expect.Equal(t, len(f.documents("t")), 2)
+		w.apply(asDelete, row("id", id))
+		f.expect("t", theirs)
+	}
+}

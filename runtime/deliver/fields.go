@@ -2,13 +2,14 @@ package deliver
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"tap/connectors"
 )
 
 // maxFields is the most top-level fields that a flow lists for a table. Past
-// that the names are data, and documents are replaced whole.
+// that the names are data, and documents are replaced whole, which only the table's owner may do.
 const maxFields = 2_000
 
 // fieldSet finds the names of an entry's Fields.
@@ -58,7 +59,7 @@ func (c *Custody) listStoredFields(ctx context.Context) error {
 
 // LacksFields reports whether writes have a field that the flow has not written before.
 func (c *Custody) LacksFields(writes []connectors.Write) bool {
-	if !c.terms.Spec.Table.Open || c.Probe == nil || c.entry.Replace {
+	if !c.terms.Spec.Table.Open || c.Probe == nil || c.entry.Replace && !c.sharesDocuments() {
 		return false
 	}
 	var last []string
@@ -74,11 +75,19 @@ func (c *Custody) LacksFields(writes []connectors.Write) bool {
 
 // NoteFields is called while no write is under way. The caller then saves the
 // ledger and opens the table again, before it makes these writes.
-func (c *Custody) NoteFields(writes []connectors.Write) {
+func (c *Custody) NoteFields(writes []connectors.Write) error {
 	for i := range writes {
 		c.addFields(writes[i].Row.Names)
 	}
+	if c.entry.Replace && c.sharesDocuments() {
+		return connectors.WithRemedy(
+			fmt.Errorf("the rows have had more than %d names of top-level fields, which is too many to tell from those of the table's other writers", maxFields),
+			"move the varying names into one object field, or let the flow own the table with clean_data(); then reset the flow")
+	}
+	return nil
 }
+
+func (c *Custody) sharesDocuments() bool { return c.Shared() && !c.terms.Sink.Tabular() }
 
 // Rewritten says that every row has been written again, so the fields that the
 // flow no longer produces are gone, and their names are free for others to use.

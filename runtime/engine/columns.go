@@ -71,7 +71,9 @@ func (s *session) fitFields(ctx context.Context, w *targetWrites) error {
 	if err := s.writer.flush(ctx); err != nil {
 		return err
 	}
-	w.custody.NoteFields(w.writes)
+	if err := w.custody.NoteFields(w.writes); err != nil {
+		return err
+	}
 	if err := s.owned.Save(); err != nil {
 		return err
 	}
