@@ -38,10 +38,12 @@ test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
 
 # The MySQL connector's suite on MySQL 8.4 with GTIDs on, on MySQL 8.0, and on MariaDB, and
-# the PostgreSQL connector's on the versions besides 17. For example: make test-versions VARIANTS= POSTGRES_VERSIONS=18
+# the PostgreSQL connector's on the versions besides 17, and the MongoDB connector's on 6.
+# For example: make test-versions VARIANTS= MONGODB_VERSIONS= POSTGRES_VERSIONS=18
 VARIANTS ?= gtid 8.0 mariadb
 POSTGRES_VERSIONS ?= 13 14 15 16 18
-test-versions: servers $(POSTGRES_VERSIONS:%=postgres-%)
+MONGODB_VERSIONS ?= 6
+test-versions: servers $(MONGODB_VERSIONS:%=mongodb-%) $(POSTGRES_VERSIONS:%=postgres-%)
 	$(call install,mysqld,mysql-8.0,mysql-server=8.0,mysqld --version | grep -F 'Ver 8.0.')
 	for variant in $(VARIANTS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql || exit; \
@@ -49,9 +51,23 @@ test-versions: servers $(POSTGRES_VERSIONS:%=postgres-%)
 	for version in $(POSTGRES_VERSIONS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_POSTGRES= TAP_TEST_POSTGRES_VERSION=$$version go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/postgres || exit; \
 	done
+	for version in $(MONGODB_VERSIONS); do \
+		TAP_REQUIRE_SERVERS=1 TAP_TEST_MONGODB= TAP_TEST_MONGODB_VARIANT=$$version go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mongodb || exit; \
+	done
 
 postgres-%:
 	$(call install,postgres,$@,postgresql=$*,false)
+
+mongodb-%:
+	$(call install,mongod,$@,mongodb=$*,false)
+
+# The MongoDB connector's tests, and a flow of the built binary, through mongos on two shards.
+test-sharded: export TAP_REQUIRE_SERVERS := 1
+test-sharded: export TAP_TEST_MONGODB :=
+test-sharded: export TAP_TEST_MONGODB_VARIANT := sharded
+test-sharded: servers
+	go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mongodb
+	go test -count=1 -timeout=25m $(TESTFLAGS) -run=Sharded ./internal/e2e
 
 # The fault harness at length, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1

@@ -199,18 +199,19 @@ func TestMigrationsAndOrphansGiveNoRow(t *testing.T) {
 		f.insert("t", bson.M{"_id": id, "k": id - 5})
 	}
 	m := f.mirror()
+	// The old shard keeps a chunk, so queries still go there.
+	f.admin(bson.D{{Key: "split", Value: f.DB.Name() + ".t"}, {Key: "middle", Value: bson.M{"k": -3}}})
 	f.MoveChunk(t, "t", bson.M{"k": -1})
-	expect.Printed(t, len(m.expectEqual().Changes), "0")
+	expect.Equal(t, len(m.expectEqual().Changes), 0)
 	var stats struct {
 		Shards map[string]struct {
 			Orphans int `bson:"numOrphanDocs"`
 		}
 	}
 	expect.NoError(t, f.DB.RunCommand(t.Context(), bson.M{"collStats": "t"}).Decode(&stats))
-	t.Log(stats)
-	expect.Equal(t, stats.Shards["a"].Orphans+stats.Shards["b"].Orphans, 5)
+	expect.Equal(t, stats.Shards["a"].Orphans+stats.Shards["b"].Orphans, 3)
 
-	f.run(`{"delete": "t", "deletes": [{"q": {"_id": 0}, "limit": 0}]}`)
+	f.run(`{"delete": "t", "deletes": [{"q": {"_id": 2}, "limit": 0}]}`)
 	f.run(`{"update": "t", "updates": [{"q": {}, "u": {"$set": {"v": 1}}, "multi": true}]}`)
 	if all := m.expectEqual(); len(all.Changes) != 10 || len(all.Altered) > 0 {
 		t.Errorf("the log gave %+v", all)

@@ -174,3 +174,18 @@ func TestATableThatCannotBeDroppedCostsNoProgress(t *testing.T) {
 		})
 	}
 }
+
+func TestTooManyFieldNamesStopAFlowThatSharesItsCollection(t *testing.T) {
+	t.Parallel()
+	s, source, target := pair(t, "mongodb", "mongodb")
+	source.command(`{"insert": "t", "documents": [{"_id": 1, "v": 1}]}`)
+	s.eval(`Flow("f").read_from("Shop.t").write_to("Views.t", shared=True).save().start().wait_synced()`)
+	var fields strings.Builder
+	for n := range 2000 {
+		fmt.Fprintf(&fields, `, "f%d": 1`, n)
+	}
+	source.command(`{"insert": "t", "documents": [{"_id": 2` + fields.String() + `}]}`)
+	s.fails("wait f", "more than 2000 names", "clean_data()")
+	s.fails("start f\nwait f", "more than 2000 names")
+	target.expect("t", `[{"v": 1}]`)
+}

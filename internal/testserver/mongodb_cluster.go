@@ -18,7 +18,7 @@ import (
 // mongoVariantVariable names the environment variable that chooses the server behind [MongoDB].
 const mongoVariantVariable = "TAP_TEST_MONGODB_VARIANT"
 
-// The variants. Without one, the server is a replica set of the version that `make servers` installs.
+// A variant is MongoSharded or a major version. Without one, the server is a replica set of the version that `make servers` installs.
 const (
 	MongoSharded = "sharded"
 	Mongo6       = "6"
@@ -38,8 +38,8 @@ func NeedShards(t testing.TB) {
 }
 
 func findMongo(name string) (string, error) {
-	if MongoVariant() == Mongo6 {
-		return cachePath("mongodb-6", "bin", name)
+	if version := MongoVariant(); version != "" && version != MongoSharded {
+		return cachePath("mongodb-"+version, "bin", name)
 	}
 	return findProgram("mongodb", name)
 }
