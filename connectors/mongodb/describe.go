@@ -117,13 +117,11 @@ func (s *fieldSample) add(v bson.RawValue) {
 	}
 }
 
-// commonKind lets integers join floats or decimals, as they often share a field.
+// commonKind lets numbers of any types join, as they often share a field.
 func commonKind(seen, next connectors.Kind) connectors.Kind {
 	switch {
-	case seen == connectors.KindNull, seen == next, seen == connectors.KindInt && next.IsNumber():
-		return next
-	case seen.IsNumber() && next == connectors.KindInt:
-		return seen
+	case seen == connectors.KindNull, seen == next, seen.IsNumber() && next.IsNumber():
+		return max(seen, next)
 	default:
 		return connectors.KindAny
 	}

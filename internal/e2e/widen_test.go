@@ -29,6 +29,21 @@ func TestFieldsThatChangeTypeReachEverySQLTarget(t *testing.T) {
 	}
 }
 
+func TestAFileWhoseFieldsChangeTypeIsFollowed(t *testing.T) {
+	s, _, views, files := withFolder(t, "jsonl", `"key_properties": ["id"]`)
+	const first = `{"id": 1, "n": 3, "city": "x"}` + "\n"
+	files.put("t", first)
+	s.eval(`Flow("f").read_from("Files.t").write_to("Views.t").save().start().wait_synced()`)
+	const second = first + `{"id": "1", "n": 3.5, "city": 7}` + "\n"
+	files.put("t", second)
+	s.eval("wait f")
+	s.verify("f")
+	expectRows(t, views.query("SELECT concat_ws(' ', id, n, city) AS line FROM t"), []row{{"line": `1 3.0 "x"`}, {"line": `"1" 3.5 7`}})
+
+	files.put("t", second+`{"id": 2, "City": "y"}`+"\n")
+	s.fails("wait f", `two fields would go into column "city"`, "rename_fields")
+}
+
 // killInAWidening keeps the next ALTER of the table t waiting. The function that it
 // gives kills the flow there, and then lets the server go on with the statement.
 func killInAWidening(s *shell, target *database) (kill func()) {

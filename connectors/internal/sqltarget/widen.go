@@ -58,6 +58,7 @@ func (l *Layout) eachOwnValue(writes []connectors.Write, visit func(position int
 	}
 	var names []string
 	var positions []int
+	places := map[string]int{}
 	for i := range writes {
 		row := &writes[i].Row
 		if writes[i].Delete {
@@ -66,7 +67,12 @@ func (l *Layout) eachOwnValue(writes []connectors.Write, visit func(position int
 		if !slices.Equal(row.Names, names) {
 			names, positions = row.Names, positions[:0]
 			for _, name := range names {
-				positions = append(positions, l.place(name))
+				position, known := places[name]
+				if !known {
+					position = l.place(name)
+					places[name] = position
+				}
+				positions = append(positions, position)
 			}
 		}
 		for field, position := range positions {
