@@ -171,7 +171,7 @@ func TestAMovedFlowLosesNoLateCommitOrDelete(t *testing.T) {
 	r.wait()
 	r.must(r.portable.Keep(t.Context()))
 	r.move()
-	r.change("INSERT INTO t VALUES (0, 1, 1901)")
+	r.change("INSERT INTO t VALUES (0, 1, 1)")
 	r.expect("SELECT count(*) FROM out", "1004")
 
 	r.must(r.portable.Keep(t.Context()))

@@ -51,7 +51,7 @@ func (s *session) resume(txn *state.Txn, in *input) error {
 	in.Key, in.Lapsed = in.Table.Key, false
 	if in.reconciler != nil {
 		_, moved := load[bool](txn, movedSpace, "")
-		in.Compared = in.Compared.Resumed(in.Bookmark, moved)
+		in.reconciler.Resume(in.Bookmark, moved)
 		in.save(txn)
 	} else {
 		in.Compared = incremental.Progress{}

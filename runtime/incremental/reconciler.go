@@ -43,21 +43,6 @@ func Trusting(bookmark json.RawMessage) Progress {
 	return Progress{Format: progressFormat, Trusted: bookmark}
 }
 
-// Resumed is the progress to go on with. Where the index is missing, the recent
-// rows are delivered again and the older ones are trusted.
-func (p Progress) Resumed(bookmark json.RawMessage, indexLost bool) Progress {
-	switch {
-	case p.Format == progressFormat && (!indexLost || p.Trusted != nil):
-		return p
-	case p.Window != nil:
-		return Trusting(p.Window)
-	case !p.Due.IsZero():
-		return Trusting(nil) // every row is recent
-	default:
-		return Trusting(bookmark)
-	}
-}
-
 // Polled is a table that is read by its replication key.
 type Polled struct {
 	Source connectors.Source
@@ -95,6 +80,21 @@ func NewReconciler(name string, table Polled, progress *Progress) *Reconciler {
 		Polled: table, field: newField(table.Source, table.Table, table.Stream.ReplicationKey), progress: progress,
 		versions: versions{space: state.Named(name + "/versions")}, suspects: state.Named(name + "/suspects"), seen: state.Named(name + "/compared"),
 		fetchRows: minFetchRows,
+	}
+}
+
+// Resume is called before a flow goes on from a bookmark. Without its index it
+// delivers every row again, unless the stream's lookback says how late one may be.
+// A flow from before there were indexes trusts what it has delivered.
+func (r *Reconciler) Resume(bookmark json.RawMessage, indexLost bool) {
+	switch p := r.progress; {
+	case p.Format != progressFormat:
+		*p = Trusting(bookmark)
+	case !indexLost || p.Trusted != nil:
+	case r.Stream.Lookback > 0:
+		*p = Trusting(bookmark)
+	default:
+		*p = Trusting(nil)
 	}
 }
 

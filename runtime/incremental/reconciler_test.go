@@ -166,7 +166,7 @@ func TestARowThatSlipsPastAComparisonIsNotDeleted(t *testing.T) {
 
 func TestAFlowWithNoIndexTrustsTheRowsBeforeItsBookmarkOnce(t *testing.T) {
 	c := newCopied(t, graph.Stream{}, false)
-	c.progress = c.progress.Resumed(json.RawMessage(`{"replication_key": "k", "replication_key_value": 100000}`), false)
+	c.Resume(json.RawMessage(`{"replication_key": "k", "replication_key_value": 100000}`), false)
 	c.poll(0, true, copiedRows, "[10000]")
 	c.k[0] = 5
 	c.poll(0, true, copiedRows+1, "[0]")
