@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,10 @@ func (c *conn) checkLogPrivileges(ctx context.Context, findings *connectors.Find
 	}
 	findings.Refuse(statusErr)
 	findings.Refuse(readErr)
+	if statusErr == nil {
+		_, err := c.baselines(ctx, nil)
+		findings.Refuse(err)
+	}
 }
 
 func (c *conn) checkLogAccess(ctx context.Context, settings map[string]string, findings *connectors.Findings) {
@@ -88,15 +93,15 @@ func (c *conn) checkLogTable(ctx context.Context, table connectors.Table) error 
 	return c.explainRead(table.Name, c.with(ctx, func(s *session) error { return s.openTable(table.Name) }))
 }
 
-// describeLogged refuses a system-versioned table. Its log has the rows of its
-// history among the others, and a delete as an update.
+// describeLogged refuses a table that the log does not tell of. That of a
+// system-versioned one has its history among the other rows, and a delete as an update.
 func (c *conn) describeLogged(ctx context.Context, name string) (definition, error) {
 	found, err := c.describe(ctx, name)
 	if found.versioned {
 		return found, connectors.WithRemedy(fmt.Errorf("%s is system-versioned, and CDC cannot tell its history from its rows", name),
 			"read it with full_sync() or replication_key=, or run ALTER TABLE %s DROP SYSTEM VERSIONING", quoteName(name))
 	}
-	return found, err
+	return found, cmp.Or(err, c.checkEngine(found))
 }
 
 func (c *conn) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {

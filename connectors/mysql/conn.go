@@ -45,6 +45,8 @@ type conn struct {
 	scans, fetches sqlsource.Tokens
 	// logInUse is set once a log position is out, which reads must then keep up with.
 	logInUse atomic.Bool
+	// logIsFiltered says that the log left out some database when its end was last read.
+	logIsFiltered atomic.Bool
 	// fence is nil until a lease has been swapped.
 	fence atomic.Pointer[fence]
 }

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,9 +19,13 @@ type definition struct {
 	collations map[string]string
 	descending map[string]bool
 	// hashes counts MariaDB's unique indexes that are kept by a hidden column of hashes.
-	hashes int
-	// versioned, like View, is set only by describe.
+	hashes     int
+	hasVirtual bool
+	// The rest, like View, is set only by describe. engine is in lower case.
 	versioned bool
+	engine    string
+	// hasSessionValues means that a virtual column's value depends on who reads it.
+	hasSessionValues bool
 }
 
 func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
@@ -33,14 +38,41 @@ func (c *conn) describe(ctx context.Context, table string) (found definition, er
 		if found, err = s.define(table); err != nil {
 			return err
 		}
-		kind, err := s.tableType(table)
-		found.View, found.versioned = kind == "VIEW", kind == "SYSTEM VERSIONED"
+		facts, err := s.tableFacts(table, "TABLE_TYPE, LOWER(ENGINE)")
+		if err != nil || len(facts) == 0 {
+			return err
+		}
+		kind := facts[0][0]
+		found.View, found.versioned, found.engine = kind == "VIEW", kind == "SYSTEM VERSIONED", facts[0][1]
+		if found.hasVirtual {
+			found.hasSessionValues, err = s.hasSessionValues(found.Table)
+		}
 		return err
 	})
 	if err != nil {
 		return definition{}, c.explainRead(table, err)
 	}
 	return found, nil
+}
+
+// sessionFunctions give results by the session's zone, language or rule for weeks.
+var sessionFunctions = regexp.MustCompile(`(?i)\b(from_unixtime|unix_timestamp|date_format|dayname|monthname|week)\(`)
+
+// plainName is one that an expression is sure to show as it is.
+var plainName = regexp.MustCompile(`^\w+$`)
+
+// hasSessionValues reports whether a virtual column is a TIMESTAMP, or is computed
+// from one or by such a function. The log has what the writer's session made of it.
+func (s *session) hasSessionValues(table connectors.Table) (bool, error) {
+	virtual, err := s.rows("SELECT COLUMN_NAME, GENERATION_EXPRESSION FROM information_schema.COLUMNS " +
+		"WHERE EXTRA LIKE '%VIRTUAL%' AND TABLE_SCHEMA = DATABASE() AND TABLE_NAME = " + quoteText(table.Name))
+	return slices.ContainsFunc(virtual, func(row []string) bool {
+		name, expression := row[0], row[1]
+		return sessionFunctions.MatchString(expression) || slices.ContainsFunc(table.Columns, func(c connectors.Column) bool {
+			mayBeUsed := strings.Contains(strings.ToLower(expression), strings.ToLower(quoteName(c.Name))) || !plainName.MatchString(c.Name)
+			return c.Kind == connectors.KindInstant && (c.Name == name || mayBeUsed)
+		})
+	}), err
 }
 
 func (s *session) tableType(table string) (string, error) {
@@ -85,7 +117,7 @@ func (s *session) define(table string) (definition, error) {
 	for _, row := range columns {
 		name, native, collation, nullable := row[0], row[1], row[2], row[3] == "YES"
 		d.Columns = append(d.Columns, column.Describe(name, native, column.CharsetOf(collation), nullable))
-		d.collations[name] = collation
+		d.collations[name], d.hasVirtual = collation, d.hasVirtual || strings.Contains(row[6], "VIRTUAL")
 	}
 	indexes, err := s.rows("SHOW INDEX FROM " + quoteName(table))
 	d.readIndexes(indexes, s.flavor)

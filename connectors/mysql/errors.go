@@ -16,6 +16,7 @@ import (
 const (
 	codeAccountLocked    = 3118
 	codeTLSRequired      = 3159
+	codeNeedsPrimaryKey  = 3750
 	codeIdleTimeout      = 4031
 	codeConnectionKilled = 1927
 	// These two are MariaDB's.

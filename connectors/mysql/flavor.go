@@ -39,5 +39,6 @@ func (f flavor) statusPrivilege() string { return f.either("REPLICATION CLIENT",
 
 // setForGood spells the remedy that changes a setting past a restart.
 func (f flavor) setForGood(name, value string) string {
-	return fmt.Sprintf(f.either("run SET PERSIST %s = '%s'", "put %s = %s in the server's option file, run SET GLOBAL %[1]s = '%[2]s'"), name, value)
+	own := f.either("run SET PERSIST %s = '%s'", "put %s = %s in the server's option file, run SET GLOBAL %[1]s = '%[2]s'")
+	return fmt.Sprintf(own+" (on a managed server such as RDS, set it in the parameter group)", name, value)
 }

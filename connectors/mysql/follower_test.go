@@ -17,12 +17,16 @@ type follower struct {
 
 func (f *fixture) follow(names ...string) *follower {
 	f.Helper()
-	position, err := f.conn.Capture(f.ctx, "test", nil)
+	var tables []connectors.Table
+	for _, name := range names {
+		tables = append(tables, f.describe(name))
+	}
+	position, err := f.conn.Capture(f.ctx, "test", tables)
 	f.must(err)
 	r := &follower{connectortest.Follower{T: f, Ctx: f.ctx, Position: position, SpellChange: spellChange, SpellAltered: spellAltered}, f}
 	r.Source = func() connectors.LogSource { return r.f.conn }
-	for _, name := range names {
-		r.Tables = append(r.Tables, connectors.LogTable{Table: f.describe(name)})
+	for _, table := range tables {
+		r.Tables = append(r.Tables, connectors.LogTable{Table: table})
 	}
 	f.Cleanup(r.Stop)
 	return r

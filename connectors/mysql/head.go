@@ -44,7 +44,8 @@ func (c *conn) logStatus(ctx context.Context) (logStatus, error) {
 		return logStatus{end: binlog.Point{Server: server}}, c.explainPrivilege(c.statusPrivilege(), err)
 	}
 	if len(rows) == 0 {
-		return logStatus{}, connectors.WithRemedy(errors.New("the binary log is off, and CDC needs it"), "restart the server %s, or use full_sync()",
+		return logStatus{}, connectors.WithRemedy(errors.New("the binary log is off, and CDC needs it"),
+			"restart the server %s (on RDS, turn on automated backups; on Aurora, set binlog_format = ROW in the cluster's parameter group), or use full_sync()",
 			c.either("without skip-log-bin or disable-log-bin", "with log-bin and binlog-format=ROW"))
 	}
 	offset, err := strconv.ParseUint(rows[0][1], 10, 64)
@@ -56,6 +57,7 @@ func (c *conn) logEnd(ctx context.Context) (binlog.Point, error) {
 	status, err := c.logStatus(ctx)
 	if err == nil {
 		c.logInUse.Store(true)
+		c.logIsFiltered.Store(status.only != "" || status.ignored != "")
 	}
 	listed := func(list string) bool { return slices.Contains(strings.Split(c.fold(list), ","), c.fold(c.database)) }
 	switch {
@@ -117,7 +119,7 @@ func (c *conn) executedGTIDs(ctx context.Context) (string, error) {
 }
 
 // Capture changes nothing: the server keeps its log by age, not for a reader.
-func (c *conn) Capture(ctx context.Context, _ string, _ []connectors.Table) (connectors.Position, error) {
+func (c *conn) Capture(ctx context.Context, _ string, tables []connectors.Table) (connectors.Position, error) {
 	end, err := c.lastingEnd(ctx)
 	if err != nil {
 		return nil, err
@@ -125,7 +127,15 @@ func (c *conn) Capture(ctx context.Context, _ string, _ []connectors.Table) (con
 	if end.Created, err = c.fileCreated(ctx, end); err != nil {
 		return nil, err
 	}
-	return position{Point: end}.encode(), nil
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.Name
+	}
+	ids, err := c.baselines(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return position{Point: end, IDs: ids}.encode(), nil
 }
 
 func (c *conn) Release(context.Context, string) error { return nil }

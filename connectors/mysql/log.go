@@ -27,6 +27,7 @@ type changeLog struct {
 	// marked are the tables with a point that the stream has yet to reach.
 	marked   map[*followed]bool
 	prepared map[string]*preparedChanges
+	watch    watch
 
 	transaction transaction
 	batch       logBatch
@@ -51,6 +52,10 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 			l.stream.close()
 			return nil, err
 		}
+	}
+	if err := l.startWatch(ctx, request, from); err != nil {
+		l.stream.close()
+		return nil, err
 	}
 	return l, nil
 }
@@ -87,6 +92,9 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 	if err := l.completeRows(ctx); err != nil {
 		return connectors.LogBatch{}, err
 	}
+	if err := l.noteReloads(ctx); err != nil {
+		return connectors.LogBatch{}, err
+	}
 	l.batch.Position = l.position().encode()
 	return l.batch.LogBatch, nil
 }
@@ -102,6 +110,11 @@ func (l *changeLog) fill(ctx context.Context) error {
 			if err := l.checkMarks(ctx); err != nil {
 				return err
 			}
+			inspected, err := l.inspect(ctx)
+			if err != nil {
+				return err
+			}
+			moved = moved || inspected
 		}
 		worthReturning := moved || len(l.batch.Changes) > 0
 		if len(l.batch.Altered) > 0 || worthReturning && (events >= maxEventsPerRead || !l.stream.Ready(ctx)) {
@@ -114,7 +127,9 @@ func (l *changeLog) fill(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.transaction.ended = event.Last
+		if l.transaction.ended = event.Last; !event.Last {
+			l.skipRestOfTransaction()
+		}
 	}
 	return nil
 }
@@ -151,6 +166,7 @@ func (l *changeLog) handle(ctx context.Context, event *binlog.Event) error {
 
 func (l *changeLog) position() position {
 	p := position{Point: l.stream.Point(), Delivered: l.transaction.delivered, Prepared: l.prepared, Skips: map[string]binlog.Point{}}
+	p.IDs, p.Inspections = l.watch.known, l.watch.done
 	for _, table := range l.tables {
 		if table.skipTo != nil {
 			p.Skips[table.name] = *table.skipTo
@@ -168,7 +184,7 @@ func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	if err != nil {
 		return nil, err
 	}
-	return position{Point: end}.encode(), nil
+	return position{Point: end, Inspections: l.watch.ask()}.encode(), nil
 }
 
 func (l *changeLog) Covers(reached, mark connectors.Position) bool {
@@ -177,7 +193,7 @@ func (l *changeLog) Covers(reached, mark connectors.Position) bool {
 	if atErr != nil || endErr != nil {
 		return false
 	}
-	return at.Server == end.Server && at.Reached(end.Point)
+	return at.Server == end.Server && at.Reached(end.Point) && at.Inspections >= end.Inspections
 }
 
 func (l *changeLog) Ack(context.Context, connectors.Position) error { return nil }

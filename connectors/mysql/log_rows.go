@@ -29,7 +29,10 @@ func (l *changeLog) tableOf(event *binlog.Event) *followed {
 }
 
 func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) error {
-	table := l.tableOf(event)
+	table, t := l.tableOf(event), &l.transaction
+	if table != nil && table.engine == engineMyISAM && !slices.Contains(t.mapped, table) {
+		t.mapped = append(t.mapped, table)
+	}
 	if table == nil || !table.dropped && bytes.Equal(event.Body, table.layout.fitted) {
 		return nil
 	}
@@ -58,7 +61,7 @@ func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) err
 func (l *changeLog) handleRows(ctx context.Context, event *binlog.Event) error {
 	table, t := l.tableOf(event), &l.transaction
 	if table == nil {
-		return nil
+		return l.refreshMembers(ctx, string(event.Table.Schema), string(event.Table.Table), t.mapped)
 	}
 	if !slices.Contains(t.touched, table) {
 		t.touched = append(t.touched, table)
@@ -124,7 +127,7 @@ func (l *changeLog) readChange(ctx context.Context, table *followed, rows *repli
 			return change, err
 		}
 	}
-	change.Row, change.partial = layout.record(row), len(row.unknown) > 0
+	change.Row, change.partial = layout.record(row), len(row.unknown) > 0 || table.hasSessionValues
 	return change, nil
 }
 
@@ -151,7 +154,7 @@ func (t *followed) describeUpdate(change *rowChange, before, after image) error 
 		}
 		change.Before = t.layout.record(before)
 	}
-	if t.changed && len(after.unknown) == 0 {
+	if t.changed && len(after.unknown) == 0 && !t.hasSessionValues {
 		change.Changed = t.layout.differences(before, after)
 	}
 	return nil

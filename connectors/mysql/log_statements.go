@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tap/connectors"
@@ -18,13 +19,20 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 		return err
 	}
 	l.control(read.Control, read.XAID, event.Index)
+	var otherWrite string
 	for _, effect := range read.Effects {
 		if l.conn.fold(effect.Database) != l.conn.fold(l.conn.database) {
+			if effect.Action == statement.Written && l.isReachedIndirectly(event) {
+				otherWrite = effect.Database + "." + effect.Table
+			}
 			continue
 		}
-		if effect.Action == statement.Written && effect.Table != "" && l.tables[l.conn.fold(effect.Table)] == nil {
-			if err := l.checkOtherWrite(ctx, effect.Table); err != nil {
+		if effect.Table != "" && l.tables[l.conn.fold(effect.Table)] == nil {
+			if err := l.checkOtherTable(ctx, effect); err != nil {
 				return err
+			}
+			if effect.Action == statement.Written {
+				otherWrite = effect.Table
 			}
 		}
 		for name, table := range l.tables {
@@ -36,7 +44,19 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 			}
 		}
 	}
+	if otherWrite != "" {
+		l.refreshAll("a write to " + otherWrite + " was logged as a statement, which does not tell what its triggers changed; binlog_format = 'ROW' in that session avoids this")
+	}
 	return nil
+}
+
+// isReachedIndirectly reports whether a statement opened a table of the database
+// without naming it, as by a trigger. One that names it may only be reading there.
+func (l *changeLog) isReachedIndirectly(event *binlog.Event) bool {
+	database := l.conn.fold(l.conn.database)
+	isOpened := slices.ContainsFunc(event.Databases(), func(name string) bool { return l.conn.fold(name) == database })
+	unquoted := l.conn.fold(strings.ReplaceAll(string(event.Query.Query), "`", ""))
+	return isOpened && l.conn.fold(string(event.Query.Schema)) != database && !strings.Contains(unquoted, database+".")
 }
 
 // readStatement interprets SQL that is logged in its client's character set.
@@ -101,16 +121,20 @@ func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.
 	return l.compare(ctx, table)
 }
 
-// checkOtherWrite judges a write, logged as a statement, to a table that is not followed.
-func (l *changeLog) checkOtherWrite(ctx context.Context, name string) error {
-	described, err := l.conn.Describe(ctx, name)
-	switch {
-	case connectors.IsTransient(err) || ctx.Err() != nil:
-		return errors.Join(err, ctx.Err())
-	case described.View:
-		return l.statementFormatError(name)
-	case !errors.Is(err, connectors.ErrNoTable):
-		l.conn.log.WarnOnce(fmt.Sprintf("a write to %s was logged as a statement, so whatever its triggers changed is not captured", name))
+// checkOtherTable judges a statement on a table of the database that is not followed.
+func (l *changeLog) checkOtherTable(ctx context.Context, effect statement.Effect) error {
+	switch effect.Action {
+	case statement.Truncated:
+		return l.refreshMembers(ctx, effect.Database, effect.Table, l.myISAMTables())
+	case statement.Written:
+		described, err := l.conn.Describe(ctx, effect.Table)
+		if connectors.IsTransient(err) || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+		if described.View {
+			return l.statementFormatError(effect.Table)
+		}
+	default:
 	}
 	return nil
 }

@@ -26,8 +26,10 @@ type followed struct {
 	doubt *binlog.Point
 	// misfits counts the table maps in a row that disagreed with the server's own schema.
 	misfits int
-	// hashes is how many hidden columns ended the table's rows when it was last described.
-	hashes int
+	// These are from the table's latest [definition].
+	hashes           int
+	engine           string
+	hasSessionValues bool
 }
 
 func (t *followed) skipped() bool { return t.since != nil || t.skipTo != nil }
@@ -130,7 +132,7 @@ func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil
 	}
-	table.hashes = described.hashes
+	table.hashes, table.engine, table.hasSessionValues = described.hashes, described.engine, described.hasSessionValues
 	return new(sqlsource.WithKeyOf(table.layout.Table, described.Table)), err
 }
 

@@ -6,6 +6,8 @@ import (
 
 // transaction is the state of the one being read.
 type transaction struct {
+	// mapped are its followed MyISAM tables. A write through a MERGE table maps each member, and has rows for none.
+	mapped []*followed
 	// queue[next:] are the changes decoded but not yet delivered.
 	queue     []rowChange
 	next      int
@@ -67,6 +69,19 @@ func (l *changeLog) rollBack() {
 			t.xa.leaveOut(table.name)
 		} else {
 			l.refresh(table, "a transaction rolled back rows that it had logged")
+		}
+	}
+}
+
+// skipRestOfTransaction has a refresh that began inside a transaction stand in
+// for the rest of it. The next log reads the transaction from its start, and would
+// otherwise meet the cause and ask for the refresh again, for ever.
+func (l *changeLog) skipRestOfTransaction() {
+	for _, change := range l.batch.Altered {
+		if table := l.active(change.Table.Name); table != nil && change.Refresh {
+			inside := l.stream.Point()
+			inside.Offset++
+			table.skipTo, l.marked[table] = &inside, true
 		}
 	}
 }

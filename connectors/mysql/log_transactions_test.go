@@ -143,13 +143,51 @@ func TestAWriteLoggedAsAStatementStopsTheLog(t *testing.T) {
 		t.Run(write, func(t *testing.T) {
 			f := newFixture(t, idOnly+"; CREATE VIEW v AS SELECT id FROM t")
 			log := f.follow("t")
-			f.exec("INSERT INTO t VALUES (1); SET binlog_format = STATEMENT; INSERT INTO plain SELECT id FROM t; SET binlog_format = ROW; INSERT INTO t VALUES (2)")
-			f.exec("SET binlog_format = STATEMENT; DELETE FROM plain WHERE id > 1; " + write + " /* the last */")
+			f.exec("INSERT INTO t VALUES (1); INSERT INTO plain SELECT id FROM t; INSERT INTO t VALUES (2)")
+			f.exec("SET binlog_format = STATEMENT; " + write + " /* the last */")
 			f.expectRefusal(log.CatchUp(), "logged as a statement", "binlog_format = 'ROW'")
 			f.expect(log.Told, `[insert {"id":1} insert {"id":2}]`)
 			log.Stop()
 			f.expectRefusal(log.CatchUp(), "logged as a statement")
 		})
+	}
+}
+
+func TestAStatementWhoseTriggersMayHaveWrittenBringsARefresh(t *testing.T) {
+	f, other := newFixture(t, idOnly+"; CREATE TRIGGER echo AFTER INSERT ON plain FOR EACH ROW INSERT INTO t VALUES (NEW.id)"), newFixture(t, idOnly)
+	log := f.follow("t")
+	f.exec("SET binlog_format = STATEMENT; INSERT INTO plain VALUES (1)")
+	log.Expect("refresh")
+	other.exec("SET binlog_format = STATEMENT; INSERT INTO t VALUES (7); INSERT INTO t SELECT id FROM " + f.db.Name + ".t")
+	log.Expect()
+	if !tested().mariaDB {
+		other.exec("CREATE TRIGGER echo AFTER INSERT ON plain FOR EACH ROW INSERT INTO " + f.db.Name + ".t VALUES (NEW.id)")
+		other.exec("SET binlog_format = STATEMENT; INSERT INTO plain VALUES (2)")
+		log.Expect("refresh")
+	}
+}
+
+func TestARefreshInsideATransactionIsAskedForOnce(t *testing.T) {
+	f := newFixture(t, idOnly)
+	log := f.follow("t")
+	f.exec("SET binlog_format = STATEMENT; BEGIN; INSERT INTO plain VALUES (1); INSERT INTO plain VALUES (2); COMMIT; SET binlog_format = ROW; INSERT INTO t VALUES (3)")
+	for len(log.Told) == 0 {
+		f.must(log.Read(9))
+	}
+	log.Stop()
+	log.Expect("refresh", `insert {"id":3}`)
+}
+
+func TestAMergeTableIsRefusedAndAWriteThroughOneBringsARefresh(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE t (id INT PRIMARY KEY) ENGINE = MyISAM; CREATE TABLE plain LIKE t;
+		CREATE TABLE merged (id INT PRIMARY KEY) ENGINE = MERGE UNION = (t) INSERT_METHOD = LAST`)
+	f.expectProblems(f.checkLog("t", "merged"), "merged is a MERGE table")
+	log := f.follow("t")
+	f.exec("INSERT INTO t VALUES (1); INSERT INTO plain VALUES (1); DELETE t, plain FROM t JOIN plain; TRUNCATE plain")
+	log.Expect(`insert {"id":1}`, "delete [1]")
+	for _, write := range []string{"INSERT INTO merged VALUES (2)", "TRUNCATE merged"} {
+		f.exec(write)
+		log.Expect("refresh")
 	}
 }
 

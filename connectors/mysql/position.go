@@ -24,6 +24,9 @@ type position struct {
 	Dropped []string                `json:"dropped,omitempty"`
 	// Prepared holds the XA transactions that await their outcome, by id.
 	Prepared map[string]*preparedChanges `json:"prepared,omitempty"`
+	// IDs and Inspections are those of the [watch], where the log is filtered.
+	IDs         map[string]innoDBIDs `json:"innodb_ids,omitempty"`
+	Inspections int64                `json:"inspections,omitempty"`
 }
 
 // rowPlace counts a transaction's events, and the rows of the last of them. Unlike

@@ -21,13 +21,14 @@ import (
 // These share a server of their own, one after another, because starting one is slow.
 func TestOnAServerOfItsOwn(t *testing.T) {
 	t.Parallel()
-	db := testserver.PrivateMySQL(t, "--binlog-ignore-db=unlogged", "--default-time-zone=+08:00", "--server-id=2", semiSyncFlag())
+	db := testserver.PrivateMySQL(t, "--default-time-zone=+08:00", "--server-id=2", semiSyncFlag())
 	for _, check := range []struct {
 		name string
 		run  func(*testing.T, *fixture)
 	}{
 		{"XA", checkXA},
 		{"Settings", checkSettingsAreVetted},
+		{"KeylessTarget", checkKeylessTargetIsExplained},
 		{"LoadData", checkLoadDataAsAStatement},
 		{"Visibility", checkReadsAwaitLoggedCommits},
 		{"VisibilityUnderLoad", checkReadsKeepUpWithABusyServer},
@@ -61,10 +62,23 @@ func checkCompressedEvents(_ *testing.T, f *fixture) {
 func checkSettingsAreVetted(_ *testing.T, f *fixture) {
 	f.exec(twoColumns + "; SET GLOBAL binlog_format = MIXED, GLOBAL binlog_row_image = MINIMAL")
 	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.describe("t"), Before: true}}})
-	f.exec("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL; CREATE DATABASE unlogged")
+	f.exec("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL")
 	f.expectProblems(findings, "binlog_format is MIXED", "binlog_row_image is MINIMAL")
-	f.reconnect(connectors.Options{"database": "unlogged"})
-	f.expectProblems(f.checkLog(), "binlog-ignore-db")
+	f.expectProblems(findings, "parameter group", "parameter group")
+}
+
+func checkKeylessTargetIsExplained(_ *testing.T, f *fixture) {
+	setting := f.conn.keyRequirement()
+	f.exec("SET GLOBAL " + setting + " = ON")
+	defer f.exec("SET GLOBAL " + setting + " = OFF")
+	f.reconnect(nil)
+	spec := connectors.TargetSpec{Table: connectors.Table{Name: "t", Columns: []connectors.Column{{Name: "n", Kind: connectors.KindInt}}}}
+	f.expectProblems(f.conn.CheckTarget(f.ctx, spec), setting)
+	_, err := f.conn.OpenTarget(f.ctx, spec)
+	f.expectRefusal(err, setting, "pk=")
+
+	f.exec("CREATE TABLE t (own INT AUTO_INCREMENT PRIMARY KEY, n BIGINT)")
+	f.expectProblems(f.conn.CheckTarget(f.ctx, spec))
 }
 
 func checkLoadDataAsAStatement(_ *testing.T, f *fixture) {
@@ -185,7 +199,7 @@ func checkPurging(_ *testing.T, f *fixture) {
 	f.purgeOldFiles()
 	f.exec("INSERT INTO t VALUES (1)")
 	idle.Expect(`insert {"id":1}`)
-	f.expectRefusal(stopped.CatchUp(), "no longer has its binary log", "reset the flow")
+	f.expectRefusal(stopped.CatchUp(), "no longer has its binary log", "reset the flow", "rds_set_configuration")
 
 	idle.Stop()
 	at, err := decodePosition(idle.Position)
@@ -233,4 +247,28 @@ func TestResumesOnAPromotedReplicaByGTID(t *testing.T) {
 	replica.must(log.Read(1))
 	log.Stop()
 	log.Expect(`insert {"id":2}`, `insert {"id":3}`, `insert {"id":4}`)
+	checkABlockedApplierIsNamed(source, replica)
+}
+
+func checkABlockedApplierIsNamed(source, replica *fixture) {
+	holder := replica.session()
+	_, err := holder.ExecContext(replica.ctx, "BEGIN; SELECT id FROM "+source.db.Name+".t WHERE id = 1 FOR UPDATE")
+	replica.must(err)
+	source.exec("DELETE FROM t WHERE id = 1")
+	replica.exec("START REPLICA")
+	poll.Until(replica, "the applier to be blocked", func() bool {
+		var waits int
+		replica.must(replica.db.DB.QueryRow("SELECT COUNT(*) FROM performance_schema.data_lock_waits").Scan(&waits))
+		return waits > 0
+	})
+	var told atomic.Value
+	ctx := connectors.WithWaitListener(replica.ctx, func(cause string) func() {
+		told.Store(cause)
+		_, _ = holder.ExecContext(replica.ctx, "ROLLBACK") // or else the fetch fails
+		return func() {}
+	})
+	rows, err := replica.conn.Fetch(ctx, replica.describe("t"), []connectors.Key{{connectors.Int(1)}})
+	if cause, _ := told.Load().(string); err != nil || len(rows) > 0 || !strings.Contains(cause, "its applier") {
+		replica.Errorf("the fetch gave %v, %v, and waited for %q", rows, err, cause)
+	}
 }

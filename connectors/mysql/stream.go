@@ -56,7 +56,11 @@ func (s *stream) start(ctx context.Context, from binlog.Point) error {
 			return err
 		}
 	}
-	s.Stream, err = binlog.Open(ctx, s.session.client, binlog.Server{Name: server, MariaDB: s.session.mariaDB}, from, s.conn.silence)
+	pulse := binlog.Pulse{Heartbeat: s.conn.silence / 6, Silence: s.conn.silence}
+	if s.conn.logIsFiltered.Load() {
+		pulse.Heartbeat = filteredHeartbeat
+	}
+	s.Stream, err = binlog.Open(ctx, s.session.client, binlog.Server{Name: server, MariaDB: s.session.mariaDB}, from, pulse)
 	return s.explain(ctx, from, err)
 }
 
@@ -88,7 +92,8 @@ func (s *stream) explain(ctx context.Context, at binlog.Point, err error) error 
 	}
 	if err = classify(err); errorCode(err) == wire.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return connectors.WithRemedy(fmt.Errorf("the server no longer has its binary log from %s on: %w", at, err),
-			resetRemedy+"; a longer binlog_expire_logs_seconds lets a flow stay stopped for longer")
+			resetRemedy+"; a longer binlog_expire_logs_seconds lets a flow stay stopped for longer "+
+				"(on RDS, run CALL mysql.rds_set_configuration('binlog retention hours', 168))")
 	}
 	return s.conn.explainPrivilege("REPLICATION SLAVE", err)
 }

@@ -30,6 +30,7 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (fin
 	switch {
 	case isNew:
 		findings = c.checkNewTarget(spec)
+		findings.Refuse(c.checkKeyless(ctx, spec.Table))
 	case err != nil:
 		findings.Refuse(err)
 	default:
@@ -58,6 +59,19 @@ func (c *conn) checkNewTarget(spec connectors.TargetSpec) (findings connectors.F
 		}
 	}
 	return findings
+}
+
+// checkKeyless refuses a new table with no key, if the server would and makes none itself.
+func (c *conn) checkKeyless(ctx context.Context, table connectors.Table) error {
+	const generates = "sql_generate_invisible_primary_key"
+	if len(table.Key) > 0 {
+		return nil
+	}
+	settings, err := c.variables(ctx, c.keyRequirement(), generates)
+	if settings[c.keyRequirement()] == "ON" && settings[generates] != "ON" {
+		return c.errKeyRequired(table.Name)
+	}
+	return err
 }
 
 func checkNewTable(spec connectors.TargetSpec) error {

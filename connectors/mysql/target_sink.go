@@ -61,11 +61,23 @@ func (c *conn) explainWrite(table, privileges string, err error) error {
 		return connectors.Transient(connectors.WithRemedy(err, "point the data source at the primary server"))
 	case wire.ER_TOO_BIG_ROWSIZE, wire.ER_TOO_MANY_FIELDS:
 		return connectors.WithRemedy(fmt.Errorf("table %s would be too wide: %w", table, err), "choose fewer fields with include")
+	case codeNeedsPrimaryKey, wire.ER_REQUIRES_PRIMARY_KEY:
+		return c.errKeyRequired(table)
 	case wire.ER_BAD_FIELD_ERROR:
 		return connectors.WithRemedy(fmt.Errorf("table %s was altered: %w", table, err), "put the column back, or reset the flow")
 	default:
 		return c.explainRead(table, err)
 	}
+}
+
+// keyRequirement is the setting by which a server refuses a table with no primary key.
+func (c *conn) keyRequirement() string {
+	return c.either("sql_require_primary_key", "innodb_force_primary_key")
+}
+
+func (c *conn) errKeyRequired(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("the rows for table %q have no key, and the server has %s on", table, c.keyRequirement()),
+		"name a key with pk=[...], or create the table first with an AUTO_INCREMENT primary key of its own")
 }
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {

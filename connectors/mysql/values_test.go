@@ -109,6 +109,24 @@ func TestHiddenAndGeneratedColumnsAreRead(t *testing.T) {
 	f.expect(f.scan("t"), `[{"id":1,"h":5,"a":4,"g":8,"b":1}]`)
 }
 
+func TestAVirtualColumnIsReadInUTCWhateverTheWritersZone(t *testing.T) {
+	for definition, want := range map[string]string{
+		"DATE AS (DATE(ts))": "2024-12-31", "INT AS (HOUR(`é`))": "17", "DATETIME AS (FROM_UNIXTIME(id))": "1970-01-01T00:00:01",
+	} {
+		f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP NULL)")
+		log := f.follow("t")
+		source := "ts"
+		if strings.Contains(definition, "é") {
+			source = "`é`"
+		}
+		f.exec("ALTER TABLE t CHANGE ts " + source + " TIMESTAMP NULL; ALTER TABLE t ADD v " + definition + " VIRTUAL")
+		f.must(log.CatchUp())
+		f.exec("SET time_zone = '+08:00'; INSERT INTO t (id, " + source + ") VALUES (1, '2025-01-01 01:00:00')")
+		log.readChanges(1)
+		f.expect(fmt.Sprint(log.Changes[0].Row.Get("v"), f.scan("t")[0].Get("v")), want+" "+want)
+	}
+}
+
 func TestZeroDatesAreWarnedOfOncePerColumn(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, born DATE, seen DATETIME, fine DATE)")
 	log := f.follow("t")

@@ -13,6 +13,7 @@ const VariantVariable = "TAP_TEST_MYSQL_VARIANT"
 const (
 	VariantGTID    = "gtid"
 	Variant80      = "8.0"
+	Variant9       = "9"
 	VariantMariaDB = "mariadb"
 )
 
@@ -37,7 +38,9 @@ func startMySQL(args ...string) (*server, error) {
 		return startMariaDB(args...)
 	case Variant80:
 		return startMysqld("mysql-8.0", "8.0.", args)
+	case Variant9:
+		return startMysqld("mysql-9", "9.", args)
 	default:
-		return nil, fmt.Errorf("%s is %q, and not %s, %s or %s", VariantVariable, Variant(), VariantGTID, Variant80, VariantMariaDB)
+		return nil, fmt.Errorf("%s is %q, and not %s, %s, %s or %s", VariantVariable, Variant(), VariantGTID, Variant80, Variant9, VariantMariaDB)
 	}
 }

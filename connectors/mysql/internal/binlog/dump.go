@@ -33,19 +33,22 @@ type dump struct {
 	ctx      context.Context
 }
 
-func startDump(conn *client.Conn, silence time.Duration, command []byte) (*dump, error) {
+// Pulse is how often an idle server sends a heartbeat, and how long it may be silent before the stream fails.
+type Pulse struct{ Heartbeat, Silence time.Duration }
+
+func startDump(conn *client.Conn, pulse Pulse, command []byte) (*dump, error) {
 	// The server drops an older reader with the same UUID, so each has its own.
 	// Without the capability, MariaDB would rewrite its events for an old replica.
 	// The long write timeout lets the reader wait for a slow target.
 	_, err := conn.Execute(fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', "+
 		"@master_heartbeat_period = %[1]d, @source_heartbeat_period = %[1]d, @slave_uuid = '%[2]s', @replica_uuid = '%[2]s', "+
 		"@mariadb_slave_capability = 4, net_write_timeout = 86400",
-		silence/6, uuid.NewString()))
+		pulse.Heartbeat, uuid.NewString()))
 	if err != nil {
 		return nil, err
 	}
 	conn.ResetSequence()
-	d := &dump{conn: conn, silence: silence}
+	d := &dump{conn: conn, silence: pulse.Silence}
 	d.in = bufio.NewReaderSize(d, 256<<10)
 	return d, conn.WritePacket(append(make([]byte, 4), command...))
 }

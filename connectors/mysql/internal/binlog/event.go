@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -82,26 +83,76 @@ func withPackedMoments(table *replication.TableMapEvent) *replication.TableMapEv
 	return &packed
 }
 
-// Session reads the sql_mode and the client's collation of a Statement. They
-// are among the first of its status variables, which come in a fixed order.
-func (e *Event) Session() (sqlMode, collation uint64) {
-	const flags, mode, autoIncrement, charset, catalog = 0, 1, 3, 4, 6
-	for rest := e.Query.StatusVars; len(rest) > 2; {
-		size := 4
-		switch rest[0] {
-		case flags, autoIncrement:
-		case mode:
-			if size = 8; len(rest) > size {
-				sqlMode = binary.LittleEndian.Uint64(rest[1:])
-			}
-		case catalog:
-			size = 1 + int(rest[1])
-		case charset:
-			return sqlMode, uint64(binary.LittleEndian.Uint16(rest[1:]))
-		default:
-			return sqlMode, 0
+// The status variables of a Statement, as far as they are read or come before those.
+const (
+	statusFlags         = 0
+	statusSQLMode       = 1
+	statusAutoIncrement = 3
+	statusCharset       = 4
+	statusTimeZone      = 5
+	statusCatalog       = 6
+	statusTimeNames     = 7
+	statusDatabaseSet   = 8
+	statusTableMap      = 9
+	statusDataWritten   = 10
+	statusInvoker       = 11
+	statusDatabases     = 12
+)
+
+// status gives the status variables from the value of one on, or nothing.
+func (e *Event) status(wanted byte) []byte {
+	rest := e.Query.StatusVars
+	skip := func(size int) { rest = rest[min(size, len(rest)):] }
+	skipText := func() {
+		if len(rest) > 0 {
+			skip(1 + int(rest[0]))
 		}
-		rest = rest[min(1+size, len(rest)):]
 	}
-	return sqlMode, 0
+	for len(rest) > 0 {
+		code := rest[0]
+		skip(1)
+		switch code {
+		case wanted:
+			return rest
+		case statusTimeNames, statusDatabaseSet:
+			skip(2)
+		case statusFlags, statusAutoIncrement, statusDataWritten:
+			skip(4)
+		case statusCharset:
+			skip(6)
+		case statusSQLMode, statusTableMap:
+			skip(8)
+		case statusTimeZone, statusCatalog:
+			skipText()
+		case statusInvoker:
+			skipText()
+			skipText()
+		default:
+			return nil
+		}
+	}
+	return nil
+}
+
+// Session reads the sql_mode and the client's collation of a Statement.
+func (e *Event) Session() (sqlMode, collation uint64) {
+	if value := e.status(statusSQLMode); len(value) >= 8 {
+		sqlMode = binary.LittleEndian.Uint64(value)
+	}
+	if value := e.status(statusCharset); len(value) >= 2 {
+		collation = uint64(binary.LittleEndian.Uint16(value))
+	}
+	return sqlMode, collation
+}
+
+// Databases lists those in which a Statement or its triggers opened tables.
+// MariaDB logs none, and MySQL none if there are over 16.
+func (e *Event) Databases() []string {
+	const tooMany = 254
+	value := e.status(statusDatabases)
+	if len(value) == 0 || value[0] == tooMany {
+		return nil
+	}
+	names := strings.Split(string(value[1:]), "\x00")
+	return names[:min(int(value[0]), len(names))]
 }

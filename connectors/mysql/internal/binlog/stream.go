@@ -42,9 +42,8 @@ type Server struct {
 }
 
 // Open asks a server for its log. A point of another server is found by its
-// GTIDs. The stream fails once the server has been silent for so long, and is
-// closed by closing conn.
-func Open(ctx context.Context, conn *client.Conn, server Server, from Point, silence time.Duration) (*Stream, error) {
+// GTIDs. The stream is closed by closing conn.
+func Open(ctx context.Context, conn *client.Conn, server Server, from Point, pulse Pulse) (*Stream, error) {
 	s := &Stream{read: Point{Server: server.Name}, mariaDB: server.MariaDB, byGTID: from.Server != server.Name || from.Ahead}
 	if s.mariaDB {
 		s.decoder, s.history, s.read.Ahead = newDecoder(wire.MariaDBFlavor), &domains{skipping: s.byGTID}, s.byGTID
@@ -58,7 +57,7 @@ func Open(ctx context.Context, conn *client.Conn, server Server, from Point, sil
 	if err != nil {
 		return nil, err
 	}
-	if s.dump, err = startDump(conn, silence, command); err != nil {
+	if s.dump, err = startDump(conn, pulse, command); err != nil {
 		return nil, err
 	}
 	for s.read.Created == 0 || !s.byGTID && s.read.Offset < from.Offset {

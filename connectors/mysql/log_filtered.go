@@ -1,0 +1,230 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
+)
+
+// Under binlog-do-db or binlog-ignore-db, the server logs DDL or not by the
+// session's default database, whichever table it names. So a log of such a server
+// also inspects its tables: their schemas, and the ids that InnoDB gives them
+// anew whenever they are truncated, rebuilt or made.
+
+const (
+	// inspectionInterval is the least time between two unasked inspections, and
+	// inspectionShare keeps many tables from making them a burden.
+	inspectionInterval = time.Second
+	inspectionShare    = 50
+	// filteredHeartbeat bounds the wait of an idle log for an inspection that Head asked for.
+	filteredHeartbeat = 100 * time.Millisecond
+
+	orUnfilter = "or restart the server without binlog-do-db and binlog-ignore-db"
+)
+
+// watch is the inspections of one log.
+type watch struct {
+	// known has each table's ids from before its last load began. It is nil for a log that has all DDL.
+	known map[string]innoDBIDs
+	// asked numbers the latest inspection that a mark of Head needs, and done the latest that was acted on.
+	asked atomic.Int64
+	done  int64
+	next  time.Time
+	// pending is acted on once the log has delivered the DDL that it does have.
+	pending *inspection
+}
+
+type inspection struct {
+	number int64
+	ids    map[string][]uint64
+	end    binlog.Point
+}
+
+// innoDBIDs sums up the ids of a table or of its partitions.
+type innoDBIDs struct {
+	Newest uint64 `json:"newest"`
+	Digest uint64 `json:"digest"`
+}
+
+func sumUp(ids []uint64) (sum innoDBIDs) {
+	const prime = 1099511628211
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		sum.Newest, sum.Digest = id, (sum.Digest^id)*prime
+	}
+	return sum
+}
+
+// areAllIn allows for later ids, which are those of added partitions.
+func (known innoDBIDs) areAllIn(ids []uint64) bool {
+	return known == sumUp(slices.DeleteFunc(slices.Clone(ids), func(id uint64) bool { return id > known.Newest }))
+}
+
+// readInnoDBIDs gives the ids of the named tables.
+func (c *conn) readInnoDBIDs(ctx context.Context, tables []string) (map[string][]uint64, error) {
+	rows, err := c.rows(ctx, "SELECT NAME, TABLE_ID FROM information_schema."+c.either("INNODB_TABLES", "INNODB_SYS_TABLES"))
+	if errorCode(err) == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR {
+		return nil, connectors.WithRemedy(
+			fmt.Errorf("the binary log is filtered by database, so it may lack a TRUNCATE, and the account %s lacks PROCESS to notice one", quoteText(c.username)),
+			"run %s, "+orUnfilter, c.grant("PROCESS", "*.*"))
+	}
+	byName := map[string][]uint64{}
+	for _, row := range rows {
+		id, _ := strconv.ParseUint(row[1], 10, 64)
+		name := c.fold(blurred(fromFileName(row[0])))
+		byName[name] = append(byName[name], id)
+	}
+	ids := make(map[string][]uint64, len(tables))
+	for _, table := range tables {
+		ids[table] = byName[c.fold(blurred(c.database+"/"+table))]
+	}
+	return ids, err
+}
+
+// fileNameEscape is how the server spells a character in a file's name: by its
+// code, or for a letter by two characters from a table of its own.
+var fileNameEscape = regexp.MustCompile(`@([0-9a-f]{4}|..)`)
+
+// fromFileName reads InnoDB's name of a table or a partition as "database/table",
+// with "?" for each letter that only the server could spell.
+func fromFileName(name string) string {
+	name, _, _ = strings.Cut(name, "#")
+	return fileNameEscape.ReplaceAllStringFunc(strings.ReplaceAll(name, "@@@", ""), func(escape string) string {
+		if code, err := strconv.ParseUint(escape[1:], 16, 16); err == nil && len(escape) == len("@0000") {
+			return string(rune(code))
+		}
+		return "?"
+	})
+}
+
+// blurred puts "?" for all that may be such a letter. Tables whose names differ
+// only there are reloaded together.
+func blurred(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r >= 0xC0 && r < 0x2500 || r >= 0xFF20 {
+			return '?'
+		}
+		return r
+	}, name)
+}
+
+// baselines is [watch.known] for tables that are about to be loaded.
+func (c *conn) baselines(ctx context.Context, tables []string) (map[string]innoDBIDs, error) {
+	if !c.logIsFiltered.Load() {
+		return nil, nil
+	}
+	ids, err := c.readInnoDBIDs(ctx, tables)
+	known := make(map[string]innoDBIDs, len(ids))
+	for table := range ids {
+		known[table] = sumUp(ids[table])
+	}
+	return known, err
+}
+
+// startWatch takes a table as it is now only if no position has its ids.
+func (l *changeLog) startWatch(ctx context.Context, request connectors.LogRequest, from position) (err error) {
+	w := &l.watch
+	w.done = from.Inspections
+	w.asked.Store(w.done)
+	if w.known, err = l.conn.baselines(ctx, l.tableNames()); err != nil || w.known == nil {
+		return err
+	}
+	for _, table := range request.Tables {
+		since, _ := decodePosition(table.Since) // it may have none
+		for _, stored := range []position{since, from} {
+			if ids, ok := stored.IDs[table.Table.Name]; ok {
+				w.known[table.Table.Name] = ids
+			}
+		}
+	}
+	return nil
+}
+
+func (l *changeLog) tableNames() (names []string) {
+	for table := range maps.Values(l.tables) {
+		names = append(names, table.name)
+	}
+	return names
+}
+
+// ask numbers an inspection that begins after this call.
+func (w *watch) ask() int64 {
+	if w.known == nil {
+		return 0
+	}
+	return w.asked.Add(1)
+}
+
+// inspect is called between transactions, and reports whether it moved the position.
+func (l *changeLog) inspect(ctx context.Context) (moved bool, err error) {
+	w := &l.watch
+	if w.known != nil && w.pending == nil && (w.asked.Load() > w.done || time.Now().After(w.next)) {
+		if err := l.beginInspection(ctx); err != nil {
+			return false, err
+		}
+	}
+	if w.pending == nil || !l.stream.Reached(w.pending.end) {
+		return false, nil
+	}
+	if err := l.checkMarks(ctx); err != nil {
+		return false, err
+	}
+	for _, table := range l.tables {
+		ids := w.pending.ids[table.name]
+		if !table.dropped && !w.known[table.name].areAllIn(ids) {
+			if err := l.adopt(ctx, table, "it was truncated, rebuilt or replaced, and the log is filtered by database"); err != nil {
+				return false, err
+			}
+		}
+		w.known[table.name] = sumUp(ids)
+	}
+	moved = w.pending.number > w.done
+	w.done, w.pending = w.pending.number, nil
+	return moved, nil
+}
+
+func (l *changeLog) beginInspection(ctx context.Context) (err error) {
+	began, found := time.Now(), inspection{number: l.watch.asked.Load()}
+	if found.ids, err = l.conn.readInnoDBIDs(ctx, l.tableNames()); err != nil {
+		return err
+	}
+	for _, table := range l.tables {
+		if table.doubt == nil {
+			if err := l.compare(ctx, table); err != nil {
+				return err
+			}
+		}
+	}
+	if found.end, err = l.conn.logEnd(ctx); err != nil {
+		return err
+	}
+	l.watch.pending, l.watch.next = &found, time.Now().Add(max(inspectionInterval, inspectionShare*time.Since(began)))
+	return nil
+}
+
+// noteReloads keeps a table that is about to be reloaded from being so again for its new ids.
+func (l *changeLog) noteReloads(ctx context.Context) error {
+	var reloaded []string
+	for _, change := range l.batch.Altered {
+		if change.Refresh {
+			reloaded = append(reloaded, change.Table.Name)
+		}
+	}
+	if reloaded == nil || l.watch.known == nil {
+		return nil
+	}
+	known, err := l.conn.baselines(ctx, reloaded)
+	maps.Copy(l.watch.known, known)
+	l.watch.pending = nil
+	return err
+}
