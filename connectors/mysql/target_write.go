@@ -137,13 +137,14 @@ func (s *session) commit(statements []string) error {
 // isRowError reports whether the server refused a statement for what is in one of its rows.
 func isRowError(err error) bool {
 	const invalidJSON, deepJSON, wrongSRID, failedCheck, longFunctionalKey, lastFunctionalKeyError = 3140, 3157, 3643, 3819, 3903, 3907
+	const notAVector = 6136
 	switch code := errorCode(err); code {
 	case wire.ER_BAD_NULL_ERROR, wire.ER_DUP_ENTRY, wire.ER_SUBQUERY_NO_1_ROW, wire.ER_NO_DEFAULT_FOR_FIELD, wire.ER_TOO_BIG_ROWSIZE,
 		wire.ER_WARN_DATA_OUT_OF_RANGE, wire.WARN_DATA_TRUNCATED, wire.ER_TRUNCATED_WRONG_VALUE, wire.ER_ILLEGAL_VALUE_FOR_TYPE,
 		wire.ER_DATA_TOO_LONG, wire.ER_DATA_OUT_OF_RANGE, wire.ER_WRONG_VALUE, wire.ER_CANT_CREATE_GEOMETRY_OBJECT,
 		wire.ER_ROW_IS_REFERENCED, wire.ER_ROW_IS_REFERENCED_2, wire.ER_NO_REFERENCED_ROW, wire.ER_NO_REFERENCED_ROW_2,
 		wire.ER_NO_PARTITION_FOR_GIVEN_VALUE, wire.ER_SIGNAL_EXCEPTION, invalidJSON, invalidJSON + 1, deepJSON, wrongSRID, failedCheck,
-		codeConstraintFailed:
+		codeConstraintFailed, notAVector:
 		return true
 	default:
 		return code >= longFunctionalKey && code <= lastFunctionalKeyError || isCharsetError(err)

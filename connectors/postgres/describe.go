@@ -27,20 +27,22 @@ const resolvedType = `(
 	FROM (SELECT * FROM walk ORDER BY depth DESC LIMIT 1) w JOIN pg_type t ON t.oid = w.type)`
 
 // printedByQuery is a subquery for [storageNote.PrintedBy] of the table c. It walks
-// down every type that is not built in, which are those from the OID 16384 on.
+// down every type that is not built in, which are those from the OID 16384 on,
+// and notes money and its array, which are 790 and 791.
 // A server before 14, which can be polled and written to, has no column for multiranges.
 const printedByQuery = `(
 	WITH RECURSIVE used (type) AS (
-		SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.atttypid >= 16384
+		SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND (a.atttypid >= 16384 OR a.atttypid IN (790, 791))
 		UNION
 		SELECT part.type FROM used u, LATERAL (SELECT * FROM pg_type WHERE oid = u.type LIMIT 1) t, LATERAL (
 			VALUES (t.typbasetype), (t.typelem)
 			UNION ALL SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0
 			UNION ALL SELECT r.rngsubtype FROM pg_range r WHERE t.oid IN (r.rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)) part (type)
-		WHERE part.type >= 16384)
+		WHERE part.type >= 16384 OR part.type IN (790, 791))
 	SELECT json_object_agg(fact.name, fact.version) FROM used u, LATERAL (
 		SELECT 'type ' || t.oid, (SELECT concat(count(*), '-', count(*) FILTER (WHERE a.attisdropped)) FROM pg_attribute a WHERE a.attrelid = t.typrelid AND a.attnum > 0)
 		FROM pg_type t WHERE t.oid = u.type AND t.typtype = 'c'
+		UNION ALL SELECT 'lc_monetary', current_setting('lc_monetary') WHERE u.type = 790
 		UNION ALL SELECT 'label ' || e.oid, e.xmin::text FROM pg_enum e WHERE e.enumtypid = u.type) fact (name, version))`
 
 // indexColumns is a subquery for the key columns of the index i, in its order.

@@ -169,3 +169,10 @@ func TestATableThatWasUnloggedForAWhileIsReloaded(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherLocaleForMoneyBringsARefresh(t *testing.T) {
+	f := newFixture(t, notesTable+"; CREATE TABLE prices (id int PRIMARY KEY, amounts money[])")
+	log := f.follow("t", "prices").after("ALTER DATABASE " + f.db.Name + " SET lc_monetary = 'POSIX'")
+	f.conn = f.connect(nil)
+	log.Expect("prices (id amounts) refresh")
+}

@@ -21,7 +21,7 @@ type storageNote struct {
 	// Labels has a checksum for each label of the columns' enums.
 	Labels map[uint32]uint32 `json:"labels,omitempty"`
 	// PrintedBy has a version of each enum label and each composite type that the
-	// columns use, at any depth. When one changes, stored values print otherwise.
+	// columns use, at any depth, and the locale of money. When one changes, stored values print otherwise.
 	// Notes that are older than this field have only Labels to go by.
 	PrintedBy map[string]string `json:"printed_by,omitempty"`
 	WithHeirs bool              `json:"with_heirs,omitempty"`

@@ -74,6 +74,9 @@ func (s *Set) query(ctx context.Context, dataSource, sql string, params []connec
 	size := 0
 	err = querier.Query(ctx, sql, params, queryBatchRows, func(batch []connectors.Record) error {
 		for _, row := range batch {
+			if err := row.CheckReadable(nil); err != nil {
+				return err
+			}
 			if size += row.Size(); size > s.ResponseBytes {
 				return connectors.WithRemedy(fmt.Errorf("the result is larger than the limit of %d bytes", s.ResponseBytes),
 					"narrow the query, or join the table with lookup")
