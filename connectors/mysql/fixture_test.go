@@ -56,6 +56,13 @@ func (f *fixture) exec(statements string) {
 	f.db.Exec(f, statements)
 }
 
+// hasGTIDs is true of MySQL 9 by default.
+func (f *fixture) hasGTIDs() bool {
+	settings, err := f.conn.variables(f.ctx, "gtid_mode")
+	f.must(err)
+	return settings["gtid_mode"] == "ON"
+}
+
 // session keeps one connection, for statements that belong together.
 func (f *fixture) session() *sql.Conn {
 	f.Helper()

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"tap/connectors/mysql/internal/storage"
@@ -9,9 +10,13 @@ import (
 
 // flavor is the kind of server: MySQL, unless it is MariaDB. Its methods give
 // the words in which the two differ.
-type flavor struct{ mariaDB bool }
+type flavor struct{ mariaDB, hasVectors bool }
 
-func flavorOf(version string) flavor { return flavor{mariaDB: strings.Contains(version, "MariaDB")} }
+func flavorOf(version string) flavor {
+	mariaDB := strings.Contains(version, "MariaDB")
+	major, _ := strconv.Atoi(strings.Split(version, ".")[0]) // a version in another form counts as old
+	return flavor{mariaDB: mariaDB, hasVectors: !mariaDB && major >= 9}
+}
 
 func (f flavor) either(mysql, mariaDB string) string {
 	if f.mariaDB {
@@ -20,7 +25,9 @@ func (f flavor) either(mysql, mariaDB string) string {
 	return mysql
 }
 
-func (f flavor) storage() storage.Server { return storage.Server{MariaDB: f.mariaDB} }
+func (f flavor) storage() storage.Server {
+	return storage.Server{MariaDB: f.mariaDB, HasVectors: f.hasVectors}
+}
 
 // serverName is the expression that tells a server from others. MariaDB has no
 // UUID, and its id is 1 unless it replicates.

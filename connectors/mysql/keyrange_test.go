@@ -7,6 +7,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/testserver"
 )
 
 func TestKeepsTheSortedContract(t *testing.T) { connectortest.Sorted(t, newHarness) }
@@ -83,12 +84,13 @@ func TestARangeThatCannotBeComparedIsRefused(t *testing.T) {
 	f.expectRefusal(err, "labels.k is of type enum")
 	_, err = f.tryRange(f.describe("times"), connectors.Int(5), 1)
 	f.expect(err, "times.k is of type datetime, and cannot be compared with the int 5")
-	if tested().mariaDB { // its view compares the digits that it shows
-		return
-	}
 	thirds := f.describe("thirds")
 	thirds.Key, thirds.KeyDeclared = []string{"n"}, true
-	_, err = f.tryRange(thirds, connectors.Null(), 1)
+	rows, err := f.tryRange(thirds, connectors.Null(), 1)
+	if tested().mariaDB || testserver.Variant() == testserver.Variant9 { // whose views compare the digits that they show
+		f.expect(fmt.Sprint(len(rows), err), "2 <nil>")
+		return
+	}
 	f.expectRefusal(err, "more digits than it shows")
 }
 

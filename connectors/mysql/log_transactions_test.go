@@ -8,7 +8,6 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/mysql/internal/binlog"
-	"tap/internal/testserver"
 )
 
 const idOnly = "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain (id INT) ENGINE MyISAM"
@@ -68,10 +67,10 @@ func TestASavepointDoesNotEndATransaction(t *testing.T) {
 }
 
 func TestRowsRolledBackToASavepointDoNotLast(t *testing.T) {
-	if testserver.Variant() == testserver.VariantGTID {
+	f := newFixture(t, idOnly)
+	if f.hasGTIDs() {
 		t.Skip("with GTIDs on, a transaction may not write to a MyISAM table")
 	}
-	f := newFixture(t, idOnly)
 	log := f.follow("t")
 	f.exec(`BEGIN; INSERT INTO t VALUES (1); SAVEPOINT a; INSERT INTO t VALUES (2); SAVEPOINT B; INSERT INTO t VALUES (9);
 		INSERT INTO plain VALUES (1); ROLLBACK TO b; INSERT INTO t VALUES (3), (4); COMMIT`)
@@ -154,7 +153,8 @@ func TestAWriteLoggedAsAStatementStopsTheLog(t *testing.T) {
 }
 
 func TestAStatementWhoseTriggersMayHaveWrittenBringsARefresh(t *testing.T) {
-	f, other := newFixture(t, idOnly+"; CREATE TRIGGER echo AFTER INSERT ON plain FOR EACH ROW INSERT INTO t VALUES (NEW.id)"), newFixture(t, idOnly)
+	const tables = "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain LIKE t"
+	f, other := newFixture(t, tables+"; CREATE TRIGGER echo AFTER INSERT ON plain FOR EACH ROW INSERT INTO t VALUES (NEW.id)"), newFixture(t, tables)
 	log := f.follow("t")
 	f.exec("SET binlog_format = STATEMENT; INSERT INTO plain VALUES (1)")
 	log.Expect("refresh")
@@ -168,7 +168,7 @@ func TestAStatementWhoseTriggersMayHaveWrittenBringsARefresh(t *testing.T) {
 }
 
 func TestARefreshInsideATransactionIsAskedForOnce(t *testing.T) {
-	f := newFixture(t, idOnly)
+	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE plain LIKE t")
 	log := f.follow("t")
 	f.exec("SET binlog_format = STATEMENT; BEGIN; INSERT INTO plain VALUES (1); INSERT INTO plain VALUES (2); COMMIT; SET binlog_format = ROW; INSERT INTO t VALUES (3)")
 	for len(log.Told) == 0 {

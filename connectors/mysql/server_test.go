@@ -213,7 +213,7 @@ func checkAnotherServerIsRefused(t *testing.T, f *fixture) {
 	log := newFixture(t, idOnly).follow("t")
 	log.f = f
 	phrase := "is another server, and lacks transactions"
-	if !tested().mariaDB && testserver.Variant() != testserver.VariantGTID {
+	if !tested().mariaDB && !f.hasGTIDs() {
 		phrase = "is not the server"
 	}
 	f.expectRefusal(log.CatchUp(), phrase, "reset the flow")

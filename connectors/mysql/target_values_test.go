@@ -11,6 +11,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/internal/testserver"
 )
 
 func TestTargetRejectsWhatTheServerWouldRoundPadOrTrim(t *testing.T) {
@@ -200,4 +201,17 @@ func (f *sinkFixture) expectKeysRoundTrip(table string, target connectors.Target
 	}))
 	f.expectRejected(f.write(target, sweep...))
 	f.expect("SELECT COUNT(*) FROM "+table, "0")
+}
+
+func TestTargetHoldsAVectorAsOneOrAsBytes(t *testing.T) {
+	f := newSinkFixture(t)
+	target := f.open(connectors.TargetSpec{Table: connectors.Table{Name: "t", Key: []string{"id"}, Columns: []connectors.Column{
+		{Name: "id", Kind: connectors.KindInt}, {Name: "v", Kind: connectors.KindBytes, Native: "vector(2)", Driver: "mysql"},
+	}}})
+	f.expectRejected(f.put(target, connectortest.Row("id", 1, "v", []byte("\x00\x00\x80\x3f\x00\x00\x00\xc0"))))
+	f.expect("SELECT HEX(v) FROM t", "0000803F000000C0")
+	if testserver.Variant() == testserver.Variant9 {
+		f.expect("SELECT VECTOR_DIM(v) FROM t", "2")
+		f.expectRejected(f.put(target, connectortest.Row("id", 2, "v", []byte("odd")), connectortest.Row("id", 3, "v", make([]byte, 12))), 0, 1)
+	}
 }

@@ -127,6 +127,24 @@ func TestAVirtualColumnIsReadInUTCWhateverTheWritersZone(t *testing.T) {
 	}
 }
 
+func TestAVectorIsItsBytesOnEveryPath(t *testing.T) {
+	f := newFixture(t, "")
+	if !f.conn.hasVectors {
+		t.Skip("this needs MySQL 9")
+	}
+	f.exec("CREATE TABLE t (id INT PRIMARY KEY, note TEXT CHARSET latin1)")
+	log := f.follow("t")
+	f.exec("ALTER TABLE t ADD v VECTOR(2) AFTER id")
+	f.must(log.CatchUp())
+	f.exec("INSERT INTO t VALUES (1, STRING_TO_VECTOR('[1, -2]'), 'é')")
+	log.readChanges(1)
+	queried, err := f.query("SELECT * FROM t")
+	f.must(err)
+	for _, row := range []connectors.Record{f.scan("t")[0], queried[0], log.Changes[0].Row} {
+		f.expect(row, `{"id":1,"v":"AACAPwAAAMA=","note":"é"}`)
+	}
+}
+
 func TestZeroDatesAreWarnedOfOncePerColumn(t *testing.T) {
 	f := newFixture(t, "CREATE TABLE t (id INT PRIMARY KEY, born DATE, seen DATETIME, fine DATE)")
 	log := f.follow("t")

@@ -30,7 +30,7 @@ const (
 var RowLimits = [...]int64{16383, 1024, 255, 10}
 
 // Server is the kind of server that holds a table.
-type Server struct{ MariaDB bool }
+type Server struct{ MariaDB, HasVectors bool }
 
 // ExactCollation tells apart any two texts, even by their trailing spaces.
 func (s Server) ExactCollation() string {
@@ -47,7 +47,7 @@ func (s Server) spelling(field connectors.Column) (native, charset string) {
 	// The server prints "?" for some characters of a label, so such a list cannot be copied.
 	case field.Driver != column.Driver || strings.Contains(field.Native, "?"):
 		return "", ""
-	case t.IsPacked() && !s.MariaDB, field.Native == "year(2)", s.MariaDB && (t.Name == "vector" || field.Charset == "gb18030"):
+	case t.IsPacked() && !s.MariaDB, field.Native == "year(2)", t.Name == "vector" && !s.HasVectors, s.MariaDB && field.Charset == "gb18030":
 		return "", ""
 	case s.MariaDB && t.Name == "geomcollection":
 		return "geometrycollection", ""
