@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,16 +24,18 @@ const (
 var _ connectors.Collator = (*conn)(nil)
 
 func (c *conn) Collations(ctx context.Context, table string) (map[string]string, error) {
-	var found definition
-	err := c.with(ctx, func(s *session) (err error) {
-		found, err = s.define(table)
-		return err
-	})
+	const name, collation = 0, 2
+	columns, err := c.rows(ctx, "SHOW FULL COLUMNS FROM "+quoteName(table))
 	if err != nil {
 		return nil, c.explainRead(table, err)
 	}
-	maps.DeleteFunc(found.collations, func(_, collation string) bool { return collation == "" })
-	return found.collations, nil
+	collations := map[string]string{}
+	for _, row := range columns {
+		if row[collation] != "" {
+			collations[row[name]] = row[collation]
+		}
+	}
+	return collations, nil
 }
 
 func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {

@@ -108,6 +108,8 @@ func TestOnlyColumnsOfOneDatabaseMatchByItsCollation(t *testing.T) {
 	r.previews(`read_from("DB.prices")`+found, all)
 	r.previews(`read_from("SameServer.prices")`+found, all)
 	r.previews(`read_from("DB.prices").rename("currency", "c").rename("c", "currency").js("record.n = 1; return record")`+found, all)
+	r.previews(`read_from("DB.prices").lookup("DB.prices", relation=[["id", "id"]], path="own", type="array").flat_unwind("own", array_elem="OBJECT")`+
+		`.lookup("DB.currencies", relation=[["own_currency", "code"]]).filter("name = 'krona' AND id = 1").include("id").write_to("Out.t", pk=["id"])`, `[{"id":1}]`)
 	r.previews(`read_from("DB.q", query="SELECT * FROM prices")`+found, all)
 	r.previews(`read_from("DB.prices").type_adjust([("currency", "String")])`+found, `[{"id":2}]`)
 	r.previews(`read_from("Shop.prices")`+found, `[{"id":2}]`)
@@ -176,6 +178,7 @@ func TestSaveRefusesAFlattenedLookupThatWouldLoseAField(t *testing.T) {
 	r.saveRefuses(orders + `.exclude("updated_at")` + customers + out)
 	r.saveRefuses(orders + customers + `, includes="name"` + out)
 	r.saveRefuses(orders + customers + `, path="customer"` + out)
+	r.saveRefuses(orders+`.rename("tags", "customers")`+customers+`, type="array"`+out, `would replace the row's own field "customers"`)
 }
 
 func TestSaveNamesEveryKeylessTableOfAPattern(t *testing.T) {

@@ -93,6 +93,9 @@ func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Looku
 	}
 	if l.path == "" {
 		l.checkFlattening(parent, child, embedded)
+	} else if spec.Path == "" && connectors.ColumnIndex(parent.Columns, l.path) >= 0 {
+		l.object("field "+l.path, connectors.WithRemedy(fmt.Errorf("the array would replace the row's own field %q", l.path),
+			"give the lookup another path=, or path=%q if that is meant", l.path))
 	}
 	l.Out = parent
 	l.Out.Open = parent.Open || l.path == "" && child.Open
