@@ -64,8 +64,6 @@ type Config struct {
 	ConfirmPeriod time.Duration
 	// Portable is nil for a flow that stays with its store.
 	Portable *Portable
-	// Recomputing means that the run only repeats what a flow does, whatever its plan's objections.
-	Recomputing bool
 }
 
 // Peers are the other flows, as far as they write the same tables.

@@ -2,10 +2,8 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/state"
 )
@@ -15,8 +13,6 @@ import (
 type matchingProgress struct {
 	// Rule is [plan.Matching.Rule].
 	Rule string `json:"rule,omitempty"`
-	// Objections has the subjects of those that the flow ran with under such a version.
-	Objections []string `json:"objections,omitempty"`
 }
 
 // rematch reads a known input again if its rows were compared otherwise than they now are.
@@ -24,13 +20,6 @@ func (in *input) rematch(txn *state.Txn, known bool) error {
 	was, stored := load[matchingProgress](txn, flowSpace, in.ID)
 	upgraded := !stored && (known || in.route.progress.Repeat)
 	now := matchingProgress{Rule: in.Matching.Rule}
-	for _, objection := range in.Matching.Objections {
-		if !upgraded && !in.route.Recomputing && !slices.Contains(was.Objections, objection.Subject) {
-			return connectors.WithRemedy(fmt.Errorf("%s: %w", in.Label, objection.Err), "if you change the flow, save it with save(reset=True)")
-		}
-		in.route.Log.Warn("the flow goes on as it always has, but save() would now refuse it", "step", in.Label, "reason", objection.Err)
-		now.Objections = append(now.Objections, objection.Subject)
-	}
 	save(txn, flowSpace, in.ID, now)
 	silent := in.route.Flow.Sync == graph.SyncCDC
 	switch {

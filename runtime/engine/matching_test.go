@@ -125,16 +125,6 @@ func TestAFlattenedLookupStopsBeforeItLosesAField(t *testing.T) {
 		r.expectFailure(fmt.Sprintf(lost, "id"), "rename(")
 		r.reset()
 		r.expectFailure(fmt.Sprintf(lost, "id"))
-
-		// A flow that an earlier version ran so goes on as it did.
-		r.flow.Steps[1].Lookup.Includes = []string{"name"}
-		r.wait()
-		r.downgrade()
-		r.flow.Steps[1].Lookup.Includes = nil
-		for range 2 {
-			r.expect("SELECT id, name FROM out", "1|krona", "2|krona", "3|euro")
-			r.must(r.stop())
-		}
 	})
 	t.Run("a field that no schema shows", func(t *testing.T) {
 		r := newRig(t, pricesInCurrencies, read("prices"), script(`if (record.id == 3) record["na" + "me"] = "mine"; return record`),

@@ -135,13 +135,8 @@ func (p *Plan) Outdated(ctx context.Context, live *Connections) (string, error) 
 	return "", nil
 }
 
-// Objections has what save() refuses, though the plan can run with it.
-func (p *Plan) Objections() (findings connectors.Findings) {
-	for _, in := range p.Inputs() {
-		for _, objection := range in.Matching.Objections {
-			findings.Add(in.Label, connectors.Problem(objection.Err))
-		}
-	}
+// CheckKeyless refuses, for save(), the tables that a running flow would leave out.
+func (p *Plan) CheckKeyless() (findings connectors.Findings) {
 	keyless := map[string][]string{}
 	for _, in := range p.Keyless {
 		keyless[in.Label] = append(keyless[in.Label], in.Name.String())

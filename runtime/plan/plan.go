@@ -56,9 +56,8 @@ type Input struct {
 
 // Matching is how the flow compares an input's values.
 type Matching struct {
-	// Rule and Objections are those of the lookup that reads the input.
-	Rule       string
-	Objections []lookup.Objection
+	// Rule is that of the lookup that reads the input.
+	Rule string
 	// Unpads means that a filter on its rows reads a padded column.
 	Unpads bool
 }

@@ -153,7 +153,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	child.Lookup, findings = lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
 		return r.comparison(ctx, left, right)
 	})
-	child.Input.Matching.Rule, child.Input.Matching.Objections = child.Lookup.Rule, child.Lookup.Objections
+	child.Input.Matching.Rule = child.Lookup.Rule
 	r.findings.Add(step.Label(), findings)
 	r.layout = child.Lookup.Out
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {

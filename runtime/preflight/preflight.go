@@ -47,7 +47,7 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect) Report {
 	}
 	c.plan, c.Findings = plan.Build(ctx, flow, c.conns)
 	c.Inputs = c.plan.Inputs()
-	c.Problems = append(c.Problems, c.plan.Objections().Problems...)
+	c.Problems = append(c.Problems, c.plan.CheckKeyless().Problems...)
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
 	c.warnOfIdleOptions()
 	c.checkInputs(ctx)

@@ -16,6 +16,7 @@ import (
 	"tap/connectors/connectortest"
 	"tap/internal/testserver"
 	"tap/runtime/engine"
+	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/preview"
 	"tap/runtime/progress"
@@ -219,18 +220,19 @@ func (j *joinTrial) joined(pair [2]int) (map[int64][]int64, error) {
 	return matches, rows.Err()
 }
 
-// leaveOutRefused expects an objection to just the pairs that the server refuses.
+// leaveOutRefused expects the plan to refuse just the pairs that the server refuses.
 func (j *joinTrial) leaveOutRefused() {
 	flow := j.build(j.chain(j.pairs))
 	conns := plan.NewConnections(flow, j.control.Home().Connector(slog.New(slog.DiscardHandler)))
 	defer func() { j.must(conns.Close()) }()
-	planned, findings := plan.Build(j.Context(), flow, conns)
-	j.must(findings.Err())
 	var kept [][2]int
 	for i, pair := range j.pairs {
+		alone := flow
+		alone.Steps = []graph.Step{flow.Steps[0], flow.Steps[1+i], flow.Steps[len(flow.Steps)-1]}
+		_, findings := plan.Build(j.Context(), alone, conns)
 		_, err := j.joined(pair)
-		if objections := planned.Inputs()[i].Matching.Objections; (err != nil) != (objections != nil) || err != nil && !strings.Contains(err.Error(), j.refusal) {
-			j.Errorf("%s: the server says %v, and the plan %v", j.describe(pair), err, objections)
+		if (err != nil) != (findings.Err() != nil) || err != nil && !strings.Contains(err.Error(), j.refusal) {
+			j.Errorf("%s: the server says %v, and the plan %v", j.describe(pair), err, findings.Err())
 		} else if err == nil {
 			kept = append(kept, pair)
 		}

@@ -66,8 +66,8 @@ func extended(flow graph.Flow, steps ...graph.Step) graph.Flow {
 
 func (r *run) routes(built *plan.Plan, findings connectors.Findings) ([]*plan.Route, error) {
 	r.result.Warnings = append(r.result.Warnings, findings.Warnings...)
-	for _, objection := range built.Objections().Problems {
-		r.warn("save() refuses this: %v", objection)
+	for _, problem := range built.CheckKeyless().Problems {
+		r.warn("save() refuses this: %v", problem)
 	}
 	return built.Routes, findings.Err()
 }

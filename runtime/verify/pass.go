@@ -63,7 +63,7 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	e := engine.New(engine.Config{Flow: c.copy, Store: store, Log: slog.New(slog.DiscardHandler), Connect: c.connect, Ledger: new(deliver.MemoryLedger), Recomputing: true})
+	e := engine.New(engine.Config{Flow: c.copy, Store: store, Log: slog.New(slog.DiscardHandler), Connect: c.connect, Ledger: new(deliver.MemoryLedger)})
 	result := make(chan error, 1)
 	go func() { result <- e.Run(ctx) }()
 	ticker := time.NewTicker(progress.Interval)

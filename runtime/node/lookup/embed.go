@@ -98,7 +98,7 @@ func (l Lookup) flatten(parent, child connectors.Record) (connectors.Record, err
 		switch own, v := parent.Index(name), child.Values[i]; {
 		case own < 0:
 			merged.Names, merged.Values = append(merged.Names, name), append(merged.Values, v)
-		case !v.IsNull() && !v.Equal(parent.Values[own]) && !slices.Contains(l.shadowed, name):
+		case !v.IsNull() && !v.Equal(parent.Values[own]) && !slices.Contains(l.childPaths, name):
 			return parent, errShadowed("its match", name)
 		}
 	}

@@ -23,8 +23,7 @@ type Lookup struct {
 	// Out is the layout of the parent with its matches embedded.
 	Out node.Layout
 	// Rule names how join keys are folded, and is empty if they are not. Stored ones hold while it stays the same.
-	Rule       string
-	Objections []Objection
+	Rule string
 
 	path        string
 	array       bool
@@ -43,14 +42,6 @@ type Lookup struct {
 	// childFolders have their sides, or are nil if they would change nothing.
 	comparisons                 []connectors.Comparison
 	parentFolders, childFolders []connectors.Folder
-	// shadowed has the child's fields that a flattened lookup is known to leave out.
-	shadowed []string
-}
-
-// Objection is a flaw that a lookup can run with. Subject identifies it, and is stored.
-type Objection struct {
-	Subject string
-	Err     error
 }
 
 // Comparer says when a field of the parent and one of the child are equal.
@@ -70,11 +61,10 @@ func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Looku
 		right, _ := child.Require(pair[1], &findings)
 		comparison, err := compare(left, right)
 		if errors.Is(err, connectors.ErrIncomparable) {
-			l.object(fmt.Sprint("relation ", len(l.comparisons)), connectors.WithRemedy(err,
-				"give both columns one type and collation; or, to match only the very same text, first call type_adjust([(%q, \"String\")])", pair[0]))
-		} else {
-			findings.Refuse(err)
+			err = connectors.WithRemedy(err,
+				"give both columns one type and collation; or, to match only the very same text, first call type_adjust([(%q, \"String\")])", pair[0])
 		}
+		findings.Refuse(err)
 		if comparison.Name == "" {
 			findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
 		}
@@ -92,19 +82,15 @@ func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Looku
 		l.blank = connectors.Record{Names: connectors.ColumnNames(embedded), Values: make([]connectors.Value, len(embedded))}
 	}
 	if l.path == "" {
-		l.checkFlattening(parent, child, embedded)
+		l.checkFlattening(parent, child, embedded, &findings)
 	} else if spec.Path == "" && connectors.ColumnIndex(parent.Columns, l.path) >= 0 {
-		l.object("field "+l.path, connectors.WithRemedy(fmt.Errorf("the array would replace the row's own field %q", l.path),
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the array would replace the row's own field %q", l.path),
 			"give the lookup another path=, or path=%q if that is meant", l.path))
 	}
 	l.Out = parent
 	l.Out.Open = parent.Open || l.path == "" && child.Open
 	l.Out.Columns = l.embedColumns(parent.Columns, l.path, l.parentPaths, connectors.Column{Fields: embedded, Open: child.Open}, &findings)
 	return l, findings
-}
-
-func (l *Lookup) object(subject string, err error) {
-	l.Objections = append(l.Objections, Objection{subject, err})
 }
 
 func (l *Lookup) chooseFolders() {
@@ -120,14 +106,12 @@ func (l *Lookup) chooseFolders() {
 	l.Rule = strings.Join(names, "; ")
 }
 
-// checkFlattening objects to each field of the child that one of the parent would
+// checkFlattening refuses each field of the child that one of the parent would
 // hide. Those of the relation are no loss, since the parent has their values.
-func (l *Lookup) checkFlattening(parent, child node.Layout, embedded []connectors.Column) {
-	l.shadowed = slices.Clone(l.childPaths)
+func (l *Lookup) checkFlattening(parent, child node.Layout, embedded []connectors.Column, findings *connectors.Findings) {
 	for _, name := range connectors.ColumnNames(embedded) {
-		if connectors.ColumnIndex(parent.Columns, name) >= 0 && !slices.Contains(l.shadowed, name) {
-			l.shadowed = append(l.shadowed, name)
-			l.object("field "+name, errShadowed(child.Source, name))
+		if connectors.ColumnIndex(parent.Columns, name) >= 0 && !slices.Contains(l.childPaths, name) {
+			findings.Refuse(errShadowed(child.Source, name))
 		}
 	}
 }
