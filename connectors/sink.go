@@ -139,6 +139,8 @@ type Write struct {
 	Key    Key
 	Row    Record
 	Delete bool
+	// Stored means that a delete's Key is in the form that the target gave it, which may have other kinds.
+	Stored bool
 	// Op is what happened to the row, for a sink that records it.
 	Op Op
 	// New hints that the key is probably not in the table yet.

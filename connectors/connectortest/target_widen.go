@@ -148,6 +148,8 @@ func widensAKey(f targetFixture) {
 		g := f.grow(fmt.Sprint("keyed", i), 2, row(0))
 		want := []connectors.Key{keyOf("eu", keys[0])}
 		for n := 1; n < len(keys); n++ {
+			g.write(deletes(keyOf("eu", keys[n]))) // as a filter does, of a key that was never written
+			g.expectKeys(want...)
 			g.add(row(n))
 			want = append(want, keyOf("eu", keys[n]))
 		}

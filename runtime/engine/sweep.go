@@ -167,7 +167,7 @@ func (s *session) sweepTarget(ctx context.Context, t *target) error {
 		b := s.begin()
 		for _, key := range keys {
 			if _, seen := b.txn.Get(t.seen, "", key.ID()); !seen {
-				b.to(t).add(connectors.Write{Key: key, Delete: true}, origin{})
+				b.to(t).add(connectors.Write{Key: key, Delete: true, Stored: true}, origin{})
 				removed++
 			}
 		}

@@ -62,7 +62,7 @@ func (c *Check) deleteExtras(ctx context.Context, t *table) error {
 		var deletes []connectors.Write
 		for i, s := range batch {
 			if !changed[i] {
-				deletes = append(deletes, connectors.Write{Key: s.key, Delete: true, Op: connectors.OpDelete})
+				deletes = append(deletes, connectors.Write{Key: s.key, Delete: true, Stored: true, Op: connectors.OpDelete})
 			}
 		}
 		if err != nil || deletes == nil {

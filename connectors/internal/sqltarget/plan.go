@@ -107,6 +107,9 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 	for i := range writes {
 		write := &writes[i]
 		if write.Delete {
+			if !write.Stored && l.isNeverWritten(write.Key) {
+				continue
+			}
 			if key, ok := l.StoreKey(write.Key); ok {
 				plan.Deletes = append(plan.Deletes, Row{i, key})
 			} else {
@@ -172,6 +175,17 @@ func (l *Layout) StoreKey(key connectors.Key) ([]connectors.Value, bool) {
 		}
 	}
 	return stored, true
+}
+
+// isNeverWritten reports whether writing a key would have widened its column.
+// Its stored form may be another key's, as a text's is an ObjectId's of that hex.
+func (l *Layout) isNeverWritten(key connectors.Key) bool {
+	for i, v := range key[:min(len(key), len(l.Key))] {
+		if l.Spec.Table.Open && l.Columns[l.Key[i]].Origin.IsOwn() && l.checkKeyKind(i, v) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *Layout) groupFor(plan *Plan, write *connectors.Write) *Group {
