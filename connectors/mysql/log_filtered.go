@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"regexp"
 	"slices"
@@ -19,8 +20,8 @@ import (
 
 // Under binlog-do-db or binlog-ignore-db, the server logs DDL or not by the
 // session's default database, whichever table it names. So a log of such a server
-// also inspects its tables: their schemas, and the ids that InnoDB gives them
-// anew whenever they are truncated, rebuilt or made.
+// also inspects its tables: their schemas, their cascading keys, and the ids that
+// InnoDB gives them anew whenever they are truncated, rebuilt or made.
 
 const (
 	// inspectionInterval is the least time between two unasked inspections, and
@@ -47,48 +48,64 @@ type watch struct {
 
 type inspection struct {
 	number int64
-	ids    map[string][]uint64
+	tables map[string]innoDBTable
 	end    binlog.Point
 }
 
-// innoDBIDs sums up the ids of a table or of its partitions.
-type innoDBIDs struct {
-	Newest uint64 `json:"newest"`
-	Digest uint64 `json:"digest"`
+// innoDBTable has the ids of a table or of its partitions, and a checksum of the foreign keys that change its rows.
+type innoDBTable struct {
+	ids      []uint64
+	cascades uint32
 }
 
-func sumUp(ids []uint64) (sum innoDBIDs) {
+// innoDBIDs sums up an [innoDBTable].
+type innoDBIDs struct {
+	Newest   uint64 `json:"newest"`
+	Digest   uint64 `json:"digest"`
+	Cascades uint32 `json:"cascades,omitempty"`
+}
+
+func (t innoDBTable) sumUp() innoDBIDs {
 	const prime = 1099511628211
-	for _, id := range slices.Sorted(slices.Values(ids)) {
+	sum := innoDBIDs{Cascades: t.cascades}
+	for _, id := range slices.Sorted(slices.Values(t.ids)) {
 		sum.Newest, sum.Digest = id, (sum.Digest^id)*prime
 	}
 	return sum
 }
 
 // areAllIn allows for later ids, which are those of added partitions.
-func (known innoDBIDs) areAllIn(ids []uint64) bool {
-	return known == sumUp(slices.DeleteFunc(slices.Clone(ids), func(id uint64) bool { return id > known.Newest }))
+func (known innoDBIDs) areAllIn(now innoDBTable) bool {
+	now.ids = slices.DeleteFunc(slices.Clone(now.ids), func(id uint64) bool { return id > known.Newest })
+	return known == now.sumUp()
 }
 
-// readInnoDBIDs gives the ids of the named tables.
-func (c *conn) readInnoDBIDs(ctx context.Context, tables []string) (map[string][]uint64, error) {
-	rows, err := c.rows(ctx, "SELECT NAME, TABLE_ID FROM information_schema."+c.either("INNODB_TABLES", "INNODB_SYS_TABLES"))
+func (c *conn) readInnoDBTables(ctx context.Context, names []string) (map[string]innoDBTable, error) {
+	// The low four bits of a key's TYPE are CASCADE and SET NULL, on delete and on update.
+	rows, err := c.rows(ctx, fmt.Sprintf("SELECT NAME, TABLE_ID, NULL FROM information_schema.%[1]sTABLES UNION ALL "+
+		"SELECT FOR_NAME, NULL, CONCAT_WS(' ', ID, REF_NAME, N_COLS, TYPE) FROM information_schema.%[1]sFOREIGN WHERE TYPE & 15", c.either("INNODB_", "INNODB_SYS_")))
 	if errorCode(err) == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR {
 		return nil, connectors.WithRemedy(
 			fmt.Errorf("the binary log is filtered by database, so it may lack a TRUNCATE, and the account %s lacks PROCESS to notice one", quoteText(c.username)),
 			"run %s, "+orUnfilter, c.grant("PROCESS", "*.*"))
 	}
-	byName := map[string][]uint64{}
+	byName := map[string]innoDBTable{}
 	for _, row := range rows {
-		id, _ := strconv.ParseUint(row[1], 10, 64)
 		name := c.fold(blurred(fromFileName(row[0])))
-		byName[name] = append(byName[name], id)
+		table := byName[name]
+		if key := row[2]; key != "" {
+			table.cascades += crc32.ChecksumIEEE([]byte(key))
+		} else {
+			id, _ := strconv.ParseUint(row[1], 10, 64)
+			table.ids = append(table.ids, id)
+		}
+		byName[name] = table
 	}
-	ids := make(map[string][]uint64, len(tables))
-	for _, table := range tables {
-		ids[table] = byName[c.fold(blurred(c.database+"/"+table))]
+	tables := make(map[string]innoDBTable, len(names))
+	for _, name := range names {
+		tables[name] = byName[c.fold(blurred(c.database+"/"+name))]
 	}
-	return ids, err
+	return tables, err
 }
 
 // fileNameEscape is how the server spells a character in a file's name: by its
@@ -123,10 +140,10 @@ func (c *conn) baselines(ctx context.Context, tables []string) (map[string]innoD
 	if !c.logIsFiltered.Load() {
 		return nil, nil
 	}
-	ids, err := c.readInnoDBIDs(ctx, tables)
-	known := make(map[string]innoDBIDs, len(ids))
-	for table := range ids {
-		known[table] = sumUp(ids[table])
+	found, err := c.readInnoDBTables(ctx, tables)
+	known := make(map[string]innoDBIDs, len(found))
+	for name, table := range found {
+		known[name] = table.sumUp()
 	}
 	return known, err
 }
@@ -180,13 +197,13 @@ func (l *changeLog) inspect(ctx context.Context) (moved bool, err error) {
 		return false, err
 	}
 	for _, table := range l.tables {
-		ids := w.pending.ids[table.name]
-		if !table.dropped && !w.known[table.name].areAllIn(ids) {
-			if err := l.adopt(ctx, table, "it was truncated, rebuilt or replaced, and the log is filtered by database"); err != nil {
+		now := w.pending.tables[table.name]
+		if !table.dropped && !w.known[table.name].areAllIn(now) {
+			if err := l.adopt(ctx, table, "it was truncated, rebuilt, replaced or given other foreign keys, and the log is filtered by database"); err != nil {
 				return false, err
 			}
 		}
-		w.known[table.name] = sumUp(ids)
+		w.known[table.name] = now.sumUp()
 	}
 	moved = w.pending.number > w.done
 	w.done, w.pending = w.pending.number, nil
@@ -195,7 +212,7 @@ func (l *changeLog) inspect(ctx context.Context) (moved bool, err error) {
 
 func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 	began, found := time.Now(), inspection{number: l.watch.asked.Load()}
-	if found.ids, err = l.conn.readInnoDBIDs(ctx, l.tableNames()); err != nil {
+	if found.tables, err = l.conn.readInnoDBTables(ctx, l.tableNames()); err != nil {
 		return err
 	}
 	for _, table := range l.tables {

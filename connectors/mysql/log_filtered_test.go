@@ -39,6 +39,10 @@ func TestDDLThatAFilteredLogLeavesOutIsNoticed(t *testing.T) {
 	log.Expect("t columns refresh")
 	unlogged("INSERT INTO %s.t VALUES (1, 'a')")
 	log.Expect(`insert {"id":1,"e":"a"}`)
+	unlogged("SET foreign_key_checks = 0; ALTER TABLE %s.t ADD CONSTRAINT owned FOREIGN KEY (id) REFERENCES %[1]s.twin (id) ON DELETE CASCADE; SET foreign_key_checks = 1")
+	log.Expect("t refresh")
+	unlogged("ALTER TABLE %s.t DROP FOREIGN KEY owned")
+	log.Expect("t refresh")
 	f.exec("TRUNCATE t; ALTER TABLE `" + parted + "` ADD PARTITION (PARTITION three VALUES IN (3))")
 	log.Expect("t refresh truncated")
 
