@@ -3,8 +3,12 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"tap/connectors"
+	"tap/connectors/mysql/internal/column"
 	"tap/connectors/mysql/internal/statement"
 )
 
@@ -38,6 +42,51 @@ func (c *conn) Cascades(ctx context.Context, table string) (keys []connectors.Fo
 		return err
 	})
 	return keys, c.explainRead(table, err)
+}
+
+// Converter allows for InnoDB, which compares and copies keys as they are
+// stored: labels by their places, and a CHAR with its padding.
+func (*conn) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {
+	fromType, toType := column.Parse(from.Native), column.Parse(to.Native)
+	return func(v connectors.Value) connectors.Value {
+		switch {
+		case v.IsNull() || v.IsUnreadable() || from.Native == to.Native:
+			return v
+		case fromType.HasLabels():
+			place, _ := placeAmong(fromType).Try(v)
+			return labelled(to, toType, place)
+		case toType.HasLabels():
+			return labelled(to, toType, v)
+		case fromType.Name == "char" && toType.Name == "varchar":
+			length := utf8.RuneCountInString(v.Text())
+			if column.IsUTF8(from.Charset) { // CHAR(n) is then padded to n bytes
+				length = len(v.Text())
+			}
+			return connectors.Text(v.Text() + strings.Repeat(" ", max(0, fromType.Size-length)))
+		case toType.Name == "char":
+			return connectors.Unpad(v)
+		default:
+			return v
+		}
+	}
+}
+
+// labelled is what a column that may be an ENUM or a SET reads as when it stores a number.
+func labelled(of connectors.Column, native column.Type, number connectors.Value) connectors.Value {
+	if !native.HasLabels() {
+		return number
+	}
+	stored, _ := strconv.ParseUint(number.String(), 10, 64)
+	var labels []string
+	for i, label := range native.Labels {
+		if native.Name == "enum" && stored == uint64(i)+1 || native.Name == "set" && stored&(1<<i) != 0 {
+			labels = append(labels, label)
+		}
+	}
+	if of.Kind == connectors.KindBytes {
+		return connectors.BytesOf(strings.Join(labels, ","))
+	}
+	return connectors.Text(strings.Join(labels, ","))
 }
 
 func (r *rowChange) edit() connectors.Edit {

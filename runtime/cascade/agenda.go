@@ -30,7 +30,7 @@ type cascade struct {
 	link *link
 	// group lists the children, which are done up to from. It is empty once all are.
 	group, from string
-	// to has the parent's new values, and is nil if it was deleted.
+	// to has the children's new values, and is nil if the parent was deleted.
 	to    connectors.Key
 	depth int64
 }

@@ -196,3 +196,108 @@ func TestACascadeFromAnotherDatabaseIsRefused(t *testing.T) {
 	request := connectors.LogRequest{Tables: []connectors.LogTable{{Table: f.schemaOf("t")}}}
 	expect.Error(t, cascade.Check(t.Context(), f.source, request), "afar", other.Name+".parent", "full_sync()")
 }
+
+// unpaddedDatabase has a default collation in which trailing spaces count.
+func unpaddedDatabase(t *testing.T) *testserver.MySQLDatabase {
+	db, collation := testserver.MySQL(t), "utf8mb4_0900_ai_ci"
+	if testserver.Variant() == testserver.VariantMariaDB {
+		collation = "utf8mb4_general_nopad_ci"
+	}
+	db.Exec(t, "ALTER DATABASE COLLATE "+collation)
+	return db
+}
+
+func TestAKeyBetweenColumnsOfTwoTypesIsFollowedAsItIsStored(t *testing.T) {
+	t.Parallel()
+	db := unpaddedDatabase(t)
+	var children, changes []string
+	for i, c := range []struct{ parent, child, parentRows, childRows, moved string }{
+		{"ENUM('a', 'b', 'c')", "ENUM('b', 'c', 'x')", "('a'), ('b')", "('b'), ('c')", "'c'"},
+		{"SET('a', 'b')", "SET('y', 'x')", "('a'), ('b')", "('x'), ('y')", "'a,b'"},
+		{"TINYINT UNSIGNED", "ENUM('x', 'y', 'z')", "(1), (2)", "('x'), ('y')", "3"},
+		{"ENUM('a', 'b', 'c')", "TINYINT UNSIGNED", "('a'), ('b')", "(1), (2)", "'c'"},
+		{"CHAR(4)", "VARCHAR(8)", "('a'), ('é')", "('A   '), ('é  ')", "'ö'"},
+		{"VARCHAR(8)", "CHAR(4)", "('a   '), ('b   ')", "('a'), ('b')", "'z   '"},
+	} {
+		db.Exec(t, fmt.Sprintf(`CREATE TABLE p%d (k %s PRIMARY KEY); INSERT INTO p%[1]d VALUES %[3]s;
+			CREATE TABLE c%[1]d (k %[4]s PRIMARY KEY, FOREIGN KEY (k) REFERENCES p%[1]d (k) ON DELETE CASCADE ON UPDATE CASCADE);
+			INSERT INTO c%[1]d VALUES %[5]s`, i, c.parent, c.parentRows, c.child, c.childRows))
+		children = append(children, fmt.Sprint("c", i))
+		changes = append(changes, fmt.Sprintf("DELETE FROM p%d ORDER BY k LIMIT 1; UPDATE p%[1]d SET k = %s", i, c.moved))
+	}
+	f := follow(t, db, 100, children...)
+	f.expectCopies()
+	db.Exec(t, strings.Join(changes, "; "))
+	f.expectCopies()
+}
+
+// InnoDB ignores trailing spaces if the parent is a CHAR. If only the child is one, its padding counts.
+func TestPaddingCountsAsTheParentsTypeHasIt(t *testing.T) {
+	for name, types := range map[string][2]string{"a CHAR parent": {"CHAR(4)", "VARCHAR(8)"}, "a CHAR child": {"VARCHAR(8)", "CHAR(4)"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := unpaddedDatabase(t)
+			db.Exec(t, fmt.Sprintf(`SET foreign_key_checks = 0;
+				CREATE TABLE parent (k %s PRIMARY KEY); INSERT INTO parent VALUES ('a'), ('b');
+				CREATE TABLE child (id INT PRIMARY KEY, k %s, FOREIGN KEY (k) REFERENCES parent (k) ON DELETE CASCADE ON UPDATE CASCADE);
+				INSERT INTO child VALUES (1, 'a'), (2, 'a '), (3, 'b'), (4, 'b     ');
+				CREATE TABLE toy (id INT PRIMARY KEY, child INT, FOREIGN KEY (child) REFERENCES child (id) ON DELETE SET NULL);
+				INSERT INTO toy SELECT id, id FROM child; SET foreign_key_checks = 1`, types[0], types[1]))
+			f := follow(t, db, 100, "child", "toy")
+			f.expectCopies()
+			for _, step := range []string{"DELETE FROM parent WHERE k = 'a'", "UPDATE parent SET k = 'z'", "DELETE FROM parent", "DELETE FROM child"} {
+				db.Exec(t, step)
+				f.expectCopies()
+			}
+		})
+	}
+}
+
+// InnoDB deletes the items through their list, one level down. Through their head they are 600 levels deep.
+func TestALongChainThatIsDeletedByAShorterWayLosesAllItsRows(t *testing.T) {
+	t.Parallel()
+	db := testserver.MySQL(t)
+	db.Exec(t, `CREATE TABLE list (id INT PRIMARY KEY); INSERT INTO list VALUES (1), (2);
+		CREATE TABLE item (id INT PRIMARY KEY, list INT, next INT,
+			FOREIGN KEY (list) REFERENCES list (id) ON DELETE CASCADE, FOREIGN KEY (next) REFERENCES item (id) ON DELETE CASCADE);
+		CREATE TABLE note (item INT PRIMARY KEY, FOREIGN KEY (item) REFERENCES item (id) ON DELETE CASCADE);
+		INSERT INTO item WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 600) SELECT i, 1, NULL FROM n;
+		CREATE TABLE head (id INT PRIMARY KEY, list INT, CONSTRAINT the_head FOREIGN KEY (list) REFERENCES list (id) ON DELETE CASCADE);
+		INSERT INTO head VALUES (1, 1);
+		ALTER TABLE item ADD head INT, ADD FOREIGN KEY (head) REFERENCES head (id) ON DELETE CASCADE;
+		UPDATE item SET next = id + 1 WHERE id < 600; UPDATE item SET head = 1 WHERE id = 600; INSERT INTO note SELECT id FROM item`)
+	f := follow(t, db, 1000, "note")
+	f.expectCopies()
+	db.Exec(t, "DELETE FROM list WHERE id = 1")
+	f.expectCopies()
+}
+
+func TestKeysThatDisagreeOnARowAreFollowedInEitherOrder(t *testing.T) {
+	const deletes, clears = "CASCADE", "SET NULL"
+	for name, keys := range map[string]string{
+		"two keys on one column": `ALTER TABLE child ADD FOREIGN KEY (a) REFERENCES parent (id) ON DELETE %s;
+			ALTER TABLE child ADD FOREIGN KEY (a) REFERENCES parent (id) ON DELETE %s;
+			ALTER TABLE toy ADD FOREIGN KEY (child) REFERENCES child (id) ON DELETE CASCADE`,
+		"a key on a column that is cleared": `ALTER TABLE child ADD FOREIGN KEY (a) REFERENCES parent (id) ON DELETE %s;
+			ALTER TABLE child ADD FOREIGN KEY (b) REFERENCES parent (id) ON DELETE %s;
+			ALTER TABLE toy ADD FOREIGN KEY (child) REFERENCES child (a) ON DELETE CASCADE ON UPDATE SET NULL`,
+	} {
+		for _, actions := range [][2]string{{deletes, clears}, {clears, deletes}} {
+			t.Run(name+", "+actions[0]+" first", func(t *testing.T) {
+				t.Parallel()
+				db := testserver.MySQL(t)
+				db.Exec(t, `CREATE TABLE parent (id INT PRIMARY KEY); INSERT INTO parent VALUES (1), (2);
+					CREATE TABLE child (id INT PRIMARY KEY, a INT UNIQUE, b INT); INSERT INTO child VALUES (1, 1, 1), (2, 2, 2);
+					CREATE TABLE toy (id INT PRIMARY KEY, child INT); INSERT INTO toy VALUES (1, 1), (2, 2);
+					CREATE TABLE part (id INT PRIMARY KEY, toy INT, FOREIGN KEY (toy) REFERENCES toy (id) ON DELETE SET NULL); INSERT INTO part VALUES (1, 1), (2, 2);`+
+					fmt.Sprintf(keys, actions[0], actions[1]))
+				f := follow(t, db, 100, "part")
+				f.expectCopies()
+				for _, step := range []string{"DELETE FROM parent WHERE id = 1", "DELETE FROM toy"} {
+					db.Exec(t, step)
+					f.expectCopies()
+				}
+			})
+		}
+	}
+}

@@ -11,7 +11,8 @@ import (
 const (
 	// stepRows is about the most rows that one step reads again.
 	stepRows = 500
-	// maxDepth is InnoDB's own limit, past which it refuses the statement.
+	// maxDepth is InnoDB's own limit, past which it refuses the statement. Only updates
+	// count: deletes end by themselves, and may reach a row by a longer way than InnoDB took.
 	maxDepth = 15
 	// maxSearchRows bounds a search's memory. A table with more rows for one parent is scanned again.
 	maxSearchRows = 20_000
@@ -70,7 +71,8 @@ func (t *Tracker) prefoldEdits(ctx context.Context) error {
 	}
 	for table, keys := range removed {
 		for _, l := range table.children {
-			if err := l.learn(ctx, keys, l.ParentColumns); err != nil {
+			referenced := func(key connectors.Record) connectors.Key { return key.Key(l.ParentColumns) }
+			if err := l.learn(ctx, keys, referenced); err != nil {
 				return err
 			}
 		}
@@ -136,15 +138,18 @@ func (t *table) move(ctx context.Context, txn *state.Txn, old entry, next versio
 // spread puts on the agenda the cascades that one row's change sets off.
 func (t *Tracker) spread(ctx context.Context, txn *state.Txn, parent *table, was, next version, depth int64) (err error) {
 	for _, l := range parent.children {
-		c, referenced := cascade{link: l, depth: depth + 1}, was.pick(l.referenced)
-		if next != nil {
-			c.to = next.pick(l.referenced)
-		}
 		// InnoDB compares bytes here, so a change of letter case cascades too.
-		if c.action() == "" || areSame(referenced, c.to) || c.depth > maxDepth {
+		if next != nil && areSame(was.pick(l.referenced), next.pick(l.referenced)) {
 			continue
 		}
-		if c.group, err = l.group(ctx, referenced); err != nil {
+		c := cascade{link: l}
+		if next != nil {
+			c.to, c.depth = l.referringTo(next), depth+1
+		}
+		if c.action() == "" || c.depth > maxDepth {
+			continue
+		}
+		if c.group, err = l.group(ctx, was.pick(l.referenced)); err != nil {
 			return err
 		}
 		if c.group != "" && !txn.IsEmpty(l.child.references, c.group) || c.needsSearch() {
@@ -267,9 +272,9 @@ func (t *Tracker) search(ctx context.Context, txn *state.Txn, c cascade) error {
 	}
 	t.readAhead = true
 	for _, l := range child.children {
-		carried := slices.ContainsFunc(l.referenced, func(place int) bool { return slices.Contains(c.link.referring, place) })
+		carried := overlap(l.referenced, c.link.referring)
 		for i := 0; i < len(rows) && carried && c.depth < maxDepth; i++ {
-			t.agenda.cascades = append(t.agenda.cascades, cascade{link: l, to: rows[i].Key(l.ParentColumns), depth: c.depth + 1})
+			t.agenda.cascades = append(t.agenda.cascades, cascade{link: l, to: l.referringTo(child.versionOf(rows[i])), depth: c.depth + 1})
 		}
 	}
 	return child.putRows(ctx, txn, rows)

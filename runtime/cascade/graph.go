@@ -58,7 +58,25 @@ type link struct {
 	child, parent *table
 	// referring and referenced are places in the versions of the child and of the parent.
 	referring, referenced []int
+	// A cascade finds children in the types of the parent's columns, and writes them in their own.
+	toParent, toChild conversion
 	grouper
+}
+
+// conversion has a function for each column of a link.
+type conversion []func(connectors.Value) connectors.Value
+
+// apply overwrites the values.
+func (c conversion) apply(values connectors.Key) connectors.Key {
+	for i, convert := range c {
+		values[i] = convert(values[i])
+	}
+	return values
+}
+
+// referringTo gives the values that a cascade copies from a parent's version into its children.
+func (l *link) referringTo(parent version) connectors.Key {
+	return l.toChild.apply(parent.pick(l.referenced))
 }
 
 // graph finds the tables and links that lead to those that a flow reads.
@@ -89,8 +107,13 @@ func discover(ctx context.Context, source connectors.Cascader, request connector
 	for _, t := range g.tables {
 		for number, l := range t.parents {
 			l.referring, l.referenced = places(l.Columns, t.columns), places(l.ParentColumns, l.parent.columns)
+			for i, name := range l.Columns {
+				child, parent := t.column(name), l.parent.column(l.ParentColumns[i])
+				l.toParent = append(l.toParent, source.Converter(child, parent))
+				l.toChild = append(l.toChild, source.Converter(parent, child))
+			}
 			var err error
-			if l.grouper, err = newGrouper(ctx, source, t.schema, l.Columns, number); err != nil {
+			if l.grouper, err = newGrouper(ctx, source, l.parent, l.ParentColumns, number); err != nil {
 				return nil, err
 			}
 		}
@@ -214,6 +237,30 @@ func (t *table) chooseColumns() {
 		t.schema.Key, t.schema.KeyDeclared = linked, true
 	}
 	t.columns = slices.Concat(t.schema.Key, slices.DeleteFunc(slices.Clone(linked), func(name string) bool { return slices.Contains(t.schema.Key, name) }))
+}
+
+func overlap(a, b []int) bool {
+	return slices.ContainsFunc(a, func(place int) bool { return slices.Contains(b, place) })
+}
+
+func (t *table) column(name string) connectors.Column {
+	return t.schema.Columns[connectors.ColumnIndex(t.schema.Columns, name)]
+}
+
+// mayClear reports whether a delete further up may set any of some places to null, by links other than those taken.
+func (t *table) mayClear(places []int, taken ...*link) bool {
+	return slices.ContainsFunc(t.parents, func(l *link) bool {
+		if slices.Contains(taken, l) || !overlap(l.referring, places) {
+			return false
+		}
+		return l.OnDelete == connectors.SetNull || l.OnUpdate != "" && l.parent.mayClear(l.referenced, append(taken, l)...)
+	})
+}
+
+// isContested reports whether one delete may both remove a row and clear the columns
+// by which it would be removed. What becomes of it then depends on the server's order.
+func (t *table) isContested() bool {
+	return slices.ContainsFunc(t.parents, func(l *link) bool { return l.OnDelete == connectors.Cascade && t.mayClear(l.referring) })
 }
 
 func (t *table) isLinked() bool { return len(t.parents)+len(t.children) > 0 }

@@ -59,6 +59,10 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 	} else if err != nil {
 		return nil, err
 	}
+	// If the server applied the keys in another order, it may have reached other rows of the tables below.
+	if table.Stage == exact && len(table.children) > 0 && table.isContested() && !bearOut(rows, schema.Key, expected) {
+		t.giveUp(txn, table)
+	}
 	var deletes, writes []connectors.Change
 	for _, row := range rows {
 		if err := t.correct(ctx, txn, table, table.versionOf(row)); err != nil {
@@ -84,6 +88,20 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 	return append(deletes, writes...), nil
 }
 
+// bearOut reports whether the rows are just those that the cascades should have left.
+func bearOut(rows []connectors.Record, key []string, expected map[string]connectors.Change) bool {
+	exists := map[string]bool{}
+	for _, row := range rows {
+		exists[row.Key(key).ID()] = true
+	}
+	for id, change := range expected {
+		if exists[id] == (change.Op == connectors.OpDelete) {
+			return false
+		}
+	}
+	return true
+}
+
 // correct makes sure that a row which exists has a version. An exact one stays, though the row is newer.
 func (t *Tracker) correct(ctx context.Context, txn *state.Txn, table *table, read version) error {
 	known := table.get(txn, table.keyOf(read).ID())
@@ -94,7 +112,7 @@ func (t *Tracker) correct(ctx context.Context, txn *state.Txn, table *table, rea
 	return table.replace(ctx, txn, known, read)
 }
 
-// giveUp has a reload stand in for rows that can no longer be read with the schema of their time.
+// giveUp has a reload stand in for cascades that cannot be repeated.
 func (t *Tracker) giveUp(txn *state.Txn, table *table) {
 	if table.Stage != exact {
 		t.scanAgain(txn, table)

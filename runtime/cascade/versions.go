@@ -58,7 +58,7 @@ func (t *table) replace(ctx context.Context, txn *state.Txn, old entry, next ver
 	}
 	id, groups := t.keyOf(next).ID(), make([]connectors.Value, len(t.parents))
 	for i, l := range t.parents {
-		group, err := l.group(ctx, next.pick(l.referring))
+		group, err := l.group(ctx, l.toParent.apply(next.pick(l.referring)))
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,8 @@ func (t *table) putRows(ctx context.Context, txn *state.Txn, rows []connectors.R
 // prefold saves each of some rows a query of its own for its groups.
 func (t *table) prefold(ctx context.Context, rows []connectors.Record) error {
 	for _, l := range t.parents {
-		if err := l.learn(ctx, rows, l.Columns); err != nil {
+		referred := func(row connectors.Record) connectors.Key { return l.toParent.apply(row.Key(l.Columns)) }
+		if err := l.learn(ctx, rows, referred); err != nil {
 			return err
 		}
 	}
@@ -112,7 +113,7 @@ type grouper struct {
 	folded []map[string]connectors.Value
 }
 
-func newGrouper(ctx context.Context, source connectors.Collator, table connectors.Table, columns []string, number int) (grouper, error) {
+func newGrouper(ctx context.Context, source connectors.Collator, table *table, columns []string, number int) (grouper, error) {
 	g := grouper{prefix: connectors.Key{connectors.Int(int64(number))}.ID()}
 	for _, name := range columns {
 		comparison, err := compareWithItself(ctx, source, table, name)
@@ -126,12 +127,12 @@ func newGrouper(ctx context.Context, source connectors.Collator, table connector
 	return g, nil
 }
 
-func compareWithItself(ctx context.Context, source connectors.Collator, table connectors.Table, name string) (connectors.Comparison, error) {
-	column := table.Columns[connectors.ColumnIndex(table.Columns, name)]
+func compareWithItself(ctx context.Context, source connectors.Collator, table *table, name string) (connectors.Comparison, error) {
+	column := table.column(name)
 	if column.Kind != connectors.KindText {
 		return connectors.Comparison{}, nil
 	}
-	collations, err := source.Collations(ctx, table.Name)
+	collations, err := source.Collations(ctx, table.name)
 	if err != nil && !isChangedAhead(err) {
 		return connectors.Comparison{}, err
 	}
@@ -161,14 +162,14 @@ func (g *grouper) group(ctx context.Context, values connectors.Key) (string, err
 	return string(group), nil
 }
 
-func (g *grouper) learn(ctx context.Context, rows []connectors.Record, columns []string) error {
-	for i, name := range columns {
-		if g.folders[i].Remote == nil {
+func (g *grouper) learn(ctx context.Context, rows []connectors.Record, valuesOf func(connectors.Record) connectors.Key) error {
+	for i, folder := range g.folders {
+		if folder.Remote == nil {
 			continue
 		}
 		values := make([]connectors.Value, len(rows))
 		for j, row := range rows {
-			values[j] = row.Get(name)
+			values[j] = valuesOf(row)[i]
 		}
 		if err := g.fold(ctx, i, values); err != nil {
 			return err
