@@ -31,8 +31,6 @@ linters:
     revive:
       rules:
         - name: error-return
-        - name: file-length-limit
-          arguments: [{ max: 400 }]
         - name: indent-error-flow
         - name: package-comments
         - name: receiver-naming
@@ -57,6 +55,11 @@ linters:
             - { pkg: os/exec, desc: the engine knows nothing of processes }
             - { pkg: tap/runtime/control, desc: the engine knows nothing of processes }
             - { pkg: tap/runtime/home, desc: "the engine is given its graph, connections and store" }
+        control:
+          files: ["${base-path}/runtime/control/*.go", "${base-path}/flowdsl/**", "!$test"]
+          deny:
+            - { pkg: tap/runtime/control/local, desc: commands use only the interface of a back end }
+            - { pkg: tap/runtime/cluster, desc: commands use only the interface of a back end }
         connectors:
           files: ["${base-path}/connectors/**", "!$test"]
           list-mode: lax

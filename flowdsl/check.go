@@ -103,7 +103,7 @@ func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
 		return
 	}
 	verdict := verdictOf(&k.Flows, f.name)
-	warnings, err := c.session.control.Rehearse(c.ctx(), f.stored, options, k.statuses[f.name])
+	warnings, err := c.session.control.DryRun(c.ctx(), f.stored, options, k.statuses[f.name])
 	verdict.Warnings = append(verdict.Warnings, warnings...)
 	if verdict.refuse(c, f.placed(err)); options.Reset && k.statuses[f.name] != control.StatusRunning {
 		k.statuses[f.name] = control.StatusEdit

@@ -12,6 +12,7 @@ import (
 	"tap/connectors/sqlite"
 	"tap/flowdsl"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -25,7 +26,7 @@ func TestMaxConnectionsReachesTheConnector(t *testing.T) {
 	}
 	h, err := home.Open(filepath.Join(s.dir, "home"), []connectors.Driver{driver})
 	s.must(err)
-	session := flowdsl.NewSession(control.New(h, ""), flowdsl.Options{Stdout: io.Discard, Stderr: io.Discard})
+	session := flowdsl.NewSession(control.New(h, local.New(h, "")), flowdsl.Options{Stdout: io.Discard, Stderr: io.Discard})
 	for _, limit := range []int{2, 7} {
 		limits = nil
 		s.must(session.Eval(t.Context(), "f", 1, fmt.Sprintf(`Flow("f").read_from(Source("Shop.orders", max_connections=%d)).write_to("Views.t").save()`, limit)))

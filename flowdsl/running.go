@@ -96,7 +96,7 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 		return
 	}
 	s, built := c.session, f.graph()
-	_, warnings, err := s.control.Save(c.ctx(), built, options)
+	warnings, err := s.control.Save(c.ctx(), built, options)
 	s.warn(warnings)
 	if !c.check(f.placed(err)) {
 		return

@@ -9,6 +9,7 @@ import (
 	"tap/connectors"
 	"tap/flowdsl"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -29,7 +30,7 @@ func newNested(t *testing.T) (s *shop, given *connectors.Options) {
 		},
 	}})
 	s.must(err)
-	s.control = control.New(h, "")
+	s.control = control.New(h, local.New(h, ""))
 	s.Session = flowdsl.NewSession(s.control, flowdsl.Options{})
 	return s, given
 }

@@ -17,6 +17,7 @@ import (
 	"tap/connectors/sqlite"
 	"tap/flowdsl"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -32,7 +33,7 @@ func TestMain(m *testing.M) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	c, err := newController(os.Args[2])
 	if err == nil {
-		err = c.Run(ctx, os.Args[4:5], io.Discard)
+		err = local.New(c.Home(), os.Args[0]).Run(ctx, os.Args[4:5], io.Discard)
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -46,7 +47,7 @@ func newController(dir string) (*control.Controller, error) {
 		return nil, err
 	}
 	h, err := home.Open(dir, []connectors.Driver{sqlite.Driver(), mongodb.Driver()})
-	return control.New(h, executable), err
+	return control.New(h, local.New(h, executable)), err
 }
 
 const shopSchema = `
@@ -80,8 +81,9 @@ func newShop(t *testing.T, options flowdsl.Options) *shop {
 		s.eval(fmt.Sprintf(`DataSource("sqlite", %q, {"path": %q}).save()`, name, filepath.Join(s.dir, file)))
 	}
 	t.Cleanup(func() {
-		for _, name := range s.control.Started() {
-			s.must(s.control.Stop(context.Background(), name))
+		flows, _ := s.control.Home().Flows()
+		for _, flow := range flows {
+			s.must(s.control.Stop(context.Background(), flow.ID))
 		}
 	})
 	return s

@@ -11,6 +11,7 @@ import (
 	"tap/flowdsl"
 	"tap/internal/rowtext"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -26,7 +27,7 @@ type CheckReport struct {
 // Check runs a script as a [flowdsl.Check], in a home from [home.OpenDry]. Of
 // the commands it runs only those that are known to change nothing.
 func Check(ctx context.Context, dry *home.Home, path string, o Options) CheckReport {
-	s := New(control.New(dry, ""), o)
+	s := New(control.New(dry, local.New(dry, "")), o)
 	harmless := []string{"show dbs", "use", "show tables", "desc", "count", "discover", "peek", "preview", "export", "h", "exit"}
 	for i, c := range s.commands {
 		if !slices.Contains(harmless, c.name) {

@@ -16,6 +16,7 @@ import (
 	"tap/connectors"
 	"tap/connectors/sqlite"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -46,10 +47,11 @@ func standIn(dir string, args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	backend := local.New(c.Home(), os.Args[0])
 	if args[len(args)-1] == "--quiet" {
-		return c.Run(ctx, args[1:2], io.Discard)
+		return backend.Run(ctx, args[1:2], io.Discard)
 	}
-	return c.Run(ctx, args[1:], os.Stderr)
+	return backend.Run(ctx, args[1:], os.Stderr)
 }
 
 func openController(dir string) (*control.Controller, error) {
@@ -61,7 +63,7 @@ func openController(dir string) (*control.Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	return control.New(h, executable), nil
+	return control.New(h, local.New(h, executable)), nil
 }
 
 // lockedDriver is SQLite with options that hold secrets.

@@ -2,13 +2,13 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tap/runtime/cluster"
-	"tap/runtime/control"
 )
 
 const (
@@ -66,11 +66,48 @@ func temporalSettings(command *cobra.Command) (settings cluster.Settings, err er
 	return settings, nil
 }
 
-// pointAtCluster makes the controller act on the cluster that the command names, if it names one.
-func pointAtCluster(command *cobra.Command, controller *control.Controller) error {
-	settings, err := temporalSettings(command)
-	if err == nil && settings.Address != "" {
-		controller.UseCluster(cluster.NewClient(settings, controller.Home()))
+func newWorkerCommand() *cobra.Command {
+	worker := &cobra.Command{
+		Use:   "worker --temporal ADDRESS",
+		Short: "Join a cluster's pool, and run the flows that are started there",
+		Long: `Runs flows for a cluster, each in a process of its own, and logs to standard error.
+It needs the variables that the flows name with env(), and the pool's key, from TAP_CLUSTER_KEY or
+the file that the first worker makes. SIGINT or SIGTERM hands its flows to the other workers.`,
+		Example: `  tap worker --temporal localhost:7233
+  tap --temporal localhost:7233 -e 'start orders'`,
+		Args: arguments(cobra.NoArgs),
+		RunE: action(work),
 	}
-	return err
+	addTemporalFlags(worker)
+	worker.AddCommand(&cobra.Command{Use: "hold", Short: "Run one flow for a worker", Hidden: true, Args: arguments(cobra.NoArgs), RunE: action(hold)})
+	return worker
 }
+
+func work(call invocation) error {
+	settings, err := temporalSettings(call.Command)
+	if err != nil {
+		return err
+	} else if settings.Address == "" {
+		return usagef("worker needs --temporal ADDRESS, or TAP_TEMPORAL")
+	}
+	here, err := openHome(call.Command)
+	if err != nil {
+		return err
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	worker := cluster.Worker{Settings: settings, Home: here, Command: []string{executable, "--home", here.Dir(), "worker", "hold"}, Log: standardLog()}
+	return worker.Run(call.ctx)
+}
+
+func hold(call invocation) error {
+	here, err := openHome(call.Command)
+	if err != nil {
+		return err
+	}
+	return cluster.Hold(call.ctx, here, os.Stdin, os.Stdout, standardLog())
+}
+
+func standardLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tap/internal/demo/stage"
+	"tap/runtime/control"
 )
 
 func newDemoCommand() *cobra.Command {
@@ -49,10 +50,11 @@ func runDemo(call invocation, servers stage.Servers) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	controller, err := controllerOf(dir)
+	backend, err := localAt(dir)
 	if err != nil {
 		return err
 	}
+	controller := control.New(backend.Home(), backend)
 	running := stage.New(controller, os.Stderr)
 	defer func() { err = errors.Join(err, running.Close()) }()
 	if err := running.Open(call.ctx, servers); err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 	"tap/connectors"
 	"tap/internal/spell"
 	"tap/repl"
+	"tap/runtime/cluster"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -107,9 +110,6 @@ func evaluate(call invocation) error {
 	if err != nil {
 		return err
 	}
-	if err := pointAtCluster(call.Command, controller); err != nil {
-		return err
-	}
 	shell := newShell(controller)
 	switch {
 	case len(call.args) > 0:
@@ -148,26 +148,65 @@ func commandHint(root *cobra.Command, word string) string {
 	return spell.Hint(word, names)
 }
 
-func openController(command *cobra.Command) (*control.Controller, error) {
+func openHome(command *cobra.Command) (*home.Home, error) {
 	dir, err := homeDir(command)
 	if err != nil {
 		return nil, err
 	}
-	return controllerOf(dir)
+	return home.Open(dir, drivers())
 }
 
-func controllerOf(dir string) (*control.Controller, error) {
+// openController chooses the back end: the cluster that the command names, or else this machine.
+func openController(command *cobra.Command) (*control.Controller, error) {
+	here, err := openLocal(command)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := temporalSettings(command)
+	if err != nil {
+		return nil, err
+	}
+	var backend control.Backend = here
+	if settings.Address != "" {
+		backend = cluster.NewBackend(here.Home(), settings)
+	}
+	return control.New(here.Home(), backend), nil
+}
+
+func openLocal(command *cobra.Command) (*local.Backend, error) {
+	dir, err := homeDir(command)
+	if err != nil {
+		return nil, err
+	}
+	return localAt(dir)
+}
+
+func localAt(dir string) (*local.Backend, error) {
 	executable, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	opened, err := home.Open(dir, drivers())
-	if err != nil {
-		return nil, err
-	}
-	return control.New(opened, executable), nil
+	return local.New(opened, executable), err
 }
 
 func newShell(controller *control.Controller) *repl.Shell {
 	return repl.New(controller, repl.Options{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+}
+
+// homeDir is the folder that --home names, else TAP_HOME, else ~/.tap.
+func homeDir(command *cobra.Command) (string, error) {
+	given := command.Flag(homeFlag)
+	if given.Changed && given.Value.String() == "" {
+		return "", usagef("--home needs a folder")
+	}
+	dir := cmp.Or(given.Value.String(), os.Getenv("TAP_HOME"))
+	if dir == "" {
+		userHome, err := os.UserHomeDir()
+		if err != nil {
+			return "", connectors.WithRemedy(fmt.Errorf("find ~/.tap: %w", err), "name a folder with --home or TAP_HOME")
+		}
+		dir = filepath.Join(userHome, ".tap")
+	}
+	return dir, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -38,16 +39,16 @@ SIGINT or SIGTERM stops them cleanly. If one flow fails the others carry on, and
 }
 
 func runFlows(call invocation) error {
-	controller, err := openController(call.Command)
+	backend, err := openLocal(call.Command)
 	if err != nil {
 		return err
 	}
 	names := call.args
-	if slices.ContainsFunc(names, func(name string) bool { return isScript(controller.Home(), name) }) {
+	if slices.ContainsFunc(names, func(name string) bool { return isScript(backend.Home(), name) }) {
 		if len(names) > 1 {
 			return usagef("run takes saved flows, or one script alone")
 		}
-		if names, err = flowsOfScript(call.ctx, controller, names[0]); err != nil {
+		if names, err = flowsOfScript(call.ctx, backend, names[0]); err != nil {
 			return err
 		}
 	}
@@ -55,7 +56,7 @@ func runFlows(call invocation) error {
 	if quiet, _ := call.Flags().GetBool("quiet"); quiet {
 		progress = io.Discard
 	}
-	return controller.Run(call.ctx, names, progress)
+	return backend.Run(call.ctx, names, progress)
 }
 
 // isScript prefers a saved flow to a file of the same name.
@@ -69,19 +70,20 @@ func isScript(h *home.Home, name string) bool {
 
 // flowsOfScript evaluates a script. If that fails or is interrupted, the flows
 // that it started are stopped, since nothing is to outlive a foreground run.
-func flowsOfScript(ctx context.Context, controller *control.Controller, path string) ([]string, error) {
+func flowsOfScript(ctx context.Context, backend *local.Backend, path string) ([]string, error) {
+	controller := control.New(backend.Home(), backend)
 	shell := newShell(controller)
 	if err := shell.ExecFile(ctx, path); err != nil {
 		if ctx.Err() != nil {
 			err = nil
 		}
-		for _, name := range controller.Started() {
+		for _, name := range backend.Started() {
 			err = errors.Join(err, controller.Stop(context.WithoutCancel(ctx), name))
 		}
 		return nil, err
 	}
-	names := slices.DeleteFunc(slices.Concat(shell.SavedFlows(), controller.Started()), func(name string) bool {
-		_, err := controller.Home().Flow(name)
+	names := slices.DeleteFunc(slices.Concat(shell.SavedFlows(), backend.Started()), func(name string) bool {
+		_, err := backend.Home().Flow(name)
 		return errors.Is(err, home.ErrNotFound)
 	})
 	if len(names) == 0 {
@@ -92,8 +94,8 @@ func flowsOfScript(ctx context.Context, controller *control.Controller, path str
 
 func completeFlows(command *cobra.Command, given []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
-	if controller, err := openController(command); err == nil {
-		flows, _ := controller.Home().Flows()
+	if here, err := openHome(command); err == nil {
+		flows, _ := here.Flows()
 		for _, flow := range flows {
 			if !slices.Contains(given, flow.Name) {
 				names = append(names, flow.Name)

@@ -178,3 +178,11 @@ func privateCommand(ts *testscript.TestScript, _ bool, args []string) {
 		return err
 	}))
 }
+
+func controllerOf(dir string) (*control.Controller, error) {
+	backend, err := localAt(dir)
+	if err != nil {
+		return nil, err
+	}
+	return control.New(backend.Home(), backend), nil
+}

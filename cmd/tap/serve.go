@@ -29,11 +29,11 @@ func serve(call invocation) error {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return usagef("--listen is %q: want HOST:PORT, as in %s", address, supervise.DefaultAddress)
 	}
-	controller, err := openController(call.Command)
+	backend, err := openLocal(call.Command)
 	if err != nil {
 		return err
 	}
-	if err := supervise.Serve(call.ctx, controller, address, standardLog()); err != nil {
+	if err := supervise.Serve(call.ctx, backend, address, standardLog()); err != nil {
 		return fmt.Errorf("serve: %w", err)
 	}
 	return nil

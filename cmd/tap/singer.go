@@ -118,13 +118,7 @@ func (call invocation) pipeConfig() (pipe.Config, error) {
 func (call invocation) pipeEnvironment() pipe.Environment {
 	return pipe.Environment{
 		Drivers: drivers(), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
-		OpenHome: func() (*home.Home, error) {
-			controller, err := openController(call.Command)
-			if err != nil {
-				return nil, err
-			}
-			return controller.Home(), nil
-		},
+		OpenHome: func() (*home.Home, error) { return openHome(call.Command) },
 	}
 }
 

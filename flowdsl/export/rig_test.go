@@ -17,6 +17,7 @@ import (
 	"tap/flowdsl"
 	"tap/flowdsl/export"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -43,7 +44,7 @@ func newShell(t *testing.T) *shell {
 	s := &shell{T: t, home: h}
 	s.must(err)
 	t.Cleanup(func() { s.must(discard()) })
-	s.session = flowdsl.NewSession(control.New(h, ""), flowdsl.Options{})
+	s.session = flowdsl.NewSession(control.New(h, local.New(h, "")), flowdsl.Options{})
 	return s
 }
 

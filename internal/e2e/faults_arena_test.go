@@ -20,6 +20,7 @@ import (
 	"tap/internal/poll"
 	"tap/internal/testserver"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/home"
 )
 
@@ -87,7 +88,7 @@ func newArena(t *testing.T, kind string, seed uint64) *arena {
 	}
 	opened, err := home.Open(a.home, nil)
 	expect.NoError(t, err)
-	a.control = control.New(opened, binary)
+	a.control = control.New(opened, local.New(opened, binary))
 
 	var writer sync.WaitGroup
 	writer.Go(func() { a.write(t.Context()) })

@@ -43,7 +43,7 @@ func (c *Client) submit(ctx context.Context, name string, edited change) (warnin
 	return warnings, err == nil, c.settings.explain(ctx, err)
 }
 
-// edit changes the record of a flow that is not running.
+// edit changes the record of a flow that is not running. Its warnings tell of what could not be freed at the sources.
 func (c *Client) edit(ctx context.Context, name string, edit func(view) (change, error)) (warnings []string, err error) {
 	if _, err := c.countWorkers(ctx); err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (c *Client) edit(ctx context.Context, name string, edit func(view) (change,
 	return warnings, err
 }
 
-// Replace implements [control.Cluster]. The flow keeps its id, and one that waits for its schedule goes on waiting.
+// Replace stores a new definition. The flow keeps its id, and one that waits for its schedule goes on waiting.
 func (c *Client) Replace(ctx context.Context, definition control.Definition, reset bool) ([]string, error) {
 	return c.edit(ctx, definition.Name, func(v view) (_ change, err error) {
 		definition.ID = v.definition.ID
@@ -79,7 +79,7 @@ func (c *Client) Replace(ctx context.Context, definition control.Definition, res
 	})
 }
 
-// Reset implements [control.Cluster].
+// Reset discards a flow's progress, and frees its sources.
 func (c *Client) Reset(ctx context.Context, name string) ([]string, error) {
 	return c.edit(ctx, name, func(v view) (change, error) {
 		v.discard()
@@ -87,7 +87,7 @@ func (c *Client) Reset(ctx context.Context, name string) ([]string, error) {
 	})
 }
 
-// Delete implements [control.Cluster].
+// Delete is Reset, and then ends the flow's workflow.
 func (c *Client) Delete(ctx context.Context, name string) ([]string, error) {
 	return c.edit(ctx, name, func(v view) (change, error) {
 		v.discard()
@@ -95,7 +95,7 @@ func (c *Client) Delete(ctx context.Context, name string) ([]string, error) {
 	})
 }
 
-// Stop implements [control.Cluster]. It also ends a flow's schedule.
+// Stop returns once a flow has stopped, and ends its schedule.
 func (c *Client) Stop(ctx context.Context, name string) error {
 	isStopped := func(v view) bool { return !v.running() && v.Schedule == "" }
 	if v, err := c.look(ctx, name); err != nil || isStopped(v) {

@@ -10,13 +10,14 @@ import (
 	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/graph"
+	"tap/runtime/home"
 )
 
-// Check implements [control.Cluster], and reports every problem at once.
-func (c *Client) Check(definition control.Definition) error {
+// checkDefinition reports every reason why a flow cannot run on a cluster. It makes no connection.
+func checkDefinition(h *home.Home, definition control.Definition) error {
 	findings := checkFlow(definition)
 	for _, source := range definition.DataSources {
-		driver, err := c.home.Driver(source.Driver)
+		driver, err := h.Driver(source.Driver)
 		if findings.Refuse(err); err == nil {
 			findings.Add(source.Name, checkDataSource(source, driver))
 		}

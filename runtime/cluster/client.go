@@ -26,21 +26,18 @@ const (
 	lastPause  = 250 * time.Millisecond
 )
 
-// Client is a [control.Cluster]. It connects when it is first needed.
+// Client reads and changes the flows in Temporal, and knows them by name. A method
+// wraps [home.ErrNotFound] for a flow that the cluster does not have.
 type Client struct {
 	settings Settings
-	home     *home.Home
+	// home is only for temporary files.
+	home *home.Home
 
 	mu   sync.Mutex
 	conn client.Client
 }
 
-// NewClient uses the home only for its drivers, and for temporary files.
-func NewClient(settings Settings, here *home.Home) *Client {
-	return &Client{settings: settings, home: here}
-}
-
-// Flags implements [control.Cluster].
+// Flags are those of the command line that lead to this cluster.
 func (c *Client) Flags() string {
 	flags := "--temporal " + c.settings.Address
 	if namespace := c.settings.namespace(); namespace != client.DefaultNamespace {
@@ -131,16 +128,17 @@ func (c *Client) watch(ctx context.Context, name string, done func(view) (bool, 
 	})
 }
 
-// Find implements [control.Cluster].
+// Find reads a flow.
 func (c *Client) Find(ctx context.Context, name string) (control.Placed, error) {
 	v, err := c.look(ctx, name)
 	if err != nil {
 		return control.Placed{}, err
 	}
-	return control.Placed{Definition: v.definition, Status: v.status(), HasProgress: v.hasProgress(), Ledger: v.Ledger}, nil
+	observed := control.Observation{Status: v.status(), HasProgress: v.hasProgress()}
+	return control.Placed{Definition: v.definition, Observed: observed, Ledger: v.Ledger}, nil
 }
 
-// List implements [control.Cluster].
+// List reads every flow, but may lack one that was added a moment ago.
 func (c *Client) List(ctx context.Context) (all []control.Placed, err error) {
 	names, err := c.names(ctx)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 
-	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/state"
 )
@@ -18,7 +17,7 @@ type ticket struct {
 	served bool
 }
 
-// Wait implements [control.Cluster]. If a group moves meanwhile, its new holder is asked again.
+// Wait returns once every group has caught up. If a group moves meanwhile, its new holder is asked again.
 func (c *Client) Wait(ctx context.Context, name string) error {
 	conn, err := c.connect(ctx)
 	if err != nil {
@@ -50,7 +49,8 @@ func (c *Client) Wait(ctx context.Context, name string) error {
 	})
 }
 
-// Reread implements [control.Cluster]. Only one group has a table, so it is enough that one accepts.
+// Reread returns once the request is stored, whether the flow runs or not.
+// Only one group has a table, so it is enough that one accepts.
 func (c *Client) Reread(ctx context.Context, name string, request control.Reread) error {
 	conn, err := c.connect(ctx)
 	if err != nil {
@@ -88,7 +88,7 @@ func unlessOneAccepted(refusals []error) (first error) {
 // rereadLater notes the request in the checkpoints of a flow that is not running.
 func (c *Client) rereadLater(ctx context.Context, v view, request control.Reread) (applied bool, err error) {
 	if !v.hasProgress() {
-		return false, connectors.WithRemedy(errors.New("the flow has loaded nothing yet"), "run: start %s", v.definition.Name)
+		return false, control.ErrNothingLoaded(v.definition.Name)
 	}
 	refusals := make([]error, len(v.Groups))
 	err = c.eachStore(v, func(group int, store *state.Store, key Key) (err error) {
@@ -102,7 +102,7 @@ func (c *Client) rereadLater(ctx context.Context, v view, request control.Reread
 	return applied, err
 }
 
-// Read implements [control.Cluster].
+// Read calls read with a copy of the stored progress of each group.
 func (c *Client) Read(ctx context.Context, name string, read func(*state.Store) error) error {
 	v, err := c.look(ctx, name)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"tap/connectors"
+	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/deliver"
 	"tap/runtime/engine"
@@ -29,7 +30,7 @@ const exitFenced = 3
 
 // holder is this process in its role as the runner of one group of a flow.
 type holder struct {
-	job
+	holderInput
 	definition control.Definition
 	flow       graph.Flow
 	log        *slog.Logger
@@ -37,9 +38,9 @@ type holder struct {
 	pulse      *pulse
 
 	mu sync.Mutex
-	// store and guest are nil until the checkpoint has been restored.
+	// store and runner are nil until the checkpoint has been restored.
 	store   *state.Store
-	guest   *control.Guest
+	runner  *control.Runner
 	ledger  deliver.MemoryLedger
 	tickets int
 }
@@ -48,8 +49,8 @@ type holder struct {
 // does. The process must exit when it returns, and Hold exits it at once if the
 // lease or the worker is lost: nothing gentler is sure to stop a write.
 func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log *slog.Logger) error {
-	h, orders := &holder{log: log}, json.NewDecoder(in)
-	if err := orders.Decode(&h.job); err != nil {
+	h, input := &holder{log: log}, json.NewDecoder(in)
+	if err := input.Decode(&h.holderInput); err != nil {
 		return fmt.Errorf("read the worker's job: %w", err)
 	}
 	var unreadable error
@@ -61,7 +62,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		for leave := false; orders.Decode(&leave) == nil; {
+		for leave := false; input.Decode(&leave) == nil; {
 			stop()
 		}
 		h.fence(errors.New("its worker is gone"))
@@ -121,7 +122,7 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.store, h.guest = store, control.NewGuest(ctx, engine.Config{
+	h.store, h.runner = store, control.NewRunner(engine.Config{
 		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
 	})
 	return nil
@@ -140,17 +141,17 @@ func (h *holder) checkOwnLog(dataSource string, conn connectors.Conn) error {
 func (h *holder) run(ctx context.Context) {
 	h.log.Info("flow started", "worker", h.Worker)
 	result := make(chan error, 1)
-	go func() { result <- h.guest.Run() }()
+	go func() { result <- h.runner.Run(ctx, func() {}) }()
 	var err error
 	select {
 	case err = <-result:
-	case <-h.guest.Ready():
+	case <-h.runner.Engine.Ready():
 		go h.openInbox(ctx)
 		err = <-result
 	}
-	_, ready := h.guest.Measure()
+	ready := await.IsClosed(h.runner.Engine.Ready())
 	switch {
-	case err == nil && h.guest.Stats().Phase == engine.PhaseComplete:
+	case err == nil && h.runner.Complete():
 		h.end(ctx, completed, nil)
 	case err == nil:
 		h.end(ctx, interrupted, nil)
@@ -185,10 +186,11 @@ func (h *holder) end(ctx context.Context, how outcome, cause error) {
 func (h *holder) measure() (progress, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.guest == nil {
+	if h.runner == nil {
 		return h.Progress, nil
 	}
-	if figures, ready := h.guest.Measure(); ready {
+	var figures control.Status
+	if _, ready := h.runner.Measure(&figures); ready {
 		if h.Progress.Outcome == interrupted {
 			if h.Progress.Fault = nil; figures.Error != "" {
 				h.Progress.Fault = h.Key.sealFault(h.Worker, figures.Error)

@@ -76,7 +76,7 @@ func (h *holder) answer(q question) (answer, error) {
 	}
 	err := q.Reread.Note(h.store)
 	if err == nil {
-		h.guest.Restart()
+		h.runner.Engine.Restart()
 		err = h.pulse.beat()
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func (h *holder) issueTicket() int {
 	defer h.mu.Unlock()
 	h.tickets++
 	go func(ticket int) {
-		if h.guest.Wait(context.Background()) != nil {
+		if h.runner.Engine.Wait(context.Background()) != nil {
 			return
 		}
 		h.mu.Lock()

@@ -13,9 +13,9 @@ import (
 	"go.temporal.io/sdk/activity"
 )
 
-// job is what a worker writes to a holder's standard input. It keeps that open,
+// holderInput is what a worker writes to a holder's standard input. It keeps that open,
 // so the holder hears of the worker's death. The holder prints its last progress.
-type job struct {
+type holderInput struct {
 	assignment
 	Settings Settings `json:"settings"`
 	Key      Key      `json:"key"`
@@ -51,21 +51,21 @@ func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, erro
 	cmd := exec.Command(w.Command[0], w.Command[1:]...)
 	// In a group of its own, the holder is spared a Ctrl-C until the worker has stopped polling.
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &output, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
 		return decline(err)
 	}
-	orders := json.NewEncoder(lifeline)
-	_ = orders.Encode(job{work, w.Settings, w.key, w.name, activity.GetInfo(ctx).TaskToken, dir}) // only a holder that has died does not read
+	input := json.NewEncoder(stdin)
+	_ = input.Encode(holderInput{work, w.Settings, w.key, w.name, activity.GetInfo(ctx).TaskToken, dir}) // only a holder that has died does not read
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case err = <-exited:
 	case <-activity.GetWorkerStopChannel(ctx):
-		_ = orders.Encode(true)
+		_ = input.Encode(true)
 		err = <-exited
 	}
 	var last progress

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"hash/crc32"
-	"slices"
 
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -19,7 +18,7 @@ type split struct {
 // newSplit gives each group a run of about as many tables.
 func newSplit(flow home.SavedFlow) split {
 	s := split{Groups: max(1, flow.Groups)}
-	if !slices.ContainsFunc(flow.Steps, func(step graph.Step) bool { return step.Read != nil && step.Read.Pattern != "" }) {
+	if !flow.HasPattern() {
 		s.Groups = max(1, min(s.Groups, len(flow.Targets)))
 	}
 	if s.Groups > 1 {

@@ -24,7 +24,8 @@ const (
 	joinGrace = 3 * time.Second
 )
 
-// Start implements [control.Cluster].
+// Start adds the flow, with the ledger, if it is missing, and takes it out again if
+// no worker can begin it. A running flow is left as it is.
 func (c *Client) Start(ctx context.Context, definition control.Definition, ledger deliver.MemoryLedger) error {
 	name := definition.Name
 	workers, err := c.countWorkers(ctx)
@@ -117,7 +118,7 @@ func (c *Client) awaitBeginning(ctx context.Context, name string, added bool) er
 		case v.running():
 			return false, nil
 		case v.Fault == nil:
-			return false, errors.New("it was stopped before it had connected")
+			return false, control.ErrStoppedEarly
 		}
 		failure := errors.New(v.status().Error)
 		if added && !v.hasProgress() {

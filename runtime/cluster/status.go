@@ -8,11 +8,8 @@ import (
 	"tap/runtime/engine"
 )
 
-// The phases that a flow on a cluster has beside the engine's.
-const (
-	phaseWaiting  = "waiting_for_worker"
-	phaseStopping = "stopping"
-)
+// phaseWaiting is that of a group with no holder.
+const phaseWaiting = "waiting_for_worker"
 
 // phasesByUrgency decides the phase of a split flow: that of the group that is furthest behind.
 func phasesByUrgency() []string {
@@ -52,7 +49,7 @@ func (v view) status() control.Status {
 		}
 	}
 	if v.Stopping {
-		total.Phase = phaseStopping
+		total.Phase = control.PhaseStopping
 	}
 	if flow.Schedule != "" {
 		total.Schedule = control.Schedule{Cron: flow.Schedule, Suspended: v.Schedule == ""}.Planned()

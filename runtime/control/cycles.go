@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"log/slog"
 	"reflect"
 	"slices"
 	"time"
@@ -17,27 +16,21 @@ import (
 // identifyTimeout bounds the wait for a data source of another flow.
 const identifyTimeout = 5 * time.Second
 
-// checkCycles refuses a flow that forms a cycle with those of the home and of
-// the controller's cluster. It goes by where their data sources lead now.
-func (c *Controller) checkCycles(ctx context.Context, flow home.SavedFlow, inputs []plan.Input) error {
-	saved, _ := c.home.SavedFlows()    // an unreadable flow does not run
-	sources, _ := c.home.DataSources() // nor one with an unreadable data source
-	all := &databases{ctx: ctx, home: c.home}
+// CheckCycles refuses a flow that forms a cycle with those of the home, or with
+// the remote ones. It goes by where their data sources lead now.
+func CheckCycles(ctx context.Context, h *home.Home, remote []Placed, flow home.SavedFlow, inputs []plan.Input) error {
+	saved, _ := h.SavedFlows()    // an unreadable flow does not run
+	sources, _ := h.DataSources() // nor one with an unreadable data source
+	all := &databases{ctx: ctx, home: h}
 	var others []preflight.Peer
 	for _, other := range saved {
 		if other.Name != flow.Name {
 			others = append(others, all.peer(other, sources))
 		}
 	}
-	if c.cluster != nil {
-		placed, err := c.cluster.List(ctx)
-		if err != nil {
-			return err
-		}
-		for _, other := range placed {
-			if other.Name != flow.Name {
-				others = append(others, all.peer(other.SavedFlow, other.DataSources))
-			}
+	for _, other := range remote {
+		if other.Name != flow.Name {
+			others = append(others, all.peer(other.SavedFlow, other.DataSources))
 		}
 	}
 	self := all.peer(flow, sources)
@@ -47,29 +40,18 @@ func (c *Controller) checkCycles(ctx context.Context, flow home.SavedFlow, input
 	return preflight.CheckCycles(self, others)
 }
 
-// checkPlanForCycles is for the engine, whose plan has the tables of the moment.
-func (c *Controller) checkPlanForCycles(flow graph.Flow) func(context.Context, *plan.Plan) error {
-	return func(ctx context.Context, planned *plan.Plan) error {
-		now := home.SavedFlow{Flow: flow}
-		for _, target := range planned.Targets {
-			now.Targets = append(now.Targets, graph.TableRef{Table: target.Name.Table})
-		}
-		return c.checkCycles(ctx, now, planned.Inputs())
-	}
-}
-
-// checkCyclesOnHandOver stands in for the engine's check, as a worker knows no other flow.
-func (c *Controller) checkCyclesOnHandOver(ctx context.Context, flow home.SavedFlow) error {
+// CheckCyclesOnHandOver stands in for the engine's check, as a worker knows no other flow.
+func CheckCyclesOnHandOver(ctx context.Context, h *home.Home, remote []Placed, flow home.SavedFlow) error {
 	var inputs []plan.Input
-	if slices.ContainsFunc(flow.Steps, func(step graph.Step) bool { return step.Read != nil && step.Read.Pattern != "" }) {
+	if flow.HasPattern() {
 		ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
 		defer cancel()
-		conns := plan.NewConnections(flow.Flow, c.connector())
+		conns := plan.NewConnections(flow.Flow, h.Connector(nil))
 		defer func() { _ = conns.Close() }()            // nothing was written
 		planned, _ := plan.Build(ctx, flow.Flow, conns) // the worker reports any problem
 		inputs = planned.Inputs()
 	}
-	return c.checkCycles(ctx, flow, inputs)
+	return CheckCycles(ctx, h, remote, flow, inputs)
 }
 
 // databases has the data sources of one check, each of which is asked at most once.
@@ -134,7 +116,7 @@ func (d *database) reach() bool {
 	// In this role, a missing file is not created.
 	source := d.source
 	source.Role = graph.RoleSource
-	conn, err := d.databases.home.ConnectorOf([]graph.DataSource{source}, slog.New(slog.DiscardHandler))(ctx, source.Name, 1)
+	conn, err := d.databases.home.ConnectorOf([]graph.DataSource{source}, nil)(ctx, source.Name, 1)
 	if err != nil {
 		return false
 	}

@@ -22,50 +22,50 @@ const (
 	deletedFlowFile = "flow.json"
 )
 
-// deletedFlows keeps what deleted flows knew of their targets, so that a flow
-// which is made again takes its own tables back. Each has a folder with its
-// definition, its ledger and what outlasts a reset of its state.
-type deletedFlows struct{ home *home.Home }
-
-// deletedFlow is one of them.
+// deletedFlow keeps what a flow knew of its targets, so that a flow which is made
+// again takes its own tables back. Its folder has its definition, its ledger and
+// what outlasts a reset of its state.
 type deletedFlow struct {
 	flow  graph.Flow
-	dir   folder
+	dir   string
 	owned *deliver.Ownership
 }
 
-func (c *Controller) deleted() deletedFlows { return deletedFlows{c.home} }
+func ownershipIn(dir string) (*deliver.Ownership, error) {
+	return deliver.LoadOwnership(home.File(filepath.Join(dir, home.LedgerFile)))
+}
 
-// keep takes the files of a flow whose progress has been discarded.
-func (d deletedFlows) keep(flow graph.Flow) error {
-	from, to := folder(d.home.FlowDir(flow.ID)), folder(filepath.Join(d.home.Dir(), deletedDir, flow.ID))
-	if owned, _ := from.ownership(); owned == nil || len(owned.Tables) == 0 { // a damaged ledger tells nothing
+// KeepTargets takes the files of a flow that is being deleted, once its progress has been discarded.
+func KeepTargets(h *home.Home, flow graph.Flow) error {
+	from, to := h.FlowDir(flow.ID), filepath.Join(h.Dir(), deletedDir, flow.ID)
+	if owned, _ := ownershipIn(from); owned == nil || len(owned.Tables) == 0 { // a damaged ledger tells nothing
 		return nil
 	}
-	if err := os.MkdirAll(string(to), home.DirMode); err != nil {
+	if err := os.MkdirAll(to, home.DirMode); err != nil {
 		return err
 	}
-	if err := home.WriteFile(to.path(deletedFlowFile), flow); err != nil {
+	if err := home.WriteFile(filepath.Join(to, deletedFlowFile), flow); err != nil {
 		return err
 	}
-	return from.moveTargetsTo(to)
+	return moveTargets(from, to)
 }
 
-// moveTargetsTo moves what the folder knows of targets. A state that is already there stays.
-func (f folder) moveTargetsTo(to folder) error {
-	if err := os.Rename(f.path(stateDir), to.path(stateDir)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+// moveTargets moves what a folder knows of targets. A state that is already there stays.
+func moveTargets(from, to string) error {
+	err := os.Rename(filepath.Join(from, home.StateDir), filepath.Join(to, home.StateDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return os.Rename(f.path(ledgerFile), to.path(ledgerFile))
+	return os.Rename(filepath.Join(from, home.LedgerFile), filepath.Join(to, home.LedgerFile))
 }
 
-// thatWrote lists the deleted flows that wrote any of the tables. It passes over what it cannot read.
-func (d deletedFlows) thatWrote(tables []graph.TableRef) (found []deletedFlow) {
-	entries, _ := os.ReadDir(filepath.Join(d.home.Dir(), deletedDir))
+// deletedWriters lists the deleted flows that wrote any of the tables. It passes over what it cannot read.
+func deletedWriters(h *home.Home, tables []graph.TableRef) (found []deletedFlow) {
+	entries, _ := os.ReadDir(filepath.Join(h.Dir(), deletedDir))
 	for _, entry := range entries {
-		old := deletedFlow{dir: folder(filepath.Join(d.home.Dir(), deletedDir, entry.Name()))}
+		old := deletedFlow{dir: filepath.Join(h.Dir(), deletedDir, entry.Name())}
 		var err error
-		if old.owned, err = old.dir.ownership(); err != nil || home.ReadFile(old.dir.path(deletedFlowFile), graph.Version, &old.flow) != nil {
+		if old.owned, err = ownershipIn(old.dir); err != nil || home.ReadFile(filepath.Join(old.dir, deletedFlowFile), graph.Version, &old.flow) != nil {
 			continue
 		}
 		if slices.ContainsFunc(tables, func(table graph.TableRef) bool { return old.owned.Find(table) != nil }) {
@@ -88,24 +88,24 @@ func (old deletedFlow) isMadeAgainAs(flow graph.Flow) bool {
 	return graph.Compare(old.flow, flow) == graph.SameLogic || old.flow.Name == flow.Name && slices.Equal(roots(old.flow), roots(flow))
 }
 
-// heirOf finds the deleted flow whose place a flow that has never run takes, or gives -1.
-func (d deletedFlows) heirOf(olds []deletedFlow, flow graph.Flow) int {
-	if _, err := os.Stat(folder(d.home.FlowDir(flow.ID)).path(ledgerFile)); err == nil {
+// predecessorOf finds the deleted flow whose place a flow that has never run takes, or gives -1.
+func predecessorOf(h *home.Home, olds []deletedFlow, flow graph.Flow) int {
+	if _, err := os.Stat(filepath.Join(h.FlowDir(flow.ID), home.LedgerFile)); err == nil {
 		return -1
 	}
 	return slices.IndexFunc(olds, func(old deletedFlow) bool { return old.isMadeAgainAs(flow) })
 }
 
-// check asks what is meant, where a flow would write a table that still has the rows of another, deleted one.
-func (d deletedFlows) check(ctx context.Context, flow home.SavedFlow, connect plan.Connect) error {
-	olds := d.thatWrote(flow.Targets)
-	if i := d.heirOf(olds, flow.Flow); i >= 0 {
+// checkDeleted asks what is meant, where a flow would write a table that still has the rows of another, deleted one.
+func checkDeleted(ctx context.Context, h *home.Home, flow home.SavedFlow) error {
+	olds := deletedWriters(h, flow.Targets)
+	if i := predecessorOf(h, olds, flow.Flow); i >= 0 {
 		olds = slices.Delete(olds, i, i+1)
 	}
 	if len(olds) == 0 {
 		return nil
 	}
-	conns := plan.NewConnections(flow.Flow, connect)
+	conns := plan.NewConnections(flow.Flow, h.Connector(nil))
 	defer func() { _ = conns.Close() }()            // nothing was written
 	planned, _ := plan.Build(ctx, flow.Flow, conns) // other checks report its faults, and those below
 	var findings connectors.Findings
@@ -125,25 +125,25 @@ func (d deletedFlows) check(ctx context.Context, flow home.SavedFlow, connect pl
 	return findings.Err()
 }
 
-// bequeath is for a flow that is about to run. It gets its tables back if it has
+// InheritTargets is for a flow that is about to run. It gets its tables back if it has
 // been made again, and every other deleted flow loses its claim on them.
-func (d deletedFlows) bequeath(id string) error {
-	saved, _ := d.home.SavedFlows() // the flow itself could be read
+func InheritTargets(h *home.Home, id string) error {
+	saved, _ := h.SavedFlows() // the flow itself could be read
 	self := slices.IndexFunc(saved, func(flow home.SavedFlow) bool { return flow.ID == id })
 	if self < 0 {
 		return nil
 	}
 	flow := saved[self]
-	olds := d.thatWrote(flow.Targets)
-	heir := d.heirOf(olds, flow.Flow)
+	olds := deletedWriters(h, flow.Targets)
+	predecessor := predecessorOf(h, olds, flow.Flow)
 	for i, old := range olds {
 		var err error
-		old.owned.Tables = slices.DeleteFunc(old.owned.Tables, func(e *deliver.Entry) bool { return i == heir || slices.Contains(flow.Targets, e.Table) })
-		if i == heir {
-			err = old.dir.moveTargetsTo(folder(d.home.FlowDir(id)))
+		old.owned.Tables = slices.DeleteFunc(old.owned.Tables, func(e *deliver.Entry) bool { return i == predecessor || slices.Contains(flow.Targets, e.Table) })
+		if i == predecessor {
+			err = moveTargets(old.dir, h.FlowDir(id))
 		}
 		if err == nil && len(old.owned.Tables) == 0 {
-			err = home.RemoveDir(string(old.dir))
+			err = home.RemoveDir(old.dir)
 		} else if err == nil {
 			err = old.owned.Save()
 		}

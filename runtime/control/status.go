@@ -1,10 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"tap/connectors"
@@ -12,6 +16,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/progress"
 )
 
 // The statuses of a flow, by TapFlow's names.
@@ -23,17 +28,23 @@ const (
 	StatusError    = "error"
 )
 
-// The phases that a running flow has beside the engine's.
+// The statuses of a flow that runs on another back end.
 const (
-	phaseStopping     = "stopping"
-	phaseUnresponsive = "unresponsive"
+	StatusOnCluster = "cluster"
+	StatusLocal     = "local"
 )
 
+// statusUnsaved is shown for a flow that is not saved as it stands.
+const statusUnsaved = "unsaved"
+
+// The phases that a running flow has beside the engine's.
 const (
-	reportVersion = 2
-	// answerTimeout is how long a live flow may take to give its status.
-	answerTimeout = 5 * time.Second
+	PhaseStopping     = "stopping"
+	PhaseUnresponsive = "unresponsive"
 )
+
+// ErrStoppedEarly is the failure of a start that a stop has overtaken.
+var ErrStoppedEarly = errors.New("it was stopped before it had connected")
 
 // Status is how a flow is doing.
 type Status struct {
@@ -72,123 +83,119 @@ func (s Status) Summary() string {
 	return fmt.Sprintf("job current status is: %s, qps is: %.1f, total rows: %d, delay is: %dms", s.Status, s.QPS, s.TotalRows, s.DelayMillis)
 }
 
-// report is what a flow's process says of itself, on the socket and in the status file.
-type report struct {
-	Version int `json:"version"`
+// Running reports whether the flow has a process, or waits for a worker.
+func (s Status) Running() bool { return s.Status == StatusRunning }
+
+// Outcome is what waiting on a flow that is not running comes to.
+func (s Status) Outcome(name string) error {
+	switch s.Status {
+	case StatusComplete:
+		return nil
+	case StatusError:
+		return errors.New(s.Error)
+	}
+	return connectors.WithRemedy(fmt.Errorf("the flow is not running: its status is %s", s.Status), "run: start %s", name)
+}
+
+// Observation is a status, with what only tap's own decisions need.
+type Observation struct {
 	Status
-	// Launch tells one run of the flow from the next.
-	Launch launch `json:"launch"`
-	// Ready means that this run has connected and held its log position.
-	Ready bool `json:"ready"`
 	// HasProgress means that some run since the last reset has been ready.
 	HasProgress bool `json:"has_progress"`
-	// Checkpoints is [engine.Stats.Checkpoints], by which a start knows a state that has lost some.
-	Checkpoints int64 `json:"checkpoints,omitempty"`
 }
 
-// checkpoints is the least that the flow's state must have.
-func (r report) checkpoints() int64 {
-	if r.HasProgress {
-		return max(r.Checkpoints, 1)
+// Began reports whether the flow runs or has progress.
+func (o Observation) Began() bool { return o.Running() || o.HasProgress }
+
+// Schedule is how a flow's schedule stands.
+type Schedule struct {
+	Cron string `json:"cron"`
+	// Suspended means that no pass is made until the flow is next started.
+	Suspended bool `json:"suspended"`
+	// Unattended means that no tap serve is running to start the passes. On a cluster it is false.
+	Unattended bool `json:"unattended"`
+	// NextRun is zero while the schedule is suspended or unattended.
+	NextRun time.Time `json:"next_run,omitzero"`
+}
+
+// Planned gives the schedule with its next run, as of now.
+func (s Schedule) Planned() *Schedule {
+	if !s.Suspended && !s.Unattended {
+		s.NextRun, _ = graph.NextRun(s.Cron, time.Now()) // save() has checked it
 	}
-	return 0
-}
-
-type launch struct {
-	PID       int   `json:"pid"`
-	UnixNanos int64 `json:"unix_nanos"`
-}
-
-func (r report) running() bool { return r.Status.Status == StatusRunning }
-
-// ended is the report of a run that is over.
-func (r report) ended(status string, cause error) report {
-	r.Status.Status, r.Phase, r.Error = status, "", ""
-	r.PID, r.QPS, r.DelayMillis = 0, 0, 0
-	if cause != nil {
-		r.Error = cause.Error()
-	}
-	return r
+	return &s
 }
 
 // Status says how a flow is doing. One whose process has died is in error.
-func (c *Controller) Status(ctx context.Context, name string) (status Status, err error) {
-	if c.cluster != nil {
-		err = c.actOnCluster(ctx, "status", name, func(placed Placed, onCluster bool) error {
-			if status = placed.Status; onCluster {
-				return nil
-			}
-			return c.checkNotOnAnother(placed.Flow)
-		})
-		return status, err
+func (c *Controller) Status(ctx context.Context, name string) (Status, error) {
+	seen, err := ask(ctx, c.backend, "status", name, Job.Status)
+	return seen.Status, err
+}
+
+// Statuses gives, even with an error, the status of every flow that can be read.
+// One that runs on another back end has a status that says so.
+func (c *Controller) Statuses(ctx context.Context) ([]Status, error) {
+	statuses := []Status{}
+	remote, err := c.backend.Remote(ctx)
+	if err != nil {
+		return statuses, err
 	}
-	err = c.act("status", name, func(flow graph.Flow) error {
-		seen, err := c.folder(flow).observe(ctx)
-		status = seen.Status
-		status.ID, status.Name, status.Sync = flow.ID, flow.Name, flow.Sync
+	for _, placed := range remote {
+		statuses = append(statuses, placed.Observed.Status)
+	}
+	flows, problems := c.home.Flows()
+	for _, flow := range flows {
+		if slices.ContainsFunc(remote, func(placed Placed) bool { return placed.Name == flow.Name }) {
+			continue
+		}
+		status, err := c.Status(ctx, flow.Name)
+		if elsewhere, found := errors.AsType[ElsewhereError](err); found {
+			status, err = Status{ID: flow.ID, Name: flow.Name, Sync: flow.Sync, Status: elsewhere.Status}, nil
+		}
 		if err == nil {
-			status.Schedule, err = c.schedule(flow)
+			statuses = append(statuses, status)
+		} else if !errors.Is(err, home.ErrNotFound) {
+			problems = errors.Join(problems, err)
 		}
-		return err
-	})
-	return status, err
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Name, b.Name) })
+	return statuses, problems
 }
 
-// observe asks the owner, or reads the status file while there is none. An owner
-// that does not answer is about to exit, or else is frozen.
-func (f folder) observe(ctx context.Context) (seen report, err error) {
-	limited, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	err = await.Every(limited, pollInterval, func() (bool, error) {
-		owned, err := f.ifUnowned(func() (err error) {
-			seen, err = f.finalReport()
-			return err
-		})
-		if !owned {
-			return true, err
+// ShowProgress tells w how a flow is doing, for the time of a wait. A short
+// wait shows nothing, and end leaves nothing behind on a terminal.
+func (c *Controller) ShowProgress(ctx context.Context, name string, w io.Writer) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	board := progress.NewBoard(w)
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		var gauge progress.Gauge
+		for await.Sleep(ctx, progress.Interval) == nil {
+			if status, err := c.Status(ctx, name); err == nil { // the wait reports any fault
+				board.Update(status.ProgressLine(status.Name, &gauge, board.Live()))
+			}
 		}
-		answer, err := f.ask(limited, request{Op: opStatus})
-		if errors.Is(err, errNoAnswer) {
-			return false, nil
-		}
-		seen = answer.Report
-		return true, err
 	})
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		seen, err = f.storedReport()
-		seen.Status.Status, seen.Phase, seen.QPS, seen.PID = StatusRunning, phaseUnresponsive, 0, seen.Launch.PID
-		seen.Error = errUnresponsive(seen.PID).Error()
+	return func() {
+		cancel()
+		reporter.Wait()
+		board.Clear()
 	}
-	return seen, err
 }
 
-func errUnresponsive(pid int) error {
-	return connectors.WithRemedy(fmt.Errorf("its process, %d, does not answer", pid), "end it with kill -9 %d; the next start resumes from the last checkpoint", pid)
-}
-
-// finalReport reads the status file of a flow that has no owner.
-func (f folder) finalReport() (report, error) {
-	stored, err := f.storedReport()
-	if stored.running() {
-		died := fmt.Errorf("its process, %d, ended unexpectedly", stored.Launch.PID)
-		stored = stored.ended(StatusError, connectors.WithRemedy(died, "start resumes it, and logs shows any crash"))
+// ProgressLine leaves out the figures of a load if brief is set, to make room for a bar.
+func (s Status) ProgressLine(subject string, gauge *progress.Gauge, brief bool) progress.Line {
+	line := progress.Line{Subject: subject}
+	switch load := gauge.Measure(time.Now(), s.Tables); {
+	case s.Error != "":
+		cause, _, _ := strings.Cut(s.Error, "\n")
+		line.Text = fmt.Sprintf("%s, %d rows: %s", cmp.Or(s.Phase, s.Status), s.TotalRows, cause)
+	case s.Status != StatusRunning:
+		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
+	case brief && load.Active && s.Phase == string(engine.PhaseLoading):
+		line.Text, line.Load = "loading", load
+	default:
+		line.Text, line.Load = fmt.Sprintf("%s, %d rows, %.0f rows/s, delay %dms", s.Phase, s.TotalRows, s.QPS, s.DelayMillis), load
 	}
-	return stored, err
-}
-
-func (f folder) storedReport() (report, error) {
-	stored := report{Status: Status{Status: StatusEdit}}
-	if err := home.ReadFile(f.path(statusFile), reportVersion, &stored); !errors.Is(err, fs.ErrNotExist) {
-		return stored, err
-	}
-	return stored, nil
-}
-
-// awaitEnd waits until the given run is over, and gives what is reported then.
-func (f folder) awaitEnd(ctx context.Context, run launch) (seen report, err error) {
-	err = await.Every(ctx, pollInterval, func() (_ bool, err error) {
-		seen, err = f.observe(ctx)
-		return !seen.running() || seen.Launch != run, err
-	})
-	return seen, err
+	return line
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -43,38 +44,39 @@ type VerifyOptions struct {
 // Verify compares a flow's targets with a fresh run, which changes nothing. A
 // repair then has the flow reload what differs, and reports what remains.
 // Differences are no error.
-func (c *Controller) Verify(ctx context.Context, name string, options VerifyOptions) (report verify.Report, err error) {
-	err = c.actAnywhere(ctx, "verify", name, func(flow graph.Flow) (err error) {
-		lock := flock.New(c.folder(flow).path(verifyLock))
-		defer lock.Close()
-		if free, err := lock.TryLock(); err != nil {
-			return err
-		} else if !free {
-			return connectors.WithRemedy(errors.New("the flow is already being verified"), "wait for that to end")
-		}
-		board := progress.NewBoard(options.Progress)
-		defer board.Clear()
-		report, err = verification{c, flow, options, board}.run(ctx)
-		return err
+func (c *Controller) Verify(ctx context.Context, name string, options VerifyOptions) (verify.Report, error) {
+	return ask(ctx, c.backend, "verify", name, func(job Job, ctx context.Context) (verify.Report, error) {
+		flow := job.Flow()
+		v := verification{options, c.backend, flow, c.home.FlowDir(flow.ID), progress.NewBoard(options.Progress)}
+		defer v.board.Clear()
+		return v.run(ctx, job)
 	})
-	return report, err
 }
 
-// verification is one call of Verify, which holds the flow's verify lock.
+// verification is one call of Verify.
 type verification struct {
-	*Controller
-	flow graph.Flow
 	VerifyOptions
-	board *progress.Board
+	backend Backend
+	flow    graph.Flow
+	dir     string
+	board   *progress.Board
 }
 
-func (v verification) run(ctx context.Context) (verify.Report, error) {
-	if err := v.checkRepairable(ctx); err != nil {
-		return verify.Report{}, err
-	}
-	check, err := v.check(ctx)
+func (v verification) run(ctx context.Context, job Job) (none verify.Report, err error) {
+	config, err := job.VerifyConfig(ctx)
 	if err != nil {
-		return verify.Report{}, err
+		return none, err
+	}
+	lock := flock.New(filepath.Join(v.dir, verifyLock))
+	defer lock.Close()
+	if free, err := lock.TryLock(); err != nil {
+		return none, err
+	} else if !free {
+		return none, connectors.WithRemedy(errors.New("the flow is already being verified"), "wait for that to end")
+	}
+	check, err := v.check(ctx, job, config)
+	if err != nil {
+		return none, err
 	}
 	var reload []plan.TableName
 	if v.Repair {
@@ -86,81 +88,74 @@ func (v verification) run(ctx context.Context) (verify.Report, error) {
 	if err = errors.Join(err, check.Close()); err != nil || reload == nil {
 		return check.Report, err
 	}
-	after, err := v.repair(ctx, reload)
+	after, err := v.repair(ctx, job, reload)
 	after.BeforeRepair = &check.Report
 	return after, err
 }
 
-func (v verification) checkRepairable(ctx context.Context) error {
-	if !v.Repair {
-		return nil
-	}
-	if v.flow.Sync == graph.SyncCDC {
-		return connectors.WithRemedy(errors.New("a repair copies every row, which only_cdc() rules out"),
+func (v verification) check(ctx context.Context, job Job, config verify.Config) (*verify.Check, error) {
+	seen, err := job.Status(ctx)
+	switch {
+	case v.Repair && v.flow.Sync == graph.SyncCDC:
+		return nil, connectors.WithRemedy(errors.New("a repair copies every row, which only_cdc() rules out"),
 			"if that is what you want, run: reset %s --table TABLE", v.flow.Name)
-	}
-	seen, err := v.observe(ctx, v.flow)
-	if err == nil && !seen.HasProgress && !seen.running() {
-		return connectors.WithRemedy(errors.New("the flow has loaded nothing yet, so there is nothing to repair"), "run: start %s", v.flow.Name)
-	}
-	return err
-}
-
-func (v verification) check(ctx context.Context) (*verify.Check, error) {
-	dir := v.folder(v.flow)
-	shared, err := peers{v.Controller, v.flow.ID}.Tables()
-	if err != nil {
+	case err != nil:
 		return nil, err
-	}
-	config := verify.Config{
-		Flow: v.flow, Dir: dir.path(verifyDir), Connect: v.connector(), Ledger: ledger(dir.path(ledgerFile)),
-		SharedTables: shared, Ignore: v.Ignore, Progress: v.board,
-	}
-	if err := v.verifyAsPlaced(ctx, &config); err != nil {
-		return nil, err
-	}
-	seen, err := v.observe(ctx, v.flow)
-	if err == nil && seen.running() {
-		if err = v.catchUp(ctx); v.flow.FollowsChanges() {
+	case v.Repair && !seen.Began():
+		return nil, connectors.WithRemedy(errors.New("the flow has loaded nothing yet, so there is nothing to repair"), "run: start %s", v.flow.Name)
+	case seen.Running():
+		if err := v.catchUp(ctx); err != nil {
+			return nil, err
+		}
+		if v.flow.FollowsChanges() {
 			config.CatchUp = v.catchUp
 		}
 	}
+	response, err := query(ctx, v.backend, "read the state of", v.flow.ID, Request{Op: OpViews})
 	if err != nil {
 		return nil, err
 	}
-	answer, err := v.consultStore(ctx, "read the state of", v.flow.ID, request{Op: opViews})
-	if config.Views = answer.Views; err != nil {
-		return nil, err
-	}
+	config.Flow, config.Dir, config.Views = v.flow, filepath.Join(v.dir, verifyDir), response.Views
+	config.Ignore, config.Progress = v.Ignore, v.board
 	return verify.Run(ctx, config)
 }
 
 // repair reloads through the flow's own engine, so it cannot overtake a newer
 // change. A flow that was not running runs until it has been checked again.
-func (v verification) repair(ctx context.Context, reload []plan.TableName) (report verify.Report, err error) {
+func (v verification) repair(ctx context.Context, job Job, reload []plan.TableName) (none verify.Report, err error) {
 	slices.SortFunc(reload, func(a, b plan.TableName) int { return cmp.Compare(a.String(), b.String()) })
 	reload = slices.Compact(reload)
 	for _, table := range reload {
 		v.board.Say(progress.Line{Text: fmt.Sprintf("reloading %s", table)})
 	}
-	var answer response
+	var response Response
 	for some := range slices.Chunk(reload, reloadsPerRequest) {
-		if answer, err = v.consultStore(ctx, "reload", v.flow.ID, request{Op: opReload, Inputs: some}); err != nil {
-			return report, err
+		if response, err = query(ctx, v.backend, "reload", v.flow.ID, Request{Op: OpReload, Inputs: some}); err != nil {
+			return none, err
 		}
 	}
-	if !answer.Report.running() {
-		defer func() { err = errors.Join(err, v.Stop(context.WithoutCancel(ctx), v.flow.ID)) }()
-		if err := v.start(ctx, v.flow); err != nil {
-			return report, err
+	if !response.Running {
+		defer func() {
+			err = errors.Join(err, act(context.WithoutCancel(ctx), v.backend, "stop", v.flow.ID, Job.Stop))
+		}()
+		if err := job.Resume(ctx); err != nil {
+			return none, err
 		}
 	}
 	if err := v.catchUp(ctx); err != nil {
-		return report, err
+		return none, err
 	}
-	check, err := v.check(ctx)
+	// The reload has changed the flow's status, and perhaps its ledger.
+	if job, err = v.backend.Find(ctx, v.flow.ID); err != nil {
+		return none, err
+	}
+	config, err := job.VerifyConfig(ctx)
 	if err != nil {
-		return report, err
+		return none, err
+	}
+	check, err := v.check(ctx, job, config)
+	if err != nil {
+		return none, err
 	}
 	return check.Report, check.Close()
 }
@@ -170,7 +165,7 @@ func (v verification) catchUp(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	result := make(chan error, 1)
-	go func() { result <- v.Wait(ctx, v.flow.ID) }()
+	go func() { result <- act(ctx, v.backend, "wait", v.flow.ID, Job.Wait) }()
 	var gauge progress.Gauge
 	for healthy := time.Now(); ; {
 		select {
@@ -178,16 +173,16 @@ func (v verification) catchUp(ctx context.Context) error {
 			return err
 		case <-time.After(progress.Interval):
 		}
-		status, err := v.Status(ctx, v.flow.ID)
+		status, err := ask(ctx, v.backend, "status", v.flow.ID, Job.Status)
 		if err != nil {
 			return err
 		}
-		if status.Phase != string(engine.PhaseRetrying) && status.Phase != phaseUnresponsive {
+		if status.Phase != string(engine.PhaseRetrying) && status.Phase != PhaseUnresponsive {
 			healthy = time.Now()
 		} else if time.Since(healthy) >= maxStall {
 			return fmt.Errorf("the flow is not catching up: %s", status.Error)
 		}
-		line := status.progressLine("", &gauge, v.board.Live())
+		line := status.ProgressLine("", &gauge, v.board.Live())
 		line.Text = "waiting for the flow: " + line.Text
 		v.board.Update(line)
 	}

@@ -97,6 +97,11 @@ func (f Flow) HasLookup() bool {
 	return slices.ContainsFunc(f.Steps, func(s Step) bool { return s.Lookup != nil })
 }
 
+// HasPattern reports whether the flow finds tables by a pattern, so that they may change after it is saved.
+func (f Flow) HasPattern() bool {
+	return slices.ContainsFunc(f.Steps, func(step Step) bool { return step.Read != nil && step.Read.Pattern != "" })
+}
+
 // MaxConnections is the lowest limit that the flow's reads set on a data
 // source, or zero if they set none.
 func (f Flow) MaxConnections(dataSource string) int {

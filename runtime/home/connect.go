@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,16 +19,28 @@ import (
 type Connector = func(ctx context.Context, dataSource string, maxConnections int) (connectors.Conn, error)
 
 // Connector connects with the settings that are saved at the time of each call,
-// and sends the drivers' warnings to log. Its errors leave the naming of the
-// data source to the caller.
-func (h *Home) Connector(log *slog.Logger) Connector { return h.connector(log, false) }
+// and sends the drivers' warnings to log, unless that is nil.
+func (h *Home) Connector(log *slog.Logger) Connector { return h.connector(h.DataSource, log, false) }
 
 // Reader is [Home.Connector] for a caller that only reads. It creates no missing database.
-func (h *Home) Reader(log *slog.Logger) Connector { return h.connector(log, true) }
+func (h *Home) Reader(log *slog.Logger) Connector { return h.connector(h.DataSource, log, true) }
 
-func (h *Home) connector(log *slog.Logger, mustExist bool) Connector {
+// ConnectorOf is [Home.Connector] for data sources that another home has saved.
+func (h *Home) ConnectorOf(sources []graph.DataSource, log *slog.Logger) Connector {
+	find := func(name string) (graph.DataSource, error) {
+		if i := slices.IndexFunc(sources, func(source graph.DataSource) bool { return source.Name == name }); i >= 0 {
+			return sources[i], nil
+		}
+		missing := fmt.Errorf("the data source %q did not come with the flow", name)
+		return graph.DataSource{}, connectors.WithRemedy(missing, "write its whole name in quotes in the script, and save the flow again")
+	}
+	return h.connector(find, log, false)
+}
+
+func (h *Home) connector(find func(name string) (graph.DataSource, error), log *slog.Logger, mustExist bool) Connector {
+	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	return func(ctx context.Context, name string, maxConnections int) (connectors.Conn, error) {
-		source, err := h.DataSource(name)
+		source, err := find(name)
 		if err != nil {
 			return nil, err
 		}
@@ -41,7 +54,7 @@ func (h *Home) connector(log *slog.Logger, mustExist bool) Connector {
 
 // Connect opens a saved data source for a look at its tables.
 func (h *Home) Connect(ctx context.Context, name string) (connectors.Conn, error) {
-	return h.Connector(slog.New(slog.DiscardHandler))(ctx, name, 0)
+	return h.Connector(nil)(ctx, name, 0)
 }
 
 func (h *Home) testConnection(ctx context.Context, source graph.DataSource) error {

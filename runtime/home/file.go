@@ -69,6 +69,21 @@ func Replace(path string, data []byte) error {
 	return syncDir(dir)
 }
 
+// File is the path of a file that is read and replaced whole.
+type File string
+
+// Load gives nil for a missing file.
+func (f File) Load() ([]byte, error) {
+	data, err := os.ReadFile(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+// Save is [Replace].
+func (f File) Save(data []byte) error { return Replace(string(f), data) }
+
 // RemoveDir removes a folder in one step, so that a crash never leaves half of
 // it in place. It accepts a missing one.
 func RemoveDir(dir string) error {

@@ -22,6 +22,7 @@ import (
 	"tap/internal/poll"
 	"tap/internal/testserver"
 	"tap/runtime/control"
+	"tap/runtime/control/local"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/preview"
@@ -58,7 +59,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{T: t, dir: t.TempDir()}
 	h, err := home.Open(r.path("home"), []connectors.Driver{sqlite.Driver(), file.JSONL(), mysql.Driver(), mongodb.Driver(), postgres.Driver()})
 	r.must(err)
-	r.control = control.New(h, "")
+	r.control = control.New(h, local.New(h, ""))
 	r.session = flowdsl.NewSession(r.control, flowdsl.Options{})
 	r.shop, err = sql.Open("sqlite", r.path("shop.db")+"?_pragma=synchronous(off)")
 	r.must(err)

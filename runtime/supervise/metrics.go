@@ -16,7 +16,7 @@ const flowsAtOnce = 16
 // reading is all that is known of one flow.
 type reading struct {
 	control.Status
-	tally
+	counters
 	retained []control.Retained
 }
 
@@ -30,10 +30,10 @@ type series struct {
 func flowSeries() []series {
 	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 	return []series{
-		{"up", "1 while the flow's process is alive.", gauge, func(r reading) float64 { return flag(r.Status.Status == control.StatusRunning) }},
+		{"up", "1 while the flow's process is alive.", gauge, func(r reading) float64 { return flag(r.Running()) }},
 		{"wanted", "1 from a start until a stop, a reset or the end of a pass.", gauge, func(r reading) float64 { return flag(r.wanted) }},
 		{"healthy", "1 while the flow runs, and is not retrying, stalled or unresponsive.", gauge, func(r reading) float64 {
-			return flag(r.Status.Status == control.StatusRunning && r.Error == "")
+			return flag(r.Running() && r.Error == "")
 		}},
 		{"loaded", "1 once the initial load is done.", gauge, func(r reading) float64 { return flag(r.Loaded) }},
 		{"rows_total", "Upserts and deletes since the first start or the last reset.", counter, func(r reading) float64 { return float64(r.TotalRows) }},
@@ -56,8 +56,9 @@ func flag(set bool) float64 {
 
 // collector reads the flows at each scrape. Flows come and go, so it describes nothing ahead.
 type collector struct {
-	*supervisor
-	ctx context.Context
+	ctx        context.Context
+	control    *control.Controller
+	countersOf func(id string) counters
 }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -84,11 +85,7 @@ func (c collector) read(flow graph.Flow) (r reading, err error) {
 		return r, err
 	}
 	r.retained = c.control.Retained(c.ctx, flow.ID)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if w := c.wards[flow.ID]; w != nil {
-		r.tally = w.tally
-	}
+	r.counters = c.countersOf(flow.ID)
 	return r, nil
 }
 

@@ -71,7 +71,7 @@ func (s *Stage) Open(ctx context.Context, servers Servers) error {
 			return err
 		}
 	}
-	_, warnings, err := s.controller.Save(ctx, orderView(), control.SaveOptions{})
+	warnings, err := s.controller.Save(ctx, orderView(), control.SaveOptions{})
 	rowtext.Warn(s.warnings, warnings)
 	if err != nil {
 		return err

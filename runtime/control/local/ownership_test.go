@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"context"
@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"tap/internal/expect"
+	"tap/runtime/control"
 	"tap/runtime/graph"
 )
 
 // own claims dir as a flow's process does, with no engine. The result gives it up.
-func own(t *testing.T, dir folder) (p *process, exit func(status string)) {
+func own(t *testing.T, dir Folder) (p *process, exit func(status string)) {
 	t.Helper()
 	p = &process{flow: graph.New("test"), dir: dir, opened: make(chan struct{})}
 	p.ctx, p.stop = context.WithCancel(t.Context())
@@ -19,7 +20,7 @@ func own(t *testing.T, dir folder) (p *process, exit func(status string)) {
 	var server sync.WaitGroup
 	server.Go(func() { serve(p.listener, p.answer) })
 	return p, func(status string) {
-		if status != StatusRunning {
+		if status != control.StatusRunning {
 			expect.NoError(t, p.publish(p.measure().ended(status, nil)))
 		}
 		expect.NoError(t, p.listener.Close())
@@ -29,7 +30,7 @@ func own(t *testing.T, dir folder) (p *process, exit func(status string)) {
 }
 
 func TestProbesNeitherFailAClaimNorSeeAFalseDeath(t *testing.T) {
-	dir := folder(t.TempDir())
+	dir := Folder(t.TempDir())
 	ctx, cancel := context.WithCancel(t.Context())
 	var probes sync.WaitGroup
 	defer probes.Wait()
@@ -45,43 +46,43 @@ func TestProbesNeitherFailAClaimNorSeeAFalseDeath(t *testing.T) {
 	}
 	for range 30 {
 		_, exit := own(t, dir)
-		exit(StatusStop)
+		exit(control.StatusStop)
 	}
 }
 
 func TestAnOwnerThatLeavesNoLastWordIsInError(t *testing.T) {
-	dir := folder(t.TempDir())
+	dir := Folder(t.TempDir())
 	_, exit := own(t, dir)
 	if err := (&process{dir: dir}).claim(); err == nil || !strings.Contains(err.Error(), "already running") {
 		t.Errorf("a second claim gave %v", err)
 	}
-	exit(StatusRunning)
+	exit(control.StatusRunning)
 	seen, err := dir.observe(t.Context())
-	if expect.NoError(t, err); seen.Status.Status != StatusError || seen.PID != 0 {
+	if expect.NoError(t, err); seen.Status.Status != control.StatusError || seen.PID != 0 {
 		t.Errorf("saw %+v", seen)
 	}
 }
 
 func TestAnOwnerThatDoesNotAnswerNeverLooksHealthy(t *testing.T) {
 	t.Parallel()
-	dir := folder(t.TempDir())
+	dir := Folder(t.TempDir())
 	frozen := &process{dir: dir}
 	expect.NoError(t, frozen.claim())
 	defer frozen.lock.Close()
 	defer frozen.listener.Close()
 	seen, err := dir.observe(t.Context())
-	if expect.NoError(t, err); seen.Phase != phaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
+	if expect.NoError(t, err); seen.Phase != control.PhaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
 		t.Errorf("saw %+v", seen)
 	}
 }
 
 func TestARequestFromAnotherVersionIsRefused(t *testing.T) {
-	dir := folder(t.TempDir())
+	dir := Folder(t.TempDir())
 	p, exit := own(t, dir)
-	defer exit(StatusStop)
+	defer exit(control.StatusStop)
 	var answer response
 	expect.NoError(t, dir.withSocketPath(func(path string) error {
-		return exchange(t.Context(), path, request{Version: protocolVersion + 1, Op: opStop}, &answer)
+		return exchange(t.Context(), path, request{protocolVersion + 1, control.Request{Op: opStop}}, &answer)
 	}))
 	if !strings.Contains(answer.Error, "another version") || p.ctx.Err() != nil {
 		t.Errorf("the answer was %+v, and the flow's context has %v", answer, p.ctx.Err())

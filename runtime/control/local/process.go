@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"bytes"
@@ -19,17 +19,14 @@ import (
 	"github.com/gofrs/flock"
 
 	"tap/connectors"
+	"tap/internal/await"
+	"tap/runtime/control"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/plan"
 	"tap/runtime/state"
 )
-
-// publishInterval bounds how stale the status file of a killed flow is.
-const publishInterval = 2 * time.Second
-
-// samplesFile lies outside the state folder, so that the first pass after a reset is judged too.
-const samplesFile = "samples.json"
 
 // blockBytes is the room that a file has on most disks, however short it is.
 const blockBytes = 4 << 10
@@ -37,16 +34,16 @@ const blockBytes = 4 << 10
 // process is this process in its role as a flow's owner.
 type process struct {
 	flow     graph.Flow
-	dir      folder
+	dir      Folder
 	lock     *flock.Flock
 	listener net.Listener
 	log      *slog.Logger
 	// ctx ends when the flow is asked to stop, or has ended by itself.
 	ctx  context.Context
 	stop context.CancelFunc
-	// engine, store and connect are set before opened is closed.
+	// runner, store and connect are set before opened is closed.
 	opened  chan struct{}
-	engine  *engine.Engine
+	runner  *control.Runner
 	store   *state.Store
 	connect home.Connector
 
@@ -55,18 +52,18 @@ type process struct {
 	published report
 }
 
-// host runs a flow in this process until it completes or fails, or ctx ends.
-func (c *Controller) host(ctx context.Context, id string, claimed func()) error {
+// host runs the flow in this process until it completes or fails, or ctx ends.
+func (j job) host(ctx context.Context, claimed func()) error {
 	// The reader of a detached process's stderr may exit, and a write there must not end the flow.
-	if os.Getenv(occasionVariable) != "" {
+	if os.Getenv(triggerVariable) != "" {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	}
-	p := &process{opened: make(chan struct{})}
+	p := &process{dir: j.dir, opened: make(chan struct{})}
 	p.ctx, p.stop = context.WithCancel(ctx)
 	defer p.stop()
-	err := c.exclusively(ctx, id, func(flow graph.Flow) error {
-		p.flow, p.dir = flow, c.folder(flow)
-		if err := c.checkClusterSharers(flow.ID); err != nil {
+	err := j.exclusively(ctx, func(j job) error {
+		p.flow = j.flow
+		if err := (peers{j.home, j.flow.ID}).checkClusters(); err != nil {
 			return err
 		}
 		return p.claim()
@@ -74,7 +71,7 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	if errors.Is(err, context.Canceled) {
 		return nil // stopped before it began
 	} else if err != nil {
-		return c.explainDisk(err)
+		return explainDisk(j.home, err)
 	}
 	defer p.lock.Close()
 	log, closeLog := p.dir.openLog()
@@ -85,10 +82,11 @@ func (c *Controller) host(ctx context.Context, id string, claimed func()) error 
 	var server sync.WaitGroup
 	server.Go(func() { serve(p.listener, p.answer) })
 	claimed()
-	err = p.finish(c.explainDisk(p.run(c)))
+	err = p.run(j.home)
+	err = p.finish(explainDisk(j.home, err))
 	_ = p.listener.Close()
 	server.Wait()
-	if p.store != nil && !errors.As(err, new(abandonedError)) {
+	if p.store != nil && !errors.As(err, new(control.AbandonedError)) {
 		err = errors.Join(err, p.store.Close())
 	}
 	return err
@@ -107,25 +105,25 @@ func (p *process) claim() error {
 	if owned {
 		return errRunning(p.flow)
 	}
-	if err := p.dir.admit(takeOccasion()); err != nil {
+	if err := p.dir.recordTrigger(takeTrigger()); err != nil {
 		return err
 	}
 	if p.lock, err = p.dir.takeOwnership(); err != nil {
 		return err
 	}
 	first := report{
-		Version: reportVersion, HasProgress: previous.HasProgress, Checkpoints: previous.Checkpoints,
+		Version: reportVersion, Checkpoints: previous.Checkpoints,
 		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
-		Status: Status{
-			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: StatusRunning, Phase: string(engine.PhaseConnecting),
+		Observation: control.Observation{HasProgress: previous.HasProgress, Status: control.Status{
+			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: control.StatusRunning, Phase: string(engine.PhaseConnecting),
 			PID: os.Getpid(), TotalRows: previous.TotalRows, SetAside: previous.SetAside, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
-		},
+		}},
 	}
 	if err = p.publish(first); err == nil {
 		p.listener, err = p.dir.listen()
 	}
 	if err != nil {
-		_ = p.publishLast(first.ended(StatusError, err)) // it could only repeat err
+		_ = p.publishLast(first.ended(control.StatusError, err)) // it could only repeat err
 		return errors.Join(err, p.lock.Unlock())
 	}
 	return nil
@@ -136,72 +134,48 @@ func errRunning(flow graph.Flow) error {
 }
 
 // run runs the engine, and keeps the status file fresh meanwhile.
-func (p *process) run(c *Controller) (err error) {
-	paceCollector(p.flow)
-	outOfMemory, err := watchMemory(p.ctx)
-	if err != nil {
+func (p *process) run(h *home.Home) (err error) {
+	if err := control.InheritTargets(h, p.flow.ID); err != nil {
 		return err
 	}
-	if err := c.deleted().bequeath(p.flow.ID); err != nil {
+	if p.store, err = state.Open(p.dir.path(home.StateDir)); err != nil {
 		return err
 	}
-	if p.store, err = state.Open(p.dir.path(stateDir)); err != nil {
-		return err
+	checkCycles := func(ctx context.Context, planned *plan.Plan) error {
+		now := home.SavedFlow{Flow: p.flow} // with the tables of the moment
+		for _, target := range planned.Targets {
+			now.Targets = append(now.Targets, graph.TableRef{Table: target.Name.Table})
+		}
+		return control.CheckCycles(ctx, h, nil, now, planned.Inputs())
 	}
-	p.connect = c.home.Connector(p.log)
-	p.engine = engine.New(engine.Config{
+	p.connect = h.Connector(p.log)
+	p.runner = control.NewRunner(engine.Config{
 		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
-		Ledger: ledger(p.dir.path(ledgerFile)), Samples: ledger(p.dir.path(samplesFile)),
-		Peers: peers{c, p.flow.ID}, CheckPlan: c.checkPlanForCycles(p.flow),
+		Ledger: p.dir.Ledger(), Samples: home.File(p.dir.path(samplesFile)),
+		Peers: peers{h, p.flow.ID}, CheckPlan: checkCycles,
 		Checkpoints: p.lastPublished().checkpoints(),
 	})
 	close(p.opened)
-	return p.drive(outOfMemory, func() {
+	return p.runner.Run(p.ctx, func() {
 		if err := p.publish(p.measure()); err != nil {
 			p.log.Warn("cannot write the status file", "error", err)
 		}
 	})
 }
 
-// drive runs the engine until it ends or must be given up, and calls publish whenever there may be news.
-func (p *process) drive(outOfMemory <-chan int, publish func()) error {
-	result := make(chan error, 1)
-	go func() { result <- p.engine.Run(p.ctx) }()
-	ticker := time.NewTicker(publishInterval)
-	defer ticker.Stop()
-	ready, stopping := p.engine.Ready(), p.ctx.Done()
-	var overdue <-chan time.Time
-	for {
-		select {
-		case err := <-result:
-			return err
-		case <-overdue:
-			return abandonedError{fmt.Errorf("it did not stop within %v; the next start resumes from the last checkpoint", stopGrace)}
-		case megabytes := <-outOfMemory:
-			return p.errMemory(megabytes)
-		case <-stopping:
-			stopping, overdue = nil, time.After(stopGrace)
-		case <-ready:
-			ready = nil
-		case <-ticker.C:
-		}
-		publish()
-	}
-}
-
 // finish records how the run ended.
 func (p *process) finish(cause error) error {
-	last, status := p.measure(), StatusStop
+	last, status := p.measure(), control.StatusStop
 	p.stop()
 	switch {
 	case cause != nil:
-		status = StatusError
+		status = control.StatusError
 		p.log.Error("flow failed", "error", cause)
 		if damaged, found := errors.AsType[state.DamagedError](cause); found {
 			p.log.Error("the damage to the state", "detail", damaged.Detail.Error())
 		}
-	case p.isOpen() && p.engine.Stats().Phase == engine.PhaseComplete:
-		status = StatusComplete
+	case await.IsClosed(p.opened) && p.runner.Complete():
+		status = control.StatusComplete
 		p.log.Info("flow complete", "total_rows", last.TotalRows)
 	default:
 		p.log.Info("flow stopped", "total_rows", last.TotalRows)
@@ -241,5 +215,86 @@ func (p *process) publish(next report) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.published = next
+	return err
+}
+
+func (p *process) lastPublished() report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.published
+}
+
+// measure brings the last published report up to date with the engine.
+func (p *process) measure() report {
+	now := p.lastPublished()
+	if !await.IsClosed(p.opened) {
+		return now
+	}
+	if checkpoints, ready := p.runner.Measure(&now.Status); ready {
+		now.Ready, now.HasProgress, now.Checkpoints = true, true, checkpoints
+	}
+	return now
+}
+
+// live is the report for the socket. It says running for as long as the process
+// owns the flow, and ready only once the status file does.
+func (p *process) live() report {
+	published, now := p.lastPublished(), p.measure()
+	now.Ready, now.HasProgress = published.Ready, published.HasProgress
+	now.Status.Status, now.PID = control.StatusRunning, now.Launch.PID
+	if p.ctx.Err() != nil {
+		now.Phase = control.PhaseStopping
+	}
+	return now
+}
+
+// answer carries out a request from the socket.
+func (p *process) answer(ctx context.Context, question control.Request) (answer response, err error) {
+	switch question.Op {
+	case opStatus:
+	case opStop:
+		p.stop()
+	default:
+		select {
+		case <-p.opened:
+			answer.Response, err = p.askEngine(ctx, question)
+		case <-p.ctx.Done():
+			err = errNoAnswer
+		}
+	}
+	answer.Report = p.live()
+	return answer, err
+}
+
+func (p *process) askEngine(ctx context.Context, question control.Request) (result control.Response, err error) {
+	switch question.Op {
+	case opWait:
+		return result, p.wait(ctx)
+	case opRestart:
+		select {
+		case <-p.runner.Engine.Restart():
+			return result, nil
+		case <-ctx.Done():
+			return result, ctx.Err()
+		}
+	}
+	result, err = question.Apply(ctx, p.store, p.flow, p.connect)
+	if err == nil && question.Reread() != nil {
+		p.runner.Engine.Restart()
+	}
+	return result, err
+}
+
+// wait holds back an error until the process is stopping, as it is about to be
+// when the engine fails. The client then takes the cause from the final status,
+// so it never hears of a failure that status does not show yet.
+func (p *process) wait(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.ctx, cancel)()
+	err := p.runner.Engine.Wait(ctx)
+	if err != nil {
+		_ = await.Sleep(ctx, answerTimeout)
+	}
 	return err
 }

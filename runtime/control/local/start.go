@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"cmp"
@@ -14,77 +14,61 @@ import (
 
 	"tap/connectors"
 	"tap/internal/await"
+	"tap/runtime/control"
 	"tap/runtime/graph"
+	"tap/runtime/home"
 )
 
-var errStoppedEarly = errors.New("it was stopped before it had connected")
-
-// Start runs a flow in a process of its own, which outlives this one. It returns
-// once the flow is connected and holds its log position, or with the reason why
-// not. Starting a running flow changes nothing.
-func (c *Controller) Start(ctx context.Context, name string) error {
-	if c.cluster != nil {
-		return c.actOnCluster(ctx, "start", name, func(placed Placed, onCluster bool) error { return c.startOnCluster(ctx, placed, onCluster) })
-	}
-	return c.act("start", name, func(flow graph.Flow) error {
-		c.started.Store(flow.ID, true)
-		return c.start(ctx, flow)
-	})
+func (j job) Start(ctx context.Context) error {
+	j.started.Store(j.flow.ID, true)
+	return j.Resume(ctx)
 }
 
-func (c *Controller) start(ctx context.Context, flow graph.Flow) error {
-	if c.cluster != nil {
-		placed, err := c.cluster.Find(ctx, flow.Name)
-		if err != nil {
-			return err
-		}
-		return c.cluster.Start(ctx, placed.Definition, placed.Ledger)
-	}
-	dir := c.folder(flow)
-	before, err := dir.observe(ctx)
-	if err == nil && before.Phase == phaseStopping {
-		before, err = dir.awaitEnd(ctx, before.Launch)
+func (j job) Resume(ctx context.Context) error {
+	before, err := j.dir.observe(ctx)
+	if err == nil && before.Phase == control.PhaseStopping {
+		before, err = j.dir.awaitEnd(ctx, before.Launch)
 	}
 	var launched *child
-	if err == nil && before.running() {
-		err = c.adopt(ctx, flow)
+	if err == nil && before.Running() {
+		err = j.recordMissingIntent(ctx)
 	} else if err == nil {
-		launched, err = c.launch(ctx, flow, before.Launch, onRequest)
+		launched, err = j.launch(ctx, before.Launch, onRequest)
 	}
 	if err != nil {
-		return c.explainDisk(err)
+		return explainDisk(j.home, err)
 	}
-	err = dir.awaitReady(ctx)
-	if err != nil && launched != nil && dir.wasLeftRunningBy(launched.Process.Pid) {
-		return launched.failure(flow)
+	err = j.dir.awaitReady(ctx)
+	if err != nil && launched != nil && j.dir.wasLeftRunningBy(launched.Process.Pid) {
+		return launched.failure(j.flow)
 	}
 	return err
 }
 
 // wasLeftRunningBy reports whether a process has ended without recording why.
-func (f folder) wasLeftRunningBy(pid int) (left bool) {
+func (f Folder) wasLeftRunningBy(pid int) (left bool) {
 	_, _ = f.ifUnowned(func() error {
 		stored, err := f.storedReport()
-		left = stored.running() && stored.Launch.PID == pid
+		left = stored.Running() && stored.Launch.PID == pid
 		return err
 	})
 	return left
 }
 
-func (f folder) awaitReady(ctx context.Context) error {
+func (f Folder) awaitReady(ctx context.Context) error {
 	return await.Every(ctx, pollInterval, func() (bool, error) {
 		seen, err := f.observe(ctx)
 		switch {
 		case err != nil:
 			return false, err
-		case seen.Phase == phaseUnresponsive:
+		case seen.Phase == control.PhaseUnresponsive:
 			return false, errUnresponsive(seen.PID)
-		case seen.Ready || seen.running():
+		case seen.Ready || seen.Running():
 			return seen.Ready, nil
 		case seen.Error != "":
 			return false, errors.New(seen.Error)
 		}
-		return false, errStoppedEarly
+		return false, control.ErrStoppedEarly
 	})
 }
 
@@ -92,14 +76,14 @@ func (f folder) awaitReady(ctx context.Context) error {
 type child struct {
 	*exec.Cmd
 	// stderr is a pipe, as a file would be empty on a full disk.
-	stderr firstWords
+	stderr headBuffer
 	exited chan struct{}
 }
 
-// firstWords keeps the start of what is written to it.
-type firstWords []byte
+// headBuffer keeps the start of what is written to it.
+type headBuffer []byte
 
-func (w *firstWords) Write(text []byte) (int, error) {
+func (w *headBuffer) Write(text []byte) (int, error) {
 	const most = 4 << 10
 	*w = append(*w, text[:min(len(text), most-len(*w))]...)
 	return len(text), nil
@@ -119,11 +103,10 @@ func (c *child) failure(flow graph.Flow) error {
 // launch spawns a detached process, and returns once that has become the owner,
 // or has lost the race to another and exited. No process is left that could take
 // the flow later, after a stop.
-func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launch, occasion Occasion) (*child, error) {
-	dir := c.folder(flow)
-	cmd := &child{Cmd: c.command(flow, "--quiet"), exited: make(chan struct{})}
+func (j job) launch(ctx context.Context, previous launch, trigger Trigger) (*child, error) {
+	cmd := &child{Cmd: j.command(), exited: make(chan struct{})}
 	cmd.Dir, cmd.Stderr, cmd.SysProcAttr = "/", &cmd.stderr, &syscall.SysProcAttr{Setsid: true}
-	cmd.Env = append(cmd.Environ(), occasionVariable+"="+string(occasion))
+	cmd.Env = append(cmd.Environ(), triggerVariable+"="+string(trigger))
 	cmd.WaitDelay = time.Second // a program that the flow ran may hold the pipe
 	withholdDescriptors()
 	if err := cmd.Start(); err != nil {
@@ -136,9 +119,9 @@ func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launc
 
 	err := await.Every(ctx, pollInterval, func() (bool, error) {
 		gone := await.IsClosed(cmd.exited)
-		seen, err := dir.observe(ctx)
+		seen, err := j.dir.observe(ctx)
 		if err == nil && gone && seen.Launch == previous {
-			err = cmd.failure(flow)
+			err = cmd.failure(j.flow)
 		}
 		return seen.Launch != previous && (gone || seen.Launch.PID == cmd.Process.Pid), err
 	})
@@ -150,18 +133,18 @@ func (c *Controller) launch(ctx context.Context, flow graph.Flow, previous launc
 }
 
 // explainDisk adds the remedy to the error of a full disk under the home.
-func (c *Controller) explainDisk(err error) error {
+func explainDisk(h *home.Home, err error) error {
 	full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 	if !full || strings.Contains(err.Error(), "\n  ") {
 		return err
 	}
-	return connectors.WithRemedy(err, "free space on the disk of %s, and start the flow again", c.home.Dir())
+	return connectors.WithRemedy(err, "free space on the disk of %s, and start the flow again", h.Dir())
 }
 
-// command runs one flow in the foreground of a new process. That process reads
+// command runs the flow in the foreground of a new process. That process reads
 // the flow's settings from the home, so no secret is among its arguments.
-func (c *Controller) command(flow graph.Flow, flags ...string) *exec.Cmd {
-	return exec.Command(c.executable, append([]string{"--home", c.home.Dir(), "run", flow.ID}, flags...)...)
+func (j job) command() *exec.Cmd {
+	return exec.Command(j.executable, "--home", j.home.Dir(), "run", j.flow.ID, "--quiet")
 }
 
 // withholdDescriptors keeps the files that this process inherited from passing

@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"log/slog"
@@ -17,7 +17,7 @@ func TestTheLogRotatesAtItsLimitAndKeepsFewFiles(t *testing.T) {
 	defer slog.SetDefault(slog.Default())
 	defer func() { expect.NoError(t, debug.SetCrashOutput(nil, debug.CrashOptions{})) }()
 	dir := t.TempDir()
-	log, closeLog := folder(dir).openLog()
+	log, closeLog := Folder(dir).openLog()
 	defer closeLog()
 	const lineBytes, limit = 1 << 18, logMegabytes << 20
 	line := strings.Repeat("x", lineBytes)

@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"context"
@@ -14,9 +14,8 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/runtime/engine"
+	"tap/runtime/control"
 	"tap/runtime/home"
-	"tap/runtime/plan"
 )
 
 const (
@@ -26,42 +25,32 @@ const (
 	maxRequestBytes = 64 << 10
 )
 
-// The operations that a flow's process answers. A connection carries one.
+// The operations that a flow's process answers beside those on its state. A connection carries one.
 const (
-	opStatus    = "status"
-	opStop      = "stop"
-	opWait      = "wait"
-	opReload    = "reload"
-	opRestart   = "restart"
-	opBookmarks = "bookmarks"
-	opRowErrors = "errors"
-	opRetry     = "retry"
-	opViews     = "views"
+	opStatus  = "status"
+	opStop    = "stop"
+	opWait    = "wait"
+	opRestart = "restart"
 )
 
 // errNoAnswer means that no process took the request, or that it exited before it replied.
 var errNoAnswer = errors.New("the flow's process does not answer")
 
 type request struct {
-	Version int    `json:"version"`
-	Op      string `json:"op"`
-	Table   string `json:"table,omitempty"`
-	// Inputs, in place of Table, has tables of the flow's plan.
-	Inputs []plan.TableName `json:"inputs,omitempty"`
+	Version int `json:"version"`
+	control.Request
 }
 
 type response struct {
-	Report    report            `json:"report"`
-	Bookmarks json.RawMessage   `json:"bookmarks,omitempty"`
-	RowErrors []engine.RowError `json:"row_errors,omitempty"`
-	Views     json.RawMessage   `json:"views,omitempty"`
-	Error     string            `json:"error,omitempty"`
+	Report report `json:"report"`
+	control.Response
+	Error string `json:"error,omitempty"`
 }
 
 // withSocketPath calls use with a path to the socket that fits in a socket
 // address. In a deep home, that path leads through a short-lived link. The link
 // is under /tmp, because $TMPDIR can be too deep as well.
-func (f folder) withSocketPath(use func(path string) error) error {
+func (f Folder) withSocketPath(use func(path string) error) error {
 	if path := f.path(socketFile); len(path) <= maxSocketPath {
 		return use(path)
 	}
@@ -78,7 +67,7 @@ func (f folder) withSocketPath(use func(path string) error) error {
 }
 
 // listen replaces the socket that the last owner left.
-func (f folder) listen() (listener *net.UnixListener, err error) {
+func (f Folder) listen() (listener *net.UnixListener, err error) {
 	if err := os.Remove(f.path(socketFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -97,10 +86,9 @@ func (f folder) listen() (listener *net.UnixListener, err error) {
 }
 
 // ask sends one request to the flow's process.
-func (f folder) ask(ctx context.Context, question request) (answer response, err error) {
-	question.Version = protocolVersion
+func (f Folder) ask(ctx context.Context, question control.Request) (answer response, err error) {
 	err = f.withSocketPath(func(path string) error {
-		if err := exchange(ctx, path, question, &answer); err != nil {
+		if err := exchange(ctx, path, request{protocolVersion, question}, &answer); err != nil {
 			return fmt.Errorf("%w: %w", errNoAnswer, err)
 		}
 		return nil
@@ -127,7 +115,7 @@ func exchange(ctx context.Context, path string, question request, answer *respon
 	return json.NewDecoder(conn).Decode(answer)
 }
 
-type handler func(ctx context.Context, question request) (response, error)
+type handler func(ctx context.Context, question control.Request) (response, error)
 
 // serve answers requests until the listener is closed, and returns once every
 // reply is out. A handler's context ends when its client hangs up.
@@ -165,7 +153,7 @@ func reply(conn net.Conn, handle handler) {
 	var answer response
 	var err error
 	if question.Version == protocolVersion {
-		answer, err = handle(ctx, question)
+		answer, err = handle(ctx, question.Request)
 	} else {
 		err = connectors.WithRemedy(errors.New("it runs under another version of tap"), "stop it with that version, or with kill %d", os.Getpid())
 	}

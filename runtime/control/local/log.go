@@ -1,4 +1,4 @@
-package control
+package local
 
 import (
 	"bytes"
@@ -14,7 +14,6 @@ import (
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"tap/internal/await"
-	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
@@ -25,7 +24,7 @@ const (
 )
 
 // openLog opens the flow's log, and sends this process's default logger and any crash there too.
-func (f folder) openLog() (log *slog.Logger, closeLog func()) {
+func (f Folder) openLog() (log *slog.Logger, closeLog func()) {
 	out := &rotatingLog{Logger: lumberjack.Logger{Filename: f.path(logFile), MaxSize: logMegabytes, MaxBackups: oldLogsKept}}
 	log = slog.New(slog.NewTextHandler(out, nil))
 	slog.SetDefault(log)
@@ -56,25 +55,21 @@ func sendCrashesTo(path string) error {
 	return errors.Join(debug.SetCrashOutput(file, debug.CrashOptions{}), file.Close())
 }
 
-// Logs writes the last lines of a flow's log, or with a negative count all of
-// its newest file. With follow it goes on, across rotations, until ctx ends.
-func (c *Controller) Logs(ctx context.Context, name string, lines int, follow bool, w io.Writer) error {
-	return c.act("logs", name, func(flow graph.Flow) error {
-		tail := &logTail{path: c.folder(flow).path(logFile)}
-		defer tail.close()
-		var history bytes.Buffer
-		if err := tail.copyNew(&history); err != nil {
-			return err
-		}
-		if _, err := w.Write(lastLines(history.Bytes(), lines)); err != nil || !follow {
-			return err
-		}
-		err := await.Every(ctx, followInterval, func() (bool, error) { return false, tail.copyNew(w) })
-		if ctx.Err() != nil {
-			return nil
-		}
+func (j job) Logs(ctx context.Context, lines int, follow bool, w io.Writer) error {
+	tail := &logTail{path: j.dir.path(logFile)}
+	defer tail.close()
+	var history bytes.Buffer
+	if err := tail.copyNew(&history); err != nil {
 		return err
-	})
+	}
+	if _, err := w.Write(lastLines(history.Bytes(), lines)); err != nil || !follow {
+		return err
+	}
+	err := await.Every(ctx, followInterval, func() (bool, error) { return false, tail.copyNew(w) })
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 func lastLines(text []byte, count int) []byte {
