@@ -1,6 +1,7 @@
 package flowdsl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"tap/connectors"
 	"tap/internal/rowtext"
 	"tap/runtime/control"
+	"tap/runtime/graph"
+	"tap/runtime/home"
 	"tap/runtime/script/stdlib"
 )
 
@@ -99,13 +102,15 @@ func (k *Check) noteDataSource(c *call, name string, err error) {
 
 // save leaves out a flow that lacks a step, whose checks would only mislead.
 func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
-	if f.stored = f.graph(); f.broken {
+	f.stored = f.graph()
+	if f.broken {
 		return
 	}
 	verdict := verdictOf(&k.Flows, f.name)
 	warnings, err := c.session.control.DryRun(c.ctx(), f.stored, options, k.statuses[f.name])
 	verdict.Warnings = append(verdict.Warnings, warnings...)
-	if verdict.refuse(c, f.placed(err)); options.Reset && k.statuses[f.name] != control.StatusRunning {
+	verdict.refuse(c, f.placed(err))
+	if options.Reset && k.statuses[f.name] != control.StatusRunning {
 		k.statuses[f.name] = control.StatusEdit
 	}
 }
@@ -113,11 +118,104 @@ func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
 // skip says once that something is not done, and fails if the script keeps asking.
 func (k *Check) skip(origin, what string) error {
 	note := strings.TrimPrefix(origin+": "+what, ": ")
-	if k.skipped[note]++; k.skipped[note] == 1 {
+	k.skipped[note]++
+	if k.skipped[note] == 1 {
 		fmt.Fprintln(k.notes, "skipped:", rowtext.Printable(note))
 	} else if k.skipped[note] > maxRepeats {
 		return connectors.WithRemedy(errors.New("the script keeps waiting here, and a check runs no flow, so the rest cannot be checked"),
 			"wait with wait_synced() or wait_status() instead of a loop")
 	}
 	return nil
+}
+
+// checkable has a flow's methods run through instead while a check is under way.
+func checkable(methods []declaration, instead func(*Check, *call, *flow, declaration) starlark.Value) []declaration {
+	for i, d := range methods {
+		methods[i].run = func(c *call) starlark.Value {
+			if k := CheckOf(c.ctx()); k != nil {
+				return instead(k, c, c.receiver.(*flow), d)
+			}
+			return d.run(c)
+		}
+	}
+	return methods
+}
+
+// build runs a method that only builds or reads, and records its failure.
+func (k *Check) build(c *call, f *flow, d declaration) starlark.Value {
+	if f.broken && d.name == "preview" {
+		return f
+	}
+	d.run(c)
+	if c.err != nil {
+		err := c.err
+		if !errors.As(err, new(placedError)) {
+			err = fmt.Errorf("%s%w", c.label, err)
+		}
+		c.err, f.broken = nil, true
+		verdictOf(&k.Flows, f.name).refuse(c, err)
+	}
+	return f
+}
+
+// act skips a method that needs a running flow, and gives what it would if all went well.
+func (k *Check) act(c *call, f *flow, d declaration) starlark.Value {
+	if d.name == "save" {
+		return d.run(c)
+	}
+	if d.name == "start" && f.changed() {
+		f.save(c, control.SaveOptions{})
+	}
+	if c.check(k.skip(c.origin(), d.name+" "+f.name)) && (d.name != "reset" || !c.given("table")) {
+		c.check(k.pretend(c.session.control.Home(), d.name, f.name))
+	}
+	status := cmp.Or(k.statuses[f.name], control.StatusEdit)
+	switch {
+	case d.name == "status":
+		return starlark.String(status)
+	case d.name == "stats":
+		return stats{status: control.Status{Name: f.name, Status: status, Sync: f.sync, Loaded: status != control.StatusEdit}}
+	case d.name == "delete":
+		f.stored = graph.Flow{}
+	case d.name == "verify", strings.HasPrefix(d.name, "wait_"):
+		return starlark.True
+	}
+	return f
+}
+
+// SkipCommand stands in for a shell command. flow is the name of the saved flow
+// whose status it would change, or empty.
+func (k *Check) SkipCommand(h *home.Home, verb, line, flow string) error {
+	if err := k.skip("", line); err != nil || flow == "" {
+		return err
+	}
+	return k.pretend(h, verb, flow)
+}
+
+// pretend notes what a skipped action would have done, for the saves that follow.
+func (k *Check) pretend(h *home.Home, verb, name string) error {
+	status := map[string]string{"start": control.StatusRunning, "stop": control.StatusStop, "reset": control.StatusEdit, "delete": control.StatusEdit}[verb]
+	if status == "" {
+		return nil
+	}
+	flow, err := h.Flow(name)
+	switch {
+	case err != nil && k.Failed(): // it may be missing for a reason that is already known
+		return nil
+	case err != nil:
+		return err
+	case verb == "stop" && k.statuses[name] != control.StatusRunning:
+		return nil
+	case verb == "start" && !flow.FollowsChanges():
+		status = control.StatusComplete
+	case verb == "delete" && h.IsDry():
+		err = h.RemoveFlow(flow.ID)
+	}
+	for _, s := range flow.Steps {
+		if verb == "start" && s.Write != nil {
+			k.written = append(k.written, s.Write.DataSource)
+		}
+	}
+	k.statuses[name] = status
+	return err
 }

@@ -1,6 +1,7 @@
 package flowdsl
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"go.starlark.net/starlark"
 
+	"tap/connectors"
 	"tap/runtime/graph"
 )
 
@@ -111,7 +113,8 @@ func (c *call) add(what string, steps ...step) starlark.Value {
 		return f
 	}
 	for _, s := range steps {
-		if s.Origin = c.origin(); s.source != nil && s.Lookup != nil {
+		s.Origin = c.origin()
+		if s.source != nil && s.Lookup != nil {
 			s.source.isChild = true
 		}
 		f.steps = append(f.steps, s)
@@ -123,4 +126,23 @@ func (c *call) add(what string, steps ...step) starlark.Value {
 // addNode makes a method that adds one step.
 func addNode(what string, build func(*call) graph.Step) func(*call) starlark.Value {
 	return func(c *call) starlark.Value { return c.add(what, step{Step: build(c)}) }
+}
+
+func undoMethods() []declaration {
+	return []declaration{{
+		name: "undo", summary: "Takes the last source, node or target off the flow, to mend a mistake at the prompt. A saved flow changes only with the next save.",
+		example: `flow.filter("total > 1000").undo().filter("total > 10")`,
+		run:     undo,
+	}}
+}
+
+func undo(c *call) starlark.Value {
+	f := c.receiver.(*flow)
+	if len(f.steps) == 0 {
+		c.check(connectors.WithRemedy(errors.New("the flow has no steps"), `begin it with read_from("DB.table")`))
+		return f
+	}
+	last := f.steps[len(f.steps)-1]
+	f.steps = f.steps[:len(f.steps)-1]
+	return c.add(last.Method() + " removed")
 }

@@ -81,3 +81,64 @@ func (s *Session) runCommand(thread *starlark.Thread, b *starlark.Builtin, args 
 	}
 	return starlark.None, err
 }
+
+func functions() []declaration {
+	return []declaration{
+		{
+			name: "DataSource", summary: "Describes a connection. Once it is saved its name is a global, and Shop.orders is one of its tables.",
+			params: []param{
+				required("kind", "The connector, such as mysql, mongodb or sqlite", "connector"),
+				required("name", "The name that flows will use"),
+				required("options", "A dict of the connector's options; the shell lists them under h and the connector's name", "config"),
+				optional("type", starlark.String("source_and_target"), "As the method of that name"),
+			},
+			example: `DataSource("sqlite", "Local", {"path": "local.db"}).save()`,
+			run:     newDataSource,
+		},
+		{
+			name: "env", summary: "Stands for an environment variable in a data source's options, also inside a list or a dict, where it gives text. Only the name is stored, and the variable is read on connecting.",
+			params:  []param{required("name", "The variable")},
+			example: `remote = DataSource("mongodb", "Remote", {"uri": env("REMOTE_URI")})`,
+			run:     func(c *call) starlark.Value { return envReference{name: c.word("name")} },
+		},
+		{
+			name: "Flow", summary: "Starts an empty flow. Its builder methods change it in place and return it, so they chain.",
+			params:  []param{required("name", "The name that it is saved under")},
+			example: `flow = Flow("copy").read_from("Shop.orders").write_to("Views.orders_copy").save()`,
+			run:     func(c *call) starlark.Value { return newFlow(c.session, c.word("name")) },
+		},
+		{
+			name: "get_flow", summary: "Gives a saved flow, to run or to change.",
+			params:  []param{required("name", "Its name or id")},
+			example: `get_flow("orders").status()`,
+			run:     getFlow,
+		},
+		{
+			name: "Source", summary: "Chooses tables to read, and holds the settings for reading them. A setting counts until the flow is saved.",
+			params: append([]param{
+				required("connection", `A data source, or one table as "DB.table"`),
+				optional("table", starlark.None, "A table's name, or a list of them"),
+				optional("table_re", starlark.None, "A regular expression for whole table names, which also picks up tables made later"),
+				optional("max_rows_per_second", starlark.None, "The fastest that each table is read by a load, a poll or verify. Lookups in the same data source follow it, unless they have a Source of their own"),
+				optional("max_connections", starlark.MakeInt(defaultConnections), "The most connections that read tables. Of a flow's Sources on one data source, the lowest counts"),
+			}, replicationParams()...),
+			example: `source = Source("Shop", table=["orders", "customers"], max_rows_per_second=5000)` + "\n" +
+				`recent = Source("Shop.orders", replication_key="placed_at", start_date="2026-01-01", poll_interval="30s")`,
+			run: newSource,
+		},
+		{
+			name: "Sink", summary: "Chooses tables to write, and holds the settings for writing them. A setting counts until the flow is saved.",
+			params: []param{
+				required("connection", `A data source, or one table as "DB.table"`),
+				optional("table", starlark.None, "A table's name, or a list that pairs in order with the source's; without it tables keep their names"),
+			},
+			example: `sink = Sink("Views", table=["all_orders", "all_customers"])`,
+			run:     newSink,
+		},
+		{
+			name: "init", summary: "Does nothing. TapFlow scripts call it to sign in, and here there is nothing to sign in to.",
+			example: `init()`,
+			run:     func(*call) starlark.Value { return starlark.None },
+		},
+	}
+}

@@ -51,7 +51,8 @@ func (c *call) previewOptions() preview.Options {
 		Scan: c.count("scan", preview.MaxScan),
 	}
 	seconds := c.number("t")
-	if options.Timeout = time.Duration(seconds * float64(time.Second)); options.Timeout <= 0 || seconds > maxDuration.Seconds() {
+	options.Timeout = time.Duration(seconds * float64(time.Second))
+	if options.Timeout <= 0 || seconds > maxDuration.Seconds() {
 		c.fail("t is %v; want a positive number of seconds", seconds)
 	}
 	if options.Steps && options.Rows != preview.DefaultRows && options.Rows != 1 {

@@ -24,7 +24,8 @@ func runMethods() []declaration {
 			},
 			example: `flow.write_to("Views.totals").save(reset=True)`,
 			run: onFlow(func(c *call, f *flow) {
-				if options := (control.SaveOptions{Reset: c.flag("reset"), KeepProgress: c.flag("keep_progress")}); c.err == nil {
+				options := control.SaveOptions{Reset: c.flag("reset"), KeepProgress: c.flag("keep_progress")}
+				if c.err == nil {
 					f.save(c, options)
 				}
 			}),
@@ -124,7 +125,8 @@ func deleteFlow(c *call, f *flow) {
 	}
 	warnings, err := s.control.Delete(c.ctx(), f.name)
 	s.warn(warnings)
-	if c.report(err, "Task deleted successfully"); err == nil {
+	c.report(err, "Task deleted successfully")
+	if err == nil {
 		f.stored = graph.Flow{}
 		s.saved = slices.DeleteFunc(s.saved, func(name string) bool { return name == f.name })
 	}

@@ -11,11 +11,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.starlark.net/starlark"
 
+	"tap/connectors"
+	"tap/internal/decode"
 	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/graph"
@@ -151,4 +157,80 @@ func (s *Session) SavedFlows() []string { return slices.Clone(s.saved) }
 // Globals names the user's variables and functions, in order of name.
 func (s *Session) Globals() []string {
 	return slices.DeleteFunc(s.scope.Globals.Keys(), func(name string) bool { return strings.HasPrefix(name, "__") })
+}
+
+// placedError needs no position before it: it has its own, or its line was just typed.
+type placedError struct{ error }
+
+func (e placedError) Unwrap() error { return e.error }
+
+// maskedError hides a password that reached a message inside a URL.
+type maskedError struct{ error }
+
+var urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[^\s:/@"]*:)[^\s"]*@`) })
+
+func (e maskedError) Unwrap() error { return e.error }
+func (e maskedError) Error() string { return maskURLs(e.error.Error()) }
+
+func maskURLs(text string) string { return urlPassword().ReplaceAllString(text, "${1}***@") }
+
+// presentable gives a script's error one position: the innermost, where the fault is.
+func presentable(err error) error {
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		switch inner := inner.(type) { //nolint:errorlint // the loop does the unwrapping
+		case placedError:
+			return maskedError{inner}
+		case *script.Error:
+			err = inner
+		}
+	}
+	return maskedError{err}
+}
+
+// loader runs each file once for one statement or script, so the next one sees an edit.
+type loader struct {
+	session *Session
+	// loaded holds nil for a file that is still running.
+	loaded map[string]starlark.StringDict
+}
+
+func newLoader(s *Session) loader { return loader{s, map[string]starlark.StringDict{}} }
+
+// load finds a relative path beside the file that asks for it.
+func (l loader) load(thread *starlark.Thread, path string) (starlark.StringDict, error) {
+	from := thread.CallFrame(0).Pos
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(from.Filename()), path)
+	}
+	key, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if globals, seen := l.loaded[key]; globals != nil {
+		return globals, nil
+	} else if seen {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s is still loading, so the files load each other", path), "move what they share into another file")
+	}
+	text, err := readScript(path)
+	if err != nil {
+		return nil, err
+	}
+	l.loaded[key] = nil
+	scope := script.NewScope(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), l.session.scope.Host)
+	if err := scope.Exec(thread, l.session.withCommands(dialect.Source{Name: path, Text: text}), nil); err != nil {
+		return nil, err
+	}
+	l.loaded[key] = scope.Globals
+	return scope.Globals, nil
+}
+
+// readScript reads just enough of an oversized file for the parser to refuse it.
+func readScript(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(decode.UTF8(file), dialect.MaxSize+1))
+	return string(text), err
 }

@@ -33,7 +33,8 @@ func setWrite(change func(*call, *graph.Write)) func(*call) starlark.Value {
 	return func(c *call) starlark.Value {
 		s := c.receiver.(*sink)
 		write := s.write
-		if change(c, &write); c.err == nil {
+		change(c, &write)
+		if c.err == nil {
 			s.write = write
 		}
 		return s

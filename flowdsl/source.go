@@ -4,13 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/internal/singer"
+	"tap/internal/spell"
 	"tap/runtime/graph"
+	"tap/runtime/incremental"
+	"tap/runtime/script/stdlib"
 )
 
 const (
@@ -98,7 +105,8 @@ func setRead(change func(*call, *graph.Read)) func(*call) starlark.Value {
 	return func(c *call) starlark.Value {
 		s := c.receiver.(*source)
 		read := s.read
-		if change(c, &read); s.isChild {
+		change(c, &read)
+		if s.isChild {
 			c.check(checkAsChild(read))
 		}
 		if c.err == nil {
@@ -140,5 +148,191 @@ func (*source) methods() []declaration {
 			example: `source.increase_read_size(250)`,
 			run:     setRead(func(c *call, read *graph.Read) { read.Tuning.LogBatch = c.count("size", maxBatch) }),
 		},
+	}
+}
+
+const (
+	day         = 24 * time.Hour
+	maxDuration = 36500 * day
+)
+
+// replicationParams are the arguments of Source that say how its tables are kept up to date.
+func replicationParams() []param {
+	return []param{
+		optional("replication_key", starlark.None, "A field that grows with every change, such as updated_at. The flow polls for rows at or past its bookmark, needs no change log, and sees deletes only with detect_deletes"),
+		optional("is_sorted", starlark.None, "Whether rows arrive in that key's order, so that an interrupted pass can resume; by default True for a database, and elsewhere what its stream declares, or False"),
+		optional("start_date", starlark.None, "A date or date-time before which rows are not read, by the replication key"),
+		optional("lookback", starlark.None, `How far before the bookmark each pass starts, as for an API that shows rows late. The key must be a date: "90s", "5m", "2h", "7d", seconds or a timedelta`),
+		optional("poll_interval", starlark.None, "The pause between two passes over a table that is not read from a log, written as lookback is. By default 10s with a replication_key and 5m without, 1s for files, and 1m for REST and Singer"),
+		optional("key_properties", starlark.None, "The fields that tell rows apart, in place of the table's own key; a view needs them"),
+		optional("catalog", starlark.None, "A Singer catalog that chooses tables, fields and methods: a dict, or a file beside the script. It is read now, and the flow keeps its choices"),
+		optional("detect_deletes", starlark.False, "With a replication key, also delete the rows that are gone from the source. The flow finds them by comparing keys: on wait, in each full_sync() run, and in between as often as the table's size allows"),
+	}
+}
+
+// stream reads the replicationParams that apply to each table.
+func (c *call) stream() graph.Stream {
+	stream := graph.Stream{
+		ReplicationKey: c.optionalWord("replication_key"), KeyProperties: c.optionalWords("key_properties"),
+		StartDate: c.date("start_date"), Lookback: c.duration("lookback", 0), DetectDeletes: c.flag("detect_deletes"),
+	}
+	if c.given("is_sorted") {
+		stream.Sorted = new(c.flag("is_sorted"))
+	}
+	return stream
+}
+
+// date reads a date or a date-time as ISO 8601 text, for which None is empty.
+func (c *call) date(name string) string {
+	switch v := c.values[name].(type) {
+	case starlark.NoneType:
+	case starlark.String:
+		if _, err := stdlib.ParseDateTime(string(v)); err != nil {
+			c.fail("%s: %w", name, err)
+		}
+		return string(v)
+	case stdlib.DateTime:
+		if instant := v.Instant(time.UTC); instant.Equal(v.Instant(time.FixedZone("", 1))) { // it knows its zone
+			return instant.UTC().Format(time.RFC3339Nano)
+		}
+		value, err := stdlib.ToValue(v, connectors.Null())
+		c.check(err)
+		return value.String()
+	default:
+		c.want(name, "text, a date or a datetime", v)
+	}
+	return ""
+}
+
+// duration reads a length of time, for which None is zero.
+func (c *call) duration(name string, least time.Duration) time.Duration {
+	if !c.given(name) {
+		return 0
+	}
+	v := c.values[name]
+	seconds, ok := secondsOf(v)
+	switch {
+	case !ok:
+		c.fail(`%s is %s; want a length of time such as "30s", "5m", "2h" or "7d", seconds, or a timedelta`, name, v)
+	case !(seconds >= least.Seconds() && seconds <= maxDuration.Seconds()):
+		c.fail("%s is %s; want from %v to %d days", name, v, least, maxDuration/day)
+	}
+	return time.Duration(math.Round(seconds*1e6)) * time.Microsecond
+}
+
+func secondsOf(v starlark.Value) (seconds float64, ok bool) {
+	if seconds, ok := stdlib.Seconds(v); ok {
+		return seconds, true
+	}
+	text, ok := starlark.AsString(v)
+	if !ok {
+		return starlark.AsFloat(v)
+	}
+	if days, inDays := strings.CutSuffix(text, "d"); inDays {
+		n, err := strconv.ParseFloat(days, 64)
+		return n * day.Seconds(), err == nil
+	}
+	duration, err := time.ParseDuration(text)
+	return duration.Seconds(), err == nil
+}
+
+// applyCatalog puts the catalog's choices into a read, so that the saved flow
+// needs no file. Tables that the read already names narrow the selection.
+func (c *call) applyCatalog(read *graph.Read) {
+	for _, name := range []string{"table_re", "replication_key", "key_properties"} {
+		if c.given(name) {
+			c.check(connectors.WithRemedy(fmt.Errorf("give a catalog or %s, not both", name), "a catalog chooses the tables, and the keys of each"))
+		}
+	}
+	catalog := c.catalog("catalog")
+	if c.err != nil {
+		return
+	}
+	conn, err := c.session.control.Home().Connect(c.ctx(), read.DataSource)
+	if !c.check(err) {
+		return
+	}
+	defer conn.Close()
+	source, readable := conn.(connectors.Source)
+	if !readable {
+		c.fail("%s can only be written to", read.DataSource)
+		return
+	}
+	selections, warnings, err := catalog.Select(c.ctx(), source)
+	if err == nil && len(selections) == 0 {
+		err = connectors.WithRemedy(errors.New("the catalog selects no stream"), `set "selected": true in the metadata whose breadcrumb is []`)
+	} else {
+		c.session.warn(warnings)
+	}
+	if c.check(err) {
+		c.setStreams(read, source, c.narrow(selections, read.Tables))
+	}
+}
+
+// catalog reads a dict, or a file that a relative path finds beside the script.
+func (c *call) catalog(name string) (catalog *singer.Catalog) {
+	var err error
+	switch v := c.values[name].(type) {
+	case starlark.String:
+		path := c.word(name)
+		if caller := c.position(); caller.IsValid() && !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(caller.Filename()), path)
+		}
+		catalog, err = singer.ReadCatalog(path)
+	case *starlark.Dict, *starlark.List:
+		var value connectors.Value
+		if value, err = stdlib.ToValue(v, connectors.Null()); err == nil {
+			catalog, err = singer.ParseCatalog(name, connectors.AppendJSON(nil, value))
+		}
+	default:
+		c.want(name, "a file's path or a dict", v)
+	}
+	c.check(err)
+	return catalog
+}
+
+func (c *call) narrow(selections []singer.Selection, tables []string) []singer.Selection {
+	if tables == nil {
+		return selections
+	}
+	var selected []string
+	for _, selection := range selections {
+		selected = append(selected, selection.Table.Name)
+	}
+	var narrowed []singer.Selection
+	for _, table := range tables {
+		i := slices.Index(selected, table)
+		if i < 0 {
+			c.fail("the catalog does not select the table %q%s", table, spell.Hint(table, selected))
+			return nil
+		}
+		narrowed = append(narrowed, selections[i])
+	}
+	return narrowed
+}
+
+// setStreams shares out the read's own settings, and refuses one that no stream can take.
+func (c *call) setStreams(read *graph.Read, source connectors.Source, selections []singer.Selection) {
+	var sorted, started, lookedBack, detects bool
+	shared := read.Stream
+	read.Stream, read.Tables, read.Streams = graph.Stream{}, nil, map[string]graph.Stream{}
+	for _, selection := range selections {
+		if err := selection.CheckUnselected(); err != nil {
+			c.check(fmt.Errorf("stream %q: %w", selection.ID, err))
+		}
+		stream := incremental.StreamOf(source, selection, shared)
+		read.Tables, read.Streams[selection.Table.Name] = append(read.Tables, selection.Table.Name), stream
+		sorted, started, lookedBack = sorted || stream.Sorted != nil, started || stream.StartDate != "", lookedBack || stream.Lookback != 0
+		detects = detects || stream.DetectDeletes
+	}
+	switch {
+	case shared.Sorted != nil && !sorted:
+		c.fail("is_sorted needs a stream with a replication key, and the catalog selects none")
+	case shared.StartDate != "" && !started:
+		c.fail("start_date needs a stream whose replication key is a date, and the catalog selects none")
+	case shared.DetectDeletes && !detects:
+		c.fail("detect_deletes needs a stream that tap reads by a replication key, and the catalog selects none")
+	case shared.Lookback != 0 && !lookedBack:
+		c.fail("lookback needs a stream whose replication key is a date, and the catalog selects none")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/script/stdlib"
 )
@@ -49,7 +50,8 @@ func syncMethods() []declaration {
 			},
 			example: `Flow("since_march").only_cdc().config_cdc_start_time("2026-03-01 00:00:00", tz="Europe/Berlin")`,
 			run: func(c *call) starlark.Value {
-				if start := c.instant("start_time", c.zone("tz")); c.err == nil {
+				start := c.instant("start_time", c.zone("tz"))
+				if c.err == nil {
 					c.receiver.(*flow).cdcStart = start.UTC()
 				}
 				return c.add("changes start at " + c.receiver.(*flow).cdcStart.Format(time.RFC3339))
@@ -123,4 +125,19 @@ func (c *call) instant(name string, zone *time.Location) time.Time {
 		c.want(name, "milliseconds, a datetime or text", v)
 		return time.Time{}
 	}
+}
+
+func splitMethods() []declaration {
+	return []declaration{{
+		name: "split", summary: "On a cluster, divides the flow's tables into groups that can run on different workers. On one machine, the flow stays one process.",
+		params:  []param{required("groups", "How many groups")},
+		example: `Flow("copy").read_from(Source("Shop", table=["orders", "customers"])).write_to("Views").split(2)`,
+		run: func(c *call) starlark.Value {
+			groups := c.count("groups", control.MaxGroups)
+			if c.err == nil {
+				c.receiver.(*flow).groups = groups
+			}
+			return c.add(fmt.Sprintf("a cluster runs it in %d groups", groups))
+		},
+	}}
 }

@@ -14,6 +14,7 @@ import (
 	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/home"
+	"tap/runtime/script/stdlib"
 )
 
 const (
@@ -50,7 +51,8 @@ func watchMethods() []declaration {
 			},
 			example: `get_flow("orders").logs(n=5)`,
 			run: onFlow(func(c *call, f *flow) {
-				if lines, follow := c.between("n", 0, math.MaxInt32), c.flag("follow"); c.err == nil {
+				lines, follow := c.between("n", 0, math.MaxInt32), c.flag("follow")
+				if c.err == nil {
 					c.checkLabelled(c.session.control.Logs(c.ctx(), f.name, lines, follow, c.session.options.Stdout))
 				}
 			}),
@@ -84,7 +86,8 @@ func watchMethods() []declaration {
 func showFlow(c *call, f *flow) {
 	s := c.session
 	picture, warnings, err := s.control.Diagram(c.ctx(), f.graph())
-	if s.warn(warnings); c.check(err) {
+	s.warn(warnings)
+	if c.check(err) {
 		picture.Print(s.options.Stdout)
 	}
 }
@@ -148,4 +151,76 @@ func (c *call) wait(await func(context.Context) error) starlark.Value {
 		c.checkLabelled(err)
 	}
 	return starlark.True
+}
+
+// stats prints as the status line. Its fields can be read as attributes or by key.
+type stats struct {
+	object
+	status control.Status
+}
+
+func (s stats) Type() string        { return "stats" }
+func (s stats) String() string      { return s.status.Summary() }
+func (s stats) AttrNames() []string { return s.fields().Keys() }
+
+func (s stats) fields() starlark.StringDict {
+	status := s.status
+	return starlark.StringDict{
+		"id": starlark.String(status.ID), "name": starlark.String(status.Name), "status": starlark.String(status.Status),
+		"phase": starlark.String(status.Phase), "sync": starlark.String(status.Sync), "qps": starlark.Float(status.QPS),
+		"total_rows": starlark.MakeInt64(status.TotalRows), "delay_ms": starlark.MakeInt64(status.DelayMillis),
+		"pid": starlark.MakeInt(status.PID), "error": starlark.String(status.Error),
+		"retries": starlark.MakeInt(status.Retries), "set_aside": starlark.MakeInt(status.SetAside), "loaded": starlark.Bool(status.Loaded),
+	}
+}
+
+func (s stats) Attr(name string) (starlark.Value, error) {
+	if v, ok := s.fields()[name]; ok {
+		return v, nil
+	}
+	return nil, stdlib.NoAttr(s.Type(), name, s.AttrNames())
+}
+
+func (s stats) Get(key starlark.Value) (v starlark.Value, found bool, err error) {
+	v, err = s.Attr(stdlib.Str(key))
+	return v, err == nil, err
+}
+
+func verifyMethods() []declaration {
+	return []declaration{{
+		name: "verify", summary: "Compares the flow's targets with a fresh run, prints the rows that differ, and gives True if every row was judged and none differs.",
+		params: []param{
+			optional("repair", starlark.False, "Have the flow reload the tables behind the differences, and check again"),
+			optional("ignore", starlark.None, "A field of the target to leave out, or a list of them"),
+			optional("delete_extra", starlark.False, "Let a repair delete extra rows from a shared table without asking"),
+		},
+		example: `get_flow("orders").verify()`,
+		run:     verifyFlow,
+	}}
+}
+
+func verifyFlow(c *call) starlark.Value {
+	s, deleteExtra := c.session, c.flag("delete_extra")
+	options := control.VerifyOptions{
+		Repair: c.flag("repair"), Ignore: c.optionalWords("ignore"),
+		Progress: s.options.Stderr,
+		Confirm:  func(question string) (bool, error) { return deleteExtra || s.confirmDeletion(question), nil },
+	}
+	if deleteExtra && !options.Repair {
+		c.fail("delete_extra needs repair=True")
+	}
+	if c.err != nil {
+		return nil
+	}
+	report, err := s.control.Verify(c.ctx(), c.receiver.(*flow).name, options)
+	c.report(err, report.String())
+	return starlark.Bool(report.Err() == nil)
+}
+
+func (s *Session) confirmDeletion(question string) bool {
+	if s.options.Interactive && s.options.Confirm != nil {
+		return s.options.Confirm(question)
+	}
+	s.warn([]string{"the extra rows of a shared table are left, as nobody can confirm; pass delete_extra=True to delete them"})
+	return false
 }

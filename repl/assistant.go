@@ -3,15 +3,17 @@ package repl
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"io"
 	"slices"
 	"strings"
 
 	"tap/connectors"
 	"tap/flowdsl"
+	"tap/internal/rowtext"
 	"tap/repl/internal/completion"
 	"tap/repl/internal/history"
 	"tap/repl/terminal"
+	"tap/runtime/home"
 	"tap/runtime/script/dialect"
 )
 
@@ -20,7 +22,9 @@ const maxAssisted = 64 << 10
 
 // assistant is the shell's language as the editor and history see it.
 type assistant struct {
-	shell   *Shell
+	parser  *parser
+	home    *home.Home
+	stderr  io.Writer
 	schemas *completion.Schemas
 	history *history.History
 	// declared has the names of the flow language's functions and methods.
@@ -28,10 +32,10 @@ type assistant struct {
 	warned   bool
 }
 
-func newAssistant(s *Shell) *assistant {
-	a := &assistant{shell: s, declared: map[string]bool{}}
+func newAssistant(p *parser, h *home.Home, stderr io.Writer) *assistant {
+	a := &assistant{parser: p, home: h, stderr: stderr, declared: map[string]bool{}}
 	a.schemas = completion.NewSchemas(func(ctx context.Context, name string) (connectors.Conn, error) {
-		return s.home.Reader(slog.New(slog.DiscardHandler))(ctx, name, 0)
+		return h.Reader(nil)(ctx, name, 0)
 	})
 	for _, topic := range flowdsl.Topics() {
 		for _, name := range append(topic.Aliases, topic.Name) {
@@ -39,7 +43,7 @@ func newAssistant(s *Shell) *assistant {
 		}
 	}
 	var err error
-	a.history, err = history.Open(s.home, a)
+	a.history, err = history.Open(h, a)
 	a.warn(err)
 	return a
 }
@@ -53,7 +57,7 @@ func (a *assistant) close() {
 func (a *assistant) warn(err error) {
 	if err != nil && !a.warned {
 		a.warned = true
-		a.shell.warn([]string{fmt.Sprintf("history is not being saved: %v", err)})
+		rowtext.Warn(a.stderr, []string{fmt.Sprintf("history is not being saved: %v", err)})
 	}
 }
 
@@ -65,42 +69,36 @@ func (a *assistant) remember(statement string) {
 
 func (a *assistant) form(statement string) history.Form {
 	line := trimPrompt(statement)
-	if _, err := a.shell.parseLine(line); err == nil && !strings.Contains(line, "\n") && a.shell.recognise(line) != nil {
+	if _, err := a.parser.parseLine(line); err == nil && !strings.Contains(line, "\n") && a.parser.recognise(line) != nil {
 		return history.Command
 	}
 	// An unknown word, alone or with a flag, may be a password that was meant for another window.
 	name, rest := cutName(line)
-	if (rest == "" || strings.HasPrefix(rest, " -")) && a.shell.session.Inspect(name).Type == "" || !a.shell.parses(statement) {
+	if (rest == "" || strings.HasPrefix(rest, " -")) && a.parser.session.Inspect(name).Type == "" || !a.parser.parses(statement) {
 		return history.Malformed
 	}
 	return history.Code
 }
 
-// parses reports whether text is statements of the language and well-written commands.
-func (s *Shell) parses(text string) bool {
-	_, err := dialect.Parse(dialect.Source{Text: text, IsCommand: func(line string) bool {
-		_, err := s.parseLine(trimPrompt(line))
-		return err == nil && s.recognise(line) != nil
-	}})
-	return err == nil
-}
-
 func (a *assistant) Declared(name string) bool { return a.declared[name] }
-func (a *assistant) Builtin(name string) bool  { return a.shell.session.IsBuiltin(name) }
-func (a *assistant) Variable(name string) bool { return a.shell.session.IsVariable(name) }
 
-func (a *assistant) History() []string        { return a.history.Entries() }
+func (a *assistant) Builtin(name string) bool { return a.parser.session.IsBuiltin(name) }
+
+func (a *assistant) Variable(name string) bool { return a.parser.session.IsVariable(name) }
+
+func (a *assistant) History() []string { return a.history.Entries() }
+
 func (a *assistant) Learned() <-chan struct{} { return a.schemas.Learned() }
 
 func (a *assistant) Complete(beforeCursor string) terminal.Completion {
 	if len(beforeCursor) > maxAssisted {
 		return terminal.Completion{}
 	}
-	return a.shell.complete(a.schemas, beforeCursor)
+	return a.parser.complete(a.home, a.schemas, beforeCursor)
 }
 
 func (a *assistant) Unfinished(statement string) bool {
-	return a.shell.recognise(statement) == nil && dialect.NeedsMore(statement)
+	return a.parser.recognise(statement) == nil && dialect.NeedsMore(statement)
 }
 
 // Indent goes a level in after a colon or an open bracket, and a level out after the end of a block's work.
@@ -113,7 +111,8 @@ func (*assistant) Indent(text string) string {
 	}
 	depth, opened := 0, 0
 	for _, l := range lexemes {
-		if depth += l.Nesting(); l.At >= len(text)-len(line) {
+		depth += l.Nesting()
+		if l.At >= len(text)-len(line) {
 			opened += l.Nesting()
 		}
 	}
@@ -134,7 +133,7 @@ func (a *assistant) Highlight(text string) (spans []terminal.Span) {
 		dialect.Keyword: terminal.Keyword, dialect.String: terminal.Text, dialect.Number: terminal.Number, dialect.Comment: terminal.Faint,
 	}
 	lexemes := dialect.Lex(text)
-	if len(lexemes) > 0 && slices.Contains(a.shell.verbs(), lexemes[0].Text) && a.shell.recognise(text) != nil {
+	if len(lexemes) > 0 && slices.Contains(a.parser.verbs(), lexemes[0].Text) && a.parser.recognise(text) != nil {
 		lexemes[0].Class = dialect.Keyword
 	}
 	for _, l := range lexemes {

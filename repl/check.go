@@ -29,11 +29,11 @@ type CheckReport struct {
 func Check(ctx context.Context, dry *home.Home, path string, o Options) CheckReport {
 	s := New(control.New(dry, local.New(dry, "")), o)
 	harmless := []string{"show dbs", "use", "show tables", "desc", "count", "discover", "peek", "preview", "export", "h", "exit"}
-	for i, c := range s.commands {
+	for i, c := range s.parser.commands {
 		if !slices.Contains(harmless, c.name) {
-			s.commands[i].run = (*Shell).skip
+			s.parser.commands[i].run = s.skip
 		} else if c.operand == operandTable {
-			s.commands[i].run = unlessUnwritten(c)
+			s.parser.commands[i].run = s.unlessUnwritten(c)
 		}
 	}
 	ctx, check := flowdsl.NewCheck(ctx, o.Stderr)
@@ -50,7 +50,7 @@ func (s *Shell) skip(ctx context.Context, args arguments) (err error) {
 	check, flow := flowdsl.CheckOf(ctx), ""
 	if args.command.operand == operandFlow && args.operand.text != "" {
 		if _, unsaved := s.session.Unsaved(args.operand.text, true); !unsaved || args.command.name != "show flow" {
-			flow, err = s.flowName(args)
+			flow, err = s.flows.flowName(args)
 		}
 	}
 	if err != nil && !check.Failed() { // after a failure, it may be missing for that reason
@@ -64,9 +64,9 @@ func (s *Shell) skip(ctx context.Context, args arguments) (err error) {
 }
 
 // unlessUnwritten skips a look at a missing table that a skipped start might have made.
-func unlessUnwritten(look command) func(*Shell, context.Context, arguments) error {
-	return func(s *Shell, ctx context.Context, args arguments) error {
-		err := look.run(s, ctx, args)
+func (s *Shell) unlessUnwritten(look command) action {
+	return func(ctx context.Context, args arguments) error {
+		err := look.run(ctx, args)
 		if missing, ok := errors.AsType[noTableError](err); ok && flowdsl.CheckOf(ctx).WouldHaveWritten(missing.dataSource) {
 			return s.skip(ctx, args)
 		}

@@ -8,6 +8,7 @@ import (
 	"tap/internal/rowtext"
 	"tap/repl/internal/completion"
 	"tap/repl/terminal"
+	"tap/runtime/home"
 	"tap/runtime/script/dialect"
 )
 
@@ -15,7 +16,7 @@ type suggestions = []terminal.Suggestion
 
 // commandLine is the commands before the cursor.
 type commandLine struct {
-	*Shell
+	*parser
 	*completion.Request
 	// words are those of the last command that have ended, and typed is the one that has not.
 	words []word
@@ -23,16 +24,16 @@ type commandLine struct {
 }
 
 // complete says what may stand at the cursor, in a command or in the language.
-func (s *Shell) complete(schemas *completion.Schemas, beforeCursor string) terminal.Completion {
-	request := &completion.Request{Session: s.session, Home: s.home, Schemas: schemas, Verbs: s.verbCandidates()}
+func (p *parser) complete(h *home.Home, schemas *completion.Schemas, beforeCursor string) terminal.Completion {
+	request := &completion.Request{Session: p.session, Home: h, Schemas: schemas, Verbs: p.verbCandidates()}
 	start := strings.LastIndexByte(beforeCursor, '\n') + 1
 	line := strings.TrimLeft(strings.TrimPrefix(strings.TrimLeft(beforeCursor[start:], " \t"), mainPrompt), " \t")
 	earlier := dialect.Lex(beforeCursor[:start])
 	startsStatement := len(earlier) == 0 || earlier[len(earlier)-1].Class == dialect.Break
-	if verb, rest := cutName(line); !startsStatement || rest == "" || !slices.Contains(s.verbs(), verb) || !s.readsAsCommand(verb, asIfFinished(rest)) {
+	if verb, rest := cutName(line); !startsStatement || rest == "" || !slices.Contains(p.verbs(), verb) || !p.readsAsCommand(verb, asIfFinished(rest)) {
 		return request.Code(beforeCursor)
 	}
-	c := commandLine{Shell: s, Request: request}
+	c := commandLine{parser: p, Request: request}
 	if !c.split(line) {
 		return terminal.Completion{}
 	}
@@ -80,7 +81,8 @@ func (c commandLine) candidates() suggestions {
 		case !isFlag || w.quoted:
 			operands = append(operands, w)
 		default:
-			if args.flags[f.name] = ""; f.value != "" {
+			args.flags[f.name] = ""
+			if f.value != "" {
 				awaited = f.name
 			}
 		}
@@ -157,7 +159,7 @@ func (c commandLine) operandCandidates(kind operand) (found suggestions) {
 	case operandLesson:
 		found = completion.Named("hint", "skip", "leave", "restart")
 	case operandTopic:
-		for _, p := range c.pages() {
+		for _, p := range helpPages(c.commands, c.Home.Drivers()) {
 			found = append(found, terminal.Suggestion{Text: strings.Fields(p.Names[0])[0], Help: p.Summary})
 		}
 	}
@@ -174,13 +176,13 @@ func (commandLine) spelled(names suggestions) suggestions {
 	})
 }
 
-func (s *Shell) verbCandidates() suggestions {
-	found := completion.Named(s.verbs()...)
+func (p *parser) verbCandidates() suggestions {
+	found := completion.Named(p.verbs()...)
 	for i, verb := range found {
-		if c, _, whole := s.findCommand([]word{{text: verb.Text}}); whole {
+		if c, _, whole := p.findCommand([]word{{text: verb.Text}}); whole {
 			found[i].Help = c.summary
 		} else {
-			found[i].Help = strings.Join(s.subjectsOf(verb.Text), ", ")
+			found[i].Help = strings.Join(p.subjectsOf(verb.Text), ", ")
 		}
 	}
 	return found

@@ -19,7 +19,7 @@ func (f *fixture) completer() func(typed string) terminal.Completion {
 	f.t.Cleanup(schemas.Close)
 	return func(typed string) (found terminal.Completion) {
 		poll.Until(f.t, "the look-ups to end", func() bool {
-			found = f.complete(schemas, typed)
+			found = f.parser.complete(f.home, schemas, typed)
 			return !found.Pending
 		})
 		if !strings.HasSuffix(typed, found.Typed) {
@@ -74,7 +74,7 @@ func TestCompletionFollowsTheCommandTable(t *testing.T) {
 		"start orders":              "",
 		"start orders # o":          "",
 	})
-	f.commands = append(f.commands, demoCommands(nil)...)
+	f.parser.commands = append(f.parser.commands, demoCommands(nil, f.console, f.flows)...)
 	f.suggests(map[string]string{"shop update order": "order_items|orders", "shop update orders ": "", "shop update orders 1 st": "status=", "shop delete orders 1 ": ""})
 	f.output("use Shop")
 	f.suggests(map[string]string{"count or": "order_items|orders", `Flow("a").read_from("or`: "order_items|orders", `Flow("a").read_from("orders").include("t`: "total"})
@@ -186,5 +186,7 @@ func TestAConnectorsPanicOnlyEndsItsLookUp(t *testing.T) {
 	f := newShop(t)
 	schemas := completion.NewSchemas(func(context.Context, string) (connectors.Conn, error) { panic("broken") })
 	defer schemas.Close()
-	poll.Until(t, "the failure to show", func() bool { return f.complete(schemas, "peek Shop.").Hint == "Shop: the connector failed: broken" })
+	poll.Until(t, "the failure to show", func() bool {
+		return f.parser.complete(f.home, schemas, "peek Shop.").Hint == "Shop: the connector failed: broken"
+	})
 }

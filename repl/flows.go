@@ -1,31 +1,40 @@
 package repl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tap/connectors"
+	"tap/flowdsl"
 	"tap/internal/rowtext"
+	"tap/internal/singer"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
-func (s *Shell) flowName(args arguments) (string, error) {
-	flow, err := s.savedFlow(args)
+// flowCommands act on flows, wherever those run.
+type flowCommands struct {
+	console *console
+	control *control.Controller
+	session *flowdsl.Session
+}
+
+func (f *flowCommands) flowName(args arguments) (string, error) {
+	flow, err := f.savedFlow(args)
 	return flow.Name, err
 }
 
 // savedFlow finds the command's flow by name or id, and else by variable.
-func (s *Shell) savedFlow(args arguments) (graph.Flow, error) {
+func (f *flowCommands) savedFlow(args arguments) (graph.Flow, error) {
 	ctx := context.Background() // a cluster bounds its own calls
-	flow, err := s.control.Flow(ctx, args.operand.text)
+	flow, err := f.control.Flow(ctx, args.operand.text)
 	if errors.Is(err, home.ErrNotFound) && !args.operand.quoted {
-		if name, holdsFlow := s.session.FlowName(args.operand.text); holdsFlow {
-			if flow, err = s.control.Flow(ctx, name); errors.Is(err, home.ErrNotFound) {
+		if name, holdsFlow := f.session.FlowName(args.operand.text); holdsFlow {
+			if flow, err = f.control.Flow(ctx, name); errors.Is(err, home.ErrNotFound) {
 				err = connectors.WithRemedy(fmt.Errorf("the flow %q is not saved", name), "first run %s.save()", args.operand.text)
 			}
 		}
@@ -36,34 +45,17 @@ func (s *Shell) savedFlow(args arguments) (graph.Flow, error) {
 	return flow, nil
 }
 
-// flowStatuses gives, even with an error, the status of every flow that can be read.
-func (s *Shell) flowStatuses(ctx context.Context) ([]control.Status, error) {
-	return s.control.Statuses(ctx)
-}
-
-// formatWorkers lists the worker of each group of a flow on a cluster.
-func formatWorkers(workers []string) string {
-	names := make([]string, len(workers))
-	for i, worker := range workers {
-		names[i] = cmp.Or(worker, "none")
+// flowAsBuilt finds the command's flow with any changes that are not saved yet.
+func (f *flowCommands) flowAsBuilt(args arguments) (graph.Flow, error) {
+	if flow, found := f.session.Unsaved(args.operand.text, !args.operand.quoted); found {
+		return flow, nil
 	}
-	return strings.Join(names, ", ")
-}
-
-func (s *Shell) showFlows(ctx context.Context, args arguments) error {
-	statuses, problems := s.flowStatuses(ctx)
-	if args.json() {
-		return errors.Join(s.printJSON(statuses), problems)
-	}
-	for _, flow := range statuses {
-		fmt.Fprintf(s.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, rowtext.Printable(flow.Name), flow.Status, flow.Sync)
-	}
-	return problems
+	return f.savedFlow(args)
 }
 
 // act does something to the command's flow, and then prints done, or the status as JSON.
-func (s *Shell) act(ctx context.Context, args arguments, done string, action func(context.Context, string) error) error {
-	name, err := s.flowName(args)
+func (f *flowCommands) act(ctx context.Context, args arguments, done string, action func(context.Context, string) error) error {
+	name, err := f.flowName(args)
 	if err == nil {
 		err = action(ctx, name)
 	}
@@ -71,58 +63,186 @@ func (s *Shell) act(ctx context.Context, args arguments, done string, action fun
 	case err != nil:
 		return err
 	case args.json():
-		return s.status(ctx, args)
+		return f.status(ctx, args)
 	case done != "":
-		fmt.Fprintln(s.Stdout, done)
+		fmt.Fprintln(f.console.Stdout, done)
 	}
 	return nil
 }
 
-func (s *Shell) start(ctx context.Context, args arguments) error {
-	return s.act(ctx, args, "Task start succeed", func(ctx context.Context, name string) error {
-		if built, changed := s.session.Unsaved(args.operand.text, !args.operand.quoted); changed && built.Name == name {
-			s.warn([]string{fmt.Sprintf("flow %s has changes that are not saved, and runs without them\n  its save() applies them", name)})
+func (f *flowCommands) start(ctx context.Context, args arguments) error {
+	return f.act(ctx, args, "Task start succeed", func(ctx context.Context, name string) error {
+		if built, changed := f.session.Unsaved(args.operand.text, !args.operand.quoted); changed && built.Name == name {
+			f.console.warn([]string{fmt.Sprintf("flow %s has changes that are not saved, and runs without them\n  its save() applies them", name)})
 		}
-		return s.control.Start(ctx, name)
+		return f.control.Start(ctx, name)
 	})
 }
 
-func (s *Shell) stop(ctx context.Context, args arguments) error {
-	return s.act(ctx, args, "Task stop succeed", s.control.Stop)
+func (f *flowCommands) stop(ctx context.Context, args arguments) error {
+	return f.act(ctx, args, "Task stop succeed", f.control.Stop)
 }
 
-func (s *Shell) reset(ctx context.Context, args arguments) error {
-	return s.act(ctx, args, "Task reset success", func(ctx context.Context, name string) error {
+func (f *flowCommands) reset(ctx context.Context, args arguments) error {
+	return f.act(ctx, args, "Task reset success", func(ctx context.Context, name string) error {
 		if args.has("--table") {
-			return s.control.ResetTable(ctx, name, args.value("--table"))
+			return f.control.ResetTable(ctx, name, args.value("--table"))
 		}
-		warnings, err := s.control.Reset(ctx, name)
-		s.warn(warnings)
+		warnings, err := f.control.Reset(ctx, name)
+		f.console.warn(warnings)
 		return err
 	})
 }
 
-func (s *Shell) delete(ctx context.Context, args arguments) error {
-	name, err := s.flowName(args)
+func (f *flowCommands) delete(ctx context.Context, args arguments) error {
+	name, err := f.flowName(args)
 	if err != nil {
 		return err
 	}
 	if !args.has("-y") {
-		yes, err := s.confirm(ctx, fmt.Sprintf("Are you sure you want to delete flow %s (y/[n]):", name))
+		yes, err := f.console.confirm(ctx, fmt.Sprintf("Are you sure you want to delete flow %s (y/[n]):", name))
 		if errors.Is(err, errNobodyToAsk) {
 			return connectors.WithRemedy(fmt.Errorf("delete %s: %w", name, err), "to delete it without being asked, write delete %s -y", quoteWord(name))
 		} else if err != nil {
 			return err
 		} else if !yes {
-			fmt.Fprintf(s.Stderr, "flow %s was not deleted\n", name)
+			fmt.Fprintf(f.console.Stderr, "flow %s was not deleted\n", name)
 			return nil
 		}
 	}
-	warnings, err := s.control.Delete(ctx, name)
-	if s.warn(warnings); err == nil {
-		fmt.Fprintln(s.Stdout, "Task deleted successfully")
+	warnings, err := f.control.Delete(ctx, name)
+	f.console.warn(warnings)
+	if err == nil {
+		fmt.Fprintln(f.console.Stdout, "Task deleted successfully")
 	}
 	return err
 }
 
-func (s *Shell) warn(warnings []string) { rowtext.Warn(s.Stderr, warnings) }
+func (f *flowCommands) kill(ctx context.Context, args arguments) error {
+	name, err := f.flowName(args)
+	if err != nil {
+		return err
+	}
+	pid, err := f.control.Kill(ctx, name)
+	if err == nil {
+		fmt.Fprintf(f.console.Stdout, "killed process %d\n", pid)
+	}
+	return err
+}
+
+func (f *flowCommands) wait(ctx context.Context, args arguments) error {
+	timeout, err := args.seconds("-t")
+	if err != nil {
+		return err
+	}
+	return f.act(ctx, args, "", func(ctx context.Context, name string) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		defer f.control.ShowProgress(ctx, name, f.console.Stderr)()
+		err := f.control.Wait(ctx, name)
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			late := fmt.Errorf("wait %s: timed out after %s", name, timeout)
+			return connectors.WithRemedy(late, "allow longer with -t SECONDS, or see why with status %s", quoteWord(name))
+		}
+		return err
+	})
+}
+
+func (f *flowCommands) state(ctx context.Context, args arguments) error {
+	name, err := f.flowName(args)
+	if err != nil {
+		return err
+	}
+	if args.has("--set") {
+		if err := f.setState(ctx, name, args.value("--set")); err != nil {
+			return err
+		} else if !args.json() {
+			fmt.Fprintln(f.console.Stdout, "Task state replaced")
+			return nil
+		}
+	}
+	bookmarks, err := f.control.Bookmarks(ctx, name)
+	if err != nil {
+		return err
+	}
+	return f.console.printDocument(args, bookmarks)
+}
+
+func (f *flowCommands) setState(ctx context.Context, name, path string) error {
+	text, err := singer.ReadJSON(path)
+	if err != nil {
+		return fmt.Errorf("state %s: %w", name, err)
+	}
+	warnings, err := f.control.SetBookmarks(ctx, name, text)
+	f.console.warn(warnings)
+	if err != nil {
+		return connectors.WithRemedy(err, "nothing was taken from %s", path)
+	}
+	return nil
+}
+
+func (f *flowCommands) rowErrors(ctx context.Context, args arguments) error {
+	name, err := f.flowName(args)
+	if err != nil {
+		return err
+	}
+	if args.has("--retry") {
+		if tried, err := f.control.RetryRows(ctx, name); err != nil {
+			return err
+		} else if !tried {
+			f.console.warn([]string{"the flow is not running, so it tries these rows at its next start"})
+		}
+	}
+	rows, err := f.control.RowErrors(ctx, name)
+	if err != nil {
+		return err
+	}
+	if args.json() {
+		return f.console.printJSON(rows)
+	}
+	fmt.Fprintf(f.console.Stdout, "rows set aside by %s: %d\n", rowtext.Printable(name), len(rows))
+	for _, row := range rows {
+		fmt.Fprintln(f.console.Stdout, rowtext.PrintableLines(fmt.Sprintf("%s %s: %s", row.Table, row.Key, row.Cause)))
+	}
+	return nil
+}
+
+func (f *flowCommands) verify(ctx context.Context, args arguments) error {
+	options := control.VerifyOptions{
+		Repair:   args.has("--repair"),
+		Progress: f.console.Stderr,
+		Confirm:  func(question string) (bool, error) { return f.confirmDeletion(ctx, args, question) },
+	}
+	if args.has("--ignore") {
+		for path := range strings.SplitSeq(args.value("--ignore"), ",") {
+			options.Ignore = append(options.Ignore, strings.TrimSpace(path))
+		}
+	}
+	if slices.Contains(options.Ignore, "") {
+		return args.misuse("--ignore has an empty field; write the fields as a,b with no spaces")
+	}
+	if args.has("-y") && !options.Repair {
+		return args.misuse("-y needs --repair")
+	}
+	name, err := f.flowName(args)
+	if err != nil {
+		return err
+	}
+	report, err := f.control.Verify(ctx, name, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.console.report(args, report, rowtext.PrintableLines(report.String())), report.Err())
+}
+
+func (f *flowCommands) confirmDeletion(ctx context.Context, args arguments, question string) (bool, error) {
+	if args.has("-y") {
+		return true, nil
+	}
+	yes, err := f.console.confirm(ctx, rowtext.Printable(question))
+	if errors.Is(err, errNobodyToAsk) {
+		f.console.warn([]string{"the extra rows of a shared table are left, as nobody can confirm; add -y to delete them"})
+		return false, nil
+	}
+	return yes, err
+}

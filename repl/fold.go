@@ -52,7 +52,8 @@ func bestBreak(line string, start, room int) (at int, ending string) {
 		case strings.IndexByte("([{", c) >= 0:
 			depth++
 		case strings.IndexByte(")]}", c) >= 0:
-			if depth--; depth == 0 && strings.HasPrefix(line[i:], ").") {
+			depth--
+			if depth == 0 && strings.HasPrefix(line[i:], ").") {
 				next, mark = i+1, ` \`
 			}
 		case depth > 0 && strings.HasPrefix(line[i:], ", "):

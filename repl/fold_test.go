@@ -9,7 +9,7 @@ import (
 
 func TestEveryHelpPageFitsEightyColumns(t *testing.T) {
 	f := newFixture(t)
-	for _, p := range f.pages() {
+	for _, p := range helpPages(f.parser.commands, f.home.Drivers()) {
 		for line := range strings.SplitSeq(f.output("h "+p.Names[0]), "\n") {
 			if rowtext.Width(line) > 80 {
 				t.Errorf("h %s has the line %q", p.Names[0], line)

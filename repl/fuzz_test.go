@@ -22,20 +22,20 @@ func FuzzALineIsParsedOrRefusedAsMisuse(f *testing.F) {
 	var unused strings.Builder
 	shell := New(c, Options{Stdin: strings.NewReader(""), Stdout: &unused, Stderr: &unused})
 	shell.begin(nil)
-	editing := newAssistant(shell)
+	editing := newAssistant(shell.parser, shell.home, shell.Stderr)
 	defer editing.close()
 	f.Fuzz(func(t *testing.T, line string) {
-		shell.recognise(line)
+		shell.parser.recognise(line)
 		editing.Indent(line)
 		editing.Highlight(line)
 		if typed := editing.Complete(line).Typed; !strings.HasSuffix(line, typed) {
 			t.Fatalf("%q: completion would replace %q", line, typed)
 		}
-		shell.parses(line)
+		shell.parser.parses(line)
 		if kept, err := history.Open(c.Home(), editing); err == nil && kept.Add(line, history.Malformed) == nil {
 			kept.Entries()
 		}
-		if _, err := shell.parseLine(line); err != nil && !IsUsage(err) {
+		if _, err := shell.parser.parseLine(line); err != nil && !IsUsage(err) {
 			t.Fatalf("%q: %v is not a usage error", line, err)
 		}
 		commands, err := splitCommands("start " + quoteWord(line))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/flowdsl"
 	"tap/internal/canvas"
 	"tap/internal/rowtext"
 	"tap/internal/spell"
@@ -18,17 +19,19 @@ const helpWidth = 80
 func (s *Shell) help(_ context.Context, args arguments) error {
 	columns, rows := canvas.Window(s.Stdout)
 	width := min(helpWidth, cmp.Or(columns, helpWidth))
-	topic, pages := strings.TrimSuffix(args.operand.text, "()"), s.pages()
+	all := helpPages(s.parser.commands, s.home.Drivers())
+	topic, pages := strings.TrimSuffix(args.operand.text, "()"), all
 	if topic != "" {
-		if pages = findPages(pages, topic); pages == nil {
-			return connectors.WithRemedy(fmt.Errorf("h: no help on %q%s", topic, spell.Hint(topic, s.topicNames())), "h lists the topics")
+		pages = findPages(all, topic)
+		if pages == nil {
+			return connectors.WithRemedy(fmt.Errorf("h: no help on %q%s", topic, spell.Hint(topic, topicNames(all))), "h lists the topics")
 		}
 	}
 	if args.json() {
-		return s.printJSON(pages)
+		return s.console.printJSON(pages)
 	}
 	if topic == "" {
-		fmt.Fprint(s.Stdout, s.overview(width, rows))
+		fmt.Fprint(s.Stdout, overview(pages, s.parser.commands, width, rows))
 		return nil
 	}
 	texts := make([]string, len(pages))
@@ -53,10 +56,10 @@ func findPages(pages []page, topic string) []page {
 }
 
 // overview says what each command does, unless its top would then scroll out of the window.
-func (s *Shell) overview(width, height int) string {
+func overview(pages []page, commands []command, width, height int) string {
 	const tie = "~" // keeps the words of a name on one line
 	var groups []term
-	for _, p := range s.pages() {
+	for _, p := range pages {
 		i := slices.IndexFunc(groups, func(t term) bool { return t.Name == p.Group })
 		if i < 0 {
 			i, groups = len(groups), append(groups, term{Name: p.Group})
@@ -66,16 +69,16 @@ func (s *Shell) overview(width, height int) string {
 		groups[i].Help += strings.ReplaceAll(p.Names[0], " ", tie)
 	}
 	ending := "\n" + rowtext.Fill("Type h and any name for its arguments and an example, as in h lookup.", 0, width) + "\n"
-	full := "Commands\n" + formatTerms(s.commandTerms(), width) + "\nThe language\n" + formatTerms(groups[1:], width) + ending
+	full := "Commands\n" + formatTerms(commandTerms(commands), width) + "\nThe language\n" + formatTerms(groups[1:], width) + ending
 	if height == 0 || strings.Count(full, "\n") < height {
 		return full
 	}
 	return strings.ReplaceAll(formatTerms(groups, width), tie, " ") + ending[1:]
 }
 
-func (s *Shell) topicNames() []string {
+func topicNames(pages []page) []string {
 	var names []string
-	for _, p := range s.pages() {
+	for _, p := range pages {
 		names = append(names, p.Names...)
 	}
 	return names
@@ -108,4 +111,137 @@ func formatTerms(terms []term, width int) string {
 		}
 	}
 	return out.String()
+}
+
+// page is the help on one command, function, method or kind of data source, or a guide.
+type page struct {
+	// Names are what h finds it by; the first is its own.
+	Names   []string `json:"names"`
+	Group   string   `json:"group"`
+	Usage   string   `json:"usage"`
+	Summary string   `json:"summary"`
+	Terms   []term   `json:"arguments,omitempty"`
+	Example string   `json:"example"`
+}
+
+// term is an entry in a list of definitions.
+type term struct {
+	Name string `json:"name"`
+	Help string `json:"help"`
+}
+
+// helpPages starts with the commands.
+func helpPages(commands []command, drivers []connectors.Driver) []page {
+	var pages []page
+	for _, c := range commands {
+		pages = append(pages, commandPage(c))
+	}
+	for _, topic := range flowdsl.Topics() {
+		pages = append(pages, topicPage(topic))
+	}
+	for _, driver := range drivers {
+		pages = append(pages, driverPage(driver))
+	}
+	return append(pages, commandsPage(commands), keysPage())
+}
+
+func commandPage(c command) page {
+	p := page{Names: c.names(), Group: "Commands", Usage: c.usage(), Summary: withAliases(c.summary, c.aliases), Example: c.example}
+	if verb, _, twoWords := strings.Cut(c.name, " "); twoWords {
+		p.Names = append(p.Names, verb)
+	}
+	if c.operand != "" {
+		p.Terms = append(p.Terms, term{string(c.operand), operandHelp[c.operand]})
+	}
+	for _, f := range c.flags {
+		p.Terms = append(p.Terms, term{f.synopsis(), withDefault(f.help, f.fallback)})
+	}
+	return p
+}
+
+func topicPage(topic flowdsl.Topic) page {
+	p := page{
+		Names: append([]string{topic.Name}, topic.Aliases...), Group: cmp.Or(topic.Receiver, "Functions"),
+		Usage: topic.Signature, Summary: withAliases(topic.Summary, topic.Aliases), Example: topic.Example,
+	}
+	if topic.Receiver != "" {
+		p.Names = append(p.Names, topic.Receiver+"."+topic.Name)
+		p.Usage = topic.Receiver + "." + p.Usage
+	}
+	for _, param := range topic.Params {
+		p.Terms = append(p.Terms, term{param.Name, param.Help})
+	}
+	return p
+}
+
+func withAliases(summary string, aliases []string) string {
+	if len(aliases) == 0 {
+		return summary
+	}
+	return strings.TrimSuffix(summary, ".") + ". Also spelled " + strings.Join(aliases, ", ") + "."
+}
+
+func driverPage(driver connectors.Driver) page {
+	return page{
+		Names: []string{driver.Name}, Group: "Databases", Usage: fmt.Sprintf("DataSource(%q, name, options)", driver.Name),
+		Summary: driver.Summary, Example: driver.Example, Terms: optionTerms(driver.Options, ""),
+	}
+}
+
+func optionTerms(options []connectors.Option, indent string) (terms []term) {
+	for _, option := range options {
+		help := strings.TrimSuffix(option.Help, ".")
+		if slices.ContainsFunc(option.Choices, func(choice string) bool { return !strings.Contains(help, choice) }) {
+			help += ` (one of "` + strings.Join(option.Choices, `", "`) + `")`
+		}
+		if option.Required {
+			help += " (required)"
+		}
+		terms = append(terms, term{indent + option.Name, withDefault(help, option.Default)})
+		terms = append(terms, optionTerms(option.Keys, indent+"  ")...)
+	}
+	return terms
+}
+
+func withDefault(help, fallback string) string {
+	if fallback == "" {
+		return help
+	}
+	return help + " (default " + fallback + ")"
+}
+
+func commandTerms(commands []command) (terms []term) {
+	for _, c := range commands {
+		terms = append(terms, term{strings.Replace(c.synopsis(), c.name, strings.Join(c.names(), ", "), 1), c.summary})
+	}
+	return terms
+}
+
+func commandsPage(commands []command) page {
+	return page{
+		Names: []string{"commands"}, Group: "Guides", Usage: "Commands", Terms: commandTerms(commands), Example: "show dbs; show flows",
+		Summary: "They work in scripts too. Quote a name that has spaces",
+	}
+}
+
+func keysPage() page {
+	return page{
+		Names: []string{"keys", "history"}, Group: "Guides", Usage: "Keys at the prompt", Example: "h keys",
+		Summary: "History is kept in the home, without passwords",
+		Terms: []term{
+			{"Enter", "Run the statement, or go on to its next line"},
+			{"Alt-Enter", "Add a line"},
+			{"Tab, Shift-Tab", "Complete, and step through the suggestions; Esc takes it back"},
+			{"Up, Down", "Move between lines, and recall what starts like the text"},
+			{"Ctrl-R", "Search history; again for an older match, Enter to take it"},
+			{"Ctrl-A, Ctrl-E", "Go to the start or the end of the line"},
+			{"Alt-B, Alt-F", "Go a word back or forward"},
+			{"Ctrl-U, K, W", "Cut to the start, to the end, or back to a space"},
+			{"Ctrl-Y, Ctrl-_", "Put back what was cut; undo"},
+			{"Ctrl-L", "Clear the screen"},
+			{"Ctrl-C", "Drop the statement, or cancel the one that runs"},
+			{"Ctrl-Z", "Suspend the shell"},
+			{"Ctrl-D", "Leave; flows keep running"},
+		},
+	}
 }

@@ -16,7 +16,7 @@ func (f *fixture) historyFile() string { return filepath.Join(f.home.Dir(), "his
 
 // typeIn runs statements as the prompt would, and gives what Up recalls, and every state of the file.
 func (f *fixture) typeIn(statements ...string) (recalled []string, stored string) {
-	a := newAssistant(f.Shell)
+	a := newAssistant(f.parser, f.home, f.Stderr)
 	look := func() {
 		data, _ := os.ReadFile(f.historyFile()) // there is none at first
 		stored += string(data)
@@ -129,7 +129,7 @@ func TestShellsShareABoundedPrivateHistory(t *testing.T) {
 	f.check(os.WriteFile(f.historyFile(), []byte(`{"version":1,"text":"to`), 0o600))
 	var writers sync.WaitGroup
 	for shell := range shells {
-		h := newAssistant(f.Shell).history
+		h := newAssistant(f.parser, f.home, f.Stderr).history
 		writers.Go(func() {
 			for n := range each {
 				if err := h.Add(statement(shell, n), history.Command); err != nil {

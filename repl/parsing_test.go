@@ -16,7 +16,7 @@ func TestALineIsACommandOnlyIfItReadsAsOne(t *testing.T) {
 		"status (x)", "logs [0]", "logs.append(1)", "start if a else b", "count in xs", "count not in xs", "h is None",
 		"count \\", "starter", "wait", "wait -x", "for stop in stops:", "del counts", "x y", "'start a'", "# start a",
 	} {
-		if f.recognise(line) != nil {
+		if f.parser.recognise(line) != nil {
 			t.Errorf("%q was taken for a command", line)
 		}
 	}
@@ -24,7 +24,7 @@ func TestALineIsACommandOnlyIfItReadsAsOne(t *testing.T) {
 		"start a", "start in", "start in-eu --json", "start 'a = b'", "  tap> stop a; # done", "status", "h;", "exit()",
 		"wait a", "wait -t 5 a", "delete -y", "start 订单", "start 1st", "strat a",
 	} {
-		if f.recognise(line) == nil {
+		if f.parser.recognise(line) == nil {
 			t.Errorf("%q was not taken for a command", line)
 		}
 	}
@@ -76,7 +76,7 @@ func TestAQuotedNameReadsBackAsItself(t *testing.T) {
 func TestHelpListsEveryTopicAndEachHasAnExample(t *testing.T) {
 	f := newFixture(t)
 	overview := f.output("h")
-	for _, p := range f.pages() {
+	for _, p := range helpPages(f.parser.commands, f.home.Drivers()) {
 		name := p.Names[0]
 		if !strings.Contains(overview, name) || !strings.Contains(f.output("h "+name), "\nExample:\n  ") {
 			t.Errorf("%s is not listed, or has no example", name)
@@ -98,7 +98,7 @@ func TestTheManualGivesEveryCommandsUsage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, c := range commandTable() {
+	for _, c := range newFixture(t).parser.commands {
 		if !strings.Contains(string(manual), "| `"+c.usage()+"` |") {
 			t.Errorf("docs/shell.md lacks %q", c.usage())
 		}
@@ -110,7 +110,7 @@ func TestHelpFitsTheWindow(t *testing.T) {
 	if overview := f.overview(80, 24); strings.Count(overview, "\n") >= 24 || !strings.Contains(overview, "show flows") {
 		t.Errorf("the overview is:\n%s", overview)
 	}
-	for _, p := range f.pages() {
+	for _, p := range helpPages(f.parser.commands, f.home.Drivers()) {
 		p.Example = ""
 		for line := range strings.SplitSeq(p.format(44), "\n") {
 			if rowtext.Width(line) > 44 {

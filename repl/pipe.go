@@ -121,4 +121,4 @@ func (p *pipe) confirm(ctx context.Context, _ string) (bool, error) {
 	return yes, err
 }
 
-func (*pipe) survive(error) bool { return false }
+func (*pipe) handleError(error) bool { return false }

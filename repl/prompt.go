@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -11,7 +12,6 @@ import (
 
 	"tap/internal/rowtext"
 	"tap/repl/terminal"
-	"tap/runtime/control"
 )
 
 const (
@@ -19,23 +19,21 @@ const (
 	continuationPrompt = " ... "
 )
 
-var errNobodyToAsk = errors.New("there is no terminal to confirm it at")
-
-// converse runs the prompt. The signals that would kill the process end it
+// runPrompt runs the prompt. The signals that would kill the process end it
 // instead, so that the terminal is restored.
-func (s *Shell) converse(ctx context.Context, file *os.File) error {
+func (s *Shell) runPrompt(ctx context.Context, file *os.File) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGABRT)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-\ kills a statement that is stuck
 
-	editing := newAssistant(s)
+	editing := newAssistant(s.parser, s.home, s.Stderr)
 	defer editing.close()
 	tty, err := terminal.Open(file, editing)
 	if err != nil {
 		return err
 	}
 	defer tty.Close()
-	in := &person{assistant: editing, tty: tty, stderr: s.Stderr}
+	in := &terminalInput{assistant: editing, tty: tty, stderr: s.Stderr}
 	s.begin(in.agrees)
 	s.greet()
 	if err := s.loop(ctx, "<tap>", in); err != nil {
@@ -63,11 +61,19 @@ To try a ready-made sample shop instead, run: tap demo
 `, strings.Join(s.driverNames(), ", "))
 }
 
+func (s *Shell) driverNames() []string {
+	var names []string
+	for _, driver := range s.home.Drivers() {
+		names = append(names, driver.Name)
+	}
+	return names
+}
+
 func (s *Shell) sayWhatKeepsRunning(ctx context.Context) {
-	statuses, _ := s.flowStatuses(ctx) // show flows reports the unreadable ones
+	statuses, _ := s.control.Statuses(ctx) // show flows reports the unreadable ones
 	var running []string
 	for _, status := range statuses {
-		if status.Status == control.StatusRunning {
+		if status.Running() {
 			running = append(running, rowtext.Printable(status.Name))
 		}
 	}
@@ -76,21 +82,51 @@ func (s *Shell) sayWhatKeepsRunning(ctx context.Context) {
 	}
 }
 
-// confirm asks whoever can answer: the input, or else a terminal on Stdin.
-func (s *Shell) confirm(ctx context.Context, question string) (bool, error) {
-	if s.input != nil {
-		if yes, err := s.input.confirm(ctx, question); !errors.Is(err, errNobodyToAsk) {
-			return yes, err
-		}
+// terminalInput is input from a terminal.
+type terminalInput struct {
+	*assistant
+	tty    *terminal.Terminal
+	stderr io.Writer
+	// earlier is the lines that have been read of the statement.
+	earlier strings.Builder
+	// running is the context of the statement that runs.
+	running context.Context
+}
+
+// nextLineNumber counts within the statement, since the screen numbers no lines.
+func (*terminalInput) nextLineNumber() int { return 1 }
+
+func (p *terminalInput) readLine(ctx context.Context, continued bool) (string, error) {
+	if !continued {
+		p.earlier.Reset()
 	}
-	file, ok := s.Stdin.(*os.File)
-	if !ok || !terminal.Is(file) {
-		return false, errNobodyToAsk
+	line, err := p.tty.ReadLine(ctx, terminal.Prompt{Main: mainPrompt, Continuation: continuationPrompt, Earlier: p.earlier.String()})
+	p.earlier.WriteString(line + "\n")
+	return line, err
+}
+
+func (p *terminalInput) ahead(_ context.Context, n int, _ bool) (string, bool) { return p.tty.Ahead(n) }
+
+func (p *terminalInput) run(ctx context.Context, statement func(context.Context) error) error {
+	return p.tty.Run(ctx, func(ctx context.Context) error {
+		p.running = ctx
+		return statement(ctx)
+	})
+}
+
+// agrees asks on behalf of a method, for which anything but a yes is a no.
+func (p *terminalInput) agrees(question string) bool {
+	yes, _ := p.tty.Confirm(p.running, question)
+	return yes
+}
+
+func (p *terminalInput) confirm(ctx context.Context, question string) (bool, error) {
+	return p.tty.Confirm(ctx, question)
+}
+
+func (p *terminalInput) handleError(err error) bool {
+	if !errors.Is(err, terminal.ErrInterrupted) {
+		rowtext.Tell(p.stderr, err.Error())
 	}
-	tty, err := terminal.Open(file, nil)
-	if err != nil {
-		return false, err
-	}
-	defer tty.Close()
-	return tty.Confirm(ctx, question)
+	return true
 }

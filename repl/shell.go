@@ -17,6 +17,7 @@ import (
 	"tap/repl/terminal"
 	"tap/runtime/control"
 	"tap/runtime/home"
+	"tap/runtime/script/dialect"
 )
 
 // errExit carries the exit command out of whatever statement ran it.
@@ -34,30 +35,39 @@ type Options struct {
 // concurrent use.
 type Shell struct {
 	Options
-	control  *control.Controller
-	home     *home.Home
-	commands []command
-	session  *flowdsl.Session
-	// input is where statements come from, and is nil while a file runs.
-	input input
+	control *control.Controller
+	home    *home.Home
+	session *flowdsl.Session
+
+	console *console
+	parser  *parser
+	tables  *tableCommands
+	flows   *flowCommands
 	// afterStatement, if set, follows each statement of the input, once any error has been shown.
 	afterStatement func(ctx context.Context, failed bool) error
 }
 
 // New makes a shell.
 func New(c *control.Controller, o Options) *Shell {
-	return &Shell{Options: o, control: c, home: c.Home(), commands: commandTable()}
+	s := &Shell{Options: o, control: c, home: c.Home(), parser: new(parser)}
+	s.console = &console{Options: &s.Options}
+	s.tables = &tableCommands{console: s.console, home: s.home}
+	s.flows = &flowCommands{console: s.console, control: c}
+	s.parser.commands = commandTable(s.console, s.tables, s.flows, s.help)
+	return s
 }
 
 // begin opens the language session at the first use, when it is known whether
 // a person is at the prompt to confirm things.
 func (s *Shell) begin(confirm func(question string) bool) {
-	if s.session == nil {
-		s.session = flowdsl.NewSession(s.control, flowdsl.Options{
-			Stdout: s.Stdout, Stderr: s.Stderr, Command: s.recognise,
-			Interactive: confirm != nil, Confirm: confirm,
-		})
+	if s.session != nil {
+		return
 	}
+	s.session = flowdsl.NewSession(s.control, flowdsl.Options{
+		Stdout: s.Stdout, Stderr: s.Stderr, Command: s.parser.recognise,
+		Interactive: confirm != nil, Confirm: confirm,
+	})
+	s.parser.session, s.tables.session, s.flows.session = s.session, s.session, s.session
 }
 
 // Interact shows the prompt if Stdin is a terminal: it then prints each error
@@ -65,7 +75,7 @@ func (s *Shell) begin(confirm func(question string) bool) {
 // arrives, and its first error is returned.
 func (s *Shell) Interact(ctx context.Context) error {
 	if file, ok := s.Stdin.(*os.File); ok && terminal.Is(file) {
-		return s.converse(ctx, file)
+		return s.runPrompt(ctx, file)
 	}
 	return s.stream(ctx, "<stdin>", s.Stdin)
 }
@@ -97,4 +107,131 @@ func (s *Shell) stream(ctx context.Context, name string, r io.Reader) error {
 	in := openPipe(r)
 	defer in.close()
 	return s.loop(ctx, name, in)
+}
+
+// input is what differs between a terminal and a pipe.
+type input interface {
+	// readLine returns io.EOF at the end. continued says that a statement is unfinished.
+	readLine(ctx context.Context, continued bool) (string, error)
+	// nextLineNumber is what errors call the first line of the next statement.
+	nextLineNumber() int
+	// ahead looks at the line n places past the next one, if it has arrived. With
+	// unfinished set, an input that has no person behind it waits for that line.
+	ahead(ctx context.Context, n int, unfinished bool) (string, bool)
+	// remember is told of each statement before it runs.
+	remember(statement string)
+	// run runs one statement.
+	run(ctx context.Context, statement func(context.Context) error) error
+	// confirm asks a question, or returns errNobodyToAsk.
+	confirm(ctx context.Context, question string) (bool, error)
+	// handleError deals with a failed statement, and reports whether to go on.
+	handleError(err error) bool
+}
+
+func (s *Shell) loop(ctx context.Context, name string, in input) error {
+	s.console.input = in
+	defer func() { s.console.input = nil }()
+	for {
+		firstLine := in.nextLineNumber()
+		text, err := readStatement(ctx, in, s.parser)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && !isBlank(text) {
+			in.remember(text)
+			err = in.run(ctx, func(ctx context.Context) error {
+				err := s.session.Eval(ctx, name, firstLine, text+"\n")
+				return s.parser.explainForeign(text, s.parser.hintAtCommand(text, err))
+			})
+		}
+		switch {
+		case errors.Is(err, errExit):
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil && !in.handleError(err):
+			return err
+		}
+		failed := err != nil
+		if s.afterStatement != nil && !isBlank(text) {
+			if err := in.run(ctx, func(ctx context.Context) error { return s.afterStatement(ctx, failed) }); err != nil && !in.handleError(err) {
+				return err
+			}
+		}
+	}
+}
+
+// readStatement gathers the lines of one statement. The end of the input ends
+// an unfinished one, and leaves the complaint to the parser.
+func readStatement(ctx context.Context, in input, p *parser) (string, error) {
+	first, err := in.readLine(ctx, false)
+	if err != nil || isBlank(first) || p.recognise(first) != nil {
+		return first, err
+	}
+	var text strings.Builder
+	text.WriteString(first)
+	for lines := 1; text.Len() <= dialect.MaxSize; {
+		count := linesToAdd(ctx, in, text.String())
+		if count == 0 {
+			break
+		}
+		count = stride(ctx, in, lines, count)
+		lines += count
+		for range count {
+			line, err := in.readLine(ctx, true)
+			if errors.Is(err, io.EOF) {
+				return text.String(), nil
+			} else if err != nil {
+				return "", err
+			}
+			text.WriteString("\n" + line)
+		}
+	}
+	return text.String(), nil
+}
+
+// stride keeps the reading of a very long statement linear, although each look
+// at it scans all of it. It takes further lines that have arrived unexamined, and
+// any statements among them are then evaluated together with this one.
+func stride(ctx context.Context, in input, lines, count int) int {
+	const examined, growth = 256, 8
+	if lines > examined {
+		for far := count + lines/growth; far > count; far = (far + count) / 2 {
+			if _, arrived := in.ahead(ctx, far-1, false); arrived {
+				return far
+			}
+		}
+	}
+	return count
+}
+
+// linesToAdd is how many of the next lines are known to belong to text. It looks
+// past blank lines and comments, which end nothing if more of the statement follows.
+func linesToAdd(ctx context.Context, in input, text string) int {
+	unfinished := dialect.NeedsMore(text)
+	for n := 0; ; n++ {
+		next, arrived := in.ahead(ctx, n, unfinished)
+		switch {
+		case !arrived && unfinished:
+			return 1
+		case !arrived:
+			return 0
+		case isBlank(next):
+		case dialect.Continues(text, next):
+			return n + 1
+		default:
+			return 0
+		}
+	}
+}
+
+// isBlank reports whether a line holds at most a comment.
+func isBlank(line string) bool {
+	line = trimPrompt(line)
+	return line == "" || line[0] == '#' && !strings.Contains(line, "\n")
+}
+
+// trimPrompt removes surrounding space and a pasted prompt.
+func trimPrompt(line string) string {
+	return strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(line), strings.TrimSpace(mainPrompt)))
 }

@@ -52,8 +52,11 @@ func checkScript(call invocation) (err error) {
 	}
 	if asJSON {
 		err = json.NewEncoder(os.Stdout).Encode(report)
-	} else if report.Print(options); report.OK {
-		fmt.Printf("%s passed the check; nothing was stored, started or written\n", report.File)
+	} else {
+		report.Print(options)
+		if report.OK {
+			fmt.Printf("%s passed the check; nothing was stored, started or written\n", report.File)
+		}
 	}
 	if !report.OK {
 		return fmt.Errorf("%s failed the check", report.File)

@@ -17,7 +17,7 @@ import (
 // credential is a secret of a data source, or a part of one, in one of the spellings that code may give it.
 type credential struct {
 	text string
-	at   spot
+	at   location
 	// remark says how text differs from the setting, if it does.
 	remark string
 	// variable is the env() that holds just this text, if one does.
@@ -26,8 +26,8 @@ type credential struct {
 
 // credentialsOf includes what the data source takes from variables that are set now.
 func (d detector) credentialsOf(source graph.DataSource, driver connectors.Driver) (found []credential) {
-	var walk func(value graph.Setting, at spot)
-	walk = func(value graph.Setting, at spot) {
+	var walk func(value graph.Setting, at location)
+	walk = func(value graph.Setting, at location) {
 		if held := value.Text + os.Getenv(value.Env); held != "" && d.isSecret(held, at) {
 			found = append(found, d.credentialsIn(held, value.Env, at)...)
 		} else if at.isSecretNumber(value) {
@@ -38,12 +38,12 @@ func (d detector) credentialsOf(source graph.DataSource, driver connectors.Drive
 		}
 	}
 	for _, option := range driver.Options {
-		walk(source.Settings[option.Name], d.spotOf(source, option))
+		walk(source.Settings[option.Name], d.locate(source, option))
 	}
 	return found
 }
 
-func (d detector) credentialsIn(secret, variable string, at spot) (found []credential) {
+func (d detector) credentialsIn(secret, variable string, at location) (found []credential) {
 	add := func(text, remark, variable string) {
 		found = append(found, credential{text, at, remark, variable})
 		for _, escaped := range escapes(text) {
@@ -65,7 +65,8 @@ func (d detector) parts(secret string) (parts []string) {
 	add := func(part string, named bool) {
 		if named && part != "" || len(part) >= shortestToken {
 			decoded, err := url.PathUnescape(part)
-			if parts = append(parts, part); err == nil && decoded != part {
+			parts = append(parts, part)
+			if err == nil && decoded != part {
 				parts = append(parts, decoded)
 			}
 		}
@@ -107,4 +108,45 @@ func escapes(text string) []string {
 		url.QueryEscape(text), url.PathEscape(text), quoted[1 : len(quoted)-1],
 		strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text), strings.ReplaceAll(text, "'", "''"),
 	}, func(escaped string) bool { return escaped == text })
+}
+
+var (
+	// commonText is what any code may have for its own reasons, as a name, a word or a small number.
+	commonText = regexp.MustCompile(`^([A-Za-z][a-z_]{0,11}|.{1,3})$`)
+	// beforeValue ends where an address, a connection string or a header has a value.
+	beforeValue = regexp.MustCompile(`(?i)([?&][\w-]+=|(password|pwd|secret|token)=|bearer |://[^/:]*:)$`)
+	// beforeField ends where code names a field in quotes.
+	beforeField = regexp.MustCompile(`([\w\])]\[|\.(get|pop)\().$`)
+)
+
+// mayBeChance reports whether code could hold the text without meaning the secret.
+func (c credential) mayBeChance() bool {
+	return len(c.text) < shortestToken || commonText.MatchString(c.text)
+}
+
+// standsAt takes a short credential only as a whole word, and a common one only
+// as a whole value. To blank it out of a name would also give it away.
+func (c credential) standsAt(code string, at int) bool {
+	const lookBack = 100
+	after, found := strings.CutPrefix(code[at:], c.text)
+	before := code[max(0, at-lookBack):at]
+	switch {
+	case !found || !c.mayBeChance():
+		return found
+	case isWordAt(code, at-1) || isWordAt(after, 0):
+		return false
+	case !commonText.MatchString(c.text):
+		return true
+	}
+	return beforeValue.MatchString(before) || areQuotes(before, after) && !beforeField.MatchString(before)
+}
+
+func isWordAt(code string, i int) bool {
+	return i >= 0 && i < len(code) && (code[i] == '_' || code[i] >= '0' && code[i] <= '9' || code[i]|0x20 >= 'a' && code[i]|0x20 <= 'z')
+}
+
+// areQuotes reports whether before ends with the quote that after starts with, escaped or not.
+func areQuotes(before, after string) bool {
+	after = strings.TrimLeft(after, `\`)
+	return strings.IndexAny(after, "'\"`") == 0 && strings.HasSuffix(before, after[:1])
 }

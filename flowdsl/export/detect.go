@@ -1,8 +1,14 @@
 package export
 
 import (
+	"iter"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+
+	"tap/connectors"
+	"tap/runtime/graph"
 )
 
 // shortestToken is the length from which a value that may be a credential is taken for one.
@@ -39,7 +45,7 @@ func (d detector) isSecretFlag(flag string) bool {
 	return !strings.Contains(flag, "=") && (flag == "-p" || d.isSecretName(strings.TrimLeft(flag, "-")))
 }
 
-func (d detector) isSecret(text string, at spot) bool {
+func (d detector) isSecret(text string, at location) bool {
 	switch {
 	case at.named:
 		return true
@@ -54,10 +60,60 @@ func (d detector) isSecret(text string, at spot) bool {
 }
 
 // outline hints at an address by its scheme and hosts, where those are beyond doubt.
-func outline(text string, at spot) string {
+func outline(text string, at location) string {
 	parts := regexp.MustCompile(`^([a-z+]+://)(?:[^@/?#]*@)?([\w.:,\[\]-]+)(?:[/?][^@]*)?$`).FindStringSubmatch(text)
 	if parts == nil || at.named {
 		return ""
 	}
 	return ", at " + parts[1] + parts[2]
+}
+
+// location is a place in a data source's settings.
+type location struct {
+	source string
+	path   []string
+	// declared means inside an option that is declared secret. suspect means under
+	// a key that has the name of one, as a REST stream's own params do.
+	declared, suspect bool
+	// named means under a key, or after a flag, whose name suggests a secret.
+	named bool
+}
+
+func (d detector) locate(source graph.DataSource, option connectors.Option) location {
+	return location{source: source.Name, path: []string{option.Name}, declared: option.Secret, named: option.Secret && d.isSecretName(option.Name)}
+}
+
+// inside gives each element of a list or a dict with its place. The caller may replace the elements.
+func (d detector) inside(value *graph.Setting, at location, driver connectors.Driver) iter.Seq2[*graph.Setting, location] {
+	return func(yield func(*graph.Setting, location) bool) {
+		previous := ""
+		for i, element := range value.List {
+			inner := at.under(strconv.Itoa(i))
+			inner.named = at.named || strings.HasPrefix(previous, "-") && d.isSecretFlag(previous)
+			previous = element.Text
+			if !yield(&value.List[i], inner) {
+				return
+			}
+		}
+		for i, e := range value.Dict {
+			inner := at.under(e.Key)
+			option, _ := driver.Option(e.Key) // most keys name none
+			inner.suspect = at.suspect || option.Secret && option.Type == connectors.OptionJSON && e.Dict != nil && len(at.path) > 1
+			inner.named = at.named || (at.declared || at.suspect) && d.isSecretName(e.Key)
+			if !yield(&value.Dict[i].Setting, inner) {
+				return
+			}
+		}
+	}
+}
+
+func (at location) String() string { return "the " + strings.Join(at.path, ".") + " of " + at.source }
+
+func (at location) under(key string) location {
+	at.path = slices.Concat(at.path, []string{key})
+	return at
+}
+
+func (at location) isSecretNumber(value graph.Setting) bool {
+	return at.named && strings.ContainsAny(value.Literal, "0123456789")
 }

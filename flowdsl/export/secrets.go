@@ -1,6 +1,7 @@
 package export
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -58,7 +59,7 @@ func (s *secrets) remove(source graph.DataSource, driver connectors.Driver) grap
 		if !given {
 			continue
 		}
-		at := s.spotOf(source, option)
+		at := s.locate(source, option)
 		before, taken, replaced := len(s.found), maps.Clone(s.taken), maps.Clone(s.replaced)
 		clean, ok := s.clean(value, at, driver)
 		if !ok {
@@ -71,7 +72,7 @@ func (s *secrets) remove(source graph.DataSource, driver connectors.Driver) grap
 }
 
 // clean fails for a secret that is a number, since a variable inside a list or a dict gives text.
-func (s *secrets) clean(value graph.Setting, at spot, driver connectors.Driver) (_ graph.Setting, ok bool) {
+func (s *secrets) clean(value graph.Setting, at location, driver connectors.Driver) (_ graph.Setting, ok bool) {
 	switch {
 	case value.Literal != "":
 		return value, !at.isSecretNumber(value)
@@ -89,14 +90,14 @@ func (s *secrets) clean(value graph.Setting, at spot, driver connectors.Driver) 
 	return clean, true
 }
 
-func (s *secrets) variable(at spot, remark string) graph.Setting {
+func (s *secrets) variable(at location, remark string) graph.Setting {
 	name := s.unused(at)
 	s.list(name, at, remark)
 	return graph.Setting{Env: name}
 }
 
 // unused makes up a name from the place, such as SHOP_PASSWORD, and takes it.
-func (s *secrets) unused(at spot) string {
+func (s *secrets) unused(at location) string {
 	words := regexp.MustCompile(`[A-Z0-9]+`).FindAllString(strings.ToUpper(at.source+" "+strings.Join(at.path, " ")), -1)
 	if words[0][0] <= '9' {
 		words = slices.Insert(words, 0, "DB")
@@ -109,7 +110,7 @@ func (s *secrets) unused(at spot) string {
 	return name
 }
 
-func (s *secrets) list(variable string, at spot, remark string) {
+func (s *secrets) list(variable string, at location, remark string) {
 	s.found = append(s.found, Secret{Variable: variable, Holds: at.String() + remark})
 }
 
@@ -120,6 +121,73 @@ func (s *secrets) comment() string {
 	lines := []string{"# Set these variables before you run this script:"}
 	for _, secret := range s.found {
 		lines = append(lines, fmt.Sprintf("#   %s: %s", secret.Variable, rowtext.Printable(secret.Holds)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// concealer keeps the credentials of data sources out of a flow's own code. The
+// script reads each from a variable and joins the code together again, so it
+// still builds the same graph.
+type concealer struct {
+	*secrets
+	// credentials has the longest first, since one may hold another.
+	credentials []credential
+	// variables has the name for each credential's text that has been met, and read lists those names in order.
+	variables map[string]string
+	read      []string
+}
+
+func newConcealer(s *secrets, credentials []credential) *concealer {
+	slices.SortStableFunc(credentials, func(a, b credential) int { return cmp.Compare(len(b.text), len(a.text)) })
+	return &concealer{secrets: s, credentials: credentials, variables: map[string]string{}}
+}
+
+// code spells a script, a query or a condition.
+func (c *concealer) code(code string) expr {
+	present := slices.DeleteFunc(slices.Clone(c.credentials), func(secret credential) bool { return !strings.Contains(code, secret.text) })
+	var pieces []string
+	start := 0
+	for at := 0; at < len(code); at++ {
+		i := slices.IndexFunc(present, func(secret credential) bool { return secret.standsAt(code, at) })
+		if i < 0 {
+			continue
+		}
+		if start < at {
+			pieces = append(pieces, text(code[start:at]).open)
+		}
+		pieces, start = append(pieces, c.variableFor(present[i])), at+len(present[i].text)
+		at = start - 1
+	}
+	if start < len(code) || pieces == nil {
+		pieces = append(pieces, text(code[start:]).open)
+	}
+	return token(strings.Join(pieces, " + "))
+}
+
+// variableFor shares the variable of a data source's option, if that holds just the same text. What
+// may be there by chance gets its own, so that another password cannot change what the flow does.
+func (c *concealer) variableFor(secret credential) string {
+	if name, met := c.variables[secret.text]; met {
+		return name
+	}
+	name := cmp.Or(secret.variable, c.replaced[secret.text])
+	if secret.mayBeChance() {
+		name = c.unused(secret.at.under("in code"))
+		c.found = append(c.found, Secret{Variable: name, Holds: "text in the flow's code that matched " + secret.at.String()})
+	} else if !regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`).MatchString(name) {
+		name = c.variable(secret.at, secret.remark).Env
+	} else if !slices.ContainsFunc(c.found, func(s Secret) bool { return s.Variable == name }) {
+		c.list(name, secret.at, "")
+	}
+	c.variables[secret.text], c.read = name, append(c.read, name)
+	return name
+}
+
+// prelude gives the statements that read the variables.
+func (c *concealer) prelude() string {
+	var lines []string
+	for _, name := range c.read {
+		lines = append(lines, name+" = "+call("os.getenv", text(name)).flat()+" or "+call("fail", text("set "+name)).flat())
 	}
 	return strings.Join(lines, "\n")
 }

@@ -96,7 +96,8 @@ func (m *Monitor) askAll(ctx context.Context) {
 		if i := slices.IndexFunc(earlier, func(known *history) bool { return known.flow.ID == flow.ID }); i >= 0 {
 			h = earlier[i]
 		}
-		if h.flow, m.flows = flow, append(m.flows, h); !h.asking {
+		h.flow, m.flows = flow, append(m.flows, h)
+		if !h.asking {
 			h.asking = true
 			retries := h.status.Retries
 			m.asking.Go(func() { m.ask(ctx, h, flow.ID, retries) })
@@ -124,11 +125,13 @@ func (m *Monitor) ask(ctx context.Context, h *history, id string, knownRetries i
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.signal()
-	if h.asking = false; err != nil {
+	h.asking = false
+	if err != nil {
 		m.problem = errors.Join(m.problem, err)
 		return
 	}
-	if h.record(time.Now(), status); missed.cause != "" {
+	h.record(time.Now(), status)
+	if missed.cause != "" {
 		h.lastError = missed
 	}
 }

@@ -30,10 +30,12 @@ func fitColumns(flows []*history, width int) columns {
 	}
 	c.name = min(c.name, max(narrowestName, width*3/10))
 	left := width - c.name - stateWidth
-	if c.trends = left >= rateWidth+lagWidth; c.trends {
+	c.trends = left >= rateWidth+lagWidth
+	if c.trends {
 		left -= rateWidth + lagWidth
 	}
-	if c.rows = left >= rowsWidth; c.rows {
+	c.rows = left >= rowsWidth
+	if c.rows {
 		left -= rowsWidth
 	}
 	if each := left/2 - 2; c.trends && each >= narrowestChart/2 {

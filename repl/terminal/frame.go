@@ -76,7 +76,8 @@ func (d *draft) frame(window size) frame {
 	}
 	room := size{window.columns, max(window.rows-len(f.rows), window.rows/2)}
 	var footer []row
-	if d.fillMenu(); d.search != nil {
+	d.fillMenu()
+	if d.search != nil {
 		footer = note(d.search.status(), room)
 	} else {
 		footer = d.menu.rows(f.lead.width(), room)

@@ -33,7 +33,8 @@ func (t *Terminal) Show(ctx context.Context, out io.Writer, view View) error {
 	t.modes.edit()
 	defer func() {
 		_, _ = io.WriteString(out, ansi.SetModeAutoWrap+ansi.ResetModeAltScreenSaveCursor+ansi.ShowCursor)
-		if t.modes.holdInput(); t.keyboard.idle() {
+		t.modes.holdInput()
+		if t.keyboard.idle() {
 			t.modes.restore()
 		}
 	}()
@@ -71,7 +72,8 @@ func wholeScreen(out io.Writer, view View) string {
 			line = lines[i]
 		}
 		// Erasing from the last column would take its character too.
-		if screen.WriteString(line); canvas.Width(line) < columns {
+		screen.WriteString(line)
+		if canvas.Width(line) < columns {
 			screen.WriteString(ansi.EraseLineRight)
 		}
 	}
@@ -83,11 +85,13 @@ func (t *Terminal) pressEach(view View, keys []byte) (leave bool, err error) {
 	const interruptKey, applicationKey = "\x03", "\x1bO"
 	for len(keys) > 0 {
 		_, _, size, _ := ansi.DecodeSequence(keys, ansi.NormalState, nil)
-		if size = max(size, 1); string(keys[:size]) == applicationKey {
+		size = max(size, 1)
+		if string(keys[:size]) == applicationKey {
 			size = min(size+1, len(keys))
 		}
 		key := string(keys[:size])
-		if keys = keys[size:]; key == interruptKey {
+		keys = keys[size:]
+		if key == interruptKey {
 			return true, ErrInterrupted
 		}
 		if view.Press(key) {

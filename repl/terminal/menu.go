@@ -34,7 +34,8 @@ func (d *draft) fillMenu() {
 
 func (d *draft) learned() {
 	if d.menu.chosen == 0 {
-		if d.menu.filled = false; d.menu.owed {
+		d.menu.filled = false
+		if d.menu.owed {
 			d.complete(1)
 		}
 	}
@@ -118,7 +119,8 @@ func (m menu) widths(room int) (text, help int) {
 	for _, s := range m.Suggestions {
 		text, help = max(text, ansi.StringWidth(visible(s.Text))), max(help, ansi.StringWidth(visible(s.Help)))
 	}
-	if text = min(text+2, room); help == 0 || room-text < min(help+2, leastHelp) {
+	text = min(text+2, room)
+	if help == 0 || room-text < min(help+2, leastHelp) {
 		return text, 0
 	}
 	return text, min(help+2, room-text)

@@ -80,7 +80,8 @@ func (d *draft) searchKey(key string) bool {
 
 func (d *draft) find(from, step int) {
 	s := d.search
-	if s.failed = s.query != ""; !s.failed {
+	s.failed = s.query != ""
+	if !s.failed {
 		d.buffer, s.at = s.original, 0
 		return
 	}

@@ -18,6 +18,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pkg/term/termios"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
@@ -149,7 +151,7 @@ func (t *Terminal) Run(ctx context.Context, statement func(context.Context) erro
 func (t *Terminal) Confirm(ctx context.Context, question string) (bool, error) {
 	next, _ := t.Ahead(0)
 	if _, isAnswer := Answer(next); !isAnswer {
-		defer t.keyboard.setAside()()
+		defer t.keyboard.hideQueue()()
 	}
 	line, err := t.readLine(ctx, Prompt{Main: question + " "}, noLanguage{})
 	if t.keyboard.idle() {
@@ -172,3 +174,43 @@ func Answer(line string) (yes, ok bool) {
 	}
 	return false, false
 }
+
+// modes switches a terminal between the user's settings and the prompt's. Output
+// processing stays on throughout, so a newline is always a newline.
+type modes struct {
+	fd    uintptr
+	saved unix.Termios
+}
+
+func saveModes(file *os.File) (modes, error) {
+	saved, err := termios.Tcgetattr(file.Fd())
+	if err != nil {
+		return modes{}, err
+	}
+	return modes{file.Fd(), *saved}, nil
+}
+
+func (m modes) restore() { m.set(m.saved) }
+
+// edit delivers every key as it is pressed, Ctrl-C and Ctrl-S included.
+func (m modes) edit() {
+	settings := m.unbuffered()
+	settings.Lflag &^= unix.ISIG
+	settings.Iflag &^= unix.IXON
+	m.set(settings)
+}
+
+// holdInput is for a statement that runs in the middle of a paste. Ctrl-C
+// signals, but the kernel neither echoes the rest nor cuts its long lines short.
+func (m modes) holdInput() { m.set(m.unbuffered()) }
+
+func (m modes) unbuffered() unix.Termios {
+	settings := m.saved
+	settings.Iflag &^= unix.ICRNL | unix.INLCR | unix.IGNCR
+	settings.Lflag &^= unix.ICANON | unix.ECHO | unix.ECHONL | unix.IEXTEN
+	settings.Cc[unix.VMIN], settings.Cc[unix.VTIME] = 1, 0
+	return settings
+}
+
+// set can fail only on a terminal that has gone, which the next read reports.
+func (m modes) set(settings unix.Termios) { _ = termios.Tcsetattr(m.fd, termios.TCSANOW, &settings) }

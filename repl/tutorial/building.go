@@ -51,7 +51,8 @@ func building(lines string) func(context.Context, *Course) error {
 
 func goLive(ctx context.Context, c *Course) error {
 	err := building(shaping+"\n"+nesting+"\n"+writing+".save(reset=True).start()")(ctx, c)
-	if c.target = viewTable; err == nil {
+	c.target = viewTable
+	if err == nil {
 		_, err = c.caughtUp(ctx, c.flow)
 	}
 	return err

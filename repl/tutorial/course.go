@@ -177,7 +177,8 @@ func (c *Course) skip(ctx context.Context) error {
 	if standIn := c.lessons[c.step].standIn; standIn != nil {
 		c.active = false
 		err := standIn(ctx, c)
-		if c.active = true; err != nil {
+		c.active = true
+		if err != nil {
 			return fmt.Errorf("tutorial skip: %w", err)
 		}
 	}

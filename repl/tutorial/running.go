@@ -62,7 +62,8 @@ func changingLines(ctx context.Context, c *Course) string {
 			return !hasProduct(item) || find(item, "product_id").Kind() != connectors.KindInt
 		})
 		if len(items) > 0 {
-			if product = find(items[0], "product_id"); find(items[0], "product_name").Equal(connectors.Text(name)) {
+			product = find(items[0], "product_id")
+			if find(items[0], "product_name").Equal(connectors.Text(name)) {
 				name = "samovar"
 			}
 		}
@@ -93,7 +94,8 @@ func judgeChange(ctx context.Context, c *Course, action Action) (verdict, error)
 		return verdict{}, err
 	}
 	before := c.notes
-	switch c.notes.quiet, c.notes.totalRows = true, status.TotalRows; {
+	c.notes.quiet, c.notes.totalRows = true, status.TotalRows
+	switch {
 	case changed && !before.quiet:
 		return hint("The flow may have had other changes left to write. Make one more, to see it arrive alone."), nil
 	case changed && status.TotalRows == before.totalRows:

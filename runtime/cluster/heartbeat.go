@@ -12,15 +12,15 @@ import (
 	"go.temporal.io/sdk/converter"
 )
 
-// longestBeat bounds how stale a status is, and how much a failover replays.
-const longestBeat = time.Second
+// longestInterval bounds how stale a status is, and how much a failover replays.
+const longestInterval = time.Second
 
-// pulse keeps a lease alive, and stores progress with each heartbeat.
+// heartbeat keeps a lease alive, and stores progress with each beat.
 //
 // Temporal hands the lease on a whole term after it has received the last
-// heartbeat. The pulse gives up two thirds of a term after it has sent that one,
+// heartbeat. The holder gives up two thirds of a term after it has sent that one,
 // by this machine's monotonic clock. The rest is for writes in flight to land.
-type pulse struct {
+type heartbeat struct {
 	lease time.Duration
 	// renew sends one heartbeat.
 	renew func(context.Context, *common.Payloads) (stop bool, err error)
@@ -35,50 +35,50 @@ type pulse struct {
 	expiry *time.Timer
 }
 
-func (p *pulse) patience() time.Duration { return p.lease * 2 / 3 }
+func (b *heartbeat) deadline() time.Duration { return b.lease * 2 / 3 }
 
-func (p *pulse) interval() time.Duration { return min(longestBeat, p.lease/8) }
+func (b *heartbeat) interval() time.Duration { return min(longestInterval, b.lease/8) }
 
 // start returns once the lease is known to be this process's, and renews it from then on.
-func (p *pulse) start() {
-	p.expiry = time.AfterFunc(p.patience(), func() { p.onLoss(errors.New("the lease could not be renewed in time")) })
-	_ = p.beat() // the engine hears of a checkpoint that cannot be taken when it needs one
+func (b *heartbeat) start() {
+	b.expiry = time.AfterFunc(b.deadline(), func() { b.onLoss(errors.New("the lease could not be renewed in time")) })
+	_ = b.beat() // the engine hears of a checkpoint that cannot be taken when it needs one
 	go func() {
-		for range time.Tick(p.interval()) {
-			_ = p.beat()
+		for range time.Tick(b.interval()) {
+			_ = b.beat()
 		}
 	}()
 }
 
 // beat returns once Temporal has stored the present progress, or else never.
-func (p *pulse) beat() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	latest, incomplete := p.measure()
+func (b *heartbeat) beat() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	latest, incomplete := b.measure()
 	details, err := converter.GetDefaultDataConverter().ToPayloads(latest)
 	if err != nil {
 		return err
 	}
-	for !p.send(details) {
-		time.Sleep(p.interval())
+	for !b.send(details) {
+		time.Sleep(b.interval())
 	}
 	return incomplete
 }
 
-func (p *pulse) send(details *common.Payloads) (stored bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), p.lease)
+func (b *heartbeat) send(details *common.Payloads) (stored bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), b.lease)
 	defer cancel()
 	sent := time.Now()
-	stop, err := p.renew(ctx, details)
+	stop, err := b.renew(ctx, details)
 	if is[*serviceerror.NotFound](err) {
-		p.onLoss(errors.New("the lease has been handed on"))
+		b.onLoss(errors.New("the lease has been handed on"))
 	}
 	if err != nil {
 		return false
 	}
-	p.expiry.Reset(time.Until(sent.Add(p.patience())))
+	b.expiry.Reset(time.Until(sent.Add(b.deadline())))
 	if stop {
-		p.onStop()
+		b.onStop()
 	}
 	return true
 }

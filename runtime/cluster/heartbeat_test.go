@@ -17,7 +17,7 @@ func TestAHolderGivesUpAThirdOfALeaseBeforeTemporalCanHandItOn(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			const answered = 20
 			received, lost := make(chan time.Time, answered), make(chan time.Time, 1)
-			p := &pulse{lease: 15 * time.Second, measure: func() (progress, error) { return progress{}, nil }, onLoss: func(error) { lost <- time.Now() }}
+			p := &heartbeat{lease: 15 * time.Second, measure: func() (progress, error) { return progress{}, nil }, onLoss: func(error) { lost <- time.Now() }}
 			p.renew = func(context.Context, *common.Payloads) (bool, error) {
 				if len(received) == answered {
 					runtime.Goexit() // no answer ever comes

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
 
 	"tap/connectors"
 	"tap/internal/await"
@@ -35,7 +39,7 @@ type holder struct {
 	flow       graph.Flow
 	log        *slog.Logger
 	conn       client.Client
-	pulse      *pulse
+	heartbeat  *heartbeat
 
 	mu sync.Mutex
 	// store and runner are nil until the checkpoint has been restored.
@@ -57,7 +61,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	h.definition, unreadable = decodeDefinition(h.Definition)
 	h.flow, h.ledger = h.Split.flowOf(h.definition.Flow, h.Progress.Group), h.Ledger
 	h.log = log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
-	h.Progress.Holder, h.Progress.Fault = holding{Worker: h.Worker}, nil
+	h.Progress.Holder, h.Progress.Fault = leaseState{Worker: h.Worker}, nil
 	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(engine.PhaseConnecting), 0, false
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -72,8 +76,8 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 		h.end(ctx, declined, plainError{err})
 		return json.NewEncoder(out).Encode(h.Progress)
 	}
-	h.conn, h.pulse = conn, &pulse{lease: h.Lease, renew: h.renew, measure: h.measure, onStop: stop, onLoss: h.fence}
-	h.pulse.start()
+	h.conn, h.heartbeat = conn, &heartbeat{lease: h.Lease, renew: h.renew, measure: h.measure, onStop: stop, onLoss: h.fence}
+	h.heartbeat.start()
 	if unreadable != nil {
 		h.end(ctx, declined, plainError{unreadable})
 	} else if err := h.prepare(ctx, here); err != nil {
@@ -81,7 +85,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	} else {
 		h.run(ctx)
 	}
-	_ = h.pulse.beat() // the last checkpoint that fitted stands
+	_ = h.heartbeat.beat() // the last checkpoint that fitted stands
 	last, _ := h.measure()
 	return json.NewEncoder(out).Encode(last)
 }
@@ -102,7 +106,8 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	var findings connectors.Findings
 	for _, source := range h.definition.DataSources {
 		conn, err := connect(ctx, source.Name, 0)
-		if findings.Refuse(err); err == nil {
+		findings.Refuse(err)
+		if err == nil {
 			findings.Refuse(errors.Join(h.checkOwnLog(source.Name, conn), conn.Close()))
 		}
 	}
@@ -116,8 +121,9 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	if err := h.Progress.restore(store, h.Key, h.flow.ID); err != nil {
 		return err
 	}
-	portable := &engine.Portable{Keep: func(context.Context) error { return h.pulse.beat() }}
-	if group := h.Progress.Group; h.Split.Groups > 1 {
+	portable := &engine.Portable{Keep: func(context.Context) error { return h.heartbeat.beat() }}
+	group := h.Progress.Group
+	if h.Split.Groups > 1 {
 		portable.Writes = func(table string) bool { return h.Split.groupOf(table) == group }
 	}
 	h.mu.Lock()
@@ -192,7 +198,8 @@ func (h *holder) measure() (progress, error) {
 	var figures control.Status
 	if _, ready := h.runner.Measure(&figures); ready {
 		if h.Progress.Outcome == interrupted {
-			if h.Progress.Fault = nil; figures.Error != "" {
+			h.Progress.Fault = nil
+			if figures.Error != "" {
 				h.Progress.Fault = h.Key.sealFault(h.Worker, figures.Error)
 			}
 		}
@@ -219,12 +226,101 @@ func (h *holder) Save(content []byte) error {
 	if grown, limit := len(content)-len(h.Ledger), perLease(maxLedgerBytes, groups); len(h.Ledger)+grown*groups > limit {
 		return connectors.WithRemedy(fmt.Errorf("it is past the %d kB that a cluster allows", limit>>10), "%s", remedyForSize(groups))
 	}
-	deeds, err := h.Ledger.Changes(content)
+	changes, err := h.Ledger.Changes(content)
 	if err != nil {
 		return err
 	}
 	h.mu.Lock()
-	h.ledger, h.Progress.Holder.Deeds = content, deeds
+	h.ledger, h.Progress.Holder.LedgerChanges = content, changes
 	h.mu.Unlock()
-	return h.pulse.beat()
+	return h.heartbeat.beat()
+}
+
+// A question to a running flow is a short workflow of its own, on a task queue
+// that only the holder polls. So it adds nothing to the flow's history.
+
+// askTimeout is how long a question waits for a holder, which may be gone.
+const askTimeout = 3 * time.Second
+
+// question asks for rows to be read again, or else for a ticket.
+type question struct {
+	Version int             `json:"version"`
+	Reread  *control.Reread `json:"reread,omitempty"`
+}
+
+type answer struct {
+	// Ticket shows in [leaseState.CaughtUp] once the flow has caught up.
+	Ticket  int    `json:"ticket,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// ask fails if the holder does not answer in time.
+func ask(ctx context.Context, conn client.Client, inbox string, q question) (a answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	q.Version = recordVersion
+	options := client.StartWorkflowOptions{ID: "tap/ask/" + rand.Text(), TaskQueue: inbox, WorkflowExecutionTimeout: askTimeout}
+	run, err := conn.ExecuteWorkflow(ctx, options, askWorkflow, q)
+	if err == nil {
+		err = run.Get(ctx, &a)
+	}
+	return a, err
+}
+
+// openInbox takes questions until the process ends, and tells clients where.
+func (h *holder) openInbox(running context.Context) {
+	name := "tap-inbox-" + rand.Text()
+	_, _ = backoff.Retry(running, func() (struct{}, error) { return struct{}{}, h.newInbox(name).Start() }, // it gives up only when the flow ends
+		backoff.WithBackOff(backoff.NewConstantBackOff(longestInterval)), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, _ time.Duration) { h.log.Warn("cannot take commands yet", "error", err) }))
+	h.mu.Lock()
+	if running.Err() == nil {
+		h.Progress.Holder.Inbox = name
+	}
+	h.mu.Unlock()
+	_ = h.heartbeat.beat() // the engine hears of a checkpoint that cannot be taken
+}
+
+func (h *holder) newInbox(name string) worker.Worker {
+	inbox := worker.New(h.conn, name, worker.Options{LocalActivityWorkerOnly: true, DeadlockDetectionTimeout: callTimeout})
+	inbox.RegisterWorkflowWithOptions(func(ctx workflow.Context, q question) (a answer, err error) {
+		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: askTimeout})
+		err = workflow.ExecuteLocalActivity(ctx, h.answer, q).Get(ctx, &a)
+		return a, err
+	}, workflow.RegisterOptions{Name: askWorkflow})
+	return inbox
+}
+
+func (h *holder) answer(q question) (answer, error) {
+	if q.Version > recordVersion {
+		return answer{Refusal: errOlderWorker.Error()}, nil
+	} else if q.Reread == nil {
+		return answer{Ticket: h.issueTicket()}, nil
+	}
+	err := q.Reread.Note(h.store)
+	if err == nil {
+		h.runner.Engine.Restart()
+		err = h.heartbeat.beat()
+	}
+	if err != nil {
+		return answer{Refusal: err.Error()}, nil
+	}
+	return answer{}, nil
+}
+
+// issueTicket begins a wait. If that fails, so does the flow, which the client sees.
+func (h *holder) issueTicket() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.tickets++
+	go func(ticket int) {
+		if h.runner.Engine.Wait(context.Background()) != nil {
+			return
+		}
+		h.mu.Lock()
+		h.Progress.Holder.CaughtUp = max(h.Progress.Holder.CaughtUp, ticket)
+		h.mu.Unlock()
+		_ = h.heartbeat.beat()
+	}(h.tickets)
+	return h.tickets
 }

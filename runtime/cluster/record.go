@@ -1,12 +1,18 @@
 package cluster
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
+	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/deliver"
+	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
@@ -20,8 +26,8 @@ type record struct {
 	Split      split                `json:"split"`
 	Groups     []progress           `json:"groups,omitempty"`
 	Lease      time.Duration        `json:"lease"`
-	// Patience is how often workers may decline a group before its start has failed.
-	Patience int `json:"patience"`
+	// MaxDeclines is how often workers may decline a group before its start has failed.
+	MaxDeclines int `json:"patience"`
 	// Schedule is the flow's, from a start until the next stop.
 	Schedule string `json:"schedule,omitempty"`
 	Status   string `json:"status"`
@@ -57,18 +63,18 @@ type progress struct {
 	Began bool `json:"began,omitempty"`
 	Lost  int  `json:"lost,omitempty"`
 	// Holder is set only in a heartbeat, or the result of a lease.
-	Holder holding `json:"holder,omitzero"`
+	Holder leaseState `json:"holder,omitzero"`
 }
 
-// holding is the part of a group's progress that ends with a lease.
-type holding struct {
+// leaseState is the part of a group's progress that ends with a lease.
+type leaseState struct {
 	Worker string `json:"worker"`
 	// Inbox is the task queue on which a holder that is ready takes questions.
 	Inbox string `json:"inbox,omitempty"`
 	// CaughtUp is the highest ticket for which the flow has caught up.
 	CaughtUp int `json:"caught_up,omitempty"`
-	// Deeds are the holder's changes to the record's ledger.
-	Deeds deliver.MemoryLedger `json:"deeds,omitempty"`
+	// LedgerChanges are the holder's changes to the record's ledger.
+	LedgerChanges deliver.MemoryLedger `json:"deeds,omitempty"`
 }
 
 // begin starts a run.
@@ -97,13 +103,13 @@ func (r *record) divide(flow home.SavedFlow) {
 	}
 }
 
-// absorb takes in what a holder has reported.
-func (r *record) absorb(latest progress) (err error) {
+// merge takes in what a holder has reported.
+func (r *record) merge(latest progress) (err error) {
 	if latest.Group < 0 || latest.Group >= len(r.Groups) {
 		return fmt.Errorf("the flow has no group %d", latest.Group)
 	}
-	if latest.Holder.Deeds != nil {
-		if r.Ledger, err = r.Ledger.With(latest.Holder.Deeds); err != nil {
+	if latest.Holder.LedgerChanges != nil {
+		if r.Ledger, err = r.Ledger.With(latest.Holder.LedgerChanges); err != nil {
 			return err
 		}
 	}
@@ -116,3 +122,77 @@ func (r *record) all(holds func(progress) bool) bool {
 }
 
 func (p progress) isComplete() bool { return p.Outcome == completed }
+
+// recordVersion covers all that passes through Temporal, and the order of the workflow's steps.
+// Heartbeats and the result of a lease have the version of its assignment.
+const recordVersion = 1
+
+var (
+	errNewer       = connectors.WithRemedy(errors.New("a newer tap has stored this flow"), "upgrade tap on this machine")
+	errOlderWorker = connectors.WithRemedy(errors.New("a worker has an older tap than this machine"), "upgrade the workers first")
+)
+
+// decodeUpTo looks at the version first, since a newer one may have any shape.
+func decodeUpTo[T any](newest int, stored []byte) (decoded T, err error) {
+	var header struct{ Version int }
+	if err := json.Unmarshal(stored, &header); err != nil {
+		return decoded, err
+	} else if header.Version > newest {
+		return decoded, errNewer
+	}
+	err = json.Unmarshal(stored, &decoded)
+	return decoded, err
+}
+
+// storedDefinition is JSON that the workflow passes on unread, so that an older
+// worker cannot drop a part of it.
+type storedDefinition = json.RawMessage
+
+// decodeDefinition refuses a field that it does not know, since ignoring one could change what a flow writes.
+func decodeDefinition(stored storedDefinition) (definition control.Definition, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(stored))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&definition); err != nil {
+		return definition, fmt.Errorf("%w: %w", err, errNewer)
+	}
+	return definition, nil
+}
+
+// split divides a flow's tables into groups, by the names of their targets. It
+// stays the same for as long as the flow has progress.
+type split struct {
+	Groups int `json:"groups"`
+	// Tables has the group of each table that was known at first.
+	Tables map[string]int `json:"tables,omitempty"`
+}
+
+// newSplit gives each group a run of about as many tables.
+func newSplit(flow home.SavedFlow) split {
+	s := split{Groups: max(1, flow.Groups)}
+	if !flow.HasPattern() {
+		s.Groups = max(1, min(s.Groups, len(flow.Targets)))
+	}
+	if s.Groups > 1 {
+		s.Tables = map[string]int{}
+		for i, target := range flow.Targets {
+			s.Tables[target.Table] = i * s.Groups / len(flow.Targets)
+		}
+	}
+	return s
+}
+
+func (s split) groupOf(table string) int {
+	if group, known := s.Tables[table]; known {
+		return group
+	}
+	return int(crc32.ChecksumIEEE([]byte(table)) % uint32(s.Groups))
+}
+
+// flowOf is the flow as one group runs it. Each has an id of its own, under
+// which its sources keep their logs for it.
+func (s split) flowOf(flow graph.Flow, group int) graph.Flow {
+	if s.Groups > 1 {
+		flow.ID = flow.GroupID(group)
+	}
+	return flow
+}

@@ -1,18 +1,29 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 
+	"github.com/gofrs/flock"
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/home"
 )
@@ -92,7 +103,7 @@ func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worke
 			}
 		},
 	})
-	member.RegisterWorkflowWithOptions(w.keepFlow, workflow.RegisterOptions{Name: flowWorkflow})
+	member.RegisterWorkflowWithOptions(w.runWorkflow, workflow.RegisterOptions{Name: flowWorkflow})
 	member.RegisterActivityWithOptions(w.takeLease, activity.RegisterOptions{Name: leaseActivity})
 	return member, nil
 }
@@ -108,4 +119,197 @@ func (w *Worker) release(ctx context.Context, stored storedDefinition) (warnings
 		warnings[i] = fmt.Sprintf("worker %s: %s", w.name, warning)
 	}
 	return warnings, err
+}
+
+const (
+	// pollLife is how long after its last poll a worker may still be there.
+	pollLife = 70 * time.Second
+	// alwaysListed is how many polls Temporal shows at once, one for each partition of a queue. More show as their turns come.
+	alwaysListed = 4
+	// keyMark comes between a worker's name and its key's fingerprint, in its identity.
+	keyMark = " key "
+)
+
+func (w *Worker) identity() string { return w.name + keyMark + w.key.fingerprint() }
+
+// agreeOnKey refuses a key that the pool does not use, which would otherwise
+// come to light in a failover. The first worker makes one if it has none.
+func (w *Worker) agreeOnKey(ctx context.Context, conn client.Client) (Key, error) {
+	others, err := w.Settings.workers(ctx, conn)
+	if err != nil {
+		return "", err
+	}
+	key, err := findKey()
+	if err != nil {
+		return "", err
+	}
+	for _, other := range others {
+		name, fingerprint, _ := strings.Cut(other.GetIdentity(), keyMark)
+		if fingerprint != key.fingerprint() && time.Since(other.GetLastAccessTime().AsTime()) < pollLife {
+			return "", errOtherKey(fmt.Sprintf("worker %s is in the pool, or was a minute ago, with", name))
+		}
+	}
+	if key == "" {
+		return makeKey()
+	}
+	return key, nil
+}
+
+// workers lists those that Temporal has heard from in the last few minutes. It goes
+// by their polls for leases: with one each, fewer are hidden behind others.
+func (s Settings) workers(ctx context.Context, conn client.Client) ([]*taskqueue.PollerInfo, error) {
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	queue, err := conn.DescribeTaskQueue(limited, taskQueue, enums.TASK_QUEUE_TYPE_ACTIVITY)
+	return queue.GetPollers(), s.explain(ctx, err)
+}
+
+// awaitListing returns once a start would count this worker and ask it, and the next
+// worker would see its key. A worker that is not listed in time works all the same.
+func (w *Worker) awaitListing(ctx context.Context, conn client.Client) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_ = await.Doubling(ctx, firstPause, lastPause, func() (bool, error) {
+		listed, err := w.Settings.workers(ctx, conn)
+		isThis := func(other *taskqueue.PollerInfo) bool { return other.GetIdentity() == w.identity() }
+		return len(listed) >= alwaysListed || slices.ContainsFunc(listed, isThis), err
+	})
+}
+
+const (
+	slots = 1_000
+	// A worker holds back for pausePerLease for each lease that it has, before it asks for another.
+	pausePerLease = 200 * time.Millisecond
+	longestPause  = 3 * time.Second
+)
+
+// fairSlots spreads leases. Temporal gives a task to the poller that has waited
+// longest, so workers with one poller each take turns. When many leases wait, as
+// after a failover, the pause lets the least busy workers take the most.
+type fairSlots struct{ worker.SlotSupplier }
+
+func (t fairSlots) ReserveSlot(ctx context.Context, info worker.SlotReservationInfo) (*worker.SlotPermit, error) {
+	if err := await.Sleep(ctx, min(time.Duration(info.NumIssuedSlots())*pausePerLease, longestPause)); err != nil {
+		return nil, err
+	}
+	return t.SlotSupplier.ReserveSlot(ctx, info)
+}
+
+func newTuner() (worker.WorkerTuner, error) {
+	fixed, err := worker.NewFixedSizeTuner(worker.FixedSizeTunerOptions{NumWorkflowSlots: slots, NumActivitySlots: slots, NumLocalActivitySlots: slots, NumNexusSlots: slots})
+	if err != nil {
+		return nil, err
+	}
+	return worker.NewCompositeTuner(worker.CompositeTunerOptions{
+		ActivitySlotSupplier: fairSlots{fixed.GetActivityTaskSlotSupplier()},
+		WorkflowSlotSupplier: fixed.GetWorkflowTaskSlotSupplier(), LocalActivitySlotSupplier: fixed.GetLocalActivitySlotSupplier(),
+		NexusSlotSupplier: fixed.GetNexusSlotSupplier(), SessionActivitySlotSupplier: fixed.GetSessionActivitySlotSupplier(),
+	})
+}
+
+// holderInput is what a worker writes to a holder's standard input. It keeps that open,
+// so the holder hears of the worker's death. The holder prints its last progress.
+type holderInput struct {
+	assignment
+	Settings Settings `json:"settings"`
+	Key      Key      `json:"key"`
+	Worker   string   `json:"worker"`
+	Token    []byte   `json:"token"`
+	// Dir is new, since a store from an earlier lease has missed what other workers did.
+	Dir string `json:"dir"`
+}
+
+// takeLease is the activity. After an error, the workflow keeps the progress that it had and asks another worker.
+func (w *Worker) takeLease(ctx context.Context, stored json.RawMessage) (progress, error) {
+	work, err := decodeUpTo[assignment](recordVersion, stored)
+	if err != nil {
+		w.Log.Warn("cannot take a flow", "error", err)
+		return progress{}, fmt.Errorf("worker %s: %w", w.name, err)
+	}
+	return w.runHolder(ctx, work)
+}
+
+// runHolder starts a holder, and waits for it.
+func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, error) {
+	decline := func(cause error) (progress, error) {
+		w.Log.Warn("cannot take a flow", "error", cause)
+		work.Progress.Outcome, work.Progress.Fault = declined, plainFault(w.name, cause)
+		return work.Progress, nil
+	}
+	dir, remove, err := makeLeaseDir(w.leasesDir())
+	if err != nil {
+		return decline(err)
+	}
+	defer remove()
+	var output bytes.Buffer
+	cmd := exec.Command(w.Command[0], w.Command[1:]...)
+	// In a group of its own, the holder is spared a Ctrl-C until the worker has stopped polling.
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &output, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return decline(err)
+	}
+	input := json.NewEncoder(stdin)
+	_ = input.Encode(holderInput{work, w.Settings, w.key, w.name, activity.GetInfo(ctx).TaskToken, dir}) // only a holder that has died does not read
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	select {
+	case err = <-exited:
+	case <-activity.GetWorkerStopChannel(ctx):
+		_ = input.Encode(true)
+		err = <-exited
+	}
+	var last progress
+	if err = errors.Join(err, json.Unmarshal(output.Bytes(), &last)); err != nil {
+		// Only Temporal knows the last checkpoint, and passes it on when the lease runs out.
+		w.Log.Warn("a flow's process has ended without a result, so its lease is left to run out", "pid", cmd.Process.Pid, "exit", cmd.ProcessState.String())
+		return last, activity.ErrResultPending
+	}
+	return last, nil
+}
+
+const (
+	leaseLock = "lease.lock"
+	sweepLock = ".lock"
+)
+
+// makeLeaseDir makes a folder that is locked for as long as this process uses it.
+func makeLeaseDir(parent string) (dir string, remove func(), err error) {
+	if err := os.MkdirAll(parent, home.DirMode); err != nil {
+		return "", nil, err
+	}
+	sweeps := flock.New(filepath.Join(parent, sweepLock))
+	if err := sweeps.RLock(); err != nil {
+		return "", nil, err
+	}
+	defer sweeps.Close()
+	if dir, err = os.MkdirTemp(parent, "lease-"); err != nil {
+		return "", nil, err
+	}
+	lock := flock.New(filepath.Join(dir, leaseLock))
+	return dir, func() {
+		_ = os.RemoveAll(dir) // or else the next worker to start does
+		_ = lock.Close()
+	}, lock.Lock()
+}
+
+// removeAbandoned removes the folders of killed workers, which hold copies of rows.
+func removeAbandoned(parent string) {
+	sweeps := flock.New(filepath.Join(parent, sweepLock))
+	if sweeps.Lock() != nil {
+		return // no worker has used this home
+	}
+	defer sweeps.Close()
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		dir := filepath.Join(parent, entry.Name())
+		lock := flock.New(filepath.Join(dir, leaseLock))
+		if free, _ := lock.TryLock(); free {
+			_ = os.RemoveAll(dir)
+		}
+		_ = lock.Close()
+	}
 }

@@ -2,11 +2,14 @@ package cluster
 
 import (
 	"encoding/json"
+	"errors"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
 	"tap/runtime/control"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 )
 
@@ -21,54 +24,54 @@ type change struct {
 	Delete  bool `json:"delete,omitempty"`
 }
 
-// keeper is the state of a flow's workflow.
-type keeper struct {
+// workflowState is the state of a flow's workflow.
+type workflowState struct {
 	record
 	changing, deleted bool
 	// published is the revision that clients see.
 	published int
-	outbox    outbox
+	budget    taskBudget
 }
 
-// keepFlow is the workflow of one flow.
-func (w *Worker) keepFlow(ctx workflow.Context, stored json.RawMessage) error {
+// runWorkflow is the workflow of one flow.
+func (w *Worker) runWorkflow(ctx workflow.Context, stored json.RawMessage) error {
 	first, err := decodeUpTo[record](recordVersion, stored)
 	if err != nil {
 		panic(err) // this fails only the task, which another worker may then take
 	}
 	// A cancellation would lose the checkpoints, so only delete ends a flow.
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	k, stops := &keeper{record: first, published: first.Revision}, workflow.GetSignalChannel(ctx, stopSignal)
-	apply := func(ctx workflow.Context, c change) ([]string, error) { return k.apply(ctx, c, w) }
-	if err := workflow.SetUpdateHandlerWithOptions(ctx, changeUpdate, apply, workflow.UpdateHandlerOptions{Validator: k.validate}); err != nil {
+	s, stops := &workflowState{record: first, published: first.Revision}, workflow.GetSignalChannel(ctx, stopSignal)
+	apply := func(ctx workflow.Context, c change) ([]string, error) { return s.apply(ctx, c, w) }
+	if err := workflow.SetUpdateHandlerWithOptions(ctx, changeUpdate, apply, workflow.UpdateHandlerOptions{Validator: s.validate}); err != nil {
 		return err
 	}
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		for stops.Receive(ctx, nil) {
-			k.Schedule, k.Stopping = "", k.Status == control.StatusRunning
-			k.publish(ctx)
+			s.Schedule, s.Stopping = "", s.Status == control.StatusRunning
+			s.publish(ctx)
 		}
 	})
 	for {
-		if k.Status == control.StatusRunning {
-			k.run(ctx)
+		if s.Status == control.StatusRunning {
+			s.run(ctx)
 		} else {
-			k.idle(ctx)
+			s.idle(ctx)
 		}
-		if over, err := k.settle(ctx, stops); over {
+		if over, err := s.settle(ctx, stops); over {
 			return err
 		}
 	}
 }
 
 // settle lets every command finish, and ends this run of the workflow if the flow is deleted or the history is long.
-func (k *keeper) settle(ctx workflow.Context, stops workflow.ReceiveChannel) (over bool, err error) {
+func (s *workflowState) settle(ctx workflow.Context, stops workflow.ReceiveChannel) (over bool, err error) {
 	for {
-		until(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) && k.published == k.Revision })
-		if k.deleted || !idleHistory.isPassed(ctx) {
-			return k.deleted, nil
-		} else if k.outbox.fit(ctx, 2*sizeOf(k.record)) { // as the next run's input, and as its memo
-			return true, workflow.NewContinueAsNewError(ctx, flowWorkflow, k.record)
+		until(ctx, func() bool { return stops.Len() == 0 && workflow.AllHandlersFinished(ctx) && s.published == s.Revision })
+		if s.deleted || !idleHistory.isPassed(ctx) {
+			return s.deleted, nil
+		} else if s.budget.fit(ctx, 2*sizeOf(s.record)) { // as the next run's input, and as its memo
+			return true, workflow.NewContinueAsNewError(ctx, flowWorkflow, s.record)
 		}
 	}
 }
@@ -77,23 +80,23 @@ func (k *keeper) settle(ctx workflow.Context, stops workflow.ReceiveChannel) (ov
 func until(ctx workflow.Context, condition func() bool) { _ = workflow.Await(ctx, condition) }
 
 // publish shows the record to clients. Calls that have to wait for a later task share one memo.
-func (k *keeper) publish(ctx workflow.Context) {
-	for k.Revision++; k.published != k.Revision; {
-		if !k.outbox.fit(ctx, sizeOf(k.record)) {
+func (s *workflowState) publish(ctx workflow.Context) {
+	for s.Revision++; s.published != s.Revision; {
+		if !s.budget.fit(ctx, sizeOf(s.record)) {
 			continue
 		}
-		k.published = k.Revision
-		if err := workflow.UpsertMemo(ctx, map[string]any{recordMemoName: k.record}); err != nil {
+		s.published = s.Revision
+		if err := workflow.UpsertMemo(ctx, map[string]any{recordMemoName: s.record}); err != nil {
 			panic(err) // plain data always encodes
 		}
 	}
 }
 
-func (k *keeper) validate(c change) error {
+func (s *workflowState) validate(c change) error {
 	if c.Record.Version > recordVersion {
 		return errOlderWorker
 	}
-	if k.changing || k.deleted || k.Status == control.StatusRunning || c.Record.Revision != k.Revision {
+	if s.changing || s.deleted || s.Status == control.StatusRunning || c.Record.Revision != s.Revision {
 		return temporal.NewApplicationError("the flow has changed meanwhile", conflictType)
 	}
 	return nil
@@ -101,31 +104,181 @@ func (k *keeper) validate(c change) error {
 
 // apply discards progress before it frees the sources, so that no position is
 // left whose changes they have stopped keeping.
-func (k *keeper) apply(ctx workflow.Context, c change, w *Worker) (warnings []string, err error) {
-	before := k.record
-	k.record, k.changing = c.Record, true
-	k.outbox.add(ctx, sizeOf(c)) // its acceptance quotes it
-	k.publish(ctx)
+func (s *workflowState) apply(ctx workflow.Context, c change, w *Worker) (warnings []string, err error) {
+	before := s.record
+	s.record, s.changing = c.Record, true
+	s.budget.add(ctx, sizeOf(c)) // its acceptance quotes it
+	s.publish(ctx)
 	if c.Release {
 		ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{ScheduleToCloseTimeout: releaseTimeout})
 		if err := workflow.ExecuteLocalActivity(ctx, w.release, before.Definition).Get(ctx, &warnings); err != nil {
 			warnings = []string{"what the flow holds at its sources may be left there: " + err.Error()}
 		}
 	}
-	k.changing, k.deleted = false, c.Delete
+	s.changing, s.deleted = false, c.Delete
 	return warnings, nil
 }
 
 // idle waits for a change, or begins the next scheduled run.
-func (k *keeper) idle(ctx workflow.Context) {
-	revision := k.Revision
-	changed := func() bool { return k.Revision != revision }
+func (s *workflowState) idle(ctx workflow.Context) {
+	revision := s.Revision
+	changed := func() bool { return s.Revision != revision }
 	now := workflow.Now(ctx).UTC()
-	next, _ := graph.NextRun(k.Schedule, now) // only an empty one fails
+	next, _ := graph.NextRun(s.Schedule, now) // only an empty one fails
 	if next.IsZero() {
 		until(ctx, changed)
-	} else if _, _ = workflow.AwaitWithTimeout(ctx, next.Sub(now), changed); !changed() {
-		k.begin()
-		k.publish(ctx)
+		return
 	}
+	_, _ = workflow.AwaitWithTimeout(ctx, next.Sub(now), changed)
+	if !changed() {
+		s.begin()
+		s.publish(ctx)
+	}
+}
+
+const (
+	// forever is for the bound that Temporal wants on every activity.
+	forever = 50 * 365 * 24 * time.Hour
+	// longestDeclinePause bounds the pause once every worker has declined a group.
+	longestDeclinePause = 15 * time.Second
+)
+
+// assignment is the input of a lease.
+type assignment struct {
+	Version    int                  `json:"version"`
+	Definition storedDefinition     `json:"definition"`
+	Ledger     deliver.MemoryLedger `json:"ledger,omitempty"`
+	Split      split                `json:"split"`
+	Lease      time.Duration        `json:"lease"`
+	Progress   progress             `json:"progress"`
+}
+
+// run keeps every group leased until all are complete, one fails, or the flow is
+// stopped. It also returns, with the flow still running, when the history is full.
+func (s *workflowState) run(ctx workflow.Context) {
+	leases, endLeases := workflow.WithCancel(ctx)
+	isOver := func() bool { return s.Stopping || s.Fault != nil || runningHistory.isPassed(ctx) }
+	active := len(s.Groups)
+	for group := range s.Groups {
+		workflow.Go(leases, func(ctx workflow.Context) {
+			s.runGroup(ctx, group, isOver)
+			active--
+		})
+	}
+	until(ctx, func() bool { return active == 0 || isOver() })
+	endLeases()
+	until(ctx, func() bool { return active == 0 })
+	switch {
+	case s.Fault != nil:
+		s.Status = control.StatusError
+	case s.all(progress.isComplete):
+		s.Status = control.StatusComplete
+	case s.Stopping:
+		s.Status = control.StatusStop
+	}
+	s.Stopping = false
+	s.publish(ctx)
+}
+
+func (s *workflowState) runGroup(ctx workflow.Context, group int, isOver func() bool) {
+	for declines := 0; !isOver() && !s.Groups[group].isComplete(); {
+		s.lease(ctx, group)
+		latest := s.Groups[group]
+		declines++
+		if latest.Outcome != declined {
+			declines = 0
+		}
+		if s.Fault == nil && (latest.Outcome == failed || declines >= s.MaxDeclines && !latest.Began) {
+			s.Fault = latest.Fault
+		}
+		if !runningHistory.isPassed(ctx) { // a full one has room only for the record that ends the run
+			s.publish(ctx)
+		}
+		if declines >= s.MaxDeclines && !isOver() {
+			_ = workflow.Sleep(ctx, min(time.Duration(declines-s.MaxDeclines+1)*time.Second, longestDeclinePause)) // the loop sees a stop
+		}
+	}
+}
+
+// lease runs one activity to its end, and takes in the last progress that Temporal has of it.
+//
+// Temporal's own retries are off: to cancel an activity between two of them
+// would drop its heartbeat details, and so a checkpoint that a source relies on.
+func (s *workflowState) lease(ctx workflow.Context, group int) {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		StartToCloseTimeout: forever, HeartbeatTimeout: s.Lease, WaitForCancellation: true,
+		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+	})
+	latest := s.Groups[group]
+	latest.Outcome = interrupted
+	work := assignment{s.Version, s.Definition, s.Ledger, s.Split, s.Lease, latest}
+	for !s.budget.fit(ctx, sizeOf(work)) {
+		if ctx.Err() != nil {
+			s.Groups[group] = latest
+			return
+		}
+	}
+	var reported progress
+	err := workflow.ExecuteActivity(ctx, leaseActivity, work).Get(ctx, &reported)
+	timeout, ranOut := errors.AsType[*temporal.TimeoutError](err)
+	switch {
+	case err == nil, ranOut && timeout.LastHeartbeatDetails(&reported) == nil:
+		latest = reported
+	case !ranOut && !temporal.IsCanceledError(err):
+		latest.Outcome, latest.Fault = declined, &fault{Plain: err.Error()}
+	}
+	if ranOut {
+		latest.Lost++
+	}
+	if err := s.merge(latest); err != nil {
+		panic(err) // a newer worker wrote it, and must take this task too
+	}
+	s.Groups[group].Holder = leaseState{}
+}
+
+// historyLimit is when a workflow continues as new.
+type historyLimit struct{ events, bytes int }
+
+// Only leases that end add to a history. A running flow must be interrupted to
+// get a new one, so it is allowed more than one that has just stopped.
+var (
+	idleHistory    = historyLimit{events: 100, bytes: 2 << 20}
+	runningHistory = historyLimit{events: 2_000, bytes: 12 << 20}
+)
+
+func (l historyLimit) isPassed(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.GetCurrentHistoryLength() > l.events || info.GetCurrentHistorySize() > l.bytes
+}
+
+// taskBudget keeps each workflow task under taskLimit. Leases that end together, as when
+// a worker is lost, would otherwise send a record and an assignment each in one task.
+type taskBudget struct {
+	// task is the length of the history that the present task began with.
+	task, bytes int
+}
+
+// add counts payloads that the present task sends in any case.
+func (b *taskBudget) add(ctx workflow.Context, bytes int) {
+	if task := workflow.GetInfo(ctx).GetCurrentHistoryLength(); task != b.task {
+		*b = taskBudget{task: task}
+	}
+	b.bytes += bytes
+}
+
+// fit counts a payload if the present task has room for it. If not, it waits for the next task.
+func (b *taskBudget) fit(ctx workflow.Context, bytes int) (fitted bool) {
+	b.add(ctx, 0)
+	if b.bytes == 0 || b.bytes+bytes <= taskLimit {
+		b.add(ctx, bytes)
+		return true
+	}
+	ctx, _ = workflow.NewDisconnectedContext(ctx)
+	_ = workflow.Sleep(ctx, time.Millisecond) // only a cancellation fails
+	return false
+}
+
+func sizeOf(payload any) int {
+	encoded, _ := json.Marshal(payload) // plain data always encodes
+	return len(encoded)
 }

@@ -56,7 +56,8 @@ func askRetained(ctx context.Context, h *home.Home, dataSource, consumer string)
 		defer conn.Close()
 		var bytes int64
 		var holds bool
-		if bytes, holds, err = conn.(connectors.Retainer).Retained(ctx, consumer); holds {
+		bytes, holds, err = conn.(connectors.Retainer).Retained(ctx, consumer)
+		if holds {
 			retained.Bytes = &bytes
 		}
 	}

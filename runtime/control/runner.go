@@ -115,7 +115,8 @@ func watchMemory(ctx context.Context) (exceeded <-chan int, err error) {
 	go func() {
 		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 		for ticks := time.Tick(memoryInterval); ctx.Err() == nil; <-ticks {
-			if metrics.Read(heap); heap[0].Value.Uint64() > uint64(limit) {
+			metrics.Read(heap)
+			if heap[0].Value.Uint64() > uint64(limit) {
 				over <- megabytes
 				return
 			}

@@ -116,7 +116,8 @@ func (s *scheduler) restartCame(state local.RunState, now time.Time) bool {
 }
 
 func (s *scheduler) started(trigger local.Trigger, err error, givenUp bool) {
-	if s.starting = false; givenUp || errors.Is(err, local.ErrNotDue) {
+	s.starting = false
+	if givenUp || errors.Is(err, local.ErrNotDue) {
 		return
 	}
 	if trigger == local.OnInterruption {

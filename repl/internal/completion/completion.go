@@ -111,7 +111,8 @@ func Named(names ...string) []terminal.Suggestion {
 // Spelled rewrites each suggestion's text, and drops those that spell leaves empty.
 func Spelled(candidates []terminal.Suggestion, spell func(string) string) (found []terminal.Suggestion) {
 	for _, c := range candidates {
-		if c.Text = spell(c.Text); c.Text != "" {
+		c.Text = spell(c.Text)
+		if c.Text != "" {
 			found = append(found, c)
 		}
 	}

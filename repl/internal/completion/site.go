@@ -136,7 +136,8 @@ func (w *walker) inString(l dialect.Lexeme) terminal.Completion {
 	text := l.Content()
 	escaped := func(name string) string {
 		quoted := strconv.Quote(name)
-		if quoted = quoted[1 : len(quoted)-1]; l.Quote()[0] == '\'' {
+		quoted = quoted[1 : len(quoted)-1]
+		if l.Quote()[0] == '\'' {
 			return strings.NewReplacer(`\"`, `"`, `'`, `\'`).Replace(quoted)
 		}
 		return quoted

@@ -72,7 +72,8 @@ func (c *classifier) read(i int) {
 	case l.Nesting() < 0 && len(c.scopes) > 1:
 		c.scopes = c.scopes[:len(c.scopes)-1]
 	case l.Text == "," || l.Text == ";" || l.Class == dialect.Break:
-		if top.position++; top.callee == "DataSource" && top.position == 2 {
+		top.position++
+		if top.callee == "DataSource" && top.position == 2 {
 			top.usual = max(top.usual, suspect)
 		}
 		top.current = top.usual
@@ -163,7 +164,8 @@ func (c *classifier) name(i int) {
 func (c *classifier) isCall(i int) bool { return c.at(i+1).Text == "(" && c.at(i-1).Text == "." }
 
 func (c *classifier) use(name string, r risk) {
-	if c.bound[name] = true; r == harmless {
+	c.bound[name] = true
+	if r == harmless {
 		return
 	}
 	c.variables = append(c.variables, name)

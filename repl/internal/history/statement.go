@@ -45,7 +45,8 @@ func (s statement) redacted(linked bool, saved []string) string {
 	for _, p := range s.parts {
 		if p.secret || linked || slices.ContainsFunc(saved, p.overlaps) {
 			out.WriteString(s.text[copied:p.At])
-			if copied = p.End(); p.Class != dialect.Comment {
+			copied = p.End()
+			if p.Class != dialect.Comment {
 				out.WriteString(dialect.Hidden)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,9 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/runtime/engine"
 	"tap/runtime/home"
+	"tap/runtime/state"
 )
 
 const (
@@ -54,7 +57,8 @@ func findKey() (Key, error) {
 		}
 		text = string(content)
 	}
-	if text = strings.TrimSpace(text); len(text) < shortestKey {
+	text = strings.TrimSpace(text)
+	if len(text) < shortestKey {
 		return "", connectors.WithRemedy(fmt.Errorf("the key in %s has fewer than %d characters", origin, shortestKey), "make one with: openssl rand -hex 32")
 	}
 	return Key(text), nil
@@ -122,4 +126,74 @@ func (k Key) open(sealed []byte, owner string) ([]byte, error) {
 		return nil, err
 	}
 	return io.ReadAll(unpacker)
+}
+
+// restore fills an empty store with a group's checkpoint, if it has one.
+func (p progress) restore(store *state.Store, key Key, consumer string) error {
+	if p.Checkpoint == nil {
+		return nil
+	}
+	content, err := key.open(p.Checkpoint, consumer)
+	if err != nil {
+		return err
+	}
+	checkpoint, err := decodeUpTo[state.Excerpt](int(store.Format()), content)
+	if err != nil {
+		return err
+	}
+	return engine.Restore(store, checkpoint)
+}
+
+// sealCheckpoint is the reverse of [progress.restore].
+func sealCheckpoint(store *state.Store, key Key, consumer string, groups int) ([]byte, error) {
+	checkpoint, err := engine.Checkpoint(store)
+	if err != nil {
+		return nil, err
+	}
+	content, err := json.Marshal(checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	sealed := key.seal(content, consumer)
+	if limit := maxCheckpointBytes / groups; len(sealed) > limit {
+		return nil, connectors.WithRemedy(fmt.Errorf("%w: it takes %d kB, and the limit is %d kB", engine.ErrTooLarge, len(sealed)>>10, limit>>10),
+			"divide its tables among several flows, or mend the rows that it rejects")
+	}
+	return sealed, nil
+}
+
+// maxFaultBytes keeps an error that quotes a huge value from filling a heartbeat.
+const maxFaultBytes = 4 << 10
+
+// fault is an error on its way through Temporal. Only one that cannot quote a row is Plain.
+type fault struct {
+	Plain  string `json:"plain,omitempty"`
+	Sealed []byte `json:"sealed,omitempty"`
+	// Worker has a sealed one in its log.
+	Worker string `json:"worker,omitempty"`
+}
+
+func plainFault(worker string, cause error) *fault {
+	return &fault{Plain: fmt.Sprintf("worker %s: %v", worker, cause)}
+}
+
+func (k Key) sealFault(worker, text string) *fault {
+	if len(text) > maxFaultBytes {
+		text = strings.ToValidUTF8(text[:maxFaultBytes/2]+" ... "+text[len(text)-maxFaultBytes/2:], "")
+	}
+	return &fault{Worker: worker, Sealed: k.seal([]byte(text), worker)}
+}
+
+// text is empty for no fault.
+func (f *fault) text(key Key) string {
+	if f == nil {
+		return ""
+	} else if f.Sealed == nil {
+		return f.Plain
+	}
+	text, err := key.open(f.Sealed, f.Worker)
+	if err != nil {
+		return errOtherKey(fmt.Sprintf("the cause is in the log of worker %s; as it may quote a row, it is sealed here with", f.Worker)).Error()
+	}
+	return string(text)
 }
