@@ -107,7 +107,7 @@ func TestTheManualGivesEveryCommandsUsage(t *testing.T) {
 
 func TestHelpFitsTheWindow(t *testing.T) {
 	f := newFixture(t)
-	if overview := f.overview(80, 24); strings.Count(overview, "\n") >= 24 || !strings.Contains(overview, "show flows") {
+	if overview := overview(helpPages(f.parser.commands, f.home.Drivers()), f.parser.commands, 80, 24); strings.Count(overview, "\n") >= 24 || !strings.Contains(overview, "show flows") {
 		t.Errorf("the overview is:\n%s", overview)
 	}
 	for _, p := range helpPages(f.parser.commands, f.home.Drivers()) {
