@@ -24,7 +24,7 @@ const (
 	verifyLock = "verify.lock"
 	verifyDir  = "verify"
 
-	// reloadsPerRequest keeps a request under maxRequestBytes.
+	// reloadsPerRequest keeps a request within what a flow's socket takes.
 	reloadsPerRequest = 50
 	// maxStall is how long a flow that is to catch up may be retrying.
 	maxStall = time.Minute
