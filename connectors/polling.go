@@ -81,7 +81,7 @@ type StreamBatch struct {
 }
 
 // AppendOnlySink is a sink, such as a file, that records writes one after another
-// and cannot be read back. Its targets' Keys lists nothing.
+// and cannot be read back.
 type AppendOnlySink interface {
 	Sink
 	// Flush makes every Write so far durable. Until then, a Write of such a sink

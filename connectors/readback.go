@@ -5,6 +5,8 @@ import "context"
 // ReadBackSink is a sink whose tables can be compared with what a flow would write.
 type ReadBackSink interface {
 	Sink
+	TableManager
+	TargetChecker
 	// OpenReadBack opens a table as OpenTarget would, but creates and changes
 	// nothing. It ignores spec.Resume, and wraps ErrNoTable for a missing table.
 	OpenReadBack(ctx context.Context, spec TargetSpec) (ReadBack, error)
@@ -16,9 +18,8 @@ type ReadBackSink interface {
 // Fields may come in any order. The values of a tabular sink are alike if their
 // [AppendKey] forms are, and those of any other if they are [Value.Equal].
 type ReadBack interface {
-	// StoredKey and Keys are those of a [Target]. The emit of Keys may call Rows.
-	StoredKey(key Key) Key
-	Keys(ctx context.Context, emit func([]Key) error) error
+	// The emit of Keys may call Rows.
+	KeyLister
 	// StoredRow gives the fields that an upsert sets, as Rows would give them
 	// back, or the reason why the table cannot hold them.
 	StoredRow(write Write) (Record, error)

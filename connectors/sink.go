@@ -1,32 +1,47 @@
 package connectors
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 // DeletedAtField is the instant that [TargetSpec.MarkDeleted] sets.
 const DeletedAtField = "_deleted_at"
 
-// Sink is a data source whose tables can be written.
+// Sink is a data source whose tables can be written. All else that it can do is
+// an optional interface, and the functions of this file stand in for those it lacks.
 type Sink interface {
 	Conn
-	// Tabular reports whether tables have fixed columns. If so, every Target is
-	// also a [TabularTarget].
-	Tabular() bool
-	// Inspect says whether a table exists and has rows.
-	Inspect(ctx context.Context, table string) (TableState, error)
-	// CheckTarget reports missing privileges, a name that is not allowed, an
-	// existing table that cannot hold the rows, and columns that will lose
-	// detail. It changes nothing.
-	CheckTarget(ctx context.Context, spec TargetSpec) Findings
 	// OpenTarget readies a table for writing, and creates it if it is missing.
 	OpenTarget(ctx context.Context, spec TargetSpec) (Target, error)
+}
+
+// TableManager is a sink whose tables a flow can own. Unless it only appends, its targets are [KeyLister]s.
+type TableManager interface {
+	// Inspect says whether a table exists and has rows.
+	Inspect(ctx context.Context, table string) (TableState, error)
 	// Clear removes a table's rows, and Drop the table. Both accept a missing one.
 	Clear(ctx context.Context, table string) error
 	Drop(ctx context.Context, table string) error
 }
 
+// TargetChecker is a sink that can refuse a flow before it starts.
+type TargetChecker interface {
+	// CheckTarget reports missing privileges, a name that is not allowed, an
+	// existing table that cannot hold the rows, and columns that will lose
+	// detail. It changes nothing.
+	CheckTarget(ctx context.Context, spec TargetSpec) Findings
+}
+
+// TabularSink is a sink whose tables may have fixed columns.
+type TabularSink interface {
+	// Tabular reports whether they do. If so, every Target is also a [TabularTarget].
+	Tabular() bool
+}
+
 // MarkingSink is a sink that tells a table which it has created from a later one of the same name.
 type MarkingSink interface {
-	// Mark is part of the table's [Target.Memo]. It is empty if the table is missing or has none.
+	// Mark is part of the table's [Memoizer.Memo]. It is empty if the table is missing or has none.
 	Mark(ctx context.Context, table string) (string, error)
 }
 
@@ -71,7 +86,7 @@ type TargetSpec struct {
 	// Recreate tells a check that the existing table will be dropped first, and
 	// Clear that it will be emptied.
 	Recreate, Clear bool
-	// Memo is the last [Target.Memo] for this table, or nil. Its choices stand
+	// Memo is the last [Memoizer.Memo] for this table, or nil. Its choices stand
 	// for as long as the table has rows.
 	Memo []byte
 	// Resume means that the flow has progress in this table. If the table is
@@ -87,14 +102,25 @@ type Target interface {
 	// table cannot hold exactly is a Rejection, and the others are still
 	// written. Calls may overlap, on distinct keys.
 	Write(ctx context.Context, writes []Write) ([]Rejection, error)
+}
+
+// KeyLister is a table that can list its rows.
+type KeyLister interface {
 	// StoredKey is key as Keys would give it back. A delete accepts either form.
 	StoredKey(key Key) Key
 	// Keys streams every row's key in batches. emit may call Write to delete them.
 	Keys(ctx context.Context, emit func([]Key) error) error
-	// Finish builds what was put off until the end of a load, such as indexes.
-	// It does nothing when that is already built.
+}
+
+// Finisher is a table that puts work off until the end of a load, such as building indexes.
+type Finisher interface {
+	// Finish does nothing when that work is already done.
 	Finish(ctx context.Context) error
-	// Memo is a versioned note of the choices made for this table, or nil.
+}
+
+// Memoizer is a table for which choices were made that later sessions must keep to.
+type Memoizer interface {
+	// Memo is a versioned note of them, or nil.
 	Memo() []byte
 }
 
@@ -154,4 +180,79 @@ type Write struct {
 type Rejection struct {
 	Index int
 	Cause error
+}
+
+// IsTabular reports whether a sink's tables have fixed columns.
+func IsTabular(sink Sink) bool {
+	tabular, ok := sink.(TabularSink)
+	return ok && tabular.Tabular()
+}
+
+// Inspect is that of a [TableManager]. Any other sink's table is taken to have rows.
+func Inspect(ctx context.Context, sink Sink, table string) (TableState, error) {
+	if manager, ok := sink.(TableManager); ok {
+		return manager.Inspect(ctx, table)
+	}
+	return TableState{Exists: true}, nil
+}
+
+var errCannotClean = WithRemedy(errors.New("its tables cannot be cleared or dropped"), "leave out clean_data() and clean_table()")
+
+// Clear is that of a [TableManager].
+func Clear(ctx context.Context, sink Sink, table string) error {
+	if manager, ok := sink.(TableManager); ok {
+		return manager.Clear(ctx, table)
+	}
+	return errCannotClean
+}
+
+// Drop is that of a [TableManager].
+func Drop(ctx context.Context, sink Sink, table string) error {
+	if manager, ok := sink.(TableManager); ok {
+		return manager.Drop(ctx, table)
+	}
+	return errCannotClean
+}
+
+// CheckTarget is that of a [TargetChecker], after a check that the table can be cleaned if it is to be.
+func CheckTarget(ctx context.Context, sink Sink, spec TargetSpec) Findings {
+	if _, manages := sink.(TableManager); !manages && (spec.Clear || spec.Recreate) {
+		return Problem(errCannotClean)
+	}
+	if checker, ok := sink.(TargetChecker); ok {
+		return checker.CheckTarget(ctx, spec)
+	}
+	return Findings{}
+}
+
+// StoredKey is that of a [KeyLister]. Any other table stores a key as it is.
+func StoredKey(target Target, key Key) Key {
+	if lister, ok := target.(KeyLister); ok {
+		return lister.StoredKey(key)
+	}
+	return key
+}
+
+// Keys is that of a [KeyLister].
+func Keys(ctx context.Context, target Target, emit func([]Key) error) error {
+	if lister, ok := target.(KeyLister); ok {
+		return lister.Keys(ctx, emit)
+	}
+	return errors.New("the table cannot list its keys")
+}
+
+// Finish is that of a [Finisher].
+func Finish(ctx context.Context, target Target) error {
+	if finisher, ok := target.(Finisher); ok {
+		return finisher.Finish(ctx)
+	}
+	return nil
+}
+
+// Memo is that of a [Memoizer].
+func Memo(target Target) []byte {
+	if memoizer, ok := target.(Memoizer); ok {
+		return memoizer.Memo()
+	}
+	return nil
 }

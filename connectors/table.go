@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 )
@@ -110,4 +111,13 @@ func ColumnNames(columns []Column) []string {
 // ColumnIndex is the position of the named column, or -1.
 func ColumnIndex(columns []Column, name string) int {
 	return slices.IndexFunc(columns, func(c Column) bool { return c.Name == name })
+}
+
+// Successor finds what a column is called among a table's next columns, given
+// [TableChange.Renamed]. One whose name another column was renamed to is gone.
+func Successor(name string, renamed map[string]string, next []Column) (string, bool) {
+	if to, ok := renamed[name]; ok && ColumnIndex(next, to) >= 0 {
+		return to, true
+	}
+	return name, ColumnIndex(next, name) >= 0 && !slices.Contains(slices.Collect(maps.Values(renamed)), name)
 }

@@ -77,8 +77,8 @@ func fencesAnEarlierEpoch(f targetFixture) {
 		_, err := earlier.Write(f.ctx, late)
 		f.expectLeaseLost(err)
 	}
-	f.expectLeaseLost(f.sink.Clear(f.ctx, "items"))
-	f.expectLeaseLost(f.sink.Drop(f.ctx, "items"))
+	f.expectLeaseLost(connectors.Clear(f.ctx, f.sink, "items"))
+	f.expectLeaseLost(connectors.Drop(f.ctx, f.sink, "items"))
 	later.expect(item(1, "new", 1))
 
 	// Another flow's lease fences nothing of this one.

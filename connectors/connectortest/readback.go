@@ -29,7 +29,7 @@ func (f targetFixture) differing(r connectors.ReadBack, write connectors.Write) 
 		}
 		for i, name := range want.Names {
 			a, b := want.Values[i], have.Get(name)
-			if !a.Equal(b) && (!f.sink.Tabular() || connectors.Key{a}.ID() != connectors.Key{b}.ID()) {
+			if !a.Equal(b) && (!connectors.IsTabular(f.sink) || connectors.Key{a}.ID() != connectors.Key{b}.ID()) {
 				fields = append(fields, name)
 			}
 		}
@@ -46,7 +46,7 @@ func readsBackWhatItWrote(f targetFixture) {
 	if _, err := f.openReadBack(connectors.TargetSpec{Table: table}); !errors.Is(err, connectors.ErrNoTable) {
 		f.Fatalf("OpenReadBack of a missing table = %v, want ErrNoTable", err)
 	}
-	if found, err := f.sink.Inspect(f.ctx, table.Name); found.Exists || err != nil {
+	if found, err := connectors.Inspect(f.ctx, f.sink, table.Name); found.Exists || err != nil {
 		f.Fatalf("after OpenReadBack, Inspect = %+v, %v", found, err)
 	}
 	awkward := connectors.Array([]connectors.Value{
@@ -58,7 +58,7 @@ func readsBackWhatItWrote(f targetFixture) {
 	writes := w.upserts(true, append(typedRows("id", 1),
 		Row("id", 4, "moment", noonAnd(time.Microsecond), "fraction", 2, "amount", 7, "nested", connectors.Object(Row("list", awkward))))...)
 	w.write(writes)
-	r, err := f.openReadBack(connectors.TargetSpec{Table: table, Memo: w.Memo()})
+	r, err := f.openReadBack(connectors.TargetSpec{Table: table, Memo: connectors.Memo(w.Target)})
 	f.must(err)
 	for _, write := range writes {
 		if fields := f.differing(r, write); fields != nil {
@@ -87,7 +87,7 @@ func readsBackByAnInexactKey(f targetFixture) {
 		Row("_id", "a", "at", noonAnd(time.Microsecond), "amount", connectors.Decimal("12345678901234567890123456789012345678.01"), "n", 3),
 		Row("_id", "a", "at", noonAnd(time.Microsecond), "amount", connectors.Decimal("12345678901234567890123456789012345678.02"), "n", 4))
 	w.write(writes)
-	r, err := f.openReadBack(connectors.TargetSpec{Table: w.table, Memo: w.Memo()})
+	r, err := f.openReadBack(connectors.TargetSpec{Table: w.table, Memo: connectors.Memo(w.Target)})
 	f.must(err)
 	for _, write := range writes {
 		if fields := f.differing(r, write); fields != nil {

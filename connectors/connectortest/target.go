@@ -60,7 +60,7 @@ type writer struct {
 
 func (f targetFixture) open(spec connectors.TargetSpec) writer {
 	f.Helper()
-	findings := f.sink.CheckTarget(f.ctx, spec)
+	findings := connectors.CheckTarget(f.ctx, f.sink, spec)
 	f.must(findings.Err())
 	target, err := f.sink.OpenTarget(f.ctx, spec)
 	f.must(err)
@@ -123,27 +123,27 @@ func item(id int, name string, qty int) connectors.Record {
 
 func (f targetFixture) expectState(want connectors.TableState) {
 	f.Helper()
-	if got, err := f.sink.Inspect(f.ctx, "items"); got != want || err != nil {
+	if got, err := connectors.Inspect(f.ctx, f.sink, "items"); got != want || err != nil {
 		f.Fatalf("Inspect = %+v, %v; want %+v", got, err, want)
 	}
 }
 
 func createsClearsAndDropsATable(f targetFixture) {
-	f.must(f.sink.Clear(f.ctx, "items"))
-	f.must(f.sink.Drop(f.ctx, "items"))
-	f.sink.CheckTarget(f.ctx, connectors.TargetSpec{Table: itemsTable()})
+	f.must(connectors.Clear(f.ctx, f.sink, "items"))
+	f.must(connectors.Drop(f.ctx, f.sink, "items"))
+	connectors.CheckTarget(f.ctx, f.sink, connectors.TargetSpec{Table: itemsTable()})
 	f.expectState(connectors.TableState{Empty: true})
 	w := f.own(itemsTable())
 	f.expectState(connectors.TableState{Exists: true, Empty: true})
 	w.write()
 	w.write(w.upserts(true, item(1, "a", 1)))
-	f.must(w.Finish(f.ctx))
-	f.must(w.Finish(f.ctx))
+	f.must(connectors.Finish(f.ctx, w.Target))
+	f.must(connectors.Finish(f.ctx, w.Target))
 	f.expectState(connectors.TableState{Exists: true})
-	f.must(f.sink.Clear(f.ctx, "items"))
+	f.must(connectors.Clear(f.ctx, f.sink, "items"))
 	f.expectState(connectors.TableState{Exists: true, Empty: true})
 	w.expect()
-	f.must(f.sink.Drop(f.ctx, "items"))
+	f.must(connectors.Drop(f.ctx, f.sink, "items"))
 	f.expectState(connectors.TableState{Empty: true})
 }
 
@@ -190,7 +190,7 @@ func replaysWhateverTheNewHint(f targetFixture) {
 		w.write(w.upserts(true, item(4, "new", 4), Row("id", 1, "name", "new")), deletes(keyOf(3), keyOf(99)),
 			w.upserts(false, item(5, "new", 5), item(2, "new", 0)))
 		w.expect(Row("id", 1, "name", "new"), item(2, "new", 0), item(4, "new", 4), item(5, "new", 5))
-		f.must(w.Finish(f.ctx))
+		f.must(connectors.Finish(f.ctx, w.Target))
 	}
 }
 
@@ -248,7 +248,7 @@ func appendsRowsWithNoKey(f targetFixture) {
 	twin := Row("name", "twin")
 	w.write(w.upserts(true, twin, twin))
 	w.write(w.upserts(false, twin))
-	f.must(w.Finish(f.ctx))
+	f.must(connectors.Finish(f.ctx, w.Target))
 	w.expect(twin, twin, twin)
 }
 
@@ -283,7 +283,7 @@ func rejectsARowAndWritesTheOthers(f targetFixture) {
 func resumesOnlyIntoItsTable(f targetFixture) {
 	w := f.own(itemsTable())
 	w.write(w.upserts(true, item(1, "a", 1)))
-	resume := connectors.TargetSpec{Table: itemsTable(), Memo: w.Memo(), Resume: true}
+	resume := connectors.TargetSpec{Table: itemsTable(), Memo: connectors.Memo(w.Target), Resume: true}
 	f.sink = f.connect().(connectors.Sink)
 	w = f.open(resume)
 	w.write(w.upserts(false, item(1, "b", 2)))
@@ -303,11 +303,11 @@ func writesAwkwardNames(f targetFixture) {
 	for _, shared := range []bool{false, true} {
 		w := f.open(connectors.TargetSpec{Table: table, Shared: shared})
 		w.write(w.upserts(true, row(1, "p"), row(2, "p"), row(3, "p")))
-		f.must(w.Finish(f.ctx))
+		f.must(connectors.Finish(f.ctx, w.Target))
 		w.write(w.upserts(false, row(1, "q"), row(4, "q")), deletes(keyOf(2)),
 			[]connectors.Write{{Key: keyOf(3), Row: row(3, "q"), Only: []string{"a.b"}}})
 		w.expect(row(1, "q"), row(4, "q"), row(3, "p").With("a.b", connectors.Text("q2")))
-		f.must(f.sink.Drop(f.ctx, table.Name))
+		f.must(connectors.Drop(f.ctx, f.sink, table.Name))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 func (w writer) keys() []connectors.Key {
 	w.f.Helper()
 	var keys []connectors.Key
-	w.f.must(w.Keys(w.f.ctx, func(batch []connectors.Key) error {
+	w.f.must(connectors.Keys(w.f.ctx, w.Target, func(batch []connectors.Key) error {
 		keys = append(keys, batch...)
 		return nil
 	}))
@@ -26,7 +26,7 @@ func (w writer) expectKeys(want ...connectors.Key) {
 		gotIDs = append(gotIDs, key.ID())
 	}
 	for _, key := range want {
-		wantIDs = append(wantIDs, w.StoredKey(key).ID())
+		wantIDs = append(wantIDs, connectors.StoredKey(w.Target, key).ID())
 	}
 	slices.Sort(gotIDs)
 	slices.Sort(wantIDs)
@@ -55,7 +55,7 @@ func keepsCloseKeysApart(f targetFixture) {
 			rows, keys = append(rows, Row("id", v, "n", i)), append(keys, keyOf(v))
 		}
 		w.write(w.upserts(true, rows...))
-		f.must(w.Finish(f.ctx))
+		f.must(connectors.Finish(f.ctx, w.Target))
 		w.write(w.upserts(false, rows...))
 		w.expectKeys(keys...)
 		w.write(deletes(keys[0]))
@@ -71,7 +71,7 @@ func deletesByTheWholeCompositeKey(f targetFixture) {
 		return Row("region", region, "shelf", shelf, "qty", qty)
 	}
 	w.write(w.upserts(true, stock("eu", 1, 1), stock("eu", 2, 2), stock("us", 1, 3), stock("us", 2, 4)))
-	f.must(w.Finish(f.ctx))
+	f.must(connectors.Finish(f.ctx, w.Target))
 	w.write(deletes(keyOf("eu", 1), keyOf("us", 2)), w.upserts(false, stock("us", 1, 30)))
 	w.expect(stock("eu", 2, 2), stock("us", 1, 30))
 	w.expectKeys(keyOf("eu", 2), keyOf("us", connectors.Int32(1)))
@@ -84,8 +84,8 @@ func sweepsWhileListingKeys(f targetFixture) {
 		rows[i] = item(i, "x", i)
 	}
 	w.write(w.upserts(true, rows...))
-	kept, listed := w.StoredKey(keyOf(7000)).ID(), 0
-	f.must(w.Keys(f.ctx, func(batch []connectors.Key) error {
+	kept, listed := connectors.StoredKey(w.Target, keyOf(7000)).ID(), 0
+	f.must(connectors.Keys(f.ctx, w.Target, func(batch []connectors.Key) error {
 		listed += len(batch)
 		_, err := w.Write(f.ctx, deletes(slices.DeleteFunc(batch, func(key connectors.Key) bool { return key.ID() == kept })...))
 		return err

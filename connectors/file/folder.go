@@ -41,6 +41,9 @@ var (
 	_ connectors.Versioned      = (*folder)(nil)
 	_ connectors.Zoned          = (*folder)(nil)
 	_ connectors.AppendOnlySink = (*folder)(nil)
+	_ connectors.TableManager   = (*folder)(nil)
+	_ connectors.TargetChecker  = (*folder)(nil)
+	_ connectors.TabularSink    = (*folder)(nil)
 )
 
 func connect(driver connectors.Driver, f format, config connectors.Config) (_ connectors.Conn, err error) {

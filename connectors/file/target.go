@@ -185,9 +185,3 @@ func (t *target) Memo() []byte {
 	text, _ := json.Marshal(memo{noteVersion, t.id}) // a number and text always encode
 	return text
 }
-
-func (t *target) StoredKey(key connectors.Key) connectors.Key { return key }
-
-func (t *target) Keys(context.Context, func([]connectors.Key) error) error { return nil }
-
-func (t *target) Finish(context.Context) error { return nil }

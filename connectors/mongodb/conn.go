@@ -51,7 +51,9 @@ type conn struct {
 var (
 	_ connectors.LogSource = (*conn)(nil)
 	_ connectors.Rewinder  = (*conn)(nil)
-	_ connectors.Sink      = (*conn)(nil)
+	_ connectors.KeyLister = (*target)(nil)
+	_ connectors.Finisher  = (*target)(nil)
+	_ connectors.Memoizer  = (*target)(nil)
 )
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {

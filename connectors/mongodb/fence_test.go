@@ -177,9 +177,9 @@ func TestClearEmptiesEveryKindOfCollection(t *testing.T) {
 	}
 	for _, name := range []string{"t", "capped", "series"} {
 		f.insert(name, parse(t, `{"at": {"$date": "2020-01-01T00:00:00Z"}}`))
-		expect.NoError(t, f.conn.Clear(t.Context(), name))
+		expect.NoError(t, connectors.Clear(t.Context(), f.conn, name))
 		f.expect(name)
-		expect.NoError(t, f.conn.Drop(t.Context(), name))
+		expect.NoError(t, connectors.Drop(t.Context(), f.conn, name))
 	}
 	tables, err := f.conn.Tables(t.Context())
 	expect.NoError(t, err)

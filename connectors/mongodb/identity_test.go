@@ -49,7 +49,7 @@ func TestNothingIsReadOrWrittenOnceTheAddressLeadsToAnotherServer(t *testing.T) 
 		_, err := scanAfter(t, f.conn, request.Tables[0].Table, nil, nil)
 		return err
 	})
-	expectOtherServer(t, func() error { return f.conn.Clear(t.Context(), "t") })
+	expectOtherServer(t, func() error { return connectors.Clear(t.Context(), f.conn, "t") })
 	expectOtherServer(t, func() error { return f.trySwap(t.Context()) })
 	other.expect("t", `{"_id":"theirs"}`)
 

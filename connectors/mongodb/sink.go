@@ -36,8 +36,6 @@ func parseMemo(stored []byte) (memo, error) {
 	return m, nil
 }
 
-func (c *conn) Tabular() bool { return false }
-
 func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
 	info, err := lookUp(ctx, c.db, table)
 	if info == nil {

@@ -121,7 +121,7 @@ func TestEveryBSONTypeSurvivesACopy(t *testing.T) {
 	}
 	w := f.open(keyedBy("_id"))
 	for _, template := range []connectors.Write{asInsert, asUpsert} {
-		expect.NoError(t, f.conn.Clear(t.Context(), "t"))
+		expect.NoError(t, connectors.Clear(t.Context(), f.conn, "t"))
 		if f.keepsZeroTimestamps() {
 			w.apply(template, rows...)
 		} else {

@@ -17,7 +17,7 @@ func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
 	w.apply(asUpsert, row("_id", "a", "n", 2))
 	f.expect("t", `{"_id":{"_id":"a","n":1},"_source_id":"a","n":1,"v":"x"}`, `{"_id":{"_id":"a","n":2},"_source_id":"a","n":2}`)
 	f.expectIndexes()
-	expect.NoError(t, w.Finish(t.Context()))
+	expect.NoError(t, connectors.Finish(t.Context(), w.Target))
 	f.expectIndexes("_source_id_1_n_1")
 	w.expectRejection(asInsert, "_source_id", row("_id", "b", "n", 1, "_source_id", "taken"))
 }
@@ -25,8 +25,8 @@ func TestKeyBecomesIDAndIsIndexedAfterTheLoad(t *testing.T) {
 func TestFinishAcceptsTheUsersOwnKeyIndex(t *testing.T) {
 	f := newFixture(t)
 	f.run(`{"createIndexes": "t", "indexes": [{"key": {"id": 1}, "name": "id_1", "unique": true}, {"key": {"n": 1}, "name": "mine"}]}`)
-	expect.NoError(t, f.open(keyedBy("id")).Finish(t.Context()))
-	expect.NoError(t, f.open(keyedBy("n")).Finish(t.Context()))
+	expect.NoError(t, connectors.Finish(t.Context(), f.open(keyedBy("id"))))
+	expect.NoError(t, connectors.Finish(t.Context(), f.open(keyedBy("n"))))
 	f.expectIndexes("id_1", "mine")
 }
 
@@ -47,7 +47,7 @@ func TestDocumentsWithOtherIDsAreMatchedOnKeyFields(t *testing.T) {
 	// The choice stands, though the only id left now equals its key.
 	f.run(`{"insert": "t", "documents": [{"_id": 5, "id": 5}]}`)
 	w.apply(asDelete, row("id", 1))
-	spec.Memo, spec.Resume = w.Memo(), true
+	spec.Memo, spec.Resume = connectors.Memo(w.Target), true
 	w = f.open(spec)
 	f.run(`{"insert": "t", "documents": [{"_id": "z", "id": 3}]}`)
 	w.apply(asInsert, row("id", 3, "a.b", "c"))
@@ -69,7 +69,7 @@ func TestRenamedKeyColumnFindsTheSameDocuments(t *testing.T) {
 	w := f.open(keyedBy("a", "b"))
 	w.apply(asInsert, row("a", 1, "b", 2))
 	renamed := keyedBy("a", "c")
-	renamed.Memo, renamed.Resume, renamed.Written = w.Memo(), true, []string{"a", "b", "c"}
+	renamed.Memo, renamed.Resume, renamed.Written = connectors.Memo(w.Target), true, []string{"a", "b", "c"}
 	f.open(renamed).apply(asUpsert, row("a", 1, "c", 2))
 	f.expect("t", `{"_id":{"a":1,"b":2},"a":1,"c":2}`)
 }
@@ -87,7 +87,7 @@ func TestIDsOfAnEarlierKeyCanBeSwept(t *testing.T) {
 		if keys := w.keys(); len(keys) != 1 || len(keys[0]) != len(key) {
 			t.Fatalf("with the key %q, Keys = %v", key, keys)
 		}
-		memo = w.Memo()
+		memo = connectors.Memo(w.Target)
 	}
 	f.expect("t", `{"_id":2,"a":1,"b":2,"$c":3}`)
 }
@@ -145,7 +145,7 @@ func TestTextNeverTakesTheIDOfADateOrADecimal(t *testing.T) {
 		w.apply(asInsert, row("id", pair[0]))
 
 		// The ids that are there keep their form on a resume, and a reload sweeps them away.
-		spec.Table.Columns[0].Kind, spec.Memo, spec.Resume = connectors.KindAny, w.Memo(), true
+		spec.Table.Columns[0].Kind, spec.Memo, spec.Resume = connectors.KindAny, connectors.Memo(w.Target), true
 		f.open(spec).expectRejection(asUpsert, "the same _id", row("id", pair[1]))
 		spec.Resume = false
 		w = f.open(spec)

@@ -95,7 +95,7 @@ func TestDroppedCollectionIsNeverRefilledInPart(t *testing.T) {
 	}
 	f.expect("t")
 	f.insert("t", bson.M{"id": 1})
-	spec.Memo, spec.Resume = w.Memo(), true
+	spec.Memo, spec.Resume = connectors.Memo(w.Target), true
 	_, err := f.conn.OpenTarget(t.Context(), spec)
 	expect.Error(t, err, "dropped or replaced", "reset")
 }
@@ -112,10 +112,10 @@ func TestCheckTargetRefusesWhatWouldLoseRows(t *testing.T) {
 		"a$b": "does not allow", "system.x": "does not allow", strings.Repeat("n", 255): "does not allow",
 	} {
 		spec := connectors.TargetSpec{Table: connectors.Table{Name: name, Key: []string{"a.b"}}, Shared: true}
-		findings := f.conn.CheckTarget(t.Context(), spec)
+		findings := connectors.CheckTarget(t.Context(), f.conn, spec)
 		expect.Error(t, findings.Err(), phrase, "\n  ")
 		if spec.Recreate = true; phrase != "does not allow" {
-			findings = f.conn.CheckTarget(t.Context(), spec)
+			findings = connectors.CheckTarget(t.Context(), f.conn, spec)
 			expect.NoError(t, findings.Err())
 		}
 	}
@@ -130,7 +130,7 @@ func TestCheckTargetNamesColumnsThatLoseDetail(t *testing.T) {
 		{Name: "wide", Kind: connectors.KindDecimal, Precision: 65},
 		{Name: "items", Kind: connectors.KindArray, Fields: []connectors.Column{{Name: "at", Kind: connectors.KindInstant, Scale: 6}}},
 	}
-	findings := f.conn.CheckTarget(t.Context(), spec)
+	findings := connectors.CheckTarget(t.Context(), f.conn, spec)
 	expect.NoError(t, findings.Err())
 	if got := findings.Warnings; len(got) != 2 || !strings.HasPrefix(got[0], "wide ") || !strings.HasPrefix(got[1], "items.at ") {
 		t.Errorf("warnings = %q", got)

@@ -78,7 +78,7 @@ func (w writer) expectRejection(template connectors.Write, phrase string, rows .
 
 func (w writer) keys() []connectors.Key {
 	var keys []connectors.Key
-	expect.NoError(w.f, w.Keys(w.f.Context(), func(batch []connectors.Key) error {
+	expect.NoError(w.f, connectors.Keys(w.f.Context(), w.Target, func(batch []connectors.Key) error {
 		keys = append(keys, batch...)
 		return nil
 	}))

@@ -23,6 +23,8 @@ type target struct {
 var _ interface {
 	connectors.TabularTarget
 	connectors.ReferringTarget
+	connectors.KeyLister
+	connectors.Memoizer
 } = (*target)(nil)
 
 func (t *target) RefersToItself() bool { return t.layout.Load().table.refersToItself }
@@ -30,9 +32,6 @@ func (t *target) RefersToItself() bool { return t.layout.Load().table.refersToIt
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
-
-// Finish has nothing to build: the key is the table's only index.
-func (t *target) Finish(context.Context) error { return nil }
 
 func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	l := t.layout.Load()

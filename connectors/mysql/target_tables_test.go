@@ -51,7 +51,7 @@ func TestTargetKnowsAForeignKeyToItself(t *testing.T) {
 		"CREATE TABLE desks (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES staff (id))")
 	for name, want := range map[string]bool{"staff": true, "desks": false} {
 		spec := f.specOf(name, name)
-		f.expectText(f.sink.CheckTarget(t.Context(), spec).Warnings, "has foreign keys")
+		f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Warnings, "has foreign keys")
 		if got := f.open(spec).(connectors.ReferringTarget).RefersToItself(); got != want {
 			t.Errorf("RefersToItself of %s = %t", name, got)
 		}
@@ -83,13 +83,13 @@ func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 		name := fmt.Sprint("t", i)
 		f.database.Exec(t, "CREATE TABLE "+name+" ("+strings.Replace(exact, c.old, c.new, 1)+")")
 		spec := f.specOf("src", name)
-		findings := f.sink.CheckTarget(t.Context(), spec)
+		findings := connectors.CheckTarget(t.Context(), f.sink, spec)
 		if (c.problem == "") != (findings.Problems == nil) || (c.warning == "") != (findings.Warnings == nil) {
 			t.Errorf("with %q the findings are %v", c.new, findings)
 		}
 		f.expectText(findings, c.problem, c.warning)
 		spec.Recreate = true
-		if findings := f.sink.CheckTarget(t.Context(), spec); findings.Err() != nil {
+		if findings := connectors.CheckTarget(t.Context(), f.sink, spec); findings.Err() != nil {
 			t.Errorf("a table that will be made again is refused: %v", findings.Err())
 		}
 	}
@@ -98,11 +98,11 @@ func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 func TestCheckTargetRefusesViewsAndImpossibleNames(t *testing.T) {
 	f := newSinkFixture(t, "CREATE VIEW t AS SELECT 1 AS a")
 	spec := neutralSpec(0, connectors.Column{Kind: connectors.KindInt})
-	f.expectText(f.sink.CheckTarget(t.Context(), spec).Problems, "t is a view")
+	f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Problems, "t is a view")
 	spec.Table.Name = strings.Repeat("n", 65)
-	f.expectText(f.sink.CheckTarget(t.Context(), spec).Problems, "table cannot be named")
+	f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Problems, "table cannot be named")
 	spec.Table = connectors.Table{Name: "u", Columns: []connectors.Column{{Name: "x"}, {Name: "X"}, {Name: "y "}}}
-	f.expectText(f.sink.CheckTarget(t.Context(), spec).Problems, `"x" and "X"`, `column cannot be named "y "`)
+	f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Problems, `"x" and "X"`, `column cannot be named "y "`)
 }
 
 func TestCheckTargetNamesTheMissingPrivileges(t *testing.T) {
@@ -113,23 +113,23 @@ func TestCheckTargetNamesTheMissingPrivileges(t *testing.T) {
 	limited := connectors.Options{"username": user, "password": "secret"}
 	f.connect(limited)
 	spec := neutralSpec(1, connectors.Column{Kind: connectors.KindInt})
-	f.expectText(f.sink.CheckTarget(t.Context(), spec).Problems, "GRANT UPDATE, DELETE, CREATE ON")
+	f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Problems, "GRANT UPDATE, DELETE, CREATE ON")
 
 	f.database.Exec(t, fmt.Sprintf("GRANT UPDATE, DELETE, CREATE ON %s.t TO %[1]s", user))
 	f.connect(limited)
-	findings := f.sink.CheckTarget(t.Context(), spec)
+	findings := connectors.CheckTarget(t.Context(), f.sink, spec)
 	f.must(findings.Err())
 	f.expectRejected(f.put(f.open(spec), connectortest.Row("a", 1)))
-	f.must(f.sink.Clear(t.Context(), "t"))
+	f.must(connectors.Clear(t.Context(), f.sink, "t"))
 	f.expect("SELECT COUNT(*) FROM t", "0")
-	f.expectText(f.sink.Drop(t.Context(), "t"), "GRANT DROP ON")
+	f.expectText(connectors.Drop(t.Context(), f.sink, "t"), "GRANT DROP ON")
 }
 
 func TestTargetDoesNotResumeInATableMadeAgain(t *testing.T) {
 	f := newSinkFixture(t)
 	spec := neutralSpec(1, connectors.Column{Kind: connectors.KindInt})
 	resume := spec
-	resume.Resume, resume.Memo = true, f.open(spec).Memo()
+	resume.Resume, resume.Memo = true, connectors.Memo(f.open(spec))
 	f.database.Exec(t, "DROP TABLE t")
 	f.open(spec)
 	if _, err := f.sink.OpenTarget(t.Context(), resume); !errors.Is(err, connectors.ErrNoTable) {
@@ -188,7 +188,7 @@ func TestTargetRespectsThePacketLimitAndAReadOnlyServer(t *testing.T) {
 	f.database.Exec(t, either("SET GLOBAL super_read_only = ON", "SET GLOBAL read_only = ON; REVOKE READ_ONLY ADMIN, SUPER ON *.* FROM tap"))
 	f.connect(nil)
 	target = f.open(spec)
-	findings := f.sink.CheckTarget(t.Context(), spec)
+	findings := connectors.CheckTarget(t.Context(), f.sink, spec)
 	if onMariaDB() {
 		f.expectText(findings.Warnings, "READ_ONLY ADMIN")
 	} else {

@@ -185,13 +185,13 @@ func (f *sinkFixture) expectKeysRoundTrip(table string, target connectors.Target
 	wanted := map[string]bool{}
 	for _, v := range keys {
 		key := connectors.Key(connectortest.Row("", v).Values)
-		writes, wanted[target.StoredKey(key).ID()] = append(writes, connectors.Write{Key: key}), true
+		writes, wanted[connectors.StoredKey(target, key).ID()] = append(writes, connectors.Write{Key: key}), true
 	}
 	f.expectRejected(f.write(target, writes...))
 	f.expectRejected(f.write(target, writes...))
 	f.expectRejected(f.write(target, connectors.Write{Key: writes[0].Key, Delete: true}))
 	f.expect("SELECT COUNT(*) FROM "+table, fmt.Sprint(len(keys)-1))
-	f.must(target.Keys(f.Context(), func(listed []connectors.Key) error {
+	f.must(connectors.Keys(f.Context(), target, func(listed []connectors.Key) error {
 		for _, key := range listed {
 			if sweep = append(sweep, connectors.Write{Key: key, Delete: true}); !wanted[key.ID()] {
 				f.Errorf("%s lists the key %v, which is the stored form of none in %v", table, key, keys)

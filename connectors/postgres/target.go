@@ -22,6 +22,8 @@ type target struct {
 var (
 	_ connectors.TabularTarget   = (*target)(nil)
 	_ connectors.ReferringTarget = (*target)(nil)
+	_ connectors.KeyLister       = (*target)(nil)
+	_ connectors.Memoizer        = (*target)(nil)
 )
 
 func newTarget(c *conn, layout *targetLayout) *target {
@@ -35,10 +37,6 @@ func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name)
 func (t *target) RefersToItself() bool { return t.layout.Load().table.facts.RefersToItself }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
-
-// Finish has nothing to build. The key's index is there from the start, because
-// it is what keeps a replayed batch from being loaded twice.
-func (t *target) Finish(context.Context) error { return nil }
 
 // Alter makes each change in a transaction of its own.
 func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) error {

@@ -14,7 +14,7 @@ import (
 	"tap/connectors/postgres/internal/storage"
 )
 
-var _ connectors.Sink = (*conn)(nil)
+var _ connectors.TabularSink = (*conn)(nil)
 
 func (c *conn) Tabular() bool { return true }
 

@@ -96,7 +96,7 @@ func TestFlowsThatCreateOneTableAtOnceShareIt(t *testing.T) {
 		flows.Go(func() error {
 			opened, err := f.conn.OpenTarget(f.ctx, looseSpec("id"))
 			if err == nil {
-				memos[i] = string(opened.Memo())
+				memos[i] = string(connectors.Memo(opened))
 			}
 			return err
 		})

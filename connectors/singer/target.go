@@ -13,11 +13,13 @@ import (
 // flushInterval is long, since a flush may cost a new run of the target.
 const flushInterval = 5 * time.Second
 
-var _ connectors.SoftDeleteSink = (*conn)(nil)
+var _ interface {
+	connectors.SoftDeleteSink
+	connectors.TableManager
+	connectors.TargetChecker
+} = (*conn)(nil)
 
 func (c *conn) DeletesSoftly() {}
-
-func (c *conn) Tabular() bool { return false }
 
 // Inspect cannot see what a target holds, and takes every stream for a new one.
 func (c *conn) Inspect(context.Context, string) (connectors.TableState, error) {
@@ -112,11 +114,3 @@ func (t *target) send(writer *singer.Writer, write connectors.Write) error {
 	}
 	return writer.Delete(table.Name, row, now)
 }
-
-func (t *target) StoredKey(key connectors.Key) connectors.Key { return key }
-
-func (t *target) Keys(context.Context, func([]connectors.Key) error) error { return nil }
-
-func (t *target) Finish(context.Context) error { return nil }
-
-func (t *target) Memo() []byte { return nil }

@@ -35,9 +35,9 @@ type conn struct {
 }
 
 var (
-	_ connectors.LogSource = (*conn)(nil)
-	_ connectors.Querier   = (*conn)(nil)
-	_ connectors.Sink      = (*conn)(nil)
+	_ connectors.LogSource   = (*conn)(nil)
+	_ connectors.Querier     = (*conn)(nil)
+	_ connectors.TabularSink = (*conn)(nil)
 )
 
 func (c *conn) Identity(context.Context) (connectors.Identity, error) {

@@ -18,7 +18,7 @@ import (
 type everything interface {
 	connectors.LogSource
 	connectors.Querier
-	connectors.Sink
+	connectors.ReadBackSink
 }
 
 // file is a database in SQLite's default journal mode, with an application's

@@ -15,7 +15,11 @@ type target struct {
 	layout atomic.Pointer[layout]
 }
 
-var _ connectors.TabularTarget = (*target)(nil)
+var _ interface {
+	connectors.TabularTarget
+	connectors.KeyLister
+	connectors.Memoizer
+} = (*target)(nil)
 
 // layout is how writes land in the table as of one schema version.
 type layout struct {
@@ -71,9 +75,6 @@ func (t *target) current(ctx context.Context, tx *sql.Tx) (*layout, error) {
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
-
-// Finish has nothing to build: the key is the table's only index.
-func (t *target) Finish(context.Context) error { return nil }
 
 func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	l := t.layout.Load()

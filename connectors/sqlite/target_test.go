@@ -122,7 +122,7 @@ func TestSweepRemovesKeysThatDoNotFitTheirColumn(t *testing.T) {
 	target := f.open(keyed("t", connectors.Column{Name: "id", Kind: connectors.KindInt}))
 	f.write(target, []connectors.Write{{Key: connectors.Key{connectors.Text("1")}, Delete: true}})
 	f.expect("SELECT count(*) FROM t", "4")
-	f.must(target.Keys(t.Context(), func(keys []connectors.Key) error {
+	f.must(connectors.Keys(t.Context(), target, func(keys []connectors.Key) error {
 		for _, key := range keys {
 			f.write(target, []connectors.Write{{Key: key, Delete: true}})
 		}
@@ -163,16 +163,16 @@ func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 	} {
 		name := fmt.Sprint("t", i)
 		f.exec("CREATE TABLE " + name + " (" + strings.Replace(fitting, c[0], c[1], 1) + ")")
-		if findings := f.conn.CheckTarget(t.Context(), connectors.TargetSpec{Table: keyed(name, columns...)}); c[2] == "" {
+		if findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...)}); c[2] == "" {
 			f.must(findings.Err())
 		} else {
 			f.expectError(findings.Err(), c[2])
 		}
-		findings := f.conn.CheckTarget(t.Context(), connectors.TargetSpec{Table: keyed(name, columns...), Recreate: true})
+		findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...), Recreate: true})
 		f.must(findings.Err())
 	}
 	for name, want := range map[string]string{"v": "is a view", "T0": `for the table "t0"`, "sqlite_x": "cannot be named", "_TAP_x": "cannot be named"} {
-		findings := f.conn.CheckTarget(t.Context(), connectors.TargetSpec{Table: keyed(name, columns...)})
+		findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...)})
 		f.expectError(findings.Err(), want)
 	}
 }

@@ -43,3 +43,17 @@ func IsClosed(signal <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Signal wakes one goroutine. Calls of Notify that come while it is busy count as one.
+type Signal chan struct{}
+
+// NewSignal makes one that has not been notified.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify never blocks.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

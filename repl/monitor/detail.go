@@ -9,7 +9,7 @@ import (
 	"tap/internal/canvas"
 	"tap/runtime/control"
 	"tap/runtime/diagram"
-	"tap/runtime/engine"
+	"tap/runtime/meter"
 	"tap/runtime/progress"
 )
 
@@ -110,7 +110,7 @@ func (p painter) loadBar(load progress.Load, width int) string {
 }
 
 // tables gives each source table a bar, with those still to be loaded first.
-func (p painter) tables(tables []engine.TableProgress) (lines []string) {
+func (p painter) tables(tables []meter.TableProgress) (lines []string) {
 	const tableFigureWidth = 24
 	names := 0
 	for _, table := range tables {

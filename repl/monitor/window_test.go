@@ -9,8 +9,8 @@ import (
 
 	"tap/internal/canvas"
 	"tap/runtime/control"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 )
 
 // loading has seen each of its flows read 100 rows a second of 30 tables, and then fail.
@@ -22,10 +22,10 @@ func loading(flows int, only string) *Monitor {
 		for second := range int64(4) {
 			status := control.Status{
 				Status: control.StatusRunning, Phase: "initial_sync", QPS: float64(100 * second), DelayMillis: 700, TotalRows: 1234567,
-				Tables: []engine.TableProgress{{Name: "Shop.t0", Read: 100 * second, Estimate: 1000}}, Steps: []engine.StepCount{{Step: 1, In: 300, Out: 299}},
+				Tables: []meter.TableProgress{{Name: "Shop.t0", Read: 100 * second, Estimate: 1000}}, Steps: []meter.StepCount{{Step: 1, In: 300, Out: 299}},
 			}
 			for table := 1; table < 30; table++ {
-				status.Tables = append(status.Tables, engine.TableProgress{Name: fmt.Sprint("Shop.t", table), Estimate: 100})
+				status.Tables = append(status.Tables, meter.TableProgress{Name: fmt.Sprint("Shop.t", table), Estimate: 100})
 			}
 			if second == 2 {
 				status.Error = "lost\r\nthe connection"

@@ -24,8 +24,8 @@ import (
 	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/deliver"
-	"tap/runtime/engine"
 	"tap/runtime/home"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -545,8 +545,8 @@ const phaseWaiting = "waiting_for_worker"
 // phasesByUrgency decides the phase of a split flow: that of the group that is furthest behind.
 func phasesByUrgency() []string {
 	return []string{
-		string(engine.PhaseRetrying), string(engine.PhaseStalled), phaseWaiting, string(engine.PhaseConnecting),
-		string(engine.PhaseLoading), string(engine.PhaseCDC), string(engine.PhaseComplete),
+		string(meter.PhaseRetrying), string(meter.PhaseStalled), phaseWaiting, string(meter.PhaseConnecting),
+		string(meter.PhaseLoading), string(meter.PhaseCDC), string(meter.PhaseComplete),
 	}
 }
 
@@ -595,20 +595,20 @@ func (v view) status() control.Status {
 func (p progress) phase() string {
 	switch {
 	case p.isComplete():
-		return string(engine.PhaseComplete)
+		return string(meter.PhaseComplete)
 	case p.Outcome == declined:
-		return string(engine.PhaseRetrying)
+		return string(meter.PhaseRetrying)
 	case p.Holder.Worker == "":
 		return phaseWaiting
 	}
 	return p.Figures.Phase
 }
 
-func addSteps(total, more []engine.StepCount) []engine.StepCount {
+func addSteps(total, more []meter.StepCount) []meter.StepCount {
 	for _, count := range more {
-		i, listed := slices.BinarySearchFunc(total, count.Step, func(c engine.StepCount, step int) int { return c.Step - step })
+		i, listed := slices.BinarySearchFunc(total, count.Step, func(c meter.StepCount, step int) int { return c.Step - step })
 		if !listed {
-			total = slices.Insert(total, i, engine.StepCount{Step: count.Step})
+			total = slices.Insert(total, i, meter.StepCount{Step: count.Step})
 		}
 		total[i].In, total[i].Out = total[i].In+count.In, total[i].Out+count.Out
 	}

@@ -26,6 +26,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -62,7 +63,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	h.flow, h.ledger = h.Split.flowOf(h.definition.Flow, h.Progress.Group), h.Ledger
 	h.log = log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
 	h.Progress.Holder, h.Progress.Fault = leaseState{Worker: h.Worker}, nil
-	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(engine.PhaseConnecting), 0, false
+	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(meter.PhaseConnecting), 0, false
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {

@@ -116,7 +116,7 @@ func checkDeleted(ctx context.Context, h *home.Home, flow home.SavedFlow) error 
 		if i < 0 || err != nil || target.Write.Shared || target.Write.Existing != graph.KeepData {
 			continue
 		}
-		if found, err := sink.Inspect(ctx, target.Name.Table); err == nil && !found.Empty {
+		if found, err := connectors.Inspect(ctx, sink, target.Name.Table); err == nil && !found.Empty {
 			findings.Add(target.Label, connectors.Problem(connectors.WithRemedy(
 				fmt.Errorf("%s has the rows of the deleted flow %q, which read other tables or had another name", target.Name, olds[i].flow.Name),
 				"say which is meant: Sink(%q).clean_data() replaces them, and write_to(..., shared=True) keeps them", target.Name)))

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 )
 
@@ -132,7 +132,7 @@ func slotsOf(ctx context.Context, h *home.Home, flow graph.Flow) (slots []slot) 
 func Release(ctx context.Context, flow graph.Flow, connect home.Connector) (warnings []string, err error) {
 	limited, cancel := context.WithTimeout(ctx, ReleaseTimeout)
 	defer cancel()
-	err = engine.Release(limited, flow, connect)
+	err = ingest.Release(limited, flow, connect)
 	if err != nil && ctx.Err() == nil {
 		return []string{fmt.Sprintf("any triggers, change records and replication slots of the flow with id %s are left in its sources: %v", flow.ID, err)}, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"tap/internal/await"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -89,14 +90,14 @@ func (r *Runner) Measure(status *Status) (checkpoints int64, ready bool) {
 	status.SetAside, status.LeftOut = stats.SetAside, stats.LeftOut
 	status.Tables, status.Steps, status.StateBytes = stats.Tables, stats.Steps, r.store.Size()
 	status.Error = ""
-	if stats.Phase == engine.PhaseRetrying || stats.Phase == engine.PhaseStalled {
+	if stats.Phase == meter.PhaseRetrying || stats.Phase == meter.PhaseStalled {
 		status.Error = stats.LastError
 	}
 	return stats.Checkpoints, true
 }
 
 // Complete reports whether the flow has done all that it had to.
-func (r *Runner) Complete() bool { return r.Engine.Stats().Phase == engine.PhaseComplete }
+func (r *Runner) Complete() bool { return r.Engine.Stats().Phase == meter.PhaseComplete }
 
 // watchMemory reports once if the heap outgrows its limit, which it returns in
 // megabytes. Neither script engine can bound its own memory, or be interrupted

@@ -7,8 +7,9 @@ import (
 	"fmt"
 
 	"tap/connectors"
-	"tap/runtime/engine"
+	"tap/runtime/deadletter"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -32,9 +33,9 @@ type Request struct {
 
 // Response has the result of a [Request].
 type Response struct {
-	Bookmarks json.RawMessage   `json:"bookmarks,omitempty"`
-	RowErrors []engine.RowError `json:"row_errors,omitempty"`
-	Views     json.RawMessage   `json:"views,omitempty"`
+	Bookmarks json.RawMessage     `json:"bookmarks,omitempty"`
+	RowErrors []deadletter.Letter `json:"row_errors,omitempty"`
+	Views     json.RawMessage     `json:"views,omitempty"`
 	// Running says whether the flow ran when it was asked.
 	Running bool `json:"-"`
 }
@@ -43,11 +44,11 @@ type Response struct {
 func (r Request) Apply(ctx context.Context, store *state.Store, flow graph.Flow, connect plan.Connect) (response Response, err error) {
 	switch r.Op {
 	case OpBookmarks:
-		response.Bookmarks, err = engine.Bookmarks(ctx, store, flow, connect)
+		response.Bookmarks, err = ingest.Bookmarks(ctx, store, flow, connect)
 	case OpRowErrors:
-		response.RowErrors, err = engine.RowErrors(store)
+		response.RowErrors, err = deadletter.List(store)
 	case OpViews:
-		response.Views, err = engine.Views(store)
+		response.Views, err = ingest.Views(store)
 	case OpReload, OpRetry:
 		err = r.Reread().Note(store)
 	default:
@@ -76,11 +77,11 @@ type Reread struct {
 func (r Reread) Note(store *state.Store) error {
 	switch {
 	case r.SetAside:
-		return engine.RequestRetry(store)
+		return deadletter.RequestRetry(store)
 	case r.Inputs != nil:
-		return engine.RequestReloads(store, r.Inputs)
+		return ingest.RequestReloads(store, r.Inputs)
 	}
-	return engine.RequestReload(store, r.Table)
+	return ingest.RequestReload(store, r.Table)
 }
 
 // ErrNothingLoaded refuses to reload a table of a flow that has no progress.
@@ -104,9 +105,9 @@ func (c *Controller) SetBookmarks(ctx context.Context, name string, singerState 
 }
 
 // RowErrors lists the rows that a flow has set aside, whether it runs or not.
-func (c *Controller) RowErrors(ctx context.Context, name string) ([]engine.RowError, error) {
+func (c *Controller) RowErrors(ctx context.Context, name string) ([]deadletter.Letter, error) {
 	response, err := query(ctx, c.backend, "errors", name, Request{Op: OpRowErrors})
-	return append([]engine.RowError{}, response.RowErrors...), err
+	return append([]deadletter.Letter{}, response.RowErrors...), err
 }
 
 // RetryRows has those rows read again from their sources. A running flow has

@@ -13,9 +13,9 @@ import (
 
 	"tap/connectors"
 	"tap/internal/await"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/meter"
 	"tap/runtime/progress"
 )
 
@@ -69,9 +69,9 @@ type Status struct {
 	// Loaded means that the initial load is done.
 	Loaded bool `json:"loaded"`
 	// Tables and Steps are as of the flow's latest run.
-	Tables     []engine.TableProgress `json:"tables,omitempty"`
-	Steps      []engine.StepCount     `json:"steps,omitempty"`
-	StateBytes int64                  `json:"state_bytes"`
+	Tables     []meter.TableProgress `json:"tables,omitempty"`
+	Steps      []meter.StepCount     `json:"steps,omitempty"`
+	StateBytes int64                 `json:"state_bytes"`
 	// Workers has the worker of each group of a flow that runs on a cluster, or "" while it has none.
 	Workers []string `json:"workers,omitempty"`
 	// Schedule is nil for a flow that has none.
@@ -192,7 +192,7 @@ func (s Status) ProgressLine(subject string, gauge *progress.Gauge, brief bool) 
 		line.Text = fmt.Sprintf("%s, %d rows: %s", cmp.Or(s.Phase, s.Status), s.TotalRows, cause)
 	case s.Status != StatusRunning:
 		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
-	case brief && load.Active && s.Phase == string(engine.PhaseLoading):
+	case brief && load.Active && s.Phase == string(meter.PhaseLoading):
 		line.Text, line.Load = "loading", load
 	default:
 		line.Text, line.Load = fmt.Sprintf("%s, %d rows, %.0f rows/s, delay %dms", s.Phase, s.TotalRows, s.QPS, s.DelayMillis), load

@@ -13,8 +13,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"tap/connectors"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 	"tap/runtime/plan"
 	"tap/runtime/progress"
 	"tap/runtime/verify"
@@ -177,7 +177,7 @@ func (v verification) catchUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if status.Phase != string(engine.PhaseRetrying) && status.Phase != PhaseUnresponsive {
+		if status.Phase != string(meter.PhaseRetrying) && status.Phase != PhaseUnresponsive {
 			healthy = time.Now()
 		} else if time.Since(healthy) >= maxStall {
 			return fmt.Errorf("the flow is not catching up: %s", status.Error)

@@ -143,8 +143,8 @@ func (f *Fence) Reloading() error {
 	return f.save()
 }
 
-// ReleaseLease removes the lease of a flow that is being deleted.
-func ReleaseLease(ctx context.Context, sink connectors.Leaser, flow, dataSource string) error {
+// releaseLease removes the lease of a flow that is being deleted.
+func releaseLease(ctx context.Context, sink connectors.Leaser, flow, dataSource string) error {
 	id := LeaseID(flow, dataSource)
 	found, err := sink.Lease(ctx, id)
 	if found.Nonce == "" || err != nil {

@@ -34,49 +34,49 @@ func (l keyList) has(txn *state.Txn, id string) bool {
 
 // List notes in txn the keys that a batch writes to a shared table. kept has
 // those of rows that are the flow's, but are not written now.
-func (c *Custody) List(txn *state.Txn, target connectors.Target, writes []connectors.Write, kept []connectors.Key) {
-	if c.Shared() && c.isKeyless() {
-		c.sent += int64(len(writes))
-		txn.SetEarly(sentSpace, "", nameOf(c.entry.Table), strconv.AppendInt(nil, c.sent, 10))
+func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []connectors.Write, kept []connectors.Key) {
+	if f.Shared() && f.isKeyless() {
+		f.sent += int64(len(writes))
+		txn.SetEarly(sentSpace, "", nameOf(f.entry.Table), strconv.AppendInt(nil, f.sent, 10))
 	}
-	if !c.listsKeys() {
+	if !f.listsKeys() {
 		return
 	}
-	if c.terms.ChangesOnly {
+	if f.terms.ChangesOnly {
 		kept = nil // those were read only for the flow's state
 	}
 	var packer state.Packer
-	space := state.Space(c.keys)
+	space := state.Space(f.keys)
 	for _, key := range kept {
-		stored := target.StoredKey(key)
+		stored := connectors.StoredKey(target, key)
 		txn.Set(space, "", stored.ID(), packer.Pack(stored...))
 	}
 	for i := range writes {
-		stored := target.StoredKey(writes[i].Key)
+		stored := connectors.StoredKey(target, writes[i].Key)
 		id := stored.ID()
 		if writes[i].Delete {
 			txn.Delete(space, "", id)
-		} else if writes[i].New || !c.keys.has(txn, id) {
+		} else if writes[i].New || !f.keys.has(txn, id) {
 			txn.SetEarly(space, "", id, packer.Pack(stored...))
 		}
 	}
 }
 
 // IsForeign reports whether the row with this key, if there is one, is surely not the flow's.
-func (c *Custody) IsForeign(txn *state.Txn, target connectors.Target, key connectors.Key) bool {
-	return c.footprint.Listed && !c.keys.has(txn, target.StoredKey(key).ID())
+func (f *footprint) IsForeign(txn *state.Txn, target connectors.Target, key connectors.Key) bool {
+	return f.record.Listed && !f.keys.has(txn, connectors.StoredKey(target, key).ID())
 }
 
 // Keys is [connectors.Target.Keys] for the flow's own rows. Every batch so far must have committed.
-func (c *Custody) Keys(ctx context.Context, target connectors.Target, emit func([]connectors.Key) error) error {
-	if !c.Shared() {
-		return target.Keys(ctx, emit)
+func (f *footprint) Keys(ctx context.Context, target connectors.Target, emit func([]connectors.Key) error) error {
+	if !f.Shared() {
+		return connectors.Keys(ctx, target, emit)
 	}
 	for from, more := "", true; more; {
 		var keys []connectors.Key
 		more = false
-		err := c.store.Update(func(txn *state.Txn) error {
-			for id, packed := range txn.Scan(state.Space(c.keys), "", from) {
+		err := f.store.Update(func(txn *state.Txn) error {
+			for id, packed := range txn.Scan(state.Space(f.keys), "", from) {
 				if len(keys) == keyBatch {
 					from, more = id, true
 					break
@@ -100,12 +100,12 @@ func (c *Custody) Keys(ctx context.Context, target connectors.Target, emit func(
 var errFound = errors.New("found")
 
 // HasForeignRows reports whether a shared table has a row that is not on the flow's list.
-func (c *Custody) HasForeignRows(ctx context.Context, txn *state.Txn, target connectors.Target) (bool, error) {
-	if !c.Shared() {
+func (f *footprint) HasForeignRows(ctx context.Context, txn *state.Txn, target connectors.Target) (bool, error) {
+	if !f.Shared() {
 		return false, nil
 	}
-	err := target.Keys(ctx, func(keys []connectors.Key) error {
-		if slices.ContainsFunc(keys, func(key connectors.Key) bool { return !c.keys.has(txn, key.ID()) }) {
+	err := connectors.Keys(ctx, target, func(keys []connectors.Key) error {
+		if slices.ContainsFunc(keys, func(key connectors.Key) bool { return !f.keys.has(txn, key.ID()) }) {
 			return errFound
 		}
 		return nil
@@ -125,7 +125,7 @@ func (o *Ownership) Share(ctx context.Context, store *state.Store, table graph.T
 		return nil
 	}
 	err := store.Update(func(txn *state.Txn) error {
-		last, known := state.Load[footprint](txn, footprintSpace, nameOf(table))
+		last, known := state.Load[footprintRecord](txn, footprintSpace, nameOf(table))
 		if !known || last.Shared || last.Keys.Key == nil {
 			return nil
 		}

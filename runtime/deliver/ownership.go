@@ -123,6 +123,6 @@ func (e *Entry) IsMarked(ctx context.Context, sink connectors.Sink) (bool, error
 		return bytes.Contains(e.Memo, []byte(mark)), nil
 	}
 	// The flow may have crashed between creating the table and noting its mark.
-	found, err := sink.Inspect(ctx, e.Table.Table)
+	found, err := connectors.Inspect(ctx, sink, e.Table.Table)
 	return found.Empty, err
 }

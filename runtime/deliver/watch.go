@@ -29,7 +29,7 @@ func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []c
 	for i, size := 0, 0; i < rows && size < groupBytes; i++ {
 		place := i * len(writes) / rows
 		write := &writes[place]
-		stored := target.StoredKey(write.Key)
+		stored := connectors.StoredKey(target, write.Key)
 		if stored.HasNull() {
 			continue
 		}
@@ -140,7 +140,7 @@ func (w Watch) noteOverwrites(writes []connectors.Write, rejections []error) {
 		s := p.byID[string(id)]
 		// Spellings of a key share an id, but the table may have a row for each.
 		if s != nil || p.storedOnly {
-			s = p.byID[w.target.StoredKey(writes[i].Key).ID()]
+			s = p.byID[connectors.StoredKey(w.target, writes[i].Key).ID()]
 		}
 		switch {
 		case s == nil, slices.Contains(w.picked, s), rejections[i] != nil:

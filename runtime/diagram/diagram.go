@@ -4,8 +4,8 @@ package diagram
 import (
 	"slices"
 
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 )
 
 // Diagram is a flow as show flow gives it. The flow may be half built.
@@ -52,7 +52,7 @@ type Passed struct {
 }
 
 // Of makes the diagram of a flow, with the counts of its latest run if there is one.
-func Of(flow graph.Flow, status string, counts []engine.StepCount) Diagram {
+func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
 	d := Diagram{Name: flow.Name, Status: status, Sync: flow.Sync, Nodes: []Node{}}
 	var ends []int // the last step of each branch that has not been merged
 	for i, step := range flow.Steps {
@@ -67,7 +67,7 @@ func Of(flow graph.Flow, status string, counts []engine.StepCount) Diagram {
 			node.Within = d.lookupAround(step.Lookup.Path)
 		}
 		node.Inputs, ends = append(node.Inputs, ends[last:]...), append(ends[:last], i)
-		if at := slices.IndexFunc(counts, func(count engine.StepCount) bool { return count.Step == i }); at >= 0 {
+		if at := slices.IndexFunc(counts, func(count meter.StepCount) bool { return count.Step == i }); at >= 0 {
 			node.Passed = &Passed{counts[at].In, counts[at].Out}
 		}
 		d.Nodes = append(d.Nodes, node)

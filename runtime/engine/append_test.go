@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"tap/internal/poll"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 func TestAnAppendOnlySinkIsToldWhatHappenedToItsRows(t *testing.T) {
@@ -74,7 +74,7 @@ func TestAPlainTableIsReplacedWheneverItIsReadWhole(t *testing.T) {
 	r.wait()
 	r.change("UPDATE t SET rev = 2; DELETE FROM c WHERE id = 1")
 	r.expectLines(j, "t 1|1|1", "t 1|1|2", "c 2|south|2")
-	r.must(engine.RequestReload(r.store, "t"))
+	r.must(ingest.RequestReload(r.store, "t"))
 	r.expectLines(j, "t 1|1|2", "c 2|south|2")
 }
 

@@ -5,17 +5,18 @@ import (
 	"strings"
 	"testing"
 
-	"tap/runtime/engine"
+	"tap/runtime/deadletter"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 // expectAside waits, and wants a set-aside row for each text, which its table, key and cause contain.
 func (r *rig) expectAside(want ...string) {
 	r.t.Helper()
 	r.wait()
-	rows, err := engine.RowErrors(r.store)
+	rows, err := deadletter.List(r.store)
 	r.must(err)
-	matches := slices.EqualFunc(rows, want, func(row engine.RowError, text string) bool {
+	matches := slices.EqualFunc(rows, want, func(row deadletter.Letter, text string) bool {
 		return strings.Contains(row.Table+" "+row.Key+": "+row.Cause, text)
 	})
 	if counted := r.engine.Stats().SetAside; !matches || counted != len(want) {
@@ -25,7 +26,7 @@ func (r *rig) expectAside(want ...string) {
 
 func (r *rig) retry() {
 	r.t.Helper()
-	r.must(engine.RequestRetry(r.store))
+	r.must(deadletter.RequestRetry(r.store))
 	r.engine.Restart()
 }
 
@@ -102,10 +103,10 @@ func TestSetAsideRowsStayListedThroughAReloadThatFails(t *testing.T) {
 	r.expectAside("id=1", "id=2")
 	r.must(r.stop())
 	r.change("INSERT INTO t VALUES (3, 'c', -1)")
-	r.must(engine.RequestReload(r.store, "t"))
-	r.must(engine.RequestRetry(r.store))
+	r.must(ingest.RequestReload(r.store, "t"))
+	r.must(deadletter.RequestRetry(r.store))
 	r.expectFailure("Src.t id=3")
-	if rows, err := engine.RowErrors(r.store); err != nil || len(rows) != 2 {
+	if rows, err := deadletter.List(r.store); err != nil || len(rows) != 2 {
 		t.Errorf("set aside are %+v, %v; want the first two rows", rows, err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 func stateOf(table string, rev any) string {
@@ -16,7 +17,7 @@ func stateOf(table string, rev any) string {
 
 func (r *rig) expectState(want string) {
 	r.t.Helper()
-	got, err := engine.Bookmarks(r.t.Context(), r.store, r.flow, r.connect)
+	got, err := ingest.Bookmarks(r.t.Context(), r.store, r.flow, r.connect)
 	if r.must(err); string(got) != want {
 		r.t.Fatalf("the state is %s, want %s", got, want)
 	}
@@ -82,7 +83,7 @@ func TestAnInterruptedReloadOutlastsAnEarlierSetBookmark(t *testing.T) {
 	r.wait()
 	r.setState(stateOf("t", 2))
 	r.change("DELETE FROM t WHERE id = 1")
-	r.must(engine.RequestReload(r.store, "t"))
+	r.must(ingest.RequestReload(r.store, "t"))
 	r.spy.failWrite(1, errCrash)
 	r.expectFailure(errCrash.Error())
 	r.expect("SELECT id FROM out", "2", "3")

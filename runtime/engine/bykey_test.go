@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 // revised has tables whose rev grows with every change.
@@ -35,7 +35,7 @@ func TestAPassByKeyBringsOnlyWhatIsAtOrPastTheBookmark(t *testing.T) {
 		if triggers := r.rows(r.src, "SELECT name FROM sqlite_schema WHERE name NOT IN ('t', 'c')"); triggers != nil {
 			t.Errorf("polling made %q at the source", triggers)
 		}
-		r.must(engine.RequestReload(r.store, "t"))
+		r.must(ingest.RequestReload(r.store, "t"))
 		r.engine.Restart()
 		r.expect("SELECT id, c FROM out", "0|4", "1|9")
 	})

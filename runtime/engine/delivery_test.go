@@ -11,8 +11,8 @@ import (
 
 	"tap/connectors"
 	"tap/internal/poll"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 )
 
 const hundredRows = "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < 100) INSERT INTO t SELECT i, 0 FROM s;"
@@ -50,12 +50,12 @@ func TestALostConnectionIsRetriedAndShown(t *testing.T) {
 	r.spy.onWrite(func([]connectors.Write) error { return errCut })
 	r.change("UPDATE t SET qty = 7")
 	poll.Until(t, "a second retry", func() bool { return r.engine.Stats().Retries >= 2 })
-	if stats := r.engine.Stats(); stats.Phase != engine.PhaseRetrying || stats.LastError == "" || stats.Delay == 0 {
+	if stats := r.engine.Stats(); stats.Phase != meter.PhaseRetrying || stats.LastError == "" || stats.Delay == 0 {
 		t.Errorf("a failing flow reports %+v", stats)
 	}
 	r.spy.onWrite(nil)
 	r.expect("SELECT qty FROM out", "7", "7")
-	if stats := r.engine.Stats(); stats.Phase != engine.PhaseCDC || stats.LastError != "" || stats.TotalRows != 4 {
+	if stats := r.engine.Stats(); stats.Phase != meter.PhaseCDC || stats.LastError != "" || stats.TotalRows != 4 {
 		t.Errorf("a recovered flow reports %+v", stats)
 	}
 }

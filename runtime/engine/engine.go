@@ -6,10 +6,11 @@
 // out of date; the next session starts again from what was committed. So
 // recovery from a crash, a lost connection and DDL is one code path.
 //
-// In a session, one goroutine decides what to read next, and turns it into a
-// batch of target writes and state changes. A second one delivers each batch,
-// in the order given at [writer.deliver]. A third for each source reads its log
-// ahead.
+// A session has three parts, which pass keyed changes one way: [ingest] reads the
+// sources, a [dataflow.Flow] runs the operators, and [deliver] writes the targets.
+// The engine's loop gives each kind of work its turn, and decides when to restart.
+// One goroutine runs the loop, ingest and the dataflow, a second delivers, and one
+// more for each source reads its log ahead.
 package engine
 
 import (
@@ -17,7 +18,6 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -25,11 +25,16 @@ import (
 
 	"tap/connectors"
 	"tap/internal/await"
+	"tap/runtime/dataflow"
+	"tap/runtime/deadletter"
 	"tap/runtime/deliver"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
+	"tap/runtime/meter"
 	"tap/runtime/plan"
 	"tap/runtime/removal"
 	"tap/runtime/state"
+	"tap/runtime/watchdog"
 )
 
 // The waits between sessions that fail for a passing reason.
@@ -52,7 +57,7 @@ type Config struct {
 	Peers Peers
 	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.
 	CheckPlan func(context.Context, *plan.Plan) error
-	// Checkpoints is the last [Stats.Checkpoints] since the flow's reset, kept apart from its store.
+	// Checkpoints is the last [meter.Stats.Checkpoints] since the flow's reset, kept apart from its store.
 	Checkpoints int64
 	// StallLimit is how long a read or write may make no progress before it is retried. Zero means 30 seconds.
 	StallLimit time.Duration
@@ -76,49 +81,34 @@ type Peers interface {
 
 // Engine runs a flow once. Its other methods may be called while Run does.
 type Engine struct {
-	Config
-	meter   meter
-	tally   tally
-	dog     *watchdog
-	aside   asideRows
-	scripts scriptWorkers
-	keyless atomic.Pointer[[]string]
-
-	removals *removal.Guard
-
-	ready     chan struct{}
-	readyOnce sync.Once
+	resources
 	// done is closed once result is set.
 	done   chan struct{}
 	result error
-	// wake tells an idle session that there is work.
-	wake chan struct{}
+}
 
-	mu      sync.Mutex
-	waiters []chan struct{}
-	restart bool
-	// sessionEnded is closed while no session runs.
-	sessionEnded chan struct{}
-
-	// dropped has the source tables that the next session waits for.
-	dropped map[plan.TableName]*droppedTable
-	// rekeyed has the targets found to need their keys remembered, for the next session.
-	rekeyed map[plan.TableName]bool
-	// reloads limits those that make up for what a target has lost.
-	reloads *rate.Limiter
+// resources is what outlasts a session.
+type resources struct {
+	Config
+	requests    *requests
+	meter       *meter.Meter
+	watchdog    *watchdog.Watchdog
+	deadLetters *deadletter.Queue
+	scripts     dataflow.Scripts
+	removals    *removal.Guard
+	reloads     *rate.Limiter
+	dropped     ingest.DroppedTables
+	// ownKeys has the targets found to need their keys remembered.
+	ownKeys map[plan.TableName]bool
 }
 
 // New makes an engine for a valid flow.
 func New(config Config) *Engine {
-	noSession := make(chan struct{})
-	close(noSession)
-	return &Engine{
-		dropped: map[plan.TableName]*droppedTable{},
-		Config:  config, sessionEnded: noSession, meter: meter{phase: PhaseConnecting}, rekeyed: map[plan.TableName]bool{},
-		dog: newWatchdog(config.StallLimit), ready: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
-		removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
-		reloads:  rate.NewLimiter(rate.Every(reloadInterval), reloadBurst),
-	}
+	return &Engine{done: make(chan struct{}), resources: resources{
+		Config: config, requests: newRequests(), meter: meter.New(), watchdog: watchdog.New(config.StallLimit),
+		deadLetters: deadletter.NewQueue(config.Flow, config.Log), removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
+		reloads: deliver.NewReloadLimit(), dropped: ingest.DroppedTables{}, ownKeys: map[plan.TableName]bool{},
+	}}
 }
 
 // Run runs the flow until it fails, ctx ends, or a full_sync pass is complete.
@@ -126,12 +116,12 @@ func New(config Config) *Engine {
 // Before that it retries only a wait for a lock.
 func (e *Engine) Run(ctx context.Context) error {
 	defer close(e.done)
-	e.result = e.runSessions(connectors.WithWaitListener(ctx, e.dog.explain))
+	e.result = e.runSessions(connectors.WithWaitListener(ctx, e.watchdog.Explain))
 	return e.result
 }
 
 func (e *Engine) runSessions(ctx context.Context) error {
-	if err := e.checkStateIsCurrent(); err != nil {
+	if err := checkStateIsCurrent(e.Store, e.Flow, e.Checkpoints); err != nil {
 		return err
 	}
 	waits := backoff.NewExponentialBackOff()
@@ -140,53 +130,46 @@ func (e *Engine) runSessions(ctx context.Context) error {
 		err := e.runSession(ctx)
 		switch {
 		case err == nil:
-			e.meter.setPhase(PhaseComplete)
+			e.meter.SetPhase(meter.PhaseComplete)
 			return nil
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // a stop is no failure, and the next start repeats what it cut short
 		case errors.Is(err, errRestart):
 			continue
 		case errors.Is(err, connectors.ErrLeaseLost): // the next session finds out why
-		case !connectors.IsTransient(err) || !await.IsClosed(e.ready) && !connectors.IsLocked(err):
+		case !connectors.IsTransient(err) || !await.IsClosed(e.requests.ready) && !connectors.IsLocked(err):
 			return err
 		}
-		if first := e.meter.failed(err); first {
+		if first := e.meter.Failed(err); first {
 			waits.Reset()
 		}
-		e.dog.setEnding(nil)
+		e.watchdog.SetEnding(nil)
 		wait := waits.NextBackOff()
 		e.Log.Warn("retrying", "in", wait.Round(time.Millisecond), "error", err)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(wait):
+		if await.Sleep(ctx, wait) != nil {
+			return nil //nolint:nilerr // as above
 		}
 	}
 }
 
 // Ready is closed once the flow is connected and holds its log positions.
-func (e *Engine) Ready() <-chan struct{} { return e.ready }
+func (e *Engine) Ready() <-chan struct{} { return e.requests.ready }
 
 // Stats says how the flow is doing.
-func (e *Engine) Stats() Stats {
-	stats := e.meter.read()
-	e.dog.report(&stats)
-	stats.SetAside = e.aside.count()
-	if keyless := e.keyless.Load(); keyless != nil {
-		stats.LeftOut = *keyless
-	}
-	stats.Tables, stats.Steps = e.tally.read()
+func (e *Engine) Stats() meter.Stats {
+	stats := e.meter.Read()
+	e.watchdog.Report(&stats)
+	stats.SetAside = e.deadLetters.Count()
 	return stats
 }
+
+// RunningScript names a row and the script that is working on it, or is empty.
+func (e *Engine) RunningScript() string { return e.scripts.Running() }
 
 // Wait returns once the initial load is done, and all that was committed at the
 // sources before the call is in the targets.
 func (e *Engine) Wait(ctx context.Context) error {
-	caughtUp := make(chan struct{})
-	e.mu.Lock()
-	e.waiters = append(e.waiters, caughtUp)
-	e.mu.Unlock()
-	e.notify()
+	caughtUp := e.requests.addWaiter()
 	select {
 	case <-caughtUp:
 		return nil
@@ -194,54 +177,77 @@ func (e *Engine) Wait(ctx context.Context) error {
 		return ctx.Err()
 	case <-e.done:
 	}
-	if e.result == nil && e.Stats().Phase != PhaseComplete && !await.IsClosed(caughtUp) {
+	if e.result == nil && e.Stats().Phase != meter.PhaseComplete && !await.IsClosed(caughtUp) {
 		return errors.New("the flow was stopped before it caught up")
 	}
 	return e.result
 }
 
 // Restart makes the flow reconnect and plan again, which picks up
-// [RequestReload] and a changed answer from [Peers.Tables]. A later Wait also
+// [ingest.RequestReload] and a changed answer from [Peers.Tables]. A later Wait also
 // waits for that. The result is closed once nothing is written by the old plan.
-func (e *Engine) Restart() <-chan struct{} {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.restart = true
-	e.notify()
-	return e.sessionEnded
+func (e *Engine) Restart() <-chan struct{} { return e.requests.askRestart() }
+
+// requests is what other goroutines have asked of the loop.
+type requests struct {
+	// wake tells an idle loop that there is work.
+	wake     await.Signal
+	ready    chan struct{}
+	setReady func()
+
+	mu      sync.Mutex
+	waiters []chan struct{}
+	restart bool
+	// sessionEnded is closed while no session runs.
+	sessionEnded chan struct{}
 }
 
-// enterSession answers every Restart so far.
-func (e *Engine) enterSession() (leave func()) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func newRequests() *requests {
+	r := &requests{wake: await.NewSignal(), ready: make(chan struct{}), sessionEnded: make(chan struct{})}
+	r.setReady = sync.OnceFunc(func() { close(r.ready) })
+	close(r.sessionEnded)
+	return r
+}
+
+func (r *requests) addWaiter() (caughtUp chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	caughtUp = make(chan struct{})
+	r.waiters = append(r.waiters, caughtUp)
+	r.wake.Notify()
+	return caughtUp
+}
+
+func (r *requests) askRestart() (sessionEnded <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.restart = true
+	r.wake.Notify()
+	return r.sessionEnded
+}
+
+// enterSession answers every restart so far.
+func (r *requests) enterSession() (leave func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	ended := make(chan struct{})
-	e.restart, e.sessionEnded = false, ended
+	r.restart, r.sessionEnded = false, ended
 	return func() { close(ended) }
 }
 
-// requests reports a pending Restart, and counts the calls of Wait so far.
-func (e *Engine) requests() (restart bool, waiters int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.restart, len(e.waiters)
+// pending reports whether a restart is asked for, and counts the waiters.
+func (r *requests) pending() (restart bool, waiters int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.restart, len(r.waiters)
 }
 
-// release ends the oldest calls of Wait.
-func (e *Engine) release(waiters int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, waiter := range e.waiters[:waiters] {
+// release lets the oldest waiters go.
+func (r *requests) release(waiters int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, waiter := range r.waiters[:waiters] {
 		close(waiter)
 	}
-	e.waiters = e.waiters[waiters:]
-}
-
-func (e *Engine) notify() { signal(e.wake) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	r.waiters = r.waiters[waiters:]
 }

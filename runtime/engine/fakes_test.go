@@ -210,18 +210,12 @@ func (j *journal) Close() error {
 
 func (j *journal) FlushInterval() time.Duration { return j.interval }
 
-func (j *journal) Tabular() bool { return false }
-
 func isLineOf(table string) func(string) bool {
 	return func(line string) bool { return strings.HasPrefix(line, table+" ") }
 }
 
 func (j *journal) Inspect(_ context.Context, table string) (connectors.TableState, error) {
 	return connectors.TableState{Exists: true, Empty: !slices.ContainsFunc(j.lines(), isLineOf(table))}, nil
-}
-
-func (j *journal) CheckTarget(context.Context, connectors.TargetSpec) connectors.Findings {
-	return connectors.Findings{}
 }
 
 func (j *journal) Clear(_ context.Context, table string) error {
@@ -263,14 +257,6 @@ func (t journalTable) Write(_ context.Context, writes []connectors.Write) ([]con
 	}
 	return nil, nil
 }
-
-func (journalTable) StoredKey(key connectors.Key) connectors.Key { return key }
-
-func (journalTable) Keys(context.Context, func([]connectors.Key) error) error { return nil }
-
-func (journalTable) Finish(context.Context) error { return nil }
-
-func (journalTable) Memo() []byte { return nil }
 
 // polled makes a read or a lookup poll, though only at a start or for Wait.
 func polled(step graph.Step, stream graph.Stream) graph.Step {

@@ -18,6 +18,7 @@ import (
 	"tap/internal/poll"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -171,7 +172,7 @@ func TestAStallIsShownAndThenRetried(t *testing.T) {
 				f.expectRight()
 				stalling.Store(true)
 			}
-			for _, phase := range []engine.Phase{engine.PhaseStalled, engine.PhaseRetrying} {
+			for _, phase := range []meter.Phase{meter.PhaseStalled, meter.PhaseRetrying} {
 				poll.Until(t, string(phase), func() bool {
 					stats := f.engine.Stats()
 					return stats.Phase == phase && strings.Contains(stats.LastError, subject) && stats.Delay > 0

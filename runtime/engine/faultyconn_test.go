@@ -47,7 +47,7 @@ func (c faultyConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) 
 	if err != nil {
 		return nil, err
 	}
-	return faultyTarget{target.(connectors.TabularTarget), c.rig}, nil
+	return faultyTarget{target.(sqlTable), c.rig}, nil
 }
 
 type faultyLog struct {
@@ -70,7 +70,7 @@ func (l faultyLog) Ack(ctx context.Context, position connectors.Position) error 
 }
 
 type faultyTarget struct {
-	connectors.TabularTarget
+	sqlTable
 	rig *faultyRig
 }
 
@@ -78,6 +78,6 @@ func (t faultyTarget) Write(ctx context.Context, writes []connectors.Write) ([]c
 	if err := t.rig.trip(ctx, beforeWrite); err != nil {
 		return nil, err
 	}
-	rejections, err := t.TabularTarget.Write(ctx, writes)
+	rejections, err := t.sqlTable.Write(ctx, writes)
 	return rejections, errors.Join(err, t.rig.trip(ctx, afterWrite))
 }

@@ -3,6 +3,8 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"tap/runtime/state"
@@ -24,28 +26,58 @@ func randomOrderChange(random *rand.Rand) string {
 	}[random.IntN(7)]
 }
 
-func TestJoinsOnARowsOwnKeyStayRightInEveryFormat(t *testing.T) {
-	const linesOf = "(SELECT json_group_array(json_object('qty', qty)) FROM (SELECT qty FROM lines WHERE order_id = o.%s AND qty > 0 ORDER BY n))"
-	for _, format := range []state.Format{state.FormatIndexed, state.FormatLean} {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
-			t.Parallel()
-			own, referred := embedAll("lines", "own", "id", "order_id", "qty"), embedAll("lines", "referred", "ref", "order_id", "qty")
-			own.Lookup.Filter, referred.Lookup.Filter = "qty > 0", "qty > 0"
-			r, random := newRig(t, ordersWithLines, read("orders"), own, referred, write("out")), rand.New(rand.NewPCG(1, 2))
-			r.useFormat(format)
-			for round := range 30 {
-				for range 8 {
-					r.change(randomOrderChange(random))
-				}
-				if round%10 == 5 {
-					r.change(swapped("lines", "order_id INTEGER, n INTEGER, qty INTEGER, PRIMARY KEY (order_id, n)", "SELECT * FROM lines WHERE n > 0"))
-				}
-				r.expect("SELECT id, own, referred FROM out", r.rows(r.src, fmt.Sprintf("SELECT id, "+linesOf+", "+linesOf+" FROM orders o", "id", "ref"))...)
-				if round%7 == 0 {
-					r.must(r.stop())
-				}
+// storeInFormat1 stops the flow, and gives the join of "orders" the index entries that format 1 had.
+func (r *rig) storeInFormat1() {
+	r.must(r.stop())
+	space := func(name string) state.Space { return state.Named(`0 "orders"/join 0/` + name) }
+	r.must(r.store.Update(func(txn *state.Txn) error {
+		for id := range txn.Scan(space("roots"), "", "") {
+			txn.Set(space("users"), "\x00\x00"+id, id, nil)
+		}
+		for child := range 2 {
+			rows := space(fmt.Sprint(child, "/rows"))
+			for id, packed := range txn.Scan(rows, "", "") {
+				entry, _ := txn.Unpack(packed)
+				joinKey := id[:entry[1].Int()]
+				txn.Delete(rows, "", id)
+				txn.Set(rows, joinKey, id, state.Pack(entry[0]))
+				txn.Set(space(fmt.Sprint(child, "/join keys")), "", id, []byte(joinKey))
 			}
-		})
+		}
+		return nil
+	}))
+	r.markFormat1()
+}
+
+func (r *rig) markFormat1() {
+	r.must(r.store.Close())
+	r.must(os.WriteFile(filepath.Join(r.stateDir(), "VERSION"), []byte("1\n"), 0o600))
+	r.openStore()
+}
+
+func TestJoinsOnARowsOwnKeyStayRightThroughUpgrades(t *testing.T) {
+	const linesOf = "(SELECT json_group_array(json_object('qty', qty)) FROM (SELECT qty FROM lines WHERE order_id = o.%s AND qty > 0 ORDER BY n))"
+	own, referred := embedAll("lines", "own", "id", "order_id", "qty"), embedAll("lines", "referred", "ref", "order_id", "qty")
+	own.Lookup.Filter, referred.Lookup.Filter = "qty > 0", "qty > 0"
+	r, random := newRig(t, ordersWithLines, read("orders"), own, referred, write("out")), rand.New(rand.NewPCG(1, 2))
+	for round := range 30 {
+		r.spy.take()
+		for range 8 {
+			r.change(randomOrderChange(random))
+		}
+		if round%10 == 5 {
+			r.change(swapped("lines", "order_id INTEGER, n INTEGER, qty INTEGER, PRIMARY KEY (order_id, n)", "SELECT * FROM lines WHERE n > 0"))
+		}
+		r.expect("SELECT id, own, referred FROM out", r.rows(r.src, fmt.Sprintf("SELECT id, "+linesOf+", "+linesOf+" FROM orders o", "id", "ref"))...)
+		if scanned := r.scannedTables(); round%7 == 2 && scanned != nil {
+			t.Errorf("the upgrade read %q again", scanned)
+		}
+		switch round % 7 {
+		case 0:
+			r.must(r.stop())
+		case 1:
+			r.storeInFormat1()
+		}
 	}
 }
 

@@ -4,192 +4,260 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"tap/connectors"
+	"tap/runtime/deliver"
+	"tap/runtime/meter"
+	"tap/runtime/plan"
 )
 
 const (
 	// housekeepingInterval paces acknowledgements, and the checkpoints of a log
 	// that moves with no changes for this flow.
 	housekeepingInterval = time.Second
+	// discoveryInterval paces the check that the plan still holds.
+	discoveryInterval = 3 * time.Second
 	// logTurns is how many batches of a backed-up log go before other work gets a turn.
 	logTurns = 20
 )
 
-// run is the session's main loop. Each round gives every kind of work one turn.
-func (s *session) run(ctx context.Context) error {
+// loop runs a session that has been opened.
+type loop struct {
+	*session
+	lastDiscovery time.Time
+	// polledFor counts the calls of Wait that came before the latest round of polls.
+	polledFor int
+}
+
+// run goes in rounds, each of which gives every kind of work one turn.
+func (l *loop) run(ctx context.Context) error {
 	housekeeping := time.NewTicker(housekeepingInterval)
 	defer housekeeping.Stop()
 	for {
-		restart, waiters := s.requests()
+		restart, waiters := l.requests.pending()
 		if restart {
 			return errRestart
 		}
-		if s.auditor.isDue() {
-			if err := s.auditor.audit(ctx, s.writer, false); err != nil {
+		if l.targets.IsAuditDue() {
+			if err := l.audit(ctx, false); err != nil {
 				return err
 			}
 		}
-		if err := s.work(ctx, waiters); err != nil {
+		if err := l.work(ctx, waiters); err != nil {
 			return err
 		}
 		// A child that keeps changing would keep the backlog, and so Wait, from ever ending.
-		if waiters > 0 && s.nextRefresh() == nil {
-			if err := s.finishBacklog(ctx); err != nil {
+		if waiters > 0 && !l.scheduler.HasSnapshot() {
+			if err := l.pipeline.drainAll(ctx); err != nil {
 				return err
 			}
 		}
-		if !s.isBusy() {
-			if err := s.settle(ctx, waiters); err != nil || s.progress.Complete {
+		if !l.isBusy() {
+			if err := l.settle(ctx, waiters); err != nil || l.pipeline.progress.Complete {
 				return err
 			}
 		}
-		if s.isBusy() {
-			s.notify()
+		if l.isBusy() {
+			l.requests.wake.Notify()
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.wake:
-		case <-s.nextPoll():
+		case <-l.requests.wake:
+		case <-l.scheduler.NextPoll():
 		case <-housekeeping.C:
-			if err := s.keepHouse(ctx); err != nil {
+			if err := l.keepHouse(ctx); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (s *session) work(ctx context.Context, waiters int) error {
-	// Under only_cdc, a change can be passed on only once the state is loaded.
-	loadingSilently := slices.ContainsFunc(s.inputs, (*input).isLoadingSilently)
-	for turn := 0; turn < logTurns && !loadingSilently; turn++ {
-		if applied, err := s.applyLogs(ctx); err != nil {
+func (l *loop) work(ctx context.Context, waiters int) error {
+	logsWait := l.scheduler.IsLoadingSilently()
+	for turn := 0; turn < logTurns && !logsWait; turn++ {
+		applied, err := l.logs.Apply(ctx)
+		if err != nil {
 			return err
-		} else if !applied || !slices.ContainsFunc(s.sources, (*source).isBackedUp) {
+		}
+		if !applied || !l.logs.IsBackedUp() {
 			break
 		}
 	}
-	if err := s.drainBacklog(ctx); err != nil {
+	if err := l.pipeline.drain(ctx); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(s.sources, (*source).hasUnsettledCascades); i >= 0 && !loadingSilently {
-		return s.sources[i].cascades.settle(ctx)
+	if logsWait {
+		l.requests.wake.Notify() // the log's own signal may have been taken meanwhile
+	} else if l.logs.HasUnsettledCascades() {
+		return l.logs.SettleCascades(ctx)
 	}
-	// Polls go in rounds, so that a frequent one cannot starve the others, a
-	// recheck, or Wait, which has a round of its own.
-	if s.nextRefresh() == nil && !s.polledToRecheck && waiters == 0 {
-		if err := s.startPolls(ctx, (*input).isDue); err != nil {
+	// Wait has a round of polls of its own.
+	if waiters == 0 {
+		if err := l.scheduler.PollDue(ctx); err != nil {
 			return err
 		}
 	}
-	if s.recheckDue.Load() {
-		if err := s.recheckAfterPolls(ctx); err != nil {
-			return err
-		}
+	if err := l.retry(ctx); err != nil {
+		return err
 	}
-	if in := s.nextRefresh(); in != nil {
-		if loadingSilently {
-			s.notify() // the log's own signal may have been taken meanwhile
-		}
-		return s.refreshChunk(ctx, in)
-	}
-	return nil
+	return l.scheduler.ReadChunk(ctx, l.polledFor > 0 || !l.Flow.FollowsChanges())
 }
 
 // isBusy reports whether there is work that needs no news from a log.
-func (s *session) isBusy() bool {
-	return s.nextRefresh() != nil || s.recheckDue.Load() || s.hasBacklog() || slices.ContainsFunc(s.sources, (*source).hasUnsettledCascades)
+func (l *loop) isBusy() bool {
+	return l.scheduler.HasSnapshot() || l.deadLetters.IsRetryDue() || l.pipeline.flow.HasBacklog() || l.logs.HasUnsettledCascades()
+}
+
+// retry reads rejected rows again, after the changes that may have mended them.
+func (l *loop) retry(ctx context.Context) error {
+	if ready, err := l.scheduler.PrepareRetry(ctx); !ready || err != nil {
+		return err
+	}
+	if err := l.catchUp(ctx); err != nil {
+		return err
+	}
+	l.scripts.Resume()
+	return l.scheduler.Retry(ctx)
 }
 
 // settle ends a load, and then a full_sync pass or the oldest calls of Wait.
-func (s *session) settle(ctx context.Context, waiters int) error {
-	if err := s.finishTargets(ctx); err != nil {
-		return err
-	}
-	if s.Flow.FollowsChanges() && waiters == 0 && !s.meter.isRetrying() && !s.auditor.wantsCatchUp() {
-		return nil
-	}
-	if s.polledFor == 0 && waiters > 0 {
-		s.polledFor = waiters
-		if err := s.startPolls(ctx, (*input).isPolled); err != nil || s.isBusy() {
+func (l *loop) settle(ctx context.Context, waiters int) error {
+	for _, t := range l.targets.All {
+		if err := l.finish(ctx, t); err != nil {
 			return err
 		}
 	}
-	if err := s.discoverTables(ctx); err != nil {
-		return err
-	}
-	if err := s.catchUp(ctx); err != nil || s.isBusy() {
-		return err
-	}
-	if err := s.auditor.audit(ctx, s.writer, true); err != nil {
-		return err
-	}
-	s.meter.caughtUp()
-	s.dog.relax()
-	if s.Flow.FollowsChanges() {
-		s.release(s.polledFor)
-		if waiters > s.polledFor {
-			s.notify()
+	if l.Flow.FollowsChanges() {
+		l.meter.SetPhase(meter.PhaseCDC)
+		if waiters == 0 && !l.meter.IsRetrying() && !l.targets.WantsCatchUp() {
+			return nil
 		}
-		s.polledFor = 0
-		return nil
 	}
-	b := s.begin()
-	s.progress.Complete = true
-	s.checkpoint(b)
-	return s.submitAndFlush(ctx, b)
-}
-
-// catchUp delivers all that the sources have committed so far.
-func (s *session) catchUp(ctx context.Context) error {
-	for _, source := range s.sources {
-		if err := s.readToHead(ctx, source); err != nil {
+	if l.polledFor == 0 && waiters > 0 {
+		l.polledFor = waiters
+		if err := l.scheduler.PollAll(ctx); err != nil || l.isBusy() {
 			return err
 		}
 	}
-	if err := s.finishBacklog(ctx); err != nil {
+	if err := l.discover(ctx); err != nil {
 		return err
 	}
-	// A flow that is stopped after Wait must not need the log before this point.
-	if err := s.acknowledge(ctx); err != nil {
+	if err := l.catchUp(ctx); err != nil || l.isBusy() {
 		return err
 	}
-	return s.writer.flush(ctx)
-}
-
-// finishBacklog rebuilds every stale document, with the logs paused.
-func (s *session) finishBacklog(ctx context.Context) error {
-	for s.hasBacklog() {
-		if err := s.drainBacklog(ctx); err != nil {
-			return err
-		}
+	if err := l.audit(ctx, true); err != nil {
+		return err
 	}
+	l.meter.CaughtUp()
+	l.watchdog.Relax()
+	if !l.Flow.FollowsChanges() {
+		l.pipeline.progress.Complete = true
+		return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+	}
+	l.requests.release(l.polledFor)
+	if waiters > l.polledFor {
+		l.requests.wake.Notify()
+	}
+	l.polledFor = 0
 	return nil
 }
 
-func (s *session) keepHouse(ctx context.Context) error {
-	if err := s.acknowledge(ctx); err != nil {
+// catchUp delivers all that the sources have committed so far.
+func (l *loop) catchUp(ctx context.Context) error {
+	if err := l.logs.CatchUp(ctx); err != nil {
 		return err
 	}
-	if time.Since(s.lastDiscovery) < discoveryInterval {
-		return nil
+	if err := l.pipeline.drainAll(ctx); err != nil {
+		return err
 	}
-	return s.discoverTables(ctx)
+	// A flow that is stopped after Wait must not need the log before this point.
+	if err := l.logs.Acknowledge(ctx); err != nil {
+		return err
+	}
+	return l.pipeline.Flush(ctx)
 }
 
-func (s *session) hasBacklog() bool { return slices.ContainsFunc(s.routes, (*route).hasBacklog) }
-
-// drainBacklog rebuilds a batch of the documents that earlier changes left stale.
-func (s *session) drainBacklog(ctx context.Context) error {
-	i := slices.IndexFunc(s.routes, (*route).hasBacklog)
-	if i < 0 {
-		s.meter.rebuilt(false) // a batch of changes may have taken the last of them along
+// finish ends a target's load: it sweeps the table, and lets it build its indexes.
+func (l *loop) finish(ctx context.Context, t *deliver.Target) error {
+	if t.MayCreateEmpty() && slices.ContainsFunc(t.Roots, func(root plan.Input) bool { return l.scheduler.Input(root).IsLoadedFile() }) {
+		b := l.pipeline.Begin()
+		if err := t.CreateEmpty(ctx, b.Txn); err != nil {
+			return err
+		}
+		if err := l.pipeline.Submit(ctx, b); err != nil {
+			return err
+		}
+	}
+	if !t.IsUnfinished() {
 		return nil
 	}
-	b := s.begin()
-	if err := s.routes[i].process(ctx, b, nil); err != nil {
+	if err := l.pipeline.Flush(ctx); err != nil {
 		return err
 	}
-	b.committed = s.meter.rebuilt(s.hasBacklog())
-	s.checkpoint(b)
-	return s.submit(ctx, b)
+	if t.Sweep {
+		if err := l.sweep(ctx, t); err != nil {
+			return err
+		}
+	}
+	return t.Finish(ctx)
+}
+
+func (l *loop) sweep(ctx context.Context, t *deliver.Target) error {
+	removed := 0
+	err := t.Keys(ctx, func(keys []connectors.Key) error {
+		b := l.pipeline.Begin()
+		removed += t.DeleteUnmarked(b.Txn, keys)
+		if err := l.pipeline.Submit(ctx, b); err != nil {
+			return err
+		}
+		return l.pipeline.Flush(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	if removed > 0 {
+		l.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	}
+	b := l.pipeline.Begin()
+	if err := t.EndSweep(b.Txn); err != nil {
+		return err
+	}
+	return l.pipeline.checkpoint(ctx, b)
+}
+
+func (l *loop) audit(ctx context.Context, caughtUp bool) error {
+	changed, err := l.targets.Audit(ctx, caughtUp)
+	if changed && err == nil {
+		return errRestart
+	}
+	return err
+}
+
+func (l *loop) keepHouse(ctx context.Context) error {
+	if err := l.logs.Acknowledge(ctx); err != nil || time.Since(l.lastDiscovery) < discoveryInterval {
+		return err
+	}
+	return l.discover(ctx)
+}
+
+// discover ends the session if its plan is outdated, or a new table matches a table_re.
+func (l *loop) discover(ctx context.Context) error {
+	l.lastDiscovery = time.Now()
+	describing, call := l.watchdog.Begin(ctx, "describe the source tables", true)
+	change, err := l.plan.Outdated(describing, l.conns)
+	call.End()
+	if change != "" {
+		l.Log.Info(change + ", so the flow is planned again")
+		return errRestart
+	}
+	if err != nil || !l.Flow.FollowsChanges() {
+		return err
+	}
+	name, found, err := l.catalog.FindNew(ctx, l.Flow)
+	if found {
+		l.Log.Info("found a new table", "table", name)
+		return errRestart
+	}
+	return err
 }

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,22 +10,15 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
-	"tap/runtime/state"
 )
 
 const pricesInCurrencies = `CREATE TABLE currencies (code TEXT NOT NULL COLLATE NOCASE PRIMARY KEY, name TEXT);
 	CREATE TABLE prices (id INTEGER PRIMARY KEY, currency TEXT COLLATE NOCASE);
 	INSERT INTO currencies VALUES ('SEK', 'krona'), ('eur', 'euro'); INSERT INTO prices VALUES (1, 'sek'), (2, 'SEK'), (3, 'EUR');`
 
-// downgrade stops the flow, and leaves its store as a version would that knew no collations.
-func (r *rig) downgrade() {
+// learnCollations stops a flow that has compared text by its bytes, as earlier versions did, and lets it see the source's collations.
+func (r *rig) learnCollations() {
 	r.must(r.stop())
-	r.must(r.store.Update(func(txn *state.Txn) error {
-		for name := range maps.Collect(txn.Scan(state.Named("flow"), "", "\x00")) {
-			txn.Delete(state.Named("flow"), "", name)
-		}
-		return nil
-	}))
 	r.spy.compare = nil
 	r.spy.take()
 }
@@ -43,29 +35,23 @@ func (r *rig) scannedTables() (names []string) {
 func byBytes() connectors.Comparison { return connectors.Comparison{} }
 
 func TestUnfoldedJoinKeysOfAnEarlierVersionAreMendedOnce(t *testing.T) {
-	for _, format := range []state.Format{state.FormatIndexed, state.FormatLean} {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, pricesInCurrencies, read("prices"), embed("currencies", "", "currency", "code", "name"), embed("prices", "same", "id", "id"), write("out"))
-			r.useFormat(format)
-			r.spy.compare = byBytes
-			r.expect("SELECT id, name FROM out", "1|null", "2|krona", "3|null")
-			r.downgrade()
-			r.change("DELETE FROM currencies WHERE code = 'eur'")
-			r.spy.failWrite(1, errCrash)
-			r.expectFailure(errCrash.Error())
-			r.expect("SELECT id, name FROM out", "1|krona", "2|krona", "3|null")
-			if scanned := r.scannedTables(); !slices.Equal(scanned, []string{"currencies"}) {
-				t.Errorf("the flow read %q again", scanned)
-			}
+	r := newRig(t, pricesInCurrencies, read("prices"), embed("currencies", "", "currency", "code", "name"), embed("prices", "same", "id", "id"), write("out"))
+	r.spy.compare = byBytes
+	r.expect("SELECT id, name FROM out", "1|null", "2|krona", "3|null")
+	r.learnCollations()
+	r.change("DELETE FROM currencies WHERE code = 'eur'")
+	r.spy.failWrite(1, errCrash)
+	r.expectFailure(errCrash.Error())
+	r.expect("SELECT id, name FROM out", "1|krona", "2|krona", "3|null")
+	if scanned := r.scannedTables(); !slices.Equal(scanned, []string{"currencies"}) {
+		t.Errorf("the flow read %q again", scanned)
+	}
 
-			r.must(r.stop())
-			r.change("UPDATE currencies SET code = 'Sek', name = 'crown'; INSERT INTO currencies VALUES ('Eur', 'euro')")
-			r.expect("SELECT id, name FROM out", "1|crown", "2|crown", "3|euro")
-			if scanned := r.scannedTables(); scanned != nil {
-				t.Errorf("the flow read %q yet again", scanned)
-			}
-		})
+	r.must(r.stop())
+	r.change("UPDATE currencies SET code = 'Sek', name = 'crown'; INSERT INTO currencies VALUES ('Eur', 'euro')")
+	r.expect("SELECT id, name FROM out", "1|crown", "2|crown", "3|euro")
+	if scanned := r.scannedTables(); scanned != nil {
+		t.Errorf("the flow read %q yet again", scanned)
 	}
 }
 
@@ -73,7 +59,7 @@ func TestAnUpgradeReloadsNothingWhereNoKeyIsFolded(t *testing.T) {
 	r := newRig(t, strings.ReplaceAll(pricesInCurrencies, "COLLATE NOCASE", ""),
 		read("prices"), filter("currency <> 'x'"), embed("currencies", "", "currency", "code"), write("out"))
 	r.wait()
-	r.downgrade()
+	r.learnCollations()
 	r.expect("SELECT id, name FROM out", "1|null", "2|krona", "3|null")
 	if scanned := r.scannedTables(); scanned != nil {
 		t.Errorf("the flow read %q again", scanned)
@@ -84,7 +70,7 @@ func TestAnUpgradeUnderOnlyCDCWritesOnlyWhatChanges(t *testing.T) {
 	r := newRig(t, pricesInCurrencies, read("prices"), embed("currencies", "", "currency", "code"), write("out"))
 	r.flow.Sync, r.spy.compare = graph.SyncCDC, byBytes
 	r.wait()
-	r.downgrade()
+	r.learnCollations()
 	r.expect("SELECT id FROM out")
 	r.change("UPDATE currencies SET name = 'crown' WHERE code = 'SEK'")
 	r.expect("SELECT id, name FROM out", "1|crown", "2|crown")

@@ -3,8 +3,9 @@ package engine_test
 import (
 	"testing"
 
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
+	"tap/runtime/meter"
 )
 
 const foreignRows = `CREATE TABLE out (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER, note TEXT);
@@ -25,7 +26,7 @@ func TestEachPassOfAFullSyncIsFresh(t *testing.T) {
 	r.expect("SELECT id, json_array_length(items) FROM out", "1|2", "2|0")
 	r.change("DELETE FROM orders WHERE id = 2; DELETE FROM items WHERE id = 9")
 	r.expect("SELECT id, json_array_length(items) FROM out", "1|1")
-	if stats := r.engine.Stats(); stats.Phase != engine.PhaseComplete {
+	if stats := r.engine.Stats(); stats.Phase != meter.PhaseComplete {
 		t.Errorf("the phase is %s, want complete", stats.Phase)
 	}
 }
@@ -119,11 +120,11 @@ func TestReloadingOneTableLeavesTheOthersAlone(t *testing.T) {
 	r := newRig(t, shop, read("orders", "items"), write(""))
 	r.wait()
 	r.exec(r.dst, "DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (8, 8); INSERT INTO items (id) VALUES (77)")
-	r.must(engine.RequestReload(r.store, "Src.orders"))
+	r.must(ingest.RequestReload(r.store, "Src.orders"))
 	r.engine.Restart()
 	r.expect("SELECT id FROM orders", "1", "2")
 	r.expect("SELECT id FROM items", "10", "77", "9")
-	if err := engine.RequestReload(r.store, "order"); err == nil {
+	if err := ingest.RequestReload(r.store, "order"); err == nil {
 		t.Error("a table that the flow does not read was accepted")
 	}
 }

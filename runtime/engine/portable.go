@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/runtime/deadletter"
 	"tap/runtime/deliver"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -22,7 +24,7 @@ import (
 // needs operator state is loaded again over its targets, which are then swept.
 
 // movedSpace marks a store that was filled from a checkpoint, until a session has allowed for that.
-const movedSpace = "moved"
+var movedSpace = state.Named("moved")
 
 // maxProbeBytes is the room in a checkpoint for what probes remember. Without it, they begin afresh.
 const maxProbeBytes = 12 << 10
@@ -41,11 +43,7 @@ type Portable struct {
 // Checkpoint copies a flow's progress, and may be called while the flow runs.
 // Its cursors, bookmarks, positions and rejected rows may hold values from rows.
 func Checkpoint(store *state.Store) (state.Excerpt, error) {
-	var spaces []state.Space
-	for _, name := range []string{flowSpace, sourcesSpace, tablesSpace, inputsSpace, targetsSpace, reloadsSpace, rechecksSpace, asideSpace, retriesSpace} {
-		spaces = append(spaces, state.Named(name))
-	}
-	spaces = append(spaces, deliver.LeaseSpace)
+	spaces := slices.Concat([]state.Space{flowSpace, deliver.ProgressSpace, deliver.LeaseSpace}, ingest.Spaces(), deadletter.Spaces())
 	if probes, err := store.Excerpt(deliver.ProbeSpace); err == nil && probes.Size() <= maxProbeBytes {
 		spaces = append(spaces, deliver.ProbeSpace)
 	}
@@ -57,112 +55,83 @@ func Restore(store *state.Store, checkpoint state.Excerpt) error {
 	if err := store.Insert(checkpoint); err != nil {
 		return err
 	}
-	return update(store, func(txn *state.Txn) error {
-		save(txn, movedSpace, "", true)
+	return store.Update(func(txn *state.Txn) error {
+		state.Save(txn, movedSpace, "", true)
 		return nil
 	})
 }
 
-// keep makes what is committed outlast this machine, if the flow is portable.
-func (e *Engine) keep(ctx context.Context) error {
-	if e.Portable == nil {
-		return nil
+func takeMoved(txn *state.Txn) bool {
+	_, moved := state.Load[bool](txn, movedSpace, "")
+	if moved {
+		txn.Delete(movedSpace, "", "")
 	}
-	return e.Portable.Keep(ctx)
+	return moved
 }
 
-// releaseLog tells a source of a committed position, once no other machine can resume from before it.
-func (e *Engine) releaseLog(ctx context.Context, source *source, position connectors.Position) error {
-	if err := e.keep(ctx); errors.Is(err, ErrTooLarge) {
-		return nil // a flood of rejected rows, which is soon worked off or stops the flow
-	} else if err != nil {
-		return err
+// The methods below do nothing for a flow that is not portable, whose Portable is nil.
+
+func (p *Portable) keep(ctx context.Context) error {
+	if p == nil {
+		return nil
 	}
-	return source.fault(source.reader.log.Ack(ctx, position))
+	return p.Keep(ctx)
+}
+
+func (p *Portable) mayAcknowledge(ctx context.Context) (bool, error) {
+	err := p.keep(ctx)
+	if errors.Is(err, ErrTooLarge) {
+		return false, nil // a flood of rejected rows, which is soon worked off or stops the flow
+	}
+	return err == nil, err
 }
 
 // takeShare leaves in the plan only the routes that this engine is to run.
-func (s *session) takeShare() error {
-	if s.Portable == nil || s.Portable.Writes == nil {
+func (p *Portable) takeShare(built *plan.Plan) error {
+	if p == nil || p.Writes == nil {
 		return nil
 	}
 	mine := map[*plan.Target]bool{}
 	var routes []*plan.Route
-	for _, route := range s.plan.Routes {
-		writes := slices.DeleteFunc(slices.Clone(route.Stages), func(stage plan.Stage) bool { return stage.Target == nil })
-		taken := s.Portable.Writes(writes[0].Target.Name.Table)
-		for _, write := range writes {
-			if was, seen := mine[write.Target]; seen && was != taken {
-				return connectors.WithRemedy(fmt.Errorf("tables of different groups write to %s", write.Target.Name), "leave out split(), or write that table in a flow of its own")
+	for _, route := range built.Routes {
+		targets := route.Targets()
+		taken := p.Writes(targets[0].Name.Table)
+		for _, t := range targets {
+			if was, seen := mine[t]; seen && was != taken {
+				return connectors.WithRemedy(fmt.Errorf("tables of different groups write to %s", t.Name), "leave out split(), or write that table in a flow of its own")
 			}
-			mine[write.Target] = taken
+			mine[t] = taken
 		}
 		if taken {
 			routes = append(routes, route)
 		}
 	}
-	s.plan.Routes = routes
-	s.plan.Targets = slices.DeleteFunc(s.plan.Targets, func(t *plan.Target) bool { return !mine[t] })
+	built.Routes = routes
+	built.Targets = slices.DeleteFunc(built.Targets, func(t *plan.Target) bool { return !mine[t] })
 	return nil
 }
 
-// makeUpForMove schedules the reads that stand in for the state which a checkpoint leaves behind.
-func (s *session) makeUpForMove(_ context.Context, txn *state.Txn) error {
-	if s.Portable == nil {
-		return nil
-	}
-	_, moved := load[bool](txn, movedSpace, "")
-	forget(txn, movedSpace, "")
-	for _, r := range s.routes {
-		if err := r.checkPortable(); err != nil {
-			return err
-		}
-		switch {
-		case !moved || !s.progress.Started:
-		case r.hasState():
-			r.loadInPlace(txn)
-		case slices.ContainsFunc(r.targets, func(t *target) bool { return t.Sweep }):
-			// The marks of the rows that the sweep must leave are gone.
-			r.root.scheduleRefresh(txn, refresh{Again: true, Silent: s.Flow.Sync == graph.SyncCDC, Poll: r.root.Refresh != nil})
-		}
-	}
-	return nil
-}
-
-func (r *route) hasState() bool {
-	return len(r.root.indexes) > 0 || r.root.Stream.DetectDeletes || r.root.isCascadedInto()
-}
-
-// checkPortable refuses operator state that a load and a sweep cannot make up for.
-func (r *route) checkPortable() error {
-	if !r.hasState() {
-		return nil
-	}
+// resume refuses a route whose state a load and a sweep could not make up for. If
+// the flow has moved, it schedules the reads that stand in for that state.
+func (p *Portable) resume(txn *state.Txn, flow graph.Flow, root *ingest.Input, targets deliver.Group, moved bool) error {
 	const reloads = "the flow keeps lookups, keys or foreign keys on its worker's disk, so a new worker must reload"
-	if r.Flow.Sync == graph.SyncCDC {
-		return connectors.WithRemedy(fmt.Errorf("%s %s, which only_cdc() rules out", reloads, r.root.Name), "leave out only_cdc(), or run the flow on one machine")
-	}
-	for _, t := range r.targets {
-		if t.appends != nil {
-			return connectors.WithRemedy(fmt.Errorf("%s %s, which can only be appended to", reloads, t.Name), "run the flow on one machine")
-		} else if t.shared {
-			return connectors.WithRemedy(fmt.Errorf("%s %s, which it does not own", reloads, t.Name),
-				"write to a new table, or to one that no other flow writes with clean_data(); or run the flow on one machine")
+	switch {
+	case p == nil:
+		return nil
+	case !root.HasState():
+		if moved && targets.IsSweeping() {
+			root.RestartSnapshot(txn) // the marks of the rows that the sweep must leave are gone
 		}
+		return nil
+	case flow.Sync == graph.SyncCDC:
+		return connectors.WithRemedy(fmt.Errorf("%s %s, which only_cdc() rules out", reloads, root.Name), "leave out only_cdc(), or run the flow on one machine")
+	}
+	if err := targets.CheckReloadInPlace(reloads); err != nil || !moved {
+		return err
+	}
+	root.LoadAfresh(txn)
+	for _, t := range targets {
+		t.BeginReload(txn, false)
 	}
 	return nil
-}
-
-// loadInPlace makes a first load over full targets, as after a reset, but keeps the place in the logs.
-func (r *route) loadInPlace(txn *state.Txn) {
-	for _, in := range r.inputs {
-		if in.route == r {
-			in.inputProgress = inputProgress{Key: in.Key}
-			in.scheduleRefresh(txn, refresh{})
-		}
-	}
-	for _, t := range r.targets {
-		t.FoundEmpty, t.Sweep = false, t.canSweep()
-		t.save(txn)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 	"tap/runtime/state"
 )
 
@@ -115,7 +116,7 @@ func TestAMoveInARepeatedLoadSweepsNoRowThatHadComeBy(t *testing.T) {
 	r.wait()
 	r.exec(r.dst, "INSERT INTO out VALUES (99)")
 	r.must(r.stop())
-	r.must(engine.RequestReload(r.store, "t"))
+	r.must(ingest.RequestReload(r.store, "t"))
 	r.spy.failWrite(3, errors.New("the worker dies"))
 	r.expectFailure("the worker dies")
 	r.must(r.portable.Keep(t.Context()))

@@ -8,9 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"tap/runtime/engine"
 	"tap/runtime/graph"
-	"tap/runtime/state"
+	"tap/runtime/ingest"
 )
 
 const (
@@ -85,7 +84,7 @@ func (w *world) churn(changes int) {
 		switch table, upheaval := w.oneOf(randomTables()...), w.random.IntN(20); {
 		case upheaval == 0 && !w.isByKey(table):
 			w.change(swapped(table, randomColumns, fmt.Sprintf("SELECT id, (n+1) %% 4, s, (ref+id) %% 4, tags, at, rev FROM %s WHERE id <> %d", table, w.random.IntN(8))))
-		case upheaval == 1 && engine.RequestReload(w.store, table) == nil:
+		case upheaval == 1 && ingest.RequestReload(w.store, table) == nil:
 			w.engine.Restart()
 		}
 	}
@@ -160,9 +159,6 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w.flow.Steps[0].Read.Tuning = graph.ReadTuning{LoadBatch: random.IntN(4), LogBatch: random.IntN(4)}
 	if seed%2 == 1 {
 		w.pollSome()
-	}
-	if seed%3 == 0 {
-		w.useFormat(state.FormatIndexed)
 	}
 	if seed%8 == 7 {
 		w.flow.Sync = graph.SyncFull

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/runtime/engine"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -34,8 +34,8 @@ func TestALargeTableIsLoadedInKeyRangesThatShareNoRow(t *testing.T) {
 			if _, scans, scanned := r.spy.take(); scanned != 200 || !slices.ContainsFunc(scans, isBounded) {
 				t.Errorf("read %d rows in the scans %v, want 200 in ranges", scanned, scans)
 			}
-			want := engine.TableProgress{Name: "Src.t", Read: 200, Estimate: 200, Loaded: true}
-			if got := r.engine.Stats().Tables; !slices.Equal(got, []engine.TableProgress{want}) {
+			want := meter.TableProgress{Name: "Src.t", Read: 200, Estimate: 200, Loaded: true}
+			if got := r.engine.Stats().Tables; !slices.Equal(got, []meter.TableProgress{want}) {
 				t.Errorf("got the progress %+v, want %+v", got, want)
 			}
 		})
@@ -94,6 +94,7 @@ func TestALoadStoredWithOneCursorGoesOnFromIt(t *testing.T) {
 	txn.Set(state.Named("inputs"), "", `0 "t"`, older)
 	r.must(txn.Seal())
 	r.must(txn.Commit())
+	r.markFormat1()
 
 	r.spy.take()
 	r.spy.scansHeld.Store(false)
@@ -107,7 +108,7 @@ func TestALoadStoredWithOneCursorGoesOnFromIt(t *testing.T) {
 func TestEachStepCountsItsRows(t *testing.T) {
 	r := newRig(t, parentsOfOne+numbered("t", 10, "i, 1, i % 2"), read("t"), filter("qty > 0"), embed("c", "c_row", "c", "id"), write("out"))
 	r.wait()
-	want := []engine.StepCount{{Step: 0, In: 10, Out: 10}, {Step: 1, In: 10, Out: 5}, {Step: 2, In: 5, Out: 5}, {Step: 3, In: 5, Out: 5}}
+	want := []meter.StepCount{{Step: 0, In: 10, Out: 10}, {Step: 1, In: 10, Out: 5}, {Step: 2, In: 5, Out: 5}, {Step: 3, In: 5, Out: 5}}
 	if got := r.engine.Stats().Steps; !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 // To a reader, a late commit is a row that appears or changes behind the bookmark.
@@ -144,7 +144,7 @@ func TestAReloadForgetsTheRowsThatItRemoves(t *testing.T) {
 	r := newRig(t, revised, byKey(read("t")), write("out"))
 	r.wait()
 	r.change("DELETE FROM t WHERE id = 1")
-	r.must(engine.RequestReload(r.store, "t"))
+	r.must(ingest.RequestReload(r.store, "t"))
 	r.engine.Restart()
 	r.expect("SELECT id FROM out", "2", "3")
 	r.change("INSERT INTO t VALUES (1, 1, 1)")

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"tap/connectors"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 const parentsOfOne = `CREATE TABLE t (id INTEGER PRIMARY KEY, c INTEGER, qty INTEGER);
@@ -50,7 +50,7 @@ func newUnionRig(t *testing.T) *rig {
 func TestRefreshingOneBranchOfAUnionRemovesOnlyItsOwnRows(t *testing.T) {
 	r := newUnionRig(t)
 	r.wait()
-	r.must(engine.RequestReload(r.store, "west"))
+	r.must(ingest.RequestReload(r.store, "west"))
 	r.engine.Restart()
 	r.expect("SELECT id FROM out", "1", "2", "7")
 	r.change(swapped("west", regionColumns, "VALUES (2, 'west')"))

@@ -21,6 +21,7 @@ import (
 	"tap/internal/poll"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -90,13 +91,6 @@ func (r *rig) openStore() {
 	var err error
 	r.store, err = state.Open(r.stateDir())
 	r.must(err)
-}
-
-// useFormat makes the store, which must be empty, one of that format.
-func (r *rig) useFormat(format state.Format) {
-	r.must(r.store.Close())
-	r.must(os.WriteFile(filepath.Join(r.stateDir(), "VERSION"), fmt.Appendln(nil, format), 0o600))
-	r.openStore()
 }
 
 func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn, error) {
@@ -189,7 +183,7 @@ func (r *rig) stop() (err error) {
 func (r *rig) reset() {
 	r.t.Helper()
 	_ = r.stop() // the flow may have failed, which is what a reset is for
-	r.must(engine.Release(r.t.Context(), r.flow, r.connect))
+	r.must(ingest.Release(r.t.Context(), r.flow, r.connect))
 	r.must(r.store.CopyLasting(r.stateDir() + ".new"))
 	r.must(r.store.Close())
 	r.must(os.RemoveAll(r.stateDir()))

@@ -1,177 +1,363 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/await"
+	"tap/runtime/dataflow"
 	"tap/runtime/deliver"
+	"tap/runtime/graph"
+	"tap/runtime/ingest"
+	"tap/runtime/meter"
+	"tap/runtime/migrate"
 	"tap/runtime/node"
-	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 	"tap/runtime/state"
+	"tap/runtime/watchdog"
 )
 
-// session is a flow from one connection to the next. Only the goroutine in
-// run touches it, apart from the fields that say otherwise.
+const (
+	// restorePoll paces the wait for a dropped table, and sharingPoll that for another flow to give one up.
+	restorePoll = 250 * time.Millisecond
+	sharingPoll = 50 * time.Millisecond
+)
+
+// session is a flow from one connection to the next. It makes the three parts and
+// wires them together. Only the goroutine in Run touches it.
 type session struct {
-	*Engine
-	conns    *plan.Connections
-	chain    *state.Chain
-	writer   *writer
-	progress flowProgress
-	owned    *deliver.Ownership
-	auditor  auditor
+	*resources
+	conns  *plan.Connections
+	plan   *plan.Plan
+	ledger *deliver.Ownership
 
-	catalog *catalog
-	plan    *plan.Plan
-	sources []*source
-	// readers has what each input is read from, by its id.
-	readers map[string]connectors.Source
-	routes  []*route
-	// inputs are in the order of loading.
-	inputs   []*input
-	targets  []*target
-	lookedUp lookup.Cache
-
-	// recheckDue is also set by the writer.
-	recheckDue atomic.Bool
-	// changesInFlight counts the batches from logs that are not written yet. The writer counts them down.
-	changesInFlight atomic.Int32
-	// stalled is set by any worker whose script times out, and puts off the other rows.
-	stalled       atomic.Bool
-	lastDiscovery time.Time
-	// polledFor counts the calls of Wait that came before the latest round of polls.
-	polledFor int
-	// polledToRecheck means that a recheck waits for a round of polls.
-	polledToRecheck bool
+	catalog   *ingest.Catalog
+	logs      *ingest.Logs
+	scheduler *ingest.Scheduler
+	pipeline  *pipeline
+	targets   *deliver.Targets
 }
 
 // runSession returns nil only when a full_sync pass is complete.
-func (e *Engine) runSession(ctx context.Context) error {
-	defer e.enterSession()()
-	if err := beginPass(e.Store, e.Flow); err != nil {
+func (r *resources) runSession(ctx context.Context) error {
+	defer r.requests.enterSession()()
+	if err := beginPass(r.Store, r.Flow); err != nil {
 		return err
 	}
 	working, stopWorking := context.WithCancel(ctx)
 	defer stopWorking()
-	patrol := e.startPatrol(ctx, stopWorking)
-	s := &session{Engine: e, conns: plan.NewConnections(e.Flow, patrol.connect), chain: e.Store.Chain()}
-	s.writer = startWriter(working, s, stopWorking)
+	monitor := r.watchdog.Monitor(ctx, r.Store.Err, stopWorking)
+	s := &session{resources: r, conns: plan.NewConnections(r.Flow, r.watched(monitor))}
+	s.targets = deliver.Start(working, deliver.Config{
+		Flow: r.Flow, Log: r.Log, Store: r.Store, Conns: s.conns, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
+		Wake: r.requests.wake, Reloads: r.reloads, AuditInterval: r.AuditInterval, Portable: r.Portable != nil, Keep: r.Portable.keep,
+	}, stopWorking)
+	s.pipeline = newPipeline(r.Store.Chain(), s.targets, r.meter, r.deadLetters)
+	reading := &ingest.Config{
+		Flow: r.Flow, Log: r.Log, Conns: s.conns, Pipeline: s.pipeline, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
+		Removals: r.removals, Dropped: r.dropped, Wake: r.requests.wake, MayAcknowledge: r.Portable.mayAcknowledge,
+	}
+	s.logs = ingest.NewLogs(reading)
 
-	err := s.open(working)
+	err := s.open(working, reading)
 	opened := err == nil
 	if opened {
-		e.readyOnce.Do(func() { close(e.ready) })
-		err = s.run(working)
+		r.requests.setReady()
+		err = (&loop{session: s, lastDiscovery: time.Now()}).run(working)
 	}
+	err = s.react(working, err)
 
 	// A batch that was handed over is whole, so it is delivered whatever came after.
 	stopWorking()
 	if connectors.IsTransient(err) {
-		e.dog.setEnding(err)
+		r.watchdog.SetEnding(err)
 	}
-	if writeErr := s.writer.close(); writeErr != nil {
+	if writeErr := s.targets.Close(); writeErr != nil {
 		err = writeErr
-	} else if opened && !connectors.IsTransient(err) {
-		s.auditor.close(ctx)
+	} else if opened && !connectors.IsTransient(err) && s.targets.Settle(ctx) {
+		_ = editProgress(r.Store, func(progress *flowProgress) { progress.Settled = true }) // else the next session goes on as after a crash
 	}
-	err = patrol.stop(err)
-	e.dog.setEnding(err)
-	s.chain.Close()
-	var closeErrs []error
-	for _, source := range s.sources {
-		closeErrs = append(closeErrs, source.closeLog())
-	}
-	if closeErr := errors.Join(append(closeErrs, s.conns.Close())...); closeErr != nil {
-		e.Log.Debug("closing connections", "error", closeErr)
+	err = monitor.Stop(err)
+	r.watchdog.SetEnding(err)
+	s.pipeline.chain.Close()
+	if closeErr := errors.Join(s.logs.Close(), s.conns.Close()); closeErr != nil {
+		r.Log.Debug("closing connections", "error", closeErr)
 	}
 	return err
 }
 
+// watched is Connect with a heartbeat for each connection.
+func (r *resources) watched(monitor *watchdog.Monitor) plan.Connect {
+	return func(ctx context.Context, dataSource string, maxConnections int) (connectors.Conn, error) {
+		conn, err := r.Connect(ctx, dataSource, maxConnections)
+		if err == nil {
+			monitor.Watch(dataSource, conn)
+		}
+		return conn, err
+	}
+}
+
+// react turns what ingest or deliver has found into a restart, where a new plan mends it.
+func (s *session) react(ctx context.Context, err error) error {
+	if change, ok := errors.AsType[*ingest.SchemaChange](err); ok {
+		return s.react(ctx, s.followDDL(ctx, change))
+	}
+	if found, ok := errors.AsType[*deliver.OwnKeysError](err); ok {
+		s.Log.Info("rows have keys of their own, which are remembered from now on", "table", found.Table)
+		s.ownKeys[found.Table] = true
+		return errRestart
+	}
+	if errors.Is(err, deliver.ErrMarksVoid) || errors.Is(err, ingest.ErrCascadeLost) {
+		return errRestart
+	}
+	return err
+}
+
+// followDDL commits the new schemas, the reads that they call for and the log's position together.
+func (s *session) followDDL(ctx context.Context, change *ingest.SchemaChange) error {
+	change, err := s.logs.Reach(ctx, change)
+	if err != nil {
+		return err
+	}
+	b := s.pipeline.Begin()
+	for _, table := range change.Tables {
+		name := plan.TableName{DataSource: change.DataSource, Table: table.Table.Name}
+		err := s.scheduler.Alter(ctx, b.Txn, name, table, s.ledger.Baselines, func(alteration plan.Alteration) error {
+			for _, route := range s.plan.Routes {
+				if table.Truncated && route.Root.Name == name {
+					if err := s.targets.Of(route).CheckTruncation(name); err != nil {
+						return err
+					}
+				}
+			}
+			return s.targets.Alter(b.Txn, alteration)
+		})
+		// The baselines remember DDL that was refused, too.
+		if err := errors.Join(s.ledger.Save(), err); err != nil {
+			return err
+		}
+	}
+	s.logs.Pass(b.Txn, change)
+	if err := s.pipeline.checkpoint(ctx, b); err != nil {
+		return err
+	}
+	return errRestart
+}
+
 // open plans the flow, commits whatever is new in that plan, and opens the logs.
-func (s *session) open(ctx context.Context) error {
-	if err := s.keep(ctx); err != nil {
+func (s *session) open(ctx context.Context, reading *ingest.Config) error {
+	if err := s.Portable.keep(ctx); err != nil {
 		return err
 	}
-	b := s.begin()
-	s.progress, _ = load[flowProgress](b.txn, flowSpace, "")
-	s.auditor = auditor{dog: s.dog, store: s.Store, reloads: s.reloads, sure: s.progress.Settled || !s.progress.Started}
-	s.progress.Settled = false
-	s.meter.setTotal(s.progress.TotalRows)
-	s.recheckDue.Store(hasRechecks(b.txn))
-	s.loadAside(b.txn)
-	for _, prepare := range []func(context.Context, *state.Txn) error{s.openSources, s.makePlan, s.captureTables, s.openCascades, s.openTargets, s.makeRoutes, s.makeUpForMove, s.reloadTargets} {
-		if err := prepare(ctx, b.txn); err != nil {
-			s.releaseFirstCaptures(ctx)
+	b := s.pipeline.Begin()
+	past := s.pipeline.resume(b.Txn)
+	if err := s.prepare(ctx, b.Txn, reading, past); err != nil {
+		s.logs.Abandon(ctx)
+		return err
+	}
+	progress, all := &s.pipeline.progress, deliver.Group(s.targets.All)
+	progress.Started, progress.Complete, progress.Settled, progress.Incremental = true, false, false, s.plan.IsIncremental()
+	progress.Unbroken = !s.Flow.FollowsChanges() && all.HasAppendOnly()
+	if err := s.pipeline.checkpoint(ctx, b); err != nil {
+		return err
+	}
+	if err := s.targets.Reloading(); err != nil {
+		return err
+	}
+	if err := s.Portable.keep(ctx); err != nil {
+		return err
+	}
+	if s.Flow.FollowsChanges() && !s.scheduler.IsLoading() && !all.IsSweeping() {
+		s.meter.SetPhase(meter.PhaseCDC)
+	} else {
+		s.meter.SetPhase(meter.PhaseLoading)
+	}
+	return s.logs.Open(ctx)
+}
+
+func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.Config, past flowProgress) error {
+	if err := s.logs.Connect(ctx, txn); err != nil {
+		return err
+	}
+	if err := s.awaitRestores(ctx); err != nil {
+		return err
+	}
+	if err := s.makePlan(ctx, txn); err != nil {
+		return err
+	}
+	if err := s.logs.Capture(ctx, txn, s.plan, s.catalog, !past.Started); err != nil {
+		return err
+	}
+	if err := s.openTargets(ctx, txn, past); err != nil {
+		return err
+	}
+	if err := s.wire(ctx, reading); err != nil {
+		return err
+	}
+	moved := takeMoved(txn)
+	if err := s.scheduler.Resume(txn, ingest.Past{Started: past.Started, Complete: past.Complete, Incremental: past.Incremental, Moved: moved}); err != nil {
+		return err
+	}
+	for _, route := range s.plan.Routes {
+		root, targets := s.scheduler.Input(route.Root), s.targets.Of(route)
+		if targets.StartsTracking() {
+			root.Reread(txn)
+		}
+		if err := s.Portable.resume(txn, s.Flow, root, targets, moved && past.Started); err != nil {
 			return err
 		}
 	}
-	s.progress.Started, s.progress.Complete, s.progress.Incremental = true, false, s.plan.IsIncremental()
-	s.progress.Unbroken = !s.Flow.FollowsChanges() && slices.ContainsFunc(s.targets, func(t *target) bool { return t.appends != nil })
-	s.checkpoint(b)
-	if err := s.submitAndFlush(ctx, b); err != nil {
+	return s.reloadTargets(ctx, txn, past.TotalRows > 0)
+}
+
+// waitFor polls until done, unless a restart is asked for first.
+func (s *session) waitFor(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
+	return await.Every(ctx, interval, func() (bool, error) {
+		if finished, err := done(); finished || err != nil {
+			return finished, err
+		}
+		if restart, _ := s.requests.pending(); restart {
+			return false, errRestart
+		}
+		return false, nil
+	})
+}
+
+func (s *session) awaitRestores(ctx context.Context) error {
+	told := ""
+	return s.waitFor(ctx, restorePoll, func() (bool, error) {
+		reason, err := s.dropped.Awaited(ctx, s.conns)
+		if reason != "" && reason != told {
+			told = reason
+			s.Log.Warn(reason)
+			s.meter.Failed(connectors.WithRemedy(errors.New(reason+"; its target is left as it was"),
+				"restore the table, or stop the flow and save it without the table"))
+		}
+		return reason == "" && err == nil, err
+	})
+}
+
+func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
+	s.catalog = ingest.LoadCatalog(txn, s.conns)
+	built, findings := plan.Build(ctx, s.Flow, s.catalog)
+	if findings.Err() != nil {
+		return findings.Err()
+	}
+	if err := migrate.State(s.Store, built); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.auditor.reloading(), s.keep(ctx)); err != nil {
+	if err := s.Portable.takeShare(built); err != nil {
 		return err
 	}
-	s.meter.setPhase(PhaseLoading)
-	if s.Flow.FollowsChanges() && !slices.ContainsFunc(s.inputs, (*input).isLoading) && !s.hasSweep() {
-		s.meter.setPhase(PhaseCDC)
+	s.plan = built
+	var leftOut []string
+	for _, in := range built.Keyless {
+		s.Log.Warn("the table has no primary key, so it is left out until it gets one", "table", in.Name)
+		leftOut = append(leftOut, in.Name.String())
 	}
-	for _, source := range s.sources {
-		if err := s.openLog(ctx, source); err != nil {
+	s.meter.SetLeftOut(leftOut)
+	s.catalog.KeepOnly(txn, built.Inputs())
+	if err := checkBaselines(s.Ledger, s.Flow, built.Inputs(), s.catalog); err != nil {
+		return err
+	}
+	if !await.IsClosed(s.requests.ready) {
+		if err := s.catalog.CheckPresent(ctx, built.Inputs()); err != nil {
 			return err
 		}
 	}
-	for _, source := range s.sources {
-		if source.cascades == nil {
+	loops := s.conns.CheckLoops(ctx, built)
+	if err := loops.Err(); err != nil || s.CheckPlan == nil {
+		return err
+	}
+	return s.CheckPlan(ctx, built)
+}
+
+func (s *session) openTargets(ctx context.Context, txn *state.Txn, past flowProgress) (err error) {
+	if s.ledger, err = deliver.LoadOwnership(s.Ledger); err != nil {
+		return err
+	}
+	feedOf := func(t *plan.Target) deliver.Feed {
+		return deliver.Feed{
+			IsNew: s.catalog.AreNew(t.Roots), Seeded: ingest.HasSeed(txn, t.Roots), ReloadAsked: ingest.AreReloadsAsked(txn, t.Roots),
+			OwnKeys: s.ownKeys[t.Name], Renamed: s.catalog.RenamesAmong(t.Table.Columns),
+		}
+	}
+	if err := s.targets.Find(ctx, txn, s.ledger, s.plan.Targets, deliver.Past{Repeats: past.Repeat, Settled: past.Settled || !past.Started}, feedOf); err != nil {
+		return err
+	}
+	others, err := s.shareTables(ctx)
+	if err != nil {
+		return err
+	}
+	return s.targets.Open(ctx, txn, others)
+}
+
+// shareTables gives up the flow's tables that others write too, waits until those
+// have done the same, and lists the tables that they write.
+func (s *session) shareTables(ctx context.Context) (others []graph.TableRef, err error) {
+	if s.Peers == nil {
+		return nil, nil
+	}
+	if others, err = s.Peers.Tables(); err != nil {
+		return nil, err
+	}
+	if err := s.targets.Share(ctx, others); err != nil {
+		return nil, err
+	}
+	for _, t := range s.targets.All {
+		if !slices.Contains(others, t.Ref()) {
 			continue
 		}
-		if err := source.cascades.resume(ctx); err != nil {
+		// The other flow may be waiting for this one to restart.
+		if err := s.waitFor(ctx, sharingPoll, func() (bool, error) { return t.AskPeers(ctx, s.Peers.Share) }); err != nil {
+			return nil, err
+		}
+	}
+	return others, nil
+}
+
+// wire builds the dataflow, with an input before each of its sources and a target after each write.
+func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
+	env := dataflow.Env{Env: node.Env{Log: s.Log, Connect: s.conns.Conn}, Scripts: &s.scripts, SkipsErrors: s.Flow.SkipErrors > 0, Call: s.watchdog.Do}
+	s.scripts.Resume()
+	s.scheduler = ingest.NewScheduler(reading, s.catalog)
+	for _, route := range s.plan.Routes {
+		route.Wire(s.pipeline.flow, func(stage plan.Stage, from *dataflow.Relation) dataflow.Operator {
+			if stage.Target != nil {
+				return s.targets.Target(stage.Target).Materializer(from, stage.State)
+			}
+			return stage.New(env, stage.State)
+		})
+		if err := s.scheduler.Add(ctx, route, s.pipeline.flow, s.targets.Of(route), s.logs); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
-	if err := s.awaitRestores(ctx, s.conns); err != nil {
-		return err
-	}
-	s.catalog, s.lastDiscovery = loadCatalog(txn, s.conns), time.Now()
-	built, findings := plan.Build(ctx, s.Flow, s.catalog)
-	if s.plan = built; findings.Err() != nil {
-		return findings.Err()
-	}
-	if err := s.takeShare(); err != nil {
-		return err
-	}
-	s.noteKeyless()
-	s.catalog.keepOnly(txn, s.plan.Inputs())
-	if err := checkBaselines(s.Ledger, s.Flow, s.plan.Inputs(), s.catalog); err != nil {
-		return err
-	}
-	s.readers = map[string]connectors.Source{}
-	for _, in := range s.plan.Inputs() {
-		var err error
-		if s.readers[in.ID], err = s.conns.SourceOf(ctx, in); err != nil {
+// reloadTargets schedules the reads that make up for what the targets have lost,
+// and those that tell the flow which rows of a shared table are its own.
+func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten bool) error {
+	for _, t := range s.targets.All {
+		need, err := s.targets.Assess(ctx, txn, t, hasWritten)
+		if err != nil {
 			return err
 		}
-		if err := s.checkPresent(ctx, in); err != nil {
-			return err
+		keepsDeleted := false
+		for _, root := range t.Roots {
+			switch in := s.scheduler.Input(root); need {
+			case deliver.NeedsKeys:
+				in.ListKeys(txn)
+			case deliver.NeedsReload:
+				keepsDeleted = in.Rewrite(txn) || keepsDeleted
+			}
+		}
+		if need == deliver.NeedsReload {
+			t.BeginReload(txn, keepsDeleted)
 		}
 	}
-	loops := s.conns.CheckLoops(ctx, s.plan)
-	if err := loops.Err(); err != nil || s.CheckPlan == nil {
-		return err
-	}
-	return s.CheckPlan(ctx, s.plan)
+	return nil
 }
-
-func (s *session) env() node.Env { return node.Env{Log: s.Log, Connect: s.conns.Conn} }

@@ -87,6 +87,7 @@ type database interface {
 	connectors.Querier
 	connectors.Splitter
 	connectors.ReadBackSink
+	connectors.TabularSink
 	connectors.Leaser
 	connectors.MarkingSink
 }
@@ -156,17 +157,24 @@ func (c spiedConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (
 	if err != nil {
 		return nil, err
 	}
-	return spiedTarget{target.(connectors.TabularTarget), target.(connectors.WideningTarget), c.spy}, nil
+	return spiedTarget{target.(sqlTable), c.spy}, nil
+}
+
+// sqlTable is all that a table of SQLite can do.
+type sqlTable interface {
+	connectors.TabularTarget
+	connectors.WideningTarget
+	connectors.KeyLister
+	connectors.Memoizer
 }
 
 type spiedTarget struct {
-	connectors.TabularTarget
-	connectors.WideningTarget
+	sqlTable
 	spy *spy
 }
 
 func (t spiedTarget) Widen(ctx context.Context, wider connectors.Column) error {
-	widen := func() error { return t.WideningTarget.Widen(ctx, wider) }
+	widen := func() error { return t.sqlTable.Widen(ctx, wider) }
 	var hook func(widen func() error) error
 	t.spy.locked(func() { hook, t.spy.aroundWiden = t.spy.aroundWiden, nil })
 	if hook != nil {
@@ -176,7 +184,7 @@ func (t spiedTarget) Widen(ctx context.Context, wider connectors.Column) error {
 }
 
 func (t spiedTarget) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
-	rejections, err := t.TabularTarget.Write(ctx, writes)
+	rejections, err := t.sqlTable.Write(ctx, writes)
 	t.spy.mu.Lock()
 	t.spy.writes = append(t.spy.writes, slices.Clone(writes))
 	hook := t.spy.afterWrite

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"tap/connectors"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 )
 
 // upserts is a run that gives each of the rows a value.
@@ -183,7 +183,7 @@ func TestAStreamIsToldWhetherItsRowsAreAtStake(t *testing.T) {
 	}
 	expectHadRows(false, "1")
 	expectHadRows(true, "1")
-	r.must(engine.RequestReload(r.store, "t"))
+	r.must(ingest.RequestReload(r.store, "t"))
 	expectHadRows(false, "0")
 	expectHadRows(false, "0")
 }

@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"tap/connectors"
 )
 
 // Version is the format of a stored [Flow] or [DataSource].
@@ -45,6 +47,20 @@ type Flow struct {
 
 // GroupID is the id under which sources keep their logs for one group of a split flow.
 func (f Flow) GroupID(group int) string { return fmt.Sprintf("%s%02x", f.ID, group) }
+
+// Consumers lists the ids that the flow may have run under, whole or in groups.
+func (f Flow) Consumers() []string {
+	consumers := []string{f.ID}
+	for group := range f.Groups {
+		consumers = append(consumers, f.GroupID(group))
+	}
+	return consumers
+}
+
+// NeedsReset explains why the flow cannot go on from its progress.
+func (f Flow) NeedsReset(format string, args ...any) error {
+	return connectors.WithRemedy(fmt.Errorf(format, args...), "run: reset %s, and start it to load everything again", f.Name)
+}
 
 // New makes an empty flow that loads and then follows changes.
 func New(name string) Flow { return Flow{Version: Version, Name: name, Sync: SyncFullAndCDC} }

@@ -97,8 +97,11 @@ type View struct {
 	Fields  []Field  `json:"fields"`
 }
 
-// ViewOf is the view of a flow that starts with the table.
+// ViewOf is the view of a flow that starts with the table. It is empty for one with no schema, whose fields no DDL renames.
 func ViewOf(table connectors.Table) View {
+	if table.Open {
+		return View{}
+	}
 	view := View{Columns: connectors.ColumnNames(table.Columns)}
 	for _, name := range view.Columns {
 		view.Fields = append(view.Fields, Field{Name: name, Column: name})

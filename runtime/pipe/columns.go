@@ -93,19 +93,19 @@ func (t *table) listFields(ctx context.Context, columns []connectors.Column) (er
 func (t *table) open(ctx context.Context, columns []connectors.Column) (err error) {
 	_, appends := t.sink.(connectors.AppendOnlySink)
 	// Columns that a closed SCHEMA does not list are somebody else's.
-	t.merges = t.sink.Tabular() && !appends && !t.schema.Open && len(t.schema.Key) > 0
+	t.merges = connectors.IsTabular(t.sink) && !appends && !t.schema.Open && len(t.schema.Key) > 0
 	spec := connectors.TargetSpec{Table: t.schema, Shared: t.merges, Plain: appends && len(t.schema.Key) == 0}
 	spec.Table.Columns, spec.Written, spec.Replace = columns, t.columnNames, t.schema.Open
-	if !t.sink.Tabular() && !appends && !slices.Contains(spec.Written, versionField) {
+	if !connectors.IsTabular(t.sink) && !appends && !slices.Contains(spec.Written, versionField) {
 		spec.Written = append(slices.Clone(spec.Written), versionField)
 	}
 	// A later SCHEMA may give other columns, and a record need not keep to either.
 	checked := spec
 	checked.Table.Open = true
-	if t.sink.Tabular() && !appends {
+	if connectors.IsTabular(t.sink) && !appends {
 		spec = checked
 	}
-	findings := t.sink.CheckTarget(ctx, checked)
+	findings := connectors.CheckTarget(ctx, t.sink, checked)
 	for _, warning := range findings.Warnings {
 		t.log.Warn(fmt.Sprintf("stream %q: %s", t.name, warning))
 	}

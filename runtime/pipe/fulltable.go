@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"tap/connectors"
+	"tap/runtime/ingest"
+	"tap/runtime/plan"
 )
 
 // fullTableBookmark has a place only while a read is unfinished. Without one it
@@ -27,7 +29,8 @@ func (s *stream) planFullTable() (job, connectors.Findings) {
 	var after connectors.Cursor
 	err, shape := s.readBookmark(&given), s.shape()
 	if err == nil && given.Place != nil {
-		if err = checkVersion(given.Place.Version); given.Place.Shape == shape {
+		err = checkVersion(given.Place.Version)
+		if given.Place.Shape == shape {
 			after = given.Place.Cursor
 		}
 	}
@@ -55,14 +58,7 @@ func (s *stream) shape() string {
 }
 
 // scan writes the rows after a cursor, and reports each later one, which is nil at the end.
-func (s *stream) scan(ctx context.Context, after connectors.Cursor, reached func(connectors.Cursor) error) (err error) {
-	request := connectors.ScanRequest{Table: s.wanted(), After: after, ChunkRows: chunkRows, BatchRows: batchRows}
-	for {
-		if request.After, err = s.source.Scan(ctx, request, s.writeRows); err != nil {
-			return err
-		}
-		if err := reached(request.After); err != nil || request.After == nil {
-			return err
-		}
-	}
+func (s *stream) scan(ctx context.Context, after connectors.Cursor, reached func(connectors.Cursor) error) error {
+	pass := &ingest.Pass{Range: ingest.Range{After: after}}
+	return s.read(ctx, plan.ByRereading, pass, nil, func() error { return reached(pass.After) })
 }

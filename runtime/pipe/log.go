@@ -9,6 +9,8 @@ import (
 
 	"tap/connectors"
 	"tap/internal/singer"
+	"tap/runtime/dataflow"
+	"tap/runtime/ingest"
 )
 
 // logRun writes the LOG_BASED streams.
@@ -162,7 +164,7 @@ func (r *logRun) read(ctx context.Context, log connectors.Log, group logGroup) (
 		if err != nil {
 			return false, logFault(err)
 		}
-		if err := group.write(batch); err != nil {
+		if err := group.write(ctx, batch); err != nil {
 			return false, err
 		}
 		if err := r.out.checkpoint(); err != nil {
@@ -174,15 +176,22 @@ func (r *logRun) read(ctx context.Context, log connectors.Log, group logGroup) (
 }
 
 // write changes no bookmark unless it can follow the whole batch.
-func (g logGroup) write(batch connectors.LogBatch) error {
+func (g logGroup) write(ctx context.Context, batch connectors.LogBatch) error {
 	byTable := make(map[string]*logStream, len(g))
 	for _, s := range g {
 		byTable[s.Table.Name] = s
 	}
-	for _, change := range batch.Changes {
-		if err := byTable[change.Table].writeChange(change, batch.Committed); err != nil {
+	// Changes go out in the log's order, so a batch for one stream ends where another's change comes.
+	var run []dataflow.Change
+	for i, change := range batch.Changes {
+		run = append(run, ingest.ChangeOf(change))
+		if i+1 < len(batch.Changes) && batch.Changes[i+1].Table == change.Table {
+			continue
+		}
+		if err := byTable[change.Table].write(ctx, run, batch.Committed); err != nil {
 			return err
 		}
+		run = nil
 	}
 	for _, change := range batch.Altered {
 		s := byTable[change.Table.Name]

@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,8 +12,13 @@ import (
 
 	"tap/connectors"
 	"tap/internal/singer"
+	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
+	"tap/runtime/ingest"
+	"tap/runtime/node"
+	"tap/runtime/plan"
+	"tap/runtime/state"
 )
 
 // bookmarkVersion is the format of what a tap keeps in a bookmark beside Singer's own fields.
@@ -26,6 +32,9 @@ type stream struct {
 	source   connectors.Source
 	out      *output
 	log      *slog.Logger
+	// dataflow is made at its first use, and committed is the time of the changes in it.
+	dataflow  *dataflow.Flow
+	committed time.Time
 }
 
 func (s *stream) label() string { return fmt.Sprintf("stream %q", s.ID) }
@@ -86,40 +95,102 @@ func (s *stream) writeSchema(more ...connectors.Column) error {
 	return s.out.Schema(s.Stream, table, s.ReplicationKey)
 }
 
-func (s *stream) writeRows(rows []connectors.Record) error {
-	for _, row := range rows {
-		if err := s.writeChange(connectors.Change{Row: row}, time.Time{}); err != nil {
+// read writes a pass over the table. reached is called after each chunk, and bookmarked after each batch that has a bookmark.
+func (s *stream) read(ctx context.Context, mode plan.Mode, pass *ingest.Pass, bookmarked func(json.RawMessage) error, reached func() error) error {
+	reader := s.reader(mode)
+	for {
+		last, err := reader.Next(ctx, pass, chunkRows, func(rows ingest.Rows) error {
+			if err := s.write(ctx, rows.Changes, time.Time{}); err != nil || rows.Bookmark == nil {
+				return err
+			}
+			return bookmarked(rows.Bookmark)
+		})
+		if err == nil && reached != nil {
+			err = reached()
+		}
+		if err != nil || last {
+			return err
+		}
+	}
+}
+
+func (s *stream) reader(mode plan.Mode) *ingest.Reader {
+	in := plan.Input{Name: plan.TableName{Table: s.Table.Name}, Table: s.Table, Mode: mode, Stream: s.settings, Omit: s.wanted().Omit}
+	if mode == plan.ByStream {
+		in.Stream.Method, in.Stream.ReplicationKey, in.Stream.Unselected, in.Omit = graph.Method(s.Method), s.ReplicationKey, s.Unselected, nil
+	}
+	return ingest.NewReader(in, s.source, ingest.ReaderOptions{Log: s.log, BatchRows: batchRows})
+}
+
+// write sends every one of the changes, in order. It dates a delete by committed, unless that is zero.
+func (s *stream) write(ctx context.Context, changes []dataflow.Change, committed time.Time) error {
+	if s.dataflow == nil {
+		s.wire()
+	}
+	s.committed = committed
+	for len(changes) > 0 {
+		batch := changes
+		if len(s.Table.Key) > 0 {
+			batch = dataflow.Distinct(changes)
+		}
+		changes = changes[len(batch):]
+		s.dataflow.Source(s.ID).Put(batch)
+		if err := s.dataflow.Run(ctx, nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// writeChange dates a delete by committed, unless that is zero.
-func (s *stream) writeChange(change connectors.Change, committed time.Time) error {
-	if s.out.rows++; change.Op != connectors.OpDelete {
-		row := singer.OmitFields(change.Row, s.Unselected)
+// wire makes the stream's dataflow, which keeps no state: the catalog's selection, and then the stream itself as the operator that writes.
+func (s *stream) wire() {
+	selected := &node.Op{
+		ChangedFields: func(changed []string) []string { return changed },
+		NewFunc: node.Stateless(func(_ context.Context, _ *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
+			return append(out, singer.OmitFields(row, s.Unselected)), nil
+		}),
+	}
+	s.dataflow = dataflow.New(dataflow.Strict{})
+	source := s.dataflow.AddSource(&dataflow.Relation{ID: s.ID, Name: s.Table.Name, Table: s.Table.Name, Key: s.Table.Key}, nil)
+	selection := s.dataflow.Add(dataflow.Spec{Operator: dataflow.RowWise(dataflow.Env{}, "catalog", selected)}, &source.Node)
+	s.dataflow.Add(dataflow.Spec{Operator: s}, selection)
+}
+
+// Index implements [dataflow.Operator].
+func (*stream) Index(int) state.Space { return "" }
+
+// Apply writes a RECORD for each change.
+func (s *stream) Apply(_ context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
+	for i := range inputs[0].Changes {
+		s.out.rows++
+		if err := s.writeRecord(&inputs[0].Changes[i]); err != nil {
+			return dataflow.Output{}, err
+		}
+	}
+	return dataflow.Output{}, nil
+}
+
+func (s *stream) writeRecord(change *dataflow.Change) error {
+	if !change.IsDelete() {
+		row := change.Rows[0].Record
 		if err := row.CheckReadable(nil); err != nil {
-			return s.unreadable(change.Row, err)
+			return s.unreadable(change.Key, err)
 		}
 		return s.out.Record(s.Stream, row)
 	}
 	if change.Key.HasUnreadable() {
 		return nil // no record has had this key
 	}
-	if committed.IsZero() {
-		committed = time.Now()
-	}
 	// A target that does not know deletes stores this as a row.
 	row := connectors.Record{Names: s.Table.Key, Values: change.Key}
-	if before := singer.OmitFields(change.Before, s.Unselected); change.Before.Names != nil && before.CheckReadable(nil) == nil {
+	if before := singer.OmitFields(change.Event.Before, s.Unselected); change.Event.Before.Names != nil && before.CheckReadable(nil) == nil {
 		row = before
 	}
-	return s.out.Delete(s.Stream, row, committed)
+	return s.out.Delete(s.Stream, row, cmp.Or(s.committed, time.Now()))
 }
 
-func (s *stream) unreadable(row connectors.Record, cause error) error {
-	where := strings.TrimSpace(s.Table.Name + " " + row.Key(s.Table.Key).Describe(s.Table.Key))
+func (s *stream) unreadable(key connectors.Key, cause error) error {
+	where := strings.TrimSpace(s.Table.Name + " " + key.Describe(s.Table.Key))
 	return connectors.WithRemedy(fmt.Errorf("%s: %w", where, cause),
 		"deselect the column, or mend the row; a LOG_BASED stream would meet the old row again, so also remove its bookmark from the state")
 }
@@ -129,20 +200,13 @@ func (s *stream) planIncremental(ctx context.Context) (job, connectors.Findings)
 	if findings.Err() != nil {
 		return nil, findings
 	}
-	pass, err := incremental.Begin(s.source, s.wanted(), s.settings, s.out.given[s.ID], s.log)
-	findings.Refuse(err)
-	emit := func(rows []connectors.Record, bookmark json.RawMessage) error {
-		if err := s.writeRows(rows); err != nil || bookmark == nil {
+	pass := &ingest.Pass{Bookmark: s.out.given[s.ID]}
+	findings.Refuse(s.reader(plan.ByKey).Begin(pass))
+	return func(ctx context.Context) error {
+		if err := s.writeSchema(); err != nil {
 			return err
 		}
-		return s.setBookmark(bookmark)
-	}
-	return func(ctx context.Context) error {
-		err := s.writeSchema()
-		for done := false; !done && err == nil; {
-			done, err = pass.Next(ctx, chunkRows, batchRows, emit)
-		}
-		return err
+		return s.read(ctx, plan.ByKey, pass, func(bookmark json.RawMessage) error { return s.setBookmark(bookmark) }, nil)
 	}, findings
 }
 
@@ -151,29 +215,13 @@ type relayBookmark struct {
 	State json.RawMessage `json:"source_state"`
 }
 
-func (s *stream) planRelay(source connectors.Streamer) (job, connectors.Findings) {
+func (s *stream) planRelay() (job, connectors.Findings) {
 	var given relayBookmark
 	err := s.readBookmark(&given)
-	request := connectors.StreamRequest{
-		Table: s.Table, Method: s.Method, ReplicationKey: s.ReplicationKey, StartDate: s.settings.StartDate,
-		Unselected: s.Unselected, State: given.State, BatchRows: batchRows,
-	}
 	return func(ctx context.Context) error {
 		if err := s.writeSchema(); err != nil {
 			return err
 		}
-		return source.ReadStream(ctx, request, s.relay)
+		return s.read(ctx, plan.ByStream, &ingest.Pass{Bookmark: given.State}, func(state json.RawMessage) error { return s.setBookmark(relayBookmark{state}) }, nil)
 	}, connectors.Problem(err)
-}
-
-func (s *stream) relay(batch connectors.StreamBatch) error {
-	for _, change := range batch.Changes {
-		if err := s.writeChange(change, time.Time{}); err != nil {
-			return err
-		}
-	}
-	if batch.State == nil {
-		return nil
-	}
-	return s.setBookmark(relayBookmark{batch.State})
 }

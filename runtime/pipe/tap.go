@@ -76,7 +76,8 @@ func (t *Tap) Sync(ctx context.Context, catalog *singer.Catalog, state singer.St
 	out, warnings := newOutput(w, state, selections, tables)
 	t.warn(warnings)
 	jobs, findings := t.plan(ctx, out, selections)
-	if t.warn(findings.Warnings); findings.Err() != nil {
+	t.warn(findings.Warnings)
+	if findings.Err() != nil {
 		return findings.Err()
 	}
 	for _, job := range jobs {
@@ -107,7 +108,7 @@ type job func(context.Context) error
 
 func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selection) (jobs []job, findings connectors.Findings) {
 	var logged []*stream
-	streamer, keepsOwnPlace := t.source.(connectors.Streamer)
+	_, keepsOwnPlace := t.source.(connectors.Streamer)
 	usesStartDate := false
 	for i, selection := range selections {
 		s := &stream{Selection: selection, out: out, source: t.source, log: t.log}
@@ -122,7 +123,7 @@ func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selecti
 		case stale != nil && (keepsOwnPlace || s.Method != singer.LogBased):
 			found.Refuse(stale)
 		case keepsOwnPlace:
-			next, found = s.planRelay(streamer)
+			next, found = s.planRelay()
 		case s.Method == singer.LogBased:
 			logged = append(logged, s)
 		case s.Method == singer.Incremental:
@@ -130,7 +131,8 @@ func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selecti
 		default:
 			next, found = s.planFullTable()
 		}
-		if findings.Add(s.label(), found); next != nil {
+		findings.Add(s.label(), found)
+		if next != nil {
 			jobs = append(jobs, func(ctx context.Context) error { return s.fault(next(ctx)) })
 		}
 	}

@@ -163,7 +163,7 @@ func (l *loader) end(ctx context.Context, cause error) error {
 	for _, t := range l.tables {
 		err := t.removeOlder(ctx)
 		if err == nil && t.handle != nil {
-			err = t.handle.Finish(ctx)
+			err = connectors.Finish(ctx, t.handle)
 		}
 		if err != nil {
 			return fmt.Errorf("stream %q: %w", t.name, err)

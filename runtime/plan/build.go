@@ -8,6 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/node/lookup"
 )
 
 // Catalog supplies schemas.
@@ -23,6 +24,8 @@ type builder struct {
 	catalog  Catalog
 	plan     Plan
 	findings connectors.Findings
+	// lookedUp is shared by the plan's joins, so a plan is run only once.
+	lookedUp lookup.Cache
 }
 
 // Build plans a valid flow. When there are problems it still plans all that it

@@ -1,17 +1,18 @@
 // Package plan fits a task graph to the schemas of its tables.
 //
-// The result has a [Route] for each source table: a straight line of stages from
-// that table to its targets. The checks of save() and the engine both start
-// from it, so what is checked is what runs.
+// The result has a [Route] for each source table: the stages from that table to
+// its targets, with a route of its own for each other input of a stage. The checks
+// of save(), the engine and preview all start from it, so what is checked is what runs.
 package plan
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/dataflow"
 	"tap/runtime/graph"
-	"tap/runtime/node"
 	"tap/runtime/node/lookup"
 )
 
@@ -31,6 +32,9 @@ type TableName struct {
 }
 
 func (n TableName) String() string { return n.DataSource + "." + n.Table }
+
+// StoredName names the table's entries in a flow's state.
+func (n TableName) StoredName() string { return strconv.Quote(n.DataSource) + n.Table }
 
 // Input is a table as one route or lookup reads it.
 type Input struct {
@@ -52,14 +56,16 @@ type Input struct {
 	// Omit has the columns that are not selected.
 	Omit     []string
 	Matching Matching
+	// Retries is [dataflow.Relation.Retries].
+	Retries int
 }
 
-// Matching is how the flow compares an input's values.
+// Matching is how the flow compares an input's values. It is stored, and the input is read again when it changes.
 type Matching struct {
 	// Rule is that of the lookup that reads the input.
-	Rule string
+	Rule string `json:"rule,omitempty"`
 	// Unpads means that a filter on its rows reads a padded column.
-	Unpads bool
+	Unpads bool `json:"unpads,omitempty"`
 }
 
 // Route is the way that one table's rows take.
@@ -70,23 +76,23 @@ type Route struct {
 	Live bool
 }
 
-// Stage is a row-wise operator, a join or a write. Exactly one of them is set.
+// Stage is one operator of a route.
 type Stage struct {
 	// Method is the name of the call in the user's text.
 	Method string
 	// Steps has the places among the flow's steps of the calls that the stage carries out.
-	Steps  []int
-	Op     *node.Op
-	Join   []Child
-	Target *Target
-}
-
-// Child is one lookup of a join.
-type Child struct {
-	Input  Input
-	Lookup lookup.Lookup
-	// Ops choose the child's fields and rows.
-	Ops []*node.Op
+	Steps []int
+	// State is the name to keep state under. It stays the same for as long as the root's ID does.
+	State string
+	// New makes the operator. It is nil for a write, whose operator depends on who runs the plan.
+	New func(env dataflow.Env, state string) dataflow.Operator
+	// Relation is nil unless the operator makes keys of its own.
+	Relation *dataflow.Relation
+	// Sides are the operator's inputs after the first.
+	Sides []*Route
+	// Lookups has one for each side of a join.
+	Lookups []lookup.Lookup
+	Target  *Target
 }
 
 // Target is a table that one write_to writes, from one route or several.
@@ -100,8 +106,8 @@ type Target struct {
 	OwnKeys bool
 	// Selective means that some source rows may give no row here.
 	Selective bool
-	// Modes says how the root of each of its routes is read.
-	Modes []Mode
+	// Roots has the source table of each of its routes.
+	Roots []Input
 	// Plain means that the flow follows no changes.
 	Plain bool
 	// Sampled means that some source table has no schema.
@@ -116,8 +122,8 @@ type Target struct {
 func (r *Route) Inputs() []Input {
 	var inputs []Input
 	for _, stage := range r.Stages {
-		for _, child := range stage.Join {
-			inputs = append(inputs, child.Input)
+		for _, side := range stage.Sides {
+			inputs = append(inputs, side.Inputs()...)
 		}
 	}
 	return append(inputs, r.Root)
@@ -156,10 +162,32 @@ func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 	return tables
 }
 
+// HasRoot reports whether one of the target's source tables is read in that way.
+func (t *Target) HasRoot(mode Mode) bool {
+	return slices.ContainsFunc(t.Roots, func(root Input) bool { return root.Mode == mode })
+}
+
 // Spec describes the target to its sink, apart from ownership and progress.
 func (t *Target) Spec() connectors.TargetSpec {
 	return connectors.TargetSpec{
 		Table: t.Table, Typed: !t.Sampled, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
 		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark,
 	}
+}
+
+// HasState reports whether a stage before the writes keeps state.
+func (r *Route) HasState() bool {
+	return slices.ContainsFunc(r.Stages, func(stage Stage) bool { return stage.State != "" && stage.Target == nil })
+}
+
+// Alteration is what DDL on one source table does to a plan.
+type Alteration struct {
+	Table TableName
+	// Next is the plan for the new columns.
+	Next *Plan
+	// Carried means that the targets follow the change, as under enableDDL(). Renamed then maps old names to new.
+	Carried bool
+	Renamed map[string]string
+	// Lost has the fields that are gone.
+	Lost []string
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/runtime/dataflow"
+	"tap/runtime/deadletter"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/fields"
@@ -24,21 +26,23 @@ type routeBuilder struct {
 	layout         node.Layout
 	prefix, suffix string
 	lookups        int
+	// stateful counts the stages of each kind that keep state.
+	stateful map[string]int
 
 	selective, multiplied, scripted bool
 }
 
 func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
 	b.refuseIgnoredDeletes(root, steps)
-	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root)}
+	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root), stateful: map[string]int{}}
 	if op := selection(&r.Root); op != nil {
-		r.layout, r.Stages = op.Out, []Stage{{Method: "catalog", Op: op}}
+		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
 	isJoined := slices.ContainsFunc(steps, func(step graph.Step) bool { return step.Lookup != nil })
 	firstUse := slices.IndexFunc(steps, func(step graph.Step) bool { return !onlyChoosesFields(step) })
 	for i, step := range steps {
 		if i == firstUse {
-			r.Stages = append(r.Stages, Stage{Method: ReadCheck, Op: readCheck(r.layout, nil, isJoined)})
+			r.Stages = append(r.Stages, rowWise(ReadCheck, readCheck(r.layout, nil, isJoined)))
 		}
 		// With pk= on every write to come, the source's key needs no protection.
 		if !slices.ContainsFunc(steps[i:], func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
@@ -56,7 +60,39 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 		}
 	}
 	r.Live = b.flow.FollowsChanges() || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Mode.IsIncremental() })
+	r.allowRetries()
 	return &r.Route
+}
+
+// addStage names the state of a stage by its kind, and its number among those of the route.
+func (r *routeBuilder) addStage(kind string, stage Stage) {
+	stage.State = fmt.Sprintf("%s/%s %d", r.Root.ID, kind, r.stateful[kind])
+	r.stateful[kind]++
+	r.Stages = append(r.Stages, stage)
+}
+
+func rowWise(method string, op *node.Op, steps ...int) Stage {
+	return Stage{Method: method, Steps: steps, New: func(env dataflow.Env, _ string) dataflow.Operator { return dataflow.RowWise(env, method, op) }}
+}
+
+// allowRetries gives a row that depends on others a second chance, as it may have been read ahead
+// of them. A sequential table has to be read whole, which is worth it only if another may be at fault.
+func (r *routeBuilder) allowRetries() {
+	retries := 1
+	if r.lookups > 0 {
+		retries = deadletter.MaxRetries
+	}
+	allow := func(in *Input, rereads bool) {
+		if len(in.Table.Key) > 0 && (!in.Table.Sequential || rereads) {
+			in.Retries = retries
+		}
+	}
+	allow(&r.Root, r.lookups > 0 && r.Live)
+	for _, stage := range r.Stages {
+		for _, side := range stage.Sides {
+			allow(&side.Root, false)
+		}
+	}
 }
 
 func layoutOf(input Input) node.Layout {
@@ -74,7 +110,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	r.selective = r.selective || op.Drops
 	r.multiplied = r.multiplied || op.Multiplies
 	r.scripted = r.scripted || step.JS != nil || step.Py != nil
-	r.Stages = append(r.Stages, Stage{Method: step.Method(), Steps: []int{step.Index}, Op: &op})
+	r.Stages = append(r.Stages, rowWise(step.Method(), &op, step.Index))
 }
 
 func planOp(step graph.Step, in node.Layout) (node.Op, connectors.Findings) {
@@ -123,7 +159,8 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 		ID: fmt.Sprintf("%s lookup %d", r.Root.ID, r.lookups), Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
 		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
 	}
-	if r.lookups++; spec.DataSource == r.Root.Name.DataSource && spec.Tuning == (graph.ReadTuning{}) {
+	r.lookups++
+	if spec.DataSource == r.Root.Name.DataSource && spec.Tuning == (graph.ReadTuning{}) {
 		root := r.Root.Read.Tuning
 		input.Read.Tuning = graph.ReadTuning{LoadBatch: root.LoadBatch, MaxRowsPerSecond: root.MaxRowsPerSecond}
 	}
@@ -137,28 +174,35 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	if len(input.Table.Key) == 0 && input.Mode != ByRereading && (input.Mode != ByLog || !input.Table.View) {
 		r.refuse(step.Label(), errNoKey(input, "look up a Source(..., key_properties=[...])"))
 	}
-	var ops []*node.Op
+	var stages []Stage
 	layout := layoutOf(input)
 	if op := selection(&input); op != nil {
-		ops, layout = append(ops, op), op.Out
+		stages, layout = append(stages, rowWise(step.Method(), op)), op.Out
 	}
-	ops = append(ops, readCheck(layout, neededBy(spec), true))
+	stages = append(stages, rowWise(step.Method(), readCheck(layout, neededBy(spec), true)))
 	if spec.Filter != "" {
 		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)
-		ops, input.Matching.Unpads = append(ops, &filter), filter.Unpads
+		stages, input.Matching.Unpads = append(stages, rowWise(step.Method(), &filter)), filter.Unpads
 	}
-	child := Child{Input: input, Ops: ops}
-	var findings connectors.Findings
-	child.Lookup, findings = lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
+	planned, findings := lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
 		return r.comparison(ctx, left, right)
 	})
-	child.Input.Matching.Rule = child.Lookup.Rule
 	r.findings.Add(step.Label(), findings)
-	r.layout = child.Lookup.Out
-	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Join == nil {
-		r.Stages = append(r.Stages, Stage{Method: step.Method()})
+	r.layout, input.Matching.Rule = planned.Out, planned.Rule
+	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Lookups == nil {
+		r.addStage("join", Stage{Method: step.Method(), New: r.joinAt(len(r.Stages))})
 	}
-	stage := &r.Stages[len(r.Stages)-1]
-	stage.Join, stage.Steps = append(stage.Join, child), append(stage.Steps, step.Index)
+	join := &r.Stages[len(r.Stages)-1]
+	join.Steps = append(join.Steps, step.Index)
+	join.Sides = append(join.Sides, &Route{Root: input, Stages: stages})
+	join.Lookups = append(join.Lookups, planned)
+}
+
+// joinAt makes the join of a stage, with the lookups that it has once the route is complete.
+func (r *routeBuilder) joinAt(stage int) func(dataflow.Env, string) dataflow.Operator {
+	return func(env dataflow.Env, state string) dataflow.Operator {
+		options := lookup.Options{Live: r.Live, ChangesOnly: r.flow.Sync == graph.SyncCDC, Cache: &r.lookedUp}
+		return lookup.NewJoin(env, state, r.Stages[stage].Lookups, options)
+	}
 }

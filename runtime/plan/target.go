@@ -23,15 +23,15 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is written twice", name), "merge the rows with union(), and write them once"))
 	}
 	r.findings.Add(step.Label(), findings)
-	target.Modes = append(target.Modes, r.Root.Mode)
+	target.Roots = append(target.Roots, r.Root)
 	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
 	target.Table.Open = target.Table.Open || table.Open
-	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Modes) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
+	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Roots) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
 	target.Selective = target.Selective || r.selective
 	target.Sampled = target.Sampled || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Table.Open })
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
-	r.Stages = append(r.Stages, Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
+	r.addStage("write", Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
 }
 
 func (r *routeBuilder) rekeys(write *graph.Write) bool {

@@ -104,7 +104,7 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("under full_sync(), rows are only added to %s, so it cannot take the deletes that detect_deletes finds", target.Name),
 			"leave out full_sync() to write a change log, or leave out the replication key to write the table whole"))
 	}
-	findings.Add(target.Name.String(), sink.CheckTarget(ctx, spec))
+	findings.Add(target.Name.String(), connectors.CheckTarget(ctx, sink, spec))
 	return findings
 }
 

@@ -3,112 +3,72 @@ package preview
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"tap/connectors"
-	"tap/runtime/node"
+	"tap/runtime/dataflow"
 	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
+	"tap/runtime/state"
 )
 
 // maxHeldBytes bounds the rows that are kept of a table that cannot be searched.
 const maxHeldBytes = 256 << 20
 
-// children finds the rows that one lookup embeds.
+// children is the operator before a lookup. It passes its parents on, and puts the rows that they embed into the lookup's input.
 type children struct {
-	*run
-	spec   plan.Child
-	ops    []func(context.Context, *unit, node.Row) ([]node.Row, error)
+	route  *route
+	input  plan.Input
+	join   *lookup.Join
 	reader *reader
-	sample *lookup.Sample
-	forms  lookup.Forms
 	// held has the table's rows, if its source cannot search it for these keys. It is read once.
-	held []sourceRow
+	held []dataflow.Change
 }
 
-func (r *run) lookupStage(spec plan.Child) stage {
-	c := &children{run: r, spec: spec}
-	for _, op := range spec.Ops {
-		c.ops = append(c.ops, r.operator(op, spec.Input))
+// fetching gives a stage as it is, unless it is a join. That becomes one join for each
+// lookup, after the fetch of its children, which may depend on the lookup before.
+func (r *route) fetching(env dataflow.Env, planned plan.Stage) (stages []plan.Stage) {
+	if planned.Lookups == nil {
+		return []plan.Stage{planned}
 	}
-	return stage{step: spec.Input.Step, label: "lookup " + spec.Input.Name.String(), prepare: c.fetch, apply: c.embed}
+	for i, side := range planned.Sides {
+		name, label := side.Root.ID, "lookup "+side.Root.Name.String()
+		c := &children{route: r, input: side.Root, join: lookup.NewJoin(env, name, planned.Lookups[i:i+1], lookup.Options{Cache: new(lookup.Cache)})}
+		r.lookups = append(r.lookups, c)
+		stages = append(stages,
+			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c }},
+			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c.join }, Steps: []int{side.Root.Step}, Sides: []*plan.Route{side}})
+	}
+	return stages
 }
 
-func (c *children) embed(_ context.Context, _ *unit, row node.Row) (_ []node.Row, err error) {
-	row.Record, err = c.sample.Embed(row.Record)
-	return []node.Row{row}, err
-}
+func (*children) Index(int) state.Space { return "" }
 
-func (c *children) fetch(ctx context.Context, units []*unit) error {
+func (c *children) Apply(ctx context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
 	var parents []connectors.Record
-	for _, u := range units {
-		for _, row := range u.rows {
+	for _, change := range inputs[0].Changes {
+		for _, row := range change.Rows {
 			parents = append(parents, row.Record)
 		}
 	}
-	c.forms.Trim()
-	err := c.folding(ctx, func() (err error) {
-		c.sample, err = c.spec.Lookup.Sample(&c.forms, parents)
-		return err
-	})
-	if err != nil || c.sample.IsEmpty() {
-		return err
+	searches, mayMatch, err := c.join.Searches(ctx, parents)
+	if mayMatch {
+		var rows []dataflow.Change
+		rows, err = c.find(ctx, searches)
+		c.route.dataflow.Source(c.input.ID).Put(rows)
 	}
-	rows, err := c.find(ctx, c.sample.Searches())
-	if err != nil {
-		return err
-	}
-	return c.folding(ctx, func() error {
-		var unfolded []sourceRow
-		for _, row := range rows {
-			switch cause := c.put(ctx, row); {
-			case ctx.Err() != nil:
-				return ctx.Err()
-			case errors.Is(cause, lookup.ErrUnfolded):
-				unfolded = append(unfolded, row)
-			case cause != nil:
-				c.reject(c.reader.describe(row.key), cause)
-			}
-		}
-		if rows = unfolded; rows != nil {
-			return lookup.ErrUnfolded
-		}
-		return nil
-	})
+	return dataflow.Output{Changes: inputs[0].Changes}, err
 }
 
-// folding repeats a step once the source has folded the join keys that it lacked.
-func (c *children) folding(ctx context.Context, step func() error) error {
-	if err := step(); !errors.Is(err, lookup.ErrUnfolded) {
-		return err
-	}
-	if err := c.forms.Resolve(ctx); err != nil {
-		return err
-	}
-	return step()
-}
-
-func (c *children) put(ctx context.Context, child sourceRow) error {
-	row := node.Row{Record: child.record}
-	for _, op := range c.ops {
-		rows, err := op(ctx, nil, row)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		row = rows[0]
-	}
-	return c.sample.Put(child.id, row.Record)
-}
-
-func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []sourceRow, err error) {
+func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []dataflow.Change, err error) {
 	if c.reader == nil {
-		if c.reader, err = c.newReader(ctx, c.spec.Input); err != nil {
+		if c.reader, err = c.route.newReader(ctx, c.input); err != nil {
 			return nil, err
 		}
 	}
 	if matcher, ok := c.reader.matcher(); ok && searches != nil {
-		if rows, err = c.reader.search(ctx, matcher, searches); errors.Is(err, errBound) {
-			c.fallShortOf(c.Scan, "--scan ROWS searches more")
+		rows, err = c.reader.search(ctx, matcher, searches)
+		if errors.Is(err, errBound) {
+			c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
 			err = nil
 		}
 		return rows, err
@@ -116,25 +76,33 @@ func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []s
 	if c.held == nil {
 		err = c.hold(ctx)
 	}
-	if searches == nil {
-		return c.held, err
+	meets := func(connectors.Record) bool { return true }
+	if searches != nil {
+		meets = test(searches[0])
 	}
-	meets := test(searches[0])
-	return slices.DeleteFunc(slices.Clone(c.held), func(row sourceRow) bool { return !meets(row.record) }), err
+	for _, row := range c.held {
+		if !row.IsDelete() && meets(row.Rows[0].Record) {
+			rows = append(rows, row)
+		}
+	}
+	return rows, err
 }
 
 // hold reads the table, and keeps the last version of each row.
 func (c *children) hold(ctx context.Context) error {
-	c.held = []sourceRow{}
+	c.held = []dataflow.Change{}
 	places, size := map[string]int{}, 0
-	err := c.reader.scan(ctx, func(rows []sourceRow) error {
+	err := c.reader.scan(ctx, func(rows []dataflow.Change) error {
 		for _, row := range rows {
-			if i, again := places[row.id]; again {
+			if i, again := places[row.ID]; again {
 				c.held[i] = row
 			} else {
-				places[row.id], c.held = len(c.held), append(c.held, row)
+				places[row.ID], c.held = len(c.held), append(c.held, row)
 			}
-			if size += row.record.Size(); size > maxHeldBytes {
+			for _, held := range row.Rows {
+				size += held.Record.Size()
+			}
+			if size > maxHeldBytes {
 				return errEnough
 			}
 		}
@@ -142,7 +110,7 @@ func (c *children) hold(ctx context.Context) error {
 	})
 	switch {
 	case errors.Is(err, errBound):
-		c.fallShortOf(c.Scan, "--scan ROWS searches more")
+		c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
 	case errors.Is(err, errEnough):
 		c.fallShortOf(len(c.held), "a preview holds no more in memory")
 	default:
@@ -152,5 +120,5 @@ func (c *children) hold(ctx context.Context) error {
 }
 
 func (c *children) fallShortOf(rows int, remedy string) {
-	c.fallShort("only %d rows of %s were searched, so the flow may embed matches that are not shown; %s", rows, c.spec.Input.Name, remedy)
+	c.route.fallShort("only %d rows of %s were searched, so the flow may embed matches that are not shown; %s", rows, c.input.Name, remedy)
 }

@@ -15,8 +15,8 @@ import (
 	"tap/connectors"
 	"tap/connectors/connectortest"
 	"tap/internal/testserver"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 	"tap/runtime/preview"
 	"tap/runtime/progress"
@@ -278,7 +278,7 @@ func (j *joinTrial) follow(chain string) {
 	flow.wait()
 	j.compare("the changed target", j.written())
 
-	views, err := engine.Views(flow.Store)
+	views, err := ingest.Views(flow.Store)
 	j.must(err)
 	check, err := verify.Run(j.Context(), verify.Config{
 		Flow: flow.Flow, Dir: j.path("verify"), Connect: flow.Connect, Ledger: flow.Ledger, Views: views, Progress: progress.NewBoard(io.Discard),

@@ -3,9 +3,9 @@ package preview_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -160,8 +160,10 @@ func TestThePaddingOfACharDoesNotCount(t *testing.T) {
 	stop()
 	flow.Flow.Steps[1].Filter.Condition = "code IN ('ab', 'abc')"
 	r.must(flow.Store.Update(func(txn *state.Txn) error {
-		for name := range maps.Collect(txn.Scan(state.Named("flow"), "", "\x00")) {
-			txn.Delete(state.Named("flow"), "", name)
+		for id := range txn.Scan(state.Named("inputs"), "", "") {
+			progress, _ := state.Load[map[string]json.RawMessage](txn, state.Named("inputs"), id)
+			delete(progress, "matched")
+			state.Save(txn, state.Named("inputs"), id, progress)
 		}
 		return nil
 	}))

@@ -6,9 +6,11 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/runtime/graph"
+	"tap/runtime/dataflow"
+	"tap/runtime/deliver"
 	"tap/runtime/node"
 	"tap/runtime/plan"
+	"tap/runtime/state"
 )
 
 // Table is the first rows for one target, or at the open end of a half-built flow.
@@ -29,26 +31,40 @@ type Table struct {
 	claims map[string]string
 }
 
-// outlet is where one route's rows reach a table.
+// outlet is the operator with which one route's rows reach a table.
 type outlet struct {
+	route *route
 	table *Table
-	count int
+	// place is the outlet's number in its route, and count that of the rows it has kept.
+	place, count int
 }
 
 // addOutlet takes nil for an open end that no write stands in for.
-func (r *route) addOutlet(step int, target *plan.Target) {
-	index, table := len(r.outlets), r.tableOf(target)
-	r.outlets = append(r.outlets, &outlet{table: table})
-	r.stages = append(r.stages, stage{
-		step: step, label: "write_to " + table.Name, outlet: r.outlets[index],
-		apply: func(_ context.Context, u *unit, row node.Row) ([]node.Row, error) {
-			record, written, err := table.admit(row)
-			if written {
-				u.outputs[index] = append(u.outputs[index], record)
+func (r *route) addOutlet(target *plan.Target) *outlet {
+	o := &outlet{route: r, table: r.tableOf(target), place: len(r.outlets)}
+	r.outlets = append(r.outlets, o)
+	return o
+}
+
+func (*outlet) Index(int) state.Space { return "" }
+
+func (o *outlet) Apply(_ context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
+	changes := inputs[0].Changes
+	for i := range changes {
+		var outputs []connectors.Record
+		for _, row := range changes[i].Rows {
+			record, written, err := o.table.admit(row)
+			if err != nil {
+				changes[i].Err = fmt.Errorf("write_to: %w", err)
+				break
 			}
-			return []node.Row{row}, err
-		},
-	})
+			if written {
+				outputs = append(outputs, record)
+			}
+		}
+		o.route.rowOf(&changes[i]).outputs[o.place] = outputs
+	}
+	return dataflow.Output{Changes: changes}, nil
 }
 
 func (r *route) tableOf(target *plan.Target) *Table {
@@ -68,38 +84,36 @@ func (t *Table) admit(row node.Row) (record connectors.Record, written bool, err
 	if t.target == nil {
 		return row.Record, true, nil
 	}
-	fields := t.target.Table.Key
-	switch i := slices.IndexFunc(row.Record.Key(fields), connectors.Value.IsNull); {
-	case i >= 0 && row.Placeholder:
-		return record, false, nil
-	case i >= 0 && t.Written:
-		return record, false, fmt.Errorf("the key field %q is null or missing; keep it in every row, or name another key with pk=", fields[i])
-	case t.target.Write.OnDelete == graph.OnDeleteMark:
-		return row.Record.With(connectors.DeletedAtField, connectors.Null()), true, nil
+	switch outputs, err := deliver.AppendOutputs(nil, t.target, []node.Row{row}); {
+	case len(outputs) > 0:
+		return outputs[0].Row, true, nil
+	case err != nil && !t.Written: // a later call may still give the key
+		return row.Record, true, nil
+	default:
+		return record, false, err
 	}
-	return row.Record, true, nil
 }
 
-// claim keeps a unit's outputs, unless one has the key of another row.
-func (r *route) claim(u *unit) error {
-	own := r.reader.describe(u.key)
+// claim keeps a source row's outputs, unless one has the key of another row.
+func (r *route) claim(source *sampled) error {
+	own := source.From.Describe(source.Key)
 	for i, o := range r.outlets {
 		if o.count >= r.wanted() {
-			u.outputs[i] = nil
+			source.outputs[i] = nil
 		}
-		for j := 0; j < len(u.outputs[i]) && len(o.table.Key) > 0; j++ {
-			key := u.outputs[i][j].Key(o.table.Key)
+		for j := 0; j < len(source.outputs[i]) && len(o.table.Key) > 0; j++ {
+			key := source.outputs[i][j].Key(o.table.Key)
 			if rival, taken := o.table.claims[key.ID()]; taken {
 				return errClash(o.table, key, own, rival)
 			}
 			o.table.claims[key.ID()] = own
 		}
 	}
-	if slices.ContainsFunc(u.outputs, func(rows []connectors.Record) bool { return len(rows) > 0 }) {
-		r.kept = append(r.kept, u)
+	if slices.ContainsFunc(source.outputs, func(rows []connectors.Record) bool { return len(rows) > 0 }) {
+		r.kept = append(r.kept, source)
 	}
 	for i, o := range r.outlets {
-		o.count += len(u.outputs[i])
+		o.count += len(source.outputs[i])
 	}
 	return nil
 }
@@ -112,10 +126,10 @@ func errClash(table *Table, key connectors.Key, own, rival string) error {
 	return connectors.WithRemedy(cause, "choose a pk= that tells them apart")
 }
 
-func (r *route) release(u *unit) {
+func (r *route) release(source *sampled) {
 	for i, o := range r.outlets {
-		o.count -= len(u.outputs[i])
-		for _, record := range u.outputs[i] {
+		o.count -= len(source.outputs[i])
+		for _, record := range source.outputs[i] {
 			delete(o.table.claims, record.Key(o.table.Key).ID())
 		}
 	}
@@ -127,8 +141,8 @@ func (r *run) collect(routes []*route) {
 	for _, route := range routes {
 		for i, o := range route.outlets {
 			var rows []connectors.Record
-			for _, u := range route.kept {
-				rows = append(rows, u.outputs[i]...)
+			for _, source := range route.kept {
+				rows = append(rows, source.outputs[i]...)
 			}
 			shares[o.table] = append(shares[o.table], rows)
 			o.table.Read += route.read

@@ -13,23 +13,24 @@ import (
 	"github.com/google/uuid"
 
 	"tap/connectors"
+	"tap/runtime/dataflow"
 	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 )
 
 // pick emits the row with the key that the user wrote, if the table has it. A
 // row of a table with no key is picked by its number.
-func (r *reader) pick(ctx context.Context, text string, emit func([]sourceRow) error) error {
+func (r *reader) pick(ctx context.Context, text string, emit func([]dataflow.Change) error) error {
 	zone := time.UTC
-	if zoned, ok := r.source.(connectors.Zoned); ok {
+	if zoned, ok := r.Source.(connectors.Zoned); ok {
 		zone = zoned.Zone()
 	}
 	conditions := parseKey(text, r.Table.Key, zone)
 	if conditions == nil {
 		return nil
 	}
-	choose := func(rows []sourceRow) error {
-		i := slices.IndexFunc(rows, func(row sourceRow) bool { return hasKey(row.key, conditions) })
+	choose := func(rows []dataflow.Change) error {
+		i := slices.IndexFunc(rows, func(row dataflow.Change) bool { return hasKey(row.Key, conditions) })
 		if i < 0 {
 			return nil
 		}

@@ -1,7 +1,7 @@
 // Package preview works out the first rows that a flow would write. It only
 // reads, never connects to a target, and keeps no state.
 //
-// It runs the flow's own plan and operators on a few source rows at a time.
+// It runs the flow's own dataflow on a few source rows at a time.
 // Where the engine loads a lookup's whole table, it asks the source for just
 // the children of those rows.
 package preview
@@ -96,7 +96,8 @@ func (r *run) chooseTable(routes []*plan.Route) ([]*plan.Route, error) {
 	var names []string
 	for _, route := range routes {
 		name := route.Root.Name
-		if names = append(names, name.String()); r.Table == "" || r.Table == name.Table || r.Table == name.String() {
+		names = append(names, name.String())
+		if r.Table == "" || r.Table == name.Table || r.Table == name.String() {
 			chosen = append(chosen, route)
 		}
 	}
@@ -147,7 +148,8 @@ func (r *run) reject(row string, cause error) {
 	if slices.Contains(r.rejected, message) || r.result.Error != "" {
 		return
 	}
-	if r.rejected = append(r.rejected, message); len(r.rejected) > r.flow.SkipErrors {
+	r.rejected = append(r.rejected, message)
+	if len(r.rejected) > r.flow.SkipErrors {
 		r.result.Error = "the flow would stop at " + message
 	} else if len(r.rejected) <= r.Rows {
 		r.warn("the flow would set aside %s", message)

@@ -2,20 +2,16 @@ package preview
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"tap/connectors"
-	"tap/internal/await"
-	"tap/runtime/incremental"
+	"tap/runtime/dataflow"
+	"tap/runtime/ingest"
 	"tap/runtime/node"
 	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
+	"tap/runtime/state"
 )
 
 // A scan starts with a chunk of one batch, and asks for more at a time as it goes on.
@@ -31,142 +27,58 @@ var (
 	errBound = errors.New("too many rows")
 )
 
-// sourceRow is a row as it was read. A stream may also say that one is gone.
-type sourceRow struct {
-	id      string
-	key     connectors.Key
-	record  connectors.Record
-	deleted bool
-}
-
-// reader reads one input.
+// reader reads one input, within the bounds of a preview.
 type reader struct {
-	plan.Input
-	run    *run
-	source connectors.Source
+	*ingest.Reader
+	run *run
 	// count numbers the rows of a table that has no key.
 	count int64
 }
 
 func (r *run) newReader(ctx context.Context, in plan.Input) (*reader, error) {
 	source, err := r.conns.SourceOf(ctx, in)
-	in.Table.Omit = in.Omit
-	return &reader{Input: in, run: r, source: source}, err
+	return &reader{Reader: ingest.NewReader(in, source, ingest.ReaderOptions{Log: r.log, BatchRows: batchRows}), run: r}, err
 }
 
-func (r *reader) describe(key connectors.Key) string {
-	if len(r.Table.Key) == 0 {
-		return fmt.Sprintf("%s row %s", r.Name, key.Describe(nil))
-	}
-	return r.Name.String() + " " + key.Describe(r.Table.Key)
-}
-
-func (r *reader) identify(records []connectors.Record) []sourceRow {
-	rows := make([]sourceRow, len(records))
-	for i, record := range records {
-		key := record.Key(r.Table.Key)
-		if r.count++; len(key) == 0 {
-			key = connectors.Key{connectors.Int(r.count)}
-		}
-		rows[i] = sourceRow{id: key.ID(), key: key, record: record}
-	}
-	return rows
-}
-
-// mayRepeat reports whether a row may come again, in a later version.
-func (r *reader) mayRepeat() bool {
-	_, isFile := r.source.(connectors.Versioned)
-	return r.Mode.IsIncremental() || r.Table.Sequential && !isFile && r.Read.Query == ""
-}
-
-// checkKeys refuses what the flow would of a key that no index vouches for.
-func (r *reader) checkKeys(rows []sourceRow, seen map[string]bool) error {
-	for i := 0; i < len(rows) && (r.Table.KeyDeclared || r.Table.Sequential) && len(r.Table.Key) > 0; i++ {
-		switch row := rows[i]; {
-		case row.key.HasNull():
-			return connectors.WithRemedy(errors.New("the key of a row is null or missing"), "mend the row, or name another key")
-		case r.mayRepeat():
-		case seen[row.id]:
-			return connectors.WithRemedy(fmt.Errorf("two rows have %s", row.key.Describe(r.Table.Key)), "remove one of them, or name a key that is unique")
-		default:
-			seen[row.id] = true
-		}
-	}
-	return nil
+// identify refuses what the flow would of the rows' keys. seen has those of the same read.
+func (r *reader) identify(seen *state.Txn, rows []dataflow.Change) error {
+	before := r.count
+	r.count += int64(len(rows))
+	return r.Identify(seen, rows, before)
 }
 
 // scan reads the table from its start, as a first load would. It ends with
 // errBound if the table has more rows than may be read.
-func (r *reader) scan(ctx context.Context, emit func([]sourceRow) error) error {
-	left, seen, limiter := r.run.Scan, map[string]bool{}, rate.NewLimiter(rate.Inf, batchRows)
-	if perSecond := r.Read.Tuning.MaxRowsPerSecond; perSecond > 0 {
-		limiter = rate.NewLimiter(rate.Limit(perSecond), batchRows)
-	}
-	return r.pass(ctx, func(rows []sourceRow) error {
-		if err := await.Sleep(ctx, limiter.ReserveN(time.Now(), min(len(rows), batchRows)).Delay()); err != nil {
-			return err
-		}
-		allowed := rows[:min(len(rows), left)]
-		if err := r.checkKeys(allowed, seen); err != nil {
+func (r *reader) scan(ctx context.Context, emit func([]dataflow.Change) error) (err error) {
+	left, seen, pass := r.run.Scan, state.Scratch(), &ingest.Pass{InKeyOrder: !r.skipsOldRows()}
+	take := func(rows ingest.Rows) error {
+		allowed := rows.Changes[:min(len(rows.Changes), left)]
+		if err := r.identify(seen, allowed); err != nil {
 			return err
 		}
 		left -= len(allowed)
-		if err := emit(allowed); err != nil || len(allowed) == len(rows) {
+		if err := emit(allowed); err != nil || len(allowed) == len(rows.Changes) {
 			return err
 		}
 		return errBound
-	})
-}
-
-func (r *reader) pass(ctx context.Context, emit func([]sourceRow) error) (err error) {
-	emitRecords := func(records []connectors.Record) error { return emit(r.identify(records)) }
-	switch {
-	case r.Mode == plan.ByStream:
-		return r.stream(ctx, emit)
-	case r.skipsOldRows():
-		pass, err := incremental.Begin(r.source, r.Table, r.Stream, nil, r.run.log)
-		for done := false; err == nil && !done; {
-			done, err = pass.Next(ctx, batchRows, batchRows, func(records []connectors.Record, _ json.RawMessage) error { return emitRecords(records) })
-		}
-		return err
 	}
-	request := connectors.ScanRequest{Table: r.Table, ChunkRows: batchRows, BatchRows: batchRows}
-	for more := true; more; more = err == nil && request.After != nil {
-		request.After, err = r.source.Scan(ctx, request, emitRecords)
-		request.ChunkRows = min(request.ChunkRows*growth, maxChunkRows)
+	for size, last := batchRows, false; !last && err == nil; size = min(size*growth, maxChunkRows) {
+		last, err = r.Next(ctx, pass, size, take)
 	}
 	return err
 }
 
 func (r *reader) skipsOldRows() bool { return r.Mode == plan.ByKey && r.Stream.StartDate != "" }
 
-func (r *reader) stream(ctx context.Context, emit func([]sourceRow) error) error {
-	request := connectors.StreamRequest{
-		Table: r.Table, Method: string(r.Stream.Method), ReplicationKey: r.Stream.ReplicationKey, StartDate: r.Stream.StartDate,
-		Unselected: r.Stream.Unselected, BatchRows: batchRows,
-	}
-	return r.source.(connectors.Streamer).ReadStream(ctx, request, func(batch connectors.StreamBatch) error {
-		var rows []sourceRow
-		for _, change := range batch.Changes {
-			if change.Op == connectors.OpDelete {
-				rows = append(rows, sourceRow{id: change.Key.ID(), key: change.Key, deleted: true})
-			} else {
-				rows = append(rows, r.identify([]connectors.Record{change.Row})...)
-			}
-		}
-		return emit(rows)
-	})
-}
-
 // matcher gives the source's own search, if that finds what a load would read.
 func (r *reader) matcher() (connectors.Matcher, bool) {
-	matcher, ok := r.source.(connectors.Matcher)
+	matcher, ok := r.Source.(connectors.Matcher)
 	return matcher, ok && !r.skipsOldRows()
 }
 
 // search finds the rows that meet the conditions, and perhaps others. It ends
 // with errBound if the source has passed too many.
-func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searches []lookup.Search) (found []sourceRow, err error) {
+func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searches []lookup.Search) (found []dataflow.Change, err error) {
 	widest := slices.MaxFunc(searches, func(a, b lookup.Search) int { return len(a.Values) - len(b.Values) })
 	var others []connectors.Condition
 	for _, other := range searches {
@@ -178,11 +90,11 @@ func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searche
 	for values := range slices.Chunk(widest.Values, connectors.MaxConditionValues) {
 		part := widest
 		part.Values = values
-		request := connectors.MatchRequest{Table: r.Table, Conditions: append(slices.Clip(others), spell(part)), Limit: r.run.Scan + 1}
+		request := connectors.MatchRequest{Table: r.Schema, Conditions: append(slices.Clip(others), spell(part)), Limit: r.run.Scan + 1}
 		meets, read := test(part), 0
 		err := matcher.Match(ctx, request, func(records []connectors.Record) error {
 			read += len(records)
-			found = append(found, slices.DeleteFunc(r.identify(records), func(row sourceRow) bool { return !meets(row.record) })...)
+			found = append(found, r.Changes(slices.DeleteFunc(records, func(row connectors.Record) bool { return !meets(row) }))...)
 			return nil
 		})
 		if err != nil {
@@ -191,10 +103,10 @@ func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searche
 			short = errBound
 		}
 	}
-	if err := r.checkKeys(found, map[string]bool{}); err != nil {
+	if err := r.identify(state.Scratch(), found); err != nil {
 		return nil, err
 	}
-	return found, short
+	return ingest.LastOfEach(found), short
 }
 
 func spell(search lookup.Search) connectors.Condition {

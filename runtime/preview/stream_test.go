@@ -24,7 +24,8 @@ func (stream) Describe(_ context.Context, name string) (connectors.Table, error)
 
 func (stream) ReadStream(_ context.Context, _ connectors.StreamRequest, emit func(connectors.StreamBatch) error) error {
 	upsert := func(id int64, v string) connectors.Change {
-		return connectors.Change{Row: connectors.Record{Names: []string{"id", "v"}, Values: []connectors.Value{connectors.Int(id), connectors.Text(v)}}}
+		row := connectors.Record{Names: []string{"id", "v"}, Values: []connectors.Value{connectors.Int(id), connectors.Text(v)}}
+		return connectors.Change{Key: row.Values[:1], Row: row}
 	}
 	gone := connectors.Change{Op: connectors.OpDelete, Key: connectors.Key{connectors.Int(2)}}
 	return emit(connectors.StreamBatch{Changes: []connectors.Change{upsert(1, "old"), upsert(2, "gone"), upsert(1, "new"), gone}})

@@ -38,9 +38,9 @@ type TracedStep struct {
 	Rejected string `json:"rejected,omitempty"`
 }
 
-// moment is a unit's rows after a stage.
+// moment is what a source row has become after a stage.
 type moment struct {
-	stage stage
+	stage *stage
 	rows  []node.Row
 	// parents gives each row's place among those of the moment before.
 	parents []int
@@ -50,17 +50,14 @@ type moment struct {
 // trace prefers a row that is written, since that passes every node, unless
 // another would stop the flow.
 func (r *route) trace() Trace {
-	u := r.first
-	if len(r.kept) > 0 && (u.fault == nil || r.result.Error == "") {
-		u = r.kept[0]
+	source := r.first
+	if len(r.kept) > 0 && (source.Err == nil || r.result.Error == "") {
+		source = r.kept[0]
 	}
-	trace := Trace{Table: r.root.Name.String(), Key: u.key.Describe(r.root.Table.Key), Row: connectors.Object(u.record), Steps: []TracedStep{}}
-	if len(r.root.Table.Key) == 0 {
-		trace.Key = "row " + trace.Key
-	}
-	row, place := node.Row{Record: u.record}, 0
-	for i, next := range lineage(u.trail) {
-		m := u.trail[i]
+	trace := Trace{Table: r.root.Name.String(), Key: source.From.DescribeKey(source.Key), Row: connectors.Object(source.Rows[0].Record), Steps: []TracedStep{}}
+	row, place := source.Rows[0], 0
+	for i, next := range lineage(source.trail) {
+		m := source.trail[i]
 		if m.stage.outlet != nil && m.stage.step < 0 {
 			break
 		}
@@ -68,7 +65,8 @@ func (r *route) trace() Trace {
 			continue
 		}
 		step := r.traceStep(m, row, place, next)
-		if trace.Steps = append(trace.Steps, step); next >= 0 {
+		trace.Steps = append(trace.Steps, step)
+		if next >= 0 {
 			row, place = m.rows[next], next
 		}
 	}
@@ -80,7 +78,8 @@ func (r *route) trace() Trace {
 func lineage(trail []moment) []int {
 	places, place := make([]int, len(trail)), 0
 	for i, m := range slices.Backward(trail) {
-		if places[i] = -1; len(m.rows) > 0 {
+		places[i] = -1
+		if len(m.rows) > 0 {
 			places[i], place = place, m.parents[place]
 		}
 	}
@@ -122,7 +121,7 @@ func (r *route) traceStep(m moment, in node.Row, place, next int) TracedStep {
 	return traced
 }
 
-func detail(step graph.Step, s stage) string {
+func detail(step graph.Step, s *stage) string {
 	switch {
 	case step.Filter != nil:
 		return step.Filter.Condition

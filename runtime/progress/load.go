@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"tap/internal/canvas"
-	"tap/runtime/engine"
+	"tap/runtime/meter"
 )
 
 // paceWindow is how far back an ETA looks for the pace of a load.
@@ -24,7 +24,7 @@ type Load struct {
 }
 
 // Sum adds tables up. The size of the whole is unknown once a table of unknown size is being read.
-func Sum(tables ...engine.TableProgress) Load {
+func Sum(tables ...meter.TableProgress) Load {
 	var load Load
 	sized := true
 	for _, table := range tables {
@@ -81,7 +81,7 @@ type look struct {
 }
 
 // Measure notes the tables' progress at a time.
-func (g *Gauge) Measure(now time.Time, tables []engine.TableProgress) Load {
+func (g *Gauge) Measure(now time.Time, tables []meter.TableProgress) Load {
 	load := Sum(tables...)
 	if !load.Active {
 		g.looks = nil

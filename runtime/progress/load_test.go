@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"tap/runtime/engine"
+	"tap/runtime/meter"
 )
 
-type tables = []engine.TableProgress
+type tables = []meter.TableProgress
 
 func TestALoadIsTheSumOfItsTables(t *testing.T) {
-	done := engine.TableProgress{Read: 300, Estimate: 300, Loaded: true}
+	done := meter.TableProgress{Read: 300, Estimate: 300, Loaded: true}
 	for want, given := range map[string]tables{
 		"40% of 1,000 rows": {done, {Read: 100, Estimate: 700}},
 		"50% of 600 rows":   {done, {}, {Estimate: 300}},

@@ -11,6 +11,16 @@ func Load[T any](txn *Txn, space Space, name string) (entry T, found bool) {
 	return entry, found
 }
 
+// LoadAll reads every entry of a space whose entries are JSON.
+func LoadAll[T any](txn *Txn, space Space) (entries []T) {
+	for _, data := range txn.Scan(space, "", "") {
+		var entry T
+		txn.Fail(json.Unmarshal(data, &entry))
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
 // Save stores an entry as JSON.
 func Save[T any](txn *Txn, space Space, name string, entry T) {
 	data, err := json.Marshal(entry)

@@ -122,6 +122,9 @@ func (t *Txn) takeReader(space Space) *reader {
 		t.readers[space] = idle[:len(idle)-1]
 		return idle[len(idle)-1]
 	}
+	if t.db == nil {
+		return nil
+	}
 	iterator, err := t.db.NewIter(&pebble.IterOptions{LowerBound: []byte(space), UpperBound: prefixEnd(string(space)), UseL6Filters: true})
 	if err != nil {
 		t.Fail(err)

@@ -37,6 +37,7 @@ func Named(name string) Space {
 type Store struct {
 	db     *pebble.DB
 	health *health
+	dir    string
 	format Format
 }
 
@@ -64,7 +65,7 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].IndexBlockSize = 128 << 10
-	store := &Store{health: health, format: format}
+	store := &Store{health: health, dir: dir, format: format}
 	err = health.guard(func() (err error) {
 		store.db, err = pebble.Open(dir, options)
 		return err
@@ -86,9 +87,6 @@ func (s *Store) Close() error {
 	}
 	return nil // it would only repeat Err
 }
-
-// Format is the format that the store was made with, which it keeps.
-func (s *Store) Format() Format { return s.format }
 
 // Size is the disk space that the store takes, in bytes.
 func (s *Store) Size() int64 { return int64(s.db.Metrics().DiskSpaceUsage()) }

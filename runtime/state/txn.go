@@ -56,6 +56,9 @@ func (c *Chain) Begin() *Txn {
 	return txn
 }
 
+// Scratch gives a transaction with no store behind it, which holds its entries in memory and cannot commit.
+func Scratch() *Txn { return (&Chain{health: newHealth("memory")}).Begin() }
+
 // Close seals the last transaction, and so lets the store close.
 func (c *Chain) Close() {
 	if len(c.pending) == 0 {
@@ -71,6 +74,9 @@ func (c *Chain) Close() {
 }
 
 func (t *Txn) isEmpty() bool { return len(t.spaces) == 0 }
+
+// HasChanges reports whether anything has been set, deleted or cleared.
+func (t *Txn) HasChanges() bool { return !t.isEmpty() }
 
 // Set stores value, which the caller must not change afterwards.
 func (t *Txn) Set(space Space, group, member string, value []byte) {

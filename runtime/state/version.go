@@ -17,13 +17,8 @@ import (
 // Format is the version of everything in a store, the engine's entries included.
 type Format int
 
-// The formats. A new store has the last.
-const (
-	// FormatIndexed has an index entry for every child row and every use of a join key.
-	FormatIndexed Format = iota + 1
-	// FormatLean leaves out those that follow from a row's own key.
-	FormatLean
-)
+// CurrentFormat is that of a new store. Package migrate brings an earlier one up to it.
+const CurrentFormat Format = 2
 
 // versionFile lies beside Pebble's files, since to open Pebble is to rewrite them.
 const versionFile = "VERSION"
@@ -33,17 +28,32 @@ func prepare(dir string) (Format, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return 0, err
 	}
-	path := filepath.Join(dir, versionFile)
-	text, err := os.ReadFile(path)
+	text, err := os.ReadFile(filepath.Join(dir, versionFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return FormatLean, renameio.WriteFile(path, fmt.Appendln(nil, FormatLean), 0o600, renameio.WithTempDir(dir))
+		return CurrentFormat, markCurrent(dir)
 	} else if err != nil {
 		return 0, err
 	}
 	found := strings.TrimSpace(string(text))
 	number, err := strconv.Atoi(found)
-	if format := Format(number); err == nil && format >= FormatIndexed && format <= FormatLean {
+	if format := Format(number); err == nil && format >= 1 && format <= CurrentFormat {
 		return format, nil
 	}
-	return 0, connectors.WithRemedy(fmt.Errorf("it has format %.20q, and this tap reads formats up to %d", found, FormatLean), "use a newer tap, or reset the flow")
+	return 0, connectors.WithRemedy(fmt.Errorf("it has format %.20q, and this tap reads formats up to %d", found, CurrentFormat), "use a newer tap, or reset the flow")
+}
+
+func markCurrent(dir string) error {
+	return renameio.WriteFile(filepath.Join(dir, versionFile), fmt.Appendln(nil, CurrentFormat), 0o600, renameio.WithTempDir(dir))
+}
+
+// Format is that of the store's entries.
+func (s *Store) Format() Format { return s.format }
+
+// MarkCurrent says that every entry has been brought to [CurrentFormat].
+func (s *Store) MarkCurrent() error {
+	if err := markCurrent(s.dir); err != nil {
+		return fmt.Errorf("write state: %w", err)
+	}
+	s.format = CurrentFormat
+	return nil
 }

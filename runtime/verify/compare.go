@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/runtime/engine"
+	"tap/runtime/meter"
 	"tap/runtime/progress"
 	"tap/runtime/state"
 )
@@ -124,7 +124,7 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 	var listed int64
 	return t.stored.Keys(ctx, func(keys []connectors.Key) error {
 		listed += int64(len(keys))
-		searched := gauge.Measure(time.Now(), []engine.TableProgress{{Read: listed, Estimate: max(listed, int64(t.produced))}})
+		searched := gauge.Measure(time.Now(), []meter.TableProgress{{Read: listed, Estimate: max(listed, int64(t.produced))}})
 		board.Update(progress.Line{Text: fmt.Sprintf("searching %s for extra rows", t.name), Load: searched})
 		// A document without the key's fields cannot be the flow's.
 		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })

@@ -11,8 +11,11 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/deadletter"
 	"tap/runtime/deliver"
 	"tap/runtime/engine"
+	"tap/runtime/ingest"
+	"tap/runtime/meter"
 	"tap/runtime/plan"
 	"tap/runtime/progress"
 	"tap/runtime/state"
@@ -30,7 +33,7 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 	}
 	defer func() { err = errors.Join(err, store.Close(), os.RemoveAll(dir)) }()
 	conns := plan.NewConnections(c.copy, c.connect)
-	planned, err := engine.PlanAfresh(ctx, store, c.copy, c.config.Views, conns)
+	planned, err := ingest.PlanAfresh(ctx, store, c.copy, c.config.Views, conns)
 	if err = cmp.Or(err, conns.Close()); err == nil && number == 1 {
 		err = c.openTables(ctx, planned)
 	}
@@ -56,7 +59,7 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 			return t.fault(err)
 		}
 	}
-	c.rejected, err = engine.RowErrors(store)
+	c.rejected, err = deadletter.List(store)
 	return err
 }
 
@@ -76,7 +79,7 @@ func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 		case <-ticker.C:
 		}
 		switch stats := e.Stats(); {
-		case stats.Phase != engine.PhaseRetrying:
+		case stats.Phase != meter.PhaseRetrying:
 			c.config.Progress.Update(progress.Line{Text: "recomputing", Load: gauge.Measure(time.Now(), stats.Tables)})
 		case stats.Retries > maxRetries:
 			cancel(errors.New(withoutMarks(stats.LastError)))
@@ -87,7 +90,7 @@ func (c *Check) recompute(ctx context.Context, store *state.Store) error {
 }
 
 // explain rewords the engine's error, which speaks of the redirected flow.
-func explain(err error, stats engine.Stats) error {
+func explain(err error, stats meter.Stats) error {
 	if err == nil {
 		return nil
 	}

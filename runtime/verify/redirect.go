@@ -68,15 +68,10 @@ type standIn struct {
 }
 
 func (standIn) Close() error                       { return nil }
-func (standIn) Tabular() bool                      { return false }
 func (standIn) Drop(context.Context, string) error { return nil }
 
 func (standIn) Inspect(context.Context, string) (connectors.TableState, error) {
 	return connectors.TableState{Empty: true}, nil
-}
-
-func (standIn) CheckTarget(context.Context, connectors.TargetSpec) connectors.Findings {
-	return connectors.Findings{}
 }
 
 // Clear comes before each read of a table with no key.
@@ -112,5 +107,3 @@ func (t comparingTarget) Write(ctx context.Context, writes []connectors.Write) (
 
 func (comparingTarget) StoredKey(key connectors.Key) connectors.Key              { return key }
 func (comparingTarget) Keys(context.Context, func([]connectors.Key) error) error { return nil }
-func (comparingTarget) Finish(context.Context) error                             { return nil }
-func (comparingTarget) Memo() []byte                                             { return nil }

@@ -45,7 +45,7 @@ func (c *Check) openTables(ctx context.Context, planned *plan.Plan) error {
 	for _, target := range planned.Targets {
 		t := &table{
 			name: plan.TableName{DataSource: withoutMarks(target.Name.DataSource), Table: target.Name.Table},
-			spec: target.Spec(), routes: len(target.Modes), inputs: inputsOf(planned, target), store: c.store,
+			spec: target.Spec(), routes: len(target.Roots), inputs: inputsOf(planned, target), store: c.store,
 		}
 		step := slices.IndexFunc(c.copy.Steps, func(s graph.Step) bool { return s.Write == target.Write })
 		t.spec.Shared = c.config.Flow.Steps[step].Write.Shared
@@ -76,7 +76,7 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 	}
 	entry := owned.Enter(ref)
 	t.spec = entry.Complete(t.spec, t.spec.Shared || slices.Contains(c.config.SharedTables, ref) || !entry.Owned)
-	t.tabular = sink.Tabular()
+	t.tabular = connectors.IsTabular(sink)
 	t.isForeign = func(field string) bool {
 		return t.tabular || !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
 	}

@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"tap/internal/await"
+	"tap/runtime/deadletter"
 	"tap/runtime/deliver"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/plan"
 	"tap/runtime/progress"
@@ -43,7 +43,7 @@ type Config struct {
 	// Dir is a folder for this check alone. It is emptied first, and removed by Close.
 	Dir     string
 	Connect plan.Connect
-	// Ledger is the flow's own, and is only read. Views is from [engine.Views].
+	// Ledger is the flow's own, and is only read. Views is from [ingest.Views].
 	Ledger deliver.Ledger
 	Views  json.RawMessage
 	// SharedTables has those that other flows write.
@@ -66,7 +66,7 @@ type Check struct {
 	conns    *plan.Connections
 	store    *state.Store
 	tables   []*table
-	rejected []engine.RowError
+	rejected []deadletter.Letter
 }
 
 // Run compares, and changes nothing in any database. The caller closes the result.

@@ -9,9 +9,9 @@ import (
 	"tap/connectors"
 	"tap/runtime/control"
 	"tap/runtime/deliver"
-	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/meter"
 	"tap/runtime/state"
 )
 
@@ -94,7 +94,7 @@ func (f Folder) share(ctx context.Context, flow graph.Flow, table graph.TableRef
 	switch {
 	case err != nil:
 		return false, err
-	case seen.Phase == string(engine.PhaseRetrying), seen.Phase == control.PhaseUnresponsive:
+	case seen.Phase == string(meter.PhaseRetrying), seen.Phase == control.PhaseUnresponsive:
 		return false, connectors.WithRemedy(fmt.Errorf("the flow %q writes the table as its own, and cannot be told that it is shared now: %s", flow.Name, seen.Error),
 			"stop that flow, or mend it, and start this one again")
 	case seen.Running():

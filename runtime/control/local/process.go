@@ -24,6 +24,7 @@ import (
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/meter"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -115,7 +116,7 @@ func (p *process) claim() error {
 		Version: reportVersion, Checkpoints: previous.Checkpoints,
 		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
 		Observation: control.Observation{HasProgress: previous.HasProgress, Status: control.Status{
-			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: control.StatusRunning, Phase: string(engine.PhaseConnecting),
+			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: control.StatusRunning, Phase: string(meter.PhaseConnecting),
 			PID: os.Getpid(), TotalRows: previous.TotalRows, SetAside: previous.SetAside, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
 		}},
 	}

@@ -10,9 +10,11 @@ import (
 	"tap/connectors"
 	"tap/internal/await"
 	"tap/runtime/control"
+	"tap/runtime/deliver"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/ingest"
 	"tap/runtime/preflight"
 	"tap/runtime/state"
 )
@@ -95,7 +97,7 @@ func (j job) Delete(ctx context.Context) (warnings []string, err error) {
 func Forget(ctx context.Context, h *home.Home, flow graph.Flow) error {
 	limited, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	_ = engine.ReleaseLeases(limited, flow, h.Connector(nil)) // one that stays is a row that nothing reads
+	_ = deliver.ReleaseLeases(limited, flow, h.Connector(nil)) // one that stays is a row that nothing reads
 	if err := control.KeepTargets(h, flow); err != nil {
 		return err
 	}
@@ -111,7 +113,7 @@ func (j job) leftBehind(ctx context.Context) (warnings []string) {
 	defer cancel()
 	// A damaged state tells nothing, and must still be discarded.
 	_ = j.dir.withStore(func(store *state.Store) (err error) {
-		warnings, err = engine.LeftBehind(ctx, store, j.flow, j.home.Connector(nil))
+		warnings, err = ingest.LeftBehind(ctx, store, j.flow, j.home.Connector(nil))
 		return errors.Join(err, engine.KeepBaselines(j.dir.Ledger(), j.flow, store))
 	})
 	return warnings

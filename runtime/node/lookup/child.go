@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/runtime/node"
 	"tap/runtime/state"
 )
 
@@ -23,48 +24,35 @@ type child struct {
 	rows, joinKeys state.Space
 }
 
-// Notify says which changes to a child make documents stale.
-type Notify int
+// notify says which changes to a child make documents stale.
+type notify int
 
-// The choices of Notify.
 const (
-	// NotifyNever is for a child's first load, before any document is built.
-	NotifyNever Notify = iota
-	// NotifyIfChanged ignores a row that is embedded just as it was.
-	NotifyIfChanged
-	// NotifyAlways is for a change that the stored row may already reflect,
+	// notifyNever is for a child's first load, before any document is built.
+	notifyNever notify = iota
+	// notifyIfChanged ignores a row that is embedded just as it was.
+	notifyIfChanged
+	// notifyAlways is for a change that the stored row may already reflect,
 	// though the target does not.
-	NotifyAlways
+	notifyAlways
 )
 
-// ChildIndex is the space whose members are the ids of a lookup's stored rows.
-func (j *Join) ChildIndex(lookup int) state.Space {
-	if c := &j.children[lookup]; !c.inID {
-		return c.joinKeys
+// index is the space whose members are the ids of the stored rows.
+func (c *child) index() state.Space {
+	if c.inID {
+		return c.rows
 	}
-	return j.children[lookup].rows
+	return c.joinKeys
 }
 
-// ClearChild forgets all of a lookup's rows.
-func (j *Join) ClearChild(txn *state.Txn, lookup int) {
-	txn.Clear(j.children[lookup].rows)
-	txn.Clear(j.children[lookup].joinKeys)
-}
-
-// SurveyChild only notes what PutChild will want folded.
-func (j *Join) SurveyChild(lookup int, row connectors.Record) {
-	_, _, _ = j.children[lookup].childEntry(&j.Forms, row) // PutChild gives the error
-}
-
-// PutChild stores a row of a lookup's table, or removes it if row is nil. It may return [ErrUnfolded].
-func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.Record, notify Notify) error {
-	c := &j.children[lookup]
+// putChild stores a row of a lookup's table, or removes it if there is none. It may return [errUnfolded].
+func (j *Join) putChild(txn *state.Txn, c *child, id string, rows []node.Row, notify notify) error {
 	var joinKey string
 	var packed []byte
-	if row != nil {
+	if len(rows) > 0 {
 		var embedded connectors.Record
 		var err error
-		if joinKey, embedded, err = c.childEntry(&j.Forms, *row); err != nil {
+		if joinKey, embedded, err = c.childEntry(&j.forms, rows[0].Record); err != nil {
 			return err
 		}
 		packed = j.packChild(c, joinKey, embedded)
@@ -73,14 +61,15 @@ func (j *Join) PutChild(txn *state.Txn, lookup int, id string, row *connectors.R
 	if !c.inID || joinKey == "" || !strings.HasPrefix(id, joinKey) {
 		former = c.joinKeyOf(txn, id)
 	}
-	if former == joinKey && former != "" && notify == NotifyIfChanged {
+	if former == joinKey && former != "" && notify == notifyIfChanged {
 		if stored, _ := txn.Get(c.rows, c.group(joinKey), id); bytes.Equal(stored, packed) {
 			return nil
 		}
 	}
 	c.move(txn, id, former, joinKey, packed)
 	for _, key := range [...]string{former, joinKey} {
-		if j.cache.forget(c.rows, key); key != "" && notify != NotifyNever && j.live {
+		j.Cache.forget(c.rows, key)
+		if key != "" && notify != notifyNever && j.Live {
 			j.touched[c.usePrefix+key] = true
 		}
 	}
@@ -146,7 +135,8 @@ func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
 		if !ok {
 			return nil
 		}
-		if matches = append(matches, match[0]); !c.array {
+		matches = append(matches, match[0])
+		if !c.array {
 			break
 		}
 	}

@@ -14,7 +14,7 @@ type finder func(joinKey string) []connectors.Value
 // matcher gives those that match a parent's values, which are not yet folded.
 type matcher func(key connectors.Key) []connectors.Value
 
-func (l Lookup) matcher(forms *Forms, find finder) matcher {
+func (l Lookup) matcher(forms *forms, find finder) matcher {
 	return func(key connectors.Key) []connectors.Value {
 		if folded, ok := forms.fold(l.parentFolders, key); ok {
 			return l.match(folded, 0, find)
@@ -107,7 +107,7 @@ func (l Lookup) flatten(parent, child connectors.Record) (connectors.Record, err
 
 // childEntry gives a child row's join key, which is empty if it matches nothing,
 // and the part of the row that is embedded.
-func (l Lookup) childEntry(forms *Forms, row connectors.Record) (joinKey string, embedded connectors.Record, err error) {
+func (l Lookup) childEntry(forms *forms, row connectors.Record) (joinKey string, embedded connectors.Record, err error) {
 	key := make(connectors.Key, len(l.childPaths))
 	for i, path := range l.childPaths {
 		var single bool
@@ -118,7 +118,7 @@ func (l Lookup) childEntry(forms *Forms, row connectors.Record) (joinKey string,
 	misses := forms.misses
 	key, matches := forms.fold(l.childFolders, key)
 	if forms.misses != misses {
-		return "", row, ErrUnfolded
+		return "", row, errUnfolded
 	} else if !matches {
 		return "", row, nil
 	}

@@ -10,16 +10,16 @@ import (
 	"tap/connectors"
 )
 
-// maxFormBytes is about the most that [Forms] carries from one batch to the next.
+// maxFormBytes is about the most that [forms] carries from one batch to the next.
 const maxFormBytes = 16 << 20
 
-// ErrUnfolded means that a call has changed nothing, because it needs text that
-// only the source can fold. The caller has [Forms.Resolve] fetch it, and calls again.
-var ErrUnfolded = errors.New("a join key has not been folded yet")
+// errUnfolded means that a call has changed nothing, because it needs text that
+// only the source can fold. The caller has [forms.resolve] fetch it, and calls again.
+var errUnfolded = errors.New("a join key has not been folded yet")
 
-// Forms turns values into the form in which their database compares them. It
-// notes those that need the server, and remembers its answers. The zero Forms is ready for use.
-type Forms struct {
+// forms turns values into the form in which their database compares them. It
+// notes those that need the server, and remembers its answers. The zero value is ready for use.
+type forms struct {
 	known  map[foldedText]connectors.Value
 	bytes  int
 	wanted map[*connectors.Folder]map[string]bool
@@ -33,7 +33,7 @@ type foldedText struct {
 }
 
 // fold gives the folded form of a key, or false if it matches nothing or a part of it is wanted.
-func (f *Forms) fold(folders []connectors.Folder, key connectors.Key) (connectors.Key, bool) {
+func (f *forms) fold(folders []connectors.Folder, key connectors.Key) (connectors.Key, bool) {
 	if folders == nil || key.HasNull() {
 		return key, !key.HasNull()
 	}
@@ -48,7 +48,7 @@ func (f *Forms) fold(folders []connectors.Folder, key connectors.Key) (connector
 }
 
 // recall gives null for text that is not known yet.
-func (f *Forms) recall(of foldedText) connectors.Value {
+func (f *forms) recall(of foldedText) connectors.Value {
 	v, known := f.known[of]
 	if known {
 		return v
@@ -64,8 +64,8 @@ func (f *Forms) recall(of foldedText) connectors.Value {
 	return v
 }
 
-// Resolve asks the sources for all that is wanted. It is this package's only I/O.
-func (f *Forms) Resolve(ctx context.Context) error {
+// resolve asks the sources for all that is wanted. It is this package's only I/O.
+func (f *forms) resolve(ctx context.Context) error {
 	if f.known == nil {
 		f.known = map[foldedText]connectors.Value{}
 	}
@@ -85,8 +85,8 @@ func (f *Forms) Resolve(ctx context.Context) error {
 	return nil
 }
 
-// Trim bounds what is remembered. It is called between batches.
-func (f *Forms) Trim() {
+// trim bounds what is remembered. It is called between batches.
+func (f *forms) trim() {
 	if f.bytes > maxFormBytes {
 		f.known, f.bytes = nil, 0
 	}

@@ -199,3 +199,6 @@ func errCrossesArray(parentPath string) error {
 func errNotContainer(name string, kind connectors.Kind) error {
 	return connectors.WithRemedy(fmt.Errorf("the path goes through %q, which is %s and has no fields", name, kind), "choose another path")
 }
+
+// IsByKeyStart reports whether the lookup joins on the first columns of its table's longer key.
+func (l Lookup) IsByKeyStart() bool { return l.byKeyStart }

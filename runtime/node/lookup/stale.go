@@ -17,17 +17,14 @@ type backlog struct {
 	again bool
 }
 
-// HasBacklog reports whether Stale may have roots to give with no new changes.
-func (j *Join) HasBacklog() bool { return j.backlog.pending }
-
-// Stale names about limit roots to rebuild, perhaps with repeats: those that
+// takeStale names about limit roots to rebuild, perhaps with repeats: those that
 // use a child changed in this transaction, and then some of the backlog. It is
 // called only once the children are loaded.
 //
 // A use is marked stale before the target is written, and unmarked with the
 // commit. A replay may see other child rows than the first try did, and the
 // mark still leads it to every document that the first try may have written.
-func (j *Join) Stale(txn *state.Txn, limit int) []string {
+func (j *Join) takeStale(txn *state.Txn, limit int) []string {
 	var ids []string
 	for _, use := range slices.Sorted(maps.Keys(j.touched)) {
 		users, next := j.usersOf(txn, use, "", limit-len(ids))
@@ -45,9 +42,6 @@ func (j *Join) Stale(txn *state.Txn, limit int) []string {
 	}
 	return ids
 }
-
-// RebuildAll makes every stored root stale.
-func (j *Join) RebuildAll(txn *state.Txn) { j.postpone(txn, everyUse) }
 
 func (j *Join) postpone(txn *state.Txn, use string) {
 	// Early, because the new child rows also show in documents built for other reasons.
@@ -67,14 +61,16 @@ func (j *Join) drain(txn *state.Txn, limit int) []string {
 		}
 		users, next := j.usersOf(txn, use, b.from, limit-len(ids))
 		ids = append(ids, users...)
-		if b.from = next; next != "" {
+		b.from = next
+		if next != "" {
 			return ids
 		}
 		if !b.again {
 			txn.Delete(j.stale, "", use)
 		}
 		// A use with no users counts too, to bound the transaction.
-		if limit--; len(ids) >= limit {
+		limit--
+		if len(ids) >= limit {
 			*b = backlog{pending: true, use: use + "\x00"}
 			return ids
 		}
@@ -85,7 +81,7 @@ func (j *Join) drain(txn *state.Txn, limit int) []string {
 
 // usersOf lists at most limit roots, and gives the next one if there are more.
 func (j *Join) usersOf(txn *state.Txn, use, from string, limit int) (ids []string, next string) {
-	if id := joinKeyIn(use); from == "" && !j.isIndexed(use, id) {
+	if id := joinKeyIn(use); from == "" && !isIndexed(use, id) {
 		if _, uses, _ := j.load(txn, id); slices.Contains(uses, use) {
 			if limit <= 0 {
 				return nil, id

@@ -1,0 +1,300 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/state"
+)
+
+// An audit stops the writes for a moment, so its pace goes by how long the last one took.
+const (
+	auditShare = 100
+	// soonestRenewal follows writes, and idleAuditInterval paces a flow that makes none.
+	soonestRenewal    = 200 * time.Millisecond
+	idleAuditInterval = 2 * time.Second
+	latestAudit       = 15 * time.Second
+	// tablesPerAudit bounds the probes of a routine audit, which take turns.
+	tablesPerAudit = 8
+	closingTimeout = 3 * time.Second
+)
+
+// A flow makes up for a loss at most reloadBurst times in a row, and then once in each reloadInterval.
+const (
+	reloadBurst    = 5
+	reloadInterval = 10 * time.Minute
+)
+
+// NewReloadLimit makes [Config.Reloads].
+func NewReloadLimit() *rate.Limiter { return rate.NewLimiter(rate.Every(reloadInterval), reloadBurst) }
+
+// auditor holds a session's leases, and checks from time to time that its targets are as it left them.
+type auditor struct {
+	config  *Config
+	fences  map[string]*Fence
+	targets []*Target
+	// canReload means that the flow can read every row again. mayReload takes a turn of the limit, once in a session.
+	canReload bool
+	mayReload func() bool
+	// sure means that the targets have no write that the state does not know of.
+	// Until then a loss only makes the auditor suspect one, and ask to catch up.
+	sure, suspects bool
+	// listing means that the flow is learning which rows of a shared table are its own.
+	listing bool
+	// unrenewed means that rows have been written since the leases were renewed.
+	unrenewed        bool
+	audited, renewed time.Time
+	// pause is the time between audits.
+	pause time.Duration
+	// turn is the target that the next routine audit begins with.
+	turn int
+}
+
+func newAuditor(config *Config, targets []*Target, sure bool) *auditor {
+	return &auditor{
+		config: config, targets: targets, fences: map[string]*Fence{}, sure: sure, renewed: time.Now(), pause: config.AuditInterval,
+		canReload: config.Flow.Sync != graph.SyncCDC, mayReload: sync.OnceValue(config.Reloads.Allow),
+	}
+}
+
+// acquire fences off every earlier writer of the targets.
+func (a *auditor) acquire(ctx context.Context) error {
+	for _, t := range a.targets {
+		dataSource := t.Name.DataSource
+		sink, leases := t.sink.(connectors.Leaser)
+		if !leases || a.fences[dataSource] != nil {
+			continue
+		}
+		fence := NewFence(a.config.Store, sink, a.config.Flow.ID, dataSource)
+		a.fences[dataSource] = fence
+		// A cluster has its own say in who runs the flow, and its checkpoints lag behind the writes.
+		err := a.call(ctx, dataSource, func(ctx context.Context) error { return fence.Acquire(ctx, t.Ref().Database, a.config.Portable) })
+		switch {
+		case errors.Is(err, connectors.ErrNoLeases):
+			a.config.Log.Warn("the flow has no lease, so it goes by its own rows to tell that a target has changed", "error", err)
+		case errors.Is(err, ErrSuperseded):
+			return connectors.WithRemedy(err, "stop any other copy; then run: reset %s, and start it to load everything again; "+
+				"in a shared table, verify %[1]s --repair then offers to delete the rows that are left over", a.config.Flow.Name)
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *auditor) call(ctx context.Context, name string, do func(context.Context) error) error {
+	if err := a.config.Watchdog.Do(ctx, "check "+name, do); err != nil {
+		return fmt.Errorf("write to %s: %w", name, err)
+	}
+	return nil
+}
+
+func (a *auditor) isDue() bool {
+	return a.unrenewed && time.Since(a.renewed) > max(a.pause, soonestRenewal) || time.Since(a.audited) > max(a.pause, idleAuditInterval)
+}
+
+func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
+	started, first := time.Now(), a.audited.IsZero()
+	if err := a.checkLeases(ctx); err != nil {
+		return false, err
+	}
+	a.sure, a.suspects = a.sure || caughtUp, a.suspects && !caughtUp
+	a.listing = !caughtUp && slices.ContainsFunc(a.targets, func(t *Target) bool { return t.footprint.IsListing() })
+	probed := a.takeTurn(first || caughtUp)
+	for _, t := range probed {
+		err := a.call(ctx, t.Name.String(), func(ctx context.Context) error { return a.probe(ctx, t) })
+		if errors.Is(err, connectors.ErrNoTable) {
+			return true, nil
+		} else if err != nil {
+			return false, err
+		}
+		changed = changed || t.footprint.Probe.Loss() != ""
+	}
+	a.audited = time.Now()
+	err = a.config.Store.Update(func(txn *state.Txn) error {
+		for _, t := range probed {
+			t.footprint.Probe.Save(txn.Set)
+		}
+		for i := 0; caughtUp && i < len(a.targets); i++ {
+			a.targets[i].footprint.CaughtUp(txn)
+		}
+		return nil
+	})
+	if !first && !caughtUp {
+		a.pause = max(a.config.AuditInterval, min(auditShare*time.Since(started), latestAudit))
+	}
+	return changed, err
+}
+
+// takeTurn lists the targets to probe.
+func (a *auditor) takeTurn(all bool) (probed []*Target) {
+	for i, t := range a.targets {
+		hasTurn := (i-a.turn+len(a.targets))%len(a.targets) < tablesPerAudit
+		if t.handle != nil && t.footprint.Probe != nil && (all || hasTurn) {
+			probed = append(probed, t)
+		}
+	}
+	a.turn = (a.turn + tablesPerAudit) % max(1, len(a.targets))
+	return probed
+}
+
+func (a *auditor) checkLeases(ctx context.Context) error {
+	for dataSource, fence := range a.fences {
+		check := fence.Check
+		if a.unrenewed {
+			check = fence.Renew
+		}
+		if err := a.call(ctx, dataSource, check); err != nil {
+			return err
+		}
+	}
+	if a.unrenewed {
+		a.unrenewed, a.renewed = false, time.Now()
+	}
+	return nil
+}
+
+// probe notes a loss in the target's probe.
+func (a *auditor) probe(ctx context.Context, t *Target) error {
+	probe := t.footprint.Probe
+	loss, err := probe.Check(ctx)
+	switch {
+	case err != nil || loss == "":
+		return err
+	case t.Write.Shared: // the user has said that others may change or remove any row
+		probe.Forget()
+	case a.sure && loss == Altered && (!a.canReload || a.config.Reloads.Tokens() < reloadBurst/2+1):
+		return probe.Dismiss(ctx) // too little to stop the flow for, or to spend its last reloads on
+	case a.sure:
+		probe.NoteLoss(loss)
+	default:
+		a.suspects = true
+		// The changes still to come may cover up the loss, and an empty table costs little to reload.
+		found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
+		if err == nil && found.Empty && a.canReload {
+			probe.NoteLoss(Emptied)
+		}
+		return err
+	}
+	return nil
+}
+
+// close renews the leases once more, and reports whether every write is known to the state.
+func (a *auditor) close(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTimeout)
+	defer cancel()
+	return (!a.unrenewed || a.checkLeases(ctx) == nil) && a.sure
+}
+
+// Need is what a target that has just been opened needs of its source tables.
+type Need int
+
+// The needs.
+const (
+	NeedsNothing Need = iota
+	// NeedsKeys asks for a read that tells the flow which rows of a shared table are its own.
+	NeedsKeys
+	// NeedsReload asks for every row to be written again, after a [Target.BeginReload].
+	NeedsReload
+)
+
+// Assess finds what a table has lost since the last session, or says why the
+// flow cannot make up for it. hasWritten means that the flow has ever written a row.
+func (ts *Targets) Assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+	need, err := ts.auditor.assess(ctx, txn, t, hasWritten)
+	return need, t.fault(err)
+}
+
+// Reloading is called once the reloads that Assess has asked for are stored.
+func (ts *Targets) Reloading() error {
+	for _, fence := range ts.auditor.fences {
+		if err := fence.Reloading(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+	probe := t.footprint.Probe
+	if probe == nil || t.handle == nil {
+		return NeedsNothing, nil
+	}
+	defer probe.Save(txn.Set)
+	loss := probe.Loss()
+	if fence := a.fences[t.Name.DataSource]; fence != nil && fence.RolledBack() {
+		loss = RolledBack
+	}
+	// A probe that remembers nothing cannot tell what an empty table once had.
+	empty, err := probe.Seed(ctx)
+	if err == nil && (loss != "" || t.footprint.Reload) {
+		err = probe.forgetLostRows(ctx)
+	}
+	if err != nil {
+		return NeedsNothing, err
+	}
+	reloads := t.MarksVoid || empty && !t.Write.Shared && a.canReload && hasWritten
+	switch {
+	case t.resumes && t.feed.ReloadAsked && loss != "":
+		reloads = true
+	case t.resumes && t.feed.ReloadAsked && len(t.Table.Key) > 0:
+		probe.Forget()
+	case t.resumes && loss != "":
+		if err := a.checkReload(ctx, txn, t, loss); err != nil {
+			return NeedsNothing, err
+		}
+		a.config.Log.Warn("the table "+string(loss)+", so it is loaded again", "table", t.Name)
+		reloads = true
+	case t.footprint.Reload && a.canReload:
+		reloads = true
+	case t.footprint.Relist && !reloads:
+		return NeedsKeys, nil
+	}
+	if reloads {
+		return NeedsReload, nil
+	}
+	return NeedsNothing, nil
+}
+
+// forgetLostRows keeps a reload from being taken for another loss. A probe that
+// shows none yet is kept, as a restore may still be on its way to this table.
+func (p *Probe) forgetLostRows(ctx context.Context) error {
+	found, err := p.Check(ctx)
+	if err == nil && (found != "" || p.Loss() != "") {
+		p.Forget()
+	}
+	return err
+}
+
+// checkReload says why the flow cannot make up for a loss by itself.
+func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss Loss) error {
+	cause, name := fmt.Errorf("the table %s", loss), a.config.Flow.Name
+	if !a.canReload {
+		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),
+			"to copy every row, run: reset %s --table TABLE; to go on without the lost ones, run: reset %[1]s", name)
+	}
+	if loss == RolledBack {
+		foreign, err := t.footprint.HasForeignRows(ctx, txn, t.handle)
+		if err != nil {
+			return err
+		}
+		if foreign {
+			return connectors.WithRemedy(fmt.Errorf("%w, and the flow cannot tell rows that it had deleted from those of other writers", cause),
+				"run: reset %s, and start it; verify %[1]s --repair then offers to delete the rows that it does not produce; "+
+					"or, if others are meant to change the flow's rows, write with shared=True", name)
+		}
+	}
+	if !a.mayReload() {
+		return connectors.WithRemedy(fmt.Errorf("%w, again after %d reloads, so something keeps removing or changing the flow's rows", cause, reloadBurst),
+			"stop that, and start the flow; or, if it is meant, as with a TTL index, write with shared=True")
+	}
+	return nil
+}

@@ -1,0 +1,250 @@
+package deliver
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/state"
+)
+
+var (
+	footprintSpace = state.Lasting("footprints")
+	// sentSpace counts the rows sent to each shared table with no key, ahead of their writes.
+	sentSpace = state.Lasting("sent")
+)
+
+// footprintRecord is stored for each table that a flow has written.
+type footprintRecord struct {
+	// DataSource and Keys, which has only the key's columns, say how to list the table's keys.
+	DataSource string           `json:"data_source"`
+	Keys       connectors.Table `json:"keys"`
+	Shared     bool             `json:"shared,omitempty"`
+	// Listed means that the flow's keys in a shared table are all in its [keyList].
+	// Listing means that they will be once its sources have been read.
+	Listed  bool `json:"listed,omitempty"`
+	Listing bool `json:"listing,omitempty"`
+}
+
+// nameOf names a table's entries in the store.
+func nameOf(table graph.TableRef) string {
+	return fmt.Sprintf("%q %q %q", table.Database.Server, table.Database.Database, table.Table)
+}
+
+// terms say on what footing a flow comes to a table.
+type terms struct {
+	DataSource string
+	Sink       connectors.Sink
+	// Spec is the plan's, whose Shared is the user's word.
+	Spec connectors.TargetSpec
+	// Resumes means that the flow has progress in the table.
+	Resumes bool
+	// Cleans means that the user has asked for clean_data() or clean_table().
+	Cleans bool
+	// Others means that another flow writes the table.
+	Others bool
+	// Portable means that the store may be a new one, which lacks what the last one knew.
+	Portable bool
+	// ChangesOnly means that the flow has not written every row of its sources, as under only_cdc().
+	ChangesOnly bool
+}
+
+// footprint is a flow's part of one target table. In a table that it owns, that is
+// every row. In a shared one it is the rows whose keys it has listed. In both, it
+// is only the fields that it has written.
+type footprint struct {
+	// Probe is nil for a sink that cannot be read back.
+	Probe *Probe
+	// Relist means that the flow must read its sources again to learn which rows are its own.
+	// Reload means that it must write them too, as the table may be another one.
+	Relist, Reload bool
+	// MayHaveOrphans means that an earlier version owned the table, and that its rows cannot be told from others' now.
+	MayHaveOrphans bool
+
+	terms  terms
+	store  *state.Store
+	entry  *Entry
+	record footprintRecord
+	keys   keyList
+	fields fieldSet
+	sent   int64
+}
+
+// openFootprint decides whether the flow owns a table, which must already be cleaned if
+// it is to be. The caller saves the ledger, and then commits txn.
+func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entry *Entry, terms terms) (*footprint, error) {
+	f := &footprint{terms: terms, store: store, entry: entry, keys: keysOf(entry.Table)}
+	last, known := state.Load[footprintRecord](txn, footprintSpace, nameOf(entry.Table))
+	if known && !last.Shared && !entry.Owned && entry.Memo == nil {
+		entry.Owned, entry.Unlisted = true, true // the ledger was lost before the flow's reset
+	}
+	if sink, reads := terms.Sink.(connectors.ReadBackSink); reads {
+		f.Probe = newProbe(txn, sink, nameOf(entry.Table), f.Spec)
+	}
+	f.sent, _ = state.Load[int64](txn, sentSpace, nameOf(entry.Table))
+	f.listFields()
+	unlisted := entry.Unlisted && f.Probe != nil
+	if unlisted && f.isKeyless() {
+		if err := f.Probe.adoptRows(ctx); err != nil && !errors.Is(err, connectors.ErrNoTable) {
+			return nil, err
+		}
+	}
+	same, err := f.isSameTable(ctx, known)
+	if err != nil {
+		return nil, err
+	}
+	if !same && terms.Resumes && f.Probe.hasEvidence() {
+		return nil, fmt.Errorf("%s was dropped or replaced: %w", entry.Table.Table, connectors.ErrNoTable)
+	}
+	entry.Owned = entry.Owned && (same || terms.Cleans) && !terms.Spec.Shared && !terms.Others
+	if f.isKeyless() && (terms.Spec.Shared || terms.Others || f.Probe == nil && !entry.Owned) {
+		return nil, errNoKey()
+	}
+	if unlisted {
+		if err := f.listStoredFields(ctx); err != nil && !errors.Is(err, connectors.ErrNoTable) {
+			return nil, err
+		}
+	}
+	entry.Unlisted, f.MayHaveOrphans = false, unlisted && !entry.Owned && !terms.Resumes
+
+	f.record = footprintRecord{DataSource: terms.DataSource, Keys: keyColumns(terms.Spec.Table), Shared: !entry.Owned}
+	if !terms.Resumes && (entry.Owned || !same || !slices.Equal(last.Keys.Key, terms.Spec.Table.Key)) {
+		f.keys.clear(txn)
+	}
+	if f.listsKeys() {
+		f.record.Listed = last.Listed || !terms.Resumes
+		f.record.Listing = !f.record.Listed && !terms.Portable && !terms.ChangesOnly
+		f.Relist = f.record.Listing && !last.Listing
+	}
+	if f.Probe != nil && !terms.Resumes && !f.isKeyless() {
+		f.Probe.Forget()
+	}
+	f.save(txn)
+	return f, nil
+}
+
+// isSameTable reports whether the table is the one that the flow has written, as
+// far as that matters. Its mark may have gone with its comment, or with a
+// restore, so the rows that the probe remembers are evidence too.
+func (f *footprint) isSameTable(ctx context.Context, known bool) (bool, error) {
+	if f.Probe == nil {
+		return true, nil
+	}
+	if !f.terms.Resumes {
+		found, err := connectors.Inspect(ctx, f.terms.Sink, f.entry.Table.Table)
+		if !found.Exists || err != nil {
+			return f.entry.Owned, err
+		}
+		if !f.entry.Owned && (found.Empty || !f.Probe.hasEvidence()) {
+			return !found.Empty, nil
+		}
+	} else if !f.entry.Owned || f.terms.Cleans || f.terms.Portable && !known && !f.Probe.hasEvidence() {
+		return true, nil
+	}
+	if marked, err := f.entry.IsMarked(ctx, f.terms.Sink); marked || err != nil {
+		return marked, err
+	}
+	// A table for rows with no schema is made only when the first of them comes.
+	if found, err := connectors.Inspect(ctx, f.terms.Sink, f.entry.Table.Table); !found.Exists || err != nil {
+		return !f.Probe.hasEvidence(), err
+	}
+	return f.Probe.recognises(ctx, f.sent)
+}
+
+func keyColumns(table connectors.Table) connectors.Table {
+	columns := slices.DeleteFunc(slices.Clone(table.Columns), func(c connectors.Column) bool { return !slices.Contains(table.Key, c.Name) })
+	return connectors.Table{Name: table.Name, Key: table.Key, Columns: columns}
+}
+
+func (f *footprint) save(txn *state.Txn) {
+	state.Save(txn, footprintSpace, nameOf(f.entry.Table), f.record)
+}
+
+func (f *footprint) isKeyless() bool { return len(f.terms.Spec.Table.Key) == 0 }
+
+func (f *footprint) listsKeys() bool {
+	_, appends := f.terms.Sink.(connectors.AppendOnlySink)
+	return f.Shared() && !appends && !f.isKeyless()
+}
+
+// Shared reports whether the table may hold rows that are not the flow's.
+func (f *footprint) Shared() bool { return f.record.Shared }
+
+// KnowsItsRows reports whether [footprint.Keys] gives every row that the flow has written.
+func (f *footprint) KnowsItsRows() bool { return !f.Shared() || f.record.Listed }
+
+// Spec is the plan's spec, with what the flow knows of the table.
+func (f *footprint) Spec() connectors.TargetSpec { return f.entry.Complete(f.terms.Spec, f.Shared()) }
+
+// Complete adds to a plan's spec what the flow knows of the table.
+func (e *Entry) Complete(spec connectors.TargetSpec, shared bool) connectors.TargetSpec {
+	spec.Shared, spec.Memo, spec.Written, spec.Replace = shared, e.Memo, e.Fields, e.Replace && !shared
+	return spec
+}
+
+// Opened notes the choices that the sink has made for the table.
+func (f *footprint) Opened(target connectors.Target) {
+	memo := connectors.Memo(target)
+	f.Reload = f.Relist && !bytes.Equal(memo, f.entry.Memo)
+	f.entry.Memo = memo
+	if rows, reads := target.(connectors.ReadBack); reads && f.Probe != nil {
+		f.Probe.rows = rows // which saves describing the table again
+	}
+}
+
+// IsListing reports whether the flow is still learning which rows are its own.
+func (f *footprint) IsListing() bool { return f.record.Listing }
+
+// CaughtUp is called once the table's sources have been read, and their logs too,
+// which may delete rows that the reads no longer found.
+func (f *footprint) CaughtUp(txn *state.Txn) {
+	if f.record.Listing {
+		f.record.Listed, f.record.Listing = true, false
+		f.save(txn)
+	}
+}
+
+// Clear empties the table. A shared one, which has no key, must have just as many
+// rows as the flow has put there.
+func (f *footprint) Clear(ctx context.Context) error {
+	table := f.entry.Table.Table
+	if f.Probe == nil {
+		return connectors.Clear(ctx, f.terms.Sink, table)
+	}
+	if f.Shared() {
+		found, err := connectors.Inspect(ctx, f.terms.Sink, table)
+		if err != nil {
+			return err
+		}
+		if found.Empty {
+			return f.forgetRows()
+		}
+		if ours, err := f.Probe.recognises(ctx, f.sent); !ours || err != nil {
+			return cmp.Or(err, errNoKey())
+		}
+	}
+	if err := connectors.Clear(ctx, f.terms.Sink, table); err != nil {
+		return err
+	}
+	return f.forgetRows()
+}
+
+func (f *footprint) forgetRows() error {
+	f.sent = 0
+	f.Probe.Forget()
+	return f.store.Update(func(txn *state.Txn) error {
+		txn.Delete(sentSpace, "", nameOf(f.entry.Table))
+		f.Probe.Save(txn.Set)
+		return nil
+	})
+}
+
+func errNoKey() error {
+	return connectors.WithRemedy(errors.New("the rows have no key, so they cannot be told from those that others wrote"),
+		"name a key with pk=[...], call clean_data() on the Sink, or write to a new table")
+}

@@ -1,0 +1,381 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"tap/connectors"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// ProgressSpace has a flow's progress in each target.
+var ProgressSpace = state.Named("targets")
+
+type targetProgress struct {
+	Identity connectors.Identity `json:"identity"`
+	Key      []string            `json:"key,omitempty"`
+	// Created is false while the table waits for rows to take its types from.
+	Created    bool `json:"created,omitempty"`
+	FoundEmpty bool `json:"found_empty,omitempty"`
+	// Tracked means that the output keys of every source row are remembered.
+	Tracked bool `json:"tracked,omitempty"`
+	// Sweep means that the keys being written are marked, and that the others
+	// are removed when the load is done.
+	Sweep bool `json:"sweep,omitempty"`
+	// MarksVoid means that keys are now stored in another form than they were marked in.
+	MarksVoid bool `json:"marks_void,omitempty"`
+	// Alterations is DDL that the next session applies.
+	Alterations []connectors.ColumnChange `json:"alterations,omitempty"`
+}
+
+// Feed is what a session knows of the source tables behind a target.
+type Feed struct {
+	// IsNew means that they have all just joined the flow, so that any progress in the target is from an earlier time.
+	IsNew bool
+	// Seeded means that one goes on from a bookmark that the user has set.
+	Seeded bool
+	// ReloadAsked means that the user has asked for all of them to be read again.
+	ReloadAsked bool
+	// OwnKeys means that an earlier session has ended with an [OwnKeysError] for the target.
+	OwnKeys bool
+	// Renamed has the present name of each column that the flow writes under an older one.
+	Renamed map[string]string
+}
+
+// Target is a table that a session writes.
+type Target struct {
+	*plan.Target
+	targetProgress
+	config    *Config
+	feed      Feed
+	ownership *Ownership
+	writer    *writer
+
+	sink connectors.Sink
+	// appends is the sink again, if it only appends.
+	appends connectors.AppendOnlySink
+	// handle is nil until the table is created, and opened is the description that it was opened with.
+	handle    connectors.Target
+	opened    connectors.Table
+	entry     *Entry
+	footprint *footprint
+	pace      *rate.Limiter
+
+	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
+	resumes  bool
+	cleaning graph.Existing
+	// startsTracking means that rows were written before Tracked was set.
+	startsTracking bool
+	// finished means that the handle has been told of the end of the load.
+	finished bool
+	// awaitsRow means that too few types are known to create the table without a row.
+	awaitsRow bool
+
+	// seen has the stored keys written since a sweep was scheduled, and claims
+	// has the source rows that produce each output key.
+	seen, claims state.Space
+	lastRows     lastRows
+	// materializers has that of each route to the table, by the ID of its relation.
+	materializers map[string]*Materializer
+	// pending is nil until the batch in hand has come to the table.
+	pending *writeSet
+}
+
+func newTarget(spec *plan.Target, feed Feed, config *Config, ownership *Ownership, w *writer) *Target {
+	t := &Target{
+		Target: spec, feed: feed, config: config, ownership: ownership, writer: w, materializers: map[string]*Materializer{},
+		pace: rate.NewLimiter(rate.Every(time.Duration(spec.Write.Tuning.WaitMillis)*time.Millisecond), 1),
+	}
+	t.seen, t.claims = t.space("seen"), t.space("claims")
+	return t
+}
+
+func (t *Target) space(name string) state.Space {
+	return state.Named("target " + t.Name.StoredName() + "/" + name)
+}
+
+// Ref names the table whatever data source leads to it.
+func (t *Target) Ref() graph.TableRef { return t.entry.Table }
+
+// AskPeers makes a call to the other flows that write the table.
+func (t *Target) AskPeers(ctx context.Context, ask func(context.Context, graph.TableRef, connectors.Sink) (bool, error)) (bool, error) {
+	answer, err := ask(ctx, t.Ref(), t.sink)
+	return answer, t.fault(err)
+}
+
+func (t *Target) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("write to %s: %w", t.Name, err)
+}
+
+func (t *Target) errVanished() error {
+	return t.config.Flow.NeedsReset("the table has been dropped or replaced since the flow last ran")
+}
+
+func (t *Target) save(txn *state.Txn) {
+	state.Save(txn, ProgressSpace, t.Name.StoredName(), t.targetProgress)
+}
+
+func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err error) {
+	flow := t.config.Flow
+	if t.sink, err = t.config.Conns.Sink(ctx, t.Name.DataSource); err != nil {
+		return err
+	}
+	t.appends, _ = t.sink.(connectors.AppendOnlySink)
+	t.lastRows = newLastRows(t)
+	ref, err := t.config.Conns.Ref(ctx, t.Name)
+	if err != nil {
+		return err
+	}
+	var known bool
+	t.targetProgress, known = state.Load[targetProgress](txn, ProgressSpace, t.Name.StoredName())
+	t.resumes, t.entry = known && !t.feed.IsNew, t.ownership.Find(ref)
+	// A table that the flow has written since its last reset is not cleaned again.
+	if !known && (!repeats || t.entry == nil) {
+		t.cleaning = t.Write.Existing
+	}
+	switch checker, checks := t.sink.(connectors.DropChecker); {
+	case t.resumes && t.Identity != ref.Database:
+		err = flow.NeedsReset("%s now leads to another database than the one that the flow has written so far", t.Name.DataSource)
+	case t.resumes && !slices.Equal(t.Key, t.Table.Key):
+		err = flow.NeedsReset("the key was %q, and is now %q", t.Key, t.Table.Key)
+	case t.resumes && t.entry == nil:
+		err = connectors.WithRemedy(errors.New("the flow has written the table before, but its ledger.json is missing or lacks it"),
+			"put that file back as it was; or run: reset %s, and start it to load everything again", flow.Name)
+	case t.cleaning == graph.CleanTable && checks:
+		err = checker.CheckDrop(ctx, t.Name.Table)
+	}
+	if err != nil {
+		return err
+	}
+	found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
+	switch {
+	case err != nil:
+		return err
+	case !t.resumes:
+		t.entry = t.ownership.Enter(ref)
+		t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil)
+	case t.Created && !found.Exists && t.appends == nil:
+		// This comes before the lease, whose table a restore may be about to make.
+		return t.errVanished()
+	}
+	return nil
+}
+
+func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool) (err error) {
+	changesOnly := t.config.Flow.Sync == graph.SyncCDC
+	if !t.resumes {
+		if err := t.takeOver(ctx, txn); err != nil {
+			return err
+		}
+	}
+	t.footprint, err = openFootprint(ctx, t.config.Store, txn, t.entry, terms{
+		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
+		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: hasOtherWriters,
+		Portable: t.config.Portable, ChangesOnly: changesOnly,
+	})
+	if err != nil {
+		return err
+	}
+	shared := t.footprint.Shared()
+	t.Sweep = t.Sweep && t.canSweep()
+	if shared {
+		t.config.Log.Info("the table is shared, so the flow removes only the rows that it has written", "table", t.Name)
+	}
+	if t.footprint.MayHaveOrphans {
+		t.config.Log.Warn("the flow did not create the table, so rows that an earlier version wrote there and that are no longer produced stay; verify lists them", "table", t.Name)
+	}
+	if !t.resumes && t.appends != nil && !shared && !t.FoundEmpty && !changesOnly && !t.feed.Seeded && !t.awaitsPass(ctx) {
+		if err := t.footprint.Clear(ctx); err != nil {
+			return err
+		}
+	}
+	needsTracking := t.needsTracking()
+	t.startsTracking = t.resumes && needsTracking && !t.Tracked
+	t.Tracked = t.Tracked || needsTracking
+	return t.openTable(ctx)
+}
+
+// takeOver readies a table that the flow has no progress in.
+func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
+	switch t.cleaning {
+	case graph.CleanData:
+		err = connectors.Clear(ctx, t.sink, t.Name.Table)
+	case graph.CleanTable:
+		err = connectors.Drop(ctx, t.sink, t.Name.Table)
+	}
+	if err != nil {
+		return err
+	}
+	found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
+	t.targetProgress = targetProgress{
+		Identity: t.Ref().Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
+		Sweep: !found.Empty && t.config.Flow.Sync != graph.SyncCDC,
+	}
+	txn.Clear(t.seen)
+	return err
+}
+
+// needsTracking reports whether a source row's key, and sweeps, are too little to
+// delete by. In a shared table they are, where the flow's list of its keys may lack some.
+func (t *Target) needsTracking() bool {
+	rereads := t.HasRoot(plan.ByRereading) && !t.Plain
+	unlisted := t.footprint.Shared() && (t.config.Portable || t.config.Flow.Sync == graph.SyncCDC)
+	return len(t.Table.Key) > 0 &&
+		(t.OwnKeys || t.feed.OwnKeys || t.HasRoot(plan.ByStream) || t.appends != nil && !t.Plain || unlisted && (t.Selective || rereads))
+}
+
+// isRewritten reports whether the target is a file of plain rows that each pass writes anew.
+func (t *Target) isRewritten() bool { return t.isOwnPlainFile() && t.HasRoot(plan.ByRereading) }
+
+func (t *Target) isOwnPlainFile() bool {
+	return t.appends != nil && t.Plain && !t.footprint.Shared() && len(t.Roots) == 1
+}
+
+// awaitsPass reports whether an earlier run's rows can stay until the pass that
+// replaces them is believed. A file that cannot be opened as it is must be cleared first.
+func (t *Target) awaitsPass(ctx context.Context) bool {
+	if !t.isRewritten() {
+		return false
+	}
+	_, err := t.sink.OpenTarget(ctx, t.Spec())
+	return err == nil
+}
+
+// needsOrder reports whether a load must reach the table in the source's order.
+func (t *Target) needsOrder() bool {
+	referring, ok := t.handle.(connectors.ReferringTarget)
+	return t.appends != nil || ok && referring.RefersToItself()
+}
+
+func (t *Target) openTable(ctx context.Context) error {
+	if err := t.carryRenames(ctx); err != nil {
+		return err
+	}
+	if t.Table.Open && connectors.IsTabular(t.sink) && !t.Created {
+		found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
+		if err != nil || !found.Exists {
+			return err
+		}
+	}
+	resumes := t.resumes && t.Created
+	if err := t.renameKey(ctx); err != nil {
+		return err
+	}
+	if err := t.openHandle(ctx, t.Table, resumes); err != nil {
+		return err
+	}
+	return t.alterColumns(ctx)
+}
+
+func (t *Target) openHandle(ctx context.Context, table connectors.Table, resumes bool) error {
+	spec := t.footprint.Spec()
+	spec.Table, spec.Resume = table, resumes
+	handle, err := t.sink.OpenTarget(ctx, spec)
+	if err == nil {
+		t.handle, t.opened, t.Created = handle, table, true
+		t.footprint.Opened(handle)
+	}
+	return err
+}
+
+// Group is the targets of one route.
+type Group []*Target
+
+// BeginSweep is called when the route's table is about to be read again from its start.
+// Where other routes write too, or between two polls, remembered keys say what to remove.
+func (g Group) BeginSweep(txn *state.Txn, isPoll bool) {
+	for _, t := range g {
+		if t.canSweep() && len(t.Roots) == 1 && (!isPoll || !t.Tracked) {
+			t.Sweep = true
+			txn.Clear(t.seen)
+			t.save(txn)
+		}
+	}
+}
+
+// CancelSweep leaves the rows that are there.
+func (g Group) CancelSweep(txn *state.Txn) {
+	for _, t := range g {
+		t.Sweep = false
+		t.save(txn)
+	}
+}
+
+// IsSweeping reports whether a sweep waits for the end of a load.
+func (g Group) IsSweeping() bool {
+	return slices.ContainsFunc(g, func(t *Target) bool { return t.Sweep })
+}
+
+// Clear empties the tables whose rows a new read can neither overwrite nor sweep:
+// those with no key if the source table has none, and otherwise the flow's own plain files.
+func (g Group) Clear(ctx context.Context, keyless bool) error {
+	for _, t := range g {
+		if keyless && len(t.Table.Key) > 0 || !keyless && !t.isOwnPlainFile() {
+			continue
+		}
+		if err := t.writer.flush(ctx); err != nil {
+			return err
+		}
+		if err := t.footprint.Clear(ctx); err != nil {
+			return t.fault(err)
+		}
+	}
+	return nil
+}
+
+// MayHaveRows reports whether a table may hold rows from before this load. Those of
+// a shared table count only if the source table was read before.
+func (g Group) MayHaveRows(wasRead bool) bool {
+	return slices.ContainsFunc(g, func(t *Target) bool { return !t.FoundEmpty && (wasRead || !t.footprint.Shared()) })
+}
+
+// IsRewritten reports whether each pass writes some file anew.
+func (g Group) IsRewritten() bool { return slices.ContainsFunc(g, (*Target).isRewritten) }
+
+// NeedsOrder reports whether a load must keep the source's order.
+func (g Group) NeedsOrder() bool { return slices.ContainsFunc(g, (*Target).needsOrder) }
+
+// StartsTracking reports whether rows have been written whose keys were not remembered, as they now are.
+func (g Group) StartsTracking() bool {
+	return slices.ContainsFunc(g, func(t *Target) bool { return t.startsTracking })
+}
+
+// HasAppendOnly reports whether a table can only be appended to.
+func (g Group) HasAppendOnly() bool {
+	return slices.ContainsFunc(g, func(t *Target) bool { return t.appends != nil })
+}
+
+// CheckReloadInPlace refuses tables that a load and a sweep cannot put right from a new store. why starts the error.
+func (g Group) CheckReloadInPlace(why string) error {
+	for _, t := range g {
+		switch {
+		case t.appends != nil:
+			return connectors.WithRemedy(fmt.Errorf("%s %s, which can only be appended to", why, t.Name), "run the flow on one machine")
+		case t.footprint.Shared():
+			return connectors.WithRemedy(fmt.Errorf("%s %s, which it does not own", why, t.Name),
+				"write to a new table, or to one that no other flow writes with clean_data(); or run the flow on one machine")
+		}
+	}
+	return nil
+}
+
+// CheckTruncation refuses a truncated source table whose rows cannot be found in the targets.
+func (g Group) CheckTruncation(source plan.TableName) error {
+	for _, t := range g {
+		if !t.footprint.KnowsItsRows() && t.Write.OnDelete != graph.OnDeleteIgnore {
+			return connectors.WithRemedy(fmt.Errorf("%s was truncated, and the flow cannot tell its own rows from the others in %s", source, t.Name),
+				"remove the flow's rows from that table yourself, then run: reset %s", t.config.Flow.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,238 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/runtime/cascade"
+	"tap/runtime/graph"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+// releaseTimeout bounds a clean-up at a source.
+const releaseTimeout = 5 * time.Second
+
+type sourceProgress struct {
+	Identity connectors.Identity `json:"identity"`
+	Position connectors.Position `json:"position,omitempty"`
+	Hold     *hold               `json:"hold,omitempty"`
+}
+
+// source is a data source that a session reads.
+type source struct {
+	sourceProgress
+	config *Config
+	name   string
+	conn   connectors.Source
+	// tables is what the flow needs from the log, and inputs is where that goes.
+	tables []connectors.LogTable
+	inputs []*Input
+	// batchLimit is the least of the inputs' own limits, or zero.
+	batchLimit int
+	// reader is nil unless the flow follows this source's log.
+	reader *logReader
+	// cascades is nil unless that log may leave out what foreign keys do.
+	cascades *cascade.Tracker
+	// unacknowledged means that the source has not been told of the position.
+	unacknowledged bool
+	// elsewhere means that the server is not the one of the last session.
+	elsewhere bool
+	// firstCapture is set if this session has begun to follow the log.
+	firstCapture connectors.LogSource
+}
+
+func connectSource(ctx context.Context, txn *state.Txn, config *Config, name string) (*source, error) {
+	conn, err := config.Conns.Source(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := config.Conns.Identity(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	progress, resumes := state.Load[sourceProgress](txn, sourcesSpace, name)
+	s := &source{sourceProgress: progress, config: config, name: name, conn: conn, elsewhere: resumes && progress.Identity != identity}
+	s.Identity = identity
+	if resumes && progress.Identity.Database != identity.Database {
+		return nil, s.errElsewhere()
+	}
+	return s, nil
+}
+
+func (s *source) errElsewhere() error {
+	refusal := s.config.Flow.NeedsReset("%s now leads to %s, which is not the database that the flow has read so far", s.name, s.Identity.Database)
+	return s.Hold.explain(refusal, s.Identity)
+}
+
+func (s *source) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.name, err)
+}
+
+func (s *source) save(txn *state.Txn) {
+	state.Save(txn, sourcesSpace, s.name, s.sourceProgress)
+	if s.cascades != nil {
+		s.cascades.Save(txn)
+	}
+}
+
+func (s *source) request() connectors.LogRequest {
+	return connectors.LogRequest{Consumer: s.config.Flow.ID, From: s.Position, Tables: slices.Clone(s.tables)}
+}
+
+// follow starts to follow the tables that are new to the flow. isFirst means that no session has done so before.
+func (s *source) follow(ctx context.Context, txn *state.Txn, built *plan.Plan, catalog *Catalog, isFirst bool) error {
+	describe := func() {
+		s.tables = built.LogTables(s.name)
+		for i := range s.tables {
+			t := catalog.tables[plan.TableName{DataSource: s.name, Table: s.tables[i].Table.Name}]
+			s.tables[i].Table, s.tables[i].Since = t.Schema, t.Since
+		}
+	}
+	describe()
+	added := catalog.added(s.name)
+	switch {
+	case s.tables != nil:
+		// A log knows best whether it can go on at another server, such as a promoted replica.
+		if err := s.capture(ctx, added, isFirst); err != nil {
+			return s.Hold.explain(s.fault(err), s.Identity)
+		}
+		s.noteHold()
+		describe()
+	case s.elsewhere:
+		return s.errElsewhere()
+	default:
+		s.Position, s.Hold = nil, nil
+	}
+	for _, t := range added {
+		t.save(txn)
+	}
+	s.save(txn)
+	return nil
+}
+
+func (s *source) capture(ctx context.Context, added []*table, isFirst bool) error {
+	flow := s.config.Flow
+	log, err := s.config.Conns.LogSource(ctx, s.name)
+	if err != nil {
+		return err
+	}
+	// Only a new table is sure to be as its schema says, so only those are checked.
+	request := s.request()
+	request.Tables = slices.DeleteFunc(request.Tables, func(t connectors.LogTable) bool { return t.Since != nil })
+	if findings := log.CheckLog(ctx, request); findings.Err() != nil {
+		s.releaseIfLost(ctx, log, findings.Err())
+		return findings.Err()
+	}
+	if s.Position != nil && len(request.Tables) == 0 {
+		return nil
+	}
+	since, err := log.Capture(ctx, flow.ID, plan.Schemas(s.tables))
+	if err == nil && s.Position == nil {
+		s.firstCapture = log
+	}
+	if err == nil && isFirst && !flow.CDCStart.IsZero() {
+		since, err = s.config.Conns.PositionAt(ctx, s.name, request.Tables)
+	}
+	if err != nil {
+		return err
+	}
+	if s.Position == nil {
+		s.Position = since
+	}
+	for _, t := range added {
+		t.Since = since
+		if !IsUnchanged(ctx, s.conn, t.Schema) {
+			return connectors.Transient(fmt.Errorf("%s changed while the flow was starting\n  start it again", t.Name.Table))
+		}
+	}
+	return nil
+}
+
+// IsUnchanged makes sure that no DDL fell between a table's description and the
+// position that it is followed from.
+func IsUnchanged(ctx context.Context, conn connectors.Conn, schema connectors.Table) bool {
+	if schema.Open {
+		return true
+	}
+	now, err := conn.Describe(ctx, schema.Name)
+	return err == nil && slices.EqualFunc(now.Columns, schema.Columns, connectors.Column.Equal)
+}
+
+// narrower is a log source that can give up single tables.
+type narrower interface {
+	// CaptureOnly stops keeping the changes of any other tables for the consumer.
+	CaptureOnly(ctx context.Context, consumer string, tables []connectors.Table) error
+}
+
+// lostLog is an error that says that a source no longer has what kept its log
+// for the flow, so that whatever else Capture made is of no use.
+type lostLog interface {
+	error
+	LogIsLost()
+}
+
+// releaseIfLost leaves the position, so that every start asks for a reset.
+func (s *source) releaseIfLost(ctx context.Context, log connectors.LogSource, refusal error) {
+	if _, lost := errors.AsType[lostLog](refusal); lost {
+		s.release(ctx, log)
+	}
+}
+
+// releaseUnread frees what the source keeps of tables that the flow no longer
+// follows. The stored state must have forgotten them first. Every session asks,
+// since the one that forgot them may have ended before it could.
+func (s *source) releaseUnread(ctx context.Context, all []*source) {
+	log, hasLog := s.conn.(connectors.LogSource)
+	// Only a retainer keeps apart two data sources for one database; a file has one set of triggers.
+	_, keepsApart := s.conn.(connectors.Retainer)
+	isShared := slices.ContainsFunc(all, func(other *source) bool { return other != s && other.Position != nil && other.Identity == s.Identity })
+	if !hasLog || !s.config.Flow.FollowsChanges() || isShared && !keepsApart {
+		return
+	}
+	if s.Position == nil {
+		s.release(ctx, log)
+	} else if log, narrows := log.(narrower); narrows {
+		s.cleanUp(ctx, func(ctx context.Context) error { return log.CaptureOnly(ctx, s.config.Flow.ID, plan.Schemas(s.tables)) })
+	}
+}
+
+func (s *source) release(ctx context.Context, log connectors.LogSource) {
+	s.cleanUp(ctx, func(ctx context.Context) error { return log.Release(ctx, s.config.Flow.ID) })
+}
+
+// cleanUp only warns of a failure, which harms no row.
+func (s *source) cleanUp(ctx context.Context, free func(context.Context) error) {
+	limited, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	if err := free(limited); err != nil && ctx.Err() == nil {
+		s.config.Log.Warn("a source still keeps changes that the flow will not read; reset frees them", "error", s.fault(err))
+	}
+}
+
+// Release removes what a flow made at its sources to capture changes, whether it
+// ran whole or in groups. It needs no progress, so it can be tried again after a reset.
+func Release(ctx context.Context, flow graph.Flow, connect plan.Connect) error {
+	if !flow.FollowsChanges() {
+		return nil
+	}
+	conns := plan.NewConnections(flow, connect)
+	var findings connectors.Findings
+	for _, dataSource := range flow.Reads() {
+		conn, err := conns.Conn(ctx, dataSource)
+		findings.Refuse(err)
+		if source, hasLog := conn.(connectors.LogSource); hasLog {
+			for _, consumer := range flow.Consumers() {
+				findings.Add(dataSource, connectors.Problem(source.Release(ctx, consumer)))
+			}
+		}
+	}
+	return errors.Join(findings.Err(), conns.Close())
+}

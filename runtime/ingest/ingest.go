@@ -1,0 +1,87 @@
+// Package ingest reads a flow's sources, and turns what it reads into batches of keyed changes.
+//
+//   - [Catalog] has each table's schema as of the flow's place in the log.
+//   - [Logs] follows the change logs.
+//   - [Scheduler] decides which table is read next. A first load, a reload, a poll and
+//     a retry are all reads of an [Input], and differ only in which keys they ask for.
+//   - [Reader] makes those reads, for a preview and a Singer tap too.
+//
+// One goroutine uses them all, so no change is taken from a log between the read of a
+// chunk and its batch. A chunk is thus at least as new as every change before it, and
+// any change that it misses is still to come.
+//
+// No part calls the engine. What a session must act on comes back as a result or a typed error.
+package ingest
+
+import (
+	"context"
+	"log/slog"
+
+	"tap/internal/await"
+	"tap/runtime/dataflow"
+	"tap/runtime/deadletter"
+	"tap/runtime/graph"
+	"tap/runtime/meter"
+	"tap/runtime/plan"
+	"tap/runtime/removal"
+	"tap/runtime/state"
+	"tap/runtime/watchdog"
+)
+
+// The spaces of the package's entries, which are JSON. The store's format covers theirs.
+var (
+	sourcesSpace = state.Named("sources")
+	tablesSpace  = state.Named("tables")
+	inputsSpace  = state.Named("inputs")
+	reloadsSpace = state.Named("reloads")
+)
+
+// Spaces lists those that hold a flow's progress in its sources.
+func Spaces() []state.Space {
+	return []state.Space{sourcesSpace, tablesSpace, inputsSpace, reloadsSpace}
+}
+
+// Config is what a session lends to its readers.
+type Config struct {
+	Flow        graph.Flow
+	Log         *slog.Logger
+	Conns       *plan.Connections
+	Pipeline    Pipeline
+	Watchdog    *watchdog.Watchdog
+	Meter       *meter.Meter
+	DeadLetters *deadletter.Queue
+	// Removals and Dropped outlast the session.
+	Removals *removal.Guard
+	Dropped  DroppedTables
+	// Wake is notified when a log has news.
+	Wake await.Signal
+	// MayAcknowledge reports whether no later session, on any machine, can resume from before what is committed.
+	MayAcknowledge func(context.Context) (bool, error)
+}
+
+// Pipeline is the way from ingest, through the dataflow, to the targets.
+type Pipeline interface {
+	// Begin starts a batch. One that is not submitted must be left empty, or end the session.
+	Begin() *dataflow.Batch
+	// Submit runs what has been put into the dataflow's sources, and hands the result to the targets.
+	Submit(ctx context.Context, b *dataflow.Batch) error
+	// Flush waits until every batch so far has committed.
+	Flush(ctx context.Context) error
+	// IsWritingChanges reports whether a batch from a log is still on its way.
+	IsWritingChanges() bool
+}
+
+// Targets is the tables that one route writes, as far as they bear on the reading of its root.
+type Targets interface {
+	// BeginSweep is called when the root is about to be read again from its start, and CancelSweep undoes that.
+	BeginSweep(txn *state.Txn, isPoll bool)
+	CancelSweep(txn *state.Txn)
+	// Clear empties the tables whose rows that read can neither overwrite nor sweep.
+	Clear(ctx context.Context, keyless bool) error
+	// MayHaveRows reports whether a table may hold rows from before the first load.
+	MayHaveRows(wasRead bool) bool
+	// IsRewritten reports whether each pass writes some table anew.
+	IsRewritten() bool
+	// NeedsOrder reports whether a load must keep the source's order.
+	NeedsOrder() bool
+}

@@ -1,0 +1,370 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"tap/connectors"
+	"tap/internal/await"
+	"tap/internal/spell"
+	"tap/runtime/dataflow"
+	"tap/runtime/deadletter"
+	"tap/runtime/meter"
+	"tap/runtime/node/lookup"
+	"tap/runtime/plan"
+	"tap/runtime/state"
+)
+
+const (
+	loadBatchRows = 2_500
+	// idlePause is how long the logs wait for their turn while a table waits to be read again.
+	idlePause = 20 * time.Millisecond
+)
+
+// Scheduler decides which of a session's tables is read next.
+type Scheduler struct {
+	config  *Config
+	catalog *Catalog
+	// inputs are in the order of loading.
+	inputs []*Input
+	byID   map[string]*Input
+	// pollsForRetry means that a retry waits for a round of polls.
+	pollsForRetry bool
+}
+
+// Past is what the flow's earlier sessions have done.
+type Past struct {
+	// Started means that one has committed its plan, and Complete that a full_sync pass has ended.
+	Started, Complete bool
+	// Incremental means that a pass goes on from the last one.
+	Incremental bool
+	// Moved means that the store was filled from a checkpoint, and so has no other state.
+	Moved bool
+}
+
+// NewScheduler has no inputs yet.
+func NewScheduler(config *Config, catalog *Catalog) *Scheduler {
+	return &Scheduler{config: config, catalog: catalog, byID: map[string]*Input{}}
+}
+
+// Add adds the inputs of a route, which is wired into flow.
+func (s *Scheduler) Add(ctx context.Context, spec *plan.Route, flow *dataflow.Flow, targets Targets, logs *Logs) error {
+	r := &route{Route: spec, targets: targets}
+	for _, planned := range spec.Inputs() {
+		source, err := s.config.Conns.SourceOf(ctx, planned)
+		if err != nil {
+			return err
+		}
+		options := ReaderOptions{Log: s.config.Log.With("table", planned.Name), BatchRows: batchRows(spec, planned), Watchdog: s.config.Watchdog}
+		if planned.Read.Query == "" {
+			options.table = s.catalog.tables[planned.Name]
+		}
+		in := &Input{
+			Reader: NewReader(planned, source, options), config: s.config, route: r, node: flow.Source(planned.ID), place: len(s.inputs),
+			seen: state.Named(planned.ID + "/seen"), chunkRows: firstChunkRows, estimate: notEstimated,
+		}
+		in.indexes, in.reconciler = in.node.Indexes(), newReconciler(in)
+		logs.feed(in)
+		r.inputs, r.root = append(r.inputs, in), in
+		s.inputs, s.byID[in.ID] = append(s.inputs, in), in
+	}
+	return nil
+}
+
+func batchRows(route *plan.Route, in plan.Input) int {
+	rows, tuning := loadBatchRows, in.Read.Tuning
+	if tuning.LoadBatch > 0 {
+		return tuning.LoadBatch
+	}
+	if tuning.MaxRowsPerSecond > 0 {
+		rows = min(rows, max(1, tuning.MaxRowsPerSecond/10))
+	}
+	if in.ID == route.Root.ID && len(route.Inputs()) > 1 {
+		return min(rows, lookup.BatchRoots)
+	}
+	return rows
+}
+
+// Input finds the one that was made for a part of the plan.
+func (s *Scheduler) Input(planned plan.Input) *Input { return s.byID[planned.ID] }
+
+// Resume restores each input's progress, and schedules the reads that are due.
+func (s *Scheduler) Resume(txn *state.Txn, past Past) error {
+	for id := range txn.Scan(inputsSpace, "", "") {
+		if progress, _ := state.Load[inputProgress](txn, inputsSpace, id); !progress.Lapsed && s.byID[id] == nil {
+			progress.Lapsed = true
+			state.Save(txn, inputsSpace, id, progress)
+		}
+	}
+	// Roots first, as a child's snapshot may schedule its root's.
+	for _, in := range slices.Backward(s.inputs) {
+		if err := in.resume(txn, past); err != nil {
+			return err
+		}
+	}
+	for _, name := range state.LoadAll[plan.TableName](txn, reloadsSpace) {
+		txn.Delete(reloadsSpace, "", name.StoredName())
+	}
+	tables := make([]meter.TableProgress, len(s.inputs))
+	for i, in := range s.inputs {
+		tables[i] = in.progress()
+	}
+	s.config.Meter.SetTables(tables)
+	return nil
+}
+
+// IsLoading reports whether a table waits for a load.
+func (s *Scheduler) IsLoading() bool { return slices.ContainsFunc(s.inputs, (*Input).isLoading) }
+
+// IsLoadingSilently reports whether state is being loaded under only_cdc(). No change can be passed on before that is done.
+func (s *Scheduler) IsLoadingSilently() bool {
+	return slices.ContainsFunc(s.inputs, func(in *Input) bool { return in.Snapshot != nil && in.Snapshot.Silent && in.route.Live })
+}
+
+// HasSnapshot reports whether ReadChunk has work.
+func (s *Scheduler) HasSnapshot() bool { return s.next() != nil }
+
+// next lets other routes go before an input that waits to be read again.
+func (s *Scheduler) next() *Input {
+	var waiting *Input
+	for _, in := range s.inputs {
+		switch {
+		case in.Snapshot == nil, waiting != nil && waiting.route == in.route:
+		case in.isWaiting():
+			waiting = in
+		default:
+			return in
+		}
+	}
+	return waiting
+}
+
+// ReadChunk reads and submits the next chunk of a snapshot, if there is one. awaited
+// means that somebody waits for the flow to be up to date, so no check may be put off.
+func (s *Scheduler) ReadChunk(ctx context.Context, awaited bool) error {
+	in := s.next()
+	switch {
+	case in == nil:
+		return nil
+	case in.isWaiting():
+		return await.Sleep(ctx, idlePause)
+	case in.isLoading():
+		s.config.Meter.SetPhase(meter.PhaseLoading)
+		s.estimateLoads(ctx, in)
+	}
+	c := &chunk{in: in, awaited: awaited, mustYield: func() bool {
+		return slices.ContainsFunc(s.inputs, func(other *Input) bool {
+			return other != in && other.Snapshot != nil || other.isPolled() && other.isDue()
+		})
+	}}
+	if err := c.run(ctx); err != nil || s.HasSnapshot() {
+		return err
+	}
+	return s.config.Removals.Save()
+}
+
+// estimateLoads asks for the size of every table that waits to be loaded, when
+// the first of them begins. Only a database can tell cheaply.
+func (s *Scheduler) estimateLoads(ctx context.Context, first *Input) {
+	if first.estimate != notEstimated {
+		return
+	}
+	for _, in := range s.inputs {
+		if !in.isLoading() || in.estimate != notEstimated {
+			continue
+		}
+		in.estimate = 0
+		_, isDatabase := in.Source.(connectors.LogSource)
+		if isDatabase && !in.Table.View && in.Read.Query == "" && (in.Mode != plan.ByKey || in.Rows == 0 && in.Bookmark == nil) {
+			counting, call := in.watch(ctx)
+			in.estimate, _ = in.Source.Count(counting, in.Name.Table, false) // the read that follows meets the same fault
+			call.End()
+		}
+		in.report()
+	}
+}
+
+// PollDue schedules a pass of each polled input whose time has come. Polls go
+// in rounds, so that a frequent one cannot starve the others, or a retry.
+func (s *Scheduler) PollDue(ctx context.Context) error {
+	if s.HasSnapshot() || s.pollsForRetry {
+		return nil
+	}
+	return s.poll(ctx, (*Input).isDue)
+}
+
+// PollAll schedules a pass of every polled input.
+func (s *Scheduler) PollAll(ctx context.Context) error { return s.poll(ctx, (*Input).isPolled) }
+
+func (s *Scheduler) poll(ctx context.Context, wanted func(*Input) bool) error {
+	for _, in := range s.inputs {
+		if !in.isPolled() || in.Snapshot != nil || !wanted(in) {
+			continue
+		}
+		version, err := in.version(ctx)
+		if err != nil {
+			return in.explain(ctx, err)
+		}
+		if version != "" && version == in.Version {
+			in.nextPoll = time.Now().Add(in.Interval)
+			continue
+		}
+		b := s.config.Pipeline.Begin()
+		in.schedulePoll(b.Txn)
+		if err := s.config.Pipeline.Submit(ctx, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// NextPoll fires when an input is due, and is nil if none is polled.
+func (s *Scheduler) NextPoll() <-chan time.Time {
+	var first *Input
+	for _, in := range s.inputs {
+		if in.isPolled() && (first == nil || in.nextPoll.Before(first.nextPoll)) {
+			first = in
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	return time.After(time.Until(first.nextPoll))
+}
+
+// PrepareRetry reports whether rejected rows are ready to be read again, once the logs
+// are caught up. It first has the tables polled whose changes may mend them.
+func (s *Scheduler) PrepareRetry(ctx context.Context) (ready bool, err error) {
+	if !s.config.DeadLetters.IsRetryDue() {
+		return false, nil
+	}
+	if !s.pollsForRetry && slices.ContainsFunc(s.inputs, (*Input).isPolled) {
+		reason, waiting, err := s.dueRetries(ctx)
+		if err != nil || !s.config.DeadLetters.IsRetryDue() {
+			return false, err
+		}
+		s.pollsForRetry = true
+		// A conflict may be mended in any table, but only a file costs nothing to poll.
+		err = s.poll(ctx, func(in *Input) bool {
+			return reason == deadletter.Rejected && !in.isRoot() && waiting[in.route.root.ID] != nil || reason == deadletter.Conflict && in.isFile()
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	if s.pollsForRetry && slices.ContainsFunc(s.inputs, func(in *Input) bool { return in.Snapshot != nil && (in.Snapshot.Poll || !in.isRoot()) }) {
+		return false, nil
+	}
+	s.pollsForRetry = false
+	// A child's snapshot may be what mends its parents.
+	if slices.ContainsFunc(s.inputs, func(in *Input) bool { return in.Snapshot != nil && (!in.isRoot() || in.Snapshot.Silent) }) {
+		return false, nil
+	}
+	reason, _, err := s.dueRetries(ctx)
+	return reason != "", err
+}
+
+// dueRetries gives a batch of the rows to read again now, by input. Conflicts wait until no snapshot is under way.
+func (s *Scheduler) dueRetries(ctx context.Context) (deadletter.Reason, map[string][]dataflow.Change, error) {
+	if err := s.config.Pipeline.Flush(ctx); err != nil {
+		return "", nil, err
+	}
+	txn := s.config.Pipeline.Begin().Txn
+	reason := s.config.DeadLetters.DueReason(txn)
+	if reason == "" || reason == deadletter.Conflict && s.HasSnapshot() {
+		return "", nil, txn.Seal()
+	}
+	waiting := deadletter.Retries(txn, reason)
+	return reason, waiting, txn.Seal()
+}
+
+// Retry reads a batch of the rejected rows again.
+func (s *Scheduler) Retry(ctx context.Context) error {
+	reason, waiting, err := s.dueRetries(ctx)
+	for _, id := range slices.Sorted(maps.Keys(waiting)) {
+		if err == nil {
+			err = s.retry(ctx, reason, id, waiting[id])
+		}
+	}
+	return err
+}
+
+// retry is the snapshot of some keys: each row is applied as it is now, or
+// deleted. A table that cannot be read by key is read whole, for a last time.
+func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID string, waiting []dataflow.Change) error {
+	in, b := s.byID[inputID], s.config.Pipeline.Begin()
+	var changes []dataflow.Change
+	if in != nil && !in.isKeyless() && !in.Table.Sequential {
+		var err error
+		if changes, err = in.fetch(ctx, waiting); err != nil {
+			return in.explain(ctx, err)
+		}
+	}
+	for _, change := range waiting {
+		deadletter.RemoveRetry(b.Txn, reason, inputID, change.ID)
+		if in == nil {
+			s.config.DeadLetters.RemoveLetter(b.Txn, inputID, change.ID)
+		}
+	}
+	if changes != nil {
+		in.putFetched(b.Txn, changes)
+	} else if in != nil {
+		in.schedule(b.Txn, snapshot{Again: true})
+		in.attempts = deadletter.MaxRetries
+	}
+	b.Checkpoint = true
+	if err := s.config.Pipeline.Submit(ctx, b); err != nil {
+		return err
+	}
+	// A target may reject a row for good, which the next change to it must know.
+	return s.config.Pipeline.Flush(ctx)
+}
+
+// RequestReload asks for a source table, named "table" or "DB.table", to be read again in the flow's next session.
+func RequestReload(store *state.Store, table string) error {
+	var known []string
+	var wanted []plan.TableName
+	err := store.Update(func(txn *state.Txn) error {
+		for _, stored := range state.LoadAll[tableProgress](txn, tablesSpace) {
+			known = append(known, stored.Name.Table)
+			if stored.Name.Table == table || stored.Name.String() == table {
+				wanted = append(wanted, stored.Name)
+			}
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case wanted != nil:
+		return RequestReloads(store, wanted)
+	case known == nil:
+		return errors.New("the flow has loaded nothing yet\n  start it, and it loads every table")
+	default:
+		return fmt.Errorf("the flow reads no table %q%s", table, spell.Hint(table, known))
+	}
+}
+
+// RequestReloads is [RequestReload] for inputs of the flow's plan, queries too.
+func RequestReloads(store *state.Store, inputs []plan.TableName) error {
+	return store.Update(func(txn *state.Txn) error {
+		for _, name := range inputs {
+			state.Save(txn, reloadsSpace, name.StoredName(), name)
+		}
+		return nil
+	})
+}
+
+func isReloadAsked(txn *state.Txn, name plan.TableName) bool {
+	_, asked := state.Load[plan.TableName](txn, reloadsSpace, name.StoredName())
+	return asked
+}
+
+// AreReloadsAsked reports whether every one of the inputs has a [RequestReload] that is yet to be taken up.
+func AreReloadsAsked(txn *state.Txn, inputs []plan.Input) bool {
+	return !slices.ContainsFunc(inputs, func(in plan.Input) bool { return !isReloadAsked(txn, in.Name) })
+}

@@ -1,0 +1,200 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/dataflow"
+	"tap/runtime/node"
+	"tap/runtime/state"
+)
+
+const (
+	// BatchRoots is the most documents in a batch. Each is many rows.
+	BatchRoots = 1_000
+	// maxBatchBytes bounds those documents, which may be far larger than their roots. The other roots wait on disk.
+	maxBatchBytes = 32 << 20
+)
+
+// errHeld marks, within one Apply, the change of a root that waits on disk.
+var errHeld = errors.New("the root is held")
+
+// batchSize measures the documents of the batch in hand.
+type batchSize struct {
+	documents, bytes int
+	// room is how many of the last batch's size a batch holds.
+	room int
+}
+
+func (s *batchSize) next() {
+	if s.documents > 0 {
+		s.room = min(max(1, maxBatchBytes/(1+s.bytes/s.documents)), BatchRoots)
+	}
+	s.documents, s.bytes = 0, 0
+}
+
+func (s *batchSize) add(rows []node.Row) {
+	s.documents++
+	for _, row := range rows {
+		s.bytes += row.Record.Size()
+	}
+}
+
+func (s *batchSize) isFull() bool { return s.bytes >= maxBatchBytes }
+
+// Index implements [dataflow.Operator].
+func (j *Join) Index(input int) state.Space {
+	if input == 0 {
+		return j.roots
+	}
+	return j.children[input-1].index()
+}
+
+// Reset implements [dataflow.Resetter], for a child.
+func (j *Join) Reset(txn *state.Txn, input int, reemit bool) {
+	txn.Clear(j.children[input-1].rows)
+	txn.Clear(j.children[input-1].joinKeys)
+	if reemit && j.Live {
+		j.postpone(txn, everyUse)
+	}
+}
+
+// Apply stores the children, joins the changed roots, and adds the roots whose
+// children have changed. No document is built until every child is loaded.
+func (j *Join) Apply(ctx context.Context, txn *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
+	changes, children := inputs[0].Changes, inputs[1:]
+	loaded := !slices.ContainsFunc(children, func(child dataflow.Input) bool { return !child.Loaded })
+	var rejected []dataflow.Change
+	for i, child := range children {
+		some, err := j.putChildren(ctx, txn, &j.children[i], child.Changes, loaded)
+		if err != nil {
+			return dataflow.Output{}, err
+		}
+		rejected = append(rejected, some...)
+	}
+	err := j.joinRoots(ctx, txn, changes, loaded)
+	if err == nil && loaded {
+		changes, err = j.addStale(ctx, txn, changes)
+	}
+	changes = slices.DeleteFunc(changes, func(c dataflow.Change) bool { return errors.Is(c.Err, errHeld) })
+	return dataflow.Output{Changes: slices.Insert(changes, 0, rejected...), Backlog: loaded && j.backlog.pending}, err
+}
+
+func (j *Join) putChildren(ctx context.Context, txn *state.Txn, c *child, changes []dataflow.Change, loaded bool) (rejected []dataflow.Change, err error) {
+	j.forms.trim()
+	for i := range changes {
+		change, notify := &changes[i], notifyIfChanged
+		if !loaded {
+			notify = notifyNever
+		} else if j.ChangesOnly && !change.Snapshot {
+			notify = notifyAlways
+		}
+		put := func() error { return j.putChild(txn, c, change.ID, change.Rows, notify) }
+		change.Err, err = j.folding(ctx, put, func() {
+			for _, later := range changes[i+1:] {
+				if !later.IsDelete() {
+					_, _, _ = c.childEntry(&j.forms, later.Rows[0].Record) // its own turn gives the error
+				}
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		if change.Err != nil {
+			rejected = append(rejected, *change)
+		}
+	}
+	return rejected, nil
+}
+
+func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow.Change, loaded bool) (err error) {
+	j.size.next()
+	j.forms.trim()
+	for i := 0; i < len(changes) && err == nil; i++ {
+		change := &changes[i]
+		switch from := rootOf(change); {
+		case change.IsDelete():
+			j.remove(txn, change.ID)
+		case !loaded, j.size.isFull() && !change.Silent:
+			j.hold(txn, from)
+			change.Err = errHeld
+		default:
+			build := func() (cause error) {
+				change.Rows, cause = j.build(txn, from)
+				return cause
+			}
+			change.Err, err = j.folding(ctx, build, func() {
+				for later := i + 1; later < len(changes); later++ {
+					j.survey(txn, rootOf(&changes[later]))
+				}
+			})
+			j.size.add(change.Rows)
+		}
+	}
+	return err
+}
+
+func rootOf(c *dataflow.Change) root { return root{id: c.ID, key: c.Key, rows: c.Rows} }
+
+func (j *Join) addStale(ctx context.Context, txn *state.Txn, changes []dataflow.Change) ([]dataflow.Change, error) {
+	stale := j.takeStale(txn, max(0, j.size.room-j.size.documents))
+	if len(stale) == 0 {
+		return changes, nil
+	}
+	built := make(map[string]int, len(changes)+len(stale))
+	for i := range changes {
+		built[changes[i].ID] = i
+	}
+	for place, id := range stale {
+		switch i, done := built[id]; {
+		case done && changes[i].Err == nil:
+			changes[i].Silent, changes[i].Snapshot = false, false
+		case done, j.size.isFull():
+			// One that is held or rejected has just lost the mark that held it.
+			stored, _, _ := j.load(txn, id)
+			j.hold(txn, stored)
+		default:
+			change, err := j.rebuildChange(ctx, txn, id, stale[place+1:])
+			if err != nil {
+				return nil, err
+			}
+			built[id], changes = len(changes), append(changes, change)
+		}
+	}
+	return changes, nil
+}
+
+func (j *Join) rebuildChange(ctx context.Context, txn *state.Txn, id string, later []string) (change dataflow.Change, err error) {
+	change = dataflow.Change{ID: id, Event: node.Event{Op: connectors.OpUpdate}}
+	rebuild := func() error {
+		rebuilt, cause := j.rebuild(txn, id)
+		change.Key, change.Rows = rebuilt.key, rebuilt.rows
+		return cause
+	}
+	change.Err, err = j.folding(ctx, rebuild, func() {
+		for _, id := range later {
+			stored, _, _ := j.load(txn, id)
+			j.survey(txn, stored)
+		}
+	})
+	j.size.add(change.Rows)
+	return change, err
+}
+
+// folding repeats a step until it has the join keys that only the source can fold, and gives the
+// cause if it rejects its row. survey notes the keys of the rest of the batch, so that one query serves them all.
+func (j *Join) folding(ctx context.Context, step func() error, survey func()) (cause, err error) {
+	for cause = step(); errors.Is(cause, errUnfolded); cause = step() {
+		survey()
+		if err := j.call(ctx, "compare the keys of a lookup", j.forms.resolve); err != nil {
+			return nil, fmt.Errorf("lookup: compare keys: %w", err)
+		}
+	}
+	if cause != nil {
+		cause = fmt.Errorf("lookup: %w", cause)
+	}
+	return cause, nil
+}
