@@ -37,7 +37,7 @@ build:
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
 
-# The MySQL connector's suite on MySQL 8.4 with GTIDs on, on MySQL 8.0 and 9, and on MariaDB,
+# The MySQL connector's and the cascades' suites on MySQL 8.4 with GTIDs on, on MySQL 8.0 and 9, and on MariaDB,
 # the PostgreSQL connector's on the versions besides 17, and the MongoDB connector's on 6.
 # For example: make test-versions VARIANTS= MONGODB_VERSIONS= POSTGRES_VERSIONS=18
 VARIANTS ?= gtid 8.0 9 mariadb
@@ -47,7 +47,7 @@ test-versions: servers $(MONGODB_VERSIONS:%=mongodb-%) $(POSTGRES_VERSIONS:%=pos
 	$(call install,mysqld,mysql-8.0,mysql-server=8.0,mysqld --version | grep -F 'Ver 8.0.')
 	$(call install,mysqld,mysql-9,mysql-server=9,mysqld --version | grep -F 'Ver 9.')
 	for variant in $(VARIANTS); do \
-		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql || exit; \
+		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql ./runtime/cascade || exit; \
 	done
 	for version in $(POSTGRES_VERSIONS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_POSTGRES= TAP_TEST_POSTGRES_VERSION=$$version go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/postgres || exit; \

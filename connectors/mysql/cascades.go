@@ -49,6 +49,9 @@ func (c *conn) Cascades(ctx context.Context, table string) (keys []connectors.Fo
 func (*conn) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {
 	fromType, toType := column.Parse(from.Native), column.Parse(to.Native)
 	return func(v connectors.Value) connectors.Value {
+		if reading, isAmbiguous := v.Reading(); isAmbiguous { // the other column may be no key
+			v = reading
+		}
 		switch {
 		case v.IsNull() || v.IsUnreadable() || from.Native == to.Native:
 			return v

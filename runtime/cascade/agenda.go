@@ -35,6 +35,9 @@ type cascade struct {
 	depth int64
 }
 
+// unknownGroup stands for the children of an inexact value, which cannot be listed.
+const unknownGroup = "?"
+
 func (a *agenda) isEmpty() bool { return len(a.cascades) == 0 && len(a.edits) == 0 }
 
 func (a *agenda) save(txn *state.Txn, space state.Space) {

@@ -183,7 +183,11 @@ func TestACascadeReadsOnlyItsOwnRowsAndOutlastsARestart(t *testing.T) {
 		}
 	}
 	f.expectCopies()
-	expect.Equal(t, f.source.rowsRead, 1001)
+	want := 1001
+	if testserver.Variant() == testserver.Variant9 { // it logs the children itself
+		want = 0
+	}
+	expect.Equal(t, f.source.rowsRead, want)
 }
 
 func TestACascadeFromAnotherDatabaseIsRefused(t *testing.T) {
@@ -209,6 +213,9 @@ func unpaddedDatabase(t *testing.T) *testserver.MySQLDatabase {
 
 func TestAKeyBetweenColumnsOfTwoTypesIsFollowedAsItIsStored(t *testing.T) {
 	t.Parallel()
+	if testserver.Variant() == testserver.Variant9 {
+		t.Skip("MySQL 9.6 converts such keys by value, and refuses these")
+	}
 	db := unpaddedDatabase(t)
 	var children, changes []string
 	for i, c := range []struct{ parent, child, parentRows, childRows, moved string }{
@@ -246,6 +253,33 @@ func TestPaddingCountsAsTheParentsTypeHasIt(t *testing.T) {
 			f := follow(t, db, 100, "child", "toy")
 			f.expectCopies()
 			for _, step := range []string{"DELETE FROM parent WHERE k = 'a'", "UPDATE parent SET k = 'z'", "DELETE FROM parent", "DELETE FROM child"} {
+				db.Exec(t, step)
+				f.expectCopies()
+			}
+		})
+	}
+}
+
+// A key keeps these values apart from others that read alike, and another column does not.
+func TestValuesThatReadOtherwiseInAKeyAreFollowed(t *testing.T) {
+	const japanese = "VARCHAR(4) CHARSET cp932"
+	for name, c := range map[string]struct{ column, parentKey, childKey, odd, plain string }{
+		"a zero date":                 {"DATE", "k", "id", "'0000-00-00'", "'2026-03-01'"},
+		"a second code in the parent": {japanese, "k", "id", "_cp932 x'ED40'", "'a'"},
+		"a second code in the child":  {japanese, "id", "id, k", "_cp932 x'ED40'", "'a'"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := testserver.MySQL(t)
+			db.DB.SetMaxOpenConns(1)
+			db.Exec(t, fmt.Sprintf(`SET sql_mode = '';
+				CREATE TABLE parent (id INT, k %[1]s UNIQUE, PRIMARY KEY (%[2]s)); INSERT INTO parent VALUES (1, %[4]s), (2, %[5]s);
+				CREATE TABLE child (id INT UNIQUE, k %[1]s, PRIMARY KEY (%[3]s), FOREIGN KEY (k) REFERENCES parent (k) ON DELETE CASCADE ON UPDATE CASCADE);
+				CREATE TABLE toy (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES child (id) ON DELETE CASCADE);
+				INSERT INTO child SELECT * FROM parent; INSERT INTO toy SELECT id FROM child`, c.column, c.parentKey, c.childKey, c.odd, c.plain))
+			f := follow(t, db, 100, "toy")
+			f.expectCopies()
+			for _, step := range []string{"DELETE FROM parent WHERE id = 1", "UPDATE parent SET k = " + c.odd, "DELETE FROM parent"} {
 				db.Exec(t, step)
 				f.expectCopies()
 			}

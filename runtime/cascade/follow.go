@@ -149,6 +149,10 @@ func (t *Tracker) spread(ctx context.Context, txn *state.Txn, parent *table, was
 		if c.action() == "" || c.depth > maxDepth {
 			continue
 		}
+		if l.isInexact(was) || next != nil && l.isInexact(next) {
+			t.agenda.cascades = append(t.agenda.cascades, cascade{link: l, group: unknownGroup})
+			continue
+		}
 		if c.group, err = l.group(ctx, was.pick(l.referenced)); err != nil {
 			return err
 		}
@@ -200,6 +204,10 @@ func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (changes []connector
 		}
 		c := a.cascades[len(a.cascades)-1]
 		a.cascades = a.cascades[:len(a.cascades)-1]
+		if c.group == unknownGroup {
+			t.giveUp(txn, c.link.child)
+			continue
+		}
 		if c.group != "" {
 			err = t.descend(ctx, txn, c, reached)
 		} else if c.needsSearch() {

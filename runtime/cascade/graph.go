@@ -79,6 +79,16 @@ func (l *link) referringTo(parent version) connectors.Key {
 	return l.toChild.apply(parent.pick(l.referenced))
 }
 
+// isInexact reports whether a parent's version may not tell what is stored. A zero date is read as null.
+func (l *link) isInexact(parent version) bool {
+	for i, place := range l.referenced {
+		if v := parent[place]; v.IsUnreadable() || v.IsNull() && l.parent.column(l.ParentColumns[i]).Kind.IsDate() {
+			return true
+		}
+	}
+	return false
+}
+
 // graph finds the tables and links that lead to those that a flow reads.
 type graph struct {
 	source   connectors.Cascader
