@@ -9,6 +9,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
+	"tap/connectors/postgres/internal/column"
 )
 
 const textsPerQuery = 5_000
@@ -28,6 +29,8 @@ func (c *conn) Collations(ctx context.Context, table string) (collations map[str
 
 func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	switch l, r := left.Native, right.Native; {
+	case left.Kind == connectors.KindArray && right.Kind == connectors.KindArray:
+		return connectors.Comparison{}, c.checkArrays(ctx, left, right)
 	case left.Kind != connectors.KindText || right.Kind != connectors.KindText:
 		return sqlsource.CompareByType(left.Column, right.Column, c.zone), nil
 	case isCitext(l) && isCitext(r):
@@ -41,6 +44,19 @@ func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (
 	default:
 		return c.compareTexts(ctx, left, right)
 	}
+}
+
+// checkArrays refuses two arrays whose elements may be equal with different values.
+func (c *conn) checkArrays(ctx context.Context, left, right connectors.Operand) error {
+	l, r := connectors.Operand{Column: column.Element(left.Column)}, connectors.Operand{Column: column.Element(right.Column)}
+	if l.IsPadded() && l.Length > 0 && l.Native == r.Native { // both have the same padding
+		return nil
+	}
+	elements, err := c.Comparison(ctx, l, r)
+	if err == nil && elements.Name != "" {
+		return sqlsource.Incomparable(left, right, "they are arrays whose elements can be equal in different spellings")
+	}
+	return err
 }
 
 func isCitext(native string) bool { return strings.HasSuffix(native, ".citext") }

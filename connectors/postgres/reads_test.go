@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -137,5 +138,23 @@ func TestAConnectionThatFailsSaysWhy(t *testing.T) {
 	} {
 		_, err := f.tryConnect(replaced)
 		f.expectRefusal(err, word)
+	}
+}
+
+func TestArraysThatTheServerDoesNotCompareByValueAreRefused(t *testing.T) {
+	f := newFixture(t, `CREATE EXTENSION citext;
+		CREATE TABLE t (ci citext[], span interval[], short char(2)[], long char(4)[], words text[], numbers numeric[])`)
+	columns := f.describe("t").Columns
+	operand := func(name string) connectors.Operand {
+		return connectors.Operand{Column: columns[connectors.ColumnIndex(columns, name)]}
+	}
+	for pair, isRefused := range map[[2]string]bool{
+		{"ci", "ci"}: true, {"span", "span"}: true, {"short", "long"}: true,
+		{"short", "short"}: false, {"words", "words"}: false, {"numbers", "numbers"}: false,
+	} {
+		_, err := f.conn.Comparison(f.ctx, operand(pair[0]), operand(pair[1]))
+		if isRefused && !errors.Is(err, connectors.ErrIncomparable) || !isRefused && err != nil {
+			t.Errorf("%s = %s: got %v, and want a refusal: %t", pair[0], pair[1], err, isRefused)
+		}
 	}
 }
