@@ -2,7 +2,9 @@ package connectors
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -71,4 +73,50 @@ func TestExactJSONMakesADecimalOfWhatAFloatWouldRound(t *testing.T) {
 			t.Errorf("%s gave the %s %s, %v", text, got.Kind(), got, err)
 		}
 	}
+}
+
+func TestJSONValuesAreCountedAtEveryDepthAndNotInText(t *testing.T) {
+	for text, values := range map[string]int{`[1, 2, 3]`: 3, `{"a": [ ], "b": {}}`: 2, `[[[0]]]`: 3, `["a,\",[b", "\\"]`: 2} {
+		_, atLimit := JSONRules{Number: exactNumber, MaxValues: values}.Parse([]byte(text))
+		_, past := JSONRules{Number: exactNumber, MaxValues: values - 1}.Parse([]byte(text))
+		if atLimit != nil || !errors.Is(past, ErrTooManyValues) {
+			t.Errorf("%s: got %v at the limit, and %v past it", text, atLimit, past)
+		}
+	}
+}
+
+func TestStrictJSONRefusesOnlyARepeatedNameAndBytesThatAreNotUTF8(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"a":{"b":1,"\u0062":2}}`:  `invalid JSON: an object has the field "b" twice`,
+		"{\"\xff\":1}":              "invalid JSON: text is not UTF-8",
+		`["\ud83d", {"a":{"a":1}}]`: "[\"\ufffd\",{\"a\":{\"a\":1}}]",
+	} {
+		v, err := JSONRules{Number: exactNumber, Strict: true}.Parse([]byte(text))
+		got := v.String()
+		if err != nil {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func FuzzJSONIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
+	for _, seed := range []string{`{"a": [1, -0.50, 1E+3, true, null], "": {"\"\\": "\ud83d\ude00\ud83d"}, "a": 2}`, ` 7 `, "\"\xff\"", `[[],{}]`, `{"a"`, `[1}`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		v, err := ParseExactJSON(text)
+		if err == nil && !json.Valid([]byte(text)) {
+			t.Fatalf("read as %v", v)
+		}
+		var want, got any
+		if json.Unmarshal([]byte(text), &want) != nil || err != nil && (errors.Is(err, ErrTooDeep) || strings.Contains(err.Error(), "out of range")) {
+			return
+		}
+		if err := errors.Join(err, json.Unmarshal(AppendJSON(nil, v), &got)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v, %v; want %v", got, err, want)
+		}
+	})
 }

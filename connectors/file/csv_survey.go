@@ -54,10 +54,12 @@ func (csvFormat) survey(in input) (survey, error) {
 			if !ok {
 				continue
 			}
-			if p.stated == connectors.KindAny {
-				if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {
-					return connectors.WithRemedy(atLine(row.line, fmt.Errorf("column %q: %w", p.name, err)), "make the column text in the option types")
+			if p.stated == connectors.KindAny && !isBlank(text) {
+				if _, err := connectors.ParseJSONRow([]byte(text)); err != nil {
+					return connectors.WithRemedy(atLine(row.line, fmt.Errorf("column %q: %w", p.name, err)), "correct the cell, or make the column text in the option types")
 				}
+				p.values++
+				continue
 			}
 			p.add(row.line, text)
 			p.hasText = p.hasText || in.isWorkbook() && row.cells[i].quoted && !isBlank(text)

@@ -5,100 +5,86 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"tap/connectors"
 )
 
-const jsonSpace = " \t\r\n"
-
 func isArray(start []byte) bool {
-	return bytes.HasPrefix(bytes.TrimLeft(start, jsonSpace), []byte("["))
+	return bytes.HasPrefix(bytes.TrimSpace(start), []byte("["))
 }
 
-// elements splits a JSON array, and leaves each element's syntax to the parser.
-// Unlike json.Decoder, it counts lines and bounds an element's size.
-type elements struct {
+// array feeds a decoder, counts the lines that it has taken, and bounds an element's size.
+type array struct {
 	*lines
+	decoder *jsontext.Decoder
+	// failure is what ended the input.
+	failure error
 }
 
 // eachElement visits the elements of the array that source starts with.
-func eachElement(source *lines, visit func(line int, text string) error) error {
-	e := elements{source}
-	e.number = 1
-	if _, err := e.skipSpace(); err != nil {
-		return err
+func eachElement(source *lines, visit func(line int, text []byte) error) error {
+	a := &array{lines: source}
+	a.decoder = connectors.NewJSONDecoder(a)
+	if _, err := a.decoder.ReadToken(); err != nil {
+		return a.explain(err)
 	}
-	for count, isLast := 1, false; !isLast; count++ {
-		first, err := e.skipSpace()
-		if first == ']' && count == 1 {
-			break
-		}
-		line := e.number
-		if err == nil {
-			isLast, err = e.readElement(first)
-		}
-		if errors.Is(err, io.EOF) {
-			err = connectors.Transient(atLine(line, errors.New("the array is never closed")))
-		} else if err == nil {
-			err = visit(line, string(e.buffer))
+	for count := 1; a.decoder.PeekKind() != ']'; count++ {
+		text, err := a.decoder.ReadValue()
+		switch line := a.lineAt(a.decoder.InputOffset()) - countLines(text); {
+		case err != nil:
+			err = a.explain(err)
+		case !utf8.Valid(text):
+			err = atLine(line, errNotUTF8())
+		default:
+			err = visit(line, text)
 		}
 		if err != nil {
 			return fmt.Errorf("element %d: %w", count, err)
 		}
 	}
-	if _, err := e.skipSpace(); err == nil {
-		return connectors.WithRemedy(atLine(e.number, errors.New("more text follows the array")), "write one array of objects, or one object on each line")
-	} else if !errors.Is(err, io.EOF) {
-		return err
+	_, _ = a.decoder.ReadToken() // the bracket that was seen
+	if _, err := a.decoder.ReadToken(); errors.Is(err, io.EOF) {
+		return nil
+	} else if a.failure != nil && !errors.Is(a.failure, io.EOF) {
+		return a.failure
 	}
-	return nil
+	return connectors.WithRemedy(atLine(a.lineAt(a.decoder.InputOffset()), errors.New("more text follows the array")),
+		"write one array of objects, or one object on each line")
 }
 
-func (e elements) readByte() (byte, error) {
-	if e.reader.Buffered() == 0 && e.ended() != nil {
-		return 0, e.ended()
+// Read gives little at a time, so that lineAt has little to count.
+func (a *array) Read(p []byte) (n int, err error) {
+	switch start := a.decoder.InputOffset(); {
+	case a.ended() != nil:
+		a.failure = a.ended()
+	case a.offset-start > maxLineBytes:
+		a.failure = atLine(a.lineAt(start), errTooLong)
+	default:
+		n, a.failure = a.reader.Read(p[:min(len(p), 4096)])
 	}
-	c, err := e.reader.ReadByte()
-	if c == '\n' {
-		e.number++
-	}
-	return c, err
+	a.offset += int64(n)
+	a.number += countLines(p[:n])
+	return n, a.failure
 }
 
-// skipSpace takes the next byte that is not a space.
-func (e elements) skipSpace() (byte, error) {
-	for {
-		if c, err := e.readByte(); err != nil || strings.IndexByte(jsonSpace, c) < 0 {
-			return c, err
-		}
-	}
+// lineAt places an offset that the decoder has not passed.
+func (a *array) lineAt(offset int64) int {
+	return 1 + a.number - countLines(a.decoder.UnreadBuffer()[offset-a.decoder.InputOffset():])
 }
 
-// readElement fills the buffer, from c to the comma or bracket that ends the element.
-func (e elements) readElement(c byte) (isLast bool, err error) {
-	line, depth, isQuoted, isEscaped := e.number, 0, false, false
-	for e.buffer = e.buffer[:0]; err == nil; c, err = e.readByte() {
-		switch {
-		case isQuoted:
-			isQuoted, isEscaped = isEscaped || c != '"', !isEscaped && c == '\\'
-		case depth <= 0 && (c == ',' || c == ']'):
-			if !utf8.Valid(e.buffer) {
-				return false, atLine(line, errNotUTF8())
-			}
-			return c == ']', nil
-		case c == '"':
-			isQuoted = true
-		case c == '{', c == '[':
-			depth++
-		case c == '}', c == ']':
-			depth--
-		}
-		if len(e.buffer) == maxLineBytes {
-			return false, atLine(line, errTooLong)
-		}
-		e.buffer = append(e.buffer, c)
+func (a *array) explain(err error) error {
+	if a.failure != nil && !errors.Is(a.failure, io.EOF) {
+		return a.failure
 	}
-	return false, err
+	fault := connectors.ExplainJSON(a.decoder, err)
+	line := a.lineAt(int64(fault.Offset))
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return connectors.Transient(atLine(line, errors.New("the array is never closed")))
+	}
+	return atLine(line, fault)
 }
+
+func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }

@@ -73,7 +73,7 @@ func (f *jsonField) widen(v connectors.Value) connectors.Value {
 // eachObject reads a file of lines, or one array.
 func eachObject(in input, visit func(line int, row connectors.Record) error) error {
 	source := in.open()
-	parse := func(line int, text string, fault func(int, error) error) error {
+	parse := func(line int, text []byte, fault func(int, error) error) error {
 		row, err := parseObject(text)
 		if err != nil {
 			return fault(line, err)
@@ -85,7 +85,7 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 	}
 	start, err := source.reader.Peek(source.reader.Size()) // any other error comes again
 	if isArray(start) {
-		return eachElement(source, func(line int, text string) error { return parse(line, text, atLine) })
+		return eachElement(source, func(line int, text []byte) error { return parse(line, text, atLine) })
 	} else if in.extension == ".json" && errors.Is(err, io.EOF) && isBlank(string(start)) {
 		return connectors.Transient(errors.New("the file is empty, with not even [] in it"))
 	}
@@ -100,28 +100,26 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 		if text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)); text == "" {
 			continue
 		}
-		if err := parse(source.number, text, source.fault); err != nil {
+		if err := parse(source.number, []byte(text), source.fault); err != nil {
 			return err
 		}
 	}
 }
 
-func parseObject(text string) (connectors.Record, error) {
-	const remedy = "write one whole JSON object on each line, or one array of objects, and nothing else"
+// parseObject reads text that is not empty, and has no space before it.
+func parseObject(text []byte) (connectors.Record, error) {
+	v, err := connectors.ParseJSONRow(text)
 	switch {
-	case strings.HasPrefix(text, "["):
-		return connectors.Record{}, connectors.WithRemedy(errors.New("want a JSON object, got an array"), remedy)
-	case !strings.HasPrefix(text, "{"):
-		return connectors.Record{}, connectors.WithRemedy(fmt.Errorf("want a JSON object, got %s", clip(text)), remedy)
-	}
-	if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {
+	case text[0] == '[':
+		err = errors.New("want a JSON object, got an array")
+	case text[0] != '{':
+		err = fmt.Errorf("want a JSON object, got %s", clip(string(text)))
+	case err == nil:
+		return v.Object(), nil
+	case errors.Is(err, connectors.ErrTooManyValues):
 		return connectors.Record{}, connectors.WithRemedy(err, "split the row into several lines")
 	}
-	v, err := connectors.ParseExactJSON(text)
-	if err != nil {
-		return connectors.Record{}, connectors.WithRemedy(err, remedy)
-	}
-	return v.Object(), nil
+	return connectors.Record{}, connectors.WithRemedy(err, "write one whole JSON object on each line, or one array of objects, and nothing else")
 }
 
 func (jsonlFormat) survey(in input) (survey, error) {

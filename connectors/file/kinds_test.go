@@ -146,10 +146,12 @@ func TestAnArrayIsReadOneElementAtATime(t *testing.T) {
 
 func TestABadArrayNamesTheElementAndTheLine(t *testing.T) {
 	for rest, want := range map[string]string{
-		`7]`:                `element 2: line 2: want a JSON object, got "7"`,
-		`]`:                 `element 2: line 2: want a JSON object, got ""`,
-		`[1]]`:              "element 2: line 2: want a JSON object, got an array",
-		`{"a":1} {"a":2}]`:  "element 2: line 2: invalid JSON: more text follows",
+		`7]`:               `element 2: line 2: want a JSON object, got "7"`,
+		`]`:                "element 2: line 1: invalid JSON: invalid character ','",
+		`[1]]`:             "element 2: line 2: want a JSON object, got an array",
+		`{"a":1} {"a":2}]`: "element 3: line 2: invalid JSON: invalid character '{' after array element",
+		"{\n\"a\":\n\nx}]": "element 2: line 5: invalid JSON: invalid character 'x'",
+		strings.Repeat("{\n},\n", 5000) + "{\"n\":\n[]}]": `element 5002: line 10002: "[]" in column "n"`,
 		`{"n":"x"}]`:        `line 2: "x" in column "n" is not a valid int`,
 		"{\"a\":\"\xe9\"}]": "element 2: line 2: the text is not valid utf-8",
 		"{}]\n[]":           "line 3: more text follows the array",

@@ -50,7 +50,7 @@ func (s spelling) parse(text string) (connectors.Value, traits, bool) {
 	case s.kind.IsDate():
 		return readDate(strings.TrimSpace(text), s.convention, s.kind, s.zone)
 	default:
-		v, err := connectors.ParseExactJSON(text)
+		v, err := connectors.ParseJSONRow([]byte(text))
 		return v, 0, err == nil
 	}
 }

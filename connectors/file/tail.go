@@ -91,7 +91,7 @@ func (o *output) checkRows(source *lines) (isEnded bool, err error) {
 		} else {
 			var text string
 			if text, err = source.next(); err == nil && !isBlank(text) {
-				if _, err = parseObject(strings.TrimSpace(text)); err != nil {
+				if _, err = parseObject([]byte(strings.TrimSpace(text))); err != nil {
 					err = atLine(source.number, err)
 				}
 			}

@@ -18,7 +18,7 @@ func nested(depth int) string {
 func TestAMalformedPageNamesItsPlaceAndGivesNoRows(t *testing.T) {
 	for body, want := range map[string]string{
 		"{\"d\": [\n{\"id\": 2},\n{\"id\" 3}]}": "line 3, column 7: the response is not JSON: invalid character '3'",
-		`{"d": [{"id": 2}`:                      "the response is not JSON: unexpected end",
+		`{"d": [{"id": 2}`:                      "the response is not JSON: the text ends too early",
 		`{"d": []} {}`:                          "line 1, column 11: the response is not JSON",
 		"<html>":                                "line 1, column 1: the response is not JSON",
 		" \n":                                   "the response is empty",

@@ -2,11 +2,9 @@ package rest
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 	"unicode/utf8"
 
 	"tap/connectors"
@@ -28,12 +26,17 @@ func parseBody(body []byte) (span, error) {
 	if whole.end == 0 {
 		return span{}, errors.New("the response is empty, and so not JSON")
 	}
-	if syntax, invalid := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(length))); invalid {
-		at := span{body: body, start: max(int(syntax.Offset)-1, 0)}
-		if strings.HasSuffix(syntax.Error(), "max depth") {
-			return span{}, at.errorf("the response is nested more than %d levels deep", connectors.MaxDepth)
+	decoder := connectors.NewJSONDecoder(bytes.NewBuffer(body))
+	if _, err := decoder.ReadValue(); err != nil {
+		fault := connectors.ExplainJSON(decoder, err)
+		at := span{body: body, start: fault.Offset}
+		if errors.Is(fault, connectors.ErrTooDeep) {
+			return span{}, at.errorf("the response is %w", fault.Cause)
 		}
-		return span{}, at.errorf("the response is not JSON: %w", syntax)
+		return span{}, at.errorf("the response is not JSON: %w", fault.Cause)
+	}
+	if rest := bytes.TrimLeft(body[decoder.InputOffset():], space); len(rest) > 0 {
+		return span{}, span{body: body, start: len(body) - len(rest)}.errorf("the response is not JSON: more text follows the value")
 	}
 	if !utf8.Valid(body) {
 		return span{}, span{body: body, start: validPrefix(body)}.errorf("the response is not UTF-8")
@@ -51,21 +54,14 @@ func validPrefix(text []byte) (n int) {
 	}
 }
 
-// length decodes any JSON value as the number of its bytes.
-type length int
-
-func (l *length) UnmarshalJSON(text []byte) error {
-	*l = length(len(text))
-	return nil
-}
-
 func (s span) text() []byte { return s.body[s.start:s.end] }
 
 func (s span) value() (connectors.Value, error) {
-	if err := connectors.CheckJSONValues(s.text(), connectors.MaxRowValues); err != nil {
-		return connectors.Null(), connectors.WithRemedy(err, "check that the stream's records is the path of the list itself")
+	v, err := connectors.ParseJSONRow(s.text())
+	if errors.Is(err, connectors.ErrTooManyValues) {
+		err = connectors.WithRemedy(err, "check that the stream's records is the path of the list itself")
 	}
-	return connectors.ParseExactJSON(string(s.text()))
+	return v, err
 }
 
 // kind names the value's type for a message.
@@ -99,18 +95,17 @@ const (
 func (s span) children() iter.Seq2[string, span] {
 	return func(yield func(string, span) bool) {
 		// The text is valid, so the decoder cannot fail.
-		decoder := json.NewDecoder(bytes.NewReader(s.text()))
-		_, _ = decoder.Token()
-		for decoder.More() {
+		decoder := connectors.NewJSONDecoder(bytes.NewBuffer(s.text()))
+		_, _ = decoder.ReadToken()
+		for next := decoder.PeekKind(); next != '}' && next != ']' && next != 0; next = decoder.PeekKind() {
 			var name string
 			if s.kind() == anObject {
-				token, _ := decoder.Token()
-				name, _ = token.(string)
+				token, _ := decoder.ReadToken()
+				name = token.String()
 			}
-			var size length
-			_ = decoder.Decode(&size)
+			child, _ := decoder.ReadValue()
 			end := s.start + int(decoder.InputOffset())
-			if !yield(name, span{s.body, end - int(size), end}) {
+			if !yield(name, span{s.body, end - len(child), end}) {
 				return
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"tap/connectors"
@@ -69,7 +68,7 @@ func (p *pass) newReader(out io.Reader) *singer.Reader {
 	reader.Wanted = func(stream string) bool { return slices.Contains(p.names, stream) }
 	reader.Dropped = func(stream string) {
 		if len(p.dropped) < maxDroppedStreams && !slices.Contains(p.dropped, stream) {
-			p.dropped = append(p.dropped, strings.Clone(stream))
+			p.dropped = append(p.dropped, stream)
 		}
 	}
 	if p.catalog != nil {

@@ -97,7 +97,7 @@ func (s *stream) parse(entry json.RawMessage) (err error) {
 	if s.ID = cmp.Or(s.ID, s.Name); s.ID == "" {
 		return partError{entry, 0, errors.New(`it needs a "tap_stream_id" or a "stream"`)}
 	}
-	s.entry, _, _ = parseExact(entry) // the whole document has been parsed
+	s.entry, _ = parseExact(entry) // the whole document has been parsed
 	schema := member(s.entry, "schema")
 	if schema.IsNull() {
 		schema = new(object).value()

@@ -29,12 +29,12 @@ func (d *decoder) decode(s *shape, v connectors.Value, depth int) (connectors.Va
 	case kind != connectors.KindObject && kind != connectors.KindArray:
 		if typed, ok := s.decodeScalar(v); ok {
 			if typed.Kind().IsDate() && d.cutTime == "" && isFinerThanMicroseconds(v.Text()) {
-				d.cutTime = strings.Clone(v.Text())
+				d.cutTime = v.Text()
 			}
 			return typed, nil
 		}
 	case depth >= connectors.MaxDepth:
-		return v, errTooDeep
+		return v, connectors.ErrTooDeep
 	case kind == connectors.KindObject && (s.isObject || s.anything):
 		return v, d.decodeFields(s, v.Object(), depth+1)
 	case kind == connectors.KindArray && (s.isArray || s.anything):
@@ -46,7 +46,7 @@ func (d *decoder) decode(s *shape, v connectors.Value, depth int) (connectors.Va
 func (d *decoder) decodeFields(s *shape, r connectors.Record, depth int) (err error) {
 	for i, name := range r.Names {
 		if r.Values[i], err = d.decode(s.fields[name], r.Values[i], depth); err != nil {
-			if err == errTooDeep && depth > 1 { //nolint:errorlint // only the outermost field is named
+			if err == connectors.ErrTooDeep && depth > 1 { //nolint:errorlint // only the outermost field is named
 				return err
 			}
 			return fmt.Errorf("field %q: %w", name, err)

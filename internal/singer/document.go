@@ -48,11 +48,9 @@ func newDocument(name string, data []byte) (document, error) {
 		return document{name: name}, fmt.Errorf("%s is larger than %d MB", name, MaxBytes>>20)
 	}
 	d := document{name, decode.Bytes(data)}
-	if err := connectors.CheckJSONValues(d.data, maxDocumentValues); err != nil {
-		return d, fmt.Errorf("%s: %w", name, err)
-	}
-	if _, offset, err := parseExact(d.data); err != nil {
-		return d, d.errorAt(offset, err)
+	_, err := parseWithin(d.data, maxDocumentValues)
+	if fault, ok := errors.AsType[*connectors.JSONError](err); ok {
+		return d, d.errorAt(fault.Offset, err)
 	}
 	return d, nil
 }

@@ -16,7 +16,7 @@ import (
 func malformedCatalogs() map[string]string {
 	stream := func(rest string) string { return "{\"streams\": [\n{\"stream\": \"a\",\n" + rest + "}]}" }
 	return map[string]string{
-		"":                          "line 1: invalid JSON: unexpected end",
+		"":                          "line 1: invalid JSON: the text ends too early",
 		"{\n\"streams\": [\n}":      "line 3: invalid JSON: invalid character '}'",
 		`7`:                         "line 1: a catalog must be an object",
 		`{}`:                        `line 1: a catalog needs a list of "streams"`,
@@ -24,7 +24,7 @@ func malformedCatalogs() map[string]string {
 		"[\n{\"schema\": {}}]":      `line 2: stream number 1: it needs a "tap_stream_id"`,
 		strings.Repeat("[", 20_000): "nested more than 200 levels",
 
-		stream(`"stream": "b"`):                      `line 3: an object has the field "stream" twice`,
+		stream(`"stream": "b"`):                      `line 3: invalid JSON: an object has the field "stream" twice`,
 		stream(`"key_properties": [1]`):              `stream "a": "key_properties" must be a list of names`,
 		stream(`"schema": {"properties": {"x": 1}}`): `line 2: stream "a": field "x": 1 is not a JSON Schema`,
 		stream(`"metadata": "x"`):                    `line 3: stream "a": "metadata" must be a list`,
@@ -47,7 +47,7 @@ func TestAMalformedCatalogNamesItsLineAndCause(t *testing.T) {
 
 func malformedStates() map[string]string {
 	return map[string]string{
-		"{\n\"bookmarks\": {":   "line 2: invalid JSON: unexpected end",
+		"{\n\"bookmarks\": {":   "line 2: invalid JSON: the text ends too early",
 		`[]`:                    "line 1: a state must be an object",
 		"{\n\"bookmarks\": []}": `line 2: "bookmarks" must be an object`,
 		"{\"a\": 1, \"bookmarks\": {\n\n\"a\": 1}}":            `line 3: stream "a": a bookmark must be an object`,
@@ -155,7 +155,7 @@ func FuzzCatalog(f *testing.F) {
 		}
 		for _, table := range catalog.Tables() {
 			if request, _, err := catalog.Request(connectors.StreamRequest{Table: table}); err == nil {
-				_, _, err = parseExact(request)
+				_, err = parseExact(request)
 				expect.NoError(t, err)
 			}
 		}

@@ -1,13 +1,12 @@
 package singer
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"tap/connectors"
 )
@@ -19,114 +18,31 @@ const (
 	maxDigits = 10_000
 )
 
-var errTooDeep = fmt.Errorf("nested more than %d levels deep", connectors.MaxDepth)
-
 // parseExact reads JSON in which a number is an integer or else a decimal with
-// its very digits, where [connectors.ParseJSON] would round it to a float. With
-// an error comes the offset at which it was found.
-func parseExact(data []byte) (v connectors.Value, offset int, err error) {
-	if !json.Valid(data) {
-		err = json.Unmarshal(data, new(json.RawMessage))
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			offset = max(int(syntax.Offset)-1, 0)
-		}
-		if strings.HasSuffix(err.Error(), "exceeded max depth") {
-			return v, offset, errTooDeep
-		}
-		return v, offset, fmt.Errorf("invalid JSON: %w", err)
-	}
-	p := parser{text: string(data)}
-	v, err = p.value(0)
-	return v, p.at, err
+// its very digits, where [connectors.ParseJSON] would round it to a float.
+func parseExact(data []byte) (connectors.Value, error) { return parseWithin(data, 0) }
+
+// parseWithin is [parseExact] for at most so many fields and elements.
+func parseWithin(data []byte, maxValues int) (connectors.Value, error) {
+	return connectors.JSONRules{Number: exactNumber, MaxDepth: maxJSONDepth, MaxValues: maxValues, Strict: true}.Parse(data)
 }
 
-// parser walks text that is known to be valid JSON.
-type parser struct {
-	text string
-	at   int
-}
-
-// peek skips to the next token that is not a separator.
-func (p *parser) peek() byte {
-	for c := p.text[p.at]; c <= ' ' || c == ',' || c == ':'; c = p.text[p.at] {
-		p.at++
+// explainNonFinite names the field, if a line stops being JSON at a NaN or an
+// Infinity, which Python writes bare.
+func explainNonFinite(line []byte, err error) error {
+	fault, ok := errors.AsType[*connectors.JSONError](err)
+	if !ok || fault.Path == nil {
+		return err
 	}
-	return p.text[p.at]
-}
-
-func (p *parser) value(depth int) (connectors.Value, error) {
-	switch first := p.peek(); first {
-	case '{', '[':
-		if depth >= maxJSONDepth {
-			return connectors.Null(), errTooDeep
-		}
-		return p.nested(first == '{', depth+1)
-	case '"':
-		text, err := p.quoted()
-		return connectors.Text(text), err
-	}
-	word := p.text[p.at:]
-	if end := strings.IndexAny(word, ",]} \t\r\n"); end >= 0 {
-		word = word[:end]
-	}
-	p.at += len(word)
-	switch word {
-	case "null":
-		return connectors.Null(), nil
-	case "true", "false":
-		return connectors.Bool(word == "true"), nil
-	}
-	return exactNumber(word)
-}
-
-func (p *parser) nested(isObject bool, depth int) (connectors.Value, error) {
-	var r connectors.Record
-	for p.at++; p.peek() != '}' && p.peek() != ']'; {
-		if isObject {
-			name, err := p.quoted()
-			if err != nil {
-				return connectors.Null(), err
-			}
-			r.Names = append(r.Names, name)
-		}
-		v, err := p.value(depth)
-		if err != nil {
-			return v, err
-		}
-		r.Values = append(r.Values, v)
-	}
-	if p.at++; !isObject {
-		return connectors.Array(r.Values), nil
-	}
-	sorted := slices.Clone(r.Names)
-	slices.Sort(sorted)
-	for i := 1; i < len(sorted); i++ {
-		if sorted[i] == sorted[i-1] {
-			return connectors.Null(), fmt.Errorf("an object has the field %.60q twice", sorted[i])
+	value := line[len(bytes.TrimSuffix(line[:fault.Offset], []byte("-"))):]
+	for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
+		if bytes.HasPrefix(value, []byte(word)) {
+			field := strings.TrimPrefix(dotted(fault.Path), "record.")
+			return connectors.WithRemedy(fmt.Errorf("field %.200q is a bare %s, which JSON does not allow", field, word),
+				"have the tap send null or text there, or leave the field unselected")
 		}
 	}
-	return connectors.Object(r), nil
-}
-
-func (p *parser) quoted() (string, error) {
-	end := p.at
-	for {
-		end += 1 + strings.IndexByte(p.text[end+1:], '"')
-		if backslashes := end - len(strings.TrimRight(p.text[:end], `\`)); backslashes%2 == 0 {
-			break
-		}
-	}
-	token := p.text[p.at : end+1]
-	if !utf8.ValidString(token) {
-		return "", errors.New("invalid JSON: text is not UTF-8")
-	}
-	p.at = end + 1
-	if !strings.Contains(token, `\`) {
-		return token[1 : len(token)-1], nil
-	}
-	var text string
-	err := json.Unmarshal([]byte(token), &text)
-	return text, err
+	return err
 }
 
 // exactNumber reads a valid JSON number.

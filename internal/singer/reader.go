@@ -3,7 +3,6 @@ package singer
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -132,12 +131,9 @@ func (r *Reader) readLine() ([]byte, error) {
 
 // parse leaves the type empty for a message to skip.
 func (r *Reader) parse(line []byte, m *Message) error {
-	if err := connectors.CheckJSONValues(line, connectors.MaxRowValues); err != nil {
-		return err
-	}
-	fields, offset, err := parseExact(line)
+	fields, err := parseWithin(line, connectors.MaxRowValues)
 	if err != nil {
-		return cmp.Or(explainNonFinite(line, offset), err)
+		return explainNonFinite(line, err)
 	}
 	if member(fields, "type").Kind() != connectors.KindText {
 		return errors.New(`not a Singer message: it must be an object with a "type"`)
@@ -172,7 +168,7 @@ func (r *Reader) parse(line []byte, m *Message) error {
 
 func (r *Reader) parseForStream(fields connectors.Record, m *Message) error {
 	if version := fields.Get("version"); !version.IsNull() {
-		m.Version = strings.Clone(version.String())
+		m.Version = version.String()
 	}
 	switch m.Type {
 	case TypeSchema:

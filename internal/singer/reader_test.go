@@ -95,7 +95,7 @@ func TestALenientRead(t *testing.T) {
 
 func malformedMessages() map[string]string {
 	return map[string]string{
-		`{"type": "RECORD", "stre`:          "invalid JSON: unexpected end",
+		`{"type": "RECORD", "stre`:          "invalid JSON: the text ends too early",
 		`INFO starting`:                     "invalid JSON: invalid character 'I'",
 		`[1]`:                               "not a Singer message",
 		`{"type": "STATE"}`:                 `a STATE needs a "value"`,
@@ -112,7 +112,7 @@ func malformedMessages() map[string]string {
 		schemaLine(`{"x-tap": {"bits": -1}}`): `stream "s": field "v": "x-tap" is {"bits":-1}`,
 		recordLine(`1.5`):                     `stream "s": field "v": 1.5 is not an integer`,
 		recordLine(`{}`):                      `stream "s": field "v": {} is not an integer`,
-		recordLine(`1e999999999`):             "the number 1e999999999 is out of range",
+		recordLine(`1e999999999`):             "invalid JSON: the number 1e999999999 is out of range",
 		recordLine("\"\xff\""):                "invalid JSON: text is not UTF-8",
 	}
 }
@@ -204,7 +204,7 @@ func FuzzExactJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var want, got any
-		if v, _, err := parseExact(data); err == nil && json.Unmarshal(data, &want) == nil {
+		if v, err := parseExact(data); err == nil && json.Unmarshal(data, &want) == nil {
 			if expect.NoError(t, json.Unmarshal(connectors.AppendJSON(nil, v), &got)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v, and encoding/json %v", got, want)
 			}
@@ -215,7 +215,7 @@ func FuzzExactJSON(f *testing.F) {
 func TestABareNaNIsReportedWithItsField(t *testing.T) {
 	for record, want := range map[string]string{
 		`{"a": {"b": [1]}, "note": "NaN", "score": NaN}`: `line 1: field "score" is a bare NaN`,
-		`{"a": [{"b": 1}, {"c": [2, -Infinity]}]}`:       `field "a.c" is a bare -Infinity`,
+		`{"a": [{"b": 1}, {"c": [2, -Infinity]}]}`:       `field "a.1.c.1" is a bare -Infinity`,
 		`{"a": Nope}`: "invalid JSON",
 	} {
 		_, err := readLines(`{"type": "RECORD", "stream": "t", "record": ` + record + `}`)

@@ -157,6 +157,6 @@ func annotate(schema *object, column connectors.Column) *object {
 		return schema
 	}
 	text, _ := json.Marshal(column) // a column always marshals, and to valid JSON
-	described, _, _ := parseExact(text)
+	described, _ := parseExact(text)
 	return schema.add(annotation, connectors.Object(described.Object().Without("name")))
 }

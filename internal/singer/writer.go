@@ -66,7 +66,7 @@ func (w *Writer) Delete(stream string, row connectors.Record, at time.Time) erro
 
 // State writes a STATE, and flushes.
 func (w *Writer) State(state json.RawMessage) error {
-	value, _, err := parseExact(state)
+	value, err := parseExact(state)
 	if err != nil {
 		return fmt.Errorf("write the state: %w", err)
 	}
