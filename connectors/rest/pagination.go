@@ -139,7 +139,7 @@ func (w *walk) nextUnasked(current *page) (*url.URL, error) {
 	if link != "" {
 		return w.follow(current, link)
 	}
-	if sign := current.signOfMore(); sign != "" && current.count > 0 {
+	if sign := current.signOfMore(w.pages == 1); sign != "" && current.count > 0 {
 		return nil, connectors.WithRemedy(fmt.Errorf("%s says that more pages follow, and the stream has no pagination", sign),
 			`set its pagination; {"type": "none"} reads only the first page`)
 	}
@@ -235,7 +235,7 @@ func (w *walk) checkOnlyPage(current *page, cause, option string) error {
 	if w.pages > 1 || w.stream.pagination.hasMore != "" {
 		return nil
 	}
-	if sign := current.signOfMore(); sign != "" {
+	if sign := current.signOfMore(false); sign != "" {
 		return connectors.WithRemedy(fmt.Errorf("%s says that more pages follow, but %s", sign, cause), "correct type or %s in pagination", option)
 	}
 	if current.count > 0 {

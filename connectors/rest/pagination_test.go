@@ -183,16 +183,23 @@ func TestASignOfMorePagesIsFollowedOrStopsTheRead(t *testing.T) {
 		first      http.HandlerFunc
 		ids, cause string
 	}{
-		"a link in the header":     {plain, first("", "Link", "</2>; rel=next"), "1 2", ""},
-		"a link in the body":       {plain, first(`,"next":"/2"`), "1 2", ""},
-		"one page by choice":       {`{"records": "d", "pagination": {"type": "none"}}`, first(`,"next":"/2"`), "1", ""},
-		"a flag":                   {plain, first(`,"meta":{"has_more":true}`), "1", "the field meta.has_more says that more pages follow"},
-		"a header":                 {plain, first("", "X-Next-Page", "2"), "1", "X-Next-Page says"},
-		"a cursor of another name": {cursor, first(`,"nextCursor":"a"`), "1", `did you mean "nextCursor"?`},
-		"a nested cursor":          {cursor, first(`,"paging":{"next":{"after":"a"}}`), "1", "paging.next.after says"},
-		"a link for a cursor":      {cursor, first("", "Link", "</2>; rel=next"), "1", "the Link header"},
-		"a cursor that is denied":  {plain, first(`,"next_cursor":"a","has_more":false`), "1", ""},
-		"no sign":                  {cursor, first(`,"next_page":null,"nextSyncToken":"a"`), "1", ""},
+		"a link in the header":       {plain, first("", "Link", "</2>; rel=next"), "1 2", ""},
+		"a link in the body":         {plain, first(`,"next":"/2"`), "1 2", ""},
+		"one page by choice":         {`{"records": "d", "pagination": {"type": "none"}}`, first(`,"next":"/2"`), "1", ""},
+		"a flag":                     {plain, first(`,"meta":{"has_more":true}`), "1", "the field meta.has_more says that more pages follow"},
+		"a header":                   {plain, first("", "X-Next-Page", "2"), "1", "X-Next-Page says"},
+		"a cursor of another name":   {cursor, first(`,"nextCursor":"a"`), "1", `did you mean "nextCursor"?`},
+		"a nested cursor":            {cursor, first(`,"paging":{"next":{"after":"a"}}`), "1", "paging.next.after says"},
+		"a link for a cursor":        {cursor, first("", "Link", "</2>; rel=next"), "1", "the Link header"},
+		"a cursor that is denied":    {plain, first(`,"next_cursor":"a","has_more":false`), "1", ""},
+		"a list of links":            {plain, first(`,"links":[7,{"rel":"self"},{"rel":"next","href":"/2"}]`), "1", "the next link in links says"},
+		"a last list of links":       {plain, first(`,"links":[{"rel":"self"}]`), "1", ""},
+		"a greater total":            {plain, first(`,"meta":{"total_count":2}`), "1", "the field meta.total_count says"},
+		"a total in a header":        {plain, first("", "X-Total-Count", "2"), "1", "X-Total-Count says"},
+		"a count of pages":           {plain, ok(`{"d":[{"id":1},{"id":2}],"totalPages":2}`), "1 2", "totalPages says"},
+		"totals that are reached":    {plain, first(`,"count":1,"total_pages":1,"total":9.5`), "1", ""},
+		"a total before a last page": {plain, first(`,"total":2,"next":"/2"`), "1 2", ""},
+		"no sign":                    {cursor, first(`,"next_page":null,"nextSyncToken":"a"`), "1", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := serve(t, func(w http.ResponseWriter, r *http.Request) {
