@@ -107,7 +107,7 @@ func TestCSVValuesKeepTheirMeaning(t *testing.T) {
 		{content: "Staff,,\n,,\na,b,c\nd,e,f\n", want: `a:text b:text c:text ["d","e","f"]`},
 		{content: "Staff\na,b,c\nd,e,f\n", want: `a:text b:text c:text ["d","e","f"]`},
 		{content: "Sales,,\nland,2023,2024\nx,1,2\n", want: `land:text 2023:int 2024:int ["x",1,2]`},
-		{"a,b\n1,\x81\n", "a:int b:text [1,\"\\\\xEF\\\\xBF\\\\xBD\"]", c.Options{"encoding": "shift_jis"}},
+		{"a,b\n1,\x81\n", "a:int b:text [1,\"\ufffd\"]", c.Options{"encoding": "shift_jis"}},
 		{content: "a,b\n", want: `a:text b:text`},
 	} {
 		expectTable(t, withFile(t, CSV(), test.content, test.options), test.want)

@@ -219,11 +219,7 @@ func (d *folder) Scan(ctx context.Context, request connectors.ScanRequest, emit 
 			batch, size = nil, 0
 			return sendErr
 		}
-		isLossy := in.lacksReplacement()
 		err := found.read(in, request.Table, func(row connectors.Record) error {
-			if isLossy {
-				in.markUndecodable(row)
-			}
 			batch, size = append(batch, row), size+row.Size()
 			if len(batch) == request.BatchRows || size >= connectors.MaxBatchBytes {
 				return send()
