@@ -19,15 +19,19 @@ import (
 )
 
 // format is what differs between the kinds of file.
-type format interface {
-	name() string
-	// extensions lists the endings of the format's files. A new file gets the first.
-	extensions() []string
-	// readOnlyExtensions lists the endings of the other files that it reads.
-	readOnlyExtensions() []string
+type format struct {
+	name string
+	// extensions lists the endings of the format's files, of which a new file gets
+	// the first, and readOnly those of the other files that it reads.
+	extensions, readOnly []string
 	// survey checks a whole file.
-	survey(in input) (survey, error)
+	survey func(in input) (survey, error)
 }
+
+var (
+	csvFormat   = &format{"csv", []string{".csv", ".tsv"}, []string{".txt", ".xlsx"}, surveyCSV}
+	jsonlFormat = &format{"jsonl", []string{".jsonl", ".ndjson"}, []string{".json"}, surveyJSONL}
+)
 
 // survey is what a first reading found in one version of a file.
 type survey interface {
@@ -40,7 +44,7 @@ type survey interface {
 
 // CSV declares the csv data source.
 func CSV() connectors.Driver {
-	return declare(csvFormat{}, "A folder of CSV files or workbooks, each a table, as a source and as a target",
+	return declare(csvFormat, "A folder of CSV files or workbooks, each a table, as a source and as a target",
 		`DataSource("csv", "Sheets", {"path": "sheets", "types": {"zip": "text"}}).save()`,
 		connectors.Option{Name: "delimiter", Type: connectors.OptionText, Help: `The character between cells, or "tab". By default a comma, semicolon, tab or bar is recognised, and a comma is written`},
 		connectors.Option{Name: "sheet", Type: connectors.OptionText, Help: "The name of the sheet that is read from an .xlsx workbook. By default it is the first"},
@@ -53,12 +57,12 @@ func CSV() connectors.Driver {
 
 // JSONL declares the jsonl data source.
 func JSONL() connectors.Driver {
-	return declare(jsonlFormat{}, "A folder of JSON Lines files or JSON arrays, each a table, as a source and as a target",
+	return declare(jsonlFormat, "A folder of JSON Lines files or JSON arrays, each a table, as a source and as a target",
 		`DataSource("jsonl", "Logs", {"path": "logs", "key_properties": ["id"]}).save()`)
 }
 
-func declare(f format, summary, example string, own ...connectors.Option) connectors.Driver {
-	driver := connectors.Driver{Name: f.name(), Summary: summary, Example: example, Options: slices.Concat([]connectors.Option{
+func declare(f *format, summary, example string, own ...connectors.Option) connectors.Driver {
+	driver := connectors.Driver{Name: f.name, Summary: summary, Example: example, Options: slices.Concat([]connectors.Option{
 		{Name: "path", Type: connectors.OptionPath, Required: true, Help: `The folder. A missing one is created, unless the type is "source"`},
 		{Name: "key_properties", Type: connectors.OptionJSON, Help: `The columns that identify a row that is read: ["id"]`},
 		{Name: "types", Type: connectors.OptionJSON, Help: `The types that columns are read as: {"zip": "text"}. The types are ` + typeList},

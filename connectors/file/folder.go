@@ -2,25 +2,29 @@ package file
 
 import (
 	"cmp"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/decode"
 	"tap/internal/spell"
 )
 
 // folder is an open data source. It holds no file open between calls.
 type folder struct {
 	path   string
-	format format
+	format *format
 	log    *slog.Logger
 	// defaults applies to the files that have no entry in byTable.
 	defaults settings
@@ -43,7 +47,7 @@ var (
 	_ connectors.AppendOnlySink = (*folder)(nil)
 )
 
-func connect(driver connectors.Driver, f format, config connectors.Config) (_ connectors.Conn, err error) {
+func connect(driver connectors.Driver, f *format, config connectors.Config) (_ connectors.Conn, err error) {
 	d := &folder{format: f, log: config.Log, quiet: quietTime, progress: map[string]progress{}, wasWritable: map[string]bool{}}
 	d.surveys, d.sightings, d.targets = map[string]versionedSurvey{}, map[string]sighting{}, map[string]*target{}
 	if d.defaults, err = parseSettings(config.Options); err != nil {
@@ -66,7 +70,7 @@ func locateFolder(path string, mustExist bool) (string, error) {
 	info, err := os.Stat(path)
 	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
-	case err == nil && !info.IsDir(), missing && (entryOf(csvFormat{}, path).table != "" || entryOf(jsonlFormat{}, path).table != ""):
+	case err == nil && !info.IsDir(), missing && (entryOf(csvFormat, path).table != "" || entryOf(jsonlFormat, path).table != ""):
 		err = connectors.WithRemedy(fmt.Errorf("%s is not a folder", path), "set path to %s; each file in it is a table, named without its extension", filepath.Dir(path))
 	case missing && mustExist:
 		err = connectors.WithRemedy(fmt.Errorf("the folder %s does not exist", path), "correct the path, or create the folder")
@@ -87,7 +91,7 @@ func (d *folder) settingsOf(table string) settings {
 }
 
 func (d *folder) Identity(context.Context) (connectors.Identity, error) {
-	return connectors.Identity{Database: filepath.Join(d.path, "*"+d.format.extensions()[0])}, nil
+	return connectors.Identity{Database: filepath.Join(d.path, "*"+d.format.extensions[0])}, nil
 }
 
 func (d *folder) Zone() *time.Location { return d.defaults.zone }
@@ -144,10 +148,87 @@ func (d *folder) locate(table string, toWrite bool) (string, error) {
 	switch len(found) {
 	case 0:
 		hint := spell.Hint(cmp.Or(entryOf(d.format, table).table, table), tablesOf(entries))
-		return "", fmt.Errorf("%w: %s has no file %q%s", connectors.ErrNoTable, d.path, table+d.format.extensions()[0], hint)
+		return "", fmt.Errorf("%w: %s has no file %q%s", connectors.ErrNoTable, d.path, table+d.format.extensions[0], hint)
 	case 1:
 		return filepath.Join(d.path, found[0].name), nil
 	default:
 		return "", connectors.WithRemedy(fmt.Errorf("both %s and %s in %s are the table %q", found[0].name, found[1].name, d.path, table), "rename one of them")
+	}
+}
+
+// entry is a file that holds a table.
+type entry struct {
+	name, table string
+	// extension is in lower case, and leaves out ".gz".
+	extension string
+	isGzip    bool
+	// isWritable files have one of the format's own extensions, and are not compressed.
+	isWritable bool
+}
+
+// entryOf gives no table for a file of another kind, a hidden one, or the lock file of a spreadsheet.
+func entryOf(f *format, path string) entry {
+	e := entry{name: filepath.Base(path)}
+	stem := e.name
+	if e.isGzip = strings.EqualFold(filepath.Ext(stem), ".gz"); e.isGzip {
+		stem = stem[:len(stem)-len(".gz")]
+	}
+	e.extension = strings.ToLower(filepath.Ext(stem))
+	isOwn := slices.Contains(f.extensions, e.extension)
+	isRead := isOwn || slices.Contains(f.readOnly, e.extension) && (!e.isWorkbook() || !e.isGzip)
+	if isRead && !strings.HasPrefix(stem, ".") && !strings.HasPrefix(stem, "~$") {
+		e.table, e.isWritable = strings.TrimSuffix(stem, filepath.Ext(stem)), isOwn && !e.isGzip
+	}
+	return e
+}
+
+func (e entry) isWorkbook() bool { return e.extension == ".xlsx" }
+
+// isListed keeps a README.txt or a package.json out of a folder's list of tables.
+func (e entry) isListed(folder string) bool {
+	if e.extension != ".txt" && e.extension != ".json" {
+		return true
+	}
+	file, err := openWithoutWaiting(filepath.Join(folder, e.name))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	// Unlike Read, ReadAt fails on a named pipe.
+	start, _ := io.ReadAll(io.LimitReader(decode.UTF8(e.unpack(io.NewSectionReader(file, 0, headBytes))), 4096))
+	if e.extension == ".json" {
+		return isArray(start)
+	}
+	first, _, _ := strings.Cut(string(start), "\n")
+	return strings.Contains(strings.TrimSpace(first), "\t")
+}
+
+func (e entry) unpack(r io.Reader) io.Reader {
+	if e.isGzip {
+		return &gunzip{packed: r}
+	}
+	return r
+}
+
+// gunzip words the faults of compressed data for the user.
+type gunzip struct {
+	packed io.Reader
+	reader *gzip.Reader
+}
+
+func (g *gunzip) Read(p []byte) (n int, err error) {
+	if g.reader == nil {
+		g.reader, err = gzip.NewReader(g.packed)
+	}
+	if err == nil {
+		n, err = g.reader.Read(p)
+	}
+	switch {
+	case err == nil, errors.Is(err, io.EOF) && g.reader != nil:
+		return n, err
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return n, connectors.Transient(errors.New("the gzip data breaks off before its end"))
+	default:
+		return n, connectors.WithRemedy(fmt.Errorf("the file is damaged, or not compressed with gzip: %w", err), "make it again, or take .gz off its name if it is plain text")
 	}
 }

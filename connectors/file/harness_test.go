@@ -46,7 +46,7 @@ func withFile(t testing.TB, driver c.Driver, content string, options c.Options) 
 	return d
 }
 
-func pathOf(d *folder) string { return filepath.Join(d.path, "t"+d.format.extensions()[0]) }
+func pathOf(d *folder) string { return filepath.Join(d.path, "t"+d.format.extensions[0]) }
 
 func put(t testing.TB, d *folder, content string) {
 	t.Helper()

@@ -22,20 +22,20 @@ import (
 // maxNameBytes leaves room, within a file name, for the extension and the note's.
 const maxNameBytes = 200
 
-func (d *folder) Tabular() bool { return d.format == csvFormat{} }
+func (d *folder) Tabular() bool { return d.format == csvFormat }
 
 func (d *folder) FlushInterval() time.Duration { return 100 * time.Millisecond }
 
 // output is the file that a table is written to, which need not exist yet.
 func (d *folder) output(table string) (*output, error) {
-	if table == "" || len(table) > maxNameBytes || !utf8.ValidString(table) || entryOf(d.format, table+d.format.extensions()[0]).table != table ||
+	if table == "" || len(table) > maxNameBytes || !utf8.ValidString(table) || entryOf(d.format, table+d.format.extensions[0]).table != table ||
 		strings.ContainsFunc(table, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }) {
 		return nil, connectors.WithRemedy(fmt.Errorf("%s cannot be the name of a file", clip(table)),
 			"choose a name of at most %d bytes, with no slash, no control character and no dot at its start", maxNameBytes)
 	}
 	path, err := d.locate(table, true)
 	if errors.Is(err, connectors.ErrNoTable) {
-		path, err = filepath.Join(d.path, table+d.format.extensions()[0]), nil
+		path, err = filepath.Join(d.path, table+d.format.extensions[0]), nil
 	}
 	if err != nil {
 		return nil, err

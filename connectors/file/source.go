@@ -153,7 +153,7 @@ func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, e
 		return file.explain(err)
 	})
 	for i := range table.Columns {
-		table.Columns[i].Driver = d.format.name()
+		table.Columns[i].Driver = d.format.name
 		table.Columns[i].Nullable = !slices.Contains(table.Key, table.Columns[i].Name)
 	}
 	return table, err
