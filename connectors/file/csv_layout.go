@@ -196,7 +196,7 @@ func (d draft) couldBeHeader(i int) bool {
 				words++
 			}
 		}
-		if name.text != "" && (!isValue(name) || isYear(name)) && values > words {
+		if !isMissing(name) && (!isValue(name) || isYear(name)) && values > words {
 			return false
 		}
 	}
@@ -234,6 +234,11 @@ func isValue(c cell) bool {
 	_, _, isDayFirst := parseDay(day, dayFirst)
 	_, _, isMonthFirst := parseDay(day, monthFirst)
 	return isPoint || isComma || isDayFirst || isMonthFirst
+}
+
+// isMissing is true of what stands in a column of numbers or dates for no value.
+func isMissing(c cell) bool {
+	return slices.Contains([]string{"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", `\n`}, strings.ToLower(c.text))
 }
 
 func isYear(c cell) bool {

@@ -130,6 +130,7 @@ func TestBadOrAmbiguousCSVNamesTheLineAndTheCause(t *testing.T) {
 		{"title,,\na,b,c\nd,e,f\n", nil, []string{`line 1: "title,," could be a title, or a header`, "header_line to 2 for a title, and otherwise to 1"}},
 		{"title,,\n\na,b,c\n\nd,e,f\n", nil, []string{"could be a title, or a header"}},
 		{"name,,\nAnn,x,2023\nJo,y,2024\n", nil, []string{"could be a title, or a header"}},
+		{"name,,\nAnn,x,N/A\nJo,y,6\n", nil, []string{"could be a title, or a header"}},
 		{"a,b,,\nw,x,y,z\ns,t,u,v\n", nil, []string{"could be a title, or a header"}},
 		{"a\x00,\x00b\x00\n\x00", nil, []string{"line 1", "utf-16le"}},
 		{"a,b\nx,01/02/2024\n", nil, []string{`line 2: "01/02/2024" in column "b" is an ambiguous date`, "date_format"}},

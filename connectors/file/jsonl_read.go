@@ -111,6 +111,8 @@ func parseObject(text []byte) (connectors.Record, error) {
 		err = errors.New("want a JSON object, got an array")
 	case text[0] != '{':
 		err = fmt.Errorf("want a JSON object, got %s", clip(string(text)))
+	case len(text) == 1:
+		err = errors.New("the object does not end on its line")
 	case err == nil:
 		return v.Object(), nil
 	case errors.Is(err, connectors.ErrTooManyValues):

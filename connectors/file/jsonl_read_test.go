@@ -32,6 +32,7 @@ func TestBadJSONLNamesTheLineAndTheCause(t *testing.T) {
 		`{"a":1},`:             "more text follows",
 		`{"a":NaN}`:            "invalid character 'N'",
 		`{"a":`:                "ends too early",
+		"{\n\"a\":1}":          "does not end on its line",
 		`[{"a":1}]`:            "got an array",
 		`// note`:              `got "// note"`,
 		"{\"a\":\"\xe9\"}":     "not valid utf-8",
