@@ -36,6 +36,7 @@ func Target(t *testing.T, open func(*testing.T) Harness) {
 		{"AltersColumnsRepeatably", altersColumnsRepeatably},
 		{"WidensAColumnWithNoLoss", widensAColumnWithNoLoss},
 		{"WidensAKey", widensAKey},
+		{"FindsANestedKeyByValue", findsANestedKeyByValue},
 		{"TypesAnEmptyColumnByItsFirstValue", typesAnEmptyColumnByItsFirstValue},
 		{"NeitherAltersNorCoercesInAColumnOfTheUsers", neitherAltersNorCoercesInAColumnOfTheUsers},
 		{"KeepsTwoSpellingsOutOfOneColumn", keepsTwoSpellingsOutOfOneColumn},

@@ -135,6 +135,16 @@ func widensAColumnWithNoLoss(f targetFixture) {
 	}
 }
 
+// nestedTwins are keys in pairs that have the same JSON.
+func nestedTwins() (keys connectors.Key) {
+	for _, v := range keyOf(connectors.ObjectID([12]byte{1}), connectors.UUID([16]byte{1}), noonAnd(0).Time(), []byte{0xfb}, math.Inf(1)) {
+		for _, part := range keyOf(v, v.String()) {
+			keys = append(keys, connectors.Object(Row("of", part)), connectors.Object(Row("all", connectors.Array(keyOf(1, part)))))
+		}
+	}
+	return keys
+}
+
 func widensAKey(f targetFixture) {
 	for i, keys := range []connectors.Key{
 		keyOf(1, -20, 2.5, true, "1"),
@@ -143,6 +153,8 @@ func widensAKey(f targetFixture) {
 		keyOf(connectors.UUID([16]byte{1}), 1),
 		keyOf(noonAnd(time.Millisecond).Time(), 1),
 		keyOf(true, 1),
+		append(nestedTwins(), connectors.Int(1)),
+		append(keyOf(1), nestedTwins()...),
 	} {
 		row := func(n int) connectors.Record { return Row("region", "eu", "id", keys[n], "n", n) }
 		g := f.grow(fmt.Sprint("keyed", i), 2, row(0))
@@ -158,6 +170,27 @@ func widensAKey(f targetFixture) {
 		g.write(deletes(want[0]))
 		g.expectKeys(want[1:]...)
 	}
+}
+
+func findsANestedKeyByValue(f targetFixture) {
+	id := func(n any) connectors.Value {
+		return connectors.Object(Row("of", connectors.ObjectID([12]byte{1}), "n", connectors.Array(keyOf(n))))
+	}
+	g := f.grow("nested", 1, Row("id", id(0), "v", 0))
+	want := []connectors.Key{keyOf(id(0))}
+	for _, spellings := range []connectors.Key{
+		keyOf(connectors.Decimal("1.0"), connectors.Decimal("1.00"), 1.0, 1),
+		keyOf(1e-20, connectors.Decimal("1.0E-20")),
+		keyOf(connectors.Decimal("0.12345678901234567890123"), connectors.Decimal("0.123456789012345678901230")),
+	} {
+		want = append(want, keyOf(id(spellings[0])))
+		for _, n := range spellings {
+			g.write(g.upserts(false, Row("id", id(n), "v", 1)))
+			g.expectKeys(want...)
+		}
+	}
+	g.write(deletes(g.keys()...))
+	g.expectKeys()
 }
 
 func typesAnEmptyColumnByItsFirstValue(f targetFixture) {

@@ -71,3 +71,13 @@ func TestALoneDecimalIsNeverAStringInJSON(t *testing.T) {
 		connectortest.Row("a", 1, "b", connectors.Decimal("0.12345678901234567891")), connectortest.Row("a", 2, "b", connectors.Decimal("1E+400"))), 1)
 	f.expect("SELECT b FROM t", "0.12345678901234567891")
 }
+
+func TestAnEarlierVersionsNestedKeysKeepTheirSpelling(t *testing.T) {
+	f := newSinkFixture(t, "CREATE TABLE t (a VARCHAR(768) COLLATE utf8mb4_bin PRIMARY KEY COMMENT 'tap: keys of mixed types', b BIGINT)",
+		`INSERT INTO t VALUES ('{"of":"010000000000000000000000","n":1.50}', 1)`)
+	spec := openSpec(connectors.KindInt)
+	spec.Table.Columns[0] = connectors.Widest("a", connectors.KindAny)
+	key := connectors.Object(connectortest.Row("of", connectors.ObjectID([12]byte{1}), "n", connectors.Decimal("1.50")))
+	f.expectRejected(f.put(f.open(spec), connectortest.Row("a", key, "b", 2)))
+	f.expect("SELECT b FROM t", "2")
+}

@@ -250,3 +250,14 @@ func TestRowsOfTheTablesOwnKindsAreStillJudged(t *testing.T) {
 	f.apply(f.openTarget(f.specLike("t", "t")), writes, 1, 2, 3, 4)
 	f.expectTable("(0,1,ab,)", "(6,1,cd,)", "(7,1,,)")
 }
+
+func TestAnEarlierVersionsNestedKeysKeepTheirSpelling(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE t (a text COLLATE "C" PRIMARY KEY, b bigint);
+		COMMENT ON COLUMN t.a IS 'tap: keys of mixed types';
+		INSERT INTO t VALUES ('{"of":"010000000000000000000000","n":1.50}', 1)`)
+	spec := looseSpec("a", "b")
+	spec.Table.Open = true
+	key := connectors.Object(connectortest.Row("of", connectors.ObjectID([12]byte{1}), "n", connectors.Decimal("1.50")))
+	f.apply(f.openTarget(spec), upsertsOf(false, connectortest.Row("a", key, "b", 2)))
+	f.expectAnswer("SELECT string_agg(b::text, ' ') FROM t", "2")
+}

@@ -112,6 +112,9 @@ func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table
 	codecs := newCodecs(s.Columns, spec.Table.Key, c.zone)
 	origins := s.origins()
 	for i, detail := range s.details {
+		if origins[i].IsOwn() { // any other column may already hold keys as plain JSON
+			codecs[i].spellKey = sqltarget.NestedKeyText
+		}
 		column := sqltarget.Column{
 			Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, JSON: codecs[i].json, Origin: origins[i], Store: codecs[i].encode,
 		}

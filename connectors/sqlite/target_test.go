@@ -190,3 +190,12 @@ func TestTargetNoticesThatItsTableOrFileIsAnother(t *testing.T) {
 	_, err := second.Write(t.Context(), writes)
 	f.expectError(err, "removed or replaced")
 }
+
+func TestAnEarlierVersionsNestedKeysKeepTheirSpelling(t *testing.T) {
+	f := newFile(t, `CREATE TABLE t (a JSON TEXT PRIMARY KEY, b INTEGER)`, `INSERT INTO t VALUES ('{"of":"010000000000000000000000","n":1.50}', 1)`)
+	table := keyed("t", connectors.Widest("a", connectors.KindAny), connectors.Widest("b", connectors.KindInt))
+	table.Open = true
+	key := connectors.Object(connectortest.Row("of", connectors.ObjectID([12]byte{1}), "n", connectors.Decimal("1.50")))
+	f.write(f.open(table), upserts(connectortest.Row("a", key, "b", 2)))
+	f.expect("SELECT group_concat(b) FROM t", "2")
+}

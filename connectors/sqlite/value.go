@@ -27,13 +27,18 @@ type codec struct {
 	// only if it is spelled just as it would be written. Two spellings of a date
 	// are two rows, and each must be found again by its key.
 	key bool
+	// spellKey gives the text of a key in a JSON column.
+	spellKey func(connectors.Value) string
 }
 
 func newCodecs(columns []connectors.Column, key []string, zone *time.Location) []codec {
 	codecs := make([]codec, len(columns))
 	for i, column := range columns {
 		isKey := slices.ContainsFunc(key, func(name string) bool { return sameName(name, column.Name) })
-		codecs[i] = codec{Column: column, zone: zone, affinity: affinityOf(column.Native), json: isJSON(column.Native), key: isKey}
+		codecs[i] = codec{
+			Column: column, zone: zone, affinity: affinityOf(column.Native), json: isJSON(column.Native),
+			key: isKey, spellKey: sqltarget.MixedKeyText,
+		}
 	}
 	return codecs
 }
@@ -122,7 +127,7 @@ func (c *codec) encode(v connectors.Value) (connectors.Value, error) {
 	case c.json && c.affinity != affinityText && v.Kind().IsNumber():
 		return c.encodeNumber(v)
 	case c.json && c.key:
-		return c.keep(connectors.Text(sqltarget.MixedKeyText(v)))
+		return c.keep(connectors.Text(c.spellKey(v)))
 	case c.json:
 		return connectors.Text(string(connectors.AppendJSON(nil, v))), nil
 	case v.Kind().IsNumber():

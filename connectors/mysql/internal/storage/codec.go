@@ -18,25 +18,26 @@ import (
 // Codec fits values to one column.
 type Codec struct {
 	connectors.Column
-	native   column.Type
-	zone     *time.Location
-	mixedKey bool
+	native column.Type
+	zone   *time.Location
+	// spellKey is nil unless the column holds keys of mixed types.
+	spellKey func(connectors.Value) string
 	server   Server
 }
 
 // NewCodec takes a column as described by the server, with its comment.
 func (s Server) NewCodec(described connectors.Column, comment string, zone *time.Location) *Codec {
 	c := &Codec{Column: described, native: column.Parse(described.Native), zone: zone, server: s}
-	if c.mixedKey = comment == MixedKeyComment && c.Kind == connectors.KindText; c.mixedKey {
-		c.Kind = connectors.KindAny
+	if spell := sqltarget.KeySpelling(comment); spell != nil && c.Kind == connectors.KindText {
+		c.Kind, c.spellKey = connectors.KindAny, spell
 	}
 	return c
 }
 
 // Store is [sqltarget.Column.Store]. For MySQL's JSON it gives a [Document].
 func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
-	if c.mixedKey {
-		return sqltarget.Fit(connectors.Text(sqltarget.MixedKeyText(v)), &connectors.Column{Kind: connectors.KindText, Length: c.Length}, c.zone)
+	if c.IsMixedKey() {
+		return sqltarget.Fit(connectors.Text(c.spellKey(v)), &connectors.Column{Kind: connectors.KindText, Length: c.Length}, c.zone)
 	}
 	v, err := sqltarget.Fit(v, &c.Column, c.zone)
 	if err != nil {
@@ -189,7 +190,7 @@ func (c *Codec) parseDate(text string) connectors.Value {
 
 // Key is the part of a key that a stored value stands for.
 func (c *Codec) Key(stored connectors.Value) connectors.Value {
-	if c.mixedKey {
+	if c.IsMixedKey() {
 		return sqltarget.MixedKey(stored.Text())
 	}
 	return stored

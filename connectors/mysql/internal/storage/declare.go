@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// MixedKeyComment marks a key column that holds [sqltarget.MixedKeyText].
-	MixedKeyComment = "tap: keys of mixed types"
-
 	maxIndexBytes = 3072
 	maxPrecision  = 65
 	maxScale      = 30
@@ -77,7 +74,7 @@ func (d Declaration) String() string {
 		text += " CHARACTER SET " + d.Charset
 	}
 	if d.MixedKey {
-		text += " COMMENT '" + MixedKeyComment + "'"
+		text += " COMMENT '" + sqltarget.MixedKeyComment + "'"
 	} else if d.Note != "" {
 		text += " COMMENT '" + d.Note + "'"
 	}

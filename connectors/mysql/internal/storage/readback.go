@@ -7,10 +7,10 @@ import (
 )
 
 // IsJSON is [sqltarget.Column.JSON].
-func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && !c.mixedKey }
+func (c *Codec) IsJSON() bool { return c.Kind == connectors.KindAny && !c.IsMixedKey() }
 
 // IsMixedKey is [sqltarget.Column.MixedKey].
-func (c *Codec) IsMixedKey() bool { return c.mixedKey }
+func (c *Codec) IsMixedKey() bool { return c.spellKey != nil }
 
 // Hold is Store, except that for a JSON column it gives the value that the
 // server ends up with, rather than the way to send it.

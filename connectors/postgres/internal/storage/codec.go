@@ -31,6 +31,8 @@ type Codec struct {
 	use  Use
 	text textForm
 	wire wireType
+	// spellKey is set with formMixedKey.
+	spellKey func(connectors.Value) string
 	// element is nil unless the column is an array.
 	element *Codec
 	// alike means that the field comes from a column of this very type.
@@ -67,8 +69,8 @@ func NewCodec(described connectors.Column, isEnum bool, comment string, use Use)
 		_, zeros, _ := strings.Cut(strings.TrimSuffix(native, ")"), ",-")
 		c.wholeZeros, _ = strconv.Atoi(zeros) // zero for any other scale
 	case c.Kind != connectors.KindText:
-	case comment == MixedKeyComment && native == "text":
-		c.text, c.Kind = formMixedKey, connectors.KindAny
+	case sqltarget.KeySpelling(comment) != nil && native == "text":
+		c.text, c.Kind, c.spellKey = formMixedKey, connectors.KindAny, sqltarget.KeySpelling(comment)
 	case isPadded(native):
 		c.text = formPadded
 	case native == "uuid":
@@ -138,7 +140,7 @@ func (c *Codec) Store(v connectors.Value) (connectors.Value, error) {
 		return c.storeArray(v)
 	case connectors.KindAny:
 		if c.text == formMixedKey {
-			v = connectors.Text(sqltarget.MixedKeyText(v))
+			v = connectors.Text(c.spellKey(v))
 		}
 		if c.Native != "json" && hasNUL(v) {
 			return v, errNUL

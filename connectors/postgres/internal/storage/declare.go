@@ -10,13 +10,11 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
 )
 
 const (
-	// MixedKeyComment marks a key column that holds [sqltarget.MixedKeyText].
-	MixedKeyComment = "tap: keys of mixed types"
-
 	maxPrecision = 1000
 	maxLength    = 10 << 20
 	maxFraction  = 6
@@ -56,7 +54,7 @@ func Declare(field connectors.Column, isKey, hasOwn bool) Declaration {
 		native = neutralType(field)
 	}
 	if isKey && (native == "json" || native == "jsonb" && !hasOwn) {
-		return Declaration{Native: "text", Binary: true, MixedKey: true, Comment: MixedKeyComment}
+		return Declaration{Native: "text", Binary: true, MixedKey: true, Comment: sqltarget.MixedKeyComment}
 	}
 	return Declaration{Native: native, Binary: isKey && isPlainText(strings.TrimSuffix(native, "[]"))}
 }
