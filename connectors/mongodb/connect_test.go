@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,7 +109,7 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 	f.run(`{"profile": 2}`)
 	for query, want := range map[string]string{
 		"":                  `{"w":"majority"}`,
-		"?w=1&journal=true": `{"w":{"$numberInt":"1"},"j":true}`,
+		"?w=1&journal=true": `{"j":true,"w":{"$numberInt":"1"}}`,
 		"?wtimeoutMS=2500&waitQueueTimeoutMS=100&uuidRepresentation=standard": `{"w":"majority","wtimeout":{"$numberInt":"2500"}}`,
 	} {
 		var err error
@@ -122,6 +123,7 @@ func TestWritesWaitForAMajorityUnlessTheURISays(t *testing.T) {
 		}
 		latest := options.FindOne().SetSort(bson.M{"$natural": -1})
 		expect.NoError(t, f.DB.Collection("system.profile").FindOne(t.Context(), bson.M{"op": "insert"}, latest).Decode(&entry))
+		slices.SortFunc(entry.Command.WriteConcern, func(a, b bson.E) int { return strings.Compare(a.Key, b.Key) })
 		if got := entry.Command.WriteConcern.String(); got != want {
 			t.Errorf("with %q the write concern is %s, want %s", query, got, want)
 		}
