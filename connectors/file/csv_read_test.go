@@ -107,7 +107,7 @@ func TestCSVValuesKeepTheirMeaning(t *testing.T) {
 		{content: "Staff,,\n,,\na,b,c\nd,e,f\n", want: `a:text b:text c:text ["d","e","f"]`},
 		{content: "Staff\na,b,c\nd,e,f\n", want: `a:text b:text c:text ["d","e","f"]`},
 		{content: "Sales,,\nland,2023,2024\nx,1,2\n", want: `land:text 2023:int 2024:int ["x",1,2]`},
-		{"a,b\n1,\x81\n", "a:int b:text [1,\"\\\\xEF\\\\xBF\\\\xBD\"]", c.Options{"encoding": "shift_jis"}},
+		{"a,b\n1,\x81\n", "a:int b:text [1,\"\ufffd\"]", c.Options{"encoding": "shift_jis"}},
 		{content: "a,b\n", want: `a:text b:text`},
 	} {
 		expectTable(t, withFile(t, CSV(), test.content, test.options), test.want)
@@ -130,6 +130,7 @@ func TestBadOrAmbiguousCSVNamesTheLineAndTheCause(t *testing.T) {
 		{"title,,\na,b,c\nd,e,f\n", nil, []string{`line 1: "title,," could be a title, or a header`, "header_line to 2 for a title, and otherwise to 1"}},
 		{"title,,\n\na,b,c\n\nd,e,f\n", nil, []string{"could be a title, or a header"}},
 		{"name,,\nAnn,x,2023\nJo,y,2024\n", nil, []string{"could be a title, or a header"}},
+		{"name,,\nAnn,x,N/A\nJo,y,6\n", nil, []string{"could be a title, or a header"}},
 		{"a,b,,\nw,x,y,z\ns,t,u,v\n", nil, []string{"could be a title, or a header"}},
 		{"a\x00,\x00b\x00\n\x00", nil, []string{"line 1", "utf-16le"}},
 		{"a,b\nx,01/02/2024\n", nil, []string{`line 2: "01/02/2024" in column "b" is an ambiguous date`, "date_format"}},

@@ -1,22 +1,19 @@
 package file
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"tap/connectors"
 )
-
-type jsonlFormat struct{}
-
-func (jsonlFormat) name() string         { return "jsonl" }
-func (jsonlFormat) extensions() []string { return []string{".jsonl", ".ndjson"} }
-
-func (jsonlFormat) readOnlyExtensions() []string { return []string{".json"} }
 
 type jsonlSurvey struct {
 	rows int64
@@ -73,7 +70,7 @@ func (f *jsonField) widen(v connectors.Value) connectors.Value {
 // eachObject reads a file of lines, or one array.
 func eachObject(in input, visit func(line int, row connectors.Record) error) error {
 	source := in.open()
-	parse := func(line int, text string, fault func(int, error) error) error {
+	parse := func(line int, text []byte, fault func(int, error) error) error {
 		row, err := parseObject(text)
 		if err != nil {
 			return fault(line, err)
@@ -85,7 +82,7 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 	}
 	start, err := source.reader.Peek(source.reader.Size()) // any other error comes again
 	if isArray(start) {
-		return eachElement(source, func(line int, text string) error { return parse(line, text, atLine) })
+		return eachElement(source, func(line int, text []byte) error { return parse(line, text, atLine) })
 	} else if in.extension == ".json" && errors.Is(err, io.EOF) && isBlank(string(start)) {
 		return connectors.Transient(errors.New("the file is empty, with not even [] in it"))
 	}
@@ -100,31 +97,31 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 		if text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)); text == "" {
 			continue
 		}
-		if err := parse(source.number, text, source.fault); err != nil {
+		if err := parse(source.number, []byte(text), source.fault); err != nil {
 			return err
 		}
 	}
 }
 
-func parseObject(text string) (connectors.Record, error) {
-	const remedy = "write one whole JSON object on each line, or one array of objects, and nothing else"
+// parseObject reads text that is not empty, and has no space before it.
+func parseObject(text []byte) (connectors.Record, error) {
+	v, err := connectors.ParseJSONRow(text)
 	switch {
-	case strings.HasPrefix(text, "["):
-		return connectors.Record{}, connectors.WithRemedy(errors.New("want a JSON object, got an array"), remedy)
-	case !strings.HasPrefix(text, "{"):
-		return connectors.Record{}, connectors.WithRemedy(fmt.Errorf("want a JSON object, got %s", clip(text)), remedy)
-	}
-	if err := connectors.CheckJSONValues(text, connectors.MaxRowValues); err != nil {
+	case text[0] == '[':
+		err = errors.New("want a JSON object, got an array")
+	case text[0] != '{':
+		err = fmt.Errorf("want a JSON object, got %s", clip(string(text)))
+	case len(text) == 1:
+		err = errors.New("the object does not end on its line")
+	case err == nil:
+		return v.Object(), nil
+	case errors.Is(err, connectors.ErrTooManyValues):
 		return connectors.Record{}, connectors.WithRemedy(err, "split the row into several lines")
 	}
-	v, err := connectors.ParseExactJSON(text)
-	if err != nil {
-		return connectors.Record{}, connectors.WithRemedy(err, remedy)
-	}
-	return v.Object(), nil
+	return connectors.Record{}, connectors.WithRemedy(err, "write one whole JSON object on each line, or one array of objects, and nothing else")
 }
 
-func (jsonlFormat) survey(in input) (survey, error) {
+func surveyJSONL(in input) (survey, error) {
 	s := &jsonlSurvey{fields: map[string]*jsonField{}, stated: map[string]*profile{}}
 	for name := range in.types {
 		s.stated[name] = newProfile(name, in.settings)
@@ -220,3 +217,80 @@ func (s *jsonlSurvey) read(in input, expected connectors.Table, emit func(connec
 		return emit(row)
 	})
 }
+
+func isArray(start []byte) bool {
+	return bytes.HasPrefix(bytes.TrimSpace(start), []byte("["))
+}
+
+// array feeds a decoder, counts the lines that it has taken, and bounds an element's size.
+type array struct {
+	*lines
+	decoder *jsontext.Decoder
+	// failure is what ended the input.
+	failure error
+}
+
+// eachElement visits the elements of the array that source starts with.
+func eachElement(source *lines, visit func(line int, text []byte) error) error {
+	a := &array{lines: source}
+	a.decoder = connectors.NewJSONDecoder(a)
+	if _, err := a.decoder.ReadToken(); err != nil {
+		return a.explain(err)
+	}
+	for count := 1; a.decoder.PeekKind() != ']'; count++ {
+		text, err := a.decoder.ReadValue()
+		switch line := a.lineAt(a.decoder.InputOffset()) - countLines(text); {
+		case err != nil:
+			err = a.explain(err)
+		case !utf8.Valid(text):
+			err = atLine(line, errNotUTF8())
+		default:
+			err = visit(line, text)
+		}
+		if err != nil {
+			return fmt.Errorf("element %d: %w", count, err)
+		}
+	}
+	_, _ = a.decoder.ReadToken() // the bracket that was seen
+	if _, err := a.decoder.ReadToken(); errors.Is(err, io.EOF) {
+		return nil
+	} else if a.failure != nil && !errors.Is(a.failure, io.EOF) {
+		return a.failure
+	}
+	return connectors.WithRemedy(atLine(a.lineAt(a.decoder.InputOffset()), errors.New("more text follows the array")),
+		"write one array of objects, or one object on each line")
+}
+
+// Read gives little at a time, so that lineAt has little to count.
+func (a *array) Read(p []byte) (n int, err error) {
+	switch start := a.decoder.InputOffset(); {
+	case a.ended() != nil:
+		a.failure = a.ended()
+	case a.offset-start > maxLineBytes:
+		a.failure = atLine(a.lineAt(start), errTooLong)
+	default:
+		n, a.failure = a.reader.Read(p[:min(len(p), 4096)])
+	}
+	a.offset += int64(n)
+	a.number += countLines(p[:n])
+	return n, a.failure
+}
+
+// lineAt places an offset that the decoder has not passed.
+func (a *array) lineAt(offset int64) int {
+	return 1 + a.number - countLines(a.decoder.UnreadBuffer()[offset-a.decoder.InputOffset():])
+}
+
+func (a *array) explain(err error) error {
+	if a.failure != nil && !errors.Is(a.failure, io.EOF) {
+		return a.failure
+	}
+	fault := connectors.ExplainJSON(a.decoder, err)
+	line := a.lineAt(int64(fault.Offset))
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return connectors.Transient(atLine(line, errors.New("the array is never closed")))
+	}
+	return atLine(line, fault)
+}
+
+func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }

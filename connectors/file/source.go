@@ -153,7 +153,7 @@ func (d *folder) Describe(ctx context.Context, name string) (connectors.Table, e
 		return file.explain(err)
 	})
 	for i := range table.Columns {
-		table.Columns[i].Driver = d.format.name()
+		table.Columns[i].Driver = d.format.name
 		table.Columns[i].Nullable = !slices.Contains(table.Key, table.Columns[i].Name)
 	}
 	return table, err
@@ -219,11 +219,7 @@ func (d *folder) Scan(ctx context.Context, request connectors.ScanRequest, emit 
 			batch, size = nil, 0
 			return sendErr
 		}
-		isLossy := in.lacksReplacement()
 		err := found.read(in, request.Table, func(row connectors.Record) error {
-			if isLossy {
-				in.markUndecodable(row)
-			}
 			batch, size = append(batch, row), size+row.Size()
 			if len(batch) == request.BatchRows || size >= connectors.MaxBatchBytes {
 				return send()
