@@ -94,7 +94,8 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 		if read.Pattern != "" && (root.Table.View && root.Stream.KeyProperties == nil || errors.Is(err, connectors.ErrNoTable)) {
 			continue
 		}
-		if b.refuse(step.Label(), err); err == nil {
+		b.refuse(step.Label(), err)
+		if err == nil {
 			b.chooseMode(ctx, &root)
 			b.refuseOnlyCDC(root)
 			roots = append(roots, root)
@@ -120,7 +121,8 @@ func (b *builder) declareKey(root *Input, steps []graph.Step) error {
 	var key []string
 	for _, field := range steps[end].Write.Key {
 		column := sourceName(field, steps[:end])
-		if key = append(key, column); connectors.ColumnIndex(root.Table.Columns, column) >= 0 {
+		key = append(key, column)
+		if connectors.ColumnIndex(root.Table.Columns, column) >= 0 {
 			continue
 		}
 		if root.Mode != ByRereading {

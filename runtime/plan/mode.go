@@ -49,7 +49,8 @@ func has[T any](source connectors.Source) bool {
 // chooseMode settles how a described input is read, and by which key.
 func (b *builder) chooseMode(ctx context.Context, in *Input) {
 	source, err := b.catalog.Source(ctx, in.Name.DataSource)
-	if b.refuse(in.Label, err); err != nil {
+	b.refuse(in.Label, err)
+	if err != nil {
 		return
 	}
 	stream := &in.Stream
@@ -158,10 +159,12 @@ func selection(in *Input) *node.Op {
 		path := strings.Join(parts, ".")
 		// A catalog may be older than its table.
 		var unknown connectors.Findings
-		if layout.Require(path, &unknown); unknown.Problems != nil || slices.Contains(in.Table.Key, parts[0]) || path == in.Stream.ReplicationKey {
+		layout.Require(path, &unknown)
+		if unknown.Problems != nil || slices.Contains(in.Table.Key, parts[0]) || path == in.Stream.ReplicationKey {
 			continue
 		}
-		if paths = append(paths, path); len(parts) == 1 {
+		paths = append(paths, path)
+		if len(parts) == 1 {
 			in.Omit = append(in.Omit, path)
 		}
 	}

@@ -86,7 +86,7 @@ type Stage struct {
 	State string
 	// New makes the operator. It is nil for a write, whose operator depends on who runs the plan.
 	New func(env dataflow.Env, state string) dataflow.Operator
-	// Relation is nil unless the operator makes keys of its own.
+	// Relation is nil unless the operator makes keys of its own. Its ID is State.
 	Relation *dataflow.Relation
 	// Sides are the operator's inputs after the first.
 	Sides []*Route

@@ -25,7 +25,9 @@ type routeBuilder struct {
 	Route
 	layout         node.Layout
 	prefix, suffix string
-	lookups        int
+	// key is that of the last stage's relation.
+	key     []string
+	lookups int
 	// stateful counts the stages of each kind that keep state.
 	stateful map[string]int
 
@@ -34,7 +36,7 @@ type routeBuilder struct {
 
 func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
 	b.refuseIgnoredDeletes(root, steps)
-	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root), stateful: map[string]int{}}
+	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root), key: root.Table.Key, stateful: map[string]int{}}
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
@@ -68,6 +70,9 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 func (r *routeBuilder) addStage(kind string, stage Stage) {
 	stage.State = fmt.Sprintf("%s/%s %d", r.Root.ID, kind, r.stateful[kind])
 	r.stateful[kind]++
+	if stage.Relation != nil {
+		stage.Relation.ID, r.key, r.multiplied = stage.State, stage.Relation.Key, false
+	}
 	r.Stages = append(r.Stages, stage)
 }
 

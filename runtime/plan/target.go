@@ -35,7 +35,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 }
 
 func (r *routeBuilder) rekeys(write *graph.Write) bool {
-	return len(write.Key) > 0 && !slices.Equal(write.Key, r.Root.Table.Key)
+	return len(write.Key) > 0 && !slices.Equal(write.Key, r.key)
 }
 
 // outputTable describes the route's rows as they reach a write.
@@ -83,7 +83,8 @@ func mergeColumns(first, second []connectors.Column) []connectors.Column {
 		}
 	}
 	for _, column := range second {
-		if column.Nullable = true; connectors.ColumnIndex(first, column.Name) < 0 {
+		column.Nullable = true
+		if connectors.ColumnIndex(first, column.Name) < 0 {
 			merged = append(merged, column)
 		}
 	}
@@ -92,7 +93,8 @@ func mergeColumns(first, second []connectors.Column) []connectors.Column {
 
 func mergeColumn(a, b connectors.Column) connectors.Column {
 	a.Nullable = a.Nullable || b.Nullable
-	if b.Nullable = a.Nullable; a.Equal(b) {
+	b.Nullable = a.Nullable
+	if a.Equal(b) {
 		return a
 	}
 	merged := connectors.Widest(a.Name, commonKind(a.Kind, b.Kind))
