@@ -13,9 +13,9 @@ import (
 	"tap/runtime/script/stdlib"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/dsl.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/dsl.md")
 
-const referencePath = "../docs/dsl.md"
+const referencePath = "../docs/reference/dsl.md"
 
 func TestTheReferenceIsUpToDate(t *testing.T) {
 	page := template.Must(template.New("dsl.md.tmpl").Funcs(template.FuncMap{

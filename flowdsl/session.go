@@ -3,7 +3,7 @@
 //
 // Each of them is declared once, with its parameters, help and example. The
 // declaration binds a call's arguments, words its errors, and gives [Topics],
-// from which docs/dsl.md is generated.
+// from which docs/reference/dsl.md is generated.
 package flowdsl
 
 import (

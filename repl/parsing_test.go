@@ -94,13 +94,13 @@ func TestHelpListsEveryTopicAndEachHasAnExample(t *testing.T) {
 }
 
 func TestTheManualGivesEveryCommandsUsage(t *testing.T) {
-	manual, err := os.ReadFile("../docs/shell.md")
+	manual, err := os.ReadFile("../docs/reference/shell.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range commandTable() {
 		if !strings.Contains(string(manual), "| `"+c.usage()+"` |") {
-			t.Errorf("docs/shell.md lacks %q", c.usage())
+			t.Errorf("docs/reference/shell.md lacks %q", c.usage())
 		}
 	}
 }

@@ -86,7 +86,7 @@ func TestAStreamsAddressIsTheURLAndItsPath(t *testing.T) {
 }
 
 func TestTheManualHasEverySetting(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/rest.md")
+	manual, err := os.ReadFile("../../docs/reference/rest.md")
 	expect.NoError(t, err)
 	for options := Driver().Options; len(options) > 0; options = append(options[1:], options[0].Keys...) {
 		if !strings.Contains(string(manual), "| `"+options[0].Name+"` |") {

@@ -65,7 +65,7 @@ func (a *authority) issueFor(address string) {
 // documented gives what a pattern's group matches in a page of the manual.
 func documented(t *testing.T, page, pattern string) (found []string) {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
+	text, err := os.ReadFile(filepath.Join("..", "..", "docs", "reference", page))
 	expect.NoError(t, err)
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
 		found = append(found, match[1])

@@ -13,7 +13,7 @@ import (
 
 func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "getting-started.md"))
+	page, err := os.ReadFile(filepath.Join("..", "..", "docs", "start", "getting-started.md"))
 	expect.NoError(t, err)
 	_, lesson, _ := strings.Cut(string(page), "```python\n")
 	lesson, _, _ = strings.Cut(lesson, "```")

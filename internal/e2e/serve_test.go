@@ -305,7 +305,7 @@ func TestTheAlertRulesAndTheManualNameTheMetricsThatAreServed(t *testing.T) {
 	name := regexp.MustCompile(`tap_flow_\w+`)
 	rules, err := os.ReadFile("../../examples/deploy/alerts.yml")
 	expect.NoError(t, err)
-	manual, err := os.ReadFile("../../docs/production.md")
+	manual, err := os.ReadFile("../../docs/reference/serve.md")
 	expect.NoError(t, err)
 	for _, metric := range name.FindAllString(string(rules)+string(manual), -1) {
 		if !strings.Contains(body, metric+"{") {

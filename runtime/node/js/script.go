@@ -2,7 +2,7 @@
 //
 // Each goroutine has a runtime of its own. A script sees the row as a lazy
 // view, starts every row with fresh globals, and is stopped when it runs too
-// long. docs/javascript.md describes what a script can do.
+// long. docs/reference/javascript.md describes what a script can do.
 package js
 
 import (

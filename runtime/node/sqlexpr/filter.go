@@ -1,5 +1,5 @@
 // Package sqlexpr plans the filter operator, whose condition is a SQL WHERE
-// expression. docs/filter.md describes the language.
+// expression. docs/reference/filter.md describes the language.
 //
 // A condition is parsed as MySQL would parse it, and compiled once to closures
 // that goroutines share. Where MySQL would convert a value by guessing, such as

@@ -121,7 +121,7 @@ func TestCommonConditionsAllocateNothing(t *testing.T) {
 }
 
 func TestTheManualListsEveryFunctionAndItsExamplesAreValid(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/filter.md")
+	manual, err := os.ReadFile("../../../docs/reference/filter.md")
 	if err != nil {
 		t.Fatal(err)
 	}
