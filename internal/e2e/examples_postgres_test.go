@@ -2,10 +2,16 @@ package e2e
 
 import "testing"
 
+// addPostgres makes a database, and puts its name in the given variable.
+func (w world) addPostgres(t *testing.T, variable string) *database {
+	d := newDatabase(t, "postgres")
+	w.env = append(w.env, "POSTGRES_HOST="+d.options["host"], "POSTGRES_PORT="+d.options["port"], "POSTGRES_USER="+d.options["username"],
+		"POSTGRES_PASSWORD="+d.options["password"], variable+"="+d.options["database"])
+	return d
+}
+
 func threeDatabasesExample(t *testing.T, w world) {
-	sales := newDatabase(t, "postgres")
-	w.env = append(w.env, "POSTGRES_HOST="+sales.options["host"], "POSTGRES_PORT="+sales.options["port"], "POSTGRES_USER="+sales.options["username"],
-		"POSTGRES_PASSWORD="+sales.options["password"], "SALES_DATABASE="+sales.options["database"])
+	sales := w.addPostgres(t, "SALES_DATABASE")
 	sales.exec(`CREATE TABLE orders (order_id bigint PRIMARY KEY, customer_id int, total numeric(10,2), tags text[]);
 		INSERT INTO orders VALUES (1, 7, 19.90, '{gift}'), (2, 8, 5, '{}'), (3, 7, 1, NULL)`)
 	w.shop.exec("CREATE TABLE customers (customer_id BIGINT UNSIGNED PRIMARY KEY, city VARCHAR(20)); INSERT INTO customers VALUES (7, 'Graz'), (8, 'Lyon')")

@@ -17,6 +17,15 @@ type world struct {
 	shop, reports, views *database
 }
 
+// newWorld makes the databases, and names them in the shell's environment.
+func newWorld(t *testing.T) world {
+	w := world{shop: newDatabase(t, "mysql"), reports: newDatabase(t, "mysql"), views: newDatabase(t, "mongodb"), shell: newShell(t)}
+	mysql := w.shop.options
+	w.env = append(w.env, "MYSQL_HOST="+mysql["host"], "MYSQL_PORT="+mysql["port"], "MYSQL_USER="+mysql["username"], "MYSQL_PASSWORD="+mysql["password"],
+		"SHOP_DATABASE="+mysql["database"], "REPORTS_DATABASE="+w.reports.options["database"], "MONGODB_URI="+w.views.options["uri"])
+	return w
+}
+
 var examples = map[string]func(*testing.T, world){
 	"data_sources.star":      dataSourcesExample,
 	"order_view.star":        orderViewExample,
@@ -41,10 +50,7 @@ func TestEveryExample(t *testing.T) {
 			if check == nil {
 				t.Fatal("the example has no test")
 			}
-			w := world{shop: newDatabase(t, "mysql"), reports: newDatabase(t, "mysql"), views: newDatabase(t, "mongodb"), shell: newShell(t)}
-			mysql := w.shop.options
-			w.env = append(w.env, "MYSQL_HOST="+mysql["host"], "MYSQL_PORT="+mysql["port"], "MYSQL_USER="+mysql["username"], "MYSQL_PASSWORD="+mysql["password"],
-				"SHOP_DATABASE="+mysql["database"], "REPORTS_DATABASE="+w.reports.options["database"], "MONGODB_URI="+w.views.options["uri"])
+			w := newWorld(t)
 			w.run(example("data_sources.star"))
 			check(t, w)
 			expectExportsToRebuild(t, w.shell)

@@ -21,6 +21,8 @@ const deskKey = "desk-key-7f3a"
 // It rate-limits or fails two requests in five, and every other cursor leads to an empty page.
 type desk struct {
 	url string
+	// reliable turns the failures off, for a flow with the default wait between retries.
+	reliable bool
 
 	mu       sync.Mutex
 	streams  map[string][]row
@@ -55,10 +57,10 @@ func (d *desk) answer(w http.ResponseWriter, r *http.Request) http.HandlerFunc {
 	switch d.requests++; {
 	case r.Header.Get("X-Api-Key") != deskKey:
 		http.Error(w, "unknown key "+r.Header.Get("X-Api-Key"), http.StatusUnauthorized)
-	case d.requests%5 == 3:
+	case !d.reliable && d.requests%5 == 3:
 		w.Header().Set("Retry-After", "0")
 		w.WriteHeader(http.StatusTooManyRequests)
-	case d.requests%5 == 0:
+	case !d.reliable && d.requests%5 == 0:
 		w.WriteHeader(http.StatusBadGateway)
 	case d.trouble != nil && first >= d.troubleFrom:
 		return d.trouble
