@@ -161,8 +161,8 @@ func manualPages(t *testing.T) (pages []string) {
 	return pages
 }
 
-// link is where a link leads: a file, and a heading's anchor or none.
-type link struct{ file, anchor string }
+// destination is where a link leads: a file, and a heading's anchor or none.
+type destination struct{ file, anchor string }
 
 // prose gives a page without its code blocks.
 func prose(t *testing.T, page string) string {
@@ -170,13 +170,13 @@ func prose(t *testing.T, page string) string {
 }
 
 // linksOf leaves out links to other sites.
-func linksOf(t *testing.T, page string) (links []link) {
+func linksOf(t *testing.T, page string) (links []destination) {
 	for _, match := range regexp.MustCompile(`\]\(([^):\s]+)\)`).FindAllStringSubmatch(prose(t, page), -1) {
 		file, anchor, _ := strings.Cut(match[1], "#")
 		if file == "" {
 			file = filepath.Base(page)
 		}
-		links = append(links, link{filepath.Join(filepath.Dir(page), file), anchor})
+		links = append(links, destination{filepath.Join(filepath.Dir(page), file), anchor})
 	}
 	return links
 }
@@ -209,7 +209,7 @@ func TestTheIndexListsEveryPage(t *testing.T) {
 	index := manual("README.md")
 	listed := linksOf(t, index)
 	for _, page := range manualPages(t) {
-		if page != index && !slices.Contains(listed, link{file: page}) {
+		if page != index && !slices.Contains(listed, destination{file: page}) {
 			t.Errorf("%s has no link to %s", index, page)
 		}
 	}
