@@ -36,7 +36,7 @@ linters:
         - name: receiver-naming
         - name: superfluous-else
         - name: var-naming
-    # Imports point one way: cmd, repl, flowdsl, runtime, connectors.
+    # Imports point one way: cmd, repl, flowdsl, runtime, connectors, internal.
     depguard:
       rules:
         flowdsl:
@@ -45,6 +45,8 @@ linters:
             - { pkg: tap/repl, desc: the language does not know the shell }
         runtime:
           files: ["${base-path}/runtime/**", "!$test"]
+          list-mode: lax
+          allow: [tap/connectors/rowtext, tap/connectors/singer/protocol]
           deny:
             - { pkg: tap/repl, desc: the runtime does not know the shell }
             - { pkg: tap/flowdsl, desc: "the runtime takes a graph, not a script" }
@@ -55,6 +57,21 @@ linters:
             - { pkg: os/exec, desc: the engine knows nothing of processes }
             - { pkg: tap/runtime/control, desc: the engine knows nothing of processes }
             - { pkg: tap/runtime/home, desc: "the engine is given its graph, connections and store" }
+        ingest:
+          files: ["${base-path}/runtime/ingest/**", "!$test"]
+          deny:
+            - { pkg: tap/runtime/deliver, desc: "changes go one way, through the dataflow" }
+        deliver:
+          files: ["${base-path}/runtime/deliver/**", "!$test"]
+          deny:
+            - { pkg: tap/runtime/ingest, desc: "changes go one way, through the dataflow" }
+        operators:
+          files: ["${base-path}/runtime/dataflow/**", "${base-path}/runtime/node/**", "!$test"]
+          deny:
+            - { pkg: tap/runtime/deadletter, desc: an operator rejects a change by its Err }
+            - { pkg: tap/runtime/deliver, desc: an operator knows only its inputs and its state }
+            - { pkg: tap/runtime/engine, desc: an operator knows only its inputs and its state }
+            - { pkg: tap/runtime/ingest, desc: an operator knows only its inputs and its state }
         control:
           files: ["${base-path}/runtime/control/*.go", "${base-path}/flowdsl/**", "!$test"]
           deny:
@@ -63,12 +80,18 @@ linters:
         connectors:
           files: ["${base-path}/connectors/**", "!$test"]
           list-mode: lax
-          allow: [tap/connectors/connectortest, tap/connectors/internal, tap/connectors/mysql/internal, tap/connectors/postgres/internal]
+          allow: [tap/connectors/connectortest, tap/connectors/internal, tap/connectors/mysql/internal, tap/connectors/postgres/internal, tap/connectors/singer/protocol]
           deny:
             - { pkg: tap/connectors/, desc: no connector imports a sibling }
             - { pkg: tap/runtime, desc: connectors are the bottom layer }
             - { pkg: tap/flowdsl, desc: connectors are the bottom layer }
             - { pkg: tap/repl, desc: connectors are the bottom layer }
+        leaves:
+          files: ["${base-path}/internal/**", "!$test"]
+          list-mode: lax
+          allow: [tap/internal/]
+          deny:
+            - { pkg: tap/, desc: internal holds only leaves }
         prompt:
           files: ["$all", "!${base-path}/repl/terminal/**"]
           deny:
