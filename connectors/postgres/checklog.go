@@ -24,31 +24,31 @@ type logSettings struct {
 	slots, maxSlots        int
 }
 
-func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
-	if major := c.version / 10_000; major < oldestVersion {
+func (src *logSource) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
+	if major := src.db.version / 10_000; major < oldestVersion {
 		return connectors.Problem(connectors.WithRemedy(fmt.Errorf("the server is PostgreSQL %d, and CDC needs %d or later", major, oldestVersion), "upgrade it, "+orPoll))
 	}
-	settings, err := c.logSettings(ctx)
+	settings, err := src.logSettings(ctx)
 	if err != nil {
 		return connectors.Problem(err)
 	}
-	held, err := c.readSlot(ctx, c.slotName(request.Consumer))
+	held, err := src.slots.readSlot(ctx, src.slots.slotName(request.Consumer))
 	if err != nil {
 		return connectors.Problem(err)
 	}
 	if findings = settings.check(); !settings.isStandby {
-		findings.Refuse(c.checkSlot(ctx, request, held, settings))
+		findings.Refuse(src.slots.checkSlot(ctx, request, held, settings))
 	}
 	// A session of this consumer's proves the right, and may have taken the last sender.
-	if held.readerName != c.ownName(request.Consumer) && settings.walLevel != "minimal" {
-		findings.Refuse(c.checkReplicationRight(ctx, request.Consumer))
+	if held.readerName != src.slots.ownName(request.Consumer) && settings.walLevel != "minimal" {
+		findings.Refuse(src.slots.checkReplicationRight(ctx, request.Consumer))
 	}
-	findings.Refuse(c.checkTables(ctx, request, settings, &findings))
+	findings.Refuse(src.checkTables(ctx, request, settings, &findings))
 	return findings
 }
 
-func (c *conn) logSettings(ctx context.Context) (s logSettings, err error) {
-	err = c.queryRow(ctx, `SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'), pg_is_in_recovery(),
+func (src *logSource) logSettings(ctx context.Context) (s logSettings, err error) {
+	err = src.db.queryRow(ctx, `SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'), pg_is_in_recovery(),
 		has_database_privilege(current_database(), 'CREATE'), (SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int`,
 		nil, &s.walLevel, &s.standbyNames, &s.isStandby, &s.mayCreate, &s.slots, &s.maxSlots)
 	return s, err
@@ -68,8 +68,8 @@ func (s logSettings) check() (findings connectors.Findings) {
 	return findings
 }
 
-func (c *conn) checkReplicationRight(ctx context.Context, consumer string) error {
-	stream, err := c.replicate(ctx, consumer)
+func (m *slotManager) checkReplicationRight(ctx context.Context, consumer string) error {
+	stream, err := m.replicate(ctx, consumer)
 	if err == nil {
 		stream.Close()
 	}
@@ -78,13 +78,13 @@ func (c *conn) checkReplicationRight(ctx context.Context, consumer string) error
 
 // checkSlot looks at a position after all, so that Capture makes no new slot in
 // place of a lost one, only for OpenLog to refuse it.
-func (c *conn) checkSlot(ctx context.Context, request connectors.LogRequest, held slot, settings logSettings) error {
+func (m *slotManager) checkSlot(ctx context.Context, request connectors.LogRequest, held slot, settings logSettings) error {
 	if from, err := decodePosition(request.From); err == nil {
-		return c.checkResumable(ctx, request.Consumer, from, held)
+		return m.checkResumable(ctx, request.Consumer, from, held)
 	}
 	switch {
-	case c.givenSlot != "":
-		return c.checkGivenSlot(request.Consumer, held)
+	case m.givenSlot != "":
+		return m.checkGivenSlot(request.Consumer, held)
 	case !held.exists && settings.slots >= settings.maxSlots:
 		return connectors.WithRemedy(fmt.Errorf("no replication slot is free: max_replication_slots is %d, and the server has %d", settings.maxSlots, settings.slots), freeSlotRemedy)
 	default:
@@ -92,10 +92,10 @@ func (c *conn) checkSlot(ctx context.Context, request connectors.LogRequest, hel
 	}
 }
 
-func (c *conn) checkGivenSlot(consumer string, s slot) error {
+func (m *slotManager) checkGivenSlot(consumer string, s slot) error {
 	refuse := func(format string, args ...any) error {
 		return connectors.WithRemedy(fmt.Errorf("the replication slot %s %s", s.name, fmt.Sprintf(format, args...)),
-			"name one that was made in the database %s by SELECT pg_create_logical_replication_slot(NAME, 'pgoutput'), or remove the option slot", c.database)
+			"name one that was made in the database %s by SELECT pg_create_logical_replication_slot(NAME, 'pgoutput'), or remove the option slot", m.db.database)
 	}
 	switch {
 	case !s.exists:
@@ -104,7 +104,7 @@ func (c *conn) checkGivenSlot(consumer string, s slot) error {
 		return refuse("is a physical one")
 	case s.plugin != "pgoutput":
 		return refuse("has the plugin %s", s.plugin)
-	case s.database != c.database:
+	case s.database != m.db.database:
 		return refuse("belongs to the database %s", s.database)
 	case s.temporary:
 		return refuse("is temporary")
@@ -112,7 +112,7 @@ func (c *conn) checkGivenSlot(consumer string, s slot) error {
 		return refuse("sends transactions when they are prepared, before they commit")
 	case s.invalid != "":
 		return refuse("is lost (%s)", s.invalid)
-	case s.readerPID != 0 && s.readerName != c.ownName(consumer):
+	case s.readerPID != 0 && s.readerName != m.ownName(consumer):
 		return errSlotInUse(s)
 	default:
 		return nil
@@ -120,31 +120,31 @@ func (c *conn) checkGivenSlot(consumer string, s slot) error {
 }
 
 // checkTables adds to findings, and returns what kept it from looking.
-func (c *conn) checkTables(ctx context.Context, request connectors.LogRequest, settings logSettings, findings *connectors.Findings) error {
-	published, err := c.readPublication(ctx, c.publicationName(request.Consumer))
+func (src *logSource) checkTables(ctx context.Context, request connectors.LogRequest, settings logSettings, findings *connectors.Findings) error {
+	published, err := src.publisher.readPublication(ctx, src.slots.publicationName(request.Consumer))
 	if err != nil {
 		return err
 	}
-	isGiven := c.givenPublication != ""
+	isGiven := src.publisher.givenPublication != ""
 	if findings.Refuse(published.checkOperations()); published.OID == 0 && isGiven {
-		findings.Refuse(errNoPublication(published.name, c.database))
+		findings.Refuse(errNoPublication(published.name, src.db.database))
 	} else if published.OID == 0 && !settings.mayCreate {
-		findings.Refuse(c.withPublishRemedy(fmt.Errorf("%s may not create a publication in the database %s", c.username, c.database)))
+		findings.Refuse(src.publisher.withPublishRemedy(fmt.Errorf("%s may not create a publication in the database %s", src.db.username, src.db.database)))
 	}
 	tables := make([]connectors.Table, len(request.Tables))
 	for i, wanted := range request.Tables {
 		tables[i] = wanted.Table
 	}
-	found, err := c.defineEach(ctx, tables)
+	found, err := src.catalog.defineEach(ctx, tables)
 	for _, table := range found {
 		wanted := request.Tables[slices.IndexFunc(tables, func(t connectors.Table) bool { return t.Name == table.Name })]
-		c.checkTable(table, wanted, findings)
+		src.catalog.checkTable(table, wanted, findings)
 		switch {
 		case table.View:
 		case isGiven && published.OID != 0:
 			findings.Refuse(published.checkTable(table))
 		case !isGiven && published.Tables[table.OID].OID == 0:
-			findings.Refuse(c.checkOwned(table))
+			findings.Refuse(src.catalog.checkOwned(table))
 		}
 	}
 	return err
@@ -155,12 +155,106 @@ func errNoPublication(name, database string) error {
 		"run CREATE PUBLICATION %s FOR TABLE ..., or remove the option publication", quoteName(name))
 }
 
-const orGivenPublication = "or have the tables' owner make a publication, and name it in the option publication"
-
-func (c *conn) withPublishRemedy(err error) error {
-	return connectors.WithRemedy(err, "run %s, "+orGivenPublication, c.grant("CREATE", "DATABASE "+quoteName(c.database)))
+// checkTable reports what keeps a table from being loaded and followed, whatever the publication.
+func (c *catalog) checkTable(table definition, wanted connectors.LogTable, findings *connectors.Findings) {
+	label := c.db.label(table.Name)
+	if !table.Readable {
+		findings.Refuse(c.errUnreadable(table.Name))
+	} else if !table.WhollyReadable {
+		findings.Warn("%s may read only some columns of %s, but the log has all of them; run %s", c.db.username, label, c.db.grant("SELECT", c.db.qualified(table.Name)))
+	}
+	if table.Guarded {
+		findings.Refuse(c.db.withBypassRemedy(fmt.Errorf("row-level security could hide rows of %s from %s", label, c.db.username)))
+	}
+	if err := c.checkLogged(table); err != nil {
+		findings.Refuse(err)
+		return
+	}
+	if wanted.Before || wanted.Changed {
+		findings.Refuse(checkOldRows(table, wanted))
+	}
+	if table.Kind == kindPartitioned && (table.Parts[0].Full || table.Parts[0].Identity == nil) {
+		findings.Warn("a new partition of %s does not take on a replica identity; set one as the others have it, or its changes cannot be followed", label)
+	}
 }
 
-func (c *conn) withMessageRemedy(err error) error {
-	return connectors.WithRemedy(err, "grant %s EXECUTE on that function, which every role has by default", quoteName(c.username))
+// checkLogged refuses a table unless the log tells of each of its rows by its key.
+func (c *catalog) checkLogged(table definition) error {
+	if table.View {
+		return connectors.WithRemedy(fmt.Errorf("%s is a view or a foreign table, and has no changes in the log", c.db.label(table.Name)), "use full_sync(), "+orPoll)
+	}
+	if table.withHeirs {
+		return connectors.WithRemedy(fmt.Errorf("other tables inherit from %s, and CDC cannot follow their rows as its own", c.db.label(table.Name)),
+			`set "own_rows_only": True on the data source and read each of those tables too, or use full_sync()`)
+	}
+	for _, name := range table.Key {
+		if table.attribute(name).isGenerated() {
+			return connectors.WithRemedy(fmt.Errorf("the key of %s has the generated column %q, which the log leaves out", c.db.label(table.Name), name),
+				"give the table another key, "+orPoll)
+		}
+	}
+	for _, p := range table.Parts {
+		if p.Kind == kindPartitioned {
+			continue
+		}
+		if p.Kind != kindTable {
+			return connectors.WithRemedy(fmt.Errorf("the partition %s is a foreign table, and has no changes in the log", p.Name), "use full_sync(), "+orPoll)
+		}
+		if !p.Logged {
+			return connectors.WithRemedy(fmt.Errorf("%s is unlogged, and has no changes in the log", p.Name), "run ALTER TABLE %s SET LOGGED, "+orPoll, p.Name)
+		}
+		if err := p.checkIdentity(table.Key); err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(table.Attributes, func(a attribute) bool { return a.Virtual }); i >= 0 && p.Full {
+			return connectors.WithRemedy(fmt.Errorf("%s has REPLICA IDENTITY FULL and the virtual generated column %q, so publishing it would make its own updates and deletes fail", p.Name, table.Attributes[i].Name),
+				"give it a primary key with REPLICA IDENTITY DEFAULT, or make the column STORED, "+orPoll)
+		}
+	}
+	return nil
+}
+
+func (p part) checkIdentity(key []string) error {
+	switch {
+	case p.Full:
+		return nil
+	case p.Identity == nil:
+		return connectors.WithRemedy(fmt.Errorf("%s has no replica identity, so publishing it would make its own updates and deletes fail", p.Name),
+			"give it a primary key that is not deferrable, with REPLICA IDENTITY DEFAULT, or run ALTER TABLE %s REPLICA IDENTITY FULL", p.Name)
+	case slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(p.Identity, name) }):
+		return connectors.WithRemedy(fmt.Errorf("the replica identity of %s is %q, so the log does not give a deleted row's key, %q", p.Name, p.Identity, key),
+			"run ALTER TABLE %s REPLICA IDENTITY FULL, or DEFAULT if that key is the primary one", p.Name)
+	default:
+		return nil
+	}
+}
+
+func checkOldRows(table definition, wanted connectors.LogTable) error {
+	for _, p := range table.Parts {
+		if p.Kind == kindTable && !p.Full {
+			return errNoOldRows(p.Name, wanted)
+		}
+	}
+	if i := slices.IndexFunc(table.Attributes, attribute.isGenerated); i >= 0 && wanted.Before {
+		return connectors.WithRemedy(fmt.Errorf("enablePreImage() needs whole old rows, and the log leaves out the generated column %q of %s", table.Attributes[i].Name, table.Name),
+			"leave out enablePreImage()")
+	}
+	return nil
+}
+
+func errNoOldRows(table string, wanted connectors.LogTable) error {
+	option := "disable_filling_modified_data()"
+	if wanted.Before {
+		option = "enablePreImage()"
+	}
+	return connectors.WithRemedy(fmt.Errorf("%s needs old rows, and the log has only the keys of those of %s", option, table),
+		"run ALTER TABLE %s REPLICA IDENTITY FULL, or leave out %s", table, option)
+}
+
+func (c *catalog) checkOwned(table definition) error {
+	if table.Owned {
+		return nil
+	}
+	return connectors.WithRemedy(fmt.Errorf("%s does not own %s, and so may not publish it", c.db.username, c.db.label(table.Name)),
+		"run GRANT owner TO %s, naming the role that owns it, "+orGivenPublication, quoteName(c.db.username))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"tap/connectors"
@@ -17,17 +18,21 @@ const textsPerQuery = 5_000
 // foldProbe is folded into a comparison's name, which so changes if the server comes to fold otherwise.
 const foldProbe = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-var _ connectors.Collator = (*conn)(nil)
+// comparer tells how the server compares the values of two columns.
+type comparer struct {
+	db   *pool
+	zone *time.Location
+}
 
 // Collations gives their OIDs, and no name to the database's default, which yields to any other.
-func (c *conn) Collations(ctx context.Context, table string) (collations map[string]string, err error) {
-	err = c.queryRow(ctx, `SELECT json_object_agg(a.attname, coalesce(nullif(a.attcollation, 100)::text, '')) FILTER (WHERE a.attcollation <> 0)
+func (c *comparer) Collations(ctx context.Context, table string) (collations map[string]string, err error) {
+	err = c.db.queryRow(ctx, `SELECT json_object_agg(a.attname, coalesce(nullif(a.attcollation, 100)::text, '')) FILTER (WHERE a.attcollation <> 0)
 		FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-		WHERE n.nspname = $1::name AND c.relname = $2::name AND a.attnum > 0 AND NOT a.attisdropped`, []any{c.schema, table}, &collations)
+		WHERE n.nspname = $1::name AND c.relname = $2::name AND a.attnum > 0 AND NOT a.attisdropped`, []any{c.db.schema, table}, &collations)
 	return collations, err
 }
 
-func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+func (c *comparer) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	switch l, r := left.Native, right.Native; {
 	case left.Kind == connectors.KindArray && right.Kind == connectors.KindArray:
 		return connectors.Comparison{}, c.checkArrays(ctx, left, right)
@@ -47,7 +52,7 @@ func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (
 }
 
 // checkArrays refuses two arrays whose elements may be equal with different values.
-func (c *conn) checkArrays(ctx context.Context, left, right connectors.Operand) error {
+func (c *comparer) checkArrays(ctx context.Context, left, right connectors.Operand) error {
 	l, r := connectors.Operand{Column: column.Element(left.Column)}, connectors.Operand{Column: column.Element(right.Column)}
 	if l.IsPadded() && l.Length > 0 && l.Native == r.Native { // both have the same padding
 		return nil
@@ -62,13 +67,13 @@ func (c *conn) checkArrays(ctx context.Context, left, right connectors.Operand) 
 func isCitext(native string) bool { return strings.HasSuffix(native, ".citext") }
 
 // foldingBy has the server fold both sides by an expression over the text v.
-func (c *conn) foldingBy(name, expression string) connectors.Comparison {
+func (c *comparer) foldingBy(name, expression string) connectors.Comparison {
 	folder := connectors.Folder{Remote: func(ctx context.Context, texts []string) ([]connectors.Value, error) {
 		values := make([]connectors.Value, 0, len(texts))
 		for chunk := range slices.Chunk(texts, textsPerQuery) {
 			var folded []string
 			query := "SELECT array(SELECT " + expression + " FROM unnest($1::text[]) WITH ORDINALITY t (v, place) ORDER BY place)"
-			if err := c.queryRow(ctx, query, []any{chunk}, &folded); err != nil {
+			if err := c.db.queryRow(ctx, query, []any{chunk}, &folded); err != nil {
 				return nil, err
 			}
 			for _, text := range folded {
@@ -90,7 +95,7 @@ func probed(ctx context.Context, comparison connectors.Comparison) (connectors.C
 }
 
 // compareCitext lowers both sides in the database's default collation, whatever the columns have.
-func (c *conn) compareCitext(ctx context.Context, right connectors.Operand) (connectors.Comparison, error) {
+func (c *comparer) compareCitext(ctx context.Context, right connectors.Operand) (connectors.Comparison, error) {
 	comparison, err := probed(ctx, c.foldingBy("citext", "lower(v)"))
 	// In Turkish, the lower case of I is not ASCII.
 	if strings.HasSuffix(comparison.Name, strings.ToLower(foldProbe)) {
@@ -120,7 +125,7 @@ func textType(of connectors.Column) string {
 	}
 }
 
-func (c *conn) compareTexts(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+func (c *comparer) compareTexts(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	collation, comparison, err := c.collate(ctx, left, right)
 	if err != nil {
 		return comparison, err
@@ -143,12 +148,12 @@ func (c *conn) compareTexts(ctx context.Context, left, right connectors.Operand)
 // clause, if that is nondeterministic. Any other takes only the same text for equal.
 //
 // The server shows no sort keys, but it hashes them for its own joins. Two such hashes make 128 bits.
-func (c *conn) collate(ctx context.Context, left, right connectors.Operand) (clause string, comparison connectors.Comparison, err error) {
+func (c *comparer) collate(ctx context.Context, left, right connectors.Operand) (clause string, comparison connectors.Comparison, err error) {
 	if left.Collation == "" && right.Collation == "" {
 		return "", comparison, nil
 	}
 	var name, version *string
-	err = c.queryRow(ctx, `SELECT min(format('%s.%I', collnamespace::regnamespace, collname)), min(pg_collation_actual_version(oid))
+	err = c.db.queryRow(ctx, `SELECT min(format('%s.%I', collnamespace::regnamespace, collname)), min(pg_collation_actual_version(oid))
 		FROM pg_collation WHERE oid::text IN ($1::text, $2::text) AND NOT collisdeterministic`, []any{left.Collation, right.Collation}, &name, &version)
 	switch {
 	case err != nil || name == nil:

@@ -104,35 +104,56 @@ func refusalIn(err error) serverError {
 	return refusal
 }
 
-// explainRead names the remedy for a statement that could not read a table.
-func (c *conn) explainRead(table string, err error) error {
-	switch code := errorCode(err); {
-	case code == codeNoTable || code == codeNoSchema:
-		return c.errNoTable(table)
-	case isRowSecurity(err):
-		return c.withBypassRemedy(err)
-	case code == codeNoPrivilege:
-		return connectors.WithRemedy(err, "run %s", c.grant("SELECT", c.qualified(table)))
-	default:
-		return err
-	}
-}
-
 // isRowSecurity goes by the routine, as the code is that of any missing privilege.
 func isRowSecurity(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && refusal.Routine == "check_enable_rls"
 }
 
-func (c *conn) withBypassRemedy(err error) error {
-	return connectors.WithRemedy(err, "a flow must see every row: run ALTER ROLE %s BYPASSRLS", quoteName(c.username))
+// The server's error codes that only a target meets.
+const (
+	codeUnsupported    = "0A000"
+	codeDuplicateKey   = "23505"
+	codeRowHitTwice    = "21000"
+	codeNoColumn       = "42703"
+	codeObjectExists   = "42710"
+	codeNoCast         = "42804"
+	codeTableExists    = "42P07"
+	codeNoConflictKey  = "42P10"
+	codeTooLarge       = "54000"
+	codeRaisedByScript = "P0001"
+
+	classBadData    = "22"
+	classConstraint = "23"
+)
+
+// rowError is the target's own refusal of one of a statement's rows.
+type rowError struct{ error }
+
+// isRowError reports whether a statement was refused for what is in one of its rows.
+func isRowError(err error) bool {
+	code := errorCode(err)
+	return strings.HasPrefix(code, classBadData) || strings.HasPrefix(code, classConstraint) ||
+		code == codeRowHitTwice || code == codeTooLarge || code == codeRaisedByScript || errors.As(err, new(rowError))
 }
 
-func (c *conn) errNoTable(table string) error {
-	return connectors.WithRemedy(fmt.Errorf("%s: %w", c.label(table), connectors.ErrNoTable), "check the name against show tables, and the option schema")
+// isUnreadableKey reports whether a statement that finds rows by key failed on a
+// key's text. A failure inside a trigger has that trigger as its context.
+func isUnreadableKey(err error) bool {
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && strings.HasPrefix(refusal.Code, classBadData) && (refusal.Where == "" || refusal.Code == codeUntranslatable)
 }
 
-// grant spells the statement that gives this role a privilege, for a remedy.
-func (c *conn) grant(privilege, on string) string {
-	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, quoteName(c.username))
+// explainRejection adds the remedy to the server's refusal of a single row.
+func explainRejection(cause error) error {
+	switch code := errorCode(cause); {
+	case code == codeTooLarge:
+		return connectors.WithRemedy(cause, "leave out some fields with exclude, or name a shorter key with pk=")
+	case code == codeDuplicateKey:
+		return connectors.WithRemedy(cause, "remove the other row, or drop the index")
+	case strings.HasPrefix(code, classBadData):
+		return connectors.WithRemedy(cause, "change the column's type, or convert the field with type_adjust")
+	default:
+		return cause
+	}
 }

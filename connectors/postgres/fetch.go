@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
+	"tap/connectors/internal/sqltarget"
 	"tap/connectors/postgres/internal/column"
 )
 
@@ -21,14 +23,14 @@ const (
 	alternativesPerFetch = 200
 )
 
-func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
-	return c.fetchUpTo(ctx, table, keys, math.MaxInt)
+func (r *reader) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
+	return r.fetchUpTo(ctx, table, keys, math.MaxInt)
 }
 
 var errTooMuchToFetch = errors.New("the rows are larger than was allowed for")
 
 // fetchUpTo gives up with errTooMuchToFetch once the rows are past maxBytes.
-func (c *conn) fetchUpTo(ctx context.Context, table connectors.Table, keys []connectors.Key, maxBytes int) ([]connectors.Record, error) {
+func (r *reader) fetchUpTo(ctx context.Context, table connectors.Table, keys []connectors.Key, maxBytes int) ([]connectors.Record, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -37,7 +39,7 @@ func (c *conn) fetchUpTo(ctx context.Context, table connectors.Table, keys []con
 		return nil, err
 	}
 	var fetched []connectors.Record
-	rows := c.newBatcher(table, len(keys), func(batch []connectors.Record) error {
+	rows := r.newBatcher(table, len(keys), func(batch []connectors.Record) error {
 		for _, row := range batch {
 			if maxBytes -= row.Size(); maxBytes < 0 {
 				return errTooMuchToFetch
@@ -46,8 +48,8 @@ func (c *conn) fetchUpTo(ctx context.Context, table connectors.Table, keys []con
 		fetched = append(fetched, batch...)
 		return nil
 	})
-	err = c.reading(ctx, c.fetches, table, func(s *pgx.Conn, found *definition) error {
-		for _, match := range newPager(found, table.Key).matches(c.spellKeys(table.Columns, indexes, keys)) {
+	err = r.reading(ctx, r.fetches, table, func(s *pgx.Conn, found *definition) error {
+		for _, match := range newPager(found, table.Key).matches(r.spellKeys(table.Columns, indexes, keys)) {
 			if err := stream(ctx, s, found.selectAll(table)+where(match), rows.add); err != nil {
 				return err
 			}
@@ -58,7 +60,7 @@ func (c *conn) fetchUpTo(ctx context.Context, table connectors.Table, keys []con
 }
 
 // spellKeys leaves out repeats, and keys that no row can have.
-func (c *conn) spellKeys(columns []connectors.Column, indexes []int, keys []connectors.Key) []keyText {
+func (r *reader) spellKeys(columns []connectors.Column, indexes []int, keys []connectors.Key) []keyText {
 	var spelled []keyText
 	seen := make(map[string]bool, len(keys))
 	for _, key := range keys {
@@ -70,7 +72,7 @@ func (c *conn) spellKeys(columns []connectors.Column, indexes []int, keys []conn
 		text, possible := make(keyText, len(key)), true
 		for i, v := range key {
 			if of := columns[indexes[i]]; !v.IsSQLNull() {
-				text[i] = new(column.Format(of, dateAs(of.Kind, v, c.zone)))
+				text[i] = new(column.Format(of, dateAs(of.Kind, v, r.zone)))
 				possible = possible && column.MayHold(of, *text[i])
 			}
 		}
@@ -110,4 +112,60 @@ func (p pager) matches(keys []keyText) []string {
 		conditions = append(conditions, strings.Join(some, " OR "))
 	}
 	return conditions
+}
+
+const matchBatchRows = 1000
+
+func (r *reader) Match(ctx context.Context, request connectors.MatchRequest, emit func([]connectors.Record) error) error {
+	table := request.Table
+	var conditions []string
+	for _, condition := range request.Conditions {
+		if condition.Where != "" {
+			conditions = append(conditions, condition.Where)
+		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
+			conditions = append(conditions, r.oneOf(table.Columns[i], condition.Values))
+		}
+	}
+	rows := r.newBatcher(table, matchBatchRows, emit)
+	err := r.reading(ctx, r.fetches, table, func(s *pgx.Conn, found *definition) error {
+		return stream(ctx, s, fmt.Sprintf("%s%s LIMIT %d", found.selectAll(table), where(conditions...), request.Limit), rows.add)
+	})
+	if err != nil {
+		return err
+	}
+	return rows.Flush()
+}
+
+// oneOf is the condition that a column is read as one of the values. It is empty
+// where the server cannot tell.
+func (r *reader) oneOf(of connectors.Column, values []connectors.Value) string {
+	if of.Kind == connectors.KindAny || of.Kind == connectors.KindArray {
+		return ""
+	}
+	var list []string
+	for _, v := range values {
+		if of.Kind.IsDate() && !isEverydayDate(v) {
+			return ""
+		}
+		for _, stored := range sqltarget.ReadAs(of, v, r.zone) {
+			if text := column.Format(of, stored); column.MayHold(of, text) && (of.Native != "uuid" || len(text) == connectors.UUIDLength) {
+				list = append(list, quoteText(text))
+			}
+		}
+	}
+	if list == nil {
+		return "FALSE"
+	}
+	operand := quoteName(of.Name)
+	if isText := of.Native == "text" || of.Native == "uuid" || strings.HasPrefix(of.Native, "character"); !isText &&
+		(of.Kind == connectors.KindText || of.Kind == connectors.KindTime) {
+		// The type might refuse a value as input, and a cast need not give what is read.
+		operand = "format('%s', " + operand + ")"
+	}
+	return operand + " IN (" + strings.Join(list, ", ") + ")"
+}
+
+// isEverydayDate leaves out far years, and the text that an infinite date is read as.
+func isEverydayDate(v connectors.Value) bool {
+	return v.Kind().IsDate() && v.Time().Year() > 1 && v.Time().Year() < 9999
 }

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -15,19 +14,12 @@ import (
 	"tap/connectors/postgres/internal/column"
 )
 
-var _ interface {
-	connectors.SortedSource
-	connectors.Zoned
-} = (*conn)(nil)
-
-func (c *conn) Zone() *time.Location { return c.zone }
-
 // IsIndexed asks the planner, which also sees through a view, whether it can do without sorting.
-func (c *conn) IsIndexed(ctx context.Context, table connectors.Table, field string) (indexed bool, err error) {
+func (r *reader) IsIndexed(ctx context.Context, table connectors.Table, field string) (indexed bool, err error) {
 	if _, err := replicationKey(table, field); err != nil {
 		return false, err
 	}
-	err = c.reading(ctx, c.scans, table, func(s *pgx.Conn, found *definition) error {
+	err = r.reading(ctx, r.scans, table, func(s *pgx.Conn, found *definition) error {
 		if err := execute(ctx, s, "SET LOCAL enable_sort = off"); err != nil {
 			return err
 		}
@@ -67,8 +59,8 @@ type rangeScan struct {
 }
 
 // scanRange reads the nulls and the values in separate queries, since an index has its nulls last.
-func (c *conn) scanRange(ctx context.Context, s *pgx.Conn, found *definition, request connectors.ScanRequest, rows *batcher) (connectors.Cursor, error) {
-	scan, err := c.newRangeScan(s, found, request)
+func (r *reader) scanRange(ctx context.Context, s *pgx.Conn, found *definition, request connectors.ScanRequest, rows *batcher) (connectors.Cursor, error) {
+	scan, err := r.newRangeScan(s, found, request)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +83,7 @@ func (c *conn) scanRange(ctx context.Context, s *pgx.Conn, found *definition, re
 	return scan.encode(at), err
 }
 
-func (c *conn) newRangeScan(s *pgx.Conn, found *definition, request connectors.ScanRequest) (rangeScan, error) {
+func (r *reader) newRangeScan(s *pgx.Conn, found *definition, request connectors.ScanRequest) (rangeScan, error) {
 	field, from := request.Range.Field, request.Range.From
 	described, err := replicationKey(found.Table, field)
 	if err == nil && len(request.Table.Key) > 0 {
@@ -104,7 +96,7 @@ func (c *conn) newRangeScan(s *pgx.Conn, found *definition, request connectors.S
 	scan := rangeScan{pager: newPager(found, append([]string{field}, others...)), session: s, found: found}
 	first := &scan.parts[0]
 	first.nullable = false
-	switch from = dateAs(described.Kind, from, c.zone); {
+	switch from = dateAs(described.Kind, from, r.zone); {
 	case from.IsNull():
 		scan.from = first.beyond(nil)
 	case from.Kind().IsNumber() && described.Kind == connectors.KindInt && !column.MayHold(described, from.String()):

@@ -2,7 +2,10 @@ package postgres
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"tap/connectors"
@@ -18,20 +21,20 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 	_, inDoubt := l.doubtOf(b.table)
 	trusted := b.fits && !inDoubt && !b.table.sharesKeys
 	change := connectors.Change{Table: b.table.Table.Name, Op: connectors.OpInsert}
-	oldKey, err := l.keyOf(b, m.Old)
+	oldKey, err := l.tuples.keyOf(b, m.Old)
 	if err == nil {
-		change.Key, err = l.keyOf(b, m.New)
+		change.Key, err = l.tuples.keyOf(b, m.New)
 	}
 	if err != nil {
 		return err
 	}
 	if m.Type == wal.Delete || oldKey != nil && !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
-		deleted := connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey, Before: l.deletedRow(b, m.Old)}
+		deleted := connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey, Before: l.tuples.deletedRow(b, m.Old)}
 		// Nothing keeps another row from having taken a declared key already.
 		l.add(b.table, deleted, trusted && !b.table.Table.KeyDeclared)
 	} else if m.Type == wal.Update {
 		if change.Op = connectors.OpUpdate; b.fits && (b.table.Before || b.table.Changed) {
-			if err := l.addOldRow(&change, b, m); err != nil {
+			if err := l.tuples.addOldRow(&change, b, m); err != nil {
 				return err
 			}
 		}
@@ -41,7 +44,7 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 	}
 	if trusted = trusted && complete && b.whole; trusted {
 		// A row that cannot be decoded is read again, as it may have been mended since.
-		change.Row, err = b.table.decoder.Row(l.arrange(b, m.New))
+		change.Row, err = b.table.decoder.Row(l.tuples.arrange(b, m.New))
 		trusted = err == nil
 	}
 	l.add(b.table, change, trusted)
@@ -63,12 +66,27 @@ func fillUnchanged(m *wal.Message) bool {
 	return complete
 }
 
+// tupleDecoder turns logged tuples into keys and rows, and keeps its buffers between them.
+type tupleDecoder struct {
+	keys  []connectors.Value
+	cells [][]byte
+}
+
+func (d *tupleDecoder) newKey(size int) connectors.Key {
+	if len(d.keys) < size {
+		d.keys = make([]connectors.Value, max(size, keySlabValues))
+	}
+	key := d.keys[:size:size]
+	d.keys = d.keys[size:]
+	return key
+}
+
 // keyOf gives nil for a version of the row that the event lacks.
-func (l *changeLog) keyOf(b *binding, tuple wal.Tuple) (key connectors.Key, err error) {
+func (d *tupleDecoder) keyOf(b *binding, tuple wal.Tuple) (key connectors.Key, err error) {
 	if len(tuple.Cells) == 0 {
 		return nil, nil
 	}
-	key = l.batch.newKey(len(b.table.key))
+	key = d.newKey(len(b.table.key))
 	for i, index := range b.table.key {
 		if key[i], err = b.table.decoder.Value(index, tuple.Cells[b.cells[index]]); err != nil {
 			return nil, connectors.WithRemedy(fmt.Errorf("%s: %w", b.table.Table.Name, err), "change that key, then "+resetRemedy)
@@ -78,8 +96,8 @@ func (l *changeLog) keyOf(b *binding, tuple wal.Tuple) (key connectors.Key, err 
 }
 
 // arrange puts a tuple's cells in the order of the table's columns, until the next call.
-func (l *changeLog) arrange(b *binding, tuple wal.Tuple) [][]byte {
-	cells := l.batch.cells[:0]
+func (d *tupleDecoder) arrange(b *binding, tuple wal.Tuple) [][]byte {
+	cells := d.cells[:0]
 	for _, place := range b.cells {
 		if place < 0 {
 			cells = append(cells, nil)
@@ -87,14 +105,14 @@ func (l *changeLog) arrange(b *binding, tuple wal.Tuple) [][]byte {
 			cells = append(cells, tuple.Cells[place])
 		}
 	}
-	l.batch.cells = cells
+	d.cells = cells
 	return cells
 }
 
 // deletedRow is empty unless it was asked for, and the log has all of it.
-func (l *changeLog) deletedRow(b *binding, old wal.Tuple) connectors.Record {
+func (d *tupleDecoder) deletedRow(b *binding, old wal.Tuple) connectors.Record {
 	if b.table.Deleted && b.fits && b.whole && len(old.Cells) > 0 && !old.KeyOnly {
-		if row, err := b.table.decoder.Row(l.arrange(b, old)); err == nil {
+		if row, err := b.table.decoder.Row(d.arrange(b, old)); err == nil {
 			return row
 		}
 	}
@@ -102,7 +120,7 @@ func (l *changeLog) deletedRow(b *binding, old wal.Tuple) connectors.Record {
 }
 
 // addOldRow sets Before and Changed, as far as they were asked for.
-func (l *changeLog) addOldRow(change *connectors.Change, b *binding, m *wal.Message) (err error) {
+func (d *tupleDecoder) addOldRow(change *connectors.Change, b *binding, m *wal.Message) (err error) {
 	table := b.table
 	if hasOldRow := len(m.Old.Cells) > 0 && !m.Old.KeyOnly; table.Before && (!hasOldRow || !b.whole) {
 		return connectors.WithRemedy(fmt.Errorf("enablePreImage() needs whole old rows, and the log lacks one of %s", table.Table.Name),
@@ -111,7 +129,7 @@ func (l *changeLog) addOldRow(change *connectors.Change, b *binding, m *wal.Mess
 		return nil // every field counts as changed
 	}
 	if table.Before {
-		if change.Before, err = table.decoder.Row(l.arrange(b, m.Old)); err != nil {
+		if change.Before, err = table.decoder.Row(d.arrange(b, m.Old)); err != nil {
 			return connectors.WithRemedy(fmt.Errorf("an old row of %s: %w", table.Table.Name, err), resetRemedy)
 		}
 	}
@@ -127,3 +145,128 @@ func (l *changeLog) addOldRow(change *connectors.Change, b *binding, m *wal.Mess
 }
 
 func sameCell(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
+
+const (
+	// firstRereadLimit holds until the size of the rows that are read again is known. It allows each 512 KB.
+	firstRereadLimit = connectors.MaxBatchBytes / (512 << 10)
+	// maxRereadBytes is far above a batch's size, since to go past it costs a new stream.
+	maxRereadBytes = 16 * connectors.MaxBatchBytes
+	keySlabValues  = 256
+)
+
+// batch gathers the changes of one Read.
+type batch struct {
+	changes         []connectors.Change
+	limit, bytes    int
+	committedMicros int64
+	// rereads has, by table, the indexes of the changes that only name a row.
+	rereads                  map[*followedTable][]int
+	rereadCount, rereadLimit int
+	// beforeRereads is the position, and the number of changes, before the event of the first of them.
+	beforeRereads struct {
+		at      position
+		changes int
+	}
+	// eventStart is where the changes of the latest event begin.
+	eventStart int
+	lastEvent  transaction
+	// suspects are the tables to describe anew after the changes.
+	suspects map[*followedTable]cause
+}
+
+func (b *batch) reset(limit int) {
+	b.changes = make([]connectors.Change, 0, min(len(b.changes), limit))
+	b.limit, b.bytes, b.rereads, b.rereadCount, b.suspects, b.eventStart = limit, 0, nil, 0, nil, 0
+}
+
+func (b *batch) hasRoom() bool {
+	return len(b.changes) < b.limit && b.bytes < connectors.MaxBatchBytes && b.rereadCount < b.rereadLimit && len(b.suspects) == 0
+}
+
+func (b *batch) suspect(table *followedTable, why cause) {
+	if b.suspects == nil {
+		b.suspects = map[*followedTable]cause{}
+	}
+	b.suspects[table] = max(b.suspects[table], why)
+}
+
+// add appends a change. One that is not trusted is replaced by what the table holds under its key.
+func (l *changeLog) add(table *followedTable, change connectors.Change, trusted bool) {
+	b := &l.batch
+	if b.lastEvent != l.at.Last {
+		b.lastEvent, b.eventStart = l.at.Last, len(b.changes)
+	}
+	if !trusted {
+		if b.rereads == nil {
+			b.rereads = map[*followedTable][]int{}
+			b.beforeRereads.at, b.beforeRereads.changes = l.at, b.eventStart
+		}
+		b.rereads[table] = append(b.rereads[table], len(b.changes))
+		b.rereadCount++
+	}
+	b.changes, b.committedMicros = append(b.changes, change), l.at.Last.Micros
+	b.bytes += change.Row.Size() + change.Before.Size()
+}
+
+// reread completes the batch. If a table can no longer be read as it is known, or the rows are
+// much larger than those before them, it goes back to before the first row that needs reading.
+func (l *changeLog) reread(ctx context.Context) error {
+	b, bytes := &l.batch, 0
+	maxBytes := maxRereadBytes
+	if b.rereadLimit <= firstRereadLimit {
+		maxBytes = math.MaxInt // going back would give the same batch
+	}
+	for table, indexes := range b.rereads {
+		size, err := l.rereadTable(ctx, table, indexes, maxBytes-bytes)
+		switch {
+		case errors.Is(err, connectors.ErrSchemaChanged) || errors.Is(err, connectors.ErrNoTable):
+			l.dropRereads()
+			b.suspect(table, causeCatalog)
+			return nil
+		case errors.Is(err, errTooMuchToFetch):
+			l.dropRereads()
+			b.rereadLimit = 1
+			l.closeStream()
+			return nil
+		case err != nil:
+			return err
+		}
+		bytes += size
+	}
+	if b.rereadCount > 0 {
+		b.rereadLimit = max(1, min(connectors.MaxBatchBytes/(bytes/b.rereadCount+1), 2*b.rereadLimit, b.limit))
+	}
+	return nil
+}
+
+// dropRereads ends the batch before its first row that needs reading. The stream is then ahead, and must be closed.
+func (l *changeLog) dropRereads() {
+	b := &l.batch
+	l.at, b.changes, b.suspects = b.beforeRereads.at, b.changes[:b.beforeRereads.changes], nil
+}
+
+// rereadTable makes a delete of a row that is gone. If the row has only moved,
+// a later event tells where to.
+func (l *changeLog) rereadTable(ctx context.Context, table *followedTable, indexes []int, maxBytes int) (bytes int, err error) {
+	keys := make([]connectors.Key, len(indexes))
+	for i, index := range indexes {
+		keys[i] = l.batch.changes[index].Key
+	}
+	whole := table.Table
+	whole.Omit = nil
+	rows, err := l.reader.fetchUpTo(ctx, whole, keys, maxBytes)
+	byKey := make(map[string]connectors.Record, len(rows))
+	for _, row := range rows {
+		byKey[row.Key(whole.Key).ID()] = row
+		bytes += row.Size()
+	}
+	for _, index := range indexes {
+		change := &l.batch.changes[index]
+		if row, exists := byKey[change.Key.ID()]; !exists {
+			*change = connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.Key}
+		} else if change.Row = row; change.Op == connectors.OpDelete {
+			change.Op = connectors.OpUpdate
+		}
+	}
+	return bytes, err
+}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 
@@ -27,7 +28,7 @@ type followedTable struct {
 	sharesKeys bool
 }
 
-func (c *conn) follow(wanted connectors.LogTable, from position) (*followedTable, error) {
+func newFollowedTable(wanted connectors.LogTable, from position, zone *time.Location) (*followedTable, error) {
 	table := &followedTable{LogTable: wanted, entry: from.Entry}
 	if wanted.Since != nil {
 		since, err := decodePosition(wanted.Since)
@@ -36,15 +37,17 @@ func (c *conn) follow(wanted connectors.LogTable, from position) (*followedTable
 		}
 		table.since, table.entry = since.LSN, since.Entry
 	}
-	return table, c.adopt(table, wanted.Table)
+	return table, table.setSchema(wanted.Table, zone)
 }
 
-func (c *conn) adopt(table *followedTable, described connectors.Table) (err error) {
-	if table.note, err = storageNoteOf(described); err != nil {
+func (t *followedTable) setSchema(described connectors.Table, zone *time.Location) (err error) {
+	if t.note, err = storageNoteOf(described); err != nil {
 		return err
 	}
-	table.Table, table.dropped, table.decoder = described, false, column.NewDecoder(described.Columns, c.zone)
-	table.key, err = sqlsource.KeyIndexes(described)
+	t.Table = described
+	t.dropped = false
+	t.decoder = column.NewDecoder(described.Columns, zone)
+	t.key, err = sqlsource.KeyIndexes(described)
 	return err
 }
 
@@ -73,7 +76,7 @@ type binding struct {
 func (l *changeLog) bind(rel *relation) {
 	rel.bound = true
 	for _, table := range l.tables {
-		hasItsName := rel.layout.Namespace == l.conn.schema && rel.layout.RelationName == table.Table.Name
+		hasItsName := rel.layout.Namespace == l.db.schema && rel.layout.RelationName == table.Table.Name
 		if table.note.holds(rel.layout.RelationID) {
 			b := newBinding(table, rel.layout)
 			b.fits = b.fits && (hasItsName || rel.layout.RelationID != table.note.oid())

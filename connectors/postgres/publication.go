@@ -5,11 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"tap/connectors"
+	"tap/internal/await"
 )
+
+// publisher reads publications, and maintains those that flows make for themselves.
+type publisher struct {
+	db      *pool
+	catalog *catalog
+	// givenPublication is the user's own, and is never changed or dropped.
+	givenPublication string
+}
 
 // publishGenerated is needed from version 18, which refuses the updates and deletes
 // of a table whose replica identity has a generated column that is not published.
@@ -37,16 +48,9 @@ type entry struct {
 	Columns   bool   `json:"columns"`
 }
 
-func (c *conn) publicationName(consumer string) string {
-	if c.givenPublication != "" {
-		return c.givenPublication
-	}
-	return c.ownName(consumer)
-}
-
-func (c *conn) readPublication(ctx context.Context, name string) (publication, error) {
+func (pub *publisher) readPublication(ctx context.Context, name string) (publication, error) {
 	var p publication
-	err := c.queryRow(ctx, `SELECT json_build_object('oid', p.oid::int8, 'all_tables', puballtables, 'via_root', pubviaroot,
+	err := pub.db.queryRow(ctx, `SELECT json_build_object('oid', p.oid::int8, 'all_tables', puballtables, 'via_root', pubviaroot,
 		'omitted', concat_ws(', ', CASE WHEN NOT pubinsert THEN 'insert' END, CASE WHEN NOT pubupdate THEN 'update' END,
 			CASE WHEN NOT pubdelete THEN 'delete' END, CASE WHEN NOT pubtruncate THEN 'truncate' END),
 		'tables', (SELECT json_object_agg(prrelid, json_build_object('oid', oid::int8, 'row_filter', prqual IS NOT NULL, 'columns', prattrs IS NOT NULL))
@@ -118,13 +122,13 @@ func (p publication) checkTable(table definition) error {
 // publish adds to the consumer's own publication the tables that it lacks. It
 // checks them first: once a table with no replica identity is published, the
 // server refuses its updates and deletes.
-func (c *conn) publish(ctx context.Context, p publication, tables []definition) error {
+func (pub *publisher) publish(ctx context.Context, p publication, tables []definition) error {
 	var findings connectors.Findings
 	var names []string
 	for _, table := range tables {
-		if name := "ONLY " + c.qualified(table.Name); p.Tables[table.OID].OID == 0 && !slices.Contains(names, name) {
-			findings.Refuse(c.checkLogged(table))
-			findings.Refuse(c.checkOwned(table))
+		if name := "ONLY " + pub.db.qualified(table.Name); p.Tables[table.OID].OID == 0 && !slices.Contains(names, name) {
+			findings.Refuse(pub.catalog.checkLogged(table))
+			findings.Refuse(pub.catalog.checkOwned(table))
 			names = append(names, name)
 		}
 	}
@@ -132,42 +136,42 @@ func (c *conn) publish(ctx context.Context, p publication, tables []definition) 
 		return err
 	}
 	if p.OID == 0 {
-		if err := c.createPublication(ctx, p.name); err != nil {
+		if err := pub.createPublication(ctx, p.name); err != nil {
 			return err
 		}
 	}
 	for _, name := range names {
-		if err := c.addToPublication(ctx, p.name, name); err != nil {
+		if err := pub.addToPublication(ctx, p.name, name); err != nil {
 			return err
 		}
 	}
-	c.protectWriters(ctx, p.name) // DDL may have come between the check and the lock
+	pub.protectWriters(ctx, p.name) // DDL may have come between the check and the lock
 	return nil
 }
 
-func (c *conn) createPublication(ctx context.Context, name string) error {
+func (pub *publisher) createPublication(ctx context.Context, name string) error {
 	statement := "CREATE PUBLICATION " + quoteName(name)
-	if c.version >= versionWithPublishedGenerated {
+	if pub.db.version >= versionWithPublishedGenerated {
 		statement += " WITH " + publishGenerated
 	}
-	return c.explainPublish(c.changeCatalog(ctx, statement))
+	return pub.explainPublish(pub.changeCatalog(ctx, statement))
 }
 
 // addToPublication tries until it has the table's lock.
-func (c *conn) addToPublication(ctx context.Context, name, table string) error {
-	return c.await(ctx, "waiting for a lock, to add tables to the publication "+name, func() (bool, error) {
-		err := c.changeCatalog(ctx, alterPublication(name)+" ADD TABLE "+table)
+func (pub *publisher) addToPublication(ctx context.Context, name, table string) error {
+	return pub.db.await(ctx, "waiting for a lock, to add tables to the publication "+name, func() (bool, error) {
+		err := pub.changeCatalog(ctx, alterPublication(name)+" ADD TABLE "+table)
 		if code := errorCode(err); code == codeLockTimeout || code == codeDeadlock {
 			return false, nil
 		}
-		return true, c.explainPublish(err)
+		return true, pub.explainPublish(err)
 	})
 }
 
-func (c *conn) explainPublish(err error) error {
+func (pub *publisher) explainPublish(err error) error {
 	switch errorCode(err) {
 	case codeNoPrivilege:
-		return c.withPublishRemedy(err)
+		return pub.withPublishRemedy(err)
 	case codeNoTable:
 		return connectors.Transient(err) // it was there a moment ago
 	default:
@@ -176,10 +180,10 @@ func (c *conn) explainPublish(err error) error {
 }
 
 // unpublish tries each table once. Their names are qualified and quoted.
-func (c *conn) unpublish(ctx context.Context, name string, tables []string) error {
+func (pub *publisher) unpublish(ctx context.Context, name string, tables []string) error {
 	var failures []error
 	for _, table := range tables {
-		err := c.changeCatalog(ctx, alterPublication(name)+" DROP TABLE ONLY "+table)
+		err := pub.changeCatalog(ctx, alterPublication(name)+" DROP TABLE ONLY "+table)
 		if code := errorCode(err); code != codeNoTable && code != codeNoObject {
 			failures = append(failures, err)
 		}
@@ -195,16 +199,75 @@ const boundLockWait = `SELECT set_config('lock_timeout', (1500 * extract(epoch F
 // changeCatalog runs a statement that locks at most one table, so that no
 // application waits for one lock while the statement waits for another. It does
 // not wait for a standby, and works for a role that is read-only by default.
-func (c *conn) changeCatalog(ctx context.Context, statement string) error {
-	_, err := c.exec(ctx, readWrite, "SET LOCAL synchronous_commit = local", boundLockWait, statement)
+func (pub *publisher) changeCatalog(ctx context.Context, statement string) error {
+	_, err := pub.db.exec(ctx, readWrite, "SET LOCAL synchronous_commit = local", boundLockWait, statement)
 	return err
 }
 
-func (c *conn) dropOwnPublication(ctx context.Context, consumer string) error {
+func (pub *publisher) dropPublication(ctx context.Context, name string) error {
 	var exists bool
-	name := c.ownName(consumer)
-	if err := c.queryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1::text)", []any{name}, &exists); err != nil || !exists {
+	if err := pub.db.queryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1::text)", []any{name}, &exists); err != nil || !exists {
 		return err
 	}
-	return c.changeCatalog(ctx, "DROP PUBLICATION IF EXISTS "+quoteName(name))
+	return pub.changeCatalog(ctx, "DROP PUBLICATION IF EXISTS "+quoteName(name))
+}
+
+const orGivenPublication = "or have the tables' owner make a publication, and name it in the option publication"
+
+func (pub *publisher) withPublishRemedy(err error) error {
+	return connectors.WithRemedy(err, "run %s, "+orGivenPublication, pub.db.grant("CREATE", "DATABASE "+quoteName(pub.db.database)))
+}
+
+const guardInterval = time.Second
+
+// hazardsQuery finds, with no lock, why the server would refuse an update or a
+// delete on account of the publication $1. It gives whether the publication leaves
+// out stored generated columns, which counts from version 18, and its tables that
+// have a part with no replica identity, or with a virtual column in it.
+const hazardsQuery = `SELECT to_jsonb(pub) @> '{"pubgencols": "n"}', array(
+	WITH RECURSIVE tree (root, oid) AS (
+		SELECT prrelid, prrelid FROM pg_publication_rel WHERE prpubid = pub.oid
+		UNION ALL
+		SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid WHERE (SELECT relispartition FROM pg_class WHERE oid = inhrelid))
+	SELECT DISTINCT (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = root)
+	FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid LIMIT 1) p
+	WHERE p.relkind = 'r' AND p.relpersistence = 'p' AND CASE p.relreplident
+		WHEN 'f' THEN (SELECT true FROM pg_attribute WHERE attrelid = p.oid AND attgenerated = 'v' AND NOT attisdropped LIMIT 1)
+		ELSE (SELECT true FROM pg_index i WHERE ` + isIdentityIndex + ` LIMIT 1) IS NULL END)
+FROM pg_publication pub WHERE pubname = $1::text`
+
+// protectWriters mends the consumer's own publication where it makes an
+// application's writes fail. A table that it takes out has lapsed, so the log
+// either publishes and reloads it, or stops with the reason why it cannot.
+func (pub *publisher) protectWriters(ctx context.Context, name string) {
+	if pub.givenPublication != "" {
+		return
+	}
+	var omitsGenerated bool
+	var tables []string
+	err := pub.db.queryRow(ctx, hazardsQuery, []any{name}, &omitsGenerated, &tables)
+	if omitsGenerated {
+		err = pub.changeCatalog(ctx, alterPublication(name)+" SET "+publishGenerated)
+	}
+	err = errors.Join(err, pub.unpublish(ctx, name, tables))
+	if err != nil && ctx.Err() == nil && !connectors.IsTransient(err) && !errors.Is(err, pgx.ErrNoRows) {
+		pub.db.log.WarnOnce("the publication " + name + " may make updates and deletes fail, and cannot be changed: " + err.Error())
+	}
+}
+
+// guardPublication protects writers now and until stop. It goes by the clock,
+// because nothing reads the log while a target stalls.
+func (pub *publisher) guardPublication(ctx context.Context, name string) (stop func()) {
+	pub.protectWriters(ctx, name)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var guard sync.WaitGroup
+	guard.Go(func() {
+		for await.Sleep(ctx, guardInterval) == nil {
+			pub.protectWriters(ctx, name)
+		}
+	})
+	return func() {
+		cancel()
+		guard.Wait()
+	}
 }

@@ -13,8 +13,6 @@ import (
 	"tap/connectors/postgres/internal/column"
 )
 
-var _ connectors.Querier = (*conn)(nil)
-
 const resultTypesQuery = `SELECT coalesce(json_agg(` + resolvedType + ` ORDER BY a.place), '[]')
 	FROM unnest($1::oid[], $2::int[]) WITH ORDINALITY a (atttypid, atttypmod, place)`
 
@@ -24,22 +22,22 @@ type preparedQuery struct {
 	parameters []connectors.Column
 }
 
-func (c *conn) DescribeQuery(ctx context.Context, query string) (columns []connectors.Column, err error) {
-	err = c.withPrepared(ctx, query, func(_ *pgx.Conn, prepared preparedQuery) error {
+func (r *reader) DescribeQuery(ctx context.Context, query string) (columns []connectors.Column, err error) {
+	err = r.withPrepared(ctx, query, func(_ *pgx.Conn, prepared preparedQuery) error {
 		columns = prepared.columns
 		return nil
 	})
 	return columns, err
 }
 
-func (c *conn) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
+func (r *reader) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
 	return sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
-		return c.runQuery(ctx, query, params, batchRows, emit)
+		return r.runQuery(ctx, query, params, batchRows, emit)
 	})
 }
 
-func (c *conn) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
-	return c.withPrepared(ctx, query, func(s *pgx.Conn, prepared preparedQuery) error {
+func (r *reader) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
+	return r.withPrepared(ctx, query, func(s *pgx.Conn, prepared preparedQuery) error {
 		if len(prepared.parameters) != len(params) {
 			return connectors.WithRemedy(fmt.Errorf("the query has %d placeholders, and was given %d values", len(prepared.parameters), len(params)),
 				"give one value for each of $1, $2 and so on")
@@ -47,10 +45,10 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 		arguments := make([][]byte, len(params))
 		for i, v := range params {
 			if of := prepared.parameters[i]; !v.IsNull() {
-				arguments[i] = []byte(column.Format(of, dateAs(of.Kind, v, c.zone)))
+				arguments[i] = []byte(column.Format(of, dateAs(of.Kind, v, r.zone)))
 			}
 		}
-		rows := c.newBatcher(connectors.Table{Name: "query", Columns: prepared.columns}, batchRows, emit)
+		rows := r.newBatcher(connectors.Table{Name: "query", Columns: prepared.columns}, batchRows, emit)
 		if err := streamResult(ctx, s, s.PgConn().ExecParams(ctx, query, arguments, nil, nil, nil), rows.add); err != nil {
 			return err
 		}
@@ -59,8 +57,8 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 }
 
 // withPrepared keeps the query's tables locked against DDL from its description to its end.
-func (c *conn) withPrepared(ctx context.Context, query string, use func(*pgx.Conn, preparedQuery) error) error {
-	err := c.viewWithToken(ctx, c.scans, func(s *pgx.Conn) error {
+func (r *reader) withPrepared(ctx context.Context, query string, use func(*pgx.Conn, preparedQuery) error) error {
+	err := r.db.viewWithToken(ctx, r.scans, func(s *pgx.Conn) error {
 		prepared, err := prepare(ctx, s, query)
 		if err != nil {
 			return err
@@ -71,9 +69,9 @@ func (c *conn) withPrepared(ctx context.Context, query string, use func(*pgx.Con
 	case code == codeReadOnly:
 		return errNotARead()
 	case isRowSecurity(err):
-		return c.withBypassRemedy(fmt.Errorf("query: %w", err))
+		return r.db.withBypassRemedy(fmt.Errorf("query: %w", err))
 	case code == codeNoPrivilege:
-		return connectors.WithRemedy(fmt.Errorf("query: %w", err), "run %s", c.grant("SELECT", "ALL TABLES IN SCHEMA "+quoteName(c.schema)))
+		return connectors.WithRemedy(fmt.Errorf("query: %w", err), "run %s", r.db.grant("SELECT", "ALL TABLES IN SCHEMA "+quoteName(r.db.schema)))
 	case code != "":
 		return fmt.Errorf("query: %w", err)
 	default:

@@ -5,17 +5,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
+	"tap/internal/await"
 )
 
 // A pooler may give each transaction another server process, and give that to an
 // application afterwards. So all work is in a transaction. Behind a pooler that
-// starts with the conn's preamble, and nothing that it sets outlasts it.
+// starts with the pool's preamble, and nothing that it sets outlasts it.
 
 // accessMode is that of a transaction.
 type accessMode string
@@ -49,29 +51,29 @@ const movedMark = "tap.expected_another_server"
 
 // sameServer fails on any other server or database than the first session's,
 // so that the statements sent with it are not run.
-func (c *conn) sameServer() string {
+func (db *pool) sameServer() string {
 	return fmt.Sprintf("SELECT current_setting('%s') FROM pg_control_system() WHERE system_identifier <> %s OR current_database() <> %s",
-		movedMark, quoteText(c.system), quoteText(c.database))
+		movedMark, quoteText(db.system), quoteText(db.database))
 }
 
 // begin gives the statements that start a transaction.
-func (c *conn) begin(mode accessMode) []string {
+func (db *pool) begin(mode accessMode) []string {
 	statements := []string{"BEGIN ISOLATION LEVEL READ COMMITTED " + string(mode)}
-	if c.direct {
+	if db.direct {
 		return statements
 	}
-	return append(statements, c.preamble...)
+	return append(statements, db.preamble...)
 }
 
 // lend gives use a session, and returns its error as it is, so use passes the
 // client library's errors through [classify]. A transaction left open is rolled back.
-func (c *conn) lend(ctx context.Context, use func(*pgx.Conn) error) error {
+func (db *pool) lend(ctx context.Context, use func(*pgx.Conn) error) error {
 	const idle = 'I'
-	s, err := c.pool.Acquire(ctx)
+	s, err := db.sessions.Acquire(ctx)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	} else if err != nil {
-		return c.explainConnect(err)
+		return db.explainConnect(err)
 	}
 	defer s.Release()
 	err = use(s.Conn())
@@ -86,9 +88,9 @@ func (c *conn) lend(ctx context.Context, use func(*pgx.Conn) error) error {
 
 // view runs use in a read-only transaction. Rolling that back also undoes any
 // setting that a user's query has changed.
-func (c *conn) view(ctx context.Context, use func(*pgx.Conn) error) error {
-	return c.lend(ctx, func(s *pgx.Conn) error {
-		if err := execute(ctx, s, c.fence.Load().mark(c.begin(readOnly))...); err != nil {
+func (db *pool) view(ctx context.Context, use func(*pgx.Conn) error) error {
+	return db.lend(ctx, func(s *pgx.Conn) error {
+		if err := execute(ctx, s, db.fence.Load().mark(db.begin(readOnly))...); err != nil {
 			return err
 		}
 		return use(s)
@@ -96,15 +98,15 @@ func (c *conn) view(ctx context.Context, use func(*pgx.Conn) error) error {
 }
 
 // viewWithToken is view, once tokens has room.
-func (c *conn) viewWithToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
-	return tokens.During(ctx, func() error { return c.view(ctx, use) })
+func (db *pool) viewWithToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
+	return tokens.During(ctx, func() error { return db.view(ctx, use) })
 }
 
 // exec runs statements as one transaction, and counts the rows of the last. It
 // is one message, so a cut connection cannot leave the transaction open.
-func (c *conn) exec(ctx context.Context, mode accessMode, statements ...string) (rows int64, err error) {
-	err = c.lend(ctx, func(s *pgx.Conn) error {
-		results, err := resultsOf(ctx, s, slices.Concat(c.begin(mode), statements, []string{"COMMIT"}))
+func (db *pool) exec(ctx context.Context, mode accessMode, statements ...string) (rows int64, err error) {
+	err = db.lend(ctx, func(s *pgx.Conn) error {
+		results, err := resultsOf(ctx, s, slices.Concat(db.begin(mode), statements, []string{"COMMIT"}))
 		if err == nil {
 			rows = results[len(results)-2].CommandTag.RowsAffected()
 		}
@@ -117,21 +119,21 @@ func (c *conn) exec(ctx context.Context, mode accessMode, statements ...string) 
 type rowReader func(ctx context.Context, query string, arguments []any, into ...any) error
 
 // queryRow is a rowReader with a transaction of its own, in one round trip.
-func (c *conn) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
+func (db *pool) queryRow(ctx context.Context, query string, arguments []any, into ...any) error {
 	var batch pgx.Batch
-	for _, statement := range c.begin(asRoleAllows) {
+	for _, statement := range db.begin(asRoleAllows) {
 		batch.Queue(statement)
 	}
 	batch.Queue(query, arguments...).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
 	batch.Queue("COMMIT")
-	return c.lend(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
+	return db.lend(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
 }
 
 // within is the rowReader of a session's open transaction. Where it can, it keeps
 // the plans of the catalog queries that every chunk of a load repeats.
-func (c *conn) within(s *pgx.Conn) rowReader {
+func (db *pool) within(s *pgx.Conn) rowReader {
 	return func(ctx context.Context, query string, arguments []any, into ...any) error {
-		if c.direct {
+		if db.direct {
 			arguments = append([]any{pgx.QueryExecModeCacheStatement}, arguments...)
 		}
 		return classify(s.QueryRow(ctx, query, arguments...).Scan(into...))
@@ -167,4 +169,36 @@ func streamResult(ctx context.Context, s *pgx.Conn, result *pgconn.ResultReader,
 	}
 	_, err := result.Close()
 	return classify(err)
+}
+
+// transact commits only once work has been answered, so that it cannot land
+// after a newer write if its connection is given up: late work is rolled back,
+// and a late COMMIT has held the rows' locks all along.
+func (db *pool) transact(ctx context.Context, work func(*pgx.Conn) error) error {
+	return db.lend(ctx, func(s *pgx.Conn) error {
+		if err := db.beginWrite(ctx, s); err != nil {
+			return err
+		}
+		if err := work(s); err != nil {
+			return err
+		}
+		return execute(ctx, s, "COMMIT")
+	})
+}
+
+// changeTable runs statements as one transaction, which cannot land once it is given up.
+func (db *pool) changeTable(ctx context.Context, statements ...string) error {
+	return db.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements...) })
+}
+
+const longestPause = 100 * time.Millisecond
+
+// await polls until done, and gives the cause if that takes long.
+func (db *pool) await(ctx context.Context, cause string, done func() (bool, error)) error {
+	defer db.waiting(ctx, cause)()
+	return await.Doubling(ctx, time.Millisecond, longestPause, done)
+}
+
+func (db *pool) waiting(ctx context.Context, cause string) (end func()) {
+	return db.log.Waiting(ctx, func(context.Context) string { return cause })
 }

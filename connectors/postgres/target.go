@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"tap/connectors"
@@ -13,7 +12,8 @@ import (
 
 // target is one table that a flow writes.
 type target struct {
-	conn   *conn
+	db     *pool
+	schema *targetSchema
 	layout atomic.Pointer[targetLayout]
 	// wary counts down the writes that do without COPY, after it has failed.
 	wary atomic.Int64
@@ -24,10 +24,11 @@ var (
 	_ connectors.ReferringTarget = (*target)(nil)
 	_ connectors.KeyLister       = (*target)(nil)
 	_ connectors.Memoizer        = (*target)(nil)
+	_ connectors.WideningTarget  = (*target)(nil)
 )
 
-func newTarget(c *conn, layout *targetLayout) *target {
-	t := &target{conn: c}
+func newTarget(db *pool, schema *targetSchema, layout *targetLayout) *target {
+	t := &target{db: db, schema: schema}
 	t.layout.Store(layout)
 	return t
 }
@@ -43,12 +44,12 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 	spec := t.layout.Load().Spec
 	for _, change := range changes {
 		spec = sqltarget.Altered(spec, change)
-		table, err := t.conn.describeTarget(ctx, spec)
+		table, err := t.schema.describeTarget(ctx, spec)
 		if err != nil {
 			return err
 		}
-		if err := t.conn.alterTarget(ctx, table, spec, change); err != nil {
-			return fmt.Errorf("alter %s: %w", t.conn.label(table.Name), t.conn.explainDDL(table.Name, err))
+		if err := t.schema.alterTarget(ctx, table, spec, change); err != nil {
+			return fmt.Errorf("alter %s: %w", t.db.label(table.Name), t.db.explainDDL(table.Name, err))
 		}
 	}
 	return t.reload(ctx, spec)
@@ -56,67 +57,45 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 
 // reload describes the table again.
 func (t *target) reload(ctx context.Context, spec connectors.TargetSpec) error {
-	layout, err := t.conn.loadTargetLayout(ctx, spec)
+	layout, err := t.schema.loadTargetLayout(ctx, spec)
 	if err == nil {
 		t.layout.Store(layout)
 	}
 	return err
 }
 
-// alterTarget is given the spec as it is after the change.
-func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connectors.TargetSpec, change connectors.ColumnChange) error {
-	step, position, err := table.Step(change)
-	alter, name := "ALTER TABLE "+c.qualified(table.Name), quoteName(change.To.Name)
-	if step == sqltarget.StepNone {
-		return err
+func (t *target) Widenings(ctx context.Context, writes []connectors.Write) ([]connectors.Column, error) {
+	if !t.layout.Load().IsOutgrown(writes) {
+		return nil, nil
 	}
-	if step == sqltarget.StepDrop {
-		return c.changeTable(ctx, alter+" DROP COLUMN "+quoteName(change.From))
+	if err := t.reload(ctx, t.layout.Load().Spec); err != nil {
+		return nil, err
 	}
-	if err := checkColumnName(change.To.Name); err != nil {
-		return err
-	}
-	declared, err := c.declare(ctx, []connectors.Column{change.To}, spec)
+	l := t.layout.Load()
+	return l.Widenings(writes, quoteName, func(condition string) (found bool, err error) {
+		err = t.db.queryRow(ctx, "SELECT EXISTS (SELECT FROM "+l.qualified+" WHERE "+condition+")", nil, &found)
+		return found, t.db.explainRead(l.Name, err)
+	})
+}
+
+// Widen changes the type and the comment in one transaction.
+func (t *target) Widen(ctx context.Context, wider connectors.Column) error {
+	l := t.layout.Load()
+	position, err := l.Own(wider.Name)
 	if err != nil {
 		return err
 	}
-	if step == sqltarget.StepAdd {
-		add := []string{fmt.Sprintf("%s ADD COLUMN %s %s", alter, name, declared[0])}
-		return c.changeTable(ctx, append(add, comment(c.qualified(table.Name), change.To.Name, declared[0])...)...)
+	declared, err := t.schema.declare(ctx, []connectors.Column{wider}, l.Spec)
+	if err != nil {
+		return err
 	}
-	old := &table.Columns[position]
-	if !old.Origin.IsOwn() && !declared[0].MixedKey {
-		declared[0].Comment = ""
+	old, to, quoted := &l.Columns[position], declared[0], l.quoted(position)
+	statements := comment(l.qualified, old.Name, to)
+	if to.Native != old.Native || to.MixedKey {
+		statements = append(statements, fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s TYPE %s USING %s", l.qualified, quoted, to, storage.Convert(quoted, old.Origin.Kind, to)))
 	}
-	var statements []string
-	if old.Name != change.To.Name {
-		statements = append(statements, fmt.Sprintf("%s RENAME COLUMN %s TO %s", alter, quoteName(old.Name), name))
+	if err := t.db.changeTable(ctx, statements...); err != nil {
+		return sqltarget.ErrNotWidened(old, to.Native, t.db.explainDDL(l.Name, err))
 	}
-	if !old.Nullable && change.To.Nullable && !slices.Contains(spec.Table.Key, change.To.Name) {
-		statements = append(statements, fmt.Sprintf("%s ALTER COLUMN %s DROP NOT NULL", alter, name))
-	}
-	if declared[0].Native == old.Native || old.FollowsValues(spec) {
-		return c.changeTable(ctx, statements...)
-	}
-	return c.retype(ctx, statements, table.Name, change.To.Name, old.Column, declared[0])
-}
-
-// retype runs statements, and converts a column in the same transaction: as an
-// assignment would, or else through the values' text.
-func (c *conn) retype(ctx context.Context, statements []string, table, name string, old connectors.Column, declared storage.Declaration) error {
-	column := quoteName(name)
-	statements = append(statements, comment(c.qualified(table), name, declared)...)
-	alter := fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT, ALTER COLUMN %[2]s TYPE %s", c.qualified(table), column, declared)
-	err := c.changeTable(ctx, append(statements, alter)...)
-	if errorCode(err) == codeNoCast {
-		using := column + "::text::" + declared.Native
-		if declared.Native == "jsonb" && old.Kind != connectors.KindText {
-			using = "to_jsonb(" + column + ")"
-		}
-		err = c.changeTable(ctx, append(statements, alter+" USING "+using)...)
-	}
-	if isRowError(err) {
-		return connectors.WithRemedy(err, "mend the rows that the new type cannot hold, or reset the flow with clean_table()")
-	}
-	return err
+	return t.reload(ctx, l.Spec)
 }

@@ -14,17 +14,6 @@ import (
 	"tap/connectors/postgres/internal/storage"
 )
 
-var _ connectors.ReadBackSink = (*conn)(nil)
-
-func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
-	spec.Resume = false
-	layout, err := c.loadTargetLayout(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	return newTarget(c, layout), nil
-}
-
 func (t *target) StoredKey(key connectors.Key) connectors.Key {
 	l := t.layout.Load()
 	return l.StoredKey(key, func(position int, stored connectors.Value) connectors.Value {
@@ -106,10 +95,10 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	for i, position := range positions {
 		columns[i] = l.table.definition.Columns[position]
 	}
-	decoder := column.NewDecoder(columns, t.conn.zone)
+	decoder := column.NewDecoder(columns, t.schema.zone)
 	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
 	var eachErr error
-	err := t.conn.view(ctx, func(s *pgx.Conn) error {
+	err := t.db.view(ctx, func(s *pgx.Conn) error {
 		if len(parameters.Arrays) > 0 {
 			if err := execute(ctx, s, byIndex); err != nil {
 				return err
@@ -130,5 +119,5 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	if eachErr != nil {
 		return eachErr
 	}
-	return t.conn.explainRead(l.Name, err)
+	return t.db.explainRead(l.Name, err)
 }

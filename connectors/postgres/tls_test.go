@@ -93,7 +93,7 @@ func TestTLS(t *testing.T) {
 	run("IsNotGivenUpLater", func(f *fixture) {
 		f.conn = f.connect(nil)
 		f.setGlobally("ssl", "off")
-		f.conn.pool.Reset()
+		f.conn.sessions.Reset()
 		if _, err := f.conn.Tables(f.ctx); !connectors.IsTransient(err) || !strings.Contains(err.Error(), "no longer offers TLS") {
 			f.Errorf("got %v", err)
 		}

@@ -7,8 +7,88 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 )
+
+// catalog lists and describes the tables of the schema.
+type catalog struct {
+	db *pool
+	// ownRowsOnly leaves out the rows of the tables that inherit from a table.
+	ownRowsOnly bool
+}
+
+func (c *catalog) Schema() string { return c.db.schema }
+
+// Tables leaves out what the role has no privilege on, what belongs to an
+// extension, and partitions, whose rows are their parents'.
+func (c *catalog) Tables(ctx context.Context) (names []string, err error) {
+	err = c.db.queryRow(ctx, `SELECT array(
+		SELECT c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE n.nspname = $1::text AND c.relname <> $2::text AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND has_any_column_privilege(c.oid, 'SELECT, INSERT')
+			AND NOT (c.relispartition AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent WHERE i.inhrelid = c.oid AND p.relnamespace = n.oid))
+			AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+		ORDER BY c.relname)`, []any{c.db.schema, connectors.LeaseTable}, &names)
+	return names, err
+}
+
+func (c *catalog) Describe(ctx context.Context, table string) (connectors.Table, error) {
+	found, err := c.define(ctx, c.db.queryRow, table)
+	if err == nil && !found.Readable {
+		err = c.errUnreadable(table)
+	}
+	return found.Table, err
+}
+
+func (c *catalog) errUnreadable(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("%s may not read %s", c.db.username, c.db.label(table)), "run %s", c.db.grant("SELECT", c.db.qualified(table)))
+}
+
+// define reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
+func (c *catalog) define(ctx context.Context, read rowReader, table string) (definition, error) {
+	found, err := c.defineAll(ctx, read, []string{table})
+	d, exists := found[table]
+	if err == nil && !exists {
+		err = c.db.errNoTable(table)
+	}
+	return d, err
+}
+
+// defineAll reads those of the tables that exist.
+func (c *catalog) defineAll(ctx context.Context, read rowReader, tables []string) (map[string]definition, error) {
+	tables = slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return strings.ContainsRune(name, 0) })
+	var found map[string]definition
+	if err := read(ctx, definitionsQuery, []any{c.db.schema, tables}, &found); err != nil {
+		return nil, err
+	}
+	for name, d := range found {
+		d.Name, d.source = name, c.db.qualified(name)
+		d.withHeirs = d.Inherited && !c.ownRowsOnly
+		if d.Kind == kindTable && !d.withHeirs {
+			d.source = "ONLY " + d.source
+		}
+		d.describe()
+		found[name] = d
+	}
+	return found, nil
+}
+
+// defineEach reads those of the tables that exist. The log tells of the others.
+func (c *catalog) defineEach(ctx context.Context, tables []connectors.Table) ([]definition, error) {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.Name
+	}
+	found, err := c.defineAll(ctx, c.db.queryRow, names)
+	var all []definition
+	for _, table := range tables {
+		if d, exists := found[table.Name]; exists {
+			d.Table = sqlsource.WithKeyOf(table, d.Table)
+			all = append(all, d)
+		}
+	}
+	return all, err
+}
 
 // resolvedType is a subquery for the type a.atttypid with the modifier a.atttypmod.
 // It looks through domains, and into an array whose elements are parted by commas.
@@ -122,47 +202,6 @@ type uniqueIndex struct {
 	Deferrable bool     `json:"deferrable"`
 }
 
-func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
-	found, err := c.define(ctx, c.queryRow, table)
-	if err == nil && !found.Readable {
-		err = c.errUnreadable(table)
-	}
-	return found.Table, err
-}
-
-func (c *conn) errUnreadable(table string) error {
-	return connectors.WithRemedy(fmt.Errorf("%s may not read %s", c.username, c.label(table)), "run %s", c.grant("SELECT", c.qualified(table)))
-}
-
-// define reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
-func (c *conn) define(ctx context.Context, read rowReader, table string) (definition, error) {
-	found, err := c.defineAll(ctx, read, []string{table})
-	d, exists := found[table]
-	if err == nil && !exists {
-		err = c.errNoTable(table)
-	}
-	return d, err
-}
-
-// defineAll reads those of the tables that exist.
-func (c *conn) defineAll(ctx context.Context, read rowReader, tables []string) (map[string]definition, error) {
-	tables = slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return strings.ContainsRune(name, 0) })
-	var found map[string]definition
-	if err := read(ctx, definitionsQuery, []any{c.schema, tables}, &found); err != nil {
-		return nil, err
-	}
-	for name, d := range found {
-		d.Name, d.source = name, c.qualified(name)
-		d.withHeirs = d.Inherited && !c.ownRowsOnly
-		if d.Kind == kindTable && !d.withHeirs {
-			d.source = "ONLY " + d.source
-		}
-		d.describe()
-		found[name] = d
-	}
-	return found, nil
-}
-
 // describe fills in Table.
 func (d *definition) describe() {
 	if d.View = d.Kind != kindTable && d.Kind != kindPartitioned; !d.View {
@@ -185,4 +224,62 @@ func (d *definition) attribute(name string) attribute {
 		return d.Attributes[i]
 	}
 	return attribute{}
+}
+
+// isIdentityIndex is the condition that the index i is the replica identity of the table p.
+const isIdentityIndex = `i.indrelid = p.oid AND i.indimmediate AND i.indisvalid
+	AND CASE p.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END`
+
+// partsQuery is a subquery for the table c and, below it, all of its partitions.
+// A partition that was made as one has its columns from the very command that
+// gave it its system columns; attaching a table rewrites the former.
+const partsQuery = `(
+	WITH RECURSIVE tree (oid, link) AS (
+		SELECT c.oid, ''
+		UNION ALL
+		SELECT i.inhrelid, i.xmin::text FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid WHERE c.relkind = 'p')
+	SELECT json_agg(json_build_object('oid', p.oid::int8, 'link', tree.link, 'file', p.relfilenode::int8,
+		'name', format('%s.%I', p.relnamespace::regnamespace, p.relname), 'kind', p.relkind, 'logged', p.relpersistence = 'p',
+		'full', p.relreplident = 'f',
+		'identity', (SELECT ` + indexColumns + ` FROM pg_index i WHERE ` + isIdentityIndex + `),
+		'born', p.oid <> c.oid AND EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+			WHERE attrelid = p.oid AND own.attnum > 0 AND NOT own.attisdropped AND system.attnum = -1 AND own.xmin = system.xmin AND own.cmin = system.cmin)
+	) ORDER BY p.oid <> c.oid, p.oid) FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid LIMIT 1) p)`
+
+// lineageQuery is a subquery for the table c and the tables that it is a partition of.
+const lineageQuery = `(
+	WITH RECURSIVE line (oid, schema, is_partition, depth) AS (
+		SELECT c.oid, c.relnamespace, c.relispartition, 0
+		UNION ALL
+		SELECT p.oid, p.relnamespace, p.relispartition, line.depth + 1
+		FROM line JOIN pg_inherits i ON i.inhrelid = line.oid JOIN pg_class p ON p.oid = i.inhparent WHERE line.is_partition)
+	SELECT json_agg(json_build_object('oid', oid::int8, 'schema', schema::int8) ORDER BY depth) FROM line)`
+
+// part is a row of partsQuery.
+type part struct {
+	storedPart
+	// Name is qualified and quoted.
+	Name   string `json:"name"`
+	Kind   string `json:"kind"`
+	Logged bool   `json:"logged"`
+	// Identity has the columns that are logged of a row that is changed or
+	// deleted, unless Full says that all of them are.
+	Identity []string `json:"identity"`
+	Full     bool     `json:"full"`
+	// Born means that it has been a partition since before it had rows.
+	Born bool `json:"born"`
+}
+
+// ancestor is a row of lineageQuery.
+type ancestor struct {
+	OID    uint32 `json:"oid"`
+	Schema uint32 `json:"schema"`
+}
+
+func oidsOf(parts []part) []uint32 {
+	oids := make([]uint32, len(parts))
+	for i, p := range parts {
+		oids[i] = p.OID
+	}
+	return oids
 }
