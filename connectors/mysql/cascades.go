@@ -15,16 +15,14 @@ import (
 // noForeignKeyChecks flags rows that were written with foreign_key_checks = 0.
 const noForeignKeyChecks = 0x02
 
-var _ connectors.Cascader = (*conn)(nil)
-
-func (c *conn) Cascades(ctx context.Context, table string) (keys []connectors.ForeignKey, err error) {
-	err = c.with(ctx, func(s *session) error {
+func (c *catalog) Cascades(ctx context.Context, table string) (keys []connectors.ForeignKey, err error) {
+	err = c.db.with(ctx, func(s *session) error {
 		constraints, err := s.constraints(table)
 		for _, key := range constraints.ForeignKeys {
 			if !key.ChangesRows() {
 				continue
 			}
-			if key.Database != "" && c.fold(key.Database) != c.fold(c.database) {
+			if key.Database != "" && c.db.fold(key.Database) != c.db.fold(c.db.database) {
 				return connectors.WithRemedy(
 					fmt.Errorf("the foreign key %s lets changes to %s.%s cascade into %s, and cascades from another database cannot be followed", key.Name, key.Database, key.Parent, table),
 					"move both tables into one database, or read %s with full_sync() or by a replication key", table)
@@ -41,12 +39,12 @@ func (c *conn) Cascades(ctx context.Context, table string) (keys []connectors.Fo
 		}
 		return err
 	})
-	return keys, c.explainRead(table, err)
+	return keys, c.db.explainRead(table, err)
 }
 
 // Converter allows for InnoDB, which compares and copies keys as they are
 // stored: labels by their places, and a CHAR with its padding.
-func (*conn) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {
+func (*catalog) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {
 	fromType, toType := column.Parse(from.Native), column.Parse(to.Native)
 	return func(v connectors.Value) connectors.Value {
 		if reading, isAmbiguous := v.Reading(); isAmbiguous { // the other column may be no key

@@ -21,7 +21,7 @@ const firstPrintable, lastPrintable = ' ', '~'
 // one weight wherever it stands. Weights that spell such text are folded into
 // it, so that those keys are short and need no query.
 type collation struct {
-	conn *conn
+	db   *pool
 	name string
 	// levels has the expression for each level of weights, and space has a space's at each.
 	levels, space []string
@@ -39,13 +39,13 @@ func inCollation(name string) string {
 }
 
 // collate is the comparison of texts in one collation.
-func (c *conn) collate(ctx context.Context, name string) (connectors.Comparison, error) {
+func (c *comparer) collate(ctx context.Context, name string) (connectors.Comparison, error) {
 	in := inCollation(name)
-	rows, err := c.rows(ctx, fmt.Sprintf("SELECT "+in+" = "+in, "'a'", "'a '"))
+	rows, err := c.db.rows(ctx, fmt.Sprintf("SELECT "+in+" = "+in, "'a'", "'a '"))
 	if err != nil {
 		return connectors.Comparison{}, err
 	}
-	k := &collation{conn: c, name: name, pads: rows[0][0] == "1"}
+	k := &collation{db: c.db, name: name, pads: rows[0][0] == "1"}
 	switch binary := strings.HasSuffix(name, "_bin") || name == "binary"; {
 	case binary && k.pads:
 		return connectors.IgnoringPadding(), nil
@@ -56,14 +56,14 @@ func (c *conn) collate(ctx context.Context, name string) (connectors.Comparison,
 		return connectors.Comparison{}, fmt.Errorf("read the collation %s: %w", name, err)
 	}
 	folder := connectors.Folder{Local: k.foldASCII, Remote: k.fold}
-	return connectors.Comparison{Name: c.either("MySQL ", "MariaDB ") + name, Left: folder, Right: folder}, nil
+	return connectors.Comparison{Name: c.db.either("MySQL ", "MariaDB ") + name, Left: folder, Right: folder}, nil
 }
 
 func (k *collation) learn(ctx context.Context) error {
 	in := inCollation(k.name)
 	k.levels = []string{"WEIGHT_STRING(" + in + ")"}
 	// MariaDB pads each level of these by itself, and puts nothing between them.
-	if k.conn.mariaDB && (strings.Contains(k.name, "_uca1400_") && !strings.HasSuffix(k.name, "_ai_ci") || strings.HasSuffix(k.name, "_w2")) {
+	if k.db.mariaDB && (strings.Contains(k.name, "_uca1400_") && !strings.HasSuffix(k.name, "_ai_ci") || strings.HasSuffix(k.name, "_w2")) {
 		k.levels = []string{"WEIGHT_STRING(" + in + " LEVEL 1)", "WEIGHT_STRING(" + in + " LEVEL 2)", "WEIGHT_STRING(" + in + " LEVEL 3)"}
 	}
 	var texts []string
@@ -75,7 +75,7 @@ func (k *collation) learn(ctx context.Context) error {
 		}
 	}
 	var weights []string
-	_, err := k.conn.evaluate(ctx, append(texts, string(pairs)), k.levels, func(levels []string) connectors.Value {
+	_, err := evaluate(ctx, k.db, append(texts, string(pairs)), k.levels, func(levels []string) connectors.Value {
 		if weights = append(weights, levels[0]); k.space == nil {
 			k.space = levels
 		}
@@ -134,7 +134,7 @@ func (k *collation) fold(ctx context.Context, texts []string) ([]connectors.Valu
 		expressions[i] = "CONCAT('w', " + level + ")"
 	}
 	tooLong := false
-	folded, err := k.conn.evaluate(ctx, texts, expressions, func(levels []string) connectors.Value {
+	folded, err := evaluate(ctx, k.db, texts, expressions, func(levels []string) connectors.Value {
 		tooLong = tooLong || slices.Contains(levels, "")
 		return k.form(levels)
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -21,13 +22,17 @@ const (
 	textBytesPerQuery = 256 << 10
 )
 
-var _ connectors.Collator = (*conn)(nil)
+// comparer tells how the server compares the values of two columns.
+type comparer struct {
+	db   *pool
+	zone *time.Location
+}
 
-func (c *conn) Collations(ctx context.Context, table string) (map[string]string, error) {
+func (c *comparer) Collations(ctx context.Context, table string) (map[string]string, error) {
 	const name, collation = 0, 2
-	columns, err := c.rows(ctx, "SHOW FULL COLUMNS FROM "+quoteName(table))
+	columns, err := c.db.rows(ctx, "SHOW FULL COLUMNS FROM "+quoteName(table))
 	if err != nil {
-		return nil, c.explainRead(table, err)
+		return nil, c.db.explainRead(table, err)
 	}
 	collations := map[string]string{}
 	for _, row := range columns {
@@ -38,7 +43,7 @@ func (c *conn) Collations(ctx context.Context, table string) (map[string]string,
 	return collations, nil
 }
 
-func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+func (c *comparer) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	switch l, r := left.Kind, right.Kind; {
 	case l == connectors.KindText && r == connectors.KindText:
 		return c.compareTexts(ctx, left, right)
@@ -56,7 +61,7 @@ func (c *conn) Comparison(ctx context.Context, left, right connectors.Operand) (
 }
 
 // compareByType allows for FLOAT(M,D), which is compared only to its decimal places.
-func (c *conn) compareByType(left, right connectors.Column) connectors.Comparison {
+func (c *comparer) compareByType(left, right connectors.Column) connectors.Comparison {
 	comparison := sqlsource.CompareByType(left, right, c.zone)
 	isLoose := func(of connectors.Column) bool {
 		return of.Kind == connectors.KindFloat && column.Parse(of.Native).Size == 0
@@ -78,9 +83,9 @@ func (c *conn) compareByType(left, right connectors.Column) connectors.Compariso
 
 // compareTextWithNumber has the text on the left. It counts as the number that
 // it starts with, or zero. An ENUM or a SET counts as its place in the list.
-func (c *conn) compareTextWithNumber(text, number connectors.Operand) connectors.Comparison {
+func (c *comparer) compareTextWithNumber(text, number connectors.Operand) connectors.Comparison {
 	name, cast, read := "double", "%s + 0e0", sqlsource.AsDouble(number.Column)
-	if c.mariaDB && number.Kind == connectors.KindInt {
+	if c.db.mariaDB && number.Kind == connectors.KindInt {
 		name, cast, read = "decimal", "CAST(%s AS DECIMAL(65,30))", connectors.Folder{}
 	}
 	if native := column.Parse(text.Native); native.HasLabels() {
@@ -95,7 +100,7 @@ func (c *conn) compareTextWithNumber(text, number connectors.Operand) connectors
 			return connectors.Int(n), err == nil
 		},
 		Remote: func(ctx context.Context, texts []string) ([]connectors.Value, error) {
-			return c.evaluate(ctx, texts, []string{cast}, func(cells []string) connectors.Value {
+			return evaluate(ctx, c.db, texts, []string{cast}, func(cells []string) connectors.Value {
 				if name == "decimal" {
 					return connectors.Decimal(cells[0])
 				}
@@ -122,7 +127,7 @@ func placeAmong(native column.Type) connectors.Folder {
 	}}
 }
 
-func (c *conn) compareTexts(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+func (c *comparer) compareTexts(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	l, r := column.Parse(left.Native), column.Parse(right.Native)
 	switch {
 	case l.IsPacked() && r.IsPacked() && l.Name != r.Name:
@@ -151,9 +156,9 @@ func (c *conn) compareTexts(ctx context.Context, left, right connectors.Operand)
 }
 
 // parsingAs folds text into a UUID or an address of MariaDB's, or null if it is none.
-func (c *conn) parsingAs(packed column.Type) connectors.Folder {
+func (c *comparer) parsingAs(packed column.Type) connectors.Folder {
 	return connectors.Folder{Remote: func(ctx context.Context, texts []string) ([]connectors.Value, error) {
-		return c.evaluate(ctx, texts, []string{"CAST(%s AS " + packed.Name + ")"}, func(cells []string) connectors.Value {
+		return evaluate(ctx, c.db, texts, []string{"CAST(%s AS " + packed.Name + ")"}, func(cells []string) connectors.Value {
 			if cells[0] == "" {
 				return connectors.Null()
 			}
@@ -174,14 +179,14 @@ func among(operand, format string) func([]connectors.Value) string {
 }
 
 // commonCollation has the server choose between two columns' collations, by comparing stand-ins for them.
-func (c *conn) commonCollation(ctx context.Context, left, right connectors.Operand) (string, error) {
+func (c *comparer) commonCollation(ctx context.Context, left, right connectors.Operand) (string, error) {
 	if left.Collation == right.Collation || left.Collation == "" || right.Collation == "" {
 		return cmp.Or(left.Collation, right.Collation), nil
 	}
 	declare := func(of connectors.Operand) string {
 		return fmt.Sprintf("TEXT CHARACTER SET %s COLLATE %s PATH '$.a'", quoteName(column.CharsetOf(of.Collation)), quoteName(of.Collation))
 	}
-	rows, err := c.rows(ctx, fmt.Sprintf("SELECT COLLATION(CONCAT(l, r)), l = r FROM JSON_TABLE('[{}]', '$[*]' COLUMNS (l %s, r %s)) t", declare(left), declare(right)))
+	rows, err := c.db.rows(ctx, fmt.Sprintf("SELECT COLLATION(CONCAT(l, r)), l = r FROM JSON_TABLE('[{}]', '$[*]' COLUMNS (l %s, r %s)) t", declare(left), declare(right)))
 	if errorCode(err) == wire.ER_CANT_AGGREGATE_2COLLATIONS {
 		return "", sqlsource.Incomparable(left, right, "the server refuses to mix "+left.Collation+" and "+right.Collation)
 	} else if err != nil {
@@ -191,7 +196,7 @@ func (c *conn) commonCollation(ctx context.Context, left, right connectors.Opera
 }
 
 // evaluate gives each text to every expression, as its %s, and has read make a value of the results.
-func (c *conn) evaluate(ctx context.Context, texts, expressions []string, read func(cells []string) connectors.Value) ([]connectors.Value, error) {
+func evaluate(ctx context.Context, db *pool, texts, expressions []string, read func(cells []string) connectors.Value) ([]connectors.Value, error) {
 	values := make([]connectors.Value, 0, len(texts))
 	for len(values) < len(texts) {
 		var list []string
@@ -204,7 +209,7 @@ func (c *conn) evaluate(ctx context.Context, texts, expressions []string, read f
 				break
 			}
 		}
-		rows, err := c.rows(ctx, "SELECT "+strings.Join(list, ","))
+		rows, err := db.rows(ctx, "SELECT "+strings.Join(list, ","))
 		if err != nil {
 			return nil, err
 		}

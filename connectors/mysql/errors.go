@@ -1,15 +1,12 @@
 package mysql
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tap/connectors"
-	"tap/connectors/internal/tlsoption"
 )
 
 // Server error codes that the client library has no name for.
@@ -69,60 +66,4 @@ func classify(err error) error {
 	default:
 		return refusal
 	}
-}
-
-func (c *conn) explainConnect(cause error) error {
-	err := classify(cause)
-	switch errorCode(err) {
-	case 0:
-		return c.explainUnreachable(cause)
-	case wire.ER_ACCESS_DENIED_ERROR:
-		return connectors.WithRemedy(err, "check username and password, and whether the account requires TLS")
-	case wire.ER_BAD_DB_ERROR:
-		return connectors.WithRemedy(err, "check the option database, or run CREATE DATABASE %s", quoteName(c.database))
-	case wire.ER_DBACCESS_DENIED_ERROR:
-		return connectors.WithRemedy(err, "check the option database, or run %s", c.grant("SELECT", quoteName(c.database)+".*"))
-	case wire.ER_MUST_CHANGE_PASSWORD, wire.ER_MUST_CHANGE_PASSWORD_LOGIN, codeAccountLocked, codeUserLocked:
-		return connectors.WithRemedy(err, "renew or unlock the account with ALTER USER")
-	case codeTLSRequired:
-		return connectors.WithRemedy(err, `remove "tls": False from the data source`)
-	default:
-		return fmt.Errorf("connect to %s: %w", c.address, err)
-	}
-}
-
-func (c *conn) explainUnreachable(cause error) error {
-	if err := tlsoption.Untrusted(c.address, cause); err != nil {
-		return err
-	}
-	switch {
-	case errors.Is(cause, errSignIn):
-		return cause
-	case errors.Is(cause, errNoTLS):
-		return connectors.WithRemedy(fmt.Errorf("%s %w", c.address, cause), `give the server a certificate, or set "tls": False`)
-	case strings.Contains(cause.Error(), "tls: "):
-		return connectors.WithRemedy(fmt.Errorf("cannot agree on TLS with %s: %w", c.address, cause),
-			`check the certificates and that the server allows TLS 1.2 or later, or set "tls": False`)
-	case errors.Is(cause, context.DeadlineExceeded):
-		cause = fmt.Errorf("no answer in %s", connectTimeout)
-	}
-	return connectors.Transient(connectors.WithRemedy(fmt.Errorf("cannot reach MySQL at %s: %w", c.address, cause),
-		"check host and port, and that the server is running and accepts connections from here"))
-}
-
-// explainRead names the remedy for a statement that could not read a table.
-func (c *conn) explainRead(table string, err error) error {
-	switch errorCode(err) {
-	case wire.ER_NO_SUCH_TABLE, wire.ER_BAD_DB_ERROR, wire.ER_WRONG_TABLE_NAME, wire.ER_TOO_LONG_IDENT:
-		return connectors.WithRemedy(fmt.Errorf("%s.%s: %w", c.database, table, connectors.ErrNoTable), "check the name against show tables")
-	case wire.ER_TABLEACCESS_DENIED_ERROR, wire.ER_COLUMNACCESS_DENIED_ERROR:
-		return connectors.WithRemedy(err, "check the table's name, or run %s", c.grant("SELECT", quoteName(c.database)+"."+quoteName(table)))
-	default:
-		return err
-	}
-}
-
-// grant spells the statement that gives this account a privilege, for a remedy.
-func (c *conn) grant(privilege, on string) string {
-	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, quoteText(c.username))
 }

@@ -5,16 +5,20 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
+	"unicode"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
+	"tap/connectors/internal/sqltarget"
+	"tap/connectors/mysql/internal/column"
 )
 
 // keysPerFetch keeps a query within the optimizer's memory for ranges, past
 // which the server would read the whole table.
 const keysPerFetch = 1000
 
-func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
+func (r *reader) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) ([]connectors.Record, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -23,11 +27,11 @@ func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connect
 		return nil, err
 	}
 	var found []connectors.Record
-	rows := c.newBatcher(ctx, table, len(keys), func(batch []connectors.Record) error {
+	rows := r.decoder.newBatcher(ctx, table, len(keys), func(batch []connectors.Record) error {
 		found = append(found, batch...)
 		return nil
 	})
-	err = c.reading(ctx, c.fetches, table, func(s *session, _ definition) error {
+	err = r.reading(ctx, r.fetches, table, func(s *session, _ definition) error {
 		for some := range slices.Chunk(distinctKeys(keys, len(keyColumns)), keysPerFetch) {
 			query := fmt.Appendf(nil, "SELECT %s FROM %s WHERE ", rows.selectList(table), quoteName(table.Name))
 			if err := s.stream(string(appendKeyMatch(query, table.Columns, keyColumns, some)), rows.add); err != nil {
@@ -90,4 +94,57 @@ func appendKeyPart(dst []byte, of connectors.Column, v connectors.Value) []byte 
 		dst = append(dst, "TIME"...)
 	}
 	return appendLiteral(dst, v)
+}
+
+func (r *reader) Match(ctx context.Context, request connectors.MatchRequest, emit func([]connectors.Record) error) error {
+	table, where := request.Table, []string{"TRUE"}
+	for _, condition := range request.Conditions {
+		if condition.Where != "" {
+			where = append(where, condition.Where)
+		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 && isSearchable(table.Columns[i]) {
+			where = append(where, r.oneOf(table.Columns[i], condition.Values))
+		}
+	}
+	rows := r.decoder.newBatcher(ctx, table, keysPerFetch, emit)
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT %d", rows.selectList(table), quoteName(table.Name), strings.Join(where, " AND "), request.Limit)
+	if err := r.reading(ctx, r.fetches, table, func(s *session, _ definition) error { return s.stream(query, rows.add) }); err != nil {
+		return err
+	}
+	return rows.Flush()
+}
+
+// isSearchable leaves out JSON, and the types that are only read as bytes.
+func isSearchable(of connectors.Column) bool {
+	name := column.Parse(of.Native).Name
+	return of.Kind != connectors.KindAny && (of.Kind != connectors.KindBytes || strings.HasSuffix(name, "binary") || strings.HasSuffix(name, "blob"))
+}
+
+// oneOf is the condition that a column is read as one of the values.
+func (r *reader) oneOf(of connectors.Column, values []connectors.Value) string {
+	var stored []connectors.Value
+	var list []string
+	for _, v := range values {
+		stored = append(stored, sqltarget.ReadAs(of, v, r.zone)...)
+	}
+	for _, v := range stored {
+		list = append(list, string(appendKeyPart(nil, of, v)))
+	}
+	if list == nil {
+		return "FALSE"
+	}
+	operand := quoteName(of.Name)
+	switch {
+	case of.Kind == connectors.KindTime:
+		operand = "CAST(" + operand + " AS CHAR)"
+	case of.Kind == connectors.KindText && slices.ContainsFunc(stored, func(v connectors.Value) bool { return !surelyHolds(of.Charset, v.Text()) }):
+		operand = "CONVERT(" + operand + " USING utf8mb4)"
+	}
+	return operand + " IN (" + strings.Join(list, ",") + ")"
+}
+
+// surelyHolds reports whether a character set has exactly one spelling of text.
+// The server refuses to compare a column with text that it cannot hold.
+func surelyHolds(charset, text string) bool {
+	highest := map[string]rune{"utf8mb4": unicode.MaxRune, "utf8mb3": 0xFFFF, "latin1": unicode.MaxASCII, "ascii": unicode.MaxASCII}[charset]
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > highest })
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tap/connectors"
 	"tap/connectors/mysql/internal/storage"
 )
 
@@ -48,4 +49,14 @@ func (f flavor) statusPrivilege() string { return f.either("REPLICATION CLIENT",
 func (f flavor) setForGood(name, value string) string {
 	own := f.either("run SET PERSIST %s = '%s'", "put %s = %s in the server's option file, run SET GLOBAL %[1]s = '%[2]s'")
 	return fmt.Sprintf(own+" (on a managed server such as RDS, set it in the parameter group)", name, value)
+}
+
+// keyRequirement is the setting by which a server refuses a table with no primary key.
+func (f flavor) keyRequirement() string {
+	return f.either("sql_require_primary_key", "innodb_force_primary_key")
+}
+
+func (f flavor) errKeyRequired(table string) error {
+	return connectors.WithRemedy(fmt.Errorf("the rows for table %q have no key, and the server has %s on", table, f.keyRequirement()),
+		"name a key with pk=[...], or create the table first with an AUTO_INCREMENT primary key of its own")
 }

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -17,25 +16,18 @@ import (
 	"tap/connectors/mysql/internal/column"
 )
 
-var _ interface {
-	connectors.SortedSource
-	connectors.Zoned
-} = (*conn)(nil)
-
-func (c *conn) Zone() *time.Location { return c.zone }
-
 // IsIndexed asks the optimizer, which also sees through a view. A user who may
 // read a view but not its tables gets no answer.
-func (c *conn) IsIndexed(ctx context.Context, table connectors.Table, field string) (bool, error) {
+func (r *reader) IsIndexed(ctx context.Context, table connectors.Table, field string) (bool, error) {
 	if _, err := replicationKey(table, field); err != nil {
 		return false, err
 	}
-	plan, err := c.rows(ctx, fmt.Sprintf("EXPLAIN FORMAT=TRADITIONAL SELECT %s FROM %s ORDER BY %[1]s LIMIT 1", quoteName(field), quoteName(table.Name)))
+	plan, err := r.db.rows(ctx, fmt.Sprintf("EXPLAIN FORMAT=TRADITIONAL SELECT %s FROM %s ORDER BY %[1]s LIMIT 1", quoteName(field), quoteName(table.Name)))
 	if code := errorCode(err); code == wire.ER_VIEW_NO_EXPLAIN || code == wire.ER_TABLEACCESS_DENIED_ERROR && table.View {
 		return false, nil
 	}
 	if err != nil {
-		return false, c.explainRead(table.Name, err)
+		return false, r.db.explainRead(table.Name, err)
 	}
 	return !slices.ContainsFunc(plan, func(step []string) bool { return strings.Contains(step[len(step)-1], "Using filesort") }), nil
 }
@@ -56,10 +48,10 @@ func replicationKey(table connectors.Table, field string) (connectors.Column, er
 
 // scanRange pages as if the replication key were the first part of the table's
 // key. That is the order of an InnoDB index on it.
-func (c *conn) scanRange(s *session, found definition, request connectors.ScanRequest, rows *batcher) (connectors.Cursor, error) {
+func (r *reader) scanRange(s *session, found definition, request connectors.ScanRequest, rows *batcher) (connectors.Cursor, error) {
 	field := request.Range.Field
 	request.Table = request.Table.Keeping(field)
-	filter, err := c.rangeFilter(found.Table, *request.Range)
+	filter, err := r.rangeFilter(found.Table, *request.Range)
 	if err != nil {
 		return nil, err
 	}
@@ -106,14 +98,14 @@ func canPage(table connectors.Table) bool {
 }
 
 // rangeFilter lets in nulls, and zero dates, which are read as null.
-func (c *conn) rangeFilter(table connectors.Table, keys connectors.KeyRange) (string, error) {
+func (r *reader) rangeFilter(table connectors.Table, keys connectors.KeyRange) (string, error) {
 	described, err := replicationKey(table, keys.Field)
 	from := keys.From
 	switch kind := described.Kind; {
 	case err != nil || from.IsNull():
 		return "", err
 	case kind.IsDate() && from.Kind().IsDate():
-		from = c.dateAs(kind, from)
+		from = r.dateAs(kind, from)
 	case kind != from.Kind() && (!kind.IsNumber() || !from.Kind().IsNumber()):
 		return "", fmt.Errorf("%s.%s is of type %s, and cannot be compared with the %s %.100s", table.Name, keys.Field, described.Native, from.Kind(), from)
 	}
@@ -126,12 +118,12 @@ func (c *conn) rangeFilter(table connectors.Table, keys connectors.KeyRange) (st
 }
 
 // dateAs converts a date to a column's kind. A DATE takes in the whole day.
-func (c *conn) dateAs(kind connectors.Kind, date connectors.Value) connectors.Value {
-	switch t := date.In(c.zone); kind {
+func (r *reader) dateAs(kind connectors.Kind, date connectors.Value) connectors.Value {
+	switch t := date.In(r.zone); kind {
 	case connectors.KindDate:
 		return connectors.Date(t)
 	case connectors.KindDateTime:
-		return connectors.DateTime(t, c.zone)
+		return connectors.DateTime(t, r.zone)
 	default:
 		return connectors.Instant(t)
 	}

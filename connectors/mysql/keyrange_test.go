@@ -29,7 +29,7 @@ func TestARangeStartsAtTheRightRowOfEveryType(t *testing.T) {
 	f := newFixture(t, "")
 	f.reconnect(connectors.Options{"timezone": "Asia/Tokyo"})
 	date := func(text string) connectors.Value {
-		v, _ := connectors.ParseMoment(text, f.conn.zone)
+		v, _ := connectors.ParseMoment(text, f.conn.Zone())
 		return v
 	}
 	const times = "'2024-01-01 08:59:59', '2024-01-01 09:00:00', '2024-01-01 09:00:01'"
@@ -98,7 +98,7 @@ func TestRowsWithOneTimestampAreReadOnceEach(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (n INT PRIMARY KEY, k DATETIME, filler INT, KEY (k)); CREATE VIEW v AS SELECT * FROM t;
 		INSERT INTO t WITH RECURSIVE i (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM i WHERE n < 99)
 		SELECT a.n * 100 + b.n, IF(a.n < 50, '2023-01-01', '2024-01-01'), 0 FROM i a, i b; ANALYZE TABLE t`)
-	from, _ := connectors.ParseMoment("2024-01-01", f.conn.zone)
+	from, _ := connectors.ParseMoment("2024-01-01", f.conn.Zone())
 	view := f.describe("v")
 	view.Key, view.KeyDeclared = []string{"n"}, true
 	for _, table := range []connectors.Table{f.describe("t"), view} {

@@ -80,18 +80,18 @@ func (known innoDBIDs) areAllIn(now innoDBTable) bool {
 	return known == now.sumUp()
 }
 
-func (c *conn) readInnoDBTables(ctx context.Context, names []string) (map[string]innoDBTable, error) {
+func (sl *serverLog) readInnoDBTables(ctx context.Context, names []string) (map[string]innoDBTable, error) {
 	// The low four bits of a key's TYPE are CASCADE and SET NULL, on delete and on update.
-	rows, err := c.rows(ctx, fmt.Sprintf("SELECT NAME, TABLE_ID, NULL FROM information_schema.%[1]sTABLES UNION ALL "+
-		"SELECT FOR_NAME, NULL, CONCAT_WS(' ', ID, REF_NAME, N_COLS, TYPE) FROM information_schema.%[1]sFOREIGN WHERE TYPE & 15", c.either("INNODB_", "INNODB_SYS_")))
+	rows, err := sl.db.rows(ctx, fmt.Sprintf("SELECT NAME, TABLE_ID, NULL FROM information_schema.%[1]sTABLES UNION ALL "+
+		"SELECT FOR_NAME, NULL, CONCAT_WS(' ', ID, REF_NAME, N_COLS, TYPE) FROM information_schema.%[1]sFOREIGN WHERE TYPE & 15", sl.db.either("INNODB_", "INNODB_SYS_")))
 	if errorCode(err) == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR {
 		return nil, connectors.WithRemedy(
-			fmt.Errorf("the binary log is filtered by database, so it may lack a TRUNCATE, and the account %s lacks PROCESS to notice one", quoteText(c.username)),
-			"run %s, "+orUnfilter, c.grant("PROCESS", "*.*"))
+			fmt.Errorf("the binary log is filtered by database, so it may lack a TRUNCATE, and the account %s lacks PROCESS to notice one", quoteText(sl.db.username)),
+			"run %s, "+orUnfilter, sl.db.grant("PROCESS", "*.*"))
 	}
 	byName := map[string]innoDBTable{}
 	for _, row := range rows {
-		name := c.fold(blurred(fromFileName(row[0])))
+		name := sl.db.fold(blurred(fromFileName(row[0])))
 		table := byName[name]
 		if key := row[2]; key != "" {
 			table.cascades += crc32.ChecksumIEEE([]byte(key))
@@ -103,7 +103,7 @@ func (c *conn) readInnoDBTables(ctx context.Context, names []string) (map[string
 	}
 	tables := make(map[string]innoDBTable, len(names))
 	for _, name := range names {
-		tables[name] = byName[c.fold(blurred(c.database+"/"+name))]
+		tables[name] = byName[sl.db.fold(blurred(sl.db.database+"/"+name))]
 	}
 	return tables, err
 }
@@ -136,11 +136,11 @@ func blurred(name string) string {
 }
 
 // baselines is [watch.known] for tables that are about to be loaded.
-func (c *conn) baselines(ctx context.Context, tables []string) (map[string]innoDBIDs, error) {
-	if !c.logIsFiltered.Load() {
+func (sl *serverLog) baselines(ctx context.Context, tables []string) (map[string]innoDBIDs, error) {
+	if !sl.isFiltered.Load() {
 		return nil, nil
 	}
-	found, err := c.readInnoDBTables(ctx, tables)
+	found, err := sl.readInnoDBTables(ctx, tables)
 	known := make(map[string]innoDBIDs, len(found))
 	for name, table := range found {
 		known[name] = table.sumUp()
@@ -148,12 +148,11 @@ func (c *conn) baselines(ctx context.Context, tables []string) (map[string]innoD
 	return known, err
 }
 
-// startWatch takes a table as it is now only if no position has its ids.
-func (l *changeLog) startWatch(ctx context.Context, request connectors.LogRequest, from position) (err error) {
-	w := &l.watch
+// start takes a table as it is now only if no position has its ids.
+func (w *watch) start(ctx context.Context, log *serverLog, tables []string, request connectors.LogRequest, from position) (err error) {
 	w.done = from.Inspections
 	w.asked.Store(w.done)
-	if w.known, err = l.conn.baselines(ctx, l.tableNames()); err != nil || w.known == nil {
+	if w.known, err = log.baselines(ctx, tables); err != nil || w.known == nil {
 		return err
 	}
 	for _, table := range request.Tables {
@@ -165,13 +164,6 @@ func (l *changeLog) startWatch(ctx context.Context, request connectors.LogReques
 		}
 	}
 	return nil
-}
-
-func (l *changeLog) tableNames() (names []string) {
-	for table := range maps.Values(l.tables) {
-		names = append(names, table.name)
-	}
-	return names
 }
 
 // ask numbers an inspection that begins after this call.
@@ -212,7 +204,7 @@ func (l *changeLog) inspect(ctx context.Context) (moved bool, err error) {
 
 func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 	began, found := time.Now(), inspection{number: l.watch.asked.Load()}
-	if found.tables, err = l.conn.readInnoDBTables(ctx, l.tableNames()); err != nil {
+	if found.tables, err = l.serverLog.readInnoDBTables(ctx, l.tables.names()); err != nil {
 		return err
 	}
 	for _, table := range l.tables {
@@ -222,7 +214,7 @@ func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 			}
 		}
 	}
-	if found.end, err = l.conn.logEnd(ctx); err != nil {
+	if found.end, err = l.serverLog.logEnd(ctx); err != nil {
 		return err
 	}
 	l.watch.pending, l.watch.next = &found, time.Now().Add(max(inspectionInterval, inspectionShare*time.Since(began)))
@@ -230,18 +222,18 @@ func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 }
 
 // noteReloads keeps a table that is about to be reloaded from being so again for its new ids.
-func (l *changeLog) noteReloads(ctx context.Context) error {
+func (w *watch) noteReloads(ctx context.Context, log *serverLog, altered []connectors.TableChange) error {
 	var reloaded []string
-	for _, change := range l.batch.Altered {
+	for _, change := range altered {
 		if change.Refresh {
 			reloaded = append(reloaded, change.Table.Name)
 		}
 	}
-	if reloaded == nil || l.watch.known == nil {
+	if reloaded == nil || w.known == nil {
 		return nil
 	}
-	known, err := l.conn.baselines(ctx, reloaded)
-	maps.Copy(l.watch.known, known)
-	l.watch.pending = nil
+	known, err := log.baselines(ctx, reloaded)
+	maps.Copy(w.known, known)
+	w.pending = nil
 	return err
 }

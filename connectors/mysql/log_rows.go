@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"slices"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/binlog"
+	"tap/connectors/mysql/internal/column"
 )
 
 // maxMisfits is how often the server's own schema may disagree with its log
@@ -18,7 +21,7 @@ const maxMisfits = 3
 
 // tableOf finds the active table that an event is about, or gives nil.
 func (l *changeLog) tableOf(event *binlog.Event) *followed {
-	if l.conn.fold(string(event.Table.Schema)) != l.conn.fold(l.conn.database) {
+	if l.db.fold(string(event.Table.Schema)) != l.db.fold(l.db.database) {
 		return nil
 	}
 	table := l.active(string(event.Table.Table))
@@ -38,7 +41,7 @@ func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) err
 	}
 	// By default MariaDB logs no signs or character sets, so only the server can
 	// show that they changed. It gives a table a new id, and so a new map, after any DDL.
-	if l.conn.mariaDB && table.doubt == nil {
+	if l.db.mariaDB && table.doubt == nil {
 		if err := l.compare(ctx, table); err != nil {
 			return err
 		}
@@ -85,7 +88,7 @@ func (l *changeLog) queueRows(ctx context.Context, table *followed, rows *replic
 		images = 2
 	}
 	for n := 0; n < len(rows.Rows); n += images {
-		change, err := l.readChange(ctx, table, rows, n)
+		change, err := table.readChange(ctx, rows, n, l.charsets)
 		change.Table, change.place = table.name, rowPlace{event, n/images + 1}
 		change.unchecked = rows.Flags&noForeignKeyChecks != 0
 		switch {
@@ -106,28 +109,28 @@ func (l *changeLog) queueRows(ctx context.Context, table *followed, rows *replic
 }
 
 // readChange decodes the row that starts at image n. Its Key is nil if the log does not tell it.
-func (l *changeLog) readChange(ctx context.Context, table *followed, rows *replication.RowsEvent, n int) (change rowChange, err error) {
-	layout := table.layout
-	row, err := layout.decode(ctx, rows, n, l.charsets)
+func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (change rowChange, err error) {
+	layout := t.layout
+	row, err := layout.decode(ctx, rows, n, charsets)
 	if change.Key = layout.keyOf(row, nil); err != nil || change.Key == nil {
 		return change, err
 	}
 	switch rows.Type() {
 	case replication.EnumRowsEventTypeDelete:
-		change.Op, change.Before = connectors.OpDelete, table.deletedRow(row)
+		change.Op, change.Before = connectors.OpDelete, t.deletedRow(row)
 		return change, nil
 	case replication.EnumRowsEventTypeInsert:
 		change.Op = connectors.OpInsert
 	default:
 		before := row
-		if row, err = layout.decode(ctx, rows, n+1, l.charsets); err != nil {
+		if row, err = layout.decode(ctx, rows, n+1, charsets); err != nil {
 			return change, err
 		}
-		if err := table.describeUpdate(&change, before, row); err != nil {
+		if err := t.describeUpdate(&change, before, row); err != nil {
 			return change, err
 		}
 	}
-	change.Row, change.partial = layout.record(row), len(row.unknown) > 0 || table.hasSessionValues
+	change.Row, change.partial = layout.record(row), len(row.unknown) > 0 || t.hasSessionValues
 	return change, nil
 }
 
@@ -158,4 +161,135 @@ func (t *followed) describeUpdate(change *rowChange, before, after image) error 
 		change.Changed = t.layout.differences(before, after)
 	}
 	return nil
+}
+
+// layout decodes the logged rows of one schema.
+type layout struct {
+	connectors.Table
+	names   []string
+	readers []column.Reader
+	// key has the indexes of the key's columns, unless noKey says why there are none.
+	key   []int
+	noKey error
+	// fitted is the body of the last table map found to agree, and compressed is from that map.
+	fitted     []byte
+	compressed []int
+}
+
+func (d *decoder) newLayout(table connectors.Table) *layout {
+	l := &layout{Table: table, names: connectors.ColumnNames(table.Columns), readers: d.readers(table)}
+	l.key, l.noKey = sqlsource.KeyIndexes(table)
+	return l
+}
+
+// fits reports whether a table map agrees with the schema, in all that it says.
+// It may end in as many as so many columns of hashes.
+func (l *layout) fits(logged *replication.TableMapEvent, hashes int, charsets *column.Charsets) bool {
+	hidden := int(logged.ColumnCount) - len(l.readers)
+	if hidden < 0 || hidden > hashes || slices.ContainsFunc(logged.ColumnType[len(l.readers):], func(code byte) bool { return code != wire.MYSQL_TYPE_LONGLONG }) {
+		return false
+	}
+	if names := logged.ColumnNameString(); names != nil && !slices.Equal(names[:min(len(names), len(l.names))], l.names) {
+		return false
+	}
+	for i := range l.readers {
+		if !l.readers[i].Fits(logged.ColumnType[i], logged.ColumnMeta[i]) {
+			return false
+		}
+	}
+	// Versions of the server differ on whether these two types have entries.
+	return (l.hasType("year") || l.fitsSigns(logged)) && (l.hasType("vector") || l.fitsCharsets(logged, charsets))
+}
+
+func (l *layout) hasType(name string) bool {
+	return slices.ContainsFunc(l.readers, func(r column.Reader) bool { return r.Type.Name == name })
+}
+
+func (l *layout) fitsSigns(logged *replication.TableMapEvent) bool {
+	for i, unsigned := range logged.UnsignedMap() {
+		if i < len(l.Columns) && unsigned != l.Columns[i].Unsigned {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *layout) fitsCharsets(logged *replication.TableMapEvent, charsets *column.Charsets) bool {
+	for i, collation := range logged.CollationMap() {
+		charset, expected := charsets.OfCollation(collation), &l.Columns[i]
+		if charset != expected.Charset && (charset != "binary" || expected.Charset != "") && expected.Kind != connectors.KindAny {
+			return false
+		}
+	}
+	return true
+}
+
+// image is a row as far as the log tells it.
+type image struct {
+	values []connectors.Value
+	// absent are the columns left out of the log, and unknown are those and the
+	// ones that only a query can give.
+	absent, unknown []int
+}
+
+func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (image, error) {
+	absent := slices.DeleteFunc(rows.SkippedColumns[n], func(i int) bool { return i >= len(l.readers) })
+	row := image{make([]connectors.Value, len(l.readers)), absent, slices.Clip(absent)}
+	for _, i := range l.compressed {
+		var err error
+		if rows.Rows[n][i], err = column.Inflate(rows.Rows[n][i]); err != nil {
+			return row, fmt.Errorf("column %q: %w", l.names[i], err)
+		}
+	}
+	for i, logged := range rows.Rows[n][:len(l.readers)] {
+		v, exact, err := l.readers[i].FromLog(ctx, logged, charsets)
+		if err != nil {
+			return row, err
+		}
+		if row.values[i] = v; !exact {
+			row.unknown = append(row.unknown, i)
+		}
+	}
+	return row, nil
+}
+
+// keyOf gives an image's key, or nil if that is not known. A column that an
+// update left out of the image still has its value in old.
+func (l *layout) keyOf(row image, old connectors.Key) connectors.Key {
+	key := make(connectors.Key, len(l.key))
+	for part, i := range l.key {
+		switch {
+		case old != nil && slices.Contains(row.absent, i):
+			key[part] = old[part]
+		case slices.Contains(row.unknown, i):
+			return nil
+		default:
+			key[part] = row.values[i]
+		}
+	}
+	return key
+}
+
+// record has the columns that the log tells.
+func (l *layout) record(row image) (known connectors.Record) {
+	if len(row.unknown) == 0 {
+		return connectors.Record{Names: l.names, Values: row.values}
+	}
+	for i, name := range l.names {
+		if !slices.Contains(row.unknown, i) {
+			known.Names, known.Values = append(known.Names, name), append(known.Values, row.values[i])
+		}
+	}
+	return known
+}
+
+// differences names the columns that an update changed.
+func (l *layout) differences(before, after image) []string {
+	changed := []string{}
+	for i, name := range l.names {
+		if slices.Contains(before.unknown, i) || !before.values[i].Equal(after.values[i]) {
+			changed = append(changed, name)
+		}
+	}
+	return changed
 }

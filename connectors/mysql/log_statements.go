@@ -14,20 +14,20 @@ import (
 )
 
 func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) error {
-	read, err := l.conn.readStatement(ctx, event, l.charsets)
+	read, err := l.db.readStatement(ctx, event, l.charsets)
 	if err != nil {
 		return err
 	}
 	l.control(read.Control, read.XAID, event.Index)
 	var otherWrite string
 	for _, effect := range read.Effects {
-		if l.conn.fold(effect.Database) != l.conn.fold(l.conn.database) {
-			if effect.Action == statement.Written && l.isReachedIndirectly(event) {
+		if l.db.fold(effect.Database) != l.db.fold(l.db.database) {
+			if effect.Action == statement.Written && isReachedIndirectly(&l.db.scope, event) {
 				otherWrite = effect.Database + "." + effect.Table
 			}
 			continue
 		}
-		if effect.Table != "" && l.tables[l.conn.fold(effect.Table)] == nil {
+		if effect.Table != "" && l.tables[l.db.fold(effect.Table)] == nil {
 			if err := l.checkOtherTable(ctx, effect); err != nil {
 				return err
 			}
@@ -36,7 +36,7 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 			}
 		}
 		for name, table := range l.tables {
-			if (effect.Table == "" || name == l.conn.fold(effect.Table)) && !table.skipped() {
+			if (effect.Table == "" || name == l.db.fold(effect.Table)) && !table.skipped() {
 				if err := l.apply(ctx, table, effect.Action, &read); err != nil {
 					return err
 				}
@@ -52,11 +52,11 @@ func (l *changeLog) handleStatement(ctx context.Context, event *binlog.Event) er
 
 // isReachedIndirectly reports whether a statement opened a table of the database
 // without naming it, as by a trigger. One that names it may only be reading there.
-func (l *changeLog) isReachedIndirectly(event *binlog.Event) bool {
-	database := l.conn.fold(l.conn.database)
-	isOpened := slices.ContainsFunc(event.Databases(), func(name string) bool { return l.conn.fold(name) == database })
-	unquoted := l.conn.fold(strings.ReplaceAll(string(event.Query.Query), "`", ""))
-	return isOpened && l.conn.fold(string(event.Query.Schema)) != database && !strings.Contains(unquoted, database+".")
+func isReachedIndirectly(sc *scope, event *binlog.Event) bool {
+	database := sc.fold(sc.database)
+	isOpened := slices.ContainsFunc(event.Databases(), func(name string) bool { return sc.fold(name) == database })
+	unquoted := sc.fold(strings.ReplaceAll(string(event.Query.Query), "`", ""))
+	return isOpened && sc.fold(string(event.Query.Schema)) != database && !strings.Contains(unquoted, database+".")
 }
 
 // readStatement interprets SQL that is logged in its client's character set.
@@ -81,7 +81,7 @@ func (l *changeLog) apply(ctx context.Context, table *followed, action statement
 		return l.statementFormatError(table.name)
 	case action == statement.Dropped:
 		if !table.dropped {
-			l.drop(table)
+			l.batch.drop(table)
 		}
 		return nil
 	case action == statement.Replaced || table.dropped:
@@ -100,7 +100,7 @@ func (l *changeLog) apply(ctx context.Context, table *followed, action statement
 // table's at the time; were that wrong, the next table map would disagree.
 func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.Statement) error {
 	collation := "utf8mb4"
-	err := l.conn.with(ctx, func(s *session) error {
+	err := l.db.with(ctx, func(s *session) error {
 		rows, err := s.tableFacts(table.name, "TABLE_COLLATION")
 		if len(rows) > 0 {
 			collation = rows[0][0]
@@ -115,7 +115,7 @@ func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.
 		return l.adopt(ctx, table, "it was altered in a way that cannot be followed in the log")
 	}
 	if change.Refresh || change.Renamed != nil || !table.is(&change.Table) {
-		table.layout = l.conn.newLayout(change.Table)
+		table.layout = l.decoder.newLayout(change.Table)
 		l.batch.alter(change)
 	}
 	return l.compare(ctx, table)
@@ -125,9 +125,9 @@ func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.
 func (l *changeLog) checkOtherTable(ctx context.Context, effect statement.Effect) error {
 	switch effect.Action {
 	case statement.Truncated:
-		return l.refreshMembers(ctx, effect.Database, effect.Table, l.myISAMTables())
+		return l.refreshMembers(ctx, effect.Database, effect.Table, l.tables.myISAM())
 	case statement.Written:
-		described, err := l.conn.Describe(ctx, effect.Table)
+		described, err := l.catalog.Describe(ctx, effect.Table)
 		if connectors.IsTransient(err) || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
@@ -141,6 +141,6 @@ func (l *changeLog) checkOtherTable(ctx context.Context, effect statement.Effect
 
 func (l *changeLog) statementFormatError(table string) error {
 	return connectors.WithRemedy(
-		fmt.Errorf("a write that may have changed %s.%s was logged as a statement at %s, and CDC needs rows", l.conn.database, table, l.stream.Point()),
+		fmt.Errorf("a write that may have changed %s.%s was logged as a statement at %s, and CDC needs rows", l.db.database, table, l.stream.Point()),
 		"set binlog_format = 'ROW' on the server and in every session that writes, then "+resetRemedy)
 }

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"tap/connectors"
@@ -42,18 +43,37 @@ func (t *followed) is(described *connectors.Table) bool {
 	return described.Equal(t.layout.Table)
 }
 
+// followedTables is keyed by folded name.
+type followedTables map[string]*followed
+
+func (all followedTables) names() (names []string) {
+	for _, table := range all {
+		names = append(names, table.name)
+	}
+	return names
+}
+
+func (all followedTables) myISAM() (tables []*followed) {
+	for _, table := range all {
+		if table.engine == engineMyISAM && !table.skipped() {
+			tables = append(tables, table)
+		}
+	}
+	return tables
+}
+
 func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
 	name := request.Table.Name
-	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.conn.newLayout(request.Table)}
+	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.decoder.newLayout(request.Table)}
 	if request.Since != nil {
 		since, err := decodePosition(request.Since)
 		if err != nil {
 			return err
 		}
-		table.since = l.ahead(since.Point)
+		table.since = l.stream.ahead(since.Point)
 	}
 	if skipTo, ok := from.Skips[name]; ok {
-		table.skipTo = l.ahead(skipTo)
+		table.skipTo = l.stream.ahead(skipTo)
 	}
 	for _, mark := range []*binlog.Point{table.since, table.skipTo} {
 		if mark != nil && mark.Server != l.stream.Point().Server {
@@ -63,21 +83,13 @@ func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, fro
 		}
 	}
 	table.dropped = len(request.Table.Columns) == 0 || table.since == nil && slices.Contains(from.Dropped, name)
-	l.tables[l.conn.fold(name)], l.marked[table] = table, true
+	l.tables[l.db.fold(name)], l.marked[table] = table, true
 	return l.compare(ctx, table)
-}
-
-// ahead is nil for a point that the stream has reached.
-func (l *changeLog) ahead(point binlog.Point) *binlog.Point {
-	if l.stream.Reached(point) {
-		return nil
-	}
-	return &point
 }
 
 // active finds a table whose events are being read, or gives nil.
 func (l *changeLog) active(name string) *followed {
-	if table := l.tables[l.conn.fold(name)]; table != nil && !table.skipped() {
+	if table := l.tables[l.db.fold(name)]; table != nil && !table.skipped() {
 		return table
 	}
 	return nil
@@ -87,10 +99,10 @@ func (l *changeLog) active(name string) *followed {
 func (l *changeLog) checkMarks(ctx context.Context) error {
 	for table := range l.marked {
 		if table.since != nil {
-			table.since = l.ahead(*table.since)
+			table.since = l.stream.ahead(*table.since)
 		}
 		if table.skipTo != nil {
-			table.skipTo = l.ahead(*table.skipTo)
+			table.skipTo = l.stream.ahead(*table.skipTo)
 		}
 		if table.doubt != nil && l.stream.Reached(*table.doubt) {
 			if err := l.resolveDoubt(ctx, table); err != nil {
@@ -112,7 +124,7 @@ func (l *changeLog) compare(ctx context.Context, table *followed) error {
 	if err != nil || table.is(described) {
 		return err
 	}
-	end, err := l.conn.logEnd(ctx)
+	end, err := l.serverLog.logEnd(ctx)
 	table.doubt, l.marked[table] = &end, true
 	return err
 }
@@ -128,7 +140,7 @@ func (l *changeLog) resolveDoubt(ctx context.Context, table *followed) error {
 
 // describe gives a table as it is now, or nil.
 func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.Table, error) {
-	described, err := l.conn.describeLogged(ctx, table.name)
+	described, err := l.catalog.describeLogged(ctx, table.name)
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil
 	}
@@ -151,32 +163,27 @@ func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) e
 			break
 		}
 		if now.dropped = described == nil; !now.dropped {
-			now.layout = l.conn.newLayout(*described)
+			now.layout = l.decoder.newLayout(*described)
 		}
-		if end, err = l.conn.lastingEnd(ctx); err != nil {
+		if end, err = l.serverLog.lastingEnd(ctx); err != nil {
 			return err
 		}
-		if err := l.conn.awaitLoggedCommits(ctx); err != nil {
+		if err := l.serverLog.awaitLoggedCommits(ctx); err != nil {
 			return err
 		}
 	}
 	table.layout, table.dropped, table.doubt = now.layout, now.dropped, nil
-	table.skipTo, l.marked[table] = l.ahead(end), true
+	table.skipTo, l.marked[table] = l.stream.ahead(end), true
 	if table.dropped {
-		l.drop(table)
+		l.batch.drop(table)
 	}
 	l.refresh(table, reason)
 	return nil
 }
 
-func (l *changeLog) drop(table *followed) {
-	table.dropped, table.doubt = true, nil
-	l.batch.alter(connectors.TableChange{Table: connectors.Table{Name: table.name}, Dropped: true})
-}
-
 func (l *changeLog) refresh(table *followed, reason string) {
 	if !table.dropped {
-		l.conn.log.Info("the table must be read again", "table", table.name, "reason", reason)
+		l.db.log.Info("the table must be read again", "table", table.name, "reason", reason)
 		l.batch.alter(connectors.TableChange{Table: table.layout.Table, Refresh: true})
 	}
 }
@@ -187,4 +194,21 @@ func (l *changeLog) refreshAll(reason string) {
 			l.refresh(table, reason)
 		}
 	}
+}
+
+// refreshMembers reloads MyISAM tables that may have been changed through another
+// table, if that is a MERGE table or cannot be seen.
+func (l *changeLog) refreshMembers(ctx context.Context, database, through string, members []*followed) error {
+	if len(members) == 0 {
+		return nil
+	}
+	rows, err := l.db.rows(ctx, fmt.Sprintf("SELECT LOWER(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+		quoteText(database), quoteText(through)))
+	if err != nil || len(rows) > 0 && rows[0][0] != engineMerge {
+		return err
+	}
+	for _, table := range members {
+		l.refresh(table, "it may have been changed through the MERGE table "+through)
+	}
+	return nil
 }

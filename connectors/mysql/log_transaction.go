@@ -1,6 +1,12 @@
 package mysql
 
 import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"tap/connectors"
+	"tap/connectors/mysql/internal/binlog"
 	"tap/connectors/mysql/internal/statement"
 )
 
@@ -33,7 +39,7 @@ func (l *changeLog) deliverQueued() bool {
 	t := &l.transaction
 	for ; t.next < len(t.queue); t.next++ {
 		change := &t.queue[t.next]
-		if !l.batch.add(change, l.tables[l.conn.fold(change.Table)]) {
+		if !l.batch.add(change, l.tables[l.db.fold(change.Table)]) {
 			return false
 		}
 		t.delivered, l.batch.Committed = change.place, l.stream.Committed()
@@ -84,4 +90,125 @@ func (l *changeLog) skipRestOfTransaction() {
 			table.skipTo, l.marked[table] = &inside, true
 		}
 	}
+}
+
+// maxPreparedBytes bounds what a position holds of one XA transaction.
+const maxPreparedBytes = 1 << 20
+
+// preparedChanges is an XA transaction, kept in the position from its rows
+// until its outcome. The tables whose changes were not kept are refreshed if it commits.
+type preparedChanges struct {
+	changes []rowChange
+	bytes   int
+	unkept  []string
+}
+
+func (p *preparedChanges) keep(change rowChange) {
+	if p.bytes += change.size(); p.bytes > maxPreparedBytes {
+		p.leaveOut(change.Table)
+		return
+	}
+	p.changes = append(p.changes, change)
+}
+
+func (p *preparedChanges) leaveOut(table string) {
+	if !slices.Contains(p.unkept, table) {
+		p.unkept = append(p.unkept, table)
+	}
+}
+
+func (l *changeLog) prepare(event *binlog.Event) {
+	if t := &l.transaction; event.OnePhase {
+		l.commitPrepared(t.xa, event.Index)
+	} else {
+		l.prepared[t.xaID] = t.xa
+	}
+}
+
+func (l *changeLog) commitPrepared(p *preparedChanges, event int) {
+	if p == nil {
+		l.refreshAll("an XA transaction that was prepared before the flow started has committed")
+		return
+	}
+	for i, change := range p.changes {
+		if l.active(change.Table) != nil {
+			change.place = rowPlace{event, i + 1}
+			l.transaction.enqueue(change)
+		}
+	}
+	for _, name := range p.unkept {
+		if table := l.active(name); table != nil && l.transaction.delivered.Event == 0 {
+			l.refresh(table, "an XA transaction has committed whose rows were not kept")
+		}
+	}
+}
+
+// storedPrepared has each change as an encoded array of its fields.
+type storedPrepared struct {
+	Changes [][]byte `json:"changes,omitempty"`
+	Unkept  []string `json:"unkept,omitempty"`
+	// Unchecked has the places of the changes that were made with foreign keys off.
+	Unchecked []int `json:"unchecked,omitempty"`
+}
+
+func (p *preparedChanges) MarshalJSON() ([]byte, error) {
+	stored := storedPrepared{Unkept: p.unkept}
+	for i, c := range p.changes {
+		if c.unchecked {
+			stored.Unchecked = append(stored.Unchecked, i)
+		}
+		changed := connectors.Null()
+		if c.Changed != nil {
+			changed = connectors.Object(connectors.Record{Names: c.Changed, Values: make([]connectors.Value, len(c.Changed))})
+		}
+		stored.Changes = append(stored.Changes, connectors.AppendBinary(nil, connectors.Array([]connectors.Value{
+			connectors.Text(c.Table), connectors.Int(int64(c.Op)), connectors.Bool(c.partial), connectors.Array(c.Key),
+			connectors.Array(c.oldKey), connectors.Object(c.Row), connectors.Object(c.Before), changed,
+		})))
+	}
+	return json.Marshal(stored)
+}
+
+func (p *preparedChanges) UnmarshalJSON(text []byte) error {
+	var stored storedPrepared
+	if err := json.Unmarshal(text, &stored); err != nil {
+		return err
+	}
+	p.unkept = stored.Unkept
+	var decoder connectors.Decoder
+	for i, encoded := range stored.Changes {
+		v, err := decoder.Decode(encoded)
+		if err != nil || v.Kind() != connectors.KindArray || !isStoredChange(v.Array()) {
+			return errors.New("damaged change")
+		}
+		change := restoreChange(v.Array())
+		_, change.unchecked = slices.BinarySearch(stored.Unchecked, i)
+		p.changes = append(p.changes, change)
+	}
+	return nil
+}
+
+func isStoredChange(fields []connectors.Value) bool {
+	const array, object = connectors.KindArray, connectors.KindObject
+	kinds := []connectors.Kind{connectors.KindText, connectors.KindInt, connectors.KindBool, array, array, object, object}
+	return len(fields) == len(kinds)+1 && (fields[7].IsNull() || fields[7].Kind() == object) &&
+		slices.EqualFunc(fields[:7], kinds, func(v connectors.Value, kind connectors.Kind) bool { return v.Kind() == kind })
+}
+
+func restoreChange(fields []connectors.Value) rowChange {
+	c := rowChange{partial: fields[2].Bool()}
+	c.Table, c.Op, c.Key = fields[0].Text(), connectors.Op(fields[1].Int()), fields[3].Array()
+	if oldKey := fields[4].Array(); len(oldKey) > 0 {
+		c.oldKey = oldKey
+	}
+	if row := fields[5].Object(); len(row.Values) > 0 {
+		c.Row = row
+	}
+	if before := fields[6].Object(); len(before.Values) > 0 {
+		c.Before = before
+	}
+	if !fields[7].IsNull() {
+		c.Changed = append([]string{}, fields[7].Object().Names...)
+	}
+	return c
 }

@@ -75,7 +75,7 @@ func TestACutConnectionLosesNoRow(t *testing.T) {
 func TestASilentConnectionIsGivenUp(t *testing.T) {
 	f := newFixture(t, idOnly)
 	network, log := f.reconnectThroughRelay(), f.follow("t")
-	f.conn.silence = time.Second
+	f.conn.logSource.serverLog.silence = time.Second
 	err := log.Open()
 	network.stalled.Store(true)
 	for err == nil {
@@ -90,12 +90,12 @@ func TestANewSessionRefusesAnotherServerAtTheAddress(t *testing.T) {
 	t.Parallel()
 	f, other := newFixture(t, idOnly), testserver.PrivateMySQL(t)
 	other.Exec(t, "CREATE DATABASE "+f.db.Name+"; USE "+f.db.Name+"; "+idOnly+"; INSERT INTO t VALUES (7)")
-	end, err := f.conn.logEnd(f.ctx)
+	end, err := f.conn.logSource.serverLog.logEnd(f.ctx)
 	f.must(err)
-	f.conn.pool.closeIdle()
+	f.conn.closeIdle()
 	f.conn.address = net.JoinHostPort(other.Host, other.Port)
 
-	_, logErr := f.conn.openStream(f.ctx, end)
+	_, logErr := f.conn.logSource.serverLog.openStream(f.ctx, end)
 	for _, err := range []error{logErr, f.conn.Clear(f.ctx, "t")} {
 		if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "another server") {
 			t.Errorf("got %v", err)

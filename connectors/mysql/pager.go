@@ -202,3 +202,22 @@ func (k keyPart) literal(stored string) string {
 	}
 	return quoteText(stored)
 }
+
+// endingAt limits a pager to the keys up to a cursor's. One from before a change
+// of order sets no limit, just as a scan then returns to the table's start.
+func (p pager) endingAt(until connectors.Cursor) (pager, error) {
+	last, err := p.lastKey(until)
+	if last == nil {
+		return p, err
+	}
+	var alternatives, equal []string
+	for i, part := range p.parts {
+		part.descending = !part.descending
+		if before := part.beyond(last[i]); before != "" {
+			alternatives = append(alternatives, strings.Join(append(equal, before), " AND "))
+		}
+		equal = append(equal, part.equal(last[i]))
+	}
+	p.filter = strings.Join(append(alternatives, strings.Join(equal, " AND ")), " OR ")
+	return p, nil
+}

@@ -14,8 +14,8 @@ import (
 	"tap/connectors/mysql/internal/column"
 )
 
-func (c *conn) DescribeQuery(ctx context.Context, query string) (columns []connectors.Column, err error) {
-	err = c.withPrepared(ctx, query, func(_ *session, prepared *client.Stmt) error {
+func (r *reader) DescribeQuery(ctx context.Context, query string) (columns []connectors.Column, err error) {
+	err = r.withPrepared(ctx, query, func(_ *session, prepared *client.Stmt) error {
 		fields, err := prepared.GetColumnFields()
 		if err == nil {
 			columns, err = resultColumns(fields)
@@ -25,14 +25,14 @@ func (c *conn) DescribeQuery(ctx context.Context, query string) (columns []conne
 	return columns, err
 }
 
-func (c *conn) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
+func (r *reader) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
 	return sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
-		return c.runQuery(ctx, query, params, batchRows, emit)
+		return r.runQuery(ctx, query, params, batchRows, emit)
 	})
 }
 
-func (c *conn) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
-	return c.withPrepared(ctx, query, func(s *session, prepared *client.Stmt) error {
+func (r *reader) runQuery(ctx context.Context, query string, params []connectors.Value, batchRows int, emit sqlsource.Emit) error {
+	return r.withPrepared(ctx, query, func(s *session, prepared *client.Stmt) error {
 		if prepared.ParamNum() != len(params) {
 			return connectors.WithRemedy(fmt.Errorf("the query has %d placeholders, and was given %d values", prepared.ParamNum(), len(params)),
 				"give one value for each ?")
@@ -41,7 +41,7 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 		result := new(wire.Result)
 		each := func(cells []wire.FieldValue) (err error) {
 			if rows == nil { // the types can depend on the parameters
-				if rows, err = c.newResultBatcher(ctx, result.Fields, batchRows, emit); err != nil {
+				if rows, err = r.decoder.newResultBatcher(ctx, result.Fields, batchRows, emit); err != nil {
 					return err
 				}
 			}
@@ -64,29 +64,10 @@ func (c *conn) runQuery(ctx context.Context, query string, params []connectors.V
 	})
 }
 
-// newResultBatcher reads a result whose text the server has not converted.
-func (c *conn) newResultBatcher(ctx context.Context, fields []*wire.Field, limit int, emit sqlsource.Emit) (*batcher, error) {
-	columns, err := resultColumns(fields)
-	if err != nil {
-		return nil, err
-	}
-	charsets, err := c.charsets(ctx)
-	if err != nil {
-		return nil, err
-	}
-	rows := c.newBatcher(ctx, connectors.Table{Name: "query", Columns: columns}, limit, emit)
-	for i, field := range fields {
-		if charset := charsets.OfCollation(uint64(field.Charset)); columns[i].Kind == connectors.KindText && charset != "" {
-			rows.readers[i].Column.Charset, rows.encoded[i] = charset, true
-		}
-	}
-	return rows, nil
-}
-
 // withPrepared prepares the user's query in a read-only transaction. After an
 // error the transaction stays open, so the session and its statement are closed.
-func (c *conn) withPrepared(ctx context.Context, query string, use func(*session, *client.Stmt) error) error {
-	return c.withToken(ctx, c.scans, func(s *session) error {
+func (r *reader) withPrepared(ctx context.Context, query string, use func(*session, *client.Stmt) error) error {
+	return r.db.withToken(ctx, r.scans, func(s *session) error {
 		if err := s.exec("START TRANSACTION READ ONLY"); err != nil {
 			return err
 		}
@@ -94,7 +75,7 @@ func (c *conn) withPrepared(ctx context.Context, query string, use func(*session
 		if err = s.check(err); errorCode(err) == wire.ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION || err == nil && prepared.ColumnNum() == 0 {
 			return connectors.WithRemedy(errors.New("a query may only read rows"), "write one SELECT, with no INTO or FOR UPDATE")
 		} else if errorCode(err) == wire.ER_TABLEACCESS_DENIED_ERROR || errorCode(err) == wire.ER_COLUMNACCESS_DENIED_ERROR {
-			return connectors.WithRemedy(fmt.Errorf("query: %w", err), "check the names, or run %s", c.grant("SELECT", quoteName(c.database)+".*"))
+			return connectors.WithRemedy(fmt.Errorf("query: %w", err), "check the names, or run %s", r.db.grant("SELECT", quoteName(r.db.database)+".*"))
 		} else if err != nil {
 			return fmt.Errorf("query: %w", err)
 		}

@@ -15,26 +15,26 @@ import (
 // clockSlack allows for a server whose clock is ahead of this one.
 const clockSlack = time.Minute
 
-func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connectors.Table) (connectors.Position, error) {
+func (src *logSource) PositionAt(ctx context.Context, start time.Time, tables []connectors.Table) (connectors.Position, error) {
 	if time.Until(start) > clockSlack {
 		return nil, connectors.WithRemedy(fmt.Errorf("the start time %s is in the future", formatTime(start)), "choose a time in the past")
 	}
-	if c.mariaDB { // which logs whole seconds
+	if src.db.mariaDB { // which logs whole seconds
 		start = start.Truncate(time.Second)
 	}
-	end, err := c.logEnd(ctx)
+	end, err := src.serverLog.logEnd(ctx)
 	if err != nil {
 		return nil, err
 	}
-	from, err := c.fileAt(ctx, end.Server, start)
+	from, err := src.serverLog.fileAt(ctx, end.Server, start)
 	if err != nil {
 		return nil, err
 	}
-	r := rewind{conn: c, start: start, tables: tables, written: map[string]bool{}, skips: map[string]binlog.Point{}}
-	if r.charsets, err = c.charsets(ctx); err != nil {
+	r := rewind{scope: &src.db.scope, start: start, tables: tables, written: map[string]bool{}, skips: map[string]binlog.Point{}}
+	if r.charsets, err = src.decoder.charsets(ctx); err != nil {
 		return nil, err
 	}
-	if r.stream, err = c.openStream(ctx, from); err != nil {
+	if r.stream, err = src.serverLog.openStream(ctx, from); err != nil {
 		return nil, err
 	}
 	defer r.stream.close()
@@ -44,15 +44,15 @@ func (c *conn) PositionAt(ctx context.Context, start time.Time, tables []connect
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // fileAt finds the head of the last file that was begun before start.
-func (c *conn) fileAt(ctx context.Context, server string, start time.Time) (binlog.Point, error) {
-	files, err := c.rows(ctx, "SHOW BINARY LOGS")
+func (sl *serverLog) fileAt(ctx context.Context, server string, start time.Time) (binlog.Point, error) {
+	files, err := sl.db.rows(ctx, "SHOW BINARY LOGS")
 	if err != nil {
 		return binlog.Point{}, err
 	}
 	var created time.Time
 	for i, file := range slices.Backward(files) {
 		head := binlog.Point{Server: server, File: file[0], Offset: binlog.FirstOffset}
-		seconds, err := c.fileCreated(ctx, head)
+		seconds, err := sl.fileCreated(ctx, head)
 		// The time is rounded down, so the rest of that second may be in the file before.
 		if created = time.Unix(int64(seconds), 0); err != nil || start.Sub(created) >= time.Second || i == 0 && !start.Before(created) {
 			return head, err
@@ -65,7 +65,7 @@ func (c *conn) fileAt(ctx context.Context, server string, start time.Time) (binl
 
 // rewind reads the log to its end, to find a time and to vet the DDL after it.
 type rewind struct {
-	conn     *conn
+	scope    *scope
 	stream   *stream
 	charsets *column.Charsets
 	start    time.Time
@@ -108,14 +108,14 @@ func (r *rewind) readTo(ctx context.Context, end binlog.Point) (connectors.Posit
 }
 
 func (r *rewind) vet(ctx context.Context, event *binlog.Event) error {
-	fold, database := r.conn.fold, r.conn.fold(r.conn.database)
+	fold, database := r.scope.fold, r.scope.fold(r.scope.database)
 	if event.Kind == binlog.Rows && fold(string(event.Table.Schema)) == database {
 		r.written[fold(string(event.Table.Table))] = true
 	}
 	if event.Kind != binlog.Statement {
 		return nil
 	}
-	read, err := r.conn.readStatement(ctx, event, r.charsets)
+	read, err := r.scope.readStatement(ctx, event, r.charsets)
 	for _, effect := range read.Effects {
 		for _, table := range r.tables {
 			if fold(effect.Database) != database || effect.Table != "" && fold(effect.Table) != fold(table.Name) {

@@ -180,7 +180,7 @@ func checkResumingAfterARestart(t *testing.T, f *fixture) {
 
 // purgeOldFiles waits for readers to leave them, since the server keeps a file in use.
 func (f *fixture) purgeOldFiles() {
-	end, err := f.conn.logEnd(f.ctx)
+	end, err := f.conn.logSource.serverLog.logEnd(f.ctx)
 	f.must(err)
 	poll.Until(f, "the old files to be purged", func() bool {
 		f.exec("CREATE TABLE wakes_readers (id INT); DROP TABLE wakes_readers; PURGE BINARY LOGS TO " + quoteText(end.File))

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -44,59 +43,6 @@ type session struct {
 	idleSince time.Time
 	// fence is the one that its writes must pass, or nil.
 	fence *fence
-}
-
-// dial opens a session, and makes sure that it is with the same server as the first one.
-func (c *conn) dial(ctx context.Context) (*session, error) {
-	s, err := c.dialAny(ctx)
-	if err == nil && s.server != c.server {
-		s.close()
-		return nil, connectors.Transient(fmt.Errorf("%s now leads to another server: %s, and no longer %s", c.address, s.server, c.server))
-	}
-	return s, err
-}
-
-func (c *conn) dialAny(ctx context.Context) (*session, error) {
-	limited, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(limited, c.network, c.address)
-	s := &session{socket: socket}
-	if err == nil {
-		if err = s.during(limited, func() error { return c.signIn(limited, s) }); err == nil {
-			return s, nil
-		}
-		_ = socket.Close() // the first error is the one to report
-	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return nil, c.explainConnect(err)
-}
-
-func (c *conn) signIn(ctx context.Context, s *session) error {
-	h, err := greet(s.socket, c.tls)
-	if err != nil {
-		return err
-	}
-	dialed := func(context.Context, string, string) (net.Conn, error) { return h, nil }
-	s.client, err = client.ConnectWithDialer(ctx, h.network(), c.address, c.username, c.password, c.database, dialed,
-		func(opening *client.Conn) error {
-			opening.SetAttributes(map[string]string{"program_name": "tap"})
-			return nil
-		})
-	if err != nil {
-		return cmp.Or(h.refusal, err)
-	}
-	s.client.Conn.Conn, s.encrypted = h.Conn, h.encrypted
-	s.flavor = flavorOf(s.client.GetServerVersion())
-	if _, err := s.client.Execute(sessionSettings); err != nil {
-		return err
-	}
-	result, err := s.client.Execute("SELECT " + s.serverName())
-	if err == nil {
-		s.server, err = result.GetString(0, 0)
-	}
-	return err
 }
 
 // during runs work, and cuts the connection under it if ctx ends.

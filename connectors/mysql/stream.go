@@ -19,27 +19,34 @@ const defaultSilence = 30 * time.Second
 // stream is the binlog on a session of its own, with errors that give a remedy.
 type stream struct {
 	*binlog.Stream
-	conn    *conn
+	db      *pool
 	session *session
 	// executed is the server's set of GTIDs at the start.
 	executed string
 }
 
-func (c *conn) openStream(ctx context.Context, from binlog.Point) (*stream, error) {
-	s, err := c.dial(ctx)
+func (sl *serverLog) openStream(ctx context.Context, from binlog.Point) (*stream, error) {
+	s, err := sl.db.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s.broken = true // it will take no more commands
-	opened := &stream{conn: c, session: s}
-	if err := s.during(ctx, func() error { return opened.start(ctx, from) }); err != nil {
+	opened := &stream{db: sl.db, session: s}
+	if err := s.during(ctx, func() error { return opened.start(ctx, from, sl.pulse()) }); err != nil {
 		s.close()
 		return nil, err
 	}
 	return opened, nil
 }
 
-func (s *stream) start(ctx context.Context, from binlog.Point) error {
+func (sl *serverLog) pulse() binlog.Pulse {
+	if sl.isFiltered.Load() {
+		return binlog.Pulse{Heartbeat: filteredHeartbeat, Silence: sl.silence}
+	}
+	return binlog.Pulse{Heartbeat: sl.silence / 6, Silence: sl.silence}
+}
+
+func (s *stream) start(ctx context.Context, from binlog.Point, pulse binlog.Pulse) error {
 	rows, err := s.session.rows("SELECT " + s.session.logServer() +
 		s.session.either(", @@global.gtid_mode, @@global.gtid_executed", ", 'ON', @@global.gtid_binlog_state"))
 	if err != nil {
@@ -49,16 +56,12 @@ func (s *stream) start(ctx context.Context, from binlog.Point) error {
 	if s.executed = rows[0][2]; server != from.Server {
 		if gtidMode != "ON" || from.GTIDs == "" {
 			return connectors.WithRemedy(
-				fmt.Errorf("%s is not the server whose log the flow was reading, and without GTIDs its place cannot be found", s.conn.address),
+				fmt.Errorf("%s is not the server whose log the flow was reading, and without GTIDs its place cannot be found", s.db.address),
 				"point the data source at the earlier server, or "+resetRemedy)
 		}
 		if err := s.checkHolds(from.GTIDs); err != nil {
 			return err
 		}
-	}
-	pulse := binlog.Pulse{Heartbeat: s.conn.silence / 6, Silence: s.conn.silence}
-	if s.conn.logIsFiltered.Load() {
-		pulse.Heartbeat = filteredHeartbeat
 	}
 	s.Stream, err = binlog.Open(ctx, s.session.client, binlog.Server{Name: server, MariaDB: s.session.mariaDB}, from, pulse)
 	return s.explain(ctx, from, err)
@@ -69,7 +72,7 @@ func (s *stream) checkHolds(gtids string) error {
 	if binlog.Holds(strings.ReplaceAll(s.executed, "\n", ""), gtids) {
 		return nil
 	}
-	return connectors.WithRemedy(fmt.Errorf("%s is another server, and lacks transactions that the flow has read", s.conn.address),
+	return connectors.WithRemedy(fmt.Errorf("%s is another server, and lacks transactions that the flow has read", s.db.address),
 		"start the flow again once that server has caught up, or "+resetRemedy)
 }
 
@@ -95,17 +98,25 @@ func (s *stream) explain(ctx context.Context, at binlog.Point, err error) error 
 			resetRemedy+"; a longer binlog_expire_logs_seconds lets a flow stay stopped for longer "+
 				"(on RDS, run CALL mysql.rds_set_configuration('binlog retention hours', 168))")
 	}
-	return s.conn.explainPrivilege("REPLICATION SLAVE", err)
+	return s.db.explainPrivilege("REPLICATION SLAVE", err)
 }
 
 func (s *stream) close() { s.session.close() }
 
 // fileCreated reads when a point's file was begun, in Unix seconds.
-func (c *conn) fileCreated(ctx context.Context, at binlog.Point) (uint32, error) {
-	opened, err := c.openStream(ctx, binlog.Point{Server: at.Server, File: at.File, Offset: binlog.FirstOffset})
+func (sl *serverLog) fileCreated(ctx context.Context, at binlog.Point) (uint32, error) {
+	opened, err := sl.openStream(ctx, binlog.Point{Server: at.Server, File: at.File, Offset: binlog.FirstOffset})
 	if err != nil {
 		return 0, err
 	}
 	defer opened.close()
 	return opened.Point().Created, nil
+}
+
+// ahead is nil for a point that the stream has reached.
+func (s *stream) ahead(point binlog.Point) *binlog.Point {
+	if s.Reached(point) {
+		return nil
+	}
+	return &point
 }

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -11,12 +10,13 @@ import (
 	"tap/connectors"
 	"tap/connectors/internal/sqlsource"
 	"tap/connectors/internal/sqltarget"
-	"tap/connectors/mysql/internal/storage"
 )
 
 // target is one table that a flow writes.
 type target struct {
-	conn   *conn
+	db     *pool
+	leaser *leaser
+	schema *targetSchema
 	layout atomic.Pointer[targetLayout]
 }
 
@@ -25,7 +25,14 @@ var _ interface {
 	connectors.ReferringTarget
 	connectors.KeyLister
 	connectors.Memoizer
+	connectors.WideningTarget
 } = (*target)(nil)
+
+func newTarget(schema *targetSchema, layout *targetLayout) *target {
+	t := &target{db: schema.db, leaser: schema.leaser, schema: schema}
+	t.layout.Store(layout)
+	return t
+}
 
 func (t *target) RefersToItself() bool { return t.layout.Load().table.refersToItself }
 
@@ -57,7 +64,7 @@ func (t *target) readKeys(ctx context.Context, l *targetLayout, emit sqlsource.E
 		sqltarget.List(l.Key, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) }), quoteName(l.Name),
 		sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" }))
 	names, batches := l.Names(l.Key), sqlsource.Batches{Limit: 1000, Emit: emit}
-	err := t.conn.with(ctx, func(s *session) error {
+	err := t.db.with(ctx, func(s *session) error {
 		return s.stream(query, func(cells []wire.FieldValue) error {
 			key := make(connectors.Key, len(cells))
 			for i, position := range l.Key {
@@ -68,7 +75,7 @@ func (t *target) readKeys(ctx context.Context, l *targetLayout, emit sqlsource.E
 		})
 	})
 	if err != nil {
-		return t.conn.explainRead(l.Name, err)
+		return t.db.explainRead(l.Name, err)
 	}
 	return batches.Flush()
 }
@@ -79,12 +86,12 @@ func (l *targetLayout) quoted(position int) string { return quoteName(l.Columns[
 func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) error {
 	spec := t.layout.Load().Spec
 	for _, change := range changes {
-		table, err := t.conn.describeTarget(ctx, spec.Table.Name)
+		table, err := t.schema.describeTarget(ctx, spec.Table.Name)
 		if err != nil {
-			return t.conn.explainKilled(ctx, err)
+			return t.leaser.explainKilled(ctx, err)
 		}
 		spec = sqltarget.Altered(spec, change)
-		if err := t.conn.alterTarget(ctx, table, spec, change); err != nil {
+		if err := t.schema.alterTarget(ctx, table, spec, change); err != nil {
 			return fmt.Errorf("alter table %s: %w", table.Name, err)
 		}
 	}
@@ -93,53 +100,9 @@ func (t *target) Alter(ctx context.Context, changes []connectors.ColumnChange) e
 
 // reload describes the table again.
 func (t *target) reload(ctx context.Context, spec connectors.TargetSpec) error {
-	layout, err := t.conn.loadTargetLayout(ctx, spec)
+	layout, err := t.schema.loadTargetLayout(ctx, spec)
 	if err == nil {
 		t.layout.Store(layout)
-	}
-	return err
-}
-
-// alterTarget is given the spec as it is after the change.
-func (c *conn) alterTarget(ctx context.Context, table *targetTable, spec connectors.TargetSpec, change connectors.ColumnChange) error {
-	step, position, err := table.Step(change)
-	alter, name := "ALTER TABLE "+quoteName(table.Name), change.To.Name
-	if step == sqltarget.StepNone {
-		return err
-	}
-	if step == sqltarget.StepDrop {
-		return c.changeTable(ctx, table.Name, "ALTER", alter+" DROP COLUMN "+quoteName(change.From))
-	}
-	if err := checkTargetName("column", name); err != nil {
-		return err
-	}
-	declare := func(rowLimit int64) storage.Declaration {
-		declared := c.declare(spec, change.To, rowLimit)
-		if step == sqltarget.StepChange && !table.Columns[position].Origin.IsOwn() {
-			declared.Note = ""
-		}
-		return declared
-	}
-	if step == sqltarget.StepAdd {
-		return c.fitRow(ctx, table.Name, "ALTER", func(rowLimit int64) string {
-			return fmt.Sprintf("%s ADD COLUMN %s %s NULL", alter, quoteName(name), declare(rowLimit))
-		})
-	}
-	old, nullable := table.Columns[position], "NULL"
-	if wanted := declare(storage.RowLimits[0]); wanted.Native == old.Native && (wanted.Charset == old.Charset || old.Charset == "") || old.FollowsValues(spec) {
-		if old.Name == name {
-			return nil
-		}
-		return c.changeTable(ctx, table.Name, "ALTER", fmt.Sprintf("%s RENAME COLUMN %s TO %s", alter, quoteName(old.Name), quoteName(name)))
-	}
-	if !old.Nullable && (!change.To.Nullable || slices.Contains(spec.Table.Key, name)) {
-		nullable = "NOT NULL"
-	}
-	err = c.fitRow(ctx, table.Name, "ALTER", func(rowLimit int64) string {
-		return fmt.Sprintf("%s CHANGE COLUMN %s %s %s %s", alter, quoteName(old.Name), quoteName(name), declare(rowLimit), nullable)
-	})
-	if isRowError(err) {
-		return connectors.WithRemedy(err, "mend the rows that the new type cannot hold, or reset the flow with clean_table()")
 	}
 	return err
 }

@@ -11,23 +11,19 @@ import (
 	"tap/connectors/internal/sqltarget"
 )
 
-var _ connectors.ReadBackSink = (*conn)(nil)
-
 // readBack is a target whose columns give values as they are held, and not as they are sent.
 type readBack struct{ *target }
 
-func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+func (dst *sink) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
 	spec.Resume = false
-	l, err := c.loadTargetLayout(ctx, spec)
+	l, err := dst.schema.loadTargetLayout(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
 	for i, codec := range l.table.codecs {
 		l.Columns[i].Store = codec.Hold
 	}
-	t := &target{conn: c}
-	t.layout.Store(l)
-	return readBack{t}, nil
+	return readBack{newTarget(dst.schema, l)}, nil
 }
 
 func (r readBack) StoredRow(write connectors.Write) (connectors.Record, error) {
@@ -44,7 +40,7 @@ func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(con
 	names, keyNames := l.Names(positions), l.Names(l.Key)
 	var emitErr error
 	read := func(query string) error {
-		return r.conn.with(ctx, func(s *session) error {
+		return r.db.with(ctx, func(s *session) error {
 			return s.stream(query, func(cells []wire.FieldValue) error {
 				values, err := l.parseHeld(cells)
 				if err != nil {
@@ -61,7 +57,7 @@ func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(con
 		if err := read(query); emitErr != nil {
 			return emitErr
 		} else if err != nil {
-			return r.conn.explainRead(l.Name, err)
+			return r.db.explainRead(l.Name, err)
 		}
 	}
 	return nil

@@ -20,8 +20,6 @@ const widenedColumn = "_tap_widened"
 
 func isWidened(column sqltarget.Column) bool { return column.Generated && column.Name == widenedColumn }
 
-var _ connectors.WideningTarget = (*target)(nil)
-
 func (t *target) Widenings(ctx context.Context, writes []connectors.Write) ([]connectors.Column, error) {
 	if !t.layout.Load().IsOutgrown(writes) {
 		return nil, nil
@@ -30,12 +28,12 @@ func (t *target) Widenings(ctx context.Context, writes []connectors.Write) ([]co
 		return nil, err
 	}
 	l := t.layout.Load()
-	return l.Widenings(writes, quoteName, func(condition string) (bool, error) { return t.conn.hasRow(ctx, l.Name, condition) })
+	return l.Widenings(writes, quoteName, func(condition string) (bool, error) { return hasRow(ctx, t.db, l.Name, condition) })
 }
 
-func (c *conn) hasRow(ctx context.Context, table, condition string) (bool, error) {
-	rows, err := c.rows(ctx, "SELECT 1 FROM "+quoteName(table)+" WHERE "+condition+" LIMIT 1")
-	return len(rows) > 0, c.explainRead(table, err)
+func hasRow(ctx context.Context, db *pool, table, condition string) (bool, error) {
+	rows, err := db.rows(ctx, "SELECT 1 FROM "+quoteName(table)+" WHERE "+condition+" LIMIT 1")
+	return len(rows) > 0, db.explainRead(table, err)
 }
 
 func (t *target) Widen(ctx context.Context, wider connectors.Column) error {
@@ -44,16 +42,16 @@ func (t *target) Widen(ctx context.Context, wider connectors.Column) error {
 	if err != nil {
 		return err
 	}
-	declared, others := t.conn.declareWider(l, position, wider)
+	declared, others := t.schema.declareWider(l, position, wider)
 	old := &l.Columns[position]
 	definition := fmt.Sprintf("%s %s NULL", l.quoted(position), declared)
 	if !old.Nullable {
 		definition = fmt.Sprintf("%s %s NOT NULL", l.quoted(position), declared)
 	}
 	if declared.MixedKey || declared.Native == "json" {
-		err = t.conn.replaceColumn(ctx, l, position, declared, definition, others)
+		err = t.schema.replaceColumn(ctx, l, position, declared, definition, others)
 	} else {
-		err = t.conn.alterTable(ctx, l.Name, append(others, "MODIFY COLUMN "+definition)...)
+		err = t.schema.alterTable(ctx, l.Name, append(others, "MODIFY COLUMN "+definition)...)
 	}
 	if err != nil {
 		return sqltarget.ErrNotWidened(old, declared.Native, err)
@@ -61,15 +59,15 @@ func (t *target) Widen(ctx context.Context, wider connectors.Column) error {
 	return t.reload(ctx, l.Spec)
 }
 
-func (c *conn) alterTable(ctx context.Context, table string, clauses ...string) error {
-	return c.changeTable(ctx, table, "ALTER", "ALTER TABLE "+quoteName(table)+" "+strings.Join(clauses, ", "))
+func (ts *targetSchema) alterTable(ctx context.Context, table string, clauses ...string) error {
+	return ts.changeTable(ctx, table, "ALTER", "ALTER TABLE "+quoteName(table)+" "+strings.Join(clauses, ", "))
 }
 
 // declareWider also gives the clauses by which a key's other parts make room in its index.
-func (c *conn) declareWider(l *targetLayout, position int, wider connectors.Column) (declared storage.Declaration, others []string) {
+func (ts *targetSchema) declareWider(l *targetLayout, position int, wider connectors.Column) (declared storage.Declaration, others []string) {
 	part := slices.Index(l.Key, position)
 	if part < 0 {
-		return c.storage().Declare(wider, storage.RowLimits[0]).Noted(wider), nil
+		return ts.db.storage().Declare(wider, storage.RowLimits[0]).Noted(wider), nil
 	}
 	fields := make([]connectors.Column, len(l.Key))
 	for i, at := range l.Key {
@@ -81,7 +79,7 @@ func (c *conn) declareWider(l *targetLayout, position int, wider connectors.Colu
 		}
 	}
 	fields[part] = wider
-	key := c.storage().DeclareKey(fields)
+	key := ts.db.storage().DeclareKey(fields)
 	for i, at := range l.Key {
 		if column := &l.Columns[at]; i != part && key[i].Bounded > 0 && key[i].Bounded < column.Length && (column.MixedKey || column.Origin.IsOwn()) {
 			shorter := key[i].Noted(connectors.Widest(column.Name, fields[i].Kind))
@@ -94,10 +92,10 @@ func (c *conn) declareWider(l *targetLayout, position int, wider connectors.Colu
 // replaceColumn converts a column's values, which no ALTER does by itself. It adds
 // them as a generated column, and then puts that in the old one's place. Each
 // statement is atomic, and fires no trigger. Between them the old column is
-// whole, so after a crash [conn.dropWidened] only has to start over.
-func (c *conn) replaceColumn(ctx context.Context, l *targetLayout, position int, declared storage.Declaration, definition string, others []string) error {
+// whole, so after a crash [targetSchema.dropWidened] only has to start over.
+func (ts *targetSchema) replaceColumn(ctx context.Context, l *targetLayout, position int, declared storage.Declaration, definition string, others []string) error {
 	quoted, widened := l.quoted(position), quoteName(widenedColumn)
-	indexes, err := c.rows(ctx, "SELECT INDEX_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = "+
+	indexes, err := ts.db.rows(ctx, "SELECT INDEX_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = "+
 		quoteText(l.Name)+" AND COLUMN_NAME = "+quoteText(l.Columns[position].Name))
 	if err != nil {
 		return err
@@ -107,11 +105,11 @@ func (c *conn) replaceColumn(ctx context.Context, l *targetLayout, position int,
 			return fmt.Errorf("the index %q would be lost", index[0])
 		}
 	}
-	conversion, err := c.conversion(ctx, l, position)
+	conversion, err := ts.conversion(ctx, l, position)
 	if err != nil {
 		return err
 	}
-	generated := fmt.Sprintf("%s AS (%s)", c.either("JSON", "LONGTEXT CHARACTER SET utf8mb4"), conversion.JSON())
+	generated := fmt.Sprintf("%s AS (%s)", ts.db.either("JSON", "LONGTEXT CHARACTER SET utf8mb4"), conversion.JSON())
 	replace := []string{"DROP COLUMN " + quoted, fmt.Sprintf("CHANGE COLUMN %s %s FIRST", widened, definition)}
 	if position > 0 {
 		replace[1] = fmt.Sprintf("CHANGE COLUMN %s %s AFTER %s", widened, definition, l.quoted(position-1))
@@ -120,30 +118,30 @@ func (c *conn) replaceColumn(ctx context.Context, l *targetLayout, position int,
 		generated = fmt.Sprintf("%s CHARACTER SET utf8mb4 AS (%s)", declared.Native, conversion.MixedKey())
 		replace = append(replace, "DROP PRIMARY KEY", "ADD PRIMARY KEY ("+sqltarget.List(l.Key, ", ", l.quoted)+")")
 	}
-	err = c.alterTable(ctx, l.Name, fmt.Sprintf("ADD COLUMN %s %s STORED", widened, generated))
+	err = ts.alterTable(ctx, l.Name, fmt.Sprintf("ADD COLUMN %s %s STORED", widened, generated))
 	if errorCode(err) == wire.ER_DUP_FIELDNAME && (l.Find(widenedColumn) < 0 || slices.ContainsFunc(l.Columns, isWidened)) {
 		return connectors.Transient(err) // an earlier try has landed late, and opening the table undoes it
 	} else if err != nil {
 		return err
 	}
-	lost, err := c.hasRow(ctx, l.Name, fmt.Sprintf("%s IS NOT NULL AND %s IS NULL", quoted, widened))
+	lost, err := hasRow(ctx, ts.db, l.Name, fmt.Sprintf("%s IS NOT NULL AND %s IS NULL", quoted, widened))
 	if lost {
 		err = errors.New("the server cannot convert every value")
 	} else if err == nil {
-		err = c.alterTable(ctx, l.Name, append(others, replace...)...)
+		err = ts.alterTable(ctx, l.Name, append(others, replace...)...)
 	}
 	if err != nil && !connectors.IsTransient(err) {
-		_ = c.dropWidened(ctx, l.Name) // the next start tries again
+		_ = ts.dropWidened(ctx, l.Name) // the next start tries again
 	}
 	return err
 }
 
-func (c *conn) conversion(ctx context.Context, l *targetLayout, position int) (storage.Conversion, error) {
+func (ts *targetSchema) conversion(ctx context.Context, l *targetLayout, position int) (storage.Conversion, error) {
 	conversion := storage.Conversion{Codec: l.table.codecs[position], Quoted: l.quoted(position), From: l.Columns[position].Origin.Kind}
 	if conversion.From != connectors.KindInstant {
 		return conversion, nil
 	}
-	rows, err := c.rows(ctx, fmt.Sprintf("SELECT DISTINCT YEAR(%s) FROM %s WHERE %[1]s IS NOT NULL ORDER BY 1", conversion.Quoted, quoteName(l.Name)))
+	rows, err := ts.db.rows(ctx, fmt.Sprintf("SELECT DISTINCT YEAR(%s) FROM %s WHERE %[1]s IS NOT NULL ORDER BY 1", conversion.Quoted, quoteName(l.Name)))
 	for _, row := range rows {
 		year, _ := strconv.Atoi(row[0]) // the server printed it
 		conversion.Years = append(conversion.Years, year)
@@ -152,8 +150,8 @@ func (c *conn) conversion(ctx context.Context, l *targetLayout, position int) (s
 }
 
 // dropWidened undoes half of a widening. If the other half is still running, it waits for that and finds nothing to drop.
-func (c *conn) dropWidened(ctx context.Context, table string) error {
-	if err := c.alterTable(ctx, table, "DROP COLUMN "+quoteName(widenedColumn)); errorCode(err) != wire.ER_CANT_DROP_FIELD_OR_KEY {
+func (ts *targetSchema) dropWidened(ctx context.Context, table string) error {
+	if err := ts.alterTable(ctx, table, "DROP COLUMN "+quoteName(widenedColumn)); errorCode(err) != wire.ER_CANT_DROP_FIELD_OR_KEY {
 		return err
 	}
 	return nil

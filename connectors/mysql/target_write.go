@@ -31,7 +31,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	plan := l.Plan(writes)
 	var kept []connectors.Rejection
 	for rows := range slices.Chunk(plan.Deletes, statementKeys) {
-		statement, err := l.deleteStatement(t.conn.zone)
+		statement, err := l.deleteStatement(t.schema.zone)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func (t *target) send(ctx context.Context, l *targetLayout, statement rowStateme
 				return nil, err
 			}
 		} else if err != nil {
-			return nil, t.conn.explainWrite(l.Name, writePrivileges, err)
+			return nil, t.db.explainWrite(l.Name, writePrivileges, err)
 		}
 		rejections, rows = append(rejections, rejected...), rows[count:]
 	}
@@ -105,7 +105,7 @@ func (t *target) execute(ctx context.Context, statements ...string) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 5 * time.Millisecond
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := t.conn.writing(ctx, func(s *session) error { return s.commit(statements) })
+		err := t.leaser.writing(ctx, func(s *session) error { return s.commit(statements) })
 		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
 			err = backoff.Permanent(err)
 		}
@@ -157,4 +157,45 @@ func isCharsetError(err error) bool {
 		wire.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, wire.ER_CANT_AGGREGATE_2COLLATIONS, wire.ER_CANT_AGGREGATE_3COLLATIONS,
 		wire.ER_CANT_AGGREGATE_NCOLLATIONS, cannotConvert, impossibleConversion,
 	}, errorCode(err))
+}
+
+const (
+	// minInsertRows is the fewest new rows that are worth a try that may fail.
+	minInsertRows = 100
+	// insertBytes keeps a statement's parse tree in the CPU's cache.
+	insertBytes = 128 << 10
+)
+
+// insertNew writes a group whose rows are all probably new with plain, short
+// INSERTs, which cost the server a sixth less than upserts. At a row that is
+// there after all, or is at fault, it leaves the rest in the group.
+func (t *target) insertNew(ctx context.Context, l *targetLayout, group *sqltarget.Group, writes []connectors.Write) error {
+	if len(l.Key) == 0 || len(group.Rows) < minInsertRows || slices.ContainsFunc(group.Rows, func(row sqltarget.Row) bool { return !writes[row.Index].New }) {
+		return nil
+	}
+	for {
+		statements, count := l.renderInserts(group)
+		if count == 0 {
+			return nil
+		}
+		if err := t.execute(ctx, statements...); isRowError(err) {
+			return nil
+		} else if err != nil {
+			return t.db.explainWrite(l.Name, writePrivileges, err)
+		}
+		group.Rows = group.Rows[count:]
+	}
+}
+
+// renderInserts spells one transaction, for the first count rows. It stops short of a row that no packet holds.
+func (l *targetLayout) renderInserts(group *sqltarget.Group) (statements []string, count int) {
+	insert := l.insertStatement(group)
+	for size := 0; count < len(group.Rows) && size < statementBytes; {
+		text, rows := insert.render(group.Rows[count:], min(insertBytes, l.packetRoom()))
+		if len(text) > l.packetRoom() {
+			break
+		}
+		statements, count, size = append(statements, text), count+rows, size+len(text)
+	}
+	return statements, count
 }

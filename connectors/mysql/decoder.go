@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -16,26 +18,33 @@ import (
 // slabRows is how many rows share one allocation of values.
 const slabRows = 64
 
+// decoder makes what turns the server's cells into values, for results and for the log.
+type decoder struct {
+	db            *pool
+	zone          *time.Location
+	knownCharsets atomic.Pointer[column.Charsets]
+}
+
 // readers makes a reader for each column of a table or query.
-func (c *conn) readers(table connectors.Table) []column.Reader {
+func (d *decoder) readers(table connectors.Table) []column.Reader {
 	readers := make([]column.Reader, len(table.Columns))
 	for i, described := range table.Columns {
-		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: c.zone, MariaDB: c.mariaDB}
+		readers[i] = column.Reader{Column: described, Type: column.Parse(described.Native), Zone: d.zone, MariaDB: d.db.mariaDB}
 		readers[i].InKey = slices.Contains(table.Key, described.Name)
 		readers[i].Warn = func(problem string) {
-			c.log.WarnOnce(fmt.Sprintf("%s.%s holds %s", table.Name, described.Name, problem))
+			d.db.log.WarnOnce(fmt.Sprintf("%s.%s holds %s", table.Name, described.Name, problem))
 		}
 	}
 	return readers
 }
 
 // charsets reads the server's list once.
-func (c *conn) charsets(ctx context.Context) (*column.Charsets, error) {
-	if known := c.knownCharsets.Load(); known != nil {
+func (d *decoder) charsets(ctx context.Context) (*column.Charsets, error) {
+	if known := d.knownCharsets.Load(); known != nil {
 		return known, nil
 	}
-	loaded, err := column.LoadCharsets(ctx, c.rows)
-	c.knownCharsets.CompareAndSwap(nil, loaded)
+	loaded, err := column.LoadCharsets(ctx, d.db.rows)
+	d.knownCharsets.CompareAndSwap(nil, loaded)
 	return loaded, err
 }
 
@@ -52,13 +61,13 @@ type batcher struct {
 	text []byte
 }
 
-func (c *conn) newBatcher(ctx context.Context, table connectors.Table, limit int, emit func([]connectors.Record) error) *batcher {
-	b := &batcher{names: connectors.ColumnNames(table.Columns), readers: c.readers(table)}
+func (d *decoder) newBatcher(ctx context.Context, table connectors.Table, limit int, emit func([]connectors.Record) error) *batcher {
+	b := &batcher{names: connectors.ColumnNames(table.Columns), readers: d.readers(table)}
 	for i := range b.readers {
 		b.encoded = append(b.encoded, b.readers[i].NeedsDecoding())
 	}
 	b.decode = func(reader *column.Reader, stored string) (connectors.Value, error) {
-		charsets, err := c.charsets(ctx)
+		charsets, err := d.charsets(ctx)
 		if err != nil {
 			return connectors.Value{}, err
 		}
@@ -121,4 +130,23 @@ func (b *batcher) read(cells []wire.FieldValue) (values []connectors.Value, err 
 		}
 	}
 	return values, nil
+}
+
+// newResultBatcher reads a result whose text the server has not converted.
+func (d *decoder) newResultBatcher(ctx context.Context, fields []*wire.Field, limit int, emit sqlsource.Emit) (*batcher, error) {
+	columns, err := resultColumns(fields)
+	if err != nil {
+		return nil, err
+	}
+	charsets, err := d.charsets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows := d.newBatcher(ctx, connectors.Table{Name: "query", Columns: columns}, limit, emit)
+	for i, field := range fields {
+		if charset := charsets.OfCollation(uint64(field.Charset)); columns[i].Kind == connectors.KindText && charset != "" {
+			rows.readers[i].Column.Charset, rows.encoded[i] = charset, true
+		}
+	}
+	return rows, nil
 }

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -11,6 +12,27 @@ import (
 	"tap/connectors/mysql/internal/column"
 	"tap/connectors/mysql/internal/statement"
 )
+
+// catalog lists and describes the tables of the database.
+type catalog struct {
+	db        *pool
+	serverLog *serverLog
+}
+
+func (c *catalog) Tables(ctx context.Context) ([]string, error) {
+	rows, err := c.db.rows(ctx, "SHOW FULL TABLES WHERE Table_type <> 'SEQUENCE'")
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, 0, len(rows))
+	for _, row := range rows {
+		if row[0] != connectors.LeaseTable {
+			names = append(names, row[0])
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
 
 // definition is a table as the server has it now, with the details of its order
 // that a [connectors.Table] leaves out.
@@ -28,13 +50,13 @@ type definition struct {
 	hasSessionValues bool
 }
 
-func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
+func (c *catalog) Describe(ctx context.Context, table string) (connectors.Table, error) {
 	found, err := c.describe(ctx, table)
 	return found.Table, err
 }
 
-func (c *conn) describe(ctx context.Context, table string) (found definition, err error) {
-	err = c.with(ctx, func(s *session) (err error) {
+func (c *catalog) describe(ctx context.Context, table string) (found definition, err error) {
+	err = c.db.with(ctx, func(s *session) (err error) {
 		if found, err = s.define(table); err != nil {
 			return err
 		}
@@ -50,7 +72,7 @@ func (c *conn) describe(ctx context.Context, table string) (found definition, er
 		return err
 	})
 	if err != nil {
-		return definition{}, c.explainRead(table, err)
+		return definition{}, c.db.explainRead(table, err)
 	}
 	return found, nil
 }
@@ -180,4 +202,39 @@ func (d *definition) ordersTwoWays() bool {
 	return slices.ContainsFunc(d.Columns, func(c connectors.Column) bool {
 		return strings.Contains(d.collations[c.Name], "_nopad_") && strings.HasPrefix(c.Native, "char(") && slices.Contains(d.Key, c.Name)
 	})
+}
+
+// describeLogged refuses a table that the log does not tell of. That of a
+// system-versioned one has its history among the other rows, and a delete as an update.
+func (c *catalog) describeLogged(ctx context.Context, name string) (definition, error) {
+	found, err := c.describe(ctx, name)
+	if found.versioned {
+		return found, connectors.WithRemedy(fmt.Errorf("%s is system-versioned, and CDC cannot tell its history from its rows", name),
+			"read it with full_sync() or replication_key=, or run ALTER TABLE %s DROP SYSTEM VERSIONING", quoteName(name))
+	}
+	return found, cmp.Or(err, c.checkEngine(found))
+}
+
+// Storage engines, in lower case.
+const (
+	engineInnoDB = "innodb"
+	engineMyISAM = "myisam"
+	engineMerge  = "mrg_myisam"
+)
+
+// checkEngine refuses a table whose rows can change with no event that names it.
+func (c *catalog) checkEngine(table definition) error {
+	switch {
+	case table.engine == engineMerge:
+		return connectors.WithRemedy(fmt.Errorf("%s is a MERGE table, and the binary log has the writes to its members under their own names", table.Name),
+			"read those tables and join them with union, or use full_sync()")
+	case slices.Contains([]string{"federated", "connect", "spider", "sphinx", "oqgraph", "blackhole"}, table.engine):
+		return connectors.WithRemedy(fmt.Errorf("%s uses the %s engine, which keeps no rows on this server, so the binary log does not tell what it holds", table.Name, strings.ToUpper(table.engine)),
+			"read the rows where they are stored, or use full_sync()")
+	case c.serverLog.isFiltered.Load() && table.engine != "" && table.engine != engineInnoDB:
+		return connectors.WithRemedy(fmt.Errorf("the binary log is filtered by database, so it may lack a TRUNCATE of %s, which only InnoDB would show", table.Name),
+			"run ALTER TABLE %s ENGINE = InnoDB, "+orUnfilter, quoteName(table.Name))
+	default:
+		return nil
+	}
 }
