@@ -2,7 +2,6 @@ package connectors
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 )
 
@@ -61,12 +60,6 @@ type Identity struct {
 	// Server stays the same across restarts. It is empty where nothing identifies one.
 	Server   string `json:"server,omitempty"`
 	Database string `json:"database"`
-}
-
-// UnmarshalJSON passes over the field "schema", which some homes have.
-func (i *Identity) UnmarshalJSON(data []byte) error {
-	type plain Identity
-	return json.Unmarshal(data, (*plain)(i))
 }
 
 // CaseFolder is a connection to a database that may take "T" and "t" for one table.

@@ -102,8 +102,7 @@ const resolvedType = `(
 		WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc AND t.typdelim = ',' AND NOT w.in_array)
 	SELECT json_build_object('array', w.in_array, 'enum', t.typtype = 'e', 'schema', t.typnamespace::regnamespace::text,
 		'name', concat(CASE WHEN t.typnamespace <> 'pg_catalog'::regnamespace AND pg_type_is_visible(t.oid) THEN t.typnamespace::regnamespace::text || '.' END,
-			format_type(t.oid, w.modifier)),
-		'labels', CASE t.typtype WHEN 'e' THEN (SELECT json_object_agg(e.oid, e.enumlabel) FROM pg_enum e WHERE e.enumtypid = t.oid) END)
+			format_type(t.oid, w.modifier)))
 	FROM (SELECT * FROM walk ORDER BY depth DESC LIMIT 1) w JOIN pg_type t ON t.oid = w.type)`
 
 // printedByQuery is a subquery for [storageNote.PrintedBy] of the table c. It walks
@@ -193,8 +192,7 @@ type attribute struct {
 type baseType struct {
 	column.Type
 	// Schema is quoted.
-	Schema string            `json:"schema"`
-	Labels map[uint32]string `json:"labels"`
+	Schema string `json:"schema"`
 }
 
 type uniqueIndex struct {

@@ -53,8 +53,6 @@ type pool struct {
 	system string
 	// version is the server's, as in 170004.
 	version int
-	// namesFound has the slots and publications that the server had on connecting.
-	namesFound []string
 
 	// fence is nil until a flow has swapped its lease, or found that it can have none.
 	fence atomic.Pointer[fence]
@@ -164,13 +162,12 @@ func (db *pool) prepareSession(ctx context.Context, s *pgconn.PgConn) error {
 	return s.Exec(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED; "+statements+"; COMMIT").Close()
 }
 
-// greet learns the server's identity, version, slots and publications, and makes sure of the schema.
+// greet learns the server's identity and version, and checks that the schema can be used.
 func (db *pool) greet(ctx context.Context) error {
 	var usable *bool
 	err := db.queryRow(ctx, `SELECT system_identifier::text, current_database()::text, current_setting('server_version_num')::int,
-		array(SELECT slot_name::text FROM pg_replication_slots UNION SELECT pubname::text FROM pg_publication),
 		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text) FROM pg_control_system()`,
-		[]any{db.schema}, &db.system, &db.database, &db.version, &db.namesFound, &usable)
+		[]any{db.schema}, &db.system, &db.database, &db.version, &usable)
 	switch {
 	case err != nil:
 		return err

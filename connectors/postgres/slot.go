@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strings"
 	"time"
 
@@ -47,24 +46,14 @@ type slot struct {
 	readerName, readerHeard string
 }
 
-// ownName names the slot, the publication and the replication session of a
-// consumer. Slots are the whole server's, and a flow may read it through several data sources.
-// A saved one keeps the name when it is pointed at another database or schema, so that
-// the reset which this calls for finds the slot.
-//
-// A slot cannot be renamed, so one that an earlier version made keeps that version's name until it is dropped.
+// ownName names the slot, the publication and the replication session of a consumer.
+// It includes the data source, because slots belong to the whole server and a flow may
+// read that through several data sources. A saved data source counts by its name alone,
+// so that a reset still finds the slot after it is pointed at another database or schema.
 func (m *slotManager) ownName(consumer string) string {
 	source := cmp.Or(m.name, fmt.Sprintf("%q %q", m.db.database, m.db.schema))
-	name := summedName(consumer, fmt.Sprintf("%q %q", consumer, source))
-	earlier := summedName(consumer, fmt.Sprintf("%q %q %q %q", consumer, m.name, m.db.database, m.db.schema))
-	if slices.Contains(m.db.namesFound, earlier) && !slices.Contains(m.db.namesFound, name) {
-		return earlier
-	}
-	return name
-}
-
-func summedName(consumer, summed string) string {
-	return fmt.Sprintf("tap_%.40s_%08x", consumer, crc32.ChecksumIEEE([]byte(summed)))
+	checksum := crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q", consumer, source))
+	return fmt.Sprintf("tap_%.40s_%08x", consumer, checksum)
 }
 
 func (m *slotManager) slotName(consumer string) string {

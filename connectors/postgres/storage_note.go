@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"hash/crc32"
 	"slices"
 
 	"tap/connectors"
@@ -20,11 +19,8 @@ type storageNote struct {
 	// Columns are in the order of the table's, and Parts start with the table itself.
 	Columns []storedColumn `json:"columns"`
 	Parts   []storedPart   `json:"parts"`
-	// Labels has a checksum for each label of the columns' enums.
-	Labels map[uint32]uint32 `json:"labels,omitempty"`
 	// PrintedBy has a version of each enum label and each composite type that the
 	// columns use, at any depth, and the locale of money. When one changes, stored values print otherwise.
-	// Notes that are older than this field have only Labels to go by.
 	PrintedBy map[string]string `json:"printed_by,omitempty"`
 	WithHeirs bool              `json:"with_heirs,omitempty"`
 }
@@ -50,12 +46,9 @@ type storedPart struct {
 }
 
 func (d *definition) storageNote() storageNote {
-	note := storageNote{Version: storageNoteVersion, Labels: map[uint32]uint32{}, PrintedBy: d.PrintedBy, WithHeirs: d.withHeirs}
+	note := storageNote{Version: storageNoteVersion, PrintedBy: d.PrintedBy, WithHeirs: d.withHeirs}
 	for _, a := range d.Attributes {
 		note.Columns = append(note.Columns, a.storedColumn)
-		for oid, label := range a.Type.Labels {
-			note.Labels[oid] = crc32.ChecksumIEEE([]byte(label))
-		}
 	}
 	for _, p := range d.Parts {
 		note.Parts = append(note.Parts, p.storedPart)
@@ -86,7 +79,7 @@ func (n storageNote) holds(oid uint32) bool {
 
 // compareColumns works out what DDL did to the values of a table that is still the same one.
 func compareColumns(old connectors.Table, oldNote storageNote, now connectors.Table, note storageNote) connectors.TableChange {
-	change := connectors.TableChange{Table: now, Refresh: hasChangedEntry(oldNote.Labels, note.Labels) || hasChangedEntry(oldNote.PrintedBy, note.PrintedBy)}
+	change := connectors.TableChange{Table: now, Refresh: hasChangedEntry(oldNote.PrintedBy, note.PrintedBy)}
 	rewritten := isRewritten(oldNote, note)
 	for i, after := range note.Columns {
 		name := now.Columns[i].Name
@@ -110,7 +103,7 @@ func compareColumns(old connectors.Table, oldNote storageNote, now connectors.Ta
 }
 
 // hasChangedEntry passes over the entries that only one of the maps has.
-func hasChangedEntry[K, V comparable](old, now map[K]V) bool {
+func hasChangedEntry(old, now map[string]string) bool {
 	for key, was := range old {
 		if present, exists := now[key]; exists && present != was {
 			return true

@@ -3,7 +3,6 @@ package postgres
 import (
 	"encoding/json"
 	"fmt"
-	"hash/crc32"
 	"strings"
 	"testing"
 
@@ -16,25 +15,28 @@ func TestAStoredIdentityStillNamesItsDatabase(t *testing.T) {
 	now, err := f.conn.Identity(f.ctx)
 	f.must(err)
 	server := f.ask("SELECT system_identifier FROM pg_control_system()")
-	for _, form := range []string{`{"server": %q, "database": %q}`, `{"server": %q, "database": %q, "schema": "public"}`} {
-		decoder := json.NewDecoder(strings.NewReader(fmt.Sprintf(form, server, f.db.Name+".public")))
-		decoder.DisallowUnknownFields() // as a home is read
-		var stored connectors.Identity
-		f.must(decoder.Decode(&stored))
-		expect.Equal(t, now, stored)
-	}
+	decoder := json.NewDecoder(strings.NewReader(fmt.Sprintf(`{"server": %q, "database": %q}`, server, f.db.Name+".public")))
+	decoder.DisallowUnknownFields() // as a home is read
+	var stored connectors.Identity
+	f.must(decoder.Decode(&stored))
+	expect.Equal(t, now, stored)
 }
 
-func TestASlotThatAnEarlierVersionNamedIsResumedAndReleased(t *testing.T) {
-	f := newFixture(t, notesTable)
-	earlier := fmt.Sprintf("tap_test_%08x", crc32.ChecksumIEEE([]byte(`"test" "" "`+f.db.Name+`" "public"`)))
-	f.conn.namesFound = []string{earlier}
-	log := f.follow("t")
-	f.expectAnswer("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()", earlier)
+// A slot cannot be renamed, so a flow would lose its own if the name changed.
+func TestASlotKeepsTheNameThatItWasMadeWith(t *testing.T) {
+	slots := slotManager{db: &pool{scope: scope{database: "sales", schema: "public"}}}
+	expect.Equal(t, slots.ownName("1a82a0"), "tap_1a82a0_debf53ae")
+	slots.name = "Sales"
+	expect.Equal(t, slots.ownName("1a82a0"), "tap_1a82a0_89eeb2f7")
+}
 
-	f.conn = f.connect(nil)
-	log.after("INSERT INTO t VALUES (1)").Expect("t [1 null]")
-	log.Stop()
-	f.must(f.conn.Release(f.ctx, consumer))
-	f.expectNothingLeft()
+func TestAStoredNoteWithChecksumsOfLabelsCausesNoReload(t *testing.T) {
+	f := newFixture(t, "CREATE TYPE mood AS ENUM ('low'); CREATE TABLE t (id int PRIMARY KEY, m mood)")
+	log := f.follow("t")
+	stored := &log.Tables[0].Table
+	labels := `"labels":{"` + f.ask("SELECT oid FROM pg_enum") + `":1},`
+	stored.Storage = strings.Replace(stored.Storage, `"printed_by"`, labels+`"printed_by"`, 1)
+	log.Expect("t (id m)")
+	log.after("INSERT INTO t VALUES (1, 'low')").Expect("t [1 low]")
+	log.after("ALTER TYPE mood RENAME VALUE 'low' TO 'down'").Expect("t (id m) refresh")
 }
