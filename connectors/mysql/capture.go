@@ -50,7 +50,8 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 	if err == nil {
 		charsets, err = src.decoder.charsets(ctx)
 	}
-	if findings.Refuse(err); err != nil {
+	findings.Refuse(err)
+	if err != nil {
 		return findings
 	}
 	src.checkLogAccess(ctx, settings, &findings)

@@ -139,7 +139,8 @@ func (s *session) define(table string) (definition, error) {
 	for _, row := range columns {
 		name, native, collation, nullable := row[0], row[1], row[2], row[3] == "YES"
 		d.Columns = append(d.Columns, column.Describe(name, native, column.CharsetOf(collation), nullable))
-		d.collations[name], d.hasVirtual = collation, d.hasVirtual || strings.Contains(row[6], "VIRTUAL")
+		d.collations[name] = collation
+		d.hasVirtual = d.hasVirtual || strings.Contains(row[6], "VIRTUAL")
 	}
 	indexes, err := s.rows("SHOW INDEX FROM " + quoteName(table))
 	d.readIndexes(indexes, s.flavor)

@@ -76,7 +76,8 @@ func (k *collation) learn(ctx context.Context) error {
 	}
 	var weights []string
 	_, err := evaluate(ctx, k.db, append(texts, string(pairs)), k.levels, func(levels []string) connectors.Value {
-		if weights = append(weights, levels[0]); k.space == nil {
+		weights = append(weights, levels[0])
+		if k.space == nil {
 			k.space = levels
 		}
 		return connectors.Null()
@@ -117,7 +118,8 @@ func (k *collation) foldASCII(v connectors.Value) (connectors.Value, bool) {
 		}
 		text[i] = k.folds[character-firstPrintable]
 	}
-	if v = connectors.Text(string(text)); k.pads {
+	v = connectors.Text(string(text))
+	if k.pads {
 		v = connectors.Unpad(v)
 	}
 	return v, true

@@ -72,7 +72,8 @@ func (c *comparer) compareByType(left, right connectors.Column) connectors.Compa
 	places := max(column.Parse(left.Native).Scale, column.Parse(right.Native).Scale)
 	rounding := func(double connectors.Folder) connectors.Folder {
 		return connectors.Folder{Local: func(v connectors.Value) (connectors.Value, bool) {
-			if v, _ = double.Try(v); v.Kind() == connectors.KindFloat {
+			v, _ = double.Try(v)
+			if v.Kind() == connectors.KindFloat {
 				v = connectors.Decimal(strconv.FormatFloat(v.Float(), 'f', places, 64))
 			}
 			return v, true
@@ -86,7 +87,9 @@ func (c *comparer) compareByType(left, right connectors.Column) connectors.Compa
 func (c *comparer) compareTextWithNumber(text, number connectors.Operand) connectors.Comparison {
 	name, cast, read := "double", "%s + 0e0", sqlsource.AsDouble(number.Column)
 	if c.db.mariaDB && number.Kind == connectors.KindInt {
-		name, cast, read = "decimal", "CAST(%s AS DECIMAL(65,30))", connectors.Folder{}
+		name = "decimal"
+		cast = "CAST(%s AS DECIMAL(65,30))"
+		read = connectors.Folder{}
 	}
 	if native := column.Parse(text.Native); native.HasLabels() {
 		return connectors.Comparison{Name: "place in " + text.Native, Left: placeAmong(native), Right: read}
@@ -205,7 +208,8 @@ func evaluate(ctx context.Context, db *pool, texts, expressions []string, read f
 			for _, expression := range expressions {
 				list = append(list, fmt.Sprintf(expression, quoteText(text))+" c")
 			}
-			if size += len(text); size > textBytesPerQuery {
+			size += len(text)
+			if size > textBytesPerQuery {
 				break
 			}
 		}

@@ -113,7 +113,8 @@ func (b *batcher) read(cells []wire.FieldValue) (values []connectors.Value, err 
 	if len(b.slab) < len(cells) {
 		b.slab = make([]connectors.Value, len(cells)*min(slabRows, max(b.Limit, 1)))
 	}
-	values, b.slab = b.slab[:len(cells):len(cells)], b.slab[len(cells):]
+	values = b.slab[:len(cells):len(cells)]
+	b.slab = b.slab[len(cells):]
 	for i := range cells {
 		text := ""
 		if b.readers[i].WantsText(&cells[i]) {

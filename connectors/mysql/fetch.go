@@ -56,7 +56,8 @@ func distinctKeys(keys []connectors.Key, parts int) []connectors.Key {
 
 // appendKeyMatch appends the condition that a row has one of the keys.
 func appendKeyMatch(dst []byte, columns []connectors.Column, keyColumns []int, keys []connectors.Key) []byte {
-	if first := columns[keyColumns[0]]; len(keyColumns) == 1 && !slices.ContainsFunc(keys, connectors.Key.HasNull) {
+	if len(keyColumns) == 1 && !slices.ContainsFunc(keys, connectors.Key.HasNull) {
+		first := columns[keyColumns[0]]
 		dst = append(append(dst, quoteName(first.Name)...), " IN ("...)
 		for _, key := range keys {
 			dst = append(appendKeyPart(dst, first, key[0]), ',')
@@ -66,7 +67,8 @@ func appendKeyMatch(dst []byte, columns []connectors.Column, keyColumns []int, k
 	separator := ""
 	for _, key := range keys {
 		for i, index := range keyColumns {
-			dst, separator = appendPartMatch(append(dst, separator...), columns[index], key[i]), " AND "
+			dst = appendPartMatch(append(dst, separator...), columns[index], key[i])
+			separator = " AND "
 		}
 		separator = " OR "
 	}

@@ -60,7 +60,8 @@ func (g generator) createTable(name string, key, values []columnType) string {
 	var columns string
 	var parts []string
 	for i, c := range slices.Concat(key, values) {
-		if columns += fmt.Sprintf("c%d %s, ", i, c.native); i < len(key) {
+		columns += fmt.Sprintf("c%d %s, ", i, c.native)
+		if i < len(key) {
 			parts = append(parts, fmt.Sprintf("c%d %s", i, g.oneOf("ASC", "ASC", "DESC")))
 		}
 	}
@@ -125,7 +126,8 @@ func (f *fixture) expectOneSetOfRows(table connectors.Table, changes []connector
 		seen := map[string]bool{}
 		for _, row := range rows {
 			id := row.Key(table.Key).ID()
-			if seen[id] = true; !row.Equal(want[id]) {
+			seen[id] = true
+			if !row.Equal(want[id]) {
 				f.Errorf("%s\na %s gave %v\nthe log gave %v", definition, path, row, want[id])
 			}
 		}

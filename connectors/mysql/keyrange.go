@@ -119,7 +119,8 @@ func (r *reader) rangeFilter(table connectors.Table, keys connectors.KeyRange) (
 
 // dateAs converts a date to a column's kind. A DATE takes in the whole day.
 func (r *reader) dateAs(kind connectors.Kind, date connectors.Value) connectors.Value {
-	switch t := date.In(r.zone); kind {
+	t := date.In(r.zone)
+	switch kind {
 	case connectors.KindDate:
 		return connectors.Date(t)
 	case connectors.KindDateTime:

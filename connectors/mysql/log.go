@@ -135,7 +135,8 @@ func (l *changeLog) fill(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if l.transaction.ended = event.Last; !event.Last {
+		l.transaction.ended = event.Last
+		if !event.Last {
 			l.skipRestOfTransaction()
 		}
 	}
@@ -284,8 +285,10 @@ func (b *logBatch) alter(change connectors.TableChange) {
 		b.Altered = append(b.Altered, change)
 		return
 	}
-	if earlier := b.Altered[i]; !change.Dropped {
-		change.Refresh, change.Truncated = change.Refresh || earlier.Refresh, change.Truncated || earlier.Truncated
+	if !change.Dropped {
+		earlier := b.Altered[i]
+		change.Refresh = change.Refresh || earlier.Refresh
+		change.Truncated = change.Truncated || earlier.Truncated
 		if change.Renamed == nil {
 			change.Renamed = earlier.Renamed
 		}
@@ -326,7 +329,8 @@ func fillRows(changes []connectors.Change, indexes []int, key []string, rows []c
 	}
 	for _, index := range indexes {
 		change := &changes[index]
-		if change.Row = byKey[change.Key.ID()]; change.Row.Values == nil {
+		change.Row = byKey[change.Key.ID()]
+		if change.Row.Values == nil {
 			change.Op, change.Before = connectors.OpDelete, connectors.Record{}
 		} else if change.Op == connectors.OpDelete {
 			change.Op = connectors.OpUpdate

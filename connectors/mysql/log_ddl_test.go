@@ -18,7 +18,8 @@ func TestFollowsDDL(t *testing.T) {
 		f.exec(c[0])
 		f.must(log.CatchUp())
 		f.expect(c[0]+": "+cmp.Or(strings.Join(log.Told, "; "), "nothing"), c[0]+": "+c[1])
-		if log.Stop(); c[1] != "dropped" {
+		log.Stop()
+		if c[1] != "dropped" {
 			if followed, described := log.Tables[0].Table, f.describe("t"); !followed.Equal(described) {
 				t.Fatalf("after %s the schema is\n%+v\nnot\n%+v", c[0], followed, described)
 			}

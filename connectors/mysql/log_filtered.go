@@ -69,7 +69,8 @@ func (t innoDBTable) sumUp() innoDBIDs {
 	const prime = 1099511628211
 	sum := innoDBIDs{Cascades: t.cascades}
 	for _, id := range slices.Sorted(slices.Values(t.ids)) {
-		sum.Newest, sum.Digest = id, (sum.Digest^id)*prime
+		sum.Newest = id
+		sum.Digest = (sum.Digest ^ id) * prime
 	}
 	return sum
 }
@@ -217,7 +218,8 @@ func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 	if found.end, err = l.serverLog.logEnd(ctx); err != nil {
 		return err
 	}
-	l.watch.pending, l.watch.next = &found, time.Now().Add(max(inspectionInterval, inspectionShare*time.Since(began)))
+	l.watch.pending = &found
+	l.watch.next = time.Now().Add(max(inspectionInterval, inspectionShare*time.Since(began)))
 	return nil
 }
 

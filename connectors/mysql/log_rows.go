@@ -54,7 +54,8 @@ func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) err
 	if err := l.adopt(ctx, table, "its logged rows do not have the expected columns"); err != nil || !table.is(&known) {
 		return err
 	}
-	if table.misfits++; table.misfits < maxMisfits {
+	table.misfits++
+	if table.misfits < maxMisfits {
 		return nil
 	}
 	return connectors.WithRemedy(fmt.Errorf("the logged rows of %s do not have the columns that the server describes", table.name),
@@ -112,12 +113,14 @@ func (l *changeLog) queueRows(ctx context.Context, table *followed, rows *replic
 func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (change rowChange, err error) {
 	layout := t.layout
 	row, err := layout.decode(ctx, rows, n, charsets)
-	if change.Key = layout.keyOf(row, nil); err != nil || change.Key == nil {
+	change.Key = layout.keyOf(row, nil)
+	if err != nil || change.Key == nil {
 		return change, err
 	}
 	switch rows.Type() {
 	case replication.EnumRowsEventTypeDelete:
-		change.Op, change.Before = connectors.OpDelete, t.deletedRow(row)
+		change.Op = connectors.OpDelete
+		change.Before = t.deletedRow(row)
 		return change, nil
 	case replication.EnumRowsEventTypeInsert:
 		change.Op = connectors.OpInsert
@@ -130,7 +133,8 @@ func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, 
 			return change, err
 		}
 	}
-	change.Row, change.partial = layout.record(row), len(row.unknown) > 0 || t.hasSessionValues
+	change.Row = layout.record(row)
+	change.partial = len(row.unknown) > 0 || t.hasSessionValues
 	return change, nil
 }
 
@@ -144,7 +148,8 @@ func (t *followed) deletedRow(old image) connectors.Record {
 // describeUpdate completes a change that has the row's old key.
 func (t *followed) describeUpdate(change *rowChange, before, after image) error {
 	oldKey := change.Key
-	if change.Key = t.layout.keyOf(after, oldKey); !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
+	change.Key = t.layout.keyOf(after, oldKey)
+	if !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
 		change.Op, change.oldKey = connectors.OpInsert, oldKey
 		change.Before = t.deletedRow(before)
 		return nil
@@ -246,7 +251,8 @@ func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int,
 		if err != nil {
 			return row, err
 		}
-		if row.values[i] = v; !exact {
+		row.values[i] = v
+		if !exact {
 			row.unknown = append(row.unknown, i)
 		}
 	}
@@ -277,7 +283,8 @@ func (l *layout) record(row image) (known connectors.Record) {
 	}
 	for i, name := range l.names {
 		if !slices.Contains(row.unknown, i) {
-			known.Names, known.Values = append(known.Names, name), append(known.Values, row.values[i])
+			known.Names = append(known.Names, name)
+			known.Values = append(known.Values, row.values[i])
 		}
 	}
 	return known

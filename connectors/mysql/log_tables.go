@@ -144,7 +144,9 @@ func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil
 	}
-	table.hashes, table.engine, table.hasSessionValues = described.hashes, described.engine, described.hasSessionValues
+	table.hashes = described.hashes
+	table.engine = described.engine
+	table.hasSessionValues = described.hasSessionValues
 	return new(sqlsource.WithKeyOf(table.layout.Table, described.Table)), err
 }
 
@@ -162,7 +164,8 @@ func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) e
 		if !first && now.is(described) {
 			break
 		}
-		if now.dropped = described == nil; !now.dropped {
+		now.dropped = described == nil
+		if !now.dropped {
 			now.layout = l.decoder.newLayout(*described)
 		}
 		if end, err = l.serverLog.lastingEnd(ctx); err != nil {
@@ -173,7 +176,8 @@ func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) e
 		}
 	}
 	table.layout, table.dropped, table.doubt = now.layout, now.dropped, nil
-	table.skipTo, l.marked[table] = l.stream.ahead(end), true
+	table.skipTo = l.stream.ahead(end)
+	l.marked[table] = true
 	if table.dropped {
 		l.batch.drop(table)
 	}

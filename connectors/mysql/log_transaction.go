@@ -42,7 +42,8 @@ func (l *changeLog) deliverQueued() bool {
 		if !l.batch.add(change, l.tables[l.db.fold(change.Table)]) {
 			return false
 		}
-		t.delivered, l.batch.Committed = change.place, l.stream.Committed()
+		t.delivered = change.place
+		l.batch.Committed = l.stream.Committed()
 	}
 	clear(t.queue)
 	t.queue, t.next = t.queue[:0], 0
@@ -56,7 +57,8 @@ func (l *changeLog) control(control statement.Control, xaID string, event int) {
 	case statement.Rollback:
 		l.rollBack()
 	case statement.XAStart:
-		t.xa, t.xaID = new(preparedChanges), xaID
+		t.xa = new(preparedChanges)
+		t.xaID = xaID
 	case statement.XACommit:
 		t.settles = xaID
 		l.commitPrepared(l.prepared[xaID], event)
@@ -104,7 +106,8 @@ type preparedChanges struct {
 }
 
 func (p *preparedChanges) keep(change rowChange) {
-	if p.bytes += change.size(); p.bytes > maxPreparedBytes {
+	p.bytes += change.size()
+	if p.bytes > maxPreparedBytes {
 		p.leaveOut(change.Table)
 		return
 	}
@@ -118,7 +121,8 @@ func (p *preparedChanges) leaveOut(table string) {
 }
 
 func (l *changeLog) prepare(event *binlog.Event) {
-	if t := &l.transaction; event.OnePhase {
+	t := &l.transaction
+	if event.OnePhase {
 		l.commitPrepared(t.xa, event.Index)
 	} else {
 		l.prepared[t.xaID] = t.xa
@@ -197,7 +201,9 @@ func isStoredChange(fields []connectors.Value) bool {
 
 func restoreChange(fields []connectors.Value) rowChange {
 	c := rowChange{partial: fields[2].Bool()}
-	c.Table, c.Op, c.Key = fields[0].Text(), connectors.Op(fields[1].Int()), fields[3].Array()
+	c.Table = fields[0].Text()
+	c.Op = connectors.Op(fields[1].Int())
+	c.Key = fields[3].Array()
 	if oldKey := fields[4].Array(); len(oldKey) > 0 {
 		c.oldKey = oldKey
 	}

@@ -51,7 +51,8 @@ func (r *relay) serve(client net.Conn, address string) {
 		if err != nil {
 			return
 		}
-		if sent += int64(n); !r.stalled.Load() {
+		sent += int64(n)
+		if !r.stalled.Load() {
 			_, _ = client.Write(buffer[:n])
 		}
 	}

@@ -72,11 +72,13 @@ func (r *reader) withPrepared(ctx context.Context, query string, use func(*sessi
 			return err
 		}
 		prepared, err := s.client.Prepare(query)
-		if err = s.check(err); errorCode(err) == wire.ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION || err == nil && prepared.ColumnNum() == 0 {
+		err = s.check(err)
+		switch code := errorCode(err); {
+		case code == wire.ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION || err == nil && prepared.ColumnNum() == 0:
 			return connectors.WithRemedy(errors.New("a query may only read rows"), "write one SELECT, with no INTO or FOR UPDATE")
-		} else if errorCode(err) == wire.ER_TABLEACCESS_DENIED_ERROR || errorCode(err) == wire.ER_COLUMNACCESS_DENIED_ERROR {
+		case code == wire.ER_TABLEACCESS_DENIED_ERROR || code == wire.ER_COLUMNACCESS_DENIED_ERROR:
 			return connectors.WithRemedy(fmt.Errorf("query: %w", err), "check the names, or run %s", r.db.grant("SELECT", quoteName(r.db.database)+".*"))
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("query: %w", err)
 		}
 		if err := use(s, prepared); err != nil {

@@ -84,7 +84,8 @@ func scanChunk(s *session, pages pager, request connectors.ScanRequest, rows *ba
 	}
 	count := 0
 	err = s.stream(query, func(cells []wire.FieldValue) error {
-		if count++; count == request.ChunkRows {
+		count++
+		if count == request.ChunkRows {
 			next = pages.cursorAt(cells)
 		}
 		return rows.add(cells)
@@ -197,7 +198,8 @@ func splitByArithmetic(s *session, pages pager, rows, parts int64) (cuts []conne
 	var first, span big.Int
 	first.SetString(ends[0][0], 10)
 	span.SetString(ends[0][1], 10)
-	if span.Sub(&span, &first); !span.IsInt64() || span.Int64()/sparsestKeys > rows || span.Int64() < parts-1 {
+	span.Sub(&span, &first)
+	if !span.IsInt64() || span.Int64()/sparsestKeys > rows || span.Int64() < parts-1 {
 		return nil, nil
 	}
 	step := (span.Int64() + 1) / parts

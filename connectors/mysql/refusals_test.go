@@ -40,7 +40,8 @@ func TestConnectingExplainsBadOptions(t *testing.T) {
 		"both tls_cert and tls_key":   {"tls": "true", "tls_cert": "testdata/keys.txt"},
 	} {
 		_, err := f.connect(options)
-		if f.expectRefusal(err, phrase); strings.Contains(err.Error(), "not-the-secret") {
+		f.expectRefusal(err, phrase)
+		if strings.Contains(err.Error(), "not-the-secret") {
 			t.Errorf("the error has the password: %v", err)
 		}
 	}

@@ -54,7 +54,8 @@ func (sl *serverLog) fileAt(ctx context.Context, server string, start time.Time)
 		head := binlog.Point{Server: server, File: file[0], Offset: binlog.FirstOffset}
 		seconds, err := sl.fileCreated(ctx, head)
 		// The time is rounded down, so the rest of that second may be in the file before.
-		if created = time.Unix(int64(seconds), 0); err != nil || start.Sub(created) >= time.Second || i == 0 && !start.Before(created) {
+		created = time.Unix(int64(seconds), 0)
+		if err != nil || start.Sub(created) >= time.Second || i == 0 && !start.Before(created) {
 			return head, err
 		}
 	}

@@ -17,7 +17,8 @@ func (f *fixture) rewind(start time.Time) (*follower, error) {
 
 // nextMoment is a time that the log tells from every earlier commit's. MariaDB logs whole seconds.
 func nextMoment(t *testing.T) time.Time {
-	if second := time.Now().Unix(); tested().mariaDB {
+	if tested().mariaDB {
+		second := time.Now().Unix()
 		poll.Until(t, "the next second", func() bool { return time.Now().Unix() > second })
 	}
 	return time.Now()

@@ -228,7 +228,8 @@ func (s *session) commitsUnderWay() (now commitsUnderWay, err error) {
 		}
 		return total
 	}
-	now.anonymous, now.logged = sum(anonymous), sum("Binlog_cache_use", "Binlog_stmt_cache_use")
+	now.anonymous = sum(anonymous)
+	now.logged = sum("Binlog_cache_use", "Binlog_stmt_cache_use")
 	now.awaitingReplica = sum(source+"wait_sessions", master+"wait_sessions") > 0
 	now.released = sum(source+"yes_tx", source+"no_tx", master+"yes_tx", master+"no_tx")
 	rows, err := s.rows("SELECT @@global.gtid_owned")

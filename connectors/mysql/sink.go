@@ -98,7 +98,8 @@ const (
 
 func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (findings connectors.Findings) {
 	name := spec.Table.Name
-	if findings.Refuse(checkTargetName("table", name)); findings.Problems != nil {
+	findings.Refuse(checkTargetName("table", name))
+	if findings.Problems != nil {
 		return findings
 	}
 	table, err := dst.schema.describeTarget(ctx, name)

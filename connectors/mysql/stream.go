@@ -53,7 +53,8 @@ func (s *stream) start(ctx context.Context, from binlog.Point, pulse binlog.Puls
 		return err
 	}
 	server, gtidMode := rows[0][0], rows[0][1]
-	if s.executed = rows[0][2]; server != from.Server {
+	s.executed = rows[0][2]
+	if server != from.Server {
 		if gtidMode != "ON" || from.GTIDs == "" {
 			return connectors.WithRemedy(
 				fmt.Errorf("%s is not the server whose log the flow was reading, and without GTIDs its place cannot be found", s.db.address),

@@ -29,7 +29,8 @@ func TestAnAbandonedWriteNeverLands(t *testing.T) {
 		result <- err
 	}()
 	poll.Until(t, "the write to wait for the lock", func() bool { return inserting() > 0 })
-	if abandon(); <-result == nil {
+	abandon()
+	if <-result == nil {
 		t.Fatal("the write was not blocked")
 	}
 

@@ -54,9 +54,11 @@ func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(con
 	}
 	selection := sqltarget.List(positions, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) })
 	for _, query := range l.queriesFor("SELECT "+selection+" FROM "+quoteName(l.Name), keys) {
-		if err := read(query); emitErr != nil {
+		err := read(query)
+		if emitErr != nil {
 			return emitErr
-		} else if err != nil {
+		}
+		if err != nil {
 			return r.db.explainRead(l.Name, err)
 		}
 	}

@@ -129,7 +129,8 @@ func (t *targetTable) loadIndexes(s *session, found definition) error {
 		}
 		index, seen := indexes[name]
 		if !seen {
-			index.Loose, names = map[string]string{}, append(names, name)
+			index.Loose = map[string]string{}
+			names = append(names, name)
 		}
 		described := t.Columns[position]
 		if collation := found.collations[described.Name]; isLooseCollation(collation, column.Parse(described.Native)) {
@@ -171,7 +172,9 @@ func (t *targetTable) loadFacts(s *session) error {
 		return fmt.Errorf("%s: %w", t.Name, connectors.ErrNoTable)
 	}
 	facts := rows[0]
-	t.engine, t.Mark, t.transactional = facts[0], sqltarget.FindMark(facts[1]), facts[3] == "YES"
+	t.engine = facts[0]
+	t.Mark = sqltarget.FindMark(facts[1])
+	t.transactional = facts[3] == "YES"
 	t.maxPacket, err = strconv.Atoi(facts[2])
 	return err
 }

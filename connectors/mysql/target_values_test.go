@@ -193,7 +193,8 @@ func (f *sinkFixture) expectKeysRoundTrip(table string, target connectors.Target
 	f.expect("SELECT COUNT(*) FROM "+table, fmt.Sprint(len(keys)-1))
 	f.must(connectors.Keys(f.Context(), target, func(listed []connectors.Key) error {
 		for _, key := range listed {
-			if sweep = append(sweep, connectors.Write{Key: key, Delete: true}); !wanted[key.ID()] {
+			sweep = append(sweep, connectors.Write{Key: key, Delete: true})
+			if !wanted[key.ID()] {
 				f.Errorf("%s lists the key %v, which is the stored form of none in %v", table, key, keys)
 			}
 		}

@@ -72,7 +72,8 @@ func (ts *targetSchema) declareWider(l *targetLayout, position int, wider connec
 	fields := make([]connectors.Column, len(l.Key))
 	for i, at := range l.Key {
 		column := &l.Columns[at]
-		if fields[i] = column.Column; column.MixedKey {
+		fields[i] = column.Column
+		if column.MixedKey {
 			fields[i] = connectors.Widest(column.Name, connectors.KindAny)
 		} else if column.Origin.IsOwn() && strings.HasPrefix(column.Native, "var") {
 			fields[i].Kind, fields[i].Native = column.Origin.Kind, ""

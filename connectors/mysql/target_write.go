@@ -79,7 +79,8 @@ func (t *target) send(ctx context.Context, l *targetLayout, statement rowStateme
 		} else if err != nil {
 			return nil, t.db.explainWrite(l.Name, writePrivileges, err)
 		}
-		rejections, rows = append(rejections, rejected...), rows[count:]
+		rejections = append(rejections, rejected...)
+		rows = rows[count:]
 	}
 	return rejections, nil
 }
@@ -195,7 +196,9 @@ func (l *targetLayout) renderInserts(group *sqltarget.Group) (statements []strin
 		if len(text) > l.packetRoom() {
 			break
 		}
-		statements, count, size = append(statements, text), count+rows, size+len(text)
+		statements = append(statements, text)
+		count = count + rows
+		size = size + len(text)
 	}
 	return statements, count
 }

@@ -179,7 +179,8 @@ func TestColumnsAreDescribedInNeutralTerms(t *testing.T) {
 		{Kind: connectors.KindInstant, Scale: 3, Native: "timestamp(3)"},
 		{Kind: connectors.KindAny, Native: "json"},
 	} {
-		if want.Name, want.Driver, want.Nullable = string(rune('a'+i)), "mysql", i > 0; !table.Columns[i].Equal(want) {
+		want.Name, want.Driver, want.Nullable = string(rune('a'+i)), "mysql", i > 0
+		if !table.Columns[i].Equal(want) {
 			t.Errorf("got %+v, want %+v", table.Columns[i], want)
 		}
 	}

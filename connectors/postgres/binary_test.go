@@ -52,12 +52,14 @@ func TestTimestampsAreTheSameByScanAndByFetch(t *testing.T) {
 		scanned = append(scanned, rows...)
 		return nil
 	})
-	if f.must(err); fmt.Sprint(len(scanned)) != f.ask("SELECT count(*) FROM t") {
+	f.must(err)
+	if fmt.Sprint(len(scanned)) != f.ask("SELECT count(*) FROM t") {
 		t.Fatalf("scanned only %v", scanned)
 	}
 	for _, row := range scanned {
 		fetched, err := f.conn.Fetch(f.ctx, table, []connectors.Key{row.Values[:1]})
-		if f.must(err); !slices.EqualFunc(fetched, []connectors.Record{row}, connectors.Record.Equal) {
+		f.must(err)
+		if !slices.EqualFunc(fetched, []connectors.Record{row}, connectors.Record.Equal) {
 			t.Errorf("scanned %v, and fetched %v", row, fetched)
 		}
 	}

@@ -88,7 +88,8 @@ func (src *logSource) CaptureOnly(ctx context.Context, consumer string, tables [
 		if err != nil {
 			return err
 		}
-		names, oids = append(names, table.Name), append(oids, note.oid())
+		names = append(names, table.Name)
+		oids = append(oids, note.oid())
 	}
 	var others []string
 	err := src.db.queryRow(ctx, `SELECT array_agg(format('%I.%I', nspname, relname))

@@ -62,7 +62,8 @@ func (c *catalog) defineAll(ctx context.Context, read rowReader, tables []string
 		return nil, err
 	}
 	for name, d := range found {
-		d.Name, d.source = name, c.db.qualified(name)
+		d.Name = name
+		d.source = c.db.qualified(name)
 		d.withHeirs = d.Inherited && !c.ownRowsOnly
 		if d.Kind == kindTable && !d.withHeirs {
 			d.source = "ONLY " + d.source
@@ -202,7 +203,8 @@ type uniqueIndex struct {
 
 // describe fills in Table.
 func (d *definition) describe() {
-	if d.View = d.Kind != kindTable && d.Kind != kindPartitioned; !d.View {
+	d.View = d.Kind != kindTable && d.Kind != kindPartitioned
+	if !d.View {
 		d.Storage = d.storageNote().encode()
 	}
 	for _, a := range d.Attributes {

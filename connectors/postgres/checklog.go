@@ -36,7 +36,8 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 	if err != nil {
 		return connectors.Problem(err)
 	}
-	if findings = settings.check(); !settings.isStandby {
+	findings = settings.check()
+	if !settings.isStandby {
 		findings.Refuse(src.slots.checkSlot(ctx, request, held, settings))
 	}
 	// A session of this consumer's proves the right, and may have taken the last sender.
@@ -126,7 +127,8 @@ func (src *logSource) checkTables(ctx context.Context, request connectors.LogReq
 		return err
 	}
 	isGiven := src.publisher.givenPublication != ""
-	if findings.Refuse(published.checkOperations()); published.OID == 0 && isGiven {
+	findings.Refuse(published.checkOperations())
+	if published.OID == 0 && isGiven {
 		findings.Refuse(errNoPublication(published.name, src.db.database))
 	} else if published.OID == 0 && !settings.mayCreate {
 		findings.Refuse(src.publisher.withPublishRemedy(fmt.Errorf("%s may not create a publication in the database %s", src.db.username, src.db.database)))

@@ -53,7 +53,8 @@ func (c *comparer) Comparison(ctx context.Context, left, right connectors.Operan
 
 // checkArrays refuses two arrays whose elements may be equal with different values.
 func (c *comparer) checkArrays(ctx context.Context, left, right connectors.Operand) error {
-	l, r := connectors.Operand{Column: column.Element(left.Column)}, connectors.Operand{Column: column.Element(right.Column)}
+	l := connectors.Operand{Column: column.Element(left.Column)}
+	r := connectors.Operand{Column: column.Element(right.Column)}
 	if l.IsPadded() && l.Length > 0 && l.Native == r.Native { // both have the same padding
 		return nil
 	}
@@ -133,10 +134,12 @@ func (c *comparer) compareTexts(ctx context.Context, left, right connectors.Oper
 	// Beside char, a varchar is compared as char too. Beside text, a char only loses its own padding.
 	l, r := textType(left.Column), textType(right.Column)
 	if l == "bpchar" || l == "varchar" && r == "bpchar" {
-		comparison.Name, comparison.Left = comparison.Name+"left unpadded ", unpadding(comparison.Left)
+		comparison.Name = comparison.Name + "left unpadded "
+		comparison.Left = unpadding(comparison.Left)
 	}
 	if r == "bpchar" || r == "varchar" && l == "bpchar" {
-		comparison.Name, comparison.Right = comparison.Name+"right unpadded ", unpadding(comparison.Right)
+		comparison.Name = comparison.Name + "right unpadded "
+		comparison.Right = unpadding(comparison.Right)
 	}
 	if l != "" && r != "" {
 		comparison.Where = equalsAny(quoteName(right.Name)+"::"+r+collation+" =", l)

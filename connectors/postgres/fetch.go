@@ -41,7 +41,8 @@ func (r *reader) fetchUpTo(ctx context.Context, table connectors.Table, keys []c
 	var fetched []connectors.Record
 	rows := r.newBatcher(table, len(keys), func(batch []connectors.Record) error {
 		for _, row := range batch {
-			if maxBytes -= row.Size(); maxBytes < 0 {
+			maxBytes -= row.Size()
+			if maxBytes < 0 {
 				return errTooMuchToFetch
 			}
 		}
@@ -71,7 +72,8 @@ func (r *reader) spellKeys(columns []connectors.Column, indexes []int, keys []co
 		seen[id] = true
 		text, possible := make(keyText, len(key)), true
 		for i, v := range key {
-			if of := columns[indexes[i]]; !v.IsSQLNull() {
+			if !v.IsSQLNull() {
+				of := columns[indexes[i]]
 				text[i] = new(column.Format(of, dateAs(of.Kind, v, r.zone)))
 				possible = possible && column.MayHold(of, *text[i])
 			}
@@ -157,8 +159,8 @@ func (r *reader) oneOf(of connectors.Column, values []connectors.Value) string {
 		return "FALSE"
 	}
 	operand := quoteName(of.Name)
-	if isText := of.Native == "text" || of.Native == "uuid" || strings.HasPrefix(of.Native, "character"); !isText &&
-		(of.Kind == connectors.KindText || of.Kind == connectors.KindTime) {
+	isText := of.Native == "text" || of.Native == "uuid" || strings.HasPrefix(of.Native, "character")
+	if !isText && (of.Kind == connectors.KindText || of.Kind == connectors.KindTime) {
 		// The type might refuse a value as input, and a cast need not give what is read.
 		operand = "format('%s', " + operand + ")"
 	}

@@ -96,7 +96,8 @@ func (r *reader) newRangeScan(s *pgx.Conn, found *definition, request connectors
 	scan := rangeScan{pager: newPager(found, append([]string{field}, others...)), session: s, found: found}
 	first := &scan.parts[0]
 	first.nullable = false
-	switch from = dateAs(described.Kind, from, r.zone); {
+	from = dateAs(described.Kind, from, r.zone)
+	switch {
 	case from.IsNull():
 		scan.from = first.beyond(nil)
 	case from.Kind().IsNumber() && described.Kind == connectors.KindInt && !column.MayHold(described, from.String()):

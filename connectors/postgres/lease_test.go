@@ -55,7 +55,8 @@ func TestAFlowEndsItsOwnOpenTransactionAndNoOther(t *testing.T) {
 			f.exec("GRANT SELECT, INSERT, UPDATE, DELETE ON t TO " + role + "; GRANT " + schemaGrant + " ON SCHEMA public TO " + role)
 			session := func(flow string, old, next connectors.Lease) *conn {
 				c := f.connect(connectors.Options{"username": role, "password": "reader"})
-				if err := c.SwapLease(f.ctx, flow, old, next); name == "WithALease" {
+				err := c.SwapLease(f.ctx, flow, old, next)
+				if name == "WithALease" {
 					f.must(err)
 				} else {
 					f.expectNoLeases(err, "CREATE TABLE", "GRANT SELECT, INSERT, UPDATE, DELETE")

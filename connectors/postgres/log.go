@@ -56,7 +56,8 @@ func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest
 		db: src.db, catalog: src.catalog, reader: src.reader, slots: src.slots, publisher: src.publisher,
 		consumer: request.Consumer, at: from, returned: request.From,
 	}
-	l.batch.rereadLimit, l.shared.asked.Inspections = firstRereadLimit, from.Inspections
+	l.batch.rereadLimit = firstRereadLimit
+	l.shared.asked.Inspections = from.Inspections
 	for _, wanted := range request.Tables {
 		table, err := newFollowedTable(wanted, from, src.reader.zone)
 		if err != nil {
@@ -119,8 +120,10 @@ func (l *changeLog) read(ctx context.Context, maxChanges int) (batch connectors.
 			return batch, err
 		}
 	}
-	maps.DeleteFunc(l.at.Doubts, func(_ string, d doubt) bool { return d.Until <= l.at.LSN })
-	if batch.Changes, batch.Position = l.batch.changes, l.at.encode(); len(batch.Changes) > 0 {
+	maps.DeleteFunc(l.at.Doubts, func(_ string, w doubt) bool { return w.Until <= l.at.LSN })
+	batch.Changes = l.batch.changes
+	batch.Position = l.at.encode()
+	if len(batch.Changes) > 0 {
 		batch.Committed = time.UnixMicro(l.batch.committedMicros)
 	}
 	return batch, nil
@@ -136,7 +139,8 @@ func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	l.shared.Lock()
 	defer l.shared.Unlock()
 	asked := &l.shared.asked
-	asked.LSN, asked.Inspections = max(asked.LSN, lsn), asked.Inspections+1
+	asked.LSN = max(asked.LSN, lsn)
+	asked.Inspections = asked.Inspections + 1
 	if l.shared.stream != nil {
 		err = classify(l.shared.stream.Nudge())
 	}
@@ -230,7 +234,8 @@ func (l *changeLog) gather(ctx context.Context) error {
 // awaitVisible holds a transaction back until reads see it, so that none is ever
 // behind the log. It does not keep earlier changes waiting.
 func (l *changeLog) awaitVisible(ctx context.Context) error {
-	if l.isVisible = l.visible.sees(l.xid); l.isVisible {
+	l.isVisible = l.visible.sees(l.xid)
+	if l.isVisible {
 		return nil
 	}
 	return l.db.await(ctx, "waiting for a logged commit to become visible; a synchronous standby may be down", func() (_ bool, err error) {
@@ -254,7 +259,8 @@ func (l *changeLog) take(ctx context.Context, m *wal.Message) error {
 	case wal.Relation:
 		l.relations[m.Layout.RelationID] = &relation{layout: m.Layout}
 	case wal.Insert, wal.Update, wal.Delete, wal.Truncate:
-		if l.events++; l.events > l.delivered {
+		l.events++
+		if l.events > l.delivered {
 			return l.takeEvent(ctx, m)
 		}
 	}
@@ -269,18 +275,24 @@ func (l *changeLog) advance(lsn wal.LSN) error {
 	case l.expectsLast || lsn < l.at.LSN:
 		return nil
 	}
-	if l.at.LSN = lsn; !l.resumed {
+	l.at.LSN = lsn
+	if !l.resumed {
 		return l.resume()
 	}
 	return nil
 }
 
 func (l *changeLog) begin(m *wal.Message) error {
-	l.inTransaction, l.xid, l.isVisible, l.events, l.delivered = true, m.XID, false, 0, 0
+	l.inTransaction = true
+	l.xid = m.XID
+	l.isVisible = false
+	l.events = 0
+	l.delivered = 0
 	last := l.at.Last
 	switch {
 	case l.expectsLast && m.LSN == last.Commit && m.CommitMicros == last.Micros:
-		if l.expectsLast, l.delivered = false, last.Events; last.Commit < l.at.LSN {
+		l.expectsLast, l.delivered = false, last.Events
+		if last.Commit < l.at.LSN {
 			l.delivered = math.MaxInt
 		}
 	case l.expectsLast || m.LSN < l.at.LSN:

@@ -71,7 +71,8 @@ func (l *changeLog) lookForDDL(ctx context.Context) (err error) {
 	w.next = time.Now().Add(max(inspectionInterval, inspectionShare*took))
 	for _, table := range l.tables {
 		now, exists := found[table.Table.Name]
-		if table.sharesKeys = now.deferrableKey; exists == table.dropped || exists && (differs(table.Table, now.Table) || l.hasLapsed(table, now, published)) {
+		table.sharesKeys = now.deferrableKey
+		if exists == table.dropped || exists && (differs(table.Table, now.Table) || l.hasLapsed(table, now, published)) {
 			w.changed[table] = true
 		}
 	}
@@ -234,7 +235,8 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 		change.Refresh = change.Refresh || gained || mayHaveBeenUnlogged(table.note, note, published)
 	}
 	if l.hasLapsed(table, now, published) {
-		change.Refresh, l.at.Reentered = true, withEntry(l.at.Reentered, now.Name, published.entryOf(now.Lineage))
+		change.Refresh = true
+		l.at.Reentered = withEntry(l.at.Reentered, now.Name, published.entryOf(now.Lineage))
 	}
 	change.Truncated = change.Truncated || why == causeTruncated
 	change.Refresh = change.Refresh || change.Truncated || why == causeRowSkipped || table.dropped
@@ -244,7 +246,8 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 			change.Table.Key[i] = cmp.Or(change.Renamed[name], name)
 		}
 	}
-	if now.Table = change.Table; change.Refresh || now.withHeirs || !slices.Equal(table.note.Parts, note.Parts) {
+	now.Table = change.Table
+	if change.Refresh || now.withHeirs || !slices.Equal(table.note.Parts, note.Parts) {
 		return change, l.catalog.checkLogged(now)
 	}
 	return change, nil

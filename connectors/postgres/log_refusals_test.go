@@ -105,7 +105,8 @@ func TestALostSlotIsNeverSkippedOver(t *testing.T) {
 	log.after("SELECT pg_drop_replication_slot(" + name + ")")
 	f.expectRefusal(log.Open(), "is lost", "reset")
 	findings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, From: log.Position})
-	if f.expectRefusal(findings.Err(), "is lost"); !isLost(findings.Err()) {
+	f.expectRefusal(findings.Err(), "is lost")
+	if !isLost(findings.Err()) {
 		t.Error("the publication would stay")
 	}
 	f.must(f.conn.Release(f.ctx, consumer))

@@ -33,7 +33,8 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 		// Nothing keeps another row from having taken a declared key already.
 		l.add(b.table, deleted, trusted && !b.table.Table.KeyDeclared)
 	} else if m.Type == wal.Update {
-		if change.Op = connectors.OpUpdate; b.fits && (b.table.Before || b.table.Changed) {
+		change.Op = connectors.OpUpdate
+		if b.fits && (b.table.Before || b.table.Changed) {
 			if err := l.tuples.addOldRow(&change, b, m); err != nil {
 				return err
 			}
@@ -42,7 +43,8 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 	if m.Type == wal.Delete {
 		return nil
 	}
-	if trusted = trusted && complete && b.whole; trusted {
+	trusted = trusted && complete && b.whole
+	if trusted {
 		// A row that cannot be decoded is read again, as it may have been mended since.
 		change.Row, err = b.table.decoder.Row(l.tuples.arrange(b, m.New))
 		trusted = err == nil
@@ -122,10 +124,12 @@ func (d *tupleDecoder) deletedRow(b *binding, old wal.Tuple) connectors.Record {
 // addOldRow sets Before and Changed, as far as they were asked for.
 func (d *tupleDecoder) addOldRow(change *connectors.Change, b *binding, m *wal.Message) (err error) {
 	table := b.table
-	if hasOldRow := len(m.Old.Cells) > 0 && !m.Old.KeyOnly; table.Before && (!hasOldRow || !b.whole) {
+	hasOldRow := len(m.Old.Cells) > 0 && !m.Old.KeyOnly
+	if table.Before && (!hasOldRow || !b.whole) {
 		return connectors.WithRemedy(fmt.Errorf("enablePreImage() needs whole old rows, and the log lacks one of %s", table.Table.Name),
 			"set REPLICA IDENTITY FULL on the table and its partitions, which may have no generated columns, then "+resetRemedy)
-	} else if !hasOldRow {
+	}
+	if !hasOldRow {
 		return nil // every field counts as changed
 	}
 	if table.Before {
@@ -176,7 +180,12 @@ type batch struct {
 
 func (b *batch) reset(limit int) {
 	b.changes = make([]connectors.Change, 0, min(len(b.changes), limit))
-	b.limit, b.bytes, b.rereads, b.rereadCount, b.suspects, b.eventStart = limit, 0, nil, 0, nil, 0
+	b.limit = limit
+	b.bytes = 0
+	b.rereads = nil
+	b.rereadCount = 0
+	b.suspects = nil
+	b.eventStart = 0
 }
 
 func (b *batch) hasRoom() bool {
@@ -194,7 +203,8 @@ func (b *batch) suspect(table *followedTable, why cause) {
 func (l *changeLog) add(table *followedTable, change connectors.Change, trusted bool) {
 	b := &l.batch
 	if b.lastEvent != l.at.Last {
-		b.lastEvent, b.eventStart = l.at.Last, len(b.changes)
+		b.lastEvent = l.at.Last
+		b.eventStart = len(b.changes)
 	}
 	if !trusted {
 		if b.rereads == nil {
@@ -204,7 +214,8 @@ func (l *changeLog) add(table *followedTable, change connectors.Change, trusted 
 		b.rereads[table] = append(b.rereads[table], len(b.changes))
 		b.rereadCount++
 	}
-	b.changes, b.committedMicros = append(b.changes, change), l.at.Last.Micros
+	b.changes = append(b.changes, change)
+	b.committedMicros = l.at.Last.Micros
 	b.bytes += change.Row.Size() + change.Before.Size()
 }
 
@@ -262,9 +273,13 @@ func (l *changeLog) rereadTable(ctx context.Context, table *followedTable, index
 	}
 	for _, index := range indexes {
 		change := &l.batch.changes[index]
-		if row, exists := byKey[change.Key.ID()]; !exists {
+		row, exists := byKey[change.Key.ID()]
+		if !exists {
 			*change = connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.Key}
-		} else if change.Row = row; change.Op == connectors.OpDelete {
+			continue
+		}
+		change.Row = row
+		if change.Op == connectors.OpDelete {
 			change.Op = connectors.OpUpdate
 		}
 	}

@@ -35,7 +35,8 @@ func TestARowThatHasMovedOnIsFoundUnderItsLastKey(t *testing.T) {
 func TestAKeyStoredOutOfLineIsTakenFromTheOldRow(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (k text PRIMARY KEY, n int); ALTER TABLE t ALTER k SET STORAGE EXTERNAL; INSERT INTO t VALUES (repeat('k', 2500), 0)`)
 	log := f.follow("t").after("UPDATE t SET n = 1")
-	if log.Expect("t [" + strings.Repeat("k", 30) + " 1]"); len(log.Changes[0].Key[0].Text()) != 2500 {
+	log.Expect("t [" + strings.Repeat("k", 30) + " 1]")
+	if len(log.Changes[0].Key[0].Text()) != 2500 {
 		t.Errorf("the key is %.40v", log.Changes[0].Key)
 	}
 }
@@ -45,7 +46,8 @@ func TestRowsThatAreReadAgainComeInBoundedBatches(t *testing.T) {
 	log := f.follow("t").after("UPDATE t SET n = 1")
 	for len(log.Changes) < 100 {
 		before := len(log.Changes)
-		if f.must(log.Read(1000)); (len(log.Changes)-before)*400_000 > connectors.MaxBatchBytes {
+		f.must(log.Read(1000))
+		if (len(log.Changes)-before)*400_000 > connectors.MaxBatchBytes {
 			t.Fatalf("a batch has %d rows of 400 kB", len(log.Changes)-before)
 		}
 	}
@@ -125,7 +127,8 @@ func TestALargeTransactionResumesWhereverItWasAcknowledged(t *testing.T) {
 	for id := 1; id <= 20000; id++ {
 		want = append(want, fmt.Sprintf("t [%d x]", id))
 	}
-	if f.must(log.CatchUp()); !slices.Equal(log.Told, want) {
+	f.must(log.CatchUp())
+	if !slices.Equal(log.Told, want) {
 		t.Errorf("the log told of %d rows, or in another order", len(log.Told))
 	}
 }

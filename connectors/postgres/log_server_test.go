@@ -96,7 +96,8 @@ func TestAWrongWALLevelLeavesNothingAndStillAllowsReads(t *testing.T) {
 	f.expectRefusal(f.checkLog(f.wanted("t")...), "wal_level is replica", "ALTER SYSTEM SET wal_level = logical")
 	_, err := f.capture("t")
 	f.expectRefusal(err, "wal_level")
-	if f.expectNothingLeft(); len(f.scanTable("t", 9)) != 1 {
+	f.expectNothingLeft()
+	if len(f.scanTable("t", 9)) != 1 {
 		t.Error("the table cannot be read")
 	}
 	elsewhere := newFixture(t, notesTable).follow("t")

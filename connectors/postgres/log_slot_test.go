@@ -34,7 +34,8 @@ func TestOnlyWhatIsAcknowledgedIsConfirmedWhileTheConsumerIsBlocked(t *testing.T
 		heard := f.slotColumn("reply_time")
 		poll.Until(t, "a report with nobody reading", func() bool { return f.slotColumn("reply_time") != heard })
 	}
-	if log.Stop(); f.slotColumn("confirmed_flush_lsn") != confirmed {
+	log.Stop()
+	if f.slotColumn("confirmed_flush_lsn") != confirmed {
 		t.Error("the slot has moved with no acknowledgement")
 	}
 	log.Position = before
@@ -150,7 +151,8 @@ func anInterruptedStartLeavesNothing(f *fixture) {
 		captured <- err
 	}()
 	f.awaitAnswer("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()", "1")
-	if interrupt(); <-captured == nil {
+	interrupt()
+	if <-captured == nil {
 		f.Error("Capture succeeded")
 	}
 	f.expectNothingLeft()

@@ -95,8 +95,10 @@ func newBinding(table *followedTable, layout *pglogrepl.RelationMessage) *bindin
 		place := slices.IndexFunc(layout.Columns, func(c *pglogrepl.RelationMessageColumn) bool {
 			return c.Name == table.Table.Columns[i].Name && c.DataType == stored.TypeOID
 		})
-		if b.cells = append(b.cells, place); place < 0 {
-			b.whole, b.fits = false, b.fits && stored.isGenerated()
+		b.cells = append(b.cells, place)
+		if place < 0 {
+			b.whole = false
+			b.fits = b.fits && stored.isGenerated()
 			continue
 		}
 		inOrder := place == logged || layout.RelationID != table.note.oid()
@@ -129,7 +131,8 @@ func (l *changeLog) vet(ctx context.Context, rel *relation, m *wal.Message) erro
 		if b.fits && b.logsKey || !l.follows(b.table) {
 			continue
 		}
-		if doubt, inDoubt := l.doubtOf(b.table); !b.identifies(m) && !doubt.Reloaded {
+		window, inDoubt := l.doubtOf(b.table)
+		if !b.identifies(m) && !window.Reloaded {
 			l.batch.suspect(b.table, causeRowSkipped)
 		} else if !b.fits && !inDoubt && !rel.vetted {
 			puzzling = append(puzzling, b.table)
@@ -144,8 +147,8 @@ func (l *changeLog) vet(ctx context.Context, rel *relation, m *wal.Message) erro
 
 // doubtOf gives the doubt that the present transaction falls in, if any.
 func (l *changeLog) doubtOf(table *followedTable) (doubt, bool) {
-	if d := l.at.Doubts[table.Table.Name]; l.at.Last.Commit < d.Until {
-		return d, true
+	if window := l.at.Doubts[table.Table.Name]; l.at.Last.Commit < window.Until {
+		return window, true
 	}
 	return doubt{}, false
 }

@@ -124,7 +124,8 @@ func (p pager) orderBy() string {
 	}
 	terms := make([]string, len(p.parts))
 	for i, part := range p.parts {
-		if terms[i] = part.operand; part.nullable {
+		terms[i] = part.operand
+		if part.nullable {
 			terms[i] += " NULLS FIRST"
 		}
 	}
@@ -174,7 +175,8 @@ func (p pager) operands() string {
 
 // where joins the conditions that are not empty.
 func where(conditions ...string) string {
-	if conditions = slices.DeleteFunc(conditions, func(c string) bool { return c == "" }); len(conditions) == 0 {
+	conditions = slices.DeleteFunc(conditions, func(c string) bool { return c == "" })
+	if len(conditions) == 0 {
 		return ""
 	}
 	return " WHERE (" + strings.Join(conditions, ") AND (") + ")"
@@ -187,7 +189,8 @@ func (p pager) read(ctx context.Context, s *pgx.Conn, query string, limit int, r
 	})
 	defer rows.decoder.UseBinary(func(int) bool { return true })
 	err = streamResult(ctx, s, s.PgConn().ExecParams(ctx, fmt.Sprintf("%s LIMIT %d", query, limit), nil, nil, nil, formats), func(cells [][]byte) error {
-		if count++; count == limit {
+		count++
+		if count == limit {
 			for _, part := range p.parts {
 				last = append(last, copyCell(cells[part.index]))
 			}

@@ -117,7 +117,9 @@ func (db *pool) poolConfig(options connectors.Options) (*pgxpool.Config, error) 
 	}
 	server := &config.ConnConfig.Config
 	port, _ := strconv.ParseUint(options["port"], 10, 16) // checked as an OptionPort
-	server.Host, server.Port, server.Database = options["host"], uint16(port), options["database"]
+	server.Host = options["host"]
+	server.Port = uint16(port)
+	server.Database = options["database"]
 	server.User, server.Password = db.username, options["password"]
 	server.ConnectTimeout = connectTimeout
 	server.RuntimeParams = map[string]string{"client_encoding": "UTF8"}
@@ -130,7 +132,9 @@ func (db *pool) poolConfig(options connectors.Options) (*pgxpool.Config, error) 
 	}
 	// A named statement would outlast its transaction.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.MaxConns, config.MaxConnIdleTime, config.PingTimeout = maxSessions, time.Minute, connectTimeout
+	config.MaxConns = maxSessions
+	config.MaxConnIdleTime = time.Minute
+	config.PingTimeout = connectTimeout
 	return config, nil
 }
 
@@ -147,7 +151,8 @@ func (db *pool) prepareSession(ctx context.Context, s *pgconn.PgConn) error {
 	if err != nil {
 		return err
 	}
-	direct, statements := found[1].CommandTag.RowsAffected() == 1, settings(applicationName, db.schema, false)
+	direct := found[1].CommandTag.RowsAffected() == 1
+	statements := settings(applicationName, db.schema, false)
 	switch {
 	case isFirst:
 		db.direct = direct

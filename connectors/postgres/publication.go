@@ -57,7 +57,8 @@ func (pub *publisher) readPublication(ctx context.Context, name string) (publica
 			FROM pg_publication_rel WHERE prpubid = p.oid),
 		'schemas', (SELECT json_object_agg(pnnspid, json_build_object('oid', oid::int8)) FROM pg_publication_namespace WHERE pnpubid = p.oid))
 		FROM pg_publication p WHERE pubname = $1::text`, []any{name}, &p)
-	if p.name = name; errors.Is(err, pgx.ErrNoRows) {
+	p.name = name
+	if errors.Is(err, pgx.ErrNoRows) {
 		return p, nil
 	}
 	return p, err

@@ -44,7 +44,8 @@ func (r *reader) runQuery(ctx context.Context, query string, params []connectors
 		}
 		arguments := make([][]byte, len(params))
 		for i, v := range params {
-			if of := prepared.parameters[i]; !v.IsNull() {
+			if !v.IsNull() {
+				of := prepared.parameters[i]
 				arguments[i] = []byte(column.Format(of, dateAs(of.Kind, v, r.zone)))
 			}
 		}

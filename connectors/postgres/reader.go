@@ -126,7 +126,8 @@ func (r *reader) Count(ctx context.Context, table string, exact bool) (count int
 		}
 		if !exact {
 			planned, err := explain(ctx, s, "SELECT FROM "+found.source)
-			if count = int64(planned.Rows); err != nil || count >= countExactlyBelow {
+			count = int64(planned.Rows)
+			if err != nil || count >= countExactlyBelow {
 				return err
 			}
 		}

@@ -20,7 +20,8 @@ func TestSplitRangesShareNoRowAndMissNone(t *testing.T) {
 	var all []connectors.Record
 	for i, until := range append(slices.Clone(cuts), nil) {
 		rows, err := f.scan(connectors.ScanRequest{Table: table, After: slices.Concat([]connectors.Cursor{nil}, cuts)[i], Until: until, ChunkRows: 300})
-		if all = append(all, rows...); len(rows) != 1000 || err != nil {
+		all = append(all, rows...)
+		if len(rows) != 1000 || err != nil {
 			t.Errorf("range %d has %d rows, %v", i, len(rows), err)
 		}
 	}
@@ -67,7 +68,8 @@ func TestOwnRowsOnlyLeavesOutTheHeirs(t *testing.T) {
 	f := newFixture(t, notesTable+"; "+inheritingTable)
 	f.conn = f.connect(connectors.Options{"own_rows_only": "true"})
 	log := f.follow("t").after("UPDATE t SET note = note || '!'")
-	if log.Expect("t [1 own!]"); len(f.scanTable("t", 9)) != 1 {
+	log.Expect("t [1 own!]")
+	if len(f.scanTable("t", 9)) != 1 {
 		t.Error("a scan gave the child's row")
 	}
 }
@@ -122,7 +124,8 @@ func TestRowSecurityNeverHidesRowsSilently(t *testing.T) {
 	f.expectRefusal(err, "BYPASSRLS")
 	f.expectRefusal(f.conn.Query(f.ctx, "SELECT * FROM t", nil, 9, func([]connectors.Record) error { return nil }), "BYPASSRLS")
 	f.expectRefusal(f.checkLog(f.wanted("t")...), "BYPASSRLS")
-	if f.exec("ALTER ROLE " + role + " BYPASSRLS"); len(f.scanTable("t", 9)) != 2 {
+	f.exec("ALTER ROLE " + role + " BYPASSRLS")
+	if len(f.scanTable("t", 9)) != 2 {
 		t.Error("the remedy did not show both rows")
 	}
 }

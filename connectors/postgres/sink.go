@@ -158,7 +158,8 @@ func (dst *sink) checkTargetPrivileges(table *targetTable, spec connectors.Targe
 	if len(spec.Table.Key) > 0 && !spec.MarkDeleted || spec.Clear {
 		missing = append(missing, "DELETE")
 	}
-	if missing = slices.DeleteFunc(missing, func(p string) bool { return slices.Contains(table.facts.Privileges, p) }); len(missing) == 0 {
+	missing = slices.DeleteFunc(missing, func(p string) bool { return slices.Contains(table.facts.Privileges, p) })
+	if len(missing) == 0 {
 		return nil
 	}
 	privileges := strings.Join(missing, ", ")

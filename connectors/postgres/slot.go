@@ -80,7 +80,8 @@ func (m *slotManager) makeOwnSlot(ctx context.Context, consumer string) error {
 	}
 	defer stream.Close()
 	defer m.db.waiting(ctx, "the new replication slot waits for every open transaction on the server to end; see pg_stat_activity and pg_prepared_xacts")()
-	if err = stream.CreateSlot(ctx, m.ownName(consumer)); ctx.Err() != nil {
+	err = stream.CreateSlot(ctx, m.ownName(consumer))
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return m.explainReplication(classify(err))
@@ -119,7 +120,8 @@ func (m *slotManager) freeSlot(ctx context.Context, consumer, name string) (now 
 		if ended || now.readerName != m.ownName(consumer) || now.readerPID != first.readerPID || now.readerHeard != first.readerHeard {
 			return false, errSlotInUse(now)
 		}
-		deadline, ended = time.Now().Add(slotGrace), true
+		deadline = time.Now().Add(slotGrace)
+		ended = true
 		_, err = m.db.exec(ctx, asRoleAllows, fmt.Sprintf("SELECT pg_terminate_backend(%d)", now.readerPID))
 		return false, err
 	})
@@ -265,7 +267,8 @@ func (m *slotManager) openStream(ctx context.Context, consumer string, from posi
 	if err != nil {
 		return nil, 0, 0, err
 	}
-	if start = from.LSN; from.Last.Commit != 0 {
+	start = from.LSN
+	if from.Last.Commit != 0 {
 		start = max(from.Last.Commit, held.confirmed)
 	}
 	if timeline, err = checkTimeline(ctx, stream, from); err == nil {

@@ -26,7 +26,8 @@ type rowStatement struct {
 func incoming(columns int) string {
 	parameters, names := make([]string, columns), make([]string, columns)
 	for i := range columns {
-		parameters[i], names[i] = fmt.Sprintf("$%d", i+1), fmt.Sprintf("v%d", i)
+		parameters[i] = fmt.Sprintf("$%d", i+1)
+		names[i] = fmt.Sprintf("v%d", i)
 	}
 	return fmt.Sprintf("unnest(%s) AS incoming (%s)", strings.Join(parameters, ", "), strings.Join(names, ", "))
 }

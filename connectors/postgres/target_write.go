@@ -157,7 +157,8 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 		return l.copyIn(ctx, s, statement, rows, buffer)
 	}
 	var parameters storage.Parameters
-	if *buffer, parameters = storage.AppendParameters((*buffer)[:0], codecs, rows); len(*buffer) > maxMessageBytes {
+	*buffer, parameters = storage.AppendParameters((*buffer)[:0], codecs, rows)
+	if len(*buffer) > maxMessageBytes {
 		return rowError{connectors.WithRemedy(errors.New("the row takes more than 1 GB"), "leave out the large field with exclude")}
 	}
 	tag, err := execBinary(ctx, s, statement.sql, parameters).Close()

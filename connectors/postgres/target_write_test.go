@@ -139,7 +139,8 @@ func TestAnAbandonedWriteNeverLands(t *testing.T) {
 		result <- err
 	}()
 	poll.Until(t, "the write to wait for the lock", inserting)
-	if abandon(); <-result == nil {
+	abandon()
+	if <-result == nil {
 		t.Fatal("the write was not blocked")
 	}
 	f.apply(target, upsertsOf(false, numberedRows(2, 3, "new")...))

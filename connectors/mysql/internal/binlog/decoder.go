@@ -34,7 +34,8 @@ type decoder struct {
 
 func newDecoder(flavor string) *decoder {
 	d := new(decoder)
-	d.outer, d.inner = d.newParser(flavor), d.newParser(flavor)
+	d.outer = d.newParser(flavor)
+	d.inner = d.newParser(flavor)
 	d.outer.SetVerifyChecksum(true)
 	return d
 }

@@ -67,7 +67,8 @@ func (e *Event) DecodeRows() (*replication.RowsEvent, error) {
 // the library would print each, which takes longer than all the rest of a row.
 func withPackedMoments(table *replication.TableMapEvent) *replication.TableMapEvent {
 	packed := *table
-	packed.ColumnType, packed.ColumnMeta = slices.Clone(table.ColumnType), slices.Clone(table.ColumnMeta)
+	packed.ColumnType = slices.Clone(table.ColumnType)
+	packed.ColumnMeta = slices.Clone(table.ColumnMeta)
 	for i, code := range table.ColumnType {
 		bytes := (table.ColumnMeta[i] + 1) / 2 // of the fraction
 		switch code {

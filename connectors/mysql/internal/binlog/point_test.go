@@ -5,7 +5,8 @@ import "testing"
 func TestOffsetsGoOnPastFourGiB(t *testing.T) {
 	offset := uint64(FirstOffset)
 	for want := offset; want < 9<<30; want += 1<<30 - 7 {
-		if offset = widen(offset, uint32(want)); offset != want {
+		offset = widen(offset, uint32(want))
+		if offset != want {
 			t.Fatalf("offset = %d, want %d", offset, want)
 		}
 	}

@@ -46,9 +46,12 @@ type Server struct {
 func Open(ctx context.Context, conn *client.Conn, server Server, from Point, pulse Pulse) (*Stream, error) {
 	s := &Stream{read: Point{Server: server.Name}, mariaDB: server.MariaDB, byGTID: from.Server != server.Name || from.Ahead}
 	if s.mariaDB {
-		s.decoder, s.history, s.read.Ahead = newDecoder(wire.MariaDBFlavor), &domains{skipping: s.byGTID}, s.byGTID
+		s.decoder = newDecoder(wire.MariaDBFlavor)
+		s.history = &domains{skipping: s.byGTID}
+		s.read.Ahead = s.byGTID
 	} else {
-		s.decoder, s.history = newDecoder(wire.MySQLFlavor), new(executedSet)
+		s.decoder = newDecoder(wire.MySQLFlavor)
+		s.history = new(executedSet)
 	}
 	if err := s.history.start(from.GTIDs); err != nil {
 		return nil, err
@@ -116,7 +119,12 @@ func (s *Stream) Ready(ctx context.Context) bool { return s.decoder.unpacking ||
 func (s *Stream) Pass() bool {
 	moved := s.at != s.read
 	s.history.pass()
-	s.at, s.index, s.open, s.explicit, s.void, s.decoder.unpacking = s.read, 0, false, false, false, false
+	s.at = s.read
+	s.index = 0
+	s.open = false
+	s.explicit = false
+	s.void = false
+	s.decoder.unpacking = false
 	return moved
 }
 

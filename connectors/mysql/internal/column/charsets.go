@@ -106,7 +106,8 @@ func (c *Charsets) decodeByPages(ctx context.Context, charset, stored string) (_
 	prefix, singleByte, width, fidelity := "", c.singleByte[charset], 1, Exact
 	for ; stored != ""; stored = stored[width:] {
 		if !singleByte {
-			if width = c.width(charset, stored); width == 0 || width > len(stored) {
+			width = c.width(charset, stored)
+			if width == 0 || width > len(stored) {
 				return "", Invalid, nil
 			}
 		}

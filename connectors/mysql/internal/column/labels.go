@@ -19,7 +19,9 @@ func parseLabels(list string) []string {
 		case !quoted:
 			quoted = character == '\''
 		case character == '\'' && (last || list[i+1] != '\''):
-			labels, label, quoted = append(labels, string(label)), label[:0], false
+			labels = append(labels, string(label))
+			label = label[:0]
+			quoted = false
 		case (character == '\'' || character == '\\') && !last:
 			i++
 			if n := strings.IndexByte(escapeLetters, list[i]); n >= 0 {

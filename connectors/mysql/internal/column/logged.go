@@ -97,9 +97,13 @@ func (r *Reader) label(n uint64) (label string, exact bool) {
 			}
 		}
 		// The server puts no comma after leading members that are empty.
-		label, exact = strings.TrimLeft(strings.Join(members, ","), ","), n>>len(labels) == 0
-	} else if exact = n <= uint64(len(labels)); exact && n > 0 {
-		label = labels[n-1]
+		label = strings.TrimLeft(strings.Join(members, ","), ",")
+		exact = n>>len(labels) == 0
+	} else {
+		exact = n <= uint64(len(labels))
+		if exact && n > 0 {
+			label = labels[n-1]
+		}
 	}
 	return label, exact && r.knowsLabel(label)
 }

@@ -17,7 +17,8 @@ func (r *Reader) packedMoment(packed uint64) connectors.Value {
 		return r.moment(time.Unix(int64(whole), int64(nanos)).UTC(), whole != 0, func() string { return "0000-00-00 00:00:00" })
 	}
 	take := func(bits int) (n int) {
-		n, whole = int(whole&(1<<bits-1)), whole>>bits
+		n = int(whole & (1<<bits - 1))
+		whole = whole >> bits
 		return n
 	}
 	second, minute, hour, day, months := take(6), take(6), take(5), take(5), take(17)

@@ -59,13 +59,15 @@ func formatInet6(packed [16]byte) string {
 	for i := range groups {
 		group := binary.BigEndian.Uint16(packed[2*i:])
 		groups[i] = strconv.FormatUint(uint64(group), 16)
-		if run++; group != 0 {
+		run++
+		if group != 0 {
 			run = 0
 		} else if run > gapSize {
 			gapStart, gapSize = i+1-run, run
 		}
 	}
-	switch tail := netip.AddrFrom4([4]byte(packed[12:])).String(); {
+	tail := netip.AddrFrom4([4]byte(packed[12:])).String()
+	switch {
 	case gapSize == 0:
 		return strings.Join(groups[:], ":")
 	case gapStart == 0 && gapSize == 6:

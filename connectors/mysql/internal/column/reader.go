@@ -186,7 +186,8 @@ func (r *Reader) noDate(printed string) connectors.Value {
 func parseDate(text string) (time.Time, bool) {
 	number := func(from, to int) (n int) {
 		for i := from; i < to; i++ {
-			if n *= 10; i < len(text) {
+			n *= 10
+			if i < len(text) {
 				n += int(text[i] - '0')
 			}
 		}

@@ -85,7 +85,10 @@ func Describe(name, native, charset string, nullable bool) connectors.Column {
 	if c.Kind == connectors.KindText && !t.IsPacked() {
 		c.Charset = charset
 	}
-	c.Name, c.Native, c.Driver, c.Nullable = name, native, Driver, nullable
+	c.Name = name
+	c.Native = native
+	c.Driver = Driver
+	c.Nullable = nullable
 	return c
 }
 

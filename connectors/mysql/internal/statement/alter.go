@@ -161,7 +161,8 @@ func (a *alteration) move(name string, position *ast.ColumnPosition) bool {
 	moved := a.columns[from]
 	a.columns = slices.Delete(a.columns, from, from+1)
 	if position.Tp == ast.ColumnPositionAfter {
-		if to = a.find(position.RelativeColumn.Name.O) + 1; to == 0 {
+		to = a.find(position.RelativeColumn.Name.O) + 1
+		if to == 0 {
 			return false
 		}
 	}

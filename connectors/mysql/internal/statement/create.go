@@ -27,7 +27,8 @@ func ReadConstraints(create string) (found Constraints) {
 	rest.skipPast("(")
 	for _, clause := range rest.clauses() {
 		if clause.take("CONSTRAINT") {
-			if name := clause.word(); clause.take("FOREIGN", "KEY") {
+			name := clause.word()
+			if clause.take("FOREIGN", "KEY") {
 				found.ForeignKeys = append(found.ForeignKeys, readForeignKey(name, clause))
 			}
 		} else if name := clause.word(); clause.skipPast("CHECK") && clause.take("(", "json_valid", "(") &&
@@ -39,11 +40,15 @@ func ReadConstraints(create string) (found Constraints) {
 }
 
 func readForeignKey(name string, rest tokens) (key ForeignKey) {
-	key.Name, key.Columns = name, rest.columnList()
+	key.Name = name
+	key.Columns = rest.columnList()
 	rest.take("REFERENCES")
 	parent := rest.name("")
-	key.Database, key.Parent, key.ParentColumns = parent.Database, parent.Table, rest.columnList()
-	key.OnDelete, key.OnUpdate = rest.action("DELETE"), rest.action("UPDATE")
+	key.Database = parent.Database
+	key.Parent = parent.Table
+	key.ParentColumns = rest.columnList()
+	key.OnDelete = rest.action("DELETE")
+	key.OnUpdate = rest.action("UPDATE")
 	return key
 }
 

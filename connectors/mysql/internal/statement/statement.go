@@ -134,11 +134,14 @@ func (s *Statement) readControl(rest tokens) bool {
 	case rest.take("ROLLBACK"):
 		s.Control = Rollback
 	case rest.take("XA", "START"):
-		s.Control, s.XAID = XAStart, rest.String()
+		s.Control = XAStart
+		s.XAID = rest.String()
 	case rest.take("XA", "COMMIT"):
-		s.Control, s.XAID = XACommit, rest.String()
+		s.Control = XACommit
+		s.XAID = rest.String()
 	case rest.take("XA", "ROLLBACK"):
-		s.Control, s.XAID = XARollback, rest.String()
+		s.Control = XARollback
+		s.XAID = rest.String()
 	}
 	return s.Control != None
 }

@@ -27,7 +27,8 @@ func tokenize(text string, dialect Dialect) tokens {
 		size := 1
 		switch {
 		case strings.HasPrefix(text, "/*!"), dialect.MariaDB && strings.HasPrefix(text, "/*M!"):
-			size, versioned = len(text)-len(strings.TrimLeft(text[lengthThrough(text, "!"):], "0123456789")), true
+			size = len(text) - len(strings.TrimLeft(text[lengthThrough(text, "!"):], "0123456789"))
+			versioned = true
 		case versioned && strings.HasPrefix(text, "*/"):
 			size, versioned = 2, false
 		case strings.HasPrefix(text, "/*"):
@@ -37,7 +38,8 @@ func tokenize(text string, dialect Dialect) tokens {
 		case text[0] > ' ':
 			next := firstToken(text, dialect.mode())
 			next.spaced, spaced = spaced, false
-			all, text = append(all, next), text[len(next.raw):]
+			all = append(all, next)
+			text = text[len(next.raw):]
 			continue
 		}
 		text, spaced = text[size:], true
@@ -138,7 +140,8 @@ func (t tokens) clauses() []tokens {
 		case next.raw == ")":
 			depth--
 		case next.raw == "," && depth == 0:
-			clauses, start = append(clauses, t[start:i]), i+1
+			clauses = append(clauses, t[start:i])
+			start = i + 1
 		}
 	}
 	return append(clauses, t[start:])

@@ -28,7 +28,8 @@ func (d *Decoder) elements(f form, text []byte) (array connectors.Value, rest []
 		if element, text, err = d.element(f, text); err != nil {
 			return array, nil, err
 		}
-		elements, text = append(elements, element), bytes.TrimPrefix(text, []byte(","))
+		elements = append(elements, element)
+		text = bytes.TrimPrefix(text, []byte(","))
 	}
 	if len(text) == 0 {
 		return array, nil, errArray
@@ -67,6 +68,7 @@ func unquote(text []byte) (content, rest []byte) {
 		case text[i] == '"':
 			return append(content, text[:i]...), text[i+1:]
 		}
-		content, text = append(append(content, text[:i]...), text[i+1]), text[i+2:]
+		content = append(append(content, text[:i]...), text[i+1])
+		text = text[i+2:]
 	}
 }

@@ -62,7 +62,8 @@ func (d *Decoder) UseBinary(needsText func(index int) bool) []int16 {
 	formats := make([]int16, len(d.forms))
 	for i := range d.forms {
 		f := &d.forms[i]
-		if f.binary = !f.array && (f.kind == connectors.KindDateTime || f.kind == connectors.KindInstant) && !needsText(i); f.binary {
+		f.binary = !f.array && (f.kind == connectors.KindDateTime || f.kind == connectors.KindInstant) && !needsText(i)
+		if f.binary {
 			formats[i] = pgtype.BinaryFormatCode
 		}
 	}

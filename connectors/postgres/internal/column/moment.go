@@ -27,7 +27,9 @@ func parseMoment(text []byte) (time.Time, bool) {
 	}
 	var hour, minute, second, nanos int
 	if len(rest) >= len("-01-02 15:04:05") {
-		hour, minute, second = number(rest[7:9]), number(rest[10:12]), number(rest[13:15])
+		hour = number(rest[7:9])
+		minute = number(rest[10:12])
+		second = number(rest[13:15])
 	}
 	if point := len("-01-02 15:04:05."); len(rest) > point {
 		nanos = number(rest[point:])

@@ -39,7 +39,10 @@ func Describe(name string, t Type, nullable bool) connectors.Column {
 	case t.Enum:
 		c.Length = longestName
 	}
-	c.Name, c.Native, c.Driver, c.Nullable = name, native, Driver, nullable
+	c.Name = name
+	c.Native = native
+	c.Driver = Driver
+	c.Nullable = nullable
 	return c
 }
 

@@ -63,16 +63,20 @@ func (m *Message) isBacklog() bool { return m.sentMicros-m.CommitMicros > backlo
 
 func (m *Message) parse(data []byte) error {
 	r := reader{data: data}
-	if m.Type = r.byte(); m.Type == Keepalive {
+	m.Type = r.byte()
+	if m.Type == Keepalive {
 		m.LSN = LSN(r.uint64())
 		return r.err
 	}
 	r.take(16) // two places in the log that say nothing about commit order
 	m.sentMicros = r.micros()
 	body := r.data
-	switch m.Type = r.byte(); m.Type {
+	m.Type = r.byte()
+	switch m.Type {
 	case Begin:
-		m.LSN, m.CommitMicros, m.XID = LSN(r.uint64()), r.micros(), r.uint32()
+		m.LSN = LSN(r.uint64())
+		m.CommitMicros = r.micros()
+		m.XID = r.uint32()
 	case Commit:
 		r.take(9) // flags, and the record's start
 		m.LSN = LSN(r.uint64())
@@ -85,7 +89,9 @@ func (m *Message) parse(data []byte) error {
 }
 
 func (m *Message) parseRow(r *reader) {
-	m.OID, m.Old, m.New = r.uint32(), m.Old.emptied(), m.New.emptied()
+	m.OID = r.uint32()
+	m.Old = m.Old.emptied()
+	m.New = m.New.emptied()
 	for len(r.data) > 0 && r.err == nil {
 		version, tuple := r.byte(), &m.Old
 		if version == 'N' {

@@ -63,7 +63,8 @@ func Connect(ctx context.Context, config *pgconn.Config, setup string) (*Stream,
 		}
 		return conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", setup, patience.Milliseconds())).Close()
 	}
-	if dial := config.DialFunc; config.TLSConfig != nil {
+	if config.TLSConfig != nil {
+		dial := config.DialFunc
 		config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := dial(ctx, network, address)
 			if err != nil {
@@ -136,7 +137,8 @@ func (s *Stream) Next(m *Message) error {
 		case nil:
 			return err
 		case *pgproto3.CopyData:
-			if err = m.parse(received.Data); m.Type == Begin {
+			err = m.parse(received.Data)
+			if m.Type == Begin {
 				s.socket.backlog = m.isBacklog()
 			} else if m.Type == Keepalive {
 				s.socket.backlog = false
