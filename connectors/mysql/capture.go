@@ -21,7 +21,7 @@ type logSource struct {
 
 // Capture changes nothing: the server keeps its log by age, not for a reader.
 func (src *logSource) Capture(ctx context.Context, _ string, tables []connectors.Table) (connectors.Position, error) {
-	end, err := src.serverLog.lastingEnd(ctx)
+	end, err := src.serverLog.logEndWithGTIDs(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (src *logSource) checkLogPrivileges(ctx context.Context, findings *connecto
 func (src *logSource) checkLogAccess(ctx context.Context, settings map[string]string, findings *connectors.Findings) {
 	if format := settings["binlog_format"]; format != "ROW" && format != "" {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_format is %s, and CDC needs ROW", format),
-			"%s, and have the applications reconnect", src.db.setForGood("binlog_format", "ROW")))
+			"%s, and have the applications reconnect", src.db.persistRemedy("binlog_format", "ROW")))
 	}
 	src.checkLogPrivileges(ctx, findings)
 	if (settings["log_replica_updates"] == "OFF" || settings["log_slave_updates"] == "OFF") && (settings["wsrep_on"] == "ON" || src.serverLog.isReplica(ctx)) {
@@ -114,7 +114,7 @@ func (src *logSource) checkLogTable(ctx context.Context, table connectors.Table)
 	if _, err := src.catalog.describeLogged(ctx, table.Name); err != nil {
 		return err
 	}
-	return src.db.explainRead(table.Name, src.db.with(ctx, func(s *session) error { return s.openTable(table.Name) }))
+	return src.db.explainRead(table.Name, src.db.withSession(ctx, func(s *session) error { return s.openTable(table.Name) }))
 }
 
 func (src *logSource) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {
@@ -132,7 +132,7 @@ func (src *logSource) checkLogColumns(table connectors.Table, charsets *column.C
 }
 
 func (src *logSource) checkRowImage(table connectors.LogTable, image string, findings *connectors.Findings) {
-	remedy := src.db.setForGood("binlog_row_image", "FULL")
+	remedy := src.db.persistRemedy("binlog_row_image", "FULL")
 	switch {
 	case image == "FULL":
 	case table.Before:

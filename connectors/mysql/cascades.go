@@ -16,7 +16,7 @@ import (
 const noForeignKeyChecks = 0x02
 
 func (c *catalog) Cascades(ctx context.Context, table string) (keys []connectors.ForeignKey, err error) {
-	err = c.db.with(ctx, func(s *session) error {
+	err = c.db.withSession(ctx, func(s *session) error {
 		constraints, err := s.constraints(table)
 		for _, key := range constraints.ForeignKeys {
 			if !key.ChangesRows() {

@@ -56,7 +56,7 @@ func (c *catalog) Describe(ctx context.Context, table string) (connectors.Table,
 }
 
 func (c *catalog) describe(ctx context.Context, table string) (found definition, err error) {
-	err = c.db.with(ctx, func(s *session) (err error) {
+	err = c.db.withSession(ctx, func(s *session) (err error) {
 		if found, err = s.define(table); err != nil {
 			return err
 		}
@@ -205,8 +205,8 @@ func (d *definition) ordersTwoWays() bool {
 	})
 }
 
-// describeLogged refuses a table that the log does not tell of. That of a
-// system-versioned one has its history among the other rows, and a delete as an update.
+// describeLogged describes a table, and refuses one whose changes the log does not show.
+// A system-versioned table logs its history rows among the others, and a delete as an update.
 func (c *catalog) describeLogged(ctx context.Context, name string) (definition, error) {
 	found, err := c.describe(ctx, name)
 	if found.versioned {

@@ -47,7 +47,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		return nil, err
 	}
 	zone := config.Options.Zone()
-	log := &serverLog{db: db, silence: defaultSilence}
+	log := &serverLog{db: db, readTimeout: defaultReadTimeout}
 	tables := &catalog{db: db, serverLog: log}
 	values := &decoder{db: db, zone: zone}
 	rows := &reader{

@@ -45,8 +45,8 @@ func (f flavor) logServer() string {
 // statusPrivilege is what it takes to see where the log ends.
 func (f flavor) statusPrivilege() string { return f.either("REPLICATION CLIENT", "BINLOG MONITOR") }
 
-// setForGood spells the remedy that changes a setting past a restart.
-func (f flavor) setForGood(name, value string) string {
+// persistRemedy tells how to change a setting so that it survives a restart.
+func (f flavor) persistRemedy(name, value string) string {
 	own := f.either("run SET PERSIST %s = '%s'", "put %s = %s in the server's option file, run SET GLOBAL %[1]s = '%[2]s'")
 	return fmt.Sprintf(own+" (on a managed server such as RDS, set it in the parameter group)", name, value)
 }

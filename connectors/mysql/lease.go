@@ -28,7 +28,7 @@ type leaser struct {
 }
 
 func (l *leaser) Lease(ctx context.Context, flow string) (lease connectors.Lease, err error) {
-	err = l.db.with(ctx, func(s *session) error {
+	err = l.db.withSession(ctx, func(s *session) error {
 		lease, err = s.lease(flow)
 		return err
 	})
@@ -55,7 +55,7 @@ func (l *leaser) SwapLease(ctx context.Context, flow string, old, next connector
 	if next.Epoch != old.Epoch && l.fence.Load() != nil {
 		l.db.closeIdle() // its own are among those sessions
 	}
-	err := l.db.with(ctx, func(s *session) error {
+	err := l.db.withSession(ctx, func(s *session) error {
 		if next.Epoch == old.Epoch {
 			return s.swapLease(flow, old, next)
 		}
@@ -159,10 +159,10 @@ func (l *leaser) newFence(flow string, epoch int64) *fence {
 	return &fence{flow: flow, epoch: epoch, tag: fmt.Sprintf("'tap:%x:'", digest[:16])}
 }
 
-// enlist makes a session one of the fence's writers, unless the epoch is over. It
+// joinFence makes a session one of the fence's writers, unless the epoch is over. It
 // locks no row, so a writer without a lease holds up neither its successor nor a
 // flow whose entry would go into the same gap of the index.
-func (s *session) enlist(f *fence) error {
+func (s *session) joinFence(f *fence) error {
 	// Some clusters refuse named locks, and are left with the entry's.
 	if err := s.exec("DO GET_LOCK(CONCAT(" + f.tag + ", CONNECTION_ID()), 0)"); connectors.IsTransient(err) {
 		return err
@@ -191,16 +191,16 @@ func (s *session) checkEpoch(f *fence, locking string) error {
 	return err
 }
 
-// writing is [pool.with] for a use that changes a target, which must first call passFence.
+// writing is [pool.withSession] for a use that changes a target, which must first call passFence.
 func (l *leaser) writing(ctx context.Context, use func(*session) error) error {
 	connected := false
-	err := l.db.with(ctx, func(s *session) error {
+	err := l.db.withSession(ctx, func(s *session) error {
 		connected = true
 		f := l.fence.Load()
 		if f == nil {
 			s.fence = nil
 		} else if s.fence == nil || *s.fence != *f {
-			if err := s.enlist(f); err != nil {
+			if err := s.joinFence(f); err != nil {
 				return err
 			}
 		}
@@ -212,7 +212,7 @@ func (l *leaser) writing(ctx context.Context, use func(*session) error) error {
 	return l.explainKilled(ctx, err)
 }
 
-// explainKilled tells a session that a later epoch ended from one that was merely lost.
+// explainKilled returns ErrLeaseLost if a later epoch has killed the session, and otherwise the cause.
 func (l *leaser) explainKilled(ctx context.Context, cause error) error {
 	f := l.fence.Load()
 	if f == nil || !connectors.IsTransient(cause) {
@@ -251,7 +251,7 @@ func (s *session) endWriters(ctx context.Context, f *fence, current connectors.L
 	if killed == nil {
 		return nil
 	}
-	return await.Doubling(ctx, time.Millisecond, longestCommitPoll, func() (bool, error) {
+	return await.Doubling(ctx, time.Millisecond, maxPollInterval, func() (bool, error) {
 		left, err := s.rows(writers + " AND ID IN (" + strings.Join(killed, ", ") + ")")
 		return len(left) == 0, err
 	})

@@ -45,7 +45,7 @@ func (f *fixture) frozen(c *conn) (*session, error) {
 	s, err := c.dial(f.ctx)
 	f.must(err)
 	f.Cleanup(s.close)
-	if err := s.enlist(c.fence.Load()); err != nil {
+	if err := s.joinFence(c.fence.Load()); err != nil {
 		return s, err
 	}
 	f.must(s.exec("BEGIN"))

@@ -143,8 +143,8 @@ func (l *changeLog) fill(ctx context.Context) error {
 	return nil
 }
 
-// pass leaves a transaction behind, and reports whether the position moved. It
-// does not at a heartbeat, which may come ahead of a half-delivered transaction.
+// pass finishes a transaction, and reports whether the position moved. It does
+// not move at a heartbeat, which may come ahead of a half-delivered transaction.
 func (l *changeLog) pass() bool {
 	delete(l.prepared, l.transaction.settles)
 	next := transaction{queue: l.transaction.queue}
@@ -267,7 +267,7 @@ func (b *logBatch) add(change *rowChange, table *followed) bool {
 	return true
 }
 
-// push has a deleted key read again if it is only declared, as another row may hold it too.
+// push appends a change. A deleted row is read again if its key is only declared, since another row may have that key too.
 func (b *logBatch) push(change connectors.Change, partial bool, table *layout) {
 	if partial || change.Op == connectors.OpDelete && table.KeyDeclared {
 		if b.partial == nil {
@@ -278,7 +278,7 @@ func (b *logBatch) push(change connectors.Change, partial bool, table *layout) {
 	b.Changes = append(b.Changes, change)
 }
 
-// alter reports a change to a table, as one with any that the batch already has.
+// alter adds a table's change to the batch, merged with any earlier one of that table.
 func (b *logBatch) alter(change connectors.TableChange) {
 	i := slices.IndexFunc(b.Altered, func(known connectors.TableChange) bool { return known.Table.Name == change.Table.Name })
 	if i < 0 {
@@ -339,6 +339,6 @@ func fillRows(changes []connectors.Change, indexes []int, key []string, rows []c
 }
 
 func (b *logBatch) drop(table *followed) {
-	table.dropped, table.doubt = true, nil
+	table.dropped, table.recheckAt = true, nil
 	b.alter(connectors.TableChange{Table: connectors.Table{Name: table.name}, Dropped: true})
 }

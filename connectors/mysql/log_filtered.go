@@ -65,7 +65,7 @@ type innoDBIDs struct {
 	Cascades uint32 `json:"cascades,omitempty"`
 }
 
-func (t innoDBTable) sumUp() innoDBIDs {
+func (t innoDBTable) summary() innoDBIDs {
 	const prime = 1099511628211
 	sum := innoDBIDs{Cascades: t.cascades}
 	for _, id := range slices.Sorted(slices.Values(t.ids)) {
@@ -78,7 +78,7 @@ func (t innoDBTable) sumUp() innoDBIDs {
 // areAllIn allows for later ids, which are those of added partitions.
 func (known innoDBIDs) areAllIn(now innoDBTable) bool {
 	now.ids = slices.DeleteFunc(slices.Clone(now.ids), func(id uint64) bool { return id > known.Newest })
-	return known == now.sumUp()
+	return known == now.summary()
 }
 
 func (sl *serverLog) readInnoDBTables(ctx context.Context, names []string) (map[string]innoDBTable, error) {
@@ -92,7 +92,7 @@ func (sl *serverLog) readInnoDBTables(ctx context.Context, names []string) (map[
 	}
 	byName := map[string]innoDBTable{}
 	for _, row := range rows {
-		name := sl.db.fold(blurred(fromFileName(row[0])))
+		name := sl.db.fold(maskLetters(fromFileName(row[0])))
 		table := byName[name]
 		if key := row[2]; key != "" {
 			table.cascades += crc32.ChecksumIEEE([]byte(key))
@@ -104,7 +104,7 @@ func (sl *serverLog) readInnoDBTables(ctx context.Context, names []string) (map[
 	}
 	tables := make(map[string]innoDBTable, len(names))
 	for _, name := range names {
-		tables[name] = byName[sl.db.fold(blurred(sl.db.database+"/"+name))]
+		tables[name] = byName[sl.db.fold(maskLetters(sl.db.database+"/"+name))]
 	}
 	return tables, err
 }
@@ -125,9 +125,9 @@ func fromFileName(name string) string {
 	})
 }
 
-// blurred puts "?" for all that may be such a letter. Tables whose names differ
-// only there are reloaded together.
-func blurred(name string) string {
+// maskLetters replaces with "?" every letter that fromFileName may be unable to read.
+// Tables whose names differ only in those are reloaded together.
+func maskLetters(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r >= 0xC0 && r < 0x2500 || r >= 0xFF20 {
 			return '?'
@@ -144,7 +144,7 @@ func (sl *serverLog) baselines(ctx context.Context, tables []string) (map[string
 	found, err := sl.readInnoDBTables(ctx, tables)
 	known := make(map[string]innoDBIDs, len(found))
 	for name, table := range found {
-		known[name] = table.sumUp()
+		known[name] = table.summary()
 	}
 	return known, err
 }
@@ -192,11 +192,11 @@ func (l *changeLog) inspect(ctx context.Context) (moved bool, err error) {
 	for _, table := range l.tables {
 		now := w.pending.tables[table.name]
 		if !table.dropped && !w.known[table.name].areAllIn(now) {
-			if err := l.adopt(ctx, table, "it was truncated, rebuilt, replaced or given other foreign keys, and the log is filtered by database"); err != nil {
+			if err := l.resync(ctx, table, "it was truncated, rebuilt, replaced or given other foreign keys, and the log is filtered by database"); err != nil {
 				return false, err
 			}
 		}
-		w.known[table.name] = now.sumUp()
+		w.known[table.name] = now.summary()
 	}
 	moved = w.pending.number > w.done
 	w.done, w.pending = w.pending.number, nil
@@ -209,7 +209,7 @@ func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 		return err
 	}
 	for _, table := range l.tables {
-		if table.doubt == nil {
+		if table.recheckAt == nil {
 			if err := l.compare(ctx, table); err != nil {
 				return err
 			}
@@ -223,7 +223,7 @@ func (l *changeLog) beginInspection(ctx context.Context) (err error) {
 	return nil
 }
 
-// noteReloads keeps a table that is about to be reloaded from being so again for its new ids.
+// noteReloads takes the current ids of tables that are about to be reloaded, so that those ids cause no second reload.
 func (w *watch) noteReloads(ctx context.Context, log *serverLog, altered []connectors.TableChange) error {
 	var reloaded []string
 	for _, change := range altered {

@@ -15,9 +15,9 @@ import (
 	"tap/connectors/mysql/internal/column"
 )
 
-// maxMisfits is how often the server's own schema may disagree with its log
-// before a refresh is given up as the cure.
-const maxMisfits = 3
+// maxMismatches is how often the server's own schema may disagree with its log
+// before the log stops refreshing the table and fails.
+const maxMismatches = 3
 
 // tableOf finds the active table that an event is about, or gives nil.
 func (l *changeLog) tableOf(event *binlog.Event) *followed {
@@ -41,21 +41,21 @@ func (l *changeLog) handleTableMap(ctx context.Context, event *binlog.Event) err
 	}
 	// By default MariaDB logs no signs or character sets, so only the server can
 	// show that they changed. It gives a table a new id, and so a new map, after any DDL.
-	if l.db.mariaDB && table.doubt == nil {
+	if l.db.mariaDB && table.recheckAt == nil {
 		if err := l.compare(ctx, table); err != nil {
 			return err
 		}
 	}
 	if !table.dropped && table.layout.fits(event.Table, table.hashes, l.charsets) {
-		table.layout.fitted, table.layout.compressed, table.misfits = event.Body, event.Compressed, 0
+		table.layout.fitted, table.layout.compressed, table.mismatches = event.Body, event.Compressed, 0
 		return nil
 	}
 	known := table.layout.Table
-	if err := l.adopt(ctx, table, "its logged rows do not have the expected columns"); err != nil || !table.is(&known) {
+	if err := l.resync(ctx, table, "its logged rows do not have the expected columns"); err != nil || !table.is(&known) {
 		return err
 	}
-	table.misfits++
-	if table.misfits < maxMisfits {
+	table.mismatches++
+	if table.mismatches < maxMismatches {
 		return nil
 	}
 	return connectors.WithRemedy(fmt.Errorf("the logged rows of %s do not have the columns that the server describes", table.name),

@@ -85,7 +85,7 @@ func (l *changeLog) apply(ctx context.Context, table *followed, action statement
 		}
 		return nil
 	case action == statement.Replaced || table.dropped:
-		return l.adopt(ctx, table, "another table has taken its name")
+		return l.resync(ctx, table, "another table has taken its name")
 	case action == statement.Truncated:
 		l.batch.alter(connectors.TableChange{Table: table.layout.Table, Refresh: true, Truncated: true})
 		return nil
@@ -100,7 +100,7 @@ func (l *changeLog) apply(ctx context.Context, table *followed, action statement
 // table's at the time; were that wrong, the next table map would disagree.
 func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.Statement) error {
 	collation := "utf8mb4"
-	err := l.db.with(ctx, func(s *session) error {
+	err := l.db.withSession(ctx, func(s *session) error {
 		rows, err := s.tableFacts(table.name, "TABLE_COLLATION")
 		if len(rows) > 0 {
 			collation = rows[0][0]
@@ -112,7 +112,7 @@ func (l *changeLog) alter(ctx context.Context, table *followed, read *statement.
 	}
 	change, ok := read.Alter(table.layout.Table, column.CharsetOf(collation))
 	if !ok {
-		return l.adopt(ctx, table, "it was altered in a way that cannot be followed in the log")
+		return l.resync(ctx, table, "it was altered in a way that cannot be followed in the log")
 	}
 	if change.Refresh || change.Renamed != nil || !table.is(&change.Table) {
 		table.layout = l.decoder.newLayout(change.Table)

@@ -22,11 +22,11 @@ type followed struct {
 	// The table's events are skipped until the stream has reached both of these.
 	// since is the caller's, and skipTo is kept in the position.
 	since, skipTo *binlog.Point
-	// doubt is set when the server has another schema than layout. DDL before
-	// that point must explain it, or else the server's schema is adopted there.
-	doubt *binlog.Point
-	// misfits counts the table maps in a row that disagreed with the server's own schema.
-	misfits int
+	// recheckAt is set when the server has another schema than layout. DDL before
+	// that point must explain it, or else the table takes the server's schema there.
+	recheckAt *binlog.Point
+	// mismatches counts the table maps in a row that disagreed with the server's own schema.
+	mismatches int
 	// These are from the table's latest [definition].
 	hashes           int
 	engine           string
@@ -104,12 +104,12 @@ func (l *changeLog) checkMarks(ctx context.Context) error {
 		if table.skipTo != nil {
 			table.skipTo = l.stream.ahead(*table.skipTo)
 		}
-		if table.doubt != nil && l.stream.Reached(*table.doubt) {
-			if err := l.resolveDoubt(ctx, table); err != nil {
+		if table.recheckAt != nil && l.stream.Reached(*table.recheckAt) {
+			if err := l.recheck(ctx, table); err != nil {
 				return err
 			}
 		}
-		if !table.skipped() && table.doubt == nil {
+		if !table.skipped() && table.recheckAt == nil {
 			delete(l.marked, table)
 		}
 	}
@@ -119,23 +119,23 @@ func (l *changeLog) checkMarks(ctx context.Context) error {
 // compare checks a table against the server. All DDL that the server's answer
 // reflects is logged before the end that is read after it.
 func (l *changeLog) compare(ctx context.Context, table *followed) error {
-	table.doubt = nil
+	table.recheckAt = nil
 	described, err := l.describe(ctx, table)
 	if err != nil || table.is(described) {
 		return err
 	}
 	end, err := l.serverLog.logEnd(ctx)
-	table.doubt, l.marked[table] = &end, true
+	table.recheckAt, l.marked[table] = &end, true
 	return err
 }
 
-func (l *changeLog) resolveDoubt(ctx context.Context, table *followed) error {
-	table.doubt = nil
+func (l *changeLog) recheck(ctx context.Context, table *followed) error {
+	table.recheckAt = nil
 	described, err := l.describe(ctx, table)
 	if err != nil || table.is(described) {
 		return err
 	}
-	return l.adopt(ctx, table, "its schema is not what the log led to")
+	return l.resync(ctx, table, "its schema is not what the log led to")
 }
 
 // describe gives a table as it is now, or nil.
@@ -150,10 +150,10 @@ func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.
 	return new(sqlsource.WithKeyOf(table.layout.Table, described.Table)), err
 }
 
-// adopt takes the table as it is now, and has a refresh stand in for its events
-// up to the end of the log. The schema is that of the end if it is the same
-// before the end is read and after all that precedes it has become visible.
-func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) error {
+// resync takes the table's current schema, skips its events up to the end of the log,
+// and asks for a refresh in their place. The schema is the one at that end if it is the same
+// before the end is read and after all earlier commits have become visible.
+func (l *changeLog) resync(ctx context.Context, table *followed, reason string) error {
 	now := followed{layout: table.layout, dropped: table.dropped}
 	var end binlog.Point
 	for first := true; ; first = false {
@@ -168,14 +168,14 @@ func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) e
 		if !now.dropped {
 			now.layout = l.decoder.newLayout(*described)
 		}
-		if end, err = l.serverLog.lastingEnd(ctx); err != nil {
+		if end, err = l.serverLog.logEndWithGTIDs(ctx); err != nil {
 			return err
 		}
 		if err := l.serverLog.awaitLoggedCommits(ctx); err != nil {
 			return err
 		}
 	}
-	table.layout, table.dropped, table.doubt = now.layout, now.dropped, nil
+	table.layout, table.dropped, table.recheckAt = now.layout, now.dropped, nil
 	table.skipTo = l.stream.ahead(end)
 	l.marked[table] = true
 	if table.dropped {

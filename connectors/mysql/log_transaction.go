@@ -68,8 +68,8 @@ func (l *changeLog) control(control statement.Control, xaID string, event int) {
 	}
 }
 
-// rollBack has a refresh undo rows. The server normally takes rolled-back rows
-// out of the log, and writes a rollback only beside statements that it cannot undo.
+// rollBack asks for a refresh of the transaction's tables. The server normally leaves
+// rolled-back rows out of the log, and logs a rollback only beside statements that it cannot undo.
 func (l *changeLog) rollBack() {
 	t := &l.transaction
 	for _, table := range t.touched {
@@ -81,9 +81,9 @@ func (l *changeLog) rollBack() {
 	}
 }
 
-// skipRestOfTransaction has a refresh that began inside a transaction stand in
-// for the rest of it. The next log reads the transaction from its start, and would
-// otherwise meet the cause and ask for the refresh again, for ever.
+// skipRestOfTransaction skips a table's remaining events in a transaction that has
+// caused its refresh. A reopened log reads the transaction from its start, and would
+// otherwise meet the same cause and ask for the refresh again, for ever.
 func (l *changeLog) skipRestOfTransaction() {
 	for _, change := range l.batch.Altered {
 		if table := l.active(change.Table.Name); table != nil && change.Refresh {
@@ -102,7 +102,7 @@ const maxPreparedBytes = 1 << 20
 type preparedChanges struct {
 	changes []rowChange
 	bytes   int
-	unkept  []string
+	omitted []string
 }
 
 func (p *preparedChanges) keep(change rowChange) {
@@ -115,8 +115,8 @@ func (p *preparedChanges) keep(change rowChange) {
 }
 
 func (p *preparedChanges) leaveOut(table string) {
-	if !slices.Contains(p.unkept, table) {
-		p.unkept = append(p.unkept, table)
+	if !slices.Contains(p.omitted, table) {
+		p.omitted = append(p.omitted, table)
 	}
 }
 
@@ -140,7 +140,7 @@ func (l *changeLog) commitPrepared(p *preparedChanges, event int) {
 			l.transaction.enqueue(change)
 		}
 	}
-	for _, name := range p.unkept {
+	for _, name := range p.omitted {
 		if table := l.active(name); table != nil && l.transaction.delivered.Event == 0 {
 			l.refresh(table, "an XA transaction has committed whose rows were not kept")
 		}
@@ -150,13 +150,13 @@ func (l *changeLog) commitPrepared(p *preparedChanges, event int) {
 // storedPrepared has each change as an encoded array of its fields.
 type storedPrepared struct {
 	Changes [][]byte `json:"changes,omitempty"`
-	Unkept  []string `json:"unkept,omitempty"`
+	Omitted []string `json:"unkept,omitempty"`
 	// Unchecked has the places of the changes that were made with foreign keys off.
 	Unchecked []int `json:"unchecked,omitempty"`
 }
 
 func (p *preparedChanges) MarshalJSON() ([]byte, error) {
-	stored := storedPrepared{Unkept: p.unkept}
+	stored := storedPrepared{Omitted: p.omitted}
 	for i, c := range p.changes {
 		if c.unchecked {
 			stored.Unchecked = append(stored.Unchecked, i)
@@ -178,7 +178,7 @@ func (p *preparedChanges) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &stored); err != nil {
 		return err
 	}
-	p.unkept = stored.Unkept
+	p.omitted = stored.Omitted
 	var decoder connectors.Decoder
 	for i, encoded := range stored.Changes {
 		v, err := decoder.Decode(encoded)

@@ -76,7 +76,7 @@ func TestACutConnectionLosesNoRow(t *testing.T) {
 func TestASilentConnectionIsGivenUp(t *testing.T) {
 	f := newFixture(t, idOnly)
 	network, log := f.reconnectThroughRelay(), f.follow("t")
-	f.conn.logSource.serverLog.silence = time.Second
+	f.conn.logSource.serverLog.readTimeout = time.Second
 	err := log.Open()
 	network.stalled.Store(true)
 	for err == nil {

@@ -110,10 +110,10 @@ func (db *pool) Close() error {
 	return nil
 }
 
-// with lends use a session, which is cut if ctx ends. A session left broken or
+// withSession calls use with a session, which is cut if ctx ends. A session left broken or
 // inside a transaction is closed, which rolls back; any other is used again, so
 // use must not leave its settings changed.
-func (db *pool) with(ctx context.Context, use func(*session) error) error {
+func (db *pool) withSession(ctx context.Context, use func(*session) error) error {
 	s, err := db.liveSession(ctx)
 	if err != nil {
 		return err
@@ -127,9 +127,9 @@ func (db *pool) with(ctx context.Context, use func(*session) error) error {
 	return err
 }
 
-// withToken is with, once tokens has room.
+// withToken is withSession, once tokens has room.
 func (db *pool) withToken(ctx context.Context, tokens sqlsource.Tokens, use func(*session) error) error {
-	return tokens.During(ctx, func() error { return db.with(ctx, use) })
+	return tokens.During(ctx, func() error { return db.withSession(ctx, use) })
 }
 
 func (db *pool) liveSession(ctx context.Context) (*session, error) {
@@ -137,7 +137,7 @@ func (db *pool) liveSession(ctx context.Context) (*session, error) {
 		return nil, err
 	}
 	for s := db.take(); s != nil; s = db.take() {
-		if time.Since(s.idleSince) < trustIdleFor || s.answers(ctx) {
+		if time.Since(s.idleSince) < trustIdleFor || s.ping(ctx) {
 			return s, nil
 		}
 		s.close()
@@ -155,7 +155,7 @@ func (db *pool) TLS() connectors.TLSState { return db.tls.State(db.encrypted) }
 
 // rows is [session.rows] on any free session.
 func (db *pool) rows(ctx context.Context, query string) (rows [][]string, err error) {
-	err = db.with(ctx, func(s *session) error {
+	err = db.withSession(ctx, func(s *session) error {
 		rows, err = s.rows(query)
 		return err
 	})
@@ -164,7 +164,7 @@ func (db *pool) rows(ctx context.Context, query string) (rows [][]string, err er
 
 // variables reads global settings. One that the server lacks is empty.
 func (db *pool) variables(ctx context.Context, names ...string) (settings map[string]string, err error) {
-	err = db.with(ctx, func(s *session) error {
+	err = db.withSession(ctx, func(s *session) error {
 		settings, err = s.globals("VARIABLES", names...)
 		return err
 	})

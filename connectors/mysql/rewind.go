@@ -64,7 +64,7 @@ func (sl *serverLog) fileAt(ctx context.Context, server string, start time.Time)
 		"choose a later time, or load the tables first")
 }
 
-// rewind reads the log to its end, to find a time and to vet the DDL after it.
+// rewind reads the log to its end, to find a time and to check the DDL after it.
 type rewind struct {
 	scope    *scope
 	stream   *stream
@@ -76,8 +76,8 @@ type rewind struct {
 	// written has the tables with rows since the start, by folded name.
 	written map[string]bool
 	// skips pass over the DDL that led to the given schemas, ahead of any rows.
-	skips    map[string]binlog.Point
-	reshaped []string
+	skips   map[string]binlog.Point
+	altered []string
 }
 
 func (r *rewind) readTo(ctx context.Context, end binlog.Point) (connectors.Position, error) {
@@ -90,16 +90,16 @@ func (r *rewind) readTo(ctx context.Context, end binlog.Point) (connectors.Posit
 			r.found = new(r.stream.Point())
 		}
 		if r.found != nil {
-			if err := r.vet(ctx, &event); err != nil {
+			if err := r.checkEvent(ctx, &event); err != nil {
 				return nil, err
 			}
 		}
 		if event.Last {
 			r.stream.Pass()
-			for _, name := range r.reshaped {
+			for _, name := range r.altered {
 				r.skips[name] = r.stream.Point()
 			}
-			r.reshaped = nil
+			r.altered = nil
 		}
 	}
 	if r.found == nil {
@@ -108,7 +108,7 @@ func (r *rewind) readTo(ctx context.Context, end binlog.Point) (connectors.Posit
 	return position{Point: *r.found, Skips: r.skips}.encode(), nil
 }
 
-func (r *rewind) vet(ctx context.Context, event *binlog.Event) error {
+func (r *rewind) checkEvent(ctx context.Context, event *binlog.Event) error {
 	fold, database := r.scope.fold, r.scope.fold(r.scope.database)
 	if event.Kind == binlog.Rows && fold(string(event.Table.Schema)) == database {
 		r.written[fold(string(event.Table.Table))] = true
@@ -126,7 +126,7 @@ func (r *rewind) vet(ctx context.Context, event *binlog.Event) error {
 			switch written := r.written[fold(table.Name)]; {
 			case effect.Action == statement.Reindexed, effect.Action == statement.Truncated, effect.Action == statement.Written:
 			case !written:
-				r.reshaped = append(r.reshaped, table.Name)
+				r.altered = append(r.altered, table.Name)
 			case effect.Action != statement.Ensured:
 				return connectors.WithRemedy(
 					fmt.Errorf("%s was altered or replaced at %s, so its earlier rows cannot be decoded", table.Name, formatTime(r.stream.Committed())),

@@ -16,14 +16,14 @@ import (
 	"tap/internal/await"
 )
 
-// gtidPatience bounds the wait for an exact set of GTIDs.
-const gtidPatience = 2 * time.Second
+// gtidTimeout bounds the wait for an exact set of GTIDs.
+const gtidTimeout = 2 * time.Second
 
 // serverLog tells where the server's binary log ends and whether reads see all
 // of it, and opens streams of it.
 type serverLog struct {
-	db      *pool
-	silence time.Duration
+	db          *pool
+	readTimeout time.Duration
 	// inUse is set once a log position is out, which reads must then keep up with.
 	inUse atomic.Bool
 	// isFiltered says that the log left out some database when its end was last read.
@@ -39,7 +39,7 @@ type logStatus struct {
 func (sl *serverLog) logStatus(ctx context.Context) (logStatus, error) {
 	var rows [][]string
 	var server string
-	err := sl.db.with(ctx, func(s *session) (err error) {
+	err := sl.db.withSession(ctx, func(s *session) (err error) {
 		if rows, err = s.rows("SELECT " + s.logServer()); err != nil {
 			return err
 		}
@@ -84,10 +84,10 @@ func (sl *serverLog) logEnd(ctx context.Context) (binlog.Point, error) {
 	return status.end, err
 }
 
-// lastingEnd is logEnd with the GTIDs that would find it on a promoted replica.
+// logEndWithGTIDs is logEnd with the GTIDs that would find it on a promoted replica.
 // The server's set lags behind its log, so it is read once those commits are
 // through. If they take long the point has no GTIDs, and gains them at the next file.
-func (sl *serverLog) lastingEnd(ctx context.Context) (binlog.Point, error) {
+func (sl *serverLog) logEndWithGTIDs(ctx context.Context) (binlog.Point, error) {
 	end, err := sl.logEnd(ctx)
 	if err != nil {
 		return end, err
@@ -99,7 +99,7 @@ func (sl *serverLog) lastingEnd(ctx context.Context) (binlog.Point, error) {
 	if rows, err := sl.db.rows(ctx, "SELECT @@global.gtid_mode"); err != nil || rows[0][0] != "ON" {
 		return end, err
 	}
-	limited, cancel := context.WithTimeout(ctx, gtidPatience)
+	limited, cancel := context.WithTimeout(ctx, gtidTimeout)
 	defer cancel()
 	if err := sl.awaitLoggedCommits(limited); errors.Is(err, context.DeadlineExceeded) {
 		return end, ctx.Err()
@@ -131,14 +131,14 @@ func (sl *serverLog) executedGTIDs(ctx context.Context) (string, error) {
 	return strings.ReplaceAll(rows[0][0], "\n", ""), nil
 }
 
-// isReplica is false where it cannot be told. MySQL before 8.0.22 does not know
-// the statement, and MariaDB's takes a privilege that its status does not.
+// isReplica is false if the server will not say. MySQL before 8.0.22 lacks SHOW REPLICA
+// STATUS. On MariaDB that needs a further privilege, so a status variable is read instead.
 func (sl *serverLog) isReplica(ctx context.Context) bool {
 	rows, _ := sl.db.rows(ctx, sl.db.either("SHOW REPLICA STATUS", "SHOW GLOBAL STATUS WHERE Variable_name = 'Slaves_running' AND Value > 0"))
 	return len(rows) > 0
 }
 
-const longestCommitPoll = 100 * time.Millisecond
+const maxPollInterval = 100 * time.Millisecond
 
 // commitsUnderWay is what the server shows of transactions that are in the
 // binlog but not yet visible. Each holds its GTID, or counts as an ongoing
@@ -156,7 +156,7 @@ type commitsUnderWay struct {
 // past reports whether all that was under way at first is through. A busy
 // server always has some anonymous commit under way. But they finish in order,
 // so it is enough that those under way are no more than were logged since.
-// Rollbacks could feign that behind a long wait for a replica, which therefore
+// Rollbacks could give that impression behind a long wait for a replica, which therefore
 // must also be seen to end.
 func (now commitsUnderWay) past(first commitsUnderWay) bool {
 	if slices.ContainsFunc(now.owned, func(gtid string) bool { return slices.Contains(first.owned, gtid) }) {
@@ -172,12 +172,12 @@ func (sl *serverLog) awaitLoggedCommits(ctx context.Context) error {
 	if sl.db.mariaDB {
 		return sl.awaitSnapshotAtEnd(ctx)
 	}
-	return sl.db.with(ctx, func(s *session) error {
+	return sl.db.withSession(ctx, func(s *session) error {
 		first, err := s.commitsUnderWay()
 		if err != nil || first.past(first) {
 			return err
 		}
-		return await.Doubling(ctx, time.Millisecond, longestCommitPoll, func() (bool, error) {
+		return await.Doubling(ctx, time.Millisecond, maxPollInterval, func() (bool, error) {
 			now, err := s.commitsUnderWay()
 			return now.past(first), err
 		})
@@ -201,8 +201,8 @@ func (sl *serverLog) awaitSnapshotAtEnd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return sl.db.with(ctx, func(s *session) error {
-		return await.Doubling(ctx, time.Millisecond, longestCommitPoll, func() (bool, error) {
+	return sl.db.withSession(ctx, func(s *session) error {
+		return await.Doubling(ctx, time.Millisecond, maxPollInterval, func() (bool, error) {
 			snapshot, err := s.globals("STATUS", file, offset)
 			if err != nil {
 				return false, err

@@ -58,7 +58,7 @@ func (s *session) during(ctx context.Context, work func() error) error {
 	return err
 }
 
-func (s *session) answers(ctx context.Context) bool {
+func (s *session) ping(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	return s.during(ctx, s.client.Ping) == nil && !s.broken
@@ -66,7 +66,7 @@ func (s *session) answers(ctx context.Context) bool {
 
 func (s *session) close() {
 	if !s.broken {
-		_ = s.client.Quit() // a courtesy, which keeps the server's log quiet
+		_ = s.client.Quit() // so that the server logs no aborted connection
 	}
 	_ = s.socket.Close()
 }

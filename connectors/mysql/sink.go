@@ -68,7 +68,7 @@ func (dst *sink) DeleteBelow(ctx context.Context, table, field string, limit int
 }
 
 func (dst *sink) Mark(ctx context.Context, table string) (mark string, err error) {
-	err = dst.db.with(ctx, func(s *session) error {
+	err = dst.db.withSession(ctx, func(s *session) error {
 		rows, err := s.tableFacts(table, "TABLE_COMMENT")
 		if len(rows) > 0 {
 			mark = sqltarget.FindMark(rows[0][0])
@@ -191,7 +191,7 @@ func (dst *sink) checkTargetPrivileges(ctx context.Context, spec connectors.Targ
 func (dst *sink) checkPrivileges(ctx context.Context, name string, probes ...[2]string) error {
 	table := quoteName(name)
 	var missing []string
-	err := dst.db.with(ctx, func(s *session) error {
+	err := dst.db.withSession(ctx, func(s *session) error {
 		for _, probe := range probes {
 			prepared, err := s.client.Prepare(fmt.Sprintf(probe[1], table))
 			if err == nil {

@@ -25,7 +25,7 @@ func TestAStoredPositionKeepsItsMeaning(t *testing.T) {
 		t.Fatal(err)
 	}
 	change := p.Prepared["x"].changes[0]
-	got := fmt.Sprintln(p.Point, p.Created, p.GTIDs, p.Delivered, p.Skips, p.Dropped, p.Prepared["x"].unkept, change.Table, change.Op == connectors.OpInsert, change.Key, change.Row)
+	got := fmt.Sprintln(p.Point, p.Created, p.GTIDs, p.Delivered, p.Skips, p.Dropped, p.Prepared["x"].omitted, change.Table, change.Op == connectors.OpInsert, change.Key, change.Row)
 	const want = `binlog.000002:900 1700000000 00000000-0000-0000-0000-00000000000a:1-5 {3 2} map[t:binlog.000003:4] [old] [big] t true [7] {"id":7}` + "\n"
 	if got != want || string(p.encode()) != storedPosition {
 		t.Errorf("read as %sand stored again as %s", got, p.encode())

@@ -13,8 +13,8 @@ import (
 	"tap/connectors/mysql/internal/binlog"
 )
 
-// defaultSilence is how long the log's connection may go without a heartbeat.
-const defaultSilence = 30 * time.Second
+// defaultReadTimeout is how long the log's connection may go without a heartbeat.
+const defaultReadTimeout = 30 * time.Second
 
 // stream is the binlog on a session of its own, with errors that give a remedy.
 type stream struct {
@@ -41,9 +41,9 @@ func (sl *serverLog) openStream(ctx context.Context, from binlog.Point) (*stream
 
 func (sl *serverLog) pulse() binlog.Pulse {
 	if sl.isFiltered.Load() {
-		return binlog.Pulse{Heartbeat: filteredHeartbeat, Silence: sl.silence}
+		return binlog.Pulse{Heartbeat: filteredHeartbeat, Silence: sl.readTimeout}
 	}
-	return binlog.Pulse{Heartbeat: sl.silence / 6, Silence: sl.silence}
+	return binlog.Pulse{Heartbeat: sl.readTimeout / 6, Silence: sl.readTimeout}
 }
 
 func (s *stream) start(ctx context.Context, from binlog.Point, pulse binlog.Pulse) error {

@@ -64,7 +64,7 @@ func (t *target) readKeys(ctx context.Context, l *targetLayout, emit sqlsource.E
 		sqltarget.List(l.Key, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) }), quoteName(l.Name),
 		sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" }))
 	names, batches := l.Names(l.Key), sqlsource.Batches{Limit: 1000, Emit: emit}
-	err := t.db.with(ctx, func(s *session) error {
+	err := t.db.withSession(ctx, func(s *session) error {
 		return s.stream(query, func(cells []wire.FieldValue) error {
 			key := make(connectors.Key, len(cells))
 			for i, position := range l.Key {

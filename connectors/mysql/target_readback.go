@@ -40,7 +40,7 @@ func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(con
 	names, keyNames := l.Names(positions), l.Names(l.Key)
 	var emitErr error
 	read := func(query string) error {
-		return r.db.with(ctx, func(s *session) error {
+		return r.db.withSession(ctx, func(s *session) error {
 			return s.stream(query, func(cells []wire.FieldValue) error {
 				values, err := l.parseHeld(cells)
 				if err != nil {

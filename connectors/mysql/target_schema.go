@@ -69,7 +69,7 @@ func (t *targetTable) checkEngine() error {
 
 func (ts *targetSchema) describeTarget(ctx context.Context, name string) (*targetTable, error) {
 	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: sameColumnName}, flavor: ts.db.flavor}
-	err := ts.db.with(ctx, func(s *session) error {
+	err := ts.db.withSession(ctx, func(s *session) error {
 		found, err := s.define(name)
 		if err == nil {
 			err = ts.loadTargetColumns(s, t, found)

@@ -26,7 +26,7 @@ type logSource struct {
 // Capture publishes before it makes the slot, which decodes each change with the
 // publication as it was at the time.
 func (src *logSource) Capture(ctx context.Context, consumer string, tables []connectors.Table) (connectors.Position, error) {
-	found, err := src.catalog.defineEach(ctx, tables)
+	found, err := src.catalog.describeEach(ctx, tables)
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +122,10 @@ func (src *logSource) PositionAt(context.Context, time.Time, []connectors.Table)
 		`leave out config_cdc_start_time, or read the rows since then with Source(..., replication_key="updated_at", start_date=...)`)
 }
 
-// readHead gives a place that follows every commit so far, and that a stream reaches
+// readHead gives an LSN that follows every commit so far, and that a stream reaches
 // with no further write. The server decodes only what it has flushed, which
-// leaves out asynchronous commits and may end inside a record. In that case, an
-// empty message of its own makes it flush.
+// leaves out asynchronous commits and may end inside a record. In that case
+// readHead logs an empty message, to make the server flush.
 func readHead(ctx context.Context, db *pool) (lsn wal.LSN, err error) {
 	err = db.queryRow(ctx, `SELECT (CASE WHEN inserted <= pg_current_wal_flush_lsn() THEN inserted
 		ELSE pg_logical_emit_message(true, 'tap', ''::text) END)::text, set_config('synchronous_commit', 'local', true)

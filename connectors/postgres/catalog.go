@@ -33,7 +33,7 @@ func (c *catalog) Tables(ctx context.Context) (names []string, err error) {
 }
 
 func (c *catalog) Describe(ctx context.Context, table string) (connectors.Table, error) {
-	found, err := c.define(ctx, c.db.queryRow, table)
+	found, err := c.describe(ctx, c.db.queryRow, table)
 	if err == nil && !found.Readable {
 		err = c.errUnreadable(table)
 	}
@@ -44,9 +44,9 @@ func (c *catalog) errUnreadable(table string) error {
 	return connectors.WithRemedy(fmt.Errorf("%s may not read %s", c.db.username, c.db.label(table)), "run %s", c.db.grant("SELECT", c.db.qualified(table)))
 }
 
-// define reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
-func (c *catalog) define(ctx context.Context, read rowReader, table string) (definition, error) {
-	found, err := c.defineAll(ctx, read, []string{table})
+// describe reads a table's columns and key, which takes no privilege, or wraps ErrNoTable.
+func (c *catalog) describe(ctx context.Context, read rowReader, table string) (definition, error) {
+	found, err := c.describeAll(ctx, read, []string{table})
 	d, exists := found[table]
 	if err == nil && !exists {
 		err = c.db.errNoTable(table)
@@ -54,8 +54,8 @@ func (c *catalog) define(ctx context.Context, read rowReader, table string) (def
 	return d, err
 }
 
-// defineAll reads those of the tables that exist.
-func (c *catalog) defineAll(ctx context.Context, read rowReader, tables []string) (map[string]definition, error) {
+// describeAll reads those of the tables that exist.
+func (c *catalog) describeAll(ctx context.Context, read rowReader, tables []string) (map[string]definition, error) {
 	tables = slices.DeleteFunc(slices.Clone(tables), func(name string) bool { return strings.ContainsRune(name, 0) })
 	var found map[string]definition
 	if err := read(ctx, definitionsQuery, []any{c.db.schema, tables}, &found); err != nil {
@@ -64,23 +64,23 @@ func (c *catalog) defineAll(ctx context.Context, read rowReader, tables []string
 	for name, d := range found {
 		d.Name = name
 		d.source = c.db.qualified(name)
-		d.withHeirs = d.Inherited && !c.ownRowsOnly
-		if d.Kind == kindTable && !d.withHeirs {
+		d.withChildren = d.Inherited && !c.ownRowsOnly
+		if d.Kind == kindTable && !d.withChildren {
 			d.source = "ONLY " + d.source
 		}
-		d.describe()
+		d.fillTable()
 		found[name] = d
 	}
 	return found, nil
 }
 
-// defineEach reads those of the tables that exist. The log tells of the others.
-func (c *catalog) defineEach(ctx context.Context, tables []connectors.Table) ([]definition, error) {
+// describeEach describes those of the tables that exist, with their declared keys. The log reports the others as dropped.
+func (c *catalog) describeEach(ctx context.Context, tables []connectors.Table) ([]definition, error) {
 	names := make([]string, len(tables))
 	for i, table := range tables {
 		names[i] = table.Name
 	}
-	found, err := c.defineAll(ctx, c.db.queryRow, names)
+	found, err := c.describeAll(ctx, c.db.queryRow, names)
 	var all []definition
 	for _, table := range tables {
 		if d, exists := found[table.Name]; exists {
@@ -106,11 +106,11 @@ const resolvedType = `(
 			format_type(t.oid, w.modifier)))
 	FROM (SELECT * FROM walk ORDER BY depth DESC LIMIT 1) w JOIN pg_type t ON t.oid = w.type)`
 
-// printedByQuery is a subquery for [storageNote.PrintedBy] of the table c. It walks
+// typeVersionsQuery is a subquery for [storageNote.TypeVersions] of the table c. It walks
 // down every type that is not built in, which are those from the OID 16384 on,
 // and notes money and its array, which are 790 and 791.
 // A server before 14, which can be polled and written to, has no column for multiranges.
-const printedByQuery = `(
+const typeVersionsQuery = `(
 	WITH RECURSIVE used (type) AS (
 		SELECT a.atttypid FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND (a.atttypid >= 16384 OR a.atttypid IN (790, 791))
 		UNION
@@ -132,9 +132,9 @@ const indexColumns = `(SELECT json_agg(a.attname ORDER BY k.place) FROM unnest(i
 // definitionsQuery reads tables of the schema $1 by their names $2, in one snapshot and with no lock.
 const definitionsQuery = `SELECT json_object_agg(c.relname, json_build_object('oid', c.oid::int8, 'kind', c.relkind,
 	'readable', has_any_column_privilege(c.oid, 'SELECT'), 'wholly_readable', has_table_privilege(c.oid, 'SELECT'),
-	'owned', pg_has_role(c.relowner, 'USAGE'), 'guarded', row_security_active(c.oid),
+	'owned', pg_has_role(c.relowner, 'USAGE'), 'row_security', row_security_active(c.oid),
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class h ON h.oid = i.inhrelid WHERE i.inhparent = c.oid AND h.relpersistence <> 't'),
-	'parts', ` + partsQuery + `, 'lineage', ` + lineageQuery + `, 'printed_by', ` + printedByQuery + `,
+	'parts', ` + partsQuery + `, 'ancestors', ` + ancestorsQuery + `, 'type_versions', ` + typeVersionsQuery + `,
 	'attributes', (SELECT json_agg(json_build_object('name', a.attname, 'number', a.attnum, 'not_null', a.attnotnull, 'virtual', a.attgenerated = 'v',
 			'type_oid', a.atttypid::int8, 'modifier', a.atttypmod, 'collation', a.attcollation::int8, 'version', a.xmin::text,
 			'expression', CASE WHEN a.attgenerated <> '' THEN (SELECT d.oid::int8 FROM pg_attrdef d WHERE d.adrelid = c.oid AND d.adnum = a.attnum) END,
@@ -161,21 +161,21 @@ type definition struct {
 	Readable         bool   `json:"readable"`
 	WhollyReadable   bool   `json:"wholly_readable"`
 	Owned            bool   `json:"owned"`
-	// Guarded means that row-level security applies to this role.
-	Guarded bool `json:"guarded"`
+	// RowSecurity means that row-level security applies to this role.
+	RowSecurity bool `json:"row_security"`
 	// Inherited means that other tables, which are no partitions, inherit from this one.
 	Inherited bool       `json:"inherited"`
 	Parts     []part     `json:"parts"`
-	Lineage   []ancestor `json:"lineage"`
+	Ancestors []ancestor `json:"ancestors"`
 	// Attributes are in the order of Columns.
-	Attributes []attribute       `json:"attributes"`
-	Unique     []uniqueIndex     `json:"unique"`
-	PrintedBy  map[string]string `json:"printed_by"`
+	Attributes   []attribute       `json:"attributes"`
+	Unique       []uniqueIndex     `json:"unique"`
+	TypeVersions map[string]string `json:"type_versions"`
 	// deferrableKey means that two rows may share a key within a transaction.
 	deferrableKey bool
-	// withHeirs means that the rows of the tables that inherit from this one are
+	// withChildren means that the rows of the tables that inherit from this one are
 	// read with it. No index spans them, so it then has no key.
-	withHeirs bool
+	withChildren bool
 	// source is the table in a FROM clause.
 	source string
 }
@@ -201,8 +201,8 @@ type uniqueIndex struct {
 	Deferrable bool     `json:"deferrable"`
 }
 
-// describe fills in Table.
-func (d *definition) describe() {
+// fillTable fills in Table.
+func (d *definition) fillTable() {
 	d.View = d.Kind != kindTable && d.Kind != kindPartitioned
 	if !d.View {
 		d.Storage = d.storageNote().encode()
@@ -211,7 +211,7 @@ func (d *definition) describe() {
 		d.Columns = append(d.Columns, column.Describe(a.Name, a.Type.Type, !a.NotNull))
 	}
 	for _, index := range d.Unique {
-		if !d.withHeirs && !slices.ContainsFunc(index.Columns, func(name string) bool { return !d.attribute(name).NotNull }) {
+		if !d.withChildren && !slices.ContainsFunc(index.Columns, func(name string) bool { return !d.attribute(name).NotNull }) {
 			d.Key, d.deferrableKey = index.Columns, index.Deferrable
 			return
 		}
@@ -242,12 +242,12 @@ const partsQuery = `(
 		'name', format('%s.%I', p.relnamespace::regnamespace, p.relname), 'kind', p.relkind, 'logged', p.relpersistence = 'p',
 		'full', p.relreplident = 'f',
 		'identity', (SELECT ` + indexColumns + ` FROM pg_index i WHERE ` + isIdentityIndex + `),
-		'born', p.oid <> c.oid AND EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+		'created_as_partition', p.oid <> c.oid AND EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
 			WHERE attrelid = p.oid AND own.attnum > 0 AND NOT own.attisdropped AND system.attnum = -1 AND own.xmin = system.xmin AND own.cmin = system.cmin)
 	) ORDER BY p.oid <> c.oid, p.oid) FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid LIMIT 1) p)`
 
-// lineageQuery is a subquery for the table c and the tables that it is a partition of.
-const lineageQuery = `(
+// ancestorsQuery is a subquery for the table c and the tables that it is a partition of.
+const ancestorsQuery = `(
 	WITH RECURSIVE line (oid, schema, is_partition, depth) AS (
 		SELECT c.oid, c.relnamespace, c.relispartition, 0
 		UNION ALL
@@ -266,11 +266,11 @@ type part struct {
 	// deleted, unless Full says that all of them are.
 	Identity []string `json:"identity"`
 	Full     bool     `json:"full"`
-	// Born means that it has been a partition since before it had rows.
-	Born bool `json:"born"`
+	// CreatedAsPartition means that it has been a partition since before it had rows.
+	CreatedAsPartition bool `json:"created_as_partition"`
 }
 
-// ancestor is a row of lineageQuery.
+// ancestor is a row of ancestorsQuery.
 type ancestor struct {
 	OID    uint32 `json:"oid"`
 	Schema uint32 `json:"schema"`

@@ -77,8 +77,8 @@ func (m *slotManager) checkReplicationRight(ctx context.Context, consumer string
 	return err
 }
 
-// checkSlot looks at a position after all, so that Capture makes no new slot in
-// place of a lost one, only for OpenLog to refuse it.
+// checkSlot also checks the request's position, if it has one. Otherwise Capture
+// would replace a lost slot with a new one, which OpenLog would then refuse.
 func (m *slotManager) checkSlot(ctx context.Context, request connectors.LogRequest, held slot, settings logSettings) error {
 	if from, err := decodePosition(request.From); err == nil {
 		return m.checkResumable(ctx, request.Consumer, from, held)
@@ -120,7 +120,7 @@ func (m *slotManager) checkGivenSlot(consumer string, s slot) error {
 	}
 }
 
-// checkTables adds to findings, and returns what kept it from looking.
+// checkTables adds problems to findings. It returns an error only if it could not read the catalog.
 func (src *logSource) checkTables(ctx context.Context, request connectors.LogRequest, settings logSettings, findings *connectors.Findings) error {
 	published, err := src.publisher.readPublication(ctx, src.slots.publicationName(request.Consumer))
 	if err != nil {
@@ -137,7 +137,7 @@ func (src *logSource) checkTables(ctx context.Context, request connectors.LogReq
 	for i, wanted := range request.Tables {
 		tables[i] = wanted.Table
 	}
-	found, err := src.catalog.defineEach(ctx, tables)
+	found, err := src.catalog.describeEach(ctx, tables)
 	for _, table := range found {
 		wanted := request.Tables[slices.IndexFunc(tables, func(t connectors.Table) bool { return t.Name == table.Name })]
 		src.catalog.checkTable(table, wanted, findings)
@@ -165,7 +165,7 @@ func (c *catalog) checkTable(table definition, wanted connectors.LogTable, findi
 	} else if !table.WhollyReadable {
 		findings.Warn("%s may read only some columns of %s, but the log has all of them; run %s", c.db.username, label, c.db.grant("SELECT", c.db.qualified(table.Name)))
 	}
-	if table.Guarded {
+	if table.RowSecurity {
 		findings.Refuse(c.db.withBypassRemedy(fmt.Errorf("row-level security could hide rows of %s from %s", label, c.db.username)))
 	}
 	if err := c.checkLogged(table); err != nil {
@@ -180,12 +180,12 @@ func (c *catalog) checkTable(table definition, wanted connectors.LogTable, findi
 	}
 }
 
-// checkLogged refuses a table unless the log tells of each of its rows by its key.
+// checkLogged refuses a table unless all of its changes are logged with their keys.
 func (c *catalog) checkLogged(table definition) error {
 	if table.View {
 		return connectors.WithRemedy(fmt.Errorf("%s is a view or a foreign table, and has no changes in the log", c.db.label(table.Name)), "use full_sync(), "+orPoll)
 	}
-	if table.withHeirs {
+	if table.withChildren {
 		return connectors.WithRemedy(fmt.Errorf("other tables inherit from %s, and CDC cannot follow their rows as its own", c.db.label(table.Name)),
 			`set "own_rows_only": True on the data source and read each of those tables too, or use full_sync()`)
 	}

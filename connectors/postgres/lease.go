@@ -94,7 +94,7 @@ func (l *leaser) leaseGrant() string {
 	return l.db.grant("SELECT, INSERT, UPDATE, DELETE", l.db.leaseTable())
 }
 
-// createLeaseTable settles for a table that another flow has made meanwhile.
+// createLeaseTable accepts a table that another flow has created meanwhile.
 func (l *leaser) createLeaseTable(ctx context.Context) error {
 	subscribed, err := l.hasSubscriberToNewTables(ctx)
 	if err != nil {

@@ -85,7 +85,7 @@ func (l *changeLog) start(ctx context.Context) error {
 	l.shared.Lock()
 	l.shared.stream, l.shared.resumed = stream, false
 	l.shared.Unlock()
-	return l.lookForDDL(ctx)
+	return l.detectDDL(ctx)
 }
 
 func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
@@ -115,12 +115,12 @@ func (l *changeLog) read(ctx context.Context, maxChanges int) (batch connectors.
 			return batch, err
 		}
 	}
-	if len(l.batch.suspects) > 0 {
+	if len(l.batch.stale) > 0 {
 		if batch.Altered, err = l.alter(ctx); err != nil {
 			return batch, err
 		}
 	}
-	maps.DeleteFunc(l.at.Doubts, func(_ string, w doubt) bool { return w.Until <= l.at.LSN })
+	maps.DeleteFunc(l.at.RereadWindows, func(_ string, w rereadWindow) bool { return w.Until <= l.at.LSN })
 	batch.Changes = l.batch.changes
 	batch.Position = l.at.encode()
 	if len(batch.Changes) > 0 {
@@ -167,7 +167,7 @@ func (l *changeLog) Ack(_ context.Context, encoded connectors.Position) error {
 	return classify(l.shared.stream.Confirm(l.shared.acknowledged))
 }
 
-// resume notes that the stream has come to the log's position.
+// resume notes that the stream has reached the log's position, so acknowledgements can be sent.
 func (l *changeLog) resume() error {
 	l.resumed, l.at.Timeline = true, l.timeline
 	l.shared.Lock()
@@ -314,7 +314,7 @@ func (l *changeLog) takeEvent(ctx context.Context, m *wal.Message) error {
 	if rel == nil {
 		return wal.ErrMalformed
 	}
-	if err := l.vet(ctx, rel, m); err != nil || len(l.batch.suspects) > 0 {
+	if err := l.checkRelation(ctx, rel, m); err != nil || len(l.batch.stale) > 0 {
 		return err
 	}
 	for _, b := range rel.bindings {
@@ -330,7 +330,7 @@ func (l *changeLog) takeTruncate(oids []uint32) {
 	for _, table := range l.tables {
 		for _, oid := range oids {
 			if table.note.holds(oid) && l.follows(table) {
-				l.batch.suspect(table, causeTruncated)
+				l.batch.markStale(table, causeTruncated)
 			}
 		}
 	}

@@ -22,20 +22,20 @@ const (
 	inspectionShare    = 50
 )
 
-// watch notices the DDL that no row gives away.
+// watch polls the catalog for DDL that no logged row shows.
 type watch struct {
 	next time.Time
 	// changed has the tables that the last look found changed, which are reported once the
 	// stream is at due, and so past the rows from before the change.
 	changed map[*followedTable]bool
 	due     wal.LSN
-	// covers sees the transactions whose DDL it is sure to have found.
+	// covers is a snapshot from before the last poll, which has found the DDL of every transaction that it sees.
 	covers snapshot
 }
 
 // watchCatalog inspects the catalog at intervals, and once the stream has reached a mark of Head.
 func (l *changeLog) watchCatalog(ctx context.Context) error {
-	if len(l.batch.suspects) > 0 || !l.resumed {
+	if len(l.batch.stale) > 0 || !l.resumed {
 		return nil
 	}
 	l.shared.Lock()
@@ -43,7 +43,7 @@ func (l *changeLog) watchCatalog(ctx context.Context) error {
 	l.shared.Unlock()
 	isAsked := asked.Inspections > l.at.Inspections && l.at.LSN >= asked.LSN
 	if len(l.watch.changed) == 0 && (isAsked || time.Now().After(l.watch.next)) {
-		if err := l.lookForDDL(ctx); err != nil {
+		if err := l.detectDDL(ctx); err != nil {
 			return err
 		}
 		if isAsked && len(l.watch.changed) == 0 {
@@ -52,13 +52,13 @@ func (l *changeLog) watchCatalog(ctx context.Context) error {
 	}
 	if l.at.LSN >= l.watch.due {
 		for table := range l.watch.changed {
-			l.batch.suspect(table, causeCatalog)
+			l.batch.markStale(table, causeCatalog)
 		}
 	}
 	return nil
 }
 
-func (l *changeLog) lookForDDL(ctx context.Context) (err error) {
+func (l *changeLog) detectDDL(ctx context.Context) (err error) {
 	if l.visible, err = takeSnapshot(ctx, l.db); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (l *changeLog) lookForDDL(ctx context.Context) (err error) {
 	for _, table := range l.tables {
 		now, exists := found[table.Table.Name]
 		table.sharesKeys = now.deferrableKey
-		if exists == table.dropped || exists && (differs(table.Table, now.Table) || l.hasLapsed(table, now, published)) {
+		if exists == table.dropped || exists && (differs(table.Table, now.Table) || l.wasUnpublished(table, now, published)) {
 			w.changed[table] = true
 		}
 	}
@@ -84,16 +84,16 @@ func (l *changeLog) lookForDDL(ctx context.Context) (err error) {
 	return err
 }
 
-// suspectIfChanged is for a row that does not fit what is known of its tables.
-func (l *changeLog) suspectIfChanged(ctx context.Context, tables []*followedTable) error {
+// markStaleIfChanged is for a row that does not fit what is known of its tables.
+func (l *changeLog) markStaleIfChanged(ctx context.Context, tables []*followedTable) error {
 	if !l.watch.covers.sees(l.xid) {
-		if err := l.lookForDDL(ctx); err != nil {
+		if err := l.detectDDL(ctx); err != nil {
 			return err
 		}
 	}
 	for _, table := range tables {
 		if l.watch.changed[table] {
-			l.batch.suspect(table, causeCatalog)
+			l.batch.markStale(table, causeCatalog)
 		}
 	}
 	return nil
@@ -106,7 +106,7 @@ func (l *changeLog) inspect(ctx context.Context, tables []*followedTable) (map[s
 	for i, table := range tables {
 		known[i] = table.Table
 	}
-	defined, err := l.catalog.defineEach(ctx, known)
+	defined, err := l.catalog.describeEach(ctx, known)
 	if err != nil {
 		return nil, publication{}, err
 	}
@@ -120,7 +120,7 @@ func (l *changeLog) inspect(ctx context.Context, tables []*followedTable) (map[s
 	}
 	findings := connectors.Problem(published.checkOperations())
 	for _, table := range defined {
-		if _, whole := found[table.Name]; whole && (l.publisher.givenPublication != "" || published.entryOf(table.Lineage) != 0) {
+		if _, whole := found[table.Name]; whole && (l.publisher.givenPublication != "" || published.entryOf(table.Ancestors) != 0) {
 			findings.Refuse(published.checkTable(table))
 		}
 	}
@@ -131,13 +131,13 @@ func differs(known, now connectors.Table) bool {
 	return known.Storage != now.Storage || !known.Equal(now)
 }
 
-// hasLapsed reports whether a table has been out of the publication since it was last loaded.
-func (l *changeLog) hasLapsed(table *followedTable, now definition, published publication) bool {
-	entry := published.entryOf(now.Lineage)
-	return entry == 0 || entry > table.entry && entry != l.at.Reentered[now.Name]
+// wasUnpublished reports whether a table has been out of the publication since it was last loaded.
+func (l *changeLog) wasUnpublished(table *followedTable, now definition, published publication) bool {
+	entry := published.entryOf(now.Ancestors)
+	return entry == 0 || entry > table.entry && entry != l.at.Republished[now.Name]
 }
 
-// cause is why a table is described anew. A later one includes those before it.
+// cause is why a table is described again. A higher one includes the lower ones.
 type cause int
 
 const (
@@ -147,14 +147,14 @@ const (
 	causeTruncated
 )
 
-// alter takes the suspects as they are now, which may be ahead of the stream, and
+// alter takes the stale tables as they are now, which may be ahead of the stream, and
 // closes that stream: its relations were read by the old descriptions.
 func (l *changeLog) alter(ctx context.Context) ([]connectors.TableChange, error) {
 	tables := slices.DeleteFunc(slices.Clone(l.tables), func(table *followedTable) bool {
-		_, suspected := l.batch.suspects[table]
-		return !suspected
+		_, isStale := l.batch.stale[table]
+		return !isStale
 	})
-	l.publisher.protectWriters(ctx, l.at.Publication) // the change may stop the flow, and its guard
+	l.publisher.protectWriters(ctx, l.at.Publication) // the change may stop the flow, and guardPublication with it
 	found, published, err := l.inspectPublished(ctx, tables)
 	if err != nil {
 		return nil, err
@@ -179,7 +179,7 @@ func (l *changeLog) alter(ctx context.Context) ([]connectors.TableChange, error)
 			return nil, err
 		}
 		if change.Refresh || !change.Table.Equal(table.Table) {
-			l.at.Doubts = withEntry(l.at.Doubts, name, doubt{Until: until, Reloaded: change.Refresh})
+			l.at.RereadWindows = withEntry(l.at.RereadWindows, name, rereadWindow{Until: until, Reloaded: change.Refresh})
 		}
 		if change.Refresh || differs(table.Table, change.Table) {
 			changes = append(changes, change)
@@ -203,7 +203,7 @@ func (l *changeLog) inspectPublished(ctx context.Context, tables []*followedTabl
 	}
 	var joining []definition
 	for _, table := range tables {
-		if now, exists := found[table.Table.Name]; exists && l.hasLapsed(table, now, published) {
+		if now, exists := found[table.Table.Name]; exists && l.wasUnpublished(table, now, published) {
 			joining = append(joining, now)
 		}
 	}
@@ -223,7 +223,7 @@ func (l *changeLog) inspectPublished(ctx context.Context, tables []*followedTabl
 }
 
 func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now definition, published publication) (connectors.TableChange, error) {
-	why, note := l.batch.suspects[table], now.storageNote()
+	why, note := l.batch.stale[table], now.storageNote()
 	change := connectors.TableChange{Table: now.Table, Refresh: true}
 	if table.note.oid() == now.OID {
 		change = compareColumns(table.Table, table.note, now.Table, note)
@@ -234,9 +234,9 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 		}
 		change.Refresh = change.Refresh || gained || mayHaveBeenUnlogged(table.note, note, published)
 	}
-	if l.hasLapsed(table, now, published) {
+	if l.wasUnpublished(table, now, published) {
 		change.Refresh = true
-		l.at.Reentered = withEntry(l.at.Reentered, now.Name, published.entryOf(now.Lineage))
+		l.at.Republished = withEntry(l.at.Republished, now.Name, published.entryOf(now.Ancestors))
 	}
 	change.Truncated = change.Truncated || why == causeTruncated
 	change.Refresh = change.Refresh || change.Truncated || why == causeRowSkipped || table.dropped
@@ -247,7 +247,7 @@ func (l *changeLog) changeOf(ctx context.Context, table *followedTable, now defi
 		}
 	}
 	now.Table = change.Table
-	if change.Refresh || now.withHeirs || !slices.Equal(table.note.Parts, note.Parts) {
+	if change.Refresh || now.withChildren || !slices.Equal(table.note.Parts, note.Parts) {
 		return change, l.catalog.checkLogged(now)
 	}
 	return change, nil
@@ -265,16 +265,16 @@ func withEntry[V any](m map[string]V, key string, value V) map[string]V {
 // tables. It makes the tables again and fills them, and only then adds the keys
 // and the publication.
 
-// dismantlingTime is how long a lost key or publication may be a restore's first step.
-const dismantlingTime = 2 * time.Second
+// restoreGrace is how long to wait, after a key or the publication is lost, for a restore to drop the tables too.
+const restoreGrace = 2 * time.Second
 
 var errPublicationDropped = errors.New("has been dropped")
 
-// inspectSettled is inspect, with time for a restore that has begun to show itself.
-// took is the time of one look.
+// inspectSettled is inspect, repeated for a while if a key or the publication is
+// missing, since a restore may have begun. took is how long one inspection took.
 func (l *changeLog) inspectSettled(ctx context.Context) (found map[string]definition, published publication, took time.Duration, err error) {
-	deadline := time.Now().Add(dismantlingTime)
-	waited := await.Every(ctx, dismantlingTime/20, func() (bool, error) {
+	deadline := time.Now().Add(restoreGrace)
+	waited := await.Every(ctx, restoreGrace/20, func() (bool, error) {
 		started := time.Now()
 		found, published, err = l.inspect(ctx, l.tables)
 		took = time.Since(started)
@@ -331,7 +331,7 @@ func (l *changeLog) wasRestored(ctx context.Context) (bool, error) {
 	replaced := false
 	for _, table := range l.tables {
 		now, exists := found[table.Table.Name]
-		if exists && !l.hasLapsed(table, now, published) {
+		if exists && !l.wasUnpublished(table, now, published) {
 			return false, nil
 		}
 		replaced = replaced || exists && now.OID != table.note.oid()
@@ -340,7 +340,7 @@ func (l *changeLog) wasRestored(ctx context.Context) (bool, error) {
 }
 
 // skipRestore moves the position past a time with no publication, which the
-// server cannot decode. Every table has lapsed, and so will be read again.
+// server cannot decode. Every table has been unpublished, and so will be read again.
 func (l *changeLog) skipRestore(ctx context.Context) error {
 	if system, _, err := readTimeline(ctx, l.db); err != nil || system != l.at.System {
 		return err // opening the stream refuses another server
@@ -356,7 +356,7 @@ func (l *changeLog) skipRestore(ctx context.Context) error {
 	return err
 }
 
-// explainStream makes the server's error for such a time one to retry.
+// explainStream marks the server's error as transient if a restore has caused it.
 func (l *changeLog) explainStream(ctx context.Context, cause error) error {
 	if errorCode(cause) != codeNoObject {
 		return l.slots.explainReplication(cause)

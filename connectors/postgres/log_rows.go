@@ -14,12 +14,12 @@ import (
 
 // takeRow turns an event into changes of one table.
 func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
-	if !l.follows(b.table) || !b.identifies(m) { // vet has seen to it that a refresh stands in
+	if !l.follows(b.table) || !b.identifies(m) { // checkRelation has asked for a refresh in its place
 		return nil
 	}
 	complete := fillUnchanged(m)
-	_, inDoubt := l.doubtOf(b.table)
-	trusted := b.fits && !inDoubt && !b.table.sharesKeys
+	_, inWindow := l.rereadWindowOf(b.table)
+	trusted := b.fits && !inWindow && !b.table.sharesKeys
 	change := connectors.Change{Table: b.table.Table.Name, Op: connectors.OpInsert}
 	oldKey, err := l.tuples.keyOf(b, m.Old)
 	if err == nil {
@@ -174,8 +174,8 @@ type batch struct {
 	// eventStart is where the changes of the latest event begin.
 	eventStart int
 	lastEvent  transaction
-	// suspects are the tables to describe anew after the changes.
-	suspects map[*followedTable]cause
+	// stale are the tables to describe anew after the changes.
+	stale map[*followedTable]cause
 }
 
 func (b *batch) reset(limit int) {
@@ -184,22 +184,22 @@ func (b *batch) reset(limit int) {
 	b.bytes = 0
 	b.rereads = nil
 	b.rereadCount = 0
-	b.suspects = nil
+	b.stale = nil
 	b.eventStart = 0
 }
 
 func (b *batch) hasRoom() bool {
-	return len(b.changes) < b.limit && b.bytes < connectors.MaxBatchBytes && b.rereadCount < b.rereadLimit && len(b.suspects) == 0
+	return len(b.changes) < b.limit && b.bytes < connectors.MaxBatchBytes && b.rereadCount < b.rereadLimit && len(b.stale) == 0
 }
 
-func (b *batch) suspect(table *followedTable, why cause) {
-	if b.suspects == nil {
-		b.suspects = map[*followedTable]cause{}
+func (b *batch) markStale(table *followedTable, why cause) {
+	if b.stale == nil {
+		b.stale = map[*followedTable]cause{}
 	}
-	b.suspects[table] = max(b.suspects[table], why)
+	b.stale[table] = max(b.stale[table], why)
 }
 
-// add appends a change. One that is not trusted is replaced by what the table holds under its key.
+// add appends a change. If it is not trusted, its row is read from the table by its key.
 func (l *changeLog) add(table *followedTable, change connectors.Change, trusted bool) {
 	b := &l.batch
 	if b.lastEvent != l.at.Last {
@@ -232,7 +232,7 @@ func (l *changeLog) reread(ctx context.Context) error {
 		switch {
 		case errors.Is(err, connectors.ErrSchemaChanged) || errors.Is(err, connectors.ErrNoTable):
 			l.dropRereads()
-			b.suspect(table, causeCatalog)
+			b.markStale(table, causeCatalog)
 			return nil
 		case errors.Is(err, errTooMuchToFetch):
 			l.dropRereads()
@@ -253,7 +253,7 @@ func (l *changeLog) reread(ctx context.Context) error {
 // dropRereads ends the batch before its first row that needs reading. The stream is then ahead, and must be closed.
 func (l *changeLog) dropRereads() {
 	b := &l.batch
-	l.at, b.changes, b.suspects = b.beforeRereads.at, b.changes[:b.beforeRereads.changes], nil
+	l.at, b.changes, b.stale = b.beforeRereads.at, b.changes[:b.beforeRereads.changes], nil
 }
 
 // rereadTable makes a delete of a row that is gone. If the row has only moved,

@@ -54,11 +54,12 @@ func (t *followedTable) setSchema(described connectors.Table, zone *time.Locatio
 // relation is a table or a partition as the stream last described it.
 type relation struct {
 	layout *pglogrepl.RelationMessage
-	// bound says that bindings are known, and vetted that the catalog has been asked about whatever was amiss.
-	bound, vetted bool
-	bindings      []*binding
-	// unfamiliar has the tables that the relation may have become a part of.
-	unfamiliar []*followedTable
+	// bound says that bindings are known. checked says that the catalog has been
+	// read again because the relation did not match its table.
+	bound, checked bool
+	bindings       []*binding
+	// candidates has the tables that the relation may have become a part of.
+	candidates []*followedTable
 }
 
 // binding reads a relation's rows as those of a followed table.
@@ -82,7 +83,7 @@ func (l *changeLog) bind(rel *relation) {
 			b.fits = b.fits && (hasItsName || rel.layout.RelationID != table.note.oid())
 			rel.bindings = append(rel.bindings, b)
 		} else if hasItsName || table.note.isPartitioned() {
-			rel.unfamiliar = append(rel.unfamiliar, table)
+			rel.candidates = append(rel.candidates, table)
 		}
 	}
 }
@@ -118,37 +119,37 @@ func (b *binding) identifies(m *wal.Message) bool {
 	return b.logsKey || b.hasKey && m.Type == wal.Insert
 }
 
-// vet names as suspects the tables that must be described anew before a row is read.
-func (l *changeLog) vet(ctx context.Context, rel *relation, m *wal.Message) error {
+// checkRelation marks as stale the tables that must be described again before a row is read.
+func (l *changeLog) checkRelation(ctx context.Context, rel *relation, m *wal.Message) error {
 	if !rel.bound {
 		l.bind(rel)
 	}
-	var puzzling []*followedTable
-	if !rel.vetted {
-		puzzling = slices.Clone(rel.unfamiliar)
+	var mismatched []*followedTable
+	if !rel.checked {
+		mismatched = slices.Clone(rel.candidates)
 	}
 	for _, b := range rel.bindings {
 		if b.fits && b.logsKey || !l.follows(b.table) {
 			continue
 		}
-		window, inDoubt := l.doubtOf(b.table)
+		window, inWindow := l.rereadWindowOf(b.table)
 		if !b.identifies(m) && !window.Reloaded {
-			l.batch.suspect(b.table, causeRowSkipped)
-		} else if !b.fits && !inDoubt && !rel.vetted {
-			puzzling = append(puzzling, b.table)
+			l.batch.markStale(b.table, causeRowSkipped)
+		} else if !b.fits && !inWindow && !rel.checked {
+			mismatched = append(mismatched, b.table)
 		}
 	}
-	if len(puzzling) == 0 {
+	if len(mismatched) == 0 {
 		return nil
 	}
-	rel.vetted = true
-	return l.suspectIfChanged(ctx, puzzling)
+	rel.checked = true
+	return l.markStaleIfChanged(ctx, mismatched)
 }
 
-// doubtOf gives the doubt that the present transaction falls in, if any.
-func (l *changeLog) doubtOf(table *followedTable) (doubt, bool) {
-	if window := l.at.Doubts[table.Table.Name]; l.at.Last.Commit < window.Until {
+// rereadWindowOf gives the table's window if the current transaction is inside it.
+func (l *changeLog) rereadWindowOf(table *followedTable) (rereadWindow, bool) {
+	if window := l.at.RereadWindows[table.Table.Name]; l.at.Last.Commit < window.Until {
 		return window, true
 	}
-	return doubt{}, false
+	return rereadWindow{}, false
 }

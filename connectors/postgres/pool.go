@@ -22,7 +22,7 @@ import (
 
 const (
 	defaultSchema = "public"
-	// closeTimeout bounds the farewell to a server that may no longer answer.
+	// closeTimeout bounds the wait for closing sessions with a server that may no longer answer.
 	closeTimeout = time.Second
 
 	versionWithSchemaPublications = 15_00_00
@@ -77,8 +77,8 @@ func newPool(ctx context.Context, options connectors.Options, log *slog.Logger) 
 	return db, nil
 }
 
-// open makes the pool and its first session. That one decides on TLS for all, so
-// that nobody can have a later one sent in clear by hiding the server's offer.
+// open makes the pool and its first session. Later sessions use TLS if that one did,
+// so an attacker cannot downgrade them by hiding the server's offer.
 func (db *pool) open(ctx context.Context, options connectors.Options) error {
 	db.encrypted = db.tls.Config != nil
 	err := db.openPool(ctx, options)
@@ -102,7 +102,7 @@ func (db *pool) openPool(ctx context.Context, options connectors.Options) error 
 	if db.sessions, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		return err
 	}
-	if err := db.greet(ctx); err != nil {
+	if err := db.readServerInfo(ctx); err != nil {
 		return errors.Join(err, db.Close())
 	}
 	return nil
@@ -138,8 +138,9 @@ func (db *pool) poolConfig(options connectors.Options) (*pgxpool.Config, error) 
 	return config, nil
 }
 
-// prepareSession does the preamble's work once, for a session that has a server
-// process of its own. A pooler shows by making up the process id. The first session decides for all.
+// prepareSession applies the preamble once to a session that has its own server process.
+// A pooler is recognised by the process id that it reports, which is not the server's.
+// The first session decides whether the pool is direct.
 func (db *pool) prepareSession(ctx context.Context, s *pgconn.PgConn) error {
 	isFirst := db.system == ""
 	if !isFirst && !db.direct {
@@ -167,8 +168,8 @@ func (db *pool) prepareSession(ctx context.Context, s *pgconn.PgConn) error {
 	return s.Exec(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED; "+statements+"; COMMIT").Close()
 }
 
-// greet learns the server's identity and version, and checks that the schema can be used.
-func (db *pool) greet(ctx context.Context) error {
+// readServerInfo learns the server's identity and version, and checks that the schema can be used.
+func (db *pool) readServerInfo(ctx context.Context) error {
 	var usable *bool
 	err := db.queryRow(ctx, `SELECT system_identifier::text, current_database()::text, current_setting('server_version_num')::int,
 		(SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = $1::text) FROM pg_control_system()`,

@@ -26,10 +26,10 @@ type position struct {
 	// Inspections counts the calls of Head after which the catalog was found unchanged.
 	Inspections int `json:"inspections,omitempty"`
 	// Entry is the publication's newest entry when the position was made, and
-	// Reentered has the later ones of tables that have been reloaded since.
-	Entry     uint32            `json:"entry"`
-	Reentered map[string]uint32 `json:"reentered,omitempty"`
-	Doubts    map[string]doubt  `json:"doubts,omitempty"`
+	// Republished has the later ones of tables that have been reloaded since.
+	Entry         uint32                  `json:"entry"`
+	Republished   map[string]uint32       `json:"reentered,omitempty"`
+	RereadWindows map[string]rereadWindow `json:"doubts,omitempty"`
 }
 
 // transaction is enough to know a transaction again, and so the server's history.
@@ -40,9 +40,9 @@ type transaction struct {
 	Events int `json:"events"`
 }
 
-// doubt is a stretch of the log in which a table's rows may be older than its
-// description. There they only say which keys to read from the table.
-type doubt struct {
+// rereadWindow is a stretch of the log in which a table's rows may predate its
+// description. Only their keys are used, and the rows are read from the table.
+type rereadWindow struct {
 	Until wal.LSN `json:"until"`
 	// Reloaded means that a refresh stands in for the rows that have no usable key.
 	Reloaded bool `json:"reloaded,omitempty"`

@@ -76,11 +76,11 @@ func (p publication) newestEntry() uint32 {
 }
 
 // entryOf is the OID of the oldest entry that publishes a table, or zero.
-func (p publication) entryOf(lineage []ancestor) (oldest uint32) {
+func (p publication) entryOf(ancestors []ancestor) (oldest uint32) {
 	if p.AllTables {
 		return p.OID
 	}
-	for _, table := range lineage {
+	for _, table := range ancestors {
 		for _, e := range []entry{p.Tables[table.OID], p.Schemas[table.Schema]} {
 			if e.OID != 0 && (oldest == 0 || e.OID < oldest) {
 				oldest = e.OID
@@ -103,10 +103,10 @@ func (p publication) checkOperations() error {
 // checkTable refuses a table of which the publication sends less than all.
 func (p publication) checkTable(table definition) error {
 	name := table.Parts[0].Name
-	if p.entryOf(table.Lineage) == 0 {
+	if p.entryOf(table.Ancestors) == 0 {
 		return connectors.WithRemedy(fmt.Errorf("the publication %s does not have %s", p.name, name), "run %s ADD TABLE ONLY %s", alterPublication(p.name), name)
 	}
-	if p.ViaRoot && len(table.Lineage) > 1 && p.entryOf(table.Lineage[1:]) != 0 {
+	if p.ViaRoot && len(table.Ancestors) > 1 && p.entryOf(table.Ancestors[1:]) != 0 {
 		return connectors.WithRemedy(fmt.Errorf("the publication %s sends the changes of the partition %s under its parent's name", p.name, name),
 			"read the parent, or run %s SET (publish_via_partition_root = false)", alterPublication(p.name))
 	}
@@ -221,11 +221,11 @@ func (pub *publisher) withPublishRemedy(err error) error {
 
 const guardInterval = time.Second
 
-// hazardsQuery finds, with no lock, why the server would refuse an update or a
+// blockedWritesQuery finds, with no lock, why the server would refuse an update or a
 // delete on account of the publication $1. It gives whether the publication leaves
 // out stored generated columns, which counts from version 18, and its tables that
 // have a part with no replica identity, or with a virtual column in it.
-const hazardsQuery = `SELECT to_jsonb(pub) @> '{"pubgencols": "n"}', array(
+const blockedWritesQuery = `SELECT to_jsonb(pub) @> '{"pubgencols": "n"}', array(
 	WITH RECURSIVE tree (root, oid) AS (
 		SELECT prrelid, prrelid FROM pg_publication_rel WHERE prpubid = pub.oid
 		UNION ALL
@@ -237,16 +237,16 @@ const hazardsQuery = `SELECT to_jsonb(pub) @> '{"pubgencols": "n"}', array(
 		ELSE (SELECT true FROM pg_index i WHERE ` + isIdentityIndex + ` LIMIT 1) IS NULL END)
 FROM pg_publication pub WHERE pubname = $1::text`
 
-// protectWriters mends the consumer's own publication where it makes an
-// application's writes fail. A table that it takes out has lapsed, so the log
-// either publishes and reloads it, or stops with the reason why it cannot.
+// protectWriters repairs the consumer's own publication where it makes an
+// application's writes fail. If it takes a table out, the log notices, and either
+// publishes and reloads the table or stops with the reason why it cannot.
 func (pub *publisher) protectWriters(ctx context.Context, name string) {
 	if pub.givenPublication != "" {
 		return
 	}
 	var omitsGenerated bool
 	var tables []string
-	err := pub.db.queryRow(ctx, hazardsQuery, []any{name}, &omitsGenerated, &tables)
+	err := pub.db.queryRow(ctx, blockedWritesQuery, []any{name}, &omitsGenerated, &tables)
 	if omitsGenerated {
 		err = pub.changeCatalog(ctx, alterPublication(name)+" SET "+publishGenerated)
 	}

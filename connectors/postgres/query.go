@@ -59,7 +59,7 @@ func (r *reader) runQuery(ctx context.Context, query string, params []connectors
 
 // withPrepared keeps the query's tables locked against DDL from its description to its end.
 func (r *reader) withPrepared(ctx context.Context, query string, use func(*pgx.Conn, preparedQuery) error) error {
-	err := r.db.viewWithToken(ctx, r.scans, func(s *pgx.Conn) error {
+	err := r.db.readWithToken(ctx, r.scans, func(s *pgx.Conn) error {
 		prepared, err := prepare(ctx, s, query)
 		if err != nil {
 			return err

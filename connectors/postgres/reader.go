@@ -83,11 +83,11 @@ func scanChunk(ctx context.Context, s *pgx.Conn, found *definition, request conn
 // stale. Each statement has a snapshot of its own: one from before the lock
 // would see a rewritten table as empty.
 func (r *reader) reading(ctx context.Context, tokens sqlsource.Tokens, expected connectors.Table, read func(*pgx.Conn, *definition) error) error {
-	err := r.db.viewWithToken(ctx, tokens, func(s *pgx.Conn) error {
+	err := r.db.readWithToken(ctx, tokens, func(s *pgx.Conn) error {
 		if err := execute(ctx, s, "SELECT FROM ONLY "+r.db.qualified(expected.Name)+" LIMIT 0"); err != nil {
 			return err
 		}
-		found, err := r.catalog.define(ctx, r.db.within(s), expected.Name)
+		found, err := r.catalog.describe(ctx, r.db.within(s), expected.Name)
 		if err != nil {
 			return err
 		}
@@ -119,8 +119,8 @@ func findOperators(ctx context.Context, s *pgx.Conn, found *definition, columns 
 }
 
 func (r *reader) Count(ctx context.Context, table string, exact bool) (count int64, err error) {
-	err = r.db.viewWithToken(ctx, r.scans, func(s *pgx.Conn) error {
-		found, err := r.catalog.define(ctx, r.db.within(s), table)
+	err = r.db.readWithToken(ctx, r.scans, func(s *pgx.Conn) error {
+		found, err := r.catalog.describe(ctx, r.db.within(s), table)
 		if err != nil {
 			return err
 		}

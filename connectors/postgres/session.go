@@ -65,9 +65,9 @@ func (db *pool) begin(mode accessMode) []string {
 	return append(statements, db.preamble...)
 }
 
-// lend gives use a session, and returns its error as it is, so use passes the
-// client library's errors through [classify]. A transaction left open is rolled back.
-func (db *pool) lend(ctx context.Context, use func(*pgx.Conn) error) error {
+// withSession calls use with a session, and rolls back any transaction that it leaves open.
+// It returns use's error unchanged, so use must [classify] the client library's errors.
+func (db *pool) withSession(ctx context.Context, use func(*pgx.Conn) error) error {
 	const idle = 'I'
 	s, err := db.sessions.Acquire(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -86,10 +86,10 @@ func (db *pool) lend(ctx context.Context, use func(*pgx.Conn) error) error {
 	return err
 }
 
-// view runs use in a read-only transaction. Rolling that back also undoes any
+// readTransaction runs use in a read-only transaction. Rolling that back also undoes any
 // setting that a user's query has changed.
-func (db *pool) view(ctx context.Context, use func(*pgx.Conn) error) error {
-	return db.lend(ctx, func(s *pgx.Conn) error {
+func (db *pool) readTransaction(ctx context.Context, use func(*pgx.Conn) error) error {
+	return db.withSession(ctx, func(s *pgx.Conn) error {
 		if err := execute(ctx, s, db.fence.Load().mark(db.begin(readOnly))...); err != nil {
 			return err
 		}
@@ -97,15 +97,15 @@ func (db *pool) view(ctx context.Context, use func(*pgx.Conn) error) error {
 	})
 }
 
-// viewWithToken is view, once tokens has room.
-func (db *pool) viewWithToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
-	return tokens.During(ctx, func() error { return db.view(ctx, use) })
+// readWithToken is readTransaction, once tokens has room.
+func (db *pool) readWithToken(ctx context.Context, tokens sqlsource.Tokens, use func(*pgx.Conn) error) error {
+	return tokens.During(ctx, func() error { return db.readTransaction(ctx, use) })
 }
 
 // exec runs statements as one transaction, and counts the rows of the last. It
 // is one message, so a cut connection cannot leave the transaction open.
 func (db *pool) exec(ctx context.Context, mode accessMode, statements ...string) (rows int64, err error) {
-	err = db.lend(ctx, func(s *pgx.Conn) error {
+	err = db.withSession(ctx, func(s *pgx.Conn) error {
 		results, err := resultsOf(ctx, s, slices.Concat(db.begin(mode), statements, []string{"COMMIT"}))
 		if err == nil {
 			rows = results[len(results)-2].CommandTag.RowsAffected()
@@ -126,7 +126,7 @@ func (db *pool) queryRow(ctx context.Context, query string, arguments []any, int
 	}
 	batch.Queue(query, arguments...).QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
 	batch.Queue("COMMIT")
-	return db.lend(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
+	return db.withSession(ctx, func(s *pgx.Conn) error { return classify(s.SendBatch(ctx, &batch).Close()) })
 }
 
 // within is the rowReader of a session's open transaction. Where it can, it keeps
@@ -175,7 +175,7 @@ func streamResult(ctx context.Context, s *pgx.Conn, result *pgconn.ResultReader,
 // after a newer write if its connection is given up: late work is rolled back,
 // and a late COMMIT has held the rows' locks all along.
 func (db *pool) transact(ctx context.Context, work func(*pgx.Conn) error) error {
-	return db.lend(ctx, func(s *pgx.Conn) error {
+	return db.withSession(ctx, func(s *pgx.Conn) error {
 		if err := db.beginWrite(ctx, s); err != nil {
 			return err
 		}
@@ -191,12 +191,12 @@ func (db *pool) changeTable(ctx context.Context, statements ...string) error {
 	return db.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements...) })
 }
 
-const longestPause = 100 * time.Millisecond
+const maxPollInterval = 100 * time.Millisecond
 
-// await polls until done, and gives the cause if that takes long.
+// await polls until done, and logs the cause if that takes long.
 func (db *pool) await(ctx context.Context, cause string, done func() (bool, error)) error {
 	defer db.waiting(ctx, cause)()
-	return await.Doubling(ctx, time.Millisecond, longestPause, done)
+	return await.Doubling(ctx, time.Millisecond, maxPollInterval, done)
 }
 
 func (db *pool) waiting(ctx context.Context, cause string) (end func()) {

@@ -41,9 +41,9 @@ type slot struct {
 	// confirmed is zero while the slot is being made.
 	confirmed wal.LSN
 	retained  int64
-	// readerPID is zero unless the slot is in use. readerHeard changes whenever the reader reports.
-	readerPID               int
-	readerName, readerHeard string
+	// readerPID is zero unless the slot is in use. readerReplyTime changes whenever the reader reports.
+	readerPID                   int
+	readerName, readerReplyTime string
 }
 
 // ownName names the slot, the publication and the replication session of a consumer.
@@ -97,7 +97,7 @@ func (m *slotManager) readSlot(ctx context.Context, name string) (slot, error) {
 			coalesce(s.active_pid, 0), coalesce(a.application_name, ''), coalesce(r.reply_time::text, '')
 		FROM pg_replication_slots s LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid LEFT JOIN pg_stat_replication r ON r.pid = s.active_pid
 		WHERE s.slot_name = $1::text`, []any{name},
-		&s.plugin, &s.database, &s.temporary, &s.twoPhase, &s.invalid, &s.confirmed, &s.retained, &s.readerPID, &s.readerName, &s.readerHeard)
+		&s.plugin, &s.database, &s.temporary, &s.twoPhase, &s.invalid, &s.confirmed, &s.retained, &s.readerPID, &s.readerName, &s.readerReplyTime)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return s, nil
 	}
@@ -117,7 +117,7 @@ func (m *slotManager) freeSlot(ctx context.Context, consumer, name string) (now 
 		if now, err = m.readSlot(ctx, name); err != nil || now.readerPID == 0 || time.Now().Before(deadline) {
 			return now.readerPID == 0, err
 		}
-		if ended || now.readerName != m.ownName(consumer) || now.readerPID != first.readerPID || now.readerHeard != first.readerHeard {
+		if ended || now.readerName != m.ownName(consumer) || now.readerPID != first.readerPID || now.readerReplyTime != first.readerReplyTime {
 			return false, errSlotInUse(now)
 		}
 		deadline = time.Now().Add(slotGrace)
@@ -178,7 +178,7 @@ func (m *slotManager) explainReplication(err error) error {
 	case codeLimitReached:
 		return connectors.WithRemedy(err, freeSlotRemedy)
 	case codeInUse:
-		return connectors.Transient(err) // the next try finds out by whom
+		return connectors.Transient(err) // the next try reports who is using it
 	case codeWrongState, codeNoObject:
 		return connectors.WithRemedy(err, resetRemedy)
 	default:
@@ -215,7 +215,7 @@ type lostSlot struct{ error }
 
 func (lostSlot) LogIsLost() {}
 
-// readTimeline names the server's line of descent. Promoting a standby, or restoring
+// readTimeline identifies the server and its timeline. Promoting a standby, or restoring
 // a backup to a point in time, starts a new timeline.
 func readTimeline(ctx context.Context, db *pool) (system string, timeline int32, err error) {
 	err = db.queryRow(ctx, `SELECT system_identifier::text, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int FROM pg_control_system()`,

@@ -19,10 +19,10 @@ type storageNote struct {
 	// Columns are in the order of the table's, and Parts start with the table itself.
 	Columns []storedColumn `json:"columns"`
 	Parts   []storedPart   `json:"parts"`
-	// PrintedBy has a version of each enum label and each composite type that the
+	// TypeVersions has a version of each enum label and each composite type that the
 	// columns use, at any depth, and the locale of money. When one changes, stored values print otherwise.
-	PrintedBy map[string]string `json:"printed_by,omitempty"`
-	WithHeirs bool              `json:"with_heirs,omitempty"`
+	TypeVersions map[string]string `json:"printed_by,omitempty"`
+	WithChildren bool              `json:"with_heirs,omitempty"`
 }
 
 type storedColumn struct {
@@ -46,7 +46,7 @@ type storedPart struct {
 }
 
 func (d *definition) storageNote() storageNote {
-	note := storageNote{Version: storageNoteVersion, PrintedBy: d.PrintedBy, WithHeirs: d.withHeirs}
+	note := storageNote{Version: storageNoteVersion, TypeVersions: d.TypeVersions, WithChildren: d.withChildren}
 	for _, a := range d.Attributes {
 		note.Columns = append(note.Columns, a.storedColumn)
 	}
@@ -79,7 +79,7 @@ func (n storageNote) holds(oid uint32) bool {
 
 // compareColumns works out what DDL did to the values of a table that is still the same one.
 func compareColumns(old connectors.Table, oldNote storageNote, now connectors.Table, note storageNote) connectors.TableChange {
-	change := connectors.TableChange{Table: now, Refresh: hasChangedEntry(oldNote.PrintedBy, note.PrintedBy)}
+	change := connectors.TableChange{Table: now, Refresh: hasChangedEntry(oldNote.TypeVersions, note.TypeVersions)}
 	rewritten := isRewritten(oldNote, note)
 	for i, after := range note.Columns {
 		name := now.Columns[i].Name
@@ -154,7 +154,7 @@ func mayHaveBeenUnlogged(old, now storageNote, published publication) bool {
 // hasGainedRows reports whether a table has been attached that may have had rows already.
 func hasGainedRows(ctx context.Context, db *pool, known storageNote, now definition) (bool, error) {
 	added := slices.DeleteFunc(slices.Clone(now.Parts), func(p part) bool { return known.holds(p.OID) })
-	if !slices.ContainsFunc(added, func(p part) bool { return !p.Born }) {
+	if !slices.ContainsFunc(added, func(p part) bool { return !p.CreatedAsPartition }) {
 		return false, nil
 	}
 	pages, err := pagesOf(ctx, db.queryRow, added)

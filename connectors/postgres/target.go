@@ -15,8 +15,8 @@ type target struct {
 	db     *pool
 	schema *targetSchema
 	layout atomic.Pointer[targetLayout]
-	// wary counts down the writes that do without COPY, after it has failed.
-	wary atomic.Int64
+	// copyBackoff counts down the writes that do without COPY, after it has failed.
+	copyBackoff atomic.Int64
 }
 
 var (

@@ -98,7 +98,7 @@ func (t *target) read(ctx context.Context, l *targetLayout, positions []int, whe
 	decoder := column.NewDecoder(columns, t.schema.zone)
 	query := fmt.Sprintf("SELECT %s FROM %s%s", sqltarget.List(positions, ", ", l.quoted), l.qualified, where)
 	var eachErr error
-	err := t.db.view(ctx, func(s *pgx.Conn) error {
+	err := t.db.readTransaction(ctx, func(s *pgx.Conn) error {
 		if len(parameters.Arrays) > 0 {
 			if err := execute(ctx, s, byIndex); err != nil {
 				return err

@@ -99,7 +99,7 @@ func (ts *targetSchema) describeTarget(ctx context.Context, spec connectors.Targ
 	}
 	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: func(a, b string) bool { return a == b }}}
 	var err error
-	if t.definition, err = ts.catalog.define(ctx, ts.db.queryRow, name); err != nil {
+	if t.definition, err = ts.catalog.describe(ctx, ts.db.queryRow, name); err != nil {
 		return nil, err
 	}
 	if err := ts.db.queryRow(ctx, targetFactsQuery, []any{t.definition.OID}, &t.facts); err != nil {
@@ -190,7 +190,7 @@ func (ts *targetSchema) checkTargetTable(t *targetTable, spec connectors.TargetS
 	return nil
 }
 
-// createTarget settles for a table that another flow has made meanwhile.
+// createTarget accepts a table that another flow has created meanwhile.
 func (ts *targetSchema) createTarget(ctx context.Context, spec connectors.TargetSpec) (*targetLayout, error) {
 	statements, err := ts.createStatements(ctx, spec)
 	if err != nil {

@@ -105,8 +105,8 @@ func sameSpelling(a, b string) string {
 	return fmt.Sprintf(`concat(%s) COLLATE "C" = concat(%s) COLLATE "C"`, a, b)
 }
 
-// proofQuery finds an incoming value that a column would change, and what it would become.
-func (l *targetLayout) proofQuery(position int) string {
+// roundTripQuery finds an incoming value that a column would change, and what it would become.
+func (l *targetLayout) roundTripQuery(position int) string {
 	held := "incoming.v0::" + l.Columns[position].Native
 	return fmt.Sprintf("SELECT incoming.v0, %s FROM %s WHERE NOT %s LIMIT 1", held, incoming(1), sameSpelling(held, "incoming.v0"))
 }

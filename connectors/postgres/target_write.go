@@ -19,9 +19,9 @@ import (
 const (
 	// minCopyRows is the fewest new rows that are worth a COPY of their own.
 	minCopyRows = 50
-	// waryWrites is how many writes do without COPY after it has failed, since a
+	// copyBackoffWrites is how many writes do without COPY after it has failed, since a
 	// replay or a shared table that has some of the keys probably has more.
-	waryWrites = 8
+	copyBackoffWrites = 8
 )
 
 // rowSet is a statement with its rows.
@@ -30,7 +30,7 @@ type rowSet struct {
 	rows      []sqltarget.Row
 }
 
-// Write first tries the whole batch as one transaction. If a row spoils that, it
+// Write first tries the whole batch as one transaction. If a row fails that, it
 // goes through the statements one by one, and finds the rows to reject. Deletes
 // go first, because they free unique values.
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
@@ -40,16 +40,16 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	if err != nil {
 		return nil, err
 	}
-	sets, mayCopy := deletes, t.wary.Add(-1) < 0
+	sets, mayCopy := deletes, t.copyBackoff.Add(-1) < 0
 	for _, group := range plan.Groups {
 		sets = append(sets, l.upsertsOf(group, func(row sqltarget.Row) bool { return mayCopy && writes[row.Index].New })...)
 	}
 	var refused []connectors.Rejection
 	if err = t.commit(ctx, l, sets...); isRowError(err) {
 		if errorCode(err) == codeDuplicateKey {
-			t.wary.Store(waryWrites)
+			t.copyBackoff.Store(copyBackoffWrites)
 		}
-		refused, err = t.writeCarefully(ctx, l, deletes, plan.Groups)
+		refused, err = t.writeIsolating(ctx, l, deletes, plan.Groups)
 	}
 	if err != nil {
 		return nil, t.db.explainWrite(l.Name, err)
@@ -100,7 +100,7 @@ func (t *target) commit(ctx context.Context, l *targetLayout, sets ...rowSet) er
 	})
 }
 
-func (t *target) writeCarefully(ctx context.Context, l *targetLayout, deletes []rowSet, groups []*sqltarget.Group) (kept []connectors.Rejection, err error) {
+func (t *target) writeIsolating(ctx context.Context, l *targetLayout, deletes []rowSet, groups []*sqltarget.Group) (kept []connectors.Rejection, err error) {
 	for _, set := range deletes {
 		if kept, err = t.isolate(ctx, l, set); err != nil {
 			return nil, err
@@ -114,7 +114,7 @@ func (t *target) writeCarefully(ctx context.Context, l *targetLayout, deletes []
 	return append(kept, refused...), err
 }
 
-// isolate commits a set, and halves it for as long as a row spoils it.
+// isolate commits a set, and halves it for as long as a row makes it fail.
 func (t *target) isolate(ctx context.Context, l *targetLayout, set rowSet) ([]connectors.Rejection, error) {
 	err := t.commit(ctx, l, set)
 	if !isRowError(err) {
@@ -148,7 +148,7 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 	codecs := l.codecsOf(statement.columns)
 	for i, codec := range codecs {
 		if codec.NeedsProof() && statement.writes {
-			if err := l.prove(ctx, s, statement.columns[i], rows, i); err != nil {
+			if err := l.checkRoundTrip(ctx, s, statement.columns[i], rows, i); err != nil {
 				return err
 			}
 		}
@@ -191,14 +191,14 @@ func execBinary(ctx context.Context, s *pgx.Conn, sql string, parameters storage
 	return s.PgConn().ExecParams(ctx, sql, parameters.Arrays, parameters.Types, []int16{pgx.BinaryFormatCode}, nil)
 }
 
-// prove has the server show that the column at position keeps each row's ith value as it is spelled.
-func (l *targetLayout) prove(ctx context.Context, s *pgx.Conn, position int, rows []sqltarget.Row, i int) error {
+// checkRoundTrip asks the server whether the column at position would keep each row's ith value unchanged.
+func (l *targetLayout) checkRoundTrip(ctx context.Context, s *pgx.Conn, position int, rows []sqltarget.Row, i int) error {
 	values := make([]sqltarget.Row, len(rows))
 	for n, row := range rows {
 		values[n].Values = row.Values[i:]
 	}
 	_, parameters := storage.AppendParameters(nil, l.table.codecs[position:position+1], values)
-	result := execBinary(ctx, s, l.proofQuery(position), parameters).Read()
+	result := execBinary(ctx, s, l.roundTripQuery(position), parameters).Read()
 	if len(result.Rows) == 0 {
 		return classify(result.Err)
 	}

@@ -28,9 +28,9 @@ type dump struct {
 	conn    *client.Conn
 	in      *bufio.Reader
 	silence time.Duration
-	// patience is how long the next read of the socket may take.
-	patience time.Duration
-	ctx      context.Context
+	// readTimeout is how long the next read of the socket may take.
+	readTimeout time.Duration
+	ctx         context.Context
 }
 
 // Pulse is how often an idle server sends a heartbeat, and how long it may be silent before the stream fails.
@@ -67,10 +67,10 @@ func gtidCommand(executed *wire.MysqlGTIDSet) []byte {
 	return append(binary.LittleEndian.AppendUint32(command, uint32(len(set))), set...)
 }
 
-// Read fills the buffer, until patience runs out or the current call's context ends.
+// Read fills the buffer, until readTimeout has passed or the current call's context ends.
 func (d *dump) Read(into []byte) (int, error) {
 	socket := d.conn.Conn.Conn
-	if err := socket.SetReadDeadline(time.Now().Add(d.patience)); err != nil {
+	if err := socket.SetReadDeadline(time.Now().Add(d.readTimeout)); err != nil {
 		return 0, err
 	}
 	interrupted := make(chan struct{})
@@ -87,14 +87,14 @@ func (d *dump) Read(into []byte) (int, error) {
 
 // ready reports whether more has been sent. A failure counts, for next to report.
 func (d *dump) ready(ctx context.Context) bool {
-	d.ctx, d.patience = ctx, atHandWithin
+	d.ctx, d.readTimeout = ctx, atHandWithin
 	_, err := d.in.Peek(1)
 	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // next returns the bytes of an event, which the caller may keep.
 func (d *dump) next(ctx context.Context) ([]byte, error) {
-	d.ctx, d.patience = ctx, d.silence
+	d.ctx, d.readTimeout = ctx, d.silence
 	packet, err := d.packet()
 	switch {
 	case err != nil && ctx.Err() != nil:

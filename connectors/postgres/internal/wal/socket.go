@@ -68,7 +68,7 @@ func (s *socket) arm() error {
 	if err := s.ctx.Err(); err != nil {
 		return err
 	}
-	return s.conn.SetReadDeadline(time.Now().Add(patience))
+	return s.conn.SetReadDeadline(time.Now().Add(senderTimeout))
 }
 
 func (s *socket) interrupt() {

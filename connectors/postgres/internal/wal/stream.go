@@ -21,12 +21,12 @@ const (
 	// StatusInterval paces the reports that keep the server from giving up on a
 	// stream that is not being read. It answers each with a Keepalive.
 	StatusInterval = time.Second
-	// patience is the session's wal_sender_timeout. A server that is decoding
+	// senderTimeout is the session's wal_sender_timeout. A server that is decoding
 	// changes of no interest answers only after half of it.
-	patience = 40 * time.Second
-	// farewellTimeout bounds the wait for the server to let go of the slot.
-	farewellTimeout = time.Second
-	bufferBytes     = 256 << 10
+	senderTimeout = 40 * time.Second
+	// closeTimeout bounds the wait for the server to let go of the slot.
+	closeTimeout = time.Second
+	bufferBytes  = 256 << 10
 	// gatherPause lets a backlog's messages gather. The server sends each by itself,
 	// and waking for every one would cost both sides more than decoding it.
 	gatherPause = time.Millisecond
@@ -61,7 +61,7 @@ func Connect(ctx context.Context, config *pgconn.Config, setup string) (*Stream,
 		if err := conn.Exec(ctx, "IDENTIFY_SYSTEM").Close(); err != nil {
 			return err
 		}
-		return conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", setup, patience.Milliseconds())).Close()
+		return conn.Exec(ctx, fmt.Sprintf("%s; SET wal_sender_timeout = %d", setup, senderTimeout.Milliseconds())).Close()
 	}
 	if config.TLSConfig != nil {
 		dial := config.DialFunc
@@ -162,7 +162,7 @@ func (s *Stream) report(confirmed LSN, wantReply bool) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	s.confirmed = max(s.confirmed, confirmed)
-	if err := s.socket.conn.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+	if err := s.socket.conn.SetWriteDeadline(time.Now().Add(senderTimeout)); err != nil {
 		return err
 	}
 	// The library would report a write position of its own as flushed, so all three are the same.
@@ -175,13 +175,13 @@ func (s *Stream) report(confirmed LSN, wantReply bool) error {
 // Confirm and freed the slot. Hanging up first, on unread data, could lose that.
 func (s *Stream) Close() {
 	s.stop()
-	cut := time.AfterFunc(farewellTimeout, func() { _ = s.socket.conn.Close() })
+	cut := time.AfterFunc(closeTimeout, func() { _ = s.socket.conn.Close() })
 	defer cut.Stop()
 	s.reporter.Wait()
 	if s.conn.IsClosed() { // by a context; the library is cancelling the command
 		select {
 		case <-s.conn.CleanupDone():
-		case <-time.After(farewellTimeout):
+		case <-time.After(closeTimeout):
 		}
 		return
 	}
