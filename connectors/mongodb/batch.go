@@ -80,7 +80,7 @@ func (t *target) newBatch(kind commandKind) *batch {
 	b := spareBatches.Get().(*batch)
 	b.target, b.kind = t, kind
 	// No transaction may write a capped collection or a time series.
-	if t.conn.sharded && !t.info.isView() && !t.info.Options.Capped {
+	if t.client.sharded && !t.info.isView() && !t.info.Options.Capped {
 		b.kind.how = asTransaction
 	}
 	b.clearPending()
@@ -145,7 +145,7 @@ func (b *batch) flush(ctx context.Context) error {
 }
 
 func (b *batch) send(ctx context.Context, statements []statement) error {
-	reply, err := b.target.conn.send(ctx, b.kind.how, b.commandOf(statements))
+	reply, err := b.target.leaser.send(ctx, b.kind.how, b.commandOf(statements))
 	if hasCode(err, codeUnknownField) && slices.ContainsFunc(statements, statement.hasZeroTimestamp) {
 		return b.sendWithoutZeroTimestamps(ctx, statements)
 	}
@@ -208,7 +208,7 @@ func (b *batch) resend(ctx context.Context, statements []statement, err error) e
 }
 
 func (b *batch) changesShardKey(err error) bool {
-	return b.target.conn.sharded && b.kind.name == updateOneCommand.name && hasCode(err, shardKeyCodes...)
+	return b.target.client.sharded && b.kind.name == updateOneCommand.name && hasCode(err, shardKeyCodes...)
 }
 
 // rejectFailed records the statements that err blames, and returns any other cause.
@@ -234,7 +234,7 @@ func (t *target) explain(err error) error {
 	if hasCode(err, codeUUIDMismatch) {
 		return vanished(t.spec.Table.Name)
 	}
-	return t.conn.explain(err)
+	return t.client.explain(err)
 }
 
 func (b *batch) commandOf(statements []statement) bson.Raw {

@@ -4,46 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"tap/connectors"
 )
 
-// head is the place after the server's latest write.
-func (c *conn) head(ctx context.Context) (place, error) {
-	server, err := c.hello(ctx)
-	switch {
-	case err != nil:
-		return place{}, err
-	case server.OperationTime.IsZero():
-		return place{}, connectors.WithRemedy(errors.New("the server is standalone, and CDC needs a replica set"),
-			"restart mongod with --replSet rs0 and run rs.initiate() once, or copy without CDC by full_sync()")
-	case c.sharded:
-		latest, err := c.syncShards(ctx)
-		return place{Time: latest}, err
-	}
-	return place{Time: timeOf(server.OperationTime)}, nil
+// logSource checks that changes can be captured, finds positions in the oplog, and opens change streams.
+type logSource struct {
+	client *client
+	oplog  *oplog
+	reader *reader
 }
 
-func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) connectors.Findings {
+func (src *logSource) CheckLog(ctx context.Context, request connectors.LogRequest) connectors.Findings {
 	var findings connectors.Findings
-	head, err := c.head(ctx)
+	head, err := src.oplog.head(ctx)
 	if err != nil {
 		findings.Refuse(err)
 		return findings
 	}
 	for _, table := range request.Tables {
-		findings.Refuse(c.checkFollowed(ctx, table))
+		findings.Refuse(src.checkFollowed(ctx, table))
 	}
-	trial, err := c.openStream(ctx, head, request.Tables)
+	trial, err := src.openStream(ctx, head, request.Tables)
 	if findings.Refuse(err); err == nil {
 		trial.close()
 	}
 	return findings
 }
 
-func (c *conn) checkFollowed(ctx context.Context, table connectors.LogTable) error {
+func (src *logSource) checkFollowed(ctx context.Context, table connectors.LogTable) error {
 	name := table.Table.Name
-	info, err := c.existing(ctx, name)
+	info, err := src.client.existing(ctx, name)
 	switch {
 	case err != nil:
 		return err
@@ -61,17 +57,91 @@ func enablePreImages(collection string) string {
 }
 
 // Capture has nothing to set up, since the oplog holds every collection's changes.
-func (c *conn) Capture(ctx context.Context, _ string, _ []connectors.Table) (connectors.Position, error) {
-	identity, err := c.Identity(ctx)
+func (src *logSource) Capture(ctx context.Context, _ string, _ []connectors.Table) (connectors.Position, error) {
+	identity, err := src.client.Identity(ctx)
 	if err != nil {
 		return nil, err
 	}
-	head, err := c.head(ctx)
+	head, err := src.oplog.head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	witness, err := c.findWitness(ctx, head.Time)
+	witness, err := src.oplog.findWitness(ctx, head.Time)
 	return head.position(identity.Server, witness), err
 }
 
-func (c *conn) Release(context.Context, string) error { return nil }
+func (src *logSource) Release(context.Context, string) error { return nil }
+
+// clockTolerance is how far the caller's clock may run ahead of the server's.
+const clockTolerance = 2 * time.Second
+
+// PositionAt starts a little early, since cluster times count whole seconds,
+// and passes over the events whose wall time is before start.
+func (src *logSource) PositionAt(ctx context.Context, start time.Time, tables []connectors.Table) (connectors.Position, error) {
+	identity, err := src.client.Identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	head, err := src.oplog.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := src.oplog.checkStart(ctx, start); err != nil {
+		return nil, err
+	}
+	followed := make([]connectors.LogTable, len(tables))
+	for i, table := range tables {
+		followed[i].Table = table
+	}
+	early := place{Time: min(head.Time, timeOf(bson.Timestamp{T: uint32(start.Unix() - 1)}))}
+	at, err := src.skipUntil(ctx, start, early, head, followed)
+	if errors.Is(err, errHistoryLost) {
+		return nil, beforeOplog(start)
+	}
+	return at.position(identity.Server, 0), err
+}
+
+func (src *logSource) skipUntil(ctx context.Context, start time.Time, from, head place, tables []connectors.LogTable) (place, error) {
+	s, err := src.openStream(ctx, from, tables)
+	if err != nil {
+		return place{}, err
+	}
+	defer s.close()
+	s.awaited.Store(uint64(head.Time))
+	for !s.at.covers(head) && int64(s.at.Time.timestamp().T) <= start.Unix()+1 {
+		before := s.at
+		event, err := s.next(ctx)
+		if err != nil || event != nil && committedAt(event).UnixMilli() >= start.UnixMilli() {
+			return before, err
+		}
+	}
+	return s.at, nil
+}
+
+// checkStart also reads the oplog's first entry where the user may: a server
+// accepts any early time until its oplog has rolled over once.
+func (o *oplog) checkStart(ctx context.Context, start time.Time) error {
+	server, err := o.client.hello(ctx)
+	if err != nil {
+		return err
+	}
+	if start.After(server.LocalTime.Add(clockTolerance)) {
+		return connectors.WithRemedy(fmt.Errorf("%s is in the server's future", start.UTC().Format(time.RFC3339)), "choose an earlier time, and check its zone")
+	}
+	oldest := struct{ Wall time.Time }{time.Unix(1, 0)}
+	if server.SetName != "" {
+		oplog := o.client.db.Client().Database("local").Collection("oplog.rs", options.Collection().SetReadConcern(readconcern.Local()))
+		if err := oplog.FindOne(ctx, bson.D{}).Decode(&oldest); err != nil && !hasCode(err, codeUnauthorized) {
+			return o.client.explain(err)
+		}
+	}
+	if start.Before(oldest.Wall) {
+		return beforeOplog(start)
+	}
+	return nil
+}
+
+func beforeOplog(start time.Time) error {
+	return connectors.WithRemedy(fmt.Errorf("the oplog does not reach back to %s", start.UTC().Format(time.RFC3339)),
+		"choose a later time, or let the flow do its initial load")
+}

@@ -17,34 +17,34 @@ const (
 	millisecondScale  = 3
 )
 
-func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) connectors.Findings {
+func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) connectors.Findings {
 	var findings connectors.Findings
 	warnOfLostDetail(&findings, "", spec.Table.Columns)
 	findings.RefuseIfCertain(!spec.Table.Open, checkID(spec.Table))
-	if err := c.checkName(spec.Table.Name); err != nil {
+	if err := dst.checkName(spec.Table.Name); err != nil {
 		findings.Refuse(err)
 		return findings
 	}
-	info, err := lookUp(ctx, c.db, spec.Table.Name)
+	info, err := lookUp(ctx, dst.client.db, spec.Table.Name)
 	if err != nil {
-		findings.Refuse(c.explain(err))
+		findings.Refuse(dst.client.explain(err))
 		return findings
 	}
-	findings.Refuse(c.checkPrivileges(ctx, spec))
+	findings.Refuse(dst.checkPrivileges(ctx, spec))
 	if info == nil || spec.Recreate {
 		return findings
 	}
 	findings.Refuse(checkCollection(info, spec.Table))
 	if last, err := parseMemo(spec.Memo); err == nil && slices.ContainsFunc(spec.Table.Key, readsAsPath) {
-		_, err = c.chooseKeying(ctx, spec, info, last)
+		_, err = dst.chooseKeying(ctx, spec, info, last)
 		findings.RefuseIfCertain(spec.Shared, err)
 	}
 	return findings
 }
 
-func (c *conn) checkName(name string) error {
+func (dst *sink) checkName(name string) error {
 	if name == "" || strings.ContainsAny(name, "$\x00") || strings.HasPrefix(name, "system.") || name[0] == '.' ||
-		len(c.db.Name())+1+len(name) > maxNamespaceBytes {
+		len(dst.client.db.Name())+1+len(name) > maxNamespaceBytes {
 		return connectors.WithRemedy(fmt.Errorf("MongoDB does not allow a collection named %q", name),
 			`choose a name with no $ that does not start with "." or "system.", and takes at most %d bytes with the database's`, maxNamespaceBytes)
 	}
@@ -130,21 +130,21 @@ func (p privilege) covers(database, collection string) bool {
 	return p.Resource.AnyResource || matches(p.Resource.DB, database) && matches(p.Resource.Collection, collection)
 }
 
-func (c *conn) checkPrivileges(ctx context.Context, spec connectors.TargetSpec) error {
+func (dst *sink) checkPrivileges(ctx context.Context, spec connectors.TargetSpec) error {
 	var status struct {
 		AuthInfo struct {
 			Users      []struct{ User string } `bson:"authenticatedUsers"`
 			Privileges []privilege             `bson:"authenticatedUserPrivileges"`
 		} `bson:"authInfo"`
 	}
-	err := c.db.RunCommand(ctx, bson.D{{Key: "connectionStatus", Value: 1}, {Key: "showPrivileges", Value: true}}).Decode(&status)
+	err := dst.client.db.RunCommand(ctx, bson.D{{Key: "connectionStatus", Value: 1}, {Key: "showPrivileges", Value: true}}).Decode(&status)
 	// A server that lets nobody in particular list collections has no access control.
 	if err != nil || len(status.AuthInfo.Users) == 0 {
-		return c.explain(err)
+		return dst.client.explain(err)
 	}
 	missing := slices.DeleteFunc(neededActions(spec), func(action string) bool {
 		return slices.ContainsFunc(status.AuthInfo.Privileges, func(p privilege) bool {
-			return p.covers(c.db.Name(), spec.Table.Name) && (slices.Contains(p.Actions, action) || slices.Contains(p.Actions, "anyAction"))
+			return p.covers(dst.client.db.Name(), spec.Table.Name) && (slices.Contains(p.Actions, action) || slices.Contains(p.Actions, "anyAction"))
 		})
 	})
 	if len(missing) == 0 {
@@ -152,7 +152,7 @@ func (c *conn) checkPrivileges(ctx context.Context, spec connectors.TargetSpec) 
 	}
 	user := status.AuthInfo.Users[0].User
 	return connectors.WithRemedy(fmt.Errorf("the user %s lacks the privileges %s on %s", user, strings.Join(missing, ", "), spec.Table.Name),
-		`run db.grantRolesToUser(%q, [{role: "readWrite", db: %q}])`, user, c.db.Name())
+		`run db.grantRolesToUser(%q, [{role: "readWrite", db: %q}])`, user, dst.client.db.Name())
 }
 
 func neededActions(spec connectors.TargetSpec) []string {

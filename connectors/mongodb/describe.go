@@ -22,8 +22,8 @@ const (
 
 // Describe samples the oldest and the newest documents, which gives the same
 // answer each time and shows fields that were added late.
-func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, error) {
-	info, err := c.existing(ctx, name)
+func (r *reader) Describe(ctx context.Context, name string) (connectors.Table, error) {
+	info, err := r.client.existing(ctx, name)
 	if err != nil {
 		return connectors.Table{}, err
 	}
@@ -35,7 +35,7 @@ func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, err
 		sample.field(idField)
 	}
 	for _, order := range orders {
-		if err := c.sample(ctx, name, order, &sample); err != nil {
+		if err := r.sample(ctx, name, order, &sample); err != nil {
 			return connectors.Table{}, err
 		}
 	}
@@ -45,12 +45,12 @@ func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, err
 	return table, nil
 }
 
-func (c *conn) sample(ctx context.Context, table string, order bson.M, into *fieldSample) error {
+func (r *reader) sample(ctx context.Context, table string, order bson.M, into *fieldSample) error {
 	settings := options.Find().SetSort(order).SetLimit(sampleRows).SetBatchSize(sampleBatchRows)
 	size := 0
-	for document, err := range c.documents(ctx, func() (*mongo.Cursor, error) { return c.latest(table).Find(ctx, bson.D{}, settings) }) {
+	for document, err := range r.documents(ctx, func() (*mongo.Cursor, error) { return r.client.latest(table).Find(ctx, bson.D{}, settings) }) {
 		if err != nil {
-			return c.explain(err)
+			return r.client.explain(err)
 		}
 		into.addFields(document)
 		if size += len(document); size > sampleBytes {

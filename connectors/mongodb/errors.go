@@ -87,7 +87,7 @@ func writeError(raw driver.WriteError) mongo.WriteError {
 }
 
 // explain adds the remedy to an error of the driver, and marks it if it is transient.
-func (c *conn) explain(err error) error {
+func (c *client) explain(err error) error {
 	if selection, ok := errors.AsType[topology.ServerSelectionError](err); ok {
 		return unreachable(selection)
 	}

@@ -50,9 +50,9 @@ const (
 
 // fence sends the writes of one epoch. One with no flow has no lease to check.
 type fence struct {
-	conn  *conn
-	flow  string
-	epoch int64
+	client *client
+	flow   string
+	epoch  int64
 	// idle holds the sessions that are not in use. It is nil on a standalone server.
 	idle chan *session
 }
@@ -81,8 +81,8 @@ func (s socket) id() (id socketID) {
 }
 
 // newFence also gives the sessions that the lease must list.
-func newFence(c *conn, flow string, epoch int64) (f *fence, sessions []bson.Binary) {
-	f = &fence{conn: c, flow: flow, epoch: epoch}
+func newFence(c *client, flow string, epoch int64) (f *fence, sessions []bson.Binary) {
+	f = &fence{client: c, flow: flow, epoch: epoch}
 	if c.standalone {
 		return f, nil
 	}
@@ -97,20 +97,20 @@ func newFence(c *conn, flow string, epoch int64) (f *fence, sessions []bson.Bina
 }
 
 // send runs a write command durably, behind the fence if there is one.
-func (c *conn) send(ctx context.Context, how delivery, command bson.Raw) (bson.Raw, error) {
-	f := c.fence.Load()
-	if how == asTransaction && !c.standalone && (f != nil || c.sharded) {
-		return c.transact(ctx, func(run runner) (bson.Raw, error) { return run(command) })
+func (l *leaser) send(ctx context.Context, how delivery, command bson.Raw) (bson.Raw, error) {
+	f := l.fence.Load()
+	if how == asTransaction && !l.client.standalone && (f != nil || l.client.sharded) {
+		return l.transact(ctx, func(run runner) (bson.Raw, error) { return run(command) })
 	}
-	s, err := c.checkOut(ctx)
+	s, err := l.client.checkOut(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
 	switch {
 	case f == nil:
-		return s.run(ctx, c.db.Name(), command, c.writeConcern)
-	case c.standalone:
+		return s.run(ctx, l.client.db.Name(), command, l.client.writeConcern)
+	case l.client.standalone:
 		return f.sendListed(ctx, s, command)
 	default:
 		return f.sendOnSession(ctx, s, how, command)
@@ -118,12 +118,12 @@ func (c *conn) send(ctx context.Context, how delivery, command bson.Raw) (bson.R
 }
 
 // checkLease fails if another epoch has begun since this connection's.
-func (c *conn) checkLease(ctx context.Context) error {
-	f := c.fence.Load()
+func (l *leaser) checkLease(ctx context.Context) error {
+	f := l.fence.Load()
 	if f == nil {
 		return nil
 	}
-	stored, err := c.readLease(ctx, f.flow)
+	stored, err := l.readLease(ctx, f.flow)
 	if err == nil && stored.Epoch != f.epoch {
 		return connectors.ErrLeaseLost
 	}
@@ -135,7 +135,7 @@ func (f *fence) ownLease() bson.M { return bson.M{idField: f.flow, "epoch": f.ep
 
 // requireLease runs a command on ownLease, which must find it.
 func (f *fence) requireLease(ctx context.Context, s socket, command ...bson.Raw) error {
-	reply, err := s.run(ctx, f.conn.db.Name(), command...)
+	reply, err := s.run(ctx, f.client.db.Name(), command...)
 	if err == nil && affected(reply) == 0 {
 		return connectors.ErrLeaseLost
 	}
@@ -156,11 +156,11 @@ func (f *fence) sendOnSession(ctx context.Context, s socket, how delivery, comma
 		if err := f.confirm(ctx, s); err != nil {
 			return nil, err
 		}
-		parts := []bson.Raw{command, f.conn.writeConcern}
+		parts := []bson.Raw{command, f.client.writeConcern}
 		if how == asRetryable {
 			parts = append(parts, on.fields())
 		}
-		return s.run(ctx, f.conn.db.Name(), parts...)
+		return s.run(ctx, f.client.db.Name(), parts...)
 	})
 }
 
@@ -194,11 +194,11 @@ func (f *fence) sendListed(ctx context.Context, s socket, command bson.Raw) (bso
 	if err := f.requireLease(ctx, s, updateLease(f.ownLease(), bson.M{"$addToSet": listing}), unjournaled); err != nil {
 		return nil, err
 	}
-	reply, err := s.run(ctx, f.conn.db.Name(), command, f.conn.writeConcern)
+	reply, err := s.run(ctx, f.client.db.Name(), command, f.client.writeConcern)
 	if !answered(err) {
 		return nil, err
 	}
-	if _, err := s.run(ctx, f.conn.db.Name(), updateLease(bson.M{idField: f.flow}, bson.M{"$pull": listing}), unjournaled); err != nil {
+	if _, err := s.run(ctx, f.client.db.Name(), updateLease(bson.M{idField: f.flow}, bson.M{"$pull": listing}), unjournaled); err != nil {
 		return nil, err
 	}
 	return reply, err
@@ -217,12 +217,12 @@ func (f *fence) shutOut(ctx context.Context, replaced leaseRecord) error {
 	if len(closed) == 0 {
 		return nil
 	}
-	s, err := f.conn.checkOut(ctx)
+	s, err := f.client.checkOut(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	if f.conn.standalone {
+	if f.client.standalone {
 		err = f.awaitSockets(ctx, s)
 	} else {
 		err = f.retire(ctx, s, replaced.Sessions)
@@ -230,14 +230,14 @@ func (f *fence) shutOut(ctx context.Context, replaced leaseRecord) error {
 	if err != nil {
 		return err
 	}
-	return f.requireLease(ctx, s, updateLease(f.ownLease(), bson.M{"$pullAll": closed}), f.conn.writeConcern)
+	return f.requireLease(ctx, s, updateLease(f.ownLease(), bson.M{"$pullAll": closed}), f.client.writeConcern)
 }
 
 // retire waits for the command that a session is running, and aborts its open
 // transaction. It changes the lease, as a number outlives a restart or a
 // failover only with a write.
 func (f *fence) retire(ctx context.Context, s socket, sessions []bson.Binary) error {
-	if f.conn.sharded && len(sessions) > 0 {
+	if f.client.sharded && len(sessions) > 0 {
 		if _, err := s.run(ctx, "admin", killSessions(sessions...)); err != nil {
 			return err
 		}
@@ -245,7 +245,7 @@ func (f *fence) retire(ctx context.Context, s socket, sessions []bson.Binary) er
 	for _, id := range sessions {
 		retired := session{id, retiredNumber}
 		change := updateLease(bson.M{idField: f.flow}, bson.M{"$set": bson.M{"retired": id}})
-		if _, err := s.run(ctx, f.conn.db.Name(), change, retired.fields(), unjournaled); err != nil {
+		if _, err := s.run(ctx, f.client.db.Name(), change, retired.fields(), unjournaled); err != nil {
 			return err
 		}
 	}
@@ -273,7 +273,7 @@ func (f *fence) awaitSockets(ctx context.Context, s socket) error {
 
 // listedClient gives the address of a listed socket that is still open, if there is one.
 func (f *fence) listedClient(ctx context.Context, s socket) (string, error) {
-	reply, err := s.run(ctx, f.conn.db.Name(), part("find", connectors.LeaseTable, bson.M{"filter": f.ownLease()}))
+	reply, err := s.run(ctx, f.client.db.Name(), part("find", connectors.LeaseTable, bson.M{"filter": f.ownLease()}))
 	if err != nil {
 		return "", err
 	}

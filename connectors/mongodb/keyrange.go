@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -12,6 +13,30 @@ import (
 
 	"tap/connectors"
 )
+
+// IsIndexed asks the planner, which also sees through a view.
+func (r *reader) IsIndexed(ctx context.Context, table connectors.Table, field string) (bool, error) {
+	if err := checkSortable(table, field); err != nil {
+		return false, err
+	}
+	find := bson.D{{Key: "find", Value: table.Name}, {Key: "filter", Value: comparison("$"+field, "$gte", 0)}}
+	plan, err := r.client.db.RunCommand(ctx, bson.D{{Key: "explain", Value: find}, {Key: "verbosity", Value: "queryPlanner"}}).Raw()
+	if hasCode(err, codeUnauthorized) {
+		return false, nil
+	}
+	return err == nil && !strings.Contains(plan.String(), `"COLLSCAN"`), r.client.explain(err)
+}
+
+// checkSortable refuses a replication key or a key that a query cannot name.
+func checkSortable(table connectors.Table, field string) error {
+	for _, name := range append([]string{field}, table.Key...) {
+		if readsAsPath(name) {
+			return connectors.WithRemedy(fmt.Errorf("%s cannot be sorted by %q, which is not the plain name of a top-level field", table.Name, name),
+				"make a view that has the value as such a field")
+		}
+	}
+	return nil
+}
 
 // rangeScan reads one chunk by a replication key.
 //
@@ -23,7 +48,8 @@ import (
 // Comparisons go through $expr, which orders values of all types. A plain $gte
 // would pass over documents whose field has another type.
 type rangeScan struct {
-	*conn
+	client    *client
+	reader    *reader
 	table     connectors.Table
 	field     string
 	from      connectors.Value
@@ -45,7 +71,7 @@ type rangePlace struct {
 	Key []bson.RawValue `bson:"key"`
 }
 
-func (c *conn) scanRange(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+func (r *reader) scanRange(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
 	field := request.Range.Field
 	table := request.Table.Keeping(field)
 	if err := checkSortable(table, field); err != nil {
@@ -57,11 +83,11 @@ func (c *conn) scanRange(ctx context.Context, request connectors.ScanRequest, em
 			return nil, fmt.Errorf("read the saved place in %s: %w", table.Name, err)
 		}
 	}
-	s := &rangeScan{conn: c, table: table, field: field, from: request.Range.From, batchRows: request.BatchRows, emit: withoutOmitted(table, emit)}
+	s := &rangeScan{client: r.client, reader: r, table: table, field: field, from: request.Range.From, batchRows: request.BatchRows, emit: withoutOmitted(table, emit)}
 	if s.left = min(request.ChunkRows, math.MaxInt32); len(table.Key) == 0 || s.left == 0 {
 		s.left = math.MaxInt32
 	}
-	err := c.read(ctx, table, func(ctx context.Context) (err error) {
+	err := r.read(ctx, table, func(ctx context.Context) (err error) {
 		at, err = s.chunk(ctx, *at)
 		return err
 	})
@@ -146,8 +172,8 @@ type extent struct {
 
 // lookAhead measures the first documents within bounds.
 func (s *rangeScan) lookAhead(ctx context.Context, bounds bson.A, limit int) (found extent, err error) {
-	results := s.documents(ctx, func() (*mongo.Cursor, error) {
-		return s.db.Collection(s.table.Name).Aggregate(ctx, bson.A{
+	results := s.reader.documents(ctx, func() (*mongo.Cursor, error) {
+		return s.client.db.Collection(s.table.Name).Aggregate(ctx, bson.A{
 			bson.M{"$match": bson.M{"$and": bounds}}, bson.M{"$sort": bson.M{s.field: 1}}, bson.M{"$limit": limit},
 			bson.M{"$group": bson.M{idField: nil, "count": bson.M{"$sum": 1}, "highest": bson.M{"$max": "$" + s.field}}},
 		}, options.Aggregate().SetAllowDiskUse(true))
@@ -157,7 +183,7 @@ func (s *rangeScan) lookAhead(ctx context.Context, bounds bson.A, limit int) (fo
 			err = bson.Unmarshal(slices.Clone(document), &found)
 		}
 		if err != nil {
-			return found, s.explain(err)
+			return found, s.client.explain(err)
 		}
 	}
 	return found, nil
@@ -170,13 +196,13 @@ func (s *rangeScan) send(ctx context.Context, conditions bson.A, order []string,
 		sort = append(sort, bson.E{Key: name, Value: 1})
 	}
 	settings := findIn(s.table, s.batchRows).SetSort(sort).SetLimit(int64(limit)).SetAllowDiskUse(true)
-	return s.emitBatches(s.find(ctx, s.table.Name, bson.M{"$and": conditions}, settings), s.batchRows, func(rows []connectors.Record) error {
-		if s.sharded && pagesByID(s.table) {
+	return s.reader.emitBatches(s.reader.find(ctx, s.table.Name, bson.M{"$and": conditions}, settings), s.batchRows, func(rows []connectors.Record) error {
+		if s.client.sharded && pagesByID(s.table) {
 			ids := make([]connectors.Key, len(rows))
 			for i, row := range rows {
 				ids[i] = row.Key(idOnly)
 			}
-			if err := s.checkDistinct(ctx, s.table.Name, ids); err != nil {
+			if err := s.reader.checkDistinct(ctx, s.table.Name, ids); err != nil {
 				return err
 			}
 		}

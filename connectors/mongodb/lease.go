@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -11,7 +12,14 @@ import (
 	"tap/connectors"
 )
 
-var _ connectors.Leaser = (*conn)(nil)
+// leaser keeps each flow's lease in the target, and sends writes behind its fence.
+type leaser struct {
+	client *client
+	// fence is nil until a lease has been swapped.
+	fence atomic.Pointer[fence]
+	// unfenced has the sessions for a cluster's transactions until then.
+	unfenced *fence
+}
 
 // leaseRecord is a document of [connectors.LeaseTable].
 type leaseRecord struct {
@@ -22,33 +30,33 @@ type leaseRecord struct {
 	Sockets  []socketID    `bson:"sockets,omitempty"`
 }
 
-func (c *conn) Lease(ctx context.Context, flow string) (connectors.Lease, error) {
-	record, err := c.readLease(ctx, flow)
-	return record.Lease, c.explainLease(err)
+func (l *leaser) Lease(ctx context.Context, flow string) (connectors.Lease, error) {
+	record, err := l.readLease(ctx, flow)
+	return record.Lease, l.explainLease(err)
 }
 
-func (c *conn) readLease(ctx context.Context, flow string) (leaseRecord, error) {
+func (l *leaser) readLease(ctx context.Context, flow string) (leaseRecord, error) {
 	var record leaseRecord
-	err := c.latest(connectors.LeaseTable).FindOne(ctx, bson.M{idField: flow}).Decode(&record)
+	err := l.client.latest(connectors.LeaseTable).FindOne(ctx, bson.M{idField: flow}).Decode(&record)
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		return leaseRecord{}, nil
 	}
 	return record, err
 }
 
-func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
-	return c.explainLease(c.swapLease(ctx, leaseRecord{Flow: flow, Lease: old}, leaseRecord{Flow: flow, Lease: next}))
+func (l *leaser) SwapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
+	return l.explainLease(l.swapLease(ctx, leaseRecord{Flow: flow, Lease: old}, leaseRecord{Flow: flow, Lease: next}))
 }
 
-func (c *conn) swapLease(ctx context.Context, old, next leaseRecord) error {
+func (l *leaser) swapLease(ctx context.Context, old, next leaseRecord) error {
 	if next.Lease == (connectors.Lease{}) {
-		return c.removeLease(ctx, old)
+		return l.removeLease(ctx, old)
 	}
-	f := c.fence.Load()
+	f := l.fence.Load()
 	if f == nil || f.flow != next.Flow || f.epoch != next.Epoch {
-		f, next.Sessions = newFence(c, next.Flow, next.Epoch)
+		f, next.Sessions = newFence(l.client, next.Flow, next.Epoch)
 	}
-	replaced, err := c.replaceLease(ctx, old, next)
+	replaced, err := l.replaceLease(ctx, old, next)
 	if err != nil {
 		return err
 	}
@@ -57,13 +65,13 @@ func (c *conn) swapLease(ctx context.Context, old, next leaseRecord) error {
 			return err
 		}
 	}
-	c.fence.Store(f)
+	l.fence.Store(f)
 	return nil
 }
 
 // replaceLease stores next's lease and adds its sessions. It gives the record as it was.
-func (c *conn) replaceLease(ctx context.Context, old, next leaseRecord) (replaced leaseRecord, err error) {
-	leases := c.latest(connectors.LeaseTable)
+func (l *leaser) replaceLease(ctx context.Context, old, next leaseRecord) (replaced leaseRecord, err error) {
+	leases := l.client.latest(connectors.LeaseTable)
 	if old.Lease == (connectors.Lease{}) {
 		_, err = leases.InsertOne(ctx, next)
 	} else {
@@ -79,25 +87,25 @@ func (c *conn) replaceLease(ctx context.Context, old, next leaseRecord) (replace
 	return replaced, err
 }
 
-func (c *conn) removeLease(ctx context.Context, old leaseRecord) error {
+func (l *leaser) removeLease(ctx context.Context, old leaseRecord) error {
 	if old.Lease == (connectors.Lease{}) {
-		stored, err := c.readLease(ctx, old.Flow)
+		stored, err := l.readLease(ctx, old.Flow)
 		if err == nil && stored.Lease != old.Lease {
 			return connectors.ErrLeaseLost
 		}
 		return err
 	}
-	result, err := c.latest(connectors.LeaseTable).DeleteOne(ctx, old)
+	result, err := l.client.latest(connectors.LeaseTable).DeleteOne(ctx, old)
 	if err == nil && result.DeletedCount == 0 {
 		return connectors.ErrLeaseLost
 	}
 	return err
 }
 
-func (c *conn) explainLease(err error) error {
+func (l *leaser) explainLease(err error) error {
 	if hasCode(err, codeUnauthorized) {
 		return connectors.WithRemedy(fmt.Errorf("%w: it may not write %s", connectors.ErrNoLeases, connectors.LeaseTable),
-			"give the user the role readWrite on %s", c.db.Name())
+			"give the user the role readWrite on %s", l.client.db.Name())
 	}
-	return c.explain(err)
+	return l.client.explain(err)
 }

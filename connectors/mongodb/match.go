@@ -2,19 +2,19 @@ package mongodb
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 )
 
-var _ connectors.Matcher = (*conn)(nil)
-
-func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit func([]connectors.Record) error) error {
+func (r *reader) Match(ctx context.Context, request connectors.MatchRequest, emit func([]connectors.Record) error) error {
 	conditions := bson.A{bson.D{}}
 	for _, condition := range request.Conditions {
 		if isSearchable(condition) {
@@ -26,9 +26,9 @@ func (c *conn) Match(ctx context.Context, request connectors.MatchRequest, emit 
 		}
 	}
 	table := request.Table
-	return c.read(ctx, table, func(ctx context.Context) error {
-		found := c.find(ctx, table.Name, bson.M{"$and": conditions}, findIn(table, maxFilterKeys).SetLimit(int64(request.Limit)))
-		return c.emitBatches(found, maxFilterKeys, withoutOmitted(table, emit))
+	return r.read(ctx, table, func(ctx context.Context) error {
+		found := r.find(ctx, table.Name, bson.M{"$and": conditions}, findIn(table, maxFilterKeys).SetLimit(int64(request.Limit)))
+		return r.emitBatches(found, maxFilterKeys, withoutOmitted(table, emit))
 	})
 }
 
@@ -75,4 +75,53 @@ func storedForms(v connectors.Value) []connectors.Value {
 		}
 	}
 	return forms
+}
+
+// findIn starts the settings of a query that leaves out a table's omitted fields.
+func findIn(table connectors.Table, batchRows int) *options.FindOptionsBuilder {
+	settings := options.Find().SetBatchSize(int32(min(batchRows, math.MaxInt32)))
+	if kept := keptFields(table); kept != nil {
+		return settings.SetProjection(kept)
+	}
+	omitted := bson.M{}
+	for _, name := range table.Omit {
+		if table.Omits(name) && !readsAsPath(name) {
+			omitted[name] = 0
+		}
+	}
+	if len(omitted) > 0 {
+		settings.SetProjection(omitted)
+	}
+	return settings
+}
+
+// keptFields is nil unless a projection can name all the fields that are wanted.
+func keptFields(table connectors.Table) bson.M {
+	if !table.OmitOthers {
+		return nil
+	}
+	kept := bson.M{}
+	for _, name := range append(connectors.ColumnNames(table.Columns), table.Key...) {
+		if table.Omits(name) {
+			continue
+		}
+		if readsAsPath(name) {
+			return nil
+		}
+		kept[name] = 1
+	}
+	return kept
+}
+
+// withoutOmitted drops the omitted fields that a projection cannot name.
+func withoutOmitted(table connectors.Table, emit func([]connectors.Record) error) func([]connectors.Record) error {
+	names := slices.DeleteFunc(slices.Clone(table.Omit), func(name string) bool { return !table.Omits(name) || !readsAsPath(name) })
+	return func(rows []connectors.Record) error {
+		for _, name := range names {
+			for i := range rows {
+				rows[i] = rows[i].Without(name)
+			}
+		}
+		return emit(rows)
+	}
 }

@@ -59,7 +59,7 @@ type position struct {
 	Version int    `json:"version"`
 	Server  string `json:"server"`
 	place
-	// Witness is 0 where none is known; see witness.go.
+	// Witness is 0 where none is known; see oplog.go.
 	Witness clusterTime `json:"witness,string,omitempty"`
 }
 

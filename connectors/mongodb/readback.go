@@ -9,20 +9,18 @@ import (
 	"tap/connectors"
 )
 
-var _ connectors.ReadBackSink = (*conn)(nil)
-
-func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+func (dst *sink) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
 	last, err := parseMemo(spec.Memo)
 	if err != nil {
 		return nil, err
 	}
-	info, err := c.existing(ctx, spec.Table.Name)
+	info, err := dst.client.existing(ctx, spec.Table.Name)
 	if err != nil {
 		return nil, err
 	}
 	spec.Resume = true // the memo's choices stand, if it is of this collection
-	t := &target{conn: c, spec: spec, info: info}
-	t.keying, err = c.chooseKeying(ctx, spec, info, last)
+	t := dst.newTarget(spec, info)
+	t.keying, err = dst.chooseKeying(ctx, spec, info, last)
 	return t, err
 }
 
@@ -60,8 +58,8 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 }
 
 func (t *target) emitMatches(ctx context.Context, filter any, emit func(connectors.Key, connectors.Record) error) error {
-	query := func() (*mongo.Cursor, error) { return t.conn.latest(t.spec.Table.Name).Find(ctx, filter) }
-	return t.conn.emitBatches(t.conn.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
+	query := func() (*mongo.Cursor, error) { return t.client.latest(t.spec.Table.Name).Find(ctx, filter) }
+	return t.reader.emitBatches(t.reader.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
 		for _, document := range documents {
 			key := t.keyOfID(document.Get(idField))
 			if t.byFields {

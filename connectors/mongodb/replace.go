@@ -137,7 +137,7 @@ func (t *target) absent(ctx context.Context, writes []connectors.Write, indexes 
 		}
 		places, err := t.placesHeld(ctx, ids)
 		if err != nil {
-			return nil, t.conn.explain(err)
+			return nil, t.client.explain(err)
 		}
 		for place, i := range group {
 			if !places[place] {
@@ -156,7 +156,7 @@ func (t *target) placesHeld(ctx context.Context, ids []connectors.Key) (map[int]
 	projection.begin()
 	projection.appendPlace(idField, t.filterFields(), ids)
 	projection.end(0)
-	cursor, err := t.conn.latest(t.spec.Table.Name).Aggregate(ctx, bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}})
+	cursor, err := t.client.latest(t.spec.Table.Name).Aggregate(ctx, bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}})
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const maxUnconfirmed = 64
 // syncShards gives a time that no shard's latest write is after. It also has
 // each idle shard write a no-op, as any causally consistent read does. A change
 // stream gets no further than its slowest shard, and an idle one otherwise moves every 10 seconds.
-func (c *conn) syncShards(ctx context.Context) (latest clusterTime, err error) {
+func (c *client) syncShards(ctx context.Context) (latest clusterTime, err error) {
 	err = c.db.Client().UseSession(ctx, func(ctx context.Context) error {
 		if _, err := c.hello(ctx); err != nil {
 			return err
@@ -43,18 +43,18 @@ func (c *conn) syncShards(ctx context.Context) (latest clusterTime, err error) {
 
 // atOneTime runs queries by _id on one snapshot of all shards. Otherwise a
 // document whose shard key is changing could be seen twice, or not at all.
-func (c *conn) atOneTime(ctx context.Context, table connectors.Table, queries func(context.Context) error) error {
-	if !c.sharded || !pagesByID(table) {
+func (r *reader) atOneTime(ctx context.Context, table connectors.Table, queries func(context.Context) error) error {
+	if !r.client.sharded || !pagesByID(table) {
 		return queries(ctx)
 	}
-	info, err := lookUp(ctx, c.db, table.Name)
+	info, err := lookUp(ctx, r.client.db, table.Name)
 	if err != nil {
-		return c.explain(err)
+		return r.client.explain(err)
 	}
 	if info != nil && info.Options.Capped {
 		return queries(ctx) // it is on one shard, and has no snapshots before MongoDB 8
 	}
-	return c.db.Client().UseSessionWithOptions(ctx, options.Session().SetSnapshot(true), queries)
+	return r.client.db.Client().UseSessionWithOptions(ctx, options.Session().SetSnapshot(true), queries)
 }
 
 func errDuplicateID(table string, id connectors.Key) error {
@@ -63,8 +63,8 @@ func errDuplicateID(table string, id connectors.Key) error {
 }
 
 // distinctIDs fails where documents in the order of _id repeat one.
-func (c *conn) distinctIDs(table string, documents iter.Seq2[bson.Raw, error]) iter.Seq2[bson.Raw, error] {
-	if !c.sharded {
+func (r *reader) distinctIDs(table string, documents iter.Seq2[bson.Raw, error]) iter.Seq2[bson.Raw, error] {
+	if !r.client.sharded {
 		return documents
 	}
 	return func(yield func(bson.Raw, error) bool) {
@@ -100,8 +100,8 @@ func indexByID(table string, rows []connectors.Record) (map[string]connectors.Re
 }
 
 // checkDistinct fails if several documents have one of the ids.
-func (c *conn) checkDistinct(ctx context.Context, table string, ids []connectors.Key) error {
-	_, err := c.fetch(ctx, keyedByID(table), ids, options.Find().SetProjection(bson.M{idField: 1}))
+func (r *reader) checkDistinct(ctx context.Context, table string, ids []connectors.Key) error {
+	_, err := r.fetch(ctx, keyedByID(table), ids, options.Find().SetProjection(bson.M{idField: 1}))
 	return err
 }
 
@@ -113,7 +113,7 @@ func keyedByID(name string) connectors.Table { return connectors.Table{Name: nam
 func isUnconfirmed(change connectors.Change) bool { return len(change.Row.Names) == 0 }
 
 // confirm gives each unconfirmed change the document that has its _id now, if there is one.
-func (c *conn) confirm(ctx context.Context, changes []connectors.Change) ([]connectors.Change, error) {
+func (r *reader) confirm(ctx context.Context, changes []connectors.Change) ([]connectors.Change, error) {
 	written, unconfirmed := map[string][]connectors.Key{}, map[string][]connectors.Key{}
 	for _, change := range changes {
 		ids := written
@@ -123,13 +123,13 @@ func (c *conn) confirm(ctx context.Context, changes []connectors.Change) ([]conn
 		ids[change.Table] = append(ids[change.Table], change.Key)
 	}
 	for table, ids := range written {
-		if err := c.checkDistinct(ctx, table, ids); err != nil {
+		if err := r.checkDistinct(ctx, table, ids); err != nil {
 			return nil, err
 		}
 	}
 	current := map[string]map[string]connectors.Record{}
 	for table, ids := range unconfirmed {
-		rows, err := c.fetch(ctx, keyedByID(table), distinctKeys(ids), options.Find())
+		rows, err := r.fetch(ctx, keyedByID(table), distinctKeys(ids), options.Find())
 		if err == nil {
 			current[table], err = indexByID(table, rows)
 		}

@@ -22,7 +22,7 @@ var shardKeyCodes = []int{codeIllegalOperation, codeShardKeyNotFound, codeImmuta
 // upsertOnShards applies the indexed writes, which have keys and are not deletes.
 func (t *target) upsertOnShards(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
 	var absent []int
-	err := t.conn.db.Client().UseSession(ctx, func(ctx context.Context) (err error) {
+	err := t.client.db.Client().UseSession(ctx, func(ctx context.Context) (err error) {
 		// With any time to follow, a read waits for the transactions that are committing.
 		if err = mongo.SessionFromContext(ctx).AdvanceOperationTime(oneSecond.timestamp()); err == nil {
 			absent, err = t.absent(ctx, writes, indexes)
@@ -64,7 +64,7 @@ func (t *target) upsertOnShards(ctx context.Context, writes []connectors.Write, 
 // successor in one transaction. refusal says why the row cannot be written.
 func (t *target) move(ctx context.Context, w *connectors.Write) (refusal, err error) {
 	for {
-		_, err = t.conn.transact(ctx, func(run runner) (bson.Raw, error) { return nil, t.moveWith(run, w) })
+		_, err = t.leaser.transact(ctx, func(run runner) (bson.Raw, error) { return nil, t.moveWith(run, w) })
 		if unfit, ok := errors.AsType[unfitError](err); ok {
 			return unfit.error, nil
 		}

@@ -8,12 +8,20 @@ import (
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 
 	"tap/connectors"
 )
+
+// sink checks, opens, clears and drops target collections.
+type sink struct {
+	client *client
+	reader *reader
+	leaser *leaser
+}
+
+func (dst *sink) newTarget(spec connectors.TargetSpec, info *collectionInfo) *target {
+	return &target{client: dst.client, reader: dst.reader, leaser: dst.leaser, spec: spec, info: info}
+}
 
 const memoVersion = 1
 
@@ -36,37 +44,28 @@ func parseMemo(stored []byte) (memo, error) {
 	return m, nil
 }
 
-func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
-	info, err := lookUp(ctx, c.db, table)
+func (dst *sink) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
+	info, err := lookUp(ctx, dst.client.db, table)
 	if info == nil {
-		return connectors.TableState{Empty: true}, c.explain(err)
+		return connectors.TableState{Empty: true}, dst.client.explain(err)
 	}
-	empty, err := c.isEmpty(ctx, table)
+	empty, err := dst.client.isEmpty(ctx, table)
 	return connectors.TableState{Exists: true, Empty: empty}, err
 }
 
-// latest is a collection whose reads see every acknowledged write, at any write concern.
-func (c *conn) latest(table string) *mongo.Collection {
-	return c.db.Collection(table, options.Collection().SetReadConcern(readconcern.Local()))
-}
-
-func (c *conn) isEmpty(ctx context.Context, table string) (bool, error) {
-	n, err := c.latest(table).CountDocuments(ctx, bson.D{}, options.Count().SetLimit(1))
-	return n == 0, c.explain(err)
-}
-
 // Clear deletes by key, since the fence passes no write that may outgrow a transaction.
-func (c *conn) Clear(ctx context.Context, table string) error {
-	info, err := c.removable(ctx, table)
+func (dst *sink) Clear(ctx context.Context, table string) error {
+	info, err := dst.removable(ctx, table)
 	if info == nil {
 		return err
 	}
 	if info.isView() || info.Options.Capped {
-		_, err := c.send(ctx, asIs, part("delete", table, bson.M{"deletes": bson.A{bson.M{"q": bson.M{}, "limit": 0}}}))
-		return c.explain(err)
+		_, err := dst.leaser.send(ctx, asIs, part("delete", table, bson.M{"deletes": bson.A{bson.M{"q": bson.M{}, "limit": 0}}}))
+		return dst.client.explain(err)
 	}
 	spec := connectors.TargetSpec{Table: connectors.Table{Name: table, Key: idOnly}}
-	t := &target{conn: c, spec: spec, info: info, keying: newKeying(spec.Table)}
+	t := dst.newTarget(spec, info)
+	t.keying = newKeying(spec.Table)
 	return t.Keys(ctx, func(keys []connectors.Key) error {
 		deletes := make([]connectors.Write, len(keys))
 		for i, key := range keys {
@@ -81,8 +80,8 @@ func (c *conn) Clear(ctx context.Context, table string) error {
 }
 
 // Drop names the collection's UUID, so that it cannot arrive late and hit a successor.
-func (c *conn) Drop(ctx context.Context, table string) error {
-	info, err := c.removable(ctx, table)
+func (dst *sink) Drop(ctx context.Context, table string) error {
+	info, err := dst.removable(ctx, table)
 	if info == nil {
 		return err
 	}
@@ -90,39 +89,40 @@ func (c *conn) Drop(ctx context.Context, table string) error {
 	if !info.isView() {
 		guard["collectionUUID"] = info.Info.UUID
 	}
-	_, err = c.send(ctx, asIs, part("drop", table, guard))
+	_, err = dst.leaser.send(ctx, asIs, part("drop", table, guard))
 	if hasCode(err, codeUUIDMismatch) {
 		return connectors.Transient(fmt.Errorf("%s was replaced while it was being dropped", table))
 	}
-	return c.explain(err)
+	return dst.client.explain(err)
 }
 
 // removable gives nil for a collection that does not exist, and fails once the lease is lost.
-func (c *conn) removable(ctx context.Context, table string) (*collectionInfo, error) {
-	info, err := lookUp(ctx, c.db, table)
+func (dst *sink) removable(ctx context.Context, table string) (*collectionInfo, error) {
+	info, err := lookUp(ctx, dst.client.db, table)
 	if err == nil {
-		err = c.checkLease(ctx)
+		err = dst.leaser.checkLease(ctx)
 	}
 	if err != nil {
-		return nil, c.explain(err)
+		return nil, dst.client.explain(err)
 	}
 	return info, nil
 }
 
-func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+func (dst *sink) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	last, err := parseMemo(spec.Memo)
 	if err != nil {
 		return nil, err
 	}
-	info, err := c.ensureCollection(ctx, spec, last)
+	info, err := dst.ensureCollection(ctx, spec, last)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkCollection(info, spec.Table); err != nil {
 		return nil, err
 	}
-	t := &target{conn: c, spec: spec, info: info, written: writtenFields(spec)}
-	if t.keying, err = c.chooseKeying(ctx, spec, info, last); err != nil {
+	t := dst.newTarget(spec, info)
+	t.written = writtenFields(spec)
+	if t.keying, err = dst.chooseKeying(ctx, spec, info, last); err != nil {
 		return nil, err
 	}
 	if t.byFields {
@@ -131,21 +131,21 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	return t, nil
 }
 
-func (c *conn) ensureCollection(ctx context.Context, spec connectors.TargetSpec, last memo) (*collectionInfo, error) {
+func (dst *sink) ensureCollection(ctx context.Context, spec connectors.TargetSpec, last memo) (*collectionInfo, error) {
 	name := spec.Table.Name
-	info, err := lookUp(ctx, c.db, name)
+	info, err := lookUp(ctx, dst.client.db, name)
 	switch {
 	case err != nil:
-		return nil, c.explain(err)
+		return nil, dst.client.explain(err)
 	case spec.Resume && (info == nil || last.UUID != "" && last.UUID != info.uuid()):
 		return nil, vanished(name)
 	case info != nil:
 		return info, nil
 	}
-	if err := c.db.CreateCollection(ctx, name); err != nil && !hasCode(err, codeNamespaceExists) {
-		return nil, fmt.Errorf("create %s: %w", name, c.explain(err))
+	if err := dst.client.db.CreateCollection(ctx, name); err != nil && !hasCode(err, codeNamespaceExists) {
+		return nil, fmt.Errorf("create %s: %w", name, dst.client.explain(err))
 	}
-	return c.existing(ctx, name)
+	return dst.client.existing(ctx, name)
 }
 
 func vanished(table string) error {
@@ -154,7 +154,7 @@ func vanished(table string) error {
 }
 
 // chooseKeying makes the key the _id, unless the collection holds documents with other ids.
-func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, info *collectionInfo, last memo) (keying, error) {
+func (dst *sink) chooseKeying(ctx context.Context, spec connectors.TargetSpec, info *collectionInfo, last memo) (keying, error) {
 	k := newKeying(spec.Table)
 	// A reload of an owned collection sweeps away stand-ins of the other form.
 	if last.UUID == info.uuid() && len(last.Wrapped) == len(k.wrapped) && (spec.Resume || spec.Shared || last.ByFields) {
@@ -163,7 +163,7 @@ func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, inf
 	if len(k.fields) == 0 || k.keyIsID() {
 		return k, nil
 	}
-	if empty, err := c.isEmpty(ctx, spec.Table.Name); empty || err != nil {
+	if empty, err := dst.client.isEmpty(ctx, spec.Table.Name); empty || err != nil {
 		return k, err
 	}
 	var err error
@@ -176,7 +176,7 @@ func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, inf
 	case known && !spec.Shared:
 		// The key has changed, and the reload sweeps away the ids of the old one.
 	default:
-		k.byFields, err = c.holdsOtherIDs(ctx, spec.Table.Name, k)
+		k.byFields, err = dst.holdsOtherIDs(ctx, spec.Table.Name, k)
 	}
 	if i := slices.IndexFunc(k.fields, readsAsPath); k.byFields && i >= 0 {
 		return k, connectors.WithRemedy(
@@ -186,9 +186,9 @@ func (c *conn) chooseKeying(ctx context.Context, spec connectors.TargetSpec, inf
 	return k, err
 }
 
-func (c *conn) holdsOtherIDs(ctx context.Context, table string, k keying) (bool, error) {
+func (dst *sink) holdsOtherIDs(ctx context.Context, table string, k keying) (bool, error) {
 	found := errors.New("found")
-	err := c.listKeys(ctx, table, k.fields, func(documents []connectors.Record) error {
+	err := dst.reader.listKeys(ctx, table, k.fields, func(documents []connectors.Record) error {
 		for _, document := range documents {
 			if !k.isOwnID(document.Get(idField), document.Get(keyField).Array()) {
 				return found
@@ -200,4 +200,17 @@ func (c *conn) holdsOtherIDs(ctx context.Context, table string, k keying) (bool,
 		return true, nil
 	}
 	return false, err
+}
+
+func (dst *sink) Mark(ctx context.Context, table string) (string, error) {
+	info, err := lookUp(ctx, dst.client.db, table)
+	if info == nil {
+		return "", dst.client.explain(err)
+	}
+	return info.uuid(), nil
+}
+
+func (dst *sink) DeleteBelow(ctx context.Context, table, field string, limit int64) error {
+	_, err := dst.client.db.Collection(table).DeleteMany(ctx, bson.M{field: bson.M{"$lt": limit}})
+	return dst.client.explain(err)
 }

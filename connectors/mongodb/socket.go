@@ -17,7 +17,7 @@ import (
 type socket struct{ *mnet.Connection }
 
 // checkOut takes a socket to the primary from the pool. Close gives it back.
-func (c *conn) checkOut(ctx context.Context) (socket, error) {
+func (c *client) checkOut(ctx context.Context) (socket, error) {
 	if limit := c.topology.GetServerSelectionTimeout(); limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, limit)

@@ -73,7 +73,7 @@ func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
 	filter := e.beginDocument("q")
 	e.match(t.filterFields(), t.locate(w.Key))
 	e.end(filter)
-	e.bool("upsert", !t.conn.sharded)
+	e.bool("upsert", !t.client.sharded)
 	e.bool("multi", t.byFields)
 	hasPaths := slices.ContainsFunc(w.Row.Names, readsAsPath)
 	if w.Only != nil {
@@ -84,7 +84,7 @@ func (t *target) appendUpsert(e *encoder, w *connectors.Write) {
 		}
 		return
 	}
-	if t.spec.Replace && !hasPaths && !t.byFields && !t.conn.sharded {
+	if t.spec.Replace && !hasPaths && !t.byFields && !t.client.sharded {
 		t.appendDocument(e, "u", w)
 		return
 	}

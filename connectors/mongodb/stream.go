@@ -24,13 +24,14 @@ const longestSilence = 30 * time.Second
 
 // stream gives a database's change events in order, each whole and once.
 type stream struct {
-	conn      *conn
+	client    *client
+	oplog     *oplog
 	pipeline  bson.A
 	preImages bool
 	events    *mongo.ChangeStream
 	// at is behind every event that is still to come.
 	at place
-	// witness is the time of the last event known; see witness.go.
+	// witness is the time of the last event known; see oplog.go.
 	witness clusterTime
 	// awaited is the latest time that a caller waits for the stream to pass.
 	awaited atomic.Uint64
@@ -40,8 +41,8 @@ type stream struct {
 	fragments []byte
 }
 
-func (c *conn) openStream(ctx context.Context, from place, tables []connectors.LogTable) (*stream, error) {
-	s := &stream{conn: c, at: from}
+func (src *logSource) openStream(ctx context.Context, from place, tables []connectors.LogTable) (*stream, error) {
+	s := &stream{client: src.client, oplog: src.oplog, at: from}
 	names := bson.A{}
 	for _, table := range tables {
 		names = append(names, table.Table.Name)
@@ -60,12 +61,12 @@ func (s *stream) watch(ctx context.Context, settings *options.ChangeStreamOption
 	if s.preImages {
 		settings.SetFullDocumentBeforeChange(options.WhenAvailable)
 	}
-	events, err := s.conn.db.Watch(ctx, s.pipeline, settings)
+	events, err := s.client.db.Watch(ctx, s.pipeline, settings)
 	if hasCode(err, codeUnknownStage) {
 		return connectors.WithRemedy(errors.New("CDC needs MongoDB 6.0.9 or later"), "upgrade the server, or copy without CDC by full_sync()")
 	}
 	if err != nil {
-		return s.conn.explain(err)
+		return s.client.explain(err)
 	}
 	s.events = events
 	return nil
@@ -113,11 +114,11 @@ func (s *stream) advance(ctx context.Context) (bool, error) {
 	if cause := context.Cause(ctx); !found && connectors.IsTransient(cause) {
 		return false, cause
 	}
-	err := s.conn.explain(s.events.Err())
+	err := s.client.explain(s.events.Err())
 	// The driver resumes by itself, with a new cursor, also on a server that has been restored.
 	resumed := err == nil && s.events.ID() != cursor
 	if resumed || hasCode(err, codeTokenNotFound) {
-		if err := s.conn.checkHistory(ctx, s.at, s.witness); err != nil {
+		if err := s.oplog.checkHistory(ctx, s.at, s.witness); err != nil {
 			return false, err
 		}
 	}
@@ -134,15 +135,15 @@ func (s *stream) catchUp(ctx context.Context) error {
 	}
 	passed := place{Time: read.Time}
 	// Several shards may have events at one time, and a router's token does not follow them all.
-	if s.conn.sharded || !s.started && read.Time == s.at.Time {
+	if s.client.sharded || !s.started && read.Time == s.at.Time {
 		passed.Time--
 	}
 	if s.fragments == nil && passed.covers(s.at) {
 		s.at = passed
 	}
 	if s.events.ID() != 0 {
-		if s.conn.sharded && !s.at.covers(place{Time: clusterTime(s.awaited.Load())}) {
-			_, err = s.conn.syncShards(ctx)
+		if s.client.sharded && !s.at.covers(place{Time: clusterTime(s.awaited.Load())}) {
+			_, err = s.client.syncShards(ctx)
 		}
 		return err
 	}

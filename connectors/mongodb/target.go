@@ -22,12 +22,20 @@ const (
 // target is an open collection. It does not change once open.
 type target struct {
 	keying
-	conn *conn
-	spec connectors.TargetSpec
-	info *collectionInfo
+	client *client
+	reader *reader
+	leaser *leaser
+	spec   connectors.TargetSpec
+	info   *collectionInfo
 	// written names the fields that an upsert removes if its row lacks them.
 	written []string
 }
+
+var _ interface {
+	connectors.KeyLister
+	connectors.Finisher
+	connectors.Memoizer
+} = (*target)(nil)
 
 // writtenFields leaves out the names that no upsert could remove: the document's own _id, and one that BSON cannot hold.
 func writtenFields(spec connectors.TargetSpec) []string {
@@ -52,7 +60,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	if t.byFields {
 		fields = t.fields
 	}
-	return t.conn.listKeys(ctx, t.spec.Table.Name, fields, func(documents []connectors.Record) error {
+	return t.reader.listKeys(ctx, t.spec.Table.Name, fields, func(documents []connectors.Record) error {
 		keys := make([]connectors.Key, len(documents))
 		for i, document := range documents {
 			if t.byFields {
@@ -66,14 +74,14 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 }
 
 // listKeys streams each document's _id, with the values of fields under keyField.
-func (c *conn) listKeys(ctx context.Context, table string, fields []string, emit func([]connectors.Record) error) error {
+func (r *reader) listKeys(ctx context.Context, table string, fields []string, emit func([]connectors.Record) error) error {
 	values := bson.A{}
 	for _, field := range fields {
 		values = append(values, bson.M{"$getField": bson.M{"$literal": field}})
 	}
 	pipeline := bson.A{bson.M{"$project": bson.M{keyField: values}}}
-	query := func() (*mongo.Cursor, error) { return c.latest(table).Aggregate(ctx, pipeline) }
-	return c.emitBatches(c.documents(ctx, query), keyBatchRows, emit)
+	query := func() (*mongo.Cursor, error) { return r.client.latest(table).Aggregate(ctx, pipeline) }
+	return r.emitBatches(r.documents(ctx, query), keyBatchRows, emit)
 }
 
 // Finish indexes the key's fields. The index is not unique, because _id already
@@ -86,9 +94,9 @@ func (t *target) Finish(ctx context.Context) error {
 	for _, field := range t.fields {
 		fields = append(fields, bson.E{Key: field, Value: 1})
 	}
-	_, err := t.conn.db.Collection(t.spec.Table.Name).Indexes().CreateOne(ctx, mongo.IndexModel{Keys: fields})
+	_, err := t.client.db.Collection(t.spec.Table.Name).Indexes().CreateOne(ctx, mongo.IndexModel{Keys: fields})
 	if err != nil && !hasCode(err, codeIndexOptionsConflict, codeIndexSpecsConflict) {
-		return fmt.Errorf("index the key of %s: %w", t.spec.Table.Name, t.conn.explain(err))
+		return fmt.Errorf("index the key of %s: %w", t.spec.Table.Name, t.client.explain(err))
 	}
 	return nil
 }

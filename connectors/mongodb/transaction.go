@@ -22,25 +22,25 @@ var contentionCodes = []int{codeWriteConflict, codeLockTimeout, codeMigrationCon
 type runner func(command bson.Raw) (reply bson.Raw, err error)
 
 // transact commits the commands of body together, behind the fence if there is one.
-func (c *conn) transact(ctx context.Context, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
-	s, err := c.checkOut(ctx)
+func (l *leaser) transact(ctx context.Context, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
+	s, err := l.client.checkOut(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	f := c.fence.Load()
+	f := l.fence.Load()
 	if f == nil {
-		f = c.unfenced
+		f = l.unfenced
 	}
-	return f.onSession(ctx, func(on *session) (bson.Raw, error) { return f.transact(ctx, s, on, body) })
+	return f.onSession(ctx, func(on *session) (bson.Raw, error) { return l.transactOn(ctx, f, s, on, body) })
 }
 
-func (f *fence) transact(ctx context.Context, s socket, on *session, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
+func (l *leaser) transactOn(ctx context.Context, f *fence, s socket, on *session, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
 	inside := []bson.Raw{on.fields(), part("autocommit", false, nil)}
 	start := []bson.Raw{part("startTransaction", true, nil)}
 	var refused bool
 	reply, err := body(func(command bson.Raw) (bson.Raw, error) {
-		reply, err := s.run(ctx, f.conn.db.Name(), slices.Concat([]bson.Raw{command}, inside, start)...)
+		reply, err := s.run(ctx, l.client.db.Name(), slices.Concat([]bson.Raw{command}, inside, start)...)
 		start, refused = nil, err != nil && answered(err)
 		return reply, err
 	})
@@ -51,13 +51,13 @@ func (f *fence) transact(ctx context.Context, s socket, on *session, body func(r
 		err = f.confirm(ctx, s)
 	}
 	if err == nil {
-		_, err = s.run(ctx, "admin", slices.Concat([]bson.Raw{part("commitTransaction", 1, nil), f.conn.writeConcern}, inside)...)
+		_, err = s.run(ctx, "admin", slices.Concat([]bson.Raw{part("commitTransaction", 1, nil), l.client.writeConcern}, inside)...)
 	}
 	if err != nil {
 		f.abort(s, on)
 	}
 	// A cluster answers so for a transaction that a later epoch has killed.
-	if hasCode(err, codeNoSuchTransaction) && errors.Is(f.conn.checkLease(ctx), connectors.ErrLeaseLost) {
+	if hasCode(err, codeNoSuchTransaction) && errors.Is(l.checkLease(ctx), connectors.ErrLeaseLost) {
 		return nil, connectors.ErrLeaseLost
 	}
 	return reply, err
@@ -68,9 +68,9 @@ func (f *fence) abort(s socket, on *session) {
 	_ = s.Close() // the pool may have room for only one
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	admin, kill := f.conn.db.Client().Database("admin"), killSessions(on.id)
+	admin, kill := f.client.db.Client().Database("admin"), killSessions(on.id)
 	// Whatever cut this socket may have cut the pool's idle ones too.
-	for connectors.IsTransient(f.conn.explain(admin.RunCommand(ctx, kill).Err())) {
+	for connectors.IsTransient(f.client.explain(admin.RunCommand(ctx, kill).Err())) {
 		if pause(ctx) != nil {
 			return
 		}

@@ -20,7 +20,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 			return nil, errors.New("a row with no key cannot be deleted")
 		case w.Delete:
 			deletes = append(deletes, i)
-		case len(t.fields) == 0, w.New && !t.byFields && !t.conn.sharded:
+		case len(t.fields) == 0, w.New && !t.byFields && !t.client.sharded:
 			inserts = append(inserts, i)
 		default:
 			upserts = append(upserts, i)
@@ -30,7 +30,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	if err != nil {
 		return nil, err
 	}
-	if t.conn.sharded && len(t.fields) > 0 {
+	if t.client.sharded && len(t.fields) > 0 {
 		unwritten, err := t.upsertOnShards(ctx, writes, upserts)
 		return append(undeleted, unwritten...), err
 	}
