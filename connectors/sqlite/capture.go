@@ -4,13 +4,17 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"tap/connectors"
 )
+
+// logSource checks, starts and ends the capture of changes, and opens their log.
+type logSource struct {
+	db     *database
+	reader *reader
+}
 
 // hiddenPrefix starts the name of everything that capture adds to a file.
 const hiddenPrefix = "_tap_"
@@ -81,8 +85,8 @@ func (c capture) remove(ctx context.Context, tx *sql.Tx) error {
 	return execAll(ctx, tx, statements...)
 }
 
-func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
-	findings.Refuse(c.checkWritable("changes are captured by triggers"))
+func (src *logSource) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
+	findings.Refuse(src.db.checkWritable("changes are captured by triggers"))
 	for _, followed := range request.Tables {
 		table := followed.Table
 		if followed.Before {
@@ -94,7 +98,7 @@ func (c *conn) CheckLog(ctx context.Context, request connectors.LogRequest) (fin
 		if table.View {
 			findings.Refuse(checkCapturable(table))
 		}
-		findings.Refuse(c.read(ctx, func(tx *sql.Tx) error {
+		findings.Refuse(src.db.read(ctx, func(tx *sql.Tx) error {
 			s, err := sourceShape(ctx, tx, table.Name)
 			if err == nil && table.KeyDeclared && !s.View {
 				err = warnIfUnindexed(ctx, tx, table, &findings)
@@ -127,24 +131,13 @@ func warnIfUnindexed(ctx context.Context, tx *sql.Tx, table connectors.Table, fi
 	return err
 }
 
-// checkWritable asks without opening the file: closing it would drop this process's locks.
-func (c *conn) checkWritable(reason string) error {
-	const mayWrite = 2
-	for _, path := range []string{c.path, filepath.Dir(c.path)} {
-		if err := syscall.Access(path, mayWrite); err != nil {
-			return connectors.WithRemedy(fmt.Errorf("%s, but %s cannot be written: %w", reason, path, err), "let this user write the file and its folder")
-		}
-	}
-	return nil
-}
-
-func (c *conn) Capture(ctx context.Context, consumer string, tables []connectors.Table) (connectors.Position, error) {
+func (src *logSource) Capture(ctx context.Context, consumer string, tables []connectors.Table) (connectors.Position, error) {
 	capture, err := newCapture(consumer)
 	if err != nil {
 		return nil, err
 	}
 	var end position
-	err = c.write(ctx, func(tx *sql.Tx) (err error) {
+	err = src.db.write(ctx, func(tx *sql.Tx) (err error) {
 		if err = capture.create(ctx, tx); err == nil {
 			err = capture.mend(ctx, tx, tables)
 		}
@@ -159,23 +152,41 @@ func (c *conn) Capture(ctx context.Context, consumer string, tables []connectors
 	return end.encode(), nil
 }
 
-func (c *conn) Release(ctx context.Context, consumer string) error {
+func (src *logSource) Release(ctx context.Context, consumer string) error {
 	capture, err := newCapture(consumer)
 	if err != nil {
 		return err
 	}
-	return c.release(ctx, capture)
+	return src.db.release(ctx, capture)
 }
 
 // release needs no right to write where there is nothing to remove.
-func (c *conn) release(ctx context.Context, capture capture) error {
+func (db *database) release(ctx context.Context, capture capture) error {
 	var statements []string
-	err := c.read(ctx, func(tx *sql.Tx) (err error) {
+	err := db.read(ctx, func(tx *sql.Tx) (err error) {
 		statements, err = capture.removals(ctx, tx)
 		return err
 	})
 	if err != nil || len(statements) == 0 {
 		return err
 	}
-	return c.write(ctx, func(tx *sql.Tx) error { return capture.remove(ctx, tx) })
+	return db.write(ctx, func(tx *sql.Tx) error { return capture.remove(ctx, tx) })
+}
+
+// A dump has the triggers too, and makes them after the rows, so a table that
+// was dropped and restored between two looks would seem untouched. The seal is
+// an idle trigger that is made again after every change to the others. One that
+// comes later than it in sqlite_schema was made by somebody else.
+
+func (c capture) seal() string { return string(c) + "seal" }
+
+func (c capture) reseal(ctx context.Context, tx *sql.Tx) error {
+	return execAll(ctx, tx, "DROP TRIGGER IF EXISTS "+c.seal(),
+		"CREATE TRIGGER "+c.seal()+" AFTER UPDATE ON "+c.schemas()+" BEGIN SELECT 0; END")
+}
+
+// sealedAt is the seal's row, or zero in a file that an earlier version captured.
+func (c capture) sealedAt(ctx context.Context, tx *sql.Tx) (row int64, err error) {
+	err = tx.QueryRowContext(ctx, "SELECT coalesce(max(rowid), 0) FROM sqlite_schema WHERE name = ?", c.seal()).Scan(&row)
+	return row, err
 }

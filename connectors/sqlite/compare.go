@@ -22,13 +22,11 @@ const (
 	customCollation = "custom"
 )
 
-var _ connectors.Collator = (*conn)(nil)
-
 // Collations tries each column on texts, since no pragma names its collation. A
 // column of a compound query has that of its first part.
-func (c *conn) Collations(ctx context.Context, table string) (map[string]string, error) {
+func (c *catalog) Collations(ctx context.Context, table string) (map[string]string, error) {
 	collations := map[string]string{}
-	err := c.read(ctx, func(tx *sql.Tx) error {
+	err := c.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := sourceShape(ctx, tx, table)
 		if err != nil {
 			return err
@@ -50,7 +48,7 @@ func (c *conn) Collations(ctx context.Context, table string) (map[string]string,
 }
 
 // Comparison takes the left column's collation, even if that is only the default.
-func (c *conn) Comparison(_ context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
+func (c *catalog) Comparison(_ context.Context, left, right connectors.Operand) (connectors.Comparison, error) {
 	if !isAsStored(left.Column) || !isAsStored(right.Column) {
 		if left.Kind.IsDate() && right.Kind.IsDate() {
 			return sqlsource.CompareByType(left.Column, right.Column, c.zone), nil

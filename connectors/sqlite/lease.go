@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync/atomic"
 
 	"tap/connectors"
 )
@@ -11,7 +12,12 @@ import (
 const createLeaseTable = "CREATE TABLE IF NOT EXISTS " + connectors.LeaseTable +
 	" (flow TEXT PRIMARY KEY, epoch INTEGER NOT NULL, sequence INTEGER NOT NULL, nonce TEXT NOT NULL) WITHOUT ROWID"
 
-var _ connectors.Leaser = (*conn)(nil)
+// leaser keeps each flow's lease in the file, and refuses the writes of an earlier epoch.
+type leaser struct {
+	db *database
+	// fence is nil until a lease has been swapped.
+	fence atomic.Pointer[fence]
+}
 
 // fence is the epoch that a connection's writes belong to.
 type fence struct {
@@ -19,8 +25,8 @@ type fence struct {
 	epoch int64
 }
 
-func (c *conn) Lease(ctx context.Context, flow string) (lease connectors.Lease, err error) {
-	err = c.read(ctx, func(tx *sql.Tx) error {
+func (l *leaser) Lease(ctx context.Context, flow string) (lease connectors.Lease, err error) {
+	err = l.db.read(ctx, func(tx *sql.Tx) error {
 		lease, err = readLease(ctx, tx, flow)
 		return err
 	})
@@ -43,9 +49,9 @@ func readLease(ctx context.Context, tx *sql.Tx, flow string) (lease connectors.L
 
 // SwapLease has no transaction to end: one that is open holds the file's write
 // lock, which only its own process can give up, so it commits before the swap.
-func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
+func (l *leaser) SwapLease(ctx context.Context, flow string, old, next connectors.Lease) error {
 	var none connectors.Lease
-	err := c.write(ctx, func(tx *sql.Tx) error {
+	err := l.db.write(ctx, func(tx *sql.Tx) error {
 		found, err := readLease(ctx, tx, flow)
 		switch {
 		case err != nil:
@@ -69,17 +75,17 @@ func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.
 	case err != nil:
 		return err
 	case next == none:
-		c.fence.Store(nil)
+		l.fence.Store(nil)
 	default:
-		c.fence.Store(&fence{flow, next.Epoch})
+		l.fence.Store(&fence{flow, next.Epoch})
 	}
 	return nil
 }
 
 // writeTarget is write, unless the connection's epoch is over.
-func (c *conn) writeTarget(ctx context.Context, work func(*sql.Tx) error) error {
-	return c.write(ctx, func(tx *sql.Tx) error {
-		if f := c.fence.Load(); f != nil {
+func (l *leaser) writeTarget(ctx context.Context, work func(*sql.Tx) error) error {
+	return l.db.write(ctx, func(tx *sql.Tx) error {
+		if f := l.fence.Load(); f != nil {
 			lease, err := readLease(ctx, tx, f.flow)
 			if err != nil {
 				return err

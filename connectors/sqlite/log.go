@@ -30,7 +30,8 @@ const (
 var errTablesGone = errors.New("the tables of change capture are gone")
 
 type changeLog struct {
-	conn    *conn
+	db      *database
+	reader  *reader
 	capture capture
 	// asked holds the tables as they were requested.
 	asked []connectors.Table
@@ -60,8 +61,8 @@ type followedTable struct {
 	gapAfter int64
 }
 
-func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
-	l := &changeLog{conn: c, followed: map[string]*followedTable{}, drained: -1}
+func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+	l := &changeLog{db: src.db, reader: src.reader, followed: map[string]*followedTable{}, drained: -1}
 	l.mended.Store(-1)
 	var err error
 	if l.capture, err = newCapture(request.Consumer); err != nil {
@@ -82,8 +83,8 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 	if err := l.view(ctx, func(tx *sql.Tx) error { return l.capture.checkHolds(ctx, tx, l.at) }); err != nil {
 		return nil, err
 	}
-	if l.watch, err = c.readers.Conn(ctx); err != nil {
-		return nil, explain(c.path, err)
+	if l.watch, err = src.db.readers.Conn(ctx); err != nil {
+		return nil, explain(src.db.path, err)
 	}
 	return l, nil
 }
@@ -94,7 +95,7 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 		var repairs []repair
 		// It is read before the snapshot begins, since noting a dropped table leaves the version as it was.
 		mended := l.mended.Load()
-		err := l.conn.read(ctx, func(tx *sql.Tx) error {
+		err := l.db.read(ctx, func(tx *sql.Tx) error {
 			version, err := schemaVersion(ctx, tx)
 			if err == nil && version != mended {
 				repairs, err = l.repairs(ctx, tx)
@@ -107,12 +108,12 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 		})
 		if errors.Is(err, errTablesGone) {
 			// Triggers without their tables would fail each of the application's writes.
-			return cmp.Or(l.conn.release(ctx, l.capture), errLogLost())
+			return cmp.Or(l.db.release(ctx, l.capture), errLogLost())
 		}
 		if err != nil || len(repairs) == 0 {
 			return err
 		}
-		if err := l.conn.write(ctx, func(tx *sql.Tx) error { return l.capture.mend(ctx, tx, l.asked) }); err != nil {
+		if err := l.db.write(ctx, func(tx *sql.Tx) error { return l.capture.mend(ctx, tx, l.asked) }); err != nil {
 			return err
 		}
 	}
@@ -129,7 +130,7 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 	for pause := quickestPoll; ; pause = min(pause+pause/4, slowestPoll) {
 		var version int64
 		if err := l.watch.QueryRowContext(ctx, "PRAGMA data_version").Scan(&version); err != nil {
-			return connectors.LogBatch{}, cmp.Or(ctx.Err(), explain(l.conn.path, err))
+			return connectors.LogBatch{}, cmp.Or(ctx.Err(), explain(l.db.path, err))
 		}
 		if version != l.drained {
 			batch, err := l.poll(ctx, max(maxChanges, 1))
@@ -137,7 +138,7 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 				return batch, err
 			}
 			l.drained = version
-		} else if err := l.conn.checkFile(); err != nil {
+		} else if err := l.db.checkFile(); err != nil {
 			return connectors.LogBatch{}, err
 		}
 		if err := await.Sleep(ctx, pause); err != nil {
@@ -246,7 +247,7 @@ func (l *changeLog) Ack(ctx context.Context, at connectors.Position) error {
 	if waiting := acked.note - l.pruned; waiting <= 0 || waiting < pruneNotes && time.Since(l.prunedAt) < pruneInterval {
 		return nil
 	}
-	err = l.conn.transact(ctx, l.conn.pruner, func(tx *sql.Tx) error {
+	err = l.db.transact(ctx, l.db.pruner, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE seq < (SELECT seq FROM %[1]s WHERE seq = ? AND stamp = ?)", l.capture.changes()), acked.note, acked.stamp)
 		return err
 	})

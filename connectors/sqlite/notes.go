@@ -77,11 +77,11 @@ type rereader struct {
 }
 
 func (l *changeLog) reread(ctx context.Context, tx *sql.Tx, followed *followedTable, first, last int64) *rereader {
-	r := &rereader{followedTable: followed, decoder: l.conn.newDecoder(followed.table), rows: new(result)}
+	r := &rereader{followedTable: followed, decoder: newDecoder(followed.table, l.reader.zone), rows: new(result)}
 	if followed.dropped {
 		return r
 	}
-	s, err := l.conn.expectShape(ctx, tx, followed.table)
+	s, err := l.reader.expectShape(ctx, tx, followed.table)
 	if err != nil {
 		r.rows.err = err
 		return r

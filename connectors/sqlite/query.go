@@ -18,13 +18,13 @@ type describer interface {
 	ColumnInfo(query string) ([]sqlite.ColumnInfo, error)
 }
 
-func (c *conn) DescribeQuery(ctx context.Context, query string) ([]connectors.Column, error) {
-	columns, _, err := c.prepareQuery(ctx, query)
+func (rd *reader) DescribeQuery(ctx context.Context, query string) ([]connectors.Column, error) {
+	columns, _, err := rd.prepareQuery(ctx, query)
 	return columns, err
 }
 
-func (c *conn) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
-	columns, wrapped, err := c.prepareQuery(ctx, query)
+func (rd *reader) Query(ctx context.Context, query string, params []connectors.Value, batchRows int, emit func([]connectors.Record) error) error {
+	columns, wrapped, err := rd.prepareQuery(ctx, query)
 	if err != nil {
 		return err
 	}
@@ -38,24 +38,24 @@ func (c *conn) Query(ctx context.Context, query string, params []connectors.Valu
 			}
 		}
 	}
-	return c.stream(ctx, c.newDecoder(connectors.Table{Columns: columns}), cmp.Or(batchRows, defaultBatchRows), emit, func(ctx context.Context, tx *sql.Tx) *result {
+	return rd.stream(ctx, newDecoder(connectors.Table{Columns: columns}, rd.zone), cmp.Or(batchRows, defaultBatchRows), emit, func(ctx context.Context, tx *sql.Tx) *result {
 		return runQuery(ctx, tx, wrapped, arguments(stored)...)
 	})
 }
 
 // prepareQuery describes a query, and wraps it to give its values as they are stored.
-func (c *conn) prepareQuery(ctx context.Context, query string) (columns []connectors.Column, wrapped string, err error) {
+func (rd *reader) prepareQuery(ctx context.Context, query string) (columns []connectors.Column, wrapped string, err error) {
 	if query, err = soleSelect(query); err != nil {
 		return nil, "", err
 	}
-	session, err := c.readers.Conn(ctx)
+	session, err := rd.db.readers.Conn(ctx)
 	if err != nil {
-		return nil, "", explain(c.path, err)
+		return nil, "", explain(rd.db.path, err)
 	}
 	defer func() { _ = session.Close() }()
 	// Preparing alone would use the schema that this connection last saw.
 	if _, err := session.ExecContext(ctx, "SELECT 1 FROM sqlite_schema LIMIT 1"); err != nil {
-		return nil, "", explain(c.path, err)
+		return nil, "", explain(rd.db.path, err)
 	}
 	err = session.Raw(func(raw any) error {
 		infos, err := raw.(describer).ColumnInfo(query)
@@ -75,7 +75,7 @@ func (c *conn) prepareQuery(ctx context.Context, query string) (columns []connec
 		}
 		return nil
 	})
-	return columns, wrapped, explain(c.path, err)
+	return columns, wrapped, explain(rd.db.path, err)
 }
 
 // soleSelect trims the comments and semicolons around a query, and refuses any other statement.

@@ -8,8 +8,6 @@ import (
 	"tap/connectors"
 )
 
-var _ connectors.ReadBackSink = (*conn)(nil)
-
 // readBack is a target, and its table as seen through the flow's key.
 type readBack struct {
 	*target
@@ -17,14 +15,14 @@ type readBack struct {
 	decoder *decoder
 }
 
-func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+func (dst *sink) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
 	spec.Resume = false
-	r := &readBack{target: &target{conn: c}}
-	err := c.read(ctx, func(tx *sql.Tx) error {
-		l, err := c.loadLayout(ctx, tx, spec)
+	r := &readBack{target: &target{db: dst.db, leaser: dst.leaser, schema: dst.schema}}
+	err := dst.db.read(ctx, func(tx *sql.Tx) error {
+		l, err := dst.schema.loadLayout(ctx, tx, spec)
 		if err == nil {
 			r.layout.Store(l)
-			r.table, r.decoder = l.byKey.Table, c.newDecoder(l.byKey.Table)
+			r.table, r.decoder = l.byKey.Table, newDecoder(l.byKey.Table, dst.schema.zone)
 		}
 		return err
 	})
@@ -51,7 +49,7 @@ func (r *readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(co
 }
 
 func (r *readBack) emitRows(ctx context.Context, query string, params []connectors.Value, emit func(connectors.Key, connectors.Record) error) error {
-	return r.conn.read(ctx, func(tx *sql.Tx) error {
+	return r.db.read(ctx, func(tx *sql.Tx) error {
 		rows := runQuery(ctx, tx, query, arguments(params)...)
 		for rows.next() {
 			row := r.decoder.record(rows.cells)

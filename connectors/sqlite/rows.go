@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"time"
 
 	"tap/connectors"
 )
@@ -104,8 +105,8 @@ type decoder struct {
 	key    []string
 }
 
-func (c *conn) newDecoder(table connectors.Table) *decoder {
-	return &decoder{slices.Clip(connectors.ColumnNames(table.Columns)), newCodecs(table.Columns, table.Key, c.zone), table.Key}
+func newDecoder(table connectors.Table, zone *time.Location) *decoder {
+	return &decoder{slices.Clip(connectors.ColumnNames(table.Columns)), newCodecs(table.Columns, table.Key, zone), table.Key}
 }
 
 // record reads the first cells, and ignores any more.

@@ -6,10 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 )
+
+// catalog lists and describes the file's tables, and tells how their values compare.
+type catalog struct {
+	db   *database
+	zone *time.Location
+}
 
 // shape is all that the file says about one table, as of a schema version.
 type shape struct {
@@ -54,8 +61,8 @@ func (u uniqueIndex) columns() (names []string) {
 	return names
 }
 
-func (c *conn) Tables(ctx context.Context) (names []string, err error) {
-	err = c.read(ctx, func(tx *sql.Tx) error {
+func (c *catalog) Tables(ctx context.Context) (names []string, err error) {
+	err = c.db.read(ctx, func(tx *sql.Tx) error {
 		names, err = queryTexts(ctx, tx, `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type <> 'shadow' ORDER BY name`)
 		return err
 	})
@@ -69,8 +76,8 @@ func isReserved(name string) bool {
 	})
 }
 
-func (c *conn) Describe(ctx context.Context, table string) (described connectors.Table, err error) {
-	err = c.read(ctx, func(tx *sql.Tx) error {
+func (c *catalog) Describe(ctx context.Context, table string) (described connectors.Table, err error) {
+	err = c.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := sourceShape(ctx, tx, table)
 		if err == nil {
 			described = s.Table
@@ -92,18 +99,18 @@ func sourceShape(ctx context.Context, tx *sql.Tx, name string) (*shape, error) {
 }
 
 // expectShape finds a table in a read transaction, if it is still as described.
-func (c *conn) expectShape(ctx context.Context, tx *sql.Tx, table connectors.Table) (*shape, error) {
+func (rd *reader) expectShape(ctx context.Context, tx *sql.Tx, table connectors.Table) (*shape, error) {
 	version, err := schemaVersion(ctx, tx)
 	if err != nil {
 		return nil, err
 	}
-	cached, _ := c.shapes.Load(table.Name)
+	cached, _ := rd.shapes.Load(table.Name)
 	s, ok := cached.(*shape)
 	if !ok || s.version != version {
 		if s, err = sourceShape(ctx, tx, table.Name); err != nil {
 			return nil, err
 		}
-		c.shapes.Store(table.Name, s)
+		rd.shapes.Store(table.Name, s)
 	}
 	keyChanged := !table.KeyDeclared && len(table.Key) > 0 && !slices.Equal(s.Key, table.Key)
 	if keyChanged || !slices.EqualFunc(s.Columns, table.Columns, connectors.Column.Equal) {

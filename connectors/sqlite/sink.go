@@ -12,10 +12,17 @@ import (
 	"tap/connectors/internal/sqltarget"
 )
 
+// sink checks, opens, clears and drops target tables.
+type sink struct {
+	db     *database
+	leaser *leaser
+	schema *targetSchema
+}
+
 // maxColumns is the most that a stock SQLite can open.
 const maxColumns = 2000
 
-func (c *conn) Tabular() bool { return true }
+func (dst *sink) Tabular() bool { return true }
 
 // targetShape gives nil for a missing table, and refuses what cannot be a target.
 func targetShape(ctx context.Context, tx *sql.Tx, name string) (*shape, error) {
@@ -37,9 +44,9 @@ func targetShape(ctx context.Context, tx *sql.Tx, name string) (*shape, error) {
 	}
 }
 
-func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
+func (dst *sink) Inspect(ctx context.Context, table string) (connectors.TableState, error) {
 	state := connectors.TableState{Empty: true}
-	err := c.read(ctx, func(tx *sql.Tx) error {
+	err := dst.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, table)
 		if state.Exists = s != nil; !state.Exists {
 			return err
@@ -49,8 +56,8 @@ func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState
 	return state, err
 }
 
-func (c *conn) Mark(ctx context.Context, table string) (mark string, err error) {
-	err = c.read(ctx, func(tx *sql.Tx) error {
+func (dst *sink) Mark(ctx context.Context, table string) (mark string, err error) {
+	err = dst.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, table)
 		if s != nil {
 			mark = sqltarget.FindMark(s.definition)
@@ -60,16 +67,16 @@ func (c *conn) Mark(ctx context.Context, table string) (mark string, err error) 
 	return mark, err
 }
 
-func (c *conn) Clear(ctx context.Context, table string) error {
-	return c.empty(ctx, "DELETE FROM ", table)
+func (dst *sink) Clear(ctx context.Context, table string) error {
+	return dst.empty(ctx, "DELETE FROM ", table)
 }
 
-func (c *conn) Drop(ctx context.Context, table string) error {
-	return c.empty(ctx, "DROP TABLE ", table)
+func (dst *sink) Drop(ctx context.Context, table string) error {
+	return dst.empty(ctx, "DROP TABLE ", table)
 }
 
-func (c *conn) empty(ctx context.Context, statement, table string) error {
-	return c.writeTarget(ctx, func(tx *sql.Tx) error {
+func (dst *sink) empty(ctx context.Context, statement, table string) error {
+	return dst.leaser.writeTarget(ctx, func(tx *sql.Tx) error {
 		if s, err := targetShape(ctx, tx, table); s == nil {
 			return err
 		}
@@ -77,16 +84,16 @@ func (c *conn) empty(ctx context.Context, statement, table string) error {
 	})
 }
 
-func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (findings connectors.Findings) {
-	err := c.read(ctx, func(tx *sql.Tx) error {
+func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (findings connectors.Findings) {
+	err := dst.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, spec.Table.Name)
 		if s != nil && !spec.Recreate {
-			findings = c.targetTable(s, spec).Check(spec)
+			findings = dst.schema.targetTable(s, spec).Check(spec)
 		}
 		return err
 	})
 	findings.Refuse(err)
-	findings.Refuse(c.checkWritable("the file is a target"))
+	findings.Refuse(dst.db.checkWritable("the file is a target"))
 	if err := checkNewColumns(sqltarget.NewColumns(spec)); spec.Table.Open && err != nil {
 		findings.Warn("%v", err)
 	} else {
@@ -105,43 +112,9 @@ func checkNewColumns(fields []connectors.Column) error {
 	return sqltarget.CheckNames(fields, sameName)
 }
 
-// targetTable describes a table for writing. A column that copies one of its own
-// type also takes what does not fit that type, just as the original did.
-func (c *conn) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table {
-	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName}
-	codecs := newCodecs(s.Columns, spec.Table.Key, c.zone)
-	origins := s.origins()
-	for i, detail := range s.details {
-		if origins[i].IsOwn() { // any other column may already hold keys as plain JSON
-			codecs[i].spellKey = sqltarget.NestedKeyText
-		}
-		column := sqltarget.Column{
-			Column: s.Columns[i], Automatic: detail.hasDefault, Generated: detail.generated, JSON: codecs[i].json, Origin: origins[i], Store: codecs[i].encode,
-		}
-		if slices.ContainsFunc(spec.Table.Columns, func(field connectors.Column) bool {
-			return sameName(field.Name, column.Name) && field.Driver == driverName && sameName(field.Native, column.Native)
-		}) {
-			column.Store = codecs[i].encodeLoosely
-		}
-		table.Columns = append(table.Columns, column)
-	}
-	for _, unique := range s.unique {
-		index := sqltarget.Index{Columns: unique.columns(), Loose: map[string]string{}}
-		for _, part := range unique.parts {
-			if !sameName(part.collation, binary) {
-				index.Loose[part.column.String] = part.collation
-			}
-		}
-		if index.Columns != nil {
-			table.Unique = append(table.Unique, index)
-		}
-	}
-	return table
-}
-
-func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
-	t := &target{conn: c}
-	err := c.writeTarget(ctx, func(tx *sql.Tx) error {
+func (dst *sink) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	t := &target{db: dst.db, leaser: dst.leaser, schema: dst.schema}
+	err := dst.leaser.writeTarget(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, spec.Table.Name)
 		if err == nil && s == nil && !spec.Resume {
 			err = createTable(ctx, tx, sqltarget.Distinct(spec, sameName))
@@ -149,7 +122,7 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 		if err != nil {
 			return err
 		}
-		layout, err := c.loadLayout(ctx, tx, spec)
+		layout, err := dst.schema.loadLayout(ctx, tx, spec)
 		if err == nil {
 			t.layout.Store(layout)
 		}
@@ -188,4 +161,10 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 
 func defineColumn(field connectors.Column, spec connectors.TargetSpec) string {
 	return strings.TrimSpace(quote(field.Name) + " " + notedType(field, spec.Table.Open))
+}
+
+func (dst *sink) DeleteBelow(ctx context.Context, table, field string, limit int64) error {
+	return dst.leaser.writeTarget(ctx, func(tx *sql.Tx) error {
+		return execAll(ctx, tx, fmt.Sprintf("DELETE FROM %s WHERE %s < %d", quote(table), quote(field), limit))
+	})
 }

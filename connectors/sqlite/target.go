@@ -11,7 +11,9 @@ import (
 )
 
 type target struct {
-	conn   *conn
+	db     *database
+	leaser *leaser
+	schema *targetSchema
 	layout atomic.Pointer[layout]
 }
 
@@ -32,40 +34,13 @@ type layout struct {
 	forgiving bool
 }
 
-func (c *conn) loadLayout(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) (*layout, error) {
-	s, err := targetShape(ctx, tx, spec.Table.Name)
-	if err != nil {
-		return nil, err
-	}
-	if s == nil {
-		return nil, noTable(spec.Table.Name)
-	}
-	table := c.targetTable(s, spec)
-	l := &layout{shape: s, forgiving: findToken(tokenize(s.definition), "CONFLICT") >= 0}
-	if l.Layout, err = sqltarget.NewLayout(table, spec); err != nil {
-		return nil, err
-	}
-	byKey := *s
-	byKey.Key, byKey.collations, l.byKey = l.Names(l.Key), nil, &byKey
-	index, _ := table.KeyIndex(spec.Table.Key)
-	for _, position := range l.Key {
-		collation, loose := index.Loose[s.Columns[position].Name]
-		if !loose {
-			collation = binary
-		}
-		byKey.collations = append(byKey.collations, collation)
-		l.keys = append(l.keys, newCodecs(s.Columns[position:position+1], byKey.Key, c.zone)...)
-	}
-	return l, nil
-}
-
 // current follows DDL by others, such as a second flow that adds a column.
 func (t *target) current(ctx context.Context, tx *sql.Tx) (*layout, error) {
 	l := t.layout.Load()
 	if version, err := schemaVersion(ctx, tx); err != nil || version == l.shape.version {
 		return l, err
 	}
-	l, err := t.conn.loadLayout(ctx, tx, l.Spec)
+	l, err := t.schema.loadLayout(ctx, tx, l.Spec)
 	if err == nil {
 		t.layout.Store(l)
 	}
@@ -98,7 +73,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	l := t.layout.Load()
 	for at := (place{pastNulls: true}); len(l.Key) > 0; {
 		var keys []connectors.Key
-		err := t.conn.read(ctx, func(tx *sql.Tx) error {
+		err := t.db.read(ctx, func(tx *sql.Tx) error {
 			rows := runQuery(ctx, tx, l.byKey.pageQuery(nil, at), arguments(at.after)...)
 			for len(keys) < defaultBatchRows && rows.next() {
 				at.after = storedValues(rows.cells)

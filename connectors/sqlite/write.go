@@ -19,7 +19,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) (rejectio
 	if len(writes) == 0 {
 		return nil, nil
 	}
-	err = t.conn.writeTarget(ctx, func(tx *sql.Tx) error {
+	err = t.leaser.writeTarget(ctx, func(tx *sql.Tx) error {
 		l, err := t.current(ctx, tx)
 		if err != nil {
 			return err

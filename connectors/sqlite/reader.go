@@ -9,9 +9,24 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"tap/connectors"
+	"tap/connectors/internal/sqlsource"
 )
+
+// reader reads the rows of tables and queries.
+type reader struct {
+	db   *database
+	zone *time.Location
+	// slots bounds the reads of tables that run at once.
+	slots *semaphore.Weighted
+	// shapes holds a *shape by table name.
+	shapes sync.Map
+}
 
 const (
 	cursorVersion    = 1
@@ -57,22 +72,22 @@ func needsReset(cause error) error {
 }
 
 // readTable is read, within the bound on connections.
-func (c *conn) readTable(ctx context.Context, work func(*sql.Tx) error) error {
-	if err := c.slots.Acquire(ctx, 1); err != nil {
+func (rd *reader) readTable(ctx context.Context, work func(*sql.Tx) error) error {
+	if err := rd.slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.slots.Release(1)
-	return c.read(ctx, work)
+	defer rd.slots.Release(1)
+	return rd.db.read(ctx, work)
 }
 
 // Scan reads each batch in a transaction of its own, so no lock is held during emit.
-func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+func (rd *reader) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
 	table, batchRows := request.Table, cmp.Or(request.BatchRows, defaultBatchRows)
 	if request.Range != nil {
-		return c.scanRange(ctx, request, emit)
+		return rd.scanRange(ctx, request, emit)
 	}
 	if len(table.Key) == 0 || table.KeyDeclared {
-		return nil, c.scanWhole(ctx, table, batchRows, emit)
+		return nil, rd.scanWhole(ctx, table, batchRows, emit)
 	}
 	at, err := parseCursor(request.After)
 	if err != nil {
@@ -86,8 +101,8 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 	for left := cmp.Or(request.ChunkRows, math.MaxInt); left > 0; {
 		var batch []connectors.Record
 		var more bool
-		err := c.readTable(ctx, func(tx *sql.Tx) (err error) {
-			batch, more, err = c.readPage(ctx, tx, table, &at, min(left, batchRows))
+		err := rd.readTable(ctx, func(tx *sql.Tx) (err error) {
+			batch, more, err = rd.readPage(ctx, tx, table, &at, min(left, batchRows))
 			return err
 		})
 		if err == nil && len(batch) > 0 {
@@ -102,14 +117,14 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 }
 
 // readPage reads on from at, and moves it.
-func (c *conn) readPage(ctx context.Context, tx *sql.Tx, table connectors.Table, at *place, limit int) (batch []connectors.Record, more bool, err error) {
-	s, err := c.expectShape(ctx, tx, table)
+func (rd *reader) readPage(ctx context.Context, tx *sql.Tx, table connectors.Table, at *place, limit int) (batch []connectors.Record, more bool, err error) {
+	s, err := rd.expectShape(ctx, tx, table)
 	if err != nil {
 		return nil, false, err
 	}
 	at.pastNulls = at.pastNulls || !slices.ContainsFunc(s.Key, s.mayBeNull) || s.rowid() == ""
 	rows := runQuery(ctx, tx, s.pageQuery([]string{wantedList(table)}, *at), at.arguments()...)
-	if batch = c.newDecoder(table).batch(rows, limit); len(batch) > 0 {
+	if batch = newDecoder(table, rd.zone).batch(rows, limit); len(batch) > 0 {
 		at.after = storedValues(rows.cells[len(s.Columns):])
 		more = rows.next()
 	}
@@ -142,13 +157,13 @@ func (s *shape) pageQuery(selected []string, at place) string {
 		eachPart(order, ", ", func(i int, column string) string { return "t." + column + s.collate(order, i) }))
 }
 
-func (c *conn) scanWhole(ctx context.Context, table connectors.Table, batchRows int, emit func([]connectors.Record) error) error {
+func (rd *reader) scanWhole(ctx context.Context, table connectors.Table, batchRows int, emit func([]connectors.Record) error) error {
 	query := fmt.Sprintf("SELECT %s FROM %s t", wantedList(table), quote(table.Name))
 	if len(table.Key) > 0 {
 		query += " ORDER BY " + eachPart(table.Key, ", ", func(_ int, column string) string { return "t." + column })
 	}
-	return c.stream(ctx, c.newDecoder(table), batchRows, emit, func(ctx context.Context, tx *sql.Tx) *result {
-		if _, err := c.expectShape(ctx, tx, table); err != nil {
+	return rd.stream(ctx, newDecoder(table, rd.zone), batchRows, emit, func(ctx context.Context, tx *sql.Tx) *result {
+		if _, err := rd.expectShape(ctx, tx, table); err != nil {
 			return &result{err: err}
 		}
 		return runQuery(ctx, tx, query)
@@ -156,12 +171,65 @@ func (c *conn) scanWhole(ctx context.Context, table connectors.Table, batchRows 
 }
 
 // Count is always exact: SQLite keeps no estimate that deletes do not spoil.
-func (c *conn) Count(ctx context.Context, table string, _ bool) (count int64, err error) {
-	err = c.readTable(ctx, func(tx *sql.Tx) error {
+func (rd *reader) Count(ctx context.Context, table string, _ bool) (count int64, err error) {
+	err = rd.readTable(ctx, func(tx *sql.Tx) error {
 		if _, err := sourceShape(ctx, tx, table); err != nil {
 			return err
 		}
 		return tx.QueryRowContext(ctx, "SELECT count(*) FROM "+quote(table)).Scan(&count)
 	})
 	return count, err
+}
+
+// stream emits the rows of one query, which cannot be paged. In WAL mode an open
+// read only keeps the log from being checkpointed. In any other it blocks every
+// writer, perhaps emit's own, so it must be over before emit begins.
+func (rd *reader) stream(ctx context.Context, d *decoder, batchRows int, emit sqlsource.Emit, query func(context.Context, *sql.Tx) *result) error {
+	var mode string
+	err := rd.db.read(ctx, func(tx *sql.Tx) error {
+		return tx.QueryRowContext(ctx, "SELECT journal_mode FROM pragma_journal_mode, pragma_schema_version").Scan(&mode)
+	})
+	if err != nil {
+		return err
+	}
+	relay := sqlsource.ReadFirst
+	if mode == "wal" {
+		relay = sqlsource.ReadAhead
+	}
+	return relay(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
+		return rd.readTable(ctx, func(tx *sql.Tx) error {
+			rows := query(ctx, tx)
+			for batch := d.batch(rows, batchRows); len(batch) > 0; batch = d.batch(rows, batchRows) {
+				if err := emit(batch); err != nil {
+					return err // ending the transaction closes the rows
+				}
+			}
+			return rows.close()
+		})
+	})
+}
+
+// Split walks the key's index once. Rows with a null in their key fall into the first range.
+func (rd *reader) Split(ctx context.Context, table connectors.Table, ranges int) (bounds []connectors.Cursor, err error) {
+	if len(table.Key) == 0 || table.KeyDeclared {
+		return nil, nil
+	}
+	count, err := rd.Count(ctx, table.Name, false)
+	if err != nil || count < int64(ranges) {
+		return nil, err
+	}
+	err = rd.readTable(ctx, func(tx *sql.Tx) error {
+		s, err := rd.expectShape(ctx, tx, table)
+		bounds = nil
+		for at := (place{pastNulls: true}); err == nil && len(bounds) < ranges-1; {
+			rows := runQuery(ctx, tx, fmt.Sprintf("%s LIMIT 1 OFFSET %d", s.pageQuery(nil, at), count/int64(ranges)-1), at.arguments()...)
+			if !rows.next() {
+				return rows.close()
+			}
+			at.after = storedValues(rows.cells)
+			bounds, err = append(bounds, at.cursor()), rows.close()
+		}
+		return err
+	})
+	return bounds, err
 }
