@@ -154,7 +154,8 @@ func (d *Decoder) sized() string {
 
 func (d *Decoder) values() []Value {
 	n := d.length()
-	if d.room -= n; d.room < 0 || d.depth == maxStoredDepth {
+	d.room -= n
+	if d.room < 0 || d.depth == maxStoredDepth {
 		d.damaged, d.rest = true, ""
 		return nil
 	}

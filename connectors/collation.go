@@ -64,7 +64,8 @@ func (f Folder) Fold(ctx context.Context, values []Value) ([]Value, error) {
 	var places []int
 	for i, v := range values {
 		var done bool
-		if folded[i], done = f.Try(v); !done {
+		folded[i], done = f.Try(v)
+		if !done {
 			texts, places = append(texts, v.Text()), append(places, i)
 		}
 	}

@@ -86,7 +86,8 @@ func (f *Findings) Add(subject string, other Findings) {
 		}
 	}
 	for _, warning := range other.Warnings {
-		if warning = subject + ": " + warning; !slices.Contains(f.Warnings, warning) {
+		warning = subject + ": " + warning
+		if !slices.Contains(f.Warnings, warning) {
 			f.Warnings = append(f.Warnings, warning)
 		}
 	}

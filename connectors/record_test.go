@@ -48,7 +48,8 @@ func TestTableSurvivesBeingStored(t *testing.T) {
 	if err != nil || json.Unmarshal(data, &stored) != nil || !stored.Equal(table) {
 		t.Fatalf("%s came back as %+v, %v", data, stored, err)
 	}
-	if stored.Columns[3].Fields[0].Scale++; stored.Equal(table) {
+	stored.Columns[3].Fields[0].Scale++
+	if stored.Equal(table) {
 		t.Error("Equal overlooks a nested field")
 	}
 	if err := json.Unmarshal([]byte(`{"kind":"quaternion"}`), new(Column)); err == nil {

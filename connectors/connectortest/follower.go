@@ -61,7 +61,8 @@ func (f *Follower) Read(maxChanges int) error {
 	}
 	for _, change := range batch.Altered {
 		i := slices.IndexFunc(f.Tables, func(t connectors.LogTable) bool { return t.Table.Name == change.Table.Name })
-		if f.Told = append(f.Told, f.SpellAltered(f.Tables[i].Table, change)); !change.Dropped {
+		f.Told = append(f.Told, f.SpellAltered(f.Tables[i].Table, change))
+		if !change.Dropped {
 			f.Tables[i].Table = change.Table
 		}
 	}

@@ -92,7 +92,8 @@ func coversAMarkOnlyAfterItsChanges(f logFixture) {
 	}
 	f.expectChanges(log.readTo(mark, 1), inserts("notes", notes(1, 2, 3)...)...)
 	f.Database.Insert(f, "notes", notes(4)...)
-	if log.drain(1); !log.Covers(log.position, mark) {
+	log.drain(1)
+	if !log.Covers(log.position, mark) {
 		f.Error("a later position does not cover the mark")
 	}
 }
@@ -200,7 +201,8 @@ func convergesAfterARandomWorkload(f logFixture) {
 			f.changeAtRandom(random, live, strconv.Itoa(round*20+i))
 		}
 		for _, change := range log.drain(1 + 3*round) {
-			if view[change.Key.ID()] = change.Row; change.Op == connectors.OpDelete {
+			view[change.Key.ID()] = change.Row
+			if change.Op == connectors.OpDelete {
 				delete(view, change.Key.ID())
 			}
 		}

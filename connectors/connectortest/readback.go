@@ -24,7 +24,8 @@ func (f targetFixture) differing(r connectors.ReadBack, write connectors.Write) 
 	f.must(err)
 	key, found := r.StoredKey(write.Key), 0
 	f.must(r.Rows(f.ctx, []connectors.Key{key}, func(stored connectors.Key, have connectors.Record) error {
-		if found++; stored.ID() != key.ID() {
+		found++
+		if stored.ID() != key.ID() {
 			f.Errorf("Rows(%v) gave the key %v", key, stored)
 		}
 		for i, name := range want.Names {

@@ -79,7 +79,8 @@ func (f sourceFixture) scanRange(request connectors.ScanRequest) (all []connecto
 		if len(rows) > request.ChunkRows && len(request.Table.Key) > 0 {
 			f.Fatalf("a chunk has %d rows, over the limit of %d", len(rows), request.ChunkRows)
 		}
-		if all, request.After = append(all, rows...), next; next == nil {
+		all, request.After = append(all, rows...), next
+		if next == nil {
 			return all
 		}
 	}
@@ -165,7 +166,8 @@ func goesOnWhenRowsChangeBetweenChunks(f sourceFixture) {
 	f.Database.Delete(f, "events", Row("_id", seen[len(seen)-1]))
 	f.Database.Update(f, "events", Row("_id", 9), Row("rank", 3))
 	f.source = f.connect().(connectors.Source)
-	if seen = append(seen, idsOf(f.scanRange(request))...); !slices.Equal(seen, []int{4, 8, 9, 2, 3, 5, 7, 1, 9, 6}) {
+	seen = append(seen, idsOf(f.scanRange(request))...)
+	if !slices.Equal(seen, []int{4, 8, 9, 2, 3, 5, 7, 1, 9, 6}) {
 		f.Errorf("the scan gave %v", seen)
 	}
 }

@@ -75,7 +75,8 @@ func (f sourceFixture) scanFrom(table connectors.Table, after connectors.Cursor,
 		if len(rows) > chunkRows {
 			f.Fatalf("a chunk has %d rows, over the limit of %d", len(rows), chunkRows)
 		}
-		if all, after = append(all, rows...), next; after == nil {
+		all, after = append(all, rows...), next
+		if after == nil {
 			return all
 		}
 	}

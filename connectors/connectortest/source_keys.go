@@ -52,7 +52,8 @@ func readsAKeylessTableWhole(f sourceFixture) {
 	declared.Key, declared.KeyDeclared = []string{"_id"}, true
 	for _, table := range []connectors.Table{table, declared} {
 		rows, next := f.scanChunk(connectors.ScanRequest{Table: table, ChunkRows: 2, BatchRows: 2})
-		if f.expectRows("scan", rows, want); next != nil {
+		f.expectRows("scan", rows, want)
+		if next != nil {
 			f.Errorf("the scan has a next chunk, at %q", next)
 		}
 	}

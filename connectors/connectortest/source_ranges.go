@@ -34,7 +34,8 @@ func (f sourceFixture) expectRangesCover(table connectors.Table, cuts []connecto
 	read := func(after, until connectors.Cursor) (all []connectors.Record) {
 		for {
 			rows, next := f.scanChunk(connectors.ScanRequest{Table: table, After: after, Until: until, ChunkRows: 700, BatchRows: 500})
-			if all, after = append(all, rows...), next; next == nil {
+			all, after = append(all, rows...), next
+			if next == nil {
 				return all
 			}
 		}

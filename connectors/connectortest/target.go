@@ -259,11 +259,13 @@ func (w writer) expectRejected(writes []connectors.Write, want ...int) {
 	w.f.must(err)
 	var got []int
 	for _, rejection := range rejections {
-		if got = append(got, rejection.Index); rejection.Cause == nil {
+		got = append(got, rejection.Index)
+		if rejection.Cause == nil {
 			w.f.Errorf("the rejection of write %d has no cause", rejection.Index)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		w.f.Fatalf("rejected %.300v, want the writes at %v", rejections, want)
 	}
 }

@@ -90,7 +90,8 @@ func sweepsWhileListingKeys(f targetFixture) {
 		_, err := w.Write(f.ctx, deletes(slices.DeleteFunc(batch, func(key connectors.Key) bool { return key.ID() == kept })...))
 		return err
 	}))
-	if w.expect(rows[7000]); listed != len(rows) {
+	w.expect(rows[7000])
+	if listed != len(rows) {
 		f.Errorf("Keys listed %d keys, want %d", listed, len(rows))
 	}
 }

@@ -93,7 +93,8 @@ func candidates(in input) (delimiters []string, firstLine int, err error) {
 		return nil, 0, err
 	}
 	stated, firstLine := in.delimiter, max(in.headerLine, 1)
-	if first = strings.Trim(first, `"`); len(first) == len("sep=;") && strings.EqualFold(first[:4], "sep=") {
+	first = strings.Trim(first, `"`)
+	if len(first) == len("sep=;") && strings.EqualFold(first[:4], "sep=") {
 		stated, firstLine = cmp.Or(stated, first[4:]), max(firstLine, 2)
 	}
 	if stated != "" {
@@ -136,7 +137,8 @@ func (d *draft) judge() {
 	split, strays := 0, 0
 	for _, row := range d.rows {
 		if n := len(row.cells); n > 1 {
-			if split, counts[n] = split+1, counts[n]+1; counts[n] > counts[d.width] {
+			split, counts[n] = split+1, counts[n]+1
+			if counts[n] > counts[d.width] {
 				d.width = n
 			}
 		} else if split > 0 {
@@ -285,7 +287,8 @@ func (l layout) eachRow(in input, visit func(record) error) error {
 		if err = l.checkWidth(row); err != nil {
 			err = source.fault(row.line, err)
 		}
-		if held = append(held, heldRow{row, err}); in.footerRows != nil && len(held) <= *in.footerRows {
+		held = append(held, heldRow{row, err})
+		if in.footerRows != nil && len(held) <= *in.footerRows {
 			continue
 		}
 		if held[0].err != nil {

@@ -39,7 +39,8 @@ func surveyCSV(in input) (survey, error) {
 	}
 	var first, last record
 	err = l.eachRow(in, func(row record) error {
-		if s.rows, last = s.rows+1, row; s.rows == 1 {
+		s.rows, last = s.rows+1, row
+		if s.rows == 1 {
 			first = row
 		}
 		for i, p := range s.profiles {
@@ -136,7 +137,8 @@ func (s *csvSurvey) columns() ([]connectors.Column, error) {
 	for i, p := range s.profiles {
 		chosen, err := p.decide(s.habits)
 		findings.Refuse(err)
-		if columns[i] = newColumn(p.name, chosen.kind); p.values == 0 && p.stated == connectors.KindNull {
+		columns[i] = newColumn(p.name, chosen.kind)
+		if p.values == 0 && p.stated == connectors.KindNull {
 			columns[i].Native = noValues
 		}
 	}

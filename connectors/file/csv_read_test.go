@@ -178,7 +178,8 @@ func TestAFileSavedAgainKeepsItsColumnsWhileItFitsThem(t *testing.T) {
 	expect.NoError(t, err)
 	put(t, d, "PRICE;later;id;zip\n2;;1;100\n")
 	rows, err := scan(t, d, table)
-	if expect.NoError(t, err); fmt.Sprint(rows) != `[{"id":1,"zip":"100","price":2,"later":null}]` || rows[0].Get("price").Kind() != c.KindDecimal {
+	expect.NoError(t, err)
+	if fmt.Sprint(rows) != `[{"id":1,"zip":"100","price":2,"later":null}]` || rows[0].Get("price").Kind() != c.KindDecimal {
 		t.Errorf("got %v", rows)
 	}
 	for content, want := range map[string]string{

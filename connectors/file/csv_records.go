@@ -88,16 +88,19 @@ func (r *records) next() (record, error) {
 			return row, atLine(row.line, fmt.Errorf("the row has more than the limit of %d cells", maxColumns))
 		}
 		var c cell
-		if rest, c.quoted = strings.CutPrefix(strings.TrimLeftFunc(rest, r.isPadding), `"`); c.quoted {
+		rest, c.quoted = strings.CutPrefix(strings.TrimLeftFunc(rest, r.isPadding), `"`)
+		if c.quoted {
 			if c.text, rest, err = r.readQuoted(rest, start); err != nil {
 				return row, err
 			}
 		}
 		bare := rest
-		if more = false; r.delimiter != "" {
+		more = false
+		if r.delimiter != "" {
 			bare, rest, more = strings.Cut(rest, r.delimiter)
 		}
-		if bare = strings.TrimSpace(bare); !c.quoted {
+		bare = strings.TrimSpace(bare)
+		if !c.quoted {
 			c.text = bare
 		} else if bare != "" {
 			return row, r.strayQuote(row.line, bare)

@@ -113,7 +113,8 @@ func addClock(day time.Time, text string) (time.Time, traits, bool) {
 	t, location := timed, time.UTC
 	if i := strings.IndexAny(text, "Z+-UG"); i >= 0 {
 		offset := strings.TrimPrefix(strings.TrimPrefix(text[i:], "UTC"), "GMT")
-		if text, t = text[:i], t|zoned; offset != "" && offset != "Z" {
+		text, t = text[:i], t|zoned
+		if offset != "" && offset != "Z" {
 			var err error
 			if offset[0] != '+' && offset[0] != '-' {
 				return day, 0, false

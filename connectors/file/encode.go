@@ -61,8 +61,11 @@ func (o *output) appendCell(dst []byte, v connectors.Value) []byte {
 		if o.decimalMark == "," {
 			text = strings.Replace(text, ".", ",", 1)
 		}
-	} else if risky = "\"\r\n" + usualDelimiters; o.escapesFormulas {
-		text = escapeFormula(text)
+	} else {
+		risky = "\"\r\n" + usualDelimiters
+		if o.escapesFormulas {
+			text = escapeFormula(text)
+		}
 	}
 	if text != "" && text == strings.TrimSpace(text) && !strings.ContainsAny(text, risky) && !strings.Contains(text, o.head.delimiter) {
 		return append(dst, text...)

@@ -173,7 +173,8 @@ type entry struct {
 func entryOf(f *format, path string) entry {
 	e := entry{name: filepath.Base(path)}
 	stem := e.name
-	if e.isGzip = strings.EqualFold(filepath.Ext(stem), ".gz"); e.isGzip {
+	e.isGzip = strings.EqualFold(filepath.Ext(stem), ".gz")
+	if e.isGzip {
 		stem = stem[:len(stem)-len(".gz")]
 	}
 	e.extension = strings.ToLower(filepath.Ext(stem))

@@ -56,7 +56,8 @@ func put(t testing.TB, d *folder, content string) {
 func expectFile(t testing.TB, d *folder, want string) {
 	t.Helper()
 	got, err := os.ReadFile(pathOf(d))
-	if expect.NoError(t, err); string(got) != want {
+	expect.NoError(t, err)
+	if string(got) != want {
 		t.Errorf("the file has\n%q, want\n%q", got, want)
 	}
 }

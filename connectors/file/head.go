@@ -46,7 +46,8 @@ func (o *output) readHead(ctx context.Context, file io.ReaderAt) (head, error) {
 	h := head{delimiter: cmp.Or(o.delimiter, ","), lineEnd: "\n"}
 	start := make([]byte, len(byteOrderMark))
 	n, _ := file.ReadAt(start, 0) // an error comes again with the first line
-	if h.hasMark = !bytes.Equal(decode.Bytes(start[:n]), start[:n]); h.hasMark {
+	h.hasMark = !bytes.Equal(decode.Bytes(start[:n]), start[:n])
+	if h.hasMark {
 		h.length = int64(n)
 	}
 	if h.hasMark && (string(start) != byteOrderMark || o.encodingName != "utf-8") {

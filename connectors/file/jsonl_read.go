@@ -94,7 +94,8 @@ func eachObject(in input, visit func(line int, row connectors.Record) error) err
 			return err
 		}
 		// Files that were joined may each have begun with a byte-order mark.
-		if text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark)); text == "" {
+		text = strings.TrimSpace(strings.TrimPrefix(text, byteOrderMark))
+		if text == "" {
 			continue
 		}
 		if err := parse(source.number, []byte(text), source.fault); err != nil {
@@ -191,7 +192,8 @@ func (s *jsonlSurvey) columns() ([]connectors.Column, error) {
 		if stated, ok := spellings[name]; ok {
 			kind = stated.kind
 		}
-		if columns[i] = newColumn(name, kind); kind == connectors.KindNull {
+		columns[i] = newColumn(name, kind)
+		if kind == connectors.KindNull {
 			columns[i] = connectors.Column{Name: name, Kind: connectors.KindAny}
 		}
 	}
@@ -239,7 +241,8 @@ func eachElement(source *lines, visit func(line int, text []byte) error) error {
 	}
 	for count := 1; a.decoder.PeekKind() != ']'; count++ {
 		text, err := a.decoder.ReadValue()
-		switch line := a.lineAt(a.decoder.InputOffset()) - countLines(text); {
+		line := a.lineAt(a.decoder.InputOffset()) - countLines(text)
+		switch {
 		case err != nil:
 			err = a.explain(err)
 		case !utf8.Valid(text):

@@ -134,7 +134,8 @@ func TestAnArrayIsReadOneElementAtATime(t *testing.T) {
 	}}
 	rows, enough := 0, errors.New("enough")
 	err := eachObject(in, func(int, c.Record) error {
-		if rows++; rows == 100 {
+		rows++
+		if rows == 100 {
 			return enough
 		}
 		return nil

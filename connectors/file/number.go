@@ -41,7 +41,8 @@ func parseNumber(text, mark string) (digits string, t traits, ok bool) {
 	if len(whole) > 1 && whole[0] == '0' || exponent != "" && !hasMark && isDigits(exponent[1:]) {
 		t |= code
 	}
-	if digits = strings.TrimLeft(whole, "0"); digits == "" {
+	digits = strings.TrimLeft(whole, "0")
+	if digits == "" {
 		digits = "0"
 	}
 	if hasMark {

@@ -155,7 +155,8 @@ func (f *family) add(line int, text string) {
 			w.miss.keepFirst(line, text)
 			continue
 		}
-		if w.traits |= t; fits && !v.Equal(first) {
+		w.traits |= t
+		if fits && !v.Equal(first) {
 			f.disputed.keepFirst(line, text)
 		}
 		if t&shortYear != 0 {

@@ -149,7 +149,8 @@ func parseTypes(text string) (map[string]connectors.Kind, error) {
 		if stated.Values[i].Kind() == connectors.KindObject {
 			return nil, connectors.WithRemedy(fmt.Errorf("the type of %q is a dict", column), `for one file, write "tables": {%q: {"types": %s}}`, column, name)
 		}
-		if types[column] = kindNamed(name); types[column] == connectors.KindNull {
+		types[column] = kindNamed(name)
+		if types[column] == connectors.KindNull {
 			return nil, connectors.WithRemedy(fmt.Errorf("unknown type %q for %q%s", name, column, spell.Hint(name, strings.Fields(strings.ReplaceAll(typeList, ",", "")))),
 				"the types are %s", typeList)
 		}

@@ -69,7 +69,8 @@ func TestAFileThatChangesDuringAReadNeverGivesMixedRows(t *testing.T) {
 			} else if rows == 0 {
 				put(t, d, next)
 			}
-			if rows += len(batch); batch[len(batch)-1].Get("a").Text() != "old" {
+			rows += len(batch)
+			if batch[len(batch)-1].Get("a").Text() != "old" {
 				t.Errorf("got %v", batch[len(batch)-1])
 			}
 			return nil

@@ -163,7 +163,8 @@ func (t *target) rowOf(write connectors.Write) connectors.Record {
 	}
 	if write.Delete {
 		n := min(len(write.Key), len(t.spec.Table.Key))
-		if row, op = (connectors.Record{Names: t.spec.Table.Key[:n], Values: write.Key[:n]}), "delete"; t.spec.MarkDeleted {
+		row, op = (connectors.Record{Names: t.spec.Table.Key[:n], Values: write.Key[:n]}), "delete"
+		if t.spec.MarkDeleted {
 			row = row.With(connectors.DeletedAtField, connectors.Instant(time.Now()))
 		}
 	}

@@ -94,7 +94,8 @@ func TestAnyTextComesBackAsItWasWritten(t *testing.T) {
 	table, err := d.Describe(t.Context(), "t")
 	expect.NoError(t, err)
 	rows, err := scan(t, d, table)
-	if expect.NoError(t, err); len(rows) != len(writes) {
+	expect.NoError(t, err)
+	if len(rows) != len(writes) {
 		t.Fatalf("got %d rows", len(rows))
 	}
 	for i, row := range rows {
@@ -223,7 +224,8 @@ func TestTwoWritersNeverShareALine(t *testing.T) {
 func TestRowsThatAFileCannotHoldAreRejected(t *testing.T) {
 	d := openFolder(t, CSV(), t.TempDir(), c.Options{"encoding": "windows-1252"})
 	rejections, err := openTarget(t, d, specOf(false, "é")).Write(t.Context(), []c.Write{insert(t, `{"é":"日"}`), insert(t, `{"é":"ü"}`), insert(t, `{"_op":1}`)})
-	if expect.NoError(t, err); len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
+	expect.NoError(t, err)
+	if len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
 		t.Fatalf("got %v", rejections)
 	}
 	expect.Error(t, rejections[0].Cause, "windows-1252 lacks")

@@ -25,8 +25,8 @@ const (
 	// longQuiet multiplies the quiet time for a file that is empty or missing,
 	// which is how most programs begin to replace one.
 	longQuiet = 4
-	// patience multiplies it for the longest wait for a file that keeps changing.
-	patience = 10
+	// maxWaitFactor multiplies it for the longest wait for a file that keeps changing.
+	maxWaitFactor = 10
 )
 
 // version changes with a file's content, even if its size and its time of
@@ -94,7 +94,7 @@ func (d *folder) openSteady(ctx context.Context, table string) (*steadyFile, err
 		if max(time.Since(info.ModTime()), time.Since(changed)) >= quiet {
 			return openVersion(path, info)
 		}
-		if time.Since(began) > patience*d.quiet {
+		if time.Since(began) > maxWaitFactor*d.quiet {
 			return nil, connectors.Transient(connectors.WithRemedy(fmt.Errorf("%s is still being written", path), "it can be read once it has been left alone for %s", quiet))
 		}
 		if err := d.pause(ctx); err != nil {

@@ -144,7 +144,8 @@ func (b *workbook) measure(ctx context.Context) error {
 	rows, err := b.rowsFrom(ctx, 1)
 	for seen := 0; err == nil && seen < sampleRows; {
 		var row record
-		if row, err = rows.next(); row.filled() > 0 {
+		row, err = rows.next()
+		if row.filled() > 0 {
 			b.width = max(b.width, row.used())
 			seen++
 		}

@@ -31,7 +31,8 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 		findings.Refuse(src.checkFollowed(ctx, table))
 	}
 	trial, err := src.openStream(ctx, head, request.Tables)
-	if findings.Refuse(err); err == nil {
+	findings.Refuse(err)
+	if err == nil {
 		trial.close()
 	}
 	return findings

@@ -29,7 +29,7 @@ import (
 
 const (
 	idField = "_id"
-	// closeTimeout bounds the courtesy of ending cursors and sessions on the server.
+	// closeTimeout bounds the wait for ending cursors and sessions on the server.
 	closeTimeout = 2 * time.Second
 
 	wireVersion60 = 17

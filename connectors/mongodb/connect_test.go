@@ -71,7 +71,8 @@ func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 func TestUnreachableHostIsTransient(t *testing.T) {
 	address := closedAddress(t)
 	_, err := tryConnect(t, connectors.Options{"uri": "mongodb://u:" + secret + "@" + address + "/d?serverSelectionTimeoutMS=200"})
-	if wantNoSecret(t, err); !connectors.IsTransient(err) || !strings.Contains(err.Error(), "cannot reach MongoDB: "+address) {
+	wantNoSecret(t, err)
+	if !connectors.IsTransient(err) || !strings.Contains(err.Error(), "cannot reach MongoDB: "+address) {
 		t.Errorf("error = %v", err)
 	}
 }

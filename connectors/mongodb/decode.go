@@ -53,7 +53,9 @@ func (d *decoder) fields(document []byte, named bool) connectors.Record {
 		}
 		name := element.KeyBytes()
 		v := d.value(bsoncore.Value{Type: bsoncore.Type(element[0]), Data: element[len(name)+2:]})
-		d.names, d.values, rest = append(append(d.names, name...), 0), append(d.values, v), next
+		d.names = append(append(d.names, name...), 0)
+		d.values = append(d.values, v)
+		rest = next
 	}
 	record := connectors.Record{Values: slices.Clone(d.values[firstValue:])}
 	if named && len(record.Values) > 0 {

@@ -39,7 +39,8 @@ func (r *reader) Describe(ctx context.Context, name string) (connectors.Table, e
 			return connectors.Table{}, err
 		}
 	}
-	if table.Columns = sample.columns(); !table.View {
+	table.Columns = sample.columns()
+	if !table.View {
 		table.Columns[0].Nullable = false
 	}
 	return table, nil
@@ -53,7 +54,8 @@ func (r *reader) sample(ctx context.Context, table string, order bson.M, into *f
 			return r.client.explain(err)
 		}
 		into.addFields(document)
-		if size += len(document); size > sampleBytes {
+		size += len(document)
+		if size > sampleBytes {
 			break
 		}
 	}
@@ -76,7 +78,8 @@ func (s *fieldSample) field(name string) *fieldSample {
 		if s.fields == nil {
 			s.fields = map[string]*fieldSample{}
 		}
-		s.names, s.fields[name] = append(s.names, name), &fieldSample{}
+		s.names = append(s.names, name)
+		s.fields[name] = &fieldSample{}
 	}
 	return s.fields[name]
 }
@@ -109,7 +112,8 @@ func (s *fieldSample) add(v bson.RawValue) {
 	default:
 		scalar := new(decoder).rawValue(v)
 		_, isUUID := scalar.UUID()
-		kind, s.notUUID = scalar.Kind(), s.notUUID || !isUUID
+		kind = scalar.Kind()
+		s.notUUID = s.notUUID || !isUUID
 	}
 	s.kind = commonKind(s.kind, kind)
 	if name := typeName(v.Type); !slices.Contains(s.types, name) {

@@ -68,7 +68,8 @@ func (e *encoder) int32(name string, n int32) {
 
 func (e *encoder) bool(name string, b bool) {
 	e.header(bson.TypeBoolean, name)
-	if e.buf = append(e.buf, 0); b {
+	e.buf = append(e.buf, 0)
+	if b {
 		e.buf[len(e.buf)-1] = 1
 	}
 }

@@ -204,9 +204,9 @@ func (f *fence) sendListed(ctx context.Context, s socket, command bson.Raw) (bso
 	return reply, err
 }
 
-// shutOut closes the ways that the replaced lease listed. They stay listed until
+// fenceOff closes the ways that the replaced lease listed. They stay listed until
 // then, so the next epoch takes over from one that fails here.
-func (f *fence) shutOut(ctx context.Context, replaced leaseRecord) error {
+func (f *fence) fenceOff(ctx context.Context, replaced leaseRecord) error {
 	closed := bson.M{}
 	if len(replaced.Sessions) > 0 {
 		closed["sessions"] = replaced.Sessions

@@ -151,7 +151,8 @@ func (k keying) storedKey(key connectors.Key) connectors.Key {
 	for i, part := range key {
 		if v, changed := storedPart(part, i < len(k.wrapped) && k.wrapped[i]); changed {
 			if !copied {
-				stored, copied = slices.Clone(key), true
+				stored = slices.Clone(key)
+				copied = true
 			}
 			stored[i] = v
 		}

@@ -84,7 +84,8 @@ func (r *reader) scanRange(ctx context.Context, request connectors.ScanRequest, 
 		}
 	}
 	s := &rangeScan{client: r.client, reader: r, table: table, field: field, from: request.Range.From, batchRows: request.BatchRows, emit: withoutOmitted(table, emit)}
-	if s.left = min(request.ChunkRows, math.MaxInt32); len(table.Key) == 0 || s.left == 0 {
+	s.left = min(request.ChunkRows, math.MaxInt32)
+	if len(table.Key) == 0 || s.left == 0 {
 		s.left = math.MaxInt32
 	}
 	err := r.read(ctx, table, func(ctx context.Context) (err error) {
@@ -206,7 +207,8 @@ func (s *rangeScan) send(ctx context.Context, conditions bson.A, order []string,
 				return err
 			}
 		}
-		s.left, s.last = s.left-len(rows), rows[len(rows)-1]
+		s.left = s.left - len(rows)
+		s.last = rows[len(rows)-1]
 		return s.emit(rows)
 	})
 }

@@ -38,7 +38,8 @@ func (f fixture) scanRange(name string, from connectors.Value, chunkRows int) (i
 			}
 			return nil
 		})
-		if expect.NoError(f, err); next == nil {
+		expect.NoError(f, err)
+		if next == nil {
 			return ids
 		}
 		request.After = next
@@ -101,7 +102,8 @@ func TestARangeExaminesLittleMoreThanItReads(t *testing.T) {
 			fetched, _ := operation.Lookup("docsExamined").AsInt64OK()
 			examined += max(keys, fetched)
 		}
-		if f.run(`{"drop": "system.profile"}`); got != c.want || examined < int64(got) || examined > int64(3*got+20) {
+		f.run(`{"drop": "system.profile"}`)
+		if got != c.want || examined < int64(got) || examined > int64(3*got+20) {
 			t.Errorf("%s from %d: the server examined %d to give %d, want %d", c.name, c.from, examined, got, c.want)
 		}
 	}

@@ -61,7 +61,7 @@ func (l *leaser) swapLease(ctx context.Context, old, next leaseRecord) error {
 		return err
 	}
 	if next.Epoch != old.Epoch {
-		if err := f.shutOut(ctx, replaced); err != nil {
+		if err := f.fenceOff(ctx, replaced); err != nil {
 			return err
 		}
 	}

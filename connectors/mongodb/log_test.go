@@ -266,7 +266,8 @@ func TestLogLosesNothingWhenTheServerRestarts(t *testing.T) {
 	failed := false
 	poll.Until(t, "both changes", func() bool {
 		var batch connectors.LogBatch
-		if failed = failed || err != nil; failed {
+		failed = failed || err != nil
+		if failed {
 			batch, err = log.tryDrain()
 		} else if batch, err = open.Read(t.Context(), 10); err == nil {
 			log.request.From = batch.Position

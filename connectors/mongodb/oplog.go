@@ -97,7 +97,8 @@ func (o *oplog) hasEventAt(ctx context.Context, at clusterTime) (bool, error) {
 func (o *oplog) nextProbed(ctx context.Context, events *mongo.ChangeStream) (read clusterTime, found bool, err error) {
 	found = events.TryNext(ctx)
 	token := events.ResumeToken()
-	switch err = events.Err(); {
+	err = events.Err()
+	switch {
 	case found:
 		token = events.Current.Lookup(idField).Value
 	case err == nil && o.client.sharded:

@@ -29,7 +29,8 @@ func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
 	var e encoder
 	start := e.begin()
 	t.appendFields(&e, &write, everyField)
-	if e.end(start); e.err != nil {
+	e.end(start)
+	if e.err != nil {
 		return connectors.Record{}, e.err
 	}
 	return new(decoder).decode(e.buf)
@@ -47,7 +48,8 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 		var filter encoder
 		filter.begin()
 		filter.matchAny(t.filterFields(), located[start:end])
-		if filter.end(0); filter.err != nil {
+		filter.end(0)
+		if filter.err != nil {
 			return filter.err
 		}
 		if err := t.emitMatches(ctx, bson.Raw(filter.buf), emit); err != nil {

@@ -68,7 +68,7 @@ func (r *reader) Scan(ctx context.Context, request connectors.ScanRequest, emit 
 		if !pagesByID(request.Table) {
 			return r.emitBatches(r.find(ctx, request.Table.Name, bson.D{}, settings), request.BatchRows, emit)
 		}
-		return r.atOneTime(ctx, request.Table, func(ctx context.Context) error {
+		return r.inSnapshot(ctx, request.Table, func(ctx context.Context) error {
 			return r.emitBatches(r.chunk(ctx, request, settings, &next), request.BatchRows, emit)
 		})
 	})
@@ -87,7 +87,8 @@ func (r *reader) chunk(ctx context.Context, request connectors.ScanRequest, sett
 			if id.Type == bson.TypeMaxKey {
 				return
 			}
-			if rows++; rows == request.ChunkRows {
+			rows++
+			if rows == request.ChunkRows {
 				*next = cursorAt(id, false)
 				return
 			}
@@ -156,12 +157,13 @@ func (r *reader) fetch(ctx context.Context, table connectors.Table, keys []conne
 		rows = append(rows, batch...)
 		return nil
 	}
-	err := r.atOneTime(ctx, table, func(ctx context.Context) error {
+	err := r.inSnapshot(ctx, table, func(ctx context.Context) error {
 		for start, end := range keyGroups(keys, maxFilterKeys) {
 			var filter encoder
 			filter.begin()
 			filter.matchAny(table.Key, keys[start:end])
-			if filter.end(0); filter.err != nil {
+			filter.end(0)
+			if filter.err != nil {
 				return filter.err
 			}
 			earlier := len(rows)
@@ -292,11 +294,14 @@ func (r *reader) emitBatches(documents iter.Seq2[bson.Raw, error], batchRows int
 		if err != nil {
 			return err
 		}
-		if rows, size = append(rows, row), size+row.Size(); len(rows) >= batchRows || size >= connectors.MaxBatchBytes {
+		rows = append(rows, row)
+		size = size + row.Size()
+		if len(rows) >= batchRows || size >= connectors.MaxBatchBytes {
 			if err := emit(rows); err != nil {
 				return err
 			}
-			rows, size = make([]connectors.Record, 0, len(rows)), 0
+			rows = make([]connectors.Record, 0, len(rows))
+			size = 0
 		}
 	}
 	if len(rows) == 0 {

@@ -34,7 +34,9 @@ func (t *target) replace(ctx context.Context, writes []connectors.Write, indexes
 	var sent []int
 	for group := range slices.Chunk(indexes, maxGroupRows) {
 		taken, others := t.appendGroup(batch.next(), writes, group)
-		if sent, left = append(sent, taken...), append(left, others...); len(taken) > 0 {
+		sent = append(sent, taken...)
+		left = append(left, others...)
+		if len(taken) > 0 {
 			if err := batch.add(ctx, taken); err != nil {
 				return nil, nil, err
 			}
@@ -67,7 +69,8 @@ func (t *target) appendGroup(e *encoder, writes []connectors.Write, indexes []in
 		expression, pick, literal, documents := e.beginDocument(name), e.beginArray("$arrayElemAt"), e.beginDocument("0"), e.beginArray("$literal")
 		for _, i := range indexes {
 			if id := t.locate(writes[i].Key); !readsAsCondition(id[0]) && t.appendSuccessor(e, len(taken), &writes[i]) {
-				taken, ids = append(taken, i), append(ids, id)
+				taken = append(taken, i)
+				ids = append(ids, id)
 			} else {
 				others = append(others, i)
 			}

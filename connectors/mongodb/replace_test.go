@@ -40,7 +40,8 @@ func (w writer) expectUpdates(want int64, rows []connectors.Record) {
 	w.apply(asUpsert, rows...)
 	f.run(`{"profile": 0}`)
 	got, err := f.DB.Collection("system.profile").CountDocuments(f.Context(), bson.M{"op": "update"})
-	if expect.NoError(f, err); got != want {
+	expect.NoError(f, err)
+	if got != want {
 		f.Errorf("%d rows took %d update statements, want %d", len(rows), got, want)
 	}
 }

@@ -41,9 +41,9 @@ func (c *client) syncShards(ctx context.Context) (latest clusterTime, err error)
 	return latest, err
 }
 
-// atOneTime runs queries by _id on one snapshot of all shards. Otherwise a
+// inSnapshot runs queries by _id on one snapshot of all shards. Otherwise a
 // document whose shard key is changing could be seen twice, or not at all.
-func (r *reader) atOneTime(ctx context.Context, table connectors.Table, queries func(context.Context) error) error {
+func (r *reader) inSnapshot(ctx context.Context, table connectors.Table, queries func(context.Context) error) error {
 	if !r.client.sharded || !pagesByID(table) {
 		return queries(ctx)
 	}

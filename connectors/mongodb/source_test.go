@@ -32,7 +32,8 @@ func (f fixture) scanAll(request connectors.ScanRequest) (rows []connectors.Reco
 			rows = append(rows, batch...)
 			return nil
 		})
-		if expect.NoError(f, err); next == nil {
+		expect.NoError(f, err)
+		if next == nil {
 			return rows
 		}
 		request.After = next
@@ -66,7 +67,8 @@ func TestScanAndFetchCoverMixedIDs(t *testing.T) {
 		keys = append(keys, r.Values)
 	}
 	fetched, err := f.conn.Fetch(t.Context(), f.describe("mixed"), keys)
-	if expect.NoError(t, err); len(rows) != len(ids) || len(fetched) != len(ids) {
+	expect.NoError(t, err)
+	if len(rows) != len(ids) || len(fetched) != len(ids) {
 		t.Fatalf("of %d documents, scanned %v\nand fetched %v", len(ids), rows, fetched)
 	}
 	w := f.open(keyedBy("_id"))

@@ -51,7 +51,8 @@ func (t *target) appendFields(e *encoder, w *connectors.Write, wanted func(name 
 			if t.keyIsID() {
 				continue
 			}
-			if name = sourceIDField; w.Row.Index(name) >= 0 {
+			name = sourceIDField
+			if w.Row.Index(name) >= 0 {
 				e.err = errSourceIDTaken()
 			}
 		}
@@ -127,7 +128,9 @@ func (t *target) appendRewrite(e *encoder, removed []string, appendRow func(name
 	if t.spec.Replace {
 		appendRow("$replaceWith")
 	} else {
-		replacement, let, variables := e.beginDocument("$replaceWith"), e.beginDocument("$let"), e.beginDocument("vars")
+		replacement := e.beginDocument("$replaceWith")
+		let := e.beginDocument("$let")
+		variables := e.beginDocument("vars")
 		appendRow("row")
 		e.end(variables)
 		e.value("in", rowOverDocument)
@@ -205,7 +208,9 @@ func (t *target) appendPatchOperators(e *encoder, w *connectors.Write, p patch) 
 // appendPatchPipeline is the slower form of a patch, for names that operators would read as paths.
 func (t *target) appendPatchPipeline(e *encoder, w *connectors.Write, p patch) {
 	pipeline := e.beginArray("u")
-	stage, replacement, merged := e.beginDocument("0"), e.beginDocument("$replaceWith"), e.beginArray("$mergeObjects")
+	stage := e.beginDocument("0")
+	replacement := e.beginDocument("$replaceWith")
+	merged := e.beginArray("$mergeObjects")
 	e.text("0", "$$ROOT")
 	t.appendLiteral(e, "1", w, p.sets)
 	// A new document has nothing yet but the filter's fields.

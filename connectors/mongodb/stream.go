@@ -19,8 +19,8 @@ import (
 // ends the wait at once, so this delays only the news that there is no more.
 const idleWait = 200 * time.Millisecond
 
-// longestSilence is how long such a request may go unanswered.
-const longestSilence = 30 * time.Second
+// responseTimeout is how long such a request may go unanswered.
+const responseTimeout = 30 * time.Second
 
 // stream gives a database's change events in order, each whole and once.
 type stream struct {
@@ -94,7 +94,8 @@ func (s *stream) next(ctx context.Context) (bson.Raw, error) {
 	if event == nil || s.at.covers(at) {
 		return nil, nil
 	}
-	s.at, s.witness = at, max(s.witness, at.Time)
+	s.at = at
+	s.witness = max(s.witness, at.Time)
 	return event, nil
 }
 
@@ -105,8 +106,8 @@ func (s *stream) advance(ctx context.Context) (bool, error) {
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
 		// A deadline would also be sent to the server, and change how long it waits.
-		defer time.AfterFunc(longestSilence, func() {
-			cancel(connectors.Transient(fmt.Errorf("the change stream gave no answer for %s", longestSilence)))
+		defer time.AfterFunc(responseTimeout, func() {
+			cancel(connectors.Transient(fmt.Errorf("the change stream gave no answer for %s", responseTimeout)))
 		}).Stop()
 	}
 	cursor := s.events.ID()

@@ -114,7 +114,8 @@ func TestCheckTargetRefusesWhatWouldLoseRows(t *testing.T) {
 		spec := connectors.TargetSpec{Table: connectors.Table{Name: name, Key: []string{"a.b"}}, Shared: true}
 		findings := connectors.CheckTarget(t.Context(), f.conn, spec)
 		expect.Error(t, findings.Err(), phrase, "\n  ")
-		if spec.Recreate = true; phrase != "does not allow" {
+		spec.Recreate = true
+		if phrase != "does not allow" {
 			findings = connectors.CheckTarget(t.Context(), f.conn, spec)
 			expect.NoError(t, findings.Err())
 		}

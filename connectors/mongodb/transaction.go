@@ -41,7 +41,8 @@ func (l *leaser) transactOn(ctx context.Context, f *fence, s socket, on *session
 	var refused bool
 	reply, err := body(func(command bson.Raw) (bson.Raw, error) {
 		reply, err := s.run(ctx, l.client.db.Name(), slices.Concat([]bson.Raw{command}, inside, start)...)
-		start, refused = nil, err != nil && answered(err)
+		start = nil
+		refused = err != nil && answered(err)
 		return reply, err
 	})
 	if refused {

@@ -65,7 +65,8 @@ func (t *target) upsert(ctx context.Context, writes []connectors.Write, indexes 
 		if err != nil || len(duplicates) == 0 || len(duplicates) == len(indexes) {
 			return append(rejected, failed...), err
 		}
-		rejected, indexes = append(rejected, others...), duplicates
+		rejected = append(rejected, others...)
+		indexes = duplicates
 	}
 }
 
@@ -117,7 +118,8 @@ func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, 
 	}
 	keys := make([]connectors.Key, len(indexes))
 	for n, i := range indexes {
-		if keys[n] = t.locate(writes[i].Key); len(keys[n]) != len(t.filterFields()) {
+		keys[n] = t.locate(writes[i].Key)
+		if len(keys[n]) != len(t.filterFields()) {
 			return nil, fmt.Errorf("the key %v does not fit the fields %q", writes[i].Key, t.fields)
 		}
 	}

@@ -45,7 +45,7 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 	}
 	trusted = trusted && complete && b.whole
 	if trusted {
-		// A row that cannot be decoded is read again, as it may have been mended since.
+		// A row that cannot be decoded is read again, as it may have been corrected since.
 		change.Row, err = b.table.decoder.Row(l.tuples.arrange(b, m.New))
 		trusted = err == nil
 	}

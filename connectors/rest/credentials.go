@@ -62,7 +62,8 @@ func parseCredentials(given *settings) (*credentials, *url.URL) {
 }
 
 func (c *credentials) addHeader(name, value string) error {
-	switch name = http.CanonicalHeaderKey(name); {
+	name = http.CanonicalHeaderKey(name)
+	switch {
 	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }):
 		// It may be a whole header, with its secret.
 		return errors.New(`option "headers": a name is empty or has a character, such as a space or a colon, that no header's name may have`)

@@ -48,7 +48,8 @@ func (w *walk) sample(ctx context.Context) ([]connectors.Column, error) {
 			return nil, err
 		}
 		columns = widen(columns, row)
-		if sampled++; sampled == sampleRows {
+		sampled++
+		if sampled == sampleRows {
 			break
 		}
 	}
@@ -65,7 +66,8 @@ func widen(columns []connectors.Column, row connectors.Record) []connectors.Colu
 	for i, name := range row.Names[:min(len(row.Names), maxSampleFields)] {
 		place := connectors.ColumnIndex(columns, name)
 		if place < 0 {
-			if place = len(columns); place == maxSampleFields {
+			place = len(columns)
+			if place == maxSampleFields {
 				continue
 			}
 			columns = append(columns, connectors.Column{Name: name})

@@ -111,7 +111,8 @@ func (p *page) findIn(at span, name, path string) (span, error) {
 func (p *page) listFields(object span, wanted string) string {
 	var names []string
 	for name := range object.children() {
-		if names = append(names, p.credentials.excerpt(name)); len(names) == maxListedFields {
+		names = append(names, p.credentials.excerpt(name))
+		if len(names) == maxListedFields {
 			break
 		}
 	}

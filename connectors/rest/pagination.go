@@ -61,7 +61,8 @@ func parsePagination(stream *settings) pagination {
 			given.Refuse(fmt.Errorf("pagination by %s does not use the option %q", p.kind, name))
 		}
 	}
-	if p.start = given.number("start", 0, math.MaxInt32, p.start); p.kind != byLink {
+	p.start = given.number("start", 0, math.MaxInt32, p.start)
+	if p.kind != byLink {
 		p.param = cmp.Or(given.values["param"], p.kind)
 	}
 	if p.size > 0 {

@@ -31,7 +31,8 @@ func (h *history) note(page int, content []byte) (earlier int) {
 		}
 	}
 	h.recent[h.count%recentPages] = now
-	if h.count++; h.count&(h.count-1) == 0 {
+	h.count++
+	if h.count&(h.count-1) == 0 {
 		h.landmark = now
 	}
 	return 0

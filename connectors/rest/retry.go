@@ -23,7 +23,7 @@ const (
 )
 
 // get asks for an address until it has an answer or the retries are used up.
-func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience time.Duration) (*page, error) {
+func (c *client) get(ctx context.Context, s *stream, address *url.URL, maxWait time.Duration) (*page, error) {
 	waits := backoff.ExponentialBackOff{InitialInterval: c.retryWait, Multiplier: 2, RandomizationFactor: 0.25, MaxInterval: max(c.retryWait, 30*time.Second)}
 	for retry := 0; ; retry++ {
 		answer, err := c.getPage(ctx, s, address)
@@ -36,7 +36,7 @@ func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience 
 			return nil, ctx.Err()
 		case !connectors.IsTransient(err):
 			return answer, err
-		case asked > patience:
+		case asked > maxWait:
 			return nil, connectors.WithRemedy(fmt.Errorf("%w, and asks for a wait of %s", err, asked), "try again after that")
 		case isDial(err) && !c.reached.Load(): // a wrong address should fail at once
 			return nil, connectors.WithRemedy(err, "check url, and that the server is up")
@@ -44,7 +44,7 @@ func (c *client) get(ctx context.Context, s *stream, address *url.URL, patience 
 			// The caller may try again at once, so the wait that the server asked for is spent here.
 			return nil, errors.Join(fmt.Errorf("attempt %d of %[1]d: %w", retry+1, err), c.pause(ctx, asked))
 		}
-		patience -= asked
+		maxWait -= asked
 		wait := max(asked, waits.NextBackOff())
 		c.log.Warn("the request will be sent again", "stream", s.name, "cause", err.Error(), "wait", wait.Round(time.Millisecond))
 		if err := c.pause(ctx, wait); err != nil {

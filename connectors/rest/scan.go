@@ -56,7 +56,8 @@ func (w *walk) emitPage(ctx context.Context, current *page, request connectors.S
 		if err := emit(batch); err != nil {
 			return err
 		}
-		if batch, size = nil, 0; ctx.Err() != nil {
+		batch, size = nil, 0
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -72,11 +73,11 @@ func (c *conn) Count(ctx context.Context, table string, exact bool) (int64, erro
 	if err != nil {
 		return 0, err
 	}
-	limit, patience := estimatePages, briefWait
+	limit, maxWait := estimatePages, briefWait
 	if exact {
-		limit, patience = math.MaxInt, longWait
+		limit, maxWait = math.MaxInt, longWait
 	}
-	w := c.startWalk(s, nil, patience)
+	w := c.startWalk(s, nil, maxWait)
 	err = w.each(ctx, limit, func(*page) error { return nil })
 	return int64(w.records), err
 }

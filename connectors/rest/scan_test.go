@@ -108,7 +108,8 @@ func describe(t *testing.T, f *fixture) (connectors.Table, string) {
 func spellColumns(columns []connectors.Column) string {
 	var parts []string
 	for _, column := range columns {
-		if parts = append(parts, column.Name+":"+column.Kind.String()); column.Fields != nil {
+		parts = append(parts, column.Name+":"+column.Kind.String())
+		if column.Fields != nil {
 			parts = append(parts, "("+spellColumns(column.Fields)+")")
 		}
 	}

@@ -29,7 +29,8 @@ func readSettings(subject, text string, declared []connectors.Option) *settings 
 	given := connectors.Options{}
 	for i, name := range dict.Names {
 		v := dict.Values[i]
-		if given[name] = ""; v.IsNull() {
+		given[name] = ""
+		if v.IsNull() {
 			continue
 		}
 		given[name] = v.String()

@@ -18,8 +18,8 @@ const maxEmptyPages = 10000
 type walk struct {
 	*conn
 	stream *stream
-	// patience is the longest that a request waits on Retry-After.
-	patience time.Duration
+	// maxWait is the longest that a request waits on Retry-After.
+	maxWait time.Duration
 	// address is that of the page being read, and nil after the last.
 	address                    *url.URL
 	pages, records, emptyPages int
@@ -28,8 +28,8 @@ type walk struct {
 	linkedByHeader bool
 }
 
-func (c *conn) startWalk(s *stream, keyRange *connectors.KeyRange, patience time.Duration) *walk {
-	return &walk{conn: c, stream: s, patience: patience, address: c.firstAddress(s, keyRange)}
+func (c *conn) startWalk(s *stream, keyRange *connectors.KeyRange, maxWait time.Duration) *walk {
+	return &walk{conn: c, stream: s, maxWait: maxWait, address: c.firstAddress(s, keyRange)}
 }
 
 func (c *conn) firstAddress(s *stream, keyRange *connectors.KeyRange) *url.URL {
@@ -59,7 +59,7 @@ func (w *walk) read(ctx context.Context) (*page, error) {
 	if earlier := w.addresses.note(w.pages, []byte(w.address.String())); earlier > 0 {
 		return nil, repeating("its "+cmp.Or(w.stream.pagination.kind, byLink)+" repeats that of page %d", earlier)
 	}
-	current, err := w.client.get(ctx, w.stream, w.address, w.patience)
+	current, err := w.client.get(ctx, w.stream, w.address, w.maxWait)
 	if status := statusOf(err); status != 0 && status == w.stream.pagination.endStatus && w.pages > 1 && !connectors.IsTransient(err) {
 		return nil, nil
 	} else if err != nil {
@@ -69,7 +69,8 @@ func (w *walk) read(ctx context.Context) (*page, error) {
 		return nil, current.malformed
 	}
 	if current.count == 0 {
-		if w.emptyPages++; w.emptyPages > maxEmptyPages {
+		w.emptyPages++
+		if w.emptyPages > maxEmptyPages {
 			return nil, repeating("more than %d pages in a row are empty", maxEmptyPages)
 		}
 		return current, nil

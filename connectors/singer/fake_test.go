@@ -46,7 +46,8 @@ func be(role string, arguments []string) {
 	case "host":
 		host()
 	case "tap":
-		if noteRun(arguments); arguments[len(arguments)-1] == "--discover" {
+		noteRun(arguments)
+		if arguments[len(arguments)-1] == "--discover" {
 			play("discover")
 		} else if _, err := os.Stat("properties"); err == nil && slices.Contains(arguments, "--properties") {
 			play("properties")
@@ -123,7 +124,8 @@ func beTarget(manner string) {
 	var held []string
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
 		var message struct{ Value json.RawMessage }
-		if check(json.Unmarshal(input.Bytes(), &message)); message.Value == nil {
+		check(json.Unmarshal(input.Bytes(), &message))
+		if message.Value == nil {
 			held = append(held, input.Text())
 		} else if manner == "echoer" {
 			appendTo("received", strings.Join(held, "\n"))

@@ -108,7 +108,8 @@ func (p *pass) run(ctx context.Context, out io.Reader) error {
 
 func (p *pass) receive(ctx context.Context, reader *singer.Reader, messages chan<- received) {
 	for next := (received{}); next.err == nil; {
-		if next.Message, next.err = reader.Next(); next.Deleted && len(p.request.Table.Key) == 0 {
+		next.Message, next.err = reader.Next()
+		if next.Deleted && len(p.request.Table.Key) == 0 {
 			next.err = reader.ErrorAt(next.Message, connectors.WithRemedy(errors.New("a row is deleted, and the stream has no key to find it by"),
 				"name one with Source(..., key_properties=[...])"))
 		}
@@ -156,7 +157,8 @@ func (p *pass) take(m singer.Message) error {
 		p.batch.NewVersion = true
 	}
 	p.sawStream = p.sawStream || m.Stream != ""
-	if p.versions = next; m.Type == singer.TypeRecord {
+	p.versions = next
+	if m.Type == singer.TypeRecord {
 		p.add(m)
 	}
 	if len(p.batch.Changes) >= cmp.Or(p.request.BatchRows, defaultBatchRows) || p.size >= connectors.MaxBatchBytes {

@@ -75,7 +75,8 @@ func (p *program) start(ctx context.Context, run invocation) (*process, error) {
 		defer close(running.done)
 		defer cancel()
 		err := cmd.Wait()
-		if stderr.finish(); ctx.Err() != nil {
+		stderr.finish()
+		if ctx.Err() != nil {
 			running.err = ctx.Err()
 		} else if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			running.err = &exitError{p.name, err, stderr.last}
@@ -98,8 +99,10 @@ func (p *program) writeFiles(folder string, run invocation) (arguments []string,
 		return nil, err
 	}
 	for _, name := range []string{"config", "catalog", "properties", "state"} {
-		if path := filepath.Join(folder, name+".json"); files[name] != nil {
-			arguments, err = append(arguments, "--"+name, path), errors.Join(err, os.WriteFile(path, files[name], 0o600))
+		if files[name] != nil {
+			path := filepath.Join(folder, name+".json")
+			arguments = append(arguments, "--"+name, path)
+			err = errors.Join(err, os.WriteFile(path, files[name], 0o600))
 		}
 	}
 	return arguments, err
@@ -136,7 +139,8 @@ func (p *program) startTap(ctx context.Context, run invocation) (*output, error)
 func (o *output) Read(buffer []byte) (int, error) {
 	n, err := o.pipe.Read(buffer)
 	if err != nil {
-		if <-o.done; o.err != nil {
+		<-o.done
+		if o.err != nil {
 			err = o.err
 		}
 	}

@@ -41,7 +41,8 @@ func TestAQuietTapsRowsArriveAndItsGroupEndsWithTheContext(t *testing.T) {
 	defer cancel()
 	rows := 0
 	err := f.ReadStream(ctx, connectors.StreamRequest{Table: f.table(), BatchRows: 100}, func(batch connectors.StreamBatch) error {
-		if rows += len(batch.Changes); batch.State != nil {
+		rows += len(batch.Changes)
+		if batch.State != nil {
 			f.awaitSleeper()
 			cancel()
 		}

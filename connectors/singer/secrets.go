@@ -69,7 +69,8 @@ func (f *secretFinder) addWithParts(secret string) {
 }
 
 func (f *secretFinder) add(secret string) {
-	if secret = strings.TrimSpace(secret); secret == "" {
+	secret = strings.TrimSpace(secret)
+	if secret == "" {
 		return
 	}
 	f.spellings = append(f.spellings, secret, url.QueryEscape(secret), url.PathEscape(secret), strings.ReplaceAll(secret, `\`, `\\`))

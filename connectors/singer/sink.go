@@ -63,7 +63,8 @@ func (s *sink) use(ctx context.Context, step func() error) error {
 		return s.failure
 	}
 	defer context.AfterFunc(ctx, s.kill)()
-	if s.failure = step(); s.failure != nil && ctx.Err() != nil {
+	s.failure = step()
+	if s.failure != nil && ctx.Err() != nil {
 		s.failure = ctx.Err()
 	}
 	return s.failure
@@ -138,7 +139,7 @@ func (s *sink) flush() error {
 	if r.writer.State([]byte(`{"flush":`+token+`}`)) != nil {
 		return s.endedEarly()
 	}
-	for patience := time.After(s.echoWait); r.unflushed; {
+	for timeout := time.After(s.echoWait); r.unflushed; {
 		select {
 		case line := <-r.echoes:
 			r.unflushed = !strings.Contains(line, token)
@@ -146,7 +147,7 @@ func (s *sink) flush() error {
 			if len(r.echoes) == 0 {
 				return s.endedEarly()
 			}
-		case <-patience:
+		case <-timeout:
 			return s.finish()
 		}
 	}
@@ -175,7 +176,8 @@ func (s *sink) close() error {
 	defer time.AfterFunc(closeWait, s.kill).Stop()
 	_ = s.turn.Acquire(context.Background(), 1) // fails only with its context
 	defer s.turn.Release(1)
-	if s.failure = errors.New("the connection is closed"); s.running == nil {
+	s.failure = errors.New("the connection is closed")
+	if s.running == nil {
 		return nil
 	}
 	if err := s.finish(); !errors.Is(err, context.Canceled) {

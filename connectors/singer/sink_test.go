@@ -42,7 +42,8 @@ func (f *fixture) received() string {
 			Schema       struct{ Properties map[string]any }
 			Record       map[string]any
 		}
-		if expect.NoError(f.t, decoder.Decode(&m)); m.Record == nil {
+		expect.NoError(f.t, decoder.Decode(&m))
+		if m.Record == nil {
 			m.Record = m.Schema.Properties
 		}
 		messages = append(messages, fmt.Sprint(m.Type, " ", m.Stream, slices.Sorted(maps.Keys(m.Record))))

@@ -59,12 +59,14 @@ func (ts *targetSchema) loadLayout(ctx context.Context, tx *sql.Tx, spec connect
 		return nil, noTable(spec.Table.Name)
 	}
 	table := ts.targetTable(s, spec)
-	l := &layout{shape: s, forgiving: findToken(tokenize(s.definition), "CONFLICT") >= 0}
+	l := &layout{shape: s, hasConflictClause: findToken(tokenize(s.definition), "CONFLICT") >= 0}
 	if l.Layout, err = sqltarget.NewLayout(table, spec); err != nil {
 		return nil, err
 	}
 	byKey := *s
-	byKey.Key, byKey.collations, l.byKey = l.Names(l.Key), nil, &byKey
+	byKey.Key = l.Names(l.Key)
+	byKey.collations = nil
+	l.byKey = &byKey
 	index, _ := table.KeyIndex(spec.Table.Key)
 	for _, position := range l.Key {
 		collation, loose := index.Loose[s.Columns[position].Name]
@@ -144,14 +146,14 @@ func (ts *targetSchema) alterColumn(ctx context.Context, tx *sql.Tx, spec connec
 // keeps the rest of the definition, the indexes, and all triggers but those of
 // capture, whose absence makes a flow that reads this table load it again.
 func (ts *targetSchema) retype(ctx context.Context, tx *sql.Tx, s *shape, position int, field connectors.Column, origin sqltarget.Origin, key []string) error {
-	const aside = hiddenPrefix + "retyped"
+	const renamed = hiddenPrefix + "retyped"
 	attached, err := queryTexts(ctx, tx, `SELECT sql FROM sqlite_schema
 		WHERE tbl_name = ? COLLATE NOCASE AND type IN ('index', 'trigger') AND sql IS NOT NULL AND instr(name, ?) <> 1`, s.Name, hiddenPrefix)
 	if err != nil {
 		return err
 	}
 	// The legacy rename leaves views and foreign keys pointing at the name.
-	err = execAll(ctx, tx, "PRAGMA legacy_alter_table = ON", "ALTER TABLE "+quote(s.Name)+" RENAME TO "+aside)
+	err = execAll(ctx, tx, "PRAGMA legacy_alter_table = ON", "ALTER TABLE "+quote(s.Name)+" RENAME TO "+renamed)
 	if _, reset := tx.ExecContext(ctx, "PRAGMA legacy_alter_table = OFF"); err != nil || reset != nil {
 		return cmp.Or(err, reset)
 	}
@@ -160,10 +162,10 @@ func (ts *targetSchema) retype(ctx context.Context, tx *sql.Tx, s *shape, positi
 	}
 	old := s.Columns[position]
 	codecs := newCodecs([]connectors.Column{old, describeColumn(old.Name, declareType(field))}, key, ts.zone)
-	if err := copyRows(ctx, tx, s, aside, origin, &codecs[0], &codecs[1]); err != nil {
+	if err := copyRows(ctx, tx, s, renamed, origin, &codecs[0], &codecs[1]); err != nil {
 		return err
 	}
-	return execAll(ctx, tx, append([]string{"DROP TABLE " + aside}, attached...)...)
+	return execAll(ctx, tx, append([]string{"DROP TABLE " + renamed}, attached...)...)
 }
 
 // withType replaces the type of one column in a CREATE TABLE.

@@ -139,7 +139,7 @@ func (src *logSource) Capture(ctx context.Context, consumer string, tables []con
 	var end position
 	err = src.db.write(ctx, func(tx *sql.Tx) (err error) {
 		if err = capture.create(ctx, tx); err == nil {
-			err = capture.mend(ctx, tx, tables)
+			err = capture.repair(ctx, tx, tables)
 		}
 		if err == nil {
 			end, err = capture.end(ctx, tx)

@@ -102,14 +102,16 @@ func TestLogReportsDDL(t *testing.T) {
 			for range 2 {
 				r.at, r.table = at, table
 				f.must(r.start())
-				if r.catchUp(); describeChanges(r.altered) != want {
+				r.catchUp()
+				if describeChanges(r.altered) != want {
 					t.Errorf("altered = %s, want %s", describeChanges(r.altered), want)
 				}
 				r.stop()
 			}
 			f.must(r.start())
 			f.exec("INSERT INTO t (" + r.table.Key[0] + ") VALUES (7)")
-			if r.catchUp(); r.altered != nil {
+			r.catchUp()
+			if r.altered != nil {
 				t.Errorf("altered again: %s", describeChanges(r.altered))
 			}
 			r.expectRows(`SELECT json_array("` + strings.Join(connectors.ColumnNames(r.table.Columns), `", "`) + `") FROM t`)
@@ -134,7 +136,8 @@ func TestLogKeepsRowsOfADroppedTableAndFollowsItsSuccessor(t *testing.T) {
 	f := newFile(t, create, "INSERT INTO t VALUES (1, 1)")
 	r := f.follow("c", f.describe("t"))
 	f.exec("UPDATE t SET n = 2", "DROP TABLE t")
-	if r.catchUp(); describeChanges(r.altered) != "[] map[] dropped" || len(r.rows) != 1 {
+	r.catchUp()
+	if describeChanges(r.altered) != "[] map[] dropped" || len(r.rows) != 1 {
 		t.Errorf("altered = %s, rows = %v", describeChanges(r.altered), r.rows)
 	}
 	r.stop()
@@ -255,7 +258,8 @@ func TestAFileCapturedWithNoSealGetsOneAndIsNotReloaded(t *testing.T) {
 	f.exec("DROP TRIGGER "+seal, "INSERT INTO t VALUES (1)")
 	f.must(r.start())
 	f.exec("VACUUM", "INSERT INTO t VALUES (2)")
-	if r.catchUp(); r.altered != nil {
+	r.catchUp()
+	if r.altered != nil {
 		t.Errorf("altered = %s", describeChanges(r.altered))
 	}
 	r.expectRows("SELECT json_array(id) FROM t")

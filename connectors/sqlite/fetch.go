@@ -54,11 +54,13 @@ func (d *decoder) storedKeys(keys []connectors.Key) (all [][]connectors.Value) {
 			if stored[i], err = d.keyCodec(i).encode(v); err != nil || v.IsNull() {
 				stored[i] = plain(v)
 			}
-			if asText[i] = stored[i]; v.Kind() == connectors.KindBytes && !utf8.ValidString(v.Text()) && d.keyCodec(i).Kind != v.Kind() {
+			asText[i] = stored[i]
+			if v.Kind() == connectors.KindBytes && !utf8.ValidString(v.Text()) && d.keyCodec(i).Kind != v.Kind() {
 				asText[i] = connectors.Text(v.Text())
 			}
 		}
-		if all = append(all, stored); !slices.Equal(stored, asText) {
+		all = append(all, stored)
+		if !slices.Equal(stored, asText) {
 			all = append(all, asText)
 		}
 	}
@@ -90,7 +92,8 @@ func (rd *reader) Match(ctx context.Context, request connectors.MatchRequest, em
 			where = append(where, condition.Where)
 		} else if i := connectors.ColumnIndex(table.Columns, condition.Field); i >= 0 {
 			test, values := decoder.codecs[i].oneOf(condition.Values)
-			where, stored = append(where, test), append(stored, values...)
+			where = append(where, test)
+			stored = append(stored, values...)
 		}
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s t WHERE %s LIMIT %d", wantedList(table), quote(table.Name), strings.Join(where, " AND "), request.Limit)

@@ -119,7 +119,8 @@ func (f *file) scan(table connectors.Table) (rows []connectors.Record) {
 			rows = append(rows, batch...)
 			return nil
 		})
-		if f.must(err); request.After == nil {
+		f.must(err)
+		if request.After == nil {
 			return rows
 		}
 	}

@@ -36,7 +36,8 @@ func (c capture) history(ctx context.Context, tx *sql.Tx, condition string, args
 		fmt.Sprintf("SELECT seq, change FROM %s WHERE %s ORDER BY seq", c.schemas(), condition), args...)
 	changes := make([]schemaChange, len(entries))
 	for i, e := range entries {
-		if changes[i].seq = e.seq; json.Unmarshal(e.text, &changes[i]) != nil {
+		changes[i].seq = e.seq
+		if json.Unmarshal(e.text, &changes[i]) != nil {
 			return nil, errLogLost()
 		}
 	}

@@ -97,7 +97,8 @@ func (rd *reader) scanRange(ctx context.Context, request connectors.ScanRequest,
 		if left == 0 {
 			return at.cursor(), nil
 		}
-		if more = at.stage == stageNulls; more {
+		more = at.stage == stageNulls
+		if more {
 			at, err = rd.survey(ctx, r)
 			more = !at.lowest.IsNull()
 		}
@@ -120,7 +121,8 @@ func (rd *reader) readRange(ctx context.Context, r keyRange, at *rangePlace, lim
 	if err != nil {
 		return err
 	}
-	if at.after = storedValues(rows.cells[len(r.table.Columns):]); at.stage == stageStored {
+	at.after = storedValues(rows.cells[len(r.table.Columns):])
+	if at.stage == stageStored {
 		at.lowest = at.after[0]
 	}
 	return nil
@@ -149,7 +151,8 @@ func (rd *reader) survey(ctx context.Context, r keyRange) (at rangePlace, err er
 
 // note takes the next value in the stored order.
 func (p *rangePlace) note(stored connectors.Value, zone *time.Location) {
-	if p.highest = stored; p.lowest.IsNull() {
+	p.highest = stored
+	if p.lowest.IsNull() {
 		p.lowest = stored
 	}
 	micros, isDate := momentOf(stored.Text(), zone)

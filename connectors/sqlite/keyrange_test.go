@@ -26,7 +26,8 @@ func (f *file) scanRange(table string, from connectors.Value, chunkRows int, bet
 			}
 			return nil
 		})
-		if f.must(err); request.After == nil {
+		f.must(err)
+		if request.After == nil {
 			return fmt.Sprint(ids)
 		}
 		between()
@@ -80,7 +81,8 @@ func TestDatesWrittenDuringARangeAreLeftToTheNext(t *testing.T) {
 	got := f.scanRange("t", connectors.Null(), 1, func() {
 		f.exec("INSERT OR IGNORE INTO t VALUES (3, '2024-01-02T04:00:00-08:00'), (4, '2024-01-02T13:00:00Z')")
 	})
-	if got += f.scanRange("t", instant("2024-01-02T11:00:00Z"), 1, func() {}); got != "[1 2][2 3 4]" {
+	got += f.scanRange("t", instant("2024-01-02T11:00:00Z"), 1, func() {})
+	if got != "[1 2][2 3 4]" {
 		t.Errorf("two scans gave %s", got)
 	}
 }
@@ -93,7 +95,8 @@ func TestARangeLeavesAReadOnlyFileAsItIs(t *testing.T) {
 	f.conn = f.connect(nil)
 	got := f.scanRange("t", connectors.Int(4), 1, func() {})
 	after, err := os.ReadFile(f.path)
-	if f.must(err); got != "[2 1]" || string(before) != string(after) {
+	f.must(err)
+	if got != "[2 1]" || string(before) != string(after) {
 		t.Errorf("the range is %s, and the file changed: %t", got, string(before) != string(after))
 	}
 }

@@ -35,8 +35,8 @@ type changeLog struct {
 	capture capture
 	// asked holds the tables as they were requested.
 	asked []connectors.Table
-	// mended is a schema version at which the triggers and history were up to date.
-	mended atomic.Int64
+	// repairedAt is a schema version at which the triggers and history were up to date.
+	repairedAt atomic.Int64
 
 	// These belong to Read.
 	at       position
@@ -63,7 +63,7 @@ type followedTable struct {
 
 func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
 	l := &changeLog{db: src.db, reader: src.reader, followed: map[string]*followedTable{}, drained: -1}
-	l.mended.Store(-1)
+	l.repairedAt.Store(-1)
 	var err error
 	if l.capture, err = newCapture(request.Consumer); err != nil {
 		return nil, err
@@ -78,7 +78,8 @@ func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest
 				return nil, err
 			}
 		}
-		l.asked, l.followed[asked.Table.Name] = append(l.asked, asked.Table), followed
+		l.asked = append(l.asked, asked.Table)
+		l.followed[asked.Table.Name] = followed
 	}
 	if err := l.view(ctx, func(tx *sql.Tx) error { return l.capture.checkHolds(ctx, tx, l.at) }); err != nil {
 		return nil, err
@@ -94,16 +95,16 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 	for {
 		var repairs []repair
 		// It is read before the snapshot begins, since noting a dropped table leaves the version as it was.
-		mended := l.mended.Load()
+		repairedAt := l.repairedAt.Load()
 		err := l.db.read(ctx, func(tx *sql.Tx) error {
 			version, err := schemaVersion(ctx, tx)
-			if err == nil && version != mended {
+			if err == nil && version != repairedAt {
 				repairs, err = l.repairs(ctx, tx)
 			}
 			if err != nil || len(repairs) > 0 {
 				return err
 			}
-			l.mended.Store(version)
+			l.repairedAt.Store(version)
 			return work(tx)
 		})
 		if errors.Is(err, errTablesGone) {
@@ -113,7 +114,7 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 		if err != nil || len(repairs) == 0 {
 			return err
 		}
-		if err := l.db.write(ctx, func(tx *sql.Tx) error { return l.capture.mend(ctx, tx, l.asked) }); err != nil {
+		if err := l.db.write(ctx, func(tx *sql.Tx) error { return l.capture.repair(ctx, tx, l.asked) }); err != nil {
 			return err
 		}
 	}
@@ -164,7 +165,8 @@ func (l *changeLog) poll(ctx context.Context, maxChanges int) (batch connectors.
 		return connectors.LogBatch{}, err
 	}
 	if next != l.at || len(batch.Altered) > 0 {
-		l.at, batch.Position = next, next.encode()
+		l.at = next
+		batch.Position = next.encode()
 	}
 	return batch, nil
 }
@@ -181,7 +183,7 @@ func (l *changeLog) readSchemas(ctx context.Context, tx *sql.Tx, at *position) (
 		if followed == nil || change.seq <= followed.since.schema {
 			continue
 		}
-		followed.adopt(&change)
+		followed.setSchema(&change)
 		if change.Dropped {
 			change.Table = connectors.Table{Name: change.Table.Name}
 		}
@@ -206,13 +208,13 @@ func (l *changeLog) checkSchemas(ctx context.Context, tx *sql.Tx) (altered []con
 			if !last.Dropped && !last.Table.Equal(followed.table) {
 				altered = append(altered, connectors.TableChange{Table: last.Table, Refresh: true})
 			}
-			followed.adopt(last)
+			followed.setSchema(last)
 		}
 	}
 	return altered, nil
 }
 
-func (f *followedTable) adopt(change *schemaChange) {
+func (f *followedTable) setSchema(change *schemaChange) {
 	f.table, f.dropped, f.unchecked = change.Table, change.Dropped, false
 	f.since.note = max(f.since.note, change.StaleUntil)
 	f.gapAfter = max(f.gapAfter, change.GapAfter)
@@ -254,7 +256,8 @@ func (l *changeLog) Ack(ctx context.Context, at connectors.Position) error {
 	if isBusy(err) {
 		return nil
 	}
-	l.pruned, l.prunedAt = acked.note, time.Now()
+	l.pruned = acked.note
+	l.prunedAt = time.Now()
 	return err
 }
 

@@ -48,7 +48,8 @@ func (l *changeLog) readNotes(ctx context.Context, tx *sql.Tx, at *position, bat
 			readers[n.table] = l.reread(ctx, tx, followed, n.seq, notes[len(notes)-1].seq)
 		}
 		for _, change := range readers[n.table].changes(n) {
-			batch.Changes, batch.Committed = append(batch.Changes, change), n.time()
+			batch.Changes = append(batch.Changes, change)
+			batch.Committed = n.time()
 			size += change.Row.Size()
 		}
 		if n.what != noteMoved && (len(batch.Changes) >= maxChanges || size >= connectors.MaxBatchBytes) {

@@ -67,7 +67,8 @@ func (rd *reader) prepareQuery(ctx context.Context, query string) (columns []con
 			if connectors.ColumnIndex(columns, info.Name) >= 0 {
 				return connectors.WithRemedy(fmt.Errorf("the query has two columns named %q", info.Name), "rename one with AS")
 			}
-			columns, aliases[i] = append(columns, describeColumn(info.Name, info.DeclType)), strconv.Itoa(i)
+			columns = append(columns, describeColumn(info.Name, info.DeclType))
+			aliases[i] = strconv.Itoa(i)
 		}
 		wrapped = fmt.Sprintf("WITH %squery(%s) AS (%s) SELECT %s FROM %[1]squery t", hiddenPrefix, quoteAll(aliases), query, selectList(aliases))
 		if _, err := raw.(describer).ColumnInfo(wrapped); err != nil {

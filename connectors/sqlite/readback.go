@@ -22,7 +22,8 @@ func (dst *sink) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (
 		l, err := dst.schema.loadLayout(ctx, tx, spec)
 		if err == nil {
 			r.layout.Store(l)
-			r.table, r.decoder = l.byKey.Table, newDecoder(l.byKey.Table, dst.schema.zone)
+			r.table = l.byKey.Table
+			r.decoder = newDecoder(l.byKey.Table, dst.schema.zone)
 		}
 		return err
 	})

@@ -124,7 +124,8 @@ func (rd *reader) readPage(ctx context.Context, tx *sql.Tx, table connectors.Tab
 	}
 	at.pastNulls = at.pastNulls || !slices.ContainsFunc(s.Key, s.mayBeNull) || s.rowid() == ""
 	rows := runQuery(ctx, tx, s.pageQuery([]string{wantedList(table)}, *at), at.arguments()...)
-	if batch = newDecoder(table, rd.zone).batch(rows, limit); len(batch) > 0 {
+	batch = newDecoder(table, rd.zone).batch(rows, limit)
+	if len(batch) > 0 {
 		at.after = storedValues(rows.cells[len(s.Columns):])
 		more = rows.next()
 	}
@@ -227,7 +228,8 @@ func (rd *reader) Split(ctx context.Context, table connectors.Table, ranges int)
 				return rows.close()
 			}
 			at.after = storedValues(rows.cells)
-			bounds, err = append(bounds, at.cursor()), rows.close()
+			bounds = append(bounds, at.cursor())
+			err = rows.close()
 		}
 		return err
 	})

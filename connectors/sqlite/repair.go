@@ -21,7 +21,7 @@ type repair struct {
 	change *schemaChange
 }
 
-// repairs finds what mend would do.
+// repairs finds what repair would do.
 func (c capture) repairs(ctx context.Context, tx *sql.Tx, tables []connectors.Table) ([]repair, error) {
 	latest, err := c.latest(ctx, tx)
 	if err != nil {
@@ -87,7 +87,8 @@ func (c capture) repairFor(ctx context.Context, tx *sql.Tx, asked connectors.Tab
 	unseen := func(conflict string) bool { return !strings.Contains(installed[roleBeforeInsert], conflict) }
 	change.Refresh = change.Refresh || slices.ContainsFunc(wanted.conflicts(), unseen)
 	if !change.Refresh && change.Table.Equal(last.Table) && len(change.Renamed) == 0 {
-		if r.change = nil; maps.Equal(installed, r.triggers) && seal != 0 {
+		r.change = nil
+		if maps.Equal(installed, r.triggers) && seal != 0 {
 			return nil, nil
 		}
 	}
@@ -108,8 +109,8 @@ func (c capture) installed(ctx context.Context, tx *sql.Tx, table string, seal i
 	return byRole, err
 }
 
-// mend installs the triggers that the tables need now, and records what changed.
-func (c capture) mend(ctx context.Context, tx *sql.Tx, tables []connectors.Table) error {
+// repair installs the triggers that the tables need now, and records what changed.
+func (c capture) repair(ctx context.Context, tx *sql.Tx, tables []connectors.Table) error {
 	repairs, err := c.repairs(ctx, tx, tables)
 	if err != nil || len(repairs) == 0 {
 		return err

@@ -59,12 +59,14 @@ func (r *replica) catchUp() {
 		batch, err := r.log.Read(r.f.Context(), 3)
 		r.f.must(err)
 		for _, change := range batch.Changes {
-			if r.rows[change.Key.ID()] = change.Row; change.Op == connectors.OpDelete {
+			r.rows[change.Key.ID()] = change.Row
+			if change.Op == connectors.OpDelete {
 				delete(r.rows, change.Key.ID())
 			}
 		}
 		for _, change := range batch.Altered {
-			if r.altered = append(r.altered, change); !change.Dropped {
+			r.altered = append(r.altered, change)
+			if !change.Dropped {
 				r.table = change.Table
 			}
 			if change.Refresh {

@@ -48,7 +48,8 @@ func (dst *sink) Inspect(ctx context.Context, table string) (connectors.TableSta
 	state := connectors.TableState{Empty: true}
 	err := dst.db.read(ctx, func(tx *sql.Tx) error {
 		s, err := targetShape(ctx, tx, table)
-		if state.Exists = s != nil; !state.Exists {
+		state.Exists = s != nil
+		if !state.Exists {
 			return err
 		}
 		return tx.QueryRowContext(ctx, "SELECT NOT EXISTS (SELECT 1 FROM "+quote(table)+")").Scan(&state.Empty)

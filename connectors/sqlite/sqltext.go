@@ -98,11 +98,14 @@ func splitList(tokens []token) (items [][]token, rest []token) {
 	for i, t := range tokens {
 		switch {
 		case t.is("("):
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				start = i + 1
 			}
 		case depth == 1 && t.is(",", ")"):
-			if items, start = append(items, tokens[start:i]), i+1; t.is(")") {
+			items = append(items, tokens[start:i])
+			start = i + 1
+			if t.is(")") {
 				return items, tokens[start:]
 			}
 		case t.is(")"):

@@ -30,8 +30,8 @@ type layout struct {
 	// byKey is the table seen through the index on the flow's key.
 	byKey *shape
 	keys  []codec
-	// forgiving means that a constraint may replace or skip rows unless it is overruled.
-	forgiving bool
+	// hasConflictClause means that a constraint may replace or skip rows unless it is overruled.
+	hasConflictClause bool
 }
 
 // current follows DDL by others, such as a second flow that adds a column.

@@ -72,7 +72,8 @@ func TestWrittenValuesReadBackTheSameOrAreRejected(t *testing.T) {
 		var rows []connectors.Record
 		var rejected []int
 		for _, v := range slices.Concat(c.fits, c.misfits) {
-			if rows = append(rows, connectortest.Row("k", v, "v", v)); len(rows) > len(c.fits) {
+			rows = append(rows, connectortest.Row("k", v, "v", v))
+			if len(rows) > len(c.fits) {
 				rejected = append(rejected, len(rows)-1)
 			}
 		}
@@ -143,7 +144,8 @@ func TestRetypeKeepsTheRestOfTheTable(t *testing.T) {
 	f.expect("SELECT price FROM prices ORDER BY 1", "1.500; 123456789012345678901.001")
 	f.expect("SELECT id FROM child", "2")
 	f.expect(`SELECT name FROM pragma_index_list('t') UNION ALL SELECT "table" FROM pragma_foreign_key_list('child')`, "by_price; t")
-	if reader.catchUp(); len(reader.rows) != 2 {
+	reader.catchUp()
+	if len(reader.rows) != 2 {
 		t.Errorf("a flow that reads the table has %v", reader.rows)
 	}
 }
@@ -163,12 +165,13 @@ func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 	} {
 		name := fmt.Sprint("t", i)
 		f.exec("CREATE TABLE " + name + " (" + strings.Replace(fitting, c[0], c[1], 1) + ")")
-		if findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...)}); c[2] == "" {
+		findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...)})
+		if c[2] == "" {
 			f.must(findings.Err())
 		} else {
 			f.expectError(findings.Err(), c[2])
 		}
-		findings := connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...), Recreate: true})
+		findings = connectors.CheckTarget(t.Context(), f.conn, connectors.TargetSpec{Table: keyed(name, columns...), Recreate: true})
 		f.must(findings.Err())
 	}
 	for name, want := range map[string]string{"v": "is a view", "T0": `for the table "t0"`, "sqlite_x": "cannot be named", "_TAP_x": "cannot be named"} {

@@ -81,7 +81,7 @@ func (l *layout) delete(ctx context.Context, tx *sql.Tx, rows []sqltarget.Row) (
 // upsertStatement changes no row but the one whose key is exactly the same.
 func (l *layout) upsertStatement(group *sqltarget.Group) string {
 	verb := "INSERT"
-	if l.forgiving {
+	if l.hasConflictClause {
 		verb = "INSERT OR ABORT" // not always, since it overrules the statements of triggers too
 	}
 	if len(group.Insert) == 0 {

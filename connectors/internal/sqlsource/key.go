@@ -11,7 +11,8 @@ import (
 func KeyIndexes(table connectors.Table) ([]int, error) {
 	indexes := make([]int, len(table.Key))
 	for i, name := range table.Key {
-		if indexes[i] = connectors.ColumnIndex(table.Columns, name); indexes[i] < 0 {
+		indexes[i] = connectors.ColumnIndex(table.Columns, name)
+		if indexes[i] < 0 {
 			return nil, connectors.WithRemedy(fmt.Errorf("%s has no column %q, which is part of its key", table.Name, name), "name other columns with pk=")
 		}
 	}

@@ -83,7 +83,8 @@ func fitDate(v connectors.Value, column *connectors.Column, zone *time.Location)
 	switch {
 	case column.Kind == v.Kind():
 	case column.Kind == connectors.KindDate:
-		if fitted = connectors.Date(t); t.Format("150405.999999") != "000000" {
+		fitted = connectors.Date(t)
+		if t.Format("150405.999999") != "000000" {
 			return v, errors.New("it has a time of day")
 		}
 	case column.Kind == connectors.KindInstant:
@@ -91,7 +92,8 @@ func fitDate(v connectors.Value, column *connectors.Column, zone *time.Location)
 	case v.Kind() == connectors.KindDate:
 		fitted = connectors.DateTime(t, zone)
 	default:
-		if fitted = connectors.DateTime(t.In(zone), zone); fitted.UnixMicro() != v.UnixMicro() {
+		fitted = connectors.DateTime(t.In(zone), zone)
+		if fitted.UnixMicro() != v.UnixMicro() {
 			return v, fmt.Errorf("the clocks of %s show that time twice", zone)
 		}
 	}

@@ -26,7 +26,8 @@ const (
 // Note is the comment for a field's new column of the given type.
 func Note(field connectors.Column, native string) string {
 	start := plannedNote
-	if field.Nullable = true; field.Equal(connectors.Widest(field.Name, field.Kind)) {
+	field.Nullable = true
+	if field.Equal(connectors.Widest(field.Name, field.Kind)) {
 		start = inferredNote
 	}
 	return start + field.Kind.String() + noteEnd(native)

@@ -47,7 +47,8 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 		l.Key, l.keyKinds = append(l.Key, position), append(l.keyKinds, field.Kind)
 	}
 	if spec.MarkDeleted {
-		if l.DeletedAt = table.Find(connectors.DeletedAtField); l.DeletedAt < 0 {
+		l.DeletedAt = table.Find(connectors.DeletedAtField)
+		if l.DeletedAt < 0 {
 			return nil, table.missingColumn(spec, connectors.DeletedAtField)
 		}
 	}

@@ -141,7 +141,8 @@ func (l *Layout) widening(position int, values connectors.Inference, quoted stri
 
 // Own finds a column that may be widened.
 func (l *Layout) Own(name string) (position int, err error) {
-	if position = l.Find(name); position < 0 || !l.Columns[position].Origin.IsOwn() {
+	position = l.Find(name)
+	if position < 0 || !l.Columns[position].Origin.IsOwn() {
 		return -1, connectors.Transient(fmt.Errorf("%s: %w", l.Name, connectors.ErrSchemaChanged))
 	}
 	return position, nil

@@ -44,7 +44,8 @@ func heldInJSON(v connectors.Value) connectors.Value {
 		return connectors.Array(all(v.Array()))
 	default:
 		var d document
-		if v = d.visit(v); d.patches != nil {
+		v = d.visit(v)
+		if d.patches != nil {
 			return d.patches[1]
 		}
 		return v

@@ -68,13 +68,15 @@ func (c *Codec) appendArray(dst []byte, array connectors.Value) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		switch start := len(dst); {
+		start := len(dst)
+		switch {
 		case v.IsSQLNull():
 			dst = append(dst, "NULL"...)
 		case c.isDimension(v):
 			dst = c.appendArray(dst, v)
 		default:
-			if dst = c.element.appendText(dst, v); needsQuotes(dst[start:]) {
+			dst = c.element.appendText(dst, v)
+			if needsQuotes(dst[start:]) {
 				dst = append(slices.Insert(escape(dst, start, &elementEscapes), start, '"'), '"')
 			}
 		}

@@ -138,7 +138,8 @@ func appendNumeric(dst []byte, text string) (_ []byte, ok bool) {
 	ok = len(text) <= maxDigits
 	appendGroups := func(digits string, from, to int) {
 		for n, i := uint16(0), from; i < to; i++ {
-			if n *= 10; i >= 0 && i < len(digits) {
+			n *= 10
+			if i >= 0 && i < len(digits) {
 				n, ok = n+uint16(digits[i]-'0'), ok && digits[i]-'0' <= 9
 			}
 			if (i-from)%group == group-1 {

@@ -215,7 +215,8 @@ func (c *Codec) storeTime(v connectors.Value) (connectors.Value, error) {
 	if err != nil {
 		return v, err
 	}
-	if v = withoutTrailingZeros(v); strings.IndexByte(v.Text(), ':') != len("24") || v.Text() > "24:00:00" {
+	v = withoutTrailingZeros(v)
+	if strings.IndexByte(v.Text(), ':') != len("24") || v.Text() > "24:00:00" {
 		return v, errors.New("it is not a time of day")
 	}
 	return v, nil

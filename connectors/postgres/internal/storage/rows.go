@@ -42,7 +42,8 @@ func appendTextRows(dst []byte, codecs []*Codec, rows []sqltarget.Row) []byte {
 			if i > 0 {
 				dst = append(dst, '\t')
 			}
-			if start := len(dst); v.IsSQLNull() {
+			start := len(dst)
+			if v.IsSQLNull() {
 				dst = append(dst, `\N`...)
 			} else {
 				dst = escape(codecs[i].appendText(dst, v), start, &copyEscapes)

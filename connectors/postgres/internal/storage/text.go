@@ -78,7 +78,8 @@ func escape(text []byte, start int, table *escapes) []byte {
 	text = slices.Grow(text, extra)[:len(text)+extra]
 	for ; extra > 0; from-- {
 		b := text[from]
-		if text[from+extra] = b; table[b] != 0 {
+		text[from+extra] = b
+		if table[b] != 0 {
 			text[from+extra], text[from+extra-1] = table[b], '\\'
 			extra--
 		}
