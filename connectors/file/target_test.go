@@ -12,7 +12,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tap/connectors"
 	c "tap/connectors"
 	"tap/internal/expect"
 )
@@ -137,7 +136,7 @@ func TestATailTornAtAnyByteIsRepaired(t *testing.T) {
 		target := openTarget(t, d, spec)
 		write(t, target, insert(t, `{"id":1,"v":"a"}`))
 		expect.NoError(t, d.Flush(t.Context()))
-		spec.Resume, spec.Memo = true, connectors.Memo(target)
+		spec.Resume, spec.Memo = true, c.Memo(target)
 		for cut := range len(test.unsaved) + 1 {
 			put(t, d, test.before+test.unsaved+test.unsaved[:cut])
 			openTarget(t, openFolder(t, test.driver, d.path, nil), spec)
@@ -169,7 +168,7 @@ func TestAFileThatHasVanishedOrBeenReplacedIsNotResumed(t *testing.T) {
 	target := openTarget(t, d, spec)
 	write(t, target, insert(t, `{"id":1}`))
 	expect.NoError(t, d.Flush(t.Context()))
-	spec.Resume, spec.Memo = true, connectors.Memo(target)
+	spec.Resume, spec.Memo = true, c.Memo(target)
 	expectLost := func() {
 		t.Helper()
 		_, openErr := d.OpenTarget(t.Context(), spec)

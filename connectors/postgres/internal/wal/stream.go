@@ -138,9 +138,10 @@ func (s *Stream) Next(m *Message) error {
 			return err
 		case *pgproto3.CopyData:
 			err = m.parse(received.Data)
-			if m.Type == Begin {
+			switch m.Type {
+			case Begin:
 				s.socket.backlog = m.isBacklog()
-			} else if m.Type == Keepalive {
+			case Keepalive:
 				s.socket.backlog = false
 			}
 			return err
