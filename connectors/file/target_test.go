@@ -12,7 +12,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tap/connectors"
 	c "tap/connectors"
 	"tap/internal/expect"
 )
@@ -94,7 +93,8 @@ func TestAnyTextComesBackAsItWasWritten(t *testing.T) {
 	table, err := d.Describe(t.Context(), "t")
 	expect.NoError(t, err)
 	rows, err := scan(t, d, table)
-	if expect.NoError(t, err); len(rows) != len(writes) {
+	expect.NoError(t, err)
+	if len(rows) != len(writes) {
 		t.Fatalf("got %d rows", len(rows))
 	}
 	for i, row := range rows {
@@ -136,7 +136,7 @@ func TestATailTornAtAnyByteIsRepaired(t *testing.T) {
 		target := openTarget(t, d, spec)
 		write(t, target, insert(t, `{"id":1,"v":"a"}`))
 		expect.NoError(t, d.Flush(t.Context()))
-		spec.Resume, spec.Memo = true, connectors.Memo(target)
+		spec.Resume, spec.Memo = true, c.Memo(target)
 		for cut := range len(test.unsaved) + 1 {
 			put(t, d, test.before+test.unsaved+test.unsaved[:cut])
 			openTarget(t, openFolder(t, test.driver, d.path, nil), spec)
@@ -168,7 +168,7 @@ func TestAFileThatHasVanishedOrBeenReplacedIsNotResumed(t *testing.T) {
 	target := openTarget(t, d, spec)
 	write(t, target, insert(t, `{"id":1}`))
 	expect.NoError(t, d.Flush(t.Context()))
-	spec.Resume, spec.Memo = true, connectors.Memo(target)
+	spec.Resume, spec.Memo = true, c.Memo(target)
 	expectLost := func() {
 		t.Helper()
 		_, openErr := d.OpenTarget(t.Context(), spec)
@@ -223,7 +223,8 @@ func TestTwoWritersNeverShareALine(t *testing.T) {
 func TestRowsThatAFileCannotHoldAreRejected(t *testing.T) {
 	d := openFolder(t, CSV(), t.TempDir(), c.Options{"encoding": "windows-1252"})
 	rejections, err := openTarget(t, d, specOf(false, "é")).Write(t.Context(), []c.Write{insert(t, `{"é":"日"}`), insert(t, `{"é":"ü"}`), insert(t, `{"_op":1}`)})
-	if expect.NoError(t, err); len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
+	expect.NoError(t, err)
+	if len(rejections) != 2 || rejections[0].Index != 0 || rejections[1].Index != 2 {
 		t.Fatalf("got %v", rejections)
 	}
 	expect.Error(t, rejections[0].Cause, "windows-1252 lacks")

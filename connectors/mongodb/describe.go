@@ -22,8 +22,8 @@ const (
 
 // Describe samples the oldest and the newest documents, which gives the same
 // answer each time and shows fields that were added late.
-func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, error) {
-	info, err := c.existing(ctx, name)
+func (r *reader) Describe(ctx context.Context, name string) (connectors.Table, error) {
+	info, err := r.client.existing(ctx, name)
 	if err != nil {
 		return connectors.Table{}, err
 	}
@@ -35,25 +35,27 @@ func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, err
 		sample.field(idField)
 	}
 	for _, order := range orders {
-		if err := c.sample(ctx, name, order, &sample); err != nil {
+		if err := r.sample(ctx, name, order, &sample); err != nil {
 			return connectors.Table{}, err
 		}
 	}
-	if table.Columns = sample.columns(); !table.View {
+	table.Columns = sample.columns()
+	if !table.View {
 		table.Columns[0].Nullable = false
 	}
 	return table, nil
 }
 
-func (c *conn) sample(ctx context.Context, table string, order bson.M, into *fieldSample) error {
+func (r *reader) sample(ctx context.Context, table string, order bson.M, into *fieldSample) error {
 	settings := options.Find().SetSort(order).SetLimit(sampleRows).SetBatchSize(sampleBatchRows)
 	size := 0
-	for document, err := range c.documents(ctx, func() (*mongo.Cursor, error) { return c.latest(table).Find(ctx, bson.D{}, settings) }) {
+	for document, err := range r.documents(ctx, func() (*mongo.Cursor, error) { return r.client.latest(table).Find(ctx, bson.D{}, settings) }) {
 		if err != nil {
-			return c.explain(err)
+			return r.client.explain(err)
 		}
 		into.addFields(document)
-		if size += len(document); size > sampleBytes {
+		size += len(document)
+		if size > sampleBytes {
 			break
 		}
 	}
@@ -76,7 +78,8 @@ func (s *fieldSample) field(name string) *fieldSample {
 		if s.fields == nil {
 			s.fields = map[string]*fieldSample{}
 		}
-		s.names, s.fields[name] = append(s.names, name), &fieldSample{}
+		s.names = append(s.names, name)
+		s.fields[name] = &fieldSample{}
 	}
 	return s.fields[name]
 }
@@ -109,7 +112,8 @@ func (s *fieldSample) add(v bson.RawValue) {
 	default:
 		scalar := new(decoder).rawValue(v)
 		_, isUUID := scalar.UUID()
-		kind, s.notUUID = scalar.Kind(), s.notUUID || !isUUID
+		kind = scalar.Kind()
+		s.notUUID = s.notUUID || !isUUID
 	}
 	s.kind = commonKind(s.kind, kind)
 	if name := typeName(v.Type); !slices.Contains(s.types, name) {

@@ -9,20 +9,18 @@ import (
 	"tap/connectors"
 )
 
-var _ connectors.ReadBackSink = (*conn)(nil)
-
-func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
+func (dst *sink) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
 	last, err := parseMemo(spec.Memo)
 	if err != nil {
 		return nil, err
 	}
-	info, err := c.existing(ctx, spec.Table.Name)
+	info, err := dst.client.existing(ctx, spec.Table.Name)
 	if err != nil {
 		return nil, err
 	}
 	spec.Resume = true // the memo's choices stand, if it is of this collection
-	t := &target{conn: c, spec: spec, info: info}
-	t.keying, err = c.chooseKeying(ctx, spec, info, last)
+	t := dst.newTarget(spec, info)
+	t.keying, err = dst.chooseKeying(ctx, spec, info, last)
 	return t, err
 }
 
@@ -31,7 +29,8 @@ func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
 	var e encoder
 	start := e.begin()
 	t.appendFields(&e, &write, everyField)
-	if e.end(start); e.err != nil {
+	e.end(start)
+	if e.err != nil {
 		return connectors.Record{}, e.err
 	}
 	return new(decoder).decode(e.buf)
@@ -49,7 +48,8 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 		var filter encoder
 		filter.begin()
 		filter.matchAny(t.filterFields(), located[start:end])
-		if filter.end(0); filter.err != nil {
+		filter.end(0)
+		if filter.err != nil {
 			return filter.err
 		}
 		if err := t.emitMatches(ctx, bson.Raw(filter.buf), emit); err != nil {
@@ -60,8 +60,8 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 }
 
 func (t *target) emitMatches(ctx context.Context, filter any, emit func(connectors.Key, connectors.Record) error) error {
-	query := func() (*mongo.Cursor, error) { return t.conn.latest(t.spec.Table.Name).Find(ctx, filter) }
-	return t.conn.emitBatches(t.conn.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
+	query := func() (*mongo.Cursor, error) { return t.client.latest(t.spec.Table.Name).Find(ctx, filter) }
+	return t.reader.emitBatches(t.reader.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
 		for _, document := range documents {
 			key := t.keyOfID(document.Get(idField))
 			if t.byFields {

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"tap/connectors"
@@ -21,11 +22,11 @@ type followed struct {
 	// The table's events are skipped until the stream has reached both of these.
 	// since is the caller's, and skipTo is kept in the position.
 	since, skipTo *binlog.Point
-	// doubt is set when the server has another schema than layout. DDL before
-	// that point must explain it, or else the server's schema is adopted there.
-	doubt *binlog.Point
-	// misfits counts the table maps in a row that disagreed with the server's own schema.
-	misfits int
+	// recheckAt is set when the server has another schema than layout. DDL before
+	// that point must explain it, or else the table takes the server's schema there.
+	recheckAt *binlog.Point
+	// mismatches counts the table maps in a row that disagreed with the server's own schema.
+	mismatches int
 	// These are from the table's latest [definition].
 	hashes           int
 	engine           string
@@ -42,18 +43,37 @@ func (t *followed) is(described *connectors.Table) bool {
 	return described.Equal(t.layout.Table)
 }
 
+// followedTables is keyed by folded name.
+type followedTables map[string]*followed
+
+func (all followedTables) names() (names []string) {
+	for _, table := range all {
+		names = append(names, table.name)
+	}
+	return names
+}
+
+func (all followedTables) myISAM() (tables []*followed) {
+	for _, table := range all {
+		if table.engine == engineMyISAM && !table.skipped() {
+			tables = append(tables, table)
+		}
+	}
+	return tables
+}
+
 func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
 	name := request.Table.Name
-	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.conn.newLayout(request.Table)}
+	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.decoder.newLayout(request.Table)}
 	if request.Since != nil {
 		since, err := decodePosition(request.Since)
 		if err != nil {
 			return err
 		}
-		table.since = l.ahead(since.Point)
+		table.since = l.stream.ahead(since.Point)
 	}
 	if skipTo, ok := from.Skips[name]; ok {
-		table.skipTo = l.ahead(skipTo)
+		table.skipTo = l.stream.ahead(skipTo)
 	}
 	for _, mark := range []*binlog.Point{table.since, table.skipTo} {
 		if mark != nil && mark.Server != l.stream.Point().Server {
@@ -63,21 +83,13 @@ func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, fro
 		}
 	}
 	table.dropped = len(request.Table.Columns) == 0 || table.since == nil && slices.Contains(from.Dropped, name)
-	l.tables[l.conn.fold(name)], l.marked[table] = table, true
+	l.tables[l.db.fold(name)], l.marked[table] = table, true
 	return l.compare(ctx, table)
-}
-
-// ahead is nil for a point that the stream has reached.
-func (l *changeLog) ahead(point binlog.Point) *binlog.Point {
-	if l.stream.Reached(point) {
-		return nil
-	}
-	return &point
 }
 
 // active finds a table whose events are being read, or gives nil.
 func (l *changeLog) active(name string) *followed {
-	if table := l.tables[l.conn.fold(name)]; table != nil && !table.skipped() {
+	if table := l.tables[l.db.fold(name)]; table != nil && !table.skipped() {
 		return table
 	}
 	return nil
@@ -87,17 +99,17 @@ func (l *changeLog) active(name string) *followed {
 func (l *changeLog) checkMarks(ctx context.Context) error {
 	for table := range l.marked {
 		if table.since != nil {
-			table.since = l.ahead(*table.since)
+			table.since = l.stream.ahead(*table.since)
 		}
 		if table.skipTo != nil {
-			table.skipTo = l.ahead(*table.skipTo)
+			table.skipTo = l.stream.ahead(*table.skipTo)
 		}
-		if table.doubt != nil && l.stream.Reached(*table.doubt) {
-			if err := l.resolveDoubt(ctx, table); err != nil {
+		if table.recheckAt != nil && l.stream.Reached(*table.recheckAt) {
+			if err := l.recheck(ctx, table); err != nil {
 				return err
 			}
 		}
-		if !table.skipped() && table.doubt == nil {
+		if !table.skipped() && table.recheckAt == nil {
 			delete(l.marked, table)
 		}
 	}
@@ -107,39 +119,41 @@ func (l *changeLog) checkMarks(ctx context.Context) error {
 // compare checks a table against the server. All DDL that the server's answer
 // reflects is logged before the end that is read after it.
 func (l *changeLog) compare(ctx context.Context, table *followed) error {
-	table.doubt = nil
+	table.recheckAt = nil
 	described, err := l.describe(ctx, table)
 	if err != nil || table.is(described) {
 		return err
 	}
-	end, err := l.conn.logEnd(ctx)
-	table.doubt, l.marked[table] = &end, true
+	end, err := l.serverLog.logEnd(ctx)
+	table.recheckAt, l.marked[table] = &end, true
 	return err
 }
 
-func (l *changeLog) resolveDoubt(ctx context.Context, table *followed) error {
-	table.doubt = nil
+func (l *changeLog) recheck(ctx context.Context, table *followed) error {
+	table.recheckAt = nil
 	described, err := l.describe(ctx, table)
 	if err != nil || table.is(described) {
 		return err
 	}
-	return l.adopt(ctx, table, "its schema is not what the log led to")
+	return l.resync(ctx, table, "its schema is not what the log led to")
 }
 
 // describe gives a table as it is now, or nil.
 func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.Table, error) {
-	described, err := l.conn.describeLogged(ctx, table.name)
+	described, err := l.catalog.describeLogged(ctx, table.name)
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil
 	}
-	table.hashes, table.engine, table.hasSessionValues = described.hashes, described.engine, described.hasSessionValues
+	table.hashes = described.hashes
+	table.engine = described.engine
+	table.hasSessionValues = described.hasSessionValues
 	return new(sqlsource.WithKeyOf(table.layout.Table, described.Table)), err
 }
 
-// adopt takes the table as it is now, and has a refresh stand in for its events
-// up to the end of the log. The schema is that of the end if it is the same
-// before the end is read and after all that precedes it has become visible.
-func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) error {
+// resync takes the table's current schema, skips its events up to the end of the log,
+// and asks for a refresh in their place. The schema is the one at that end if it is the same
+// before the end is read and after all earlier commits have become visible.
+func (l *changeLog) resync(ctx context.Context, table *followed, reason string) error {
 	now := followed{layout: table.layout, dropped: table.dropped}
 	var end binlog.Point
 	for first := true; ; first = false {
@@ -150,33 +164,30 @@ func (l *changeLog) adopt(ctx context.Context, table *followed, reason string) e
 		if !first && now.is(described) {
 			break
 		}
-		if now.dropped = described == nil; !now.dropped {
-			now.layout = l.conn.newLayout(*described)
+		now.dropped = described == nil
+		if !now.dropped {
+			now.layout = l.decoder.newLayout(*described)
 		}
-		if end, err = l.conn.lastingEnd(ctx); err != nil {
+		if end, err = l.serverLog.logEndWithGTIDs(ctx); err != nil {
 			return err
 		}
-		if err := l.conn.awaitLoggedCommits(ctx); err != nil {
+		if err := l.serverLog.awaitLoggedCommits(ctx); err != nil {
 			return err
 		}
 	}
-	table.layout, table.dropped, table.doubt = now.layout, now.dropped, nil
-	table.skipTo, l.marked[table] = l.ahead(end), true
+	table.layout, table.dropped, table.recheckAt = now.layout, now.dropped, nil
+	table.skipTo = l.stream.ahead(end)
+	l.marked[table] = true
 	if table.dropped {
-		l.drop(table)
+		l.batch.drop(table)
 	}
 	l.refresh(table, reason)
 	return nil
 }
 
-func (l *changeLog) drop(table *followed) {
-	table.dropped, table.doubt = true, nil
-	l.batch.alter(connectors.TableChange{Table: connectors.Table{Name: table.name}, Dropped: true})
-}
-
 func (l *changeLog) refresh(table *followed, reason string) {
 	if !table.dropped {
-		l.conn.log.Info("the table must be read again", "table", table.name, "reason", reason)
+		l.db.log.Info("the table must be read again", "table", table.name, "reason", reason)
 		l.batch.alter(connectors.TableChange{Table: table.layout.Table, Refresh: true})
 	}
 }
@@ -187,4 +198,21 @@ func (l *changeLog) refreshAll(reason string) {
 			l.refresh(table, reason)
 		}
 	}
+}
+
+// refreshMembers reloads MyISAM tables that may have been changed through another
+// table, if that is a MERGE table or cannot be seen.
+func (l *changeLog) refreshMembers(ctx context.Context, database, through string, members []*followed) error {
+	if len(members) == 0 {
+		return nil
+	}
+	rows, err := l.db.rows(ctx, fmt.Sprintf("SELECT LOWER(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s",
+		quoteText(database), quoteText(through)))
+	if err != nil || len(rows) > 0 && rows[0][0] != engineMerge {
+		return err
+	}
+	for _, table := range members {
+		l.refresh(table, "it may have been changed through the MERGE table "+through)
+	}
+	return nil
 }

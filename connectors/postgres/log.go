@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
@@ -15,7 +16,12 @@ import (
 // changeLog follows tables through a slot. Only the goroutine in Read touches
 // it, apart from shared.
 type changeLog struct {
-	conn      *conn
+	db        *pool
+	catalog   *catalog
+	reader    *reader
+	slots     *slotManager
+	publisher *publisher
+
 	consumer  string
 	tables    []*followedTable
 	stopGuard func()
@@ -25,6 +31,7 @@ type changeLog struct {
 	returned connectors.Position
 	reading
 	batch   batch
+	tuples  tupleDecoder
 	watch   watch
 	visible snapshot
 
@@ -40,21 +47,25 @@ type changeLog struct {
 	}
 }
 
-func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
 	from, err := decodePosition(request.From)
 	if err != nil {
 		return nil, err
 	}
-	l := &changeLog{conn: c, consumer: request.Consumer, at: from, returned: request.From}
-	l.batch.rereadLimit, l.shared.asked.Inspections = firstRereadLimit, from.Inspections
+	l := &changeLog{
+		db: src.db, catalog: src.catalog, reader: src.reader, slots: src.slots, publisher: src.publisher,
+		consumer: request.Consumer, at: from, returned: request.From,
+	}
+	l.batch.rereadLimit = firstRereadLimit
+	l.shared.asked.Inspections = from.Inspections
 	for _, wanted := range request.Tables {
-		table, err := c.follow(wanted, from)
+		table, err := newFollowedTable(wanted, from, src.reader.zone)
 		if err != nil {
 			return nil, err
 		}
 		l.tables = append(l.tables, table)
 	}
-	l.stopGuard = c.guardPublication(ctx, c.ownName(request.Consumer))
+	l.stopGuard = src.publisher.guardPublication(ctx, src.slots.ownName(request.Consumer))
 	if err := l.start(ctx); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
@@ -65,7 +76,7 @@ func (l *changeLog) start(ctx context.Context) error {
 	if err := l.skipRestore(ctx); err != nil {
 		return err
 	}
-	stream, start, timeline, err := l.conn.openStream(ctx, l.consumer, l.at)
+	stream, start, timeline, err := l.slots.openStream(ctx, l.consumer, l.at)
 	if err != nil {
 		return err
 	}
@@ -74,7 +85,7 @@ func (l *changeLog) start(ctx context.Context) error {
 	l.shared.Lock()
 	l.shared.stream, l.shared.resumed = stream, false
 	l.shared.Unlock()
-	return l.lookForDDL(ctx)
+	return l.detectDDL(ctx)
 }
 
 func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
@@ -104,13 +115,15 @@ func (l *changeLog) read(ctx context.Context, maxChanges int) (batch connectors.
 			return batch, err
 		}
 	}
-	if len(l.batch.suspects) > 0 {
+	if len(l.batch.stale) > 0 {
 		if batch.Altered, err = l.alter(ctx); err != nil {
 			return batch, err
 		}
 	}
-	maps.DeleteFunc(l.at.Doubts, func(_ string, d doubt) bool { return d.Until <= l.at.LSN })
-	if batch.Changes, batch.Position = l.batch.changes, l.at.encode(); len(batch.Changes) > 0 {
+	maps.DeleteFunc(l.at.RereadWindows, func(_ string, w rereadWindow) bool { return w.Until <= l.at.LSN })
+	batch.Changes = l.batch.changes
+	batch.Position = l.at.encode()
+	if len(batch.Changes) > 0 {
 		batch.Committed = time.UnixMicro(l.batch.committedMicros)
 	}
 	return batch, nil
@@ -119,14 +132,15 @@ func (l *changeLog) read(ctx context.Context, maxChanges int) (batch connectors.
 // Head also asks for a look at the catalog, so that a position which covers the
 // mark comes after any DDL before it.
 func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
-	lsn, err := l.conn.head(ctx)
+	lsn, err := readHead(ctx, l.db)
 	if err != nil {
 		return nil, err
 	}
 	l.shared.Lock()
 	defer l.shared.Unlock()
 	asked := &l.shared.asked
-	asked.LSN, asked.Inspections = max(asked.LSN, lsn), asked.Inspections+1
+	asked.LSN = max(asked.LSN, lsn)
+	asked.Inspections = asked.Inspections + 1
 	if l.shared.stream != nil {
 		err = classify(l.shared.stream.Nudge())
 	}
@@ -153,7 +167,7 @@ func (l *changeLog) Ack(_ context.Context, encoded connectors.Position) error {
 	return classify(l.shared.stream.Confirm(l.shared.acknowledged))
 }
 
-// resume notes that the stream has come to the log's position.
+// resume notes that the stream has reached the log's position, so acknowledgements can be sent.
 func (l *changeLog) resume() error {
 	l.resumed, l.at.Timeline = true, l.timeline
 	l.shared.Lock()
@@ -176,4 +190,153 @@ func (l *changeLog) closeStream() {
 		l.stream.Close()
 		l.stream = nil
 	}
+}
+
+// reading is the state of one stream.
+type reading struct {
+	stream    *wal.Stream
+	timeline  int32
+	message   wal.Message
+	relations map[uint32]*relation
+	// expectsLast means that the position's last transaction is still to come
+	// again, and resumed that the stream has reached the position.
+	expectsLast, resumed bool
+
+	inTransaction bool
+	xid           uint32
+	// isVisible means that reads see the transaction.
+	isVisible bool
+	// events counts the transaction's events so far, of which the first delivered came in an earlier stream.
+	events, delivered int
+}
+
+// gather waits for a message, and then takes those at hand.
+func (l *changeLog) gather(ctx context.Context) error {
+	defer l.stream.During(ctx)()
+	for first := true; first || l.stream.AtHand() && l.batch.hasRoom(); first = false {
+		if l.inTransaction && !l.isVisible {
+			if err := l.awaitVisible(ctx); err != nil || !l.isVisible {
+				return err
+			}
+		}
+		if err := l.stream.Next(&l.message); errors.Is(err, wal.ErrMalformed) {
+			return err
+		} else if err != nil {
+			return l.explainStream(ctx, classify(err))
+		}
+		if err := l.take(ctx, &l.message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitVisible holds a transaction back until reads see it, so that none is ever
+// behind the log. It does not keep earlier changes waiting.
+func (l *changeLog) awaitVisible(ctx context.Context) error {
+	l.isVisible = l.visible.sees(l.xid)
+	if l.isVisible {
+		return nil
+	}
+	return l.db.await(ctx, "waiting for a logged commit to become visible; a synchronous standby may be down", func() (_ bool, err error) {
+		l.visible, err = takeSnapshot(ctx, l.db)
+		l.isVisible = err == nil && l.visible.sees(l.xid)
+		return l.isVisible || len(l.batch.changes) > 0, err
+	})
+}
+
+func (l *changeLog) take(ctx context.Context, m *wal.Message) error {
+	switch m.Type {
+	case wal.Keepalive:
+		if !l.inTransaction {
+			return l.advance(m.LSN)
+		}
+	case wal.Begin:
+		return l.begin(m)
+	case wal.Commit:
+		l.inTransaction = false
+		return l.advance(m.LSN)
+	case wal.Relation:
+		l.relations[m.Layout.RelationID] = &relation{layout: m.Layout}
+	case wal.Insert, wal.Update, wal.Delete, wal.Truncate:
+		l.events++
+		if l.events > l.delivered {
+			return l.takeEvent(ctx, m)
+		}
+	}
+	return nil
+}
+
+// advance notes that the stream has given every commit before lsn.
+func (l *changeLog) advance(lsn wal.LSN) error {
+	switch {
+	case l.expectsLast && lsn > l.at.Last.Commit:
+		return errDiverged(l.at.LSN)
+	case l.expectsLast || lsn < l.at.LSN:
+		return nil
+	}
+	l.at.LSN = lsn
+	if !l.resumed {
+		return l.resume()
+	}
+	return nil
+}
+
+func (l *changeLog) begin(m *wal.Message) error {
+	l.inTransaction = true
+	l.xid = m.XID
+	l.isVisible = false
+	l.events = 0
+	l.delivered = 0
+	last := l.at.Last
+	switch {
+	case l.expectsLast && m.LSN == last.Commit && m.CommitMicros == last.Micros:
+		l.expectsLast, l.delivered = false, last.Events
+		if last.Commit < l.at.LSN {
+			l.delivered = math.MaxInt
+		}
+	case l.expectsLast || m.LSN < l.at.LSN:
+		return errDiverged(l.at.LSN)
+	default:
+		l.at.Last = transaction{Commit: m.LSN, Micros: m.CommitMicros}
+	}
+	return l.advance(m.LSN)
+}
+
+// takeEvent leaves the position before a row that must wait for a change of its table.
+func (l *changeLog) takeEvent(ctx context.Context, m *wal.Message) error {
+	if m.Type == wal.Truncate {
+		l.takeTruncate(m.Truncated)
+		l.at.Last.Events = l.events
+		return nil
+	}
+	rel := l.relations[m.OID]
+	if rel == nil {
+		return wal.ErrMalformed
+	}
+	if err := l.checkRelation(ctx, rel, m); err != nil || len(l.batch.stale) > 0 {
+		return err
+	}
+	for _, b := range rel.bindings {
+		if err := l.takeRow(b, m); err != nil {
+			return err
+		}
+	}
+	l.at.Last.Events = l.events
+	return nil
+}
+
+func (l *changeLog) takeTruncate(oids []uint32) {
+	for _, table := range l.tables {
+		for _, oid := range oids {
+			if table.note.holds(oid) && l.follows(table) {
+				l.batch.markStale(table, causeTruncated)
+			}
+		}
+	}
+}
+
+// follows reports whether the present transaction is of interest for a table.
+func (l *changeLog) follows(table *followedTable) bool {
+	return !table.dropped && l.at.Last.Commit >= table.since
 }

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 
@@ -27,7 +28,7 @@ type followedTable struct {
 	sharesKeys bool
 }
 
-func (c *conn) follow(wanted connectors.LogTable, from position) (*followedTable, error) {
+func newFollowedTable(wanted connectors.LogTable, from position, zone *time.Location) (*followedTable, error) {
 	table := &followedTable{LogTable: wanted, entry: from.Entry}
 	if wanted.Since != nil {
 		since, err := decodePosition(wanted.Since)
@@ -36,26 +37,29 @@ func (c *conn) follow(wanted connectors.LogTable, from position) (*followedTable
 		}
 		table.since, table.entry = since.LSN, since.Entry
 	}
-	return table, c.adopt(table, wanted.Table)
+	return table, table.setSchema(wanted.Table, zone)
 }
 
-func (c *conn) adopt(table *followedTable, described connectors.Table) (err error) {
-	if table.note, err = storageNoteOf(described); err != nil {
+func (t *followedTable) setSchema(described connectors.Table, zone *time.Location) (err error) {
+	if t.note, err = storageNoteOf(described); err != nil {
 		return err
 	}
-	table.Table, table.dropped, table.decoder = described, false, column.NewDecoder(described.Columns, c.zone)
-	table.key, err = sqlsource.KeyIndexes(described)
+	t.Table = described
+	t.dropped = false
+	t.decoder = column.NewDecoder(described.Columns, zone)
+	t.key, err = sqlsource.KeyIndexes(described)
 	return err
 }
 
 // relation is a table or a partition as the stream last described it.
 type relation struct {
 	layout *pglogrepl.RelationMessage
-	// bound says that bindings are known, and vetted that the catalog has been asked about whatever was amiss.
-	bound, vetted bool
-	bindings      []*binding
-	// unfamiliar has the tables that the relation may have become a part of.
-	unfamiliar []*followedTable
+	// bound says that bindings are known. checked says that the catalog has been
+	// read again because the relation did not match its table.
+	bound, checked bool
+	bindings       []*binding
+	// candidates has the tables that the relation may have become a part of.
+	candidates []*followedTable
 }
 
 // binding reads a relation's rows as those of a followed table.
@@ -73,13 +77,13 @@ type binding struct {
 func (l *changeLog) bind(rel *relation) {
 	rel.bound = true
 	for _, table := range l.tables {
-		hasItsName := rel.layout.Namespace == l.conn.schema && rel.layout.RelationName == table.Table.Name
+		hasItsName := rel.layout.Namespace == l.db.schema && rel.layout.RelationName == table.Table.Name
 		if table.note.holds(rel.layout.RelationID) {
 			b := newBinding(table, rel.layout)
 			b.fits = b.fits && (hasItsName || rel.layout.RelationID != table.note.oid())
 			rel.bindings = append(rel.bindings, b)
 		} else if hasItsName || table.note.isPartitioned() {
-			rel.unfamiliar = append(rel.unfamiliar, table)
+			rel.candidates = append(rel.candidates, table)
 		}
 	}
 }
@@ -92,8 +96,10 @@ func newBinding(table *followedTable, layout *pglogrepl.RelationMessage) *bindin
 		place := slices.IndexFunc(layout.Columns, func(c *pglogrepl.RelationMessageColumn) bool {
 			return c.Name == table.Table.Columns[i].Name && c.DataType == stored.TypeOID
 		})
-		if b.cells = append(b.cells, place); place < 0 {
-			b.whole, b.fits = false, b.fits && stored.isGenerated()
+		b.cells = append(b.cells, place)
+		if place < 0 {
+			b.whole = false
+			b.fits = b.fits && stored.isGenerated()
 			continue
 		}
 		inOrder := place == logged || layout.RelationID != table.note.oid()
@@ -113,36 +119,37 @@ func (b *binding) identifies(m *wal.Message) bool {
 	return b.logsKey || b.hasKey && m.Type == wal.Insert
 }
 
-// vet names as suspects the tables that must be described anew before a row is read.
-func (l *changeLog) vet(ctx context.Context, rel *relation, m *wal.Message) error {
+// checkRelation marks as stale the tables that must be described again before a row is read.
+func (l *changeLog) checkRelation(ctx context.Context, rel *relation, m *wal.Message) error {
 	if !rel.bound {
 		l.bind(rel)
 	}
-	var puzzling []*followedTable
-	if !rel.vetted {
-		puzzling = slices.Clone(rel.unfamiliar)
+	var mismatched []*followedTable
+	if !rel.checked {
+		mismatched = slices.Clone(rel.candidates)
 	}
 	for _, b := range rel.bindings {
 		if b.fits && b.logsKey || !l.follows(b.table) {
 			continue
 		}
-		if doubt, inDoubt := l.doubtOf(b.table); !b.identifies(m) && !doubt.Reloaded {
-			l.batch.suspect(b.table, causeRowSkipped)
-		} else if !b.fits && !inDoubt && !rel.vetted {
-			puzzling = append(puzzling, b.table)
+		window, inWindow := l.rereadWindowOf(b.table)
+		if !b.identifies(m) && !window.Reloaded {
+			l.batch.markStale(b.table, causeRowSkipped)
+		} else if !b.fits && !inWindow && !rel.checked {
+			mismatched = append(mismatched, b.table)
 		}
 	}
-	if len(puzzling) == 0 {
+	if len(mismatched) == 0 {
 		return nil
 	}
-	rel.vetted = true
-	return l.suspectIfChanged(ctx, puzzling)
+	rel.checked = true
+	return l.markStaleIfChanged(ctx, mismatched)
 }
 
-// doubtOf gives the doubt that the present transaction falls in, if any.
-func (l *changeLog) doubtOf(table *followedTable) (doubt, bool) {
-	if d := l.at.Doubts[table.Table.Name]; l.at.Last.Commit < d.Until {
-		return d, true
+// rereadWindowOf gives the table's window if the current transaction is inside it.
+func (l *changeLog) rereadWindowOf(table *followedTable) (rereadWindow, bool) {
+	if window := l.at.RereadWindows[table.Table.Name]; l.at.Last.Commit < window.Until {
+		return window, true
 	}
-	return doubt{}, false
+	return rereadWindow{}, false
 }

@@ -30,12 +30,13 @@ const (
 var errTablesGone = errors.New("the tables of change capture are gone")
 
 type changeLog struct {
-	conn    *conn
+	db      *database
+	reader  *reader
 	capture capture
 	// asked holds the tables as they were requested.
 	asked []connectors.Table
-	// mended is a schema version at which the triggers and history were up to date.
-	mended atomic.Int64
+	// repairedAt is a schema version at which the triggers and history were up to date.
+	repairedAt atomic.Int64
 
 	// These belong to Read.
 	at       position
@@ -60,9 +61,9 @@ type followedTable struct {
 	gapAfter int64
 }
 
-func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
-	l := &changeLog{conn: c, followed: map[string]*followedTable{}, drained: -1}
-	l.mended.Store(-1)
+func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
+	l := &changeLog{db: src.db, reader: src.reader, followed: map[string]*followedTable{}, drained: -1}
+	l.repairedAt.Store(-1)
 	var err error
 	if l.capture, err = newCapture(request.Consumer); err != nil {
 		return nil, err
@@ -77,13 +78,14 @@ func (c *conn) OpenLog(ctx context.Context, request connectors.LogRequest) (conn
 				return nil, err
 			}
 		}
-		l.asked, l.followed[asked.Table.Name] = append(l.asked, asked.Table), followed
+		l.asked = append(l.asked, asked.Table)
+		l.followed[asked.Table.Name] = followed
 	}
 	if err := l.view(ctx, func(tx *sql.Tx) error { return l.capture.checkHolds(ctx, tx, l.at) }); err != nil {
 		return nil, err
 	}
-	if l.watch, err = c.readers.Conn(ctx); err != nil {
-		return nil, explain(c.path, err)
+	if l.watch, err = src.db.readers.Conn(ctx); err != nil {
+		return nil, explain(src.db.path, err)
 	}
 	return l, nil
 }
@@ -93,26 +95,26 @@ func (l *changeLog) view(ctx context.Context, work func(*sql.Tx) error) error {
 	for {
 		var repairs []repair
 		// It is read before the snapshot begins, since noting a dropped table leaves the version as it was.
-		mended := l.mended.Load()
-		err := l.conn.read(ctx, func(tx *sql.Tx) error {
+		repairedAt := l.repairedAt.Load()
+		err := l.db.read(ctx, func(tx *sql.Tx) error {
 			version, err := schemaVersion(ctx, tx)
-			if err == nil && version != mended {
+			if err == nil && version != repairedAt {
 				repairs, err = l.repairs(ctx, tx)
 			}
 			if err != nil || len(repairs) > 0 {
 				return err
 			}
-			l.mended.Store(version)
+			l.repairedAt.Store(version)
 			return work(tx)
 		})
 		if errors.Is(err, errTablesGone) {
 			// Triggers without their tables would fail each of the application's writes.
-			return cmp.Or(l.conn.release(ctx, l.capture), errLogLost())
+			return cmp.Or(l.db.release(ctx, l.capture), errLogLost())
 		}
 		if err != nil || len(repairs) == 0 {
 			return err
 		}
-		if err := l.conn.write(ctx, func(tx *sql.Tx) error { return l.capture.mend(ctx, tx, l.asked) }); err != nil {
+		if err := l.db.write(ctx, func(tx *sql.Tx) error { return l.capture.repair(ctx, tx, l.asked) }); err != nil {
 			return err
 		}
 	}
@@ -129,7 +131,7 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 	for pause := quickestPoll; ; pause = min(pause+pause/4, slowestPoll) {
 		var version int64
 		if err := l.watch.QueryRowContext(ctx, "PRAGMA data_version").Scan(&version); err != nil {
-			return connectors.LogBatch{}, cmp.Or(ctx.Err(), explain(l.conn.path, err))
+			return connectors.LogBatch{}, cmp.Or(ctx.Err(), explain(l.db.path, err))
 		}
 		if version != l.drained {
 			batch, err := l.poll(ctx, max(maxChanges, 1))
@@ -137,7 +139,7 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 				return batch, err
 			}
 			l.drained = version
-		} else if err := l.conn.checkFile(); err != nil {
+		} else if err := l.db.checkFile(); err != nil {
 			return connectors.LogBatch{}, err
 		}
 		if err := await.Sleep(ctx, pause); err != nil {
@@ -163,7 +165,8 @@ func (l *changeLog) poll(ctx context.Context, maxChanges int) (batch connectors.
 		return connectors.LogBatch{}, err
 	}
 	if next != l.at || len(batch.Altered) > 0 {
-		l.at, batch.Position = next, next.encode()
+		l.at = next
+		batch.Position = next.encode()
 	}
 	return batch, nil
 }
@@ -180,7 +183,7 @@ func (l *changeLog) readSchemas(ctx context.Context, tx *sql.Tx, at *position) (
 		if followed == nil || change.seq <= followed.since.schema {
 			continue
 		}
-		followed.adopt(&change)
+		followed.setSchema(&change)
 		if change.Dropped {
 			change.Table = connectors.Table{Name: change.Table.Name}
 		}
@@ -205,13 +208,13 @@ func (l *changeLog) checkSchemas(ctx context.Context, tx *sql.Tx) (altered []con
 			if !last.Dropped && !last.Table.Equal(followed.table) {
 				altered = append(altered, connectors.TableChange{Table: last.Table, Refresh: true})
 			}
-			followed.adopt(last)
+			followed.setSchema(last)
 		}
 	}
 	return altered, nil
 }
 
-func (f *followedTable) adopt(change *schemaChange) {
+func (f *followedTable) setSchema(change *schemaChange) {
 	f.table, f.dropped, f.unchecked = change.Table, change.Dropped, false
 	f.since.note = max(f.since.note, change.StaleUntil)
 	f.gapAfter = max(f.gapAfter, change.GapAfter)
@@ -246,14 +249,15 @@ func (l *changeLog) Ack(ctx context.Context, at connectors.Position) error {
 	if waiting := acked.note - l.pruned; waiting <= 0 || waiting < pruneNotes && time.Since(l.prunedAt) < pruneInterval {
 		return nil
 	}
-	err = l.conn.transact(ctx, l.conn.pruner, func(tx *sql.Tx) error {
+	err = l.db.transact(ctx, l.db.pruner, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE seq < (SELECT seq FROM %[1]s WHERE seq = ? AND stamp = ?)", l.capture.changes()), acked.note, acked.stamp)
 		return err
 	})
 	if isBusy(err) {
 		return nil
 	}
-	l.pruned, l.prunedAt = acked.note, time.Now()
+	l.pruned = acked.note
+	l.prunedAt = time.Now()
 	return err
 }
 

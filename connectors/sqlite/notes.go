@@ -48,7 +48,8 @@ func (l *changeLog) readNotes(ctx context.Context, tx *sql.Tx, at *position, bat
 			readers[n.table] = l.reread(ctx, tx, followed, n.seq, notes[len(notes)-1].seq)
 		}
 		for _, change := range readers[n.table].changes(n) {
-			batch.Changes, batch.Committed = append(batch.Changes, change), n.time()
+			batch.Changes = append(batch.Changes, change)
+			batch.Committed = n.time()
 			size += change.Row.Size()
 		}
 		if n.what != noteMoved && (len(batch.Changes) >= maxChanges || size >= connectors.MaxBatchBytes) {
@@ -77,11 +78,11 @@ type rereader struct {
 }
 
 func (l *changeLog) reread(ctx context.Context, tx *sql.Tx, followed *followedTable, first, last int64) *rereader {
-	r := &rereader{followedTable: followed, decoder: l.conn.newDecoder(followed.table), rows: new(result)}
+	r := &rereader{followedTable: followed, decoder: newDecoder(followed.table, l.reader.zone), rows: new(result)}
 	if followed.dropped {
 		return r
 	}
-	s, err := l.conn.expectShape(ctx, tx, followed.table)
+	s, err := l.reader.expectShape(ctx, tx, followed.table)
 	if err != nil {
 		r.rows.err = err
 		return r
