@@ -225,6 +225,9 @@ func (ts *Targets) Reloading() error {
 
 func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
 	probe := t.footprint.Probe
+	if probe == nil && t.MarksVoid {
+		return NeedsReload, nil
+	}
 	if probe == nil || t.handle == nil {
 		return NeedsNothing, nil
 	}

@@ -39,6 +39,8 @@ type rig struct {
 	store    *state.Store
 	// fakes has the data sources that are not SQLite files.
 	fakes map[string]connectors.Conn
+	// noReadBack makes the target an [unreadableSink].
+	noReadBack bool
 	// othersWrite means that another flow writes the table out.
 	othersWrite bool
 	portable    *engine.Portable
@@ -106,7 +108,11 @@ func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn,
 	if err != nil {
 		return nil, err
 	}
-	return spiedConn{conn.(database), r.spy}, nil
+	spied := spiedConn{conn.(database), r.spy}
+	if name == "Dst" && r.noReadBack {
+		return struct{ unreadableSink }{spied}, nil
+	}
+	return spied, nil
 }
 
 // change runs statements at the source, as one transaction.

@@ -92,6 +92,13 @@ type database interface {
 	connectors.MarkingSink
 }
 
+// unreadableSink has tables that can be owned and widened, but not read back.
+type unreadableSink interface {
+	connectors.Sink
+	connectors.TableManager
+	connectors.TabularSink
+}
+
 type spiedConn struct {
 	database
 	spy *spy

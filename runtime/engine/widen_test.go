@@ -51,12 +51,17 @@ func TestACrashOnEitherSideOfAWideningLosesNothing(t *testing.T) {
 
 func TestAKeyThatIsWidenedDuringAReloadLosesNoRowToTheSweep(t *testing.T) {
 	const rows = 30
-	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT);"+numbered("t", rows, "i, i"),
-		read("t"), script("return {k: record.n > 0 ? new Date(record.n) : true}"), write("out", "k"))
-	r.flow.Steps[0].Read.Tuning.LoadBatch = 5
-	r.expect(typesOfOut, "TIMESTAMP")
-	r.change(swapped("t", "id INTEGER PRIMARY KEY, n INT", "SELECT id, iif(id = 30, 0, n) FROM t"))
-	r.expect("SELECT count(*), sum(k = 'true') FROM out", "30|1")
+	for name, noReadBack := range map[string]bool{"read back": false, "not read back": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT);"+numbered("t", rows, "i, i"),
+				read("t"), script("return {k: record.n > 0 ? new Date(record.n) : true}"), write("out", "k"))
+			r.noReadBack = noReadBack
+			r.flow.Steps[0].Read.Tuning.LoadBatch = 5
+			r.expect(typesOfOut, "TIMESTAMP")
+			r.change(swapped("t", "id INTEGER PRIMARY KEY, n INT", "SELECT id, iif(id = 30, 0, n) FROM t"))
+			r.expect("SELECT count(*), sum(k = 'true') FROM out", "30|1")
+		})
+	}
 }
 
 func TestAColumnThatTheUserHasRetypedStaysAsItIs(t *testing.T) {
