@@ -86,12 +86,8 @@ type storedLetter struct {
 
 // List gives a store's dead letters. It may be called while the flow runs.
 func List(store *state.Store) ([]Letter, error) {
-	letters := []Letter{}
-	err := store.Update(func(txn *state.Txn) error {
-		letters = append(letters, state.LoadAll[Letter](txn, lettersSpace)...)
-		return nil
-	})
-	return letters, err
+	letters, err := state.List[Letter](store, lettersSpace)
+	return append([]Letter{}, letters...), err // with none, the JSON is still a list
 }
 
 // RequestRetry asks for the dead letters to be read again from their sources, in

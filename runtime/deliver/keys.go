@@ -72,15 +72,10 @@ func (f *footprint) Keys(ctx context.Context, target connectors.Target, emit fun
 	if !f.Shared() {
 		return connectors.Keys(ctx, target, emit)
 	}
-	for from, more := "", true; more; {
+	for pages := new(state.Pager); pages.More(); {
 		var keys []connectors.Key
-		more = false
 		err := f.store.Update(func(txn *state.Txn) error {
-			for id, packed := range txn.Scan(state.Space(f.keys), "", from) {
-				if len(keys) == keyBatch {
-					from, more = id, true
-					break
-				}
+			for _, packed := range pages.Next(txn, state.Space(f.keys), keyBatch) {
 				key, _ := txn.Unpack(packed)
 				keys = append(keys, key)
 			}

@@ -215,10 +215,11 @@ func (r *Reconciler) read(ctx context.Context, c *comparison, batch []suspect) (
 // deleteUnseen deletes the indexed rows that a whole comparison did not meet.
 // It asks for each by key first, as a row that changed meanwhile may have slipped past.
 func (r *Reconciler) deleteUnseen(ctx context.Context, flow Flow, c *comparison, now time.Time) error {
-	for from, more := "", true; more; {
+	for pages := new(state.Pager); pages.More(); {
 		var batch []suspect
 		err := flow.Apply(func(txn *state.Txn) Changes {
-			if batch, from, more = r.unseen(txn, from); !more {
+			batch = r.unseen(txn, pages)
+			if !pages.More() {
 				txn.Clear(r.seen)
 			}
 			return Changes{}
@@ -233,13 +234,11 @@ func (r *Reconciler) deleteUnseen(ctx context.Context, flow Flow, c *comparison,
 	return nil
 }
 
-func (r *Reconciler) unseen(txn *state.Txn, from string) (batch []suspect, next string, more bool) {
-	looked := 0
-	for id, entry := range txn.Scan(r.versions.space, "", from) {
-		if looked == keyBatch || len(batch) == r.fetchRows {
-			return batch, id, true
+func (r *Reconciler) unseen(txn *state.Txn, pages *state.Pager) (batch []suspect) {
+	for id, entry := range pages.Next(txn, r.versions.space, keyBatch) {
+		if len(batch) == r.fetchRows {
+			break
 		}
-		looked++
 		if _, seen := txn.Get(r.seen, "", id); seen {
 			continue
 		}
@@ -247,7 +246,7 @@ func (r *Reconciler) unseen(txn *state.Txn, from string) (batch []suspect, next 
 			batch = append(batch, suspect{key: values[0].Array()})
 		}
 	}
-	return batch, "", false
+	return batch
 }
 
 func (r *Reconciler) deleteMissing(ctx context.Context, flow Flow, c *comparison, batch []suspect, now time.Time) error {

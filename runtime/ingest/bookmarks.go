@@ -25,11 +25,8 @@ const bookmarksField = "bookmarks"
 // Bookmarks gives a flow's committed bookmarks as a Singer state. It may be
 // called while the flow runs.
 func Bookmarks(ctx context.Context, store *state.Store, flow graph.Flow, connect plan.Connect) (json.RawMessage, error) {
-	var inputs []inputProgress
-	if err := store.Update(func(txn *state.Txn) error {
-		inputs = state.LoadAll[inputProgress](txn, inputsSpace)
-		return nil
-	}); err != nil {
+	inputs, err := state.List[inputProgress](store, inputsSpace)
+	if err != nil {
 		return nil, err
 	}
 	conns := plan.NewConnections(flow, connect)
@@ -61,7 +58,6 @@ func Bookmarks(ctx context.Context, store *state.Store, flow graph.Flow, connect
 	}
 	maps.Copy(others, own)
 	if len(whole) == 0 || len(others) > 0 {
-		var err error
 		if whole[bookmarksField], err = json.Marshal(others); err != nil {
 			return nil, err
 		}

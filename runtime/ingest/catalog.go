@@ -240,13 +240,12 @@ func (c *Catalog) FindNew(ctx context.Context, flow graph.Flow) (name plan.Table
 
 // Views describes the source tables that a flow sees otherwise than they are,
 // after DDL that it does not carry. It may be called while the flow runs.
-func Views(store *state.Store) (views json.RawMessage, err error) {
-	err = store.Update(func(txn *state.Txn) (err error) {
-		tables := state.LoadAll[tableProgress](txn, tablesSpace)
-		views, err = json.Marshal(slices.DeleteFunc(tables, func(t tableProgress) bool { return t.Fields == nil }))
-		return err
-	})
-	return views, err
+func Views(store *state.Store) (json.RawMessage, error) {
+	tables, err := state.List[tableProgress](store, tablesSpace)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(slices.DeleteFunc(tables, func(t tableProgress) bool { return t.Fields == nil }))
 }
 
 // PlanAfresh gives a new store the [Views] of another, and returns the plan

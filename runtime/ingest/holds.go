@@ -58,11 +58,7 @@ func (h hold) isReached(ctx context.Context, conns *plan.Connections, consumer s
 
 // LeftBehind tells of what a flow holds on servers that [Release] would not reach.
 func LeftBehind(ctx context.Context, store *state.Store, flow graph.Flow, connect plan.Connect) (warnings []string, err error) {
-	var sources []sourceProgress
-	err = store.Update(func(txn *state.Txn) error {
-		sources = state.LoadAll[sourceProgress](txn, sourcesSpace)
-		return nil
-	})
+	sources, err := state.List[sourceProgress](store, sourcesSpace)
 	conns := plan.NewConnections(flow, connect)
 	defer func() { _ = conns.Close() }() // nothing was written
 	for _, source := range sources {

@@ -285,12 +285,15 @@ func (s *Scheduler) dueRetries(ctx context.Context) (deadletter.Reason, map[stri
 // Retry reads a batch of the rejected rows again.
 func (s *Scheduler) Retry(ctx context.Context) error {
 	reason, waiting, err := s.dueRetries(ctx)
+	if err != nil {
+		return err
+	}
 	for _, id := range slices.Sorted(maps.Keys(waiting)) {
-		if err == nil {
-			err = s.retry(ctx, reason, id, waiting[id])
+		if err := s.retry(ctx, reason, id, waiting[id]); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // retry is the snapshot of some keys: each row is applied as it is now, or
@@ -328,15 +331,13 @@ func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID
 func RequestReload(store *state.Store, table string) error {
 	var known []string
 	var wanted []plan.TableName
-	err := store.Update(func(txn *state.Txn) error {
-		for _, stored := range state.LoadAll[tableProgress](txn, tablesSpace) {
-			known = append(known, stored.Name.Table)
-			if stored.Name.Table == table || stored.Name.String() == table {
-				wanted = append(wanted, stored.Name)
-			}
+	tables, err := state.List[tableProgress](store, tablesSpace)
+	for _, stored := range tables {
+		known = append(known, stored.Name.Table)
+		if stored.Name.Table == table || stored.Name.String() == table {
+			wanted = append(wanted, stored.Name)
 		}
-		return nil
-	})
+	}
 	switch {
 	case err != nil:
 		return err

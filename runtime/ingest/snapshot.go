@@ -383,11 +383,9 @@ func (c *chunk) finish(ctx context.Context, version string) error {
 // sweepState deletes each row that the flow holds state for, but has not seen since the snapshot began.
 func (c *chunk) sweepState(ctx context.Context) error {
 	for _, index := range c.in.indexes {
-		for from, more := "", true; more; {
+		for pages := new(state.Pager); pages.More(); {
 			b := c.begin()
-			var gone []dataflow.Change
-			gone, from, more = c.unseen(b.Txn, index, from)
-			c.in.put(b.Txn, gone)
+			c.in.put(b.Txn, c.unseen(b.Txn, index, pages))
 			if err := c.submit(ctx, b); err != nil {
 				return err
 			}
@@ -396,13 +394,8 @@ func (c *chunk) sweepState(ctx context.Context) error {
 	return nil
 }
 
-func (c *chunk) unseen(txn *state.Txn, index dataflow.Index, from string) (gone []dataflow.Change, next string, more bool) {
-	looked := 0
-	for id, entry := range txn.Scan(index.Space, "", from) {
-		if looked == sweepBatch {
-			return gone, id, true
-		}
-		looked++
+func (c *chunk) unseen(txn *state.Txn, index dataflow.Index, pages *state.Pager) (gone []dataflow.Change) {
+	for id, entry := range pages.Next(txn, index.Space, sweepBatch) {
 		if _, seen := txn.Get(c.in.seen, "", id); seen {
 			continue
 		}
@@ -417,5 +410,5 @@ func (c *chunk) unseen(txn *state.Txn, index dataflow.Index, from string) (gone 
 		}
 		gone = append(gone, change)
 	}
-	return gone, "", false
+	return gone
 }

@@ -21,6 +21,13 @@ func LoadAll[T any](txn *Txn, space Space) (entries []T) {
 	return entries
 }
 
+// List is [LoadAll] on what a store has committed. It may be called while a chain is in use.
+func List[T any](store *Store, space Space) ([]T, error) {
+	txn := store.Chain().Begin()
+	entries := LoadAll[T](txn, space)
+	return entries, txn.Seal()
+}
+
 // Save stores an entry as JSON.
 func Save[T any](txn *Txn, space Space, name string, entry T) {
 	data, err := json.Marshal(entry)

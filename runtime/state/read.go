@@ -64,6 +64,30 @@ func (t *Txn) Scan(space Space, group, from string) iter.Seq2[string, []byte] {
 	}
 }
 
+// Pager lists a space in pages, each of which may be in a later transaction. The zero value starts at the beginning.
+type Pager struct {
+	from string
+	done bool
+}
+
+// More is true until a page has reached the end of the space.
+func (p *Pager) More() bool { return !p.done }
+
+// Next lists at most limit entries. If the loop over it breaks, the next page begins with the entry that it broke at.
+func (p *Pager) Next(txn *Txn, space Space, limit int) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) {
+		listed := 0
+		for member, value := range txn.Scan(space, "", p.from) {
+			if listed == limit || !yield(member, value) {
+				p.from = member
+				return
+			}
+			listed++
+		}
+		p.done = true
+	}
+}
+
 // IsEmpty reports whether a group has no members.
 func (t *Txn) IsEmpty(space Space, group string) bool {
 	for range t.Scan(space, group, "") {

@@ -118,3 +118,30 @@ func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 		t.Errorf("got %v, want a refusal that names the format", err)
 	}
 }
+
+func TestAPagerListsEachEntryOnceWhereverItsPagesEnd(t *testing.T) {
+	store, space := openIn(t, t.TempDir()), Named("a")
+	defer func() { expect.NoError(t, store.Close()) }()
+	expect.NoError(t, store.Update(func(txn *Txn) error {
+		for member := range strings.SplitSeq("abcdefg", "") {
+			txn.Set(space, "", member, nil)
+		}
+		return nil
+	}))
+	var pages []string
+	for pager := new(Pager); pager.More(); {
+		page := ""
+		expect.NoError(t, store.Update(func(txn *Txn) error {
+			for member := range pager.Next(txn, space, 3) {
+				if member == "e" && page != "" {
+					break
+				}
+				page += member
+				txn.Delete(space, "", member)
+			}
+			return nil
+		}))
+		pages = append(pages, page)
+	}
+	expect.Equal(t, strings.Join(pages, " "), "abc d efg")
+}

@@ -68,15 +68,13 @@ func (c *Chain) Close() {
 	if last.layers != nil {
 		_ = last.Seal() // its Commit reports the error
 	}
-	if last.isEmpty() {
+	if !last.HasChanges() {
 		c.pending = c.pending[:len(c.pending)-1]
 	}
 }
 
-func (t *Txn) isEmpty() bool { return len(t.spaces) == 0 }
-
 // HasChanges reports whether anything has been set, deleted or cleared.
-func (t *Txn) HasChanges() bool { return !t.isEmpty() }
+func (t *Txn) HasChanges() bool { return len(t.spaces) > 0 }
 
 // Set stores value, which the caller must not change afterwards.
 func (t *Txn) Set(space Space, group, member string, value []byte) {
@@ -154,7 +152,7 @@ func (t *Txn) Prepare() error {
 
 // Commit makes every change durable, or none.
 func (t *Txn) Commit() error {
-	if t.err != nil || t.isEmpty() && len(t.late) == 0 {
+	if t.err != nil || !t.HasChanges() && len(t.late) == 0 {
 		t.committed.Store(t.err == nil)
 		return t.err
 	}

@@ -14,7 +14,7 @@ import (
 
 // compare takes the place of a write.
 func (t *table) compare(ctx context.Context, writes []connectors.Write) error {
-	return t.update(func(txn *state.Txn) error {
+	return t.store.Update(func(txn *state.Txn) error {
 		if t.isKeyless() {
 			t.countExpected(txn, writes)
 			return nil
@@ -111,7 +111,7 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 			return t.examineUnseen(ctx, txn, keys)
 		})
 	}
-	err := t.update(func(txn *state.Txn) error {
+	err := t.store.Update(func(txn *state.Txn) error {
 		for range txn.Scan(t.seen(), "", "") {
 			t.produced++
 		}
@@ -128,7 +128,7 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 		board.Update(progress.Line{Text: fmt.Sprintf("searching %s for extra rows", t.name), Load: searched})
 		// A document without the key's fields cannot be the flow's.
 		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })
-		return t.update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
+		return t.store.Update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
 	})
 }
 

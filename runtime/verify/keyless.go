@@ -74,7 +74,7 @@ func (t *table) countStored(ctx context.Context) error {
 	var held []connectors.Record
 	size := 0
 	flush := func() error {
-		return t.update(func(txn *state.Txn) error {
+		return t.store.Update(func(txn *state.Txn) error {
 			for _, row := range held {
 				t.count(txn, &suspect{want: connectors.Object(t.withoutIgnored(row))}, -1)
 			}

@@ -111,32 +111,22 @@ func (t *table) earlier() state.Space  { return state.Named(fmt.Sprintf("%q %d",
 
 func (t *table) beginPass(number int) error {
 	t.pass, t.columns = number, map[string]bool{}
-	return t.update(func(txn *state.Txn) error {
+	return t.store.Update(func(txn *state.Txn) error {
 		txn.Clear(t.seen())
 		txn.Clear(t.suspects())
 		return nil
 	})
 }
 
-func (t *table) update(change func(*state.Txn) error) error {
-	txn := t.store.Chain().Begin()
-	if err := errors.Join(change(txn), txn.Seal()); err != nil {
-		return err
-	}
-	return txn.Commit()
-}
-
 // inBatches calls each with a space's suspects, in transactions of bounded size.
 func (t *table) inBatches(space state.Space, each func(*state.Txn, []*suspect) error) error {
 	const batchRows = 1_000
-	for from, more := "", true; more; {
-		more = false
-		err := t.update(func(txn *state.Txn) error {
+	for pages := new(state.Pager); pages.More(); {
+		err := t.store.Update(func(txn *state.Txn) error {
 			var batch []*suspect
 			size := 0
-			for id, packed := range txn.Scan(space, "", from) {
-				if len(batch) == batchRows || size >= connectors.MaxBatchBytes {
-					from, more = id, true
+			for id, packed := range pages.Next(txn, space, batchRows) {
+				if size >= connectors.MaxBatchBytes {
 					break
 				}
 				batch, size = append(batch, unpack(txn, id, packed)), size+len(packed)

@@ -15,6 +15,7 @@ import (
 	"github.com/dop251/goja"
 
 	"tap/connectors"
+	"tap/runtime/node"
 )
 
 // maxSafeInteger bounds the integers that a JavaScript number holds exactly.
@@ -31,7 +32,7 @@ type Bridge struct {
 	nativeDate      goja.Value
 	opaquePrototype *goja.Object
 	origins         origins
-	names           nameLists
+	names           node.ShapeCache[[]string]
 }
 
 // New makes a bridge to a runtime that still has its first global object.

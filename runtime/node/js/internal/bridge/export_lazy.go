@@ -41,7 +41,7 @@ func (e *exporter) lazyRecord(o *lazyObject) (record connectors.Record, changed 
 	case sameNames:
 		return connectors.Record{Names: o.source.Names, Values: values}, true, nil
 	default:
-		return connectors.Record{Names: e.bridge.names.share(names), Values: values}, true, nil
+		return connectors.Record{Names: e.bridge.share(names), Values: values}, true, nil
 	}
 }
 

@@ -83,7 +83,7 @@ func (e *exporter) record(names []string, get func(string) goja.Value, place fie
 			return connectors.Null(), inField(name, err)
 		}
 	}
-	return connectors.Object(connectors.Record{Names: e.bridge.names.share(names), Values: values}), nil
+	return connectors.Object(connectors.Record{Names: e.bridge.share(names), Values: values}), nil
 }
 
 func (e *exporter) array(array *goja.Object, place field) (connectors.Value, error) {
@@ -100,20 +100,5 @@ func (e *exporter) array(array *goja.Object, place field) (connectors.Value, err
 	return connectors.Array(elements), nil
 }
 
-// nameLists holds the latest lists of field names, so that rows share them.
-type nameLists struct {
-	recent [8][]string
-	next   int
-}
-
-// share returns a list equal to names, and does not keep names itself.
-func (l *nameLists) share(names []string) []string {
-	for _, known := range l.recent {
-		if slices.Equal(known, names) {
-			return known
-		}
-	}
-	l.next = (l.next + 1) % len(l.recent)
-	l.recent[l.next] = slices.Clip(slices.Clone(names))
-	return l.recent[l.next]
-}
+// share returns a list equal to names that other rows have too, and does not keep names itself.
+func (b *Bridge) share(names []string) []string { return b.names.Get(names, slices.Clip[[]string]) }
