@@ -38,10 +38,18 @@ func fromFormat1(store *state.Store, built *plan.Plan) error {
 		planned[in.ID] = true
 	}
 	err := rewrite(store, inputsSpace, func(txn *state.Txn, id string, entry []byte) {
-		cursorToRanges(txn, id, entry)
+		var input map[string]json.RawMessage
+		if err := json.Unmarshal(entry, &input); err != nil {
+			txn.Fail(err)
+			return
+		}
+		cursorToRanges(input)
 		if !planned[id] {
+			// This commits with the loss of its state, as the session may fail before it notes the lapse.
+			input["lapsed"] = json.RawMessage("true")
 			clearJoins(txn, id)
 		}
+		state.Save(txn, inputsSpace, id, input)
 	})
 	for _, route := range built.Routes {
 		for _, stage := range route.Stages {
@@ -55,17 +63,10 @@ func fromFormat1(store *state.Store, built *plan.Plan) error {
 
 // rewrite visits every entry of a space, in transactions of bounded size.
 func rewrite(store *state.Store, space state.Space, visit func(txn *state.Txn, id string, entry []byte)) (err error) {
-	for from, more := "", true; more && err == nil; {
+	for pages := new(state.Pager); pages.More() && err == nil; {
 		err = store.Update(func(txn *state.Txn) error {
-			visited := 0
-			more = false
-			for id, entry := range txn.Scan(space, "", from) {
-				if visited == batchEntries {
-					from, more = id, true
-					break
-				}
+			for id, entry := range pages.Next(txn, space, batchEntries) {
 				visit(txn, id, entry)
-				visited++
 			}
 			return nil
 		})
@@ -73,16 +74,14 @@ func rewrite(store *state.Store, space state.Space, visit func(txn *state.Txn, i
 	return err
 }
 
-func cursorToRanges(txn *state.Txn, id string, entry []byte) {
-	var input, snapshot map[string]json.RawMessage
-	txn.Fail(json.Unmarshal(entry, &input))
+func cursorToRanges(input map[string]json.RawMessage) {
+	var snapshot map[string]json.RawMessage
 	if json.Unmarshal(input["refresh"], &snapshot) != nil || snapshot["cursor"] == nil {
 		return
 	}
 	snapshot["ranges"] = fmt.Appendf(nil, `[{"after":%s}]`, snapshot["cursor"])
 	delete(snapshot, "cursor")
 	input["refresh"], _ = json.Marshal(snapshot) // it has just been decoded
-	state.Save(txn, inputsSpace, id, input)
 }
 
 var lookupID = regexp.MustCompile(`^(.*) lookup (\d+)$`)
