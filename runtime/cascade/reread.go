@@ -60,7 +60,7 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 		return nil, err
 	}
 	// If the server applied the keys in another order, it may have reached other rows of the tables below.
-	if table.Stage == exact && len(table.children) > 0 && table.isContested() && !bearOut(rows, schema.Key, expected) {
+	if table.Stage == exact && len(table.children) > 0 && table.isContested() && !areAsExpected(rows, schema.Key, expected) {
 		t.giveUp(txn, table)
 	}
 	var deletes, writes []connectors.Change
@@ -88,8 +88,8 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 	return append(deletes, writes...), nil
 }
 
-// bearOut reports whether the rows are just those that the cascades should have left.
-func bearOut(rows []connectors.Record, key []string, expected map[string]connectors.Change) bool {
+// areAsExpected reports whether the rows are just those that the cascades should have left.
+func areAsExpected(rows []connectors.Record, key []string, expected map[string]connectors.Change) bool {
 	exists := map[string]bool{}
 	for _, row := range rows {
 		exists[row.Key(key).ID()] = true

@@ -37,8 +37,8 @@ type Output struct {
 	// Changes also has the rejected ones, of any input.
 	Changes []Change
 	// Backlog means that work is held back in the state, to keep a batch small.
-	// Apply is then called again, with or without changes. So it is when a session
-	// begins and when an input has been loaded, for an operator with an Index.
+	// Apply is then called again, with or without changes. An operator with an Index
+	// also gets such a call when a session begins, and when an input has been loaded.
 	Backlog bool
 }
 

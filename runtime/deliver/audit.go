@@ -123,8 +123,10 @@ func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err e
 		for _, t := range probed {
 			t.footprint.Probe.Save(txn.Set)
 		}
-		for i := 0; caughtUp && i < len(a.targets); i++ {
-			a.targets[i].footprint.CaughtUp(txn)
+		if caughtUp {
+			for _, t := range a.targets {
+				t.footprint.CaughtUp(txn)
+			}
 		}
 		return nil
 	})
@@ -171,7 +173,7 @@ func (a *auditor) probe(ctx context.Context, t *Target) error {
 		return err
 	case t.Write.Shared: // the user has said that others may change or remove any row
 		probe.Forget()
-	case a.sure && loss == Altered && (!a.canReload || a.config.Reloads.Tokens() < reloadBurst/2+1):
+	case a.sure && loss == altered && (!a.canReload || a.config.Reloads.Tokens() < reloadBurst/2+1):
 		return probe.Dismiss(ctx) // too little to stop the flow for, or to spend its last reloads on
 	case a.sure:
 		probe.NoteLoss(loss)
@@ -180,7 +182,7 @@ func (a *auditor) probe(ctx context.Context, t *Target) error {
 		// The changes still to come may cover up the loss, and an empty table costs little to reload.
 		found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
 		if err == nil && found.Empty && a.canReload {
-			probe.NoteLoss(Emptied)
+			probe.NoteLoss(emptied)
 		}
 		return err
 	}
@@ -234,7 +236,7 @@ func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWrit
 	defer probe.Save(txn.Set)
 	loss := probe.Loss()
 	if fence := a.fences[t.Name.DataSource]; fence != nil && fence.RolledBack() {
-		loss = RolledBack
+		loss = rolledBack
 	}
 	// A probe that remembers nothing cannot tell what an empty table once had.
 	empty, err := probe.Seed(ctx)
@@ -269,7 +271,7 @@ func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWrit
 
 // forgetLostRows keeps a reload from being taken for another loss. A probe that
 // shows none yet is kept, as a restore may still be on its way to this table.
-func (p *Probe) forgetLostRows(ctx context.Context) error {
+func (p *probe) forgetLostRows(ctx context.Context) error {
 	found, err := p.Check(ctx)
 	if err == nil && (found != "" || p.Loss() != "") {
 		p.Forget()
@@ -278,13 +280,13 @@ func (p *Probe) forgetLostRows(ctx context.Context) error {
 }
 
 // checkReload says why the flow cannot make up for a loss by itself.
-func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss Loss) error {
+func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss lossKind) error {
 	cause, name := fmt.Errorf("the table %s", loss), a.config.Flow.Name
 	if !a.canReload {
 		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),
 			"to copy every row, run: reset %s --table TABLE; to go on without the lost ones, run: reset %[1]s", name)
 	}
-	if loss == RolledBack {
+	if loss == rolledBack {
 		foreign, err := t.footprint.HasForeignRows(ctx, txn, t.handle)
 		if err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"tap/runtime/state"
 )
 
-// Alter notes the DDL that a source's calls for in each target, which the next
+// Alter notes the column changes that a source's DDL calls for in each target, which the next
 // session applies. It refuses a lost column if DDL is not carried.
 func (ts *Targets) Alter(txn *state.Txn, change plan.Alteration) error {
 	for _, t := range ts.All {

@@ -41,15 +41,15 @@ type Fence struct {
 	record     leaseRecord
 }
 
-// LeaseID names a flow's lease. Two data sources may lead to one database, and each has its own connections.
-func LeaseID(flow, dataSource string) string {
+// leaseID names a flow's lease. Two data sources may lead to one database, and each has its own connections.
+func leaseID(flow, dataSource string) string {
 	sum := sha256.Sum256([]byte(dataSource))
 	return fmt.Sprintf("%s%x", flow, sum[:3])
 }
 
 // NewFence touches no database.
 func NewFence(store *state.Store, sink connectors.Leaser, flow, dataSource string) *Fence {
-	return &Fence{store: store, sink: sink, dataSource: dataSource, id: LeaseID(flow, dataSource)}
+	return &Fence{store: store, sink: sink, dataSource: dataSource, id: leaseID(flow, dataSource)}
 }
 
 // Acquire begins a new epoch, which fences off every earlier one. A flow with no
@@ -145,7 +145,7 @@ func (f *Fence) Reloading() error {
 
 // releaseLease removes the lease of a flow that is being deleted.
 func releaseLease(ctx context.Context, sink connectors.Leaser, flow, dataSource string) error {
-	id := LeaseID(flow, dataSource)
+	id := leaseID(flow, dataSource)
 	found, err := sink.Lease(ctx, id)
 	if found.Nonce == "" || err != nil {
 		return err

@@ -59,7 +59,7 @@ type terms struct {
 // is only the fields that it has written.
 type footprint struct {
 	// Probe is nil for a sink that cannot be read back.
-	Probe *Probe
+	Probe *probe
 	// Relist means that the flow must read its sources again to learn which rows are its own.
 	// Reload means that it must write them too, as the table may be another one.
 	Relist, Reload bool
@@ -146,7 +146,7 @@ func (f *footprint) isSameTable(ctx context.Context, known bool) (bool, error) {
 	} else if !f.entry.Owned || f.terms.Cleans || f.terms.Portable && !known && !f.Probe.hasEvidence() {
 		return true, nil
 	}
-	if marked, err := f.entry.IsMarked(ctx, f.terms.Sink); marked || err != nil {
+	if marked, err := f.entry.isMarked(ctx, f.terms.Sink); marked || err != nil {
 		return marked, err
 	}
 	// A table for rows with no schema is made only when the first of them comes.

@@ -108,9 +108,9 @@ func (e *Entry) Begin(found connectors.TableState, cleans, isFile bool) {
 	}
 }
 
-// IsMarked reports whether the table of this name has the mark of the one that
+// isMarked reports whether the table of this name has the mark of the one that
 // the flow has written. A sink that marks no table is believed.
-func (e *Entry) IsMarked(ctx context.Context, sink connectors.Sink) (bool, error) {
+func (e *Entry) isMarked(ctx context.Context, sink connectors.Sink) (bool, error) {
 	marking, marks := sink.(connectors.MarkingSink)
 	if !marks {
 		return true, nil

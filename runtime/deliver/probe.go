@@ -36,13 +36,13 @@ type probeRecord struct {
 	// Rows counts those of a table with no key.
 	Rows int64 `json:"rows,omitempty"`
 	// Loss has been found, and no reload has begun since.
-	Loss Loss `json:"loss,omitempty"`
+	Loss lossKind `json:"loss,omitempty"`
 }
 
-// Probe remembers a few of the rows that a flow has written to a table, and what
+// probe remembers a few of the rows that a flow has written to a table, and what
 // they replaced. It needs no more than the right to read the table. Writes may
 // overlap; every other method is called while none is under way.
-type Probe struct {
+type probe struct {
 	sink connectors.ReadBackSink
 	spec func() connectors.TargetSpec
 	name string
@@ -58,9 +58,9 @@ type Probe struct {
 	rows       connectors.ReadBack
 }
 
-func newProbe(txn *state.Txn, sink connectors.ReadBackSink, name string, spec func() connectors.TargetSpec) *Probe {
+func newProbe(txn *state.Txn, sink connectors.ReadBackSink, name string, spec func() connectors.TargetSpec) *probe {
 	record, known := state.Load[probeRecord](txn, ProbeSpace, name)
-	p := &Probe{sink: sink, spec: spec, name: name, record: record, isNew: !known, pace: rate.NewLimiter(groupsPerSecond, groupBurst)}
+	p := &probe{sink: sink, spec: spec, name: name, record: record, isNew: !known, pace: rate.NewLimiter(groupsPerSecond, groupBurst)}
 	for _, g := range record.Groups {
 		for _, s := range g.Samples {
 			s.key, _ = txn.Unpack(s.Key)
@@ -71,7 +71,7 @@ func newProbe(txn *state.Txn, sink connectors.ReadBackSink, name string, spec fu
 	return p
 }
 
-func (p *Probe) index() {
+func (p *probe) index() {
 	p.byID, p.storedOnly = map[string]*sample{}, false
 	p.record.Groups = slices.DeleteFunc(p.record.Groups, func(g *group) bool { return len(g.Samples) == 0 })
 	for _, s := range p.samples() {
@@ -84,17 +84,17 @@ func (p *Probe) index() {
 	}
 }
 
-func (p *Probe) samples() (all []*sample) {
+func (p *probe) samples() (all []*sample) {
 	for _, g := range p.record.Groups {
 		all = append(all, g.Samples...)
 	}
 	return all
 }
 
-func (p *Probe) isKeyless() bool { return len(p.spec().Table.Key) == 0 }
+func (p *probe) isKeyless() bool { return len(p.spec().Table.Key) == 0 }
 
 // Save passes the record to set, which is a transaction's Set or SetLate, if it has changed.
-func (p *Probe) Save(set func(space state.Space, group, member string, value []byte)) {
+func (p *probe) Save(set func(space state.Space, group, member string, value []byte)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.unsaved {
@@ -105,7 +105,7 @@ func (p *Probe) Save(set func(space state.Space, group, member string, value []b
 }
 
 // read opens the table again once after a failure, as its columns may have changed.
-func (p *Probe) read(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) (err error) {
+func (p *probe) read(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) (err error) {
 	p.mu.Lock()
 	rows := p.rows
 	p.mu.Unlock()
@@ -124,7 +124,7 @@ func (p *Probe) read(ctx context.Context, keys []connectors.Key, emit func(conne
 }
 
 // versions reads the samples' rows, and gives their versions by stored id.
-func (p *Probe) versions(ctx context.Context, samples []*sample) (map[string]version, error) {
+func (p *probe) versions(ctx context.Context, samples []*sample) (map[string]version, error) {
 	found, fields := map[string]version{}, p.spec().Written
 	if len(samples) == 0 {
 		return found, nil
@@ -142,7 +142,7 @@ func (p *Probe) versions(ctx context.Context, samples []*sample) (map[string]ver
 
 // Check reads the samples, and says what the table has lost. Writes that a
 // crash kept from being committed can look like a loss, until they are repeated.
-func (p *Probe) Check(ctx context.Context) (Loss, error) {
+func (p *probe) Check(ctx context.Context) (lossKind, error) {
 	if p.record.Rows > 0 {
 		return p.unlessEmpty(ctx, "")
 	}
@@ -152,7 +152,7 @@ func (p *Probe) Check(ctx context.Context) (Loss, error) {
 	}
 	loss := judge(p.record.Groups, found)
 	lacksRow := slices.ContainsFunc(p.samples(), func(s *sample) bool { return s.Now != absent && found[s.storedID] == absent })
-	if lacksRow && loss != Emptied {
+	if lacksRow && loss != emptied {
 		loss, err = p.unlessEmpty(ctx, loss)
 	}
 	if loss != "" || err != nil {
@@ -172,11 +172,11 @@ func (p *Probe) Check(ctx context.Context) (Loss, error) {
 	return "", nil
 }
 
-// unlessEmpty gives the loss, or [Emptied] for a table with no rows at all.
-func (p *Probe) unlessEmpty(ctx context.Context, loss Loss) (Loss, error) {
+// unlessEmpty gives the loss, or [emptied] for a table with no rows at all.
+func (p *probe) unlessEmpty(ctx context.Context, loss lossKind) (lossKind, error) {
 	found, err := p.sink.Inspect(ctx, p.spec().Table.Name)
 	if found.Empty && err == nil {
-		return Emptied, nil
+		return emptied, nil
 	}
 	return loss, err
 }
@@ -184,7 +184,7 @@ func (p *Probe) unlessEmpty(ctx context.Context, loss Loss) (Loss, error) {
 // evict drops all but the newest of the groups that are checked, or of those that
 // are not. The oldest with a row stays too: it shows an emptied table even when
 // the newer rows are so hot that they have been written again.
-func (p *Probe) evict(checked bool) {
+func (p *probe) evict(checked bool) {
 	groups := p.record.Groups
 	anchor := slices.IndexFunc(groups, func(g *group) bool {
 		return slices.ContainsFunc(g.Samples, func(s *sample) bool { return s.Now != absent })
@@ -203,7 +203,7 @@ func (p *Probe) evict(checked bool) {
 }
 
 // Dismiss takes what the last check found for somebody's edit, and drops the samples that it has touched.
-func (p *Probe) Dismiss(ctx context.Context) error {
+func (p *probe) Dismiss(ctx context.Context) error {
 	found, err := p.versions(ctx, p.samples())
 	if err != nil {
 		return err
@@ -220,20 +220,20 @@ func (p *Probe) Dismiss(ctx context.Context) error {
 }
 
 // Loss is the one that has been noted, if no reload has begun since.
-func (p *Probe) Loss() Loss { return p.record.Loss }
+func (p *probe) Loss() lossKind { return p.record.Loss }
 
 // NoteLoss keeps a loss on record, for the flow's next session to act on.
-func (p *Probe) NoteLoss(loss Loss) { p.record.Loss, p.unsaved = loss, true }
+func (p *probe) NoteLoss(loss lossKind) { p.record.Loss, p.unsaved = loss, true }
 
 // Forget is called when the table is cleared, or every row is about to be written again.
-func (p *Probe) Forget() {
+func (p *probe) Forget() {
 	p.record, p.isNew, p.unsaved = probeRecord{}, false, true
 	p.index()
 }
 
 // Reopen is called when the table has gained a column. After any other change to
 // its columns, reshaped says that the remembered versions are of no use.
-func (p *Probe) Reopen(reshaped bool) {
+func (p *probe) Reopen(reshaped bool) {
 	p.rows = nil
 	if !reshaped {
 		return
@@ -244,12 +244,12 @@ func (p *Probe) Reopen(reshaped bool) {
 	p.unsaved = true
 }
 
-func (p *Probe) hasEvidence() bool {
+func (p *probe) hasEvidence() bool {
 	return p.record.Rows > 0 || slices.ContainsFunc(p.checkedSamples(), func(s *sample) bool { return s.Now > unread })
 }
 
 // checkedSamples leaves out rows that may have been written after the table was replaced.
-func (p *Probe) checkedSamples() (samples []*sample) {
+func (p *probe) checkedSamples() (samples []*sample) {
 	for _, g := range p.record.Groups {
 		if g.Checked {
 			samples = append(samples, g.Samples...)
@@ -260,7 +260,7 @@ func (p *Probe) checkedSamples() (samples []*sample) {
 
 // recognises reports whether the table has a row just as the flow once wrote it.
 // With no key, it must have as many rows as the flow wrote, or at most as many as it sent.
-func (p *Probe) recognises(ctx context.Context, sent int64) (bool, error) {
+func (p *probe) recognises(ctx context.Context, sent int64) (bool, error) {
 	if p.isKeyless() {
 		rows, err := p.count(ctx)
 		return rows > 0 && rows >= p.record.Rows && rows <= max(sent, p.record.Rows), ignoreMisfit(err)
@@ -281,7 +281,7 @@ func ignoreMisfit(err error) error {
 	return nil
 }
 
-func (p *Probe) count(ctx context.Context) (rows int64, err error) {
+func (p *probe) count(ctx context.Context) (rows int64, err error) {
 	err = p.read(ctx, nil, func(connectors.Key, connectors.Record) error {
 		rows++
 		return nil
@@ -290,7 +290,7 @@ func (p *Probe) count(ctx context.Context) (rows int64, err error) {
 }
 
 // adoptRows takes all the rows of a table with no key for the flow's.
-func (p *Probe) adoptRows(ctx context.Context) (err error) {
+func (p *probe) adoptRows(ctx context.Context) (err error) {
 	p.record.Rows, err = p.count(ctx)
 	p.isNew, p.unsaved = false, true
 	return err
@@ -298,7 +298,7 @@ func (p *Probe) adoptRows(ctx context.Context) (err error) {
 
 // Seed gives a probe that has nothing stored the table's first rows to watch. It
 // reports whether it found the table empty.
-func (p *Probe) Seed(ctx context.Context) (empty bool, err error) {
+func (p *probe) Seed(ctx context.Context) (empty bool, err error) {
 	if !p.isNew || p.isKeyless() {
 		return false, nil
 	}

@@ -100,15 +100,15 @@ func (g *group) hasHistory() bool {
 	return slices.ContainsFunc(g.Samples, func(s *sample) bool { return len(s.Earlier) > 0 })
 }
 
-// Loss is what a target is found to have lost. It completes "the table ...".
-type Loss string
+// lossKind is what a target is found to have lost. It completes "the table ...".
+type lossKind string
 
 // The losses. The empty one is none.
 const (
-	Emptied    Loss = "has been emptied"
-	RolledBack Loss = "has gone back to an earlier state, as after a restore or a failover to a standby that lagged"
-	// Altered is as likely to be somebody's edit as a restore.
-	Altered Loss = "no longer has the flow's latest writes"
+	emptied    lossKind = "has been emptied"
+	rolledBack lossKind = "has gone back to an earlier state, as after a restore or a failover to a standby that lagged"
+	// altered is as likely to be somebody's edit as a restore.
+	altered lossKind = "no longer has the flow's latest writes"
 )
 
 // convincingRows is how many rows it takes to tell a loss from an edit.
@@ -120,12 +120,12 @@ const convincingRows = 3
 // A restore undoes every write from some moment on, and those that came after the
 // restore have not been checked yet. So it shows as a run of batches of which no
 // write is held, with no checked batch after it that has one.
-func judge(groups []*group, found map[string]version) Loss {
+func judge(groups []*group, found map[string]version) lossKind {
 	checked := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !g.Checked })
 	if isEmptied(checked, found) || isEmptied(groups, found) {
-		return Emptied
+		return emptied
 	}
-	var loss Loss
+	var loss lossKind
 	var undoneRows, editedBatches int
 	for _, g := range slices.Backward(groups) {
 		count := map[verdict]int{}
@@ -142,10 +142,10 @@ func judge(groups []*group, found map[string]version) Loss {
 		undoneRows += count[undone]
 		editedBatches += min(1, count[edited])
 		if undoneRows >= convincingRows {
-			return RolledBack
+			return rolledBack
 		}
 		if undoneRows > 0 || editedBatches >= convincingRows {
-			loss = Altered
+			loss = altered
 		}
 	}
 	return loss

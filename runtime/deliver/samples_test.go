@@ -25,7 +25,7 @@ func TestALossIsToldFromAnEdit(t *testing.T) {
 	for name, test := range map[string]struct {
 		batches, later [][]*sample
 		found          []version
-		want           Loss
+		want           lossKind
 	}{
 		"as it was left":          {[][]*sample{inserts()}, nil, []version{a, b, c}, ""},
 		"a row edited":            {[][]*sample{inserts()}, nil, []version{a, other, c}, ""},
@@ -35,13 +35,13 @@ func TestALossIsToldFromAnEdit(t *testing.T) {
 		"a deleted key used":      {[][]*sample{inserts(), one(a, absent)}, nil, []version{a, b, c, other}, ""},
 		"a row not read back":     {[][]*sample{one(a, unread)}, nil, []version{a}, ""},
 		"a write with no effect":  {[][]*sample{one(a, a)}, nil, []version{a}, ""},
-		"every row gone":          {[][]*sample{inserts()}, nil, []version{absent, absent, absent}, Emptied},
-		"gone but for a rewrite":  {[][]*sample{append(inserts(), written(absent, a, unread))}, nil, []version{absent, absent, absent, b}, Emptied},
-		"gone but for a new row":  {[][]*sample{inserts()}, [][]*sample{one(absent, a)}, []version{absent, absent, absent, a}, Emptied},
-		"the last row gone":       {[][]*sample{inserts(), one(absent, a)}, nil, []version{a, b, c, absent}, Altered},
-		"unknown versions":        {[][]*sample{one(a, b), one(a, b), one(a, b)}, nil, []version{other, other, other}, Altered},
-		"three writes undone":     {[][]*sample{inserts(), one(a, b, c), one(a, absent), one(absent, a)}, nil, []version{a, b, c, a, a, absent}, RolledBack},
-		"undone before a new row": {[][]*sample{one(absent, a), inserts()}, [][]*sample{one(absent, a)}, []version{a, absent, absent, absent, a}, RolledBack},
+		"every row gone":          {[][]*sample{inserts()}, nil, []version{absent, absent, absent}, emptied},
+		"gone but for a rewrite":  {[][]*sample{append(inserts(), written(absent, a, unread))}, nil, []version{absent, absent, absent, b}, emptied},
+		"gone but for a new row":  {[][]*sample{inserts()}, [][]*sample{one(absent, a)}, []version{absent, absent, absent, a}, emptied},
+		"the last row gone":       {[][]*sample{inserts(), one(absent, a)}, nil, []version{a, b, c, absent}, altered},
+		"unknown versions":        {[][]*sample{one(a, b), one(a, b), one(a, b)}, nil, []version{other, other, other}, altered},
+		"three writes undone":     {[][]*sample{inserts(), one(a, b, c), one(a, absent), one(absent, a)}, nil, []version{a, b, c, a, a, absent}, rolledBack},
+		"undone before a new row": {[][]*sample{one(absent, a), inserts()}, [][]*sample{one(absent, a)}, []version{a, absent, absent, absent, a}, rolledBack},
 	} {
 		var groups []*group
 		found := map[string]version{}

@@ -143,7 +143,8 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	if !known && (!repeats || t.entry == nil) {
 		t.cleaning = t.Write.Existing
 	}
-	switch checker, checks := t.sink.(connectors.DropChecker); {
+	checker, checks := t.sink.(connectors.DropChecker)
+	switch {
 	case t.resumes && t.Identity != ref.Database:
 		err = flow.NeedsReset("%s now leads to another database than the one that the flow has written so far", t.Name.DataSource)
 	case t.resumes && !slices.Equal(t.Key, t.Table.Key):

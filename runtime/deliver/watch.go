@@ -8,9 +8,9 @@ import (
 	"tap/runtime/state"
 )
 
-// Watch is the probe's part in the writing of one batch.
-type Watch struct {
-	probe  *Probe
+// batchWatch is the probe's part in the writing of one batch.
+type batchWatch struct {
+	probe  *probe
 	target connectors.Target
 	// picked has new samples, whose Now is the version before the batch.
 	picked []*sample
@@ -18,9 +18,9 @@ type Watch struct {
 	places []int
 }
 
-// Before is called ahead of a batch's writes, and [Watch.After] once they have succeeded.
-func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []connectors.Write) (Watch, error) {
-	w := Watch{probe: p, target: target}
+// Before is called ahead of a batch's writes, and [batchWatch.After] once they have succeeded.
+func (p *probe) Before(ctx context.Context, target connectors.Target, writes []connectors.Write) (batchWatch, error) {
+	w := batchWatch{probe: p, target: target}
 	if p.isKeyless() || len(writes) == 0 || !p.pace.Allow() {
 		return w, nil
 	}
@@ -42,7 +42,7 @@ func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []c
 	}
 	before, err := p.versions(ctx, existing)
 	if err != nil {
-		return Watch{probe: p, target: target}, ignoreMisfit(err)
+		return batchWatch{probe: p, target: target}, ignoreMisfit(err)
 	}
 	for _, s := range existing {
 		s.Now = before[s.storedID]
@@ -50,7 +50,7 @@ func (p *Probe) Before(ctx context.Context, target connectors.Target, writes []c
 	return w, nil
 }
 
-func (p *Probe) nextGroupRows() int {
+func (p *probe) nextGroupRows() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.record.Groups) == 0 {
@@ -60,7 +60,7 @@ func (p *Probe) nextGroupRows() int {
 }
 
 // After notes the batch. rejections has the cause for each write that the table refused.
-func (w Watch) After(ctx context.Context, writes []connectors.Write, rejections []error) error {
+func (w batchWatch) After(ctx context.Context, writes []connectors.Write, rejections []error) error {
 	p := w.probe
 	after, err := p.versions(ctx, w.picked)
 	if err != nil {
@@ -91,7 +91,7 @@ func (w Watch) After(ctx context.Context, writes []connectors.Write, rejections 
 }
 
 // add makes a group of rows that have just been written. A row that was a sample already brings its history along.
-func (p *Probe) add(picked []*sample, after map[string]version) {
+func (p *probe) add(picked []*sample, after map[string]version) {
 	added := &group{}
 	for _, s := range picked {
 		now := after[s.storedID]
@@ -116,7 +116,7 @@ func (p *Probe) add(picked []*sample, after map[string]version) {
 	p.evict(false)
 }
 
-func (p *Probe) drop(s *sample) {
+func (p *probe) drop(s *sample) {
 	for _, g := range p.record.Groups {
 		g.Samples = slices.DeleteFunc(g.Samples, func(other *sample) bool { return other == s })
 	}
@@ -125,7 +125,7 @@ func (p *Probe) drop(s *sample) {
 }
 
 // noteOverwrites finds the older samples that the batch has written again.
-func (w Watch) noteOverwrites(writes []connectors.Write, rejections []error) {
+func (w batchWatch) noteOverwrites(writes []connectors.Write, rejections []error) {
 	p := w.probe
 	var id []byte
 	hasDeleted := slices.ContainsFunc(p.samples(), func(s *sample) bool { return s.Now == absent })

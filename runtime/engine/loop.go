@@ -66,7 +66,7 @@ func (l *loop) run(ctx context.Context) error {
 		case <-l.requests.wake:
 		case <-l.scheduler.NextPoll():
 		case <-housekeeping.C:
-			if err := l.keepHouse(ctx); err != nil {
+			if err := l.housekeep(ctx); err != nil {
 				return err
 			}
 		}
@@ -234,7 +234,7 @@ func (l *loop) audit(ctx context.Context, caughtUp bool) error {
 	return err
 }
 
-func (l *loop) keepHouse(ctx context.Context) error {
+func (l *loop) housekeep(ctx context.Context) error {
 	if err := l.logs.Acknowledge(ctx); err != nil || time.Since(l.lastDiscovery) < discoveryInterval {
 		return err
 	}

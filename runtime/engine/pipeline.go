@@ -65,7 +65,7 @@ func (p *pipeline) deliver(ctx context.Context, b *dataflow.Batch) error {
 	return p.targets.Submit(ctx, b, p.progress.Checkpoints)
 }
 
-// checkpoint submits a batch as one, and waits until it has committed.
+// checkpoint submits a batch as a checkpoint, and waits until it has committed.
 func (p *pipeline) checkpoint(ctx context.Context, b *dataflow.Batch) error {
 	b.Checkpoint = true
 	if err := p.Submit(ctx, b); err != nil {
@@ -92,7 +92,7 @@ func (p *pipeline) drain(ctx context.Context) error {
 	return p.deliver(ctx, b)
 }
 
-// drainAll keeps the logs paused meanwhile.
+// drainAll delivers the whole backlog, and takes nothing from the logs meanwhile.
 func (p *pipeline) drainAll(ctx context.Context) error {
 	for p.flow.HasBacklog() {
 		if err := p.drain(ctx); err != nil {

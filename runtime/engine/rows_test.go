@@ -68,7 +68,7 @@ func TestTheLiveClaimantOfAKeyStays(t *testing.T) {
 	}
 }
 
-func TestALastingClashStopsTheFlowUntilItIsMended(t *testing.T) {
+func TestALastingConflictStopsTheFlowUntilItIsMended(t *testing.T) {
 	r := newRig(t, twoRegions, read("east"), union(), read("west"), union(), write("out", "id"))
 	r.wait()
 	r.change("INSERT INTO west VALUES (7, 'west')")
@@ -144,7 +144,7 @@ func TestAScriptsFieldsGetColumnsOfTheWidestType(t *testing.T) {
 	r.expect("SELECT id, round(half, 2), note FROM out", "1|0.33|null", "2|0|null", "3|2|many")
 }
 
-func TestMendingEitherRowOfAClashLetsAFullSyncFinish(t *testing.T) {
+func TestMendingEitherRowOfAConflictLetsAFullSyncFinish(t *testing.T) {
 	for mended, left := range map[string]string{"east": "7|west", "west": "7|east"} {
 		t.Run(mended, func(t *testing.T) {
 			r := newRig(t, twoRegions+"INSERT INTO west VALUES (7, 'west')", read("east"), union(), read("west"), union(), write("out", "id"))
@@ -156,7 +156,7 @@ func TestMendingEitherRowOfAClashLetsAFullSyncFinish(t *testing.T) {
 	}
 }
 
-func TestAKeyThatWasClaimedJustBeforeACrashStillClashes(t *testing.T) {
+func TestAKeyThatWasClaimedJustBeforeACrashStillConflicts(t *testing.T) {
 	r := newRig(t, stock, read("t"), write("out", "sku"))
 	r.wait()
 	r.spy.failWrite(1, errCrash)

@@ -348,7 +348,8 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten 
 		}
 		keepsDeleted := false
 		for _, root := range t.Roots {
-			switch in := s.scheduler.Input(root); need {
+			in := s.scheduler.Input(root)
+			switch need {
 			case deliver.NeedsKeys:
 				in.ListKeys(txn)
 			case deliver.NeedsReload:

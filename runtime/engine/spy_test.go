@@ -33,7 +33,7 @@ type spy struct {
 	aroundWiden func(widen func() error) error
 	// resumed is where the latest log was opened, and acked its latest acknowledgement.
 	resumed, acked connectors.Position
-	// scansHeld keeps a refresh at its second chunk, while the logs go on.
+	// scansHeld keeps a snapshot at its second chunk, while the logs go on.
 	scansHeld atomic.Bool
 	// compare, if set, stands in for SQLite's comparisons.
 	compare func() connectors.Comparison

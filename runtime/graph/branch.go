@@ -27,7 +27,8 @@ func (f Flow) Branches() []Branch {
 	var branches []Branch
 	firstActive := 0
 	for index, step := range f.Steps {
-		switch step.Index = index; {
+		step.Index = index
+		switch {
 		case step.Read != nil:
 			firstActive = len(branches)
 			branches = append(branches, Branch{Source: step})

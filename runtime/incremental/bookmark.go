@@ -58,7 +58,8 @@ func (f field) decode(stored json.RawMessage) (m mark, otherKey string, err erro
 	if b.Key != "" && b.Key != f.name {
 		return mark{}, b.Key, nil
 	}
-	if m = f.readValue(b); !f.holds(m.family) {
+	m = f.readValue(b)
+	if !f.holds(m.family) {
 		return mark{}, "", f.malformed(b.Value, fmt.Errorf("want %s, as %s holds", f.wanted(), f.name))
 	}
 	return m, "", nil

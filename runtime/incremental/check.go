@@ -22,11 +22,13 @@ func Check(ctx context.Context, source connectors.Source, table connectors.Table
 	var findings connectors.Findings
 	f := newField(source, table, stream.ReplicationKey)
 	if err := checkExists(table, f.name); err != nil {
-		if findings.RefuseIfCertain(!table.Open, err); !table.Open {
+		findings.RefuseIfCertain(!table.Open, err)
+		if !table.Open {
 			return findings
 		}
 	}
-	if findings.Refuse(f.checkSettings(stream)); findings.Err() != nil {
+	findings.Refuse(f.checkSettings(stream))
+	if findings.Err() != nil {
 		return findings
 	}
 	if option := dateOption(stream); option != "" && (!f.kind.IsDate() || f.loose) {
@@ -34,7 +36,8 @@ func Check(ctx context.Context, source connectors.Source, table connectors.Table
 	}
 	if sorted, ok := source.(connectors.SortedSource); ok {
 		indexed, err := sorted.IsIndexed(ctx, table, f.name)
-		if findings.Refuse(err); err == nil && !indexed {
+		findings.Refuse(err)
+		if err == nil && !indexed {
 			findings.Warn("no index is known to serve the replication key %s, so every pass may read the whole table", f)
 		}
 	}
@@ -44,8 +47,8 @@ func Check(ctx context.Context, source connectors.Source, table connectors.Table
 	return findings
 }
 
-// TakesDates reports whether start_date and lookback can apply to a replication key.
-func TakesDates(source connectors.Source, table connectors.Table, replicationKey string) bool {
+// takesDates reports whether start_date and lookback can apply to a replication key.
+func takesDates(source connectors.Source, table connectors.Table, replicationKey string) bool {
 	return newField(source, table, replicationKey).holds(dates)
 }
 

@@ -190,7 +190,8 @@ func (p *Pass) finish(emit func([]connectors.Record, json.RawMessage) error) err
 	}
 	last := p.highest
 	if start := p.field.dateMark(connectors.Instant(p.started)); last.family == dates && p.field.compare(last, start) > 0 {
-		if last = start; p.bookmark.family == dates && p.field.compare(last, p.bookmark) <= 0 {
+		last = start
+		if p.bookmark.family == dates && p.field.compare(last, p.bookmark) <= 0 {
 			return nil
 		}
 	}

@@ -18,7 +18,7 @@ func StreamOf(source connectors.Source, selection singer.Selection, shared graph
 	} else if stream.ReplicationKey != "" {
 		stream.Sorted = shared.Sorted
 		stream.DetectDeletes = shared.DetectDeletes && stream.Method != graph.MethodFullTable && stream.Method != graph.MethodLogBased
-		if TakesDates(source, selection.Table, stream.ReplicationKey) {
+		if takesDates(source, selection.Table, stream.ReplicationKey) {
 			stream.StartDate, stream.Lookback = shared.StartDate, shared.Lookback
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // Admit refuses an input that the flow starts afresh with, if a column that it hid has another name by now.
 func (c *Catalog) Admit(all *masking.Baselines, flow graph.Flow, in plan.Input) error {
 	view, afresh := masking.ViewOf(in.Table), true
-	if followed := c.tables[in.Name]; in.Read.Query == "" {
+	if in.Read.Query == "" {
+		followed := c.tables[in.Name]
 		view, afresh = followed.maskingView(), followed.isNew
 	}
 	switch known := all.Find(in.Name, in.Read.Query); {

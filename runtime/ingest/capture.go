@@ -149,16 +149,16 @@ func (s *source) capture(ctx context.Context, added []*table, isFirst bool) erro
 	}
 	for _, t := range added {
 		t.Since = since
-		if !IsUnchanged(ctx, s.conn, t.Schema) {
+		if !isUnchanged(ctx, s.conn, t.Schema) {
 			return connectors.Transient(fmt.Errorf("%s changed while the flow was starting\n  start it again", t.Name.Table))
 		}
 	}
 	return nil
 }
 
-// IsUnchanged makes sure that no DDL fell between a table's description and the
+// isUnchanged makes sure that no DDL fell between a table's description and the
 // position that it is followed from.
-func IsUnchanged(ctx context.Context, conn connectors.Conn, schema connectors.Table) bool {
+func isUnchanged(ctx context.Context, conn connectors.Conn, schema connectors.Table) bool {
 	if schema.Open {
 		return true
 	}

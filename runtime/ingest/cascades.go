@@ -82,7 +82,7 @@ func (l *Logs) HasUnsettledCascades() bool {
 	return slices.ContainsFunc(l.sources, (*source).isUnsettled)
 }
 
-// SettleCascades takes one step towards that.
+// SettleCascades reads one more chunk of the foreign keys, or catches up with the log once all are read.
 func (l *Logs) SettleCascades(ctx context.Context) error {
 	return l.settle(ctx, l.sources[slices.IndexFunc(l.sources, (*source).isUnsettled)])
 }

@@ -67,8 +67,10 @@ func (l *Logs) Reach(ctx context.Context, change *SchemaChange) (*SchemaChange, 
 // Pass stores the position after a change.
 func (l *Logs) Pass(txn *state.Txn, change *SchemaChange) {
 	s := l.source(change.DataSource)
-	for i := 0; i < len(change.Tables) && s.cascades != nil; i++ {
-		s.cascades.Alter(txn, change.Tables[i])
+	if s.cascades != nil {
+		for _, table := range change.Tables {
+			s.cascades.Alter(txn, table)
+		}
 	}
 	s.save(txn)
 }

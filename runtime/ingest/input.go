@@ -178,12 +178,12 @@ func (in *Input) put(txn *state.Txn, changes []dataflow.Change) {
 		return
 	}
 	marks := in.marksRows()
-	for i := 0; i < len(changes) && (marks || in.Table.KeyDeclared); i++ {
+	for i := range changes {
 		c := &changes[i]
 		if marks {
 			txn.Set(in.seen, "", c.ID, nil)
 		}
-		// No read by key can find a row with a null in its declared key, so a retry would take it to be still there.
+		// A retry cannot read a row whose declared key has a null, and fails on it. So its delete cancels the retry.
 		if in.Table.KeyDeclared && c.IsDelete() && c.Key.HasNull() {
 			deadletter.RemoveRetry(txn, deadletter.Rejected, in.ID, c.ID)
 		}
@@ -217,7 +217,7 @@ func (in *Input) schedule(txn *state.Txn, next snapshot) {
 	}
 	txn.Clear(in.seen)
 	if in.isKeyless() || in.Table.Sequential {
-		// They cannot be read by key, and this read brings those that still exist.
+		// Its dead letters cannot be read by key, and this read brings back those that still exist.
 		in.config.DeadLetters.RemoveLetters(txn, in.ID)
 	}
 	if in.isRoot() {

@@ -296,8 +296,8 @@ func (s *Scheduler) Retry(ctx context.Context) error {
 	return nil
 }
 
-// retry is the snapshot of some keys: each row is applied as it is now, or
-// deleted. A table that cannot be read by key is read whole, for a last time.
+// retry reads rows again by key, and applies each as it is now, or deletes it.
+// A table that cannot be read by key is read whole, and its rows get no further retry.
 func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID string, waiting []dataflow.Change) error {
 	in, b := s.byID[inputID], s.config.Pipeline.Begin()
 	var changes []dataflow.Change

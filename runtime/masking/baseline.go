@@ -24,8 +24,8 @@ type Baseline struct {
 	Refused []Rename `json:"refused,omitempty"`
 }
 
-// Hides reports whether a flow hides any field of a table, or may. If not, it needs no baseline.
-func Hides(flow graph.Flow, table plan.TableName, view View) bool {
+// hidesAny reports whether a flow hides any field of a table, or may. If not, it needs no baseline.
+func hidesAny(flow graph.Flow, table plan.TableName, view View) bool {
 	return slices.ContainsFunc(pathsOf(flow, table), func(p path) bool {
 		return slices.ContainsFunc(view.Fields, func(f Field) bool { return p.hides(f.Name) })
 	})
@@ -50,7 +50,7 @@ func (b *Baseline) Admit(flow graph.Flow, view View) error {
 func withoutAnswered(flow graph.Flow, table plan.TableName, renames []Rename) []Rename {
 	answered := map[string]bool{}
 	for _, rename := range renames {
-		answered[rename.From] = answered[rename.From] || Hides(flow, table, View{Fields: []Field{{Name: rename.To}}})
+		answered[rename.From] = answered[rename.From] || hidesAny(flow, table, View{Fields: []Field{{Name: rename.To}}})
 	}
 	return slices.DeleteFunc(renames, func(r Rename) bool { return answered[r.From] })
 }
@@ -106,7 +106,7 @@ func (all Baselines) Find(table plan.TableName, query string) *Baseline {
 
 // Note gives a table its first baseline, if it needs one.
 func (all *Baselines) Note(flow graph.Flow, table plan.TableName, query string, view View) {
-	if len(view.Fields) == 0 || all.Find(table, query) != nil || !Hides(flow, table, view) {
+	if len(view.Fields) == 0 || all.Find(table, query) != nil || !hidesAny(flow, table, view) {
 		return
 	}
 	first := Baseline{Table: table, Query: query}

@@ -65,7 +65,8 @@ func (t *table) fit(ctx context.Context, columns []connectors.Column) error {
 	}
 	var changes []connectors.ColumnChange
 	for _, column := range columns {
-		if column.Nullable = true; !tabular.HasColumn(column.Name) {
+		column.Nullable = true
+		if !tabular.HasColumn(column.Name) {
 			changes = append(changes, connectors.ColumnChange{To: column})
 		}
 	}

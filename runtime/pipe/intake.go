@@ -53,7 +53,8 @@ func gather(ctx context.Context, arrivals <-chan arrival) (b batch) {
 	for len(b.messages) < maxBatchMessages && b.bytes < maxBatchBytes {
 		select {
 		case next := <-arrivals:
-			if b.err = next.err; b.err != nil {
+			b.err = next.err
+			if b.err != nil {
 				return b
 			}
 			b.messages, b.bytes = append(b.messages, next.message), b.bytes+sizeOf(next.message)

@@ -74,12 +74,15 @@ func (r *logRun) capture(ctx context.Context) error {
 		return err
 	}
 	for _, s := range r.added {
-		if now, err := r.source.Describe(ctx, s.Table.Name); err != nil {
+		now, err := r.source.Describe(ctx, s.Table.Name)
+		if err != nil {
 			return s.fault(err)
-		} else if !now.Open && !slices.EqualFunc(now.Columns, s.Table.Columns, connectors.Column.Equal) {
+		}
+		if !now.Open && !slices.EqualFunc(now.Columns, s.Table.Columns, connectors.Column.Equal) {
 			return s.fault(connectors.WithRemedy(errors.New("the table changed while the run was starting"), "run it again"))
 		}
-		if s.place.Since, s.place.Position = since, since; r.groups != nil {
+		s.place.Since, s.place.Position = since, since
+		if r.groups != nil {
 			s.place.Position = r.groups[0].position()
 		}
 		r.join(s)
@@ -142,7 +145,8 @@ func (r *logRun) catchUp(ctx context.Context, group logGroup) (altered bool, err
 
 // logFault translates a connector's advice, which is worded for flows.
 func logFault(err error) error {
-	if err = fmt.Errorf("read the change log: %w", err); connectors.IsTransient(err) || errors.Is(err, context.Canceled) {
+	err = fmt.Errorf("read the change log: %w", err)
+	if connectors.IsTransient(err) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return connectors.WithRemedy(err, "here, a reset means removing the bookmarks of the LOG_BASED streams from the state")
@@ -151,7 +155,8 @@ func logFault(err error) error {
 // read stops at the end of the log, or after DDL.
 func (r *logRun) read(ctx context.Context, log connectors.Log, group logGroup) (altered bool, err error) {
 	if stored := r.stored; stored != nil {
-		if r.stored, err = nil, log.Ack(ctx, stored); err != nil {
+		r.stored = nil
+		if err := log.Ack(ctx, stored); err != nil {
 			return false, logFault(err)
 		}
 	}

@@ -97,7 +97,8 @@ func (s *logStream) resume(database string) error {
 	if err := s.readBookmark(&given); err != nil {
 		return err
 	}
-	if s.place = given.Place; s.place == nil {
+	s.place = given.Place
+	if s.place == nil {
 		if s.out.given[s.ID] != nil {
 			s.log.Warn(s.label() + ": its bookmark has no log position of this tap's, so the table is loaded")
 		}
@@ -117,7 +118,8 @@ func (s *logStream) resume(database string) error {
 			s.reload()
 		}
 	}
-	if s.place.Unselected = s.Unselected; !s.Table.Open {
+	s.place.Unselected = s.Unselected
+	if !s.Table.Open {
 		s.Table = s.place.Schema
 	}
 	return nil

@@ -96,7 +96,8 @@ func (e lineError) Unwrap() error { return e.error }
 func (l *loader) apply(ctx context.Context, messages []singer.Message) error {
 	var failures []lineError
 	note := func(err error) {
-		if failure := (lineError{error: err}); err != nil {
+		if err != nil {
+			failure := lineError{error: err}
 			errors.As(err, &failure)
 			failures = append(failures, failure)
 		}
@@ -155,9 +156,11 @@ func (l *loader) confirm(ctx context.Context) error {
 }
 
 func (l *loader) end(ctx context.Context, cause error) error {
-	if err := l.confirm(ctx); !errors.Is(cause, io.EOF) || errors.As(cause, new(lineError)) {
+	err := l.confirm(ctx)
+	if !errors.Is(cause, io.EOF) || errors.As(cause, new(lineError)) {
 		return cause
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, t := range l.tables {

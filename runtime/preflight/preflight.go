@@ -61,7 +61,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 	for _, input := range c.plan.Inputs() {
 		if input.Mode == plan.ByKey {
 			source, err := c.conns.SourceOf(ctx, input)
-			if c.Refuse(err); err == nil {
+			c.Refuse(err)
+			if err == nil {
 				c.Add(input.Label+": "+input.Name.String(), incremental.Check(ctx, source, input.Table, input.Stream))
 			}
 		}
@@ -72,7 +73,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 			continue
 		}
 		source, err := c.conns.LogSource(ctx, dataSource)
-		if c.Refuse(err); err != nil {
+		c.Refuse(err)
+		if err != nil {
 			continue
 		}
 		request := connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables}
@@ -80,7 +82,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 		if cascader, ok := source.(connectors.Cascader); ok && len(findings.Problems) == 0 {
 			findings.Refuse(cascade.Check(ctx, cascader, request))
 		}
-		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
+		c.Add(dataSource, findings)
+		if len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
 			_, err := c.conns.PositionAt(ctx, dataSource, tables)
 			c.Add("config_cdc_start_time", connectors.Problem(err))
 		}

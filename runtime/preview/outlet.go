@@ -104,7 +104,7 @@ func (r *route) claim(source *sampled) error {
 		for j := 0; j < len(source.outputs[i]) && len(o.table.Key) > 0; j++ {
 			key := source.outputs[i][j].Key(o.table.Key)
 			if rival, taken := o.table.claims[key.ID()]; taken {
-				return errClash(o.table, key, own, rival)
+				return errConflict(o.table, key, own, rival)
 			}
 			o.table.claims[key.ID()] = own
 		}
@@ -118,7 +118,7 @@ func (r *route) claim(source *sampled) error {
 	return nil
 }
 
-func errClash(table *Table, key connectors.Key, own, rival string) error {
+func errConflict(table *Table, key connectors.Key, own, rival string) error {
 	cause := fmt.Errorf("write_to %s: %s has the same key, %s", table.Name, rival, key.Describe(table.Key))
 	if own == rival {
 		cause = fmt.Errorf("write_to %s: it gives two rows with the key %s", table.Name, key.Describe(table.Key))

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -141,7 +142,7 @@ func (r *route) gather(ctx context.Context) (err error) {
 	if (err == nil || errors.Is(err, errBound)) && r.hasRoom() {
 		// An operator may have waited for the end of the load.
 		r.dataflow.Source(r.root.ID).SetLoaded(true)
-		err = errors.Join(err, r.process(ctx, nil))
+		err = cmp.Or(r.process(ctx, nil), err)
 	}
 	r.exhausted = err == nil && r.Key == ""
 	switch {

@@ -43,7 +43,8 @@ func (t *Table) text(width int) string {
 	default:
 		heading += " for " + t.Name
 	}
-	if heading = rowtext.Printable(heading); len(rows) == 0 && t.Read > 0 {
+	heading = rowtext.Printable(heading)
+	if len(rows) == 0 && t.Read > 0 {
 		heading += fmt.Sprintf("\n%s read and dropped; --steps shows why", canvas.Count(int64(t.Read), "source row"))
 	}
 	return heading + "\n" + rowtext.Rows(rows, width)

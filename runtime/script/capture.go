@@ -135,7 +135,8 @@ func (c *capture) bind(ref reference) (string, error) {
 		return ref.name, nil
 	}
 	fn, _ := ref.value.(*starlark.Function)
-	if ref.newName = c.functions[fn]; ref.newName == "" {
+	ref.newName = c.functions[fn]
+	if ref.newName == "" {
 		ref.newName = c.freshName(ref.name)
 		c.pending = append(c.pending, ref)
 	}

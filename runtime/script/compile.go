@@ -95,7 +95,8 @@ func observeResult(statement syntax.Stmt) {
 func rewrite(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Interface:
-		if rewrite(v.Elem()); v.Type() == reflect.TypeFor[syntax.Expr]() && !v.IsNil() {
+		rewrite(v.Elem())
+		if v.Type() == reflect.TypeFor[syntax.Expr]() && !v.IsNil() {
 			v.Set(reflect.ValueOf(rewriteExpr(v.Interface().(syntax.Expr))))
 		}
 	case reflect.Slice:

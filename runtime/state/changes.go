@@ -81,7 +81,8 @@ func (c *changes) addTo(batch *pebble.Batch, space Space) {
 	})
 	key := []byte(space)
 	for _, i := range order {
-		if key = append(key[:len(space)], c.log[i].key...); c.log[i].value == nil {
+		key = append(key[:len(space)], c.log[i].key...)
+		if c.log[i].value == nil {
 			_ = batch.Delete(key, nil)
 		} else {
 			_ = batch.Set(key, c.log[i].value, nil)

@@ -28,7 +28,8 @@ func (t *Txn) peek(space Space, key string) ([]byte, bool) {
 		return nil, false
 	}
 	defer t.returnReader(space, reader)
-	if reader.key = append(reader.key[:len(space)], key...); !reader.SeekPrefixGE(reader.key) {
+	reader.key = append(reader.key[:len(space)], key...)
+	if !reader.SeekPrefixGE(reader.key) {
 		return nil, false
 	}
 	value, err := reader.ValueAndErr()
@@ -47,7 +48,8 @@ func (t *Txn) Scan(space Space, group, from string) iter.Seq2[string, []byte] {
 			for key, value := range t.stored(space, group, from) {
 				shadowed := false
 				for ; len(changed) > 0 && changed[0].key <= key; changed = changed[1:] {
-					if shadowed = changed[0].key == key; !yieldChanged(changed[0]) {
+					shadowed = changed[0].key == key
+					if !yieldChanged(changed[0]) {
 						return
 					}
 				}
@@ -101,7 +103,8 @@ func (t *Txn) IsEmpty(space Space, group string) bool {
 func (t *Txn) pendingChanges(space Space, group, first string) (changed []entry, cleared bool) {
 	for _, layer := range t.layers {
 		if changes := layer.spaces[space]; changes != nil {
-			if changed, cleared = changes.appendGroup(changed, group, first), changes.cleared; cleared {
+			changed, cleared = changes.appendGroup(changed, group, first), changes.cleared
+			if cleared {
 				break
 			}
 		}
@@ -124,7 +127,8 @@ func (t *Txn) stored(space Space, group, from string) iter.Seq2[string, []byte] 
 		state := reader.SeekGEWithLimit(reader.key, end)
 		for ; state == pebble.IterValid && bytes.Compare(reader.Key(), end) < 0; state = reader.NextWithLimit(end) {
 			value, err := reader.ValueAndErr()
-			if t.Fail(err); err != nil || !yield(string(reader.Key()[len(space):]), value) {
+			t.Fail(err)
+			if err != nil || !yield(string(reader.Key()[len(space):]), value) {
 				return
 			}
 		}

@@ -82,7 +82,8 @@ func (s *Store) Close() error {
 	if s.health.stuck.Load() {
 		return nil
 	}
-	if err := s.db.Close(); s.Err() == nil {
+	err := s.db.Close()
+	if s.Err() == nil {
 		return err
 	}
 	return nil // it would only repeat Err

@@ -26,7 +26,8 @@ func (t *table) compare(ctx context.Context, writes []connectors.Write) error {
 			if t.stored != nil {
 				s.key = t.stored.StoredKey(write.Key)
 			}
-			if s.id = s.key.ID(); !t.isOfInterest(txn, s.id) {
+			s.id = s.key.ID()
+			if !t.isOfInterest(txn, s.id) {
 				continue
 			}
 			if write.Delete {
@@ -65,7 +66,8 @@ func (t *table) read(ctx context.Context, rows []*suspect) error {
 	byID := make(map[string]*suspect, len(rows))
 	var keys []connectors.Key
 	for _, s := range rows {
-		if s.have = connectors.Null(); s.cause == "" {
+		s.have = connectors.Null()
+		if s.cause == "" {
 			byID[s.id], keys = s, append(keys, s.key)
 		}
 	}
@@ -163,7 +165,8 @@ func (t *table) rereadSuspects(ctx context.Context, total *tally) error {
 				s.moved, s.steady = true, false
 				txn.Set(t.suspects(), "", s.id, s.pack())
 			}
-			if total.suspects++; !s.steady {
+			total.suspects++
+			if !s.steady {
 				total.unsure++
 			}
 		}

@@ -15,7 +15,8 @@ import (
 func (t *table) countExpected(txn *state.Txn, writes []connectors.Write) {
 	for _, write := range writes {
 		s := new(suspect)
-		if t.expect(s, write); s.cause != "" {
+		t.expect(s, write)
+		if s.cause != "" {
 			s.want = connectors.Object(write.Row)
 		} else if t.tabular {
 			for _, name := range s.want.Object().Names {
@@ -83,7 +84,9 @@ func (t *table) countStored(ctx context.Context) error {
 		})
 	}
 	err := t.stored.Rows(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
-		if held, size = append(held, row), size+row.Size(); size >= connectors.MaxBatchBytes {
+		held = append(held, row)
+		size += row.Size()
+		if size >= connectors.MaxBatchBytes {
 			return flush()
 		}
 		return nil

@@ -34,7 +34,8 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 	defer func() { err = errors.Join(err, store.Close(), os.RemoveAll(dir)) }()
 	conns := plan.NewConnections(c.copy, c.connect)
 	planned, err := ingest.PlanAfresh(ctx, store, c.copy, c.config.Views, conns)
-	if err = cmp.Or(err, conns.Close()); err == nil && number == 1 {
+	err = cmp.Or(err, conns.Close())
+	if err == nil && number == 1 {
 		err = c.openTables(ctx, planned)
 	}
 	if err != nil {

@@ -96,7 +96,8 @@ func (r *TableReport) wrong() int { return r.Missing + r.Extra + r.Different + r
 
 func (r *TableReport) add(row Row, copies int) {
 	counts := map[Kind]*int{Missing: &r.Missing, Extra: &r.Extra, Different: &r.Different, Rejected: &r.Rejected}
-	if *counts[row.Kind] += copies; len(r.Listed) < listedRows {
+	*counts[row.Kind] += copies
+	if len(r.Listed) < listedRows {
 		r.Listed = append(r.Listed, row)
 	}
 }

@@ -84,7 +84,8 @@ func wholeNumber(v connectors.Value) (int64, error) {
 		return 0, err
 	}
 	var fraction apd.Decimal
-	if d.Modf(nil, &fraction); !fraction.IsZero() {
+	d.Modf(nil, &fraction)
+	if !fraction.IsZero() {
 		return 0, errors.New("it has a fraction")
 	}
 	n, err := d.Int64()

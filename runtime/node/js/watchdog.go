@@ -58,7 +58,8 @@ func (w *watchdog) end() error {
 func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.ticking = w.row.vm != nil; !w.ticking {
+	w.ticking = w.row.vm != nil
+	if !w.ticking {
 		return
 	}
 	time.AfterFunc(tick, w.check)

@@ -155,7 +155,8 @@ func (l Lookup) embedColumns(columns []connectors.Column, path string, parentPat
 	columns = slices.Clone(columns)
 	if path == "" {
 		for _, column := range match.Fields {
-			if column.Nullable = true; !slices.Contains(names, column.Name) {
+			column.Nullable = true
+			if !slices.Contains(names, column.Name) {
 				columns = append(columns, column)
 			}
 		}

@@ -115,7 +115,8 @@ func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow
 	j.forms.trim()
 	for i := 0; i < len(changes) && err == nil; i++ {
 		change := &changes[i]
-		switch from := rootOf(change); {
+		from := rootOf(change)
+		switch {
 		case change.IsDelete():
 			j.remove(txn, change.ID)
 		case !loaded, j.size.isFull() && !change.Silent:

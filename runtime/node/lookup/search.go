@@ -46,7 +46,8 @@ func (l Lookup) searches(forms *forms, parents []connectors.Record) (searches []
 	for i, field := range l.childPaths {
 		search, comparison := Search{Condition: connectors.Condition{Field: field}}, l.comparisons[i]
 		if comparison.Name != "" {
-			if search.Spell = comparison.Where; search.Spell == nil {
+			search.Spell = comparison.Where
+			if search.Spell == nil {
 				continue
 			}
 		}

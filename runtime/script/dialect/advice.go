@@ -108,7 +108,8 @@ func slip(lexemes []Lexeme, complaint string) string {
 func innermost(lexemes []Lexeme) string {
 	depth := 0
 	for _, l := range slices.Backward(lexemes) {
-		if depth += l.Nesting(); depth > 0 {
+		depth += l.Nesting()
+		if depth > 0 {
 			return l.Text
 		}
 	}

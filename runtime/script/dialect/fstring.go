@@ -21,7 +21,8 @@ func (r rewriter) fString(l literal, start, end, depth int) ([]token, error) {
 			brace++
 		}
 		constant, err := r.constant(l, start, brace)
-		if out = append(out, constant...); err != nil || brace == end {
+		out = append(out, constant...)
+		if err != nil || brace == end {
 			return out, err
 		}
 		out = append(out, l.makes("+")...)
@@ -76,7 +77,8 @@ func fieldExpression(content string, at int) (tokens []token, stop int) {
 		if depth == 0 && t.is("!", ":", "}") {
 			return tokens, at
 		}
-		if depth += t.nesting(); !complete || depth < 0 || depth > maxNesting || t.is("#", `\`, ";", "\x00") {
+		depth += t.nesting()
+		if !complete || depth < 0 || depth > maxNesting || t.is("#", `\`, ";", "\x00") {
 			return nil, at
 		}
 		tokens, at = append(tokens, t), t.end()
@@ -93,7 +95,8 @@ func fieldEnd(content string, at int) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return at
 			}
 		}

@@ -61,7 +61,8 @@ func widthOf(blanks string) int {
 	const tabStop = 8
 	width := 0
 	for _, r := range blanks {
-		if width++; r == '\t' {
+		width++
+		if r == '\t' {
 			width += (tabStop - width%tabStop) % tabStop
 		}
 	}

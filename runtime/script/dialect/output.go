@@ -99,7 +99,8 @@ func (o *output) restore(v reflect.Value, depth int, near syntax.Position) error
 		if v.IsNil() || !v.Type().Implements(reflect.TypeFor[syntax.Node]()) {
 			return nil
 		}
-		if depth++; depth > maxTreeDepth {
+		depth++
+		if depth > maxTreeDepth {
 			return syntax.Error{Pos: near, Msg: fmt.Sprintf("an expression has more than %d parts in a row; split it", maxTreeDepth)}
 		}
 		for i := range v.Elem().NumField() {

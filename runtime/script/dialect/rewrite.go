@@ -121,7 +121,8 @@ func subscript(tokens []token) int {
 	}
 	depth := 0
 	for i, t := range slices.Backward(tokens) {
-		if depth += t.nesting(); depth == 0 {
+		depth += t.nesting()
+		if depth == 0 {
 			return i
 		}
 	}

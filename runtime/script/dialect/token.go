@@ -149,7 +149,8 @@ func indexOutside(tokens []token, stop func(token) bool) int {
 		if depth == 0 && stop(t) {
 			return i
 		}
-		if depth += t.nesting(); depth < 0 {
+		depth += t.nesting()
+		if depth < 0 {
 			return i
 		}
 	}

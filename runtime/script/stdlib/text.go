@@ -79,7 +79,8 @@ func (t *template) fill(text string, depth int) (string, error) {
 			return out.String() + text, nil
 		}
 		out.WriteString(text[:at])
-		if text = text[at:]; len(text) > 1 && text[0] == text[1] {
+		text = text[at:]
+		if len(text) > 1 && text[0] == text[1] {
 			out.WriteByte(text[0])
 			text = text[2:]
 			continue

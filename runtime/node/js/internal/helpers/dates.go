@@ -110,7 +110,8 @@ func (s *Set) adder(add func(t time.Time, n int64) time.Time) function {
 		if n != math.Trunc(n) {
 			return nil, errors.New("the amount must be a whole number")
 		}
-		if t = add(t, int64(n)); math.Abs(float64(t.Unix())) > maxUnixMilli/1000 {
+		t = add(t, int64(n))
+		if math.Abs(float64(t.Unix())) > maxUnixMilli/1000 {
 			return nil, errors.New("the result is outside the range of a date")
 		}
 		return s.Bridge.NewDate(t.UnixMilli()), nil

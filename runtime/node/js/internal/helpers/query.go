@@ -77,7 +77,8 @@ func (s *Set) query(ctx context.Context, dataSource, sql string, params []connec
 			if err := row.CheckReadable(nil); err != nil {
 				return err
 			}
-			if size += row.Size(); size > s.ResponseBytes {
+			size += row.Size()
+			if size > s.ResponseBytes {
 				return connectors.WithRemedy(fmt.Errorf("the result is larger than the limit of %d bytes", s.ResponseBytes),
 					"narrow the query, or join the table with lookup")
 			}

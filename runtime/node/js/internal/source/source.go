@@ -42,7 +42,8 @@ func Body(text string) (*Code, error) {
 
 // Expression compiles one expression, which may end with a semicolon.
 func Expression(text string) (*Code, error) {
-	if text = strings.TrimRight(text, "; \t\r\n"); strings.TrimSpace(text) == "" {
+	text = strings.TrimRight(text, "; \t\r\n")
+	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("the expression is empty")
 	}
 	code, err := compile("(function (record) { return (", text, "\n) })")

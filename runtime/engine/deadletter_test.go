@@ -65,7 +65,7 @@ func TestARetryAppliesTheRowAsItIsNow(t *testing.T) {
 	r.expectNow("SELECT id, qty FROM out WHERE id > 2", "3|6", "4|8")
 }
 
-func TestAClashIsSetAsideUntilOneRowLeaves(t *testing.T) {
+func TestAConflictIsSetAsideUntilOneRowLeaves(t *testing.T) {
 	r := newRig(t, twoRegions, read("east"), union(), read("west"), union(), write("out", "id"))
 	r.flow.SkipErrors = 5
 	r.wait()
