@@ -1,12 +1,116 @@
+// Package dataflow is the contract for operators, and the executor that runs a graph of them.
+//
+// What flows is a batch of keyed changes. A [Change] is an upsert or a delete of
+// one key in one [Relation]. An [Operator] takes a batch on each of its inputs
+// and gives one batch. A [Flow] connects operators to [Source] nodes, and runs
+// them in order within one transaction of the state store.
+//
+// Most operators only map a row to rows. They are written as a [node.Op], and [RowWise] adapts them.
 package dataflow
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"tap/connectors"
 	"tap/runtime/node"
 	"tap/runtime/state"
 )
+
+// Relation is a set of keyed rows: a source table, or the result of an operator that makes its own keys.
+type Relation struct {
+	// ID names the relation in stored state.
+	ID string
+	// Name is for messages, as "Shop.orders". Table is what scripts are told.
+	Name, Table string
+	// Key is empty where rows are known only by their number in a scan.
+	Key []string
+	// Retries is how many times a rejected row is read again. It is zero where rows cannot be.
+	Retries int
+	// Sequential means that to read one row again is to read them all.
+	Sequential bool
+}
+
+// Describe names one of the relation's rows, as "Shop.orders id=7".
+func (r *Relation) Describe(key connectors.Key) string { return r.Name + " " + r.DescribeKey(key) }
+
+// DescribeKey is [Relation.Describe] without the relation's name.
+func (r *Relation) DescribeKey(key connectors.Key) string {
+	if len(r.Key) == 0 {
+		return "row " + key[0].String()
+	}
+	return key.Describe(r.Key)
+}
+
+// Change replaces all the rows under one key. With no rows, it is a delete.
+// There may be several, since a key keeps every row that has been made from its
+// source row, as by an unwind.
+type Change struct {
+	// ID is Key.ID(), by which operators store what they know of the key.
+	ID   string
+	Key  connectors.Key
+	Rows []node.Row
+	// Event is what scripts are told of the change.
+	Event node.Event
+	// Changed names the fields that an update changed. Nil means all.
+	Changed []string
+	// New hints that the targets do not have the row yet.
+	New bool
+	// Snapshot means that the row was read from its table, and not from a log.
+	Snapshot bool
+	// Swept means that if the flow now drops this row of a snapshot, it needs no
+	// delete: a sweep or its own change removes it from the targets.
+	Swept bool
+	// Silent means that the change is for the operators' state, and is not to be written.
+	Silent bool
+	// Attempts counts the times that the row has been rejected before.
+	Attempts int
+	// From is the relation of Key. An operator leaves it nil in a change that it makes by itself.
+	From *Relation
+	// Err is set by an operator that rejects the change, which then goes no further.
+	Err error
+}
+
+// Upsert is the change that gives a key one row.
+func Upsert(key connectors.Key, row connectors.Record) Change {
+	return Change{ID: key.ID(), Key: key, Rows: []node.Row{{Record: row}}, Event: node.Event{Op: connectors.OpUpdate}}
+}
+
+// Delete is the change that removes a key.
+func Delete(key connectors.Key) Change {
+	return Change{ID: key.ID(), Key: key, Event: node.Event{Op: connectors.OpDelete}}
+}
+
+// IsDelete reports whether the key is left with no rows.
+func (c *Change) IsDelete() bool { return len(c.Rows) == 0 }
+
+// IsSameKey reports whether every target takes a and b for one key. Two spellings
+// of a value, such as 1.0 and 1.00, have one ID but are not the same.
+func IsSameKey(a, b connectors.Key) bool {
+	return slices.EqualFunc(a, b, func(x, y connectors.Value) bool {
+		return x.Equal(y) || x.Kind() == connectors.KindInt && y.Kind() == connectors.KindInt && x.Int() == y.Int()
+	})
+}
+
+func countRows(changes []Change) (rows int) {
+	for i := range changes {
+		rows += len(changes[i].Rows)
+	}
+	return rows
+}
+
+// Distinct gives the longest start of changes that has no key twice, and so may be a batch.
+func Distinct(changes []Change) []Change {
+	seen := map[string]bool{}
+	for i := range changes {
+		if seen[changes[i].ID] {
+			return changes[:i:i]
+		}
+		seen[changes[i].ID] = true
+	}
+	return slices.Clip(changes)
+}
 
 // Operator is one node of a flow. One goroutine calls it, and it lasts for one session.
 //

@@ -1,5 +1,7 @@
 package graph
 
+import "tap/connectors"
+
 // Role says whether flows may read a data source, write to it, or both.
 type Role string
 
@@ -19,4 +21,69 @@ type DataSource struct {
 	Driver   string             `json:"driver"`
 	Role     Role               `json:"role"`
 	Settings map[string]Setting `json:"settings"`
+}
+
+// Setting is an option's value, or a part of one. At most one field is set, and
+// with none it is empty text.
+type Setting struct {
+	Text string `json:"text,omitempty"`
+	// Env is the environment variable that holds the text.
+	Env string `json:"env,omitempty"`
+	// Literal is the JSON of a number, a boolean or null inside a list or a dict.
+	Literal string `json:"literal,omitempty"`
+	// List and Dict are not nil for an empty one.
+	List []Setting `json:"list,omitzero"`
+	Dict []Entry   `json:"dict,omitzero"`
+}
+
+// Entry is one item of a dict.
+type Entry struct {
+	Key string `json:"key"`
+	Setting
+}
+
+// Resolve gives the text that a connector is given, which for a list or a dict
+// is JSON. Inside one, a variable always stands for a string.
+func (s Setting) Resolve(lookup func(variable string) (string, error)) (string, error) {
+	if s.List == nil && s.Dict == nil {
+		return s.text(lookup)
+	}
+	nested, err := s.appendJSON(nil, lookup)
+	return string(nested), err
+}
+
+func (s Setting) text(lookup func(string) (string, error)) (string, error) {
+	if s.Env != "" {
+		return lookup(s.Env)
+	}
+	return s.Text, nil
+}
+
+func (s Setting) appendJSON(dst []byte, lookup func(string) (string, error)) (_ []byte, err error) {
+	switch {
+	case s.Literal != "":
+		return append(dst, s.Literal...), nil
+	case s.List != nil:
+		dst = append(dst, '[')
+		for i := 0; i < len(s.List) && err == nil; i++ {
+			dst, err = s.List[i].appendJSON(separate(dst, i), lookup)
+		}
+		return append(dst, ']'), err
+	case s.Dict != nil:
+		dst = append(dst, '{')
+		for i := 0; i < len(s.Dict) && err == nil; i++ {
+			dst = connectors.AppendJSON(separate(dst, i), connectors.Text(s.Dict[i].Key))
+			dst, err = s.Dict[i].appendJSON(append(dst, ':'), lookup)
+		}
+		return append(dst, '}'), err
+	}
+	text, err := s.text(lookup)
+	return connectors.AppendJSON(dst, connectors.Text(text)), err
+}
+
+func separate(dst []byte, index int) []byte {
+	if index == 0 {
+		return dst
+	}
+	return append(dst, ',')
 }

@@ -1,5 +1,7 @@
 package graph
 
+import "time"
+
 // Union ends a branch and merges it with those before.
 type Union struct{}
 
@@ -103,4 +105,111 @@ type Unwind struct {
 	Objects  bool   `json:"objects,omitempty"`
 	Joiner   string `json:"joiner,omitempty"`
 	KeepNull bool   `json:"keep_null,omitempty"`
+}
+
+// Read is a read_from: some tables of one data source.
+type Read struct {
+	DataSource string `json:"data_source"`
+	// Tables lists names, or else Pattern matches whole names.
+	Tables  []string `json:"tables,omitempty"`
+	Pattern string   `json:"table_re,omitempty"`
+	// Query is SQL whose result stands in for the one table.
+	Query string `json:"query,omitempty"`
+	// DDL carries column changes to the targets.
+	DDL bool `json:"ddl,omitempty"`
+	// PreImage gives scripts the row as it was before an update.
+	PreImage bool `json:"pre_image,omitempty"`
+	// ChangedOnly makes an update write only the fields that it changed.
+	ChangedOnly bool `json:"changed_only,omitempty"`
+	// Stream applies to each table that a catalog has not put in Streams.
+	Stream  Stream            `json:"stream,omitzero"`
+	Streams map[string]Stream `json:"streams,omitempty"`
+	Tuning  ReadTuning        `json:"tuning,omitzero"`
+}
+
+// ReadTuning holds the settings that leave a flow's result alone. Zero means automatic.
+type ReadTuning struct {
+	LoadBatch        int `json:"initial_read_size,omitempty"`
+	LogBatch         int `json:"increase_read_size,omitempty"`
+	MaxRowsPerSecond int `json:"max_rows_per_second,omitempty"`
+	MaxConnections   int `json:"max_connections,omitempty"`
+	// PollInterval is the pause between two reads of a table that has no log.
+	PollInterval time.Duration `json:"poll_interval,omitempty"`
+}
+
+// Write is a write_to. Rows also pass on to any steps after it.
+type Write struct {
+	DataSource string `json:"data_source"`
+	// Tables pairs in order with the source's tables. Empty keeps their names.
+	Tables   []string    `json:"tables,omitempty"`
+	Key      []string    `json:"pk,omitempty"`
+	OnDelete OnDelete    `json:"on_delete,omitempty"`
+	Shared   bool        `json:"shared,omitempty"`
+	Existing Existing    `json:"existing,omitempty"`
+	Tuning   WriteTuning `json:"tuning,omitzero"`
+}
+
+// WriteTuning holds the settings that leave a flow's result alone. Zero means automatic.
+type WriteTuning struct {
+	LoadThreads int `json:"init_threads,omitempty"`
+	CDCThreads  int `json:"cdc_threads,omitempty"`
+	Batch       int `json:"write_batch,omitempty"`
+	WaitMillis  int `json:"write_wait,omitempty"`
+}
+
+// OnDelete says what becomes of a target row that is no longer produced.
+type OnDelete string
+
+// The choices of on_delete.
+const (
+	OnDeleteRemove OnDelete = ""
+	OnDeleteIgnore OnDelete = "ignore"
+	OnDeleteMark   OnDelete = "mark"
+)
+
+// Existing says what a first start does with a table that is already there.
+type Existing string
+
+// The choices, by the names of their Sink methods.
+const (
+	KeepData   Existing = ""
+	CleanData  Existing = "clean_data"
+	CleanTable Existing = "clean_table"
+)
+
+// Method is how a table is kept up to date, by Singer's names.
+type Method string
+
+// The replication methods. MethodDefault is a replication key where there is
+// one, else the source's log, else reading the table again.
+const (
+	MethodDefault     Method = ""
+	MethodFullTable   Method = "FULL_TABLE"
+	MethodIncremental Method = "INCREMENTAL"
+	MethodLogBased    Method = "LOG_BASED"
+)
+
+// Stream is how one table is replicated, and which of its fields.
+type Stream struct {
+	Method         Method `json:"method,omitempty"`
+	ReplicationKey string `json:"replication_key,omitempty"`
+	// Sorted is nil for the source's default.
+	Sorted *bool `json:"is_sorted,omitempty"`
+	// StartDate is an ISO 8601 date or date-time, as the user gave it.
+	StartDate string        `json:"start_date,omitempty"`
+	Lookback  time.Duration `json:"lookback,omitempty"`
+	// DetectDeletes has a table that is read by its replication key searched for deleted rows.
+	DetectDeletes bool `json:"detect_deletes,omitempty"`
+	// KeyProperties takes the place of the table's own key.
+	KeyProperties []string `json:"key_properties,omitempty"`
+	// Unselected has the paths of the fields that a catalog leaves out.
+	Unselected [][]string `json:"unselected,omitempty"`
+}
+
+// StreamOf says how one of the read's tables is replicated.
+func (r Read) StreamOf(table string) Stream {
+	if stream, ok := r.Streams[table]; ok {
+		return stream
+	}
+	return r.Stream
 }

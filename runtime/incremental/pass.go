@@ -1,3 +1,20 @@
+// Package incremental reads a table by a replication key, for flows and for the
+// Singer commands alike.
+//
+// A [Pass] reads the rows at or past a bookmark, and says when a later bookmark
+// may be stored. A bookmark is the JSON object
+//
+//	{"replication_key": K, "replication_key_value": V}
+//
+// A [connectors.SortedSource] filters and sorts the rows itself, and its order is
+// trusted, since only it knows its collations. The rows of any other source are
+// filtered here, with ISO 8601 text compared as instants.
+//
+// A row whose key is null, or cannot be compared with the bookmark, is sent in
+// every pass and never moves the bookmark.
+//
+// A flow also has a [Reconciler], which finds the rows that were committed behind
+// the bookmark, and those that were deleted.
 package incremental
 
 import (
@@ -8,6 +25,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/internal/singer"
 	"tap/runtime/graph"
 	"tap/runtime/node/convert"
 )
@@ -196,4 +214,23 @@ func (p *Pass) finish(emit func([]connectors.Record, json.RawMessage) error) err
 		}
 	}
 	return emit(nil, p.field.encode(p.field.spelledLike(last, p.highest)))
+}
+
+// StreamOf says how a catalog's stream is replicated. Of shared, which has the
+// settings for all streams, it takes those that can apply to this one.
+func StreamOf(source connectors.Source, selection singer.Selection, shared graph.Stream) graph.Stream {
+	stream := graph.Stream{
+		Method: graph.Method(selection.Method), ReplicationKey: selection.ReplicationKey,
+		KeyProperties: selection.KeyProperties, Unselected: selection.Unselected,
+	}
+	if _, keepsOwnPlace := source.(connectors.Streamer); keepsOwnPlace {
+		stream.StartDate = shared.StartDate
+	} else if stream.ReplicationKey != "" {
+		stream.Sorted = shared.Sorted
+		stream.DetectDeletes = shared.DetectDeletes && stream.Method != graph.MethodFullTable && stream.Method != graph.MethodLogBased
+		if takesDates(source, selection.Table, stream.ReplicationKey) {
+			stream.StartDate, stream.Lookback = shared.StartDate, shared.Lookback
+		}
+	}
+	return stream
 }

@@ -2,6 +2,8 @@ package node
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"tap/connectors"
@@ -53,4 +55,58 @@ func (l Layout) Require(path string, findings *connectors.Findings) (connectors.
 		columns, open, owner = column.Fields, open || column.Open, fmt.Sprintf("%q", strings.TrimSuffix(path, "."+rest))
 	}
 	return connectors.Column{Name: path, Kind: connectors.KindAny, Nullable: true}, false
+}
+
+// Trail lists the columns along a dotted path, outermost first, as far as they
+// are known. It is certain if none of them comes from a guess or a sample.
+func (l Layout) Trail(path string) (trail []connectors.Column, certain bool) {
+	columns, open := l.Columns, l.Open
+	for {
+		name, rest := Cut(connectors.ColumnNames(columns), path)
+		i := connectors.ColumnIndex(columns, name)
+		if i < 0 {
+			return trail, !open
+		}
+		trail = append(trail, columns[i])
+		if rest == "" || columns[i].Fields == nil {
+			return trail, !open
+		}
+		columns, open, path = columns[i].Fields, open || columns[i].Open, rest
+	}
+}
+
+// Widen lifts the sizes and labels from the columns that a script writes, since
+// a sample of its output says nothing of later rows. The script's times have
+// timeDigits fractional digits.
+func (l Layout) Widen(written map[string]bool, timeDigits int) Layout {
+	l = l.WithScripted(slices.Collect(maps.Keys(written))...)
+	l.Columns = slices.Clone(l.Columns)
+	for i, old := range l.Columns {
+		if !written[old.Name] {
+			continue
+		}
+		wide := connectors.Column{Name: old.Name, Kind: old.Kind, Nullable: true}
+		switch old.Kind {
+		case connectors.KindInt:
+			wide.Unsigned = old.Unsigned && old.Bits%64 == 0
+		case connectors.KindDateTime, connectors.KindInstant:
+			wide.Scale = max(old.Scale, timeDigits)
+		case connectors.KindText, connectors.KindBytes, connectors.KindFloat, connectors.KindDecimal:
+		default:
+			continue
+		}
+		l.Columns[i] = wide
+	}
+	return l
+}
+
+// WithScripted adds to [Layout.Scripted].
+func (l Layout) WithScripted(names ...string) Layout {
+	all := map[string]bool{}
+	maps.Copy(all, l.Scripted)
+	for _, name := range names {
+		all[name] = true
+	}
+	l.Scripted = all
+	return l
 }

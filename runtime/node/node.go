@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"tap/connectors"
 )
@@ -68,4 +70,79 @@ type Row struct {
 	Record connectors.Record
 	// Placeholder is [Event.Placeholder], handed down to every row made from this one.
 	Placeholder bool
+}
+
+// Cut splits a dotted path after its first field. A name may itself hold dots,
+// so the longest of names that starts the path wins.
+func Cut(names []string, path string) (name, rest string) {
+	for name = path; ; {
+		dot := strings.LastIndexByte(name, '.')
+		if dot < 0 || slices.Contains(names, name) {
+			return name, path[min(len(name)+1, len(path)):]
+		}
+		name = name[:dot]
+	}
+}
+
+// Get reads the value at a dotted path through objects. A missing one is null.
+func Get(record connectors.Record, path string) connectors.Value {
+	name, rest := Cut(record.Names, path)
+	v := record.Get(name)
+	switch {
+	case rest == "":
+		return v
+	case v.Kind() == connectors.KindObject:
+		return Get(v.Object(), rest)
+	default:
+		return connectors.Null()
+	}
+}
+
+// MapObjects applies change to v if it is an object, or to each object in it if
+// it is an array, at any depth of arrays. Other values stay as they are.
+func MapObjects(v connectors.Value, change func(connectors.Record) (connectors.Record, error)) (connectors.Value, error) {
+	switch v.Kind() {
+	case connectors.KindObject:
+		changed, err := change(v.Object())
+		return connectors.Object(changed), err
+	case connectors.KindArray:
+		elements := make([]connectors.Value, len(v.Array()))
+		for i, element := range v.Array() {
+			var err error
+			if elements[i], err = MapObjects(element, change); err != nil {
+				return v, err
+			}
+		}
+		return connectors.Array(elements), nil
+	default:
+		return v, nil
+	}
+}
+
+// maxShapes bounds the search of a ShapeCache when documents vary in shape.
+const maxShapes = 16
+
+// ShapeCache keeps what an operator worked out for each list of field names, so
+// that rows of one shape share that work and their result's names. The zero
+// ShapeCache is ready for use by one goroutine.
+type ShapeCache[T any] struct {
+	names  [][]string
+	values []T
+}
+
+// Get calls build only for names that it has not seen lately. Both may keep the
+// list that build is given, which is a copy.
+func (c *ShapeCache[T]) Get(names []string, build func(names []string) T) T {
+	for i, known := range c.names {
+		if slices.Equal(known, names) {
+			return c.values[i]
+		}
+	}
+	if len(c.names) == maxShapes {
+		c.names, c.values = nil, nil
+	}
+	names = slices.Clip(slices.Clone(names))
+	value := build(names)
+	c.names, c.values = append(c.names, names), append(c.values, value)
+	return value
 }

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -172,4 +173,156 @@ func (t *table) rereadSuspects(ctx context.Context, total *tally) error {
 		}
 		return nil
 	})
+}
+
+// Rows with no key are known by their content. For each, seen has a suspect
+// whose copies are those expected less those stored. So a changed row shows as
+// one that is missing and one that is extra.
+
+func (t *table) countExpected(txn *state.Txn, writes []connectors.Write) {
+	for _, write := range writes {
+		s := new(suspect)
+		t.expect(s, write)
+		if s.cause != "" {
+			s.want = connectors.Object(write.Row)
+		} else if t.tabular {
+			for _, name := range s.want.Object().Names {
+				t.columns[name] = true
+			}
+		}
+		t.count(txn, s, 1)
+	}
+}
+
+func (t *table) count(txn *state.Txn, s *suspect, copies int) {
+	row := s.want.Object()
+	if t.tabular {
+		row = keepFields(row, func(name string, v connectors.Value) bool {
+			return !v.IsSQLNull() && (t.columns[name] || s.cause != "")
+		})
+	}
+	sum := sha256.Sum256(t.appendForm(nil, sortedFields(connectors.Object(row))))
+	if known := load(txn, t.seen(), string(sum[:])); known != nil {
+		s = known
+	}
+	s.copies += copies
+	txn.Set(t.seen(), "", string(sum[:]), s.pack())
+}
+
+func (t *table) compareCounts(ctx context.Context) error {
+	t.produced = 0
+	err := t.inBatches(t.seen(), func(_ *state.Txn, batch []*suspect) error {
+		for _, s := range batch {
+			t.produced += s.copies
+		}
+		return nil
+	})
+	if err == nil && t.stored != nil {
+		err = t.countStored(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return t.inBatches(t.seen(), func(txn *state.Txn, batch []*suspect) error {
+		var uneven []*suspect
+		for _, s := range batch {
+			if s.copies < 0 {
+				s.want, s.have, s.copies = s.have, s.want, -s.copies
+			}
+			if s.copies > 0 && t.isOfInterest(txn, s.id) {
+				uneven = append(uneven, s)
+			}
+		}
+		t.judge(txn, uneven)
+		return nil
+	})
+}
+
+func (t *table) countStored(ctx context.Context) error {
+	var held []connectors.Record
+	size := 0
+	flush := func() error {
+		return t.store.Update(func(txn *state.Txn) error {
+			for _, row := range held {
+				t.count(txn, &suspect{want: connectors.Object(t.withoutIgnored(row))}, -1)
+			}
+			held, size = nil, 0
+			return nil
+		})
+	}
+	err := t.stored.Rows(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
+		held = append(held, row)
+		size += row.Size()
+		if size >= connectors.MaxBatchBytes {
+			return flush()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// suspect is a row as it should be and as it is.
+type suspect struct {
+	id  string
+	key connectors.Key
+	// want and have are objects, or null for no row.
+	want, have connectors.Value
+	// cause says why the table cannot hold the row, if it cannot.
+	cause string
+	// copies is above one only in a table with no key.
+	copies int
+	// moved means that the stored row has changed since this pass compared it.
+	moved bool
+	// steady means that nothing about the row has changed since the last pass compared it.
+	steady bool
+}
+
+func (s *suspect) pack() []byte {
+	return state.Pack(connectors.Array(s.key), s.want, s.have, connectors.Text(s.cause),
+		connectors.Int(int64(s.copies)), connectors.Bool(s.moved), connectors.Bool(s.steady))
+}
+
+// unpack spoils the transaction if the entry is damaged.
+func unpack(txn *state.Txn, id string, packed []byte) *suspect {
+	v, ok := txn.Unpack(packed)
+	if !ok {
+		return &suspect{id: id}
+	}
+	return &suspect{id, v[0].Array(), v[1], v[2], v[3].Text(), int(v[4].Int()), v[5].Bool(), v[6].Bool()}
+}
+
+func load(txn *state.Txn, space state.Space, id string) *suspect {
+	if packed, found := txn.Get(space, "", id); found {
+		return unpack(txn, id, packed)
+	}
+	return nil
+}
+
+// isOfInterest reports whether this pass compares a row.
+func (t *table) isOfInterest(txn *state.Txn, id string) bool {
+	if t.pass == 1 {
+		return true
+	}
+	_, suspected := txn.Get(t.earlier(), "", id)
+	return suspected
+}
+
+// judge keeps the rows that differ as this pass's suspects.
+func (t *table) judge(txn *state.Txn, rows []*suspect) {
+	suspects, earlier := t.suspects(), t.earlier()
+	for _, s := range rows {
+		if t.kindOf(s) == "" {
+			// A pass may produce a key twice, and the later row counts.
+			if _, found := txn.Get(suspects, "", s.id); found {
+				txn.Delete(suspects, "", s.id)
+			}
+			continue
+		}
+		last := load(txn, earlier, s.id)
+		s.steady = last != nil && !last.moved && last.copies == s.copies && t.alike(last.want, s.want) && t.alike(last.have, s.have)
+		txn.Set(suspects, "", s.id, s.pack())
+	}
 }

@@ -1,10 +1,15 @@
 package js
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/parser"
@@ -132,4 +137,200 @@ func (r *runner) context() goja.Value {
 		Names:  []string{"op", "tableName", "before"},
 		Values: []connectors.Value{connectors.Text(op), connectors.Text(event.Table), before},
 	}, nil)
+}
+
+// explain turns an error out of goja into one with the user's line. It may run
+// the toString of what was thrown, so it belongs inside a goja call.
+func explain(err error) error {
+	thrown, ok := err.(*goja.Exception) //nolint:errorlint // errors.As would run script code in Unwrap
+	if !ok {
+		return explainEscape(err)
+	}
+	if fromHelper := thrown.Unwrap(); fromHelper != nil {
+		return atLine(thrown.Stack(), fromHelper)
+	}
+	const longest = 1000
+	return atLine(thrown.Stack(), fmt.Errorf("%.*s", longest, thrown.Value().String()))
+}
+
+// explainEscape is explain for outside a goja call, and runs no script code.
+func explainEscape(err error) error {
+	switch err := err.(type) { //nolint:errorlint // errors.As would run script code in Unwrap
+	case *goja.InterruptedError:
+		return atLine(err.Stack(), err.Unwrap())
+	case *goja.StackOverflowError:
+		return atLine(err.Stack(), fmt.Errorf("calls are nested more than %d deep; does a function call itself without end?", maxCallDepth))
+	case *goja.Exception:
+		return atLine(err.Stack(), errors.New("the script threw a value that cannot be shown"))
+	default:
+		return err
+	}
+}
+
+// atLine names the innermost line of the user's code.
+func atLine(stack []goja.StackFrame, cause error) error {
+	for _, frame := range stack {
+		if frame.SrcName() == source.Name {
+			return fmt.Errorf("line %d: %w", frame.Position().Line, cause)
+		}
+	}
+	return cause
+}
+
+// globals is the script's global object. It makes each helper on first use.
+// What a script assigns lasts for one row, since a variable that leaked into
+// the next would make a result depend on the order of rows.
+type globals struct {
+	bridge   *bridge.Bridge
+	helpers  *helpers.Set
+	context  func() goja.Value
+	assigned map[string]goja.Value
+	provided map[string]goja.Value
+}
+
+func newGlobals(b *bridge.Bridge, context func() goja.Value, set *helpers.Set) *globals {
+	g := &globals{bridge: b, helpers: set, context: context, assigned: map[string]goja.Value{}}
+	object := b.VM.NewDynamicObject(g)
+	g.provided = map[string]goja.Value{"globalThis": object}
+	b.VM.SetGlobalObject(object)
+	return g
+}
+
+func (g *globals) reset() { clear(g.assigned) }
+
+func (g *globals) Get(name string) goja.Value {
+	if v, ok := g.assigned[name]; ok {
+		return v
+	}
+	if v, ok := g.provided[name]; ok {
+		return v
+	}
+	if name == "context" {
+		g.assigned[name] = g.context()
+		return g.assigned[name]
+	}
+	v := g.bridge.Builtin(name)
+	if v == nil {
+		v = g.helpers.Make(name)
+	}
+	if v != nil {
+		g.provided[name] = v
+	}
+	return v
+}
+
+func (g *globals) Set(name string, v goja.Value) bool {
+	if name == "undefined" || name == "NaN" || name == "Infinity" {
+		return false
+	}
+	g.assigned[name] = v
+	return true
+}
+
+func (g *globals) Has(name string) bool { return g.Get(name) != nil }
+
+func (g *globals) Delete(name string) bool {
+	delete(g.assigned, name)
+	return true
+}
+
+func (g *globals) Keys() []string { return slices.Sorted(maps.Keys(g.assigned)) }
+
+const tick = 50 * time.Millisecond
+
+// watchdog stops a script that runs too long on a row, or whose context ends.
+//
+// One timer ticks for as long as rows keep coming, so a row costs neither a
+// timer nor a reading of the clock, and an idle runner needs no closing. It
+// counts ticks, so time in which the process is suspended is not held against a row.
+type watchdog struct {
+	limits Limits
+
+	mu      sync.Mutex
+	ticking bool
+	row     watchedRow
+}
+
+type watchedRow struct {
+	ctx     context.Context
+	vm      *goja.Runtime // nil between rows
+	ticks   int
+	waiting bool
+	waited  time.Duration
+	stopped error
+}
+
+func (w *watchdog) begin(ctx context.Context, vm *goja.Runtime) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.row = watchedRow{ctx: ctx, vm: vm}
+	if !w.ticking {
+		w.ticking = true
+		time.AfterFunc(tick, w.check)
+	}
+}
+
+// end says why the row was stopped, if it was.
+func (w *watchdog) end() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	stopped := w.row.stopped
+	w.row = watchedRow{}
+	return stopped
+}
+
+func (w *watchdog) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ticking = w.row.vm != nil
+	if !w.ticking {
+		return
+	}
+	time.AfterFunc(tick, w.check)
+	if err := w.row.ctx.Err(); err != nil {
+		w.row.stop(err)
+	} else if !w.row.waiting {
+		// The first tick may come at the very start of the row.
+		if time.Duration(w.row.ticks)*tick >= w.limits.Run {
+			w.row.stop(fmt.Errorf("%w: more than %v on one row", node.ErrTimeout, w.limits.Run))
+		}
+		w.row.ticks++
+	}
+}
+
+func (r *watchedRow) stop(cause error) {
+	if r.stopped == nil {
+		r.stopped = cause
+		r.vm.Interrupt(cause)
+	}
+}
+
+// Stop ends the script with an error that it cannot catch.
+func (w *watchdog) Stop(cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.row.stop(cause)
+}
+
+// Wait runs a helper that blocks, against the row's limit on waiting.
+func (w *watchdog) Wait(blocking func(context.Context) error) error {
+	w.mu.Lock()
+	w.row.waiting = true
+	ctx, cancel := context.WithTimeout(w.row.ctx, w.limits.Wait-w.row.waited)
+	w.mu.Unlock()
+	defer cancel()
+
+	start := time.Now()
+	err := blocking(ctx)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.row.waiting = false
+	w.row.waited += time.Since(start)
+	if ended := w.row.ctx.Err(); ended != nil {
+		w.row.stop(ended)
+	} else if w.row.waited >= w.limits.Wait {
+		w.row.stop(fmt.Errorf("%w: it waited more than %v on one row", node.ErrTimeout, w.limits.Wait))
+	}
+	return cmp.Or(w.row.stopped, err)
 }

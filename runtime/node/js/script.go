@@ -7,6 +7,9 @@ package js
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/dop251/goja"
@@ -14,6 +17,9 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/convert"
+	"tap/runtime/node/fields"
+	"tap/runtime/node/js/internal/helpers"
 	"tap/runtime/node/js/internal/source"
 )
 
@@ -90,4 +96,147 @@ func certainColumns(in node.Layout) []connectors.Column {
 		return nil
 	}
 	return in.Columns
+}
+
+// RowFilter plans rowFilter. A row matches when the expression is truthy, and
+// passes on as it came, whatever the expression did to its view of it.
+func RowFilter(spec graph.Filter, in node.Layout) (node.Op, connectors.Findings) {
+	var findings connectors.Findings
+	op := node.Op{Out: in, Costly: true, Drops: true}
+	code, err := source.Expression(spec.Condition)
+	if err != nil {
+		findings.Refuse(err)
+		return op, findings
+	}
+	checkReferences(code, in, false, &findings)
+	op.NewFunc = func(env node.Env) (node.Func, error) {
+		r := newRunner(env, DefaultLimits(), false, code)
+		return func(ctx context.Context, event *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
+			var matches bool
+			err := r.run(ctx, event, row, nil, func(result goja.Value) error {
+				matches = result.ToBoolean()
+				return checkCondition(result)
+			})
+			if err != nil || matches == spec.Discard {
+				return out, err
+			}
+			return append(out, row), nil
+		}, nil
+	}
+	return op, findings
+}
+
+// checkCondition refuses the results that are truthy only by mistake.
+func checkCondition(result goja.Value) error {
+	_, isFunction := goja.AssertFunction(result)
+	if isFunction || result.ExportType() == reflect.TypeFor[*goja.Promise]() {
+		return connectors.WithRemedy(errors.New("the expression gives a function or a promise, which would match every row"),
+			"write the condition itself, such as record.price > 100")
+	}
+	return nil
+}
+
+type addedField struct {
+	path     string
+	declared convert.Type
+	code     *source.Code
+}
+
+// AddFields plans add_fields. Each expression sees the fields added before it.
+func AddFields(spec graph.AddFields, in node.Layout) (node.Op, connectors.Findings) {
+	var findings connectors.Findings
+	if len(spec.Fields) == 0 {
+		findings.Refuse(errors.New("no field is given"))
+	}
+	op := node.Op{Out: in, Costly: true}
+	added := make([]addedField, len(spec.Fields))
+	for i, field := range spec.Fields {
+		var own connectors.Findings
+		added[i], op.Out = planField(field, op.Out, &own)
+		findings.Add(fmt.Sprintf("field %q", field.Path), own)
+	}
+	op.NewFunc = func(env node.Env) (node.Func, error) { return newAddFields(env, added), nil }
+	return op, findings
+}
+
+func planField(spec graph.AddedField, in node.Layout, findings *connectors.Findings) (addedField, node.Layout) {
+	code, err := source.Expression(spec.Expression)
+	findings.Refuse(err)
+	if err == nil {
+		checkReferences(code, in, false, findings)
+	}
+	if spec.Path == "" {
+		findings.Refuse(errors.New("the name is empty"))
+		return addedField{}, in
+	}
+	column := connectors.Column{Name: spec.Path, Kind: connectors.KindAny}
+	declared, err := convert.Lookup(spec.Type)
+	findings.Refuse(err)
+	if err == nil {
+		column = declared.Column(spec.Path)
+	}
+	column.Nullable = true
+	return addedField{spec.Path, declared, code}, fields.SetColumn(in, spec.Path, column)
+}
+
+func newAddFields(env node.Env, added []addedField) node.Func {
+	runners := make([]*runner, len(added))
+	for i, field := range added {
+		runners[i] = newRunner(env, DefaultLimits(), false, field.code)
+	}
+	return func(ctx context.Context, event *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
+		for i, field := range added {
+			v, err := field.evaluate(ctx, runners[i], event, row)
+			if err != nil {
+				return out, fmt.Errorf("field %q: %w", field.path, err)
+			}
+			row = fields.Set(row, field.path, v)
+		}
+		return append(out, row), nil
+	}
+}
+
+func (f addedField) evaluate(ctx context.Context, r *runner, event *node.Event, row connectors.Record) (connectors.Value, error) {
+	var v connectors.Value
+	if err := fields.CheckSet(row, f.path); err != nil {
+		return v, err
+	}
+	err := r.run(ctx, event, row, nil, func(result goja.Value) (err error) {
+		v, err = r.bridge.Export(result)
+		return err
+	})
+	if err != nil {
+		return v, err
+	}
+	return f.declared.Convert(v)
+}
+
+// ComputesNames reports whether a body or an expression may reach fields whose
+// names are not in its text.
+func ComputesNames(text string) bool {
+	code, err := source.Body(text)
+	if err != nil {
+		code, err = source.Expression(text)
+	}
+	return err != nil || code.ComputesNames
+}
+
+// checkReferences checks the helpers that code uses, and the fields that it
+// reads as record.name.
+func checkReferences(code *source.Code, in node.Layout, enhanced bool, findings *connectors.Findings) {
+	seen := map[string]bool{}
+	for _, member := range code.Members {
+		if member.Use == source.Assign {
+			seen[member.Name] = true
+		}
+	}
+	for _, member := range code.Members {
+		if err := helpers.Check(code.Usage, member, enhanced); err != nil {
+			findings.Refuse(fmt.Errorf("line %d: %w", member.Line, err))
+		}
+		if member.Owner == "record" && member.Use == source.Read && !code.Binds["record"] && !seen[member.Name] {
+			seen[member.Name] = true
+			in.Require(member.Name, findings)
+		}
+	}
 }

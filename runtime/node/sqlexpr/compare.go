@@ -1,9 +1,16 @@
 package sqlexpr
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
@@ -176,4 +183,205 @@ func (c *compiler) between(n *ast.BetweenExpr) *expr {
 		}
 		return below.value(), err
 	}))
+}
+
+// compareNumbers is exact unless one side is a float, and then compares as
+// floats do. NaN has no order.
+func compareNumbers(a, b connectors.Value) (order int, ordered bool) {
+	switch {
+	case isSmallInteger(a) && isSmallInteger(b):
+		return cmp.Compare(a.Int(), b.Int()), true
+	case isInexact(a) || isInexact(b):
+		x, y := toFloat(a), toFloat(b)
+		return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
+	}
+	var left, right [48]byte
+	return bytes.Compare(connectors.AppendKey(left[:0], asNumber(a)), connectors.AppendKey(right[:0], asNumber(b))), true
+}
+
+func isSmallInteger(v connectors.Value) bool {
+	return v.Kind() == connectors.KindInt || v.Kind() == connectors.KindBool
+}
+
+// isInexact is true of floats, and of the decimals NaN and Infinity.
+func isInexact(v connectors.Value) bool {
+	return v.Kind() == connectors.KindFloat || v.Kind() == connectors.KindDecimal && strings.ContainsAny(v.Text(), "NI")
+}
+
+func asNumber(v connectors.Value) connectors.Value {
+	if v.Kind() == connectors.KindBool {
+		return connectors.Int(v.Int())
+	}
+	return v
+}
+
+func toFloat(v connectors.Value) float64 {
+	switch v.Kind() {
+	case connectors.KindFloat:
+		return v.Float()
+	case connectors.KindUint:
+		return float64(v.Uint())
+	case connectors.KindDecimal:
+		f, _ := strconv.ParseFloat(v.Text(), 64) // out of range, it gives an infinity
+		return f
+	default:
+		return float64(v.Int())
+	}
+}
+
+// compareDates goes by the clock, unless one side is an instant.
+func compareDates(a, b connectors.Value) int {
+	if a.Kind() == connectors.KindInstant || b.Kind() == connectors.KindInstant {
+		return cmp.Compare(a.UnixMicro(), b.UnixMicro())
+	}
+	return cmp.Compare(a.ClockMicro(), b.ClockMicro())
+}
+
+func compareTimes(a, b connectors.Value) (int, error) {
+	x, errX := parseTime(a.Text())
+	y, errY := parseTime(b.Text())
+	return cmp.Compare(x, y), cmp.Or(errX, errY)
+}
+
+// parseTime reads [-]H:MM[:SS[.fraction]], with any number of hours.
+func parseTime(text string) (time.Duration, error) {
+	hours, rest, _ := strings.Cut(text, ":")
+	minutes, seconds, _ := strings.Cut(rest, ":")
+	d, err := time.ParseDuration(hours + "h" + minutes + "m" + cmp.Or(seconds, "0") + "s")
+	if err != nil || strings.Trim(text, "-0123456789:.") != "" {
+		return 0, errors.New("want a time such as 08:30:00")
+	}
+	return d, nil
+}
+
+// readsFromText reports whether text can stand for a value of a class.
+func readsFromText(c class) bool {
+	return c == classDate || c == classTime || c == classBytes || c == classObjectID
+}
+
+// fromText reads text as a value of a class for which readsFromText is true.
+func fromText(text string, c class) (connectors.Value, error) {
+	switch c {
+	case classDate:
+		return convert.ParseDate(text)
+	case classTime:
+		_, err := parseTime(text)
+		return connectors.Time(text), err
+	case classObjectID:
+		id, err := hex.DecodeString(text)
+		if err != nil || len(id) != 12 {
+			return connectors.Null(), errors.New("want 24 hexadecimal digits")
+		}
+		return connectors.ObjectID([12]byte(id)), nil
+	default:
+		return connectors.Bytes([]byte(text)), nil
+	}
+}
+
+func (c *compiler) in(n *ast.PatternInExpr) *expr {
+	if n.Sel != nil {
+		return c.refuse(errSubquery)
+	}
+	operand, list := c.compile(n.Expr), c.compileAll(n.List)
+	pairs := make([]pair, len(list))
+	for i, item := range list {
+		pairs[i] = c.pair(operand, item)
+	}
+	set, setKind := setOf(list)
+	equal := outcomesOf(opcode.EQ)
+	return c.negatedIf(n.Not, c.predicate(append(list, operand), func(row connectors.Record) (connectors.Value, error) {
+		v, err := operand.eval(row)
+		if err != nil || v.IsNull() {
+			return connectors.Null(), err
+		}
+		if v.Kind() == setKind && !operand.padded {
+			return connectors.Bool(set[member{v.Int(), v.Text()}]), nil
+		}
+		result := isFalse
+		for _, p := range pairs {
+			t, err := p.matches(equal, v, row)
+			if err != nil || t == isTrue {
+				return t.value(), err
+			}
+			result = max(result, t)
+		}
+		return result.value(), nil
+	}))
+}
+
+// member is an integer or text.
+type member struct {
+	number int64
+	text   string
+}
+
+// setOf indexes a list of only constant integers, or of only constant text. For
+// any other list the kind is null.
+func setOf(list []*expr) (map[member]bool, connectors.Kind) {
+	kind := list[0].value.Kind()
+	set := make(map[member]bool, len(list))
+	for _, item := range list {
+		if item.value.Kind() != kind || kind != connectors.KindInt && kind != connectors.KindText {
+			return nil, connectors.KindNull
+		}
+		set[member{item.value.Int(), item.value.Text()}] = true
+	}
+	return set, kind
+}
+
+func (c *compiler) like(n *ast.PatternLikeOrIlikeExpr) *expr {
+	if !n.IsLike {
+		return c.unsupported(n)
+	}
+	escape := n.Escape
+	match := function{params: []class{classText, classText}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
+		return connectors.Bool(matchLike(args[0].Text(), args[1].Text(), escape)), nil
+	}}
+	return c.negatedIf(n.Not, c.apply("LIKE", match, c.compile(n.Expr), c.compile(n.Pattern)))
+}
+
+// matchLike goes back only as far as the last %, so its time is at worst the
+// product of the lengths. An escape of zero means none.
+func matchLike(text, pattern string, escape byte) bool {
+	var retryText, retryPattern string
+	canRetry := false
+	for text != "" || pattern != "" {
+		want, size := nextWildcardOrRune(pattern, escape)
+		got, width := utf8.DecodeRuneInString(text)
+		switch {
+		case want == anyRun:
+			pattern = pattern[size:]
+			retryText, retryPattern, canRetry = text, pattern, true
+		case size > 0 && width > 0 && (want == anyOne || want == got):
+			text, pattern = text[width:], pattern[size:]
+		case canRetry && retryText != "":
+			_, width = utf8.DecodeRuneInString(retryText)
+			retryText = retryText[width:]
+			text, pattern = retryText, retryPattern
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// The wildcards % and _, as values that no character has.
+const (
+	anyRun rune = -1
+	anyOne rune = -2
+)
+
+func nextWildcardOrRune(pattern string, escape byte) (r rune, size int) {
+	r, size = utf8.DecodeRuneInString(pattern)
+	switch {
+	case escape != 0 && r == rune(escape) && len(pattern) > 1:
+		r, size = utf8.DecodeRuneInString(pattern[1:])
+		return r, size + 1
+	case r == '%':
+		return anyRun, size
+	case r == '_':
+		return anyOne, size
+	default:
+		return r, size
+	}
 }

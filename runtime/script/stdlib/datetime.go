@@ -2,7 +2,11 @@ package stdlib
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/ncruces/go-strftime"
@@ -206,4 +210,284 @@ func (d DateTime) replace(c call) (starlark.Value, error) {
 	default:
 		return d.at(t)
 	}
+}
+
+// datetimeModule is both Python's module and its class of that name, so a
+// script works whichever of them it imports.
+func datetimeModule() *Module {
+	class := &Module{name: "datetime", construct: newDateTime, Members: starlark.StringDict{
+		"fromisoformat": builtin("fromisoformat", fromISO),
+		"fromtimestamp": builtin("fromtimestamp", fromTimestamp),
+		"now":           builtin("now", now),
+		"strptime":      builtin("strptime", parseTime),
+		"utcnow":        getter("utcnow", func() starlark.Value { return DateTime{value: floatingDateTime(time.Now().UTC()).value} }),
+	}}
+	members := starlark.StringDict{
+		"datetime":  class,
+		"timedelta": builtin("timedelta", newTimeDelta),
+		"timezone":  &Module{name: "timezone", construct: newTimeZone, Members: starlark.StringDict{"utc": timeZone{time.UTC}}},
+		"date": &Module{name: "date", construct: newDate, Members: starlark.StringDict{
+			"today": getter("today", func() starlark.Value { return dateOf(time.Now()) }),
+		}},
+	}
+	for name, member := range class.Members {
+		members[name] = member
+	}
+	return &Module{name: "datetime", construct: newDateTime, Members: members}
+}
+
+// clock is the fields of a date-time, from the year to the microsecond.
+type clock [7]int
+
+const dateFields = 3
+
+func clockNames() []string {
+	return []string{"year", "month", "day", "hour", "minute", "second", "microsecond"}
+}
+
+func clockOf(t time.Time) *clock {
+	return &clock{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond() / 1000}
+}
+
+func (c *clock) field(name string) *int {
+	if i := slices.Index(clockNames(), name); i >= 0 {
+		return &c[i]
+	}
+	return nil
+}
+
+// parameters lists the fields for unpack.
+func (c *clock) parameters(required int) []any {
+	var pairs []any
+	for i, name := range clockNames() {
+		if i >= required {
+			name += "?"
+		}
+		pairs = append(pairs, name, &c[i])
+	}
+	return pairs
+}
+
+func (c *clock) time(zone *time.Location) (time.Time, error) {
+	t := time.Date(c[0], time.Month(c[1]), c[2], c[3], c[4], c[5], c[6]*1000, zone)
+	if *clockOf(t) != *c || c[0] < 1 || c[0] > 9999 {
+		return t, fmt.Errorf("%04d-%02d-%02d %02d:%02d:%02d is not in the calendar", c[0], c[1], c[2], c[3], c[4], c[5])
+	}
+	return t, nil
+}
+
+func newDateTime(c call) (starlark.Value, error) {
+	var fields clock
+	var zone timeZone
+	if err := c.unpack(append(fields.parameters(dateFields), "tzinfo??", &zone)...); err != nil {
+		return nil, err
+	}
+	t, err := fields.time(cmp.Or(zone.Location, time.UTC))
+	if zone.Location == nil {
+		return floatingDateTime(t), err
+	}
+	return dateTimeAt(t, zone.Location), err
+}
+
+func newDate(c call) (starlark.Value, error) {
+	var fields clock
+	if err := c.unpack(fields.parameters(dateFields)[:2*dateFields]...); err != nil {
+		return nil, err
+	}
+	t, err := fields.time(time.UTC)
+	return dateOf(t), err
+}
+
+func now(c call) (starlark.Value, error) {
+	var zone timeZone
+	err := c.unpack("tz??", &zone)
+	return dateTimeAt(time.Now(), zone.Location), err
+}
+
+func fromTimestamp(c call) (starlark.Value, error) {
+	const first, last = -62135596800, 253402300799 // the years 1 to 9999
+	var seconds number
+	var zone timeZone
+	if err := c.unpack("timestamp", &seconds, "tz??", &zone); err != nil {
+		return nil, err
+	}
+	if !(seconds >= first && seconds <= last) {
+		return nil, fmt.Errorf("fromtimestamp: %.0f is out of range; it takes seconds, not milliseconds", seconds)
+	}
+	return dateTimeAt(time.UnixMicro(int64(math.Round(float64(seconds)*1e6))), zone.Location), nil
+}
+
+func fromISO(c call) (starlark.Value, error) {
+	var text string
+	if err := c.unpack("text", &text); err != nil {
+		return nil, err
+	}
+	return ParseDateTime(text)
+}
+
+// ParseDateTime reads ISO 8601, with a space or a T, and with or without a time and a zone.
+func ParseDateTime(text string) (DateTime, error) {
+	iso := strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, iso); err == nil {
+			return floatingDateTime(t), nil
+		}
+		if t, err := time.ParseInLocation(layout+"Z07:00", iso, time.UTC); err == nil {
+			return dateTimeAt(t, t.Location()), nil
+		}
+	}
+	return DateTime{}, fmt.Errorf("%q is not a time such as 2026-03-01 08:30:00", text)
+}
+
+func parseTime(c call) (starlark.Value, error) {
+	var text, format string
+	if err := c.unpack("text", &text, "format", &format); err != nil {
+		return nil, err
+	}
+	t, err := strftime.Parse(format, text)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("strptime: %q does not match %q", text, format)
+	case strings.Contains(format, "%z"):
+		return dateTimeAt(t, t.Location()), nil
+	default:
+		return floatingDateTime(t), nil
+	}
+}
+
+const (
+	microsPerDay = 86400_000_000
+	// maxDeltaDays spans the whole calendar, and keeps sums far from overflow.
+	maxDeltaDays = 4_000_000
+)
+
+// timeDelta is Python's timedelta, in microseconds.
+type timeDelta int64
+
+func newTimeDelta(c call) (starlark.Value, error) {
+	var days, seconds, micros, millis, minutes, hours, weeks number
+	err := c.unpack("days?", &days, "seconds?", &seconds, "microseconds?", &micros, "milliseconds?", &millis,
+		"minutes?", &minutes, "hours?", &hours, "weeks?", &weeks)
+	if err != nil {
+		return nil, err
+	}
+	return deltaOf(float64((((weeks*7+days)*24+hours)*60+minutes)*60e6 + seconds*1e6 + millis*1e3 + micros))
+}
+
+func deltaOf(micros float64) (starlark.Value, error) {
+	if !(math.Abs(micros) <= maxDeltaDays*microsPerDay) {
+		return nil, fmt.Errorf("a timedelta holds at most %d days", maxDeltaDays)
+	}
+	return timeDelta(math.RoundToEven(micros)), nil
+}
+
+// Seconds is the length of v, if it is a timedelta.
+func Seconds(v starlark.Value) (seconds float64, isDelta bool) {
+	d, isDelta := v.(timeDelta)
+	return float64(d) / 1e6, isDelta
+}
+
+func (d timeDelta) Type() string          { return "timedelta" }
+func (d timeDelta) Freeze()               {}
+func (d timeDelta) Truth() starlark.Bool  { return d != 0 }
+func (d timeDelta) Hash() (uint32, error) { return uint32(d), nil }
+func (d timeDelta) AttrNames() []string {
+	return []string{"days", "microseconds", "seconds", "total_seconds"}
+}
+
+// rest is the microseconds after the whole days, which is never negative.
+func (d timeDelta) rest() int64 { return (int64(d)%microsPerDay + microsPerDay) % microsPerDay }
+func (d timeDelta) days() int64 { return (int64(d) - d.rest()) / microsPerDay }
+
+func (d timeDelta) String() string {
+	seconds := d.rest() / 1e6
+	text := fmt.Sprintf("%d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
+	if micros := d.rest() % 1e6; micros != 0 {
+		text += fmt.Sprintf(".%06d", micros)
+	}
+	switch d.days() {
+	case 0:
+		return text
+	case 1, -1:
+		return fmt.Sprintf("%d day, %s", d.days(), text)
+	default:
+		return fmt.Sprintf("%d days, %s", d.days(), text)
+	}
+}
+
+func (d timeDelta) Attr(name string) (starlark.Value, error) {
+	switch name {
+	case "days":
+		return starlark.MakeInt64(d.days()), nil
+	case "seconds":
+		return starlark.MakeInt64(d.rest() / 1e6), nil
+	case "microseconds":
+		return starlark.MakeInt64(d.rest() % 1e6), nil
+	case "total_seconds":
+		return getter(name, func() starlark.Value { return starlark.Float(d) / 1e6 }), nil
+	default:
+		return nil, NoAttr(d.Type(), name, d.AttrNames())
+	}
+}
+
+func (d timeDelta) Cmp(other starlark.Value, _ int) (int, error) {
+	return cmp.Compare(d, other.(timeDelta)), nil
+}
+
+func (d timeDelta) Unary(op syntax.Token) (starlark.Value, error) {
+	if op == syntax.MINUS {
+		return -d, nil
+	}
+	return nil, nil
+}
+
+func (d timeDelta) Binary(op syntax.Token, operand starlark.Value, side starlark.Side) (starlark.Value, error) {
+	other, isDelta := operand.(timeDelta)
+	factor, isNumber := starlark.AsFloat(operand)
+	switch {
+	case isDelta && op == syntax.PLUS:
+		return deltaOf(float64(d + other))
+	case isDelta && op == syntax.MINUS:
+		return deltaOf(float64(d - other))
+	case isNumber && op == syntax.STAR:
+		return deltaOf(float64(d) * factor)
+	case op != syntax.SLASH || side == starlark.Right || !isDelta && !isNumber:
+		return nil, nil
+	case !bool(operand.Truth()):
+		return nil, errors.New("division by zero")
+	case isDelta:
+		return starlark.Float(d) / starlark.Float(other), nil
+	default:
+		return deltaOf(float64(d) / factor)
+	}
+}
+
+// timeZone is Python's timezone: a fixed offset.
+type timeZone struct{ *time.Location }
+
+func newTimeZone(c call) (starlark.Value, error) {
+	var given starlark.Value
+	if err := c.unpack("offset", &given); err != nil {
+		return nil, err
+	}
+	offset, ok := given.(timeDelta)
+	if !ok || offset <= -microsPerDay || offset >= microsPerDay || offset%60e6 != 0 {
+		return nil, errors.New("timezone: want a timedelta of whole minutes within a day, as in timezone(timedelta(hours=8))")
+	}
+	return timeZone{time.FixedZone("", int(offset/1e6))}, nil
+}
+
+func (z timeZone) String() string        { return time.Unix(0, 0).In(z.Location).Format("UTC-07:00") }
+func (z timeZone) Type() string          { return "timezone" }
+func (z timeZone) Freeze()               {}
+func (z timeZone) Truth() starlark.Bool  { return true }
+func (z timeZone) Hash() (uint32, error) { return 0, nil }
+
+func (z *timeZone) Unpack(v starlark.Value) error {
+	zone, ok := v.(timeZone)
+	if !ok {
+		return fmt.Errorf("got %s, want a timezone", v.Type())
+	}
+	*z = zone
+	return nil
 }

@@ -9,8 +9,12 @@
 package bridge
 
 import (
+	_ "embed"
 	"math/big"
+	"reflect"
 	"strconv"
+	"sync"
+	"unsafe"
 
 	"github.com/dop251/goja"
 
@@ -143,3 +147,111 @@ func Must(err error) {
 		panic(err)
 	}
 }
+
+//go:embed utc_date.js
+var utcDateSource string
+
+var utcDateProgram = sync.OnceValue(func() *goja.Program { return goja.MustCompile("utc_date.js", utcDateSource, true) })
+
+// Builtin gives one of JavaScript's own globals, or nil. Date works in UTC, and
+// JSON.stringify writes a BigInt as a number.
+func (b *Bridge) Builtin(name string) goja.Value {
+	switch name {
+	case "Date":
+		return b.utcDate()
+	case "JSON":
+		return b.jsonWithBigInts()
+	default:
+		return b.builtins.Get(name)
+	}
+}
+
+// NewDate makes a Date.
+func (b *Bridge) NewDate(unixMilli int64) *goja.Object {
+	b.utcDate()
+	return b.construct(b.nativeDate, b.VM.ToValue(unixMilli))
+}
+
+func (b *Bridge) utcDate() *goja.Object {
+	if b.date == nil {
+		b.nativeDate = b.builtins.Get("Date")
+		b.date = b.Load(utcDateProgram(), b.nativeDate).ToObject(b.VM)
+	}
+	return b.date
+}
+
+func (b *Bridge) jsonWithBigInts() goja.Value {
+	json := b.builtins.Get("JSON").ToObject(b.VM)
+	prototype := b.builtins.Get("BigInt").ToObject(b.VM).Get("prototype").ToObject(b.VM)
+	if prototype.Get("toJSON") == nil {
+		b.DefineMethod(prototype, "toJSON", func(call goja.FunctionCall) goja.Value {
+			return b.Call(json.Get("rawJSON"), b.VM.ToValue(call.This.String()))
+		})
+	}
+	return json
+}
+
+// opaque is a value that JavaScript has no type for, such as an ObjectId. It
+// has no fields. goja compares handlers, so === compares these by value.
+type opaque struct{ value connectors.Value }
+
+func (opaque) Get(string) goja.Value       { return nil }
+func (opaque) Set(string, goja.Value) bool { return false }
+func (opaque) Has(string) bool             { return false }
+func (opaque) Delete(string) bool          { return true }
+func (opaque) Keys() []string              { return nil }
+
+func (b *Bridge) newOpaque(v connectors.Value) *goja.Object {
+	if b.opaquePrototype == nil {
+		b.opaquePrototype = b.newOpaquePrototype()
+	}
+	object := b.VM.NewDynamicObject(opaque{v})
+	Must(object.SetPrototype(b.opaquePrototype))
+	return object
+}
+
+func (b *Bridge) newOpaquePrototype() *goja.Object {
+	prototype := b.VM.NewObject()
+	text := func(call goja.FunctionCall) goja.Value {
+		this, _ := call.This.Export().(opaque)
+		return b.VM.ToValue(this.value.String())
+	}
+	for _, name := range []string{"toString", "toHexString", "toJSON"} {
+		b.DefineMethod(prototype, name, text)
+	}
+	b.DefineMethod(prototype, "equals", func(call goja.FunctionCall) goja.Value {
+		return b.VM.ToValue(call.This.StrictEquals(call.Argument(0)))
+	})
+	return prototype
+}
+
+// DefineMethod adds a method that for-in does not list.
+func (b *Bridge) DefineMethod(object *goja.Object, name string, method func(goja.FunctionCall) goja.Value) {
+	Must(object.DefineDataProperty(name, b.VM.ToValue(method), goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_FALSE))
+}
+
+// origins remembers the exact value behind each number, time and date that a
+// script has read from the row.
+//
+// A number carries no type, and matching by value would mistake a count of 2
+// for the price 2.00 beside it. But a goja.Value is an interface, whose data
+// pointer is kept when the script moves it and is new when the script computes
+// one. So that pointer is the key. It is only compared, never followed.
+type origins map[unsafe.Pointer]connectors.Value
+
+// note returns a form of js that stands for v wherever it is moved.
+func (o origins) note(js goja.Value, v connectors.Value) goja.Value {
+	if reflect.TypeOf(js).Kind() != reflect.Pointer {
+		// Go and goja share one allocation among equal small integers.
+		own := reflect.New(reflect.TypeOf(js)).Elem()
+		own.Set(reflect.ValueOf(js))
+		js = own.Interface().(goja.Value)
+	}
+	o[identity(js)] = v
+	return js
+}
+
+// find gives the value that js was read from, or null if the script made it.
+func (o origins) find(js goja.Value) connectors.Value { return o[identity(js)] }
+
+func identity(js goja.Value) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&js))[1] }
