@@ -36,8 +36,8 @@ const (
 // NewReloadLimit makes [Config.Reloads].
 func NewReloadLimit() *rate.Limiter { return rate.NewLimiter(rate.Every(reloadInterval), reloadBurst) }
 
-// auditor holds a session's leases, and checks from time to time that its targets are as it left them.
-type auditor struct {
+// Auditor holds a session's leases, and checks from time to time that its targets are as it left them.
+type Auditor struct {
 	config  *Config
 	fences  map[string]*Fence
 	targets []*Target
@@ -58,15 +58,15 @@ type auditor struct {
 	turn int
 }
 
-func newAuditor(config *Config, targets []*Target, sure bool) *auditor {
-	return &auditor{
+func newAuditor(config *Config, targets []*Target, sure bool) *Auditor {
+	return &Auditor{
 		config: config, targets: targets, fences: map[string]*Fence{}, sure: sure, renewed: time.Now(), pause: config.AuditInterval,
 		canReload: config.Flow.Sync != graph.SyncCDC, mayReload: sync.OnceValue(config.Reloads.Allow),
 	}
 }
 
 // acquire fences off every earlier writer of the targets.
-func (a *auditor) acquire(ctx context.Context) error {
+func (a *Auditor) acquire(ctx context.Context) error {
 	for _, t := range a.targets {
 		dataSource := t.Name.DataSource
 		sink, leases := t.sink.(connectors.Leaser)
@@ -90,18 +90,24 @@ func (a *auditor) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (a *auditor) call(ctx context.Context, name string, do func(context.Context) error) error {
+func (a *Auditor) call(ctx context.Context, name string, do func(context.Context) error) error {
 	if err := a.config.Watchdog.Do(ctx, "check "+name, do); err != nil {
 		return fmt.Errorf("write to %s: %w", name, err)
 	}
 	return nil
 }
 
-func (a *auditor) isDue() bool {
+// WantsCatchUp reports whether something can be settled only by an Audit once the flow has caught up.
+func (a *Auditor) WantsCatchUp() bool { return a.suspects || a.listing }
+
+// IsDue reports whether it is time for a routine Audit.
+func (a *Auditor) IsDue() bool {
 	return a.unrenewed && time.Since(a.renewed) > max(a.pause, soonestRenewal) || time.Since(a.audited) > max(a.pause, idleAuditInterval)
 }
 
-func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
+// Audit checks the leases and some of the tables, or all of them if the flow has caught up. Every batch
+// so far must have committed. changed means that a table must be opened again, which finds out the rest.
+func (a *Auditor) Audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
 	started, first := time.Now(), a.audited.IsZero()
 	if err := a.checkLeases(ctx); err != nil {
 		return false, err
@@ -137,7 +143,7 @@ func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err e
 }
 
 // takeTurn lists the targets to probe.
-func (a *auditor) takeTurn(all bool) (probed []*Target) {
+func (a *Auditor) takeTurn(all bool) (probed []*Target) {
 	for i, t := range a.targets {
 		hasTurn := (i-a.turn+len(a.targets))%len(a.targets) < tablesPerAudit
 		if t.handle != nil && t.footprint.Probe != nil && (all || hasTurn) {
@@ -148,7 +154,7 @@ func (a *auditor) takeTurn(all bool) (probed []*Target) {
 	return probed
 }
 
-func (a *auditor) checkLeases(ctx context.Context) error {
+func (a *Auditor) checkLeases(ctx context.Context) error {
 	for dataSource, fence := range a.fences {
 		check := fence.Check
 		if a.unrenewed {
@@ -165,7 +171,7 @@ func (a *auditor) checkLeases(ctx context.Context) error {
 }
 
 // probe notes a loss in the target's probe.
-func (a *auditor) probe(ctx context.Context, t *Target) error {
+func (a *Auditor) probe(ctx context.Context, t *Target) error {
 	probe := t.footprint.Probe
 	loss, err := probe.Check(ctx)
 	switch {
@@ -189,8 +195,9 @@ func (a *auditor) probe(ctx context.Context, t *Target) error {
 	return nil
 }
 
-// close renews the leases once more, and reports whether every write is known to the state.
-func (a *auditor) close(ctx context.Context) bool {
+// Settle follows a [Targets.Close] with no error. It renews the leases once more,
+// and reports whether the next session may take [Past.Settled] for true.
+func (a *Auditor) Settle(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTimeout)
 	defer cancel()
 	return (!a.unrenewed || a.checkLeases(ctx) == nil) && a.sure
@@ -210,14 +217,14 @@ const (
 
 // Assess finds what a table has lost since the last session, or says why the
 // flow cannot make up for it. hasWritten means that the flow has ever written a row.
-func (ts *Targets) Assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
-	need, err := ts.auditor.assess(ctx, txn, t, hasWritten)
+func (a *Auditor) Assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+	need, err := a.assess(ctx, txn, t, hasWritten)
 	return need, t.fault(err)
 }
 
 // Reloading is called once the reloads that Assess has asked for are stored.
-func (ts *Targets) Reloading() error {
-	for _, fence := range ts.auditor.fences {
+func (a *Auditor) Reloading() error {
+	for _, fence := range a.fences {
 		if err := fence.Reloading(); err != nil {
 			return err
 		}
@@ -225,7 +232,7 @@ func (ts *Targets) Reloading() error {
 	return nil
 }
 
-func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
 	probe := t.footprint.Probe
 	if probe == nil && t.MarksVoid {
 		return NeedsReload, nil
@@ -280,7 +287,7 @@ func (p *probe) forgetLostRows(ctx context.Context) error {
 }
 
 // checkReload says why the flow cannot make up for a loss by itself.
-func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss lossKind) error {
+func (a *Auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss lossKind) error {
 	cause, name := fmt.Errorf("the table %s", loss), a.config.Flow.Name
 	if !a.canReload {
 		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),

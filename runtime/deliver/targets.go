@@ -59,11 +59,12 @@ type Config struct {
 type Targets struct {
 	// All is in the order of the plan.
 	All []*Target
+	// Auditor is nil before Find.
+	Auditor *Auditor
 
 	config    *Config
 	ownership *Ownership
 	writer    *writer
-	auditor   *auditor
 }
 
 // Start starts the goroutine that writes, which calls onFailure if a batch cannot
@@ -90,8 +91,8 @@ func (ts *Targets) Find(ctx context.Context, txn *state.Txn, ownership *Ownershi
 		}
 		ts.All = append(ts.All, t)
 	}
-	ts.auditor = newAuditor(ts.config, ts.All, past.Settled)
-	if err := ts.auditor.acquire(ctx); err != nil {
+	ts.Auditor = newAuditor(ts.config, ts.All, past.Settled)
+	if err := ts.Auditor.acquire(ctx); err != nil {
 		return err
 	}
 	// The ledger tells other flows of these tables before this one looks for them.
@@ -165,7 +166,7 @@ func (ts *Targets) Submit(ctx context.Context, b *dataflow.Batch, checkpoint int
 		d.sets, d.rows = append(d.sets, set), d.rows+len(set.writes)
 	}
 	if d.rows > 0 {
-		ts.auditor.unrenewed = true
+		ts.Auditor.unrenewed = true
 	}
 	if err := b.Txn.Seal(); err != nil {
 		return err
@@ -179,26 +180,8 @@ func (ts *Targets) Flush(ctx context.Context) error { return ts.writer.flush(ctx
 // IsWritingChanges reports whether a batch from a log is still on its way.
 func (ts *Targets) IsWritingChanges() bool { return ts.writer.logged.Load() > 0 }
 
-// IsAuditDue reports whether it is time for a routine Audit.
-func (ts *Targets) IsAuditDue() bool { return ts.auditor.isDue() }
-
-// WantsCatchUp reports whether something can be settled only by an Audit once the flow has caught up.
-func (ts *Targets) WantsCatchUp() bool { return ts.auditor.suspects || ts.auditor.listing }
-
-// Audit checks the leases and some of the tables, or all of them if the flow has
-// caught up. changed means that a table must be opened again, which finds out the rest.
-func (ts *Targets) Audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
-	if err := ts.Flush(ctx); err != nil {
-		return false, err
-	}
-	return ts.auditor.audit(ctx, caughtUp)
-}
-
 // Close delivers what has been submitted, and gives the writer's error.
 func (ts *Targets) Close() error { return ts.writer.close() }
-
-// Settle follows a Close with no error. It reports whether the next session may take [Past.Settled] for true.
-func (ts *Targets) Settle(ctx context.Context) bool { return ts.auditor.close(ctx) }
 
 // ReleaseLeases removes a flow's leases from its targets, once it is never to run again.
 func ReleaseLeases(ctx context.Context, flow graph.Flow, connect plan.Connect) error {

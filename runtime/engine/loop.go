@@ -38,7 +38,7 @@ func (l *loop) run(ctx context.Context) error {
 		if restart {
 			return errRestart
 		}
-		if l.targets.IsAuditDue() {
+		if l.targets.Auditor.IsDue() {
 			if err := l.audit(ctx, false); err != nil {
 				return err
 			}
@@ -130,7 +130,7 @@ func (l *loop) settle(ctx context.Context, waiters int) error {
 	}
 	if l.Flow.FollowsChanges() {
 		l.meter.SetPhase(meter.PhaseCDC)
-		if waiters == 0 && !l.meter.IsRetrying() && !l.targets.WantsCatchUp() {
+		if waiters == 0 && !l.meter.IsRetrying() && !l.targets.Auditor.WantsCatchUp() {
 			return nil
 		}
 	}
@@ -227,7 +227,10 @@ func (l *loop) sweep(ctx context.Context, t *deliver.Target) error {
 }
 
 func (l *loop) audit(ctx context.Context, caughtUp bool) error {
-	changed, err := l.targets.Audit(ctx, caughtUp)
+	if err := l.pipeline.Flush(ctx); err != nil {
+		return err
+	}
+	changed, err := l.targets.Auditor.Audit(ctx, caughtUp)
 	if changed && err == nil {
 		return errRestart
 	}

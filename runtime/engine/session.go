@@ -77,7 +77,7 @@ func (r *resources) runSession(ctx context.Context) error {
 	}
 	if writeErr := s.targets.Close(); writeErr != nil {
 		err = writeErr
-	} else if opened && !connectors.IsTransient(err) && s.targets.Settle(ctx) {
+	} else if opened && !connectors.IsTransient(err) && s.targets.Auditor.Settle(ctx) {
 		_ = editProgress(r.Store, func(progress *flowProgress) { progress.Settled = true }) // else the next session goes on as after a crash
 	}
 	err = monitor.Stop(err)
@@ -164,7 +164,7 @@ func (s *session) open(ctx context.Context, reading *ingest.Config) error {
 	if err := s.pipeline.checkpoint(ctx, b); err != nil {
 		return err
 	}
-	if err := s.targets.Reloading(); err != nil {
+	if err := s.targets.Auditor.Reloading(); err != nil {
 		return err
 	}
 	if err := s.Portable.keep(ctx); err != nil {
@@ -342,7 +342,7 @@ func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
 // and those that tell the flow which rows of a shared table are its own.
 func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten bool) error {
 	for _, t := range s.targets.All {
-		need, err := s.targets.Assess(ctx, txn, t, hasWritten)
+		need, err := s.targets.Auditor.Assess(ctx, txn, t, hasWritten)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -155,10 +156,8 @@ func successor(column string, renamed map[string]string) string {
 	if to, ok := renamed[column]; ok {
 		return to
 	}
-	for _, to := range renamed {
-		if to == column {
-			return ""
-		}
+	if slices.Contains(slices.Collect(maps.Values(renamed)), column) {
+		return ""
 	}
 	return column
 }

@@ -86,15 +86,20 @@ func Cut(names []string, path string) (name, rest string) {
 
 // Get reads the value at a dotted path through objects. A missing one is null.
 func Get(record connectors.Record, path string) connectors.Value {
+	v, _ := GetSingle(record, path)
+	return v
+}
+
+// GetSingle is [Get], and also returns false for a path through an array.
+func GetSingle(record connectors.Record, path string) (connectors.Value, bool) {
 	name, rest := Cut(record.Names, path)
-	v := record.Get(name)
-	switch {
+	switch v := record.Get(name); {
 	case rest == "":
-		return v
+		return v, true
 	case v.Kind() == connectors.KindObject:
-		return Get(v.Object(), rest)
+		return GetSingle(v.Object(), rest)
 	default:
-		return connectors.Null()
+		return connectors.Null(), v.Kind() != connectors.KindArray
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/dataflow"
+	"tap/runtime/ingest"
 	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 	"tap/runtime/state"
@@ -91,14 +92,10 @@ func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []d
 // hold reads the table, and keeps the last version of each row.
 func (c *children) hold(ctx context.Context) error {
 	c.held = []dataflow.Change{}
-	places, size := map[string]int{}, 0
+	size := 0
 	err := c.reader.scan(ctx, func(rows []dataflow.Change) error {
 		for _, row := range rows {
-			if i, again := places[row.ID]; again {
-				c.held[i] = row
-			} else {
-				places[row.ID], c.held = len(c.held), append(c.held, row)
-			}
+			c.held = append(c.held, row)
 			for _, held := range row.Rows {
 				size += held.Record.Size()
 			}
@@ -108,6 +105,7 @@ func (c *children) hold(ctx context.Context) error {
 		}
 		return nil
 	})
+	c.held = ingest.LastOfEach(c.held)
 	switch {
 	case errors.Is(err, errBound):
 		c.fallShortOf(c.route.Scan, "--scan ROWS searches more")

@@ -235,7 +235,7 @@ func (l Lookup) embed(record connectors.Record, path string, paths []string, key
 			continue
 		}
 		var single bool
-		if key[i], single = singleValue(record, parentPath); !single {
+		if key[i], single = node.GetSingle(record, parentPath); !single {
 			return record, errCrossesArray(l.parentPaths[i])
 		}
 		paths[i] = ""
@@ -256,19 +256,6 @@ func (l Lookup) embed(record connectors.Record, path string, paths []string, key
 		return l.embed(inner, rest, paths, key, find)
 	})
 	return record.With(name, container), err
-}
-
-// singleValue is [node.Get], but returns false for a path through an array.
-func singleValue(record connectors.Record, path string) (connectors.Value, bool) {
-	name, rest := node.Cut(record.Names, path)
-	switch v := record.Get(name); {
-	case rest == "":
-		return v, true
-	case v.Kind() == connectors.KindObject:
-		return singleValue(v.Object(), rest)
-	default:
-		return connectors.Null(), v.Kind() != connectors.KindArray
-	}
 }
 
 func (l Lookup) attach(record connectors.Record, name string, matches []connectors.Value) (connectors.Record, error) {
@@ -307,7 +294,7 @@ func (l Lookup) childEntry(forms *forms, row connectors.Record) (joinKey string,
 	key := make(connectors.Key, len(l.childPaths))
 	for i, path := range l.childPaths {
 		var single bool
-		if key[i], single = singleValue(row, path); !single {
+		if key[i], single = node.GetSingle(row, path); !single {
 			return "", row, connectors.WithRemedy(fmt.Errorf("%s is inside an array, so it has many values", path), "join on a field that each child has once")
 		}
 	}

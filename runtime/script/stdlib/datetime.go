@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -230,9 +231,7 @@ func datetimeModule() *Module {
 			"today": getter("today", func() starlark.Value { return dateOf(time.Now()) }),
 		}},
 	}
-	for name, member := range class.Members {
-		members[name] = member
-	}
+	maps.Copy(members, class.Members)
 	return &Module{name: "datetime", construct: newDateTime, Members: members}
 }
 
