@@ -1,12 +1,15 @@
 package sqlexpr
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+	"time"
+	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
@@ -259,4 +262,193 @@ func (c *compiler) nullIf(name string, args []ast.ExprNode) *expr {
 		}
 		return v, nil
 	})
+}
+
+// maxTextBytes keeps nested calls of REPLACE from filling the memory.
+const maxTextBytes = 64 << 20
+
+func textFunctions() map[string]function {
+	editing := func(edit func(string) string) function {
+		return function{params: []class{classText}, result: classText, apply: func(args arguments) (connectors.Value, error) {
+			return connectors.Text(edit(args[0].Text())), nil
+		}}
+	}
+	measuring := func(measure func(string) int) function {
+		return function{params: []class{classText}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
+			return connectors.Int(int64(measure(args[0].Text()))), nil
+		}}
+	}
+	part := function{[]class{classText, classNumber, classNumber}, 1, classText, substring}
+	return map[string]function{
+		"LOWER":       editing(strings.ToLower),
+		"UPPER":       editing(strings.ToUpper),
+		"TRIM":        editing(func(s string) string { return strings.Trim(s, " ") }),
+		"LTRIM":       editing(func(s string) string { return strings.TrimLeft(s, " ") }),
+		"RTRIM":       editing(func(s string) string { return strings.TrimRight(s, " ") }),
+		"LENGTH":      measuring(func(s string) int { return len(s) }),
+		"CHAR_LENGTH": measuring(utf8.RuneCountInString),
+		"SUBSTRING":   part,
+		"SUBSTR":      part,
+		"LEFT":        {[]class{classText, classNumber}, 0, classText, leftmost},
+		"RIGHT":       {[]class{classText, classNumber}, 0, classText, rightmost},
+		"REPLACE":     {[]class{classText, classText, classText}, 0, classText, replace},
+	}
+}
+
+// cutAt splits text after count characters, or at its nearer end.
+func cutAt(text string, count int64) (before, after string) {
+	for i := range text {
+		if count <= 0 {
+			return text[:i], text[i:]
+		}
+		count--
+	}
+	return text, ""
+}
+
+func leftmost(args arguments) (connectors.Value, error) {
+	count, err := wholeArgument(args[1])
+	text, _ := cutAt(args[0].Text(), count)
+	return connectors.Text(text), err
+}
+
+func rightmost(args arguments) (connectors.Value, error) {
+	count, err := wholeArgument(args[1])
+	_, text := cutAt(args[0].Text(), int64(utf8.RuneCountInString(args[0].Text()))-max(count, 0))
+	return connectors.Text(text), err
+}
+
+// substring counts from 1, or back from the end if the start is negative.
+func substring(args arguments) (connectors.Value, error) {
+	text := args[0].Text()
+	start, errStart := wholeArgument(args[1])
+	count, errCount := wholeArgument(args[2])
+	if start < 0 {
+		start += int64(utf8.RuneCountInString(text)) + 1
+	}
+	if start <= 0 {
+		text, start = "", 1
+	}
+	_, text = cutAt(text, start-1)
+	if !args[2].IsNull() {
+		text, _ = cutAt(text, count)
+	}
+	return connectors.Text(text), cmp.Or(errStart, errCount)
+}
+
+func replace(args arguments) (connectors.Value, error) {
+	text, old, replacement := args[0].Text(), args[1].Text(), args[2].Text()
+	if old == "" {
+		return args[0], nil
+	}
+	if strings.Count(text, old)*len(replacement) > maxTextBytes {
+		return connectors.Null(), fmt.Errorf("the result is longer than %d MiB", maxTextBytes>>20)
+	}
+	return connectors.Text(strings.ReplaceAll(text, old, replacement)), nil
+}
+
+func (c *compiler) concat(name string, args []ast.ExprNode) *expr {
+	parts := c.compileAll(args)
+	for _, part := range parts {
+		c.checkArgument(name, classText, part)
+	}
+	return c.derive("the result of "+name, classText, parts, func(row connectors.Record) (connectors.Value, error) {
+		var joined strings.Builder
+		for _, part := range parts {
+			v, err := part.argument(name, classText, row)
+			if err != nil || v.IsNull() {
+				return connectors.Null(), err
+			}
+			joined.WriteString(v.Text())
+		}
+		return connectors.Text(joined.String()), nil
+	})
+}
+
+const secondsPerDay = 24 * 60 * 60
+
+// clock is a date-time's own reading, or an instant's in UTC.
+func clock(v connectors.Value) time.Time { return time.UnixMicro(v.ClockMicro()).UTC() }
+
+func dateFunctions() map[string]function {
+	part := func(read func(time.Time) int) function {
+		return function{params: []class{classDate}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
+			return connectors.Int(int64(read(clock(args[0])))), nil
+		}}
+	}
+	return map[string]function{
+		"YEAR":   part(time.Time.Year),
+		"MONTH":  part(func(t time.Time) int { return int(t.Month()) }),
+		"DAY":    part(time.Time.Day),
+		"HOUR":   part(time.Time.Hour),
+		"MINUTE": part(time.Time.Minute),
+		"SECOND": part(time.Time.Second),
+		"DATE": {params: []class{classDate}, result: classDate, apply: func(args arguments) (connectors.Value, error) {
+			return connectors.Date(clock(args[0])), nil
+		}},
+		"DATEDIFF": {params: []class{classDate, classDate}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
+			end, start := connectors.Date(clock(args[0])), connectors.Date(clock(args[1]))
+			return connectors.Int((end.UnixMicro() - start.UnixMicro()) / (secondsPerDay * 1e6)), nil
+		}},
+	}
+}
+
+// typedLiteral compiles DATE '...' and its like.
+func (c *compiler) typedLiteral(class class, text ast.ExprNode) *expr {
+	value, ok := text.(ast.ValueExpr)
+	if !ok {
+		return c.unsupported(text)
+	}
+	literal := constant(connectors.Text(value.GetString()))
+	v, err := literal.as(class, literal.value)
+	if err != nil {
+		return c.refuse(err)
+	}
+	return constant(v)
+}
+
+// interval is a length of time on the calendar.
+type interval struct{ months, seconds int64 }
+
+// addInterval compiles DATE_ADD and DATE_SUB, which is also how the parser
+// gives a date plus or minus an INTERVAL.
+func (c *compiler) addInterval(name string, args []ast.ExprNode) *expr {
+	var step interval
+	if unit, ok := args[2].(*ast.TimeUnitExpr); ok {
+		step = map[ast.TimeUnitType]interval{
+			ast.TimeUnitSecond: {seconds: 1}, ast.TimeUnitMinute: {seconds: 60}, ast.TimeUnitHour: {seconds: 3600},
+			ast.TimeUnitDay: {seconds: secondsPerDay}, ast.TimeUnitWeek: {seconds: 7 * secondsPerDay},
+			ast.TimeUnitMonth: {months: 1}, ast.TimeUnitYear: {months: 12},
+		}[unit.Unit]
+	}
+	if step == (interval{}) {
+		return c.refuse(fmt.Errorf("%s takes an INTERVAL in SECOND, MINUTE, HOUR, DAY, WEEK, MONTH or YEAR", name))
+	}
+	if name == "DATE_SUB" {
+		step = interval{-step.months, -step.seconds}
+	}
+	return c.apply(name, function{params: []class{classDate, classNumber}, result: classDate, apply: step.add}, c.compileAll(args[:2])...)
+}
+
+// add keeps within the month that it lands in, and gives null past the year 9999.
+func (step interval) add(args arguments) (connectors.Value, error) {
+	const years = 10_000
+	count, err := wholeArgument(args[1])
+	if err != nil || abs(count) > years*366*secondsPerDay/(abs(step.seconds)+abs(step.months)*28*secondsPerDay)*2 {
+		return connectors.Null(), err
+	}
+	t := args[0].Time()
+	moved := t.AddDate(0, int(count*step.months), 0)
+	if moved.Day() != t.Day() {
+		moved = moved.AddDate(0, 0, -moved.Day())
+	}
+	moved = time.UnixMicro(moved.UnixMicro() + count*step.seconds*1e6).In(t.Location())
+	switch {
+	case moved.Year() < 0 || moved.Year() >= years:
+		return connectors.Null(), nil
+	case args[0].Kind() == connectors.KindInstant:
+		return connectors.Instant(moved), nil
+	default:
+		return connectors.DateTime(moved, moved.Location()), nil
+	}
 }
