@@ -119,7 +119,7 @@ func NewQueue(flow graph.Flow, log *slog.Logger) *Queue {
 // Load takes up what is stored, and any [RequestRetry].
 func (q *Queue) Load(txn *state.Txn) {
 	q.retryDue.Store(HasRetries(txn, Rejected) || HasRetries(txn, Conflict))
-	_, requested := state.Load[bool](txn, requestsSpace, "")
+	requested := txn.Has(requestsSpace, "", "")
 	letters := map[string]bool{}
 	for _, letter := range state.LoadAll[storedLetter](txn, lettersSpace) {
 		key, _ := txn.Unpack(letter.PackedKey)

@@ -26,7 +26,7 @@ type footprintRecord struct {
 	DataSource string           `json:"data_source"`
 	Keys       connectors.Table `json:"keys"`
 	Shared     bool             `json:"shared,omitempty"`
-	// Listed means that the flow's keys in a shared table are all in its [keyList].
+	// Listed means that the flow's keys in a shared table are all in its list; see [keysOf].
 	// Listing means that they will be once its sources have been read.
 	Listed  bool `json:"listed,omitempty"`
 	Listing bool `json:"listing,omitempty"`
@@ -71,8 +71,9 @@ type footprint struct {
 	store  *state.Store
 	entry  *Entry
 	record footprintRecord
-	keys   keyList
-	fields fieldSet
+	keys   state.Space
+	// fields finds the names of the entry's Fields.
+	fields map[string]bool
 	sent   int64
 }
 
@@ -115,7 +116,7 @@ func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entr
 
 	f.record = footprintRecord{DataSource: terms.DataSource, Keys: keyColumns(terms.Spec.Table), Shared: !entry.Owned}
 	if !terms.Resumes && (entry.Owned || !same || !slices.Equal(last.Keys.Key, terms.Spec.Table.Key)) {
-		f.keys.clear(txn)
+		txn.ClearIfUsed(f.keys)
 	}
 	if f.listsKeys() {
 		f.record.Listed = last.Listed || !terms.Resumes
@@ -253,23 +254,10 @@ func errNoKey() error {
 // keyBatch is the most keys that one transaction reads or lists.
 const keyBatch = 5_000
 
-// keyList has the stored key of each row that a flow has written to a shared
+// keysOf is the space with the stored key of each row that a flow has written to a shared
 // table. A key is listed before its row is written, and unlisted only after its
 // row is deleted, so no crash leaves a row of the flow's off the list.
-type keyList state.Space
-
-func keysOf(table graph.TableRef) keyList { return keyList(state.Lasting(nameOf(table) + " keys")) }
-
-func (l keyList) clear(txn *state.Txn) {
-	if !txn.IsEmpty(state.Space(l), "") {
-		txn.Clear(state.Space(l))
-	}
-}
-
-func (l keyList) has(txn *state.Txn, id string) bool {
-	_, listed := txn.Get(state.Space(l), "", id)
-	return listed
-}
+func keysOf(table graph.TableRef) state.Space { return state.Lasting(nameOf(table) + " keys") }
 
 // List notes in txn the keys that a batch writes to a shared table. kept has
 // those of rows that are the flow's, but are not written now.
@@ -285,25 +273,24 @@ func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []conn
 		kept = nil // those were read only for the flow's state
 	}
 	var packer state.Packer
-	space := state.Space(f.keys)
 	for _, key := range kept {
 		stored := connectors.StoredKey(target, key)
-		txn.Set(space, "", stored.ID(), packer.Pack(stored...))
+		txn.Set(f.keys, "", stored.ID(), packer.Pack(stored...))
 	}
 	for i := range writes {
 		stored := connectors.StoredKey(target, writes[i].Key)
 		id := stored.ID()
 		if writes[i].Delete {
-			txn.Delete(space, "", id)
-		} else if writes[i].New || !f.keys.has(txn, id) {
-			txn.SetEarly(space, "", id, packer.Pack(stored...))
+			txn.Delete(f.keys, "", id)
+		} else if writes[i].New || !txn.Has(f.keys, "", id) {
+			txn.SetEarly(f.keys, "", id, packer.Pack(stored...))
 		}
 	}
 }
 
 // IsForeign reports whether the row with this key, if there is one, is surely not the flow's.
 func (f *footprint) IsForeign(txn *state.Txn, target connectors.Target, key connectors.Key) bool {
-	return f.record.Listed && !f.keys.has(txn, connectors.StoredKey(target, key).ID())
+	return f.record.Listed && !txn.Has(f.keys, "", connectors.StoredKey(target, key).ID())
 }
 
 // Keys is [connectors.Target.Keys] for the flow's own rows. Every batch so far must have committed.
@@ -314,7 +301,7 @@ func (f *footprint) Keys(ctx context.Context, target connectors.Target, emit fun
 	for pages := new(state.Pager); pages.More(); {
 		var keys []connectors.Key
 		err := f.store.Update(func(txn *state.Txn) error {
-			for _, packed := range pages.Next(txn, state.Space(f.keys), keyBatch) {
+			for _, packed := range pages.Next(txn, f.keys, keyBatch) {
 				key, _ := txn.Unpack(packed)
 				keys = append(keys, key)
 			}
@@ -339,7 +326,7 @@ func (f *footprint) HasForeignRows(ctx context.Context, txn *state.Txn, target c
 		return false, nil
 	}
 	err := connectors.Keys(ctx, target, func(keys []connectors.Key) error {
-		if slices.ContainsFunc(keys, func(key connectors.Key) bool { return !f.keys.has(txn, key.ID()) }) {
+		if slices.ContainsFunc(keys, func(key connectors.Key) bool { return !txn.Has(f.keys, "", key.ID()) }) {
 			return errFound
 		}
 		return nil
@@ -389,7 +376,7 @@ func listAll(ctx context.Context, store *state.Store, sink connectors.Sink, tabl
 	} else if err != nil {
 		return err
 	}
-	space := state.Space(keysOf(table))
+	space := keysOf(table)
 	return rows.Keys(ctx, func(keys []connectors.Key) error {
 		return store.Update(func(txn *state.Txn) error {
 			var packer state.Packer
@@ -404,9 +391,6 @@ func listAll(ctx context.Context, store *state.Store, sink connectors.Sink, tabl
 // maxFields is the most top-level fields that a flow lists for a table. Past
 // that the names are data, and documents are replaced whole, which only the table's owner may do.
 const maxFields = 2_000
-
-// fieldSet finds the names of an entry's Fields.
-type fieldSet map[string]bool
 
 func (f *footprint) addFields(names []string) {
 	for _, name := range names {
@@ -423,7 +407,7 @@ func (f *footprint) addFields(names []string) {
 
 // listFields notes the fields that the flow is known to write.
 func (f *footprint) listFields() {
-	f.fields = fieldSet{}
+	f.fields = map[string]bool{}
 	for _, name := range f.entry.Fields {
 		f.fields[name] = true
 	}

@@ -412,7 +412,7 @@ func (t *Target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 // DeleteUnmarked adds a pending delete for each of the keys that the load has not written, and counts them.
 func (t *Target) DeleteUnmarked(txn *state.Txn, keys []connectors.Key) (deletes int) {
 	for _, key := range keys {
-		if _, seen := txn.Get(t.seen, "", key.ID()); !seen {
+		if !txn.Has(t.seen, "", key.ID()) {
 			t.writeSet().add(connectors.Write{Key: key, Delete: true, Stored: true}, origin{})
 			deletes++
 		}

@@ -62,7 +62,7 @@ func Restore(store *state.Store, checkpoint state.Excerpt) error {
 }
 
 func takeMoved(txn *state.Txn) bool {
-	_, moved := state.Load[bool](txn, movedSpace, "")
+	moved := txn.Has(movedSpace, "", "")
 	if moved {
 		txn.Delete(movedSpace, "", "")
 	}

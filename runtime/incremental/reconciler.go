@@ -159,11 +159,8 @@ func (r *Reconciler) Start(txn *state.Txn, urgent bool, now time.Time) bool {
 
 func (r *Reconciler) beginWhole(txn *state.Txn) {
 	r.whole = &comparison{}
-	for _, space := range []state.Space{r.suspects, r.seen} {
-		if !txn.IsEmpty(space, "") {
-			txn.Clear(space)
-		}
-	}
+	txn.ClearIfUsed(r.suspects)
+	txn.ClearIfUsed(r.seen)
 }
 
 // IsRunning reports whether [Reconciler.Step] has work to do before the next pass.
@@ -333,7 +330,7 @@ func (r *Reconciler) compare(txn *state.Txn, c *comparison, rows []connectors.Re
 		case differs:
 			txn.Set(r.suspects, "", id, r.versions.packer.Pack(connectors.Array(key), connectors.Object(row)))
 		case r.Table.Sequential:
-			if _, repeated := txn.Get(r.suspects, "", id); repeated {
+			if txn.Has(r.suspects, "", id) {
 				txn.Delete(r.suspects, "", id) // the last row with a key counts
 			}
 		}
@@ -459,7 +456,7 @@ func (r *Reconciler) unseen(txn *state.Txn, pages *state.Pager) (batch []suspect
 		if len(batch) == r.fetchRows {
 			break
 		}
-		if _, seen := txn.Get(r.seen, "", id); seen {
+		if txn.Has(r.seen, "", id) {
 			continue
 		}
 		if values, ok := txn.Unpack(entry, connectors.KindArray); ok {

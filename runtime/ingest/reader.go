@@ -237,7 +237,7 @@ func (r *Reader) Identify(txn *state.Txn, changes []dataflow.Change, before int6
 		if mayRepeat {
 			continue
 		}
-		if _, repeated := txn.Get(scanned, "", c.ID); repeated {
+		if txn.Has(scanned, "", c.ID) {
 			return connectors.WithRemedy(fmt.Errorf("%s has two rows with %s", r.Name, c.Key.Describe(r.Table.Key)), "remove one of them, or name a key that is unique")
 		}
 		txn.Set(scanned, "", c.ID, nil)

@@ -361,8 +361,7 @@ func RequestReloads(store *state.Store, inputs []plan.TableName) error {
 }
 
 func isReloadAsked(txn *state.Txn, name plan.TableName) bool {
-	_, asked := state.Load[plan.TableName](txn, reloadsSpace, name.StoredName())
-	return asked
+	return txn.Has(reloadsSpace, "", name.StoredName())
 }
 
 // AreReloadsAsked reports whether every one of the inputs has a [RequestReload] that is yet to be taken up.

@@ -397,7 +397,7 @@ func (c *chunk) sweepState(ctx context.Context) error {
 
 func (c *chunk) unseen(txn *state.Txn, index dataflow.Index, pages *state.Pager) (gone []dataflow.Change) {
 	for id, entry := range pages.Next(txn, index.Space, sweepBatch) {
-		if _, seen := txn.Get(c.in.seen, "", id); seen {
+		if txn.Has(c.in.seen, "", id) {
 			continue
 		}
 		change := dataflow.Delete(nil)

@@ -106,6 +106,18 @@ func GetSingle(record connectors.Record, path string) (connectors.Value, bool) {
 	}
 }
 
+// MapValues gives the result of change for each value, and stops at the first error.
+func MapValues(values []connectors.Value, change func(connectors.Value) (connectors.Value, error)) ([]connectors.Value, error) {
+	changed := make([]connectors.Value, len(values))
+	for i, v := range values {
+		var err error
+		if changed[i], err = change(v); err != nil {
+			return nil, err
+		}
+	}
+	return changed, nil
+}
+
 // MapObjects applies change to v if it is an object, or to each object in it if
 // it is an array, at any depth of arrays. Other values stay as they are.
 func MapObjects(v connectors.Value, change func(connectors.Record) (connectors.Record, error)) (connectors.Value, error) {
@@ -114,14 +126,8 @@ func MapObjects(v connectors.Value, change func(connectors.Record) (connectors.R
 		changed, err := change(v.Object())
 		return connectors.Object(changed), err
 	case connectors.KindArray:
-		elements := make([]connectors.Value, len(v.Array()))
-		for i, element := range v.Array() {
-			var err error
-			if elements[i], err = MapObjects(element, change); err != nil {
-				return v, err
-			}
-		}
-		return connectors.Array(elements), nil
+		elements, err := MapValues(v.Array(), func(element connectors.Value) (connectors.Value, error) { return MapObjects(element, change) })
+		return connectors.Array(elements), err
 	default:
 		return v, nil
 	}

@@ -107,6 +107,13 @@ func (t *Txn) change(space Space, key string, value []byte) {
 // Clear removes every entry in a space.
 func (t *Txn) Clear(space Space) { t.spaces[space] = &changes{cleared: true} }
 
+// ClearIfUsed is Clear for a space that is mostly empty. It spares the store a range delete.
+func (t *Txn) ClearIfUsed(space Space) {
+	if !t.IsEmpty(space, "") {
+		t.Clear(space)
+	}
+}
+
 // SetEarly is a Set that Prepare makes durable ahead of the commit, and that
 // survives if the commit never comes. A later Set or Delete of the entry takes
 // effect only with the commit.
@@ -283,6 +290,12 @@ func (c *changes) addTo(batch *pebble.Batch, space Space) {
 func (t *Txn) Get(space Space, group, member string) ([]byte, bool) {
 	value, found := t.peek(space, group+member)
 	return bytes.Clone(value), found
+}
+
+// Has reports whether an entry exists.
+func (t *Txn) Has(space Space, group, member string) bool {
+	_, found := t.peek(space, group+member)
+	return found
 }
 
 // peek gives a value that is valid only until the next read.

@@ -140,7 +140,7 @@ func (t *table) examineUnseen(ctx context.Context, txn *state.Txn, keys []connec
 	seen := t.seen()
 	for _, key := range keys {
 		id := key.ID()
-		if _, produced := txn.Get(seen, "", id); !produced {
+		if !txn.Has(seen, "", id) {
 			unseen = append(unseen, &suspect{id: id, key: key, copies: 1})
 		}
 	}
@@ -303,11 +303,7 @@ func load(txn *state.Txn, space state.Space, id string) *suspect {
 
 // isOfInterest reports whether this pass compares a row.
 func (t *table) isOfInterest(txn *state.Txn, id string) bool {
-	if t.pass == 1 {
-		return true
-	}
-	_, suspected := txn.Get(t.earlier(), "", id)
-	return suspected
+	return t.pass == 1 || txn.Has(t.earlier(), "", id)
 }
 
 // judge keeps the rows that differ as this pass's suspects.
@@ -316,7 +312,7 @@ func (t *table) judge(txn *state.Txn, rows []*suspect) {
 	for _, s := range rows {
 		if t.kindOf(s) == "" {
 			// A pass may produce a key twice, and the later row counts.
-			if _, found := txn.Get(suspects, "", s.id); found {
+			if txn.Has(suspects, "", s.id) {
 				txn.Delete(suspects, "", s.id)
 			}
 			continue

@@ -296,6 +296,15 @@ func ParseDate(text string) (connectors.Value, error) {
 	return connectors.Null(), errors.New("want a real date with the year first, such as 2024-01-31 or 2024-01-31 08:30:00")
 }
 
+// AddMonths stops at the end of a shorter month, as SQL and Java do.
+func AddMonths(t time.Time, months int64) time.Time {
+	moved := t.AddDate(0, int(months), 0)
+	if moved.Day() != t.Day() {
+		return moved.AddDate(0, 0, -moved.Day())
+	}
+	return moved
+}
+
 // readTime reads a date, its text, or milliseconds since 1970.
 func readTime(v connectors.Value) (time.Time, error) {
 	switch {

@@ -123,24 +123,13 @@ func (e *editor) value(v connectors.Value) (connectors.Value, error) {
 		edited, err := e.record(v.Object())
 		return connectors.Object(edited), err
 	case v.Kind() == connectors.KindArray:
-		elements, err := mapValues(v.Array(), e.value)
+		elements, err := node.MapValues(v.Array(), e.value)
 		return connectors.Array(elements), err
 	case e.only:
 		return connectors.Null(), nil
 	default:
 		return v, nil
 	}
-}
-
-func mapValues(values []connectors.Value, change func(connectors.Value) (connectors.Value, error)) ([]connectors.Value, error) {
-	changed := make([]connectors.Value, len(values))
-	for i, v := range values {
-		var err error
-		if changed[i], err = change(v); err != nil {
-			return nil, err
-		}
-	}
-	return changed, nil
 }
 
 func (e *editor) columns(in []connectors.Column, open bool, findings *connectors.Findings) []connectors.Column {

@@ -195,7 +195,7 @@ func (s shift) named(v connectors.Value) (connectors.Value, error) {
 	}
 	switch v.Kind() {
 	case connectors.KindArray:
-		elements, err := mapValues(v.Array(), s.named)
+		elements, err := node.MapValues(v.Array(), s.named)
 		return connectors.Array(elements), err
 	case connectors.KindDate:
 		return connectors.Date(v.Time().Add(time.Duration(s))), nil
@@ -216,7 +216,7 @@ func (s shift) value(v connectors.Value) (connectors.Value, error) {
 	case connectors.KindObject:
 		return node.MapObjects(v, s.record)
 	case connectors.KindArray:
-		elements, err := mapValues(v.Array(), s.value)
+		elements, err := node.MapValues(v.Array(), s.value)
 		return connectors.Array(elements), err
 	default:
 		return v, nil
@@ -224,7 +224,7 @@ func (s shift) value(v connectors.Value) (connectors.Value, error) {
 }
 
 func (s shift) record(row connectors.Record) (connectors.Record, error) {
-	values, err := mapValues(row.Values, s.value)
+	values, err := node.MapValues(row.Values, s.value)
 	return connectors.Record{Names: row.Names, Values: values}, err
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"tap/connectors"
 	"tap/internal/spell"
+	"tap/runtime/node/convert"
 )
 
 // arguments is an array, so that a call allocates nothing. An optional argument
@@ -438,10 +439,7 @@ func (step interval) add(args arguments) (connectors.Value, error) {
 		return connectors.Null(), err
 	}
 	t := args[0].Time()
-	moved := t.AddDate(0, int(count*step.months), 0)
-	if moved.Day() != t.Day() {
-		moved = moved.AddDate(0, 0, -moved.Day())
-	}
+	moved := convert.AddMonths(t, count*step.months)
 	moved = time.UnixMicro(moved.UnixMicro() + count*step.seconds*1e6).In(t.Location())
 	switch {
 	case moved.Year() < 0 || moved.Year() >= years:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/node/convert"
 )
 
 // maxUnixMilli is the range of a JavaScript Date.
@@ -22,8 +23,8 @@ func (s *Set) dateFunctions() functions {
 		"determineDateFormat": nullForNull(determineDateFormat),
 		"timeStamp2Date":      nullForNull(timestampToText),
 
-		"addYears":   s.adder(func(t time.Time, n int64) time.Time { return addMonths(t, 12*n) }),
-		"addMonths":  s.adder(addMonths),
+		"addYears":   s.adder(func(t time.Time, n int64) time.Time { return convert.AddMonths(t, 12*n) }),
+		"addMonths":  s.adder(convert.AddMonths),
 		"addDays":    s.adder(addSeconds(24 * 60 * 60)),
 		"addHours":   s.adder(addSeconds(60 * 60)),
 		"addMinutes": s.adder(addSeconds(60)),
@@ -123,15 +124,6 @@ func (s *Set) adder(add func(t time.Time, n int64) time.Time) function {
 
 func addSeconds(unit int64) func(time.Time, int64) time.Time {
 	return func(t time.Time, n int64) time.Time { return time.Unix(t.Unix()+n*unit, int64(t.Nanosecond())) }
-}
-
-// addMonths stops at the end of a shorter month, as Java does.
-func addMonths(t time.Time, n int64) time.Time {
-	moved := t.AddDate(0, int(n), 0)
-	if moved.Day() != t.Day() {
-		return moved.AddDate(0, 0, -moved.Day())
-	}
-	return moved
 }
 
 // sameThrough compares two dates in the units that layout shows.
