@@ -86,12 +86,8 @@ type storedLetter struct {
 
 // List gives a store's dead letters. It may be called while the flow runs.
 func List(store *state.Store) ([]Letter, error) {
-	letters := []Letter{}
-	err := store.Update(func(txn *state.Txn) error {
-		letters = append(letters, state.LoadAll[Letter](txn, lettersSpace)...)
-		return nil
-	})
-	return letters, err
+	letters, err := state.List[Letter](store, lettersSpace)
+	return append([]Letter{}, letters...), err // with none, the JSON is still a list
 }
 
 // RequestRetry asks for the dead letters to be read again from their sources, in
@@ -123,7 +119,7 @@ func NewQueue(flow graph.Flow, log *slog.Logger) *Queue {
 // Load takes up what is stored, and any [RequestRetry].
 func (q *Queue) Load(txn *state.Txn) {
 	q.retryDue.Store(HasRetries(txn, Rejected) || HasRetries(txn, Conflict))
-	_, requested := state.Load[bool](txn, requestsSpace, "")
+	requested := txn.Has(requestsSpace, "", "")
 	letters := map[string]bool{}
 	for _, letter := range state.LoadAll[storedLetter](txn, lettersSpace) {
 		key, _ := txn.Unpack(letter.PackedKey)

@@ -1,7 +1,10 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,8 +39,8 @@ const (
 // NewReloadLimit makes [Config.Reloads].
 func NewReloadLimit() *rate.Limiter { return rate.NewLimiter(rate.Every(reloadInterval), reloadBurst) }
 
-// auditor holds a session's leases, and checks from time to time that its targets are as it left them.
-type auditor struct {
+// Auditor holds a session's leases, and checks from time to time that its targets are as it left them.
+type Auditor struct {
 	config  *Config
 	fences  map[string]*Fence
 	targets []*Target
@@ -58,15 +61,15 @@ type auditor struct {
 	turn int
 }
 
-func newAuditor(config *Config, targets []*Target, sure bool) *auditor {
-	return &auditor{
+func newAuditor(config *Config, targets []*Target, sure bool) *Auditor {
+	return &Auditor{
 		config: config, targets: targets, fences: map[string]*Fence{}, sure: sure, renewed: time.Now(), pause: config.AuditInterval,
 		canReload: config.Flow.Sync != graph.SyncCDC, mayReload: sync.OnceValue(config.Reloads.Allow),
 	}
 }
 
 // acquire fences off every earlier writer of the targets.
-func (a *auditor) acquire(ctx context.Context) error {
+func (a *Auditor) acquire(ctx context.Context) error {
 	for _, t := range a.targets {
 		dataSource := t.Name.DataSource
 		sink, leases := t.sink.(connectors.Leaser)
@@ -90,18 +93,24 @@ func (a *auditor) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (a *auditor) call(ctx context.Context, name string, do func(context.Context) error) error {
+func (a *Auditor) call(ctx context.Context, name string, do func(context.Context) error) error {
 	if err := a.config.Watchdog.Do(ctx, "check "+name, do); err != nil {
 		return fmt.Errorf("write to %s: %w", name, err)
 	}
 	return nil
 }
 
-func (a *auditor) isDue() bool {
+// WantsCatchUp reports whether something can be settled only by an Audit once the flow has caught up.
+func (a *Auditor) WantsCatchUp() bool { return a.suspects || a.listing }
+
+// IsDue reports whether it is time for a routine Audit.
+func (a *Auditor) IsDue() bool {
 	return a.unrenewed && time.Since(a.renewed) > max(a.pause, soonestRenewal) || time.Since(a.audited) > max(a.pause, idleAuditInterval)
 }
 
-func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
+// Audit checks the leases and some of the tables, or all of them if the flow has caught up. Every batch
+// so far must have committed. changed means that a table must be opened again, which finds out the rest.
+func (a *Auditor) Audit(ctx context.Context, caughtUp bool) (changed bool, err error) {
 	started, first := time.Now(), a.audited.IsZero()
 	if err := a.checkLeases(ctx); err != nil {
 		return false, err
@@ -123,8 +132,10 @@ func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err e
 		for _, t := range probed {
 			t.footprint.Probe.Save(txn.Set)
 		}
-		for i := 0; caughtUp && i < len(a.targets); i++ {
-			a.targets[i].footprint.CaughtUp(txn)
+		if caughtUp {
+			for _, t := range a.targets {
+				t.footprint.CaughtUp(txn)
+			}
 		}
 		return nil
 	})
@@ -135,7 +146,7 @@ func (a *auditor) audit(ctx context.Context, caughtUp bool) (changed bool, err e
 }
 
 // takeTurn lists the targets to probe.
-func (a *auditor) takeTurn(all bool) (probed []*Target) {
+func (a *Auditor) takeTurn(all bool) (probed []*Target) {
 	for i, t := range a.targets {
 		hasTurn := (i-a.turn+len(a.targets))%len(a.targets) < tablesPerAudit
 		if t.handle != nil && t.footprint.Probe != nil && (all || hasTurn) {
@@ -146,7 +157,7 @@ func (a *auditor) takeTurn(all bool) (probed []*Target) {
 	return probed
 }
 
-func (a *auditor) checkLeases(ctx context.Context) error {
+func (a *Auditor) checkLeases(ctx context.Context) error {
 	for dataSource, fence := range a.fences {
 		check := fence.Check
 		if a.unrenewed {
@@ -163,7 +174,7 @@ func (a *auditor) checkLeases(ctx context.Context) error {
 }
 
 // probe notes a loss in the target's probe.
-func (a *auditor) probe(ctx context.Context, t *Target) error {
+func (a *Auditor) probe(ctx context.Context, t *Target) error {
 	probe := t.footprint.Probe
 	loss, err := probe.Check(ctx)
 	switch {
@@ -171,7 +182,7 @@ func (a *auditor) probe(ctx context.Context, t *Target) error {
 		return err
 	case t.Write.Shared: // the user has said that others may change or remove any row
 		probe.Forget()
-	case a.sure && loss == Altered && (!a.canReload || a.config.Reloads.Tokens() < reloadBurst/2+1):
+	case a.sure && loss == altered && (!a.canReload || a.config.Reloads.Tokens() < reloadBurst/2+1):
 		return probe.Dismiss(ctx) // too little to stop the flow for, or to spend its last reloads on
 	case a.sure:
 		probe.NoteLoss(loss)
@@ -180,15 +191,16 @@ func (a *auditor) probe(ctx context.Context, t *Target) error {
 		// The changes still to come may cover up the loss, and an empty table costs little to reload.
 		found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
 		if err == nil && found.Empty && a.canReload {
-			probe.NoteLoss(Emptied)
+			probe.NoteLoss(emptied)
 		}
 		return err
 	}
 	return nil
 }
 
-// close renews the leases once more, and reports whether every write is known to the state.
-func (a *auditor) close(ctx context.Context) bool {
+// Settle follows a [Targets.Close] with no error. It renews the leases once more,
+// and reports whether the next session may take [Past.Settled] for true.
+func (a *Auditor) Settle(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingTimeout)
 	defer cancel()
 	return (!a.unrenewed || a.checkLeases(ctx) == nil) && a.sure
@@ -208,14 +220,14 @@ const (
 
 // Assess finds what a table has lost since the last session, or says why the
 // flow cannot make up for it. hasWritten means that the flow has ever written a row.
-func (ts *Targets) Assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
-	need, err := ts.auditor.assess(ctx, txn, t, hasWritten)
+func (a *Auditor) Assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+	need, err := a.assess(ctx, txn, t, hasWritten)
 	return need, t.fault(err)
 }
 
 // Reloading is called once the reloads that Assess has asked for are stored.
-func (ts *Targets) Reloading() error {
-	for _, fence := range ts.auditor.fences {
+func (a *Auditor) Reloading() error {
+	for _, fence := range a.fences {
 		if err := fence.Reloading(); err != nil {
 			return err
 		}
@@ -223,15 +235,18 @@ func (ts *Targets) Reloading() error {
 	return nil
 }
 
-func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
 	probe := t.footprint.Probe
+	if probe == nil && t.MarksVoid {
+		return NeedsReload, nil
+	}
 	if probe == nil || t.handle == nil {
 		return NeedsNothing, nil
 	}
 	defer probe.Save(txn.Set)
 	loss := probe.Loss()
 	if fence := a.fences[t.Name.DataSource]; fence != nil && fence.RolledBack() {
-		loss = RolledBack
+		loss = rolledBack
 	}
 	// A probe that remembers nothing cannot tell what an empty table once had.
 	empty, err := probe.Seed(ctx)
@@ -266,7 +281,7 @@ func (a *auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWrit
 
 // forgetLostRows keeps a reload from being taken for another loss. A probe that
 // shows none yet is kept, as a restore may still be on its way to this table.
-func (p *Probe) forgetLostRows(ctx context.Context) error {
+func (p *probe) forgetLostRows(ctx context.Context) error {
 	found, err := p.Check(ctx)
 	if err == nil && (found != "" || p.Loss() != "") {
 		p.Forget()
@@ -275,13 +290,13 @@ func (p *Probe) forgetLostRows(ctx context.Context) error {
 }
 
 // checkReload says why the flow cannot make up for a loss by itself.
-func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss Loss) error {
+func (a *Auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, loss lossKind) error {
 	cause, name := fmt.Errorf("the table %s", loss), a.config.Flow.Name
 	if !a.canReload {
 		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),
 			"to copy every row, run: reset %s --table TABLE; to go on without the lost ones, run: reset %[1]s", name)
 	}
-	if loss == RolledBack {
+	if loss == rolledBack {
 		foreign, err := t.footprint.HasForeignRows(ctx, txn, t.handle)
 		if err != nil {
 			return err
@@ -297,4 +312,144 @@ func (a *auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, lo
 			"stop that, and start the flow; or, if it is meant, as with a TTL index, write with shared=True")
 	}
 	return nil
+}
+
+// LeaseSpace has a flow's leases, by data source. It is progress, which a reset discards.
+var LeaseSpace = state.Named("leases")
+
+// firstEpoch is the start of 2026 in Unix time, so that an epoch fits 31 bits until 2094.
+const firstEpoch = 1_767_225_600
+
+// ErrSuperseded is wrapped by the error of a flow whose target is ahead of its state.
+var ErrSuperseded = errors.New("another copy of the flow has written there since this one did, or the home was restored from an older copy")
+
+// leaseRecord is the flow's side of a lease. A swap is announced here before it
+// is made, so after a crash the target has either Held or Next.
+type leaseRecord struct {
+	Database connectors.Identity `json:"database"`
+	Held     connectors.Lease    `json:"held"`
+	Next     connectors.Lease    `json:"next,omitzero"`
+	// RolledBack means that the database was found behind Held, and that its tables are yet to be reloaded.
+	RolledBack bool `json:"rolled_back,omitempty"`
+}
+
+// Fence holds a flow's lease in one data source. One goroutine uses it, while no write is under way.
+type Fence struct {
+	store      *state.Store
+	sink       connectors.Leaser
+	dataSource string
+	id         string
+	record     leaseRecord
+}
+
+// leaseID names a flow's lease. Two data sources may lead to one database, and each has its own connections.
+func leaseID(flow, dataSource string) string {
+	sum := sha256.Sum256([]byte(dataSource))
+	return fmt.Sprintf("%s%x", flow, sum[:3])
+}
+
+// NewFence touches no database.
+func NewFence(store *state.Store, sink connectors.Leaser, flow, dataSource string) *Fence {
+	return &Fence{store: store, sink: sink, dataSource: dataSource, id: leaseID(flow, dataSource)}
+}
+
+// Acquire begins a new epoch, which fences off every earlier one. A flow with no
+// lease on record takes over any that it finds, and so does one that has other
+// proof of being the only writer, for which it passes force. After
+// [connectors.ErrNoLeases] the fence can still be used, and does nothing.
+func (f *Fence) Acquire(ctx context.Context, database connectors.Identity, force bool) error {
+	err := f.store.Update(func(txn *state.Txn) error {
+		f.record, _ = state.Load[leaseRecord](txn, LeaseSpace, f.dataSource)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if f.record.Database != database {
+		f.record = leaseRecord{Database: database}
+	}
+	found, err := f.sink.Lease(ctx, f.id)
+	if err != nil && !errors.Is(err, connectors.ErrNoLeases) {
+		return err
+	}
+	switch held := f.record.Held; {
+	case err != nil, found == held, found == f.record.Next && found.Nonce != "":
+	case found.Sequence < held.Sequence:
+		f.record.RolledBack = true
+	case held.Nonce != "" && !force:
+		return ErrSuperseded
+	}
+	// The clock keeps epochs growing where both sides have lost their records.
+	epoch := max(found.Epoch, f.record.Held.Epoch, f.record.Next.Epoch, time.Now().Unix()-firstEpoch) + 1
+	if err = f.swap(ctx, found, epoch); errors.Is(err, connectors.ErrNoLeases) {
+		f.record.Held, f.record.Next = connectors.Lease{}, connectors.Lease{}
+		return cmp.Or(f.save(), err)
+	}
+	return err
+}
+
+func (f *Fence) swap(ctx context.Context, old connectors.Lease, epoch int64) error {
+	next := connectors.Lease{Epoch: epoch, Sequence: max(old.Sequence, f.record.Held.Sequence) + 1, Nonce: rand.Text()}
+	if f.record.Held.Nonce != "" && old.Nonce != "" {
+		f.record.Held = old // which may be the last Next
+	}
+	f.record.Next = next
+	if err := f.save(); err != nil {
+		return err
+	}
+	if err := f.sink.SwapLease(ctx, f.id, old, next); err != nil {
+		return err
+	}
+	f.record.Held, f.record.Next = next, connectors.Lease{}
+	return f.save()
+}
+
+func (f *Fence) save() error {
+	return f.store.Update(func(txn *state.Txn) error {
+		state.Save(txn, LeaseSpace, f.dataSource, f.record)
+		return nil
+	})
+}
+
+// Renew moves the lease on after rows have been written, so that a copy of either
+// side from before them no longer matches the other.
+func (f *Fence) Renew(ctx context.Context) error {
+	if f.record.Held.Nonce == "" {
+		return nil
+	}
+	return f.swap(ctx, f.record.Held, f.record.Held.Epoch)
+}
+
+// Check wraps [connectors.ErrLeaseLost] if the lease has changed. The next Acquire finds out why.
+func (f *Fence) Check(ctx context.Context) error {
+	if f.record.Held.Nonce == "" {
+		return nil
+	}
+	found, err := f.sink.Lease(ctx, f.id)
+	if err == nil && found != f.record.Held {
+		return connectors.ErrLeaseLost
+	}
+	return err
+}
+
+// RolledBack reports whether the database has lost writes that the flow has not made up for.
+func (f *Fence) RolledBack() bool { return f.record.RolledBack }
+
+// Reloading is called once the reloads that make up for them are stored.
+func (f *Fence) Reloading() error {
+	if !f.record.RolledBack {
+		return nil
+	}
+	f.record.RolledBack = false
+	return f.save()
+}
+
+// releaseLease removes the lease of a flow that is being deleted.
+func releaseLease(ctx context.Context, sink connectors.Leaser, flow, dataSource string) error {
+	id := leaseID(flow, dataSource)
+	found, err := sink.Lease(ctx, id)
+	if found.Nonce == "" || err != nil {
+		return err
+	}
+	return sink.SwapLease(ctx, id, found, connectors.Lease{})
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -25,7 +26,7 @@ type footprintRecord struct {
 	DataSource string           `json:"data_source"`
 	Keys       connectors.Table `json:"keys"`
 	Shared     bool             `json:"shared,omitempty"`
-	// Listed means that the flow's keys in a shared table are all in its [keyList].
+	// Listed means that the flow's keys in a shared table are all in its list; see [keysOf].
 	// Listing means that they will be once its sources have been read.
 	Listed  bool `json:"listed,omitempty"`
 	Listing bool `json:"listing,omitempty"`
@@ -59,7 +60,7 @@ type terms struct {
 // is only the fields that it has written.
 type footprint struct {
 	// Probe is nil for a sink that cannot be read back.
-	Probe *Probe
+	Probe *probe
 	// Relist means that the flow must read its sources again to learn which rows are its own.
 	// Reload means that it must write them too, as the table may be another one.
 	Relist, Reload bool
@@ -70,8 +71,9 @@ type footprint struct {
 	store  *state.Store
 	entry  *Entry
 	record footprintRecord
-	keys   keyList
-	fields fieldSet
+	keys   state.Space
+	// fields finds the names of the entry's Fields.
+	fields map[string]bool
 	sent   int64
 }
 
@@ -114,7 +116,7 @@ func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entr
 
 	f.record = footprintRecord{DataSource: terms.DataSource, Keys: keyColumns(terms.Spec.Table), Shared: !entry.Owned}
 	if !terms.Resumes && (entry.Owned || !same || !slices.Equal(last.Keys.Key, terms.Spec.Table.Key)) {
-		f.keys.clear(txn)
+		txn.ClearIfUsed(f.keys)
 	}
 	if f.listsKeys() {
 		f.record.Listed = last.Listed || !terms.Resumes
@@ -146,7 +148,7 @@ func (f *footprint) isSameTable(ctx context.Context, known bool) (bool, error) {
 	} else if !f.entry.Owned || f.terms.Cleans || f.terms.Portable && !known && !f.Probe.hasEvidence() {
 		return true, nil
 	}
-	if marked, err := f.entry.IsMarked(ctx, f.terms.Sink); marked || err != nil {
+	if marked, err := f.entry.isMarked(ctx, f.terms.Sink); marked || err != nil {
 		return marked, err
 	}
 	// A table for rows with no schema is made only when the first of them comes.
@@ -247,4 +249,227 @@ func (f *footprint) forgetRows() error {
 func errNoKey() error {
 	return connectors.WithRemedy(errors.New("the rows have no key, so they cannot be told from those that others wrote"),
 		"name a key with pk=[...], call clean_data() on the Sink, or write to a new table")
+}
+
+// keyBatch is the most keys that one transaction reads or lists.
+const keyBatch = 5_000
+
+// keysOf is the space with the stored key of each row that a flow has written to a shared
+// table. A key is listed before its row is written, and unlisted only after its
+// row is deleted, so no crash leaves a row of the flow's off the list.
+func keysOf(table graph.TableRef) state.Space { return state.Lasting(nameOf(table) + " keys") }
+
+// List notes in txn the keys that a batch writes to a shared table. kept has
+// those of rows that are the flow's, but are not written now.
+func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []connectors.Write, kept []connectors.Key) {
+	if f.Shared() && f.isKeyless() {
+		f.sent += int64(len(writes))
+		txn.SetEarly(sentSpace, "", nameOf(f.entry.Table), strconv.AppendInt(nil, f.sent, 10))
+	}
+	if !f.listsKeys() {
+		return
+	}
+	if f.terms.ChangesOnly {
+		kept = nil // those were read only for the flow's state
+	}
+	var packer state.Packer
+	for _, key := range kept {
+		stored := connectors.StoredKey(target, key)
+		txn.Set(f.keys, "", stored.ID(), packer.Pack(stored...))
+	}
+	for i := range writes {
+		stored := connectors.StoredKey(target, writes[i].Key)
+		id := stored.ID()
+		if writes[i].Delete {
+			txn.Delete(f.keys, "", id)
+		} else if writes[i].New || !txn.Has(f.keys, "", id) {
+			txn.SetEarly(f.keys, "", id, packer.Pack(stored...))
+		}
+	}
+}
+
+// IsForeign reports whether the row with this key, if there is one, is surely not the flow's.
+func (f *footprint) IsForeign(txn *state.Txn, target connectors.Target, key connectors.Key) bool {
+	return f.record.Listed && !txn.Has(f.keys, "", connectors.StoredKey(target, key).ID())
+}
+
+// Keys is [connectors.Target.Keys] for the flow's own rows. Every batch so far must have committed.
+func (f *footprint) Keys(ctx context.Context, target connectors.Target, emit func([]connectors.Key) error) error {
+	if !f.Shared() {
+		return connectors.Keys(ctx, target, emit)
+	}
+	for pages := new(state.Pager); pages.More(); {
+		var keys []connectors.Key
+		err := f.store.Update(func(txn *state.Txn) error {
+			for _, packed := range pages.Next(txn, f.keys, keyBatch) {
+				key, _ := txn.Unpack(packed)
+				keys = append(keys, key)
+			}
+			return nil
+		})
+		if err == nil && keys != nil {
+			err = emit(keys)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// errFound ends a search of a table.
+var errFound = errors.New("found")
+
+// HasForeignRows reports whether a shared table has a row that is not on the flow's list.
+func (f *footprint) HasForeignRows(ctx context.Context, txn *state.Txn, target connectors.Target) (bool, error) {
+	if !f.Shared() {
+		return false, nil
+	}
+	err := connectors.Keys(ctx, target, func(keys []connectors.Key) error {
+		if slices.ContainsFunc(keys, func(key connectors.Key) bool { return !txn.Has(f.keys, "", key.ID()) }) {
+			return errFound
+		}
+		return nil
+	})
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return false, err
+}
+
+// Share gives up a table that the flow owns, before another flow first writes it.
+// Every row there is still this flow's, so it lists them all. The flow must not
+// be writing meanwhile. sinkOf opens one of its data sources.
+func (o *Ownership) Share(ctx context.Context, store *state.Store, table graph.TableRef, sinkOf func(dataSource string) (connectors.Sink, error)) error {
+	entry := o.Find(table)
+	if entry == nil || !entry.Owned {
+		return nil
+	}
+	err := store.Update(func(txn *state.Txn) error {
+		last, known := state.Load[footprintRecord](txn, footprintSpace, nameOf(table))
+		if !known || last.Shared || last.Keys.Key == nil {
+			return nil
+		}
+		sink, err := sinkOf(last.DataSource)
+		if err != nil {
+			return err
+		}
+		last.Shared, last.Listed = true, true
+		state.Save(txn, footprintSpace, nameOf(table), last)
+		return listAll(ctx, store, sink, table, connectors.TargetSpec{Table: last.Keys, Memo: entry.Memo})
+	})
+	if err != nil {
+		return err
+	}
+	entry.Owned = false
+	return o.Save()
+}
+
+func listAll(ctx context.Context, store *state.Store, sink connectors.Sink, table graph.TableRef, spec connectors.TargetSpec) error {
+	readable, reads := sink.(connectors.ReadBackSink)
+	if !reads {
+		return nil
+	}
+	rows, err := readable.OpenReadBack(ctx, spec)
+	if errors.Is(err, connectors.ErrNoTable) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	space := keysOf(table)
+	return rows.Keys(ctx, func(keys []connectors.Key) error {
+		return store.Update(func(txn *state.Txn) error {
+			var packer state.Packer
+			for _, key := range keys {
+				txn.Set(space, "", key.ID(), packer.Pack(key...))
+			}
+			return nil
+		})
+	})
+}
+
+// maxFields is the most top-level fields that a flow lists for a table. Past
+// that the names are data, and documents are replaced whole, which only the table's owner may do.
+const maxFields = 2_000
+
+func (f *footprint) addFields(names []string) {
+	for _, name := range names {
+		switch {
+		case f.fields[name]:
+		case len(f.entry.Fields) >= maxFields:
+			f.entry.Replace = true
+		default:
+			f.fields[name] = true
+			f.entry.Fields = append(f.entry.Fields, name)
+		}
+	}
+}
+
+// listFields notes the fields that the flow is known to write.
+func (f *footprint) listFields() {
+	f.fields = map[string]bool{}
+	for _, name := range f.entry.Fields {
+		f.fields[name] = true
+	}
+	if table := f.terms.Spec.Table; !table.Open && f.Probe != nil {
+		f.addFields(connectors.ColumnNames(table.Columns))
+	}
+}
+
+// listStoredFields is for a table that the flow has owned with no list of its
+// fields. It replaced whole rows there, so whatever they hold is its own. A schema
+// tells better, unless the flow has been reset and may have another by now.
+func (f *footprint) listStoredFields(ctx context.Context) error {
+	if !f.terms.Spec.Table.Open && (f.terms.Resumes || !f.entry.Owned) {
+		return nil
+	}
+	if connectors.IsTabular(f.terms.Sink) {
+		table, err := f.terms.Sink.Describe(ctx, f.entry.Table.Table)
+		f.addFields(connectors.ColumnNames(table.Columns))
+		return err
+	}
+	return f.Probe.read(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
+		f.addFields(row.Names)
+		return nil
+	})
+}
+
+// LacksFields reports whether writes have a field that the flow has not written before.
+func (f *footprint) LacksFields(writes []connectors.Write) bool {
+	if !f.terms.Spec.Table.Open || f.Probe == nil || f.entry.Replace && !f.sharesDocuments() {
+		return false
+	}
+	var last []string
+	for i := range writes {
+		names := writes[i].Row.Names
+		if !slices.Equal(names, last) && slices.ContainsFunc(names, func(name string) bool { return !f.fields[name] }) {
+			return true
+		}
+		last = names
+	}
+	return false
+}
+
+// NoteFields is called while no write is under way. The caller then saves the
+// ledger and opens the table again, before it makes these writes.
+func (f *footprint) NoteFields(writes []connectors.Write) error {
+	for i := range writes {
+		f.addFields(writes[i].Row.Names)
+	}
+	if f.entry.Replace && f.sharesDocuments() {
+		return connectors.WithRemedy(
+			fmt.Errorf("the rows have had more than %d names of top-level fields, which is too many to tell from those of the table's other writers", maxFields),
+			"move the varying names into one object field, or let the flow own the table with clean_data(); then reset the flow")
+	}
+	return nil
+}
+
+func (f *footprint) sharesDocuments() bool { return f.Shared() && !connectors.IsTabular(f.terms.Sink) }
+
+// Rewritten says that every row has been written again, so the fields that the
+// flow no longer produces are gone, and their names are free for others to use.
+func (f *footprint) Rewritten() {
+	if table := f.terms.Spec.Table; !table.Open && f.Probe != nil {
+		f.entry.Fields, f.entry.Replace = connectors.ColumnNames(table.Columns), false
+	}
 }

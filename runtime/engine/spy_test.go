@@ -33,7 +33,7 @@ type spy struct {
 	aroundWiden func(widen func() error) error
 	// resumed is where the latest log was opened, and acked its latest acknowledgement.
 	resumed, acked connectors.Position
-	// scansHeld keeps a refresh at its second chunk, while the logs go on.
+	// scansHeld keeps a snapshot at its second chunk, while the logs go on.
 	scansHeld atomic.Bool
 	// compare, if set, stands in for SQLite's comparisons.
 	compare func() connectors.Comparison
@@ -90,6 +90,13 @@ type database interface {
 	connectors.TabularSink
 	connectors.Leaser
 	connectors.MarkingSink
+}
+
+// unreadableSink has tables that can be owned and widened, but not read back.
+type unreadableSink interface {
+	connectors.Sink
+	connectors.TableManager
+	connectors.TabularSink
 }
 
 type spiedConn struct {

@@ -240,13 +240,12 @@ func (c *Catalog) FindNew(ctx context.Context, flow graph.Flow) (name plan.Table
 
 // Views describes the source tables that a flow sees otherwise than they are,
 // after DDL that it does not carry. It may be called while the flow runs.
-func Views(store *state.Store) (views json.RawMessage, err error) {
-	err = store.Update(func(txn *state.Txn) (err error) {
-		tables := state.LoadAll[tableProgress](txn, tablesSpace)
-		views, err = json.Marshal(slices.DeleteFunc(tables, func(t tableProgress) bool { return t.Fields == nil }))
-		return err
-	})
-	return views, err
+func Views(store *state.Store) (json.RawMessage, error) {
+	tables, err := state.List[tableProgress](store, tablesSpace)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(slices.DeleteFunc(tables, func(t tableProgress) bool { return t.Fields == nil }))
 }
 
 // PlanAfresh gives a new store the [Views] of another, and returns the plan
@@ -265,4 +264,54 @@ func PlanAfresh(ctx context.Context, store *state.Store, flow graph.Flow, views 
 		return findings.Err()
 	})
 	return built, err
+}
+
+// Admit refuses an input that the flow starts afresh with, if a column that it hid has another name by now.
+func (c *Catalog) Admit(all *masking.Baselines, flow graph.Flow, in plan.Input) error {
+	view, afresh := masking.ViewOf(in.Table), true
+	if in.Read.Query == "" {
+		followed := c.tables[in.Name]
+		view, afresh = followed.maskingView(), followed.isNew
+	}
+	switch known := all.Find(in.Name, in.Read.Query); {
+	case known == nil:
+		all.Note(flow, in.Name, in.Read.Query, view)
+	case afresh:
+		return known.Admit(flow, view)
+	default:
+		known.Resume(flow)
+	}
+	return nil
+}
+
+// followBaseline takes DDL that exposes nothing. Other DDL it refuses, and remembers for after a reset.
+func followBaseline(all masking.Baselines, flow graph.Flow, before, after *table, change connectors.TableChange) error {
+	known := all.Find(before.Name, "")
+	if known == nil {
+		return nil
+	}
+	// A reload stands in for DDL that the source could not trace.
+	renames := before.maskingView().Renames(after.maskingView(), change.Renamed, !change.Refresh)
+	exposure := masking.Check(flow, before.Name, renames)
+	if exposure == nil {
+		known.Follow(flow, after.maskingView())
+		return nil
+	}
+	known.Refused = renames
+	return exposure
+}
+
+func (t *table) maskingView() masking.View {
+	view := masking.ViewOf(t.Schema)
+	if t.Fields != nil {
+		view.Fields = t.Fields
+	}
+	return view
+}
+
+// NoteStored adds the baselines of the tables that the flow has followed.
+func (c *Catalog) NoteStored(all *masking.Baselines, flow graph.Flow) {
+	for name, t := range c.tables {
+		all.Note(flow, name, "", t.maskingView())
+	}
 }

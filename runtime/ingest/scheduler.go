@@ -285,16 +285,19 @@ func (s *Scheduler) dueRetries(ctx context.Context) (deadletter.Reason, map[stri
 // Retry reads a batch of the rejected rows again.
 func (s *Scheduler) Retry(ctx context.Context) error {
 	reason, waiting, err := s.dueRetries(ctx)
+	if err != nil {
+		return err
+	}
 	for _, id := range slices.Sorted(maps.Keys(waiting)) {
-		if err == nil {
-			err = s.retry(ctx, reason, id, waiting[id])
+		if err := s.retry(ctx, reason, id, waiting[id]); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// retry is the snapshot of some keys: each row is applied as it is now, or
-// deleted. A table that cannot be read by key is read whole, for a last time.
+// retry reads rows again by key, and applies each as it is now, or deletes it.
+// A table that cannot be read by key is read whole, and its rows get no further retry.
 func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID string, waiting []dataflow.Change) error {
 	in, b := s.byID[inputID], s.config.Pipeline.Begin()
 	var changes []dataflow.Change
@@ -328,15 +331,13 @@ func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID
 func RequestReload(store *state.Store, table string) error {
 	var known []string
 	var wanted []plan.TableName
-	err := store.Update(func(txn *state.Txn) error {
-		for _, stored := range state.LoadAll[tableProgress](txn, tablesSpace) {
-			known = append(known, stored.Name.Table)
-			if stored.Name.Table == table || stored.Name.String() == table {
-				wanted = append(wanted, stored.Name)
-			}
+	tables, err := state.List[tableProgress](store, tablesSpace)
+	for _, stored := range tables {
+		known = append(known, stored.Name.Table)
+		if stored.Name.Table == table || stored.Name.String() == table {
+			wanted = append(wanted, stored.Name)
 		}
-		return nil
-	})
+	}
 	switch {
 	case err != nil:
 		return err
@@ -360,8 +361,7 @@ func RequestReloads(store *state.Store, inputs []plan.TableName) error {
 }
 
 func isReloadAsked(txn *state.Txn, name plan.TableName) bool {
-	_, asked := state.Load[plan.TableName](txn, reloadsSpace, name.StoredName())
-	return asked
+	return txn.Has(reloadsSpace, "", name.StoredName())
 }
 
 // AreReloadsAsked reports whether every one of the inputs has a [RequestReload] that is yet to be taken up.

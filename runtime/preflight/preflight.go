@@ -61,7 +61,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 	for _, input := range c.plan.Inputs() {
 		if input.Mode == plan.ByKey {
 			source, err := c.conns.SourceOf(ctx, input)
-			if c.Refuse(err); err == nil {
+			c.Refuse(err)
+			if err == nil {
 				c.Add(input.Label+": "+input.Name.String(), incremental.Check(ctx, source, input.Table, input.Stream))
 			}
 		}
@@ -72,7 +73,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 			continue
 		}
 		source, err := c.conns.LogSource(ctx, dataSource)
-		if c.Refuse(err); err != nil {
+		c.Refuse(err)
+		if err != nil {
 			continue
 		}
 		request := connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables}
@@ -80,7 +82,8 @@ func (c *checker) checkInputs(ctx context.Context) {
 		if cascader, ok := source.(connectors.Cascader); ok && len(findings.Problems) == 0 {
 			findings.Refuse(cascade.Check(ctx, cascader, request))
 		}
-		if c.Add(dataSource, findings); len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
+		c.Add(dataSource, findings)
+		if len(findings.Problems) == 0 && !c.flow.CDCStart.IsZero() {
 			_, err := c.conns.PositionAt(ctx, dataSource, tables)
 			c.Add("config_cdc_start_time", connectors.Problem(err))
 		}
@@ -133,4 +136,26 @@ func (c *checker) warnOfIdleOptions() {
 			warn(step, c.flow.Sync == graph.SyncCDC && write.Tuning.LoadThreads > 0, "set_init_thread()", noLoad)
 		}
 	}
+}
+
+// CheckDrops comes before a flow's progress is discarded, and says why its
+// clean_table() would then fail. It passes over a data source that it cannot reach.
+func CheckDrops(ctx context.Context, flow graph.Flow, connect Connect) error {
+	drops := func(write *graph.Write) bool { return write != nil && write.Existing == graph.CleanTable }
+	if !slices.ContainsFunc(flow.Steps, func(step graph.Step) bool { return drops(step.Write) }) {
+		return nil
+	}
+	conns := plan.NewConnections(flow, connect)
+	defer func() { _ = conns.Close() }()       // nothing was written
+	planned, _ := plan.Build(ctx, flow, conns) // a reset is often the remedy for its faults
+	var findings connectors.Findings
+	for _, target := range planned.Targets {
+		conn, _ := conns.Conn(ctx, target.Name.DataSource)
+		if checker, checks := conn.(connectors.DropChecker); checks && drops(target.Write) {
+			if err := checker.CheckDrop(ctx, target.Name.Table); !connectors.IsTransient(err) {
+				findings.Add(target.Label, connectors.Problem(err))
+			}
+		}
+	}
+	return findings.Err()
 }

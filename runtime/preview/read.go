@@ -2,8 +2,16 @@ package preview
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/csv"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
 
 	"tap/connectors"
 	"tap/runtime/dataflow"
@@ -128,4 +136,215 @@ func test(condition lookup.Search) func(connectors.Record) bool {
 	return func(record connectors.Record) bool {
 		return ids[connectors.Key{node.Get(record, condition.Field)}.ID()]
 	}
+}
+
+// pick emits the row with the key that the user wrote, if the table has it. A
+// row of a table with no key is picked by its number.
+func (r *reader) pick(ctx context.Context, text string, emit func([]dataflow.Change) error) error {
+	zone := time.UTC
+	if zoned, ok := r.Source.(connectors.Zoned); ok {
+		zone = zoned.Zone()
+	}
+	conditions := parseKey(text, r.Table.Key, zone)
+	if conditions == nil {
+		return nil
+	}
+	choose := func(rows []dataflow.Change) error {
+		i := slices.IndexFunc(rows, func(row dataflow.Change) bool { return hasKey(row.Key, conditions) })
+		if i < 0 {
+			return nil
+		}
+		if err := emit(rows[i : i+1]); err != nil {
+			return err
+		}
+		return errEnough
+	}
+	matcher, ok := r.matcher()
+	if !ok || len(r.Table.Key) == 0 {
+		return r.scan(ctx, choose)
+	}
+	searches := make([]lookup.Search, len(conditions))
+	for i, condition := range conditions {
+		searches[i].Condition = condition
+	}
+	rows, err := r.search(ctx, matcher, searches)
+	if chosen := choose(rows); chosen != nil {
+		return chosen
+	}
+	return err
+}
+
+func hasKey(key connectors.Key, conditions []connectors.Condition) bool {
+	for i, condition := range conditions {
+		if !slices.ContainsFunc(condition.Values, func(v connectors.Value) bool { return connectors.Key{v}.ID() == key[i:i+1].ID() }) {
+			return false
+		}
+	}
+	return true
+}
+
+// parseKey reads a value for each of the key's fields, with or without its name.
+// It gives nil if they do not pair up.
+func parseKey(text string, fields []string, zone *time.Location) []connectors.Condition {
+	if len(fields) == 0 {
+		fields = []string{"row"}
+	}
+	parts := []string{text}
+	if len(fields) > 1 {
+		list := csv.NewReader(strings.NewReader(text))
+		list.LazyQuotes, list.TrimLeadingSpace = true, true
+		if parts, _ = list.Read(); len(parts) != len(fields) {
+			return nil
+		}
+	}
+	conditions := make([]connectors.Condition, len(fields))
+	for i, field := range fields {
+		part := parts[i]
+		if named := slices.IndexFunc(parts, func(part string) bool { return strings.HasPrefix(part, field+"=") }); named >= 0 {
+			part = parts[named][len(field)+1:]
+		}
+		conditions[i] = connectors.Condition{Field: field, Values: meanings(part, zone)}
+	}
+	return conditions
+}
+
+// meanings lists the values that are printed as text.
+func meanings(text string, zone *time.Location) []connectors.Value {
+	values := []connectors.Value{connectors.Text(text)}
+	if v, err := connectors.ParseJSON(text); err == nil && !v.IsNull() {
+		values = append(values, v)
+	}
+	if moment, ok := connectors.ParseMoment(text, zone); ok {
+		values = append(values, moment)
+	}
+	if id, err := hex.DecodeString(text); err == nil && len(id) == len([12]byte{}) {
+		values = append(values, connectors.ObjectID([12]byte(id)))
+	}
+	if id, err := uuid.Parse(text); err == nil {
+		values = append(values, connectors.UUID(id))
+	}
+	if data, err := base64.StdEncoding.DecodeString(text); err == nil {
+		values = append(values, connectors.Bytes(data))
+	}
+	return values
+}
+
+func errNoSuchKey(text string, routes []*plan.Route) error {
+	missing := fmt.Errorf("no source row has the key %q", text)
+	switch {
+	case len(routes) != 1:
+		return missing
+	case len(routes[0].Root.Table.Key) == 0:
+		return connectors.WithRemedy(missing, "%s has no key, so give a row's number, from 1", routes[0].Root.Name)
+	}
+	return connectors.WithRemedy(missing, "the key of %s is %s", routes[0].Root.Name, strings.Join(routes[0].Root.Table.Key, ","))
+}
+
+// maxHeldBytes bounds the rows that are kept of a table that cannot be searched.
+const maxHeldBytes = 256 << 20
+
+// children is the operator before a lookup. It passes its parents on, and puts the rows that they embed into the lookup's input.
+type children struct {
+	route  *route
+	input  plan.Input
+	join   *lookup.Join
+	reader *reader
+	// held has the table's rows, if its source cannot search it for these keys. It is read once.
+	held []dataflow.Change
+}
+
+// fetching gives a stage as it is, unless it is a join. That becomes one join for each
+// lookup, after the fetch of its children, which may depend on the lookup before.
+func (r *route) fetching(env dataflow.Env, planned plan.Stage) (stages []plan.Stage) {
+	if planned.Lookups == nil {
+		return []plan.Stage{planned}
+	}
+	for i, side := range planned.Sides {
+		name, label := side.Root.ID, "lookup "+side.Root.Name.String()
+		c := &children{route: r, input: side.Root, join: lookup.NewJoin(env, name, planned.Lookups[i:i+1], lookup.Options{Cache: new(lookup.Cache)})}
+		r.lookups = append(r.lookups, c)
+		stages = append(stages,
+			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c }},
+			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c.join }, Steps: []int{side.Root.Step}, Sides: []*plan.Route{side}})
+	}
+	return stages
+}
+
+func (*children) Index(int) state.Space { return "" }
+
+func (c *children) Apply(ctx context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
+	var parents []connectors.Record
+	for _, change := range inputs[0].Changes {
+		for _, row := range change.Rows {
+			parents = append(parents, row.Record)
+		}
+	}
+	searches, mayMatch, err := c.join.Searches(ctx, parents)
+	if mayMatch {
+		var rows []dataflow.Change
+		rows, err = c.find(ctx, searches)
+		c.route.dataflow.Source(c.input.ID).Put(rows)
+	}
+	return dataflow.Output{Changes: inputs[0].Changes}, err
+}
+
+func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []dataflow.Change, err error) {
+	if c.reader == nil {
+		if c.reader, err = c.route.newReader(ctx, c.input); err != nil {
+			return nil, err
+		}
+	}
+	if matcher, ok := c.reader.matcher(); ok && searches != nil {
+		rows, err = c.reader.search(ctx, matcher, searches)
+		if errors.Is(err, errBound) {
+			c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
+			err = nil
+		}
+		return rows, err
+	}
+	if c.held == nil {
+		err = c.hold(ctx)
+	}
+	meets := func(connectors.Record) bool { return true }
+	if searches != nil {
+		meets = test(searches[0])
+	}
+	for _, row := range c.held {
+		if !row.IsDelete() && meets(row.Rows[0].Record) {
+			rows = append(rows, row)
+		}
+	}
+	return rows, err
+}
+
+// hold reads the table, and keeps the last version of each row.
+func (c *children) hold(ctx context.Context) error {
+	c.held = []dataflow.Change{}
+	size := 0
+	err := c.reader.scan(ctx, func(rows []dataflow.Change) error {
+		for _, row := range rows {
+			c.held = append(c.held, row)
+			for _, held := range row.Rows {
+				size += held.Record.Size()
+			}
+			if size > maxHeldBytes {
+				return errEnough
+			}
+		}
+		return nil
+	})
+	c.held = ingest.LastOfEach(c.held)
+	switch {
+	case errors.Is(err, errBound):
+		c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
+	case errors.Is(err, errEnough):
+		c.fallShortOf(len(c.held), "a preview holds no more in memory")
+	default:
+		return err
+	}
+	return nil
+}
+
+func (c *children) fallShortOf(rows int, remedy string) {
+	c.route.fallShort("only %d rows of %s were searched, so the flow may embed matches that are not shown; %s", rows, c.input.Name, remedy)
 }

@@ -8,14 +8,24 @@
 package state
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/renameio/v2"
+
+	"tap/connectors"
 )
 
 const (
@@ -82,7 +92,8 @@ func (s *Store) Close() error {
 	if s.health.stuck.Load() {
 		return nil
 	}
-	if err := s.db.Close(); s.Err() == nil {
+	err := s.db.Close()
+	if s.Err() == nil {
 		return err
 	}
 	return nil // it would only repeat Err
@@ -115,4 +126,168 @@ func prefixEnd(prefix string) []byte {
 	}
 	end[len(end)-1]++
 	return end
+}
+
+// privateFS closes the store's files to other users, whatever the umask. They
+// hold copies of source rows.
+type privateFS struct{ vfs.FS }
+
+func (p privateFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := p.FS.Create(name, category)
+	if err != nil {
+		return nil, err
+	}
+	return file, restrict(name, file)
+}
+
+func (p privateFS) Lock(name string) (io.Closer, error) {
+	lock, err := p.FS.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	return lock, restrict(name, lock)
+}
+
+// restrict closes the file if it fails.
+func restrict(name string, file io.Closer) error {
+	if err := os.Chmod(name, 0o600); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	return nil
+}
+
+// Format is the version of everything in a store, the engine's entries included.
+type Format int
+
+// CurrentFormat is that of a new store. Package migrate brings an earlier one up to it.
+const CurrentFormat Format = 2
+
+// versionFile lies beside Pebble's files, since to open Pebble is to rewrite them.
+const versionFile = "VERSION"
+
+// prepare makes the folder of a new store, and refuses one of another format untouched.
+func prepare(dir string) (Format, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return 0, err
+	}
+	text, err := os.ReadFile(filepath.Join(dir, versionFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return CurrentFormat, markCurrent(dir)
+	} else if err != nil {
+		return 0, err
+	}
+	found := strings.TrimSpace(string(text))
+	number, err := strconv.Atoi(found)
+	if format := Format(number); err == nil && format >= 1 && format <= CurrentFormat {
+		return format, nil
+	}
+	return 0, connectors.WithRemedy(fmt.Errorf("it has format %.20q, and this tap reads formats up to %d", found, CurrentFormat), "use a newer tap, or reset the flow")
+}
+
+func markCurrent(dir string) error {
+	return renameio.WriteFile(filepath.Join(dir, versionFile), fmt.Appendln(nil, CurrentFormat), 0o600, renameio.WithTempDir(dir))
+}
+
+// Format is that of the store's entries.
+func (s *Store) Format() Format { return s.format }
+
+// MarkCurrent says that every entry has been brought to [CurrentFormat].
+func (s *Store) MarkCurrent() error {
+	if err := markCurrent(s.dir); err != nil {
+		return fmt.Errorf("write state: %w", err)
+	}
+	s.format = CurrentFormat
+	return nil
+}
+
+const (
+	lastingPrefix  = "l"
+	copyBatchBytes = 4 << 20
+)
+
+// Lasting is [Named] for entries that say what a flow has put into its targets.
+// They outlast a [Store.Wipe] and a reset, as those rows do.
+func Lasting(name string) Space { return lastingPrefix + Named(name)[1:] }
+
+// CopyLasting makes a store in dir that has only the lasting entries.
+func (s *Store) CopyLasting(dir string) (err error) {
+	copied, err := Open(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, copied.Close()) }()
+	entries, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(lastingPrefix), UpperBound: prefixEnd(lastingPrefix)})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, entries.Close()) }()
+	for entries.First(); entries.Valid(); {
+		batch := copied.db.NewBatch()
+		for ; entries.Valid() && batch.Len() < copyBatchBytes; entries.Next() {
+			value, err := entries.ValueAndErr()
+			if err != nil {
+				return err
+			}
+			_ = batch.Set(entries.Key(), value, nil) // only an indexed batch can fail here
+		}
+		if err := copied.health.commit(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Excerpt is all that some spaces held at one moment, for another store to take in.
+type Excerpt struct {
+	Version Format         `json:"version"`
+	Entries []excerptEntry `json:"entries"`
+}
+
+// excerptEntry is bytes, as neither a key nor a value need be text.
+type excerptEntry struct {
+	Key   []byte `json:"k"`
+	Value []byte `json:"v"`
+}
+
+// Excerpt copies what is committed in the spaces. It may be called while a chain is in use.
+func (s *Store) Excerpt(spaces ...Space) (Excerpt, error) {
+	excerpt := Excerpt{Version: s.format}
+	// One iterator sees one moment, whatever its bounds.
+	iterator, err := s.db.NewIter(nil)
+	if err != nil {
+		return excerpt, fmt.Errorf("read state: %w", err)
+	}
+	for _, space := range spaces {
+		iterator.SetBounds([]byte(space), prefixEnd(string(space)))
+		for iterator.First(); iterator.Valid(); iterator.Next() {
+			value, valueErr := iterator.ValueAndErr()
+			err = errors.Join(err, valueErr)
+			excerpt.Entries = append(excerpt.Entries, excerptEntry{bytes.Clone(iterator.Key()), bytes.Clone(value)})
+		}
+		err = errors.Join(err, iterator.Error())
+	}
+	if err = errors.Join(err, iterator.Close()); err != nil {
+		return excerpt, fmt.Errorf("read state: %w", err)
+	}
+	return excerpt, nil
+}
+
+// Size is the bytes in the excerpt's entries.
+func (e Excerpt) Size() (bytes int) {
+	for _, entry := range e.Entries {
+		bytes += len(entry.Key) + len(entry.Value)
+	}
+	return bytes
+}
+
+// Insert commits an excerpt's entries. No chain may be in use.
+func (s *Store) Insert(excerpt Excerpt) error {
+	if excerpt.Version != s.format {
+		return connectors.WithRemedy(fmt.Errorf("the flow's progress has format %d, and this tap reads format %d", excerpt.Version, s.format), "use a newer tap, or reset the flow")
+	}
+	batch := s.db.NewBatch()
+	for _, entry := range excerpt.Entries {
+		_ = batch.Set(entry.Key, entry.Value, nil) // only an indexed batch can fail here
+	}
+	return s.health.commit(batch)
 }

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 
 // compare takes the place of a write.
 func (t *table) compare(ctx context.Context, writes []connectors.Write) error {
-	return t.update(func(txn *state.Txn) error {
+	return t.store.Update(func(txn *state.Txn) error {
 		if t.isKeyless() {
 			t.countExpected(txn, writes)
 			return nil
@@ -26,7 +27,8 @@ func (t *table) compare(ctx context.Context, writes []connectors.Write) error {
 			if t.stored != nil {
 				s.key = t.stored.StoredKey(write.Key)
 			}
-			if s.id = s.key.ID(); !t.isOfInterest(txn, s.id) {
+			s.id = s.key.ID()
+			if !t.isOfInterest(txn, s.id) {
 				continue
 			}
 			if write.Delete {
@@ -65,7 +67,8 @@ func (t *table) read(ctx context.Context, rows []*suspect) error {
 	byID := make(map[string]*suspect, len(rows))
 	var keys []connectors.Key
 	for _, s := range rows {
-		if s.have = connectors.Null(); s.cause == "" {
+		s.have = connectors.Null()
+		if s.cause == "" {
 			byID[s.id], keys = s, append(keys, s.key)
 		}
 	}
@@ -111,7 +114,7 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 			return t.examineUnseen(ctx, txn, keys)
 		})
 	}
-	err := t.update(func(txn *state.Txn) error {
+	err := t.store.Update(func(txn *state.Txn) error {
 		for range txn.Scan(t.seen(), "", "") {
 			t.produced++
 		}
@@ -128,7 +131,7 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 		board.Update(progress.Line{Text: fmt.Sprintf("searching %s for extra rows", t.name), Load: searched})
 		// A document without the key's fields cannot be the flow's.
 		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })
-		return t.update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
+		return t.store.Update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
 	})
 }
 
@@ -137,7 +140,7 @@ func (t *table) examineUnseen(ctx context.Context, txn *state.Txn, keys []connec
 	seen := t.seen()
 	for _, key := range keys {
 		id := key.ID()
-		if _, produced := txn.Get(seen, "", id); !produced {
+		if !txn.Has(seen, "", id) {
 			unseen = append(unseen, &suspect{id: id, key: key, copies: 1})
 		}
 	}
@@ -163,10 +166,159 @@ func (t *table) rereadSuspects(ctx context.Context, total *tally) error {
 				s.moved, s.steady = true, false
 				txn.Set(t.suspects(), "", s.id, s.pack())
 			}
-			if total.suspects++; !s.steady {
+			total.suspects++
+			if !s.steady {
 				total.unsure++
 			}
 		}
 		return nil
 	})
+}
+
+// Rows with no key are known by their content. For each, seen has a suspect
+// whose copies are those expected less those stored. So a changed row shows as
+// one that is missing and one that is extra.
+
+func (t *table) countExpected(txn *state.Txn, writes []connectors.Write) {
+	for _, write := range writes {
+		s := new(suspect)
+		t.expect(s, write)
+		if s.cause != "" {
+			s.want = connectors.Object(write.Row)
+		} else if t.tabular {
+			for _, name := range s.want.Object().Names {
+				t.columns[name] = true
+			}
+		}
+		t.count(txn, s, 1)
+	}
+}
+
+func (t *table) count(txn *state.Txn, s *suspect, copies int) {
+	row := s.want.Object()
+	if t.tabular {
+		row = keepFields(row, func(name string, v connectors.Value) bool {
+			return !v.IsSQLNull() && (t.columns[name] || s.cause != "")
+		})
+	}
+	sum := sha256.Sum256(t.appendForm(nil, sortedFields(connectors.Object(row))))
+	if known := load(txn, t.seen(), string(sum[:])); known != nil {
+		s = known
+	}
+	s.copies += copies
+	txn.Set(t.seen(), "", string(sum[:]), s.pack())
+}
+
+func (t *table) compareCounts(ctx context.Context) error {
+	t.produced = 0
+	err := t.inBatches(t.seen(), func(_ *state.Txn, batch []*suspect) error {
+		for _, s := range batch {
+			t.produced += s.copies
+		}
+		return nil
+	})
+	if err == nil && t.stored != nil {
+		err = t.countStored(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return t.inBatches(t.seen(), func(txn *state.Txn, batch []*suspect) error {
+		var uneven []*suspect
+		for _, s := range batch {
+			if s.copies < 0 {
+				s.want, s.have, s.copies = s.have, s.want, -s.copies
+			}
+			if s.copies > 0 && t.isOfInterest(txn, s.id) {
+				uneven = append(uneven, s)
+			}
+		}
+		t.judge(txn, uneven)
+		return nil
+	})
+}
+
+func (t *table) countStored(ctx context.Context) error {
+	var held []connectors.Record
+	size := 0
+	flush := func() error {
+		return t.store.Update(func(txn *state.Txn) error {
+			for _, row := range held {
+				t.count(txn, &suspect{want: connectors.Object(t.withoutIgnored(row))}, -1)
+			}
+			held, size = nil, 0
+			return nil
+		})
+	}
+	err := t.stored.Rows(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
+		held = append(held, row)
+		size += row.Size()
+		if size >= connectors.MaxBatchBytes {
+			return flush()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
+}
+
+// suspect is a row as it should be and as it is.
+type suspect struct {
+	id  string
+	key connectors.Key
+	// want and have are objects, or null for no row.
+	want, have connectors.Value
+	// cause says why the table cannot hold the row, if it cannot.
+	cause string
+	// copies is above one only in a table with no key.
+	copies int
+	// moved means that the stored row has changed since this pass compared it.
+	moved bool
+	// steady means that nothing about the row has changed since the last pass compared it.
+	steady bool
+}
+
+func (s *suspect) pack() []byte {
+	return state.Pack(connectors.Array(s.key), s.want, s.have, connectors.Text(s.cause),
+		connectors.Int(int64(s.copies)), connectors.Bool(s.moved), connectors.Bool(s.steady))
+}
+
+// unpack spoils the transaction if the entry is damaged.
+func unpack(txn *state.Txn, id string, packed []byte) *suspect {
+	v, ok := txn.Unpack(packed)
+	if !ok {
+		return &suspect{id: id}
+	}
+	return &suspect{id, v[0].Array(), v[1], v[2], v[3].Text(), int(v[4].Int()), v[5].Bool(), v[6].Bool()}
+}
+
+func load(txn *state.Txn, space state.Space, id string) *suspect {
+	if packed, found := txn.Get(space, "", id); found {
+		return unpack(txn, id, packed)
+	}
+	return nil
+}
+
+// isOfInterest reports whether this pass compares a row.
+func (t *table) isOfInterest(txn *state.Txn, id string) bool {
+	return t.pass == 1 || txn.Has(t.earlier(), "", id)
+}
+
+// judge keeps the rows that differ as this pass's suspects.
+func (t *table) judge(txn *state.Txn, rows []*suspect) {
+	suspects, earlier := t.suspects(), t.earlier()
+	for _, s := range rows {
+		if t.kindOf(s) == "" {
+			// A pass may produce a key twice, and the later row counts.
+			if txn.Has(suspects, "", s.id) {
+				txn.Delete(suspects, "", s.id)
+			}
+			continue
+		}
+		last := load(txn, earlier, s.id)
+		s.steady = last != nil && !last.moved && last.copies == s.copies && t.alike(last.want, s.want) && t.alike(last.have, s.have)
+		txn.Set(suspects, "", s.id, s.pack())
+	}
 }

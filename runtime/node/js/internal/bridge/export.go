@@ -1,11 +1,14 @@
 package bridge
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -189,4 +192,361 @@ func (e *exporter) count(values int64) error {
 func (e *exporter) lengthOf(array *goja.Object) (int, error) {
 	length := array.Get("length").ToInteger()
 	return int(length), e.count(length)
+}
+
+// container exports an object that holds other values.
+func (e *exporter) container(object *goja.Object, place field) (connectors.Value, error) {
+	if lazy, ok := handlerOf[*lazyObject](object); ok {
+		record, changed, err := e.lazyRecord(lazy)
+		if changed || lazy.whole.IsNull() {
+			return connectors.Object(record), err
+		}
+		return lazy.whole, err
+	}
+	if lazy, ok := handlerOf[*lazyArray](object); ok {
+		return e.lazyArray(lazy)
+	}
+	switch class := classOf(object); class {
+	case "Object":
+		return e.record(object.Keys(), object.Get, place)
+	case "Array":
+		return e.array(object, place)
+	case "Set":
+		return e.array(e.bridge.arrayFrom(object), place)
+	case "Map":
+		return e.entries(object, place)
+	case "Uint8Array", "ArrayBuffer":
+		var data []byte
+		err := e.bridge.VM.ExportTo(object, &data)
+		return connectors.Bytes(data), err
+	default:
+		return connectors.Null(), unstorable(class)
+	}
+}
+
+func classOf(object *goja.Object) string {
+	if _, ok := handlerOf[goja.Proxy](object); ok {
+		return "Proxy"
+	}
+	if tag := object.GetSymbol(goja.SymToStringTag); tag != nil && goja.IsString(tag) {
+		return tag.String()
+	}
+	return object.ClassName()
+}
+
+func (b *Bridge) arrayFrom(iterable *goja.Object) *goja.Object {
+	return b.Call(b.builtins.Get("Array").ToObject(b.VM).Get("from"), iterable).ToObject(b.VM)
+}
+
+// entries exports a Map, with its keys as text.
+func (e *exporter) entries(object *goja.Object, place field) (connectors.Value, error) {
+	fields := &lazyObject{bridge: e.bridge}
+	e.bridge.VM.ForOf(object, func(entry goja.Value) bool {
+		pair := entry.ToObject(e.bridge.VM)
+		return fields.Set(pair.GetIdx(0).String(), pair.GetIdx(1))
+	})
+	return e.record(fields.Keys(), fields.Get, place)
+}
+
+// record exports an object that the script made.
+func (e *exporter) record(names []string, get func(string) goja.Value, place field) (connectors.Value, error) {
+	if err := e.count(int64(len(names))); err != nil {
+		return connectors.Null(), err
+	}
+	before := lazyObject{columns: place.columns()}
+	if place.value.Kind() == connectors.KindObject {
+		before.source = place.value.Object()
+	}
+	values := make([]connectors.Value, len(names))
+	for i, name := range names {
+		var was field
+		if position := before.find(name); position >= 0 {
+			was = before.field(position)
+		}
+		var err error
+		if values[i], err = e.export(get(name), was); err != nil {
+			return connectors.Null(), inField(name, err)
+		}
+	}
+	return connectors.Object(connectors.Record{Names: e.bridge.share(names), Values: values}), nil
+}
+
+func (e *exporter) array(array *goja.Object, place field) (connectors.Value, error) {
+	length, err := e.lengthOf(array)
+	if err != nil {
+		return connectors.Null(), err
+	}
+	elements := make([]connectors.Value, length)
+	for i := range elements {
+		if elements[i], err = e.export(array.GetIdx(int64(i)), place.element(i)); err != nil {
+			return connectors.Null(), inField(strconv.Itoa(i), err)
+		}
+	}
+	return connectors.Array(elements), nil
+}
+
+// share returns a list equal to names that other rows have too, and does not keep names itself.
+func (b *Bridge) share(names []string) []string { return b.names.Get(names, slices.Clip[[]string]) }
+
+// usualFields sizes scratch space so that it stays on the stack.
+const usualFields = 32
+
+// lazyRecord exports a view, which is its source itself unless something changed.
+func (e *exporter) lazyRecord(o *lazyObject) (record connectors.Record, changed bool, err error) {
+	if err := e.checkMoved(o.source.Values, o.depth); err != nil || o.cells == nil {
+		return o.source, false, err
+	}
+	if err := e.count(int64(o.len())); err != nil {
+		return o.source, false, err
+	}
+	// A getter may change the view while it is read, so names and values come from one state of it.
+	names := o.appendKeys(make([]string, 0, usualFields))
+	cells := append(make([]cell, 0, usualFields), o.cells...)
+	sameNames := len(o.added) == 0 && len(names) == len(cells)
+	var values []connectors.Value // nil while the result is a prefix of the source
+	for i, c := range cells {
+		v, err := e.cell(o, i, c)
+		if err != nil {
+			return o.source, false, inField(o.name(i), err)
+		}
+		if values == nil && (c.deleted || i >= len(o.source.Values) || v != o.source.Values[i]) {
+			values = append(make([]connectors.Value, 0, len(names)), o.source.Values[:i]...)
+		}
+		if values != nil && !c.deleted {
+			values = append(values, v)
+		}
+	}
+	switch {
+	case values == nil:
+		return o.source, false, nil
+	case sameNames:
+		return connectors.Record{Names: o.source.Names, Values: values}, true, nil
+	default:
+		return connectors.Record{Names: e.bridge.share(names), Values: values}, true, nil
+	}
+}
+
+func (e *exporter) cell(o *lazyObject, i int, c cell) (connectors.Value, error) {
+	switch {
+	case c.deleted:
+		return connectors.Null(), nil
+	case c.js == nil:
+		return o.source.Values[i], nil
+	}
+	place := o.field(i)
+	v, err := e.export(c.js, place)
+	if v != place.value && v.Kind().IsNumber() {
+		// Even a number moved from elsewhere takes the type of the field that it overwrites.
+		v = fitExact(v, place.example())
+	}
+	return v, err
+}
+
+func (e *exporter) lazyArray(a *lazyArray) (connectors.Value, error) {
+	if err := e.checkMoved(a.elements(), a.depth); err != nil || a.cells == nil {
+		return a.source.value, err
+	}
+	if err := e.count(int64(a.length)); err != nil {
+		return a.source.value, err
+	}
+	elements := make([]connectors.Value, a.length)
+	for i, js := range a.cells {
+		if js == nil {
+			elements[i] = a.elements()[i]
+			continue
+		}
+		var err error
+		if elements[i], err = e.export(js, a.source.element(i)); err != nil {
+			return a.source.value, inField(strconv.Itoa(i), err)
+		}
+	}
+	if slices.Equal(elements, a.elements()) {
+		return a.source.value, nil
+	}
+	return connectors.Array(elements), nil
+}
+
+// checkMoved applies the limit on nesting to the contents of a view that now
+// lies deeper than where it was read.
+func (e *exporter) checkMoved(contents []connectors.Value, depthWhenRead int) error {
+	if len(e.open) > depthWhenRead+1 && len(e.open)+nesting(contents) > connectors.MaxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+func nesting(values []connectors.Value) int {
+	deepest := 0
+	for _, v := range values {
+		switch v.Kind() {
+		case connectors.KindObject:
+			deepest = max(deepest, 1+nesting(v.Object().Values))
+		case connectors.KindArray:
+			deepest = max(deepest, 1+nesting(v.Array()))
+		default:
+		}
+	}
+	return deepest
+}
+
+// fitNumber types a number that the script made for a place that held example.
+func fitNumber(f float64, example connectors.Value) connectors.Value {
+	switch example.Kind() {
+	case connectors.KindFloat:
+		return connectors.Float(f)
+	case connectors.KindDecimal:
+		if decimalAsNumber(example) == f {
+			return example
+		}
+		if !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return connectors.Decimal(decimalText(f, scaleOf(example.Text())))
+		}
+	default:
+	}
+	if f != math.Trunc(f) || math.Abs(f) > maxSafeInteger {
+		return connectors.Float(f)
+	}
+	isWide := example.Kind() == connectors.KindUint || example.Kind() == connectors.KindInt && !example.IsInt32()
+	return integer(int64(f), !isWide)
+}
+
+func integer(n int64, preferInt32 bool) connectors.Value {
+	if preferInt32 && n == int64(int32(n)) {
+		return connectors.Int32(int32(n))
+	}
+	return connectors.Int(n)
+}
+
+// decimalText writes f with at least scale fractional digits. It drops further
+// digits only where they are the noise of binary arithmetic, as in 0.1 + 0.2.
+func decimalText(f float64, scale int) string {
+	text := strconv.FormatFloat(f, 'f', -1, 64)
+	if scaleOf(text) > scale {
+		rounded := strconv.FormatFloat(f, 'f', scale, 64)
+		if noise := min(1e-9, math.Pow10(-scale-4)); math.Abs(decimalAsNumber(connectors.Decimal(rounded))-f) < noise {
+			text = rounded
+		}
+	}
+	if strings.Trim(text, "-0.") == "" {
+		text = "0"
+	}
+	return withScale(text, scale)
+}
+
+func bigInteger(n *big.Int) connectors.Value {
+	switch {
+	case n.IsInt64():
+		return connectors.Int(n.Int64())
+	case n.IsUint64():
+		return connectors.Uint(n.Uint64())
+	default:
+		return connectors.Decimal(n.String())
+	}
+}
+
+// fitExact gives an exact number the type of example, if that loses nothing.
+func fitExact(v, example connectors.Value) connectors.Value {
+	switch {
+	case !example.Kind().IsNumber():
+		return v
+	case example.Kind() == connectors.KindDecimal && v.Kind() == connectors.KindDecimal:
+		return v
+	case example.Kind() == connectors.KindDecimal && v.Kind() != connectors.KindFloat:
+		return connectors.Decimal(withScale(v.String(), scaleOf(example.Text())))
+	}
+	f, _ := strconv.ParseFloat(v.String(), 64) // a rounded result fails the comparison below
+	fitted := fitNumber(f, example)
+	if fitted.Kind() == example.Kind() && bytes.Equal(connectors.AppendKey(nil, fitted), connectors.AppendKey(nil, v)) {
+		return fitted
+	}
+	return v
+}
+
+// fitDate types a Date for a place that held example.
+func fitDate(t time.Time, example connectors.Value) connectors.Value {
+	switch kind := example.Kind(); {
+	case kind == connectors.KindDate && t.Equal(t.Truncate(24*time.Hour)):
+		return connectors.Date(t.UTC())
+	case kind == connectors.KindDateTime:
+		zone := example.Time().Location()
+		return connectors.DateTime(t.In(zone), zone)
+	default:
+		return connectors.Instant(t)
+	}
+}
+
+// field is what one place in the input held. A number or date that the script
+// puts in the same place takes its type from it.
+type field struct {
+	value  connectors.Value
+	column *connectors.Column // nil where it is unknown
+}
+
+// findColumn tries the field's own position first.
+func findColumn(columns []connectors.Column, name string, position int) *connectors.Column {
+	if position >= len(columns) || columns[position].Name != name {
+		if position = connectors.ColumnIndex(columns, name); position < 0 {
+			return nil
+		}
+	}
+	return &columns[position]
+}
+
+// columns describes the object, or the objects in the array, that f holds.
+func (f field) columns() []connectors.Column {
+	if f.column == nil || f.column.Open {
+		return nil
+	}
+	return f.column.Fields
+}
+
+// element is the place of an array's ith element.
+func (f field) element(i int) field {
+	if f.value.Kind() != connectors.KindArray || i >= len(f.value.Array()) {
+		return field{}
+	}
+	return field{f.value.Array()[i], f.column}
+}
+
+// example is a value of the field's type, or null if the type is unknown.
+func (f field) example() connectors.Value {
+	if !f.value.IsNull() || f.column == nil {
+		return f.value
+	}
+	switch c := f.column; c.Kind {
+	case connectors.KindInt:
+		if c.Bits > 0 && (c.Bits < 32 || c.Bits == 32 && !c.Unsigned) {
+			return connectors.Int32(0)
+		}
+		return connectors.Int(0)
+	case connectors.KindFloat:
+		return connectors.Float(0)
+	case connectors.KindDecimal:
+		return connectors.Decimal(withScale("0", c.Scale))
+	case connectors.KindDate:
+		return connectors.Date(time.Time{})
+	default:
+		return f.value
+	}
+}
+
+// scaleOf counts the fractional digits of decimal text.
+func scaleOf(decimal string) int {
+	if strings.ContainsAny(decimal, "eE") {
+		return 0
+	}
+	_, fraction, _ := strings.Cut(decimal, ".")
+	return len(fraction)
+}
+
+// withScale pads plain decimal text with zeros to at least scale fractional digits.
+func withScale(decimal string, scale int) string {
+	missing := scale - scaleOf(decimal)
+	if missing <= 0 {
+		return decimal
+	}
+	if !strings.Contains(decimal, ".") {
+		decimal += "."
+	}
+	return decimal + strings.Repeat("0", missing)
 }
