@@ -41,7 +41,8 @@ func TestEveryArgumentReachesTheGraph(t *testing.T) {
 		`lookup("Shop.i", relation=[["a", "b"]], path="p", type="array")`:       `{lookup:{data_source:Shop,table:i,relation:[[a,b]],path:p,array:true}}`,
 		`lookup("Shop.i", [("a", "b")], embed_path="p", includes=["x,y", "z"])`: `{lookup:{data_source:Shop,table:i,relation:[[a,b]],path:p,includes:[x,y,z]}}`,
 	} {
-		if s.eval(`f = Flow("f").` + calls); s.steps("f") != want {
+		s.eval(`f = Flow("f").` + calls)
+		if s.steps("f") != want {
 			t.Errorf("%s\n got: %s\nwant: %s", calls, s.steps("f"), want)
 		}
 	}
@@ -99,7 +100,8 @@ func TestABadCallFailsAtOnceAndChangesNothing(t *testing.T) {
 		`Shop.sav()`:                                    `in:1:6: DataSource has no method "sav"; did you mean "save"?`,
 		`Shop.type("sorce")`:                            `in:1:6: type: type cannot be "sorce"; did you mean "source"?`,
 	} {
-		if s.refuses(text, want); s.steps("f") != before || !s.Built("f").CDCStart.IsZero() {
+		s.refuses(text, want)
+		if s.steps("f") != before || !s.Built("f").CDCStart.IsZero() {
 			t.Fatalf("%s changed the flow to %s", text, s.steps("f"))
 		}
 	}

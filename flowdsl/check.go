@@ -12,7 +12,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
-	"tap/internal/rowtext"
+	"tap/internal/canvas"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -120,7 +120,7 @@ func (k *Check) skip(origin, what string) error {
 	note := strings.TrimPrefix(origin+": "+what, ": ")
 	k.skipped[note]++
 	if k.skipped[note] == 1 {
-		fmt.Fprintln(k.notes, "skipped:", rowtext.Printable(note))
+		fmt.Fprintln(k.notes, "skipped:", canvas.Printable(note))
 	} else if k.skipped[note] > maxRepeats {
 		return connectors.WithRemedy(errors.New("the script keeps waiting here, and a check runs no flow, so the rest cannot be checked"),
 			"wait with wait_synced() or wait_status() instead of a loop")

@@ -9,7 +9,7 @@ import (
 
 	"go.starlark.net/starlark"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 	"tap/runtime/graph"
 	"tap/runtime/preview"
 )

@@ -57,7 +57,8 @@ func TestEveryDeclaredExampleRuns(t *testing.T) {
 		if _, err := s.control.Home().Flow("orders"); err != nil {
 			s.eval(`Flow("orders").read_from(Shop.orders).write_to(Views.orders).save()`)
 		}
-		if s.eval(topic.Example); len(s.Built("flow").Steps) > 1 {
+		s.eval(topic.Example)
+		if len(s.Built("flow").Steps) > 1 {
 			s.eval(fmt.Sprintf(`flow.write_to(Views.example%d).save()`, i))
 		}
 	}

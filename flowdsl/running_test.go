@@ -76,7 +76,8 @@ func TestFlowMethodsMirrorTheCommands(t *testing.T) {
 	_, err := s.database("shop.db").Exec(`INSERT INTO orders (order_id, total) VALUES (3, 50)`)
 	s.must(err)
 	ids := `SELECT group_concat(order_id) FROM (SELECT order_id FROM big ORDER BY 1)`
-	if s.expect(`f.wait_synced()`, "True\n"); s.query(ids) != "1,3" {
+	s.expect(`f.wait_synced()`, "True\n")
+	if s.query(ids) != "1,3" {
 		t.Errorf("the target has %s", s.query(ids))
 	}
 	s.expect(`f.stop().status()`, "Task stop succeed\n\"stop\"\n")
@@ -84,13 +85,16 @@ func TestFlowMethodsMirrorTheCommands(t *testing.T) {
 		t.Errorf("showed %q", shown)
 	}
 	s.refuses(`build(1).save()`, "in:1:10: save: the flow f has progress, and its logic has changed")
-	if s.eval(`build(1).save(keep_progress=True).start().wait_synced()`); s.query(ids) != "1,3" {
+	s.eval(`build(1).save(keep_progress=True).start().wait_synced()`)
+	if s.query(ids) != "1,3" {
 		t.Errorf("with its progress kept, the target has %s", s.query(ids))
 	}
-	if s.eval(`g = get_flow("f").reset(table="orders"); g.wait_synced()`); s.query(ids) != "1,2,3" {
+	s.eval(`g = get_flow("f").reset(table="orders"); g.wait_synced()`)
+	if s.query(ids) != "1,2,3" {
 		t.Errorf("after a reload, the target has %s", s.query(ids))
 	}
-	if s.eval(`build(20).save(reset=True).start().wait_synced()`); s.query(ids) != "3" {
+	s.eval(`build(20).save(reset=True).start().wait_synced()`)
+	if s.query(ids) != "3" {
 		t.Errorf("after a reset, the target has %s", s.query(ids))
 	}
 	s.expect(`g.stop().reset().delete()`, "Task stop succeed\nTask reset success\nTask deleted successfully\n")

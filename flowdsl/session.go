@@ -21,8 +21,8 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/internal/decode"
-	"tap/internal/rowtext"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/script"

@@ -28,7 +28,8 @@ Shop.orders
 done
 `)
 	s.stdout.Reset()
-	if s.must(s.ExecFile(t.Context(), s.writeFile("quiet.star", text))); s.stdout.String() != "done\n" {
+	s.must(s.ExecFile(t.Context(), s.writeFile("quiet.star", text)))
+	if s.stdout.String() != "done\n" {
 		t.Errorf("a script showed %q", &s.stdout)
 	}
 	if name, ok := s.FlowName("f"); name != "f" || !ok || !slices.Equal(s.Globals(), []string{"f"}) {
@@ -97,7 +98,8 @@ func TestCommandsRunAtTheirPlaceInAScript(t *testing.T) {
 			return nil
 		}
 		return func(context.Context) error {
-			if fmt.Fprintf(&s.stdout, "[%s]\n", line); line == "show failure" {
+			fmt.Fprintf(&s.stdout, "[%s]\n", line)
+			if line == "show failure" {
 				return errStop
 			}
 			return nil

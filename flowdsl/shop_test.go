@@ -35,7 +35,8 @@ func TestMain(m *testing.M) {
 	if err == nil {
 		err = local.New(c.Home(), os.Args[0]).Run(ctx, os.Args[4:5], io.Discard)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -13,7 +13,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/internal/spell"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
@@ -270,7 +270,7 @@ func (c *call) applyCatalog(read *graph.Read) {
 }
 
 // catalog reads a dict, or a file that a relative path finds beside the script.
-func (c *call) catalog(name string) (catalog *singer.Catalog) {
+func (c *call) catalog(name string) (catalog *protocol.Catalog) {
 	var err error
 	switch v := c.values[name].(type) {
 	case starlark.String:
@@ -278,11 +278,11 @@ func (c *call) catalog(name string) (catalog *singer.Catalog) {
 		if caller := c.position(); caller.IsValid() && !filepath.IsAbs(path) {
 			path = filepath.Join(filepath.Dir(caller.Filename()), path)
 		}
-		catalog, err = singer.ReadCatalog(path)
+		catalog, err = protocol.ReadCatalog(path)
 	case *starlark.Dict, *starlark.List:
 		var value connectors.Value
 		if value, err = stdlib.ToValue(v, connectors.Null()); err == nil {
-			catalog, err = singer.ParseCatalog(name, connectors.AppendJSON(nil, value))
+			catalog, err = protocol.ParseCatalog(name, connectors.AppendJSON(nil, value))
 		}
 	default:
 		c.want(name, "a file's path or a dict", v)
@@ -291,7 +291,7 @@ func (c *call) catalog(name string) (catalog *singer.Catalog) {
 	return catalog
 }
 
-func (c *call) narrow(selections []singer.Selection, tables []string) []singer.Selection {
+func (c *call) narrow(selections []protocol.Selection, tables []string) []protocol.Selection {
 	if tables == nil {
 		return selections
 	}
@@ -299,7 +299,7 @@ func (c *call) narrow(selections []singer.Selection, tables []string) []singer.S
 	for _, selection := range selections {
 		selected = append(selected, selection.Table.Name)
 	}
-	var narrowed []singer.Selection
+	var narrowed []protocol.Selection
 	for _, table := range tables {
 		i := slices.Index(selected, table)
 		if i < 0 {
@@ -312,7 +312,7 @@ func (c *call) narrow(selections []singer.Selection, tables []string) []singer.S
 }
 
 // setStreams shares out the read's own settings, and refuses one that no stream can take.
-func (c *call) setStreams(read *graph.Read, source connectors.Source, selections []singer.Selection) {
+func (c *call) setStreams(read *graph.Read, source connectors.Source, selections []protocol.Selection) {
 	var sorted, started, lookedBack, detects bool
 	shared := read.Stream
 	read.Stream, read.Tables, read.Streams = graph.Stream{}, nil, map[string]graph.Stream{}

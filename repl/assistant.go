@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/flowdsl"
-	"tap/internal/rowtext"
 	"tap/repl/internal/completion"
 	"tap/repl/internal/history"
 	"tap/repl/terminal"

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"tap/connectors/rowtext"
 	"tap/flowdsl"
-	"tap/internal/rowtext"
+	"tap/internal/canvas"
 	"tap/runtime/control"
 	"tap/runtime/control/local"
 	"tap/runtime/home"
@@ -94,7 +95,7 @@ func printVerdict(o Options, kind string, v *flowdsl.Verdict) {
 	if len(v.Problems) > 0 {
 		outcome = "failed"
 	}
-	fmt.Fprintf(o.Stdout, "%s %s: %s\n", kind, rowtext.Printable(v.Name), outcome)
+	fmt.Fprintf(o.Stdout, "%s %s: %s\n", kind, canvas.Printable(v.Name), outcome)
 	rowtext.Warn(o.Stderr, v.Warnings)
 	for _, problem := range v.Problems {
 		rowtext.Tell(o.Stderr, problem)

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"tap/internal/demo"
-	"tap/internal/rowtext"
+	"tap/internal/canvas"
+	"tap/repl/demo"
 	"tap/repl/internal/completion"
 	"tap/repl/terminal"
 	"tap/runtime/home"
@@ -169,7 +169,7 @@ func (c commandLine) operandCandidates(kind operand) (found suggestions) {
 // spelled quotes the names that need it. One with a character that cannot be typed is left out.
 func (commandLine) spelled(names suggestions) suggestions {
 	return completion.Spelled(names, func(name string) string {
-		if rowtext.Printable(name) != name {
+		if canvas.Printable(name) != name {
 			return ""
 		}
 		return quoteWord(name)

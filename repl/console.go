@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 	"tap/repl/terminal"
 )
 

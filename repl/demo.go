@@ -10,7 +10,7 @@ import (
 
 	"tap/connectors"
 	"tap/flowdsl"
-	"tap/internal/demo"
+	"tap/repl/demo"
 	"tap/repl/terminal"
 	"tap/repl/tutorial"
 	"tap/runtime/control"

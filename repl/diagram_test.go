@@ -33,7 +33,8 @@ f.write_to("Views.wide", pk=["id"]).include("id").renameTable(prefix="x_").write
 func TestShowFlowDrawsEveryShapeWithKeysAndCounts(t *testing.T) {
 	f := newBranchingShop(t)
 	unsaved := f.output("show flow f")
-	if f.prints("f.show()", unsaved); !strings.HasPrefix(unsaved, "all  unsaved") || strings.Contains(unsaved, " out\n") || f.hasFlow("all") {
+	f.prints("f.show()", unsaved)
+	if !strings.HasPrefix(unsaved, "all  unsaved") || strings.Contains(unsaved, " out\n") || f.hasFlow("all") {
 		t.Errorf("before the save:\n%s", unsaved)
 	}
 	f.output("f.start().wait_synced()")

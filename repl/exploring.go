@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/flowdsl/export"
-	"tap/internal/rowtext"
 	"tap/runtime/home"
 	"tap/runtime/preview"
 )

@@ -8,9 +8,10 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
+	"tap/connectors/singer/protocol"
 	"tap/flowdsl"
-	"tap/internal/rowtext"
-	"tap/internal/singer"
+	"tap/internal/canvas"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/home"
@@ -169,7 +170,7 @@ func (f *flowCommands) state(ctx context.Context, args arguments) error {
 }
 
 func (f *flowCommands) setState(ctx context.Context, name, path string) error {
-	text, err := singer.ReadJSON(path)
+	text, err := protocol.ReadJSON(path)
 	if err != nil {
 		return fmt.Errorf("state %s: %w", name, err)
 	}
@@ -200,7 +201,7 @@ func (f *flowCommands) rowErrors(ctx context.Context, args arguments) error {
 	if args.json() {
 		return f.console.printJSON(rows)
 	}
-	fmt.Fprintf(f.console.Stdout, "rows set aside by %s: %d\n", rowtext.Printable(name), len(rows))
+	fmt.Fprintf(f.console.Stdout, "rows set aside by %s: %d\n", canvas.Printable(name), len(rows))
 	for _, row := range rows {
 		fmt.Fprintln(f.console.Stdout, rowtext.PrintableLines(fmt.Sprintf("%s %s: %s", row.Table, row.Key, row.Cause)))
 	}
@@ -239,7 +240,7 @@ func (f *flowCommands) confirmDeletion(ctx context.Context, args arguments, ques
 	if args.has("-y") {
 		return true, nil
 	}
-	yes, err := f.console.confirm(ctx, rowtext.Printable(question))
+	yes, err := f.console.confirm(ctx, canvas.Printable(question))
 	if errors.Is(err, errNobodyToAsk) {
 		f.console.warn([]string{"the extra rows of a shared table are left, as nobody can confirm; add -y to delete them"})
 		return false, nil

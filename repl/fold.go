@@ -3,7 +3,7 @@ package repl
 import (
 	"strings"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 )
 
 const foldIndent = "    "

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 )
 
 func TestEveryHelpPageFitsEightyColumns(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/flowdsl"
 	"tap/internal/canvas"
-	"tap/internal/rowtext"
 	"tap/internal/spell"
 )
 

@@ -26,12 +26,14 @@ func TestAFlowIsStartedWatchedStoppedAndReset(t *testing.T) {
 	f.check(err)
 	f.prints("reset orders --table orders; wait orders", "Task reset success\n")
 	var total float64
-	if f.check(views.QueryRow("SELECT sum(total) FROM orders").Scan(&total)); total != 213.5 {
+	f.check(views.QueryRow("SELECT sum(total) FROM orders").Scan(&total))
+	if total != 213.5 {
 		t.Errorf("after a reload the target's total is %v", total)
 	}
 
 	var status control.Status
-	if f.decode("status orders --json", &status); status.Status != "running" || status.PID == 0 {
+	f.decode("status orders --json", &status)
+	if status.Status != "running" || status.PID == 0 {
 		t.Errorf("status: %+v", status)
 	}
 	if got := f.output("stats orders"); !strings.HasPrefix(got, "job current status is: running, qps is: ") || !strings.Contains(got, fmt.Sprint("pid: ", status.PID)) {
@@ -39,10 +41,12 @@ func TestAFlowIsStartedWatchedStoppedAndReset(t *testing.T) {
 	}
 	f.prints("stop orders", "Task stop succeed\n")
 	var entry map[string]string
-	if f.decode("logs orders -n 1 --json", &entry); entry["level"] != "INFO" || !strings.Contains(f.output("logs orders"), entry["msg"]) {
+	f.decode("logs orders -n 1 --json", &entry)
+	if entry["level"] != "INFO" || !strings.Contains(f.output("logs orders"), entry["msg"]) {
 		t.Errorf("the last log entry is %v", entry)
 	}
-	if f.decode("reset orders --json", &status); status.Status != "edit" {
+	f.decode("reset orders --json", &status)
+	if status.Status != "edit" {
 		t.Errorf("after a reset: %+v", status)
 	}
 }
@@ -60,7 +64,8 @@ func TestAFlowIsFoundByNameBeforeVariable(t *testing.T) {
 	f.output("other = Flow('unsaved')\norders = other\nsaved = get_flow('orders')")
 	for _, operand := range []string{"orders", "saved"} {
 		var status control.Status
-		if f.decode("status --json "+operand, &status); status.Name != "orders" {
+		f.decode("status --json "+operand, &status)
+		if status.Name != "orders" {
 			t.Errorf("%s is the flow %q", operand, status.Name)
 		}
 	}
@@ -76,7 +81,8 @@ func TestDeleteNeedsAnAnswerOrTheFlag(t *testing.T) {
 	if err := f.ExecFile(t.Context(), f.script("delete orders\n")); err == nil {
 		t.Error("a script's delete did not fail with nobody to ask")
 	}
-	if f.prints("delete orders\nn\n1", "1\n"); !f.hasFlow("orders") {
+	f.prints("delete orders\nn\n1", "1\n")
+	if !f.hasFlow("orders") {
 		t.Fatal("the flow was deleted without a yes")
 	}
 	f.prints("delete orders\ny\nshow flows --json", "Task deleted successfully\n[]\n")

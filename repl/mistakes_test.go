@@ -67,10 +67,12 @@ func TestHabitsOfOtherShellsAreAnswered(t *testing.T) {
 func TestStartWarnsOfChangesThatAreNotSaved(t *testing.T) {
 	f := newShop(t)
 	const warning = "has changes that are not saved"
-	if f.output("flow = get_flow('orders')\nflow.filter('id > 1').undo()\nstart flow"); strings.Contains(f.stderr.String(), warning) {
+	f.output("flow = get_flow('orders')\nflow.filter('id > 1').undo()\nstart flow")
+	if strings.Contains(f.stderr.String(), warning) {
 		t.Errorf("with no change, it said %q", f.stderr.String())
 	}
-	if f.output("flow.filter('id > 1')\nstart flow"); !strings.Contains(f.stderr.String(), warning) {
+	f.output("flow.filter('id > 1')\nstart flow")
+	if !strings.Contains(f.stderr.String(), warning) {
 		t.Errorf("it said only %q", f.stderr.String())
 	}
 }

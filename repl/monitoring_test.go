@@ -107,7 +107,8 @@ func TestMonitorReportsAndReturnsAwayFromATerminal(t *testing.T) {
 	}
 	f.output("stop slow")
 	var reports []monitor.Report
-	if f.check(json.Unmarshal([]byte(f.output("monitor --json")), &reports)); len(reports) != 2 || reports[0].Load != nil || reports[1].Load.ETASeconds != 0 {
+	f.check(json.Unmarshal([]byte(f.output("monitor --json")), &reports))
+	if len(reports) != 2 || reports[0].Load != nil || reports[1].Load.ETASeconds != 0 {
 		t.Errorf("got %+v", reports)
 	}
 	_ = f.fails("monitor nothing", "not found")
@@ -126,7 +127,8 @@ func TestWaitsShowABarAtATerminalAndLeaveNoTrace(t *testing.T) {
 		s.Type(step[0] + "\r")
 		awaitMatch(t, s, regexp.QuoteMeta(step[0])+"\n"+step[1]+" █*"+slowLoad+`\S*$`)
 		s.Type("\x03")
-		if s.AwaitEnd("tap>"); strings.Contains(s.Screen(), "9,000") {
+		s.AwaitEnd("tap>")
+		if strings.Contains(s.Screen(), "9,000") {
 			t.Fatalf("%s left its progress behind", step[0])
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 )
 
 func TestALineIsACommandOnlyIfItReadsAsOne(t *testing.T) {

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"syscall"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
+	"tap/internal/canvas"
 	"tap/repl/terminal"
 )
 
@@ -74,7 +75,7 @@ func (s *Shell) sayWhatKeepsRunning(ctx context.Context) {
 	var running []string
 	for _, status := range statuses {
 		if status.Running() {
-			running = append(running, rowtext.Printable(status.Name))
+			running = append(running, canvas.Printable(status.Name))
 		}
 	}
 	if running != nil {

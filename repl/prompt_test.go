@@ -98,7 +98,8 @@ func TestDeleteAsksAtATerminal(t *testing.T) {
 	s.Type("get_flow('orders').delete()\r")
 	s.AwaitEnd(question)
 	s.Type("\x03")
-	if s.AwaitEnd("tap>"); !f.hasFlow("orders") {
+	s.AwaitEnd("tap>")
+	if !f.hasFlow("orders") {
 		t.Fatal("the flow was deleted without a yes")
 	}
 

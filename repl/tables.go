@@ -12,9 +12,10 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
+	"tap/connectors/singer/protocol"
 	"tap/flowdsl"
-	"tap/internal/rowtext"
-	"tap/internal/singer"
+	"tap/internal/canvas"
 	"tap/internal/spell"
 	"tap/runtime/home"
 )
@@ -70,7 +71,7 @@ func (t *tableCommands) printDataSources(reports []dataSourceReport) {
 		rows[0] = append(rows[0], "tls")
 	}
 	for _, report := range reports {
-		row := []string{report.ID, report.Status, report.Driver, rowtext.Printable(report.Name), cmp.Or(string(report.TLS), "-")}
+		row := []string{report.ID, report.Status, report.Driver, canvas.Printable(report.Name), cmp.Or(string(report.TLS), "-")}
 		rows = append(rows, row[:len(rows[0])])
 	}
 	fmt.Fprint(t.console.Stdout, rowtext.Align(rows, nil))
@@ -126,7 +127,7 @@ func (t *tableCommands) showTables(ctx context.Context, args arguments) error {
 		return t.console.printJSON(append([]string{}, tables...))
 	}
 	for _, table := range tables {
-		fmt.Fprintln(t.console.Stdout, rowtext.Printable(table))
+		fmt.Fprintln(t.console.Stdout, canvas.Printable(table))
 	}
 	return nil
 }
@@ -147,7 +148,7 @@ func (t *tableCommands) discover(ctx context.Context, args arguments) error {
 	if !readable {
 		return fmt.Errorf("discover: %s can only be written to", name)
 	}
-	catalog, err := singer.Discover(ctx, source)
+	catalog, err := protocol.Discover(ctx, source)
 	if err != nil {
 		return fmt.Errorf("discover %s: %w", name, err)
 	}
@@ -174,7 +175,7 @@ type tableReport struct {
 }
 
 func (r tableReport) String() string {
-	return fmt.Sprintf("table %s has %d records", rowtext.Printable(r.Table), r.Count)
+	return fmt.Sprintf("table %s has %d records", canvas.Printable(r.Table), r.Count)
 }
 
 func (t *tableCommands) describe(ctx context.Context, args arguments) error {

@@ -15,9 +15,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/internal/await"
 	"tap/internal/canvas"
-	"tap/internal/rowtext"
 	"tap/repl/monitor"
 	"tap/repl/terminal"
 	"tap/runtime/control"
@@ -29,7 +29,7 @@ func (f *flowCommands) showFlows(ctx context.Context, args arguments) error {
 		return errors.Join(f.console.printJSON(statuses), problems)
 	}
 	for _, flow := range statuses {
-		fmt.Fprintf(f.console.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, rowtext.Printable(flow.Name), flow.Status, flow.Sync)
+		fmt.Fprintf(f.console.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, canvas.Printable(flow.Name), flow.Status, flow.Sync)
 	}
 	return problems
 }
@@ -81,10 +81,10 @@ func formatStatus(status control.Status) string {
 		text += fmt.Sprintf("\nphase: %s, pid: %d", status.Phase, status.PID)
 	}
 	if status.Workers != nil {
-		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, rowtext.Printable(formatWorkers(status.Workers)))
+		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, canvas.Printable(formatWorkers(status.Workers)))
 	}
 	if status.Schedule != nil {
-		text += "\nschedule: " + rowtext.Printable(formatSchedule(*status.Schedule))
+		text += "\nschedule: " + canvas.Printable(formatSchedule(*status.Schedule))
 	}
 	if status.Retries > 0 {
 		text += fmt.Sprintf("\nretries: %d", status.Retries)
@@ -93,7 +93,7 @@ func formatStatus(status control.Status) string {
 		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
 	}
 	if status.LeftOut != nil {
-		text += "\nleft out until they have a primary key: " + rowtext.Printable(strings.Join(status.LeftOut, ", "))
+		text += "\nleft out until they have a primary key: " + canvas.Printable(strings.Join(status.LeftOut, ", "))
 	}
 	if status.Error != "" {
 		text += "\nerror: " + rowtext.PrintableLines(status.Error)

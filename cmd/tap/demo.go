@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tap/internal/demo/stage"
+	"tap/repl/demo/stage"
 	"tap/runtime/control"
 )
 

@@ -138,7 +138,8 @@ func (r *demoRun) followSuggestions() (pids []int) {
 	r.expect(`table \S*delivered_orders has [1-9]\d+ records`)
 	for _, name := range []string{"order_view", "delivered_orders"} {
 		status, err := controller.Status(r.t.Context(), name)
-		if expect.NoError(r.t, err); status.PID == 0 {
+		expect.NoError(r.t, err)
+		if status.PID == 0 {
 			r.t.Fatalf("%s is not running: %+v", name, status)
 		}
 		pids = append(pids, status.PID)
@@ -270,7 +271,8 @@ func TestDemoLeavesOthersDataAlone(t *testing.T) {
 	var rows, tables int
 	expect.NoError(t, shop.DB.QueryRow("SELECT (SELECT COUNT(*) FROM ecom_sellers), COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()").Scan(&rows, &tables))
 	documents, err := views.DB.Collection("order_view").CountDocuments(t.Context(), bson.M{})
-	if expect.NoError(t, err); rows != 1 || tables != 1 || documents != 1 {
+	expect.NoError(t, err)
+	if rows != 1 || tables != 1 || documents != 1 {
 		t.Errorf("%d rows, %d tables and %d documents are left, want one of each", rows, tables, documents)
 	}
 }
@@ -287,7 +289,8 @@ func TestDemoKeepsPasswordsOutOfItsErrors(t *testing.T) {
 	} {
 		run := launchDemo(t, args...)
 		run.expect(cause)
-		if run.expectCleanExit(1); strings.Contains(run.output.String(), password) {
+		run.expectCleanExit(1)
+		if strings.Contains(run.output.String(), password) {
 			t.Errorf("%s shows the password", cause)
 		}
 	}

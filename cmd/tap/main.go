@@ -16,9 +16,9 @@ import (
 	"tap/connectors/mysql"
 	"tap/connectors/postgres"
 	"tap/connectors/rest"
+	"tap/connectors/rowtext"
 	"tap/connectors/singer"
 	"tap/connectors/sqlite"
-	"tap/internal/rowtext"
 	"tap/repl"
 )
 

@@ -159,7 +159,8 @@ func awaitCommand(t testing.TB, ts *testscript.TestScript, args []string) {
 // signal NAME SIGNAL signals the process of a running flow.
 func signalCommand(ts *testscript.TestScript, _ bool, args []string) {
 	status, err := statusOf(ts, args[0])
-	if ts.Check(err); status.PID == 0 {
+	ts.Check(err)
+	if status.PID == 0 {
 		ts.Fatalf("%s is not running", args[0])
 	}
 	signals := map[string]syscall.Signal{"KILL": syscall.SIGKILL, "TERM": syscall.SIGTERM, "QUIT": syscall.SIGQUIT}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/home"
 	"tap/runtime/pipe"
 )
@@ -149,7 +149,7 @@ func runSinger(call invocation) (err error) {
 }
 
 // catalogAndState refuses an empty path, which would otherwise select everything or start over.
-func (call invocation) catalogAndState() (catalog *singer.Catalog, state singer.State, err error) {
+func (call invocation) catalogAndState() (catalog *protocol.Catalog, state protocol.State, err error) {
 	for _, flag := range []string{"catalog", "properties", "state"} {
 		if call.Flags().Changed(flag) && call.text(flag) == "" {
 			return nil, state, usagef("--%s needs a file", flag)
@@ -160,10 +160,10 @@ func (call invocation) catalogAndState() (catalog *singer.Catalog, state singer.
 		return nil, state, usagef("give either --catalog or --properties, not both")
 	}
 	if path != "" {
-		catalog, err = singer.ReadCatalog(path)
+		catalog, err = protocol.ReadCatalog(path)
 	}
 	if err == nil && call.text("state") != "" {
-		state, err = singer.ReadState(call.text("state"))
+		state, err = protocol.ReadState(call.text("state"))
 	}
 	return catalog, state, err
 }

@@ -99,7 +99,8 @@ func TestTheTutorialsOwnLinesPassItOnRealServers(t *testing.T) {
 	l.types("traffic pause")
 	l.obeysAll()
 	teapots, err := views.DB.Collection("my_orders").CountDocuments(t.Context(), bson.M{"items.product.product_name": "teapot"})
-	if expect.NoError(t, err); teapots == 0 {
+	expect.NoError(t, err)
+	if teapots == 0 {
 		t.Error("the learner's change is not in the view")
 	}
 	l.enter("exit")

@@ -141,7 +141,8 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) (rejectio
 		places := placesOf(t.head.names)
 		for i, row := range rows {
 			var cause error
-			if text, cause = t.appendRow(text, row, places); cause != nil {
+			text, cause = t.appendRow(text, row, places)
+			if cause != nil {
 				rejections = append(rejections, connectors.Rejection{Index: indexes[i], Cause: cause})
 			}
 		}

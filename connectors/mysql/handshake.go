@@ -91,7 +91,8 @@ func (h *handshake) Read(into []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if h.refusal = h.checkRequest(packet[headerSize:]); h.refusal != nil {
+		h.refusal = h.checkRequest(packet[headerSize:])
+		if h.refusal != nil {
 			return 0, h.refusal
 		}
 		h.unread = packet
@@ -127,7 +128,8 @@ func (h *handshake) Write(packet []byte) (int, error) {
 	if h.encrypted && h.ahead == 0 {
 		capabilities := packet[headerSize:]
 		binary.LittleEndian.PutUint32(capabilities, binary.LittleEndian.Uint32(capabilities)|wire.CLIENT_SSL)
-		if h.refusal = h.beginTLS(packet); h.refusal != nil {
+		h.refusal = h.beginTLS(packet)
+		if h.refusal != nil {
 			return 0, h.refusal
 		}
 	}

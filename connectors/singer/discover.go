@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 // sampleTime is how long a tap with no catalog is watched for its schemas.
@@ -23,7 +23,7 @@ const sampleTime = 20 * time.Second
 // streams is what a tap offers.
 type streams struct {
 	// catalog is nil for a tap that has no --discover.
-	catalog *singer.Catalog
+	catalog *protocol.Catalog
 	tables  map[string]connectors.Table
 }
 
@@ -106,13 +106,13 @@ func (p *program) discover(ctx context.Context) (*streams, error) {
 		// It has ignored the flag.
 		return p.sample(ctx, out, whole)
 	}
-	data, err := io.ReadAll(io.LimitReader(whole, singer.MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(whole, protocol.MaxBytes+1))
 	if err != nil {
 		return nil, err
 	} else if len(bytes.TrimSpace(data)) == 0 {
 		return nil, fmt.Errorf("%s: %w", p.name, errNoCatalog)
 	}
-	catalog, err := singer.ParseCatalog("the catalog of "+p.name, data)
+	catalog, err := protocol.ParseCatalog("the catalog of "+p.name, data)
 	if err != nil {
 		return nil, err
 	}
@@ -137,13 +137,13 @@ func (p *program) sampleRun(ctx context.Context) (*streams, error) {
 func (p *program) sample(ctx context.Context, out *output, printed io.Reader) (*streams, error) {
 	defer time.AfterFunc(sampleTime, out.cancel).Stop()
 	found := &streams{tables: map[string]connectors.Table{}}
-	reader := singer.NewReader(printed, p.name, p.log)
+	reader := protocol.NewReader(printed, p.name, p.log)
 	for {
 		m, err := reader.Next()
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case m.Type == singer.TypeSchema:
+		case m.Type == protocol.TypeSchema:
 			found.add(m.Table)
 		case err == nil:
 		case len(found.tables) > 0:

@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 // order is what a tap is asked for in one pass.
 type order struct {
 	request connectors.StreamRequest
 	// catalog is the tap's own, and selection the one that it is given. Both are nil if it has none.
-	catalog   *singer.Catalog
+	catalog   *protocol.Catalog
 	selection []byte
 	// names are those that the stream's messages may have.
 	names []string

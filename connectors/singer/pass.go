@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 const (
@@ -42,7 +42,7 @@ type pass struct {
 
 // received is a message, or the error that ends them.
 type received struct {
-	singer.Message
+	protocol.Message
 	err error
 }
 
@@ -63,8 +63,8 @@ func (c *conn) runPass(ctx context.Context, o *order, flags []string, emit func(
 	return p, p.run(ctx, out)
 }
 
-func (p *pass) newReader(out io.Reader) *singer.Reader {
-	reader := singer.NewReader(out, p.name, p.log)
+func (p *pass) newReader(out io.Reader) *protocol.Reader {
+	reader := protocol.NewReader(out, p.name, p.log)
 	reader.Wanted = func(stream string) bool { return slices.Contains(p.names, stream) }
 	reader.Dropped = func(stream string) {
 		if len(p.dropped) < maxDroppedStreams && !slices.Contains(p.dropped, stream) {
@@ -106,7 +106,7 @@ func (p *pass) run(ctx context.Context, out io.Reader) error {
 	}
 }
 
-func (p *pass) receive(ctx context.Context, reader *singer.Reader, messages chan<- received) {
+func (p *pass) receive(ctx context.Context, reader *protocol.Reader, messages chan<- received) {
 	for next := (received{}); next.err == nil; {
 		next.Message, next.err = reader.Next()
 		if next.Deleted && len(p.request.Table.Key) == 0 {
@@ -139,14 +139,14 @@ func (p *pass) end(ctx context.Context) error {
 	return p.conceal(p.failure)
 }
 
-func (p *pass) take(m singer.Message) error {
+func (p *pass) take(m protocol.Message) error {
 	next, afresh := p.versions, false
 	switch {
-	case m.Type == singer.TypeState && string(m.State) != "null":
+	case m.Type == protocol.TypeState && string(m.State) != "null":
 		next.State = m.State
-	case m.Type == singer.TypeActivateVersion:
+	case m.Type == protocol.TypeActivateVersion:
 		afresh = next.activate(m.Version)
-	case m.Type == singer.TypeRecord:
+	case m.Type == protocol.TypeRecord:
 		afresh = next.record(m.Version)
 	}
 	if afresh {
@@ -158,7 +158,7 @@ func (p *pass) take(m singer.Message) error {
 	}
 	p.sawStream = p.sawStream || m.Stream != ""
 	p.versions = next
-	if m.Type == singer.TypeRecord {
+	if m.Type == protocol.TypeRecord {
 		p.add(m)
 	}
 	if len(p.batch.Changes) >= cmp.Or(p.request.BatchRows, defaultBatchRows) || p.size >= connectors.MaxBatchBytes {
@@ -170,12 +170,12 @@ func (p *pass) take(m singer.Message) error {
 	return nil
 }
 
-func (p *pass) add(m singer.Message) {
+func (p *pass) add(m protocol.Message) {
 	p.sawRecord = true
 	change := connectors.Change{Table: p.request.Table.Name, Op: connectors.OpDelete, Key: m.Record.Key(p.request.Table.Key)}
 	if !m.Deleted {
 		// A tap may send what it was asked to leave out.
-		change.Op, change.Row = connectors.OpRead, singer.OmitFields(m.Record, p.request.Unselected)
+		change.Op, change.Row = connectors.OpRead, protocol.OmitFields(m.Record, p.request.Unselected)
 	}
 	p.batch.Changes, p.size = append(p.batch.Changes, change), p.size+m.Record.Size()
 }

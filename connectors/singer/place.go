@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 const placeFormat = 1
@@ -91,8 +91,8 @@ func (c *conn) ExportState(stored json.RawMessage) (json.RawMessage, error) {
 }
 
 func (c *conn) ImportState(state json.RawMessage) (json.RawMessage, error) {
-	if len(state) > singer.MaxBytes || !json.Valid(state) {
-		return nil, fmt.Errorf("the state must be JSON of at most %d MB", singer.MaxBytes>>20)
+	if len(state) > protocol.MaxBytes || !json.Valid(state) {
+		return nil, fmt.Errorf("the state must be JSON of at most %d MB", protocol.MaxBytes>>20)
 	}
 	return place{Format: placeFormat, State: state, Imported: true}.encode(), nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 const (
@@ -38,7 +38,7 @@ type sink struct {
 type targetRun struct {
 	*process
 	stdin  *os.File
-	writer *singer.Writer
+	writer *protocol.Writer
 	// declared has the table whose schema each stream last got.
 	declared map[string]*target
 	// echoes has the last line of output that holds mark, as each state does.
@@ -97,7 +97,7 @@ func (s *sink) startTarget() (*targetRun, error) {
 		return nil, err
 	}
 	defer input.Close()
-	r := &targetRun{stdin: stdin, writer: singer.NewWriter(stdin), declared: map[string]*target{}, mark: uuid.NewString(), echoes: make(chan string, 1)}
+	r := &targetRun{stdin: stdin, writer: protocol.NewWriter(stdin), declared: map[string]*target{}, mark: uuid.NewString(), echoes: make(chan string, 1)}
 	if r.process, err = s.start(s.life, invocation{stdin: input, stdout: &lineWriter{each: r.noteEcho}}); err != nil {
 		return nil, errors.Join(err, stdin.Close())
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 // flushInterval is long, since a flush may cost a new run of the target.
@@ -61,7 +61,7 @@ func (c *conn) FlushInterval() time.Duration { return flushInterval }
 
 func (c *conn) OpenTarget(_ context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	if !spec.Plain {
-		spec.Table.Columns = append(slices.Clone(spec.Table.Columns), singer.DeletedAtColumn())
+		spec.Table.Columns = append(slices.Clone(spec.Table.Columns), protocol.DeletedAtColumn())
 	}
 	return &target{c.sink, spec}, nil
 }
@@ -98,7 +98,7 @@ func (t *target) declare(run *targetRun) error {
 	return run.writer.Schema(table.Name, table)
 }
 
-func (t *target) send(writer *singer.Writer, write connectors.Write) error {
+func (t *target) send(writer *protocol.Writer, write connectors.Write) error {
 	table := t.spec.Table
 	if !write.Delete {
 		return writer.Record(table.Name, write.Row)

@@ -58,7 +58,8 @@ func TestASecretInAFlowsCodeIsReadFromAVariable(t *testing.T) {
 		}
 		t.Setenv(c.variable, c.value)
 		rebuilt := newShell(t)
-		if rebuilt.eval(script.Text); stored(rebuilt) != stored(built) {
+		rebuilt.eval(script.Text)
+		if stored(rebuilt) != stored(built) {
 			t.Errorf("%s\nbuilds\n%s\nand not\n%s", script.Text, stored(rebuilt), stored(built))
 		}
 	}
@@ -91,7 +92,8 @@ func TestAnotherPasswordDoesNotChangeWhatAFlowDoes(t *testing.T) {
 		built, script := exportWith(t, store+fmt.Sprintf(`"password": %q}`, password), calls)
 		t.Setenv("STORE_PASSWORD", "another password")
 		rebuilt := newShell(t)
-		if rebuilt.eval(script.Text); stored(rebuilt) != stored(built) {
+		rebuilt.eval(script.Text)
+		if stored(rebuilt) != stored(built) {
 			t.Errorf("with the password %s, the script is\n%s", password, script.Text)
 		}
 	}

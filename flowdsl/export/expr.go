@@ -7,7 +7,7 @@ import (
 
 	"go.starlark.net/syntax"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 	"tap/runtime/script/dialect"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"tap/connectors"
-	"tap/internal/rowtext"
+	"tap/internal/canvas"
 	"tap/runtime/graph"
 )
 
@@ -120,7 +120,7 @@ func (s *secrets) comment() string {
 	}
 	lines := []string{"# Set these variables before you run this script:"}
 	for _, secret := range s.found {
-		lines = append(lines, fmt.Sprintf("#   %s: %s", secret.Variable, rowtext.Printable(secret.Holds)))
+		lines = append(lines, fmt.Sprintf("#   %s: %s", secret.Variable, canvas.Printable(secret.Holds)))
 	}
 	return strings.Join(lines, "\n")
 }

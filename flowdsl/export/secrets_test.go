@@ -53,7 +53,8 @@ func TestSettingsThatAreNoSecretsComeBackAsTheyWere(t *testing.T) {
 	rebuilt.eval(script.Text)
 	want, _ := built.home.DataSource("Files")
 	got, err := rebuilt.home.DataSource("Files")
-	if got.ID = want.ID; err != nil || len(script.Secrets) > 0 || !reflect.DeepEqual(got, want) {
+	got.ID = want.ID
+	if err != nil || len(script.Secrets) > 0 || !reflect.DeepEqual(got, want) {
 		t.Errorf("%s\ngives %+v, %v\nwant %+v", script.Text, got, err, want)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 
-	"tap/internal/demo"
 	"tap/internal/poll"
+	"tap/repl/demo"
 )
 
 const (

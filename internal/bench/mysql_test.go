@@ -56,7 +56,8 @@ func (l *lab) replicate() sample {
 	return l.timed(func() {
 		l.exec(db, "START REPLICA")
 		var events sql.NullInt64
-		if l.must(db.QueryRow("SELECT SOURCE_POS_WAIT(?, ?, 3600)", end.Name, end.Pos).Scan(&events)); !events.Valid || events.Int64 < 0 {
+		l.must(db.QueryRow("SELECT SOURCE_POS_WAIT(?, ?, 3600)", end.Name, end.Pos).Scan(&events))
+		if !events.Valid || events.Int64 < 0 {
 			l.Fatal("the replica stopped before it had caught up")
 		}
 	})

@@ -94,7 +94,8 @@ func (p postgresPair) subscribeUntil(order int64) sample {
 		p.exec(p.to.DB, "ALTER SUBSCRIPTION native ENABLE")
 		// The pauses of poll.Until grow too long for a timing.
 		for arrived, deadline := false, time.Now().Add(poll.Deadline); !arrived; time.Sleep(5 * time.Millisecond) {
-			if p.must(p.to.DB.QueryRow("SELECT EXISTS (SELECT FROM ecom_orders WHERE order_id = $1)", order).Scan(&arrived)); time.Now().After(deadline) {
+			p.must(p.to.DB.QueryRow("SELECT EXISTS (SELECT FROM ecom_orders WHERE order_id = $1)", order).Scan(&arrived))
+			if time.Now().After(deadline) {
 				p.Fatal("the subscription did not catch up")
 			}
 		}

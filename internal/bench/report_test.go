@@ -99,7 +99,8 @@ func (r *report) compareLag(work string, tap, baseline *contender, limit float64
 		times := ours.p99.Seconds() / theirs.p99.Seconds()
 		theirLag, ratio, verdict = lag(theirs), fmt.Sprintf("%.2f×", times), missed(times > limit)
 	}
-	if verdict = fmt.Sprintf("%g×%s", limit, verdict); limit == 0 {
+	verdict = fmt.Sprintf("%g×%s", limit, verdict)
+	if limit == 0 {
 		verdict = "none"
 	}
 	r.lags = append(r.lags, []string{work, baseline.name, lag(ours), theirLag, ratio, verdict, seconds(ours.cpu), megabytes(ours.peakBytes)})

@@ -4,7 +4,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"tap/internal/demo"
+	"tap/repl/demo"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"tap/internal/demo"
+	"tap/repl/demo"
 )
 
 const (
@@ -77,7 +77,8 @@ func (l *lab) rows(db *sql.DB, query string) iter.Seq[bson.D] {
 			l.must(result.Scan(pointers...))
 			row := make(bson.D, len(columns))
 			for i, column := range columns {
-				if row[i].Key = column.Name(); texts[i].Valid {
+				row[i].Key = column.Name()
+				if texts[i].Valid {
 					row[i].Value = l.typed(column.DatabaseTypeName(), texts[i].String)
 				}
 			}

@@ -60,7 +60,8 @@ func (l *lab) bear(s strain, rows int) sample {
 		used = f.catchUp()
 	}
 	right, err := target.CountDocuments(l.Context(), s.done)
-	if l.must(err); right != int64(rows) {
+	l.must(err)
+	if right != int64(rows) {
 		l.Fatalf("%s: %d of %d documents are right", s.name, right, rows)
 	}
 	return used

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
-
-	"tap/internal/rowtext"
 )
 
 // Window is the size of the terminal behind w. It is zero for any other
@@ -27,7 +27,7 @@ func Window(w io.Writer) (columns, rows int) {
 
 // OneLine makes outside text safe to draw: each run of space becomes one blank,
 // and whatever else a terminal would act on is escaped.
-func OneLine(text string) string { return rowtext.Printable(strings.Join(strings.Fields(text), " ")) }
+func OneLine(text string) string { return Printable(strings.Join(strings.Fields(text), " ")) }
 
 // Width is the columns that text takes, whatever its colours.
 func Width(text string) int { return ansi.StringWidth(text) }
@@ -82,4 +82,27 @@ func Span(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%dh%02dm", seconds/3600, seconds/60%60)
 	}
+}
+
+// MovesCursor reports whether a terminal would act on r rather than show it.
+func MovesCursor(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Printable escapes the characters of outside text that a terminal would act on.
+func Printable(text string) string {
+	return EscapeControls(text, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
+
+// EscapeControls replaces each character that a terminal would act on.
+func EscapeControls(text string, escape func(rune) string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if MovesCursor(r) {
+			out.WriteString(escape(r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }

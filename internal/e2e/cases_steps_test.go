@@ -76,7 +76,8 @@ func (c *caseRun) step(verb, argument, body string) {
 func (c *caseRun) tap(text string, wantFailure bool) {
 	var err error
 	_, c.stderr, err = c.shell.try("-e", c.declarations+text)
-	if c.declarations = ""; (err != nil) != wantFailure {
+	c.declarations = ""
+	if (err != nil) != wantFailure {
 		c.t.Fatalf("%s\ngave %v: %s", text, err, c.stderr)
 	}
 }
@@ -86,7 +87,8 @@ func (c *caseRun) expectPhrases(message, phrases string) {
 		c.t.Fatal("the step lists no phrase")
 	}
 	for phrase := range strings.Lines(phrases) {
-		if phrase = strings.TrimSpace(phrase); !strings.Contains(message, phrase) {
+		phrase = strings.TrimSpace(phrase)
+		if !strings.Contains(message, phrase) {
 			c.t.Fatalf("%q is not in: %s", phrase, message)
 		}
 	}

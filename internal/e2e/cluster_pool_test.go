@@ -79,7 +79,8 @@ func (p *pool) join(env ...string) *poolWorker {
 	expect.NoError(p.t, w.Start())
 	p.workers = append(p.workers, w)
 	p.t.Cleanup(func() {
-		if p.kill(w); p.t.Failed() {
+		p.kill(w)
+		if p.t.Failed() {
 			p.t.Logf("the log of worker %d:\n%s", w.Process.Pid, w.logged())
 		}
 	})

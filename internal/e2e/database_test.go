@@ -196,7 +196,8 @@ func expectRows(t testing.TB, got, want []row) {
 			differences = append(differences, fmt.Sprintf("%s %+d", text, count))
 		}
 	}
-	if slices.Sort(differences); differences != nil {
+	slices.Sort(differences)
+	if differences != nil {
 		t.Fatalf("got %d rows and want %d; the first with a surplus or a lack:\n%s", len(got), len(want), strings.Join(differences[:min(6, len(differences))], "\n"))
 	}
 }

@@ -126,7 +126,8 @@ func exportOnceExample(t *testing.T, w world) {
 		t.Errorf("the script printed %q", output)
 	}
 	want := w.shop.query("SELECT product_id, product_name, product_category_name, product_weight_g / 1000 AS weight_kg FROM ecom_products WHERE product_weight_g >= 1000")
-	if expectRows(t, w.views.table("heavy_products"), want); len(want) == 0 {
+	expectRows(t, w.views.table("heavy_products"), want)
+	if len(want) == 0 {
 		t.Error("the shop has no heavy product")
 	}
 }

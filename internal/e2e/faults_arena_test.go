@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/demo"
 	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/internal/testserver"
+	"tap/repl/demo"
 	"tap/runtime/control"
 	"tap/runtime/control/local"
 	"tap/runtime/home"
@@ -100,7 +100,8 @@ func newArena(t *testing.T, kind string, seed uint64) *arena {
 func (a *arena) write(ctx context.Context) {
 	for range time.Tick(trafficPace) {
 		var err error
-		if a.quietly(func() { err = a.traffic.Step(ctx) }); ctx.Err() != nil {
+		a.quietly(func() { err = a.traffic.Step(ctx) })
+		if ctx.Err() != nil {
 			return
 		} else if err != nil {
 			a.t.Error(err)

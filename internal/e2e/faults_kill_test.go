@@ -58,7 +58,8 @@ func (a *arena) awaitStage(v *victim, logPath string, stages ...string) {
 	what := v.name + " to reach the stage " + stages[0]
 	reached := func() bool { return slices.Contains(stages, a.stage(v, logPath)) }
 	limit := a.steps.Load() + patience
-	if a.watchFor(what, func() bool { return reached() || a.steps.Load() >= limit }); !reached() {
+	a.watchFor(what, func() bool { return reached() || a.steps.Load() >= limit })
+	if !reached() {
 		a.quietly(func() { a.watchFor(what, reached) })
 	}
 }

@@ -19,12 +19,14 @@ func (d *database) expectSpelled(query string, want ...string) {
 	var got []string
 	for rows.Next() {
 		var text sql.NullString
-		if expect.NoError(d.t, rows.Scan(&text)); !text.Valid {
+		expect.NoError(d.t, rows.Scan(&text))
+		if !text.Valid {
 			text.String = "NULL"
 		}
 		got = append(got, text.String)
 	}
-	if expect.NoError(d.t, rows.Err()); !slices.Equal(got, want) {
+	expect.NoError(d.t, rows.Err())
+	if !slices.Equal(got, want) {
 		d.t.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}
 }

@@ -95,7 +95,8 @@ Flow("keyed").read_from(Source(%[1]q, replication_key=%[3]q)).write_to(%q).full_
 			s.eval("start keyed\nwait keyed")
 			expectCopy(polled)
 			table.remove(1)
-			if table.columns = append(table.columns, "new `c`.\"$?'"); source.sql != nil {
+			table.columns = append(table.columns, "new `c`.\"$?'")
+			if source.sql != nil {
 				source.exec(fmt.Sprintf("ALTER TABLE %s ADD %s INT", source.quoted(table.name), source.quoted(table.columns[len(table.columns)-1])))
 			}
 			table.put(2, 500)

@@ -68,7 +68,8 @@ func TestStatusShowsTheWALThatAStoppedFlowHoldsUntilItIsReset(t *testing.T) {
 	}
 	p.expectSlotsAndPublications(1)
 	p.eval("reset copy")
-	if p.expectSlotsAndPublications(0); p.retainedBytes("copy") != -1 {
+	p.expectSlotsAndPublications(0)
+	if p.retainedBytes("copy") != -1 {
 		t.Error("a flow with no slot is said to hold WAL back")
 	}
 	p.eval("start copy\ndelete copy -y")

@@ -54,7 +54,8 @@ func (d *desk) answer(w http.ResponseWriter, r *http.Request) http.HandlerFunc {
 	cursor, _ := strconv.Atoi(r.FormValue("cursor"))
 	page, _ := strconv.Atoi(r.FormValue("page"))
 	first := max(cursor, 2*(page-1))
-	switch d.requests++; {
+	d.requests++
+	switch {
 	case r.Header.Get("X-Api-Key") != deskKey:
 		http.Error(w, "unknown key "+r.Header.Get("X-Api-Key"), http.StatusUnauthorized)
 	case !d.reliable && d.requests%5 == 3:

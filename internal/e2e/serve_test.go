@@ -227,7 +227,8 @@ func TestStatusSaysWhetherAndWhenAScheduleWillRun(t *testing.T) {
 		}
 		var got struct{ Schedule map[string]any }
 		expect.NoError(t, json.Unmarshal([]byte(shop.eval("status rare --json")), &got))
-		if fields["cron"] = "@every 876000h"; !maps.Equal(got.Schedule, fields) {
+		fields["cron"] = "@every 876000h"
+		if !maps.Equal(got.Schedule, fields) {
 			t.Errorf("the schedule is %v, want %v", got.Schedule, fields)
 		}
 	}

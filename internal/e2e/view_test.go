@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"tap/internal/demo"
 	"tap/internal/expect"
 	"tap/internal/poll"
+	"tap/repl/demo"
 )
 
 func createShop(d *database, orders int) *demo.Traffic {
@@ -88,7 +88,8 @@ func TestANestedViewEqualsItsJoinAfterStopsAndKills(t *testing.T) {
 				}
 				goal := min(steps.Load()+int64(random.IntN(60)), 20_000)
 				poll.Until(t, "more traffic", func() bool { return steps.Load() >= goal })
-				if phases = append(phases, s.status("order_view").Phase); round%2 == 0 {
+				phases = append(phases, s.status("order_view").Phase)
+				if round%2 == 0 {
 					s.kill("order_view")
 				} else {
 					s.eval("stop order_view")

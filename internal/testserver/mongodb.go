@@ -13,7 +13,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"tap/connectors"
 	"tap/internal/poll"
 )
 
@@ -22,7 +21,7 @@ type MongoDatabase struct {
 	DB *mongo.Database
 	// URI names the database, and has no query string.
 	URI     string
-	Options connectors.Options
+	Options map[string]string
 
 	private *server
 }
@@ -140,7 +139,7 @@ func newMongoDatabase(t testing.TB, address string) *MongoDatabase {
 	t.Cleanup(func() { _ = client.Disconnect(context.Background()) })
 	name := databaseName()
 	uri := "mongodb://" + address + "/" + name
-	return &MongoDatabase{DB: client.Database(name), URI: uri, Options: connectors.Options{"uri": uri}}
+	return &MongoDatabase{DB: client.Database(name), URI: uri, Options: map[string]string{"uri": uri}}
 }
 
 func connectDirectly(address string) (*mongo.Client, error) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
-	"tap/connectors"
 	"tap/internal/poll"
 )
 
@@ -19,7 +18,7 @@ type MySQLDatabase struct {
 	Host string
 	Port string
 	// Options lead to the database as a user with a password and every privilege.
-	Options connectors.Options
+	Options map[string]string
 
 	private *server
 }
@@ -67,7 +66,7 @@ func newMySQLDatabase(t testing.TB, address string) *MySQLDatabase {
 	db, err := openAsRoot(address, name)
 	require(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	return &MySQLDatabase{DB: db, Name: name, Host: host, Port: port, Options: connectors.Options{
+	return &MySQLDatabase{DB: db, Name: name, Host: host, Port: port, Options: map[string]string{
 		"host": host, "port": port, "database": name, "username": mysqlUser, "password": mysqlPassword,
 	}}
 }

@@ -8,7 +8,6 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 
-	"tap/connectors"
 	"tap/internal/poll"
 )
 
@@ -22,7 +21,7 @@ type PostgresDatabase struct {
 	Port string
 	// URL and Options lead to the database as that superuser, with its password.
 	URL     string
-	Options connectors.Options
+	Options map[string]string
 
 	private *server
 }
@@ -89,7 +88,7 @@ func newPostgresDatabase(t testing.TB, address, clauses string) *PostgresDatabas
 	db, err := sql.Open("pgx", postgresURL(address, name))
 	require(t, err)
 	t.Cleanup(func() { _ = db.Close() })
-	return &PostgresDatabase{DB: db, Name: name, Port: port, URL: postgresURL(address, name), Options: connectors.Options{
+	return &PostgresDatabase{DB: db, Name: name, Port: port, URL: postgresURL(address, name), Options: map[string]string{
 		"host": host, "port": port, "database": name, "username": postgresUser, "password": postgresPassword,
 	}}
 }

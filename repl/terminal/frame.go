@@ -3,9 +3,9 @@ package terminal
 import (
 	"strings"
 
-	"github.com/charmbracelet/x/ansi"
+	"tap/internal/canvas"
 
-	"tap/internal/rowtext"
+	"github.com/charmbracelet/x/ansi"
 )
 
 // size is a window, or the part of one that is left.
@@ -35,7 +35,7 @@ type frame struct {
 }
 
 // visible spells out the characters that a terminal would act on.
-func visible(text string) string { return rowtext.Printable(strings.ReplaceAll(text, "\t", indent)) }
+func visible(text string) string { return canvas.Printable(strings.ReplaceAll(text, "\t", indent)) }
 
 // styled cuts the part of text from start up to end into pieces, by spans.
 func styled(text string, start, end int, spans []Span) (pieces row) {

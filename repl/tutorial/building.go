@@ -8,7 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/internal/canvas"
-	"tap/internal/demo"
+	"tap/repl/demo"
 	"tap/runtime/control"
 	"tap/runtime/graph"
 )

@@ -15,7 +15,7 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/internal/rowtext"
+	"tap/connectors/rowtext"
 	"tap/runtime/deliver"
 	"tap/runtime/diagram"
 	"tap/runtime/graph"

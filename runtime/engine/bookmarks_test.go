@@ -18,7 +18,8 @@ func stateOf(table string, rev any) string {
 func (r *rig) expectState(want string) {
 	r.t.Helper()
 	got, err := ingest.Bookmarks(r.t.Context(), r.store, r.flow, r.connect)
-	if r.must(err); string(got) != want {
+	r.must(err)
+	if string(got) != want {
 		r.t.Fatalf("the state is %s, want %s", got, want)
 	}
 }

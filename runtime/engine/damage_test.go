@@ -27,7 +27,8 @@ func (r *rig) damage(n int, content []byte) {
 			keys = append(keys, slices.Clone(entries.Key()))
 		}
 	}
-	if n %= len(keys) + 1; n > 0 {
+	n %= len(keys) + 1
+	if n > 0 {
 		keys = keys[n-1 : n]
 	} else if isJSON(content) {
 		keys, r.ledger.content = nil, content

@@ -225,7 +225,8 @@ func TestAFlowNeverResumesFromBeforeWhatItAcknowledged(t *testing.T) {
 	})
 	r.must(r.stop())
 	acked := r.spy.acked
-	if r.start(); !bytes.Equal(r.spy.resumed, acked) {
+	r.start()
+	if !bytes.Equal(r.spy.resumed, acked) {
 		t.Errorf("the flow acknowledged %q, and resumed from %q", acked, r.spy.resumed)
 	}
 }

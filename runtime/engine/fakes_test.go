@@ -128,7 +128,8 @@ func (s *streamer) lastRequest() connectors.StreamRequest {
 func (s *streamer) ReadStream(_ context.Context, request connectors.StreamRequest, emit func(connectors.StreamBatch) error) error {
 	var next pass
 	s.mu.Lock()
-	if s.asked = request; len(s.passes) > 0 {
+	s.asked = request
+	if len(s.passes) > 0 {
 		next, s.passes = s.passes[0], s.passes[1:]
 	}
 	s.mu.Unlock()
@@ -194,7 +195,8 @@ func (j *journal) failFlush(n int) {
 func (j *journal) Flush(context.Context) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.flushesLeft--; j.flushesLeft == 0 {
+	j.flushesLeft--
+	if j.flushesLeft == 0 {
 		return errCrash
 	}
 	j.durable, j.buffered = append(j.durable, j.buffered...), nil

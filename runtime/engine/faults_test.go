@@ -168,7 +168,8 @@ func TestAStallIsShownAndThenRetried(t *testing.T) {
 				<-ctx.Done()
 				return ctx.Err()
 			}
-			if f.start(); step == atProbe {
+			f.start()
+			if step == atProbe {
 				f.expectRight()
 				stalling.Store(true)
 			}

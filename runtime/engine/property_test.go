@@ -174,16 +174,19 @@ func TestARandomFlowEqualsAFreshFullRun(t *testing.T) {
 			w.churn(30)
 			for range randomRounds {
 				w.spy.failWrite(1+w.random.IntN(6), errCut)
-				if w.start(); w.random.IntN(2) == 0 {
+				w.start()
+				if w.random.IntN(2) == 0 {
 					w.wait()
 				}
 				w.churn(12)
-				if w.must(w.stop()); w.random.IntN(8) == 0 {
+				w.must(w.stop())
+				if w.random.IntN(8) == 0 {
 					w.reset()
 				}
 				w.churn(4)
 			}
-			if w.wait(); !w.flow.FollowsChanges() {
+			w.wait()
+			if !w.flow.FollowsChanges() {
 				w.wait() // the pass before may have been the rest of an earlier one
 			}
 

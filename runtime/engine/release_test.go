@@ -92,7 +92,8 @@ func TestASourceIsToldWhichTablesAreStillFollowed(t *testing.T) {
 	for _, tables := range [][]string{{"c", "t"}, {"c"}} {
 		r.flow.Steps[0].Read.Tables = tables
 		r.wait()
-		if r.must(r.stop()); !slices.Equal(source.kept, tables) {
+		r.must(r.stop())
+		if !slices.Equal(source.kept, tables) {
 			t.Errorf("the source keeps %q, want %q", source.kept, tables)
 		}
 	}
@@ -105,7 +106,8 @@ func TestOnlyALostLogIsReleasedWhenAStartIsRefused(t *testing.T) {
 		r.wait()
 		r.must(r.stop())
 		source.refusal, source.late = errors.New("no right"), late
-		if r.expectFailure("no right"); r.rows(r.src, captureObjects) == nil {
+		r.expectFailure("no right")
+		if r.rows(r.src, captureObjects) == nil {
 			t.Fatal("a refusal that can be mended has cost the flow its log")
 		}
 		source.refusal = lostSlot{errors.New("slot gone")}

@@ -45,7 +45,8 @@ func TestAVersionedTableIsReadOnlyWhenItHasChanged(t *testing.T) {
 	r.awaitRow("SELECT count(*) FROM out HAVING count(*) = 1")
 	r.wait()
 	r.must(r.stop())
-	if r.expect("SELECT * FROM out", "2|c"); f.scanCount() != 2 {
+	r.expect("SELECT * FROM out", "2|c")
+	if f.scanCount() != 2 {
 		t.Errorf("two versions took %d scans", f.scanCount())
 	}
 }

@@ -274,7 +274,8 @@ func (r *rig) rows(db *sql.DB, query string) []string {
 		r.must(rows.Scan(pointers...))
 		texts := make([]string, len(cells))
 		for i, cell := range cells {
-			if texts[i] = cell.String; !cell.Valid {
+			texts[i] = cell.String
+			if !cell.Valid {
 				texts[i] = "null"
 			}
 		}

@@ -110,7 +110,8 @@ func TestMistakesGetTheNearestName(t *testing.T) {
 	h := open(t, t.TempDir())
 	save(t, h, "Shop", "", nil)
 	_, err := h.DataSource("shops")
-	if expect.Error(t, err, `did you mean "Shop"?`); !errors.Is(err, home.ErrNotFound) {
+	expect.Error(t, err, `did you mean "Shop"?`)
+	if !errors.Is(err, home.ErrNotFound) {
 		t.Errorf("%v is not ErrNotFound", err)
 	}
 	_, err = h.SaveDataSource(t.Context(), graph.DataSource{Name: "A", Driver: "fakes"})
@@ -124,13 +125,15 @@ func TestEnvironmentIsReadOnConnectingAndNeverStored(t *testing.T) {
 	t.Setenv("DB_PASSWORD", "first secret")
 	saved := save(t, h, "DB", "", settings{"password": {Env: "DB_PASSWORD"}})
 	stored, err := os.ReadFile(filepath.Join(h.Dir(), "datasources", saved.ID+".json"))
-	if expect.NoError(t, err); strings.Contains(string(stored), "secret") {
+	expect.NoError(t, err)
+	if strings.Contains(string(stored), "secret") {
 		t.Errorf("the secret is stored: %s", stored)
 	}
 
 	t.Setenv("DB_PASSWORD", "second secret")
 	conn, err := h.Connect(t.Context(), "DB")
-	if expect.NoError(t, err); conn.(fakeConn).options["password"] != "second secret" {
+	expect.NoError(t, err)
+	if conn.(fakeConn).options["password"] != "second secret" {
 		t.Errorf("connected with %v", conn)
 	}
 	expect.NoError(t, os.Unsetenv("DB_PASSWORD"))

@@ -17,7 +17,8 @@ func FuzzABookmarkIsRefusedOrLeadsToAnother(f *testing.F) {
 		for _, kind := range []connectors.Kind{connectors.KindNull, connectors.KindInt, connectors.KindFloat, connectors.KindDateTime, connectors.KindText} {
 			s := scenario{source: "database", kind: kind, values: "[]", bookmark: bookmark}
 			first := s.run(t)
-			if s.bookmark = string(first.last); first.err != nil {
+			s.bookmark = string(first.last)
+			if first.err != nil {
 				expectMention(t, first.err, "the bookmark of t", "\n  ")
 			} else if err := s.run(t).err; err != nil {
 				t.Errorf("%s led to a bookmark that is refused: %v", bookmark, err)

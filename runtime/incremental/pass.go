@@ -26,7 +26,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/internal/spell"
 	"tap/runtime/graph"
 	"tap/runtime/node/convert"
@@ -220,7 +220,7 @@ func (p *Pass) finish(emit func([]connectors.Record, json.RawMessage) error) err
 
 // StreamOf says how a catalog's stream is replicated. Of shared, which has the
 // settings for all streams, it takes those that can apply to this one.
-func StreamOf(source connectors.Source, selection singer.Selection, shared graph.Stream) graph.Stream {
+func StreamOf(source connectors.Source, selection protocol.Selection, shared graph.Stream) graph.Stream {
 	stream := graph.Stream{
 		Method: graph.Method(selection.Method), ReplicationKey: selection.ReplicationKey,
 		KeyProperties: selection.KeyProperties, Unselected: selection.Unselected,

@@ -195,7 +195,8 @@ func TestAMalformedBookmarkIsRefused(t *testing.T) {
 func TestDateOptionsFailOnAKeyThatTurnsOutToBeNoDate(t *testing.T) {
 	lookback := graph.Stream{Lookback: time.Minute}
 	got := scenario{values: "[1, 2]", stream: lookback}.run(t)
-	if expectMention(t, got.err, "lookback needs a replication key that is a date"); got.last != nil {
+	expectMention(t, got.err, "lookback needs a replication key that is a date")
+	if got.last != nil {
 		t.Errorf("the bookmark moved to %s", got.last)
 	}
 	expectMention(t, scenario{bookmark: "5", stream: lookback}.run(t).err, "has the bookmark 5")

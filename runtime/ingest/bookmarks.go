@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
 	"tap/runtime/plan"
@@ -125,7 +125,7 @@ func (s *seeder) parse(planned *plan.Plan) error {
 			tables = append(tables, in.Name.Table)
 		}
 	}
-	parsed, err := singer.ParseState("the state", s.given)
+	parsed, err := protocol.ParseState("the state", s.given)
 	s.byTable, s.warnings = parsed.ByTable(tables)
 	return err
 }

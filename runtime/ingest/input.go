@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/cascade"
 	"tap/runtime/dataflow"
 	"tap/runtime/deadletter"
@@ -164,7 +164,7 @@ func (in *Input) adapt(changes []dataflow.Change) {
 		if !in.Read.PreImage {
 			c.Event.Before = connectors.Record{}
 		} else if c.Event.Before.Names != nil {
-			c.Event.Before = singer.OmitFields(c.Event.Before, in.Stream.Unselected)
+			c.Event.Before = protocol.OmitFields(c.Event.Before, in.Stream.Unselected)
 		}
 		if !in.Read.ChangedOnly || viewed {
 			c.Changed = nil

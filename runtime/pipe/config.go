@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 )
@@ -37,7 +37,7 @@ type Config struct {
 
 // ReadConfig reads and checks a config. Its errors quote no option's value.
 func ReadConfig(path string) (Config, error) {
-	data, err := singer.ReadJSON(path)
+	data, err := protocol.ReadJSON(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the config: %w", err)
 	}

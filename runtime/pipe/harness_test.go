@@ -20,9 +20,9 @@ import (
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
 	"tap/connectors/postgres"
+	"tap/connectors/singer/protocol"
 	"tap/connectors/sqlite"
 	"tap/internal/expect"
-	"tap/internal/singer"
 	"tap/internal/testserver"
 	"tap/runtime/pipe"
 )
@@ -79,7 +79,8 @@ func (d *database) query(query string) string {
 		}
 		expect.NoError(d.t, rows.Scan(into...))
 		for i, cell := range cells {
-			if texts[i] = cell.String; !cell.Valid {
+			texts[i] = cell.String
+			if !cell.Valid {
 				texts[i] = "NULL"
 			}
 		}
@@ -116,11 +117,11 @@ func byKey(key string) string {
 
 func (d *database) syncTo(w io.Writer, stateText string, entries ...string) error {
 	d.t.Helper()
-	state, err := singer.ParseState("state", []byte(stateText))
+	state, err := protocol.ParseState("state", []byte(stateText))
 	expect.NoError(d.t, err)
-	var catalog *singer.Catalog
+	var catalog *protocol.Catalog
 	if entries != nil {
-		catalog, err = singer.ParseCatalog("catalog", []byte(`{"streams": [`+strings.Join(entries, ",")+`]}`))
+		catalog, err = protocol.ParseCatalog("catalog", []byte(`{"streams": [`+strings.Join(entries, ",")+`]}`))
 		expect.NoError(d.t, err)
 	}
 	tap, err := pipe.OpenTap(d.t.Context(), d.environment(), d.config)
@@ -161,7 +162,8 @@ func validate(t *testing.T, text string) run {
 			Schema, Record, Value json.RawMessage
 		}
 		expect.NoError(t, json.Unmarshal([]byte(line), &m))
-		switch last = m.Type; m.Type {
+		last = m.Type
+		switch m.Type {
 		case "SCHEMA":
 			compiler := jsonschema.NewCompiler()
 			compiler.AssertFormat()

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/dataflow"
 	"tap/runtime/ingest"
 	"tap/runtime/masking"
@@ -51,7 +51,7 @@ func (r *logRun) sync(ctx context.Context) error {
 	for _, group := range r.groups {
 		for _, s := range group {
 			r.out.changed[s.ID] = logBookmark{s.place}
-			if err := s.writeSchema(singer.DeletedAtColumn()); err != nil {
+			if err := s.writeSchema(protocol.DeletedAtColumn()); err != nil {
 				return err
 			}
 		}
@@ -106,7 +106,8 @@ func (r *logRun) syncGroup(ctx context.Context, group logGroup) error {
 		if !slices.ContainsFunc(group, func(s *logStream) bool { return !s.place.Loaded }) {
 			return nil
 		}
-		if stale = group.load(ctx); stale != nil && !errors.Is(stale, connectors.ErrSchemaChanged) {
+		stale = group.load(ctx)
+		if stale != nil && !errors.Is(stale, connectors.ErrSchemaChanged) {
 			return stale
 		}
 	}
@@ -263,13 +264,13 @@ func (t *Tap) planLog(ctx context.Context, out *output, streams []*stream, findi
 		}
 	}
 	if hasLog {
-		findings.Add(singer.LogBased, source.CheckLog(ctx, check))
+		findings.Add(protocol.LogBased, source.CheckLog(ctx, check))
 	}
 	return run.sync
 }
 
 func (s *logStream) checkLoggable(hasLog bool) error {
-	const otherwise = "choose " + singer.Incremental + " or " + singer.FullTable
+	const otherwise = "choose " + protocol.Incremental + " or " + protocol.FullTable
 	switch {
 	case !hasLog:
 		return connectors.WithRemedy(errors.New("it is LOG_BASED, and the data source has no change log"), otherwise)
@@ -292,7 +293,7 @@ func (t *Tap) checkCascades(ctx context.Context, table string) error {
 		return err
 	}
 	return connectors.WithRemedy(fmt.Errorf("it is LOG_BASED, and the log leaves out the rows that its foreign key %s changes", keys[0].Name),
-		`use a flow, which follows them; or choose %s; or put "ignore_cascades": true in the config`, singer.FullTable)
+		`use a flow, which follows them; or choose %s; or put "ignore_cascades": true in the config`, protocol.FullTable)
 }
 
 // resume takes the stream back to the schema of its bookmark, if it has one.
@@ -428,12 +429,12 @@ func (s *logStream) follow(change connectors.TableChange) error {
 		}
 	}
 	isNew := func(column connectors.Column) bool { return connectors.ColumnIndex(s.Table.Columns, column.Name) < 0 }
-	if change.Refresh || slices.ContainsFunc(singer.OmitColumns(table.Columns, s.Unselected), isNew) {
+	if change.Refresh || slices.ContainsFunc(protocol.OmitColumns(table.Columns, s.Unselected), isNew) {
 		s.reload()
 	}
 	if change.Refresh {
 		s.log.Warn(s.label() + ": rows may have changed unseen by the log, so the table is read again; any that were removed that way stay at the target")
 	}
 	s.Table, s.place.Schema, s.place.Unselected, s.place.Cursor = table, table, s.Unselected, nil
-	return s.writeSchema(singer.DeletedAtColumn())
+	return s.writeSchema(protocol.DeletedAtColumn())
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
@@ -28,7 +28,7 @@ const bookmarkVersion = 1
 // stream is a selected stream on its way out. Its Table is the schema of the
 // rows being read, which for a log may be a past one.
 type stream struct {
-	singer.Selection
+	protocol.Selection
 	settings graph.Stream
 	source   connectors.Source
 	out      *output
@@ -89,7 +89,7 @@ func (s *stream) wanted() connectors.Table {
 
 func (s *stream) writeSchema(more ...connectors.Column) error {
 	table := s.Table
-	table.Columns = slices.Concat(singer.OmitColumns(table.Columns, s.Unselected), more)
+	table.Columns = slices.Concat(protocol.OmitColumns(table.Columns, s.Unselected), more)
 	if s.ReplicationKey == "" {
 		return s.out.Schema(s.Stream, table)
 	}
@@ -148,7 +148,7 @@ func (s *stream) wire() {
 	selected := &node.Op{
 		ChangedFields: func(changed []string) []string { return changed },
 		NewFunc: node.Stateless(func(_ context.Context, _ *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
-			return append(out, singer.OmitFields(row, s.Unselected)), nil
+			return append(out, protocol.OmitFields(row, s.Unselected)), nil
 		}),
 	}
 	s.dataflow = dataflow.New(dataflow.Strict{})
@@ -184,7 +184,7 @@ func (s *stream) writeRecord(change *dataflow.Change) error {
 	}
 	// A target that does not know deletes stores this as a row.
 	row := connectors.Record{Names: s.Table.Key, Values: change.Key}
-	if before := singer.OmitFields(change.Event.Before, s.Unselected); change.Event.Before.Names != nil && before.CheckReadable(nil) == nil {
+	if before := protocol.OmitFields(change.Event.Before, s.Unselected); change.Event.Before.Names != nil && before.CheckReadable(nil) == nil {
 		row = before
 	}
 	return s.out.Delete(s.Stream, row, cmp.Or(s.committed, time.Now()))

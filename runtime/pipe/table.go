@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 )
 
 // table is a stream on its way in.
@@ -38,10 +38,10 @@ type table struct {
 type origin struct{ line, firstLine int }
 
 func (t *table) failure(at origin, cause error) error {
-	return lineError{t.reader.ErrorAt(singer.Message{Line: at.line, Stream: t.name}, cause), at.firstLine}
+	return lineError{t.reader.ErrorAt(protocol.Message{Line: at.line, Stream: t.name}, cause), at.firstLine}
 }
 
-func (t *table) declare(ctx context.Context, m singer.Message) error {
+func (t *table) declare(ctx context.Context, m protocol.Message) error {
 	if t.schema.Equal(m.Table) {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (t *table) declare(ctx context.Context, m singer.Message) error {
 	return nil
 }
 
-func (t *table) add(m singer.Message) error {
+func (t *table) add(m protocol.Message) error {
 	at := origin{m.Line, m.Line}
 	write := connectors.Write{Key: m.Record.Key(t.schema.Key), Row: t.stamp(m), Op: connectors.OpUpdate}
 	if m.Deleted {
@@ -272,7 +272,7 @@ func versionOf(text string) connectors.Value {
 }
 
 // stamp gives a record with its own version, or else the active one.
-func (t *table) stamp(m singer.Message) connectors.Record {
+func (t *table) stamp(m protocol.Message) connectors.Record {
 	t.versions.sent = t.versions.active
 	if m.Version != "" {
 		t.versions.sent = versionOf(m.Version)
@@ -297,7 +297,7 @@ func (t *table) clearStamps(writes []connectors.Write) {
 
 // activate removes the older rows at once if it follows the version's own. Meltano's
 // SDK sends it first, and then they stay until the input ends, so that the table is not emptied.
-func (t *table) activate(ctx context.Context, m singer.Message) error {
+func (t *table) activate(ctx context.Context, m protocol.Message) error {
 	t.versions.active, t.versions.due = versionOf(m.Version), true
 	if _, prunes := t.sink.(connectors.Pruner); prunes && t.versions.active.IsNull() {
 		return t.failure(origin{m.Line, m.Line}, connectors.WithRemedy(fmt.Errorf("the version %.60q is no integer, so older rows cannot be told from newer ones", m.Version),

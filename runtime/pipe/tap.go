@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/graph"
 	"tap/runtime/incremental"
 )
@@ -49,7 +49,7 @@ func (t *Tap) Close() error { return t.source.Close() }
 
 // Discover writes the catalog.
 func (t *Tap) Discover(ctx context.Context, w io.Writer) error {
-	catalog, err := singer.Discover(ctx, t.source)
+	catalog, err := protocol.Discover(ctx, t.source)
 	if err == nil {
 		_, err = w.Write(catalog)
 	}
@@ -67,7 +67,7 @@ func (t *Tap) Release(ctx context.Context) error {
 // Sync writes the streams that a catalog selects, or with a nil one all. It
 // writes nothing unless every stream passes its checks. From then on it ends,
 // even when it fails, with the state that fits the rows written.
-func (t *Tap) Sync(ctx context.Context, catalog *singer.Catalog, state singer.State, w io.Writer) error {
+func (t *Tap) Sync(ctx context.Context, catalog *protocol.Catalog, state protocol.State, w io.Writer) error {
 	selections, err := t.choose(ctx, catalog)
 	if err != nil {
 		return err
@@ -91,9 +91,9 @@ func (t *Tap) Sync(ctx context.Context, catalog *singer.Catalog, state singer.St
 	return cmp.Or(err, out.writeState())
 }
 
-func (t *Tap) choose(ctx context.Context, catalog *singer.Catalog) ([]singer.Selection, error) {
+func (t *Tap) choose(ctx context.Context, catalog *protocol.Catalog) ([]protocol.Selection, error) {
 	if catalog == nil {
-		return singer.SelectAll(ctx, t.source)
+		return protocol.SelectAll(ctx, t.source)
 	}
 	selections, warnings, err := catalog.Select(ctx, t.source)
 	t.warn(warnings)
@@ -109,7 +109,7 @@ func (t *Tap) warn(warnings []string) {
 // job writes one stream, or all those that are read from the log.
 type job func(context.Context) error
 
-func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selection) (jobs []job, findings connectors.Findings) {
+func (t *Tap) plan(ctx context.Context, out *output, selections []protocol.Selection) (jobs []job, findings connectors.Findings) {
 	var logged []*stream
 	_, keepsOwnPlace := t.source.(connectors.Streamer)
 	usesStartDate := false
@@ -121,15 +121,15 @@ func (t *Tap) plan(ctx context.Context, out *output, selections []singer.Selecti
 		var found connectors.Findings
 		stale := selection.CheckUnselected()
 		switch {
-		case slices.ContainsFunc(selections[:i], func(other singer.Selection) bool { return other.Stream == s.Stream }):
+		case slices.ContainsFunc(selections[:i], func(other protocol.Selection) bool { return other.Stream == s.Stream }):
 			found.Refuse(fmt.Errorf("another selected stream is also named %q", s.Stream))
-		case stale != nil && (keepsOwnPlace || s.Method != singer.LogBased):
+		case stale != nil && (keepsOwnPlace || s.Method != protocol.LogBased):
 			found.Refuse(stale)
 		case keepsOwnPlace:
 			next, found = s.planRelay()
-		case s.Method == singer.LogBased:
+		case s.Method == protocol.LogBased:
 			logged = append(logged, s)
-		case s.Method == singer.Incremental:
+		case s.Method == protocol.Incremental:
 			next, found = s.planIncremental(ctx)
 		default:
 			next, found = s.planFullTable()
@@ -157,7 +157,7 @@ const (
 
 // output is a tap's messages, and the state that fits the rows among them.
 type output struct {
-	*singer.Writer
+	*protocol.Writer
 	// given has the bookmarks that the run began with, by the ids that it writes them under.
 	given map[string]json.RawMessage
 	// changed has bookmarks that replace those, and are marshalled only for a STATE.
@@ -169,8 +169,8 @@ type output struct {
 
 // newOutput keeps the bookmarks of streams that are not selected, and moves one
 // that is under another tap's id to its stream's own.
-func newOutput(w io.Writer, state singer.State, selections []singer.Selection, tables []string) (o *output, warnings []string) {
-	o = &output{Writer: singer.NewWriter(w), given: map[string]json.RawMessage{}, changed: map[string]any{}, statedAt: time.Now()}
+func newOutput(w io.Writer, state protocol.State, selections []protocol.Selection, tables []string) (o *output, warnings []string) {
+	o = &output{Writer: protocol.NewWriter(w), given: map[string]json.RawMessage{}, changed: map[string]any{}, statedAt: time.Now()}
 	others := state
 	others.Bookmarks = maps.Clone(state.Bookmarks)
 	selected := map[string]bool{}
@@ -179,7 +179,7 @@ func newOutput(w io.Writer, state singer.State, selections []singer.Selection, t
 		selected[selection.Table.Name] = true
 	}
 	for id, bookmark := range others.Bookmarks {
-		if table, _ := singer.ResolveStream(id, tables); !selected[table] {
+		if table, _ := protocol.ResolveStream(id, tables); !selected[table] {
 			o.given[id] = bookmark
 		}
 	}
@@ -210,7 +210,7 @@ func (o *output) writeState() error {
 			return err
 		}
 	}
-	state, err := json.Marshal(singer.State{Bookmarks: bookmarks})
+	state, err := json.Marshal(protocol.State{Bookmarks: bookmarks})
 	if err != nil {
 		return err
 	}

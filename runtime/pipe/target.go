@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"tap/connectors"
-	"tap/internal/singer"
+	"tap/connectors/singer/protocol"
 	"tap/runtime/graph"
 )
 
@@ -47,7 +47,7 @@ func (t *Target) Close() error { return t.sink.Close() }
 func (t *Target) Load(ctx context.Context, messages io.Reader, states io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	l := &loader{Target: t, reader: singer.NewReader(messages, "the input", t.log), out: states, byName: map[string]*table{}}
+	l := &loader{Target: t, reader: protocol.NewReader(messages, "the input", t.log), out: states, byName: map[string]*table{}}
 	batches := readBatches(ctx, l.reader)
 	var flushDue <-chan time.Time
 	for {
@@ -76,7 +76,7 @@ func (t *Target) Load(ctx context.Context, messages io.Reader, states io.Writer)
 // loader is one call of Load.
 type loader struct {
 	*Target
-	reader *singer.Reader
+	reader *protocol.Reader
 	out    io.Writer
 	tables []*table
 	byName map[string]*table
@@ -93,7 +93,7 @@ type lineError struct {
 func (e lineError) Unwrap() error { return e.error }
 
 // apply writes the messages' rows. It keeps the last state that comes before any failure.
-func (l *loader) apply(ctx context.Context, messages []singer.Message) error {
+func (l *loader) apply(ctx context.Context, messages []protocol.Message) error {
 	var failures []lineError
 	note := func(err error) {
 		if err != nil {
@@ -111,18 +111,18 @@ func (l *loader) apply(ctx context.Context, messages []singer.Message) error {
 	var err error
 	if failures != nil {
 		first := slices.MinFunc(failures, func(a, b lineError) int { return cmp.Compare(a.safeBefore, b.safeBefore) })
-		messages, err = slices.DeleteFunc(messages, func(m singer.Message) bool { return m.Line >= first.safeBefore }), first
+		messages, err = slices.DeleteFunc(messages, func(m protocol.Message) bool { return m.Line >= first.safeBefore }), first
 	}
 	for _, m := range messages {
-		if m.Type == singer.TypeState {
+		if m.Type == protocol.TypeState {
 			l.state = m.State
 		}
 	}
 	return err
 }
 
-func (l *loader) take(ctx context.Context, m singer.Message) error {
-	if m.Type == singer.TypeState {
+func (l *loader) take(ctx context.Context, m protocol.Message) error {
+	if m.Type == protocol.TypeState {
 		return nil
 	}
 	t := l.byName[m.Stream]
@@ -131,9 +131,9 @@ func (l *loader) take(ctx context.Context, m singer.Message) error {
 		l.tables, l.byName[m.Stream] = append(l.tables, t), t
 	}
 	switch m.Type {
-	case singer.TypeSchema:
+	case protocol.TypeSchema:
 		return t.declare(ctx, m)
-	case singer.TypeRecord:
+	case protocol.TypeRecord:
 		return t.add(m)
 	default:
 		return t.activate(ctx, m)
@@ -185,18 +185,18 @@ const (
 
 // batch is a run of messages. The last has the error that ended the input, which may be io.EOF.
 type batch struct {
-	messages []singer.Message
+	messages []protocol.Message
 	bytes    int
 	err      error
 }
 
 type arrival struct {
-	message singer.Message
+	message protocol.Message
 	err     error
 }
 
 // readBatches gathers one batch while the one before is written, and no more.
-func readBatches(ctx context.Context, reader *singer.Reader) <-chan batch {
+func readBatches(ctx context.Context, reader *protocol.Reader) <-chan batch {
 	arrivals, batches := make(chan arrival), make(chan batch)
 	go func() {
 		for {
@@ -238,9 +238,9 @@ func gather(ctx context.Context, arrivals <-chan arrival) (b batch) {
 	return b
 }
 
-func sizeOf(m singer.Message) int {
+func sizeOf(m protocol.Message) int {
 	const columnBytes = 200
-	if m.Type == singer.TypeSchema {
+	if m.Type == protocol.TypeSchema {
 		return columnBytes * len(m.Table.Columns)
 	}
 	return m.Record.Size() + len(m.State)

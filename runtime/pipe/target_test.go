@@ -69,7 +69,8 @@ func TestAFaultNamesItsLineAndHoldsBackEveryLaterState(t *testing.T) {
 	} {
 		target.exec("DELETE FROM t")
 		printed, err := target.tryLoad(schema("t", `"id"`, idAndName), schema("log", "", idAndName), record("t", `"id": 1, "name": "a"`), state(1), line, state(2))
-		if expect.Error(t, err, cause); printed != `{"n":1}` {
+		expect.Error(t, err, cause)
+		if printed != `{"n":1}` {
 			t.Errorf("%s: it printed %q", line, printed)
 		}
 		target.expect("SELECT * FROM t", "1,a")
@@ -80,7 +81,8 @@ func TestAStateIsNotPrintedForARowThatARejectedOneReplaced(t *testing.T) {
 	target := newDatabase(t, "mysql")
 	target.exec("CREATE TABLE t (id BIGINT PRIMARY KEY, name VARCHAR(3))")
 	printed, err := target.tryLoad(schema("t", `"id"`, idAndName), record("t", `"id": 1, "name": "a"`), state(1), record("t", `"id": 1, "name": "too long"`))
-	if expect.Error(t, err, "line 4"); printed != "" {
+	expect.Error(t, err, "line 4")
+	if printed != "" {
 		target.expect("SELECT * FROM t", "1,a")
 	}
 }
@@ -98,7 +100,8 @@ func TestAStateComesBackWhileTheInputIsOpenAndAfterItsRows(t *testing.T) {
 	fmt.Fprintln(tap, schema("t", `"id"`, idAndName))
 	for n := 1; n <= 2; n++ {
 		fmt.Fprintf(tap, "%s\n%s\n", record("t", fmt.Sprintf(`"id": %d`, n)), state(n))
-		if printed.Scan(); printed.Text() != fmt.Sprintf(`{"n":%d}`, n) {
+		printed.Scan()
+		if printed.Text() != fmt.Sprintf(`{"n":%d}`, n) {
 			t.Fatalf("it printed %q", printed.Text())
 		}
 		target.expect("SELECT count(*) FROM t", fmt.Sprint(n))

@@ -284,7 +284,8 @@ func (j *joinTrial) follow(chain string) {
 		Flow: flow.Flow, Dir: j.path("verify"), Connect: flow.Connect, Ledger: flow.Ledger, Views: views, Progress: progress.NewBoard(io.Discard),
 	})
 	j.must(err)
-	if j.must(check.Close()); check.Report.Differences+check.Report.Unjudged > 0 {
+	j.must(check.Close())
+	if check.Report.Differences+check.Report.Unjudged > 0 {
 		j.Errorf("verify found %+v", check.Report)
 	}
 }

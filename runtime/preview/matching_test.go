@@ -67,7 +67,8 @@ func (f *liveFlow) holds(query, want string) {
 	f.Helper()
 	f.wait()
 	var got sql.NullString
-	if f.must(f.shop.QueryRow(query).Scan(&got)); got.String != want {
+	f.must(f.shop.QueryRow(query).Scan(&got))
+	if got.String != want {
 		f.Errorf("%s gives %q, want %q", query, got.String, want)
 	}
 }

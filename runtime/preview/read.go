@@ -193,7 +193,8 @@ func parseKey(text string, fields []string, zone *time.Location) []connectors.Co
 	if len(fields) > 1 {
 		list := csv.NewReader(strings.NewReader(text))
 		list.LazyQuotes, list.TrimLeadingSpace = true, true
-		if parts, _ = list.Read(); len(parts) != len(fields) {
+		parts, _ = list.Read()
+		if len(parts) != len(fields) {
 			return nil
 		}
 	}

@@ -40,7 +40,8 @@ func (r *rig) agreesWithARun(chain string) {
 		text, err := os.ReadFile(r.path("out/" + strings.TrimPrefix(table.Name, "Out.") + ".jsonl"))
 		r.must(err)
 		written := strings.Split(strings.TrimSpace(string(text)), "\n")
-		if slices.Sort(written); !slices.Equal(lines(table), written) || !table.All {
+		slices.Sort(written)
+		if !slices.Equal(lines(table), written) || !table.All {
 			r.Errorf("%s (all: %t) previews as\n%s\nand runs as\n%s", table.Name, table.All, strings.Join(lines(table), "\n"), text)
 		}
 		some := lines(part.Tables[i])

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/connectors/rowtext"
 	"tap/internal/canvas"
-	"tap/internal/rowtext"
 )
 
 const margin = "   "
@@ -43,7 +43,7 @@ func (t *Table) text(width int) string {
 	default:
 		heading += " for " + t.Name
 	}
-	heading = rowtext.Printable(heading)
+	heading = canvas.Printable(heading)
 	if len(rows) == 0 && t.Read > 0 {
 		heading += fmt.Sprintf("\n%s read and dropped; --steps shows why", canvas.Count(int64(t.Read), "source row"))
 	}
@@ -51,11 +51,11 @@ func (t *Table) text(width int) string {
 }
 
 func (t Trace) text(width int) string {
-	lines := []string{rowtext.Printable(fmt.Sprintf("1. read_from %s, %s", t.Table, t.Key))}
+	lines := []string{canvas.Printable(fmt.Sprintf("1. read_from %s, %s", t.Table, t.Key))}
 	lines = append(lines, rowtext.Field(margin, "", t.Row, width))
 	for i, step := range t.Steps {
 		heading := strings.Join(strings.Fields(fmt.Sprintf("%d. %s %s", i+2, step.Node, step.Detail)), " ")
-		lines = append(append(lines, rowtext.Cut(rowtext.Printable(heading), width)), step.lines(width)...)
+		lines = append(append(lines, rowtext.Cut(canvas.Printable(heading), width)), step.lines(width)...)
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
@@ -63,7 +63,7 @@ func (t Trace) text(width int) string {
 func (s TracedStep) lines(width int) (lines []string) {
 	say := func(format string, args ...any) {
 		for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
-			lines = append(lines, margin+rowtext.Fill(rowtext.Printable(line), len(margin), width))
+			lines = append(lines, margin+rowtext.Fill(canvas.Printable(line), len(margin), width))
 		}
 	}
 	switch {
@@ -91,16 +91,16 @@ func (s TracedStep) lines(width int) (lines []string) {
 		}
 	}
 	if removed != nil {
-		lines = append(lines, margin+"- "+rowtext.Fill(rowtext.Printable(strings.Join(removed, ", ")), len(margin)+2, width))
+		lines = append(lines, margin+"- "+rowtext.Fill(canvas.Printable(strings.Join(removed, ", ")), len(margin)+2, width))
 	}
 	return lines
 }
 
 func (c Change) text(width int) string {
-	path := rowtext.Printable(c.Path)
+	path := canvas.Printable(c.Path)
 	switch {
 	case c.From != "":
-		return rowtext.Cut(fmt.Sprintf("%s~ %s is now %s", margin, rowtext.Printable(c.From), path), width)
+		return rowtext.Cut(fmt.Sprintf("%s~ %s is now %s", margin, canvas.Printable(c.From), path), width)
 	case c.Before == nil:
 		return rowtext.Field(margin, "+ "+path+": ", *c.After, width)
 	}

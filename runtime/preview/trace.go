@@ -109,7 +109,8 @@ func (r *route) traceStep(m moment, in node.Row, place, next int) TracedStep {
 	out := m.rows[next].Record
 	if o := m.stage.outlet; o != nil {
 		var written bool
-		if out, written, _ = o.table.admit(in); !written { // an error would have been the moment's fault
+		out, written, _ = o.table.admit(in)
+		if !written { // an error would have been the moment's fault
 			return TracedStep{Node: traced.Node, Detail: traced.Detail, Dropped: "it stands for an empty array, and so has no key"}
 		}
 		traced.Key = out.Key(o.table.Key).Describe(o.table.Key)

@@ -58,7 +58,8 @@ func TestAnOwnerThatLeavesNoLastWordIsInError(t *testing.T) {
 	}
 	exit(control.StatusRunning)
 	seen, err := dir.observe(t.Context())
-	if expect.NoError(t, err); seen.Status.Status != control.StatusError || seen.PID != 0 {
+	expect.NoError(t, err)
+	if seen.Status.Status != control.StatusError || seen.PID != 0 {
 		t.Errorf("saw %+v", seen)
 	}
 }
@@ -71,7 +72,8 @@ func TestAnOwnerThatDoesNotAnswerNeverLooksHealthy(t *testing.T) {
 	defer frozen.lock.Close()
 	defer frozen.listener.Close()
 	seen, err := dir.observe(t.Context())
-	if expect.NoError(t, err); seen.Phase != control.PhaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
+	expect.NoError(t, err)
+	if seen.Phase != control.PhaseUnresponsive || !strings.Contains(seen.Error, "kill -9") {
 		t.Errorf("saw %+v", seen)
 	}
 }

@@ -103,7 +103,8 @@ func TestUntrustedCertificateIsNotRetried(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	_, err := apply(t, enhanced(t, `return rest.get(record.url)`, nil), record("url", connectors.Text(server.URL)))
-	if expect.Error(t, err, "certificate"); connectors.IsTransient(err) {
+	expect.Error(t, err, "certificate")
+	if connectors.IsTransient(err) {
 		t.Errorf("%v is transient", err)
 	}
 }
@@ -168,7 +169,8 @@ func TestExecuteQueryFailures(t *testing.T) {
 		{`ScriptExecutorsManager.getScriptExecutor("Other").executeQuery({sql: "q"})`, nil, "Other: no such data source"},
 	} {
 		_, err := apply(t, enhanced(t, "return "+c.code, c.conn), connectors.Record{})
-		if expect.Error(t, err, c.want); connectors.IsTransient(err) {
+		expect.Error(t, err, c.want)
+		if connectors.IsTransient(err) {
 			t.Errorf("%v is transient", err)
 		}
 	}
@@ -177,7 +179,8 @@ func TestExecuteQueryFailures(t *testing.T) {
 func TestTransientQueryErrorCannotBeCaught(t *testing.T) {
 	lost := answering(nil, connectors.Transient(errors.New("connection lost")))
 	_, err := apply(t, enhanced(t, `try { `+shop+`.executeQuery({sql: "q"}) } catch (e) {} return record`, lost), connectors.Record{})
-	if expect.Error(t, err, "Shop: connection lost"); !connectors.IsTransient(err) {
+	expect.Error(t, err, "Shop: connection lost")
+	if !connectors.IsTransient(err) {
 		t.Errorf("%v is not transient", err)
 	}
 }

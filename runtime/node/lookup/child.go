@@ -168,7 +168,8 @@ func (c *Cache) matches(txn *state.Txn, of *child, joinKey string) []connectors.
 	if cached {
 		return matches
 	}
-	if matches, cached = c.older[key]; !cached {
+	matches, cached = c.older[key]
+	if !cached {
 		matches = of.matches(txn, joinKey)
 	}
 	if c.recent == nil || c.recentBytes > generationBytes {

@@ -235,7 +235,8 @@ func (l Lookup) embed(record connectors.Record, path string, paths []string, key
 			continue
 		}
 		var single bool
-		if key[i], single = node.GetSingle(record, parentPath); !single {
+		key[i], single = node.GetSingle(record, parentPath)
+		if !single {
 			return record, errCrossesArray(l.parentPaths[i])
 		}
 		paths[i] = ""
@@ -294,7 +295,8 @@ func (l Lookup) childEntry(forms *forms, row connectors.Record) (joinKey string,
 	key := make(connectors.Key, len(l.childPaths))
 	for i, path := range l.childPaths {
 		var single bool
-		if key[i], single = node.GetSingle(row, path); !single {
+		key[i], single = node.GetSingle(row, path)
+		if !single {
 			return "", row, connectors.WithRemedy(fmt.Errorf("%s is inside an array, so it has many values", path), "join on a field that each child has once")
 		}
 	}

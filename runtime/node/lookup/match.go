@@ -112,7 +112,8 @@ func (f *forms) fold(folders []connectors.Folder, key connectors.Key) (connector
 	folded := make(connectors.Key, len(key))
 	for i, v := range key {
 		var done bool
-		if folded[i], done = folders[i].Try(v); !done {
+		folded[i], done = folders[i].Try(v)
+		if !done {
 			folded[i] = f.recall(foldedText{&folders[i], v.Text()})
 		}
 	}

@@ -223,7 +223,8 @@ func (c *compiler) chooseEqual(subject *expr, whens, results []*expr) *expr {
 		v, err := subject.eval(row)
 		for i := 0; err == nil && i < len(whens); i++ {
 			var t truth
-			if t, err = (pair{subject, whens[i]}).matches(equal, v, row); t == isTrue {
+			t, err = (pair{subject, whens[i]}).matches(equal, v, row)
+			if t == isTrue {
 				return results[i].evalAs(class, row)
 			}
 		}

@@ -485,7 +485,8 @@ type field struct {
 // findColumn tries the field's own position first.
 func findColumn(columns []connectors.Column, name string, position int) *connectors.Column {
 	if position >= len(columns) || columns[position].Name != name {
-		if position = connectors.ColumnIndex(columns, name); position < 0 {
+		position = connectors.ColumnIndex(columns, name)
+		if position < 0 {
 			return nil
 		}
 	}
