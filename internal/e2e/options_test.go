@@ -77,6 +77,7 @@ func TestAnArchiveKeepsARowThatCameAndWentWithinOneBatch(t *testing.T) {
 func TestAValueThatDoesNotFitItsColumnIsARowError(t *testing.T) {
 	t.Parallel()
 	s, source, target := pair(t, "mongodb", "mysql")
+	target.exec("CREATE TABLE t (_id BIGINT PRIMARY KEY, n BIGINT)") // a column that tap made would widen
 	source.command(`{"insert": "t", "documents": [{"_id": 1, "n": 5}]}`)
 	s.eval(`Flow("f").read_from("Shop.t").write_to("Views.t").save().start().wait_synced()`)
 	source.command(`{"insert": "t", "documents": [{"_id": 2, "n": {"$numberLong": "9007199254740993"}}, {"_id": 3, "n": 1.5}]}`)

@@ -61,7 +61,7 @@ func newRig(t *testing.T) *rig {
 	r.must(err)
 	r.control = control.New(h, local.New(h, ""))
 	r.session = flowdsl.NewSession(r.control, flowdsl.Options{})
-	r.shop, err = sql.Open("sqlite", r.path("shop.db")+"?_pragma=synchronous(off)")
+	r.shop, err = sql.Open("sqlite", r.path("shop.db")+"?_pragma=synchronous(off)&_pragma=busy_timeout(60000)")
 	r.must(err)
 	t.Cleanup(func() { _ = r.shop.Close() })
 	r.exec(shopSchema)
