@@ -26,6 +26,8 @@ func TestATargetKeyThatChangesToAnEqualOneKeepsOneRow(t *testing.T) {
 				target.expectDocuments("t", document(1, 1), document(4, 2), document(5, 3))
 			} else if to == "postgres" {
 				target.expectSpelled("SELECT k::text FROM t ORDER BY id", "{1.00}", "{2.00}", "{3.00}")
+			} else if to == "mysql" { // which gives equal keys one spelling
+				target.expectSpelled("SELECT k FROM t ORDER BY id", "[1]", "[2]", "[3]")
 			} else {
 				target.expectSpelled("SELECT k FROM t ORDER BY id", "[1.00]", "[2.00]", "[3.00]")
 			}
