@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 
+	"tap/connectors"
 	"tap/internal/poll"
 	"tap/repl/demo"
 )
@@ -76,7 +77,10 @@ func (t steadyTraffic) someOrders() []int {
 func (t steadyTraffic) measure(places []int) sample {
 	ctx, cancel := context.WithTimeout(t.Context(), poll.Deadline)
 	defer cancel()
-	onlyKeys := mongo.Pipeline{{{Key: "$project", Value: bson.M{"documentKey": 1}}}}
+	onlyKeys := mongo.Pipeline{
+		{{Key: "$match", Value: bson.M{"ns.coll": bson.M{"$ne": connectors.LeaseTable}}}},
+		{{Key: "$project", Value: bson.M{"documentKey": 1}}},
+	}
 	stream, err := t.mongodb().DB.Watch(ctx, onlyKeys, options.ChangeStream().SetMaxAwaitTime(time.Second))
 	t.must(err)
 	defer stream.Close(ctx)
