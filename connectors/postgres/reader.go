@@ -29,15 +29,8 @@ func (r *reader) Zone() *time.Location { return r.zone }
 // countExactlyBelow is the estimate under which a count is cheap enough to take.
 const countExactlyBelow = 200_000
 
-func (r *reader) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (next connectors.Cursor, err error) {
-	err = sqlsource.ReadAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) (err error) {
-		next, err = r.scan(ctx, request, emit)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return next, nil
+func (r *reader) Scan(ctx context.Context, request connectors.ScanRequest, emit func([]connectors.Record) error) (connectors.Cursor, error) {
+	return sqlsource.ScanAhead(ctx, request, emit, r.scan)
 }
 
 func (r *reader) scan(ctx context.Context, request connectors.ScanRequest, emit sqlsource.Emit) (next connectors.Cursor, err error) {

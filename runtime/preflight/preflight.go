@@ -103,7 +103,7 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 	spec := target.Spec()
 	spec.Recreate, spec.Clear = target.Write.Existing == graph.CleanTable, target.Write.Existing == graph.CleanData
 	var findings connectors.Findings
-	if _, appends := sink.(connectors.AppendOnlySink); appends && target.Plain && c.sendsDetectedDeletes(target) {
+	if _, appends := sink.(connectors.AppendOnlySink); appends && target.Plain && sendsDetectedDeletes(target) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("under full_sync(), rows are only added to %s, so it cannot take the deletes that detect_deletes finds", target.Name),
 			"leave out full_sync() to write a change log, or leave out the replication key to write the table whole"))
 	}
@@ -111,10 +111,8 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 	return findings
 }
 
-func (c *checker) sendsDetectedDeletes(target *plan.Target) bool {
-	return target.Write.OnDelete != graph.OnDeleteIgnore && slices.ContainsFunc(c.plan.Routes, func(route *plan.Route) bool {
-		return route.Root.Stream.DetectDeletes && slices.ContainsFunc(route.Stages, func(stage plan.Stage) bool { return stage.Target == target })
-	})
+func sendsDetectedDeletes(target *plan.Target) bool {
+	return target.Write.OnDelete != graph.OnDeleteIgnore && slices.ContainsFunc(target.Roots, func(root plan.Input) bool { return root.Stream.DetectDeletes })
 }
 
 // warnOfIdleOptions names the settings that the flow's sync type gives nothing to do.

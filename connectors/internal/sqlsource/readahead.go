@@ -28,6 +28,18 @@ func ReadAhead(ctx context.Context, emit Emit, read Read) error {
 	return relay(ctx, emit, read, false)
 }
 
+// ScanAhead is [ReadAhead] for one chunk of a scan. It gives no cursor after an error.
+func ScanAhead(ctx context.Context, request connectors.ScanRequest, emit Emit, scan func(context.Context, connectors.ScanRequest, Emit) (connectors.Cursor, error)) (next connectors.Cursor, err error) {
+	err = ReadAhead(ctx, emit, func(ctx context.Context, emit Emit) (err error) {
+		next, err = scan(ctx, request, emit)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
 // ReadFirst is [ReadAhead] for a read that could block emit, which therefore waits until read has ended.
 func ReadFirst(ctx context.Context, emit Emit, read Read) error {
 	return relay(ctx, emit, read, true)
