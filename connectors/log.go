@@ -63,6 +63,10 @@ type LogRequest struct {
 	Consumer string
 	From     Position
 	Tables   []LogTable
+	// EveryVersion asks for each transaction in batches of its own, with its
+	// [LogBatch.Transaction], and for every row as that transaction left it. CheckLog
+	// then warns of the versions that the log may not give, and says what would mend that.
+	EveryVersion bool
 }
 
 // LogTable is one table that a log follows.
@@ -74,8 +78,8 @@ type LogTable struct {
 	// Before and Changed ask for those fields of a [Change].
 	Before  bool
 	Changed bool
-	// Deleted asks for a delete's Before, where the log happens to hold the whole row.
-	Deleted bool
+	// Deleted asks for a delete's Before, where the log happens to hold the whole row, and Updated for an update's.
+	Deleted, Updated bool
 	// Edits asks a [Cascader] for the table's [LogBatch.Edits].
 	Edits bool
 }
@@ -86,14 +90,15 @@ type Log interface {
 	// Read waits until there are changes or the position has moved, and returns
 	// what is at hand, in commit order: at most maxChanges, though both halves of
 	// a key change stay together, and about MaxBatchBytes. It never waits to fill
-	// a batch. After an error the log is only closed.
+	// a batch. One that follows a Partial batch ends with that transaction at the
+	// latest. After an error the log is only closed.
 	Read(ctx context.Context, maxChanges int) (LogBatch, error)
 	// Head marks the present end of the log. Read soon returns a position that
 	// covers the mark, even if nothing more is written, unless From or the last
 	// position returned already does.
 	Head(ctx context.Context) (Position, error)
-	// Covers reports whether all that was committed before a mark from Head has
-	// been delivered by the time of position.
+	// Covers reports whether all that was committed before a mark has been delivered
+	// by the time of position. A mark is from Head, a ReadAt, or an earlier Position.
 	Covers(position, mark Position) bool
 	// Ack says that the consumer will never resume from before position.
 	Ack(ctx context.Context, position Position) error
@@ -110,6 +115,14 @@ type LogBatch struct {
 	Position Position
 	// Committed is when the last change was committed, or zero if unknown.
 	Committed time.Time
+	// Partial means that some changes of a transaction have been delivered, and
+	// that more may follow. Read soon returns its end, even if that has no change.
+	Partial bool
+	// ReadAt is nil unless a change is [Change.Reread]. It is a mark that no commit which
+	// those reads saw is later than, and Read soon returns a position that covers it.
+	ReadAt Position
+	// Transaction names that of the changes, as the server's own tools do. It is set where [LogRequest.EveryVersion] asks.
+	Transaction string
 }
 
 // Op is what happened to a row.
@@ -124,7 +137,8 @@ const (
 )
 
 // Change is a whole row or a delete. A change of key is a delete followed by an
-// insert. Row may be newer than the change, where it had to be read again.
+// insert. Row may be newer than the change: it is then Reread, or else as of the end of
+// a transaction that is no later than that of the batch's last change.
 type Change struct {
 	Table string
 	Op    Op
@@ -135,6 +149,10 @@ type Change struct {
 	// Changed names the top-level fields that an update set or removed, where
 	// asked for. Nil means all of them.
 	Changed []string
+	// Reread means that the log did not hold the row, so that it, or its absence, was read from the table.
+	Reread bool
+	// Unchanged, unless nil, names the only fields that were read. The change left them as they were.
+	Unchanged []string
 }
 
 // TableChange is DDL on a followed table.

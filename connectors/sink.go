@@ -8,6 +8,17 @@ import (
 // DeletedAtField is the instant that [TargetSpec.MarkDeleted] sets.
 const DeletedAtField = "_deleted_at"
 
+// The fields of a [TargetSpec.Journal]: the first two for versions, and the rest for changes.
+const (
+	ValidFromField   = "_valid_from"
+	ValidToField     = "_valid_to"
+	OpField          = "_op"
+	CommittedAtField = "_committed_at"
+	TransactionField = "_transaction"
+	SequenceField    = "_sequence"
+	BeforeField      = "_before"
+)
+
 // Sink is a data source whose tables can be written. All else that it can do is
 // an optional interface, and the functions of this file stand in for those it lacks.
 type Sink interface {
@@ -83,6 +94,11 @@ type TargetSpec struct {
 	Plain bool
 	// Partial means that updates come with [Write.Only].
 	Partial bool
+	// Journal means that the table records versions or changes, in the order of its
+	// key's last field. A row is only ever added, repeated, or given its ValidToField.
+	Journal bool
+	// Atomic asks a check whether the server can take a [Transactor]'s transactions.
+	Atomic bool
 	// Recreate tells a check that the existing table will be dropped first, and
 	// Clear that it will be emptied.
 	Recreate, Clear bool
@@ -145,12 +161,6 @@ type WideningTarget interface {
 	// Widen makes one of those changes, while no Write is under way. Each stored
 	// value becomes what a Write of it would now store. A crash leaves the old column or the new.
 	Widen(ctx context.Context, wider Column) error
-}
-
-// ReferringTarget is a table that may have foreign keys.
-type ReferringTarget interface {
-	// RefersToItself reports whether a row may need an earlier row of the table to be there.
-	RefersToItself() bool
 }
 
 // ColumnChange adds a column when From is empty, drops one when To has no name,

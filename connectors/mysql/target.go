@@ -22,7 +22,6 @@ type target struct {
 
 var _ interface {
 	connectors.TabularTarget
-	connectors.ReferringTarget
 	connectors.KeyLister
 	connectors.Memoizer
 	connectors.WideningTarget

@@ -20,11 +20,10 @@ type target struct {
 }
 
 var (
-	_ connectors.TabularTarget   = (*target)(nil)
-	_ connectors.ReferringTarget = (*target)(nil)
-	_ connectors.KeyLister       = (*target)(nil)
-	_ connectors.Memoizer        = (*target)(nil)
-	_ connectors.WideningTarget  = (*target)(nil)
+	_ connectors.TabularTarget  = (*target)(nil)
+	_ connectors.KeyLister      = (*target)(nil)
+	_ connectors.Memoizer       = (*target)(nil)
+	_ connectors.WideningTarget = (*target)(nil)
 )
 
 func newTarget(db *pool, schema *targetSchema, layout *targetLayout) *target {

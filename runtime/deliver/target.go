@@ -254,8 +254,7 @@ func (t *Target) awaitsPass(ctx context.Context) bool {
 
 // needsOrder reports whether a load must reach the table in the source's order.
 func (t *Target) needsOrder() bool {
-	referring, ok := t.handle.(connectors.ReferringTarget)
-	return t.appends != nil || ok && referring.RefersToItself()
+	return t.appends != nil || slices.Contains(connectors.ConstraintsOf(t.handle).Parents, t.Name.Table)
 }
 
 func (t *Target) openTable(ctx context.Context) error {

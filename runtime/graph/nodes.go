@@ -141,10 +141,13 @@ type ReadTuning struct {
 type Write struct {
 	DataSource string `json:"data_source"`
 	// Tables pairs in order with the source's tables. Empty keeps their names.
-	Tables   []string    `json:"tables,omitempty"`
-	Key      []string    `json:"pk,omitempty"`
-	OnDelete OnDelete    `json:"on_delete,omitempty"`
-	Shared   bool        `json:"shared,omitempty"`
+	Tables   []string  `json:"tables,omitempty"`
+	Key      []string  `json:"pk,omitempty"`
+	OnDelete OnDelete  `json:"on_delete,omitempty"`
+	Shared   bool      `json:"shared,omitempty"`
+	Mode     WriteMode `json:"mode,omitempty"`
+	// Atomic asks a target that does not do so by default to take whole transactions.
+	Atomic   bool        `json:"atomic,omitempty"`
 	Existing Existing    `json:"existing,omitempty"`
 	Tuning   WriteTuning `json:"tuning,omitzero"`
 }
@@ -156,6 +159,16 @@ type WriteTuning struct {
 	Batch       int `json:"write_batch,omitempty"`
 	WaitMillis  int `json:"write_wait,omitempty"`
 }
+
+// WriteMode says what the rows of a target stand for.
+type WriteMode string
+
+// The choices of mode. The last two make the target a journal.
+const (
+	ModeCurrent WriteMode = ""
+	ModeHistory WriteMode = "history"
+	ModeChanges WriteMode = "changes"
+)
 
 // OnDelete says what becomes of a target row that is no longer produced.
 type OnDelete string
