@@ -117,6 +117,7 @@ type LogBatch struct {
 	Committed time.Time
 	// Partial means that some changes of a transaction have been delivered, and
 	// that more may follow. Read soon returns its end, even if that has no change.
+	// A log that cannot tell transactions apart takes all that it has yet to read for one.
 	Partial bool
 	// ReadAt is nil unless a change is [Change.Reread]. It is a mark that no commit which
 	// those reads saw is later than, and Read soon returns a position that covers it.

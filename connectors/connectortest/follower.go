@@ -3,6 +3,7 @@ package connectortest
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 
 	"tap/connectors"
@@ -15,10 +16,11 @@ type Follower struct {
 	T   testing.TB
 	Ctx context.Context
 	// Source is asked at each opening, since a test may have connected anew.
-	Source   func() connectors.LogSource
-	Consumer string
-	Position connectors.Position
-	Tables   []connectors.LogTable
+	Source       func() connectors.LogSource
+	Consumer     string
+	Position     connectors.Position
+	Tables       []connectors.LogTable
+	EveryVersion bool
 	// SpellChange and SpellAltered give the lines of Told.
 	SpellChange  func(connectors.Change) string
 	SpellAltered func(before connectors.Table, change connectors.TableChange) string
@@ -28,6 +30,8 @@ type Follower struct {
 	// Changes has every change that was read, and Told describes all since the last Expect.
 	Changes []connectors.Change
 	Told    []string
+	// Last is the latest batch.
+	Last connectors.LogBatch
 }
 
 // Stop closes the log. The next read opens it again.
@@ -41,7 +45,7 @@ func (f *Follower) Stop() {
 // Open opens the log, unless it is open.
 func (f *Follower) Open() (err error) {
 	if f.Log == nil {
-		f.Log, err = f.Source().OpenLog(f.Ctx, connectors.LogRequest{Consumer: f.Consumer, From: f.Position, Tables: f.Tables})
+		f.Log, err = f.Source().OpenLog(f.Ctx, connectors.LogRequest{Consumer: f.Consumer, From: f.Position, Tables: f.Tables, EveryVersion: f.EveryVersion})
 	}
 	return err
 }
@@ -55,6 +59,8 @@ func (f *Follower) Read(maxChanges int) error {
 	if err != nil {
 		return err
 	}
+	checkRereads(f.T, batch)
+	f.Last = batch
 	f.Position, f.Changes = batch.Position, append(f.Changes, batch.Changes...)
 	for _, change := range batch.Changes {
 		f.Told = append(f.Told, f.SpellChange(change))
@@ -79,6 +85,33 @@ func (f *Follower) CatchUp() error {
 		err = f.Read(1000)
 	}
 	return err
+}
+
+// Rereads tells of each change so far whether it is "logged", "reread", or reread in only some fields, which it lists.
+func (f *Follower) Rereads() string {
+	words := make([]string, len(f.Changes))
+	for i, change := range f.Changes {
+		switch {
+		case change.Unchanged != nil:
+			words[i] = strings.Join(change.Unchanged, "+")
+		case change.Reread:
+			words[i] = "reread"
+		default:
+			words[i] = "logged"
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// ReachReadAt reads a batch with rereads, and on until its ReadAt is covered, without asking for the head.
+func (f *Follower) ReachReadAt() {
+	f.T.Helper()
+	for f.Last.ReadAt = nil; f.Last.ReadAt == nil; {
+		expect.NoError(f.T, f.Read(1))
+	}
+	for mark := f.Last.ReadAt; !f.Log.Covers(f.Position, mark); {
+		expect.NoError(f.T, f.Read(1))
+	}
 }
 
 // Expect catches up, and compares all that the log has told since the last call.

@@ -6,14 +6,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 )
 
 type logFixture struct {
 	*fixture
-	source   connectors.LogSource
-	consumer string
+	source       connectors.LogSource
+	consumer     string
+	everyVersion bool
 }
 
 func newLogFixture(f *fixture) logFixture {
@@ -23,7 +26,7 @@ func newLogFixture(f *fixture) logFixture {
 			f.Errorf("Release: %v", err)
 		}
 	})
-	return logFixture{f, source, consumer}
+	return logFixture{fixture: f, source: source, consumer: consumer}
 }
 
 func (f logFixture) capture(tables ...connectors.Table) connectors.Position {
@@ -47,7 +50,7 @@ func (f logFixture) follow(tables ...connectors.Table) *logReader {
 
 func (f logFixture) open(from connectors.Position, tables ...connectors.LogTable) *logReader {
 	f.Helper()
-	log, err := f.source.OpenLog(f.ctx, connectors.LogRequest{Consumer: f.consumer, From: from, Tables: tables})
+	log, err := f.source.OpenLog(f.ctx, connectors.LogRequest{Consumer: f.consumer, From: from, Tables: tables, EveryVersion: f.everyVersion})
 	f.must(err)
 	reader := &logReader{Log: log, f: f.fixture, position: from, steps: []step{{position: from}}}
 	reader.close = sync.OnceFunc(func() {
@@ -66,6 +69,7 @@ type logReader struct {
 	close    func()
 	position connectors.Position
 	steps    []step
+	batches  []connectors.LogBatch
 }
 
 // step is a position, and how many changes came before it.
@@ -95,6 +99,8 @@ func (r *logReader) readTo(mark connectors.Position, maxChanges int) []connector
 		if len(batch.Altered) > 0 {
 			r.f.Errorf("no table was altered, but the log says %+v", batch.Altered)
 		}
+		checkRereads(r.f, batch)
+		r.batches = append(r.batches, batch)
 		changes, r.position = append(changes, batch.Changes...), batch.Position
 		// Traffic elsewhere on a shared server can give any number of empty batches.
 		if n > 0 {
@@ -102,6 +108,19 @@ func (r *logReader) readTo(mark connectors.Position, maxChanges int) []connector
 		}
 	}
 	return changes
+}
+
+// checkRereads checks what holds for every batch.
+func checkRereads(t testing.TB, batch connectors.LogBatch) {
+	t.Helper()
+	if logbatch.HasReread(batch.Changes) != (batch.ReadAt != nil) {
+		t.Errorf("ReadAt is %q, for the changes %.500v", batch.ReadAt, batch.Changes)
+	}
+	for _, change := range batch.Changes {
+		if change.Unchanged != nil && (!change.Reread || change.Op != connectors.OpUpdate) {
+			t.Errorf("only an update that was read again has Unchanged, not %.500v", change)
+		}
+	}
 }
 
 func inserts(table string, rows ...connectors.Record) []connectors.Change {

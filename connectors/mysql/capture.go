@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/mysql/internal/column"
 )
 
@@ -42,7 +43,8 @@ func (src *logSource) Capture(ctx context.Context, _ string, tables []connectors
 func (src *logSource) Release(context.Context, string) error { return nil }
 
 func (src *logSource) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
-	settings, err := src.db.variables(ctx, "version", "binlog_format", "binlog_row_image", "log_slave_updates", "log_replica_updates", "wsrep_on")
+	settings, err := src.db.variables(ctx, "version", "binlog_format", "binlog_row_image", "binlog_row_value_options",
+		"log_slave_updates", "log_replica_updates", "wsrep_on")
 	if err == nil {
 		err = checkVersion(settings["version"])
 	}
@@ -56,12 +58,16 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 	}
 	src.checkLogAccess(ctx, settings, &findings)
 	for _, table := range request.Tables {
-		if err := src.checkLogTable(ctx, table.Table); err != nil {
+		found, err := src.checkLogTable(ctx, table.Table)
+		if err != nil {
 			findings.Refuse(err)
 			continue
 		}
 		src.checkLogColumns(table.Table, charsets, &findings)
 		src.checkRowImage(table, settings["binlog_row_image"], &findings)
+		if request.EveryVersion {
+			src.checkVersions(ctx, table.Table, found, settings, &findings)
+		}
 	}
 	return findings
 }
@@ -106,15 +112,16 @@ func (src *logSource) checkLogAccess(ctx context.Context, settings map[string]st
 	}
 }
 
-func (src *logSource) checkLogTable(ctx context.Context, table connectors.Table) error {
+func (src *logSource) checkLogTable(ctx context.Context, table connectors.Table) (definition, error) {
 	if table.View {
-		return connectors.WithRemedy(fmt.Errorf("%s is a view, which has no changes of its own in the binary log", table.Name),
+		return definition{}, connectors.WithRemedy(fmt.Errorf("%s is a view, which has no changes of its own in the binary log", table.Name),
 			"read its tables and join them with lookup, or use full_sync()")
 	}
-	if _, err := src.catalog.describeLogged(ctx, table.Name); err != nil {
-		return err
+	found, err := src.catalog.describeLogged(ctx, table.Name)
+	if err != nil {
+		return found, err
 	}
-	return src.db.explainRead(table.Name, src.db.withSession(ctx, func(s *session) error { return s.openTable(table.Name) }))
+	return found, src.db.explainRead(table.Name, src.db.withSession(ctx, func(s *session) error { return s.openTable(table.Name) }))
 }
 
 func (src *logSource) checkLogColumns(table connectors.Table, charsets *column.Charsets, findings *connectors.Findings) {
@@ -139,5 +146,32 @@ func (src *logSource) checkRowImage(table connectors.LogTable, image string, fin
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("binlog_row_image is %s, and enablePreImage on %s needs FULL", image, table.Table.Name), "%s", remedy))
 	case table.Table.KeyDeclared:
 		findings.Warn("binlog_row_image is %s, so a change to %s that is logged without the pk= columns reloads the table; %s", image, table.Table.Name, remedy)
+	}
+}
+
+// checkVersions warns of each cause for which a version of a row may come from the table, and not from the log.
+func (src *logSource) checkVersions(ctx context.Context, table connectors.Table, found definition, settings map[string]string, findings *connectors.Findings) {
+	if image := settings["binlog_row_image"]; image != "FULL" {
+		logbatch.WarnOfRereads(findings, table.Name, "binlog_row_image is "+image, "the columns that a change did not set",
+			src.db.persistRemedy("binlog_row_image", "FULL"))
+	}
+	for _, reader := range src.decoder.readers(table) {
+		name := fmt.Sprintf("the column %q", reader.Column.Name)
+		if reader.Type.Name == "json" && settings["binlog_row_value_options"] != "" {
+			logbatch.WarnOfRereads(findings, table.Name, "binlog_row_value_options is PARTIAL_JSON", name, src.db.persistRemedy("binlog_row_value_options", ""))
+		}
+		if !reader.KnowsLabels() {
+			logbatch.WarnOfRereads(findings, table.Name, "the server does not describe some labels exactly", name, "make it a VARCHAR")
+		}
+	}
+	if found.hasSessionValues {
+		logbatch.WarnOfRereads(findings, table.Name, "a virtual column depends on the session", "each changed row", "make that column STORED")
+	}
+	if table.KeyDeclared {
+		logbatch.WarnOfDeclaredKey(findings, table.Name)
+	}
+	if keys, _ := src.catalog.Cascades(ctx, table.Name); len(keys) > 0 { // the reader of cascades reports an error
+		logbatch.WarnOfRereads(findings, table.Name, "the log leaves out what the foreign key "+keys[0].Name+" does", "a row that it changed",
+			"have the application change those rows itself")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/mysql/internal/binlog"
 	"tap/connectors/mysql/internal/column"
 )
@@ -34,8 +35,12 @@ type changeLog struct {
 	prepared map[string]*preparedChanges
 	watch    watch
 
-	transaction transaction
-	batch       logBatch
+	everyVersion bool
+	transaction  transaction
+	// splitUntil is set when a transaction was delivered in part from another server. In
+	// this one's log it may be anywhere before that point, so no batch is whole until then.
+	splitUntil *binlog.Point
+	batch      logBatch
 	// failure is kept until the changes before it have been delivered.
 	failure error
 }
@@ -45,12 +50,17 @@ func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest
 	if err != nil {
 		return nil, err
 	}
-	if _, err := src.serverLog.logEnd(ctx); err != nil {
+	end, err := src.serverLog.logEnd(ctx)
+	if err != nil {
 		return nil, err
 	}
 	l, err := src.newChangeLog(ctx, from)
 	if err != nil {
 		return nil, err
+	}
+	l.everyVersion = request.EveryVersion
+	if from.Split || from.Delivered.isInside() && (from.Server != end.Server || from.Ahead) {
+		l.splitUntil = &end
 	}
 	for _, table := range request.Tables {
 		if err := l.follow(ctx, table, from); err != nil {
@@ -104,28 +114,35 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 		return connectors.LogBatch{}, err
 	}
 	l.batch.Position = l.position().encode()
+	l.batch.Partial = l.isPartial()
 	return l.batch.LogBatch, nil
 }
 
+func (l *changeLog) isPartial() bool {
+	return l.transaction.delivered.isInside() || l.splitUntil != nil
+}
+
 // fill reads until the batch is full, a table changes, or nothing more is at hand.
+// It waits for the rest of a transaction, which the server has already logged.
 func (l *changeLog) fill(ctx context.Context) error {
 	if err := l.checkMarks(ctx); err != nil {
 		return err
 	}
+	cut := logbatch.Cut{Limit: l.batch.limit, AfterPartial: l.isPartial(), EveryVersion: l.everyVersion}
 	for events, moved := 0, false; l.deliverQueued(); events++ {
 		if l.transaction.ended {
-			moved = l.pass() || moved
+			passed := l.pass()
 			if err := l.checkMarks(ctx); err != nil {
 				return err
 			}
 			inspected, err := l.inspect(ctx)
-			if err != nil {
+			if err != nil || passed && cut.Here(len(l.batch.Changes)) {
 				return err
 			}
-			moved = moved || inspected
+			moved = moved || passed || inspected
 		}
 		worthReturning := moved || len(l.batch.Changes) > 0
-		if len(l.batch.Altered) > 0 || worthReturning && (events >= maxEventsPerRead || !l.stream.Ready(ctx)) {
+		if len(l.batch.Altered) > 0 || worthReturning && (events >= maxEventsPerRead || !l.isPartial() && !l.stream.Ready(ctx)) {
 			return nil
 		}
 		event, err := l.stream.next(ctx)
@@ -153,6 +170,10 @@ func (l *changeLog) pass() bool {
 		next.delivered = l.transaction.delivered
 	}
 	l.transaction = next
+	if l.splitUntil != nil && l.stream.Reached(*l.splitUntil) {
+		l.splitUntil = nil
+		return true
+	}
 	return moved
 }
 
@@ -176,6 +197,7 @@ func (l *changeLog) handle(ctx context.Context, event *binlog.Event) error {
 func (l *changeLog) position() position {
 	p := position{Point: l.stream.Point(), Delivered: l.transaction.delivered, Prepared: l.prepared, Skips: map[string]binlog.Point{}}
 	p.IDs, p.Inspections = l.watch.known, l.watch.done
+	p.Split = l.splitUntil != nil
 	for _, table := range l.tables {
 		if table.skipTo != nil {
 			p.Skips[table.name] = *table.skipTo
@@ -193,7 +215,7 @@ func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	if err != nil {
 		return nil, err
 	}
-	return position{Point: end, Inspections: l.watch.ask()}.encode(), nil
+	return position{Point: end, Asked: l.watch.ask()}.encode(), nil
 }
 
 func (l *changeLog) Covers(reached, mark connectors.Position) bool {
@@ -202,7 +224,14 @@ func (l *changeLog) Covers(reached, mark connectors.Position) bool {
 	if atErr != nil || endErr != nil {
 		return false
 	}
-	return at.Server == end.Server && at.Reached(end.Point) && at.Inspections >= end.Inspections
+	if at.Server != end.Server && (at.GTIDs == "" || end.GTIDs == "") {
+		return false
+	}
+	sameTransaction := at.Server == end.Server && at.File == end.File && at.Offset == end.Offset
+	if sameTransaction && end.Delivered.after(at.Delivered) {
+		return false
+	}
+	return at.Reached(end.Point) && at.Inspections >= end.Asked
 }
 
 func (l *changeLog) Ack(context.Context, connectors.Position) error { return nil }
@@ -212,24 +241,24 @@ func (l *changeLog) Close() error {
 	return nil
 }
 
-// partialRowSize stands for the unknown size of a row that will be read again.
-const partialRowSize = 4 << 10
+// rereadRowSize stands for the unknown size of a row that will be read again.
+const rereadRowSize = 4 << 10
 
 // rowChange is what one logged row did: one change, or two if its key changed.
 type rowChange struct {
 	connectors.Change
 	// oldKey is deleted first.
 	oldKey connectors.Key
-	// partial means that Row has only some columns, and must be read from the table.
-	partial bool
+	// incomplete means that Row has only some columns, and that the table must give the rest.
+	incomplete bool
 	// unchecked means that foreign keys were switched off.
 	unchecked bool
 	place     rowPlace
 }
 
 func (r *rowChange) size() int {
-	if r.partial {
-		return partialRowSize + r.Row.Size()
+	if r.incomplete {
+		return rereadRowSize + r.Row.Size() + r.Before.Size()
 	}
 	return r.Row.Size() + r.Before.Size() + connectors.Record{Values: r.Key}.Size()
 }
@@ -238,8 +267,8 @@ func (r *rowChange) size() int {
 type logBatch struct {
 	connectors.LogBatch
 	limit, bytes int
-	// partial lists the changes to complete, by the schema that they were logged under.
-	partial map[*layout][]int
+	// rereads lists the changes to complete, by the schema that they were logged under.
+	rereads map[*layout][]int
 }
 
 // add reports whether there was room for the change.
@@ -255,25 +284,26 @@ func (b *logBatch) add(change *rowChange, table *followed) bool {
 		b.Edits = append(b.Edits, change.edit())
 	}
 	last := change.Change
-	if change.partial {
-		last.Row = connectors.Record{}
+	// The log has the writer's own values of such columns, and a declared key may find another row.
+	if change.incomplete && (table.hasSessionValues || table.layout.KeyDeclared) {
+		last.Row, last.Unchanged = connectors.Record{}, nil
 	}
 	if change.oldKey != nil {
 		b.push(connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.oldKey, Before: change.Before}, false, table.layout)
 		last.Before = connectors.Record{}
 	}
-	b.push(last, change.partial, table.layout)
+	b.push(last, change.incomplete, table.layout)
 	b.bytes += change.size()
 	return true
 }
 
 // push appends a change. A deleted row is read again if its key is only declared, since another row may have that key too.
-func (b *logBatch) push(change connectors.Change, partial bool, table *layout) {
-	if partial || change.Op == connectors.OpDelete && table.KeyDeclared {
-		if b.partial == nil {
-			b.partial = map[*layout][]int{}
+func (b *logBatch) push(change connectors.Change, incomplete bool, table *layout) {
+	if incomplete || change.Op == connectors.OpDelete && table.KeyDeclared {
+		if b.rereads == nil {
+			b.rereads = map[*layout][]int{}
 		}
-		b.partial[table] = append(b.partial[table], len(b.Changes))
+		b.rereads[table] = append(b.rereads[table], len(b.Changes))
 	}
 	b.Changes = append(b.Changes, change)
 }
@@ -296,46 +326,39 @@ func (b *logBatch) alter(change connectors.TableChange) {
 	b.Altered[i] = change
 }
 
-// completeRows reads the rows of the partial changes. One that has gone since
-// becomes a delete, as a later event will confirm.
+// completeRows reads what the log lacks from the tables. It leaves out the rows of a table that can no longer be read.
 func (l *changeLog) completeRows(ctx context.Context) error {
+	if l.batch.rereads == nil {
+		return nil
+	}
 	changes := l.batch.Changes
-	for table, indexes := range l.batch.partial {
+	for table, indexes := range l.batch.rereads {
 		keys := make([]connectors.Key, len(indexes))
 		for i, index := range indexes {
 			keys[i] = changes[index].Key
 		}
 		rows, err := l.reader.Fetch(ctx, table.Table, keys)
 		switch {
+		case err == nil:
+			logbatch.Complete(changes, indexes, table.Key, rows)
+			continue
 		case errors.Is(err, connectors.ErrSchemaChanged):
 			l.refresh(l.tables[l.db.fold(table.Name)], "rows that were logged in part have had their columns changed since")
 		case errors.Is(err, connectors.ErrNoTable): // the log will say so, and a new table brings a refresh
-		case err != nil:
-			return err
 		default:
-			fillRows(changes, indexes, table.Key, rows)
+			return err
+		}
+		for _, index := range indexes {
+			changes[index].Row = connectors.Record{}
 		}
 	}
-	if l.batch.partial != nil {
-		l.batch.Changes = slices.DeleteFunc(changes, func(c connectors.Change) bool { return c.Op != connectors.OpDelete && c.Row.Values == nil })
+	l.batch.Changes = slices.DeleteFunc(changes, func(c connectors.Change) bool { return c.Op != connectors.OpDelete && c.Row.Values == nil })
+	if !logbatch.HasReread(l.batch.Changes) {
+		return nil
 	}
-	return nil
-}
-
-func fillRows(changes []connectors.Change, indexes []int, key []string, rows []connectors.Record) {
-	byKey := make(map[string]connectors.Record, len(rows))
-	for _, row := range rows {
-		byKey[row.Key(key).ID()] = row
-	}
-	for _, index := range indexes {
-		change := &changes[index]
-		change.Row = byKey[change.Key.ID()]
-		if change.Row.Values == nil {
-			change.Op, change.Before = connectors.OpDelete, connectors.Record{}
-		} else if change.Op == connectors.OpDelete {
-			change.Op = connectors.OpUpdate
-		}
-	}
+	end, err := l.serverLog.logEnd(ctx)
+	l.batch.ReadAt = position{Point: end}.encode()
+	return err
 }
 
 func (b *logBatch) drop(table *followed) {

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/internal/sqlsource"
 	"tap/connectors/mysql/internal/binlog"
 	"tap/connectors/mysql/internal/column"
@@ -113,7 +115,7 @@ func (l *changeLog) queueRows(ctx context.Context, table *followed, rows *replic
 func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (change rowChange, err error) {
 	layout := t.layout
 	row, err := layout.decode(ctx, rows, n, charsets)
-	change.Key = layout.keyOf(row, nil)
+	change.Key = layout.keyOf(row)
 	if err != nil || change.Key == nil {
 		return change, err
 	}
@@ -129,12 +131,13 @@ func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, 
 		if row, err = layout.decode(ctx, rows, n+1, charsets); err != nil {
 			return change, err
 		}
+		row.inherit(before)
 		if err := t.describeUpdate(&change, before, row); err != nil {
 			return change, err
 		}
 	}
 	change.Row = layout.record(row)
-	change.partial = len(row.unknown) > 0 || t.hasSessionValues
+	change.incomplete = len(row.unknown) > 0 || t.hasSessionValues
 	return change, nil
 }
 
@@ -148,19 +151,20 @@ func (t *followed) deletedRow(old image) connectors.Record {
 // describeUpdate completes a change that has the row's old key.
 func (t *followed) describeUpdate(change *rowChange, before, after image) error {
 	oldKey := change.Key
-	change.Key = t.layout.keyOf(after, oldKey)
+	change.Key = t.layout.keyOf(after)
 	if !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
 		change.Op, change.oldKey = connectors.OpInsert, oldKey
 		change.Before = t.deletedRow(before)
 		return nil
 	}
 	change.Op = connectors.OpUpdate
-	if t.before {
-		if len(before.unknown) > 0 {
-			return connectors.WithRemedy(fmt.Errorf("the log does not hold the old value of %q, which enablePreImage needs", t.layout.names[before.unknown[0]]),
-				"set binlog_row_image = 'FULL' in every session that writes or do without enablePreImage, then "+resetRemedy)
-		}
+	change.Unchanged = t.layout.unchanged(before, after)
+	switch isWhole := len(before.unknown) == 0; {
+	case isWhole && (t.before || t.updated):
 		change.Before = t.layout.record(before)
+	case t.before:
+		return connectors.WithRemedy(fmt.Errorf("the log does not hold the old value of %q, which enablePreImage needs", t.layout.names[before.unknown[0]]),
+			"set binlog_row_image = 'FULL' in every session that writes or do without enablePreImage, then "+resetRemedy)
 	}
 	if t.changed && len(after.unknown) == 0 && !t.hasSessionValues {
 		change.Changed = t.layout.differences(before, after)
@@ -179,6 +183,7 @@ type layout struct {
 	// fitted is the body of the last table map found to agree, and compressed is from that map.
 	fitted     []byte
 	compressed []int
+	shared     logbatch.Names
 }
 
 func (d *decoder) newLayout(table connectors.Table) *layout {
@@ -231,15 +236,32 @@ func (l *layout) fitsCharsets(logged *replication.TableMapEvent, charsets *colum
 
 // image is a row as far as the log tells it.
 type image struct {
+	logged []any
 	values []connectors.Value
 	// absent are the columns left out of the log, and unknown are those and the
 	// ones that only a query can give.
 	absent, unknown []int
 }
 
+// inherit takes from the row before an update the columns that the update left out, and so left alone.
+func (row *image) inherit(before image) {
+	if len(row.absent) == 0 {
+		return
+	}
+	var unknown []int
+	for _, i := range row.unknown {
+		if slices.Contains(row.absent, i) && !slices.Contains(before.unknown, i) {
+			row.values[i] = before.values[i]
+		} else {
+			unknown = append(unknown, i)
+		}
+	}
+	row.unknown = unknown
+}
+
 func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (image, error) {
 	absent := slices.DeleteFunc(rows.SkippedColumns[n], func(i int) bool { return i >= len(l.readers) })
-	row := image{make([]connectors.Value, len(l.readers)), absent, slices.Clip(absent)}
+	row := image{rows.Rows[n], make([]connectors.Value, len(l.readers)), absent, slices.Clip(absent)}
 	for _, i := range l.compressed {
 		var err error
 		if rows.Rows[n][i], err = column.Inflate(rows.Rows[n][i]); err != nil {
@@ -259,19 +281,14 @@ func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int,
 	return row, nil
 }
 
-// keyOf gives an image's key, or nil if that is not known. A column that an
-// update left out of the image still has its value in old.
-func (l *layout) keyOf(row image, old connectors.Key) connectors.Key {
+// keyOf gives an image's key, or nil if that is not known.
+func (l *layout) keyOf(row image) connectors.Key {
 	key := make(connectors.Key, len(l.key))
 	for part, i := range l.key {
-		switch {
-		case old != nil && slices.Contains(row.absent, i):
-			key[part] = old[part]
-		case slices.Contains(row.unknown, i):
+		if slices.Contains(row.unknown, i) {
 			return nil
-		default:
-			key[part] = row.values[i]
 		}
+		key[part] = row.values[i]
 	}
 	return key
 }
@@ -288,6 +305,22 @@ func (l *layout) record(row image) (known connectors.Record) {
 		}
 	}
 	return known
+}
+
+// unchanged names the columns that only a query can give, or is nil unless the update left all of them alone.
+func (l *layout) unchanged(before, after image) []string {
+	if len(after.unknown) == 0 {
+		return nil
+	}
+	names := make([]string, 0, len(after.unknown))
+	for _, i := range after.unknown {
+		isSame := !slices.Contains(before.absent, i) && reflect.DeepEqual(before.logged[i], after.logged[i])
+		if !isSame && !slices.Contains(after.absent, i) {
+			return nil
+		}
+		names = append(names, l.names[i])
+	}
+	return l.shared.Share(names)
 }
 
 // differences names the columns that an update changed.

@@ -13,8 +13,9 @@ import (
 
 // followed is a table as of the log's position.
 type followed struct {
-	name                            string
-	before, changed, deleted, edits bool
+	name string
+	// These are what the [connectors.LogTable] asks for.
+	before, changed, deleted, updated, edits bool
 	// layout outlives a drop, for the sake of a declared key.
 	layout  *layout
 	dropped bool
@@ -64,7 +65,10 @@ func (all followedTables) myISAM() (tables []*followed) {
 
 func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
 	name := request.Table.Name
-	table := &followed{name: name, before: request.Before, changed: request.Changed, deleted: request.Deleted, edits: request.Edits, layout: l.decoder.newLayout(request.Table)}
+	table := &followed{
+		name: name, layout: l.decoder.newLayout(request.Table),
+		before: request.Before, changed: request.Changed, deleted: request.Deleted, updated: request.Updated, edits: request.Edits,
+	}
 	if request.Since != nil {
 		since, err := decodePosition(request.Since)
 		if err != nil {

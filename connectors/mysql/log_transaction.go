@@ -44,6 +44,9 @@ func (l *changeLog) deliverQueued() bool {
 		}
 		t.delivered = change.place
 		l.batch.Committed = l.stream.Committed()
+		if l.everyVersion && l.batch.Transaction == "" {
+			l.batch.Transaction = l.stream.Transaction()
+		}
 	}
 	clear(t.queue)
 	t.queue, t.next = t.queue[:0], 0
@@ -141,7 +144,7 @@ func (l *changeLog) commitPrepared(p *preparedChanges, event int) {
 		}
 	}
 	for _, name := range p.omitted {
-		if table := l.active(name); table != nil && l.transaction.delivered.Event == 0 {
+		if table := l.active(name); table != nil && !l.transaction.delivered.isInside() {
 			l.refresh(table, "an XA transaction has committed whose rows were not kept")
 		}
 	}
@@ -166,7 +169,7 @@ func (p *preparedChanges) MarshalJSON() ([]byte, error) {
 			changed = connectors.Object(connectors.Record{Names: c.Changed, Values: make([]connectors.Value, len(c.Changed))})
 		}
 		stored.Changes = append(stored.Changes, connectors.AppendBinary(nil, connectors.Array([]connectors.Value{
-			connectors.Text(c.Table), connectors.Int(int64(c.Op)), connectors.Bool(c.partial), connectors.Array(c.Key),
+			connectors.Text(c.Table), connectors.Int(int64(c.Op)), connectors.Bool(c.incomplete), connectors.Array(c.Key),
 			connectors.Array(c.oldKey), connectors.Object(c.Row), connectors.Object(c.Before), changed,
 		})))
 	}
@@ -200,7 +203,7 @@ func isStoredChange(fields []connectors.Value) bool {
 }
 
 func restoreChange(fields []connectors.Value) rowChange {
-	c := rowChange{partial: fields[2].Bool()}
+	c := rowChange{incomplete: fields[2].Bool()}
 	c.Table = fields[0].Text()
 	c.Op = connectors.Op(fields[1].Int())
 	c.Key = fields[3].Array()

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"regexp"
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -40,6 +41,7 @@ func TestALargeTransactionResumesAnywhere(t *testing.T) {
 			f.exec(tested().either("SET binlog_transaction_compression = "+compression+"; ", "") + insertMany(5, "") + "; INSERT INTO t VALUES (5001)")
 			for _, n := range []int{1, 2500, 2498, 1, 1} {
 				log.readChanges(n)
+				f.expect(log.Last.Partial, fmt.Sprint(len(log.Changes) < 5000))
 				log.Stop()
 			}
 			log.expectIDsUpTo(5001)
@@ -55,6 +57,21 @@ func TestATransactionResumesWithAnotherListOfTables(t *testing.T) {
 	log.Stop()
 	log.Tables, log.Told = log.Tables[:1], nil
 	log.Expect(`insert {"id":2}`, `insert {"id":3}`)
+}
+
+func TestATransactionIsNamedAsTheServerNamesIt(t *testing.T) {
+	f := newFixture(t, idOnly)
+	log := f.follow("t")
+	log.EveryVersion = true
+	f.exec("INSERT INTO t VALUES (1)")
+	log.readChanges(1)
+	form := tested().either(`^[\w.-]+\.\d+:\d+$`, `^\d+-\d+-\d+$`)
+	if !tested().mariaDB && f.hasGTIDs() {
+		form = `^[0-9a-f-]{36}:\d+$`
+	}
+	if name := log.Last.Transaction; !regexp.MustCompile(form).MatchString(name) {
+		t.Errorf("the transaction is %q", name)
+	}
 }
 
 func TestASavepointDoesNotEndATransaction(t *testing.T) {
@@ -121,7 +138,10 @@ func checkXA(t *testing.T, f *fixture) {
 	log.Stop()
 	f.exec("XA ROLLBACK " + undone + "; XA COMMIT " + kept)
 	log.readChanges(1)
+	f.expect(log.Last.Partial, "true")
 	log.Stop()
+	log.readChanges(3)
+	f.expect(log.Last.Partial, "false")
 	log.Expect(`update {"id":1,"n":5,"data":null}`, "delete [1]", `insert {"id":2,"n":5,"data":null}`, `insert {"id":3,"n":null,"data":null}`)
 	f.expect(log.Changes[0].Before, `{"id":1,"n":null,"data":null}`)
 	f.exec("XA START 'one'; DELETE FROM t WHERE id = 3; XA END 'one'; XA COMMIT 'one' ONE PHASE")

@@ -19,6 +19,8 @@ type position struct {
 	binlog.Point
 	// Delivered is how far the transaction that starts at Point has been delivered.
 	Delivered rowPlace `json:"delivered,omitzero"`
+	// Split means that part of a transaction came from another server, and that its end may be still to come.
+	Split bool `json:"split,omitempty"`
 	// Skips holds, by table, the point before which a refresh stands in for its events.
 	Skips   map[string]binlog.Point `json:"skips,omitempty"`
 	Dropped []string                `json:"dropped,omitempty"`
@@ -27,6 +29,8 @@ type position struct {
 	// IDs and Inspections are those of the [watch], where the log is filtered.
 	IDs         map[string]innoDBIDs `json:"innodb_ids,omitempty"`
 	Inspections int64                `json:"inspections,omitempty"`
+	// Asked is the inspection that a mark of Head waits for.
+	Asked int64 `json:"asked,omitempty"`
 }
 
 // rowPlace counts a transaction's events, and the rows of the last of them. Unlike
@@ -35,6 +39,8 @@ type rowPlace struct {
 	Event int `json:"event"`
 	Row   int `json:"row"`
 }
+
+func (p rowPlace) isInside() bool { return p.Event > 0 }
 
 func (p rowPlace) after(other rowPlace) bool {
 	return p.Event > other.Event || p.Event == other.Event && p.Row > other.Row

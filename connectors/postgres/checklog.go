@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 )
 
 const (
@@ -141,6 +143,9 @@ func (src *logSource) checkTables(ctx context.Context, request connectors.LogReq
 	for _, table := range found {
 		wanted := request.Tables[slices.IndexFunc(tables, func(t connectors.Table) bool { return t.Name == table.Name })]
 		src.catalog.checkTable(table, wanted, findings)
+		if request.EveryVersion && !table.View {
+			findings.Refuse(src.catalog.checkVersions(ctx, table, findings))
+		}
 		switch {
 		case table.View:
 		case isGiven && published.OID != 0:
@@ -178,6 +183,29 @@ func (c *catalog) checkTable(table definition, wanted connectors.LogTable, findi
 	if table.Kind == kindPartitioned && (table.Parts[0].Full || table.Parts[0].Identity == nil) {
 		findings.Warn("a new partition of %s does not take on a replica identity; set one as the others have it, or its changes cannot be followed", label)
 	}
+}
+
+// checkVersions warns of each cause for which a version of a row may come from the table, and not from the log.
+func (c *catalog) checkVersions(ctx context.Context, table definition, findings *connectors.Findings) error {
+	label := c.db.label(table.Name)
+	// A table has somewhere to keep values out of line only if its rows can grow long.
+	var toasted []string
+	err := c.db.queryRow(ctx, `SELECT array(SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class
+		WHERE oid = ANY ($1::oid[]) AND reltoastrelid <> 0 AND relreplident <> 'f' ORDER BY relname)`, []any{oidsOf(table.Parts)}, &toasted)
+	if len(toasted) > 0 {
+		logbatch.WarnOfRereads(findings, label, "the log leaves out a long value that an update did not set", "that value", "run "+strings.Join(toasted, "; "))
+	}
+	if i := slices.IndexFunc(table.Attributes, attribute.isGenerated); i >= 0 {
+		logbatch.WarnOfRereads(findings, label, "the log leaves out generated columns", fmt.Sprintf("the column %q", table.Attributes[i].Name),
+			"make it an ordinary column that a trigger sets")
+	}
+	if table.deferrableKey {
+		logbatch.WarnOfRereads(findings, label, "the key is deferrable", "each changed row", "give it a primary key that is not deferrable")
+	}
+	if table.KeyDeclared {
+		logbatch.WarnOfDeclaredKey(findings, label)
+	}
+	return err
 }
 
 // checkLogged refuses a table unless all of its changes are logged with their keys.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/postgres/internal/wal"
 )
 
@@ -22,9 +23,10 @@ type changeLog struct {
 	slots     *slotManager
 	publisher *publisher
 
-	consumer  string
-	tables    []*followedTable
-	stopGuard func()
+	consumer     string
+	everyVersion bool
+	tables       []*followedTable
+	stopGuard    func()
 
 	at position
 	// returned is the position of the last batch.
@@ -42,8 +44,8 @@ type changeLog struct {
 		// resumed means that the stream has shown the history that led to at. Until then nothing is confirmed.
 		resumed      bool
 		acknowledged wal.LSN
-		// asked is the newest mark of Head.
-		asked position
+		// head is the newest mark of Head.
+		head position
 	}
 }
 
@@ -54,10 +56,10 @@ func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest
 	}
 	l := &changeLog{
 		db: src.db, catalog: src.catalog, reader: src.reader, slots: src.slots, publisher: src.publisher,
-		consumer: request.Consumer, at: from, returned: request.From,
+		consumer: request.Consumer, everyVersion: request.EveryVersion, at: from, returned: request.From,
 	}
 	l.batch.rereadLimit = firstRereadLimit
-	l.shared.asked.Inspections = from.Inspections
+	l.shared.head.Asked = from.Inspections
 	for _, wanted := range request.Tables {
 		table, err := newFollowedTable(wanted, from, src.reader.zone)
 		if err != nil {
@@ -123,10 +125,20 @@ func (l *changeLog) read(ctx context.Context, maxChanges int) (batch connectors.
 	maps.DeleteFunc(l.at.RereadWindows, func(_ string, w rereadWindow) bool { return w.Until <= l.at.LSN })
 	batch.Changes = l.batch.changes
 	batch.Position = l.at.encode()
-	if len(batch.Changes) > 0 {
-		batch.Committed = time.UnixMicro(l.batch.committedMicros)
+	batch.Partial = l.at.Last.Partial
+	if len(batch.Changes) == 0 {
+		return batch, nil
 	}
-	return batch, nil
+	batch.Committed = time.UnixMicro(l.batch.lastEvent.Micros)
+	if l.everyVersion {
+		batch.Transaction = l.batch.lastEvent.Commit.String()
+	}
+	if logbatch.HasReread(batch.Changes) {
+		var readAt position
+		readAt.LSN, err = readHead(ctx, l.db)
+		batch.ReadAt = readAt.encode()
+	}
+	return batch, err
 }
 
 // Head also asks for a look at the catalog, so that a position which covers the
@@ -138,19 +150,25 @@ func (l *changeLog) Head(ctx context.Context) (connectors.Position, error) {
 	}
 	l.shared.Lock()
 	defer l.shared.Unlock()
-	asked := &l.shared.asked
-	asked.LSN = max(asked.LSN, lsn)
-	asked.Inspections = asked.Inspections + 1
+	head := &l.shared.head
+	head.LSN = max(head.LSN, lsn)
+	head.Asked++
 	if l.shared.stream != nil {
 		err = classify(l.shared.stream.Nudge())
 	}
-	return asked.encode(), err
+	return head.encode(), err
 }
 
 func (l *changeLog) Covers(encoded, encodedMark connectors.Position) bool {
 	at, err := decodePosition(encoded)
 	mark, markErr := decodePosition(encodedMark)
-	return err == nil && markErr == nil && at.LSN >= mark.LSN && at.Inspections >= mark.Inspections
+	if err != nil || markErr != nil || at.Inspections < mark.Asked {
+		return false
+	}
+	if at.LSN == mark.LSN && mark.Last.Partial {
+		return at.Last.Commit == mark.Last.Commit && at.Last.Events >= mark.Last.Events
+	}
+	return at.LSN >= mark.LSN
 }
 
 func (l *changeLog) Ack(_ context.Context, encoded connectors.Position) error {
@@ -198,6 +216,8 @@ type reading struct {
 	timeline  int32
 	message   wal.Message
 	relations map[uint32]*relation
+	// isHeld means that message is an event for which the last batch had no room.
+	isHeld bool
 	// expectsLast means that the position's last transaction is still to come
 	// again, and resumed that the stream has reached the position.
 	expectsLast, resumed bool
@@ -210,25 +230,43 @@ type reading struct {
 	events, delivered int
 }
 
-// gather waits for a message, and then takes those at hand.
+// gather waits for a message, and then takes those at hand. It waits for the rest of
+// a transaction, which has already committed, and a full batch still takes the commit.
 func (l *changeLog) gather(ctx context.Context) error {
 	defer l.stream.During(ctx)()
-	for first := true; first || l.stream.AtHand() && l.batch.hasRoom(); first = false {
+	cut := logbatch.Cut{Limit: l.batch.limit, AfterPartial: l.at.Last.Partial, EveryVersion: l.everyVersion}
+	for first := true; first || len(l.batch.stale) == 0 && (l.at.Last.Partial || l.stream.AtHand() && l.batch.hasRoom()); first = false {
 		if l.inTransaction && !l.isVisible {
 			if err := l.awaitVisible(ctx); err != nil || !l.isVisible {
 				return err
 			}
 		}
-		if err := l.stream.Next(&l.message); errors.Is(err, wal.ErrMalformed) {
+		if err := l.receive(ctx); err != nil {
 			return err
-		} else if err != nil {
-			return l.explainStream(ctx, classify(err))
+		}
+		l.isHeld = l.message.IsEvent() && !l.batch.hasRoom()
+		if l.isHeld {
+			return nil
 		}
 		if err := l.take(ctx, &l.message); err != nil {
 			return err
 		}
+		if l.message.Type == wal.Commit && cut.Here(len(l.batch.changes)) {
+			return nil
+		}
 	}
 	return nil
+}
+
+func (l *changeLog) receive(ctx context.Context) error {
+	if l.isHeld {
+		return nil
+	}
+	err := l.stream.Next(&l.message)
+	if err == nil || errors.Is(err, wal.ErrMalformed) {
+		return err
+	}
+	return l.explainStream(ctx, classify(err))
 }
 
 // awaitVisible holds a transaction back until reads see it, so that none is ever
@@ -276,6 +314,9 @@ func (l *changeLog) advance(lsn wal.LSN) error {
 		return nil
 	}
 	l.at.LSN = lsn
+	if lsn > l.at.Last.Commit {
+		l.at.Last.Partial = false
+	}
 	if !l.resumed {
 		return l.resume()
 	}
@@ -317,11 +358,13 @@ func (l *changeLog) takeEvent(ctx context.Context, m *wal.Message) error {
 	if err := l.checkRelation(ctx, rel, m); err != nil || len(l.batch.stale) > 0 {
 		return err
 	}
+	earlier := len(l.batch.changes)
 	for _, b := range rel.bindings {
 		if err := l.takeRow(b, m); err != nil {
 			return err
 		}
 	}
+	l.at.Last.Partial = l.at.Last.Partial || len(l.batch.changes) > earlier
 	l.at.Last.Events = l.events
 	return nil
 }

@@ -39,15 +39,15 @@ func (l *changeLog) watchCatalog(ctx context.Context) error {
 		return nil
 	}
 	l.shared.Lock()
-	asked := l.shared.asked
+	head := l.shared.head
 	l.shared.Unlock()
-	isAsked := asked.Inspections > l.at.Inspections && l.at.LSN >= asked.LSN
+	isAsked := head.Asked > l.at.Inspections && l.at.LSN >= head.LSN
 	if len(l.watch.changed) == 0 && (isAsked || time.Now().After(l.watch.next)) {
 		if err := l.detectDDL(ctx); err != nil {
 			return err
 		}
 		if isAsked && len(l.watch.changed) == 0 {
-			l.at.Inspections = asked.Inspections
+			l.at.Inspections = head.Asked
 		}
 	}
 	if l.at.LSN >= l.watch.due {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/postgres/internal/wal"
 )
 
@@ -29,12 +30,12 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 		return err
 	}
 	if m.Type == wal.Delete || oldKey != nil && !slices.EqualFunc(oldKey, change.Key, connectors.Value.Equal) {
-		deleted := connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey, Before: l.tuples.deletedRow(b, m.Old)}
+		deleted := connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: oldKey, Before: l.tuples.oldRow(b, m.Old, b.table.Deleted)}
 		// Nothing keeps another row from having taken a declared key already.
 		l.add(b.table, deleted, trusted && !b.table.Table.KeyDeclared)
 	} else if m.Type == wal.Update {
 		change.Op = connectors.OpUpdate
-		if b.fits && (b.table.Before || b.table.Changed) {
+		if b.fits && (b.table.Before || b.table.Changed || b.table.Updated) {
 			if err := l.tuples.addOldRow(&change, b, m); err != nil {
 				return err
 			}
@@ -43,13 +44,18 @@ func (l *changeLog) takeRow(b *binding, m *wal.Message) error {
 	if m.Type == wal.Delete {
 		return nil
 	}
-	trusted = trusted && complete && b.whole
+	complete = complete && b.whole
+	// A declared key may find another row in the table, so the two are never mixed.
+	trusted = trusted && (complete || !b.table.Table.KeyDeclared)
 	if trusted {
 		// A row that cannot be decoded is read again, as it may have been corrected since.
 		change.Row, err = b.table.decoder.Row(l.tuples.arrange(b, m.New))
 		trusted = err == nil
 	}
-	l.add(b.table, change, trusted)
+	if trusted && !complete {
+		l.tuples.leaveOutUnlogged(&change, b, m.New)
+	}
+	l.add(b.table, change, trusted && complete)
 	return nil
 }
 
@@ -72,6 +78,26 @@ func fillUnchanged(m *wal.Message) bool {
 type tupleDecoder struct {
 	keys  []connectors.Value
 	cells [][]byte
+	names []string
+}
+
+// leaveOutUnlogged takes out of a row the generated columns, and the values that an update did not log.
+func (d *tupleDecoder) leaveOutUnlogged(change *connectors.Change, b *binding, tuple wal.Tuple) {
+	var logged connectors.Record
+	d.names = d.names[:0]
+	for i, place := range b.cells {
+		name := change.Row.Names[i]
+		if place < 0 || tuple.Cells[place] == nil && slices.Contains(tuple.Unchanged, place) {
+			d.names = append(d.names, name)
+		} else {
+			logged.Names = append(logged.Names, name)
+			logged.Values = append(logged.Values, change.Row.Values[i])
+		}
+	}
+	change.Row = logged
+	if b.whole && change.Op == connectors.OpUpdate {
+		change.Unchanged = b.unchanged.Share(d.names)
+	}
 }
 
 func (d *tupleDecoder) newKey(size int) connectors.Key {
@@ -111,9 +137,9 @@ func (d *tupleDecoder) arrange(b *binding, tuple wal.Tuple) [][]byte {
 	return cells
 }
 
-// deletedRow is empty unless it was asked for, and the log has all of it.
-func (d *tupleDecoder) deletedRow(b *binding, old wal.Tuple) connectors.Record {
-	if b.table.Deleted && b.fits && b.whole && len(old.Cells) > 0 && !old.KeyOnly {
+// oldRow is empty unless it is wanted, and the log has all of it.
+func (d *tupleDecoder) oldRow(b *binding, old wal.Tuple, wanted bool) connectors.Record {
+	if wanted && b.fits && b.whole && len(old.Cells) > 0 && !old.KeyOnly {
 		if row, err := b.table.decoder.Row(d.arrange(b, old)); err == nil {
 			return row
 		}
@@ -136,6 +162,8 @@ func (d *tupleDecoder) addOldRow(change *connectors.Change, b *binding, m *wal.M
 		if change.Before, err = table.decoder.Row(d.arrange(b, m.Old)); err != nil {
 			return connectors.WithRemedy(fmt.Errorf("an old row of %s: %w", table.Table.Name, err), resetRemedy)
 		}
+	} else {
+		change.Before = d.oldRow(b, m.Old, table.Updated)
 	}
 	if table.Changed {
 		change.Changed = []string{}
@@ -160,10 +188,9 @@ const (
 
 // batch gathers the changes of one Read.
 type batch struct {
-	changes         []connectors.Change
-	limit, bytes    int
-	committedMicros int64
-	// rereads has, by table, the indexes of the changes that only name a row.
+	changes      []connectors.Change
+	limit, bytes int
+	// rereads has, by table, the indexes of the changes that lack some or all of their row.
 	rereads                  map[*followedTable][]int
 	rereadCount, rereadLimit int
 	// beforeRereads is the position, and the number of changes, before the event of the first of them.
@@ -189,7 +216,7 @@ func (b *batch) reset(limit int) {
 }
 
 func (b *batch) hasRoom() bool {
-	return len(b.changes) < b.limit && b.bytes < connectors.MaxBatchBytes && b.rereadCount < b.rereadLimit && len(b.stale) == 0
+	return len(b.changes) < max(b.limit, 1) && b.bytes < connectors.MaxBatchBytes && b.rereadCount < b.rereadLimit
 }
 
 func (b *batch) markStale(table *followedTable, why cause) {
@@ -199,14 +226,14 @@ func (b *batch) markStale(table *followedTable, why cause) {
 	b.stale[table] = max(b.stale[table], why)
 }
 
-// add appends a change. If it is not trusted, its row is read from the table by its key.
-func (l *changeLog) add(table *followedTable, change connectors.Change, trusted bool) {
+// add appends a change. Unless it is complete, the rest of its row is read from the table by its key.
+func (l *changeLog) add(table *followedTable, change connectors.Change, complete bool) {
 	b := &l.batch
 	if b.lastEvent != l.at.Last {
 		b.lastEvent = l.at.Last
 		b.eventStart = len(b.changes)
 	}
-	if !trusted {
+	if !complete {
 		if b.rereads == nil {
 			b.rereads = map[*followedTable][]int{}
 			b.beforeRereads.at, b.beforeRereads.changes = l.at, b.eventStart
@@ -215,7 +242,6 @@ func (l *changeLog) add(table *followedTable, change connectors.Change, trusted 
 		b.rereadCount++
 	}
 	b.changes = append(b.changes, change)
-	b.committedMicros = l.at.Last.Micros
 	b.bytes += change.Row.Size() + change.Before.Size()
 }
 
@@ -266,22 +292,9 @@ func (l *changeLog) rereadTable(ctx context.Context, table *followedTable, index
 	whole := table.Table
 	whole.Omit = nil
 	rows, err := l.reader.fetchUpTo(ctx, whole, keys, maxBytes)
-	byKey := make(map[string]connectors.Record, len(rows))
 	for _, row := range rows {
-		byKey[row.Key(whole.Key).ID()] = row
 		bytes += row.Size()
 	}
-	for _, index := range indexes {
-		change := &l.batch.changes[index]
-		row, exists := byKey[change.Key.ID()]
-		if !exists {
-			*change = connectors.Change{Table: change.Table, Op: connectors.OpDelete, Key: change.Key}
-			continue
-		}
-		change.Row = row
-		if change.Op == connectors.OpDelete {
-			change.Op = connectors.OpUpdate
-		}
-	}
+	logbatch.Complete(l.batch.changes, indexes, whole.Key, rows)
 	return bytes, err
 }

@@ -32,6 +32,54 @@ func TestARowThatHasMovedOnIsFoundUnderItsLastKey(t *testing.T) {
 	log.Expect("t -[1]", "t -[1]", "t -[2]", "t -[2]", "t [3 1 "+strings.Repeat("x", 30)+"]")
 }
 
+func TestOnlyWhatTheLogLacksIsReadAgain(t *testing.T) {
+	f := newFixture(t, toastedTable+`; INSERT INTO t SELECT n, 0, repeat('x', 20000) FROM generate_series(2, 3) n;
+		CREATE TABLE g (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED); INSERT INTO g VALUES (1, 0)`)
+	log := f.follow("t", "g").after("UPDATE t SET n = 1 WHERE id = 1", "UPDATE t SET n = 2, body = 'new' WHERE id = 1", "UPDATE t SET id = 4 WHERE id = 2",
+		"UPDATE t SET n = 1 WHERE id = 3", "DELETE FROM t WHERE id = 3", "UPDATE g SET n = 1", "UPDATE g SET n = 2")
+	log.ReachReadAt()
+	log.Expect("t [1 1 new]", "t [1 2 new]", "t -[2]", "t [4 0 "+strings.Repeat("x", 30)+"]", "t -[3]", "t -[3]", "g [1 1 4]", "g [1 2 4]")
+	if got, want := log.Rereads(), "body logged logged reread reread logged reread reread"; got != want {
+		t.Errorf("the changes are %s, want %s", got, want)
+	}
+}
+
+func TestAReaderOfEveryVersionIsWarnedOfRereads(t *testing.T) {
+	f := newFixture(t, toastedTable+`; CREATE TABLE short (id int PRIMARY KEY, code varchar(9));
+		CREATE TABLE whole (LIKE t INCLUDING ALL); ALTER TABLE whole REPLICA IDENTITY FULL;
+		CREATE TABLE g (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)`)
+	f.must(f.checkLog())
+	warnings := f.conn.CheckLog(f.ctx, connectors.LogRequest{Consumer: consumer, Tables: f.wanted("t", "short", "whole", "g"), EveryVersion: true}).Warnings
+	if len(warnings) != 2 || !strings.HasSuffix(warnings[0], "t REPLICA IDENTITY FULL") || !strings.Contains(warnings[1], `"twice"`) {
+		t.Errorf("the warnings are %q", warnings)
+	}
+}
+
+func TestAnUpdateHasItsOldRowWhereTheLogDoes(t *testing.T) {
+	log := newFixture(t, notesTable+"; INSERT INTO t VALUES (1, 'a')").follow("t")
+	log.Tables[0].Updated = true
+	log.after("UPDATE t SET note = 'b'", "ALTER TABLE t REPLICA IDENTITY FULL", "UPDATE t SET note = 'c'").Expect("t [1 b]", "t [1 c]")
+	if first, second := log.Changes[0].Before, log.Changes[1].Before; first.Names != nil || second.Get("note").Text() != "b" {
+		t.Errorf("the old rows are %v and %v", first, second)
+	}
+}
+
+func TestATransactionStaysPartialAcrossItsOwnDDL(t *testing.T) {
+	for _, ddl := range []string{"ALTER TABLE u ADD extra int; INSERT INTO u VALUES (1)", "TRUNCATE u"} {
+		f := newFixture(t, notesTable+"; CREATE TABLE u (id int PRIMARY KEY)")
+		log := f.follow("t", "u").after("INSERT INTO t VALUES (1); "+ddl+"; INSERT INTO t VALUES (2)", "INSERT INTO t VALUES (3)")
+		for !slices.Contains(log.Told, "t [2 null]") {
+			if log.Last.Partial != (len(log.Changes) > 0) {
+				t.Errorf("%s: Partial is %t after %q", ddl, log.Last.Partial, log.Told)
+			}
+			f.must(log.Read(100))
+		}
+		if log.Last.Partial || slices.Contains(log.Told, "t [3 null]") {
+			t.Errorf("%s: the last batch does not end with the transaction: %q", ddl, log.Told)
+		}
+	}
+}
+
 func TestAKeyStoredOutOfLineIsTakenFromTheOldRow(t *testing.T) {
 	f := newFixture(t, `CREATE TABLE t (k text PRIMARY KEY, n int); ALTER TABLE t ALTER k SET STORAGE EXTERNAL; INSERT INTO t VALUES (repeat('k', 2500), 0)`)
 	log := f.follow("t").after("UPDATE t SET n = 1")

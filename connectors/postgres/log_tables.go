@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"tap/connectors"
+	"tap/connectors/internal/logbatch"
 	"tap/connectors/internal/sqlsource"
 	"tap/connectors/postgres/internal/column"
 	"tap/connectors/postgres/internal/wal"
@@ -72,6 +73,7 @@ type binding struct {
 	fits, whole bool
 	// hasKey means that new rows give the key, and logsKey that old ones do too.
 	hasKey, logsKey bool
+	unchanged       logbatch.Names
 }
 
 func (l *changeLog) bind(rel *relation) {

@@ -25,6 +25,8 @@ type position struct {
 	Last transaction `json:"last,omitzero"`
 	// Inspections counts the calls of Head after which the catalog was found unchanged.
 	Inspections int `json:"inspections,omitempty"`
+	// Asked is the count of Inspections that a mark of Head waits for.
+	Asked int `json:"asked,omitempty"`
 	// Entry is the publication's newest entry when the position was made, and
 	// Republished has the later ones of tables that have been reloaded since.
 	Entry         uint32                  `json:"entry"`
@@ -38,6 +40,8 @@ type transaction struct {
 	Micros int64   `json:"micros"`
 	// Events counts its rows and truncations that are behind, of any table.
 	Events int `json:"events"`
+	// Partial means that it is under way, and that some of those gave changes.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // rereadWindow is a stretch of the log in which a table's rows may predate its

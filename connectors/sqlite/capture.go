@@ -87,8 +87,10 @@ func (c capture) remove(ctx context.Context, tx *sql.Tx) error {
 
 func (src *logSource) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
 	findings.Refuse(src.db.checkWritable("changes are captured by triggers"))
+	var names []string
 	for _, followed := range request.Tables {
 		table := followed.Table
+		names = append(names, table.Name)
 		if followed.Before {
 			findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s: SQLite's triggers note only keys, so there is no row from before a change", table.Name), "remove enablePreImage()"))
 		}
@@ -105,6 +107,10 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 			}
 			return err
 		}))
+	}
+	if request.EveryVersion {
+		findings.Warn("%s: SQLite's triggers note only keys, so a row is recorded as it is when tap reads it, and versions that come close together "+
+			"or while the flow is stopped are merged. To record every version, have a trigger of your own copy each to a table, and follow that", strings.Join(names, ", "))
 	}
 	return findings
 }

@@ -129,7 +129,7 @@ func (f *file) scan(table connectors.Table) (rows []connectors.Record) {
 func harness(t *testing.T) connectortest.Harness {
 	f := openFile(t, filepath.Join(t.TempDir(), "suite.db"))
 	return connectortest.Harness{
-		Driver: sqlite.Driver(), Options: connectors.Options{"path": f.path},
+		Driver: sqlite.Driver(), Options: connectors.Options{"path": f.path}, MergesTransactions: true,
 		Database: connectortest.SQL{DB: f.db, Type: func(c connectors.Column) string {
 			return map[connectors.Kind]string{
 				connectors.KindInt: "INTEGER", connectors.KindFloat: "REAL", connectors.KindBool: "BOOLEAN",

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,8 @@ type changeLog struct {
 	reader  *reader
 	capture capture
 	// asked holds the tables as they were requested.
-	asked []connectors.Table
+	asked        []connectors.Table
+	everyVersion bool
 	// repairedAt is a schema version at which the triggers and history were up to date.
 	repairedAt atomic.Int64
 
@@ -62,7 +64,7 @@ type followedTable struct {
 }
 
 func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
-	l := &changeLog{db: src.db, reader: src.reader, followed: map[string]*followedTable{}, drained: -1}
+	l := &changeLog{db: src.db, reader: src.reader, everyVersion: request.EveryVersion, followed: map[string]*followedTable{}, drained: -1}
 	l.repairedAt.Store(-1)
 	var err error
 	if l.capture, err = newCapture(request.Consumer); err != nil {
@@ -150,14 +152,19 @@ func (l *changeLog) Read(ctx context.Context, maxChanges int) (connectors.LogBat
 
 // poll gives a batch with no position if there is nothing new. Rows can be read
 // only as they are now, so changes of schema come before the notes that wait.
+// The notes do not say where a transaction ends, but the last of a snapshot does end one.
 func (l *changeLog) poll(ctx context.Context, maxChanges int) (batch connectors.LogBatch, err error) {
 	next := l.at
+	var end position
 	err = l.view(ctx, func(tx *sql.Tx) (err error) {
 		if err = l.capture.checkHolds(ctx, tx, l.at); err == nil {
 			batch.Altered, err = l.readSchemas(ctx, tx, &next)
 		}
 		if err == nil && len(batch.Altered) == 0 {
 			err = l.readNotes(ctx, tx, &next, &batch, maxChanges)
+		}
+		if err == nil {
+			end, err = l.capture.end(ctx, tx)
 		}
 		return err
 	})
@@ -167,6 +174,10 @@ func (l *changeLog) poll(ctx context.Context, maxChanges int) (batch connectors.
 	if next != l.at || len(batch.Altered) > 0 {
 		l.at = next
 		batch.Position = next.encode()
+		batch.Partial = next.note < end.note
+	}
+	if l.everyVersion && len(batch.Changes) > 0 {
+		batch.Transaction = strconv.FormatInt(next.note, 10)
 	}
 	return batch, nil
 }

@@ -68,6 +68,13 @@ func (h *domains) observe(event replication.Event) (repeated bool, err error) {
 	return false, nil
 }
 
+func (h *domains) gtid() string {
+	if h.current == nil {
+		return ""
+	}
+	return h.current.GTID.String()
+}
+
 func (h *domains) pass() {
 	if h.current != nil && h.last != nil {
 		h.last[h.current.GTID.DomainID] = h.current.GTID

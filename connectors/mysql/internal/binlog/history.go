@@ -1,6 +1,8 @@
 package binlog
 
 import (
+	"fmt"
+
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/google/uuid"
@@ -13,6 +15,8 @@ type history interface {
 	// observe is shown each event, and reports whether it begins a transaction
 	// that was passed before.
 	observe(event replication.Event) (repeated bool, err error)
+	// gtid is that of the transaction under way, or empty if it has none.
+	gtid() string
 	// pass adds the transaction under way.
 	pass()
 	// String is empty if the history is unknown.
@@ -59,6 +63,17 @@ func (h *executedSet) begin(event *replication.GTIDEvent) bool {
 	h.current = event
 	return event.GNO != 0 &&
 		(*h.executed)[uuid.UUID(event.SID)][event.Tag].Contain(wire.IntervalSlice{{Start: event.GNO, Stop: event.GNO + 1}})
+}
+
+func (h *executedSet) gtid() string {
+	event := h.current
+	if event == nil || event.GNO == 0 {
+		return ""
+	}
+	if tag := event.Tag.String(); tag != "" {
+		return fmt.Sprintf("%s:%s:%d", uuid.UUID(event.SID), tag, event.GNO)
+	}
+	return fmt.Sprintf("%s:%d", uuid.UUID(event.SID), event.GNO)
 }
 
 func (h *executedSet) pass() {

@@ -110,6 +110,14 @@ func (s *Stream) Reached(mark Point) bool {
 // MariaDB logs only the second in which its last statement began, where it was first run.
 func (s *Stream) Committed() time.Time { return s.committed }
 
+// Transaction names the one under way by its GTID, or else by where it starts.
+func (s *Stream) Transaction() string {
+	if gtid := s.history.gtid(); gtid != "" {
+		return gtid
+	}
+	return s.at.String()
+}
+
 // Ready reports whether Next has an event at hand.
 func (s *Stream) Ready(ctx context.Context) bool { return s.decoder.unpacking || s.dump.ready(ctx) }
 

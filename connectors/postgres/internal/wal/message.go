@@ -59,6 +59,11 @@ type Tuple struct {
 	KeyOnly bool
 }
 
+// IsEvent reports whether the message is a row or a truncation.
+func (m *Message) IsEvent() bool {
+	return m.Type == Insert || m.Type == Update || m.Type == Delete || m.Type == Truncate
+}
+
 func (m *Message) isBacklog() bool { return m.sentMicros-m.CommitMicros > backlogAge.Microseconds() }
 
 func (m *Message) parse(data []byte) error {
