@@ -152,7 +152,7 @@ func (src *logSource) checkRowImage(table connectors.LogTable, image string, fin
 // checkVersions warns of each cause for which a version of a row may come from the table, and not from the log.
 func (src *logSource) checkVersions(ctx context.Context, table connectors.Table, found definition, settings map[string]string, findings *connectors.Findings) {
 	if image := settings["binlog_row_image"]; image != "FULL" {
-		logbatch.WarnOfRereads(findings, table.Name, "binlog_row_image is "+image, "the columns that a change did not set",
+		logbatch.WarnOfRereads(findings, table.Name, "binlog_row_image is "+image, "the columns that the log leaves out",
 			src.db.persistRemedy("binlog_row_image", "FULL"))
 	}
 	for _, reader := range src.decoder.readers(table) {

@@ -131,7 +131,7 @@ func (t *followed) readChange(ctx context.Context, rows *replication.RowsEvent, 
 		if row, err = layout.decode(ctx, rows, n+1, charsets); err != nil {
 			return change, err
 		}
-		row.inherit(before)
+		layout.inheritKey(&row, change.Key)
 		if err := t.describeUpdate(&change, before, row); err != nil {
 			return change, err
 		}
@@ -243,25 +243,19 @@ type image struct {
 	absent, unknown []int
 }
 
-// inherit takes from the row before an update the columns that the update left out, and so left alone.
-func (row *image) inherit(before image) {
-	if len(row.absent) == 0 {
-		return
-	}
-	var unknown []int
-	for _, i := range row.unknown {
-		if slices.Contains(row.absent, i) && !slices.Contains(before.unknown, i) {
-			row.values[i] = before.values[i]
-		} else {
-			unknown = append(unknown, i)
+// inheritKey gives the row after an update the parts of its old key that the update left out.
+func (l *layout) inheritKey(row *image, old connectors.Key) {
+	for part, i := range l.key {
+		if slices.Contains(row.absent, i) {
+			row.values[i] = old[part]
+			row.unknown = slices.DeleteFunc(row.unknown, func(other int) bool { return other == i })
 		}
 	}
-	row.unknown = unknown
 }
 
 func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int, charsets *column.Charsets) (image, error) {
 	absent := slices.DeleteFunc(rows.SkippedColumns[n], func(i int) bool { return i >= len(l.readers) })
-	row := image{rows.Rows[n], make([]connectors.Value, len(l.readers)), absent, slices.Clip(absent)}
+	row := image{rows.Rows[n], make([]connectors.Value, len(l.readers)), absent, slices.Clone(absent)}
 	for _, i := range l.compressed {
 		var err error
 		if rows.Rows[n][i], err = column.Inflate(rows.Rows[n][i]); err != nil {
@@ -308,6 +302,7 @@ func (l *layout) record(row image) (known connectors.Record) {
 }
 
 // unchanged names the columns that only a query can give, or is nil unless the update left all of them alone.
+// MariaDB also leaves out columns that did change: virtual ones, and those that a REPLACE reset or a trigger set.
 func (l *layout) unchanged(before, after image) []string {
 	if len(after.unknown) == 0 {
 		return nil
@@ -315,7 +310,10 @@ func (l *layout) unchanged(before, after image) []string {
 	names := make([]string, 0, len(after.unknown))
 	for _, i := range after.unknown {
 		isSame := !slices.Contains(before.absent, i) && reflect.DeepEqual(before.logged[i], after.logged[i])
-		if !isSame && !slices.Contains(after.absent, i) {
+		if slices.Contains(after.absent, i) {
+			isSame = !l.readers[i].MariaDB
+		}
+		if !isSame {
 			return nil
 		}
 		names = append(names, l.names[i])

@@ -37,6 +37,7 @@ func TestResumesOnAPromotedMariaDBReplica(t *testing.T) {
 	replica.reconnect(connectors.Options{"database": first.Name})
 	for range 2 {
 		log.readChanges(1)
+		replica.expect(log.Last.Partial, "true") // the rest of the transaction with 4 is still to come
 		log.Stop()
 	}
 	log.Expect(`insert {"id":10}`, `insert {"id":11}`, `insert {"id":4}`, `insert {"id":5}`, `insert {"id":12}`)
