@@ -110,6 +110,9 @@ func (b *batch) add(ctx context.Context, writes []int) error {
 	if len(e.buf) > b.kind.maxBytes {
 		e.err = errTooLarge(len(e.buf))
 	}
+	if e.err != nil && b.target.tx != nil {
+		return refusedError{writes, e.err}
+	}
 	if e.err != nil {
 		b.reject(writes, e.err)
 		return nil
@@ -145,6 +148,9 @@ func (b *batch) flush(ctx context.Context) error {
 }
 
 func (b *batch) send(ctx context.Context, statements []statement) error {
+	if b.target.tx != nil {
+		return b.sendWithin(ctx, statements)
+	}
 	reply, err := b.target.leaser.send(ctx, b.kind.how, b.commandOf(statements))
 	if hasCode(err, codeUnknownField) && slices.ContainsFunc(statements, statement.hasZeroTimestamp) {
 		return b.sendWithoutZeroTimestamps(ctx, statements)
@@ -154,6 +160,26 @@ func (b *batch) send(ctx context.Context, statements []statement) error {
 	}
 	b.matched += affected(reply)
 	return b.rejectFailed(statements, err)
+}
+
+// sendWithin is for an open transaction, which a statement's fault ends with a refusedError.
+func (b *batch) sendWithin(ctx context.Context, statements []statement) error {
+	reply, err := b.target.tx.run(ctx, b.commandOf(statements))
+	b.matched += affected(reply)
+	if i := slices.IndexFunc(statements, statement.hasZeroTimestamp); i >= 0 && hasCode(err, codeUnknownField) {
+		return refusedError{statements[i].writes, errZeroTimestamp()}
+	}
+	failed, _ := errors.AsType[driver.WriteCommandError](err)
+	switch {
+	case hasCode(err, codeUUIDMismatch):
+		return b.target.explain(err)
+	case len(failed.WriteErrors) > 0 && (hasCode(err, rowCodes...) || b.changesShardKey(err)):
+		return refusedError{statements[failed.WriteErrors[0].Index].writes, writeError(failed.WriteErrors[0])}
+	case b.changesShardKey(err):
+		return refusedError{statements[0].writes, err}
+	default:
+		return err
+	}
 }
 
 // sendWithoutZeroTimestamps is for a server that lacks keepZeroTimestamps.

@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,7 +32,13 @@ func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) co
 		return findings
 	}
 	findings.Refuse(dst.checkPrivileges(ctx, spec))
-	if info == nil || spec.Recreate {
+	if spec.Recreate {
+		info = nil
+	}
+	if spec.Atomic {
+		findings.Refuse(dst.checkAtomic(spec.Table.Name, info))
+	}
+	if info == nil {
 		return findings
 	}
 	findings.Refuse(checkCollection(info, spec.Table))
@@ -40,6 +47,24 @@ func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) co
 		findings.RefuseIfCertain(spec.Shared, err)
 	}
 	return findings
+}
+
+// checkAtomic refuses what no transaction can write. info is nil for a collection that is yet to be made.
+func (dst *sink) checkAtomic(name string, info *collectionInfo) error {
+	const remedy = "write to an ordinary collection, or leave out atomic=True"
+	switch {
+	case dst.client.standalone:
+		return connectors.WithRemedy(errors.New("atomic=True needs transactions, and a standalone MongoDB server has none"),
+			"start mongod with --replSet rs0 and run rs.initiate() once, or leave out atomic=True")
+	case info == nil:
+		return nil
+	case info.Options.Capped:
+		return connectors.WithRemedy(fmt.Errorf("%s is capped, so no transaction can write it", name), remedy)
+	case info.Type == "timeseries":
+		return connectors.WithRemedy(fmt.Errorf("%s is a time series, so no transaction can write it", name), remedy)
+	default:
+		return nil
+	}
 }
 
 func (dst *sink) checkName(name string) error {
@@ -101,10 +126,13 @@ func keyMayHoldText(table connectors.Table) bool {
 	})
 }
 
+// ownInstants are the fields that a flow adds, whose detail is not the source's.
+var ownInstants = []string{connectors.DeletedAtField, connectors.ValidFromField, connectors.ValidToField, connectors.CommittedAtField}
+
 func warnOfLostDetail(findings *connectors.Findings, prefix string, columns []connectors.Column) {
 	for _, column := range columns {
 		switch path := prefix + column.Name; {
-		case path == connectors.DeletedAtField:
+		case slices.Contains(ownInstants, path):
 		case column.Kind.IsDate() && column.Scale > millisecondScale:
 			findings.Warn("%s has %d fractional digits, and MongoDB dates stop at milliseconds", path, column.Scale)
 		case column.Kind == connectors.KindDecimal && column.Precision > maxDecimalDigits:

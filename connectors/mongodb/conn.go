@@ -30,6 +30,7 @@ var _ interface {
 	connectors.MarkingSink
 	connectors.ReadBackSink
 	connectors.Pruner
+	connectors.Transactor
 } = (*conn)(nil)
 
 func connect(ctx context.Context, config connectors.Config) (connectors.Conn, error) {

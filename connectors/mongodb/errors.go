@@ -39,6 +39,7 @@ const (
 	codeTransactionTooLong   = 290
 	codeShardLocksHeld       = 343
 	codeUUIDMismatch         = 361
+	codeCacheFull            = 365
 	codeTransactionTooLarge  = 388
 	codeDuplicateKey         = 11000
 	codeStaleConfig          = 13388
@@ -51,7 +52,7 @@ const (
 var transientCodes = []int{
 	6, 7, codeLockTimeout, 43, 46, 50, 63, 64, 89, 91, codeWriteConflict, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215,
 	234, 237, codeSnapshotTooOld, 246, 250, codeNoSuchTransaction, 262, codeMigrationConflict, codeTransactionTooLong, codeShardLocksHeld,
-	462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
+	codeCacheFull, 462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
 }
 
 // rowCodes report a document that is malformed, too large, or against an index or a validator.
@@ -73,17 +74,12 @@ func hasCode(err error, codes ...int) bool {
 	return ok && slices.ContainsFunc(codes, server.HasErrorCode)
 }
 
-// firstWriteError gives the fault of a command's statement.
-func firstWriteError(err error) (mongo.WriteError, bool) {
-	failed, _ := errors.AsType[driver.WriteCommandError](err)
-	if len(failed.WriteErrors) == 0 {
-		return mongo.WriteError{}, false
+func writeError(raw driver.WriteError) error {
+	failure := mongo.WriteError{Code: int(raw.Code), Message: raw.Message, Details: bson.Raw(raw.Details)}
+	if raw.Code == codeDuplicateKey {
+		return connectors.Conflict(failure)
 	}
-	return writeError(failed.WriteErrors[0]), true
-}
-
-func writeError(raw driver.WriteError) mongo.WriteError {
-	return mongo.WriteError{Code: int(raw.Code), Message: raw.Message, Details: bson.Raw(raw.Details)}
+	return failure
 }
 
 // explain adds the remedy to an error of the driver, and marks it if it is transient.

@@ -100,7 +100,7 @@ func newFence(c *client, flow string, epoch int64) (f *fence, sessions []bson.Bi
 func (l *leaser) send(ctx context.Context, how delivery, command bson.Raw) (bson.Raw, error) {
 	f := l.fence.Load()
 	if how == asTransaction && !l.client.standalone && (f != nil || l.client.sharded) {
-		return l.transact(ctx, func(run runner) (bson.Raw, error) { return run(command) })
+		return l.transact(ctx, func(tx *transaction) (bson.Raw, error) { return tx.run(ctx, command) })
 	}
 	s, err := l.client.checkOut(ctx)
 	if err != nil {

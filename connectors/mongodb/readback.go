@@ -33,7 +33,16 @@ func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
 	if e.err != nil {
 		return connectors.Record{}, e.err
 	}
-	return new(decoder).decode(e.buf)
+	row, err := new(decoder).decode(e.buf)
+	return t.withExactStart(row, write.Key), err
+}
+
+// withExactStart gives a version the microseconds that only its key keeps, so that it can be written again.
+func (t *target) withExactStart(row connectors.Record, key connectors.Key) connectors.Record {
+	if !t.holdsVersions() || len(key) != len(t.fields) {
+		return row
+	}
+	return row.With(connectors.ValidFromField, key[len(key)-1])
 }
 
 func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {
@@ -67,7 +76,8 @@ func (t *target) emitMatches(ctx context.Context, filter any, emit func(connecto
 			if t.byFields {
 				key = document.Key(t.fields)
 			}
-			if err := emit(key, document.Without(idField)); err != nil {
+			key = t.withExactTime(key)
+			if err := emit(key, t.withExactStart(document.Without(idField), key)); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -123,6 +124,9 @@ func (e *encoder) appendPlace(name string, fields []string, keys []connectors.Ke
 	paths := make([]connectors.Value, len(fields))
 	for i, field := range fields {
 		paths[i] = connectors.Text("$" + field)
+		if field != idField {
+			paths[i] = operator("$ifNull", list(paths[i], connectors.Null())) // a filter takes a missing field for null
+		}
 	}
 	e.value("1", whole(paths))
 	e.end(arguments)
@@ -130,43 +134,72 @@ func (e *encoder) appendPlace(name string, fields []string, keys []connectors.Ke
 }
 
 // absent gives those of the indexed writes that have no document.
-// The server compares the keys, and answers with the places of those that it has.
 func (t *target) absent(ctx context.Context, writes []connectors.Write, indexes []int) ([]int, error) {
-	var absent []int
+	var present []int
+	err := t.eachHeld(ctx, writes, indexes, false, func(index int, _ connectors.Record) error {
+		present = append(present, index)
+		return nil
+	})
+	return without(indexes, present), err
+}
+
+// eachHeld visits the documents of the indexed writes, which are empty unless whole is set.
+// The server compares the keys, and answers with the places of those that it has.
+//
+// In a transaction, whole documents are read as they were before it.
+func (t *target) eachHeld(ctx context.Context, writes []connectors.Write, indexes []int, whole bool, visit func(index int, stored connectors.Record) error) error {
+	const wholeField = "whole"
+	var documents decoder
 	for group := range slices.Chunk(indexes, maxGroupRows) {
 		ids := make([]connectors.Key, len(group))
 		for n, i := range group {
 			ids[n] = t.locate(writes[i].Key)
 		}
-		places, err := t.placesHeld(ctx, ids)
-		if err != nil {
-			return nil, t.client.explain(err)
+		var filter, projection encoder
+		filter.begin()
+		filter.matchAny(t.filterFields(), ids)
+		filter.end(0)
+		projection.begin()
+		projection.appendPlace(idField, t.filterFields(), ids)
+		if whole {
+			projection.text(wholeField, "$$ROOT")
 		}
-		for place, i := range group {
-			if !places[place] {
-				absent = append(absent, i)
+		projection.end(0)
+		pipeline := bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}}
+		err := t.aggregate(ctx, pipeline, whole, func(found bson.Raw) (err error) {
+			var stored connectors.Record
+			if whole {
+				if stored, err = documents.decode(found.Lookup(wholeField).Document()); err != nil {
+					return err
+				}
 			}
+			place := found.Lookup(idField).AsInt64()
+			if place < 0 {
+				return fmt.Errorf("a document of %s matches a key that its fields %q do not equal", t.spec.Table.Name, t.fields)
+			}
+			return visit(group[place], stored)
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return absent, nil
+	return nil
 }
 
-func (t *target) placesHeld(ctx context.Context, ids []connectors.Key) (map[int]bool, error) {
-	var filter, projection encoder
-	filter.begin()
-	filter.matchAny(t.filterFields(), ids)
-	filter.end(0)
-	projection.begin()
-	projection.appendPlace(idField, t.filterFields(), ids)
-	projection.end(0)
-	cursor, err := t.client.latest(t.spec.Table.Name).Aggregate(ctx, bson.A{bson.M{"$match": bson.Raw(filter.buf)}, bson.M{"$project": bson.Raw(projection.buf)}})
+// aggregate reads within the target's transaction, if it has one and outside is not set.
+func (t *target) aggregate(ctx context.Context, pipeline bson.A, outside bool, visit func(bson.Raw) error) error {
+	if t.tx != nil {
+		return t.tx.aggregate(ctx, t.spec.Table.Name, pipeline, outside, visit)
+	}
+	cursor, err := t.client.latest(t.spec.Table.Name).Aggregate(ctx, pipeline)
 	if err != nil {
-		return nil, err
+		return t.client.explain(err)
 	}
 	defer closeCursor(cursor)
-	places := map[int]bool{}
 	for cursor.Next(ctx) {
-		places[int(cursor.Current.Lookup(idField).AsInt64())] = true
+		if err := visit(cursor.Current); err != nil {
+			return err
+		}
 	}
-	return places, cursor.Err()
+	return t.client.explain(cursor.Err())
 }

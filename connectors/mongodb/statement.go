@@ -40,7 +40,7 @@ func everyField(string) bool { return true }
 // appendFields appends those of the row's fields that are wanted. It never
 // appends _id, which a document gets from the key or keeps.
 func (t *target) appendFields(e *encoder, w *connectors.Write, wanted func(name string) bool) {
-	if err := t.checkKey(w.Key); err != nil {
+	if err := t.checkKey(w.Key); err != nil && !w.Stored {
 		e.err = err
 	}
 	for i, name := range w.Row.Names {
@@ -252,4 +252,31 @@ func (t *target) appendMark(e *encoder, keys []connectors.Key) {
 	e.end(filter)
 	e.value("u", operator("$currentDate", operator(connectors.DeletedAtField, connectors.Bool(true))))
 	e.bool("multi", true)
+}
+
+// appendMerged appends the fields of the document that an upsert would make of a stored one.
+func (t *target) appendMerged(e *encoder, stored connectors.Record, w *connectors.Write) {
+	if t.byFields && stored.Index(idField) >= 0 {
+		e.value(idField, stored.Get(idField))
+	}
+	t.appendID(e, w)
+	sets, removed := everyField, t.lacking(w.Row.Names)
+	if w.Only != nil && len(stored.Names) > 0 {
+		p := t.patchOf(w)
+		sets, removed = p.sets, p.removed
+	} else if t.spec.Replace {
+		removed = stored.Names
+	}
+	t.appendFields(e, w, sets)
+	replaced := []string{idField}
+	for _, name := range w.Row.Names {
+		if sets(name) {
+			replaced = append(replaced, t.storedName(name))
+		}
+	}
+	for i, name := range stored.Names {
+		if !slices.Contains(replaced, name) && !slices.Contains(removed, name) {
+			e.value(name, stored.Values[i])
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -29,6 +30,8 @@ type target struct {
 	info   *collectionInfo
 	// written names the fields that an upsert removes if its row lacks them.
 	written []string
+	// tx is set in a copy that writes within a transaction.
+	tx *transaction
 }
 
 var _ interface {
@@ -48,7 +51,30 @@ func writtenFields(spec connectors.TargetSpec) []string {
 	})
 }
 
-func (t *target) StoredKey(key connectors.Key) connectors.Key { return t.storedKey(key) }
+func (t *target) StoredKey(key connectors.Key) connectors.Key {
+	return t.withExactTime(t.storedKey(key))
+}
+
+// withExactTime ends a version's stored key with its instant, in place of a stand-in.
+func (t *target) withExactTime(key connectors.Key) connectors.Key {
+	last := len(key) - 1
+	if !t.holdsVersions() || len(key) != len(t.fields) {
+		return key
+	}
+	standIn := key[last]
+	if standIn.Kind() == connectors.KindObject {
+		standIn = standIn.Object().Get(dateWrapper)
+	}
+	exact, err := time.Parse(time.RFC3339, standIn.Text())
+	if err != nil {
+		return key
+	}
+	return append(key[:last:last], connectors.Instant(exact))
+}
+
+func (t *target) holdsVersions() bool {
+	return t.spec.Journal && len(t.fields) > 0 && t.fields[len(t.fields)-1] == connectors.ValidFromField
+}
 
 func (t *target) Memo() []byte {
 	stored, _ := json.Marshal(memo{memoVersion, t.info.uuid(), t.idParts, t.byFields, t.wrapped}) // plain fields always encode
@@ -68,6 +94,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 			} else {
 				keys[i] = t.keyOfID(document.Get(idField))
 			}
+			keys[i] = t.withExactTime(keys[i])
 		}
 		return emit(keys)
 	})

@@ -18,11 +18,68 @@ var errAborted = errors.New("the transaction was aborted")
 // contentionCodes report a transaction that met another client's write, or a chunk that was moving.
 var contentionCodes = []int{codeWriteConflict, codeLockTimeout, codeMigrationConflict, codeShardLocksHeld, codeStaleConfig}
 
-// runner runs one command of a transaction.
-type runner func(command bson.Raw) (reply bson.Raw, err error)
+// transaction is open on a socket. The server aborts it at the first command that fails.
+type transaction struct {
+	socket   socket
+	database string
+	// fields go with each command.
+	fields []bson.Raw
+	// sent counts the bytes of its commands.
+	sent    int
+	aborted bool
+}
+
+func (tx *transaction) run(ctx context.Context, command bson.Raw) (bson.Raw, error) {
+	parts := append([]bson.Raw{command}, tx.fields...)
+	if tx.sent == 0 {
+		parts = append(parts, part("startTransaction", true, nil))
+	}
+	tx.sent += len(command)
+	reply, err := tx.socket.run(ctx, tx.database, parts...)
+	tx.aborted = err != nil && answered(err)
+	return reply, err
+}
+
+// runOutside runs a command that does not see the transaction's writes. It uses
+// the same socket, as the pool may have room for only one.
+func (tx *transaction) runOutside(ctx context.Context, command bson.Raw) (bson.Raw, error) {
+	return tx.socket.run(ctx, tx.database, command)
+}
+
+// aggregate visits the results of a pipeline, from within the transaction or from outside.
+func (tx *transaction) aggregate(ctx context.Context, collection string, pipeline bson.A, outside bool, visit func(bson.Raw) error) error {
+	run, options := tx.run, bson.M{"pipeline": pipeline, "cursor": bson.M{}}
+	if outside {
+		run = tx.runOutside
+		options["readConcern"] = bson.M{"level": "local"}
+	}
+	for command := part("aggregate", collection, options); ; {
+		reply, err := run(ctx, command)
+		if err != nil {
+			return err
+		}
+		var cursor struct {
+			ID    int64
+			First []bson.Raw `bson:"firstBatch"`
+			Next  []bson.Raw `bson:"nextBatch"`
+		}
+		if err := reply.Lookup("cursor").Unmarshal(&cursor); err != nil {
+			return err
+		}
+		for _, document := range append(cursor.First, cursor.Next...) {
+			if err := visit(document); err != nil {
+				return err // the server ends an idle cursor by itself
+			}
+		}
+		if cursor.ID == 0 {
+			return nil
+		}
+		command = part("getMore", cursor.ID, bson.M{"collection": collection})
+	}
+}
 
 // transact commits the commands of body together, behind the fence if there is one.
-func (l *leaser) transact(ctx context.Context, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
+func (l *leaser) transact(ctx context.Context, body func(*transaction) (bson.Raw, error)) (bson.Raw, error) {
 	s, err := l.client.checkOut(ctx)
 	if err != nil {
 		return nil, err
@@ -35,24 +92,17 @@ func (l *leaser) transact(ctx context.Context, body func(runner) (bson.Raw, erro
 	return f.onSession(ctx, func(on *session) (bson.Raw, error) { return l.transactOn(ctx, f, s, on, body) })
 }
 
-func (l *leaser) transactOn(ctx context.Context, f *fence, s socket, on *session, body func(runner) (bson.Raw, error)) (bson.Raw, error) {
-	inside := []bson.Raw{on.fields(), part("autocommit", false, nil)}
-	start := []bson.Raw{part("startTransaction", true, nil)}
-	var refused bool
-	reply, err := body(func(command bson.Raw) (bson.Raw, error) {
-		reply, err := s.run(ctx, l.client.db.Name(), slices.Concat([]bson.Raw{command}, inside, start)...)
-		start = nil
-		refused = err != nil && answered(err)
-		return reply, err
-	})
-	if refused {
+func (l *leaser) transactOn(ctx context.Context, f *fence, s socket, on *session, body func(*transaction) (bson.Raw, error)) (bson.Raw, error) {
+	tx := &transaction{socket: s, database: l.client.db.Name(), fields: []bson.Raw{on.fields(), part("autocommit", false, nil)}}
+	reply, err := body(tx)
+	if tx.aborted && !hasCode(err, codeNoSuchTransaction) {
 		return nil, fmt.Errorf("%w: %w", errAborted, err)
 	}
 	if err == nil {
 		err = f.confirm(ctx, s)
 	}
-	if err == nil {
-		_, err = s.run(ctx, "admin", slices.Concat([]bson.Raw{part("commitTransaction", 1, nil), l.client.writeConcern}, inside)...)
+	if err == nil && tx.sent > 0 {
+		_, err = s.run(ctx, "admin", slices.Concat([]bson.Raw{part("commitTransaction", 1, nil), l.client.writeConcern}, tx.fields)...)
 	}
 	if err != nil {
 		f.abort(s, on)

@@ -9,6 +9,8 @@ import (
 	"tap/connectors"
 )
 
+var errKeylessDelete = errors.New("a row with no key cannot be deleted")
+
 // Write deletes first, to free values that a unique index guards. An upsert is the
 // dearest statement, so it replaces the rows that are probably there, inserts
 // those that are probably new, and upserts only what is left.
@@ -17,7 +19,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	for i := range writes {
 		switch w := &writes[i]; {
 		case w.Delete && len(w.Key) == 0:
-			return nil, errors.New("a row with no key cannot be deleted")
+			return nil, errKeylessDelete
 		case w.Delete:
 			deletes = append(deletes, i)
 		case len(t.fields) == 0, w.New && !t.byFields && !t.client.sharded:
@@ -44,41 +46,61 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 	}
 	if len(t.fields) > 0 {
 		var present []int
-		present, uninserted = splitDuplicates(uninserted)
+		present, uninserted = splitByCode(uninserted, codeDuplicateKey)
 		upserts = append(upserts, present...)
 	}
 	unwritten, err := t.upsert(ctx, writes, upserts)
 	return slices.Concat(undeleted, uninserted, unwritten), err
 }
 
-// upsert tries again where a unique index refused a row, for as long as that
-// helps: a later row of the batch may have given up the value since.
+// upsert writes the rows in place, and then makes way for those that were blocked.
 func (t *target) upsert(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
+	failed, err := t.upsertInPlace(ctx, writes, indexes)
+	if err != nil {
+		return nil, err
+	}
+	// A later row of the batch may have given up a unique value since.
+	duplicates, rejected := splitByCode(failed, codeDuplicateKey)
+	slices.Reverse(duplicates)
+	if failed, err = t.upsertInPlace(ctx, writes, duplicates); err != nil {
+		return nil, err
+	}
+	blocking := []int{codeDuplicateKey}
+	if t.client.sharded {
+		blocking = append(blocking, shardKeyCodes...)
+	}
+	blocked, rejected := splitByCode(append(rejected, failed...), blocking...)
+	failed, err = t.unblock(ctx, writes, blocked)
+	return append(rejected, failed...), err
+}
+
+func (t *target) upsertInPlace(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
 	kind := updateOneCommand
 	if t.byFields {
 		kind = updateManyCommand
 	}
-	var rejected []connectors.Rejection
-	for {
-		failed, err := t.sendEach(ctx, kind, writes, indexes, t.appendUpsert)
-		duplicates, others := splitDuplicates(failed)
-		if err != nil || len(duplicates) == 0 || len(duplicates) == len(indexes) {
-			return append(rejected, failed...), err
-		}
-		rejected = append(rejected, others...)
-		indexes = duplicates
-	}
+	return t.sendEach(ctx, kind, writes, indexes, t.appendUpsert)
 }
 
-func splitDuplicates(failed []connectors.Rejection) (duplicates []int, others []connectors.Rejection) {
+// splitByCode gives the indexes of the writes that failed with one of the codes, and the other rejections.
+func splitByCode(failed []connectors.Rejection, codes ...int) (indexes []int, others []connectors.Rejection) {
 	for _, rejection := range failed {
-		if hasCode(rejection.Cause, codeDuplicateKey) {
-			duplicates = append(duplicates, rejection.Index)
+		if hasCode(rejection.Cause, codes...) {
+			indexes = append(indexes, rejection.Index)
 		} else {
 			others = append(others, rejection)
 		}
 	}
-	return duplicates, others
+	return indexes, others
+}
+
+// without gives the indexes that are not among others.
+func without(indexes, others []int) []int {
+	others = slices.Sorted(slices.Values(others))
+	return slices.DeleteFunc(slices.Clone(indexes), func(i int) bool {
+		_, found := slices.BinarySearch(others, i)
+		return found
+	})
 }
 
 // sendEach sends one statement for each of the indexed writes.
@@ -101,18 +123,14 @@ func (t *target) sendEach(ctx context.Context, kind commandKind, writes []connec
 // delete removes or marks rows in groups. A group that fails goes again row by
 // row, to find which of them is at fault.
 func (t *target) delete(ctx context.Context, writes []connectors.Write, indexes []int) ([]connectors.Rejection, error) {
-	failed, err := t.deleteInGroups(ctx, writes, indexes, maxFilterKeys)
+	failed, err := t.deleteInGroups(ctx, writes, indexes, maxFilterKeys, t.spec.MarkDeleted)
 	if err != nil {
 		return nil, err
 	}
-	again := make([]int, len(failed))
-	for i, rejection := range failed {
-		again[i] = rejection.Index
-	}
-	return t.deleteInGroups(ctx, writes, again, 1)
+	return t.deleteInGroups(ctx, writes, indexesOf(failed), 1, t.spec.MarkDeleted)
 }
 
-func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, indexes []int, groupSize int) ([]connectors.Rejection, error) {
+func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, indexes []int, groupSize int, mark bool) ([]connectors.Rejection, error) {
 	if len(indexes) == 0 {
 		return nil, nil
 	}
@@ -124,7 +142,7 @@ func (t *target) deleteInGroups(ctx context.Context, writes []connectors.Write, 
 		}
 	}
 	kind, build := deleteCommand, t.appendDelete
-	if t.spec.MarkDeleted {
+	if mark {
 		kind, build = updateManyCommand, t.appendMark
 	}
 	batch := t.newBatch(kind)
