@@ -6,9 +6,10 @@
 // the columns, and only then are rows sent. A file is read once it has stopped
 // changing, and a read that sees it change is given up.
 //
-// A target only appends, under a lock that every process shares. A hidden note
+// A target appends, under a lock that every process shares. A hidden note
 // beside the file says how much of it is known to be whole, which tells a line
-// that a crash tore from one that somebody else left unfinished.
+// that a crash tore from one that somebody else left unfinished. Any other change,
+// such as closing a version in a journal, is made in a copy that replaces the file.
 package file
 
 import (

@@ -56,12 +56,9 @@ func (o *output) appendCells(dst []byte, values []connectors.Value) []byte {
 // appendCell quotes text with any usual delimiter in it, since a spreadsheet may
 // split by another than the file's, and find a formula after it.
 func (o *output) appendCell(dst []byte, v connectors.Value) []byte {
-	text, risky := v.String(), "\"\r\n"
-	if v.Kind().IsNumber() && !strings.ContainsAny(text, "IN") {
-		if o.decimalMark == "," {
-			text = strings.Replace(text, ".", ",", 1)
-		}
-	} else {
+	text, isNumber := o.spell(v)
+	risky := "\"\r\n"
+	if !isNumber {
 		risky = "\"\r\n" + usualDelimiters
 		if o.escapesFormulas {
 			text = escapeFormula(text)
@@ -70,6 +67,20 @@ func (o *output) appendCell(dst []byte, v connectors.Value) []byte {
 	if text != "" && text == strings.TrimSpace(text) && !strings.ContainsAny(text, risky) && !strings.Contains(text, o.head.delimiter) {
 		return append(dst, text...)
 	}
+	return appendQuoted(dst, text)
+}
+
+// spell gives the text of a value's cell, before it is escaped.
+func (o *output) spell(v connectors.Value) (text string, isNumber bool) {
+	text = v.String()
+	isNumber = v.Kind().IsNumber() && !strings.ContainsAny(text, "IN")
+	if isNumber && o.decimalMark == "," {
+		text = strings.Replace(text, ".", ",", 1)
+	}
+	return text, isNumber
+}
+
+func appendQuoted(dst []byte, text string) []byte {
 	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"')
 }
 

@@ -45,6 +45,7 @@ var (
 	_ connectors.Versioned      = (*folder)(nil)
 	_ connectors.Zoned          = (*folder)(nil)
 	_ connectors.AppendOnlySink = (*folder)(nil)
+	_ connectors.JournalSink    = (*folder)(nil)
 	_ connectors.TableManager   = (*folder)(nil)
 	_ connectors.TargetChecker  = (*folder)(nil)
 	_ connectors.TabularSink    = (*folder)(nil)

@@ -26,6 +26,8 @@ type head struct {
 	hasMark bool
 	hasRows bool
 	isLog   bool
+	// fields names those of the first row.
+	fields []string
 }
 
 // peek reads the head without the lock. A file that is unfit counts as having rows.
@@ -65,7 +67,12 @@ func (o *output) readHead(ctx context.Context, file io.ReaderAt) (head, error) {
 		if errors.Is(err, io.EOF) {
 			return h, nil
 		} else if err != nil || !isBlank(text) {
-			h.hasRows, h.isLog = true, slices.Contains(h.names, opField) || strings.HasPrefix(text, `{"`+opField+`":`)
+			h.hasRows, h.isLog = true, slices.Contains(h.names, connectors.OpField) || strings.HasPrefix(text, `{"`+connectors.OpField+`":`)
+			h.fields = h.names
+			if !o.isCSV {
+				first, _ := new(jsonSplitter).split(text) // a malformed line has no fields
+				h.fields = first.names
+			}
 			return h, err
 		}
 	}

@@ -37,12 +37,14 @@ type note struct {
 type mark struct {
 	Length   int64  `json:"length"`
 	Checksum uint32 `json:"checksum"`
+	// Latest, unless zero, is the greatest sequence number or start of a version in a journal up to here.
+	Latest int64 `json:"latest,omitempty"`
 }
 
 func markAt(file io.ReaderAt, length int64) (mark, error) {
 	before := make([]byte, min(length, markBytes))
 	_, err := file.ReadAt(before, length-int64(len(before)))
-	return mark{length, crc32.ChecksumIEEE(before)}, err
+	return mark{Length: length, Checksum: crc32.ChecksumIEEE(before)}, err
 }
 
 // markIn finds the note's mark in a file.
@@ -50,7 +52,7 @@ func (n note) markIn(file io.ReaderAt) (mark, bool, error) {
 	for _, m := range n.Marks {
 		if found, err := markAt(file, m.Length); err != nil && !errors.Is(err, io.EOF) {
 			return m, false, err
-		} else if err == nil && found == m {
+		} else if err == nil && found.Checksum == m.Checksum {
 			return m, true, nil
 		}
 	}

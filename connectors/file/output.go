@@ -16,11 +16,12 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	"github.com/google/uuid"
 
 	"tap/connectors"
 )
+
+const bufferBytes = 64 << 10
 
 // output is a file that rows are appended to. Its methods, but for peek and
 // exists, are called under locked.
@@ -79,6 +80,7 @@ func (o *output) lost(how string) error {
 
 // catchUp follows what other writers, or a crash, have done to the file.
 func (o *output) catchUp(ctx context.Context, file *os.File, id string) (err error) {
+	_ = os.Remove(o.nextPath()) // there is one only after a crash
 	if o.note, err = o.loadNote(); err != nil {
 		return err
 	}
@@ -136,13 +138,22 @@ func (o *output) sync(file *os.File, isNewNote bool) error {
 
 // replace puts new content in the file's place in one step.
 func (o *output) replace(write func(*bufio.Writer) error) error {
-	next, err := renameio.NewPendingFile(o.path, renameio.WithTempDir(filepath.Dir(o.path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
+	next, err := o.createNext()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = next.Cleanup() }() // does nothing once the file is in place
-	buffered := bufio.NewWriter(next)
-	if err := errors.Join(write(buffered), buffered.Flush()); err != nil {
+	defer next.Close()
+	defer os.Remove(next.Name()) // does nothing once the file is in place
+	if old, err := os.Stat(o.path); err == nil {
+		if err := next.Chmod(old.Mode().Perm()); err != nil {
+			return err
+		}
+	}
+	buffered := bufio.NewWriterSize(next, bufferBytes)
+	if err := write(buffered); err != nil {
+		return err
+	}
+	if err := errors.Join(buffered.Flush(), next.Sync()); err != nil {
 		return err
 	}
 	length, err := next.Seek(0, io.SeekCurrent)
@@ -157,7 +168,7 @@ func (o *output) replace(write func(*bufio.Writer) error) error {
 	if err := o.saveNote(o.note, true); err != nil {
 		return err
 	}
-	if err := next.CloseAtomicallyReplace(); err != nil {
+	if err := os.Rename(next.Name(), o.path); err != nil {
 		return err
 	}
 	if err := syncFolder(filepath.Dir(o.path)); err != nil {
@@ -166,6 +177,14 @@ func (o *output) replace(write func(*bufio.Writer) error) error {
 	o.note.Marks = []mark{end}
 	return o.saveNote(o.note, true)
 }
+
+// createNext makes the file that is to replace this one. It always has the same name, so that crashes leave no more than one.
+func (o *output) createNext() (*os.File, error) {
+	_ = os.Remove(o.nextPath()) // if one is left, the next line fails
+	return os.OpenFile(o.nextPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+func (o *output) nextPath() string { return o.notePath() + "-next" }
 
 func syncFolder(path string) error {
 	dir, err := os.Open(path)

@@ -66,11 +66,16 @@ func (d *folder) CheckTarget(ctx context.Context, spec connectors.TargetSpec) co
 	if err != nil {
 		return connectors.Problem(err)
 	}
-	if err := unix.Access(d.path, unix.W_OK); err != nil {
-		return connectors.Problem(fmt.Errorf("the folder %s cannot be written: %w", d.path, err))
+	return t.check(ctx)
+}
+
+func (t *target) check(ctx context.Context) connectors.Findings {
+	dir := filepath.Dir(t.path)
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return connectors.Problem(fmt.Errorf("the folder %s cannot be written: %w", dir, err))
 	}
 	h, err := t.peek(ctx)
-	if errors.Is(err, fs.ErrNotExist) || spec.Recreate {
+	if errors.Is(err, fs.ErrNotExist) || t.spec.Recreate {
 		return connectors.Findings{}
 	} else if err != nil {
 		return connectors.Problem(err)
@@ -78,10 +83,12 @@ func (d *folder) CheckTarget(ctx context.Context, spec connectors.TargetSpec) co
 	if err := unix.Access(t.path, unix.W_OK); err != nil {
 		return connectors.Problem(fmt.Errorf("%s cannot be written: %w", t.path, err))
 	}
-	// The flow may be about to clear the file.
 	var findings connectors.Findings
-	if err := t.checkKind(h); err != nil {
-		findings.Warn("%v", err)
+	switch err := t.checkKind(h); {
+	case t.own != nil && !t.spec.Clear:
+		findings.Refuse(err)
+	case t.own == nil && err != nil:
+		findings.Warn("%v", err) // the flow may be about to clear the file
 	}
 	return findings
 }
@@ -132,5 +139,8 @@ func (d *folder) Drop(ctx context.Context, table string) error {
 	d.mu.Lock()
 	delete(d.targets, table)
 	d.mu.Unlock()
-	return o.locked(ctx, func() error { return errors.Join(os.Remove(o.path), os.Remove(o.notePath())) })
+	return o.locked(ctx, func() error {
+		_ = os.Remove(o.nextPath()) // there is one only after a crash
+		return errors.Join(os.Remove(o.path), os.Remove(o.notePath()))
+	})
 }

@@ -15,14 +15,13 @@ import (
 	"tap/connectors"
 )
 
-// opField is the first field of each line of a change log.
-const opField = "_op"
-
 // target is one flow's hold on an output.
 type target struct {
 	*output
 	spec    connectors.TargetSpec
 	isDirty atomic.Bool
+	// own names the fields that make the file a journal, if it is one.
+	own []string
 
 	mu sync.Mutex
 	// id is the note's, once the file is open.
@@ -48,29 +47,40 @@ func (d *folder) newTarget(spec connectors.TargetSpec) (*target, error) {
 	}
 	t := &target{output: o, spec: spec, columns: connectors.ColumnNames(spec.Table.Columns)}
 	if !spec.Plain {
-		if slices.Contains(t.columns, opField) {
+		if slices.Contains(t.columns, connectors.OpField) {
 			return nil, errOwnOpField()
 		}
-		t.columns = slices.Insert(t.columns, 0, opField)
+		t.columns = slices.Insert(t.columns, 0, connectors.OpField)
 	}
 	return t, nil
 }
 
 func errOwnOpField() error {
-	return connectors.WithRemedy(fmt.Errorf("the field %s is where a change log puts the operation", opField), "rename or exclude the rows' own field")
+	return connectors.WithRemedy(fmt.Errorf("the field %s is where a change log puts the operation", connectors.OpField), "rename or exclude the rows' own field")
 }
 
 // checkKind keeps plain rows and changes apart. Plain rows may have a field
 // named as the operation is.
 func (t *target) checkKind(h head) error {
-	if !h.hasRows || h.isLog != t.spec.Plain || t.spec.Plain && slices.Contains(t.columns, opField) {
+	const remedy = "call clean_table() on the Sink to replace it, or write to another table"
+	if t.own != nil {
+		if h.hasRows && !containsAll(h.fields, t.own) {
+			return connectors.WithRemedy(fmt.Errorf("%s has rows without the fields %s, which this mode writes", t.path, strings.Join(t.own, ", ")), remedy)
+		}
+		return nil
+	}
+	if !h.hasRows || h.isLog != t.spec.Plain || t.spec.Plain && slices.Contains(t.columns, connectors.OpField) {
 		return nil
 	}
 	cause := fmt.Errorf("%s is not a change log, and the flow writes one", t.path)
 	if h.isLog {
 		cause = fmt.Errorf("%s is a change log, and the flow writes plain rows", t.path)
 	}
-	return connectors.WithRemedy(cause, "call clean_table() on the Sink to replace it, or write to another table")
+	return connectors.WithRemedy(cause, remedy)
+}
+
+func containsAll(names, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(name string) bool { return !slices.Contains(names, name) })
 }
 
 func (t *target) open(ctx context.Context) error {
@@ -130,7 +140,7 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) (rejectio
 	var rows []connectors.Record
 	var indexes []int
 	for i, write := range writes {
-		if !t.spec.Plain && !write.Delete && write.Row.Index(opField) >= 0 {
+		if !t.spec.Plain && !write.Delete && write.Row.Index(connectors.OpField) >= 0 {
 			rejections = append(rejections, connectors.Rejection{Index: i, Cause: errOwnOpField()})
 		} else if !t.spec.Plain || !write.Delete {
 			rows, indexes = append(rows, t.rowOf(write)), append(indexes, i)
@@ -169,7 +179,7 @@ func (t *target) rowOf(write connectors.Write) connectors.Record {
 			row = row.With(connectors.DeletedAtField, connectors.Instant(time.Now()))
 		}
 	}
-	return connectors.Record{Names: slices.Concat([]string{opField}, row.Names), Values: slices.Concat([]connectors.Value{connectors.Text(op)}, row.Values)}
+	return connectors.Record{Names: slices.Concat([]string{connectors.OpField}, row.Names), Values: slices.Concat([]connectors.Value{connectors.Text(op)}, row.Values)}
 }
 
 func (t *target) flush(ctx context.Context) error {

@@ -11,7 +11,7 @@ import (
 // nextHeader starts afresh in a file of the flow's own that has no rows.
 func (t *target) nextHeader(change func(names []string) []string) []string {
 	names := t.head.names
-	isOtherKind := slices.Contains(names, opField) != slices.Contains(t.columns, opField)
+	isOtherKind := slices.Contains(names, connectors.OpField) != slices.Contains(t.columns, connectors.OpField) || !containsAll(names, t.own)
 	if !t.head.hasRows && (names == nil || isOtherKind || !t.note.Adopted && !t.spec.Shared) {
 		names = t.columns
 	}
