@@ -28,7 +28,7 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 		return findings
 	}
 	for _, table := range request.Tables {
-		findings.Refuse(src.checkFollowed(ctx, table))
+		src.checkFollowed(ctx, table, request.EveryVersion, &findings)
 	}
 	trial, err := src.openStream(ctx, head, request.Tables)
 	findings.Refuse(err)
@@ -38,18 +38,20 @@ func (src *logSource) CheckLog(ctx context.Context, request connectors.LogReques
 	return findings
 }
 
-func (src *logSource) checkFollowed(ctx context.Context, table connectors.LogTable) error {
+func (src *logSource) checkFollowed(ctx context.Context, table connectors.LogTable, everyVersion bool, findings *connectors.Findings) {
 	name := table.Table.Name
 	info, err := src.client.existing(ctx, name)
 	switch {
 	case err != nil:
-		return err
+		findings.Refuse(err)
 	case info.isView():
-		return connectors.WithRemedy(fmt.Errorf("%s is a %s, which has no change stream", name, info.Type), "copy it without CDC by full_sync()")
-	case table.Before && !info.Options.PreImages.Enabled:
-		return connectors.WithRemedy(fmt.Errorf("%s does not record pre-images, which enablePreImage() needs", name), "run %s", enablePreImages(name))
-	default:
-		return nil
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is a %s, which has no change stream", name, info.Type), "copy it without CDC by full_sync()"))
+	case info.Options.PreImages.Enabled:
+	case table.Before:
+		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s does not record pre-images, which enablePreImage() needs", name), "run %s", enablePreImages(name)))
+	case everyVersion:
+		findings.Warn("%s does not record post-images, so every version is recorded only while the flow is less than about five minutes behind. "+
+			"Past that, an update is recorded with the latest document, or as a delete if that is gone. To record every version exactly, run %s", name, enablePreImages(name))
 	}
 }
 
@@ -108,7 +110,7 @@ func (src *logSource) skipUntil(ctx context.Context, start time.Time, from, head
 		return place{}, err
 	}
 	defer s.close()
-	s.awaited.Store(uint64(head.Time))
+	s.await(head.Time)
 	for !s.at.covers(head) && int64(s.at.Time.timestamp().T) <= start.Unix()+1 {
 		before := s.at
 		event, err := s.next(ctx)

@@ -32,6 +32,8 @@ const (
 	codeQueryPlanKilled      = 175
 	codeTransactionTooOld    = 225
 	codeSnapshotTooOld       = 239
+	codeSnapshotUnavailable  = 246
+	codeStaleChunkHistory    = 250
 	codeNoSuchTransaction    = 251
 	codeMigrationConflict    = 272
 	codeTokenNotFound        = 280
@@ -51,8 +53,8 @@ const (
 // transientCodes report a failover, a shutdown, a timeout, a conflict or a lost cursor.
 var transientCodes = []int{
 	6, 7, codeLockTimeout, 43, 46, 50, 63, 64, 89, 91, codeWriteConflict, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215,
-	234, 237, codeSnapshotTooOld, 246, 250, codeNoSuchTransaction, 262, codeMigrationConflict, codeTransactionTooLong, codeShardLocksHeld,
-	codeCacheFull, 462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
+	234, 237, codeSnapshotTooOld, codeSnapshotUnavailable, codeStaleChunkHistory, codeNoSuchTransaction, 262, codeMigrationConflict,
+	codeTransactionTooLong, codeShardLocksHeld, codeCacheFull, 462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
 }
 
 // rowCodes report a document that is malformed, too large, or against an index or a validator.

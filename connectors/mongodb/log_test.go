@@ -19,6 +19,7 @@ import (
 type reader struct {
 	f       fixture
 	request connectors.LogRequest
+	batches []connectors.LogBatch
 }
 
 // follow makes collections, and reads their changes from now on, as template asks.
@@ -26,7 +27,7 @@ func (f fixture) follow(template connectors.LogTable, names ...string) *reader {
 	f.Helper()
 	r := &reader{f: f}
 	for _, name := range names {
-		f.run(fmt.Sprintf(`{"create": %q, "changeStreamPreAndPostImages": {"enabled": %t}}`, name, template.Before))
+		f.run(fmt.Sprintf(`{"create": %q, "changeStreamPreAndPostImages": {"enabled": %t}}`, name, template.Before || template.Updated))
 		template.Table = f.describe(name)
 		r.request.Tables = append(r.request.Tables, template)
 	}
@@ -52,6 +53,7 @@ func (r *reader) tryDrain() (all connectors.LogBatch, err error) {
 		if batch, err = log.Read(ctx, 100); err == nil {
 			all.Changes, all.Altered = append(all.Changes, batch.Changes...), append(all.Altered, batch.Altered...)
 			r.request.From = batch.Position
+			r.batches = append(r.batches, batch)
 		}
 	}
 	return all, err

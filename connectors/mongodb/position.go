@@ -61,10 +61,17 @@ type position struct {
 	place
 	// Witness is 0 where none is known; see oplog.go.
 	Witness clusterTime `json:"witness,string,omitempty"`
+	// Partial is that of the batch.
+	Partial bool `json:"partial,omitempty"`
 }
 
 func (p place) position(server string, witness clusterTime) connectors.Position {
-	stored, _ := json.Marshal(position{positionVersion, server, p, witness}) // plain fields always encode
+	return position{Server: server, place: p, Witness: witness}.encode()
+}
+
+func (p position) encode() connectors.Position {
+	p.Version = positionVersion
+	stored, _ := json.Marshal(p) // plain fields always encode
 	return stored
 }
 

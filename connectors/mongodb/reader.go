@@ -159,19 +159,12 @@ func (r *reader) fetch(ctx context.Context, table connectors.Table, keys []conne
 	}
 	err := r.inSnapshot(ctx, table, func(ctx context.Context) error {
 		for start, end := range keyGroups(keys, maxFilterKeys) {
-			var filter encoder
-			filter.begin()
-			filter.matchAny(table.Key, keys[start:end])
-			filter.end(0)
-			if filter.err != nil {
-				return filter.err
-			}
 			earlier := len(rows)
-			if err := r.emitBatches(r.find(ctx, table.Name, bson.Raw(filter.buf), settings), maxFilterKeys, withoutOmitted(table, keep)); err != nil {
+			if err := r.findKeys(ctx, table, keys[start:end], settings, withoutOmitted(table, keep)); err != nil {
 				return err
 			}
 			if r.client.sharded && pagesByID(table) {
-				if _, err := indexByID(table.Name, rows[earlier:]); err != nil {
+				if err := checkRowIDs(table.Name, rows[earlier:]); err != nil {
 					return err
 				}
 			}
@@ -179,6 +172,18 @@ func (r *reader) fetch(ctx context.Context, table connectors.Table, keys []conne
 		return nil
 	})
 	return rows, err
+}
+
+// findKeys reads the documents of one of the keyGroups.
+func (r *reader) findKeys(ctx context.Context, table connectors.Table, keys []connectors.Key, settings *options.FindOptionsBuilder, emit func([]connectors.Record) error) error {
+	var filter encoder
+	filter.begin()
+	filter.matchAny(table.Key, keys)
+	filter.end(0)
+	if filter.err != nil {
+		return filter.err
+	}
+	return r.emitBatches(r.find(ctx, table.Name, bson.Raw(filter.buf), settings), maxFilterKeys, emit)
 }
 
 func (r *reader) Count(ctx context.Context, table string, exact bool) (int64, error) {

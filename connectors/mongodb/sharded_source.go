@@ -2,9 +2,9 @@ package mongodb
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -16,9 +16,6 @@ import (
 // alone. So two documents may have one _id, which stops the flow, and a change of
 // shard key can look like a delete, which the log checks against the collection.
 // The role read cannot see shard keys, so every collection is treated alike.
-
-// maxUnconfirmed bounds the changes of a batch that may each need a document read.
-const maxUnconfirmed = 64
 
 // syncShards gives a time that no shard's latest write is after. It also has
 // each idle shard write a no-op, as any causally consistent read does. A change
@@ -57,8 +54,10 @@ func (r *reader) inSnapshot(ctx context.Context, table connectors.Table, queries
 	return r.client.db.Client().UseSessionWithOptions(ctx, options.Session().SetSnapshot(true), queries)
 }
 
+var errTwoDocuments = errors.New("two documents")
+
 func errDuplicateID(table string, id connectors.Key) error {
-	return connectors.WithRemedy(fmt.Errorf("%s has two documents with %s, on different shards", table, id.Describe(idOnly)),
+	return connectors.WithRemedy(fmt.Errorf("%s has %w with %s, on different shards", table, errTwoDocuments, id.Describe(idOnly)),
 		"delete one of them or give it another _id, and start the flow again; or, without CDC, name fields that tell them apart in key_properties")
 }
 
@@ -86,17 +85,17 @@ func (r *reader) distinctIDs(table string, documents iter.Seq2[bson.Raw, error])
 	}
 }
 
-// indexByID fails if two rows have one _id.
-func indexByID(table string, rows []connectors.Record) (map[string]connectors.Record, error) {
-	index := make(map[string]connectors.Record, len(rows))
+// checkRowIDs fails if two rows have one _id.
+func checkRowIDs(table string, rows []connectors.Record) error {
+	seen := make(map[string]bool, len(rows))
 	for _, row := range rows {
 		key := row.Key(idOnly)
-		if _, again := index[key.ID()]; again {
-			return nil, errDuplicateID(table, key)
+		if seen[key.ID()] {
+			return errDuplicateID(table, key)
 		}
-		index[key.ID()] = row
+		seen[key.ID()] = true
 	}
-	return index, nil
+	return nil
 }
 
 // checkDistinct fails if several documents have one of the ids.
@@ -107,57 +106,18 @@ func (r *reader) checkDistinct(ctx context.Context, table string, ids []connecto
 
 func keyedByID(name string) connectors.Table { return connectors.Table{Name: name, Key: idOnly} }
 
-// isUnconfirmed picks the changes that a new shard key can cause. Within a shard
-// that is an update with no document, since the server looks under the old key.
-// Across shards it is a delete, which may come after the other shard's insert.
-func isUnconfirmed(change connectors.Change) bool { return len(change.Row.Names) == 0 }
-
-// confirm gives each unconfirmed change the document that has its _id now, if there is one.
-func (r *reader) confirm(ctx context.Context, changes []connectors.Change) ([]connectors.Change, error) {
-	written, unconfirmed := map[string][]connectors.Key{}, map[string][]connectors.Key{}
-	for _, change := range changes {
-		ids := written
-		if isUnconfirmed(change) {
-			ids = unconfirmed
+// checkWritten fails if several documents now have the _id of one that came with its event.
+func (r *reader) checkWritten(ctx context.Context, events []event) error {
+	written := map[string][]connectors.Key{}
+	for i := range events {
+		if e := &events[i]; e.hasChange() && !e.needsDocument {
+			written[e.change.Table] = append(written[e.change.Table], e.change.Key)
 		}
-		ids[change.Table] = append(ids[change.Table], change.Key)
 	}
 	for table, ids := range written {
 		if err := r.checkDistinct(ctx, table, ids); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	current := map[string]map[string]connectors.Record{}
-	for table, ids := range unconfirmed {
-		rows, err := r.fetch(ctx, keyedByID(table), distinctKeys(ids), options.Find())
-		if err == nil {
-			current[table], err = indexByID(table, rows)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	confirmed := make([]connectors.Change, 0, len(changes))
-	for _, change := range changes {
-		row, exists := current[change.Table][change.Key.ID()]
-		switch isDelete := change.Op == connectors.OpDelete; {
-		case !isUnconfirmed(change), isDelete && !exists:
-			confirmed = append(confirmed, change)
-		case isDelete:
-			confirmed = appendUpsert(confirmed, connectors.Change{Table: change.Table, Op: connectors.OpInsert, Key: change.Key, Row: row})
-		case exists:
-			change.Row = row
-			confirmed = appendUpsert(confirmed, change)
-		}
-	}
-	return confirmed, nil
-}
-
-func distinctKeys(keys []connectors.Key) []connectors.Key {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(keys, func(key connectors.Key) bool {
-		again := seen[key.ID()]
-		seen[key.ID()] = true
-		return again
-	})
+	return nil
 }

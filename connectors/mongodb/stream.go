@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -24,11 +25,15 @@ const responseTimeout = 30 * time.Second
 
 // stream gives a database's change events in order, each whole and once.
 type stream struct {
-	client    *client
-	oplog     *oplog
-	pipeline  bson.A
-	preImages bool
-	events    *mongo.ChangeStream
+	client   *client
+	oplog    *oplog
+	pipeline bson.A
+	// preImages and postImages ask for those, where a collection has recorded them.
+	preImages, postImages bool
+	session               *mongo.Session
+	events                *mongo.ChangeStream
+	// early holds events that were taken from the cursor without the driver.
+	early []bson.RawValue
 	// at is behind every event that is still to come.
 	at place
 	// witness is the time of the last event known; see oplog.go.
@@ -43,10 +48,17 @@ type stream struct {
 
 func (src *logSource) openStream(ctx context.Context, from place, tables []connectors.LogTable) (*stream, error) {
 	s := &stream{client: src.client, oplog: src.oplog, at: from}
+	imaged, err := src.client.db.ListCollectionSpecifications(ctx, bson.M{"options.changeStreamPreAndPostImages.enabled": true})
+	if err != nil {
+		return nil, src.client.explain(err)
+	}
 	names := bson.A{}
 	for _, table := range tables {
 		names = append(names, table.Table.Name)
-		s.preImages = s.preImages || table.Before
+		// Asking costs the server a search for each update, whether or not it has any.
+		hasImages := slices.ContainsFunc(imaged, func(c mongo.CollectionSpecification) bool { return c.Name == table.Table.Name })
+		s.preImages = s.preImages || table.Before || hasImages && (table.Deleted || table.Updated)
+		s.postImages = s.postImages || hasImages
 	}
 	followed := bson.M{"$in": names}
 	s.pipeline = bson.A{
@@ -57,40 +69,110 @@ func (src *logSource) openStream(ctx context.Context, from place, tables []conne
 }
 
 func (s *stream) watch(ctx context.Context, settings *options.ChangeStreamOptionsBuilder) error {
-	settings.SetFullDocument(options.UpdateLookup).SetShowExpandedEvents(true).SetMaxAwaitTime(idleWait)
+	settings.SetShowExpandedEvents(true).SetMaxAwaitTime(idleWait)
 	if s.preImages {
 		settings.SetFullDocumentBeforeChange(options.WhenAvailable)
 	}
-	events, err := s.client.db.Watch(ctx, s.pipeline, settings)
+	if s.postImages {
+		settings.SetFullDocument(options.WhenAvailable)
+	}
+	session, err := s.client.db.Client().StartSession(options.Session().SetCausalConsistency(false))
+	if err != nil {
+		return err
+	}
+	events, err := s.client.db.Watch(mongo.NewSessionContext(ctx, session), s.pipeline, settings)
+	if err != nil {
+		session.EndSession(ctx)
+	}
 	if hasCode(err, codeUnknownStage) {
 		return connectors.WithRemedy(errors.New("CDC needs MongoDB 6.0.9 or later"), "upgrade the server, or copy without CDC by full_sync()")
 	}
 	if err != nil {
 		return s.client.explain(err)
 	}
-	s.events = events
+	s.session, s.events = session, events
 	return nil
 }
 
-func (s *stream) close() { closeCursor(s.events) }
+func (s *stream) close() {
+	closeCursor(s.events)
+	s.session.EndSession(context.Background())
+}
+
+// await has the stream pass a time even if some shards are idle.
+func (s *stream) await(t clusterTime) {
+	for old := s.awaited.Load(); old < uint64(t) && !s.awaited.CompareAndSwap(old, uint64(t)); {
+		old = s.awaited.Load()
+	}
+}
 
 // buffered reports whether next can answer without asking the server.
-func (s *stream) buffered() bool { return s.events.RemainingBatchLength() > 0 }
+func (s *stream) buffered() bool { return len(s.early) > 0 || s.events.RemainingBatchLength() > 0 }
 
 // next gives the next event, which is valid until the next call, or nil if it
 // has none yet. Either way s.at may have moved.
 func (s *stream) next(ctx context.Context) (bson.Raw, error) {
+	if len(s.early) > 0 {
+		raw := s.early[0].Value
+		s.early = s.early[1:]
+		return s.take(raw)
+	}
 	if found, err := s.advance(ctx); err != nil {
 		return nil, err
 	} else if !found {
 		return nil, s.catchUp(ctx)
 	}
+	return s.take(s.events.Current)
+}
+
+// nextSoon is next for a caller that waits to learn whether more events have the time of the last.
+func (s *stream) nextSoon(ctx context.Context) (bson.Raw, error) {
+	if s.client.sharded && !s.buffered() {
+		s.await(s.at.Time)
+	} else if !s.buffered() {
+		if err := s.askWithoutWaiting(ctx); err != nil {
+			return nil, s.client.explain(err)
+		}
+		if !s.buffered() {
+			s.at.Token = ""
+			return nil, nil
+		}
+	}
+	return s.next(ctx)
+}
+
+// askWithoutWaiting does what the driver cannot, whose every request has the same wait. A replica
+// set makes all of a transaction's events from one oplog entry, so an empty reply shows that none is
+// left. A short reply does not, since the next event may have been too large for it.
+// If the driver later resumes, it repeats these events, and take drops them.
+func (s *stream) askWithoutWaiting(ctx context.Context) error {
+	if s.events.ID() == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, responseTimeout)
+	defer cancel()
+	connection, err := s.client.checkOut(ctx)
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	reply, err := connection.run(ctx, s.client.db.Name(),
+		part("getMore", s.events.ID(), bson.M{"collection": "$cmd.aggregate", "maxTimeMS": 1, "lsid": s.session.ID()}))
+	if err != nil {
+		return err
+	}
+	s.early, err = bson.Raw(reply.Lookup("cursor", "nextBatch").Value).Values()
+	return err
+}
+
+// take gives nil for an event that is not yet whole, or that has been given before.
+func (s *stream) take(raw bson.Raw) (bson.Raw, error) {
 	s.started = true
-	at, err := placeOfToken(s.events.Current.Lookup(idField).Value)
+	at, err := placeOfToken(raw.Lookup(idField).Value)
 	if err != nil {
 		return nil, err
 	}
-	event := s.assemble(s.events.Current)
+	event := s.assemble(raw)
 	if event == nil || s.at.covers(at) {
 		return nil, nil
 	}
@@ -159,8 +241,12 @@ func (s *stream) assemble(event bson.Raw) bson.Raw {
 	if !isFragment {
 		return event
 	}
+	number := split.Lookup("fragment").AsInt64()
+	if number == 1 {
+		s.fragments = nil
+	}
 	s.fragments = append(s.fragments, event[4:len(event)-1]...)
-	if split.Lookup("fragment").AsInt64() < split.Lookup("of").AsInt64() {
+	if number < split.Lookup("of").AsInt64() {
 		return nil
 	}
 	whole := bsoncore.BuildDocument(nil, s.fragments)
