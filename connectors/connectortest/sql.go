@@ -70,15 +70,15 @@ func (s SQL) Delete(t testing.TB, table string, match connectors.Record) {
 // Rows implements [Database].
 func (s SQL) Rows(t testing.TB, table string) []connectors.Record {
 	t.Helper()
-	records, err := s.selectAll(table)
+	records, err := s.query("SELECT * FROM " + s.quoted(table))
 	if err != nil {
 		t.Fatalf("read %s: %v", table, err)
 	}
 	return records
 }
 
-func (s SQL) selectAll(table string) ([]connectors.Record, error) {
-	rows, err := s.DB.Query("SELECT * FROM " + s.quoted(table))
+func (s SQL) query(query string) ([]connectors.Record, error) {
+	rows, err := s.DB.Query(query)
 	if err != nil {
 		return nil, err
 	}

@@ -35,6 +35,7 @@ var _ interface {
 	connectors.Cascader
 	connectors.Leaser
 	connectors.TabularSink
+	connectors.Transactor
 	connectors.MarkingSink
 	connectors.DropChecker
 	connectors.ReadBackSink

@@ -16,6 +16,9 @@ const (
 	codeNeedsPrimaryKey  = 3750
 	codeIdleTimeout      = 4031
 	codeConnectionKilled = 1927
+	// These two are for a cascade that meets a unique index.
+	codeDuplicateInChild       = 1761
+	codeDuplicateInHiddenChild = 1762
 	// These two are MariaDB's.
 	codeConstraintFailed = 4025
 	codeUserLocked       = 4151

@@ -53,6 +53,9 @@ func (dst *sink) Clear(ctx context.Context, table string) error {
 	if code := errorCode(err); code == wire.ER_TABLEACCESS_DENIED_ERROR || code == wire.ER_TRUNCATE_ILLEGAL_FK {
 		err = dst.schema.changeTable(ctx, table, "DELETE", "DELETE FROM "+quoteName(table))
 	}
+	if code := errorCode(err); code == wire.ER_ROW_IS_REFERENCED || code == wire.ER_ROW_IS_REFERENCED_2 {
+		return sqltarget.ErrNotCleared(table, err)
+	}
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil
 	}
@@ -113,9 +116,6 @@ func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (f
 	default:
 		findings = table.Check(spec)
 		findings.Refuse(table.checkEngine())
-		if table.hasForeignKeys {
-			findings.Warn("table %q has foreign keys, so a row that arrives before its parent will be an error", name)
-		}
 	}
 	findings.Refuse(dst.checkTargetPrivileges(ctx, spec, isNew))
 	findings.Refuse(dst.checkWritable(ctx, &findings))

@@ -24,6 +24,7 @@ var _ interface {
 	connectors.TabularTarget
 	connectors.KeyLister
 	connectors.Memoizer
+	connectors.ConstrainedTarget
 	connectors.WideningTarget
 } = (*target)(nil)
 
@@ -33,7 +34,7 @@ func newTarget(schema *targetSchema, layout *targetLayout) *target {
 	return t
 }
 
-func (t *target) RefersToItself() bool { return t.layout.Load().table.refersToItself }
+func (t *target) Constraints() connectors.Constraints { return t.layout.Load().Constraints() }
 
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
 

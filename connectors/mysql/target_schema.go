@@ -13,7 +13,6 @@ import (
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
 	"tap/connectors/mysql/internal/column"
-	"tap/connectors/mysql/internal/statement"
 	"tap/connectors/mysql/internal/storage"
 )
 
@@ -30,11 +29,11 @@ type targetTable struct {
 	flavor
 	codecs []*storage.Codec
 	// engine is empty for a view.
-	engine         string
-	transactional  bool
-	hasForeignKeys bool
-	refersToItself bool
-	maxPacket      int
+	engine        string
+	transactional bool
+	maxPacket     int
+	// logsStatements means that the binary log rules out READ COMMITTED.
+	logsStatements bool
 }
 
 // targetLayout is how a flow's writes land in a table.
@@ -50,6 +49,17 @@ func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.Ta
 	}
 	if err := table.checkEngine(); err != nil {
 		return nil, err
+	}
+	err = ts.db.withSession(ctx, func(s *session) (err error) {
+		table.Links, err = ts.withForeignKeys(s, table.Name, table.Links)
+		return err
+	})
+	if err != nil {
+		return nil, ts.db.explainRead(table.Name, err)
+	}
+	// Outside the primary key, the search for a duplicate locks gaps.
+	if index, keyed := table.KeyIndex(spec.Table.Key); keyed && index.Name != "PRIMARY" {
+		table.Serial = true
 	}
 	layout, err := sqltarget.NewLayout(table.Table, spec)
 	return &targetLayout{layout, table}, err
@@ -68,7 +78,8 @@ func (t *targetTable) checkEngine() error {
 }
 
 func (ts *targetSchema) describeTarget(ctx context.Context, name string) (*targetTable, error) {
-	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: sameColumnName}, flavor: ts.db.flavor}
+	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: sameColumnName, Zone: ts.zone}, flavor: ts.db.flavor}
+	t.SQL = ts.tableName("", name).SQL
 	err := ts.db.withSession(ctx, func(s *session) error {
 		found, err := s.define(name)
 		if err == nil {
@@ -79,9 +90,6 @@ func (ts *targetSchema) describeTarget(ctx context.Context, name string) (*targe
 		}
 		if err == nil {
 			err = t.loadFacts(s)
-		}
-		if err == nil {
-			err = ts.loadForeignKeys(s, t)
 		}
 		return err
 	})
@@ -101,6 +109,7 @@ func (ts *targetSchema) loadTargetColumns(s *session, t *targetTable, found defi
 			return connectors.Transient(fmt.Errorf("%s: %w", t.Name, connectors.ErrSchemaChanged))
 		}
 		hasDefault, extra, comment := rows[i][1] == "1", rows[i][2], rows[i][3]
+		counts := strings.Contains(extra, "auto_increment")
 		codec := ts.db.storage().NewCodec(described, comment, ts.zone)
 		t.codecs = append(t.codecs, codec)
 		var origin sqltarget.Origin
@@ -109,28 +118,35 @@ func (ts *targetSchema) loadTargetColumns(s *session, t *targetTable, found defi
 		}
 		t.Columns = append(t.Columns, sqltarget.Column{
 			Column: codec.Column, JSON: codec.IsJSON(), MixedKey: codec.IsMixedKey(), Boolean: codec.IsBoolean(), Origin: origin, Store: codec.Store,
-			Automatic: hasDefault || strings.Contains(extra, "auto_increment"), Generated: strings.Contains(extra, " GENERATED"),
+			Automatic: hasDefault || counts, AutoIncrement: counts, Generated: strings.Contains(extra, " GENERATED"),
 		})
 	}
 	return nil
 }
 
-// loadIndexes leaves out an index on an expression or on the start of a column.
+// loadIndexes leaves out of Unique an index on an expression or on the start of a column.
 func (t *targetTable) loadIndexes(s *session, found definition) error {
-	const nonUnique, indexName, columnName, prefix = 1, 2, 4, 7
+	const nonUnique, indexName, columnName, prefix, expression = 1, 2, 4, 7, 14
 	parts, err := s.rows("SHOW INDEX FROM " + quoteName(t.Name))
 	indexes, partial := map[string]sqltarget.Index{}, map[string]bool{}
 	var names []string
 	for _, part := range parts {
-		name, position := part[indexName], t.Find(part[columnName])
-		if part[nonUnique] != "0" || part[prefix] != "" || position < 0 {
-			partial[name] = true
+		if part[nonUnique] != "0" {
 			continue
 		}
+		name, position := part[indexName], t.Find(part[columnName])
 		index, seen := indexes[name]
 		if !seen {
-			index.Loose = map[string]string{}
+			index = sqltarget.Index{Name: name, Loose: map[string]string{}}
 			names = append(names, name)
+		}
+		partial[name] = partial[name] || part[prefix] != "" || position < 0
+		if position < 0 {
+			if len(part) > expression {
+				index.Columns = append(index.Columns, t.columnsIn(part[expression])...)
+			}
+			indexes[name] = index
+			continue
 		}
 		described := t.Columns[position]
 		if collation := found.collations[described.Name]; isLooseCollation(collation, column.Parse(described.Native)) {
@@ -140,6 +156,7 @@ func (t *targetTable) loadIndexes(s *session, found definition) error {
 		indexes[name] = index
 	}
 	for _, name := range names {
+		t.Exclusive = append(t.Exclusive, indexes[name].Columns)
 		if !partial[name] {
 			t.Unique = append(t.Unique, indexes[name])
 		}
@@ -153,18 +170,10 @@ func isLooseCollation(collation string, native column.Type) bool {
 	return !exact && !native.HasLabels() && (native.Name != "char" || !strings.HasSuffix(collation, "_bin"))
 }
 
-func (ts *targetSchema) loadForeignKeys(s *session, t *targetTable) error {
-	constraints, err := s.constraints(t.Name)
-	t.hasForeignKeys = constraints.ForeignKeys != nil
-	t.refersToItself = slices.ContainsFunc(constraints.ForeignKeys, func(key statement.ForeignKey) bool {
-		return key.Database == "" && ts.db.fold(key.Parent) == ts.db.fold(t.Name)
-	})
-	return err
-}
-
 func (t *targetTable) loadFacts(s *session) error {
 	rows, err := s.tableFacts(t.Name, `ENGINE, TABLE_COMMENT, @@max_allowed_packet,
-		(SELECT e.TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = TABLES.ENGINE)`)
+		(SELECT e.TRANSACTIONS FROM information_schema.ENGINES e WHERE e.ENGINE = TABLES.ENGINE), @@log_bin AND @@binlog_format = 'STATEMENT',
+		EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = `+quoteText(t.Name)+")")
 	if err != nil {
 		return err
 	}
@@ -175,6 +184,8 @@ func (t *targetTable) loadFacts(s *session) error {
 	t.engine = facts[0]
 	t.Mark = sqltarget.FindMark(facts[1])
 	t.transactional = facts[3] == "YES"
+	t.logsStatements = facts[4] == "1"
+	t.Serial = t.logsStatements || facts[5] == "1"
 	t.maxPacket, err = strconv.Atoi(facts[2])
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
@@ -96,20 +95,36 @@ func (l *targetLayout) isLoose(position int) bool {
 	return index.Loose[l.Columns[position].Name] != ""
 }
 
-func (l *targetLayout) deleteStatement(zone *time.Location) (rowStatement, error) {
-	start := "DELETE FROM " + quoteName(l.Name) + " WHERE"
-	if l.DeletedAt >= 0 {
-		now, err := l.DeletionTime(zone)
-		if err != nil {
-			return nil, err
-		}
-		start = fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL AND", quoteName(l.Name), l.quoted(l.DeletedAt), appendLiteral(nil, now))
+// exactKey lists the key's columns, so that they compare byte for byte.
+func (l *targetLayout) exactKey() string {
+	return sqltarget.List(l.Key, ", ", func(i int) string { return l.exactly(i, l.quoted(i)) })
+}
+
+// byKeyIndex names the table, and keeps the server from scanning it: a scan would wait for the locks of other keys.
+func (l *targetLayout) byKeyIndex(alias string) string {
+	index, _ := l.KeyIndex(l.Spec.Table.Key)
+	return fmt.Sprintf("%s%s FORCE INDEX (%s)", quoteName(l.Name), alias, quoteName(index.Name))
+}
+
+// deleteStatement takes at most [statementKeys] keys. Each server has another way to be kept from scanning the table.
+func (l *targetLayout) deleteStatement() rowStatement {
+	table := quoteName(l.Name)
+	switch {
+	case l.Serial: // calls do not overlap
+		return l.keyStatement("DELETE FROM "+table+" WHERE", "")
+	case l.table.mariaDB: // the limit keeps safe updates from failing where no index will do
+		return l.keyStatement("SET STATEMENT sql_safe_updates = 1 FOR DELETE FROM "+table+" WHERE", fmt.Sprint(" LIMIT ", statementKeys))
+	default:
+		return l.keyStatement("DELETE /*+ INDEX(t `PRIMARY`) */ FROM "+table+" AS t WHERE", "")
 	}
+}
+
+// keyStatement puts the condition that finds rows by their keys between start and end.
+func (l *targetLayout) keyStatement(start, end string) rowStatement {
 	start += " (" + sqltarget.List(l.Key, ", ", l.quoted) + ") IN ("
 	if !slices.ContainsFunc(l.Key, l.isLoose) {
-		return rowStatement{start, ")"}, nil
+		return rowStatement{start, ")" + end}
 	}
 	// The first list uses the index. The second spares a row whose key is spelled otherwise.
-	exact := sqltarget.List(l.Key, ", ", func(i int) string { return l.exactly(i, l.quoted(i)) })
-	return rowStatement{start, ") AND (" + exact + ") IN (", ")"}, nil
+	return rowStatement{start, ") AND (" + l.exactKey() + ") IN (", ")" + end}
 }

@@ -46,18 +46,6 @@ func TestTargetLeavesOtherColumnsToTheTable(t *testing.T) {
 	f.expect("SELECT CONCAT_WS(' ', serial = 1, a, doubled, state, stale) FROM t ORDER BY a", "1 1 10 old 1; 0 2 12 new")
 }
 
-func TestTargetKnowsAForeignKeyToItself(t *testing.T) {
-	f := newSinkFixture(t, "CREATE TABLE staff (id INT PRIMARY KEY, boss INT, FOREIGN KEY (boss) REFERENCES staff (id))",
-		"CREATE TABLE desks (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES staff (id))")
-	for name, want := range map[string]bool{"staff": true, "desks": false} {
-		spec := f.specOf(name, name)
-		f.expectText(connectors.CheckTarget(t.Context(), f.sink, spec).Warnings, "has foreign keys")
-		if got := f.open(spec).(connectors.ReferringTarget).RefersToItself(); got != want {
-			t.Errorf("RefersToItself of %s = %t", name, got)
-		}
-	}
-}
-
 func TestCheckTargetJudgesAnExistingTable(t *testing.T) {
 	const source = "id VARCHAR(20) PRIMARY KEY, n INT, price DECIMAL(8,2), at DATETIME(3)"
 	f := newSinkFixture(t, "CREATE TABLE src ("+source+")")

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,116 +16,140 @@ import (
 )
 
 const (
-	// A statement ends once it has this many bytes, or deletes this many keys.
-	// Past that the server would give up on the index and scan the table.
-	statementBytes = 1 << 20
-	statementKeys  = 2000
-	deadlockTries  = 10
+	deadlockTries = 10
+	// maxBlocked is how long a transaction keeps its locks while its batches block.
+	maxBlocked = 5 * time.Second
 
 	writePrivileges = "SELECT, INSERT, UPDATE, DELETE"
 )
 
-// Write commits a megabyte or so at a time: that is idempotent, so what meets a
-// deadlock is simply sent again. Deletes go first, because they free unique values.
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
-	l := t.layout.Load()
-	plan := l.Plan(writes)
-	var kept []connectors.Rejection
-	for rows := range slices.Chunk(plan.Deletes, statementKeys) {
-		statement, err := l.deleteStatement(t.schema.zone)
-		if err != nil {
-			return nil, err
-		}
-		rejected, err := t.send(ctx, l, statement, rows)
-		if err != nil {
-			return nil, err
-		}
-		// A key that the column's character set cannot spell has no row to delete.
-		kept = append(kept, slices.DeleteFunc(rejected, func(r connectors.Rejection) bool { return isCharsetError(r.Cause) })...)
-	}
-	for _, group := range plan.Groups {
-		if err := t.insertNew(ctx, l, group, writes); err != nil {
-			return nil, err
-		}
-	}
-	refused, err := sqltarget.Retry(plan.Groups, func(group *sqltarget.Group, rows []sqltarget.Row) ([]connectors.Rejection, error) {
-		return t.send(ctx, l, l.upsertStatement(group), rows)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return plan.Rejected(slices.Concat(kept, refused)), nil
+	w := newWriteTx(ctx, t.schema, []*target{t})
+	rejections, err := sqltarget.Write(w, writes)
+	return rejections, w.explain(err)
 }
 
-// packetRoom is the longest statement that the server takes.
-func (l *targetLayout) packetRoom() int {
-	const overhead = 64
-	return l.table.maxPacket - overhead
+// Transact lets go of its locks, and starts again, if batches block for long. They may be
+// waiting for a call that needs one of those locks, for a trigger that the account cannot see.
+func (dst *sink) Transact(ctx context.Context, tables []connectors.TableWrites, limit int) ([]connectors.Refusal, error) {
+	targets := sqltarget.Targets[*target](tables)
+	first, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watched := slices.Clone(tables)
+	if !slices.ContainsFunc(targets, func(t *target) bool { return t.Constraints().Interlocked }) {
+		for i, table := range tables {
+			watched[i].Upserts = watchBlocking(table.Upserts, cancel)
+			watched[i].Deletes = watchBlocking(table.Deletes, cancel)
+		}
+	}
+	w := newWriteTx(first, dst.schema, targets)
+	refusals, err := sqltarget.Transact(w, watched, limit)
+	if errors.Is(err, errBlocked) {
+		w = newWriteTx(ctx, dst.schema, targets)
+		refusals, err = sqltarget.Transact(w, tables, limit)
+	}
+	return refusals, w.explain(err)
 }
 
-// send applies a statement to the rows, as many at a time as a packet holds.
-func (t *target) send(ctx context.Context, l *targetLayout, statement rowStatement, rows []sqltarget.Row) (rejections []connectors.Rejection, err error) {
-	room := l.packetRoom()
-	for len(rows) > 0 {
-		text, count := statement.render(rows, min(statementBytes, room))
-		var rejected []connectors.Rejection
-		if len(text) > room {
-			rejected = []connectors.Rejection{{Index: rows[0].Index, Cause: connectors.WithRemedy(
-				fmt.Errorf("the row takes %d bytes as SQL, and max_allowed_packet is %d", len(text), l.table.maxPacket),
-				"raise max_allowed_packet on the server, or leave out the large field with exclude")}}
-		} else if err := t.execute(ctx, text); isRowError(err) {
-			if rejected, err = t.isolate(ctx, l, statement, rows[:count], err); err != nil {
-				return nil, err
+var errBlocked = errors.New("the batches blocked for long")
+
+// watchBlocking calls giveUp if a batch takes too long to come, and then ends with errBlocked.
+func watchBlocking(batches connectors.Batches, giveUp func()) connectors.Batches {
+	if batches == nil {
+		return nil
+	}
+	return func(yield func([]connectors.Write, error) bool) {
+		timer := time.AfterFunc(maxBlocked, giveUp)
+		for writes, err := range batches {
+			if !timer.Stop() {
+				yield(nil, errBlocked)
+				return
 			}
-		} else if err != nil {
-			return nil, t.db.explainWrite(l.Name, writePrivileges, err)
+			if !yield(writes, err) {
+				return
+			}
+			timer.Reset(maxBlocked)
 		}
-		rejections = append(rejections, rejected...)
-		rows = rows[count:]
+		if !timer.Stop() {
+			yield(nil, errBlocked)
+		}
 	}
-	return rejections, nil
 }
 
-// isolate halves the rows of a statement that failed, until the cause has one row.
-func (t *target) isolate(ctx context.Context, l *targetLayout, statement rowStatement, rows []sqltarget.Row, cause error) ([]connectors.Rejection, error) {
-	if len(rows) == 1 {
-		if errorCode(cause) == wire.ER_SUBQUERY_NO_1_ROW {
-			cause = connectors.WithRemedy(errors.New("a unique index takes this row for one with another key"),
-				"remove the other row, or drop the index or make its collation binary")
-		}
-		return []connectors.Rejection{{Index: rows[0].Index, Cause: cause}}, nil
-	}
-	first, err := t.send(ctx, l, statement, rows[:len(rows)/2])
-	if err != nil {
-		return nil, err
-	}
-	second, err := t.send(ctx, l, statement, rows[len(rows)/2:])
-	return append(first, second...), err
+// writeTx is a [sqltarget.Database], and the [sqltarget.UncheckedTx] of its present attempt.
+type writeTx struct {
+	ctx     context.Context
+	schema  *targetSchema
+	layouts []*targetLayout
+
+	session *session
+	// last is the table of the latest statement.
+	last string
 }
 
-func (t *target) execute(ctx context.Context, statements ...string) error {
+var _ interface {
+	sqltarget.UncheckedTx
+	sqltarget.Checker
+} = (*writeTx)(nil)
+
+func newWriteTx(ctx context.Context, schema *targetSchema, targets []*target) *writeTx {
+	t := &writeTx{ctx: ctx, schema: schema}
+	for _, target := range targets {
+		t.layouts = append(t.layouts, target.layout.Load())
+		t.last = target.layout.Load().Name
+	}
+	return t
+}
+
+func (t *writeTx) explain(err error) error {
+	return t.schema.db.explainWrite(t.last, writePrivileges, err)
+}
+
+// Run starts again after a deadlock.
+func (t *writeTx) Run(mode sqltarget.Mode, work func(sqltarget.Tx) error) error {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = 5 * time.Millisecond
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := t.leaser.writing(ctx, func(s *session) error { return s.commit(statements) })
-		if errorCode(err) != wire.ER_LOCK_DEADLOCK {
-			err = backoff.Permanent(err)
+	for try := 1; ; try++ {
+		var workErr error
+		err := t.schema.leaser.writing(t.ctx, func(s *session) error {
+			t.session = s
+			if mode == sqltarget.Untangled {
+				workErr = t.unchecked(func() error { return t.commit(work) })
+			} else {
+				workErr = t.commit(work)
+			}
+			return workErr
+		})
+		if errors.Is(workErr, errBlocked) {
+			return workErr
 		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(deadlockTries))
-	return err
+		if errorCode(err) != wire.ER_LOCK_DEADLOCK || try == deadlockTries {
+			return err
+		}
+		select {
+		case <-time.After(pauses.NextBackOff()):
+		case <-t.ctx.Done():
+			return t.ctx.Err()
+		}
+	}
 }
 
-// commit runs statements in a transaction, so that they cannot land after newer
-// ones if their connection is given up: a late statement is rolled back, and a late
-// COMMIT has held the rows' locks all along.
-func (s *session) commit(statements []string) error {
-	err := s.exec("BEGIN")
+// commit runs work in a transaction, so that it cannot land after a newer one if its connection is
+// given up: a late statement is rolled back, and a late COMMIT has held the rows' locks all along.
+// The fence comes last, so that a long transaction does not keep the lease from being renewed.
+func (t *writeTx) commit(work func(sqltarget.Tx) error) (err error) {
+	s := t.session
+	if !slices.ContainsFunc(t.layouts, func(l *targetLayout) bool { return l.table.logsStatements }) {
+		err = s.exec("SET TRANSACTION ISOLATION LEVEL READ COMMITTED") // which locks no gaps
+	}
+	if err == nil {
+		err = s.exec("BEGIN")
+	}
+	if err == nil {
+		err = work(t)
+	}
 	if err == nil {
 		err = s.passFence()
-	}
-	for i := 0; err == nil && i < len(statements); i++ {
-		err = s.exec(statements[i])
 	}
 	if err == nil {
 		return s.exec("COMMIT")
@@ -133,6 +158,69 @@ func (s *session) commit(statements []string) error {
 		s.broken = s.exec("ROLLBACK") != nil
 	}
 	return err
+}
+
+// unchecked reads the foreign keys again, since it must do their work, and turns them off.
+func (t *writeTx) unchecked(work func() error) error {
+	for i, l := range t.layouts {
+		fresh := *l.Layout
+		var err error
+		if fresh.Links, err = t.schema.withForeignKeys(t.session, l.Name, l.Links); err != nil {
+			return err
+		}
+		t.layouts[i] = &targetLayout{&fresh, l.table}
+	}
+	return t.withChecks(0, work)
+}
+
+func (t *writeTx) Checked(work func() error) error { return t.withChecks(1, work) }
+
+// withChecks switches foreign_key_checks for a while. A session on which it cannot be switched back is not used again.
+func (t *writeTx) withChecks(setting int, work func() error) error {
+	s := t.session
+	set := func(setting int) error { return s.exec(fmt.Sprint("SET foreign_key_checks = ", setting)) }
+	if err := set(setting); err != nil {
+		return err
+	}
+	err := work()
+	if s.broken {
+		return err
+	}
+	restoreErr := set(1 - setting)
+	s.broken = restoreErr != nil
+	return cmp.Or(restoreErr, err)
+}
+
+func (t *writeTx) Layout(table int) *sqltarget.Layout { return t.layouts[table].Layout }
+
+func (t *writeTx) Quote(name string) string { return quoteName(name) }
+
+func (t *writeTx) Try(work func() error) error {
+	return sqltarget.Try(t.session.exec, work)
+}
+
+// tooLongError is for a row that no packet holds.
+type tooLongError struct{ error }
+
+func (t *writeTx) Judge(err error) (sqltarget.Fault, error) {
+	switch errorCode(err) {
+	case wire.ER_SUBQUERY_NO_1_ROW:
+		return sqltarget.Duplicate, errors.New("a unique index takes this row for one with another key")
+	case wire.ER_DUP_ENTRY, codeDuplicateInChild, codeDuplicateInHiddenChild:
+		return sqltarget.Duplicate, fmt.Errorf("another row has the same values in a unique index: %w", err)
+	case wire.ER_ROW_IS_REFERENCED, wire.ER_ROW_IS_REFERENCED_2, wire.ER_NO_REFERENCED_ROW, wire.ER_NO_REFERENCED_ROW_2:
+		return sqltarget.Reference, err
+	case wire.ER_TABLEACCESS_DENIED_ERROR, wire.ER_COLUMNACCESS_DENIED_ERROR:
+		return sqltarget.Denied, connectors.WithRemedy(err, "grant that to %s", quoteText(t.schema.db.username))
+	}
+	switch {
+	case isCharsetError(err):
+		return sqltarget.Unspellable, err
+	case isRowError(err) || errors.As(err, new(tooLongError)):
+		return sqltarget.Misfit, err
+	default:
+		return sqltarget.NoFault, err
+	}
 }
 
 // isRowError reports whether the server refused a statement for what is in one of its rows.
@@ -158,47 +246,4 @@ func isCharsetError(err error) bool {
 		wire.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, wire.ER_CANT_AGGREGATE_2COLLATIONS, wire.ER_CANT_AGGREGATE_3COLLATIONS,
 		wire.ER_CANT_AGGREGATE_NCOLLATIONS, cannotConvert, impossibleConversion,
 	}, errorCode(err))
-}
-
-const (
-	// minInsertRows is the fewest new rows that are worth a try that may fail.
-	minInsertRows = 100
-	// insertBytes keeps a statement's parse tree in the CPU's cache.
-	insertBytes = 128 << 10
-)
-
-// insertNew writes a group whose rows are all probably new with plain, short
-// INSERTs, which cost the server a sixth less than upserts. At a row that is
-// there after all, or is at fault, it leaves the rest in the group.
-func (t *target) insertNew(ctx context.Context, l *targetLayout, group *sqltarget.Group, writes []connectors.Write) error {
-	if len(l.Key) == 0 || len(group.Rows) < minInsertRows || slices.ContainsFunc(group.Rows, func(row sqltarget.Row) bool { return !writes[row.Index].New }) {
-		return nil
-	}
-	for {
-		statements, count := l.renderInserts(group)
-		if count == 0 {
-			return nil
-		}
-		if err := t.execute(ctx, statements...); isRowError(err) {
-			return nil
-		} else if err != nil {
-			return t.db.explainWrite(l.Name, writePrivileges, err)
-		}
-		group.Rows = group.Rows[count:]
-	}
-}
-
-// renderInserts spells one transaction, for the first count rows. It stops short of a row that no packet holds.
-func (l *targetLayout) renderInserts(group *sqltarget.Group) (statements []string, count int) {
-	insert := l.insertStatement(group)
-	for size := 0; count < len(group.Rows) && size < statementBytes; {
-		text, rows := insert.render(group.Rows[count:], min(insertBytes, l.packetRoom()))
-		if len(text) > l.packetRoom() {
-			break
-		}
-		statements = append(statements, text)
-		count = count + rows
-		size = size + len(text)
-	}
-	return statements, count
 }

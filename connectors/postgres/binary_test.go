@@ -7,6 +7,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/connectors/internal/sqltarget"
 )
 
 func TestACopyIntoARetypedColumnIsNotMisread(t *testing.T) {
@@ -31,7 +32,7 @@ func TestColumnsOfCommonTypesAreCopiedInBinary(t *testing.T) {
 	spec := looseSpec("id", "a", "b", "c", "d", "e")
 	spec.Shared = true // which leaves the last column to its default
 	var rows []connectors.Record
-	for id := range minCopyRows {
+	for id := range sqltarget.MinInsertRows {
 		rows = append(rows, connectortest.Row("id", id, "a", "ok", "b", "x", "c", 1, "d", 2, "e", nil))
 	}
 	f.apply(f.openTarget(spec), upsertsOf(true, rows...))

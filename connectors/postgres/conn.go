@@ -38,6 +38,7 @@ var _ interface {
 	CaptureOnly(ctx context.Context, consumer string, tables []connectors.Table) error
 	connectors.Leaser
 	connectors.TabularSink
+	connectors.Transactor
 	connectors.MarkingSink
 	connectors.DropChecker
 	connectors.ReadBackSink

@@ -113,7 +113,10 @@ func isRowSecurity(err error) bool {
 // The server's error codes that only a target meets.
 const (
 	codeUnsupported    = "0A000"
+	codeRestricted     = "23001"
+	codeForeignKey     = "23503"
 	codeDuplicateKey   = "23505"
+	codeExcluded       = "23P01"
 	codeRowHitTwice    = "21000"
 	codeNoColumn       = "42703"
 	codeObjectExists   = "42710"
@@ -149,8 +152,6 @@ func explainRejection(cause error) error {
 	switch code := errorCode(cause); {
 	case code == codeTooLarge:
 		return connectors.WithRemedy(cause, "leave out some fields with exclude, or name a shorter key with pk=")
-	case code == codeDuplicateKey:
-		return connectors.WithRemedy(cause, "remove the other row, or drop the index")
 	case strings.HasPrefix(code, classBadData):
 		return connectors.WithRemedy(cause, "change the column's type, or convert the field with type_adjust")
 	default:

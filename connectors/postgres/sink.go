@@ -60,6 +60,9 @@ func (dst *sink) Clear(ctx context.Context, table string) error {
 	if code := errorCode(err); code == codeNoPrivilege || code == codeUnsupported {
 		err = dst.db.changeTable(ctx, "DELETE FROM "+dst.db.qualified(table))
 	}
+	if code := errorCode(err); code == codeForeignKey || code == codeRestricted {
+		return sqltarget.ErrNotCleared(dst.db.label(table), err)
+	}
 	if err = dst.db.explainWrite(table, err); errors.Is(err, connectors.ErrNoTable) {
 		return nil
 	}
@@ -139,9 +142,6 @@ func (dst *sink) checkExistingTarget(table *targetTable, spec connectors.TargetS
 	}
 	findings := table.Check(spec)
 	findings.Refuse(dst.checkTargetPrivileges(table, spec))
-	if table.facts.ForeignKeys {
-		findings.Warn("table %q has foreign keys, so a row that arrives before its parent will be an error", table.Name)
-	}
 	for _, field := range sqltarget.NewColumns(spec) {
 		if table.facts.Columns[field.Name].Identity != "" {
 			findings.Warn("column %q is an identity, and the flow's values do not advance its sequence", field.Name)

@@ -15,15 +15,14 @@ type target struct {
 	db     *pool
 	schema *targetSchema
 	layout atomic.Pointer[targetLayout]
-	// copyBackoff counts down the writes that do without COPY, after it has failed.
-	copyBackoff atomic.Int64
 }
 
 var (
-	_ connectors.TabularTarget  = (*target)(nil)
-	_ connectors.KeyLister      = (*target)(nil)
-	_ connectors.Memoizer       = (*target)(nil)
-	_ connectors.WideningTarget = (*target)(nil)
+	_ connectors.TabularTarget     = (*target)(nil)
+	_ connectors.KeyLister         = (*target)(nil)
+	_ connectors.ConstrainedTarget = (*target)(nil)
+	_ connectors.Memoizer          = (*target)(nil)
+	_ connectors.WideningTarget    = (*target)(nil)
 )
 
 func newTarget(db *pool, schema *targetSchema, layout *targetLayout) *target {
@@ -34,7 +33,7 @@ func newTarget(db *pool, schema *targetSchema, layout *targetLayout) *target {
 
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
 
-func (t *target) RefersToItself() bool { return t.layout.Load().table.facts.RefersToItself }
+func (t *target) Constraints() connectors.Constraints { return t.layout.Load().Constraints() }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
 

@@ -24,16 +24,12 @@ type targetSchema struct {
 const targetFactsQuery = `SELECT json_build_object('comment', obj_description(c.oid, 'pg_class'), 'unlogged', c.relpersistence <> 'p',
 	'inherited', c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid),
 	'rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled IN ('O', 'A')),
-	'foreign_keys', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
-	'refers_to_itself', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid),
 	'row_security', row_security_active(c.oid), 'owned', pg_has_role(c.relowner, 'USAGE'),
 	'privileges', array(SELECT p FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p WHERE has_table_privilege(c.oid, p)),
 	'columns', (SELECT json_object_agg(a.attname, json_build_object('comment', col_description(c.oid, a.attnum), 'identity', a.attidentity,
 			'default', a.atthasdef OR (SELECT typdefault IS NOT NULL FROM pg_type WHERE oid = a.atttypid),
 			'loose_collation', (SELECT collname FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
-			'cast', (WITH RECURSIVE base (type) AS (
-					SELECT a.atttypid UNION ALL SELECT t.typbasetype FROM base JOIN pg_type t ON t.oid = base.type WHERE t.typtype = 'd')
-				SELECT format_type(t.oid, -1) FROM base JOIN pg_type t ON t.oid = base.type WHERE t.typtype <> 'd')))
+			'cast', ` + plainType + `))
 		FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped))
 FROM pg_class c WHERE c.oid = $1::oid`
 
@@ -47,16 +43,14 @@ type targetTable struct {
 }
 
 type targetFacts struct {
-	Comment        string                       `json:"comment"`
-	Unlogged       bool                         `json:"unlogged"`
-	Inherited      bool                         `json:"inherited"`
-	Rules          bool                         `json:"rules"`
-	ForeignKeys    bool                         `json:"foreign_keys"`
-	RefersToItself bool                         `json:"refers_to_itself"`
-	RowSecurity    bool                         `json:"row_security"`
-	Owned          bool                         `json:"owned"`
-	Privileges     []string                     `json:"privileges"`
-	Columns        map[string]targetColumnFacts `json:"columns"`
+	Comment     string                       `json:"comment"`
+	Unlogged    bool                         `json:"unlogged"`
+	Inherited   bool                         `json:"inherited"`
+	Rules       bool                         `json:"rules"`
+	RowSecurity bool                         `json:"row_security"`
+	Owned       bool                         `json:"owned"`
+	Privileges  []string                     `json:"privileges"`
+	Columns     map[string]targetColumnFacts `json:"columns"`
 }
 
 type targetColumnFacts struct {
@@ -88,6 +82,14 @@ func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.Ta
 	if err := ts.checkTargetTable(table, spec); err != nil {
 		return nil, err
 	}
+	related, err := readLinkedTable(ctx, ts.db.queryRow, table.definition.OID)
+	if err != nil {
+		return nil, err
+	}
+	table.Links = related.links(ts.db)
+	for i, unique := range table.Unique {
+		table.Unique[i].Name = related.indexOn(unique.Columns)
+	}
 	layout, err := sqltarget.NewLayout(table.Table, spec)
 	return &targetLayout{layout, table, ts.db.qualified(table.Name)}, err
 }
@@ -97,7 +99,7 @@ func (ts *targetSchema) describeTarget(ctx context.Context, spec connectors.Targ
 	if err := checkTargetName("table", name); err != nil {
 		return nil, err
 	}
-	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: func(a, b string) bool { return a == b }}}
+	t := &targetTable{Table: sqltarget.Table{Name: name, SameName: func(a, b string) bool { return a == b }, Zone: ts.zone}}
 	var err error
 	if t.definition, err = ts.catalog.describe(ctx, ts.db.queryRow, name); err != nil {
 		return nil, err
@@ -174,7 +176,7 @@ func (ts *targetSchema) checkTargetTable(t *targetTable, spec connectors.TargetS
 		return ts.db.withBypassRemedy(fmt.Errorf("%s has row security", ts.db.label(t.Name)))
 	}
 	for _, index := range t.definition.Unique {
-		if index.Deferrable && slices.Equal(slices.Sorted(slices.Values(index.Columns)), slices.Sorted(slices.Values(spec.Table.Key))) {
+		if index.Deferrable && sqltarget.SameSet(index.Columns, spec.Table.Key) {
 			return refuse("has a deferrable key, which an upsert cannot use", "make the constraint again as NOT DEFERRABLE")
 		}
 	}

@@ -24,12 +24,23 @@ type rowStatement struct {
 
 // incoming is the parameters as a table.
 func incoming(columns int) string {
+	parameters, names := incomingColumns(columns)
+	return fmt.Sprintf("unnest(%s) AS incoming (%s)", parameters, names)
+}
+
+// numbered is [incoming], with a column n that counts the rows from 1.
+func numbered(columns int) string {
+	parameters, names := incomingColumns(columns)
+	return fmt.Sprintf("unnest(%s) WITH ORDINALITY AS incoming (%s, n)", parameters, names)
+}
+
+func incomingColumns(columns int) (parameterList, nameList string) {
 	parameters, names := make([]string, columns), make([]string, columns)
 	for i := range columns {
 		parameters[i] = fmt.Sprintf("$%d", i+1)
 		names[i] = fmt.Sprintf("v%d", i)
 	}
-	return fmt.Sprintf("unnest(%s) AS incoming (%s)", strings.Join(parameters, ", "), strings.Join(names, ", "))
+	return strings.Join(parameters, ", "), strings.Join(names, ", ")
 }
 
 // typed is the ith value of an incoming row, in the type of the column at position.
@@ -66,13 +77,24 @@ func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
 	return rowStatement{sql: sql, columns: group.Insert, writes: true, touchesAll: len(loose) > 0}
 }
 
-func (l *targetLayout) deleteStatement(deletedAt connectors.Value) rowStatement {
-	if l.DeletedAt < 0 {
-		return rowStatement{sql: fmt.Sprintf("DELETE FROM %s AS stored USING %s WHERE %s", l.qualified, incoming(len(l.Key)), l.keyMatch()), columns: l.Key}
-	}
+func (l *targetLayout) deleteStatement() rowStatement {
+	return rowStatement{sql: fmt.Sprintf("DELETE FROM %s AS stored USING %s WHERE %s", l.qualified, incoming(len(l.Key)), l.keyMatch()), columns: l.Key}
+}
+
+func (l *targetLayout) markStatement(now connectors.Value) rowStatement {
 	sql := fmt.Sprintf("UPDATE %s AS stored SET %s = %s FROM %s WHERE stored.%[2]s IS NULL AND %[5]s", l.qualified, l.quoted(l.DeletedAt),
-		quoteText(column.Format(l.Columns[l.DeletedAt].Column, deletedAt)), incoming(len(l.Key)), l.keyMatch())
+		l.literal(l.DeletedAt, now), incoming(len(l.Key)), l.keyMatch())
 	return rowStatement{sql: sql, columns: l.Key}
+}
+
+// setStatement takes keys, each with a value for one column.
+func (l *targetLayout) setStatement(position int) rowStatement {
+	sql := fmt.Sprintf("UPDATE %s AS stored SET %s = %s FROM %s WHERE %s", l.qualified, l.quoted(position), l.typed(len(l.Key), position), incoming(len(l.Key)+1), l.keyMatch())
+	return rowStatement{sql: sql, columns: append(slices.Clone(l.Key), position)}
+}
+
+func (l *targetLayout) literal(position int, v connectors.Value) string {
+	return quoteText(column.Format(l.Columns[position].Column, v))
 }
 
 // keyMatch joins incoming keys to stored rows, and spares a row whose key is spelled otherwise.

@@ -11,6 +11,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/connectortest"
+	"tap/connectors/internal/sqltarget"
 	"tap/internal/testserver"
 )
 
@@ -25,7 +26,7 @@ func parsedJSON(text string) connectors.Value {
 // bothWays gives enough new rows with the value v for a COPY, and one more for an upsert.
 func bothWays(v connectors.Value) []connectors.Write {
 	var writes []connectors.Write
-	for id := range minCopyRows + 1 {
+	for id := range sqltarget.MinInsertRows + 1 {
 		writes = append(writes, upsertsOf(id > 0, connectortest.Row("id", id, "v", v))...)
 	}
 	return writes

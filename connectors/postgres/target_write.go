@@ -2,10 +2,11 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -16,121 +17,134 @@ import (
 	"tap/connectors/postgres/internal/storage"
 )
 
-const (
-	// minCopyRows is the fewest new rows that are worth a COPY of their own.
-	minCopyRows = 50
-	// copyBackoffWrites is how many writes do without COPY after it has failed, since a
-	// replay or a shared table that has some of the keys probably has more.
-	copyBackoffWrites = 8
-)
-
-// rowSet is a statement with its rows.
-type rowSet struct {
-	statement rowStatement
-	rows      []sqltarget.Row
-}
-
-// Write first tries the whole batch as one transaction. If a row fails that, it
-// goes through the statements one by one, and finds the rows to reject. Deletes
-// go first, because they free unique values.
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
-	l := t.layout.Load()
-	plan := l.Plan(writes)
-	deletes, err := t.deletesOf(l, plan)
-	if err != nil {
-		return nil, err
-	}
-	sets, mayCopy := deletes, t.copyBackoff.Add(-1) < 0
-	for _, group := range plan.Groups {
-		sets = append(sets, l.upsertsOf(group, func(row sqltarget.Row) bool { return mayCopy && writes[row.Index].New })...)
-	}
-	var refused []connectors.Rejection
-	if err = t.commit(ctx, l, sets...); isRowError(err) {
-		if errorCode(err) == codeDuplicateKey {
-			t.copyBackoff.Store(copyBackoffWrites)
-		}
-		refused, err = t.writeIsolating(ctx, l, deletes, plan.Groups)
-	}
-	if err != nil {
-		return nil, t.db.explainWrite(l.Name, err)
-	}
-	return plan.Rejected(refused), nil
+	w := newWriteTx(ctx, t.db, []*target{t})
+	rejections, err := sqltarget.Write(w, writes)
+	return rejections, t.db.explainWrite(w.last, err)
 }
 
-func (t *target) deletesOf(l *targetLayout, plan sqltarget.Plan) (sets []rowSet, err error) {
-	if len(plan.Deletes) == 0 {
-		return nil, nil
-	}
-	var now connectors.Value
-	if l.DeletedAt >= 0 {
-		now, err = l.DeletionTime(t.schema.zone)
-	}
-	return []rowSet{{l.deleteStatement(now), plan.Deletes}}, err
+func (dst *sink) Transact(ctx context.Context, tables []connectors.TableWrites, limit int) ([]connectors.Refusal, error) {
+	w := newWriteTx(ctx, dst.db, sqltarget.Targets[*target](tables))
+	refusals, err := sqltarget.Transact(w, tables, limit)
+	return refusals, dst.db.explainWrite(w.last, err)
 }
 
-// upsertsOf copies the rows that are probably new, if there are enough of them.
-func (l *targetLayout) upsertsOf(group *sqltarget.Group, isNew func(sqltarget.Row) bool) []rowSet {
-	count := 0
-	for _, row := range group.Rows {
-		if isNew(row) {
-			count++
-		}
-	}
-	switch {
-	case count < minCopyRows:
-		return []rowSet{{l.upsertStatement(group), group.Rows}}
-	case count == len(group.Rows):
-		return []rowSet{{l.copyStatement(group), group.Rows}}
-	}
-	fresh := slices.DeleteFunc(slices.Clone(group.Rows), func(row sqltarget.Row) bool { return !isNew(row) })
-	return []rowSet{{l.upsertStatement(group), slices.DeleteFunc(slices.Clone(group.Rows), isNew)}, {l.copyStatement(group), fresh}}
+// writeTx is a [sqltarget.Database], and the [sqltarget.Tx] of its present attempt.
+type writeTx struct {
+	ctx     context.Context
+	db      *pool
+	layouts []*targetLayout
+
+	session *pgx.Conn
+	// last is the table of the latest statement.
+	last string
 }
 
-func (t *target) commit(ctx context.Context, l *targetLayout, sets ...rowSet) error {
-	if len(sets) == 0 {
-		return nil
+func newWriteTx(ctx context.Context, db *pool, targets []*target) *writeTx {
+	t := &writeTx{ctx: ctx, db: db}
+	for _, target := range targets {
+		t.layouts = append(t.layouts, target.layout.Load())
+		t.last = target.layout.Load().Name
 	}
-	return t.db.transact(ctx, func(s *pgx.Conn) error {
-		for _, set := range sets {
-			if err := l.send(ctx, s, set.statement, set.rows); err != nil {
+	return t
+}
+
+func (t *writeTx) Run(mode sqltarget.Mode, work func(sqltarget.Tx) error) error {
+	return t.db.transact(t.ctx, func(s *pgx.Conn) error {
+		t.session = s
+		switch mode {
+		case sqltarget.Untangled:
+			return work(&staging{writeTx: t})
+		case sqltarget.Immediate:
+			if err := t.execute("SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 				return err
 			}
+		case sqltarget.Ordered:
 		}
+		return work(t)
+	})
+}
+
+func (t *writeTx) Judge(err error) (sqltarget.Fault, error) {
+	switch code := errorCode(err); {
+	case code == codeDuplicateKey || code == codeExcluded || code == codeRowHitTwice || errors.Is(err, errKeyTaken):
+		return sqltarget.Duplicate, err
+	case code == codeForeignKey || code == codeRestricted:
+		return sqltarget.Reference, err
+	case code == codeNoPrivilege:
+		return sqltarget.Denied, connectors.WithRemedy(err,
+			"grant %s TEMPORARY on the database, and SELECT, INSERT, UPDATE, DELETE on the tables that refer to this one", quoteName(t.db.username))
+	case isUnreadableKey(err):
+		return sqltarget.Unspellable, explainRejection(err)
+	case isRowError(err):
+		return sqltarget.Misfit, explainRejection(err)
+	default:
+		return sqltarget.NoFault, err
+	}
+}
+
+func (t *writeTx) execute(statements ...string) error {
+	return execute(t.ctx, t.session, statements...)
+}
+
+func (t *writeTx) Layout(table int) *sqltarget.Layout { return t.layouts[table].Layout }
+
+func (t *writeTx) Quote(name string) string { return quoteName(name) }
+
+func (t *writeTx) Try(work func() error) error {
+	return sqltarget.Try(func(statement string) error { return t.execute(statement) }, work)
+}
+
+func (t *writeTx) Insert(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].copyStatement(group), rows)
+}
+
+func (t *writeTx) Upsert(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].upsertStatement(group), rows)
+}
+
+func (t *writeTx) Delete(table int, keys []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].deleteStatement(), keys)
+}
+
+func (t *writeTx) Mark(table int, keys []sqltarget.Row, now connectors.Value) error {
+	return t.send(table, t.layouts[table].markStatement(now), keys)
+}
+
+func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].setStatement(column), rows)
+}
+
+// Read gives values as text.
+func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition string) (found []sqltarget.Row, err error) {
+	l := t.layouts[table]
+	t.last = l.Name
+	query := fmt.Sprintf("SELECT incoming.n%s FROM %s JOIN %s AS stored ON %s WHERE %s ORDER BY 1",
+		sqltarget.List(columns, "", func(i int) string { return ", stored." + l.quoted(i) + "::text" }), numbered(len(l.Key)), l.qualified, l.keyMatch(), cmp.Or(condition, "true"))
+	_, parameters := storage.AppendParameters(nil, l.codecsOf(l.Key), keys)
+	err = streamResult(t.ctx, t.session, execBinary(t.ctx, t.session, query, parameters), func(cells [][]byte) error {
+		n, err := strconv.Atoi(string(cells[0]))
+		if err != nil {
+			return err
+		}
+		row := sqltarget.Row{Index: keys[n-1].Index, Values: make([]connectors.Value, len(columns))}
+		for i, cell := range cells[1:] {
+			if cell != nil {
+				row.Values[i] = connectors.Text(string(cell))
+			}
+		}
+		found = append(found, row)
 		return nil
 	})
+	return found, err
 }
 
-func (t *target) writeIsolating(ctx context.Context, l *targetLayout, deletes []rowSet, groups []*sqltarget.Group) (kept []connectors.Rejection, err error) {
-	for _, set := range deletes {
-		if kept, err = t.isolate(ctx, l, set); err != nil {
-			return nil, err
-		}
-	}
-	// A key that its column's type cannot read has no row to delete.
-	kept = slices.DeleteFunc(kept, func(r connectors.Rejection) bool { return isUnreadableKey(r.Cause) })
-	refused, err := sqltarget.Retry(groups, func(group *sqltarget.Group, rows []sqltarget.Row) ([]connectors.Rejection, error) {
-		return t.isolate(ctx, l, rowSet{l.upsertStatement(group), rows})
-	})
-	return append(kept, refused...), err
+func (t *writeTx) send(table int, statement rowStatement, rows []sqltarget.Row) error {
+	t.last = t.layouts[table].Name
+	return t.layouts[table].send(t.ctx, t.session, statement, rows)
 }
 
-// isolate commits a set, and halves it for as long as a row makes it fail.
-func (t *target) isolate(ctx context.Context, l *targetLayout, set rowSet) ([]connectors.Rejection, error) {
-	err := t.commit(ctx, l, set)
-	if !isRowError(err) {
-		return nil, err
-	}
-	if len(set.rows) == 1 {
-		return []connectors.Rejection{{Index: set.rows[0].Index, Cause: explainRejection(err)}}, nil
-	}
-	half := len(set.rows) / 2
-	first, err := t.isolate(ctx, l, rowSet{set.statement, set.rows[:half]})
-	if err != nil {
-		return nil, err
-	}
-	second, err := t.isolate(ctx, l, rowSet{set.statement, set.rows[half:]})
-	return append(first, second...), err
-}
+var errKeyTaken = errors.New("the key's index takes this row for one with another key")
 
 // byIndex leaves the planner only the key's index to find rows by. A scan
 // looks cheaper to it than it is, most of all just after a load.
@@ -163,8 +177,7 @@ func (l *targetLayout) send(ctx context.Context, s *pgx.Conn, statement rowState
 	}
 	tag, err := execBinary(ctx, s, statement.sql, parameters).Close()
 	if err == nil && statement.touchesAll && tag.RowsAffected() != int64(len(rows)) {
-		return rowError{connectors.WithRemedy(errors.New("the key's index takes this row for one with another key"),
-			`remove the other row, or make the key's column text COLLATE "C"`)}
+		return errKeyTaken
 	}
 	return classify(err)
 }

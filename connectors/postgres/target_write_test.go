@@ -64,18 +64,6 @@ func TestARowThatBreaksAConstraintIsRejectedAlone(t *testing.T) {
 	f.expectTable("(1,b)", "(2,c)", "(4,d)")
 }
 
-func TestATableThatRefersToItselfSaysSoAndTakesAParentFromTheSameBatch(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, `CREATE TABLE t (id int PRIMARY KEY, v int REFERENCES t); INSERT INTO t VALUES (0, NULL);
-		CREATE TABLE child (id int PRIMARY KEY REFERENCES t)`)
-	target := f.openTarget(f.specLike("t", "t"))
-	if own, other := target.RefersToItself(), f.openTarget(f.specLike("child", "child")).RefersToItself(); !own || other {
-		t.Errorf("RefersToItself = %t, and %t with a foreign key to another table", own, other)
-	}
-	f.apply(target, append(upsertsOf(true, numberedRows(1, 100, 99)...), upsertsOf(false, numberedRows(0, 1, 99)...)...))
-	f.expectAnswer("SELECT count(*) FROM t WHERE v = 99", "100")
-}
-
 func TestAChangeBehindTheFlowsBackStopsIt(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "CREATE TABLE t (id int PRIMARY KEY, v text)")

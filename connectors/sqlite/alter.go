@@ -19,7 +19,7 @@ type targetSchema struct{ zone *time.Location }
 // targetTable describes a table for writing. A column that copies one of its own
 // type also takes what does not fit that type, just as the original did.
 func (ts *targetSchema) targetTable(s *shape, spec connectors.TargetSpec) sqltarget.Table {
-	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName}
+	table := sqltarget.Table{Name: s.Name, Mark: sqltarget.FindMark(s.definition), SameName: sameName, Zone: ts.zone}
 	codecs := newCodecs(s.Columns, spec.Table.Key, ts.zone)
 	origins := s.origins()
 	for i, detail := range s.details {
@@ -37,7 +37,7 @@ func (ts *targetSchema) targetTable(s *shape, spec connectors.TargetSpec) sqltar
 		table.Columns = append(table.Columns, column)
 	}
 	for _, unique := range s.unique {
-		index := sqltarget.Index{Columns: unique.columns(), Loose: map[string]string{}}
+		index := sqltarget.Index{Name: cmp.Or(unique.name, "PRIMARY KEY"), Columns: unique.columns(), Loose: map[string]string{}}
 		for _, part := range unique.parts {
 			if !sameName(part.collation, binary) {
 				index.Loose[part.column.String] = part.collation
@@ -60,9 +60,14 @@ func (ts *targetSchema) loadLayout(ctx context.Context, tx *sql.Tx, spec connect
 	}
 	table := ts.targetTable(s, spec)
 	l := &layout{shape: s, hasConflictClause: findToken(tokenize(s.definition), "CONFLICT") >= 0}
+	if l.fileKeys, err = loadForeignKeys(ctx, tx); err != nil {
+		return nil, err
+	}
+	table.Links = s.links(l.fileKeys)
 	if l.Layout, err = sqltarget.NewLayout(table, spec); err != nil {
 		return nil, err
 	}
+	l.StrayKey = l.strayKey
 	byKey := *s
 	byKey.Key = l.Names(l.Key)
 	byKey.collations = nil

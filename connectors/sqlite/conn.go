@@ -34,6 +34,7 @@ var _ interface {
 	connectors.LogSource
 	connectors.Leaser
 	connectors.TabularSink
+	connectors.Transactor
 	connectors.MarkingSink
 	connectors.ReadBackSink
 	connectors.Pruner

@@ -123,10 +123,35 @@ func (db *database) read(ctx context.Context, work func(*sql.Tx) error) error {
 
 // write runs work with the file's write lock, and commits it durably.
 func (db *database) write(ctx context.Context, work func(*sql.Tx) error) error {
-	return db.transact(ctx, db.writer, work)
+	return db.writeWith(ctx, ignored, work)
 }
 
-func (db *database) transact(ctx context.Context, pool *sql.DB, work func(*sql.Tx) error) error {
+// foreignKeys says what a transaction does about them, which cannot change once it has begun.
+type foreignKeys bool
+
+const enforced, ignored foreignKeys = true, false
+
+func (db *database) writeWith(ctx context.Context, keys foreignKeys, work func(*sql.Tx) error) error {
+	if err := db.checkFile(); err != nil {
+		return err
+	}
+	writer, err := db.writer.Conn(ctx)
+	if err == nil {
+		defer func() { _ = writer.Close() }()
+		_, err = writer.ExecContext(ctx, fmt.Sprint("PRAGMA foreign_keys = ", keys))
+	}
+	if err != nil {
+		return cmp.Or(ctx.Err(), explain(db.path, err))
+	}
+	return db.transact(ctx, writer, work)
+}
+
+// beginner is a pool, or one connection.
+type beginner interface {
+	BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error)
+}
+
+func (db *database) transact(ctx context.Context, pool beginner, work func(*sql.Tx) error) error {
 	if err := db.checkFile(); err != nil {
 		return err
 	}

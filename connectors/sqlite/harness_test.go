@@ -147,3 +147,13 @@ func TestLogContract(t *testing.T) { connectortest.Log(t, harness) }
 func TestLeaseContract(t *testing.T) { connectortest.Leases(t, harness) }
 
 func TestTargetContract(t *testing.T) { connectortest.Target(t, harness) }
+
+func TestTransactionContract(t *testing.T) {
+	connectortest.Transactions(t, func(t *testing.T) connectortest.TransactionHarness {
+		return connectortest.TransactionHarness{
+			Harness:  harness(t),
+			Restrict: func([]string) connectors.Options { return nil },
+			Caseless: func() string { return "TEXT COLLATE NOCASE" },
+		}
+	})
+}

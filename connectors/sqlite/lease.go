@@ -84,7 +84,12 @@ func (l *leaser) SwapLease(ctx context.Context, flow string, old, next connector
 
 // writeTarget is write, unless the connection's epoch is over.
 func (l *leaser) writeTarget(ctx context.Context, work func(*sql.Tx) error) error {
-	return l.db.write(ctx, func(tx *sql.Tx) error {
+	return l.writeRows(ctx, ignored, work)
+}
+
+// writeRows is writeTarget, with a choice about foreign keys.
+func (l *leaser) writeRows(ctx context.Context, keys foreignKeys, work func(*sql.Tx) error) error {
+	return l.db.writeWith(ctx, keys, func(tx *sql.Tx) error {
 		if f := l.fence.Load(); f != nil {
 			lease, err := readLease(ctx, tx, f.flow)
 			if err != nil {

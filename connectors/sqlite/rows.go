@@ -57,8 +57,12 @@ type result struct {
 
 // runQuery leaves any error for close to report.
 func runQuery(ctx context.Context, tx *sql.Tx, query string, args ...any) *result {
-	r := new(result)
-	if r.rows, r.err = tx.QueryContext(ctx, query, args...); r.err != nil { //nolint:rowserrcheck // close checks it
+	return newResult(tx.QueryContext(ctx, query, args...)) //nolint:rowserrcheck // close checks it
+}
+
+func newResult(rows *sql.Rows, err error) *result {
+	r := &result{rows: rows, err: err}
+	if err != nil {
 		return r
 	}
 	var names []string

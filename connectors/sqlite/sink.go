@@ -69,15 +69,22 @@ func (dst *sink) Mark(ctx context.Context, table string) (mark string, err error
 }
 
 func (dst *sink) Clear(ctx context.Context, table string) error {
-	return dst.empty(ctx, "DELETE FROM ", table)
+	err := dst.empty(ctx, enforced, "DELETE FROM ", table)
+	if isMalformedKeyError(err) {
+		err = dst.empty(ctx, ignored, "DELETE FROM ", table)
+	}
+	if isReferenceError(err) {
+		return sqltarget.ErrNotCleared(table, err)
+	}
+	return err
 }
 
 func (dst *sink) Drop(ctx context.Context, table string) error {
-	return dst.empty(ctx, "DROP TABLE ", table)
+	return dst.empty(ctx, ignored, "DROP TABLE ", table)
 }
 
-func (dst *sink) empty(ctx context.Context, statement, table string) error {
-	return dst.leaser.writeTarget(ctx, func(tx *sql.Tx) error {
+func (dst *sink) empty(ctx context.Context, keys foreignKeys, statement, table string) error {
+	return dst.leaser.writeRows(ctx, keys, func(tx *sql.Tx) error {
 		if s, err := targetShape(ctx, tx, table); s == nil {
 			return err
 		}

@@ -21,6 +21,7 @@ var _ interface {
 	connectors.TabularTarget
 	connectors.KeyLister
 	connectors.Memoizer
+	connectors.ConstrainedTarget
 } = (*target)(nil)
 
 // layout is how writes land in the table as of one schema version.
@@ -32,6 +33,8 @@ type layout struct {
 	keys  []codec
 	// hasConflictClause means that a constraint may replace or skip rows unless it is overruled.
 	hasConflictClause bool
+	// fileKeys are the foreign keys of all tables.
+	fileKeys []sqltarget.ForeignKey
 }
 
 // current follows DDL by others, such as a second flow that adds a column.
@@ -48,6 +51,8 @@ func (t *target) current(ctx context.Context, tx *sql.Tx) (*layout, error) {
 }
 
 func (t *target) HasColumn(name string) bool { return t.layout.Load().Find(name) >= 0 }
+
+func (t *target) Constraints() connectors.Constraints { return t.layout.Load().Constraints() }
 
 func (t *target) Memo() []byte { return t.layout.Load().Memo() }
 

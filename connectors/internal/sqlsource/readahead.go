@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/spool"
 )
 
 // maxWait is how long, in all, a statement is kept open for its consumer's sake.
@@ -72,7 +73,7 @@ func relay(ctx context.Context, emit Emit, read Read, readFirst bool) error {
 	defer func() {
 		cancel()
 		<-ended
-		b.spool.close()
+		b.spool.Close()
 	}()
 	if readFirst {
 		<-ended
@@ -88,7 +89,7 @@ func relay(ctx context.Context, emit Emit, read Read, readFirst bool) error {
 // the first that has to go to the spool, all do.
 type backlog struct {
 	memory chan []connectors.Record
-	spool  spool
+	spool  spool.Spool
 	// grown is signalled after each batch that is spooled.
 	grown chan struct{}
 
@@ -111,7 +112,7 @@ func (b *backlog) add(ctx context.Context, batch []connectors.Record) error {
 		b.spooling = true
 		close(b.memory)
 	}
-	if err := b.spool.add(batch); err != nil {
+	if err := b.spool.Add(batch); err != nil {
 		return err
 	}
 	select {
@@ -161,7 +162,7 @@ func (b *backlog) drain(ctx context.Context, emit Emit) error {
 		}
 	}
 	for range b.grown {
-		if err := b.spool.replay(deliver); err != nil {
+		if err := b.spool.Replay(deliver); err != nil {
 			return err
 		}
 	}

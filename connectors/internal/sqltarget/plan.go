@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"tap/connectors"
 )
 
-// Layout says how a flow's writes land in a table. It is immutable.
+// Layout says how a flow's writes land in a table. Once it is in use, it is immutable.
 type Layout struct {
 	Table
 	Spec connectors.TargetSpec
@@ -25,6 +26,10 @@ type Layout struct {
 	uses []use
 	// implied are the columns that are set to null when a row lacks them.
 	implied []int
+	// StrayKey, unless nil, gives the stored form of a key that does not fit its columns, and that a row may have even so.
+	StrayKey func(connectors.Key) ([]connectors.Value, bool)
+	// distrust counts down the batches whose hints are ignored.
+	distrust *atomic.Int64
 }
 
 // NewLayout fails if the table is not the one to resume in, or cannot find rows
@@ -38,7 +43,7 @@ func NewLayout(table Table, spec connectors.TargetSpec) (*Layout, error) {
 	if err := table.checkKey(spec.Table.Key); err != nil {
 		return nil, err
 	}
-	l := &Layout{Table: table, Spec: spec, DeletedAt: -1}
+	l := &Layout{Table: table, Spec: spec, DeletedAt: -1, distrust: new(atomic.Int64)}
 	for _, field := range KeyColumns(spec) {
 		position := table.Find(field.Name)
 		if origin := table.Columns[position].Origin; spec.Table.Open && origin.IsOwn() {
@@ -75,9 +80,7 @@ func (t Table) isImplied(spec connectors.TargetSpec, column Column) bool {
 // Plan is a batch of writes in the form that the table stores.
 type Plan struct {
 	// Deletes hold keys.
-	Deletes []Row
-	// Unfit lists the deletes whose keys the table's types cannot hold.
-	Unfit      []int
+	Deletes    []Row
 	Groups     []*Group
 	Rejections []connectors.Rejection
 }
@@ -113,8 +116,10 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 			}
 			if key, ok := l.StoreKey(write.Key); ok {
 				plan.Deletes = append(plan.Deletes, Row{i, key})
-			} else {
-				plan.Unfit = append(plan.Unfit, i)
+			} else if l.StrayKey != nil {
+				if key, ok := l.StrayKey(write.Key); ok {
+					plan.Deletes = append(plan.Deletes, Row{i, key})
+				}
 			}
 			continue
 		}
@@ -144,11 +149,11 @@ func (l *Layout) Plan(writes []connectors.Write) Plan {
 }
 
 // DeletionTime is the stored value that marks a row as deleted now.
-func (l *Layout) DeletionTime(zone *time.Location) (connectors.Value, error) {
+func (l *Layout) DeletionTime() (connectors.Value, error) {
 	column := &l.Columns[l.DeletedAt]
 	now := connectors.Instant(time.Now().Truncate(time.Second / time.Duration(math.Pow10(min(column.Scale, 6)))))
 	if column.Kind == connectors.KindDateTime {
-		now = connectors.DateTime(now.Time().In(zone), zone) // even in an hour that the clocks repeat
+		now = connectors.DateTime(now.Time().In(l.Zone), l.Zone) // even in an hour that the clocks repeat
 	}
 	stored, err := column.Store(now)
 	if err != nil {

@@ -1,15 +1,18 @@
 // Package sqltarget is what the targets with fixed columns share: fitting a
 // value to a column exactly, turning writes into rows of a table, checking
-// that an existing table can hold a flow's rows, and choosing wider columns. It runs no SQL.
+// that an existing table can hold a flow's rows, choosing wider columns, and finding
+// a way for a transaction through the tables' constraints. It runs no SQL itself.
 package sqltarget
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"tap/connectors"
 )
@@ -24,6 +27,9 @@ type Table struct {
 	Mark string
 	// SameName reports whether the database takes two column names for one.
 	SameName func(a, b string) bool
+	// Zone is that of its zoneless date-times.
+	Zone *time.Location
+	Links
 }
 
 // Column is one column of a [Table].
@@ -31,6 +37,8 @@ type Column struct {
 	connectors.Column
 	// Automatic means that the database supplies a value when an insert gives none.
 	Automatic bool
+	// AutoIncrement means that a large value moves the counter behind that.
+	AutoIncrement bool
 	// Generated means that the column cannot be written.
 	Generated bool
 	// JSON means that the column keeps [connectors.JSONNull] apart from SQL's null.
@@ -51,6 +59,7 @@ type Column struct {
 
 // Index is a unique index.
 type Index struct {
+	Name    string
 	Columns []string
 	// Loose names, by column, the collations that take distinct text for equal.
 	Loose map[string]string
@@ -81,6 +90,11 @@ func (t Table) Names(positions []int) []string {
 		names[i] = t.Columns[position].Name
 	}
 	return names
+}
+
+// SameSet reports whether two lists have the same items, in any order.
+func SameSet[T cmp.Ordered](a, b []T) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
 
 // List spells each item and joins the results.

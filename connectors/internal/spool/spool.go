@@ -1,4 +1,5 @@
-package sqlsource
+// Package spool keeps rows on disk for a while.
+package spool
 
 import (
 	"encoding/binary"
@@ -13,9 +14,9 @@ import (
 // sizeBytes is the room for the size that comes before each batch and each row.
 const sizeBytes = 8
 
-// spool keeps batches in a private file with no name, which ends with the process.
+// Spool keeps batches in a private file with no name, which ends with the process.
 // One goroutine may add while another replays.
-type spool struct {
+type Spool struct {
 	// size is how much has been written. Once it is not zero, file and names are set.
 	size  atomic.Int64
 	file  *os.File
@@ -25,14 +26,15 @@ type spool struct {
 	replayed int64
 }
 
-func (s *spool) add(batch []connectors.Record) error {
+// Add takes at least one row. All have the names of the first.
+func (s *Spool) Add(batch []connectors.Record) error {
 	if err := s.write(batch); err != nil {
 		return connectors.WithRemedy(fmt.Errorf("keep rows in a temporary file until the target takes them: %w", err), "set TMPDIR to a folder with room")
 	}
 	return nil
 }
 
-func (s *spool) write(batch []connectors.Record) (err error) {
+func (s *Spool) write(batch []connectors.Record) (err error) {
 	if s.file == nil {
 		s.names = batch[0].Names
 		if s.file, err = createTemporary(); err != nil {
@@ -77,8 +79,8 @@ func createTemporary() (*os.File, error) {
 	return file, nil
 }
 
-// replay emits the batches that have been added since its last call.
-func (s *spool) replay(emit Emit) error {
+// Replay emits the batches that have been added since its last call.
+func (s *Spool) Replay(emit func([]connectors.Record) error) error {
 	for s.replayed < s.size.Load() {
 		batch, err := s.next()
 		if err != nil {
@@ -91,7 +93,7 @@ func (s *spool) replay(emit Emit) error {
 	return nil
 }
 
-func (s *spool) next() (batch []connectors.Record, err error) {
+func (s *Spool) next() (batch []connectors.Record, err error) {
 	var size [sizeBytes]byte
 	if _, err := s.file.ReadAt(size[:], s.replayed); err != nil {
 		return nil, err
@@ -114,7 +116,8 @@ func (s *spool) next() (batch []connectors.Record, err error) {
 	return batch, nil
 }
 
-func (s *spool) close() {
+// Close removes the file.
+func (s *Spool) Close() {
 	if s.file != nil {
 		_ = s.file.Close()
 	}

@@ -1,0 +1,172 @@
+package mysql
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tap/connectors"
+	"tap/connectors/internal/sqltarget"
+)
+
+const (
+	// A statement ends once it has this many bytes, or deletes this many keys.
+	// Past that the server would give up on the index and scan the table.
+	statementBytes = 1 << 20
+	statementKeys  = 2000
+	// insertBytes keeps a statement's parse tree in the CPU's cache.
+	insertBytes = 128 << 10
+	// caseRows is the most branches of a CASE, which the server tries in turn for each row.
+	caseRows = 200
+)
+
+// Insert uses plain, short INSERTs, which cost the server a sixth less than upserts.
+func (t *writeTx) Insert(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].insertStatement(group), rows, insertBytes)
+}
+
+func (t *writeTx) Upsert(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	return t.send(table, t.layouts[table].upsertStatement(group), rows, statementBytes)
+}
+
+func (t *writeTx) Delete(table int, keys []sqltarget.Row) error {
+	return t.sendKeys(table, t.layouts[table].deleteStatement(), keys)
+}
+
+func (t *writeTx) Mark(table int, keys []sqltarget.Row, now connectors.Value) error {
+	l := t.layouts[table]
+	start := fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL AND", l.byKeyIndex(""), l.quoted(l.DeletedAt), appendLiteral(nil, now))
+	return t.sendKeys(table, l.keyStatement(start, ""), keys)
+}
+
+func (t *writeTx) sendKeys(table int, statement rowStatement, keys []sqltarget.Row) error {
+	for chunk := range slices.Chunk(keys, statementKeys) {
+		if err := t.send(table, statement, chunk, statementBytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// send applies a statement to the rows, as many at a time as size and a packet allow.
+func (t *writeTx) send(table int, statement rowStatement, rows []sqltarget.Row, size int) error {
+	const overhead = 64
+	l := t.layouts[table]
+	room := l.table.maxPacket - overhead
+	t.last = l.Name
+	for len(rows) > 0 {
+		text, count := statement.render(rows, min(size, room))
+		if len(text) > room {
+			return tooLongError{connectors.WithRemedy(fmt.Errorf("the row takes %d bytes as SQL, and max_allowed_packet is %d", len(text), l.table.maxPacket),
+				"raise max_allowed_packet on the server, or leave out the large field with exclude")}
+		}
+		if err := t.session.exec(text); err != nil {
+			return err
+		}
+		rows = rows[count:]
+	}
+	return nil
+}
+
+func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
+	l := t.layouts[table]
+	t.last = l.Name
+	for chunk := range slices.Chunk(rows, caseRows) {
+		value := caseOf(l.exactKey(), chunk, len(l.Key), func(i int) connectors.Value { return chunk[i].Values[len(l.Key)] })
+		err := t.session.exec(fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s", l.byKeyIndex(""), l.quoted(column), value, isAmong(l.Names(l.Key), chunk)))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition string) ([]sqltarget.Row, error) {
+	l := t.layouts[table]
+	t.last = l.Name
+	list := sqltarget.List(columns, "", func(i int) string { return ", " + l.table.codecs[i].SelectKey(l.quoted(i)) })
+	query := func(chunk []sqltarget.Row) string {
+		return fmt.Sprintf("SELECT %s%s FROM %s WHERE %s AND (%s) LOCK IN SHARE MODE", ordinalOf(l.exactKey(), chunk, len(l.Key)), list,
+			l.byKeyIndex(" AS "+quoteName(sqltarget.StoredAlias)), isAmong(l.Names(l.Key), chunk), cmp.Or(condition, "TRUE"))
+	}
+	return t.find(keys, query, func(i int, text string) connectors.Value { return l.table.codecs[columns[i]].ParseKey(text) })
+}
+
+func (t *writeTx) LacksParent(key sqltarget.ForeignKey) string {
+	return key.LacksParent(quoteName, " LOCK IN SHARE MODE")
+}
+
+func (t *writeTx) Stranded(key sqltarget.ForeignKey, values []sqltarget.Row) ([]sqltarget.Row, error) {
+	found, err := t.find(values, func(chunk []sqltarget.Row) string {
+		return fmt.Sprintf("SELECT DISTINCT %s FROM %s AS %s WHERE %s AND %s LOCK IN SHARE MODE", ordinalOf(sqltarget.List(key.Columns, ", ", quoteName), chunk, len(key.Columns)),
+			key.Child.SQL, quoteName(sqltarget.StoredAlias), isAmong(key.Columns, chunk), t.LacksParent(key))
+	}, nil)
+	return sqltarget.Among(values, found), err
+}
+
+// Act leaves what follows from it to the server.
+func (t *writeTx) Act(key sqltarget.ForeignKey, action connectors.ReferentialAction, old, next []connectors.Value) error {
+	if action == connectors.SetNull {
+		next = make([]connectors.Value, len(old))
+	}
+	start := "DELETE FROM " + key.Child.SQL
+	if next != nil {
+		assignments := make([]string, len(next))
+		for i, v := range next {
+			assignments[i] = quoteName(key.Columns[i]) + " = " + string(appendLiteral(nil, v))
+		}
+		start = "UPDATE " + key.Child.SQL + " SET " + strings.Join(assignments, ", ")
+	}
+	return t.Checked(func() error {
+		return t.session.exec(start + " WHERE " + isAmong(key.Columns, []sqltarget.Row{{Values: old}}))
+	})
+}
+
+// find runs a query for each chunk of rows. Its first column is the [ordinalOf] one of them, and parse reads the others.
+func (t *writeTx) find(rows []sqltarget.Row, query func([]sqltarget.Row) string, parse func(int, string) connectors.Value) (found []sqltarget.Row, err error) {
+	for chunk := range slices.Chunk(rows, caseRows) {
+		err := t.session.stream(query(chunk), func(cells []wire.FieldValue) error {
+			if cells[0].Type == wire.FieldValueTypeNull { // its key is spelled otherwise
+				return nil
+			}
+			ordinal, err := strconv.Atoi(cellText(&cells[0]))
+			row := sqltarget.Row{Index: chunk[ordinal].Index, Values: make([]connectors.Value, len(cells)-1)}
+			for i := range row.Values {
+				if cell := &cells[i+1]; cell.Type != wire.FieldValueTypeNull {
+					row.Values[i] = parse(i, cellText(cell))
+				}
+			}
+			found = append(found, row)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(found, func(a, b sqltarget.Row) int { return a.Index - b.Index })
+	return found, nil
+}
+
+// isAmong is the condition that some columns have the first values of one of the rows.
+func isAmong(columns []string, rows []sqltarget.Row) string {
+	tuples := sqltarget.List(rows, ",", func(row sqltarget.Row) string { return string(appendTuple(nil, row.Values[:len(columns)])) })
+	return fmt.Sprintf("(%s) IN (%s)", sqltarget.List(columns, ", ", quoteName), tuples)
+}
+
+// ordinalOf is the place of the row whose first values are those of a list of expressions.
+func ordinalOf(list string, rows []sqltarget.Row, width int) string {
+	return caseOf(list, rows, width, func(i int) connectors.Value { return connectors.Int(int64(i)) })
+}
+
+func caseOf(list string, rows []sqltarget.Row, width int, result func(int) connectors.Value) string {
+	text := []byte("CASE")
+	for i, row := range rows {
+		text = appendTuple(fmt.Appendf(text, " WHEN (%s) = ", list), row.Values[:width])
+		text = appendLiteral(append(text, " THEN "...), result(i))
+	}
+	return string(text) + " END"
+}
