@@ -137,6 +137,11 @@ const (
 	OpDelete
 )
 
+// String is the operation's name in change files and journals.
+func (o Op) String() string {
+	return [...]string{OpRead: "read", OpInsert: "insert", OpUpdate: "update", OpDelete: "delete"}[o]
+}
+
 // Change is a whole row or a delete. A change of key is a delete followed by an
 // insert. Row may be newer than the change: it is then Reread, or else as of the end of
 // a transaction that is no later than that of the batch's last change.

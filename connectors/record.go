@@ -64,3 +64,13 @@ func (r Record) Size() int {
 }
 
 func (r Record) String() string { return Object(r).String() }
+
+// UniteFields gives the names that are in either list, where nil stands for every field.
+func UniteFields(a, b []string) []string {
+	if a == nil || b == nil {
+		return nil
+	}
+	all := append(append([]string{}, a...), b...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -8,6 +8,12 @@ import (
 // DeletedAtField is the instant that [TargetSpec.MarkDeleted] sets.
 const DeletedAtField = "_deleted_at"
 
+// A store of documents gives each an IDField. A row's own field of that name, unless it is the key, is kept as SourceIDField.
+const (
+	IDField       = "_id"
+	SourceIDField = "_source_id"
+)
+
 // The fields of a [TargetSpec.Journal]: the first two for versions, and the rest for changes.
 const (
 	ValidFromField   = "_valid_from"
@@ -175,7 +181,7 @@ type Write struct {
 	Key    Key
 	Row    Record
 	Delete bool
-	// Stored means that a delete's Key is in the form that the target gave it, which may have other kinds.
+	// Stored means that Key is in the form that the target gave it, which may have other kinds.
 	Stored bool
 	// Op is what happened to the row, for a sink that records it.
 	Op Op

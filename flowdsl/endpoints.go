@@ -32,6 +32,8 @@ func endpointMethods() []declaration {
 				optional("pk", starlark.None, "The fields of the target's key; by default the source's key, followed through renames"),
 				optional("on_delete", starlark.String("delete"), "What becomes of a row that is gone: delete, ignore, or mark, which sets _deleted_at"),
 				optional("shared", starlark.False, "Others write this table too, so remove only the rows that this flow wrote, and let others remove any"),
+				optional("mode", starlark.String("current"), "What a row of the target stands for: current, the row as it is now; history, one version of it; or changes, one change to it"),
+				optional("atomic", starlark.False, "MongoDB takes whole source transactions, as a SQL target does by default"),
 			},
 			example: `flow.write_to("Views.order_history", pk=["order_id"], on_delete="mark")`,
 			run:     writeTo,
@@ -61,7 +63,10 @@ func writeTo(c *call) starlark.Value {
 		dataSource, table := c.place("target", true)
 		to = &sink{write: graph.Write{DataSource: dataSource, Tables: listOf(table)}}
 	}
-	write := &graph.Write{Key: c.optionalWords("pk"), Shared: c.flag("shared")}
+	write := &graph.Write{Key: c.optionalWords("pk"), Shared: c.flag("shared"), Atomic: c.flag("atomic")}
+	if choice := c.choice("mode", "current", string(graph.ModeHistory), string(graph.ModeChanges)); choice != "current" {
+		write.Mode = graph.WriteMode(choice)
+	}
 	if choice := c.choice("on_delete", "delete", string(graph.OnDeleteIgnore), string(graph.OnDeleteMark)); choice != "delete" {
 		write.OnDelete = graph.OnDelete(choice)
 	}

@@ -99,6 +99,7 @@ func (f *flow) graph() graph.Flow {
 		} else if s.sink != nil {
 			write := s.sink.write
 			write.Key, write.OnDelete, write.Shared = s.Write.Key, s.Write.OnDelete, s.Write.Shared
+			write.Mode, write.Atomic = s.Write.Mode, s.Write.Atomic
 			s.Write = &write
 		}
 		built.Steps = append(built.Steps, s.Step)

@@ -67,7 +67,7 @@ func (*sink) methods() []declaration {
 			run:     setWrite(func(c *call, write *graph.Write) { write.Tuning.LoadThreads = c.count("threads", maxThreads) }),
 		},
 		{
-			name: "set_cdc_threads", summary: "Sets how many writers apply changes. Writes to one key stay in order. Unset, it is tuned automatically.",
+			name: "set_cdc_threads", summary: "Sets how many writers apply changes. Writes to one key stay in order, but more than one writer gives up whole transactions. Unset, it is tuned automatically.",
 			params:  []param{required("threads", "Writers")},
 			example: `sink.set_cdc_threads(2)`,
 			run:     setWrite(func(c *call, write *graph.Write) { write.Tuning.CDCThreads = c.count("threads", maxThreads) }),

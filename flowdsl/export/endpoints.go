@@ -162,6 +162,8 @@ func writeTo(write graph.Write) []expr {
 		unwrapped(sink),
 		keyword(len(write.Key) > 0, "pk", texts(write.Key)),
 		keyword(write.OnDelete != graph.OnDeleteRemove, "on_delete", text(string(write.OnDelete))),
+		keyword(write.Mode != graph.ModeCurrent, "mode", text(string(write.Mode))),
+		keyword(write.Atomic, "atomic", boolean(true)),
 		keyword(write.Shared, "shared", boolean(true)),
 	}
 }

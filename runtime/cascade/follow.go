@@ -193,10 +193,19 @@ func (c cascade) outcome(child version) version {
 	return next
 }
 
-// Step works off some of the agenda, and gives the changes to the tables that
-// the flow reads. They must be written before txn commits, and before any other
-// change is applied. lost means that the flow must then open a new tracker.
-func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (changes []connectors.Change, lost bool, err error) {
+// Step is the outcome of some of the agenda.
+type Step struct {
+	// Changes are to the tables that the flow reads. Those with a row have been read from the source.
+	Changes []connectors.Change
+	// Ahead means that some row is not as the cascades should have left it, so that the source has changed it since.
+	Ahead bool
+	// Lost means that the flow must open a new tracker, once it has written the changes.
+	Lost bool
+}
+
+// Step works off some of the agenda. Its changes must be written before txn commits,
+// and before any other change is applied.
+func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (step Step, err error) {
 	reached := reached{}
 	for a := &t.agenda; reached.count() < stepRows && !a.isEmpty() && err == nil; {
 		if len(a.cascades) == 0 {
@@ -218,14 +227,13 @@ func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (changes []connector
 	}
 	for _, table := range t.tables {
 		if err != nil {
-			return nil, false, err
+			return Step{}, err
 		}
-		var some []connectors.Change
-		some, err = t.reread(ctx, txn, table, reached[table])
-		changes, lost = append(changes, some...), lost || table.Lost
+		err = t.reread(ctx, txn, table, reached[table], &step)
+		step.Lost = step.Lost || table.Lost
 	}
 	t.Save(txn)
-	return changes, lost, err
+	return step, err
 }
 
 // descend takes a cascade to some more of its children, and leaves what remains of it on the agenda, under their own cascades.
@@ -328,9 +336,9 @@ func (r reached) add(t *table, old, next version) {
 
 // reread asks the source for the rows that cascades have reached. Deletes come
 // first, as a target may take a key and its new spelling for one.
-func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expected map[string]connectors.Change) ([]connectors.Change, error) {
+func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expected map[string]connectors.Change, step *Step) error {
 	if len(expected) == 0 {
-		return nil, nil
+		return nil
 	}
 	ids := slices.Sorted(maps.Keys(expected))
 	keys := make([]connectors.Key, len(ids))
@@ -346,18 +354,21 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 		t.giveUp(txn, table)
 		maps.DeleteFunc(expected, func(_ string, change connectors.Change) bool { return change.Op != connectors.OpDelete })
 	} else if err != nil {
-		return nil, err
+		return err
 	}
+	asExpected := areAsExpected(rows, schema.Key, expected)
 	// If the server applied the keys in another order, it may have reached other rows of the tables below.
-	if table.Stage == exact && len(table.children) > 0 && table.isContested() && !areAsExpected(rows, schema.Key, expected) {
+	if table.Stage == exact && len(table.children) > 0 && table.isContested() && !asExpected {
 		t.giveUp(txn, table)
 	}
-	var deletes, writes []connectors.Change
+	var writes []connectors.Change
 	for _, row := range rows {
-		if err := t.correct(ctx, txn, table, table.versionOf(row)); err != nil {
-			return nil, err
+		same, err := t.correct(ctx, txn, table, table.versionOf(row))
+		if err != nil {
+			return err
 		}
-		change := connectors.Change{Table: table.name, Op: connectors.OpUpdate, Key: row.Key(schema.Key), Row: row}
+		asExpected = asExpected && same
+		change := connectors.Change{Table: table.name, Op: connectors.OpUpdate, Key: row.Key(schema.Key), Row: row, Reread: true}
 		id := change.Key.ID()
 		if expected[id].Op == connectors.OpInsert {
 			change.Op = connectors.OpInsert
@@ -366,15 +377,16 @@ func (t *Tracker) reread(ctx context.Context, txn *state.Txn, table *table, expe
 		writes = append(writes, change)
 	}
 	if table.Unread != nil {
-		return nil, nil
+		return nil
 	}
 	for _, id := range ids {
 		if gone, missing := expected[id]; missing {
 			gone.Op = connectors.OpDelete
-			deletes = append(deletes, gone)
+			step.Changes = append(step.Changes, gone)
 		}
 	}
-	return append(deletes, writes...), nil
+	step.Changes, step.Ahead = append(step.Changes, writes...), step.Ahead || !asExpected
+	return nil
 }
 
 // areAsExpected reports whether the rows are just those that the cascades should have left.
@@ -391,14 +403,16 @@ func areAsExpected(rows []connectors.Record, key []string, expected map[string]c
 	return true
 }
 
-// correct makes sure that a row which exists has a version. An exact one stays, though the row is newer.
-func (t *Tracker) correct(ctx context.Context, txn *state.Txn, table *table, read version) error {
+// correct makes sure that a row which exists has a version, and reports whether it had
+// that very one. An exact one stays, though the row is newer.
+func (t *Tracker) correct(ctx context.Context, txn *state.Txn, table *table, read version) (same bool, err error) {
 	known := table.get(txn, table.keyOf(read).ID())
-	if known.version != nil && table.Stage == exact || areSame(known.version, read) {
-		return nil
+	same = areSame(known.version, read)
+	if same || known.version != nil && table.Stage == exact {
+		return same, nil
 	}
 	t.readAhead = t.readAhead || table.Stage != exact
-	return table.replace(ctx, txn, known, read)
+	return false, table.replace(ctx, txn, known, read)
 }
 
 // giveUp has a reload stand in for cascades that cannot be repeated.

@@ -156,7 +156,8 @@ func (f *follower) alter(change connectors.TableChange) {
 func (f *follower) step() {
 	restart := false
 	expect.NoError(f, f.store.Update(func(txn *state.Txn) error {
-		changes, lost, err := f.tracker.Step(f.Context(), txn)
+		step, err := f.tracker.Step(f.Context(), txn)
+		changes, lost := step.Changes, step.Lost
 		f.apply(changes)
 		restart = lost
 		return err

@@ -172,8 +172,23 @@ type Batch struct {
 	Disjoint bool
 	// Committed is when the source committed the oldest change, if that is known.
 	Committed time.Time
+	// Span is zero unless the changes are from a log.
+	Span Span
 	// Checkpoint means that the batch moves the flow's progress on.
 	Checkpoint bool
 	// AfterCommit, unless nil, is called on another goroutine once Txn is durable.
 	AfterCommit func(context.Context) error
+}
+
+// Span is a stretch of a log.
+type Span struct {
+	DataSource string
+	End        connectors.Position
+	Changes    int
+}
+
+// Commit is one of a source's transactions. Either field is zero if the log does not tell it.
+type Commit struct {
+	ID   string    `json:"id,omitempty"`
+	Time time.Time `json:"time,omitzero"`
 }

@@ -148,7 +148,7 @@ func (q *Queue) Count() int {
 func (q *Queue) Rejected(txn *state.Txn, c *dataflow.Change) error {
 	attempts, final := judge(c.From, c.Attempts, c.Err)
 	if final {
-		return q.giveUp(txn.Set, c.From, c.Key, c.Err, mendTheRow)
+		return q.GiveUp(txn, c.From, c.Key, c.Err)
 	}
 	q.retry(txn, Rejected, Row{c.From.ID, c.Key}, attempts)
 	return nil
@@ -164,6 +164,16 @@ func (q *Queue) RejectWritten(txn *state.Txn, from *dataflow.Relation, key conne
 	txn.SetLate(retriesSpace, string(Rejected), row.name(), row.pack(attempts))
 	q.retryDue.Store(true)
 	return nil
+}
+
+// RetryLater notes a row to be read again, which has been rejected that many times.
+func (q *Queue) RetryLater(txn *state.Txn, from *dataflow.Relation, key connectors.Key, attempts int) {
+	q.retry(txn, Rejected, Row{from.ID, key}, attempts)
+}
+
+// GiveUp makes a row a dead letter, or returns the error that stops the flow.
+func (q *Queue) GiveUp(txn *state.Txn, from *dataflow.Relation, key connectors.Key, cause error) error {
+	return q.giveUp(txn.Set, from, key, cause, mendTheRow)
 }
 
 const mendTheRow = "mend the row, the target or the flow, and start it again; no row is lost"

@@ -96,43 +96,43 @@ func (s *writeSet) listFields(ctx context.Context) error {
 }
 
 // widenColumns leaves those of a shared table, as its other writers go by their types.
-func (s *writeSet) widenColumns(ctx context.Context) error {
+func (s *writeSet) widenColumns(ctx context.Context) (widened bool, err error) {
 	t := s.target
 	table, widens := t.handle.(connectors.WideningTarget)
 	if !widens || t.footprint.Shared() {
-		return nil
+		return false, nil
 	}
 	wider, err := table.Widenings(ctx, s.writes)
 	if len(wider) == 0 || err != nil {
-		return err
+		return false, err
 	}
 	// The values that are still on their way have a say too.
 	if err := t.writer.flush(ctx); err != nil {
-		return err
+		return false, err
 	}
 	if wider, err = table.Widenings(ctx, s.writes); err != nil {
-		return err
+		return false, err
 	}
 	// A key of mixed types is stored in another form, so what is noted by stored key is void.
 	rekeys := slices.ContainsFunc(wider, func(c connectors.Column) bool {
 		return c.Kind == connectors.KindAny && slices.Contains(t.Table.Key, c.Name)
 	})
 	if rekeys && t.Sweep && t.config.Flow.Sync == graph.SyncCDC {
-		return nil // the rows are rejected, and read again
+		return false, nil // the rows are rejected, and read again
 	}
 	if err := t.voidNotes(ctx, rekeys); err != nil {
-		return err
+		return false, err
 	}
 	for _, column := range wider {
 		t.config.Log.Info("widening a column for new values", "table", t.Name, "column", column.Name, "to", column.Kind)
 		if err := table.Widen(ctx, column); err != nil {
-			return err
+			return false, err
 		}
 	}
 	if rekeys && t.Sweep {
-		return ErrMarksVoid
+		return false, ErrMarksVoid
 	}
-	return nil
+	return len(wider) > 0, nil
 }
 
 // voidNotes is durable before a column is widened, so that no crash leaves notes of the table as it was.
@@ -244,7 +244,14 @@ func (ts *Targets) Alter(txn *state.Txn, change plan.Alteration) error {
 		planned := change.Next.Targets[i].Table
 		switch {
 		case change.Carried:
-			t.Alterations, t.Key = append(t.Alterations, columnChanges(t.Table, planned, change.Renamed)...), planned.Key
+			changes := columnChanges(t.Table, planned, change.Renamed)
+			if t.IsJournal() { // which removes nothing that it has written
+				changes = slices.DeleteFunc(changes, func(c connectors.ColumnChange) bool { return c.To.Name == "" })
+			}
+			t.Alterations, t.Key = append(t.Alterations, changes...), planned.Key
+			if !t.outbox.isEmpty() && connectors.IsTabular(t.sink) {
+				t.Outbox.Alterations = append(t.Outbox.Alterations, changes...)
+			}
 			t.save(txn)
 		case len(change.Lost) > 0 && countFields(planned.Columns) < countFields(t.Table.Columns):
 			remedy := fmt.Sprintf("run: reset %s, to go on without it; enableDDL() on the Source carries such changes", ts.config.Flow.Name)

@@ -53,6 +53,8 @@ type terms struct {
 	Portable bool
 	// ChangesOnly means that the flow has not written every row of its sources, as under only_cdc().
 	ChangesOnly bool
+	// Unprobed means that to read a few of the table's rows is to read them all.
+	Unprobed bool
 }
 
 // footprint is a flow's part of one target table. In a table that it owns, that is
@@ -85,7 +87,7 @@ func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entr
 	if known && !last.Shared && !entry.Owned && entry.Memo == nil {
 		entry.Owned, entry.Unlisted = true, true // the ledger was lost before the flow's reset
 	}
-	if sink, reads := terms.Sink.(connectors.ReadBackSink); reads {
+	if sink, reads := terms.Sink.(connectors.ReadBackSink); reads && !terms.Unprobed {
 		f.Probe = newProbe(txn, sink, nameOf(entry.Table), f.Spec)
 	}
 	f.sent, _ = state.Load[int64](txn, sentSpace, nameOf(entry.Table))
@@ -171,14 +173,16 @@ func (f *footprint) isKeyless() bool { return len(f.terms.Spec.Table.Key) == 0 }
 
 func (f *footprint) listsKeys() bool {
 	_, appends := f.terms.Sink.(connectors.AppendOnlySink)
-	return f.Shared() && !appends && !f.isKeyless()
+	return f.Shared() && !appends && !f.isKeyless() && !f.terms.Spec.Journal
 }
 
 // Shared reports whether the table may hold rows that are not the flow's.
 func (f *footprint) Shared() bool { return f.record.Shared }
 
 // KnowsItsRows reports whether [footprint.Keys] gives every row that the flow has written.
-func (f *footprint) KnowsItsRows() bool { return !f.Shared() || f.record.Listed }
+func (f *footprint) KnowsItsRows() bool {
+	return !f.Shared() || f.record.Listed || f.terms.Spec.Journal
+}
 
 // Spec is the plan's spec, with what the flow knows of the table.
 func (f *footprint) Spec() connectors.TargetSpec { return f.entry.Complete(f.terms.Spec, f.Shared()) }
@@ -278,12 +282,21 @@ func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []conn
 		txn.Set(f.keys, "", stored.ID(), packer.Pack(stored...))
 	}
 	for i := range writes {
-		stored := connectors.StoredKey(target, writes[i].Key)
-		id := stored.ID()
 		if writes[i].Delete {
-			txn.Delete(f.keys, "", id)
-		} else if writes[i].New || !txn.Has(f.keys, "", id) {
+			continue
+		}
+		stored := connectors.StoredKey(target, writes[i].Key)
+		if id := stored.ID(); writes[i].New || !txn.Has(f.keys, "", id) {
 			txn.SetEarly(f.keys, "", id, packer.Pack(stored...))
+		}
+	}
+}
+
+// Unlist takes off the list, once txn commits, the keys that writes delete.
+func (f *footprint) Unlist(txn *state.Txn, target connectors.Target, writes []connectors.Write) {
+	for i := 0; i < len(writes) && f.listsKeys(); i++ {
+		if writes[i].Delete {
+			txn.Delete(f.keys, "", connectors.StoredKey(target, writes[i].Key).ID())
 		}
 	}
 }
@@ -322,7 +335,7 @@ var errFound = errors.New("found")
 
 // HasForeignRows reports whether a shared table has a row that is not on the flow's list.
 func (f *footprint) HasForeignRows(ctx context.Context, txn *state.Txn, target connectors.Target) (bool, error) {
-	if !f.Shared() {
+	if !f.Shared() || f.terms.Spec.Journal {
 		return false, nil
 	}
 	err := connectors.Keys(ctx, target, func(keys []connectors.Key) error {

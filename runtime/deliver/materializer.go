@@ -57,7 +57,7 @@ type Output struct {
 
 // AppendOutputs adds rows as a target is given them. A placeholder with no key is left out.
 func AppendOutputs(outputs []Output, target *plan.Target, rows []node.Row) ([]Output, error) {
-	fields := target.Table.Key
+	fields := target.RowKey
 	for _, row := range rows {
 		key := row.Record.Key(fields)
 		if i := slices.IndexFunc(key, connectors.Value.IsNull); i >= 0 {
@@ -96,7 +96,7 @@ func (m *Materializer) Apply(_ context.Context, txn *state.Txn, inputs []dataflo
 }
 
 func (m *Materializer) writeUntracked(txn *state.Txn, changes []dataflow.Change, outputs [][]Output) error {
-	keyed := len(m.target.Table.Key) > 0
+	keyed := len(m.target.RowKey) > 0
 	for i := range changes {
 		c, rows := &changes[i], outputs[i]
 		switch {
@@ -127,6 +127,9 @@ func (m *Materializer) upsert(c *dataflow.Change, write connectors.Write) {
 	set := m.target.pending
 	if c.Silent {
 		set.kept = append(set.kept, write.Key)
+		if !c.Snapshot && m.target.Write.Mode == graph.ModeChanges {
+			set.earlier = append(set.earlier, write)
+		}
 		return
 	}
 	// A first load is new only to a table that was empty, while a logged insert is new to any.
@@ -223,7 +226,7 @@ func (m *Materializer) writeTracked(txn *state.Txn, input dataflow.Input, output
 		}
 		for _, row := range outputs[i] {
 			if moves[i].unchanged {
-				m.upsert(c, connectors.Write{Key: row.Key}) // which is silent
+				m.upsert(c, connectors.Write{Key: row.Key, Row: row.Row}) // which is silent
 			} else if err := m.claim(txn, c, row, !moves[i].had[row.Key.ID()], input.Loaded); err != nil {
 				return err
 			}
@@ -239,7 +242,7 @@ func (m *Materializer) recordKeys(txn *state.Txn, c *dataflow.Change, rows []Out
 	for _, row := range rows {
 		id := row.Key.ID()
 		if move.has[id] != nil {
-			cause := fmt.Errorf("it gives two rows with the key %s; a row of several results needs a pk= that tells them apart", row.Key.Describe(m.target.Table.Key))
+			cause := fmt.Errorf("it gives two rows with the key %s; a row of several results needs a pk= that tells them apart", row.Key.Describe(m.target.RowKey))
 			return claimChange{}, m.target.fault(cause)
 		}
 		move.has[id], entry = row.Key, append(entry, connectors.Array(row.Key))
@@ -342,7 +345,7 @@ func (m *Materializer) claim(txn *state.Txn, c *dataflow.Change, row Output, gai
 	}
 	if rival, found := m.rival(txn, id, c); found && !c.Silent {
 		other := t.materializers[rival.Relation].relation.Describe(rival.Key)
-		cause := t.fault(fmt.Errorf("%s has the same key, %s", other, row.Key.Describe(t.Table.Key)))
+		cause := t.fault(fmt.Errorf("%s has the same key, %s", other, row.Key.Describe(t.RowKey)))
 		return t.config.DeadLetters.Conflicted(txn, c, rival, gained, cause)
 	}
 	t.lastRows.keep(txn, row, write.Op)

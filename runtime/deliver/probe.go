@@ -332,10 +332,10 @@ type batchWatch struct {
 	places []int
 }
 
-// Before is called ahead of a batch's writes, and [batchWatch.After] once they have succeeded.
+// Before is called ahead of a batch's writes, and [batchWatch.After] once they have succeeded. The probe may be nil.
 func (p *probe) Before(ctx context.Context, target connectors.Target, writes []connectors.Write) (batchWatch, error) {
 	w := batchWatch{probe: p, target: target}
-	if p.isKeyless() || len(writes) == 0 || !p.pace.Allow() {
+	if p == nil || p.isKeyless() || len(writes) == 0 || !p.pace.Allow() {
 		return w, nil
 	}
 	var existing []*sample
@@ -376,6 +376,9 @@ func (p *probe) nextGroupRows() int {
 // After notes the batch. rejections has the cause for each write that the table refused.
 func (w batchWatch) After(ctx context.Context, writes []connectors.Write, rejections []error) error {
 	p := w.probe
+	if p == nil {
+		return nil
+	}
 	after, err := p.versions(ctx, w.picked)
 	if err != nil {
 		w.picked = nil
@@ -402,6 +405,11 @@ func (w batchWatch) After(ctx context.Context, writes []connectors.Write, reject
 	}
 	w.noteOverwrites(writes, rejections)
 	return ignoreMisfit(err)
+}
+
+// NoteWrites tells the probe, which may be nil, of writes that it has not sampled.
+func (p *probe) NoteWrites(target connectors.Target, writes []connectors.Write) {
+	_ = batchWatch{probe: p, target: target}.After(context.Background(), writes, make([]error, len(writes))) // it reads nothing
 }
 
 // add makes a group of rows that have just been written. A row that was a sample already brings its history along.

@@ -33,6 +33,8 @@ type targetProgress struct {
 	MarksVoid bool `json:"marks_void,omitempty"`
 	// Alterations is DDL that the next session applies.
 	Alterations []connectors.ColumnChange `json:"alterations,omitempty"`
+	Outbox      outboxProgress            `json:"outbox,omitzero"`
+	Journal     journalProgress           `json:"journal,omitzero"`
 }
 
 // Feed is what a session knows of the source tables behind a target.
@@ -45,6 +47,8 @@ type Feed struct {
 	ReloadAsked bool
 	// OwnKeys means that an earlier session has ended with an [OwnKeysError] for the target.
 	OwnKeys bool
+	// HoldsLoad means that one has ended with a [RefusedError] for a conflict in the target's data source.
+	HoldsLoad bool
 	// Renamed has the present name of each column that the flow writes under an older one.
 	Renamed map[string]string
 }
@@ -67,6 +71,14 @@ type Target struct {
 	entry     *Entry
 	footprint *footprint
 	pace      *rate.Limiter
+	outbox    *outbox
+	// journal is nil for a table of the rows themselves. isFileJournal means that sink stands in for one that only appends.
+	journal       *journal
+	isFileJournal bool
+
+	// group has the table at place. depth is that of [Group.Depth].
+	group        *commitGroup
+	place, depth int
 
 	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
 	resumes  bool
@@ -127,9 +139,10 @@ func (t *Target) save(txn *state.Txn) {
 
 func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err error) {
 	flow := t.config.Flow
-	if t.sink, err = t.config.Conns.Sink(ctx, t.Name.DataSource); err != nil {
+	if t.sink, err = t.config.Conns.SinkOf(ctx, t.Target); err != nil {
 		return err
 	}
+	t.isFileJournal = t.IsJournal() && t.config.Conns.KeepsJournalFiles(ctx, t.Name.DataSource)
 	t.appends, _ = t.sink.(connectors.AppendOnlySink)
 	t.lastRows = newLastRows(t)
 	ref, err := t.config.Conns.Ref(ctx, t.Name)
@@ -138,6 +151,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	}
 	var known bool
 	t.targetProgress, known = state.Load[targetProgress](txn, ProgressSpace, t.Name.StoredName())
+	t.outbox = openOutbox(txn, t)
 	t.resumes, t.entry = known && !t.feed.IsNew, t.ownership.Find(ref)
 	// A table that the flow has written since its last reset is not cleaned again.
 	if !known && (!repeats || t.entry == nil) {
@@ -164,7 +178,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 		return err
 	case !t.resumes:
 		t.entry = t.ownership.Enter(ref)
-		t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil)
+		t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil || t.isFileJournal)
 	case t.Created && !found.Exists && t.appends == nil:
 		// This comes before the lease, whose table a restore may be about to make.
 		return t.errVanished()
@@ -174,6 +188,9 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 
 func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool) (err error) {
 	changesOnly := t.config.Flow.Sync == graph.SyncCDC
+	if t.IsJournal() && hasOtherWriters {
+		return connectors.WithRemedy(fmt.Errorf("another flow writes the table too, and mode=%q needs one of its own", t.Write.Mode), "write to another table")
+	}
 	if !t.resumes {
 		if err := t.takeOver(ctx, txn); err != nil {
 			return err
@@ -182,14 +199,14 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 	t.footprint, err = openFootprint(ctx, t.config.Store, txn, t.entry, terms{
 		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
 		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: hasOtherWriters,
-		Portable: t.config.Portable, ChangesOnly: changesOnly,
+		Portable: t.config.Portable, ChangesOnly: changesOnly, Unprobed: t.isFileJournal,
 	})
 	if err != nil {
 		return err
 	}
 	shared := t.footprint.Shared()
 	t.Sweep = t.Sweep && t.canSweep()
-	if shared {
+	if shared && !t.IsJournal() {
 		t.config.Log.Info("the table is shared, so the flow removes only the rows that it has written", "table", t.Name)
 	}
 	if t.footprint.MayHaveOrphans {
@@ -203,7 +220,14 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 	needsTracking := t.needsTracking()
 	t.startsTracking = t.resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
-	return t.openTable(ctx)
+	recovers := !t.resumes || len(t.Alterations) > 0 || t.feed.ReloadAsked
+	if err := t.openTable(ctx); err != nil || t.journal == nil {
+		return err
+	}
+	if t.resumes && t.feed.ReloadAsked {
+		t.BeginReload(txn, false) // no source row claims a key that only the table has
+	}
+	return t.journal.open(ctx, txn, recovers)
 }
 
 // takeOver readies a table that the flow has no progress in.
@@ -214,11 +238,17 @@ func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
 	case graph.CleanTable:
 		err = connectors.Drop(ctx, t.sink, t.Name.Table)
 	}
-	if err != nil {
+	// A table that others refer to is emptied by the sweep instead, together with those.
+	sweeps := t.cleaning == graph.CleanData && t.canSweep() && !t.IsJournal() && t.config.Flow.Sync != graph.SyncCDC
+	if err != nil && !(sweeps && errors.Is(err, connectors.ErrConflict)) {
 		return err
+	}
+	if !t.outbox.isEmpty() && !t.IsJournal() {
+		t.outbox.clear(txn, [trays][]string{})
 	}
 	found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
 	t.targetProgress = targetProgress{
+		Outbox: t.Outbox, Journal: t.Journal,
 		Identity: t.Ref().Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
 		Sweep: !found.Empty && t.config.Flow.Sync != graph.SyncCDC,
 	}
@@ -329,6 +359,7 @@ func (g Group) Clear(ctx context.Context, keyless bool) error {
 		if err := t.footprint.Clear(ctx); err != nil {
 			return t.fault(err)
 		}
+		t.outbox.obsolete = !t.outbox.isEmpty()
 	}
 	return nil
 }
@@ -388,6 +419,16 @@ func (t *Target) canSweep() bool {
 	return t.appends == nil && len(t.Table.Key) > 0 && t.Write.OnDelete != graph.OnDeleteIgnore
 }
 
+func (t *Target) marksDeletes() bool { return t.Write.OnDelete == graph.OnDeleteMark }
+
+// Recover is called before a table that has lost rows is reloaded. A journal then finds out what it still has.
+func (t *Target) Recover(ctx context.Context, txn *state.Txn) error {
+	if t.journal == nil || t.feed.ReloadAsked {
+		return nil
+	}
+	return t.fault(t.journal.open(ctx, txn, true))
+}
+
 // BeginReload is called when every row is about to be written again. With
 // keepsDeleted, no sweep follows unless one is due anyway.
 func (t *Target) BeginReload(txn *state.Txn, keepsDeleted bool) {
@@ -397,12 +438,19 @@ func (t *Target) BeginReload(txn *state.Txn, keepsDeleted bool) {
 	t.save(txn)
 }
 
+// HoldsLoad reports whether the table's writes wait for the end of a load.
+func (t *Target) HoldsLoad() bool { return t.Outbox.HoldsLoad }
+
 // IsUnfinished reports whether the table has yet to be swept or finished after a load.
 func (t *Target) IsUnfinished() bool { return t.handle != nil && (!t.finished || t.Sweep) }
 
 // Keys lists the flow's rows in batches, for DeleteUnmarked. Every batch so far must have committed.
 func (t *Target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
-	if err := t.footprint.Keys(ctx, t.handle, emit); err != nil {
+	list := func() error { return t.footprint.Keys(ctx, t.handle, emit) }
+	if t.journal != nil {
+		list = func() error { return t.journal.keys(emit) }
+	}
+	if err := list(); err != nil {
 		return fmt.Errorf("sweep %s: %w", t.Name, err)
 	}
 	return nil
@@ -439,6 +487,15 @@ func (t *Target) Finish(ctx context.Context) error {
 	t.finished = true
 	t.config.Log.Info("the target is ready for changes", "table", t.Name)
 	return nil
+}
+
+// errLasting is for a refused write that reading the source again cannot help. It waits for the target to be mended.
+func (t *Target) errLasting(write connectors.Write, cause error) error {
+	action, remedy := "write", "mend the target"
+	if write.Delete {
+		action, remedy = "delete", "remove what keeps the row from being deleted"
+	}
+	return connectors.WithRemedy(t.fault(fmt.Errorf("%s %s: %w", action, write.Key.Describe(t.Table.Key), cause)), "%s, and start the flow again", remedy)
 }
 
 // ErrMarksVoid says that a key column has been widened during a load, which the next session must start over.

@@ -3,6 +3,9 @@
 //
 //   - [Targets] opens the tables, and takes each batch to them in an order that is safe in a crash.
 //   - A [Materializer] is the operator at the end of a route. It turns keyed changes into a [Target]'s writes.
+//   - A commit group is the tables that take a transaction together. Writes that would show
+//     them torn wait in each table's outbox, until a release; see [Standing].
+//   - A journal turns a table's writes into rows for their versions or changes.
 //   - [Ownership] is the ledger of the tables that a flow writes, and of which are its own.
 //   - A footprint is the flow's part of one table: the rows and fields that it may remove.
 //   - A probe reads back a few rows lately written, to see a table emptied or restored.
@@ -65,6 +68,9 @@ type Targets struct {
 	config    *Config
 	ownership *Ownership
 	writer    *writer
+	byPlan    map[*plan.Target]*Target
+	groups    []*commitGroup
+	clock     clock
 }
 
 // Start starts the goroutine that writes, which calls onFailure if a batch cannot
@@ -83,13 +89,17 @@ type Past struct {
 
 // Find looks at the flow's progress in each table, and takes the leases. It changes no table.
 func (ts *Targets) Find(ctx context.Context, txn *state.Txn, ownership *Ownership, planned []*plan.Target, past Past, feedOf func(*plan.Target) Feed) error {
-	ts.ownership = ownership
+	ts.ownership, ts.byPlan = ownership, map[*plan.Target]*Target{}
+	ts.clock, _ = state.Load[clock](txn, clockSpace, "")
 	for _, spec := range planned {
 		t := newTarget(spec, feedOf(spec), ts.config, ownership, ts.writer)
 		if err := t.find(ctx, txn, past.Repeats); err != nil {
 			return t.fault(err)
 		}
-		ts.All = append(ts.All, t)
+		if t.IsJournal() {
+			t.journal = newJournal(t, &ts.clock)
+		}
+		ts.All, ts.byPlan[spec] = append(ts.All, t), t
 	}
 	ts.Auditor = newAuditor(ts.config, ts.All, past.Settled)
 	if err := ts.Auditor.acquire(ctx); err != nil {
@@ -123,6 +133,12 @@ func (ts *Targets) Open(ctx context.Context, txn *state.Txn, others []graph.Tabl
 		}
 		t.save(txn)
 	}
+	ts.groups = groupTargets(ts.All)
+	for _, g := range ts.groups {
+		if slices.ContainsFunc(g.targets, func(t *Target) bool { return t.HoldsLoad() || t.feed.HoldsLoad && g.sink != nil }) {
+			g.holdLoad(txn)
+		}
+	}
 	return ts.ownership.Save()
 }
 
@@ -135,43 +151,104 @@ func (ts *Targets) Of(route *plan.Route) (group Group) {
 }
 
 // Target finds the one that was made for a part of the plan.
-func (ts *Targets) Target(spec *plan.Target) *Target {
-	return ts.All[slices.IndexFunc(ts.All, func(t *Target) bool { return t.Target == spec })]
+func (ts *Targets) Target(spec *plan.Target) *Target { return ts.byPlan[spec] }
+
+// TakesTransactions reports whether some of the tables show only whole transactions.
+func (ts *Targets) TakesTransactions() bool {
+	return slices.ContainsFunc(ts.groups, (*commitGroup).takesTransactions)
 }
 
-// Pending counts the writes that the next Submit takes.
-func (ts *Targets) Pending() (writes int) {
-	for _, t := range ts.All {
-		if t.pending != nil {
-			writes += len(t.pending.writes)
+// BeginCommit tells the journals which commit the writes to come are of.
+func (ts *Targets) BeginCommit(txn *state.Txn, commit dataflow.Commit) { ts.clock.begin(txn, commit) }
+
+// Delivery is a batch whose writes are ready to be submitted.
+type Delivery struct{ *delivery }
+
+// Rows counts those of its writes that are not held.
+func (d Delivery) Rows() int { return d.rows }
+
+// Prepare takes the pending writes, and makes the tables fit them. Those that must not be seen yet go to the outboxes.
+func (ts *Targets) Prepare(ctx context.Context, b *dataflow.Batch, standing Standing) (Delivery, error) {
+	hadEarly := b.Txn.HasEarly()
+	d := &delivery{Batch: b, loading: standing.Loading, writesTo: map[*Target][]connectors.Write{}}
+	for _, g := range ts.groups {
+		if err := ts.prepare(ctx, g, d, standing); err != nil {
+			return Delivery{}, err
 		}
 	}
-	return writes
+	if !standing.InTransaction && !standing.Backlog {
+		ts.clock.end(b.Txn)
+	}
+	switch {
+	case len(d.plain) == 0 && len(d.transactions) == 1 && b.Logged && !d.transactions[0].group.interlocked:
+		d.overlaps = overlapsTransactions
+	case b.Disjoint && !hadEarly && len(d.transactions) == 0 && !slices.ContainsFunc(d.plain, func(set *writeSet) bool { return !set.mayOverlap() }):
+		d.overlaps = overlapsLoads
+	}
+	return Delivery{d}, nil
 }
 
-// Submit hands the pending writes to the writer, once that has finished the batch
-// before. b's transaction commits after them. checkpoint is the number of the one that it stores, or zero.
-func (ts *Targets) Submit(ctx context.Context, b *dataflow.Batch, checkpoint int64) error {
-	d := &delivery{Batch: b, checkpoint: checkpoint, overlaps: b.Disjoint && !b.Txn.HasEarly()}
-	for _, t := range ts.All {
-		set := t.pending
-		if set == nil {
+func (ts *Targets) prepare(ctx context.Context, g *commitGroup, d *delivery, standing Standing) error {
+	var sets []*writeSet
+	for _, t := range g.targets {
+		if t.outbox.obsolete {
+			t.outbox.clear(d.Txn, [trays][]string{})
+		}
+		if t.pending == nil {
 			continue
 		}
-		t.pending = nil
-		d.overlaps = d.overlaps && set.mayOverlap()
-		if err := set.prepare(ctx, b.Txn); err != nil {
+		if t.journal != nil {
+			ts.clock.begin(d.Txn, dataflow.Commit{})
+		}
+		set, err := t.pending.prepare(ctx, d.Txn, standing)
+		if err != nil {
 			return t.fault(err)
 		}
-		d.sets, d.rows = append(d.sets, set), d.rows+len(set.writes)
+		t.pending, sets = nil, append(sets, set)
 	}
+	hasWrites := slices.ContainsFunc(sets, func(set *writeSet) bool { return len(set.writes) > 0 })
+	if hasWrites && !g.holdsLoad() && g.needsWholeLoad(d.Load, standing) {
+		g.holdLoad(d.Txn)
+	}
+	if sets != nil && g.mustHold(d.Load, standing) {
+		for _, set := range sets {
+			set.target.outbox.hold(d.Txn, set)
+		}
+		if hasWrites {
+			g.holding = true
+			ts.config.Meter.Held(d.Committed)
+		}
+		return nil
+	}
+	sets = slices.DeleteFunc(sets, func(set *writeSet) bool { return len(set.writes) == 0 })
+	for _, set := range sets {
+		t := set.target
+		t.footprint.Unlist(d.Txn, t.handle, set.writes)
+		d.writesTo[t] = set.writes
+		d.rows += len(set.writes)
+	}
+	d.sets = append(d.sets, sets...)
+	if hasWrites && g.takesTransactions() && !d.Load {
+		d.transactions = append(d.transactions, &transaction{g, sets})
+	} else {
+		d.plain = append(d.plain, sets...)
+	}
+	return nil
+}
+
+// Submit hands a delivery to the writer, once that has finished the one before. Its batch's
+// transaction commits after its writes. checkpoint is the number of the one that it stores, or
+// zero. released counts the rows of a [Targets.Release] in that transaction.
+func (ts *Targets) Submit(ctx context.Context, d Delivery, checkpoint int64, released int) error {
+	d.checkpoint = checkpoint
+	d.rows += released
 	if d.rows > 0 {
 		ts.Auditor.unrenewed = true
 	}
-	if err := b.Txn.Seal(); err != nil {
+	if err := d.Txn.Seal(); err != nil {
 		return err
 	}
-	return ts.writer.accept(ctx, d)
+	return ts.writer.accept(ctx, d.delivery)
 }
 
 // Flush waits until every batch so far has committed.

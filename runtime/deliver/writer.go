@@ -11,7 +11,6 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/dataflow"
-	"tap/runtime/state"
 )
 
 const (
@@ -25,15 +24,31 @@ const (
 	parallelTargets = 4
 )
 
+// overlap is the kind of deliveries that may be written while the last one still is.
+type overlap int
+
+const (
+	overlapsNone overlap = iota
+	// overlapsLoads share no key, and have no early state.
+	overlapsLoads
+	// overlapsTransactions have nothing but transactions on tables that are not interlocked.
+	overlapsTransactions
+)
+
 // delivery is a batch's writes, and the state that becomes true once they are durable.
 type delivery struct {
 	*dataflow.Batch
-	sets       []*writeSet
-	rows       int
-	checkpoint int64
-	// overlaps means that the delivery shares no key with the others that overlap,
-	// back to the last that does not, and has no early state.
-	overlaps bool
+	// sets has them all. Some are also in transactions, and the others in plain.
+	sets, plain  []*writeSet
+	transactions []*transaction
+	writesTo     map[*Target][]connectors.Write
+	rows         int
+	checkpoint   int64
+	// loading is [Standing.Loading].
+	loading  bool
+	overlaps overlap
+	// previous is the delivery whose transactions must commit first, if it was still under way when this one began.
+	previous *delivery
 	// sent is closed once err is set.
 	sent chan struct{}
 	err  error
@@ -43,10 +58,14 @@ func (d *delivery) send(ctx context.Context) {
 	defer close(d.sent)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelTargets)
-	for _, set := range d.sets {
-		group.Go(func() error { return set.target.fault(set.send(ctx, d)) })
+	for _, x := range d.transactions {
+		group.Go(func() error { return x.send(ctx, d) })
+	}
+	for _, set := range d.plain {
+		group.Go(func() error { return set.target.fault(set.send(ctx, d.Load, d.overlaps == overlapsLoads)) })
 	}
 	d.err = group.Wait()
+	d.previous = nil
 }
 
 // writer makes deliveries in order, on its own goroutine.
@@ -154,10 +173,14 @@ func (w *writer) close() error {
 // Only deliveries that overlap may be in step 2 together, and they commit in order.
 func (w *writer) deliver(ctx context.Context, d *delivery) error {
 	w.config.Meter.Writing(d.Committed)
-	if !d.overlaps {
+	mustWait := func(earlier *delivery) bool { return earlier.overlaps != d.overlaps || d.Txn.Overtakes(earlier.Txn) }
+	if d.overlaps == overlapsNone || slices.ContainsFunc(w.inFlight, mustWait) {
 		if err := w.awaitWrites(ctx, 0); err != nil {
 			return err
 		}
+	}
+	if d.overlaps == overlapsTransactions && len(w.inFlight) > 0 {
+		d.previous = w.inFlight[len(w.inFlight)-1]
 	}
 	if slices.ContainsFunc(w.uncommitted, func(earlier *delivery) bool { return d.Txn.Overtakes(earlier.Txn) }) {
 		if err := w.commit(ctx); err != nil {
@@ -171,8 +194,10 @@ func (w *writer) deliver(ctx context.Context, d *delivery) error {
 	w.inFlight = append(w.inFlight, d)
 	go d.send(ctx)
 	switch {
-	case !d.overlaps:
+	case d.overlaps == overlapsNone:
 		return w.awaitWrites(ctx, 0)
+	case d.overlaps == overlapsTransactions:
+		return w.awaitWrites(ctx, 1)
 	case len(d.sets) > 0:
 		return w.awaitWrites(ctx, overlappingBatches-1)
 	default:
@@ -199,7 +224,7 @@ func (w *writer) awaitWrites(ctx context.Context, left int) error {
 // written commits a delivery, unless an append-only sink has yet to be flushed.
 func (w *writer) written(ctx context.Context, d *delivery) error {
 	for _, set := range d.sets {
-		if err := set.noteRejections(d.Txn); err != nil {
+		if err := set.noteRejections(d); err != nil {
 			return err
 		}
 		t := set.target
@@ -217,7 +242,7 @@ func (w *writer) written(ctx context.Context, d *delivery) error {
 		w.logged.Add(-1)
 		w.config.Wake.Notify()
 	}
-	d.sets = nil
+	d.sets, d.plain, d.transactions = nil, nil, nil
 	w.uncommitted = append(w.uncommitted, d)
 	if len(w.unflushed) > 0 && len(w.uncommitted) < maxUncommitted {
 		return nil
@@ -235,11 +260,8 @@ func (w *writer) commitAll(ctx context.Context) error {
 // commit ends step 2 for the sinks that must be flushed, and takes steps 3 and 4.
 func (w *writer) commit(ctx context.Context) error {
 	for name, sink := range w.unflushed {
-		_, call := w.config.Watchdog.Begin(ctx, "flush "+name, false)
-		err := sink.Flush(ctx)
-		call.End()
-		if err != nil {
-			return fmt.Errorf("write to %s: %w", name, err)
+		if err := w.flushSink(ctx, name, sink); err != nil {
+			return err
 		}
 	}
 	written := w.uncommitted
@@ -259,216 +281,11 @@ func (w *writer) commit(ctx context.Context) error {
 	return nil
 }
 
-// Unless the user says otherwise, autoThreads share a batch, but each takes at least minRowsPerThread.
-const (
-	autoThreads      = 2
-	minRowsPerThread = 250
-)
-
-// writeSet is a batch's writes to one target, at most one for each key.
-type writeSet struct {
-	target  *Target
-	writes  []connectors.Write
-	origins []origin
-	// rejections has the cause for each write that the table refused, once they are sent.
-	rejections []error
-	// byKey finds a key's write. Only a tracked target can get a key twice.
-	byKey map[string]int
-	// kept has keys that are not written, but that a sweep must leave alone.
-	kept []connectors.Key
-}
-
-// origin is the source row behind a write.
-type origin struct {
-	relation *dataflow.Relation
-	key      connectors.Key
-	attempts int
-}
-
-func originOf(c *dataflow.Change) origin { return origin{c.From, c.Key, c.Attempts} }
-
-// writeSet gives the pending one, which it starts if there is none.
-func (t *Target) writeSet() *writeSet {
-	if t.pending == nil {
-		t.pending = &writeSet{target: t, byKey: map[string]int{}}
-	}
-	return t.pending
-}
-
-func (s *writeSet) grow(writes int) {
-	s.writes, s.origins = slices.Grow(s.writes, writes), slices.Grow(s.origins, writes)
-}
-
-// add replaces any earlier write to the same key.
-func (s *writeSet) add(write connectors.Write, from origin) {
-	if s.target.Tracked {
-		id := s.rowID(write.Key)
-		if i, again := s.byKey[id]; again {
-			write.New, write.Only = false, nil
-			s.writes[i], s.origins[i] = write, from
-			return
-		}
-		s.byKey[id] = len(s.writes)
-	}
-	s.writes, s.origins = append(s.writes, write), append(s.origins, from)
-}
-
-// rowID is equal for two keys if both the flow and the table take them for one.
-func (s *writeSet) rowID(key connectors.Key) string {
-	if s.target.handle == nil {
-		return key.ID()
-	}
-	return key.ID() + connectors.StoredKey(s.target.handle, key).ID()
-}
-
-// mayOverlap is true of rows that a snapshot has just read under their own keys,
-// which no other batch of it has. The user's count of threads is a limit.
-func (s *writeSet) mayOverlap() bool {
-	t := s.target
-	return !t.Tracked && !t.needsOrder() && t.Write.Tuning.LoadThreads == 0 &&
-		!slices.ContainsFunc(s.writes, func(write connectors.Write) bool { return write.Op != connectors.OpRead })
-}
-
-// prepare makes the table fit the writes, and notes their keys in txn.
-func (s *writeSet) prepare(ctx context.Context, txn *state.Txn) error {
-	t := s.target
-	if err := s.addColumns(ctx, txn); err != nil {
-		return err
-	}
-	if t.handle == nil {
-		s.writes = nil // only deletes, and nothing to delete from
-		return nil
-	}
-	if err := s.listFields(ctx); err != nil {
-		return err
-	}
-	if err := s.widenColumns(ctx); err != nil {
-		return err
-	}
-	if t.Sweep {
-		s.markSeen(txn)
-	}
-	t.footprint.List(txn, t.handle, s.writes, s.kept)
-	return nil
-}
-
-func (s *writeSet) markSeen(txn *state.Txn) {
-	mark := func(key connectors.Key) {
-		txn.Set(s.target.seen, "", connectors.StoredKey(s.target.handle, key).ID(), nil)
-	}
-	for _, key := range s.kept {
-		mark(key)
-	}
-	for i := range s.writes {
-		if !s.writes[i].Delete {
-			mark(s.writes[i].Key)
-		}
-	}
-}
-
-// send makes the writes, and lets the target's probe see the rows before and after.
-func (s *writeSet) send(ctx context.Context, d *delivery) error {
-	t, probe := s.target, s.target.footprint.Probe
-	s.rejections = make([]error, len(s.writes))
-	threads, size := s.pieces(d)
-	deletes := 0
-	if len(s.writes) > size {
-		deletes = s.putDeletesFirst()
-	}
-	sendAll := func() error {
-		if err := s.sendRange(ctx, 0, deletes, threads, size); err != nil {
-			return err
-		}
-		return s.sendRange(ctx, deletes, len(s.writes), threads, size)
-	}
-	if probe == nil || len(s.writes) == 0 {
-		return sendAll()
-	}
-	reading, call := t.config.Watchdog.Begin(ctx, "write "+t.Name.String(), true)
+func (w *writer) flushSink(ctx context.Context, name string, sink connectors.AppendOnlySink) error {
+	_, call := w.config.Watchdog.Begin(ctx, "flush "+name, false)
 	defer call.End()
-	watch, err := probe.Before(reading, t.handle, s.writes)
-	if err != nil {
-		return err
-	}
-	resume := call.Pause()
-	if err := sendAll(); err != nil {
-		return err
-	}
-	resume()
-	return watch.After(reading, s.writes, s.rejections)
-}
-
-// pieces says how many threads share the writes, and how many each takes at a time.
-func (s *writeSet) pieces(d *delivery) (threads, size int) {
-	tuning := s.target.Write.Tuning
-	threads, size = tuning.CDCThreads, tuning.Batch
-	if d.Load {
-		threads = tuning.LoadThreads
-	}
-	if threads == 0 && (s.target.appends != nil || d.overlaps) {
-		threads = 1 // a reader of the output expects the source's order, or the next batches are the other threads
-	} else if threads == 0 {
-		threads = max(1, min(autoThreads, len(s.writes)/minRowsPerThread))
-	}
-	if size == 0 {
-		size = max(1, (len(s.writes)+threads-1)/threads)
-	}
-	return threads, size
-}
-
-// putDeletesFirst lets a row take over a unique value from one that is deleted. It counts the deletes.
-func (s *writeSet) putDeletesFirst() (deletes int) {
-	for i := range s.writes {
-		if s.writes[i].Delete {
-			s.writes[i], s.writes[deletes] = s.writes[deletes], s.writes[i]
-			s.origins[i], s.origins[deletes] = s.origins[deletes], s.origins[i]
-			deletes++
-		}
-	}
-	return deletes
-}
-
-// sendRange writes in pieces, on several threads. A batch has each key once, and
-// a later batch with one of them waits for all of it, so writes to a key stay in order.
-func (s *writeSet) sendRange(ctx context.Context, from, to, threads, size int) error {
-	t := s.target
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(threads)
-	for start := from; start < to; start += size {
-		group.Go(func() error {
-			if err := t.pace.Wait(ctx); err != nil {
-				return err
-			}
-			// An append-only sink is never given up, since it would repeat rows.
-			writing, call := t.config.Watchdog.Begin(ctx, "write "+t.Name.String(), t.appends == nil)
-			defer call.End()
-			rejected, err := t.handle.Write(writing, slices.Clip(s.writes[start:min(start+size, to)]))
-			for _, r := range rejected {
-				s.rejections[start+r.Index] = r.Cause
-			}
-			return err
-		})
-	}
-	return group.Wait()
-}
-
-// noteRejections notes the source row of each rejected write, to be read again.
-func (s *writeSet) noteRejections(txn *state.Txn) error {
-	t := s.target
-	for i, cause := range s.rejections {
-		if cause == nil {
-			continue
-		}
-		if write := s.writes[i]; write.Delete {
-			// Reading the source again cannot help, so the batch waits for the target to be mended.
-			return connectors.WithRemedy(t.fault(fmt.Errorf("delete %s: %w", write.Key.Describe(t.Table.Key), cause)),
-				"remove what keeps the row from being deleted, and start the flow again")
-		}
-		from := s.origins[i]
-		if err := t.config.DeadLetters.RejectWritten(txn, from.relation, from.key, from.attempts, t.fault(cause)); err != nil {
-			return err
-		}
-		t.config.Wake.Notify()
+	if err := sink.Flush(ctx); err != nil {
+		return fmt.Errorf("write to %s: %w", name, err)
 	}
 	return nil
 }

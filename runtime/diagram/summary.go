@@ -110,6 +110,8 @@ func notesOn(step graph.Step) (notes []string) {
 	case step.Write != nil:
 		note(step.Write.Shared, "shared")
 		note(step.Write.OnDelete != graph.OnDeleteRemove, "on delete "+string(step.Write.OnDelete))
+		note(step.Write.Mode != graph.ModeCurrent, "records "+string(step.Write.Mode))
+		note(step.Write.Atomic, "atomic")
 	}
 	return notes
 }

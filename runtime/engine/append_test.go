@@ -11,7 +11,7 @@ import (
 
 func TestAnAppendOnlySinkIsToldWhatHappenedToItsRows(t *testing.T) {
 	r := newRig(t, stock, read("t"), filter("qty > 0"), write("out"))
-	j := r.journal()
+	j := r.tape()
 	r.wait()
 	r.change("UPDATE t SET qty = 4 WHERE id = 1; UPDATE t SET sku = 'c' WHERE id = 2")
 	r.wait()
@@ -23,7 +23,7 @@ func TestAnAppendOnlySinkIsToldWhatHappenedToItsRows(t *testing.T) {
 
 func TestAPositionIsCommittedOnlyAfterAFlush(t *testing.T) {
 	r := newRig(t, stock, read("t"), write("out"))
-	j := r.journal()
+	j := r.tape()
 	r.wait()
 	j.failFlush(1)
 	r.change("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 'c', 1)")
@@ -36,7 +36,7 @@ func TestAPositionIsCommittedOnlyAfterAFlush(t *testing.T) {
 func TestABookmarkIsCommittedOnlyAfterAFlush(t *testing.T) {
 	r := newRig(t, revised, byKey(read("c")), write("out"))
 	r.flow.Sync, r.flow.Steps[0].Read.Tuning.LoadBatch = graph.SyncFull, 1
-	j := r.journal()
+	j := r.tape()
 	j.failFlush(1)
 	r.expectFailure(errCrash.Error())
 	r.expectState(`{"bookmarks":{}}`)
@@ -47,7 +47,7 @@ func TestABookmarkIsCommittedOnlyAfterAFlush(t *testing.T) {
 
 func TestWritesAreFlushedInTimeWithNoOneWaiting(t *testing.T) {
 	r := newRig(t, revised, byKey(read("c")), write("out"))
-	j := r.journal()
+	j := r.tape()
 	j.interval, r.flow.Steps[0].Read.Tuning.PollInterval = time.Millisecond, 5*time.Millisecond
 	r.wait()
 	r.change("INSERT INTO c VALUES (3, 'west', 3)")
@@ -57,7 +57,7 @@ func TestWritesAreFlushedInTimeWithNoOneWaiting(t *testing.T) {
 func TestAnInterruptedPlainPassStartsOver(t *testing.T) {
 	r := newRig(t, hundredRows, read("t"), filter("id % 40 = 1"), write("out"))
 	r.flow.Sync, r.flow.Steps[0].Read.Tuning.LoadBatch = graph.SyncFull, 10
-	j := r.journal()
+	j := r.tape()
 	j.interval = 0
 	j.failFlush(2)
 	r.expectFailure(errCrash.Error())
@@ -70,7 +70,7 @@ func TestAnInterruptedPlainPassStartsOver(t *testing.T) {
 func TestAPlainTableIsReplacedWheneverItIsReadWhole(t *testing.T) {
 	r := newRig(t, revised+"DELETE FROM t WHERE id > 1", read("t", "c"), write(""))
 	r.flow.Sync, r.flow.Steps[0].Read.Streams = graph.SyncFull, map[string]graph.Stream{"t": {ReplicationKey: "rev"}}
-	j := r.journal()
+	j := r.tape()
 	r.wait()
 	r.change("UPDATE t SET rev = 2; DELETE FROM c WHERE id = 1")
 	r.expectLines(j, "t 1|1|1", "t 1|1|2", "c 2|south|2")
@@ -81,7 +81,7 @@ func TestAPlainTableIsReplacedWheneverItIsReadWhole(t *testing.T) {
 func TestOthersLinesAreNeverCleared(t *testing.T) {
 	r := newRig(t, stock, read("t"), filter("id = 1"), write("out"))
 	r.flow.Sync = graph.SyncFull
-	j := r.journal()
+	j := r.tape()
 	j.durable = []string{"out theirs"}
 	r.wait()
 	r.expectLines(j, "out theirs", "out 1|a|3", "out 1|a|3")

@@ -71,7 +71,7 @@ func TestRowsBeforeASetBookmarkSurviveAReset(t *testing.T) {
 func TestLinesBeforeASetBookmarkSurviveAReset(t *testing.T) {
 	r := newRig(t, revised, byKey(read("c")), write("out"))
 	r.flow.Sync = graph.SyncFull
-	j := r.journal()
+	j := r.tape()
 	r.wait()
 	r.reset()
 	r.change("INSERT INTO c VALUES (3, 'west', 3)")

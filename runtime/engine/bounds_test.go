@@ -12,6 +12,7 @@ func TestABatchOfLargeDocumentsIsBoundedByItsBytes(t *testing.T) {
 		read("orders"), embed("customers", "who", "customer", "id", "name"),
 		script("if (record.who) { record.size = record.who.name.length; record.letter = record.who.name[0] } return record"), write("out"))
 	r.flow.Steps[3].Write.Tuning.LoadThreads, r.flow.Steps[3].Write.Tuning.CDCThreads = 1, 1
+	r.noTransactions = true
 	r.spy.onWrite(func(writes []connectors.Write) error {
 		if len(writes)*document > most {
 			t.Errorf("a batch has %d documents of a megabyte", len(writes))

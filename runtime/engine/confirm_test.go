@@ -77,7 +77,7 @@ func TestAShortPassRemovesNothingUntilLaterOnesAgree(t *testing.T) {
 func TestAPlainFileKeepsItsRowsUntilAPassIsBelieved(t *testing.T) {
 	r := newRig(t, "", from("Folder", read("f")), write("out"))
 	r.flow.Sync = graph.SyncFull
-	f, j := r.folder("id"), r.journal()
+	f, j := r.folder("id"), r.tape()
 	f.put(records("a", 1, 2, 3)...)
 	r.wait()
 	f.put()
@@ -95,7 +95,7 @@ func TestAPlainFileKeepsItsRowsUntilAPassIsBelieved(t *testing.T) {
 func TestAStagedPassOfManyChunksIsWrittenOnce(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY);"+numbered("t", 5, "i"), read("t"), write("out"))
 	r.flow.Sync, r.flow.Steps[0].Read.Tuning.LoadBatch = graph.SyncFull, 2
-	j := r.journal()
+	j := r.tape()
 	for range 2 {
 		r.expectLines(j, "out 1", "out 2", "out 3", "out 4", "out 5")
 	}

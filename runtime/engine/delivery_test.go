@@ -75,6 +75,8 @@ func TestReadSizesAndTheWriteBatchAreHonoured(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, hundredRows, read("t"), write("out"))
 			r.flow.Steps[0].Read.Tuning, r.flow.Steps[1].Write.Tuning = c.read, c.write
+			r.noTransactions = true
+			r.asTransactions(c.read.LogBatch)
 			r.expect("SELECT count(*) FROM out", "100")
 			load, _, _ := r.spy.take()
 			r.change("UPDATE t SET v = 1")
@@ -116,6 +118,7 @@ func TestABacklogInOneLogDoesNotHoldBackAnother(t *testing.T) {
 	quiet.Lookup.DataSource = "Other"
 	r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER);"+numbered("t", rows, "i, 0"), read("t"), quiet, write("out"))
 	r.flow.Steps[0].Read.Tuning.LogBatch = batch
+	r.asTransactions(batch)
 	other := r.openDB("Other")
 	r.exec(other, "CREATE TABLE u (id INTEGER PRIMARY KEY)")
 	r.wait()

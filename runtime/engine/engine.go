@@ -99,7 +99,8 @@ type resources struct {
 	reloads     *rate.Limiter
 	dropped     ingest.DroppedTables
 	// ownKeys has the targets found to need their keys remembered.
-	ownKeys map[plan.TableName]bool
+	ownKeys  map[plan.TableName]bool
+	refusals refusals
 }
 
 // New makes an engine for a valid flow.
@@ -108,6 +109,7 @@ func New(config Config) *Engine {
 		Config: config, requests: newRequests(), meter: meter.New(), watchdog: watchdog.New(config.StallLimit),
 		deadLetters: deadletter.NewQueue(config.Flow, config.Log), removals: removal.NewGuard(config.Samples, config.ConfirmPeriod),
 		reloads: deliver.NewReloadLimit(), dropped: ingest.DroppedTables{}, ownKeys: map[plan.TableName]bool{},
+		refusals: refusals{skips: config.Flow.SkipErrors > 0, conflicts: map[string]bool{}},
 	}}
 }
 

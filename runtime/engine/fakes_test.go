@@ -154,8 +154,8 @@ func (s *streamer) ImportState(state json.RawMessage) (json.RawMessage, error) {
 	return json.RawMessage("[" + string(state) + "]"), nil
 }
 
-// journal is an append-only sink. Closing it loses what has not been flushed.
-type journal struct {
+// tape is an append-only sink. Closing it loses what has not been flushed.
+type tape struct {
 	fakeConn
 	// durable and buffered have lines such as "out insert 1|a".
 	durable, buffered []string
@@ -164,35 +164,35 @@ type journal struct {
 	flushesLeft int
 }
 
-// journal adds the data source "Journal", and makes the flow's last step write there.
-func (r *rig) journal() *journal {
-	j := &journal{fakeConn: fakeConn{name: "Journal"}, interval: time.Hour}
+// tape adds the data source "Tape", and makes the flow's last step write there.
+func (r *rig) tape() *tape {
+	j := &tape{fakeConn: fakeConn{name: "Tape"}, interval: time.Hour}
 	r.fakes[j.name], r.flow.Steps[len(r.flow.Steps)-1].Write.DataSource = j, j.name
 	return j
 }
 
 // expectLines waits, and compares the durable lines.
-func (r *rig) expectLines(j *journal, want ...string) {
+func (r *rig) expectLines(j *tape, want ...string) {
 	r.t.Helper()
 	r.wait()
 	if got := j.lines(); !slices.Equal(got, want) {
-		r.t.Fatalf("the journal has %q, want %q", got, want)
+		r.t.Fatalf("the tape has %q, want %q", got, want)
 	}
 }
 
-func (j *journal) lines() []string {
+func (j *tape) lines() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.durable)
 }
 
-func (j *journal) failFlush(n int) {
+func (j *tape) failFlush(n int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.flushesLeft = n
 }
 
-func (j *journal) Flush(context.Context) error {
+func (j *tape) Flush(context.Context) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.flushesLeft--
@@ -203,42 +203,42 @@ func (j *journal) Flush(context.Context) error {
 	return nil
 }
 
-func (j *journal) Close() error {
+func (j *tape) Close() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.buffered = nil
 	return nil
 }
 
-func (j *journal) FlushInterval() time.Duration { return j.interval }
+func (j *tape) FlushInterval() time.Duration { return j.interval }
 
 func isLineOf(table string) func(string) bool {
 	return func(line string) bool { return strings.HasPrefix(line, table+" ") }
 }
 
-func (j *journal) Inspect(_ context.Context, table string) (connectors.TableState, error) {
+func (j *tape) Inspect(_ context.Context, table string) (connectors.TableState, error) {
 	return connectors.TableState{Exists: true, Empty: !slices.ContainsFunc(j.lines(), isLineOf(table))}, nil
 }
 
-func (j *journal) Clear(_ context.Context, table string) error {
+func (j *tape) Clear(_ context.Context, table string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.durable = slices.DeleteFunc(j.durable, isLineOf(table))
 	return nil
 }
 
-func (j *journal) Drop(ctx context.Context, table string) error { return j.Clear(ctx, table) }
+func (j *tape) Drop(ctx context.Context, table string) error { return j.Clear(ctx, table) }
 
-func (j *journal) OpenTarget(_ context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
-	return journalTable{j, spec}, nil
+func (j *tape) OpenTarget(_ context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
+	return tapeTable{j, spec}, nil
 }
 
-type journalTable struct {
-	*journal
+type tapeTable struct {
+	*tape
 	spec connectors.TargetSpec
 }
 
-func (t journalTable) Write(_ context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
+func (t tapeTable) Write(_ context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, w := range writes {

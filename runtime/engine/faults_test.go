@@ -76,7 +76,7 @@ func (f *faultyRig) start() {
 			if err != nil {
 				return nil, err
 			}
-			return faultyConn{conn.(spiedConn), f, new(atomic.Bool)}, nil
+			return faultyConn{conn.(transactingConn), f, new(atomic.Bool)}, nil
 		},
 	})
 	ctx, cancel := context.WithCancel(context.Background())

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"tap/connectors"
@@ -10,7 +11,7 @@ import (
 
 // faultyConn lets a faultyRig fail or stall its calls.
 type faultyConn struct {
-	spiedConn
+	transactingConn
 	rig        *faultyRig
 	identified *atomic.Bool
 }
@@ -48,6 +49,18 @@ func (c faultyConn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) 
 		return nil, err
 	}
 	return faultyTarget{target.(sqlTable), c.rig}, nil
+}
+
+func (c faultyConn) Transact(ctx context.Context, tables []connectors.TableWrites, limit int) ([]connectors.Refusal, error) {
+	if err := c.rig.trip(ctx, beforeWrite); err != nil {
+		return nil, err
+	}
+	tables = slices.Clone(tables)
+	for i := range tables {
+		tables[i].Target = tables[i].Target.(faultyTarget).sqlTable
+	}
+	refusals, err := c.transactingConn.Transact(ctx, tables, limit)
+	return refusals, errors.Join(err, c.rig.trip(ctx, afterWrite))
 }
 
 type faultyLog struct {

@@ -92,6 +92,7 @@ func TestNoDocumentIsWrittenBeforeItsChildrenAreLoaded(t *testing.T) {
 
 func TestAChangeWithManyParentsIsSpreadOverBatchesAndSurvivesACrash(t *testing.T) {
 	r := newRig(t, shop+numbered("orders", 4500, "i+2, 1"), read("orders"), embed("customers", "who", "customer", "id", "name"), write("out"))
+	r.noTransactions = true
 	r.wait()
 	r.spy.failWrite(3, errCrash)
 	r.change("UPDATE customers SET name = 'east' WHERE id = 1")

@@ -2,13 +2,10 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"tap/connectors"
 	"tap/runtime/deliver"
 	"tap/runtime/meter"
-	"tap/runtime/plan"
 )
 
 const (
@@ -38,6 +35,10 @@ func (l *loop) run(ctx context.Context) error {
 		if restart {
 			return errRestart
 		}
+		if l.logs.IsPastIsolation() && !l.isBusy() && !l.targets.IsHolding() {
+			l.refusals.endIsolation()
+			return errRestart
+		}
 		if l.targets.Auditor.IsDue() {
 			if err := l.audit(ctx, false); err != nil {
 				return err
@@ -48,7 +49,7 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		// A child that keeps changing would keep the backlog, and so Wait, from ever ending.
 		if waiters > 0 && !l.scheduler.HasSnapshot() {
-			if err := l.pipeline.drainAll(ctx); err != nil {
+			if err := l.pipeline.DrainAll(ctx); err != nil {
 				return err
 			}
 		}
@@ -76,6 +77,12 @@ func (l *loop) run(ctx context.Context) error {
 func (l *loop) work(ctx context.Context, waiters int) error {
 	logsWait := l.scheduler.IsLoadingSilently()
 	for turn := 0; turn < logTurns && !logsWait; turn++ {
+		// More changes would add to a backlog that must end before any of it is seen.
+		if l.targets.TakesTransactions() && !l.pipeline.progress.Loading {
+			if err := l.pipeline.DrainAll(ctx); err != nil {
+				return err
+			}
+		}
 		applied, err := l.logs.Apply(ctx)
 		if err != nil {
 			return err
@@ -85,6 +92,9 @@ func (l *loop) work(ctx context.Context, waiters int) error {
 		}
 	}
 	if err := l.pipeline.drain(ctx); err != nil {
+		return err
+	}
+	if err := l.pipeline.release(ctx, deliver.Routine); err != nil {
 		return err
 	}
 	if logsWait {
@@ -111,8 +121,10 @@ func (l *loop) isBusy() bool {
 
 // retry reads rejected rows again, after the changes that may have mended them.
 func (l *loop) retry(ctx context.Context) error {
-	if ready, err := l.scheduler.PrepareRetry(ctx); !ready || err != nil {
+	if ready, err := l.scheduler.PrepareRetry(ctx); err != nil {
 		return err
+	} else if !ready {
+		return l.pipeline.release(ctx, deliver.Routine) // the last retry may just have ended
 	}
 	if err := l.catchUp(ctx); err != nil {
 		return err
@@ -123,10 +135,8 @@ func (l *loop) retry(ctx context.Context) error {
 
 // settle ends a load, and then a full_sync pass or the oldest calls of Wait.
 func (l *loop) settle(ctx context.Context, waiters int) error {
-	for _, t := range l.targets.All {
-		if err := l.finish(ctx, t); err != nil {
-			return err
-		}
+	if err := l.endLoad(ctx); err != nil || l.isBusy() {
+		return err
 	}
 	if l.Flow.FollowsChanges() {
 		l.meter.SetPhase(meter.PhaseCDC)
@@ -168,62 +178,17 @@ func (l *loop) catchUp(ctx context.Context) error {
 	if err := l.logs.CatchUp(ctx); err != nil {
 		return err
 	}
-	if err := l.pipeline.drainAll(ctx); err != nil {
+	if err := l.pipeline.DrainAll(ctx); err != nil {
+		return err
+	}
+	if err := l.pipeline.release(ctx, deliver.Awaited); err != nil {
 		return err
 	}
 	// A flow that is stopped after Wait must not need the log before this point.
-	if err := l.logs.Acknowledge(ctx); err != nil {
+	if err := l.acknowledge(ctx); err != nil {
 		return err
 	}
 	return l.pipeline.Flush(ctx)
-}
-
-// finish ends a target's load: it sweeps the table, and lets it build its indexes.
-func (l *loop) finish(ctx context.Context, t *deliver.Target) error {
-	if t.MayCreateEmpty() && slices.ContainsFunc(t.Roots, func(root plan.Input) bool { return l.scheduler.Input(root).IsLoadedFile() }) {
-		b := l.pipeline.Begin()
-		if err := t.CreateEmpty(ctx, b.Txn); err != nil {
-			return err
-		}
-		if err := l.pipeline.Submit(ctx, b); err != nil {
-			return err
-		}
-	}
-	if !t.IsUnfinished() {
-		return nil
-	}
-	if err := l.pipeline.Flush(ctx); err != nil {
-		return err
-	}
-	if t.Sweep {
-		if err := l.sweep(ctx, t); err != nil {
-			return err
-		}
-	}
-	return t.Finish(ctx)
-}
-
-func (l *loop) sweep(ctx context.Context, t *deliver.Target) error {
-	removed := 0
-	err := t.Keys(ctx, func(keys []connectors.Key) error {
-		b := l.pipeline.Begin()
-		removed += t.DeleteUnmarked(b.Txn, keys)
-		if err := l.pipeline.Submit(ctx, b); err != nil {
-			return err
-		}
-		return l.pipeline.Flush(ctx)
-	})
-	if err != nil {
-		return err
-	}
-	if removed > 0 {
-		l.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
-	}
-	b := l.pipeline.Begin()
-	if err := t.EndSweep(b.Txn); err != nil {
-		return err
-	}
-	return l.pipeline.checkpoint(ctx, b)
 }
 
 func (l *loop) audit(ctx context.Context, caughtUp bool) error {
@@ -238,10 +203,18 @@ func (l *loop) audit(ctx context.Context, caughtUp bool) error {
 }
 
 func (l *loop) housekeep(ctx context.Context) error {
-	if err := l.logs.Acknowledge(ctx); err != nil || time.Since(l.lastDiscovery) < discoveryInterval {
+	if err := l.acknowledge(ctx); err != nil || time.Since(l.lastDiscovery) < discoveryInterval {
 		return err
 	}
 	return l.discover(ctx)
+}
+
+// acknowledge waits while the checkpoints of a portable flow stay behind its outboxes.
+func (l *loop) acknowledge(ctx context.Context) error {
+	if l.Portable != nil && l.targets.IsHolding() {
+		return nil
+	}
+	return l.logs.Acknowledge(ctx)
 }
 
 // discover ends the session if its plan is outdated, or a new table matches a table_re.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,6 +27,9 @@ import (
 // movedSpace marks a store that was filled from a checkpoint, until a session has allowed for that.
 var movedSpace = state.Named("moved")
 
+// beforeHoldSpace has the last checkpoint from before the outboxes got writes, for as long as they have any. No checkpoint has an outbox.
+var beforeHoldSpace = state.Named("checkpoint before the hold")
+
 // maxProbeBytes is the room in a checkpoint for what probes remember. Without it, they begin afresh.
 const maxProbeBytes = 12 << 10
 
@@ -47,7 +51,12 @@ func Checkpoint(store *state.Store) (state.Excerpt, error) {
 	if probes, err := store.Excerpt(deliver.ProbeSpace); err == nil && probes.Size() <= maxProbeBytes {
 		spaces = append(spaces, deliver.ProbeSpace)
 	}
-	return store.Excerpt(spaces...)
+	excerpt, err := store.Excerpt(append(spaces, beforeHoldSpace)...)
+	if earlier, holding := excerpt.Find(beforeHoldSpace); holding && err == nil {
+		excerpt = state.Excerpt{}
+		err = json.Unmarshal(earlier, &excerpt)
+	}
+	return excerpt, err
 }
 
 // Restore fills an empty store from a [Checkpoint].
@@ -86,6 +95,25 @@ func (p *Portable) mayAcknowledge(ctx context.Context) (bool, error) {
 	return err == nil, err
 }
 
+// beginHold is called with the first batch that puts writes into an outbox, before that is submitted.
+func (p *Portable) beginHold(ctx context.Context, pipeline *pipeline, txn *state.Txn) error {
+	if p == nil {
+		return nil
+	}
+	if err := pipeline.Flush(ctx); err != nil {
+		return err
+	}
+	checkpoint, err := Checkpoint(pipeline.store)
+	state.Save(txn, beforeHoldSpace, "", checkpoint)
+	return err
+}
+
+func (p *Portable) endHold(txn *state.Txn) {
+	if p != nil {
+		txn.Delete(beforeHoldSpace, "", "")
+	}
+}
+
 // takeShare leaves in the plan only the routes that this engine is to run.
 func (p *Portable) takeShare(built *plan.Plan) error {
 	if p == nil || p.Writes == nil {
@@ -118,6 +146,8 @@ func (p *Portable) resume(txn *state.Txn, flow graph.Flow, root *ingest.Input, t
 	switch {
 	case p == nil:
 		return nil
+	case slices.ContainsFunc(targets, func(t *deliver.Target) bool { return t.IsJournal() }):
+		return connectors.WithRemedy(errors.New(`a new worker repeats the last changes, which mode="history" and mode="changes" would record twice`), "run the flow on one machine")
 	case !root.HasState():
 		if moved && targets.IsSweeping() {
 			root.RestartSnapshot(txn) // the marks of the rows that the sweep must leave are gone

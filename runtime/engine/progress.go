@@ -29,6 +29,8 @@ type flowProgress struct {
 	TotalRows   int64 `json:"total_rows,omitempty"`
 	// Checkpoints counts those since the flow's first start or reset.
 	Checkpoints int64 `json:"checkpoints,omitempty"`
+	// Loading means that a table is being loaded, or that the logs have yet to catch up with its last rows.
+	Loading bool `json:"loading,omitempty"`
 	// Settled means that the last session has committed every write that it made.
 	Settled bool `json:"settled,omitempty"`
 }

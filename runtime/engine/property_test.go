@@ -171,6 +171,7 @@ func TestARandomFlowEqualsAFreshFullRun(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, seed)
+			w.noTransactions = seed%3 == 0
 			w.churn(30)
 			for range randomRounds {
 				w.spy.failWrite(1+w.random.IntN(6), errCut)

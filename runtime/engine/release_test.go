@@ -25,7 +25,7 @@ func (r *rig) slotted() *slotted {
 	conn, err := r.connect(r.t.Context(), "Src", 0)
 	r.must(err)
 	r.t.Cleanup(func() { r.must(errors.Join(r.stop(), conn.Close())) })
-	source := &slotted{spiedConn: conn.(spiedConn)}
+	source := &slotted{spiedConn: conn.(transactingConn).spiedConn}
 	r.fakes["Src"] = source
 	return source
 }

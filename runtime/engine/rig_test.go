@@ -41,6 +41,8 @@ type rig struct {
 	fakes map[string]connectors.Conn
 	// noReadBack makes the target an [unreadableSink].
 	noReadBack bool
+	// noTransactions makes it one that takes each write by itself.
+	noTransactions bool
 	// othersWrite means that another flow writes the table out.
 	othersWrite bool
 	portable    *engine.Portable
@@ -112,7 +114,10 @@ func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn,
 	if name == "Dst" && r.noReadBack {
 		return struct{ unreadableSink }{spied}, nil
 	}
-	return spied, nil
+	if r.noTransactions {
+		return spied, nil
+	}
+	return transactingConn{spied}, nil
 }
 
 // change runs statements at the source, as one transaction.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -55,12 +56,14 @@ func (r *resources) runSession(ctx context.Context) error {
 		Flow: r.Flow, Log: r.Log, Store: r.Store, Conns: s.conns, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
 		Wake: r.requests.wake, Reloads: r.reloads, AuditInterval: r.AuditInterval, Portable: r.Portable != nil, Keep: r.Portable.keep,
 	}, stopWorking)
-	s.pipeline = newPipeline(r.Store.Chain(), s.targets, r.meter, r.deadLetters)
+	s.pipeline = newPipeline(r, s.targets)
 	reading := &ingest.Config{
 		Flow: r.Flow, Log: r.Log, Conns: s.conns, Pipeline: s.pipeline, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
 		Removals: r.removals, Dropped: r.dropped, Wake: r.requests.wake, MayAcknowledge: r.Portable.mayAcknowledge,
+		Isolation: r.refusals.isolation, Unwritten: r.refusals.unwritten,
 	}
 	s.logs = ingest.NewLogs(reading)
+	s.pipeline.logs = s.logs
 
 	err := s.open(working, reading)
 	opened := err == nil
@@ -77,8 +80,13 @@ func (r *resources) runSession(ctx context.Context) error {
 	}
 	if writeErr := s.targets.Close(); writeErr != nil {
 		err = writeErr
-	} else if opened && !connectors.IsTransient(err) && s.targets.Auditor.Settle(ctx) {
+	} else if opened && !connectors.IsTransient(err) && !s.pipeline.releasing && s.targets.Auditor.Settle(ctx) {
 		_ = editProgress(r.Store, func(progress *flowProgress) { progress.Settled = true }) // else the next session goes on as after a crash
+	}
+	if refused, ok := errors.AsType[*deliver.RefusedError](err); ok {
+		r.Log.Info("a batch has a row that cannot be written, and is taken again with more care", "error", refused.Cause)
+		r.refusals.note(refused)
+		err = errRestart
 	}
 	err = monitor.Stop(err)
 	r.watchdog.SetEnding(err)
@@ -122,7 +130,10 @@ func (s *session) followDDL(ctx context.Context, change *ingest.SchemaChange) er
 	if err != nil {
 		return err
 	}
-	b := s.pipeline.Begin()
+	b := change.Batch
+	if b == nil {
+		b = s.pipeline.Begin()
+	}
 	for _, table := range change.Tables {
 		name := plan.TableName{DataSource: change.DataSource, Table: table.Table.Name}
 		err := s.scheduler.Alter(ctx, b.Txn, name, table, s.ledger.Baselines, func(alteration plan.Alteration) error {
@@ -161,16 +172,20 @@ func (s *session) open(ctx context.Context, reading *ingest.Config) error {
 	progress, all := &s.pipeline.progress, deliver.Group(s.targets.All)
 	progress.Started, progress.Complete, progress.Settled, progress.Incremental = true, false, false, s.plan.IsIncremental()
 	progress.Unbroken = !s.Flow.FollowsChanges() && all.HasAppendOnly()
-	if err := s.pipeline.checkpoint(ctx, b); err != nil {
+	progress.Loading = progress.Loading || s.scheduler.IsLoading() || all.IsSweeping()
+	// What the outboxes have is not released before the logs have said whether it is whole.
+	b.Checkpoint = true
+	if err := cmp.Or(s.pipeline.deliver(ctx, b, 0), s.pipeline.Flush(ctx)); err != nil {
 		return err
 	}
+	s.refusals.opened()
 	if err := s.targets.Auditor.Reloading(); err != nil {
 		return err
 	}
 	if err := s.Portable.keep(ctx); err != nil {
 		return err
 	}
-	if s.Flow.FollowsChanges() && !s.scheduler.IsLoading() && !all.IsSweeping() {
+	if s.Flow.FollowsChanges() && !progress.Loading {
 		s.meter.SetPhase(meter.PhaseCDC)
 	} else {
 		s.meter.SetPhase(meter.PhaseLoading)
@@ -198,6 +213,9 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 		return err
 	}
 	moved := takeMoved(txn)
+	if moved && s.targets.TakesTransactions() {
+		s.logs.FallBehind(txn)
+	}
 	if err := s.scheduler.Resume(txn, ingest.Past{Started: past.Started, Complete: past.Complete, Incremental: past.Incremental, Moved: moved}); err != nil {
 		return err
 	}
@@ -282,7 +300,7 @@ func (s *session) openTargets(ctx context.Context, txn *state.Txn, past flowProg
 	feedOf := func(t *plan.Target) deliver.Feed {
 		return deliver.Feed{
 			IsNew: s.catalog.AreNew(t.Roots), Seeded: ingest.HasSeed(txn, t.Roots), ReloadAsked: ingest.AreReloadsAsked(txn, t.Roots),
-			OwnKeys: s.ownKeys[t.Name], Renamed: s.catalog.RenamesAmong(t.Table.Columns),
+			OwnKeys: s.ownKeys[t.Name], HoldsLoad: s.refusals.conflicts[t.Name.DataSource], Renamed: s.catalog.RenamesAmong(t.Table.Columns),
 		}
 	}
 	if err := s.targets.Find(ctx, txn, s.ledger, s.plan.Targets, deliver.Past{Repeats: past.Repeat, Settled: past.Settled || !past.Started}, feedOf); err != nil {
@@ -324,7 +342,11 @@ func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
 	env := dataflow.Env{Env: node.Env{Log: s.Log, Connect: s.conns.Conn}, Scripts: &s.scripts, SkipsErrors: s.Flow.SkipErrors > 0, Call: s.watchdog.Do}
 	s.scripts.Resume()
 	s.scheduler = ingest.NewScheduler(reading, s.catalog)
-	for _, route := range s.plan.Routes {
+	s.pipeline.scheduler = s.scheduler
+	parentsFirst := slices.SortedStableFunc(slices.Values(s.plan.Routes), func(a, b *plan.Route) int {
+		return s.targets.Of(a).Depth() - s.targets.Of(b).Depth()
+	})
+	for _, route := range parentsFirst {
 		route.Wire(s.pipeline.flow, func(stage plan.Stage, from *dataflow.Relation) dataflow.Operator {
 			if stage.Target != nil {
 				return s.targets.Target(stage.Target).Materializer(from, stage.State)
@@ -358,6 +380,9 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten 
 		}
 		if need == deliver.NeedsReload {
 			t.BeginReload(txn, keepsDeleted)
+			if err := t.Recover(ctx, txn); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -92,7 +92,7 @@ func TestASilentRefreshKeepsTheRowsThatStillExist(t *testing.T) {
 func TestASilentRefreshLeavesAChangeOfKeyToTheLog(t *testing.T) {
 	r := newRig(t, stock, read("t"), write("out", "sku"))
 	r.flow.Sync = graph.SyncCDC
-	j := r.journal()
+	j := r.tape()
 	r.wait()
 	r.changeBeforeScan("UPDATE t SET sku = 'c' WHERE id = 1")
 	r.change(swapped("t", stockColumns, "SELECT * FROM t"))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -29,6 +30,10 @@ type spy struct {
 	// beforeScan runs once, and afterRead may change each batch of a log.
 	beforeScan func() error
 	afterRead  func(*connectors.LogBatch)
+	// transactionSize, unless zero, makes the log one that knows transactions, each of that many changes.
+	// With rereads, it also owns up to having read each row from its table.
+	transactionSize int
+	rereads         bool
 	// aroundWiden runs in place of the next widening.
 	aroundWiden func(widen func() error) error
 	// resumed is where the latest log was opened, and acked its latest acknowledgement.
@@ -99,6 +104,30 @@ type unreadableSink interface {
 	connectors.TabularSink
 }
 
+// transactingConn is a spiedConn that takes transactions, each of which counts as one write.
+type transactingConn struct{ spiedConn }
+
+func (c transactingConn) Transact(ctx context.Context, tables []connectors.TableWrites, limit int) ([]connectors.Refusal, error) {
+	var all []connectors.Write
+	tables = slices.Clone(tables)
+	for i, table := range tables {
+		tables[i].Target = table.Target.(spiedTarget).sqlTable
+		for _, batches := range []connectors.Batches{table.Deletes, table.Upserts} {
+			if batches == nil {
+				continue
+			}
+			for writes := range batches {
+				all = append(all, writes...)
+			}
+		}
+	}
+	refusals, err := c.database.(connectors.Transactor).Transact(ctx, tables, limit)
+	if refusals != nil || err != nil {
+		return refusals, err
+	}
+	return nil, c.spy.wrote(all)
+}
+
 type spiedConn struct {
 	database
 	spy *spy
@@ -136,16 +165,41 @@ func (c spiedConn) Comparison(ctx context.Context, left, right connectors.Operan
 func (c spiedConn) OpenLog(ctx context.Context, request connectors.LogRequest) (connectors.Log, error) {
 	c.spy.locked(func() { c.spy.resumed = request.From })
 	log, err := c.database.OpenLog(ctx, request)
-	return spiedLog{log, c.spy}, err
+	spied := &spiedLog{Log: log, spy: c.spy}
+	c.spy.locked(func() { spied.transactionSize, spied.rereads = c.spy.transactionSize, c.spy.rereads })
+	return spied, err
 }
 
 type spiedLog struct {
 	connectors.Log
 	spy *spy
+	// changes counts those that have been read, where transactionSize is set.
+	transactionSize, changes int
+	rereads                  bool
 }
 
-func (l spiedLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch, error) {
-	batch, err := l.Log.Read(ctx, maxChanges)
+// readTransaction gives one change. Each row is read as it is now.
+func (l *spiedLog) readTransaction(ctx context.Context) (connectors.LogBatch, error) {
+	batch, err := l.Log.Read(ctx, 1)
+	if err != nil || len(batch.Changes) == 0 {
+		return batch, err
+	}
+	batch.Transaction = strconv.Itoa(l.changes / l.transactionSize)
+	l.changes++
+	batch.Partial = batch.Partial && l.changes%l.transactionSize != 0
+	if l.rereads {
+		batch.Changes[0].Reread = true
+		batch.ReadAt, err = l.Head(ctx)
+	}
+	return batch, err
+}
+
+func (l *spiedLog) Read(ctx context.Context, maxChanges int) (batch connectors.LogBatch, err error) {
+	if l.transactionSize > 0 {
+		batch, err = l.readTransaction(ctx)
+	} else {
+		batch, err = l.Log.Read(ctx, maxChanges)
+	}
 	l.spy.locked(func() {
 		if err == nil && l.spy.afterRead != nil {
 			l.spy.afterRead(&batch)
@@ -154,7 +208,7 @@ func (l spiedLog) Read(ctx context.Context, maxChanges int) (connectors.LogBatch
 	return batch, err
 }
 
-func (l spiedLog) Ack(ctx context.Context, position connectors.Position) error {
+func (l *spiedLog) Ack(ctx context.Context, position connectors.Position) error {
 	l.spy.locked(func() { l.spy.acked = position })
 	return l.Log.Ack(ctx, position)
 }
@@ -173,6 +227,7 @@ type sqlTable interface {
 	connectors.WideningTarget
 	connectors.KeyLister
 	connectors.Memoizer
+	connectors.ConstrainedTarget
 }
 
 type spiedTarget struct {
@@ -192,12 +247,19 @@ func (t spiedTarget) Widen(ctx context.Context, wider connectors.Column) error {
 
 func (t spiedTarget) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	rejections, err := t.sqlTable.Write(ctx, writes)
-	t.spy.mu.Lock()
-	t.spy.writes = append(t.spy.writes, slices.Clone(writes))
-	hook := t.spy.afterWrite
-	t.spy.mu.Unlock()
-	if err == nil && hook != nil {
-		err = hook(writes)
+	if err != nil {
+		return nil, err
 	}
-	return rejections, err
+	return rejections, t.spy.wrote(writes)
+}
+
+func (s *spy) wrote(writes []connectors.Write) error {
+	s.mu.Lock()
+	s.writes = append(s.writes, slices.Clone(writes))
+	hook := s.afterWrite
+	s.mu.Unlock()
+	if hook == nil {
+		return nil
+	}
+	return hook(writes)
 }

@@ -55,7 +55,7 @@ func logic(f Flow) []Step {
 			steps[i].Lookup = &lookup
 		} else if step.Write != nil {
 			write := *step.Write
-			write.Tables, write.Existing, write.Tuning = nil, KeepData, WriteTuning{}
+			write.Tables, write.Existing, write.Atomic, write.Tuning = nil, KeepData, false, WriteTuning{}
 			steps[i].Write = &write
 		} else if step.Py != nil {
 			steps[i].Py = &Py{Source: step.Py.Source, Function: step.Py.Function}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -81,7 +82,7 @@ func (f Flow) validateStep(i int) error {
 	case step.Write != nil && len(step.Write.Key) == 0 && f.isMerged(i):
 		return connectors.WithRemedy(errors.New("rows from a union need a key"), "name the fields that tell them apart, with pk=[...]")
 	case step.Write != nil:
-		return refuseRepeats("pk", step.Write.Key)
+		return cmp.Or(refuseRepeats("pk", step.Write.Key), validateWrite(*step.Write))
 	case step.Lookup != nil && len(step.Lookup.Relation) == 0:
 		return connectors.WithRemedy(errors.New("the relation is empty"), `pair the fields to join on: relation=[["parent_field", "child_field"]]`)
 	case step.Method() == "":
@@ -115,6 +116,18 @@ func (f Flow) validateRead(read Read) error {
 		return connectors.WithRemedy(fmt.Errorf("no table of %s is named", read.DataSource), `give table=, or table_re=".*" for all of them`)
 	}
 	return refuseRepeats("table", read.Tables)
+}
+
+func validateWrite(write Write) error {
+	switch {
+	case write.Atomic && write.Tuning.CDCThreads > 1:
+		return connectors.WithRemedy(errors.New("atomic=True needs one writer, and set_cdc_threads asks for several"), "leave out one of the two")
+	case write.Mode != ModeCurrent && write.OnDelete != OnDeleteRemove:
+		return connectors.WithRemedy(fmt.Errorf("mode=%q records each delete, and removes no row", write.Mode), "leave out on_delete")
+	case write.Mode != ModeCurrent && write.Shared:
+		return connectors.WithRemedy(fmt.Errorf("mode=%q needs a table of its own", write.Mode), "leave out shared=True")
+	}
+	return nil
 }
 
 func validatePairing(read Read, write Write) error {

@@ -21,6 +21,7 @@ type sourceProgress struct {
 	Identity connectors.Identity `json:"identity"`
 	Position connectors.Position `json:"position,omitempty"`
 	Hold     *hold               `json:"hold,omitempty"`
+	horizon
 }
 
 // source is a data source that a session reads.
@@ -38,6 +39,11 @@ type source struct {
 	reader *logReader
 	// cascades is nil unless that log may leave out what foreign keys do.
 	cascades *cascade.Tracker
+	// keepsDeleted means that some target keeps deleted rows, and so needs the last
+	// version of each. keepsVersions means that one needs every version.
+	keepsDeleted, keepsVersions bool
+	// batches counts those whose reach has been noted.
+	batches int64
 	// unacknowledged means that the source has not been told of the position.
 	unacknowledged bool
 	// elsewhere means that the server is not the one of the last session.
@@ -58,6 +64,7 @@ func connectSource(ctx context.Context, txn *state.Txn, config *Config, name str
 	progress, resumes := state.Load[sourceProgress](txn, sourcesSpace, name)
 	s := &source{sourceProgress: progress, config: config, name: name, conn: conn, elsewhere: resumes && progress.Identity != identity}
 	s.Identity = identity
+	s.takeReach(txn, config.Unwritten)
 	if resumes && progress.Identity.Database != identity.Database {
 		return nil, s.errElsewhere()
 	}
@@ -109,7 +116,7 @@ func (s *source) follow(ctx context.Context, txn *state.Txn, built *plan.Plan, c
 	case s.elsewhere:
 		return s.errElsewhere()
 	default:
-		s.Position, s.Hold = nil, nil
+		s.Position, s.Hold, s.horizon = nil, nil, horizon{}
 	}
 	for _, t := range added {
 		t.save(txn)

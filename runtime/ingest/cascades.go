@@ -8,6 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/cascade"
+	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/meter"
 	"tap/runtime/plan"
@@ -43,6 +44,15 @@ func (l *Logs) resumeCascades(ctx context.Context, s *source) error {
 	return err
 }
 
+// admitLogged gives the changes of a batch, and its edits to the tracker.
+func (s *source) admitLogged(log connectors.LogBatch) []connectors.Change {
+	if s.cascades == nil {
+		return log.Changes
+	}
+	s.cascades.Take(log)
+	return s.admit(log.Changes)
+}
+
 // admit leaves out the rows that might vanish unnoticed. The load that follows brings them.
 func (s *source) admit(changes []connectors.Change) []connectors.Change {
 	if s.config.Flow.Sync == graph.SyncCDC || s.cascades.IsSettled() {
@@ -53,25 +63,62 @@ func (s *source) admit(changes []connectors.Change) []connectors.Change {
 	})
 }
 
+// absorb applies the edits of a batch up to their first cascade. Those before DDL wait until the position passes it.
+func (s *source) absorb(ctx context.Context, b *dataflow.Batch, log connectors.LogBatch) error {
+	if s.cascades == nil || len(log.Altered) > 0 {
+		return nil
+	}
+	return s.fault(s.cascades.Absorb(ctx, b.Txn))
+}
+
 // followCascades submits all that the changes so far have set off.
 func (s *source) followCascades(ctx context.Context) error {
+	rows, ahead := rereads{}, false
 	for s.cascades != nil && s.cascades.IsPending() {
 		b := s.config.Pipeline.Begin()
 		reading, call := s.config.Watchdog.Begin(ctx, "follow the foreign keys of "+s.name, true)
-		changes, lost, err := s.cascades.Step(reading, b.Txn)
+		step, err := s.cascades.Step(reading, b.Txn)
 		call.End()
 		if err != nil {
 			return s.fault(err)
 		}
-		compacted, _, _ := compact(s.admit(changes))
+		if !ahead {
+			rows.add(step.Changes)
+			ahead = step.Ahead || step.Lost || len(rows) > s.reader.limit || len(rows) > 0 && s.inTransaction
+		}
+		if ahead || len(rows) > 0 {
+			if err := s.checkCascaded(ctx, b.Txn, rows, ahead); err != nil {
+				return err
+			}
+		}
+		compacted, _, _ := compact(s.admit(step.Changes))
 		b.Checkpoint = true
 		if err := s.config.Pipeline.Submit(ctx, s.put(b, compacted)); err != nil {
 			return err
 		}
-		if lost {
+		if step.Lost {
 			return ErrCascadeLost
 		}
 	}
+	return nil
+}
+
+// checkCascaded finds out, at the last step, whether the rows that cascades have reached were read ahead of the log.
+func (s *source) checkCascaded(ctx context.Context, txn *state.Txn, rows rereads, ahead bool) error {
+	stored := s.sourceProgress
+	stored.Ahead = true // a later session has no record of the rows
+	if !s.cascades.IsPending() {
+		mark, err := s.head(ctx)
+		if err != nil {
+			return err
+		}
+		if ahead || !s.areUnchanged(ctx, rows, mark) {
+			s.Ahead, s.end = true, mark
+			s.passHorizon()
+		}
+		stored = s.sourceProgress
+	}
+	state.Save(txn, sourcesSpace, s.name, stored)
 	return nil
 }
 
@@ -99,7 +146,7 @@ func (l *Logs) settle(ctx context.Context, s *source) error {
 	}
 	name := plan.TableName{DataSource: s.name, Table: s.cascades.Unscanned()}
 	if name.Table == "" {
-		return s.cascades.Settle(func() error { return l.catchUp(ctx, s) }, commit)
+		return s.cascades.Settle(func() error { return s.catchUp(ctx) }, commit)
 	}
 	reading, call := l.config.Watchdog.Begin(ctx, "read the foreign keys of "+name.String(), true)
 	err := s.cascades.Scan(reading, func(fill func(*state.Txn) error) error {
@@ -108,7 +155,7 @@ func (l *Logs) settle(ctx context.Context, s *source) error {
 	})
 	call.End()
 	if isDDL(err) {
-		if err := l.catchUp(ctx, s); err != nil {
+		if err := s.catchUp(ctx); err != nil {
 			return err // the log has told of the DDL
 		}
 		err = connectors.Transient(err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/masking"
 	"tap/runtime/plan"
@@ -23,6 +24,8 @@ import (
 type SchemaChange struct {
 	DataSource string
 	Tables     []connectors.TableChange
+	// Batch, unless nil, has the last changes before it, and is the one to commit it in.
+	Batch *dataflow.Batch
 	// unlogged means that a read has met the change.
 	unlogged bool
 }
@@ -58,7 +61,7 @@ func (l *Logs) Reach(ctx context.Context, change *SchemaChange) (*SchemaChange, 
 	if !change.unlogged {
 		return change, nil
 	}
-	err := l.catchUp(ctx, l.source(change.DataSource))
+	err := l.source(change.DataSource).catchUp(ctx)
 	if logged, ok := errors.AsType[*SchemaChange](err); ok {
 		return logged, nil
 	}

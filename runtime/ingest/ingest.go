@@ -1,7 +1,7 @@
 // Package ingest reads a flow's sources, and turns what it reads into batches of keyed changes.
 //
 //   - [Catalog] has each table's schema as of the flow's place in the log.
-//   - [Logs] follows the change logs.
+//   - [Logs] follows the change logs, and knows whether what it has taken is whole.
 //   - [Scheduler] decides which table is read next. A first load, a reload, a poll and
 //     a retry are all reads of an [Input], and differ only in which keys they ask for.
 //   - [Reader] makes those reads, for a preview and a Singer tap too.
@@ -17,6 +17,7 @@ import (
 	"context"
 	"log/slog"
 
+	"tap/connectors"
 	"tap/internal/await"
 	"tap/runtime/dataflow"
 	"tap/runtime/deadletter"
@@ -54,9 +55,20 @@ type Config struct {
 	Removals *removal.Guard
 	Dropped  DroppedTables
 	// Wake is notified when a log has news.
-	Wake await.Signal
+	Wake      await.Signal
+	Isolation Isolation
+	// Unwritten means that the last session's batches that did not commit are in no target.
+	Unwritten bool
 	// MayAcknowledge reports whether no later session, on any machine, can resume from before what is committed.
 	MayAcknowledge func(context.Context) (bool, error)
+}
+
+// Isolation has a log taken in few transactions at a time, up to a place, to find
+// the one with a rejected row and to deliver those before it. The zero value is none.
+type Isolation struct {
+	DataSource   string
+	Until        connectors.Position
+	Transactions int
 }
 
 // Pipeline is the way from ingest, through the dataflow, to the targets.
@@ -69,6 +81,14 @@ type Pipeline interface {
 	Flush(ctx context.Context) error
 	// IsWritingChanges reports whether a batch from a log is still on its way.
 	IsWritingChanges() bool
+	// TakesTransactions reports whether some target shows only whole transactions.
+	TakesTransactions() bool
+	// Record runs what has been put into the sources as a part of one commit, which
+	// ends there if last is set and the flow has no backlog. b is to be submitted later.
+	Record(ctx context.Context, b *dataflow.Batch, commit dataflow.Commit, last bool) error
+	// HasBacklog reports whether operators hold work back, and DrainAll submits all of that.
+	HasBacklog() bool
+	DrainAll(ctx context.Context) error
 }
 
 // Targets is the tables that one route writes, as far as they bear on the reading of its root.
@@ -84,4 +104,6 @@ type Targets interface {
 	IsRewritten() bool
 	// NeedsOrder reports whether a load must keep the source's order.
 	NeedsOrder() bool
+	// HasForeignKeys reports whether a row of one target may need a row of another.
+	HasForeignKeys() bool
 }

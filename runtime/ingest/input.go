@@ -81,6 +81,10 @@ type Input struct {
 	// node is where the input's changes enter the dataflow, and indexes is where that keeps state for them.
 	node    *dataflow.Source
 	indexes []dataflow.Index
+	// log is nil unless the input follows that source's log.
+	log *source
+	// overtaken has the IDs that the log has changed since a read began, where that matters; see [Input.readExactly].
+	overtaken map[string]bool
 	// cascades is nil unless the table's log may leave out what foreign keys do.
 	cascades *cascade.Tracker
 	// place is the input's number in the order of loading.

@@ -250,7 +250,10 @@ func (s *Scheduler) PrepareRetry(ctx context.Context) (ready bool, err error) {
 		s.pollsForRetry = true
 		// A conflict may be mended in any table, but only a file costs nothing to poll.
 		err = s.poll(ctx, func(in *Input) bool {
-			return reason == deadletter.Rejected && !in.isRoot() && waiting[in.route.root.ID] != nil || reason == deadletter.Conflict && in.isFile()
+			if reason == deadletter.Conflict {
+				return in.isFile()
+			}
+			return !in.isRoot() && waiting[in.route.root.ID] != nil || in.route.targets.HasForeignKeys()
 		})
 		if err != nil {
 			return false, err
@@ -299,22 +302,27 @@ func (s *Scheduler) Retry(ctx context.Context) error {
 // retry reads rows again by key, and applies each as it is now, or deletes it.
 // A table that cannot be read by key is read whole, and its rows get no further retry.
 func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID string, waiting []dataflow.Change) error {
-	in, b := s.byID[inputID], s.config.Pipeline.Begin()
+	in := s.byID[inputID]
+	byKey := in != nil && !in.isKeyless() && !in.Table.Sequential
 	var changes []dataflow.Change
-	if in != nil && !in.isKeyless() && !in.Table.Sequential {
+	if byKey {
 		var err error
-		if changes, err = in.fetch(ctx, waiting); err != nil {
-			return in.explain(ctx, err)
+		if changes, waiting, err = in.fetchAgain(ctx, waiting); err != nil {
+			return err
 		}
 	}
+	b := s.config.Pipeline.Begin()
 	for _, change := range waiting {
 		deadletter.RemoveRetry(b.Txn, reason, inputID, change.ID)
 		if in == nil {
 			s.config.DeadLetters.RemoveLetter(b.Txn, inputID, change.ID)
 		}
 	}
-	if changes != nil {
+	if byKey {
 		in.putFetched(b.Txn, changes)
+		if in.log != nil {
+			in.log.save(b.Txn)
+		}
 	} else if in != nil {
 		in.schedule(b.Txn, snapshot{Again: true})
 		in.attempts = deadletter.MaxRetries
@@ -325,6 +333,25 @@ func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID
 	}
 	// A target may reject a row for good, which the next change to it must know.
 	return s.config.Pipeline.Flush(ctx)
+}
+
+// fetchAgain reads rejected rows, and says which of them that settles. The log may yet bring older versions of them.
+func (in *Input) fetchAgain(ctx context.Context, waiting []dataflow.Change) (changes, settled []dataflow.Change, err error) {
+	if err := in.readExactly(ctx); err != nil {
+		return nil, nil, err
+	}
+	defer in.endExactRead()
+	if changes, err = in.fetch(ctx, waiting); err != nil {
+		return nil, nil, in.explain(ctx, err)
+	}
+	switch {
+	case in.overtaken != nil:
+		changes, err = in.withoutOvertaken(ctx, changes)
+		return changes, changes, err
+	case in.log != nil:
+		err = in.log.awaitEnd(ctx)
+	}
+	return changes, waiting, err
 }
 
 // RequestReload asks for a source table, named "table" or "DB.table", to be read again in the flow's next session.

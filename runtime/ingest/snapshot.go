@@ -221,6 +221,10 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if err := in.readExactly(ctx); err != nil {
+		return false, c.fail(err)
+	}
+	defer in.endExactRead()
 	passes := make([]Pass, min(len(unread), c.parallelRanges()))
 	size := max(c.size()/len(passes), min(c.size(), in.BatchRows))
 	batches := make(chan []dataflow.Change)
@@ -249,9 +253,7 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 		if c.flowErr != nil {
 			continue
 		}
-		b := c.begin()
-		b.Disjoint = !in.MayRepeat()
-		if c.take(b, changes) != nil || c.submit(ctx, b) != nil {
+		if c.submitScanned(ctx, changes) != nil {
 			stopReading()
 		}
 	}
@@ -272,6 +274,19 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 	in.Snapshot.Ranges, b.Disjoint, b.Checkpoint = left, true, true
 	in.save(b.Txn)
 	return false, c.submit(ctx, b)
+}
+
+func (c *chunk) submitScanned(ctx context.Context, changes []dataflow.Change) error {
+	changes, err := c.in.withoutOvertaken(ctx, changes)
+	if err != nil {
+		return c.fail(err)
+	}
+	b := c.begin()
+	b.Disjoint = !c.in.MayRepeat()
+	if err := c.take(b, changes); err != nil {
+		return err
+	}
+	return c.submit(ctx, b)
 }
 
 // parallelRanges is how many ranges are read at once. One connection is left for

@@ -84,7 +84,9 @@ type Meter struct {
 	applyingSince time.Time
 	// backlogSince is the commit time of the change that began the dataflow's backlog.
 	backlogSince time.Time
-	recent       []delivery
+	// heldSince is that of the oldest change in an outbox.
+	heldSince time.Time
+	recent    []delivery
 }
 
 type delivery struct {
@@ -118,7 +120,7 @@ func (m *Meter) Read() Stats {
 		stats.QPS += float64(d.rows) / rateWindow.Seconds()
 		stats.Delay = d.delay
 	}
-	for _, since := range []time.Time{m.behindSince, m.applyingSince, m.backlogSince} {
+	for _, since := range []time.Time{m.behindSince, m.applyingSince, m.backlogSince, m.heldSince} {
 		if !since.IsZero() {
 			stats.Delay = max(stats.Delay, time.Since(since))
 		}
@@ -181,6 +183,26 @@ func (m *Meter) Drained(more bool) (committed time.Time) {
 		committed = m.backlogSince
 		if !more {
 			m.backlogSince = time.Time{}
+		}
+	})
+	return committed
+}
+
+// Held notes the commit time of changes whose writes wait in an outbox.
+func (m *Meter) Held(committed time.Time) {
+	m.locked(func() {
+		if m.heldSince.IsZero() {
+			m.heldSince = committed
+		}
+	})
+}
+
+// Released gives the commit time that a release is late by.
+func (m *Meter) Released(more bool) (committed time.Time) {
+	m.locked(func() {
+		committed = m.heldSince
+		if !more {
+			m.heldSince = time.Time{}
 		}
 	})
 	return committed

@@ -44,6 +44,11 @@ func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connec
 		}
 	}
 	b.checkLoggedKeys()
+	for _, target := range b.plan.Targets {
+		if target.IsJournal() {
+			b.makeJournal(target)
+		}
+	}
 	return &b.plan, b.findings
 }
 

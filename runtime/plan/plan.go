@@ -100,8 +100,9 @@ type Target struct {
 	Label string
 	Name  TableName
 	Write *graph.Write
-	// Table describes the rows of all its routes.
-	Table connectors.Table
+	// Table describes the rows of all its routes or, for a journal, its own. RowKey is the key of the former.
+	Table  connectors.Table
+	RowKey []string
 	// OwnKeys means that the rows' keys are known to differ from their source keys.
 	OwnKeys bool
 	// Selective means that some source rows may give no row here.
@@ -110,6 +111,8 @@ type Target struct {
 	Roots []Input
 	// Plain means that the flow follows no changes.
 	Plain bool
+	// Logged means that some of the rows' tables are followed through a log, and Stateful that a stage before the write keeps state.
+	Logged, Stateful bool
 	// Sampled means that some source table has no schema.
 	Sampled bool
 	// Scripted means that a script may have made or changed fields.
@@ -138,6 +141,17 @@ func (p *Plan) Inputs() []Input {
 	return inputs
 }
 
+// InputsOf lists the roots that lead to a target, and the lookups on their way.
+func (p *Plan) InputsOf(target *Target) (inputs []Input) {
+	for _, route := range p.Routes {
+		if end := slices.IndexFunc(route.Stages, func(s Stage) bool { return s.Target == target }); end >= 0 {
+			way := Route{Root: route.Root, Stages: route.Stages[:end]}
+			inputs = append(inputs, way.Inputs()...)
+		}
+	}
+	return inputs
+}
+
 // IsIncremental reports whether a pass goes on from where the last one ended, for any input.
 func (p *Plan) IsIncremental() bool {
 	return slices.ContainsFunc(p.Inputs(), func(in Input) bool { return in.Mode.IsIncremental() })
@@ -147,6 +161,10 @@ func (p *Plan) IsIncremental() bool {
 func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 	var tables []connectors.LogTable
 	index := map[string]int{}
+	wantsEarlier := map[string]bool{}
+	for _, route := range p.Routes {
+		wantsEarlier[route.Root.ID] = route.RecordsChanges()
+	}
 	for _, input := range p.Inputs() {
 		if input.Name.DataSource != dataSource || input.Mode != ByLog {
 			continue
@@ -158,6 +176,9 @@ func (p *Plan) LogTables(dataSource string) []connectors.LogTable {
 		}
 		tables[i].Before = tables[i].Before || input.Read.PreImage
 		tables[i].Changed = tables[i].Changed || input.Read.ChangedOnly
+		if wantsEarlier[input.ID] {
+			tables[i].Deleted, tables[i].Updated = true, true
+		}
 	}
 	return tables
 }
@@ -171,7 +192,7 @@ func (t *Target) HasRoot(mode Mode) bool {
 func (t *Target) Spec() connectors.TargetSpec {
 	return connectors.TargetSpec{
 		Table: t.Table, Typed: !t.Sampled, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
-		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark,
+		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark, Journal: t.IsJournal(), Atomic: t.Write.Atomic,
 	}
 }
 

@@ -16,7 +16,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	i := slices.IndexFunc(r.plan.Targets, func(t *Target) bool { return t.Name == name })
 	if i < 0 {
 		i = len(r.plan.Targets)
-		r.plan.Targets = append(r.plan.Targets, &Target{Label: step.Label(), Name: name, Write: write, Table: table, Plain: !r.flow.FollowsChanges()})
+		r.plan.Targets = append(r.plan.Targets, &Target{Label: step.Label(), Name: name, Write: write, Table: table, RowKey: table.Key, Plain: !r.flow.FollowsChanges()})
 	}
 	target := r.plan.Targets[i]
 	if target.Write != write {
@@ -29,6 +29,8 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Roots) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
 	target.Selective = target.Selective || r.selective
 	target.Sampled = target.Sampled || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Table.Open })
+	target.Logged = target.Logged || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Mode == ByLog })
+	target.Stateful = target.Stateful || r.HasState()
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
 	r.addStage("write", Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})

@@ -77,7 +77,7 @@ func (c *checker) checkInputs(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		request := connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables}
+		request := connectors.LogRequest{Consumer: cmp.Or(c.flow.ID, "check"), Tables: tables, EveryVersion: c.plan.HasJournal()}
 		findings := source.CheckLog(ctx, request)
 		if cascader, ok := source.(connectors.Cascader); ok && len(findings.Problems) == 0 {
 			findings.Refuse(cascade.Check(ctx, cascader, request))
@@ -91,7 +91,7 @@ func (c *checker) checkInputs(ctx context.Context) {
 }
 
 func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connectors.Findings {
-	sink, err := c.conns.Sink(ctx, target.Name.DataSource)
+	sink, err := c.conns.SinkOf(ctx, target)
 	if err != nil {
 		return connectors.Problem(err)
 	}
@@ -108,7 +108,20 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 			"leave out full_sync() to write a change log, or leave out the replication key to write the table whole"))
 	}
 	findings.Add(target.Name.String(), connectors.CheckTarget(ctx, sink, spec))
+	for _, input := range c.plan.InputsOf(target) {
+		if target.IsJournal() && input.Mode != plan.ByLog {
+			findings.Warn("%s is read in passes, so mode=%q records its rows as each pass finds them, at the time of that pass, and misses the versions in between%s",
+				input.Name, target.Write.Mode, missedDeletes(input))
+		}
+	}
 	return findings
+}
+
+func missedDeletes(input plan.Input) string {
+	if input.Mode == plan.ByKey && !input.Stream.DetectDeletes {
+		return "; it records no deletes without detect_deletes=True"
+	}
+	return ""
 }
 
 func sendsDetectedDeletes(target *plan.Target) bool {

@@ -272,6 +272,16 @@ func (s *Store) Excerpt(spaces ...Space) (Excerpt, error) {
 	return excerpt, nil
 }
 
+// Find gives the value of a space's first entry.
+func (e Excerpt) Find(space Space) (value []byte, found bool) {
+	for _, entry := range e.Entries {
+		if space.holds(string(entry.Key)) {
+			return entry.Value, true
+		}
+	}
+	return nil, false
+}
+
 // Size is the bytes in the excerpt's entries.
 func (e Excerpt) Size() (bytes int) {
 	for _, entry := range e.Entries {

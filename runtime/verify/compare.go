@@ -152,6 +152,11 @@ type tally struct{ suspects, unsure int }
 
 // rereadSuspects clears the suspects whose stored rows have come right, and notes those that moved.
 func (t *table) rereadSuspects(ctx context.Context, total *tally) error {
+	if t.versions != nil {
+		if err := t.versions.Load(ctx); err != nil {
+			return err
+		}
+	}
 	return t.inBatches(t.suspects(), func(txn *state.Txn, batch []*suspect) error {
 		changed, err := t.reread(ctx, batch)
 		if err != nil {

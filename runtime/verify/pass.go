@@ -46,7 +46,7 @@ func (c *Check) pass(ctx context.Context, number int) (err error) {
 	}
 	for _, t := range c.tables {
 		// The flow may have added or widened a column since the last pass.
-		if number > 1 && t.tabular {
+		if number > 1 && (t.tabular || t.versions != nil) {
 			if err := c.openTable(ctx, t); err != nil {
 				return t.fault(err)
 			}
@@ -123,15 +123,20 @@ func redirected(flow graph.Flow) graph.Flow {
 			write.DataSource += mark
 			write.Existing, write.Tuning = graph.KeepData, graph.WriteTuning{LoadThreads: 1, CDCThreads: 1}
 			// Whether the real table is shared matters only to the comparison.
-			write.Shared, flow.Steps[i].Write = false, &write
+			write.Shared, write.Mode, write.Atomic = false, graph.ModeCurrent, false
+			flow.Steps[i].Write = &write
 		}
 	}
 	return flow
 }
 
 func (c *Check) refuseAppendOnly(ctx context.Context) error {
-	for _, dataSource := range c.config.Flow.Writes() {
-		sink, err := c.conns.Sink(ctx, dataSource)
+	for _, step := range c.config.Flow.Steps {
+		if step.Write == nil {
+			continue
+		}
+		dataSource := step.Write.DataSource
+		sink, err := c.conns.SinkOf(ctx, &plan.Target{Name: plan.TableName{DataSource: dataSource}, Write: step.Write})
 		if err != nil {
 			return err
 		}

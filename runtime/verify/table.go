@@ -19,6 +19,9 @@ type table struct {
 	spec connectors.TargetSpec
 	// stored is nil if the table does not exist.
 	stored connectors.ReadBack
+	// journal is nil for a table of the rows themselves. For a journal, stored is versions.
+	journal  *plan.Target
+	versions *deliver.Versions
 	// inputs are the source tables that feed it, and routes counts their roots.
 	inputs []plan.TableName
 	routes int
@@ -48,7 +51,11 @@ func (c *Check) openTables(ctx context.Context, planned *plan.Plan) error {
 			spec: target.Spec(), routes: len(target.Roots), inputs: inputsOf(planned, target), store: c.store,
 		}
 		step := slices.IndexFunc(c.copy.Steps, func(s graph.Step) bool { return s.Write == target.Write })
-		t.spec.Shared = c.config.Flow.Steps[step].Write.Shared
+		write := c.config.Flow.Steps[step].Write
+		t.spec.Shared = write.Shared
+		if write.Mode != graph.ModeCurrent {
+			t.journal = &plan.Target{Name: t.name, Write: write, Table: plan.JournalTable(write.Mode, target.Table), RowKey: target.RowKey, Sampled: target.Sampled}
+		}
 		t.rules = rules{
 			ignored: slices.Concat(c.config.Ignore, stampedFields(c.copy, target.Write)), found: map[string]bool{},
 			onDelete: target.Write.OnDelete, onlyChanges: c.config.Flow.Sync == graph.SyncCDC,
@@ -80,7 +87,12 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 	t.isForeign = func(field string) bool {
 		return t.tabular || !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
 	}
-	stored, err := sink.(connectors.ReadBackSink).OpenReadBack(ctx, t.spec)
+	var stored connectors.ReadBack
+	if t.journal == nil {
+		stored, err = sink.(connectors.ReadBackSink).OpenReadBack(ctx, t.spec)
+	} else {
+		stored, err = c.openVersions(ctx, t, entry)
+	}
 	if err == nil {
 		t.stored = stored
 	} else if !errors.Is(err, connectors.ErrNoTable) {
@@ -89,15 +101,19 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 	return nil
 }
 
-// inputsOf lists the roots that lead to a target, and the lookups on their way.
+// openVersions reads the current versions of a journal, which are all the flow's own.
+func (c *Check) openVersions(ctx context.Context, t *table, entry *deliver.Entry) (_ *deliver.Versions, err error) {
+	spec := entry.Complete(t.journal.Spec(), t.spec.Shared)
+	t.spec.Shared = false
+	if t.versions, err = deliver.OpenVersions(ctx, c.conns, t.journal, spec, t.store, state.Named(fmt.Sprintf("%q versions", t.name))); err != nil {
+		return nil, err
+	}
+	return t.versions, t.versions.Load(ctx)
+}
+
 func inputsOf(planned *plan.Plan, target *plan.Target) (names []plan.TableName) {
-	for _, route := range planned.Routes {
-		if end := slices.IndexFunc(route.Stages, func(s plan.Stage) bool { return s.Target == target }); end >= 0 {
-			way := plan.Route{Root: route.Root, Stages: route.Stages[:end]}
-			for _, in := range way.Inputs() {
-				names = append(names, in.Name)
-			}
-		}
+	for _, in := range planned.InputsOf(target) {
+		names = append(names, in.Name)
 	}
 	return names
 }

@@ -156,7 +156,7 @@ func (c *Check) PrepareRepair(ctx context.Context, confirm func(question string)
 				return nil, err
 			}
 		}
-		if removes && !t.isKeyless() && (t.spec.Shared || t.routes > 1) {
+		if removes && !t.isKeyless() && t.journal == nil && (t.spec.Shared || t.routes > 1) {
 			unswept = append(unswept, t)
 		}
 		if removes || found.Missing+found.Different > 0 {

@@ -42,6 +42,8 @@ type Call struct {
 	isCause bool
 	// since is the time of the last progress, and zero while the wait is not the data source's.
 	since time.Time
+	// extra is how much longer than the limit it may take.
+	extra time.Duration
 	// cancel is nil for a call that is never given up.
 	cancel context.CancelFunc
 }
@@ -102,6 +104,13 @@ func (c *Call) Pause() (resume func()) {
 	return func() { set(time.Now()) }
 }
 
+// Extend puts off the moment at which the call is given up.
+func (c *Call) Extend(by time.Duration) {
+	c.watchdog.mu.Lock()
+	defer c.watchdog.mu.Unlock()
+	c.extra += by
+}
+
 func (c *Call) waited() time.Duration {
 	if c == nil || c.since.IsZero() {
 		return 0
@@ -157,7 +166,7 @@ func (w *Watchdog) giveUp() (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for c := range w.calls {
-		if c.cancel != nil && c.waited() > w.limit {
+		if c.cancel != nil && c.waited() > w.limit+c.extra {
 			c.cancel()
 			err = connectors.Transient(c.complaint())
 		}

@@ -60,6 +60,7 @@ func (s site) slots() map[string]slot {
 		"Sink.connection": table, "Sink.table": tableOfConnection,
 		"read_from.source": table, "read_from.filter": {asSQL, columns(s.place(s.args["source"]))},
 		"write_to.target": table, "write_to.pk": field, "write_to.on_delete": oneOf("delete", "ignore", "mark"),
+		"write_to.mode": oneOf("current", "history", "changes"),
 
 		"filter.condition": {asSQL, own}, "filter.filterType": {asCode, oneOf("FilterType.keep", "FilterType.delete").names},
 		"rowFilter.expression": script, "rowFilter.rowFilterType": {asCode, oneOf("RowFilterType.retain", "RowFilterType.discard").names},

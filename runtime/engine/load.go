@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"tap/connectors"
+	"tap/runtime/deliver"
+	"tap/runtime/plan"
+)
+
+// endLoad is called when no table is being read. It sweeps the targets, releases the loads
+// that they hold, and lets them build their indexes. It may leave the loop busy, and is then called again.
+//
+// The last rows of a load are ahead of the logs. So the flow counts as loading until those have caught up.
+func (l *loop) endLoad(ctx context.Context) error {
+	sweeps := deliver.Group(l.targets.All).IsSweeping()
+	if l.targets.HoldsLoad() || sweeps && (l.targets.IsHolding() || l.logs.IsTorn()) {
+		if err := l.catchUp(ctx); err != nil || l.isBusy() {
+			return err
+		}
+	}
+	if l.targets.HoldsLoad() {
+		if err := l.releaseLoads(ctx); err != nil || l.isBusy() {
+			return err
+		}
+	}
+	for _, t := range l.targets.All {
+		if err := l.finish(ctx, t); err != nil {
+			return err
+		}
+		if t.HoldsLoad() { // its sweep has met a constraint
+			return l.endLoad(ctx)
+		}
+	}
+	if !l.pipeline.progress.Loading {
+		return nil
+	}
+	if err := l.catchUp(ctx); err != nil || l.isBusy() {
+		return err
+	}
+	l.pipeline.progress.Loading = false
+	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+}
+
+// releaseLoads writes each held load, and its sweeps, in one transaction.
+func (l *loop) releaseLoads(ctx context.Context) error {
+	for _, t := range l.targets.All {
+		if t.HoldsLoad() && t.IsUnfinished() && t.Sweep {
+			if err := l.sweep(ctx, t); err != nil {
+				return err
+			}
+		}
+	}
+	return l.pipeline.release(ctx, deliver.EndOfLoad)
+}
+
+// finish ends a target's load: it sweeps the table, and lets it build its indexes.
+func (l *loop) finish(ctx context.Context, t *deliver.Target) error {
+	if t.MayCreateEmpty() && slices.ContainsFunc(t.Roots, func(root plan.Input) bool { return l.scheduler.Input(root).IsLoadedFile() }) {
+		b := l.pipeline.Begin()
+		if err := t.CreateEmpty(ctx, b.Txn); err != nil {
+			return err
+		}
+		if err := l.pipeline.Submit(ctx, b); err != nil {
+			return err
+		}
+	}
+	if !t.IsUnfinished() {
+		return nil
+	}
+	if err := l.pipeline.Flush(ctx); err != nil {
+		return err
+	}
+	if t.Sweep {
+		if err := l.sweep(ctx, t); err != nil || t.HoldsLoad() {
+			return err
+		}
+		b := l.pipeline.Begin()
+		if err := t.EndSweep(b.Txn); err != nil {
+			return err
+		}
+		if err := l.pipeline.checkpoint(ctx, b); err != nil {
+			return err
+		}
+	}
+	return t.Finish(ctx)
+}
+
+func (l *loop) sweep(ctx context.Context, t *deliver.Target) error {
+	removed := 0
+	err := t.Keys(ctx, func(keys []connectors.Key) error {
+		b := l.pipeline.Begin()
+		removed += t.DeleteUnmarked(b.Txn, keys)
+		if err := l.pipeline.Submit(ctx, b); err != nil {
+			return err
+		}
+		return l.pipeline.Flush(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	if removed > 0 {
+		l.Log.Info("removed the rows that are no longer produced", "table", t.Name, "rows", removed)
+	}
+	return nil
+}
