@@ -100,6 +100,9 @@ type TargetSpec struct {
 	Plain bool
 	// Partial means that updates come with [Write.Only].
 	Partial bool
+	// NullKeys means that those of the key's columns which are Nullable may be null, and that
+	// null is then a value like any other: a key with one still has exactly one row.
+	NullKeys bool
 	// Journal means that the table records versions or changes, in the order of its
 	// key's last field. A row is only ever added, repeated, or given its ValidToField.
 	Journal bool

@@ -134,6 +134,8 @@ type Input struct {
 	Changes []Change
 	// Loaded means that the first load of every table upstream is done.
 	Loaded bool
+	// Draining means that an operator upstream has a backlog, so that more changes are to come of what it has taken.
+	Draining bool
 }
 
 // Output is the result of one Apply.
@@ -151,6 +153,13 @@ type Resetter interface {
 	// Reset forgets an input, which is about to be loaded as if for the first time.
 	// With reemit, every key of the output is given again after that.
 	Reset(txn *state.Txn, input int, reemit bool)
+}
+
+// Rereader is an operator that makes a relation of its own, and can give its rows again.
+type Rereader interface {
+	// Reread is given keys as deletes, after their rows were rejected downstream. It gives
+	// each as it is now, or as a delete, with the Attempts that it came with.
+	Reread(txn *state.Txn, wanted []Change) []Change
 }
 
 // Env is what a running flow lends to its operators.

@@ -92,6 +92,9 @@ type Step struct {
 	TypeAdjust  *TypeAdjust  `json:"type_adjust,omitempty"`
 	RenameTable *RenameTable `json:"renameTable,omitempty"`
 	Unwind      *Unwind      `json:"unwind,omitempty"`
+	GroupBy     *Expressions `json:"group_by,omitempty"`
+	Aggregate   *Expressions `json:"aggregate,omitempty"`
+	Top         *Top         `json:"top,omitempty"`
 }
 
 // Method is the name of the builder method that makes this step.
@@ -110,6 +113,9 @@ func (s Step) Method() string {
 	}
 	return ""
 }
+
+// Summarises reports whether each row that the step gives depends on many that it takes.
+func (s Step) Summarises() bool { return s.GroupBy != nil || s.Aggregate != nil || s.Top != nil }
 
 // Label starts a message about this step, as in "orders.star:7:12: lookup".
 func (s Step) Label() string {

@@ -5,7 +5,7 @@ import "time"
 // Union ends a branch and merges it with those before.
 type Union struct{}
 
-// Lookup is a live left join.
+// Lookup is a live join.
 type Lookup struct {
 	DataSource string `json:"data_source"`
 	Table      string `json:"table"`
@@ -19,9 +19,22 @@ type Lookup struct {
 	Includes []string `json:"includes,omitempty"`
 	// Filter is a SQL condition on the child.
 	Filter string `json:"filter,omitempty"`
+	// Required drops a parent with no match.
+	Required bool `json:"required,omitempty"`
+	// OrderBy is SQL on the child, as in "placed_at desc". Limit is the most matches in an array, or zero.
+	OrderBy string `json:"order_by,omitempty"`
+	Limit   int    `json:"limit,omitempty"`
+	// Chain, unless nil, is the flow whose rows are the child. DataSource and Table are then those of its first read_from.
+	Chain *Chain `json:"chain,omitempty"`
 	// Stream and Tuning come from a Source given as the child.
 	Stream Stream     `json:"stream,omitzero"`
 	Tuning ReadTuning `json:"tuning,omitzero"`
+}
+
+// Chain is the steps of a flow with no write_to.
+type Chain struct {
+	Name  string `json:"name"`
+	Steps []Step `json:"steps"`
 }
 
 // Filter keeps, or with Discard drops, the rows for which a condition is true.
@@ -105,6 +118,26 @@ type Unwind struct {
 	Objects  bool   `json:"objects,omitempty"`
 	Joiner   string `json:"joiner,omitempty"`
 	KeepNull bool   `json:"keep_null,omitempty"`
+}
+
+// Expressions is the fields that a group_by or an aggregate gives, in order. An aggregate
+// straight after a group_by sums up its groups, and any other all rows.
+type Expressions struct {
+	Fields []Expression `json:"fields"`
+}
+
+// Expression is one of them. It has a Path if it is just that field, and otherwise SQL.
+type Expression struct {
+	Name string `json:"name"`
+	Path string `json:"path,omitempty"`
+	SQL  string `json:"sql,omitempty"`
+}
+
+// Top keeps the first rows, or those of each value of the Per paths. OrderBy is SQL, as in "total desc, name".
+type Top struct {
+	Rows    int      `json:"n"`
+	OrderBy string   `json:"order_by"`
+	Per     []string `json:"per,omitempty"`
 }
 
 // Read is a read_from: some tables of one data source.
