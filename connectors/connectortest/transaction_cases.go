@@ -116,12 +116,16 @@ func (f *transactionFixture) createLinkedUsers() {
 		[]string{"posts (id INT PRIMARY KEY, author INT)", "(author) REFERENCES users (id) ON DELETE CASCADE"},
 		[]string{"likes (post INT, fan INT)", "(post) REFERENCES posts (id) ON DELETE CASCADE", "(fan) REFERENCES users (id) ON DELETE SET NULL"},
 		[]string{"debts (debtor INT)", "(debtor) REFERENCES users (id) ON DELETE RESTRICT"},
+		[]string{"mail (id INT PRIMARY KEY, email VARCHAR(20))", "(email) REFERENCES users (email) ON UPDATE CASCADE ON DELETE CASCADE"},
 	)
 	f.exec("INSERT INTO users VALUES (1, 'a', NULL), (2, 'b', 1), (3, 'c', NULL), (4, 'd', 3), (5, 'e', NULL)", "UPDATE users SET partner = id + 1 WHERE id IN (1, 3)",
-		"INSERT INTO posts VALUES (1, 1), (3, 3)", "INSERT INTO likes VALUES (1, 3), (3, 1), (3, 4)", "INSERT INTO debts VALUES (5)")
+		"INSERT INTO posts VALUES (1, 1), (3, 3)", "INSERT INTO likes VALUES (1, 3), (3, 1), (3, 4)", "INSERT INTO debts VALUES (5)",
+		"INSERT INTO mail VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')")
 }
 
-func (f *transactionFixture) replaceLinkedUsers() {
+func keepsTheActionsOfOtherTables(f *transactionFixture) {
+	f.createLinkedUsers()
+	f.open([]string{"users"}, "posts", "likes", "debts", "mail")
 	f.pageRows = 1
 	changes := []change{remove("users", 1), remove("users", 2), f.put("users", 6, "a", 7), f.put("users", 7, "g", 6), f.put("users", 3, "d", 4), f.put("users", 4, "c", 3)}
 	f.expectConflict(f.transact(append(changes, remove("users", 5)), 6)[6])
@@ -129,14 +133,6 @@ func (f *transactionFixture) replaceLinkedUsers() {
 	f.expect("users", "3,d,4 4,c,3 5,e,null 6,a,7 7,g,6")
 	f.expect("posts", "3,3")
 	f.expect("likes", "3,4 3,null")
-}
-
-func keepsTheActionsOfOtherTables(f *transactionFixture) {
-	f.createLinkedUsers()
-	f.create([]string{"mail (id INT PRIMARY KEY, email VARCHAR(20))", "(email) REFERENCES users (email) ON UPDATE CASCADE ON DELETE CASCADE"})
-	f.exec("INSERT INTO mail VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')")
-	f.open([]string{"users"}, "posts", "likes", "debts", "mail")
-	f.replaceLinkedUsers()
 	f.expect("mail", "1,a 3,d 4,c")
 	f.transact([]change{f.put("users", 3, "z", 4)})
 	f.expect("mail", "1,a 3,z 4,c")
@@ -146,10 +142,11 @@ func keepsTheActionsOfTablesThatItMayNotRead(f *transactionFixture) {
 	f.createLinkedUsers()
 	f.open([]string{"users"})
 	f.pageRows = 1
-	f.transact([]change{remove("users", 1), remove("users", 2), f.put("users", 6, "a", 7), f.put("users", 7, "g", 6), f.put("users", 3, "d", 4), f.put("users", 4, "c", 3)})
-	f.expect("users", "3,d,4 4,c,3 5,e,null 6,a,7 7,g,6")
+	f.transact([]change{remove("users", 1), remove("users", 2), f.put("users", 6, "f", 7), f.put("users", 7, "g", 6), f.put("users", 3, "d", 4), f.put("users", 4, "z", 3)})
+	f.expect("users", "3,d,4 4,z,3 5,e,null 6,f,7 7,g,6")
 	f.expect("posts", "3,3")
 	f.expect("likes", "3,4 3,null")
+	f.expect("mail", "3,d 4,z")
 	f.expectConflict(f.transact([]change{f.put("users", 8, "h", nil), remove("users", 5)}, 1)[1])
 }
 

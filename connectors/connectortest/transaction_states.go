@@ -168,7 +168,7 @@ func (f *transactionFixture) difference(random *rand.Rand, last, next state) (ch
 
 // reachesAnyValidState also gives each row a note, which only a row that was there before must have.
 func reachesAnyValidState(f *transactionFixture) {
-	const steps = 30
+	const steps = 40
 	tables, random := modelTables(), rand.New(rand.NewPCG(1, 1))
 	var definitions [][]string
 	var names []string

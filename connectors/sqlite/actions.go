@@ -21,9 +21,13 @@ func (t *writeTx) Stranded(key sqltarget.ForeignKey, values []sqltarget.Row) ([]
 
 // referenceMatch finds the rows that refer to some values, in the collation of the parent's index.
 func (t *writeTx) referenceMatch(key sqltarget.ForeignKey) (string, error) {
-	parent, err := loadShape(t.ctx, t.tx, key.Parent.Name)
-	if err != nil {
-		return "", err
+	parent, known := t.parents[key.Parent.Name]
+	if !known {
+		var err error
+		if parent, err = loadShape(t.ctx, t.tx, key.Parent.Name); err != nil {
+			return "", err
+		}
+		t.parents[key.Parent.Name] = parent
 	}
 	collations := map[string]string{}
 	for _, index := range parent.unique {

@@ -202,3 +202,16 @@ func TestAnEarlierVersionsNestedKeysKeepTheirSpelling(t *testing.T) {
 	f.write(f.open(table), upserts(connectortest.Row("a", key, "b", 2)))
 	f.expect("SELECT group_concat(b) FROM t", "2")
 }
+
+func TestAMalformedForeignKeyLeavesTheOthersInForce(t *testing.T) {
+	f := newFile(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, parent INT REFERENCES T, lost INT REFERENCES missing)",
+		"CREATE TABLE notes (id INT DEFAULT 1 REFERENCES t ON DELETE SET DEFAULT)")
+	target := f.open(f.describe("t"))
+	row := func(id, parent int) connectors.Record {
+		return connectortest.Row("id", id, "parent", parent, "lost", 5)
+	}
+	f.write(target, upserts(row(1, 1), row(2, 1), row(3, 9)), 2)
+	f.exec("INSERT INTO notes VALUES (2)")
+	f.write(target, append(upserts(row(4, 1)), connectors.Write{Key: connectors.Key{connectors.Int(2)}, Delete: true}))
+	f.expect("SELECT id FROM t UNION ALL SELECT id FROM notes", "1; 4; 1")
+}

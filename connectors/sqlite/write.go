@@ -31,6 +31,8 @@ type writeTx struct {
 	tx      *sql.Tx
 	layouts []*layout
 	keys    foreignKeys
+	// parents are the tables that have been described for their foreign keys.
+	parents map[string]*shape
 }
 
 var _ sqltarget.UncheckedTx = (*writeTx)(nil)
@@ -38,7 +40,7 @@ var _ sqltarget.UncheckedTx = (*writeTx)(nil)
 func (t *writeTx) Run(mode sqltarget.Mode, work func(sqltarget.Tx) error) error {
 	t.keys = mode != sqltarget.Untangled
 	return t.leaser.writeRows(t.ctx, t.keys, func(tx *sql.Tx) error {
-		t.tx, t.layouts = tx, nil
+		t.tx, t.layouts, t.parents = tx, nil, map[string]*shape{}
 		for _, target := range t.targets {
 			l, err := target.current(t.ctx, tx)
 			if err != nil {

@@ -88,6 +88,12 @@ func (t Table) overlaps(names []string, positions ...int) bool {
 	return slices.ContainsFunc(t.positions(names), func(position int) bool { return slices.Contains(positions, position) })
 }
 
+// isInKnownKey reports whether a column is at either end of a foreign key that the account can see.
+func (t Table) isInKnownKey(column int) bool {
+	return slices.ContainsFunc(t.ForeignKeys, func(key ForeignKey) bool { return t.overlaps(key.Columns, column) }) ||
+		slices.ContainsFunc(t.Referrers, func(key ForeignKey) bool { return t.overlaps(key.ParentColumns, column) })
+}
+
 // Join is the condition that a row of the child refers to a row of the parent, given the alias of each.
 func (k ForeignKey) Join(quote func(string) string, child, parent string) string {
 	part := -1

@@ -165,6 +165,9 @@ func (a *attempt) upsert(b batch) error {
 // It leaves out a whole part whose error is not worth looking into.
 func (a *attempt) sift(b batch, write func(batch) error, isWorth func(error) bool, failed func(Row, error) error) error {
 	const rowByRow = 16 // halving so few would take more statements, if most of them fail
+	if len(b.rows) == 0 {
+		return nil
+	}
 	err := a.tx.Try(func() error { return write(b) })
 	switch {
 	case !a.fault(err).isOfRow():

@@ -1,10 +1,9 @@
 package sqltarget
 
 import (
-	"crypto/rand"
+	"cmp"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -35,40 +34,68 @@ func (a *attempt) parkMovers() error {
 
 // parkBy parks those of a batch's rows that give up their values in some columns.
 func (a *attempt) parkBy(b batch, names []string) error {
-	columns := slices.DeleteFunc(b.positions(names), func(column int) bool {
-		return slices.Contains(b.Key, column) || b.Columns[column].Generated || b.group != nil && !slices.Contains(b.group.Update, column)
-	})
-	if len(columns) == 0 || len(b.rows) == 0 {
-		return nil
-	}
-	var stored []Row
-	err := a.tx.Try(func() (err error) {
-		stored, err = a.read(b, columns, "")
+	columns := b.changing(names)
+	movers, err := a.movers(b, columns)
+	if err != nil || len(movers.rows) == 0 {
 		return err
-	})
-	if err != nil && !a.fault(err).isOfRow() {
-		return err
-	}
-	movers, _ := b.split(slices.DeleteFunc(stored, func(old Row) bool {
-		row, _ := find(b.rows, old.Index)
-		return b.group != nil && sameSpelling(old.Values, b.after(row, columns, old.Values))
-	}))
-	if len(movers.rows) == 0 {
-		return nil
 	}
 	for _, column := range slices.Backward(columns) {
+		used := tableColumn{b.table, column}
 		for _, spare := range a.sparesFor(b, column) {
-			rows, fits := a.withSpares(movers, column, spare)
+			rows, fits := withSpares(movers, column, spare, a.spares[used])
 			if !fits {
 				continue
 			}
-			set := func() error { return a.tx.Set(b.table, column, rows) }
-			if err := a.tx.Try(func() error { return a.carry(movers, []int{column}, set) }); !a.fault(err).isOfRow() {
+			if err := a.tx.Try(func() error { return a.set(movers, column, rows) }); !a.fault(err).isOfRow() {
+				a.spares[used] += int64(len(rows))
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+type tableColumn struct{ table, column int }
+
+// changing gives those of some columns that the batch may change, but for the key's.
+func (b batch) changing(names []string) []int {
+	return slices.DeleteFunc(b.positions(names), func(column int) bool {
+		return slices.Contains(b.Key, column) || b.Columns[column].Generated || b.group != nil && !slices.Contains(b.group.Update, column)
+	})
+}
+
+// movers gives the batch's rows that are stored, and that give up their values in some columns.
+func (a *attempt) movers(b batch, columns []int) (batch, error) {
+	if len(columns) == 0 || len(b.rows) == 0 {
+		return b.with(nil), nil
+	}
+	var stored []Row
+	err := a.tx.Try(func() (err error) {
+		stored, err = a.readGivenUp(b, columns)
+		return err
+	})
+	if a.fault(err).isOfRow() {
+		err = nil // the write itself will fail too
+	}
+	return b.with(Among(b.rows, stored)), err
+}
+
+// readGivenUp gives the stored values of some columns, in the rows that the batch deletes or gives others.
+func (a *attempt) readGivenUp(b batch, columns []int) ([]Row, error) {
+	stored, err := a.read(b, columns, "")
+	return slices.DeleteFunc(stored, func(old Row) bool {
+		row, _ := find(b.rows, old.Index)
+		return b.group != nil && sameSpelling(old.Values, b.after(row, columns, old.Values))
+	}), err
+}
+
+// set is [Tx.Set], with the actions that it has in other tables.
+func (a *attempt) set(b batch, column int, rows []Row) error {
+	set := func() error { return a.tx.Set(b.table, column, rows) }
+	if checker, checks := a.unchecked.(Checker); checks && !b.isInKnownKey(column) {
+		return checker.Checked(set)
+	}
+	return a.carry(b, []int{column}, set)
 }
 
 // spare gives the nth of some values that rows are unlikely to have.
@@ -101,9 +128,9 @@ func (a *attempt) sparesFor(b batch, position int) []spare {
 }
 
 // withSpares gives the rows for [Tx.Set], if the column holds a spare value for each.
-func (a *attempt) withSpares(b batch, column int, spare spare) (rows []Row, fits bool) {
+func withSpares(b batch, column int, spare spare, first int64) (rows []Row, fits bool) {
 	for i, key := range b.keys() {
-		v := spare(a.spares + int64(i))
+		v := spare(first + int64(i))
 		if !v.IsNull() {
 			var err error
 			if v, err = b.Columns[column].Store(v); err != nil {
@@ -112,30 +139,28 @@ func (a *attempt) withSpares(b batch, column int, spare spare) (rows []Row, fits
 		}
 		rows = append(rows, Row{key.Index, append(slices.Clip(key.Values), v)})
 	}
-	a.spares += int64(len(rows))
 	return rows, true
 }
 
+// sparesOf gives several kinds where it can, of which a CHECK may allow one.
 func sparesOf(column *connectors.Column) []spare {
-	countDown := func(top int64) []spare {
-		return []spare{func(n int64) connectors.Value { return connectors.Int(top - n) }}
-	}
+	const wide = 1 << 52 // which leaves room for an index's arithmetic
 	lastTimestamp := time.Date(2038, 1, 1, 0, 0, 0, 0, time.UTC)
 	switch column.Kind {
 	case connectors.KindBool: // as in the condition of a partial index
 		return []spare{func(int64) connectors.Value { return connectors.Bool(false) }}
 	case connectors.KindInt:
 		if column.Bits == 0 || column.Bits > 32 {
-			return countDown(1 << 52) // which leaves room for an index's arithmetic
+			return spareNumbers(wide)
 		}
-		return countDown(1<<(column.Bits-1) - 1)
+		return spareNumbers(1<<(column.Bits-1) - 1)
 	case connectors.KindFloat, connectors.KindAny:
-		return countDown(1 << 24)
+		return spareNumbers(1 << 24)
 	case connectors.KindDecimal:
 		if column.Precision == 0 {
-			return countDown(1 << 52)
+			return spareNumbers(wide)
 		}
-		return countDown(int64(math.Pow10(min(column.Precision-column.Scale, 15))) - 1)
+		return spareNumbers(int64(math.Pow10(min(column.Precision-column.Scale, 15))) - 1)
 	case connectors.KindDate:
 		return []spare{func(n int64) connectors.Value { return connectors.Date(lastTimestamp.AddDate(7000, 0, -int(n))) }}
 	case connectors.KindDateTime, connectors.KindInstant:
@@ -147,21 +172,32 @@ func sparesOf(column *connectors.Column) []spare {
 	case connectors.KindText:
 		return []spare{
 			func(n int64) connectors.Value { return connectors.Text(spareText(n, column.Length)) },
+			func(n int64) connectors.Value { return connectors.Text(strings.ToUpper(spareText(n, column.Length))) },
+			func(n int64) connectors.Value { return connectors.Text(spareText(n, 5) + "@spare.invalid") },
 			func(int64) connectors.Value { return connectors.Text(uuid.NewString()) },
-			// Of unique columns with a CHECK, most are addresses.
-			func(n int64) connectors.Value { return connectors.Text(spareText(n, 0) + "@spare.invalid") },
 		}
 	default:
 		return nil
 	}
 }
 
-// spareText is random but for its end, and has no more characters than limit unless n needs them.
-func spareText(n, limit int64) string {
-	const usual = 16
-	if limit == 0 || limit > usual {
-		limit = usual
+// spareNumbers count down from the highest, and from some lower ones.
+func spareNumbers(highest int64) (spares []spare) {
+	for i, top := range []int64{highest, 999_999, 999, 99} {
+		if i == 0 || top < highest {
+			spares = append(spares, func(n int64) connectors.Value { return connectors.Int(top - n) })
+		}
 	}
-	end := "_" + strconv.FormatInt(n, 36)
-	return strings.ToLower(rand.Text()[:max(0, int(limit)-len(end))]) + end
+	return spares
+}
+
+// spareText counts down from "zzz", in its first letters, since an index may have only those.
+func spareText(n, limit int64) string {
+	const usual, letters = 16, 26
+	text := make([]byte, min(cmp.Or(limit, usual), usual))
+	for i := range text {
+		text[i] = 'z' - byte(n%letters)
+		n /= letters
+	}
+	return string(text)
 }

@@ -210,14 +210,14 @@ type attempt struct {
 	// unchecked is tx, while its foreign keys are off.
 	unchecked UncheckedTx
 	// spares counts the spare values that it has used.
-	spares int64
+	spares map[tableColumn]int64
 }
 
 // attempt takes steps in one transaction, and ends after the first that refuses a write.
 func (t *transaction) attempt(mode Mode, steps ...func(*attempt) error) error {
 	return t.db.Run(mode, func(tx Tx) error {
 		t.refused = map[place]error{}
-		a := &attempt{transaction: t, tx: tx}
+		a := &attempt{transaction: t, tx: tx, spares: map[tableColumn]int64{}}
 		for _, step := range steps {
 			if err := a.outcome(step(a)); err != nil {
 				return err

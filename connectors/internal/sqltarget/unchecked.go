@@ -58,6 +58,7 @@ func (a *attempt) writeUnchecked() error {
 	for _, step := range []func() error{
 		func() error { return a.eachBatch(u.noteReleased) },
 		a.parkMovers,
+		eachUpsert(u.moveChecked),
 		eachUpsert(u.upsertOrLift),
 		u.deleteAll,
 		func() error { return u.waiting.replay(u.insertWaiting) },
@@ -76,18 +77,14 @@ func (u *uncheckedWrite) noteReleased(b batch) error {
 		if !b.removes() && (b.group == nil || !b.overlaps(key.ParentColumns, b.group.Update...)) {
 			continue
 		}
-		columns, isDelete := b.positions(key.ParentColumns), 0
-		stored, err := u.read(b, columns, "")
+		stored, err := u.readGivenUp(b, b.positions(key.ParentColumns))
 		if err != nil {
 			return err
 		}
+		isDelete := 0
 		if b.removes() {
 			isDelete = 1
 		}
-		stored = slices.DeleteFunc(stored, func(old Row) bool {
-			row, _ := find(b.rows, old.Index)
-			return b.group != nil && sameSpelling(old.Values, b.after(row, columns, old.Values))
-		})
 		if err := u.released.add([]int{b.table, i, isDelete}, stored); err != nil {
 			return err
 		}
@@ -106,6 +103,39 @@ func (a *attempt) carry(b batch, columns []int, update func() error) error {
 	return a.watch(b, keys, update, func(key ForeignKey, old, next []connectors.Value) error {
 		return a.unchecked.Act(key, key.OnUpdate, old, next)
 	})
+}
+
+// moveChecked changes unique values with foreign keys on, for the sake of any that the account cannot see.
+func (u *uncheckedWrite) moveChecked(b batch) error {
+	if _, checks := u.tx.(Checker); !checks {
+		return nil
+	}
+	for _, column := range slices.Compact(slices.Sorted(slices.Values(b.changing(slices.Concat(b.Exclusive...))))) {
+		if b.isInKnownKey(column) || b.Columns[column].Kind == connectors.KindAny {
+			continue
+		}
+		movers, err := u.movers(b, []int{column})
+		if err != nil {
+			return err
+		}
+		move := func(b batch) error {
+			rows := b.keys()
+			for i, row := range b.rows {
+				rows[i].Values = append(slices.Clip(rows[i].Values), row.Values[slices.Index(b.group.Insert, column)])
+			}
+			return u.set(b, column, rows)
+		}
+		err = u.sift(movers, move, always, func(row Row, err error) error {
+			if u.fault(err) != Reference {
+				return nil // the whole row may still do
+			}
+			return u.reject(b, row, err)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // upsertOrLift takes a row out of its table if another is in its way.
@@ -171,9 +201,6 @@ func (u *uncheckedWrite) insertWaiting(label []int, rows []Row) error {
 }
 
 func (u *uncheckedWrite) siftAll(b batch, write func(batch) error) error {
-	if len(b.rows) == 0 {
-		return nil
-	}
 	return u.sift(b, write, always, func(row Row, err error) error { return u.reject(b, row, err) })
 }
 
