@@ -169,6 +169,7 @@ func changesAKeyOnlyInLetterCase(f *transactionFixture) {
 func shiftsRanksAndLoadsAChain(f *transactionFixture) {
 	const rows = 2000
 	f.create([]string{"ranks (id INT PRIMARY KEY, place INT NOT NULL UNIQUE, previous INT)", "(previous) REFERENCES ranks (id) ON DELETE CASCADE"})
+	f.exec("CREATE INDEX by_previous ON ranks (previous)")
 	f.open([]string{"ranks"})
 	f.pageRows = 700
 	order := rand.New(rand.NewPCG(1, 1)).Perm(rows)
