@@ -57,7 +57,7 @@ type result struct {
 
 // runQuery leaves any error for close to report.
 func runQuery(ctx context.Context, tx *sql.Tx, query string, args ...any) *result {
-	return newResult(tx.QueryContext(ctx, query, args...)) //nolint:rowserrcheck // close checks it
+	return newResult(tx.QueryContext(ctx, query, args...))
 }
 
 func newResult(rows *sql.Rows, err error) *result {

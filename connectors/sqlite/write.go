@@ -132,7 +132,7 @@ func selectStored(table string, columns []string, conditions ...string) string {
 // readEach runs a [selectStored] for each row, and gives what that finds under the row's index.
 func (t *writeTx) readEach(query string, rows []sqltarget.Row) (found []sqltarget.Row, err error) {
 	err = t.eachRow(query, rows, func(ctx context.Context, statement *sql.Stmt, row sqltarget.Row) error {
-		result := newResult(statement.QueryContext(ctx, arguments(row.Values)...)) //nolint:rowserrcheck // close checks it
+		result := newResult(statement.QueryContext(ctx, arguments(row.Values)...))
 		for result.next() {
 			found = append(found, sqltarget.Row{Index: row.Index, Values: storedValues(result.cells[1:])})
 		}

@@ -107,15 +107,16 @@ func (k ForeignKey) Join(quote func(string) string, child, parent string) string
 // StoredAlias is what a condition calls the row that it is about.
 const StoredAlias = "stored"
 
-// HasChild is the condition that a row refers to the stored one.
+// HasChild is the condition that a row refers to the stored one. Unlike
+// EXISTS, it is never planned as a join, which could scan the other table for each batch.
 func (k ForeignKey) HasChild(quote func(string) string) string {
-	return fmt.Sprintf("EXISTS (SELECT 1 FROM %s AS child WHERE %s)", k.Child.SQL, k.Join(quote, "child", StoredAlias))
+	return fmt.Sprintf("(SELECT 1 FROM %s AS child WHERE %s LIMIT 1) IS NOT NULL", k.Child.SQL, k.Join(quote, "child", StoredAlias))
 }
 
 // LacksParent is the condition that the stored row refers to one that is not there. lock ends the search for that.
 func (k ForeignKey) LacksParent(quote func(string) string, lock string) string {
 	refers := List(k.Columns, " AND ", func(column string) string { return quote(StoredAlias) + "." + quote(column) + " IS NOT NULL" })
-	return fmt.Sprintf("%s AND NOT EXISTS (SELECT 1 FROM %s AS parent WHERE %s%s)", refers, k.Parent.SQL, k.Join(quote, StoredAlias, "parent"), lock)
+	return fmt.Sprintf("%s AND (SELECT 1 FROM %s AS parent WHERE %s LIMIT 1%s) IS NULL", refers, k.Parent.SQL, k.Join(quote, StoredAlias, "parent"), lock)
 }
 
 const (
