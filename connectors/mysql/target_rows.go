@@ -76,7 +76,7 @@ func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
 	l := t.layouts[table]
 	t.last = l.Name
 	for chunk := range slices.Chunk(rows, caseRows) {
-		value := caseOf(l.exactKey(), chunk, len(l.Key), func(i int) connectors.Value { return chunk[i].Values[len(l.Key)] })
+		value := l.byKey(chunk, func(i int) connectors.Value { return chunk[i].Values[len(l.Key)] })
 		err := t.session.exec(fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s", l.byKeyIndex(""), l.quoted(column), value, isAmong(l.Names(l.Key), chunk)))
 		if err != nil {
 			return err
@@ -90,7 +90,8 @@ func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition
 	t.last = l.Name
 	list := sqltarget.List(columns, "", func(i int) string { return ", " + l.table.codecs[i].SelectKey(l.quoted(i)) })
 	query := func(chunk []sqltarget.Row) string {
-		return fmt.Sprintf("SELECT %s%s FROM %s WHERE %s AND (%s) LOCK IN SHARE MODE", ordinalOf(l.exactKey(), chunk, len(l.Key)), list,
+		ordinal := l.byKey(chunk, func(i int) connectors.Value { return connectors.Int(int64(i)) })
+		return fmt.Sprintf("SELECT %s%s FROM %s WHERE %s AND (%s) LOCK IN SHARE MODE", ordinal, list,
 			l.byKeyIndex(" AS "+quoteName(sqltarget.StoredAlias)), isAmong(l.Names(l.Key), chunk), cmp.Or(condition, "TRUE"))
 	}
 	return t.find(keys, query, func(i int, text string) connectors.Value { return l.table.codecs[columns[i]].ParseKey(text) })
@@ -100,10 +101,17 @@ func (t *writeTx) LacksParent(key sqltarget.ForeignKey) string {
 	return key.LacksParent(quoteName, " LOCK IN SHARE MODE")
 }
 
+// Stranded looks each value up by itself. For a list, the server would scan a table that the transaction has emptied.
 func (t *writeTx) Stranded(key sqltarget.ForeignKey, values []sqltarget.Row) ([]sqltarget.Row, error) {
+	search := func(table sqltarget.TableName, columns []string, row sqltarget.Row) string {
+		return fmt.Sprintf("(SELECT 1 FROM %s WHERE (%s) = %s LIMIT 1 LOCK IN SHARE MODE)", table.SQL, sqltarget.List(columns, ", ", quoteName), appendTuple(nil, row.Values))
+	}
 	found, err := t.find(values, func(chunk []sqltarget.Row) string {
-		return fmt.Sprintf("SELECT DISTINCT %s FROM %s AS %s WHERE %s AND %s LOCK IN SHARE MODE", ordinalOf(sqltarget.List(key.Columns, ", ", quoteName), chunk, len(key.Columns)),
-			key.Child.SQL, quoteName(sqltarget.StoredAlias), isAmong(key.Columns, chunk), t.LacksParent(key))
+		queries := make([]string, len(chunk))
+		for i, row := range chunk {
+			queries[i] = fmt.Sprintf("SELECT %d FROM DUAL WHERE %s IS NOT NULL AND %s IS NULL", i, search(key.Child, key.Columns, row), search(key.Parent, key.ParentColumns, row))
+		}
+		return strings.Join(queries, " UNION ALL ")
 	}, nil)
 	return sqltarget.Among(values, found), err
 }
@@ -126,7 +134,7 @@ func (t *writeTx) Act(key sqltarget.ForeignKey, action connectors.ReferentialAct
 	})
 }
 
-// find runs a query for each chunk of rows. Its first column is the [ordinalOf] one of them, and parse reads the others.
+// find runs a query for each chunk of rows. Its first column is the place of one in the chunk, and parse reads the others.
 func (t *writeTx) find(rows []sqltarget.Row, query func([]sqltarget.Row) string, parse func(int, string) connectors.Value) (found []sqltarget.Row, err error) {
 	for chunk := range slices.Chunk(rows, caseRows) {
 		err := t.session.stream(query(chunk), func(cells []wire.FieldValue) error {
@@ -157,15 +165,11 @@ func isAmong(columns []string, rows []sqltarget.Row) string {
 	return fmt.Sprintf("(%s) IN (%s)", sqltarget.List(columns, ", ", quoteName), tuples)
 }
 
-// ordinalOf is the place of the row whose first values are those of a list of expressions.
-func ordinalOf(list string, rows []sqltarget.Row, width int) string {
-	return caseOf(list, rows, width, func(i int) connectors.Value { return connectors.Int(int64(i)) })
-}
-
-func caseOf(list string, rows []sqltarget.Row, width int, result func(int) connectors.Value) string {
-	text := []byte("CASE")
+// byKey is an expression whose value is the result for the row that has the stored key, or else null.
+func (l *targetLayout) byKey(rows []sqltarget.Row, result func(i int) connectors.Value) string {
+	text, key := []byte("CASE"), l.exactKey()
 	for i, row := range rows {
-		text = appendTuple(fmt.Appendf(text, " WHEN (%s) = ", list), row.Values[:width])
+		text = appendTuple(fmt.Appendf(text, " WHEN (%s) = ", key), row.Values[:len(l.Key)])
 		text = appendLiteral(append(text, " THEN "...), result(i))
 	}
 	return string(text) + " END"
