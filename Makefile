@@ -70,11 +70,11 @@ test-sharded: servers
 	go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mongodb
 	go test -count=1 -timeout=25m $(TESTFLAGS) -run=Sharded ./internal/e2e
 
-# The fault harness at length, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
+# The fault harness at length, a transaction of 2 million rows, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1
 KILLS ?= 500
 soak: servers
-	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -full-history -seed=$(SEED) -kills=$(KILLS)
+	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
 
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers

@@ -4,10 +4,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
 	"tap/internal/expect"
-	"tap/runtime/control"
 )
 
 // Where a kill fell.
@@ -34,13 +32,7 @@ func (a *arena) stage(v *victim, logPath string) string {
 // killAfter sends SIGKILL as soon as wait returns, and counts where that fell.
 func (a *arena) killAfter(v *victim, wait func()) {
 	a.t.Helper()
-	status := a.statusOf(v)
-	if status.PID <= 0 {
-		a.t.Fatalf("%s is not running: %+v", v.name, status)
-	}
-	wait()
-	expect.NoError(a.t, syscall.Kill(status.PID, syscall.SIGKILL))
-	a.watchFor("the killed flow to show as an error", func() bool { return a.statusOf(v).Status == control.StatusError })
+	a.killWhen(wait, v)
 	v.kills[a.stage(v, a.logPath(v))]++
 }
 

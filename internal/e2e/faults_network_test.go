@@ -2,12 +2,16 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
+	"net"
+	"net/url"
 	"strings"
 	"testing"
 
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
 
+	"tap/connectors"
 	"tap/internal/expect"
 )
 
@@ -24,6 +28,24 @@ func newLink(t testing.TB, name, server string) link {
 	expect.NoError(t, proxy.Start())
 	t.Cleanup(proxy.Stop)
 	return link{proxy, t, relay}
+}
+
+// behindLink gives a new link to a database's server, and the options that lead through it.
+func (d *database) behindLink(name string) (link, connectors.Options) {
+	if d.mongo != nil {
+		uri, err := url.Parse(d.options["uri"])
+		expect.NoError(d.t, err)
+		l := newLink(d.t, name, uri.Host)
+		uri.Host, uri.RawQuery = l.Listen, "directConnection=true"
+		return l, connectors.Options{"uri": uri.String()}
+	}
+	l := newLink(d.t, name, net.JoinHostPort(d.options["host"], d.options["port"]))
+	_, port, err := net.SplitHostPort(l.Listen)
+	expect.NoError(d.t, err)
+	options := maps.Clone(d.options)
+	options["port"] = port
+	options["tls"] = "False" // so that a relay can tell a write
+	return l, options
 }
 
 func (l link) add(kind, direction, attributes string) (mend func()) {

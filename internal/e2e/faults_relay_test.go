@@ -17,6 +17,8 @@ type relay struct {
 	t               testing.TB
 	address, server string
 	trap            atomic.Pointer[trap]
+	// answered counts the server's bytes.
+	answered atomic.Int64
 }
 
 // trap holds back the first message that matches.
@@ -60,7 +62,7 @@ func (r *relay) pass(client net.Conn) {
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		_, _ = io.Copy(client, server)
+		_, _ = io.Copy(client, io.TeeReader(server, byteCounter{&r.answered}))
 		_ = client.Close()
 	}()
 	buffer := make([]byte, 1<<20)
@@ -86,4 +88,11 @@ func (r *relay) pass(client net.Conn) {
 			return
 		}
 	}
+}
+
+type byteCounter struct{ *atomic.Int64 }
+
+func (c byteCounter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
 }

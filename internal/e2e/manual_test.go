@@ -42,6 +42,7 @@ func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 var howTos = map[string]func(t *testing.T, w world, page string){
 	"document-view.md": documentViewHowTo,
 	"copy-database.md": copyDatabaseHowTo,
+	"audit-table.md":   auditTableHowTo,
 	"rest-to-table.md": restToTableHowTo,
 	"production.md":    productionHowTo,
 }
@@ -111,6 +112,12 @@ func copyDatabaseHowTo(t *testing.T, w world, page string) {
 		expectRows(t, target.table(table), w.shop.table(table))
 	}
 	target.expect("_tap_leases", "[]")
+}
+
+func auditTableHowTo(t *testing.T, w world, page string) {
+	w.follow(t, page)
+	expectHistory(t, w.shop.table("price_history"), "price", "1: 39.9, 34.9, 36.9", "2: 4.5, gone")
+	expectChanges(t, w.shop.table("price_changes"), "price", "read 1 39.9", "read 2 4.5", "update 1 39.9>34.9", "update 1 34.9>36.9", "delete 2 4.5>")
 }
 
 func restToTableHowTo(t *testing.T, w world, page string) {
