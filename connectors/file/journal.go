@@ -34,6 +34,8 @@ type journal struct {
 	isHistory bool
 	// numeric has the CSV columns that are read back as numbers.
 	numeric map[string]bool
+	// found has the CSV columns that the file had when it was opened.
+	found []string
 	// held has the keys of the file's versions, for as long as the file is as in heldAt.
 	held   *keyTable
 	heldAt fs.FileInfo
@@ -84,6 +86,7 @@ func (s journalSink) existing(ctx context.Context, spec connectors.TargetSpec) (
 	if err != nil {
 		return j, err
 	}
+	j.found = h.names
 	return j, j.checkKind(h)
 }
 

@@ -250,8 +250,12 @@ func (j *journal) StoredRow(write connectors.Write) (connectors.Record, error) {
 	if err := j.checkRow(row); err != nil {
 		return connectors.Record{}, err
 	}
-	l := line{names: row.Names}
-	for _, v := range row.Values {
+	var l line
+	for i, v := range row.Values {
+		if j.isCSV && v.IsNull() && !slices.Contains(j.found, row.Names[i]) {
+			continue // a null makes no column
+		}
+		l.names = append(l.names, row.Names[i])
 		l.cells = append(l.cells, j.cellOf(v))
 	}
 	return j.recordOf(l)
