@@ -74,3 +74,26 @@ func UniteFields(a, b []string) []string {
 	slices.Sort(all)
 	return slices.Compact(all)
 }
+
+// WithSortedFields puts the fields of every object in v in order of name. A
+// JSON column may give them back in another order than they were written in.
+func (v Value) WithSortedFields() Value {
+	switch v.Kind() {
+	case KindObject:
+		object := v.Object()
+		names := slices.Sorted(slices.Values(object.Names))
+		values := make([]Value, len(names))
+		for i, name := range names {
+			values[i] = object.Get(name).WithSortedFields()
+		}
+		return Object(Record{Names: names, Values: values})
+	case KindArray:
+		elements := make([]Value, len(v.Array()))
+		for i, element := range v.Array() {
+			elements[i] = element.WithSortedFields()
+		}
+		return Array(elements)
+	default:
+		return v
+	}
+}

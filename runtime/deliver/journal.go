@@ -324,12 +324,11 @@ func changeWrite(row connectors.Record, c change) connectors.Write {
 	return connectors.Write{Key: connectors.Key{connectors.Int(c.sequence)}, Row: row, Op: connectors.OpInsert, New: true}
 }
 
-// isStoredAs compares the fields that the flow has written. A missing one is null.
+// isStoredAs compares the fields that the flow has written. A missing one is null, and the order of an object's fields is no difference.
 func (j *journal) isStoredAs(write connectors.Write, stored connectors.Record) bool {
 	next, err := j.stored.StoredRow(write)
-	differs := func(name string) bool {
-		return !bytes.Equal(connectors.AppendKey(nil, next.Get(name)), connectors.AppendKey(nil, stored.Get(name)))
-	}
+	form := func(v connectors.Value) []byte { return connectors.AppendKey(nil, v.WithSortedFields()) }
+	differs := func(name string) bool { return !bytes.Equal(form(next.Get(name)), form(stored.Get(name))) }
 	if j.target.isFileJournal && slices.ContainsFunc(stored.Names, differs) {
 		return false
 	}

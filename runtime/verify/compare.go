@@ -206,7 +206,7 @@ func (t *table) count(txn *state.Txn, s *suspect, copies int) {
 			return !v.IsSQLNull() && (t.columns[name] || s.cause != "")
 		})
 	}
-	sum := sha256.Sum256(t.appendForm(nil, sortedFields(connectors.Object(row))))
+	sum := sha256.Sum256(t.appendForm(nil, connectors.Object(row).WithSortedFields()))
 	if known := load(txn, t.seen(), string(sum[:])); known != nil {
 		s = known
 	}

@@ -135,19 +135,6 @@ func (r *rules) fieldDifferences(found []Field, path string, want, have connecto
 	return found
 }
 
-// sortedFields puts the fields of every object in v in order of name.
-func sortedFields(v connectors.Value) connectors.Value {
-	sorted, _ := node.MapObjects(v, func(object connectors.Record) (connectors.Record, error) { // it never fails
-		names := slices.Sorted(slices.Values(object.Names))
-		values := make([]connectors.Value, len(names))
-		for i, name := range names {
-			values[i] = sortedFields(object.Get(name))
-		}
-		return connectors.Record{Names: names, Values: values}, nil
-	})
-	return sorted
-}
-
 // stampedFields gives the paths at which the fields of add_date_field reach a write.
 func stampedFields(flow graph.Flow, write *graph.Write) (all []string) {
 	for _, branch := range flow.Branches() {
