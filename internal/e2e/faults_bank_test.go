@@ -20,9 +20,15 @@ const (
 	tellerPace = 30 * time.Millisecond
 	readerPace = 10 * time.Millisecond
 
-	// bankFlow takes the arguments that each write_to gets.
-	bankFlow = `Flow("bank").read_from(Source("Shop", table=["counter", "branches", "checking", "savings"])).write_to("Views"%[1]s)
-	.read_from("Shop.checking").lookup("Shop.branches", relation=[["branch_id", "id"]], includes="rate").write_to("Views.statements"%[1]s)
+	// bankFlow takes the arguments that each write_to gets. Every branch of a flow must
+	// reach its last target, so those that have no part in the joined table end with no rows.
+	bankFlow = `Flow("bank")
+	.read_from("Shop.counter").write_to("Views.counter"%[1]s).include("id").filter("id < 0").union()
+	.read_from("Shop.branches").write_to("Views.branches"%[1]s).include("id").filter("id < 0").union()
+	.read_from("Shop.savings").write_to("Views.savings"%[1]s).include("id").filter("id < 0").union()
+	.read_from("Shop.checking").write_to("Views.checking"%[1]s)
+	.lookup("Shop.branches", relation=[["branch_id", "id"]], includes="rate").union()
+	.write_to("Views.statements", pk=["id"]%[1]s)
 	.save().start().wait_synced()`
 	auditFlow = `Flow("audit").read_from("Shop.savings")
 	.write_to("Views.savings_history", mode="history").write_to("Views.savings_changes", mode="changes").save().start().wait_synced()`
@@ -101,11 +107,11 @@ func newBank(t *testing.T, from, to string) *bank {
 
 // open loads the target, and then starts the tellers and the reader.
 func (b *bank) open(arguments string, audited bool) {
-	b.flows = []*victim{{name: "bank"}}
 	b.eval(fmt.Sprintf(bankFlow, arguments))
+	b.flows = []*victim{{name: "bank"}}
 	if audited {
-		b.flows = append(b.flows, &victim{name: "audit"})
 		b.eval(auditFlow)
+		b.flows = append(b.flows, &victim{name: "audit"})
 	}
 	for _, teller := range b.tellers {
 		b.keepWriting(tellerPace, teller.work)
