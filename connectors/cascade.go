@@ -13,6 +13,8 @@ type Cascader interface {
 	Collator
 	// Cascades lists those of a table's present foreign keys that change its rows. It may wrap ErrNoTable.
 	Cascades(ctx context.Context, table string) ([]ForeignKey, error)
+	// HasVirtualColumns reports whether a cascade into a table may change other columns than those of its key.
+	HasVirtualColumns(ctx context.Context, table string) (bool, error)
 	// Converter turns a value at one end of a foreign key into the same value at the other, whose type may differ.
 	Converter(from, to Column) func(Value) Value
 }

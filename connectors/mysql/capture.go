@@ -170,8 +170,10 @@ func (src *logSource) checkVersions(ctx context.Context, table connectors.Table,
 	if table.KeyDeclared {
 		logbatch.WarnOfDeclaredKey(findings, table.Name)
 	}
-	if keys, _ := src.catalog.Cascades(ctx, table.Name); len(keys) > 0 { // the reader of cascades reports an error
-		logbatch.WarnOfRereads(findings, table.Name, "the log leaves out what the foreign key "+keys[0].Name+" does", "a row that it changed",
+	keys, _ := src.catalog.Cascades(ctx, table.Name) // the reader of cascades reports an error of either
+	virtual, _ := src.catalog.HasVirtualColumns(ctx, table.Name)
+	if len(keys) > 0 && virtual {
+		logbatch.WarnOfRereads(findings, table.Name, "the log leaves out what the foreign key "+keys[0].Name+" does to a virtual column", "a row that it changed",
 			"have the application change those rows itself")
 	}
 }

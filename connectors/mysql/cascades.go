@@ -42,6 +42,15 @@ func (c *catalog) Cascades(ctx context.Context, table string) (keys []connectors
 	return keys, c.db.explainRead(table, err)
 }
 
+func (c *catalog) HasVirtualColumns(ctx context.Context, table string) (has bool, err error) {
+	err = c.db.withSession(ctx, func(s *session) error {
+		virtual, err := s.virtualColumns(table)
+		has = len(virtual) > 0
+		return err
+	})
+	return has, c.db.explainRead(table, err)
+}
+
 // Converter allows for InnoDB, which compares and copies keys as they are
 // stored: labels by their places, and a CHAR with its padding.
 func (*catalog) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {

@@ -83,11 +83,16 @@ var sessionFunctions = regexp.MustCompile(`(?i)\b(from_unixtime|unix_timestamp|d
 // plainName is one that an expression is sure to show as it is.
 var plainName = regexp.MustCompile(`^\w+$`)
 
+// virtualColumns gives the name and the expression of each.
+func (s *session) virtualColumns(table string) ([][]string, error) {
+	return s.rows("SELECT COLUMN_NAME, GENERATION_EXPRESSION FROM information_schema.COLUMNS " +
+		"WHERE EXTRA LIKE '%VIRTUAL%' AND TABLE_SCHEMA = DATABASE() AND TABLE_NAME = " + quoteText(table))
+}
+
 // hasSessionValues reports whether a virtual column is a TIMESTAMP, or is computed
 // from one or by such a function. The log has what the writer's session made of it.
 func (s *session) hasSessionValues(table connectors.Table) (bool, error) {
-	virtual, err := s.rows("SELECT COLUMN_NAME, GENERATION_EXPRESSION FROM information_schema.COLUMNS " +
-		"WHERE EXTRA LIKE '%VIRTUAL%' AND TABLE_SCHEMA = DATABASE() AND TABLE_NAME = " + quoteText(table.Name))
+	virtual, err := s.virtualColumns(table.Name)
 	return slices.ContainsFunc(virtual, func(row []string) bool {
 		name, expression := row[0], row[1]
 		return sessionFunctions.MatchString(expression) || slices.ContainsFunc(table.Columns, func(c connectors.Column) bool {

@@ -15,7 +15,7 @@ import (
 	"tap/runtime/cascade"
 )
 
-var seeds = flag.Int("seeds", 4, "how many random histories to follow")
+var seeds = flag.Int("seeds", 8, "how many random histories to follow")
 
 // world has keys that carry their parent's, a parent by a column that is not
 // its key, a table with two ways to one ancestor, and one that refers to itself.
@@ -89,6 +89,10 @@ func TestCopiesFollowRandomCascadesThroughLoadsAndRestarts(t *testing.T) {
 			}
 			read := [][]string{{"city", "clerk"}, {"clerk", "city", "shop", "region", "brand"}}[seed/2%2]
 			f, budget := follow(t, db, 4, read...), 0
+			if seed/4%2 == 1 {
+				f.request.EveryVersion = true
+				f.restart()
+			}
 			write := func() {
 				for ; budget > 0 && random.IntN(3) > 0; budget-- {
 					run(t, db, random, [][]string{additions(), additions(), changes()}[random.IntN(3)])

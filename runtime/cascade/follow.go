@@ -19,9 +19,10 @@ const (
 	maxSearchRows = 20_000
 )
 
+type rowID struct{ table, id string }
+
 // Take puts the edits of a batch from the log on the agenda.
 func (t *Tracker) Take(log connectors.LogBatch) {
-	type rowID struct{ table, id string }
 	var reread map[rowID]connectors.Record
 	for _, logged := range log.Edits {
 		table := t.byName[logged.Table]
@@ -116,7 +117,7 @@ func (e edit) versions(txn *state.Txn) (old entry, next version) {
 		switch i := e.logged.Index(name); {
 		case i >= 0:
 			next = append(next, e.logged.Values[i])
-		case old.version != nil:
+		case old.version != nil && (len(next) < e.table.linkedColumns || e.later.Index(name) < 0):
 			next = append(next, old.version[len(next)])
 		default:
 			next = append(next, e.later.Get(name))
@@ -195,7 +196,7 @@ func (c cascade) outcome(child version) version {
 
 // Step is the outcome of some of the agenda.
 type Step struct {
-	// Changes are to the tables that the flow reads. Those with a row have been read from the source.
+	// Changes are to the tables that the flow reads. Those with Reread have been read from the source.
 	Changes []connectors.Change
 	// Ahead means that some row is not as the cascades should have left it, so that the source has changed it since.
 	Ahead bool
@@ -206,7 +207,7 @@ type Step struct {
 // Step works off some of the agenda. Its changes must be written before txn commits,
 // and before any other change is applied.
 func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (step Step, err error) {
-	reached := reached{}
+	reached, lastEdits := reached{}, t.lastEdits()
 	for a := &t.agenda; reached.count() < stepRows && !a.isEmpty() && err == nil; {
 		if len(a.cascades) == 0 {
 			err = t.applyEdits(ctx, txn)
@@ -219,7 +220,7 @@ func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (step Step, err erro
 			continue
 		}
 		if c.group != "" {
-			err = t.descend(ctx, txn, c, reached)
+			err = t.descend(ctx, txn, c, reached, lastEdits)
 		} else if c.needsSearch() {
 			err = t.search(ctx, txn, c)
 			break
@@ -229,7 +230,11 @@ func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (step Step, err erro
 		if err != nil {
 			return Step{}, err
 		}
-		err = t.reread(ctx, txn, table, reached[table], &step)
+		if table.isWorkedOut() {
+			step.Changes = append(step.Changes, table.workOut(txn, reached[table])...)
+		} else {
+			err = t.reread(ctx, txn, table, reached[table], &step)
+		}
 		step.Lost = step.Lost || table.Lost
 	}
 	t.Save(txn)
@@ -237,7 +242,7 @@ func (t *Tracker) Step(ctx context.Context, txn *state.Txn) (step Step, err erro
 }
 
 // descend takes a cascade to some more of its children, and leaves what remains of it on the agenda, under their own cascades.
-func (t *Tracker) descend(ctx context.Context, txn *state.Txn, c cascade, reached reached) error {
+func (t *Tracker) descend(ctx context.Context, txn *state.Txn, c cascade, reached reached, lastEdits map[rowID]int) error {
 	child, rest := c.link.child, c
 	rest.group = ""
 	var ids []string
@@ -258,6 +263,15 @@ func (t *Tracker) descend(ctx context.Context, txn *state.Txn, c cascade, reache
 		}
 		next := c.outcome(old.version)
 		reached.add(child, old.version, next)
+		for _, v := range []version{old.version, next} {
+			if v == nil || !child.isWorkedOut() {
+				continue
+			}
+			id := child.keyOf(v).ID()
+			if left, edited := lastEdits[rowID{child.name, id}]; edited && left <= len(t.agenda.edits) {
+				delete(reached[child], id) // the flow already has a later change from the log
+			}
+		}
 		if err := child.move(ctx, txn, old, next); err != nil {
 			return err
 		}
@@ -332,6 +346,39 @@ func (r reached) add(t *table, old, next version) {
 		note(connectors.OpDelete, old)
 		note(connectors.OpInsert, next)
 	}
+}
+
+// isWorkedOut reports whether the versions tell what cascades have made of the rows.
+func (t *table) isWorkedOut() bool { return t.worksOutRows && t.Stage == exact && !t.isContested() }
+
+// lastEdits has, for each key that is worked out, how many edits are left when its last one comes next.
+func (t *Tracker) lastEdits() map[rowID]int {
+	last := map[rowID]int{}
+	for i, e := range t.agenda.edits {
+		for _, key := range []connectors.Key{e.old, e.new} {
+			if key != nil && e.table.worksOutRows {
+				last[rowID{e.table.name, key.ID()}] = len(t.agenda.edits) - i
+			}
+		}
+	}
+	return last
+}
+
+// workOut is reread with no read, for a flow that records each version. A row that is read may be a later one.
+func (t *table) workOut(txn *state.Txn, expected map[string]connectors.Change) []connectors.Change {
+	var deletes, writes []connectors.Change
+	names := t.rowColumns()
+	for _, id := range slices.Sorted(maps.Keys(expected)) {
+		change := expected[id]
+		if change.Op == connectors.OpDelete {
+			deletes = append(deletes, change)
+			continue
+		}
+		kept := connectors.Record{Names: t.columns, Values: t.get(txn, id).version}
+		change.Row = connectors.Record{Names: names, Values: kept.Key(names)}
+		writes = append(writes, change)
+	}
+	return append(deletes, writes...)
 }
 
 // reread asks the source for the rows that cascades have reached. Deletes come

@@ -18,7 +18,11 @@ type table struct {
 	schema connectors.Table
 	since  connectors.Position
 	// columns are those of a row's version: the key's, and then the others that a link names.
-	columns           []string
+	// The first linkedColumns are those, and any others make the version a whole row.
+	columns       []string
+	linkedColumns int
+	// worksOutRows means that the rows which cascades reach come from exact versions, and are not read again.
+	worksOutRows      bool
 	parents, children []*link
 	// versions has each row's version by its key. references lists the keys in groups, one for each link and value.
 	versions, references state.Space
@@ -113,6 +117,11 @@ func discover(ctx context.Context, source connectors.Cascader, request connector
 	}
 	for _, t := range g.tables {
 		t.chooseColumns()
+		if request.EveryVersion && t.Unread == nil && len(t.parents) > 0 {
+			if err := g.prepareToWorkOut(ctx, t); err != nil {
+				return nil, err
+			}
+		}
 	}
 	for _, t := range g.tables {
 		for number, l := range t.parents {
@@ -247,6 +256,29 @@ func (t *table) chooseColumns() {
 		t.schema.Key, t.schema.KeyDeclared = linked, true
 	}
 	t.columns = slices.Concat(t.schema.Key, slices.DeleteFunc(slices.Clone(linked), func(name string) bool { return slices.Contains(t.schema.Key, name) }))
+	t.linkedColumns = len(t.columns)
+}
+
+// prepareToWorkOut has a table keep whole rows, unless cascades can only delete them.
+func (g *graph) prepareToWorkOut(ctx context.Context, t *table) error {
+	updates := func(l *link) bool { return l.OnDelete == connectors.SetNull || l.OnUpdate != "" }
+	if slices.ContainsFunc(t.parents, updates) {
+		if virtual, err := g.source.HasVirtualColumns(ctx, t.name); virtual || err != nil {
+			return err
+		}
+		for _, name := range t.rowColumns() {
+			if !slices.Contains(t.columns, name) {
+				t.columns = append(t.columns, name)
+			}
+		}
+	}
+	t.worksOutRows = true
+	return nil
+}
+
+// rowColumns are those that a read of the table gives.
+func (t *table) rowColumns() []string {
+	return slices.DeleteFunc(connectors.ColumnNames(t.schema.Columns), func(name string) bool { return slices.Contains(t.schema.Omit, name) })
 }
 
 func overlap(a, b []int) bool {

@@ -5,7 +5,8 @@
 // to one that a flow reads: its key, and the columns that the foreign keys name.
 // It applies the log's edits to those, and repeats each cascade as the server
 // made it. The rows that one reaches are read again by key, so what a flow
-// writes always comes from the source.
+// writes comes from the source. A flow that records every version cannot use such
+// a row, which may have changed again. Its tracker keeps whole rows, and gives those.
 //
 // The versions begin with a scan, which is ahead of the log and can miss a row
 // whose key a cascade moves. Until the log has caught up with it, a table is

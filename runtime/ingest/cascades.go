@@ -30,7 +30,9 @@ func (s *source) openCascades(ctx context.Context, txn *state.Txn) (err error) {
 			reload = append(reload, name.Table)
 		}
 	}
-	s.cascades, err = cascade.Open(ctx, txn, s.name, conn, s.request(), reload)
+	request := s.request()
+	request.EveryVersion = s.keepsVersions
+	s.cascades, err = cascade.Open(ctx, txn, s.name, conn, request, reload)
 	return err
 }
 
