@@ -17,7 +17,7 @@ type Transactor interface {
 	// table refuses any write, nothing is applied, and the result has the writes
 	// without which the others might be: at least one, and at most about limit.
 	//
-	// Parents come before their children in tables. A table that is not
+	// Parents come before their children in tables, which may have some with no writes. A table that is not
 	// [Constraints.Interlocked] may come twice, with other keys. If no table is,
 	// they are read in order. Batches may block, and the commit comes after the last.
 	Transact(ctx context.Context, tables []TableWrites, limit int) ([]Refusal, error)

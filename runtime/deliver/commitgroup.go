@@ -104,7 +104,7 @@ func (g *commitGroup) putParentsFirst() {
 				t.depth = max(t.depth, parent.depth+1)
 			}
 		}
-		t.place, ordered = len(ordered), append(ordered, t)
+		ordered = append(ordered, t)
 	}
 	for _, t := range g.targets {
 		visit(t)
@@ -115,6 +115,11 @@ func (g *commitGroup) putParentsFirst() {
 // takesTransactions reports whether changes must reach the tables in transactions.
 func (g *commitGroup) takesTransactions() bool {
 	return g.sink != nil && (g.logged || g.hasForeignKeys)
+}
+
+// listed gives the tables of a transaction. Those with no writes are among them if a foreign key's action could reach them, which it then does not.
+func (g *commitGroup) listed(hasWrites func(*Target) bool) []*Target {
+	return slices.DeleteFunc(slices.Clone(g.targets), func(t *Target) bool { return t.handle == nil || !g.hasForeignKeys && !hasWrites(t) })
 }
 
 // holdsLoad is stored with every table, since any may leave the flow.

@@ -83,21 +83,18 @@ type release struct {
 	config  *Config
 	txn     *state.Txn
 	loading bool
-	// tables has the targets with writes, in the group's order.
+	// tables is what [commitGroup.listed] gives.
 	tables []*Target
 	// refused means that some write was.
 	refused bool
 }
 
 func (r *release) run(ctx context.Context) error {
-	for _, t := range r.targets {
-		if t.outbox.isEmpty() {
-			continue
-		}
+	r.tables = r.listed(func(t *Target) bool { return !t.outbox.isEmpty() })
+	for _, t := range r.tables {
 		if err := t.fitHeldWrites(ctx); err != nil {
 			return t.fault(err)
 		}
-		r.tables = append(r.tables, t)
 	}
 	send := r.transact
 	if r.sink == nil {
@@ -181,7 +178,7 @@ func (r *release) sendPages(ctx context.Context) (written bool, err error) {
 
 // transact streams the outboxes into one transaction. Its last statement or its commit may rightly take long.
 func (r *release) transact(ctx context.Context) (written bool, err error) {
-	if len(r.tables) == 0 {
+	if !r.holding {
 		return true, nil
 	}
 	ctx, call := r.config.Watchdog.Begin(ctx, "write "+r.name(), true)
@@ -338,6 +335,9 @@ func (r *release) stop(err error) {
 
 // empty is called once an outbox has been written. It tells the probe and the list of a shared table's keys, and counts the rows.
 func (r *release) empty(t *Target) error {
+	if t.outbox.isEmpty() {
+		return nil
+	}
 	var ids [trays][]string
 	for from := range trays {
 		count := 0

@@ -76,9 +76,9 @@ type Target struct {
 	journal       *journal
 	isFileJournal bool
 
-	// group has the table at place. depth is that of [Group.Depth].
-	group        *commitGroup
-	place, depth int
+	group *commitGroup
+	// depth is that of [Group.Depth].
+	depth int
 
 	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
 	resumes  bool

@@ -47,7 +47,7 @@ func (x *transaction) send(ctx context.Context, d *delivery) error {
 			return set.target.fault(err)
 		}
 	}
-	tables := x.tables(ctx, call, d.previous)
+	tables := x.tables(ctx, call, d)
 	refusals, err := x.group.sink.Transact(ctx, tables, 1)
 	if err != nil {
 		return fmt.Errorf("write to %s: %w", x.name(), err)
@@ -80,17 +80,17 @@ func (g *commitGroup) refused(d *delivery, cause error) *RefusedError {
 	return refused
 }
 
-// tables lists the writes. previous is nil unless that delivery may still be under way.
-func (x *transaction) tables(ctx context.Context, call *watchdog.Call, previous *delivery) []connectors.TableWrites {
+func (x *transaction) tables(ctx context.Context, call *watchdog.Call, d *delivery) []connectors.TableWrites {
+	previous := d.previous
 	var first, last []connectors.TableWrites
-	for _, set := range x.sets {
-		free, shared := set.writes, []connectors.Write(nil)
+	for _, t := range x.group.listed(func(t *Target) bool { return d.writesTo[t] != nil }) {
+		free, shared := d.writesTo[t], []connectors.Write(nil)
 		if previous != nil {
-			free, shared = set.sharing(previous)
+			free, shared = splitShared(free, previous.writesTo[t])
 		}
-		first = append(first, set.target.tableWrites(ctx, call, free))
+		first = append(first, t.tableWrites(ctx, call, free))
 		if shared != nil {
-			last = append(last, set.target.tableWrites(ctx, call, shared))
+			last = append(last, t.tableWrites(ctx, call, shared))
 		}
 	}
 	if previous == nil {
@@ -106,18 +106,17 @@ func (x *transaction) tables(ctx context.Context, call *watchdog.Call, previous 
 	return slices.Concat(first, []connectors.TableWrites{turn}, last)
 }
 
-// sharing splits off the writes to keys that another delivery writes too.
-func (s *writeSet) sharing(other *delivery) (free, shared []connectors.Write) {
-	theirs := other.writesTo[s.target]
+// splitShared splits off the writes to keys that another delivery writes too.
+func splitShared(writes, theirs []connectors.Write) (free, shared []connectors.Write) {
 	if theirs == nil {
-		return s.writes, nil
+		return writes, nil
 	}
 	ids := make(map[string]bool, len(theirs))
 	for i := range theirs {
 		ids[theirs[i].Key.ID()] = true
 	}
-	free = make([]connectors.Write, 0, len(s.writes))
-	for _, write := range s.writes {
+	free = make([]connectors.Write, 0, len(writes))
+	for _, write := range writes {
 		if ids[write.Key.ID()] {
 			shared = append(shared, write)
 		} else {
