@@ -31,6 +31,8 @@ type writeTx struct {
 	tx      *sql.Tx
 	layouts []*layout
 	keys    foreignKeys
+	// parents are the tables that have been described for their foreign keys.
+	parents map[string]*shape
 }
 
 var _ sqltarget.UncheckedTx = (*writeTx)(nil)
@@ -38,7 +40,7 @@ var _ sqltarget.UncheckedTx = (*writeTx)(nil)
 func (t *writeTx) Run(mode sqltarget.Mode, work func(sqltarget.Tx) error) error {
 	t.keys = mode != sqltarget.Untangled
 	return t.leaser.writeRows(t.ctx, t.keys, func(tx *sql.Tx) error {
-		t.tx, t.layouts = tx, nil
+		t.tx, t.layouts, t.parents = tx, nil, map[string]*shape{}
 		for _, target := range t.targets {
 			l, err := target.current(t.ctx, tx)
 			if err != nil {
@@ -130,7 +132,7 @@ func selectStored(table string, columns []string, conditions ...string) string {
 // readEach runs a [selectStored] for each row, and gives what that finds under the row's index.
 func (t *writeTx) readEach(query string, rows []sqltarget.Row) (found []sqltarget.Row, err error) {
 	err = t.eachRow(query, rows, func(ctx context.Context, statement *sql.Stmt, row sqltarget.Row) error {
-		result := newResult(statement.QueryContext(ctx, arguments(row.Values)...)) //nolint:rowserrcheck // close checks it
+		result := newResult(statement.QueryContext(ctx, arguments(row.Values)...))
 		for result.next() {
 			found = append(found, sqltarget.Row{Index: row.Index, Values: storedValues(result.cells[1:])})
 		}
