@@ -54,8 +54,8 @@ func TestABadCallFailsAtOnceAndChangesNothing(t *testing.T) {
 	before := s.steps("f")
 	for text, want := range map[string]string{
 		`f.fliter("a")`:                                 `in:1:2: Flow has no method "fliter"; did you mean "filter"?`,
-		`f.lookup("Shop.a", relaton=[])`:                `in:1:3: lookup: unknown argument "relaton"; did you mean "relation"?` + "\n  usage: lookup(from_table_name, relation, ",
-		`f.lookup("Shop.a")`:                            `in:1:3: lookup: the argument relation is missing`,
+		`f.lookup("Shop.a", relaton=[])`:                `in:1:3: lookup: unknown argument "relaton"; did you mean "relation"?` + "\n  usage: lookup(from_table_name, relation=None, ",
+		`f.lookup("Shop.a")`:                            `in:1:3: lookup: the fields to join on are missing`,
 		`f.lookup("a", [["a", "b"]])`:                   `in:1:3: lookup: "a" names no table`,
 		`f.lookup("Shop.a", ["a", "b"])`:                `in:1:3: lookup: relation: want a list such as [[parent path, child field], ...]`,
 		`f.lookup(123456, [["a", "b"]])`:                `in:1:3: lookup: from_table_name: got int, want a table`,

@@ -103,7 +103,7 @@ func (k *Check) noteDataSource(c *call, name string, err error) {
 // save leaves out a flow that lacks a step, whose checks would only mislead.
 func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
 	f.stored = f.graph()
-	if f.broken {
+	if f.isBroken() {
 		return
 	}
 	verdict := verdictOf(&k.Flows, f.name)
@@ -143,7 +143,7 @@ func checkable(methods []declaration, instead func(*Check, *call, *flow, declara
 
 // build runs a method that only builds or reads, and records its failure.
 func (k *Check) build(c *call, f *flow, d declaration) starlark.Value {
-	if f.broken && d.name == "preview" {
+	if f.isBroken() && d.name == "preview" {
 		return f
 	}
 	d.run(c)

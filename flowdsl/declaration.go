@@ -30,6 +30,9 @@ type param struct {
 	fallback starlark.Value
 	// variadic gathers the positional arguments into a list.
 	variadic bool
+	// keywords gathers every named argument into a dict, after the entries of a dict
+	// that is the last positional one. It comes last.
+	keywords bool
 	help     string
 }
 
@@ -42,6 +45,8 @@ func optional(name string, fallback starlark.Value, help string, aliases ...stri
 }
 
 func variadic(name, help string) param { return param{name: name, variadic: true, help: help} }
+
+func keywords(name, help string) param { return param{name: name, keywords: true, help: help} }
 
 func (p param) names() []string { return append([]string{p.name}, p.aliases...) }
 
@@ -67,6 +72,8 @@ func (d declaration) signature() string {
 		switch {
 		case p.variadic:
 			parts[i] = "*" + p.name
+		case p.keywords:
+			parts[i] = "**" + p.name
 		case p.fallback != nil:
 			parts[i] += "=" + p.fallback.String()
 		}
@@ -96,9 +103,18 @@ func (d declaration) bound(s *Session, receiver starlark.Value, name string) *st
 // bind gives every parameter its value.
 func (d declaration) bind(args starlark.Tuple, kwargs []starlark.Tuple) (starlark.StringDict, error) {
 	values := starlark.StringDict{}
+	if last := len(d.params) - 1; last >= 0 && d.params[last].keywords {
+		gathered, rest, err := gatherKeywords(args, kwargs)
+		if err != nil {
+			return nil, err
+		}
+		values[d.params[last].name], args, kwargs = gathered, rest, nil
+	}
 	for _, p := range d.params {
 		switch {
 		case len(args) == 0:
+		case p.keywords:
+			return nil, fmt.Errorf(`each of the %s needs a name, as in total="sum(price)"`, p.name)
 		case p.variadic:
 			values[p.name], args = args, nil
 		default:
@@ -127,6 +143,25 @@ func (d declaration) bind(args starlark.Tuple, kwargs []starlark.Tuple) (starlar
 		}
 	}
 	return values, nil
+}
+
+// gatherKeywords gives the value of a keywords parameter, and the arguments that are left.
+func gatherKeywords(args starlark.Tuple, kwargs []starlark.Tuple) (*starlark.Dict, starlark.Tuple, error) {
+	if last := len(args) - 1; last >= 0 {
+		if dict, ok := args[last].(*starlark.Dict); ok {
+			args, kwargs = args[:last], append(dict.Items(), kwargs...)
+		}
+	}
+	gathered := starlark.NewDict(len(kwargs))
+	for i, pair := range kwargs {
+		if err := gathered.SetKey(pair[0], pair[1]); err != nil {
+			return nil, nil, err
+		}
+		if gathered.Len() == i {
+			return nil, nil, fmt.Errorf("the name %s is given twice", pair[0])
+		}
+	}
+	return gathered, args, nil
 }
 
 func (d declaration) param(name string) (param, error) {
@@ -187,8 +222,8 @@ type Topic struct {
 type Param struct {
 	Name, Default, Help string
 	Aliases             []string
-	// Variadic says that it takes every argument that has no name.
-	Variadic bool
+	// Variadic says that it takes every argument that has no name, and Keywords every one that has.
+	Variadic, Keywords bool
 }
 
 // Topics lists the functions, then the methods of DataSource, Flow, Source and Sink.
@@ -205,8 +240,8 @@ func topicsOf(receiver string, declarations []declaration) []Topic {
 	for i, d := range declarations {
 		topics[i] = Topic{Name: d.name, Receiver: receiver, Signature: d.signature(), Summary: d.summary, Example: d.example, Aliases: d.names()[1:]}
 		for _, p := range d.params {
-			param := Param{Name: p.name, Help: p.help, Aliases: p.aliases, Variadic: p.variadic}
-			if p.fallback != nil {
+			param := Param{Name: p.name, Help: p.help, Aliases: p.aliases, Variadic: p.variadic, Keywords: p.keywords}
+			if p.fallback != nil && !p.variadic {
 				param.Default = p.fallback.String()
 			}
 			if p.aliases != nil {

@@ -29,11 +29,12 @@ type flow struct {
 	broken bool
 }
 
-// step is a graph.Step whose Source or Sink, if it has one, may still be configured.
+// step is a graph.Step whose Source, Sink or child Flow, if it has one, may still be configured.
 type step struct {
 	graph.Step
 	source *source
 	sink   *sink
+	chain  *flow
 }
 
 func newFlow(s *Session, name string) *flow {
@@ -67,7 +68,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), syncMethods(), splitMethods(), undoMethods(), previewMethods())
+	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), summaryMethods(), syncMethods(), splitMethods(), undoMethods(), previewMethods())
 	return slices.Concat(checkable(building, (*Check).build), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
 }
 
@@ -88,7 +89,9 @@ func (f *flow) graph() graph.Flow {
 	built.Sync, built.CDCStart, built.SkipErrors = f.sync, f.cdcStart, f.skipErrors
 	built.Groups, built.Schedule = f.groups, f.schedule
 	for _, s := range f.steps {
-		if s.source != nil && s.Lookup != nil {
+		if s.chain != nil {
+			s.Lookup = withChain(*s.Lookup, s.chain.graph())
+		} else if s.source != nil && s.Lookup != nil {
 			child := *s.Lookup
 			child.Tuning = s.source.read.Tuning
 			s.Lookup = &child
@@ -105,6 +108,15 @@ func (f *flow) graph() graph.Flow {
 		built.Steps = append(built.Steps, s.Step)
 	}
 	return built
+}
+
+// hasStep searches the steps of the flow, and of the flows that it looks up.
+func (f *flow) hasStep(matches func(step) bool) bool {
+	return slices.ContainsFunc(f.steps, func(s step) bool { return matches(s) || s.chain != nil && s.chain.hasStep(matches) })
+}
+
+func (f *flow) isBroken() bool {
+	return f.broken || f.hasStep(func(s step) bool { return s.chain != nil && s.chain.broken })
 }
 
 // add appends steps to the receiver, unless the call has failed.

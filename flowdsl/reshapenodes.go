@@ -1,10 +1,6 @@
 package flowdsl
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	"go.starlark.net/starlark"
 
 	"tap/runtime/graph"
@@ -17,21 +13,7 @@ func reshapeMethods() []declaration {
 	keepNull := optional("keep_null", starlark.True, "Give one row, with a null element and index, for an empty, null or missing array. "+
 		"That needs a pk= with no field from the element or the index; under any other key there is no row")
 	return []declaration{
-		{
-			name: "lookup", summary: "Embeds the matching rows of another table, as a left join that stays live. " +
-				"With no match an object is null and an array is empty. Lookups nest by path.",
-			params: []param{
-				required("from_table_name", `The table, as "DB.table", DB.table or a Source of one table; it may be in another data source`, "table", "source"),
-				required("relation", "A list of [parent path, child field] that must be equal; two columns of one database are compared as it compares them"),
-				optional("embed_path", starlark.String(""), "Where the match goes; empty flattens an object into its parent, where no two fields may share a name, and puts an array under its table's name", "path"),
-				optional("embed_type", starlark.String("object"), "object for the first match, or array for all in the order of their key", "type"),
-				optional("includes", starlark.None, "The child's fields to embed, as a list or separated by commas; by default all"),
-				optional("filter", starlark.None, "A SQL condition on the child"),
-			},
-			example: "flow.lookup(\"Shop.items\", relation=[[\"order_id\", \"order_id\"]], path=\"items\", type=\"array\")\n" +
-				`    .lookup("Shop.products", relation=[["items.sku", "sku"]], path="items.product", includes="title")`,
-			run: lookup,
-		},
+		lookupMethod(),
 		{
 			name: "flat_unwind", summary: "Makes a row from each element of an array. Without pk=, the key is the parent's key and the index.",
 			params: []param{
@@ -82,25 +64,4 @@ func reshapeMethods() []declaration {
 
 func (c *call) unwind() *graph.Unwind {
 	return &graph.Unwind{Path: c.word("path"), IndexName: c.text("index_name"), KeepNull: c.flag("keep_null")}
-}
-
-func lookup(c *call) starlark.Value {
-	spec := c.child("from_table_name")
-	from, _ := c.values["from_table_name"].(*source)
-	spec.Relation, spec.Path = c.pairs("relation", "parent path", "child field"), c.text("embed_path")
-	spec.Array = c.choice("embed_type", "object", "array") == "array"
-	spec.Includes = c.optionalWords("includes")
-	if text, ok := c.values["includes"].(starlark.String); ok {
-		spec.Includes = strings.Split(string(text), ",")
-		for i, name := range spec.Includes {
-			spec.Includes[i] = strings.TrimSpace(name)
-		}
-		if slices.Contains(spec.Includes, "") {
-			c.fail("includes: a name between the commas is empty")
-		}
-	}
-	if c.given("filter") {
-		spec.Filter = c.condition("filter")
-	}
-	return c.add(fmt.Sprintf("new table %s added as child table", spec.Table), step{Step: graph.Step{Lookup: spec}, source: from})
 }

@@ -111,7 +111,7 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 
 // placed marks an error that starts with the position of one of the flow's steps.
 func (f *flow) placed(err error) error {
-	if err != nil && slices.ContainsFunc(f.steps, func(s step) bool { return s.Origin != "" && strings.HasPrefix(err.Error(), s.Origin+": ") }) {
+	if err != nil && f.hasStep(func(s step) bool { return s.Origin != "" && strings.HasPrefix(err.Error(), s.Origin+": ") }) {
 		return placedError{err}
 	}
 	return err

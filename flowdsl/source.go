@@ -84,22 +84,6 @@ func newSource(c *call) starlark.Value {
 	return &source{object: object{c.session}, read: read}
 }
 
-// child reads a lookup's table, which may be a Source of one table.
-func (c *call) child(name string) *graph.Lookup {
-	from, isSource := c.values[name].(*source)
-	if !isSource {
-		dataSource, table := c.oneTable(name)
-		return &graph.Lookup{DataSource: dataSource, Table: table}
-	}
-	read := from.read
-	if len(read.Tables) != 1 {
-		c.check(connectors.WithRemedy(errors.New("a lookup reads exactly one table"), "name it with Source(..., table=)"))
-		return &graph.Lookup{}
-	}
-	c.check(checkAsChild(read))
-	return &graph.Lookup{DataSource: read.DataSource, Table: read.Tables[0], Stream: read.StreamOf(read.Tables[0])}
-}
-
 // setRead makes a method that changes a copy of the settings, and keeps it if all went well.
 func setRead(change func(*call, *graph.Read)) func(*call) starlark.Value {
 	return func(c *call) starlark.Value {
