@@ -205,8 +205,13 @@ func (b *Bridge) newOpaque(v connectors.Value) *goja.Object {
 	if b.opaquePrototype == nil {
 		b.opaquePrototype = b.newOpaquePrototype()
 	}
+	return b.Opaque(v, b.opaquePrototype)
+}
+
+// Opaque makes an object that has only the methods of prototype, and is exported as v.
+func (b *Bridge) Opaque(v connectors.Value, prototype *goja.Object) *goja.Object {
 	object := b.VM.NewDynamicObject(opaque{v})
-	Must(object.SetPrototype(b.opaquePrototype))
+	Must(object.SetPrototype(prototype))
 	return object
 }
 

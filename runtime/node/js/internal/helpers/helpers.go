@@ -46,6 +46,8 @@ func (s *Set) Make(name string) goja.Value {
 	switch name {
 	case "DateUtil":
 		return s.object(name, s.dateFunctions())
+	case "Decimal":
+		return s.newDecimalHelper()
 	case "idGen", "UUIDGenerator":
 		return s.object(name, functions{"uuid": s.uuid, "objectId": s.objectID, "objectIdStr": s.objectIDText})
 	case "uuid":
