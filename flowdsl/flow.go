@@ -64,7 +64,11 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 	if name == "name" {
 		return starlark.String(f.name), nil
 	}
-	return f.method(f, name)
+	method, err := f.method(f, name)
+	if instead := Habit(name); err != nil && instead != "" {
+		return nil, connectors.WithRemedy(fmt.Errorf("%s has no method %q", f.Type(), name), "%s", instead)
+	}
+	return method, err
 }
 
 func (f *flow) methods() []declaration {

@@ -58,12 +58,13 @@ func rowMethods() []declaration {
 			}),
 		},
 		{
-			name: "js", summary: "Passes each row through JavaScript. Returning null drops the row, and an array gives several.",
+			name: "js", summary: "Passes each row through JavaScript. Returning null drops the row, and an array gives several. " +
+				"Its operators work on floats, so add money with Decimal.sum(array), or Decimal(x) and its add, subtract, multiply, divide and round.",
 			params: []param{
 				required("code", "A function body over record and context, with a return", "script"),
 				optional("enhanced", starlark.False, "Allows the helpers that read from a URL or a data source"),
 			},
-			example: `flow.js("record.large = record.total >= 500; return record")`,
+			example: "flow.js('''\n    record.gross = Decimal(record.total).multiply(1.19).round(2)\n    return record\n''')",
 			run: addNode("custom function added", func(c *call) graph.Step {
 				code := c.word("code")
 				c.check(js.CheckBody(code))

@@ -2,7 +2,9 @@ package flowdsl
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -33,13 +35,7 @@ func summaryMethods() []declaration {
 				keywords("expressions", "Each is a name and SQL with count, sum, avg, min, max, group_concat or json_arrayagg; a dict takes any name"),
 			},
 			example: `flow.aggregate(orders="count(*)", buyers="count(distinct customer_id)", average="round(avg(total), 2)")`,
-			run: addNode("aggregate added", func(c *call) graph.Step {
-				fields := c.expressions("expressions")
-				if len(fields) == 0 {
-					c.check(connectors.WithRemedy(errors.New("there is nothing to compute"), `name each result, as in aggregate(orders="count(*)")`))
-				}
-				return graph.Step{Aggregate: &graph.Expressions{Fields: fields}}
-			}),
+			run:     addNode("aggregate added", aggregate),
 		},
 		{
 			name: "top", summary: "Keeps the first rows in an order, and lets the next one in when one of them goes. Ties go by key.",
@@ -66,6 +62,22 @@ func groupBy(c *call) graph.Step {
 		c.check(connectors.WithRemedy(errors.New("no field is named"), "name the fields to group by, or call aggregate alone for one row in all"))
 	}
 	return graph.Step{GroupBy: &graph.Expressions{Fields: fields}}
+}
+
+func aggregate(c *call) graph.Step {
+	fields := c.expressions("expressions")
+	if len(fields) == 0 {
+		c.check(connectors.WithRemedy(errors.New("there is nothing to compute"), `name each result, as in aggregate(orders="count(*)")`))
+	}
+	for _, field := range fields {
+		// This is how pandas pairs a column with a function.
+		if slices.Contains([]string{"count", "sum", "avg", "mean", "min", "max"}, field.SQL) {
+			function := strings.Replace(field.SQL, "mean", "avg", 1)
+			c.check(connectors.WithRemedy(fmt.Errorf("%s: %q is only the name of a function", field.Name, field.SQL),
+				"write the whole call, as in %q", function+"("+field.Name+")"))
+		}
+	}
+	return graph.Step{Aggregate: &graph.Expressions{Fields: fields}}
 }
 
 // expressions reads the names and the SQL that a keywords parameter has gathered.

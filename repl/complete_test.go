@@ -109,11 +109,40 @@ func TestCompletionKnowsTheTypeOfAReceiver(t *testing.T) {
 	f.suggests(map[string]string{"  .look": "lookup", `.include("su`: "sum"})
 }
 
+func TestCompletionFollowsSummariesAndChains(t *testing.T) {
+	const (
+		orders = `Flow("a").read_from(Shop.orders)`
+		groups = orders + `.group_by("status", big="total > 5")`
+		sums   = groups + `.aggregate({"in all": "count(*)"}, revenue="sum(total)")`
+	)
+	f := newShopWithItems(t)
+	f.output("sums = " + sums)
+	f.suggests(map[string]string{
+		orders + `.group_by("`:                           "id|status|total",
+		orders + `.group_by("id", a="lower(s`:            "status",
+		orders + `.group_by({"a b": "1 + t`:              "total",
+		orders + `.group_by({"t`:                         "",
+		groups + `.aggregate(`:                           "",
+		groups + `.aggregate(n="s`:                       "status|sum(",
+		groups + `.aggregate(n="count(distinct t`:        "total",
+		groups + `.aggregate({"a b": "b`:                 "big",
+		groups + `.include("`:                            "status|big",
+		sums + `.include("`:                              "status|big|in all|revenue",
+		orders + `.aggregate(n="count(*)").include("`:    "n",
+		`sums.top(3, "big desc, r`:                       "revenue",
+		`sums.top(3, "revenue", per="s`:                  "status",
+		orders + `.lookup(sums, on="`:                    "status",
+		orders + `.lookup(sums, on={"id": "b`:            "big",
+		orders + `.lookup(` + sums + `, order_by="r`:     "revenue",
+		orders + `.lookup(sums, path="s").filter("s.rev`: "s.revenue",
+	})
+}
+
 func TestCompletionKnowsWhatAnArgumentTakes(t *testing.T) {
 	const orders, lookup = `Flow("a").read_from(Shop.orders)`, `mine.lookup("Shop.order_items", `
 	newShopWithItems(t).suggests(map[string]string{
-		`mine.write_to("Views.a", `:                                `"id"|"status"|"sum"|pk=|on_delete=|shared=`,
-		`mine.write_to("Views.a", pk=["id"], `:                     "on_delete=|shared=",
+		`mine.write_to("Views.a", `:                                `"id"|"status"|"sum"|pk=|on_delete=|shared=|mode=|atomic=`,
+		`mine.write_to("Views.a", pk=["id"], `:                     "on_delete=|shared=|mode=|atomic=",
 		`mine.write_to("Views.a", shared=`:                         "True|False",
 		`mine.write_to("Views.a", on_delete="m`:                    "mark",
 		`mine.write_to('V`:                                         "Views.",

@@ -23,6 +23,9 @@ func (s *Shell) help(_ context.Context, args arguments) error {
 	topic, pages := strings.TrimSuffix(args.operand.text, "()"), all
 	if topic != "" {
 		pages = findPages(all, topic)
+		if instead := flowdsl.Habit(topic); pages == nil && instead != "" {
+			return connectors.WithRemedy(fmt.Errorf("h: no help on %q", topic), "%s", instead)
+		}
 		if pages == nil {
 			return connectors.WithRemedy(fmt.Errorf("h: no help on %q%s", topic, spell.Hint(topic, topicNames(all))), "h lists the topics")
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tap/connectors"
+	"tap/flowdsl"
 	"tap/internal/spell"
 	"tap/runtime/script"
 )
@@ -70,9 +71,23 @@ func (p *parser) hintAtCommand(statement string, err error) error {
 type foreignStatement struct{ pattern, remedy string }
 
 func sqlStatements() []foreignStatement {
-	const change = "tap writes only through flows, so change rows and tables with the database's own client"
+	const (
+		change = "tap writes only through flows, so change rows and tables with the database's own client"
+		read   = "\n  " + `Flow("q").read_from("DB.orders")`
+		join   = `.lookup("DB.customers", on="customer_id", path="customer")`
+		groups = `.group_by("status").aggregate(revenue="sum(total)")`
+		look   = ".preview()"
+	)
 	return []foreignStatement{
+		{`(select|with)\s.*\bjoin\s.*\bgroup\s+by\s`, "write a flow, in which lookup joins, and group_by and aggregate sum up:" + read + join + "\n    " + groups + look},
+		{`(select|with)\s.*\bjoin\s`, "write a flow, in which lookup is a left join, or with required=True an inner one:" + read + join + look},
+		{`(select|with)\s.*\bgroup\s+by\s`, "write a flow, in which a filter after the aggregate is HAVING:" + read + "\n    " + groups + look},
+		{`select\s+distinct\s`, "write a flow:" + read + `.group_by("status")` + look},
+		{`select\s.*(\b(sum|avg|min|max)\s*\(|\bcount\s*\(\s*distinct\s)`, "write a flow:" + read + `.aggregate(revenue="sum(total)")` + look},
 		{`select\s+count\b`, "write count DB.table"},
+		{`select\s.*\border\s+by\s`, "write a flow:" + read + `.top(5, order_by="total desc")` + look},
+		{`((left|inner)\s+(outer\s+)?)?join\s+\w`, flowdsl.Habit("join")},
+		{`group\s+by\s`, flowdsl.Habit("group")},
 		{`select\s[^=]|select\s*\*|select$|with\s+\w+\s+as\s*\(`, `write peek DB.table to see rows, or for chosen ones:` + "\n  " +
 			`Flow("q").read_from("DB.table", filter="total > 5").preview()`},
 		{`(insert|replace)\s+into\s|update\s+\S+\s+set\s|delete\s+from\s+[^-\s]|(create|drop|alter|truncate|grant)\s+\w`, change},
@@ -97,7 +112,7 @@ func (p *parser) explainForeign(statement string, err error) error {
 		return p.explainUndefined(line, err)
 	}
 	for _, known := range sqlStatements() {
-		if regexp.MustCompile(`(?i)^(?:` + known.pattern + `)`).MatchString(line) {
+		if regexp.MustCompile(`(?is)^(?:` + known.pattern + `)`).MatchString(line) {
 			return inPlaceOf(err, connectors.WithRemedy(errors.New("this shell does not run SQL, or a database client's commands"), "%s", known.remedy))
 		}
 	}
@@ -116,6 +131,9 @@ func (p *parser) explainUndefined(line string, err error) error {
 	}
 	if c, _, found := p.findCommand([]word{{text: name}}); found && strings.HasPrefix(rest, "(") {
 		return inPlaceOf(err, connectors.WithRemedy(fmt.Errorf("%s is a command, and not a function", name), "write it without brackets: %s", c.synopsis()))
+	}
+	if instead := flowdsl.Habit(name); instead != "" && (rest == "" || strings.HasPrefix(rest, "(")) {
+		return connectors.WithRemedy(err, "%s", instead)
 	}
 	return err
 }

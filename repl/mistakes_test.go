@@ -25,6 +25,28 @@ func TestSQLIsAnsweredWithWhatToWriteInstead(t *testing.T) {
 	f.prints("select = 2\nselect * 3", "6\n")
 }
 
+func TestHabitsOfPandasSparkAndSQLAreShownTheWay(t *testing.T) {
+	f := newFixture(t)
+	f.output(`f = Flow("f")`)
+	for want, statements := range map[string][]string{
+		`lookup("DB.customers", on=`: {"f.join(1)", "f.left_join(1)", "f.merge(1)", "h join", "join", "LEFT JOIN b ON a.id = b.id", "select * from a join b using (id)"},
+		`.aggregate(`: {
+			"f.groupby('a')", "f.groupBy('a').agg({})", "h agg", "agg(1)", "select sum(a) from t",
+			"SELECT a, count(*) FROM t GROUP BY a;", "select count(*) from t group by a", "select a from t join u on b = c group by a",
+		},
+		`aggregate(revenue="sum(total)")`: {"f.sum('a')", "f.mean()"},
+		`aggregate(rows="count(*)")`:      {"f.count()"},
+		`.filter("revenue > 100")`:        {"f.having('a')"},
+		`order_by="total desc")`:          {"f.order_by('a')", "f.orderBy('a')", "f.sort('a')", "f.limit(3)", "select a from t order by a limit 3"},
+		`group_by("status")`:              {"f.distinct()", "select distinct a from t"},
+		`as in "avg(price)"`:              {"f.aggregate({'price': 'mean'})"},
+	} {
+		for _, statement := range statements {
+			_ = f.fails(statement, want)
+		}
+	}
+}
+
 func TestEverySyntaxErrorHasARemedy(t *testing.T) {
 	f := newFixture(t)
 	for statement, want := range map[string]string{

@@ -43,7 +43,7 @@ func Flow(flow graph.Flow, h *home.Home) (Script, error) {
 		credentials = append(credentials, secrets.credentialsOf(source, driver)...)
 	}
 	concealer := newConcealer(secrets, credentials)
-	calls := chain(flow, concealer.code)
+	calls := (&writer{code: concealer.code}).flow(flow)
 	parts = slices.DeleteFunc(slices.Concat([]string{secrets.comment()}, parts, []string{concealer.prelude(), calls}), func(part string) bool { return part == "" })
 	return Script{Flow: flow.Name, Text: strings.Join(parts, "\n\n") + "\n", Secrets: secrets.found}, nil
 }
@@ -52,7 +52,7 @@ func Flow(flow graph.Flow, h *home.Home) (Script, error) {
 func dataSourcesOf(flow graph.Flow, h *home.Home, saved []graph.DataSource) (sources []graph.DataSource, err error) {
 	names := slices.Concat(flow.Reads(), flow.Writes())
 	for _, source := range saved {
-		if slices.ContainsFunc(flow.Steps, func(s graph.Step) bool { return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, source.Name) }) {
+		if mayQuery(flow.Steps, source.Name) {
 			names = append(names, source.Name)
 		}
 	}
@@ -69,21 +69,45 @@ func dataSourcesOf(flow graph.Flow, h *home.Home, saved []graph.DataSource) (sou
 	return sources, nil
 }
 
+func mayQuery(steps []graph.Step, dataSource string) bool {
+	return slices.ContainsFunc(steps, func(s graph.Step) bool {
+		if s.Lookup != nil && s.Lookup.Chain != nil {
+			return mayQuery(s.Lookup.Chain.Steps, dataSource)
+		}
+		return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, dataSource)
+	})
+}
+
 func quotes(code, name string) bool {
 	return slices.ContainsFunc([]string{`"`, "'", "`"}, func(mark string) bool { return strings.Contains(code, mark+name+mark) })
 }
 
-func chain(flow graph.Flow, code spelling) string {
-	var calls []expr
-	for _, step := range flow.Steps {
-		calls = append(calls, method(step, code))
-	}
-	calls = append(calls, settings(flow)...)
+// writer spells flows. Each one that a lookup takes is put in a variable, before the flow that needs it.
+type writer struct {
+	code     spelling
+	children []string
+}
+
+func (w *writer) flow(flow graph.Flow) string {
+	ending := settings(flow)
 	if len(flow.Steps) > 0 && flow.Steps[len(flow.Steps)-1].Write != nil {
-		calls = append(calls, call("save"))
+		ending = append(ending, call("save"))
 	}
-	lines := []string{"flow = " + call("Flow", text(flow.Name)).flat()}
-	for _, c := range calls {
+	last := "flow = " + w.calls(flow.Name, flow.Steps, ending...)
+	return strings.Join(append(w.children, last), "\n\n")
+}
+
+// child gives the variable that holds a chain.
+func (w *writer) child(chain graph.Chain) expr {
+	calls := w.calls(chain.Name, chain.Steps)
+	variable := fmt.Sprintf("child%d", len(w.children)+1)
+	w.children = append(w.children, variable+" = "+calls)
+	return token(variable)
+}
+
+func (w *writer) calls(name string, steps []graph.Step, ending ...expr) string {
+	lines := []string{call("Flow", text(name)).flat()}
+	for _, c := range append(each(steps, w.method), ending...) {
 		lines = append(lines, indent+c.after(".").layout(indent))
 	}
 	return strings.Join(lines, "\n")

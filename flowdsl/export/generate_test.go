@@ -13,8 +13,9 @@ var grammar = map[string][]string{
 	"flow": {`Flow(<word>).read_from(<source><query?>)<step><step?><step?><setting?><setting?>`},
 	"step": {
 		`.read_from(<source>, filter="id > 1")`, `.union()`,
-		`.write_to(<sink><pk?><on_delete?><shared?>)`, `.write_to(<sink><pk?>)`,
+		`.write_to(<sink><pk?><on_delete?><shared?>)`, `.write_to(<sink><pk?>)`, `.write_to(<sink>, mode="history", atomic=True)`,
 		`.lookup(<child>, [<pair><pairs?>]<embed?><embed_type?><includes?><child_filter?>)`, `.lookup(<child>, [<pair>])`,
+		`.lookup(<chain>, on=<word><matches?>)`, `<summary>`, `<summary>`,
 		`.filter(<sql>)`, `.filter(<sql>, "delete")`, `.rowFilter(<js>)`, `.rowFilter(<js>, "discard")`,
 		`.js("return " + <js>)`, `.js("\n  // " + json.dumps(<word>) + "\n\treturn record\n", enhanced=True)`, `.py(<function>)`,
 		`.add_field(<word>, "string", <js>)`, `.add_fields([[<word>, "Long", <js>], [<word>, "Map", <js>]])`,
@@ -24,6 +25,13 @@ var grammar = map[string][]string{
 		`.renameTable(<word>)`, `.renameTable(suffix=<word>)`,
 		`.flat_unwind(<word><index?><elements?><joiner?><keep_null?>)`, `.embedded_unwind(<word><index?><keep_null?>)`,
 	},
+	"summary": {
+		`.group_by(<words>)`, `.group_by(<word>, day=<sql>)`, `.aggregate(n=<sql>, print=<sql>)`, `.aggregate({<name>: <sql>}, n=<sql>)`,
+		`.top(3, "a desc, b")`, `.top(1, "a", per=<words>)`,
+	},
+	"name":    {`<word>`, `"class"`, `"load"`, `"is"`, `"None"`, `"del"`, `"a "`},
+	"chain":   {`Flow(<word>).read_from(<source>)<summary?>`, `Flow("nested").read_from(Shop.items).lookup(<chain>, on="id").py(<function>)`},
+	"matches": {`, required=True`, `, type="array", order_by="at desc", limit=5`},
 	"setting": {
 		`.full_sync()`, `.only_cdc()`, `.only_cdc().config_cdc_start_time(1772353800123)`,
 		`.config_cdc_start_time("2026-03-01 08:30:00.000001", tz="Europe/Berlin")`, `.skip_error_event_by_limit(7)`, `.split(3)`,

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tap/connectors/rowtext"
+	"tap/runtime/graph"
 	"tap/runtime/script/dialect"
 )
 
@@ -50,15 +51,21 @@ func TestEveryFieldOfAGraphSurvivesAnExport(t *testing.T) {
 // stored leaves out the places of a function's lines, which are in another file now.
 func stored(s *shell) string {
 	flow := s.flow()
-	for i, step := range flow.Steps {
-		if step.Py != nil {
-			flow.Steps[i].Py = new(*step.Py)
-			flow.Steps[i].Py.Origins = nil
-		}
-	}
+	dropOrigins(flow.Steps)
 	text, err := json.Marshal(flow)
 	s.must(err)
 	return string(text)
+}
+
+func dropOrigins(steps []graph.Step) {
+	for i, step := range steps {
+		if step.Py != nil {
+			steps[i].Py = new(*step.Py)
+			steps[i].Py.Origins = nil
+		} else if step.Lookup != nil && step.Lookup.Chain != nil {
+			dropOrigins(step.Lookup.Chain.Steps)
+		}
+	}
 }
 
 // noteFields gives each field that it meets an entry, which is true once the field has been set.
@@ -93,8 +100,14 @@ func TestAnExportIsTidy(t *testing.T) {
 
 DataSource("mongodb", "Views", {"uri": "mongodb://db2.example/views"}).save()
 
+child1 = Flow("spend")
+    .read_from("Shop.payments")
+    .group_by("order_id", day="date(paid_at)")
+    .aggregate(paid="sum(amount)")
+
 flow = Flow("orders")
     .read_from(Source("Shop.orders", lookback="5m").enableDDL())
+    .lookup(child1, relation=[["id", "order_id"]], required=True)
     .lookup(
         "Shop.order_items",
         relation=[["id", "order_id"]],

@@ -1,8 +1,11 @@
 package export
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+
+	"go.starlark.net/syntax"
 
 	"tap/runtime/graph"
 )
@@ -11,23 +14,23 @@ import (
 type spelling func(code string) expr
 
 // method spells the call that makes a step.
-func method(step graph.Step, code spelling) expr {
+func (w *writer) method(step graph.Step) expr {
 	if step.Rename != nil && len(step.Rename.Pairs) == 1 {
 		return call("rename", each(step.Rename.Pairs[0][:], text)...)
 	} else if step.AddFields != nil && len(step.AddFields.Fields) == 1 {
-		return call("add_field", code.addedField(step.AddFields.Fields[0]).items...)
+		return call("add_field", w.code.addedField(step.AddFields.Fields[0]).items...)
 	}
-	return call(step.Method(), arguments(step, code)...)
+	return call(step.Method(), w.arguments(step)...)
 }
 
-func arguments(step graph.Step, code spelling) []expr {
-	switch {
+func (w *writer) arguments(step graph.Step) []expr {
+	switch code := w.code; {
 	case step.Read != nil:
 		return []expr{source(*step.Read), keyword(step.Read.Query != "", "query", code(step.Read.Query))}
 	case step.Write != nil:
 		return writeTo(*step.Write)
 	case step.Lookup != nil:
-		return lookup(*step.Lookup, code)
+		return w.lookup(*step.Lookup)
 	case step.Filter != nil:
 		return []expr{code(step.Filter.Condition), keyword(step.Filter.Discard, "filterType", token("FilterType.delete"))}
 	case step.RowFilter != nil:
@@ -59,12 +62,42 @@ func arguments(step graph.Step, code spelling) []expr {
 		return []expr{keyword(spec.Prefix != "", "prefix", text(spec.Prefix)), keyword(spec.Suffix != "", "suffix", text(spec.Suffix))}
 	case step.Unwind != nil:
 		return unwind(*step.Unwind)
+	case step.GroupBy != nil || step.Aggregate != nil:
+		return code.expressions(cmp.Or(step.GroupBy, step.Aggregate).Fields)
+	case step.Top != nil:
+		spec := step.Top
+		return []expr{number(spec.Rows), code(spec.OrderBy).after("order_by="), keyword(len(spec.Per) > 0, "per", texts(spec.Per))}
 	}
 	return nil
 }
 
 func (code spelling) addedField(field graph.AddedField) expr {
 	return list(text(field.Path), text(field.Type), code(field.Expression))
+}
+
+// expressions gives the paths, and then keywords, or a dict if one of the names cannot be a keyword.
+func (code spelling) expressions(fields []graph.Expression) (arguments []expr) {
+	var keywords, entries []expr
+	for _, field := range fields {
+		if field.Path != "" {
+			arguments = append(arguments, text(field.Path))
+			continue
+		}
+		entries = append(entries, entry(field.Name, code(field.SQL)))
+		if isName(field.Name) {
+			keywords = append(keywords, keyword(true, field.Name, code(field.SQL)))
+		}
+	}
+	if len(keywords) < len(entries) {
+		return append(arguments, dict(entries...))
+	}
+	return append(arguments, keywords...)
+}
+
+func isName(word string) bool {
+	parsed, _ := new(syntax.FileOptions).ParseExpr("", word, 0) // what does not parse is no name
+	name, ok := parsed.(*syntax.Ident)
+	return ok && name.Name == word
 }
 
 // renames gives a dict, unless that could not hold the pairs.
@@ -87,17 +120,27 @@ func unwind(spec graph.Unwind) []expr {
 	}
 }
 
-func lookup(spec graph.Lookup, code spelling) []expr {
-	read := graph.Read{DataSource: spec.DataSource, Tables: []string{spec.Table}, Stream: spec.Stream, Tuning: spec.Tuning}
-	if spec.Stream.Method != graph.MethodDefault || len(spec.Stream.Unselected) > 0 {
-		read.Stream, read.Streams = graph.Stream{}, map[string]graph.Stream{spec.Table: spec.Stream}
-	}
+func (w *writer) lookup(spec graph.Lookup) []expr {
 	return []expr{
-		source(read),
+		w.table(spec),
 		pairs(spec.Relation).after("relation="),
 		keyword(spec.Path != "", "path", text(spec.Path)),
 		keyword(spec.Array, "type", text("array")),
 		keyword(len(spec.Includes) > 0, "includes", texts(spec.Includes)),
-		keyword(spec.Filter != "", "filter", code(spec.Filter)),
+		keyword(spec.Filter != "", "filter", w.code(spec.Filter)),
+		keyword(spec.Required, "required", boolean(true)),
+		keyword(spec.OrderBy != "", "order_by", w.code(spec.OrderBy)),
+		keyword(spec.Limit != 0, "limit", number(spec.Limit)),
 	}
+}
+
+func (w *writer) table(spec graph.Lookup) expr {
+	if spec.Chain != nil {
+		return w.child(*spec.Chain)
+	}
+	read := graph.Read{DataSource: spec.DataSource, Tables: []string{spec.Table}, Stream: spec.Stream, Tuning: spec.Tuning}
+	if spec.Stream.Method != graph.MethodDefault || len(spec.Stream.Unselected) > 0 {
+		read.Stream, read.Streams = graph.Stream{}, map[string]graph.Stream{spec.Table: spec.Stream}
+	}
+	return source(read)
 }

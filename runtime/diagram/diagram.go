@@ -29,6 +29,8 @@ type Node struct {
 	Inputs []int `json:"inputs"`
 	// Within is, for a nested lookup, the lookup whose rows it is embedded in.
 	Within *int `json:"within,omitempty"`
+	// Chain is, for a lookup of a flow, that flow's nodes. They are numbered among themselves, and have no Passed.
+	Chain []Node `json:"chain,omitempty"`
 	// Tables are those that it reads or writes, as far as the data sources told.
 	Tables []Table `json:"tables,omitempty"`
 	// Passed is nil if no row has come by since the flow was last started.
@@ -56,7 +58,7 @@ func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
 	d := Diagram{Name: flow.Name, Status: status, Sync: flow.Sync, Nodes: []Node{}}
 	var ends []int // the last step of each branch that has not been merged
 	for i, step := range flow.Steps {
-		node := Node{Step: i, Method: step.Method(), Summary: summarise(step), Inputs: []int{}, step: step}
+		node := Node{Step: i, Method: step.Method(), Summary: Summarise(step), Inputs: []int{}, step: step}
 		last := max(0, len(ends)-1)
 		switch {
 		case step.Read != nil:
@@ -65,10 +67,16 @@ func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
 			last = 0
 		case step.Lookup != nil:
 			node.Within = d.lookupAround(step.Lookup.Path)
+			if chain := step.Lookup.Chain; chain != nil {
+				node.Chain = Of(graph.Flow{Steps: chain.Steps}, "", nil).Nodes
+			}
 		}
 		node.Inputs, ends = append(node.Inputs, ends[last:]...), append(ends[:last], i)
 		if at := slices.IndexFunc(counts, func(count meter.StepCount) bool { return count.Step == i }); at >= 0 {
 			node.Passed = &Passed{counts[at].In, counts[at].Out}
+			if step.Aggregate != nil && i > 0 && flow.Steps[i-1].GroupBy != nil { // one operator counts for both
+				node.Passed.In = node.Passed.Out
+			}
 		}
 		d.Nodes = append(d.Nodes, node)
 	}

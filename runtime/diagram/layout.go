@@ -43,7 +43,7 @@ func (d Diagram) layout() (places []place) {
 	return places
 }
 
-// nest places a lookup, and below it those that are embedded in it.
+// nest places a lookup, and below it the flow that it looks up and the lookups that are embedded in it.
 func (d Diagram) nest(lookup *Node, margin string, onward bool) []place {
 	inner := margin + "    "
 	if onward {
@@ -56,6 +56,13 @@ func (d Diagram) nest(lookup *Node, margin string, onward bool) []place {
 		}
 	}
 	places := []place{{lookup, margin + fork(onward) + "◀ ", inner}}
+	beside := inner + "  "
+	if children != nil {
+		beside = inner + "│ "
+	}
+	for _, at := range (Diagram{Nodes: lookup.Chain}).layout() {
+		places = append(places, place{at.node, beside + at.mark, beside + at.under})
+	}
 	for i, child := range children {
 		places = append(places, d.nest(child, inner, i < len(children)-1)...)
 	}

@@ -9,8 +9,8 @@ import (
 	"tap/runtime/graph"
 )
 
-// summarise gives a step's main arguments.
-func summarise(step graph.Step) string {
+// Summarise gives a step's main arguments.
+func Summarise(step graph.Step) string {
 	switch {
 	case step.Read != nil && step.Read.Pattern != "":
 		return fmt.Sprintf("%s, tables like %s", step.Read.DataSource, step.Read.Pattern)
@@ -32,6 +32,10 @@ func summarise(step graph.Step) string {
 		return step.Py.Function
 	case step.Unwind != nil:
 		return step.Unwind.Path
+	case step.Top != nil && len(step.Top.Per) > 0:
+		return fmt.Sprintf("%d by %s, per %s", step.Top.Rows, step.Top.OrderBy, strings.Join(step.Top.Per, ", "))
+	case step.Top != nil:
+		return fmt.Sprintf("%d by %s", step.Top.Rows, step.Top.OrderBy)
 	case step.RenameTable != nil:
 		return step.RenameTable.Prefix + "*" + step.RenameTable.Suffix
 	}
@@ -50,6 +54,9 @@ func nameTables(dataSource string, tables []string) string {
 
 func summariseLookup(lookup graph.Lookup) string {
 	table, path := lookup.DataSource+"."+lookup.Table, embedPath(lookup)
+	if lookup.Chain != nil {
+		table = "flow " + lookup.Chain.Name
+	}
 	switch {
 	case path == "":
 		return table + ", flattened"
@@ -74,6 +81,10 @@ func fieldsOf(step graph.Step) (fields []string) {
 		return joinPairs(step.Rename.Pairs, " to ")
 	case step.TypeAdjust != nil:
 		return joinPairs(step.TypeAdjust.Pairs, " to ")
+	case step.GroupBy != nil || step.Aggregate != nil:
+		for _, field := range cmp.Or(step.GroupBy, step.Aggregate).Fields {
+			fields = append(fields, cmp.Or(field.Path, field.Name+" = "+field.SQL))
+		}
 	case step.AddFields != nil:
 		for _, field := range step.AddFields.Fields {
 			fields = append(fields, field.Path)
@@ -107,6 +118,9 @@ func notesOn(step graph.Step) (notes []string) {
 		}
 		note(true, "on "+strings.Join(pairs, " and "))
 		note(step.Lookup.Filter != "", "where "+step.Lookup.Filter)
+		note(step.Lookup.Required, "required")
+		note(step.Lookup.OrderBy != "", "order by "+step.Lookup.OrderBy)
+		note(step.Lookup.Limit > 0, fmt.Sprint("limit ", step.Lookup.Limit))
 	case step.Write != nil:
 		note(step.Write.Shared, "shared")
 		note(step.Write.OnDelete != graph.OnDeleteRemove, "on delete "+string(step.Write.OnDelete))

@@ -22,19 +22,9 @@ func (d Diagram) Survey(ctx context.Context, flow graph.Flow, connect plan.Conne
 	defer cancel()
 	conns := plan.NewConnections(flow, connect)
 	defer func() { _ = conns.Close() }() // nothing was written
-	planned, findings := plan.Build(ctx, flow, conns)
-	s := &survey{Diagram: d, conns: conns, counts: map[plan.TableName]*int64{}, problems: findings.Problems}
-	for _, route := range planned.Routes {
-		for _, input := range route.Inputs() {
-			s.add(ctx, input.Step, input.Name, input.Table.Key, input.Read.Query == "")
-		}
-		for _, stage := range route.Stages {
-			if stage.Target != nil {
-				s.add(ctx, stage.Steps[0], stage.Target.Name, stage.Target.Table.Key, true)
-			}
-		}
-	}
-	for _, problem := range s.problems {
+	s := &survey{conns: conns, counts: map[plan.TableName]*int64{}}
+	findings := s.fill(ctx, d.Nodes, flow)
+	for _, problem := range slices.Concat(findings.Problems, s.problems) {
 		warning := problem.Error()
 		if ctx.Err() != nil && errors.Is(problem, ctx.Err()) {
 			warning = fmt.Sprintf("some keys or counts are left out, as the data sources took over %s", surveyTimeout)
@@ -47,14 +37,42 @@ func (d Diagram) Survey(ctx context.Context, flow graph.Flow, connect plan.Conne
 }
 
 type survey struct {
-	Diagram
 	conns    *plan.Connections
 	counts   map[plan.TableName]*int64
 	problems []error
 }
 
-func (s *survey) add(ctx context.Context, step int, name plan.TableName, key []string, countable bool) {
-	node, table := &s.Nodes[step], Table{Name: name.String(), Key: append([]string{}, key...)}
+// fill plans each chain as a flow of its own. Its faults are among the findings of the flow that looks it up.
+func (s *survey) fill(ctx context.Context, nodes []Node, flow graph.Flow) connectors.Findings {
+	planned, findings := plan.Build(ctx, flow, s.conns)
+	for _, route := range planned.Routes {
+		s.addInput(ctx, &nodes[route.Root.Step], route.Root)
+		for _, stage := range route.Stages {
+			for i, side := range stage.Sides {
+				if lookup := &nodes[stage.Steps[i]]; lookup.Chain == nil {
+					s.addInput(ctx, lookup, side.Root)
+				}
+			}
+			if stage.Target != nil {
+				s.add(ctx, &nodes[stage.Steps[0]], stage.Target.Name, stage.Target.Table.Key, true)
+			}
+		}
+	}
+	for _, node := range nodes {
+		if node.Chain != nil {
+			flow.Steps = node.step.Lookup.Chain.Steps
+			s.fill(ctx, node.Chain, flow)
+		}
+	}
+	return findings
+}
+
+func (s *survey) addInput(ctx context.Context, node *Node, input plan.Input) {
+	s.add(ctx, node, input.Name, input.Table.Key, input.Read.Query == "")
+}
+
+func (s *survey) add(ctx context.Context, node *Node, name plan.TableName, key []string, countable bool) {
+	table := Table{Name: name.String(), Key: append([]string{}, key...)}
 	if slices.ContainsFunc(node.Tables, func(listed Table) bool { return listed.Name == table.Name }) {
 		return
 	}

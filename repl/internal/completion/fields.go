@@ -21,6 +21,16 @@ func (r *Request) stepOf(method string, args arguments) (step graph.Step) {
 			DataSource: dataSource, Table: strings.Join(tables, ""), Path: args["embed_path"].Text, Array: args["embed_type"].Text == "array",
 			Includes: strings.FieldsFunc(strings.Join(args["includes"].texts(), ","), func(r rune) bool { return r == ',' || r == ' ' }),
 		}
+		if child := args["from_table_name"]; child.Type == typeFlow {
+			step.Lookup.Chain = &graph.Chain{Steps: child.Steps}
+			if len(child.Steps) > 0 && child.Steps[0].Read != nil {
+				step.Lookup.Table = strings.Join(child.Steps[0].Read.Tables, "")
+			}
+		}
+	case "group_by":
+		step.GroupBy = args.expressions()
+	case "aggregate":
+		step.Aggregate = args.expressions()
 	case "union":
 		step.Union = &graph.Union{}
 	case "include":
@@ -59,12 +69,27 @@ func (a arguments) text(name, fallback string) string {
 	return fallback
 }
 
+func (a arguments) expressions() *graph.Expressions {
+	var fields []graph.Expression
+	for _, path := range a["fields"].texts() {
+		fields = append(fields, graph.Expression{Name: path[strings.LastIndexByte(path, '.')+1:], Path: path})
+	}
+	for _, named := range a["expressions"].items {
+		fields = append(fields, graph.Expression{Name: named.label, SQL: named.value.Text})
+	}
+	return &graph.Expressions{Fields: fields}
+}
+
 // fieldsAfter lists the paths that a flow's rows have after its last step. A
 // script is taken to leave them as they are.
 func (r *Request) fieldsAfter(flow value) (fields suggestions) {
 	var merged suggestions
-	for _, step := range flow.Steps {
+	for i, step := range flow.Steps {
 		switch {
+		case step.Aggregate != nil && i > 0 && flow.Steps[i-1].GroupBy != nil:
+			fields = append(fields, computed(step.Aggregate)...)
+		case step.GroupBy != nil || step.Aggregate != nil:
+			fields = computed(cmp.Or(step.GroupBy, step.Aggregate))
 		case step.Read != nil:
 			fields = r.Columns(step.Read.DataSource, step.Read.Tables...)
 		case step.Union != nil:
@@ -79,8 +104,30 @@ func (r *Request) fieldsAfter(flow value) (fields suggestions) {
 	return fields
 }
 
+func computed(expressions *graph.Expressions) (fields suggestions) {
+	for _, field := range expressions.Fields {
+		fields = append(fields, terminal.Suggestion{Text: field.Name, Help: cmp.Or(field.SQL, field.Path)})
+	}
+	return fields
+}
+
+// fieldsToAggregate lists the paths that an aggregate can name, which includes those from before its group_by.
+func (r *Request) fieldsToAggregate(flow value) suggestions {
+	if last := len(flow.Steps) - 1; last >= 0 && flow.Steps[last].GroupBy != nil {
+		return append(r.fieldsAfter(flowOf(flow.Steps[:last])), r.fieldsAfter(flow)...)
+	}
+	return r.fieldsAfter(flow)
+}
+
+func (r *Request) childFields(lookup *graph.Lookup) suggestions {
+	if lookup.Chain != nil {
+		return r.fieldsAfter(flowOf(lookup.Chain.Steps))
+	}
+	return r.Columns(lookup.DataSource, lookup.Table)
+}
+
 func (r *Request) embedded(lookup *graph.Lookup) suggestions {
-	fields := r.Columns(lookup.DataSource, lookup.Table)
+	fields := r.childFields(lookup)
 	if len(lookup.Includes) > 0 {
 		fields = included(fields, lookup.Includes)
 	}

@@ -58,6 +58,8 @@ func sourceTables(flow value) (found suggestions) {
 	for _, step := range flow.Steps {
 		if step.Read != nil {
 			found = append(found, Named(step.Read.Tables...)...)
+		} else if step.Lookup != nil && step.Lookup.Chain != nil {
+			found = append(found, sourceTables(flowOf(step.Lookup.Chain.Steps))...)
 		} else if step.Lookup != nil {
 			found = append(found, Named(step.Lookup.Table)...)
 		}

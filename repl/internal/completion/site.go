@@ -33,7 +33,11 @@ func (w *walker) site() (site, bool) {
 		topic := l.subject.callee
 		s := site{walker: w, function: *l.subject, args: bind(topic, l.items), inner: w.levels[i+1:]}
 		if l.labelled || !slices.ContainsFunc(l.items, func(earlier item) bool { return earlier.labelled }) {
-			s.param = paramOf(topic, l.item, len(l.items))
+			argument := l.item
+			if len(s.inner) > 0 {
+				argument.value = collectionOf(s.inner[0].bracket, nil)
+			}
+			s.param = paramOf(topic, argument, len(l.items))
 		}
 		return s, true
 	}
@@ -53,7 +57,7 @@ func (s site) keywords() (found suggestions) {
 		return nil
 	}
 	for _, p := range s.function.callee.Params {
-		if _, given := s.args[p.Name]; !given && !p.Variadic {
+		if _, given := s.args[p.Name]; !given && !p.Variadic && !p.Keywords {
 			found = append(found, terminal.Suggestion{Text: p.Name + "=", Help: p.Help})
 		}
 	}

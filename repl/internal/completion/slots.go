@@ -24,6 +24,7 @@ const (
 	asList                      // names between commas
 	asTable                     // DB.table
 	asSQL                       // a condition over the names
+	asAggregate                 // SQL that may also sum them up
 	asJavaScript                // code in which they are fields of record
 	asCode                      // the names are written without quotes
 )
@@ -47,7 +48,8 @@ func (s site) slots() map[string]slot {
 	columns := func(dataSource string, tables []string) func() suggestions {
 		return func() suggestions { return s.Columns(dataSource, tables...) }
 	}
-	child := columns(s.place(s.args["from_table_name"]))
+	child := func() suggestions { return s.childFields(s.stepOf("lookup", s.args).Lookup) }
+	summable := func() suggestions { return s.fieldsToAggregate(s.function) }
 	field, table, script, types := slot{asWhole, own}, slot{reading: asTable}, slot{asJavaScript, own}, oneOf(convert.Names()...)
 	tableOfConnection := slot{asWhole, func() suggestions { dataSource, _ := s.endpoint(s.args); return s.tablesOf(dataSource) }}
 	column, role := slot{asWhole, columns(s.endpoint(s.args))}, oneOf("source", "target", "source_and_target")
@@ -71,8 +73,12 @@ func (s site) slots() map[string]slot {
 		"add_field.type": types, "add_field.expression": script, "add_fields.fields": s.inRow(slot{}, types, script),
 
 		"lookup.from_table_name": table, "lookup.relation": s.inRow(field, slot{asWhole, child}),
+		"lookup.on": s.joinFields(own, child), "lookup.order_by": {asSQL, child},
 		"lookup.embed_type": oneOf("object", "array"), "lookup.includes": {asList, child}, "lookup.filter": {asSQL, child},
 		"flat_unwind.path": field, "flat_unwind.array_elem": oneOf("BASIC", "OBJECT"), "embedded_unwind.path": field,
+
+		"group_by.fields": field, "group_by.expressions": s.expression(slot{asSQL, own}), "aggregate.expressions": s.expression(slot{asAggregate, summable}),
+		"top.order_by": {asSQL, own}, "top.per": field,
 
 		"reset.table": read, "preview.table": read, "verify.ignore": field,
 		"wait_status.status": oneOf(control.StatusEdit, control.StatusRunning, control.StatusStop, control.StatusComplete, control.StatusError),
@@ -94,6 +100,27 @@ func (s site) inRow(places ...slot) slot {
 		return slot{}
 	}
 	return places[place]
+}
+
+// expression is the slot for the value of a keyword or of a dict's entry, and none for its name.
+func (s site) expression(sql slot) slot {
+	if !s.top().labelled {
+		return slot{}
+	}
+	return sql
+}
+
+// joinFields offers each side's fields in a dict, and elsewhere those that both have.
+func (s site) joinFields(parent, child func() suggestions) slot {
+	if s.top().bracket == "{" {
+		return s.inRow(slot{asWhole, parent}, slot{asWhole, child})
+	}
+	return slot{asWhole, func() suggestions {
+		others := child()
+		return slices.DeleteFunc(parent(), func(field terminal.Suggestion) bool {
+			return !slices.ContainsFunc(others, func(other terminal.Suggestion) bool { return other.Text == field.Text })
+		})
+	}}
 }
 
 func (s site) kinds() (found suggestions) {
@@ -139,7 +166,9 @@ func (s slot) inText(r *Request, text string) (typed string, candidates suggesti
 		}
 		return "", nil
 	case s.reading == asSQL:
-		return inSQL(text, path, s.names)
+		return inSQL(text, path, s.names, nil)
+	case s.reading == asAggregate:
+		return inSQL(text, path, s.names, Named("count(", "sum(", "avg(", "min(", "max(", "group_concat(", "json_arrayagg("))
 	}
 	return text, s.names()
 }
@@ -151,8 +180,8 @@ func asPath(path string) string {
 	return path
 }
 
-// inSQL offers fields where a condition can have one: not in its text values, nor right after an operand.
-func inSQL(condition, path string, names func() suggestions) (typed string, candidates suggestions) {
+// inSQL offers fields and functions where a condition can have one: not in its text values, nor right after an operand.
+func inSQL(condition, path string, names func() suggestions, functions suggestions) (typed string, candidates suggestions) {
 	if strings.Count(condition, "'")%2 == 1 || strings.Count(condition, `"`)%2 == 1 {
 		return "", nil
 	}
@@ -161,14 +190,15 @@ func inSQL(condition, path string, names func() suggestions) (typed string, cand
 	}
 	earlier := strings.ToLower(strings.TrimSpace(strings.TrimSuffix(condition, path)))
 	word := earlier[len(strings.TrimRightFunc(earlier, inName)):]
-	afterOperand := word != "" && !slices.Contains([]string{"and", "or", "not", "case", "when", "then", "else", "between", "like"}, word)
+	afterOperand := word != "" && !slices.Contains([]string{"and", "or", "not", "case", "when", "then", "else", "between", "like", "distinct", "by"}, word)
 	if afterOperand || earlier != "" && strings.ContainsAny(earlier[len(earlier)-1:], "')`\"") {
 		return "", nil
 	}
-	return path, Spelled(names(), func(name string) string {
+	quoted := Spelled(names(), func(name string) string {
 		if asPath(name) == "" {
 			return "`" + strings.ReplaceAll(name, ".", "`.`") + "`"
 		}
 		return name
 	})
+	return path, append(quoted, functions...)
 }

@@ -18,6 +18,7 @@ const (
 	typeDataSource = "DataSource"
 	typeTable      = "table"
 	typeText       = "string"
+	typeDict       = "dict"
 )
 
 // value is what is known of an expression.
@@ -43,7 +44,7 @@ func collectionOf(bracket string, items []item) value {
 	case "[":
 		v.Members = new(starlark.List).AttrNames()
 	case "{":
-		v.Members = new(starlark.Dict).AttrNames()
+		v.Type, v.Members = typeDict, new(starlark.Dict).AttrNames()
 	}
 	return v
 }
@@ -104,9 +105,12 @@ type arguments map[string]value
 func bind(topic *flowdsl.Topic, items []item) arguments {
 	args := arguments{}
 	for position, item := range items {
-		if p := paramOf(topic, item, position); p.Variadic {
+		switch p := paramOf(topic, item, position); {
+		case p.Keywords && !item.labelled:
+			args[p.Name] = value{items: slices.Clip(item.value.items)}
+		case p.Variadic || p.Keywords:
 			args[p.Name] = value{items: append(args[p.Name].items, item)}
-		} else {
+		default:
 			args[p.Name] = item.value
 		}
 	}
@@ -115,8 +119,11 @@ func bind(topic *flowdsl.Topic, items []item) arguments {
 
 // paramOf is the parameter that an argument is for, or the zero one.
 func paramOf(topic *flowdsl.Topic, argument item, position int) flowdsl.Param {
+	if last := len(topic.Params) - 1; argument.value.Type == typeDict && last >= 0 && topic.Params[last].Keywords {
+		return topic.Params[last]
+	}
 	for i, p := range topic.Params {
-		named := p.Name == argument.label || slices.Contains(p.Aliases, argument.label)
+		named := p.Keywords || p.Name == argument.label || slices.Contains(p.Aliases, argument.label)
 		if argument.labelled && named || !argument.labelled && (i == position || p.Variadic && i < position) {
 			return p
 		}
