@@ -154,7 +154,7 @@ func (c *compiler) comparison(op opcode.Op, left, right *expr) *expr {
 
 func (c *compiler) nullSafeEqual(left, right *expr) *expr {
 	p := c.pair(left, right)
-	return c.predicate([]*expr{left, right}, func(row connectors.Record) (connectors.Value, error) {
+	return c.definite([]*expr{left, right}, func(row connectors.Record) (connectors.Value, error) {
 		a, b, err := p.eval(row)
 		if err != nil {
 			return a, err

@@ -60,6 +60,10 @@ type evaluator func(row connectors.Record) (connectors.Value, error)
 type expr struct {
 	eval  evaluator
 	class class
+	// typ can hold every result.
+	typ resultType
+	// stored, unless nil, reads a field as it is, where eval gives a UUID as text.
+	stored evaluator
 	// label names the expression in messages.
 	label string
 	// constant means that eval gives value for every row.
@@ -74,7 +78,7 @@ type expr struct {
 func constant(v connectors.Value) *expr {
 	e := &expr{
 		eval:  func(connectors.Record) (connectors.Value, error) { return v, nil },
-		class: classOf(v.Kind()), label: fmt.Sprintf("%.60s", connectors.AppendJSON(nil, v)), constant: true, value: v,
+		class: classOf(v.Kind()), typ: typeOfValue(v), label: fmt.Sprintf("%.60s", connectors.AppendJSON(nil, v)), constant: true, value: v,
 	}
 	if e.class == classText {
 		e.label = fmt.Sprintf("'%.60s'", v.Text())
@@ -151,7 +155,16 @@ func (c *compiler) condition(tree ast.ExprNode) *expr {
 }
 
 func (c *compiler) predicate(operands []*expr, eval evaluator) *expr {
-	return c.derive("a condition", classNumber, operands, eval)
+	typ := resultType{Column: connectors.Column{Kind: connectors.KindBool}}.from(operands...)
+	typ.Nullable = typ.Nullable || slices.ContainsFunc(operands, (*expr).mayBeNaN)
+	return c.derive("a condition", classNumber, typ, operands, eval)
+}
+
+// definite is a predicate that is never null.
+func (c *compiler) definite(operands []*expr, eval evaluator) *expr {
+	e := c.predicate(operands, eval)
+	e.typ.Nullable = false
+	return e
 }
 
 // chain compiles a run of ANDs or of ORs as one level, however long it is.
@@ -216,7 +229,7 @@ func (c *compiler) xor(n *ast.BinaryOperationExpr) *expr {
 
 func (c *compiler) isNull(n *ast.IsNullExpr) *expr {
 	operand, not := c.compile(n.Expr), n.Not
-	return c.predicate([]*expr{operand}, func(row connectors.Record) (connectors.Value, error) {
+	return c.definite([]*expr{operand}, func(row connectors.Record) (connectors.Value, error) {
 		v, err := operand.eval(row)
 		return connectors.Bool(v.IsNull() != not), err
 	})
@@ -224,7 +237,7 @@ func (c *compiler) isNull(n *ast.IsNullExpr) *expr {
 
 func (c *compiler) isTruth(n *ast.IsTruthExpr) *expr {
 	operand, want, not := c.condition(n.Expr), truthOf(n.True != 0), n.Not
-	return c.predicate([]*expr{operand}, func(row connectors.Record) (connectors.Value, error) {
+	return c.definite([]*expr{operand}, func(row connectors.Record) (connectors.Value, error) {
 		t, err := operand.truth(row)
 		return connectors.Bool((t == want) != not), err
 	})

@@ -1,7 +1,7 @@
-// Package sqlexpr plans the filter operator, whose condition is a SQL WHERE
-// expression. docs/reference/filter.md describes the language.
+// Package sqlexpr compiles SQL expressions: the condition of a filter, an ORDER BY
+// list, and the fields of a grouping. docs/reference/filter.md describes the language.
 //
-// A condition is parsed as MySQL would parse it, and compiled once to closures
+// An expression is parsed as MySQL would parse it, and compiled once to closures
 // that goroutines share. Where MySQL would convert a value by guessing, such as
 // text compared with a number, the result here is an error: when planning if the
 // layout is certain of the types, and otherwise on the row.
@@ -77,6 +77,10 @@ type compiler struct {
 	depth    int
 	// unpads means that the condition reads a padded column.
 	unpads bool
+	// groups is nil unless the expression is about a group. It is then outside any aggregate.
+	groups *groupScope
+	// within names the aggregate whose argument is being compiled.
+	within string
 }
 
 // refuse records a problem once, and gives a stand-in that causes no others.
@@ -89,18 +93,26 @@ func (c *compiler) refuse(err error) *expr {
 
 func (c *compiler) compile(tree ast.ExprNode) *expr {
 	if len(c.findings.Problems) >= maxProblems {
-		return c.refuse(errors.New("the rest of the condition was not checked"))
+		return c.refuse(errors.New("the rest of the expression was not checked"))
 	}
 	if c.depth > maxNesting {
 		return c.refuse(errTooDeep)
 	}
 	c.depth++
 	defer func() { c.depth-- }()
+	if e := c.groups.known(tree); e != nil {
+		return e
+	}
 	switch n := tree.(type) {
 	case *test_driver.ValueExpr:
 		return c.literal(n)
 	case *ast.ColumnNameExpr:
-		return c.field(n.Name)
+		if c.groups != nil {
+			return c.groupField(pathOf(n.Name))
+		}
+		return c.field(pathOf(n.Name))
+	case *ast.AggregateFuncExpr:
+		return c.aggregate(n)
 	case *ast.ParenthesesExpr:
 		return c.compile(n.Expr)
 	case *ast.UnaryOperationExpr:
@@ -135,9 +147,9 @@ func (c *compiler) compileAll(trees []ast.ExprNode) []*expr {
 }
 
 // derive makes an expression from operands, and works it out now if they are constant.
-func (c *compiler) derive(label string, class class, operands []*expr, eval evaluator) *expr {
+func (c *compiler) derive(label string, class class, typ resultType, operands []*expr, eval evaluator) *expr {
 	if slices.ContainsFunc(operands, func(e *expr) bool { return !e.constant }) {
-		return &expr{eval: eval, class: class, label: label}
+		return &expr{eval: eval, class: class, typ: typ, label: label}
 	}
 	v, err := eval(connectors.Record{})
 	if err != nil {
@@ -202,28 +214,42 @@ func (c *compiler) binary(n *ast.BinaryOperationExpr) *expr {
 	}
 }
 
-var errSubquery = connectors.WithRemedy(errors.New("a subquery is not supported, since a filter sees one row at a time"),
-	"bring the other table in with lookup(), and filter on its fields")
+var errSubquery = connectors.WithRemedy(errors.New("a subquery is not supported, since an expression sees one row at a time"),
+	"bring the other table in with lookup(), and use its fields")
 
 func (c *compiler) unsupported(tree ast.ExprNode) *expr {
-	remedy := "use rowFilter for what SQL conditions lack"
+	remedy := "use rowFilter or js for what SQL expressions lack"
 	switch tree.(type) {
 	case *ast.SubqueryExpr, *ast.ExistsSubqueryExpr, *ast.CompareSubqueryExpr:
 		return c.refuse(errSubquery)
 	case *ast.FuncCastExpr:
 		remedy = "convert the field with type_adjust first"
+	case *ast.WindowFuncExpr:
+		remedy = "use group_by() and aggregate(), or top() for the first rows of each group"
 	case *ast.DefaultExpr:
 		remedy = "if it is a field, write `default`"
 	}
-	var text strings.Builder
-	_ = tree.Restore(format.NewRestoreCtx(format.RestoreStringSingleQuotes|format.RestoreKeyWordUppercase|format.RestoreStringWithoutDefaultCharset, &text)) // a part is enough for a message
-	return c.refuse(connectors.WithRemedy(fmt.Errorf("%.60s is not supported in a condition", text.String()), "%s", remedy))
+	return c.refuse(connectors.WithRemedy(fmt.Errorf("%.60s is not supported in an expression", sqlOf(tree)), "%s", remedy))
 }
 
-func (c *compiler) field(name *ast.ColumnName) *expr {
+// sqlOf spells a tree for a message.
+func sqlOf(tree ast.ExprNode) string {
+	var text strings.Builder
+	_ = tree.Restore(format.NewRestoreCtx(format.RestoreStringSingleQuotes|format.RestoreKeyWordUppercase|format.RestoreStringWithoutDefaultCharset, &text)) // a part is enough
+	return text.String()
+}
+
+func pathOf(name *ast.ColumnName) string {
 	// The parser splits only a path with spaces around its dots.
-	path := strings.Join(slices.DeleteFunc([]string{name.Schema.O, name.Table.O, name.Name.O}, func(part string) bool { return part == "" }), ".")
-	e := &expr{label: strconv.Quote(path), eval: fieldReader(path, connectors.ColumnIndex(c.layout.Columns, path))}
+	return strings.Join(slices.DeleteFunc([]string{name.Schema.O, name.Table.O, name.Name.O}, func(part string) bool { return part == "" }), ".")
+}
+
+func (c *compiler) field(path string) *expr {
+	read := fieldReader(path, connectors.ColumnIndex(c.layout.Columns, path))
+	e := &expr{label: strconv.Quote(path), stored: read, eval: func(row connectors.Record) (connectors.Value, error) {
+		v, err := read(row)
+		return uuidAsText(v), err
+	}}
 	var findings connectors.Findings
 	column, found := c.layout.Require(path, &findings)
 	for _, problem := range findings.Problems {
@@ -235,14 +261,14 @@ func (c *compiler) field(name *ast.ColumnName) *expr {
 		}
 	}
 	if column.IsPadded() {
-		read := e.eval
-		c.unpads, e.padded = true, true
+		c.unpads, e.padded, e.stored = true, true, nil
 		e.eval = func(row connectors.Record) (connectors.Value, error) {
 			v, err := read(row)
 			return connectors.Unpad(v), err
 		}
 	}
 	trail, certain := c.layout.Trail(path)
+	e.typ = typeOfField(column, trail, certain)
 	if !certain {
 		return e
 	}
@@ -259,14 +285,14 @@ func (c *compiler) field(name *ast.ColumnName) *expr {
 func fieldReader(path string, position int) evaluator {
 	return func(row connectors.Record) (connectors.Value, error) {
 		if position >= 0 && position < len(row.Names) && row.Names[position] == path {
-			return uuidAsText(row.Values[position]), nil
+			return row.Values[position], nil
 		}
 		for rest := path; ; {
 			var name string
 			name, rest = node.Cut(row.Names, rest)
 			switch v := row.Get(name); {
 			case rest == "":
-				return uuidAsText(v), nil
+				return v, nil
 			case v.Kind() == connectors.KindObject:
 				row = v.Object()
 			case v.Kind() == connectors.KindArray:

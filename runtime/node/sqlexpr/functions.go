@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/pingcap/tidb/pkg/parser/ast"
@@ -16,7 +15,6 @@ import (
 
 	"tap/connectors"
 	"tap/internal/spell"
-	"tap/runtime/node/convert"
 )
 
 // arguments is an array, so that a call allocates nothing. An optional argument
@@ -54,6 +52,8 @@ func forms() map[string]form {
 		"IFNULL":   {2, 2, (*compiler).coalesce},
 		"COALESCE": {1, math.MaxInt, (*compiler).coalesce},
 		"NULLIF":   {2, 2, (*compiler).nullIf},
+		"GREATEST": {2, math.MaxInt, (*compiler).extreme},
+		"LEAST":    {2, math.MaxInt, (*compiler).extreme},
 		"CONCAT":   {1, math.MaxInt, (*compiler).concat},
 		"DATE_ADD": {3, 3, (*compiler).addInterval},
 		"DATE_SUB": {3, 3, (*compiler).addInterval},
@@ -78,7 +78,7 @@ func (c *compiler) call(n *ast.FuncCallExpr) *expr {
 	}
 	switch {
 	case !known:
-		return c.refuse(errUnknownFunction(name))
+		return c.refuse(c.errUnknownFunction(name))
 	case name == "TRIM" && len(n.Args) > 1:
 		return c.unsupported(n)
 	case len(n.Args) < f.least:
@@ -89,13 +89,16 @@ func (c *compiler) call(n *ast.FuncCallExpr) *expr {
 	return f.compile(c, name, n.Args)
 }
 
-func errUnknownFunction(name string) error {
+func (c *compiler) errUnknownFunction(name string) error {
 	if slices.Contains(strings.Fields(unsteady), name) {
 		return connectors.WithRemedy(fmt.Errorf("%s depends on the clock or on chance, so the target would go out of date with no change to a row", name),
 			"compare with a fixed value such as '2025-01-01'; a field of this name goes in backquotes")
 	}
-	return connectors.WithRemedy(fmt.Errorf("unknown function %s%s", name, spell.Hint(name, functionNames())),
-		"the functions are %s", strings.Join(functionNames(), ", "))
+	names := functionNames()
+	if c.groups != nil {
+		names = slices.Concat(aggregateNames, names)
+	}
+	return connectors.WithRemedy(fmt.Errorf("unknown function %s%s", name, spell.Hint(name, names)), "the functions are %s", strings.Join(names, ", "))
 }
 
 func (f function) form() form {
@@ -108,7 +111,7 @@ func (c *compiler) apply(name string, f function, operands ...*expr) *expr {
 	for i, operand := range operands {
 		c.checkArgument(name, f.params[i], operand)
 	}
-	return c.derive("the result of "+name, f.result, operands, func(row connectors.Record) (connectors.Value, error) {
+	return c.derive("the result of "+name, f.result, typeOfCall(name, f.result, operands), operands, func(row connectors.Record) (connectors.Value, error) {
 		var args arguments
 		for i, operand := range operands {
 			v, err := operand.argument(name, f.params[i], row)
@@ -179,7 +182,7 @@ func (e *expr) evalAs(want class, row connectors.Record) (connectors.Value, erro
 // choose gives the result of the first true condition, or else the last result.
 func (c *compiler) choose(name string, conditions, results []*expr) *expr {
 	class := c.commonClass(name, results)
-	return c.derive("the result of "+name, class, slices.Concat(conditions, results), func(row connectors.Record) (connectors.Value, error) {
+	return c.derive("the result of "+name, class, commonType(class, results), slices.Concat(conditions, results), func(row connectors.Record) (connectors.Value, error) {
 		for i, condition := range conditions {
 			t, err := condition.truth(row)
 			if err != nil {
@@ -219,7 +222,7 @@ func (c *compiler) chooseEqual(subject *expr, whens, results []*expr) *expr {
 		c.pair(subject, when)
 	}
 	class, equal := c.commonClass("CASE", results), outcomesOf(opcode.EQ)
-	return c.derive("the result of CASE", class, slices.Concat([]*expr{subject}, whens, results), func(row connectors.Record) (connectors.Value, error) {
+	return c.derive("the result of CASE", class, commonType(class, results), slices.Concat([]*expr{subject}, whens, results), func(row connectors.Record) (connectors.Value, error) {
 		v, err := subject.eval(row)
 		for i := 0; err == nil && i < len(whens); i++ {
 			var t truth
@@ -242,7 +245,9 @@ func (c *compiler) ifThen(name string, args []ast.ExprNode) *expr {
 func (c *compiler) coalesce(name string, args []ast.ExprNode) *expr {
 	results := c.compileAll(args)
 	class := c.commonClass(name, results)
-	return c.derive("the result of "+name, class, results, func(row connectors.Record) (connectors.Value, error) {
+	typ := commonType(class, results)
+	typ.Nullable = !slices.ContainsFunc(results, func(e *expr) bool { return !e.typ.Nullable })
+	return c.derive("the result of "+name, class, typ, results, func(row connectors.Record) (connectors.Value, error) {
 		for _, result := range results {
 			if v, err := result.evalAs(class, row); err != nil || !v.IsNull() {
 				return v, err
@@ -254,7 +259,9 @@ func (c *compiler) coalesce(name string, args []ast.ExprNode) *expr {
 
 func (c *compiler) nullIf(name string, args []ast.ExprNode) *expr {
 	p, equal := c.pair(c.compile(args[0]), c.compile(args[1])), outcomesOf(opcode.EQ)
-	return c.derive("the result of "+name, p.left.class, []*expr{p.left, p.right}, func(row connectors.Record) (connectors.Value, error) {
+	typ := commonType(p.left.class, []*expr{p.left})
+	typ.Nullable = true
+	return c.derive("the result of "+name, p.left.class, typ, []*expr{p.left, p.right}, func(row connectors.Record) (connectors.Value, error) {
 		v, err := p.left.eval(row)
 		if err != nil {
 			return v, err
@@ -263,6 +270,41 @@ func (c *compiler) nullIf(name string, args []ast.ExprNode) *expr {
 			return connectors.Null(), err
 		}
 		return v, nil
+	})
+}
+
+// extreme compiles GREATEST and LEAST.
+func (c *compiler) extreme(name string, args []ast.ExprNode) *expr {
+	operands := c.compileAll(args)
+	for _, operand := range operands[1:] {
+		c.pair(operands[0], operand)
+	}
+	class, better := c.commonClass(name, operands), 1
+	typ := commonType(class, operands)
+	typ.Nullable = typ.Nullable || slices.ContainsFunc(operands, (*expr).mayBeNaN)
+	if name == "LEAST" {
+		better = -1
+	}
+	return c.derive("the result of "+name, class, typ, operands, func(row connectors.Record) (connectors.Value, error) {
+		var best connectors.Value
+		var holder *expr
+		for _, operand := range operands {
+			v, err := operand.evalAs(class, row)
+			if err != nil || v.IsNull() {
+				return connectors.Null(), err
+			}
+			order, ordered := better, true
+			if holder != nil {
+				order, ordered, err = pair{operand, holder}.compare(v, best)
+			}
+			if !ordered {
+				return connectors.Null(), err
+			}
+			if order == better {
+				best, holder = v, operand
+			}
+		}
+		return best, nil
 	})
 }
 
@@ -354,7 +396,7 @@ func (c *compiler) concat(name string, args []ast.ExprNode) *expr {
 	for _, part := range parts {
 		c.checkArgument(name, classText, part)
 	}
-	return c.derive("the result of "+name, classText, parts, func(row connectors.Record) (connectors.Value, error) {
+	return c.derive("the result of "+name, classText, typeOfCall(name, classText, parts), parts, func(row connectors.Record) (connectors.Value, error) {
 		var joined strings.Builder
 		for _, part := range parts {
 			v, err := part.argument(name, classText, row)
@@ -365,89 +407,4 @@ func (c *compiler) concat(name string, args []ast.ExprNode) *expr {
 		}
 		return connectors.Text(joined.String()), nil
 	})
-}
-
-const secondsPerDay = 24 * 60 * 60
-
-// clock is a date-time's own reading, or an instant's in UTC.
-func clock(v connectors.Value) time.Time { return time.UnixMicro(v.ClockMicro()).UTC() }
-
-func dateFunctions() map[string]function {
-	part := func(read func(time.Time) int) function {
-		return function{params: []class{classDate}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
-			return connectors.Int(int64(read(clock(args[0])))), nil
-		}}
-	}
-	return map[string]function{
-		"YEAR":   part(time.Time.Year),
-		"MONTH":  part(func(t time.Time) int { return int(t.Month()) }),
-		"DAY":    part(time.Time.Day),
-		"HOUR":   part(time.Time.Hour),
-		"MINUTE": part(time.Time.Minute),
-		"SECOND": part(time.Time.Second),
-		"DATE": {params: []class{classDate}, result: classDate, apply: func(args arguments) (connectors.Value, error) {
-			return connectors.Date(clock(args[0])), nil
-		}},
-		"DATEDIFF": {params: []class{classDate, classDate}, result: classNumber, apply: func(args arguments) (connectors.Value, error) {
-			end, start := connectors.Date(clock(args[0])), connectors.Date(clock(args[1]))
-			return connectors.Int((end.UnixMicro() - start.UnixMicro()) / (secondsPerDay * 1e6)), nil
-		}},
-	}
-}
-
-// typedLiteral compiles DATE '...' and its like.
-func (c *compiler) typedLiteral(class class, text ast.ExprNode) *expr {
-	value, ok := text.(ast.ValueExpr)
-	if !ok {
-		return c.unsupported(text)
-	}
-	literal := constant(connectors.Text(value.GetString()))
-	v, err := literal.as(class, literal.value)
-	if err != nil {
-		return c.refuse(err)
-	}
-	return constant(v)
-}
-
-// interval is a length of time on the calendar.
-type interval struct{ months, seconds int64 }
-
-// addInterval compiles DATE_ADD and DATE_SUB, which is also how the parser
-// gives a date plus or minus an INTERVAL.
-func (c *compiler) addInterval(name string, args []ast.ExprNode) *expr {
-	var step interval
-	if unit, ok := args[2].(*ast.TimeUnitExpr); ok {
-		step = map[ast.TimeUnitType]interval{
-			ast.TimeUnitSecond: {seconds: 1}, ast.TimeUnitMinute: {seconds: 60}, ast.TimeUnitHour: {seconds: 3600},
-			ast.TimeUnitDay: {seconds: secondsPerDay}, ast.TimeUnitWeek: {seconds: 7 * secondsPerDay},
-			ast.TimeUnitMonth: {months: 1}, ast.TimeUnitYear: {months: 12},
-		}[unit.Unit]
-	}
-	if step == (interval{}) {
-		return c.refuse(fmt.Errorf("%s takes an INTERVAL in SECOND, MINUTE, HOUR, DAY, WEEK, MONTH or YEAR", name))
-	}
-	if name == "DATE_SUB" {
-		step = interval{-step.months, -step.seconds}
-	}
-	return c.apply(name, function{params: []class{classDate, classNumber}, result: classDate, apply: step.add}, c.compileAll(args[:2])...)
-}
-
-// add keeps within the month that it lands in, and gives null past the year 9999.
-func (step interval) add(args arguments) (connectors.Value, error) {
-	const years = 10_000
-	count, err := wholeArgument(args[1])
-	if err != nil || abs(count) > years*366*secondsPerDay/(abs(step.seconds)+abs(step.months)*28*secondsPerDay)*2 {
-		return connectors.Null(), err
-	}
-	t := args[0].Time()
-	moved := convert.AddMonths(t, count*step.months)
-	moved = time.UnixMicro(moved.UnixMicro() + count*step.seconds*1e6).In(t.Location())
-	switch {
-	case moved.Year() < 0 || moved.Year() >= years:
-		return connectors.Null(), nil
-	case args[0].Kind() == connectors.KindInstant:
-		return connectors.Instant(moved), nil
-	default:
-		return connectors.DateTime(moved, moved.Location()), nil
-	}
 }

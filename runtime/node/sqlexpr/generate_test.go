@@ -32,13 +32,13 @@ func grammar() map[string][2][]string {
 			split("a | b | a | b | 0 | 1 | 2 | 3 | -1 | -3 | 10 | flag"),
 			split("({int} + {int}) | {int} - {int} | {int} * {int} | (- {int}) | ({int} % {int}) | MOD({int}, {int}) | ({int} DIV {int}) | ABS({int}) | " +
 				"CHAR_LENGTH({text}) | LENGTH({text}) | MONTH({date}) | DAY({date}) | HOUR(at) | MINUTE(at) | SECOND(at) | " +
-				"DATEDIFF({date}, {date}) | NULLIF({int}, {int}) | ({cond})"),
+				"QUARTER({date}) | WEEK({date}) | LEAST({int}, {int}) | DATEDIFF({date}, {date}) | NULLIF({int}, {int}) | ({cond})"),
 		},
 		"exact": {
 			split("price | price | wide | a | b | 0 | 1 | 1.5 | -2.50 | 0.1 | 0.30 | 9223372036854775807.5 | (huge + 0.0) | NULLIF(price, price)"),
 			split("{int} | {int} | ({exact} + {exact}) | ({exact} - {exact}) | (price * {exact}) | (price % {int}) | (price DIV {int}) | (- {exact}) | " +
 				"ABS({exact}) | ROUND({exact}, 1) | ROUND(price) | ROUND(price, -1) | FLOOR(price) | CEIL(price) | ROUND(price / {int}, 2) | " +
-				"COALESCE({exact}, {exact}) | IFNULL({exact}, {exact}) | IF({cond}, {exact}, {exact}) | " +
+				"GREATEST({exact}, {exact}, {exact}) | COALESCE({exact}, {exact}) | IFNULL({exact}, {exact}) | IF({cond}, {exact}, {exact}) | " +
 				"CASE WHEN {cond} THEN {exact} WHEN {cond} THEN {exact} END | CASE {text} WHEN {text} THEN {exact} ELSE {exact} END"),
 		},
 		"float": {
@@ -50,12 +50,12 @@ func grammar() map[string][2][]string {
 			split(`s | u | s | u | 'a' | 'A' | 'a ' | '' | 'é' | "ab" | 'it''s' | 'a\\b'`),
 			split("LOWER({text}) | UPPER({text}) | TRIM({text}) | LTRIM({text}) | RTRIM({text}) | CONCAT({text}, {text}) | " +
 				"SUBSTRING({text}, {int}) | SUBSTR({text}, {int}, {int}) | LEFT({text}, {int}) | RIGHT({text}, {int}) | REPLACE({text}, {text}, {text}) | " +
-				"COALESCE({text}, {text}) | NULLIF({text}, {text}) | IF({cond}, {text}, {text}) | CASE {int} WHEN {int} THEN {text} END"),
+				"GREATEST({text}, {text}) | COALESCE({text}, {text}) | NULLIF({text}, {text}) | IF({cond}, {text}, {text}) | CASE {int} WHEN {int} THEN {text} END"),
 		},
 		"pattern": {split(`'%' | '_' | 'a%' | '%b' | '%a%b%' | '_b%' | 'a\\%' | 'a\_b' | '%\\\\%' | '__' | '%é' | '' | '% ' | '%_%_'`)},
 		"date": {
 			split("born | at | stamp | DATE '2024-02-29' | TIMESTAMP '2024-01-31 12:30:45'"),
-			split("DATE({date}) | COALESCE({date}, {date}) | ({date} + INTERVAL {small} {unit}) | DATE_SUB({date}, INTERVAL {small} {unit})"),
+			split("DATE({date}) | LEAST({date}, {date}) | COALESCE({date}, {date}) | ({date} + INTERVAL {small} {unit}) | DATE_SUB({date}, INTERVAL {small} {unit})"),
 		},
 		"small":    {split("a | 1 | -1 | 13")},
 		"unit":     {split("SECOND | MINUTE | HOUR | DAY | WEEK | MONTH | YEAR")},

@@ -191,12 +191,24 @@ func abs(n int64) uint64 {
 	return uint64(n)
 }
 
-// divide cuts a quotient off where MySQL does. That counts fractional digits in
+// quotientScale is where MySQL cuts a quotient off. That counts fractional digits in
 // groups of nine, and keeps at least four more than the operands have together.
-func divide(result, a, b *apd.Decimal) (apd.Condition, error) {
+func quotientScale(a, b int32) int32 {
 	groups := func(digits int32) int32 { return (digits + 8) / 9 * 9 }
-	x, y := max(0, -a.Exponent), max(0, -b.Exponent)
-	return quotient(result, a, b, max(groups(x)+groups(y), groups(x+y+4)))
+	return max(groups(a)+groups(b), groups(a+b+4))
+}
+
+func divide(result, a, b *apd.Decimal) (apd.Condition, error) {
+	return quotient(result, a, b, quotientScale(max(0, -a.Exponent), max(0, -b.Exponent)))
+}
+
+// Mean divides an exact sum by a positive count, as / does.
+func Mean(sum *apd.Decimal, count int64) (connectors.Value, error) {
+	var result apd.Decimal
+	if _, err := divide(&result, sum, apd.New(count, 0)); err != nil {
+		return connectors.Null(), errOutOfRange
+	}
+	return convert.FromExact(&result), nil
 }
 
 func divideWhole(result, a, b *apd.Decimal) (apd.Condition, error) { return quotient(result, a, b, 0) }

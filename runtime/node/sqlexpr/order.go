@@ -38,6 +38,17 @@ func OrderBy(text string, in node.Layout) (Order, connectors.Findings) {
 	return order, c.findings
 }
 
+// OrderByPaths is [OrderBy] for fields, in ascending order.
+func OrderByPaths(paths []string, in node.Layout) (Order, connectors.Findings) {
+	c := compiler{layout: in}
+	var order Order
+	for _, path := range paths {
+		order.terms = append(order.terms, orderTerm{expr: c.comparable("group by", c.field(path))})
+	}
+	order.Unpads = c.unpads
+	return order, c.findings
+}
+
 // splitList gives the words between the commas that are outside brackets.
 func splitList(tokens []token) [][]token {
 	items, depth := [][]token{nil}, 0
@@ -87,14 +98,22 @@ func (c *compiler) compileText(text string) *expr {
 }
 
 func (c *compiler) sortable(e *expr) *expr {
-	switch {
-	case e.constant:
+	if e.constant {
 		return c.refuse(connectors.WithRemedy(fmt.Errorf("cannot order by %s, which is the same for every row", e.label),
 			"name a field; a name is quoted with `, and text with ' or \""))
-	case e.class == classNested:
-		return c.refuse(connectors.WithRemedy(fmt.Errorf("cannot order by %s, which is %s", e.label, e.class), "order by a field inside it"))
+	}
+	return c.comparable("order by", e)
+}
+
+func (c *compiler) comparable(use string, e *expr) *expr {
+	if e.class == classNested {
+		return c.refuse(e.errNested(use))
 	}
 	return e
+}
+
+func (e *expr) errNested(use string) error {
+	return connectors.WithRemedy(fmt.Errorf("cannot %s %s, which is %s", use, e.label, classNested), "name a field inside it, or unwind the array first")
 }
 
 // AppendKey appends bytes that sort as the rows do, and are never a prefix of another row's.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/mysql"
 
 	"tap/connectors"
 )
@@ -38,7 +39,7 @@ func parse(text string) (ast.ExprNode, error) {
 		}
 	}
 	if len(words) == 0 {
-		return nil, errors.New("the condition is empty")
+		return nil, errors.New("the expression is empty")
 	}
 	statement := string(append(sql, ')'))
 	tree, err := parseDo(statement)
@@ -62,7 +63,9 @@ func parseDo(statement string) (tree ast.ExprNode, err error) {
 			err = errors.New("a literal is too long")
 		}
 	}()
-	parsed, err := parser.New().ParseOneStmt(statement, "", "")
+	p := parser.New()
+	p.SetSQLMode(mysql.ModeIgnoreSpace) // so that SUM (x) is SUM(x)
+	parsed, err := p.ParseOneStmt(statement, "", "")
 	if err != nil {
 		return nil, err
 	}
@@ -75,15 +78,17 @@ func parseDo(statement string) (tree ast.ExprNode, err error) {
 
 // syntaxError explains a failure at words[at], or at the end.
 func syntaxError(text string, words []token, at int) error {
-	err := errors.New("syntax error: the condition ends too early")
+	err := errors.New("syntax error: the expression ends too early")
 	if at < len(words) {
 		err = fmt.Errorf("syntax error at %.40q", text[words[at].offset:])
 	}
 	switch {
 	case words[0].isOneOf("WHERE"):
 		return connectors.WithRemedy(err, "leave out the word WHERE")
+	case at > 0 && at < len(words) && words[at].isOneOf("AS"):
+		return connectors.WithRemedy(err, `leave out AS; a result is named as in total="sum(price)"`)
 	case at > 0 && at < len(words) && words[at].isOneOf(clauses) && words[at-1].endsOperand():
-		return connectors.WithRemedy(err, "a condition is only what follows WHERE, with no %s clause", strings.ToUpper(words[at].text))
+		return connectors.WithRemedy(err, "write only an expression, with no %s clause", strings.ToUpper(words[at].text))
 	}
 	for i := max(0, at-1); i <= at && i < len(words); i++ {
 		startsOperand := i == 0 || !words[i-1].endsOperand()
@@ -116,7 +121,7 @@ const (
 	maxDigits  = 65
 )
 
-var errTooDeep = fmt.Errorf("the condition is nested more than %d levels deep", maxNesting)
+var errTooDeep = fmt.Errorf("the expression is nested more than %d levels deep", maxNesting)
 
 // token is a piece of the condition, and the text that the parser gets for it.
 type token struct {
@@ -156,10 +161,10 @@ var segmentPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 // and no dotted path, of which it takes only three levels.
 func scan(text string) ([]token, error) {
 	if len(text) > maxLength {
-		return nil, fmt.Errorf("the condition is longer than %d KiB", maxLength>>10)
+		return nil, fmt.Errorf("the expression is longer than %d KiB", maxLength>>10)
 	}
 	if !utf8.ValidString(text) {
-		return nil, errors.New("the condition is not valid UTF-8")
+		return nil, errors.New("the expression is not valid UTF-8")
 	}
 	var tokens []token
 	for offset := 0; offset < len(text); {
@@ -199,7 +204,7 @@ func (t token) check() error {
 	case "'", `"`, "`", "/*":
 		return fmt.Errorf("syntax error: a %s is never closed", t.text)
 	case ";":
-		return connectors.WithRemedy(errors.New("a condition is one expression, with no further statement"), "remove the ; and what follows it")
+		return connectors.WithRemedy(errors.New("want one expression, with no further statement"), "remove the ; and what follows it")
 	case "==":
 		return connectors.WithRemedy(errors.New("syntax error: SQL has no =="), "write =, or use rowFilter for JavaScript")
 	}

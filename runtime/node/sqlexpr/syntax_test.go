@@ -10,7 +10,7 @@ import (
 
 func TestBadConditionsAreRefusedWithTheCause(t *testing.T) {
 	for condition, want := range map[string]string{
-		" /* */ ":                          "the condition is empty",
+		" /* */ ":                          "the expression is empty",
 		"a >":                              "ends too early",
 		"a.b.c.d = = w.x.y.z":              `syntax error at "= w.x.y.z"`,
 		"a = 'x' \"y\" z":                  `syntax error at "z"`,
@@ -38,7 +38,7 @@ func TestBadConditionsAreRefusedWithTheCause(t *testing.T) {
 		"LOWR(a) = 'x'":                    `unknown function LOWR; did you mean "LOWER"?`,
 		"ABS(a, 1)":                        "takes at most 1",
 		"IF(a, 1)":                         "needs at least 3",
-		"SUM(a) > 1":                       "SUM(a) is not supported",
+		"SUM(a) > 1":                       "SUM(a) sums up many rows",
 		"a REGEXP 'x'":                     "use rowFilter",
 		"a ILIKE 'x'":                      "is not supported",
 		"a & 1":                            "is not supported",
