@@ -35,6 +35,8 @@ type Flow struct {
 	// nodes are in the order of adding, so each comes after its inputs.
 	nodes   []*Node
 	sources map[string]*Source
+	// makers has the operators that make relations, by their IDs.
+	makers map[string]*Node
 }
 
 // Node is an operator or a source, and its output.
@@ -48,6 +50,10 @@ type Node struct {
 	loaded bool
 	// backlog means that the operator is to be called even with no changes.
 	backlog bool
+	// draining means that it, or a node upstream, had a backlog at the last run.
+	draining bool
+	// isPut means that the output has been given from outside.
+	isPut bool
 }
 
 // edge leads to one input of a node.
@@ -66,13 +72,17 @@ type Spec struct {
 }
 
 // New makes an empty flow.
-func New(observer Observer) *Flow { return &Flow{observer: observer, sources: map[string]*Source{}} }
+func New(observer Observer) *Flow {
+	return &Flow{observer: observer, sources: map[string]*Source{}, makers: map[string]*Node{}}
+}
 
 // Add adds an operator, with its inputs in order.
 func (f *Flow) Add(spec Spec, inputs ...*Node) *Node {
 	n := &Node{Spec: spec, inputs: inputs}
 	if n.Relation == nil {
 		n.Relation = inputs[0].Relation
+	} else {
+		f.makers[n.Relation.ID] = n
 	}
 	for i, input := range inputs {
 		input.consumers = append(input.consumers, edge{n, i})
@@ -114,13 +124,18 @@ func (f *Flow) run(ctx context.Context, txn *state.Txn, draining bool) (worked b
 		case n.Operator == nil && len(n.output) > 0:
 			f.enter(txn, n, n.output)
 			f.observer.Passed(n.Steps, len(n.output), len(n.output))
+		case n.isPut:
+			n.isPut = false
+			f.enter(txn, n, n.output)
 		case hasChanges, draining && n.backlog && !worked:
 			if err := f.apply(ctx, txn, n); err != nil {
 				return worked, err
 			}
 		default:
+			n.noteDraining()
 			continue
 		}
+		n.noteDraining()
 		worked = worked || len(n.output) > 0 || n.backlog
 		n.unread = len(n.consumers)
 		if n.unread == 0 || len(n.output) == 0 {
@@ -130,12 +145,39 @@ func (f *Flow) run(ctx context.Context, txn *state.Txn, draining bool) (worked b
 	return worked, nil
 }
 
+func (n *Node) isFedByBacklog() bool {
+	return slices.ContainsFunc(n.inputs, func(input *Node) bool { return input.draining })
+}
+
+func (n *Node) noteDraining() { n.draining = n.backlog || n.isFedByBacklog() }
+
+// Reread has the operator that makes a relation give some of its keys again, as the next run's
+// only changes. It reports false if the flow has no such operator.
+func (f *Flow) Reread(txn *state.Txn, relation string, wanted []Change) bool {
+	n := f.makers[relation]
+	if n == nil {
+		return false
+	}
+	n.output, n.isPut = n.Operator.(Rereader).Reread(txn, wanted), true
+	return true
+}
+
+// Refresh has it give all of its keys again, as a backlog.
+func (f *Flow) Refresh(txn *state.Txn, relation string) {
+	n := f.makers[relation]
+	n.Operator.(Rereader).Refresh(txn)
+	n.backlog = true
+}
+
 func (f *Flow) apply(ctx context.Context, txn *state.Txn, n *Node) error {
 	inputs := make([]Input, len(n.inputs))
 	for i, input := range n.inputs {
-		inputs[i] = Input{Changes: input.take(), Loaded: input.loaded}
+		inputs[i] = Input{Changes: input.take(), Loaded: input.loaded, Draining: input.draining}
 	}
-	entered := countRows(inputs[0].Changes)
+	isMaker, entered := f.makers[n.Relation.ID] == n, countRows(inputs[0].Changes)
+	for i := 1; i < len(inputs) && isMaker; i++ {
+		entered += countRows(inputs[i].Changes)
+	}
 	output, err := n.Operator.Apply(ctx, txn, inputs)
 	if err != nil {
 		return err
@@ -157,7 +199,8 @@ func (f *Flow) apply(ctx context.Context, txn *state.Txn, n *Node) error {
 			kept = append(kept, *change)
 		}
 	}
-	n.output, n.backlog = kept, output.Backlog
+	// One that may be waiting for a backlog upstream is called again when that has ended.
+	n.output, n.backlog = kept, output.Backlog || isMaker && n.isFedByBacklog()
 	if entered > 0 || len(kept) > 0 {
 		f.observer.Passed(n.Steps, entered, countRows(kept))
 	}
@@ -232,7 +275,7 @@ type Index struct {
 func (s *Source) Indexes() (indexes []Index) {
 	s.eachEdge(func(e edge) {
 		if space := e.to.Operator.Index(e.input); space != "" {
-			indexes = append(indexes, Index{Space: space, HasKeys: e.input == 0})
+			indexes = append(indexes, Index{Space: space, HasKeys: e.input == 0 || e.to.Relation != e.to.inputs[0].Relation})
 		}
 	})
 	return indexes

@@ -124,7 +124,7 @@ type Operator interface {
 	Apply(ctx context.Context, txn *state.Txn, inputs []Input) (Output, error)
 	// Index is the space whose members are the IDs of an input's keys that the
 	// operator has state for, or empty if it has none. After a table is read again,
-	// those that did not come by are sent as deletes. For the first input, each
+	// those that did not come by are sent as deletes. For the first input, and all those of a [Rereader], each
 	// entry is packed values that begin with the key as an array.
 	Index(input int) state.Space
 }
@@ -160,6 +160,8 @@ type Rereader interface {
 	// Reread is given keys as deletes, after their rows were rejected downstream. It gives
 	// each as it is now, or as a delete, with the Attempts that it came with.
 	Reread(txn *state.Txn, wanted []Change) []Change
+	// Refresh has every key given again, as a backlog, for a target that is to be reloaded.
+	Refresh(txn *state.Txn)
 }
 
 // Env is what a running flow lends to its operators.

@@ -34,6 +34,8 @@ type commitGroup struct {
 
 	// logged means that some of the rows come from a log, and journal that some table is one.
 	logged, journal bool
+	// summarised means that one row may show the effects of many changes, and so of a backlog that is half done.
+	summarised bool
 	// hasForeignKeys means that one of the tables refers to another, or to itself.
 	hasForeignKeys bool
 	// interlocked is [connectors.Constraints.Interlocked] of any of them.
@@ -74,6 +76,7 @@ func groupTargets(all []*Target) (groups []*commitGroup) {
 		}
 		t.group, g.targets = g, append(g.targets, t)
 		g.logged = g.logged || t.Logged
+		g.summarised = g.summarised || t.Summarised
 		g.journal = g.journal || t.journal != nil
 		g.holding = g.holding || !t.outbox.isEmpty()
 		g.interlocked = g.interlocked || t.handle != nil && connectors.ConstraintsOf(t.handle).Interlocked
@@ -136,17 +139,21 @@ func (g *commitGroup) mustHold(isLoad bool, standing Standing) bool {
 	switch {
 	case g.holding || g.journal || g.holdsLoad() || g.logged && standing.Torn:
 		return true
-	case !g.takesTransactions() || isLoad:
+	case isLoad:
 		return false
 	default:
-		return standing.Cautious || !standing.Loading && (standing.Backlog || standing.Retrying)
+		return standing.Backlog && g.waitsForBacklog(standing) || g.takesTransactions() && (standing.Cautious || standing.Retrying && !standing.Loading)
 	}
+}
+
+func (g *commitGroup) waitsForBacklog(standing Standing) bool {
+	return g.journal || (g.takesTransactions() || g.summarised) && !standing.Loading
 }
 
 // mayRelease reports whether the outboxes have writes, and those would leave the tables whole.
 func (g *commitGroup) mayRelease(standing Standing) bool {
-	waitsForBacklog := g.journal || g.takesTransactions() && !standing.Loading
-	return g.holding && !(g.logged && standing.Torn) && !standing.Retrying && !(standing.Backlog && waitsForBacklog)
+	waits := g.logged && standing.Torn || standing.Retrying || standing.Backlog && g.waitsForBacklog(standing)
+	return g.holding && !waits
 }
 
 // HasForeignKeys reports whether one of the tables commits together with one that has a foreign key to another such.

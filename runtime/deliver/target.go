@@ -85,6 +85,8 @@ type Target struct {
 	cleaning graph.Existing
 	// startsTracking means that rows were written before Tracked was set.
 	startsTracking bool
+	// reloading means that this session has called BeginReload.
+	reloading bool
 	// finished means that the handle has been told of the end of the load.
 	finished bool
 	// awaitsRow means that too few types are known to create the table without a row.
@@ -269,7 +271,8 @@ func (t *Target) needsTracking() bool {
 func (t *Target) isRewritten() bool { return t.isOwnPlainFile() && t.HasRoot(plan.ByRereading) }
 
 func (t *Target) isOwnPlainFile() bool {
-	return t.appends != nil && t.Plain && !t.footprint.Shared() && len(t.Roots) == 1
+	// A summary that goes on from the last pass gives only what has changed.
+	return t.appends != nil && t.Plain && !t.footprint.Shared() && len(t.Roots) == 1 && (t.Summary == "" || !t.resumes)
 }
 
 // awaitsPass reports whether an earlier run's rows can stay until the pass that
@@ -322,10 +325,10 @@ func (t *Target) openHandle(ctx context.Context, table connectors.Table, resumes
 type Group []*Target
 
 // BeginSweep is called when the route's table is about to be read again from its start.
-// Where other routes write too, or between two polls, remembered keys say what to remove.
+// Where other routes write too, or between two polls, remembered keys say what to remove, and after a summary its state does.
 func (g Group) BeginSweep(txn *state.Txn, isPoll bool) {
 	for _, t := range g {
-		if t.canSweep() && len(t.Roots) == 1 && (!isPoll || !t.Tracked) {
+		if t.canSweep() && len(t.Roots) == 1 && t.Summary == "" && (!isPoll || !t.Tracked) {
 			t.Sweep = true
 			txn.Clear(t.seen)
 			t.save(txn)
@@ -432,11 +435,14 @@ func (t *Target) Recover(ctx context.Context, txn *state.Txn) error {
 // BeginReload is called when every row is about to be written again. With
 // keepsDeleted, no sweep follows unless one is due anyway.
 func (t *Target) BeginReload(txn *state.Txn, keepsDeleted bool) {
-	t.FoundEmpty, t.MarksVoid = false, false
+	t.FoundEmpty, t.MarksVoid, t.reloading = false, false, true
 	t.Sweep = t.canSweep() && (t.Sweep || !keepsDeleted)
 	txn.Clear(t.seen)
 	t.save(txn)
 }
+
+// IsReloading reports whether every row must be written again, or marked for a sweep.
+func (t *Target) IsReloading() bool { return t.reloading || t.Sweep }
 
 // HoldsLoad reports whether the table's writes wait for the end of a load.
 func (t *Target) HoldsLoad() bool { return t.Outbox.HoldsLoad }

@@ -77,8 +77,7 @@ func (l *loop) run(ctx context.Context) error {
 func (l *loop) work(ctx context.Context, waiters int) error {
 	logsWait := l.scheduler.IsLoadingSilently()
 	for turn := 0; turn < logTurns && !logsWait; turn++ {
-		// More changes would add to a backlog that must end before any of it is seen.
-		if l.targets.TakesTransactions() && !l.pipeline.progress.Loading {
+		if l.pipeline.drainsFirst() {
 			if err := l.pipeline.DrainAll(ctx); err != nil {
 				return err
 			}

@@ -25,6 +25,8 @@ type pipeline struct {
 	// logs and scheduler say how the flow stands. scheduler is nil until the dataflow is wired.
 	logs      *ingest.Logs
 	scheduler *ingest.Scheduler
+	// summarises is [plan.Plan.Summarises].
+	summarises bool
 	// refusals is how the session deals with rejected rows, and portable is nil for a flow that stays with its store.
 	refusals *refusals
 	portable *Portable
@@ -98,10 +100,21 @@ func (p *pipeline) TakesTransactions() bool { return p.targets.TakesTransactions
 
 func (p *pipeline) HasBacklog() bool { return p.flow.HasBacklog() }
 
+func (p *pipeline) Reread(txn *state.Txn, relation string, wanted []dataflow.Change) bool {
+	return p.flow.Reread(txn, relation, wanted)
+}
+
+// drainsFirst reports whether a backlog must end before more is taken in, which would add to it.
+func (p *pipeline) drainsFirst() bool {
+	return p.summarises || p.TakesTransactions() && !p.progress.Loading
+}
+
 func (p *pipeline) standing() deliver.Standing {
+	// A total is none that the source had while a poll is half done.
+	isPolling := !p.progress.Loading && p.scheduler.HasSnapshot()
 	return deliver.Standing{
-		Torn: p.logs.IsTorn(), InTransaction: p.logs.IsInTransaction(), Backlog: p.flow.HasBacklog(), Retrying: p.deadLetters.IsRetryDue(),
-		Loading: p.progress.Loading, Reading: p.progress.Loading || p.scheduler.HasSnapshot(), Cautious: p.refusals.cautious,
+		Torn: p.logs.IsTorn(), InTransaction: p.logs.IsInTransaction(), Backlog: p.flow.HasBacklog() || p.summarises && isPolling, Retrying: p.deadLetters.IsRetryDue(),
+		Loading: p.progress.Loading, Reading: p.progress.Loading || isPolling, Cautious: p.refusals.cautious,
 	}
 }
 
@@ -177,7 +190,7 @@ func (p *pipeline) drain(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.Committed, b.Checkpoint = p.meter.Drained(p.flow.HasBacklog()), true
+	b.Committed, b.Checkpoint, b.Load = p.meter.Drained(p.flow.HasBacklog()), true, p.progress.Loading
 	if !worked && !b.Txn.HasChanges() {
 		return b.Txn.Seal()
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tap/connectors"
 	"tap/runtime/deadletter"
@@ -61,7 +62,7 @@ func checkStateIsCurrent(store *state.Store, flow graph.Flow, known int64) error
 }
 
 // beginPass forgets a full_sync flow's last pass, unless that can be resumed. A
-// pass with lookups that stopped on a row cannot, nor one that stopped on a
+// pass with lookups or groups that stopped on a row cannot, nor one that stopped on a
 // conflict: the mended row may be in a table that is already loaded.
 func beginPass(store *state.Store, flow graph.Flow) error {
 	if flow.FollowsChanges() {
@@ -70,7 +71,7 @@ func beginPass(store *state.Store, flow graph.Flow) error {
 	over := false
 	err := store.Update(func(txn *state.Txn) error {
 		progress, _ := state.Load[flowProgress](txn, flowSpace, "")
-		stuck := flow.HasLookup() && deadletter.HasRetries(txn, deadletter.Rejected) || deadletter.HasRetries(txn, deadletter.Conflict)
+		stuck := (flow.HasLookup() || slices.ContainsFunc(flow.Steps, graph.Step.Summarises)) && deadletter.HasRetries(txn, deadletter.Rejected) || deadletter.HasRetries(txn, deadletter.Conflict)
 		over = !progress.Incremental && (progress.Complete || progress.Unbroken || stuck)
 		if over {
 			// Marked complete, so that a crash before the wipe leads here again.

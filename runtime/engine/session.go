@@ -212,7 +212,7 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	if err := s.wire(ctx, reading); err != nil {
 		return err
 	}
-	moved := takeMoved(txn)
+	moved, repaired := takeMoved(txn), s.summariesToRepair(txn)
 	if moved && s.targets.TakesTransactions() {
 		s.logs.FallBehind(txn)
 	}
@@ -228,7 +228,21 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 			return err
 		}
 	}
+	for _, t := range repaired {
+		t.BeginReload(txn, false)
+	}
 	return s.reloadTargets(ctx, txn, past.TotalRows > 0)
+}
+
+// summariesToRepair lists the targets of summaries with an input that the user has asked to have
+// read again. That read alone would write only the groups that it changes.
+func (s *session) summariesToRepair(txn *state.Txn) (repaired deliver.Group) {
+	for _, t := range s.targets.All {
+		if t.Summary != "" && slices.ContainsFunc(s.plan.InputsOf(t.Target), func(in plan.Input) bool { return ingest.AreReloadsAsked(txn, []plan.Input{in}) }) {
+			repaired = append(repaired, t)
+		}
+	}
+	return repaired
 }
 
 // waitFor polls until done, unless a restart is asked for first.
@@ -342,7 +356,7 @@ func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
 	env := dataflow.Env{Env: node.Env{Log: s.Log, Connect: s.conns.Conn}, Scripts: &s.scripts, SkipsErrors: s.Flow.SkipErrors > 0, Call: s.watchdog.Do}
 	s.scripts.Resume()
 	s.scheduler = ingest.NewScheduler(reading, s.catalog)
-	s.pipeline.scheduler = s.scheduler
+	s.pipeline.scheduler, s.pipeline.summarises = s.scheduler, s.plan.Summarises()
 	parentsFirst := slices.SortedStableFunc(slices.Values(s.plan.Routes), func(a, b *plan.Route) int {
 		return s.targets.Of(a).Depth() - s.targets.Of(b).Depth()
 	})
@@ -353,6 +367,8 @@ func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
 			}
 			return stage.New(env, stage.State)
 		})
+	}
+	for _, route := range parentsFirst {
 		if err := s.scheduler.Add(ctx, route, s.pipeline.flow, s.targets.Of(route), s.logs); err != nil {
 			return err
 		}
@@ -367,6 +383,12 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten 
 		need, err := s.targets.Auditor.Assess(ctx, txn, t, hasWritten)
 		if err != nil {
 			return err
+		}
+		if t.Summary != "" {
+			if err := s.reloadSummary(ctx, txn, t, need); err != nil {
+				return err
+			}
+			continue
 		}
 		keepsDeleted := false
 		for _, root := range t.Roots {
@@ -384,6 +406,20 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten 
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// reloadSummary reads no source, since the summary's state has every row.
+func (s *session) reloadSummary(ctx context.Context, txn *state.Txn, t *deliver.Target, need deliver.Need) error {
+	if need == deliver.NeedsReload {
+		t.BeginReload(txn, false)
+	}
+	if need != deliver.NeedsNothing || t.IsReloading() {
+		s.pipeline.flow.Refresh(txn, t.Summary)
+	}
+	if need == deliver.NeedsReload {
+		return t.Recover(ctx, txn)
 	}
 	return nil
 }

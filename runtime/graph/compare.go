@@ -73,10 +73,10 @@ func shape(f Flow) []Step {
 		if step.Read != nil {
 			step.Read = &Read{DataSource: step.Read.DataSource, Query: step.Read.Query}
 		}
-		if step.Lookup != nil && i > 0 && all[i-1].Lookup == nil {
+		if i > 0 && (step.Lookup != nil && all[i-1].Lookup == nil || step.Aggregate != nil && all[i-1].GroupBy == nil) {
 			steps = append(steps, Step{})
 		}
-		if step.Read != nil || step.Write != nil || step.Union != nil || step.Lookup != nil || step.Unwind != nil || step.RenameTable != nil {
+		if step.Read != nil || step.Write != nil || step.Union != nil || step.Lookup != nil || step.Unwind != nil || step.RenameTable != nil || step.Summarises() {
 			steps = append(steps, step)
 		}
 	}

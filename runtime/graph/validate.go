@@ -30,9 +30,11 @@ func (f Flow) Validate() error {
 		findings.Add(step.Label(), connectors.Problem(f.validateStep(i)))
 	}
 	for _, branch := range f.Branches() {
+		grouped := false
 		for _, step := range branch.Steps {
+			grouped = grouped || step.GroupBy != nil || step.Aggregate != nil
 			if step.Write != nil {
-				findings.Add(step.Label(), connectors.Problem(validatePairing(*branch.Source.Read, *step.Write)))
+				findings.Add(step.Label(), connectors.Problem(validatePairing(*branch.Source.Read, *step.Write, grouped)))
 			}
 		}
 	}
@@ -54,8 +56,8 @@ func (f Flow) validateStartTime() error {
 	case f.Sync != SyncCDC:
 		return connectors.WithRemedy(errors.New("config_cdc_start_time: a flow that loads its tables starts from the present"),
 			"call only_cdc(), or leave the start time out")
-	case f.HasLookup():
-		return connectors.WithRemedy(errors.New("config_cdc_start_time: a lookup cannot see its table as it was in the past"),
+	case f.HasLookup() || slices.ContainsFunc(f.Steps, Step.Summarises):
+		return connectors.WithRemedy(errors.New("config_cdc_start_time: a lookup, a group or a top cannot see its table as it was in the past"),
 			"leave the start time out")
 	}
 	return nil
@@ -91,10 +93,10 @@ func (f Flow) validateStep(i int) error {
 	return nil
 }
 
-// isMerged reports whether step i comes straight after a union, in no branch of its own.
+// isMerged reports whether step i comes after a union, in no branch of its own, and with no groups to give it a key.
 func (f Flow) isMerged(i int) bool {
 	for _, step := range slices.Backward(f.Steps[:i]) {
-		if step.Read != nil || step.Union != nil {
+		if step.Read != nil || step.Union != nil || step.GroupBy != nil || step.Aggregate != nil {
 			return step.Union != nil
 		}
 	}
@@ -130,13 +132,14 @@ func validateWrite(write Write) error {
 	return nil
 }
 
-func validatePairing(read Read, write Write) error {
+// validatePairing is told whether the rows have been grouped, which gives them a key across their tables.
+func validatePairing(read Read, write Write, grouped bool) error {
 	several := read.Pattern != "" || len(read.Tables) > 1
 	switch {
 	case len(write.Tables) > 1 && len(write.Tables) != len(read.Tables):
 		return connectors.WithRemedy(fmt.Errorf("%d target tables cannot pair with the source's list of %d", len(write.Tables), len(read.Tables)),
 			"list one target for each source table, or give only the data source to keep the names")
-	case len(write.Tables) == 1 && several && len(write.Key) == 0:
+	case len(write.Tables) == 1 && several && len(write.Key) == 0 && !grouped:
 		return connectors.WithRemedy(fmt.Errorf("several source tables would be merged into %s", write.Tables[0]),
 			"give only the data source to keep their names, or pk=[...] to merge them")
 	}

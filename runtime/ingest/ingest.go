@@ -86,6 +86,8 @@ type Pipeline interface {
 	// Record runs what has been put into the sources as a part of one commit, which
 	// ends there if last is set and the flow has no backlog. b is to be submitted later.
 	Record(ctx context.Context, b *dataflow.Batch, commit dataflow.Commit, last bool) error
+	// Reread is [dataflow.Flow.Reread].
+	Reread(txn *state.Txn, relation string, wanted []dataflow.Change) bool
 	// HasBacklog reports whether operators hold work back, and DrainAll submits all of that.
 	HasBacklog() bool
 	DrainAll(ctx context.Context) error

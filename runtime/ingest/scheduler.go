@@ -253,7 +253,7 @@ func (s *Scheduler) PrepareRetry(ctx context.Context) (ready bool, err error) {
 			if reason == deadletter.Conflict {
 				return in.isFile()
 			}
-			return !in.isRoot() && waiting[in.route.root.ID] != nil || in.route.targets.HasForeignKeys()
+			return !in.isRoot() && waiting[in.route.root.ID] != nil || in.route.targets.HasForeignKeys() || in.route.Summarises()
 		})
 		if err != nil {
 			return false, err
@@ -312,9 +312,10 @@ func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID
 		}
 	}
 	b := s.config.Pipeline.Begin()
+	isGone := in == nil && !s.config.Pipeline.Reread(b.Txn, inputID, waiting)
 	for _, change := range waiting {
 		deadletter.RemoveRetry(b.Txn, reason, inputID, change.ID)
-		if in == nil {
+		if isGone {
 			s.config.DeadLetters.RemoveLetter(b.Txn, inputID, change.ID)
 		}
 	}

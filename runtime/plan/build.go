@@ -8,6 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/node"
 	"tap/runtime/node/lookup"
 )
 
@@ -32,15 +33,12 @@ type builder struct {
 // can, so that later checks add theirs, but the result must not be run.
 func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connectors.Findings) {
 	b := &builder{flow: flow, catalog: catalog, plan: Plan{collations: map[connectors.Origin]string{}}}
-	for i, branch := range flow.Branches() {
-		for _, root := range b.roots(ctx, i, branch.Source) {
-			err := b.declareKey(&root, branch.Steps)
-			if err != nil && root.Read.Pattern != "" {
-				b.plan.Keyless = append(b.plan.Keyless, root)
-				continue
-			}
-			b.refuse(root.Label, err)
-			b.plan.Routes = append(b.plan.Routes, b.route(ctx, root, branch.Steps))
+	for _, r := range b.routes(ctx, &scope{steps: flow.Steps}) {
+		b.plan.Routes = append(b.plan.Routes, &r.Route)
+	}
+	for _, route := range b.plan.Routes {
+		if route.Into == nil {
+			route.spreadLive()
 		}
 	}
 	b.checkLoggedKeys()
@@ -50,6 +48,59 @@ func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connec
 		}
 	}
 	return &b.plan, b.findings
+}
+
+// scope is the steps of the flow, or of a chain that it looks up.
+type scope struct {
+	steps   []graph.Step
+	isChain bool
+	// idPrefix starts the IDs of its inputs.
+	idPrefix string
+	meetings map[int]*meeting
+}
+
+// routes plans one for each table that the steps read.
+func (b *builder) routes(ctx context.Context, within *scope) (routes []*routeBuilder) {
+	branches := graph.Flow{Steps: within.steps}.Branches()
+	roots := make([][]Input, len(branches))
+	for i, branch := range branches {
+		for _, root := range b.roots(ctx, i, branch.Source) {
+			root.ID = within.idPrefix + root.ID
+			err := b.declareKey(&root, branch.Steps)
+			if err != nil && root.Read.Pattern != "" {
+				b.plan.Keyless = append(b.plan.Keyless, root)
+				continue
+			}
+			b.refuse(root.Label, err)
+			roots[i] = append(roots[i], root)
+		}
+	}
+	within.meetings = expectMeetings(branches, roots)
+	for i, branch := range branches {
+		for _, root := range roots[i] {
+			routes = append(routes, b.route(ctx, within, root, branch.Steps))
+		}
+	}
+	return routes
+}
+
+// chain plans steps with no write_to as the child of a lookup. The IDs of its inputs start with id, and the places
+// of its steps are those within the chain. key is that of its last relation, unless a key may have several rows.
+// route is nil if there are problems that leave none.
+func (b *builder) chain(ctx context.Context, id string, steps []graph.Step) (route *Route, layout node.Layout, key []string) {
+	ends := slices.DeleteFunc(b.routes(ctx, &scope{steps: steps, isChain: true, idPrefix: id + " "}), func(r *routeBuilder) bool { return r.Into != nil })
+	if len(ends) > 1 {
+		b.refuse(steps[0].Label(), connectors.WithRemedy(errors.New("a chain that is looked up gives the rows of several tables"),
+			"look up each table by itself, or end the chain with a group_by or a top"))
+	}
+	if len(ends) != 1 {
+		return nil, node.Layout{Open: true}, nil
+	}
+	r := ends[0]
+	if r.multiplied {
+		return &r.Route, r.layout, nil
+	}
+	return &r.Route, r.layout, r.key
 }
 
 // checkLoggedKeys refuses a table that is followed under two keys, since its log gives each change one.
@@ -115,11 +166,15 @@ func (b *builder) declareKey(root *Input, steps []graph.Step) error {
 	if len(root.Table.Key) > 0 || root.Mode == ByRereading && !b.flow.FollowsChanges() || root.Mode == ByLog && root.Table.View {
 		return nil
 	}
+	remedy := "name unique columns with write_to(..., pk=[...])"
+	if slices.ContainsFunc(steps, regroups) {
+		steps, remedy = untilRegrouping(steps), "name unique columns with Source(..., key_properties=[...])"
+	}
 	end := slices.IndexFunc(steps, func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) > 0 })
 	hasLookup := slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Lookup != nil })
 	if end < 0 {
 		if root.Mode == ByLog || root.Mode == ByKey || hasLookup {
-			return errNoKey(*root, "name unique columns with write_to(..., pk=[...])")
+			return errNoKey(*root, remedy)
 		}
 		return nil
 	}

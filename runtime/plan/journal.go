@@ -60,7 +60,7 @@ func (b *builder) makeJournal(t *Target) {
 func JournalTable(mode graph.WriteMode, rows connectors.Table) connectors.Table {
 	columns := slices.Clone(rows.Columns)
 	for i := range columns {
-		columns[i].Nullable = !slices.Contains(rows.Key, columns[i].Name)
+		columns[i].Nullable = columns[i].Nullable || !slices.Contains(rows.Key, columns[i].Name)
 	}
 	journal := rows
 	journal.Columns, journal.Key = JournalColumns(mode, columns), []string{connectors.SequenceField}

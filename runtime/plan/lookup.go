@@ -17,7 +17,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	r.needWholeRows(step)
 	spec := *step.Lookup
 	input := Input{
-		ID: fmt.Sprintf("%s lookup %d", r.Root.ID, r.lookups), Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
+		ID: fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups), Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
 		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
 	}
 	r.lookups++

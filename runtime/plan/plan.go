@@ -74,6 +74,9 @@ type Route struct {
 	Stages []Stage
 	// Live means that a child may change after its roots have been read.
 	Live bool
+	// Into, unless nil, is the route that takes this one's rows over, at its stage IntoStage.
+	Into      *Route
+	IntoStage int
 }
 
 // Stage is one operator of a route.
@@ -88,8 +91,9 @@ type Stage struct {
 	New func(env dataflow.Env, state string) dataflow.Operator
 	// Relation is nil unless the operator makes keys of its own. Its ID is State.
 	Relation *dataflow.Relation
-	// Sides are the operator's inputs after the first.
-	Sides []*Route
+	// Sides are a join's inputs after the first, and Merged those of a summarising stage.
+	// A route that is merged is one of the plan's own too, unless it is within a side.
+	Sides, Merged []*Route
 	// Lookups has one for each side of a join.
 	Lookups []lookup.Lookup
 	Target  *Target
@@ -111,6 +115,11 @@ type Target struct {
 	Roots []Input
 	// Plain means that the flow follows no changes.
 	Plain bool
+	// Summary is the ID of the relation of the last summarising stage before the write, if any. NullKeys is [connectors.TargetSpec.NullKeys].
+	Summary  string
+	NullKeys bool
+	// Summarised means that there is one, or that a lookup on the way has one.
+	Summarised bool
 	// Logged means that some of the rows' tables are followed through a log, and Stateful that a stage before the write keeps state.
 	Logged, Stateful bool
 	// Sampled means that some source table has no schema.
@@ -126,11 +135,50 @@ func (r *Route) Inputs() []Input {
 	var inputs []Input
 	for _, stage := range r.Stages {
 		for _, side := range stage.Sides {
-			inputs = append(inputs, side.Inputs()...)
+			inputs = append(inputs, side.allInputs()...)
 		}
 	}
 	return append(inputs, r.Root)
 }
+
+// allInputs is Inputs after those of the routes that are merged in.
+func (r *Route) allInputs() []Input {
+	var inputs []Input
+	for _, stage := range r.Stages {
+		for _, merged := range stage.Merged {
+			inputs = append(inputs, merged.allInputs()...)
+		}
+	}
+	return append(inputs, r.Inputs()...)
+}
+
+// spreadLive makes every route that leads into this one as live as it is.
+func (r *Route) spreadLive() {
+	for _, stage := range r.Stages {
+		for _, other := range slices.Concat(stage.Sides, stage.Merged) {
+			other.Live = r.Live
+			other.spreadLive()
+		}
+	}
+}
+
+// onward lists the stages that the root's rows pass, in this route and in any that takes them over.
+func (r *Route) onward(from int) []Stage {
+	if r.Into == nil {
+		return r.Stages[from:]
+	}
+	return slices.Concat(r.Stages[from:], r.Into.onward(r.IntoStage))
+}
+
+// Summarises reports whether a group_by, an aggregate or a top takes the root's rows, or gives those of a side.
+func (r *Route) Summarises() bool {
+	return slices.ContainsFunc(r.onward(0), func(stage Stage) bool {
+		return stage.Relation != nil || slices.ContainsFunc(stage.Sides, (*Route).Summarises)
+	})
+}
+
+// Summarises reports whether some route does.
+func (p *Plan) Summarises() bool { return slices.ContainsFunc(p.Routes, (*Route).Summarises) }
 
 // Inputs lists the inputs of every route.
 func (p *Plan) Inputs() []Input {
@@ -146,7 +194,7 @@ func (p *Plan) InputsOf(target *Target) (inputs []Input) {
 	for _, route := range p.Routes {
 		if end := slices.IndexFunc(route.Stages, func(s Stage) bool { return s.Target == target }); end >= 0 {
 			way := Route{Root: route.Root, Stages: route.Stages[:end]}
-			inputs = append(inputs, way.Inputs()...)
+			inputs = append(inputs, way.allInputs()...)
 		}
 	}
 	return inputs
@@ -192,13 +240,13 @@ func (t *Target) HasRoot(mode Mode) bool {
 func (t *Target) Spec() connectors.TargetSpec {
 	return connectors.TargetSpec{
 		Table: t.Table, Typed: !t.Sampled, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
-		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark, Journal: t.IsJournal(), Atomic: t.Write.Atomic,
+		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark, Journal: t.IsJournal(), Atomic: t.Write.Atomic, NullKeys: t.NullKeys,
 	}
 }
 
 // HasState reports whether a stage before the writes keeps state.
 func (r *Route) HasState() bool {
-	return slices.ContainsFunc(r.Stages, func(stage Stage) bool { return stage.State != "" && stage.Target == nil })
+	return slices.ContainsFunc(r.onward(0), func(stage Stage) bool { return stage.State != "" && stage.Target == nil })
 }
 
 // Alteration is what DDL on one source table does to a plan.
@@ -215,8 +263,11 @@ type Alteration struct {
 
 // Wire adds the route to a flow, in which each input is then the source of its ID.
 // operator gives the one for a stage: mostly [Stage.New]'s, and for a write its own.
+// A route that another takes over is added with that one.
 func (r *Route) Wire(flow *dataflow.Flow, operator func(Stage, *dataflow.Relation) dataflow.Operator) {
-	r.wire(flow, operator, []int{r.Root.Step})
+	if r.Into == nil {
+		r.wire(flow, operator, []int{r.Root.Step})
+	}
 }
 
 // wire adds a stage's sides after its first input, so that what is put into them may depend on that.
@@ -227,7 +278,18 @@ func (r *Route) wire(flow *dataflow.Flow, operator func(Stage, *dataflow.Relatio
 		for _, side := range stage.Sides {
 			inputs = append(inputs, side.wire(flow, operator, nil))
 		}
-		last = flow.Add(dataflow.Spec{Operator: operator(stage, last.Relation), Steps: stage.Steps, Relation: stage.Relation}, inputs...)
+		for _, merged := range stage.Merged {
+			var read []int
+			if steps != nil {
+				read = []int{merged.Root.Step}
+			}
+			inputs = append(inputs, merged.wire(flow, operator, read))
+		}
+		spec := dataflow.Spec{Operator: operator(stage, last.Relation), Relation: stage.Relation}
+		if steps != nil { // a chain's places are not the flow's
+			spec.Steps = stage.Steps
+		}
+		last = flow.Add(spec, inputs...)
 	}
 	return last
 }
@@ -239,7 +301,7 @@ func (in Input) Relation() *dataflow.Relation {
 
 // Targets lists those that the route writes.
 func (r *Route) Targets() (targets []*Target) {
-	for _, stage := range r.Stages {
+	for _, stage := range r.onward(0) {
 		if stage.Target != nil {
 			targets = append(targets, stage.Target)
 		}

@@ -21,32 +21,52 @@ import (
 // routeBuilder is a route so far, and what its steps have done to the rows.
 type routeBuilder struct {
 	*builder
+	*scope
 	Route
 	layout         node.Layout
 	prefix, suffix string
-	// key is that of the last stage's relation.
-	key     []string
-	lookups int
+	// key is that of the last stage's relation, in which hasNullKeys allows nulls.
+	key         []string
+	hasNullKeys bool
+	// statePrefix starts the names of the state of the stages to come, and the IDs of their inputs.
+	statePrefix string
+	lookups     int
 	// stateful counts the stages of each kind that keep state.
 	stateful map[string]int
+	// summary is the ID of the last summarising stage's relation. roots has the source tables of
+	// the rows, and merges means that a stage has taken, or may take, those of several.
+	summary string
+	roots   []Input
+	merges  bool
 
 	selective, multiplied, scripted bool
 }
 
-func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Route {
+func (b *builder) route(ctx context.Context, within *scope, root Input, steps []graph.Step) *routeBuilder {
 	b.refuseIgnoredDeletes(root, steps)
-	r := &routeBuilder{builder: b, Route: Route{Root: root}, layout: layoutOf(root), key: root.Table.Key, stateful: map[string]int{}}
+	r := &routeBuilder{builder: b, scope: within, Route: Route{Root: root}, layout: layoutOf(root), key: root.Table.Key, statePrefix: root.ID, stateful: map[string]int{}}
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
-	isJoined := slices.ContainsFunc(steps, func(step graph.Step) bool { return step.Lookup != nil })
+	r.roots = []Input{r.Root}
+	r.addSteps(ctx, steps)
+	r.Live = b.flow.FollowsChanges() || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode.IsIncremental() })
+	r.allowRetries()
+	return r
+}
+
+// addSteps stops at a step at which another route takes the rows over.
+func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
+	// A chain's rows go into a join.
+	isJoined := r.isChain || slices.ContainsFunc(steps, func(step graph.Step) bool { return step.Lookup != nil })
 	firstUse := slices.IndexFunc(steps, func(step graph.Step) bool { return !onlyChoosesFields(step) })
-	for i, step := range steps {
+	for i := 0; i < len(steps); i++ {
+		step := steps[i]
 		if i == firstUse {
 			r.Stages = append(r.Stages, rowWise(ReadCheck, readCheck(r.layout, nil, isJoined)))
 		}
-		// With pk= on every write to come, the source's key needs no protection.
-		if !slices.ContainsFunc(steps[i:], func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
+		// With pk= on every write to come, the key needs no protection.
+		if !slices.ContainsFunc(untilRegrouping(steps[i:]), func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
 			r.layout.Key = nil
 		}
 		switch {
@@ -56,21 +76,28 @@ func (b *builder) route(ctx context.Context, root Input, steps []graph.Step) *Ro
 			r.addLookup(ctx, step, i > 0 && steps[i-1].Lookup != nil)
 		case step.Write != nil:
 			r.addWrite(step)
+		case step.Summarises():
+			merged, goesOn := r.meet(step)
+			if !goesOn {
+				return
+			}
+			first := i
+			if isPair(steps[i:]) {
+				i++
+			}
+			r.addSummary(steps[first:i+1], merged)
 		default:
 			r.addOp(step)
 		}
 	}
-	r.Live = b.flow.FollowsChanges() || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Mode.IsIncremental() })
-	r.allowRetries()
-	return &r.Route
 }
 
 // addStage names the state of a stage by its kind, and its number among those of the route.
 func (r *routeBuilder) addStage(kind string, stage Stage) {
-	stage.State = fmt.Sprintf("%s/%s %d", r.Root.ID, kind, r.stateful[kind])
+	stage.State = fmt.Sprintf("%s/%s %d", r.statePrefix, kind, r.stateful[kind])
 	r.stateful[kind]++
 	if stage.Relation != nil {
-		stage.Relation.ID, r.key, r.multiplied = stage.State, stage.Relation.Key, false
+		stage.Relation.ID, r.key = stage.State, stage.Relation.Key
 	}
 	r.Stages = append(r.Stages, stage)
 }

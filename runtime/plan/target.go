@@ -22,14 +22,18 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	if target.Write != write {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is written twice", name), "merge the rows with union(), and write them once"))
 	}
+	findings.Refuse(r.checkMergedName(write))
 	r.findings.Add(step.Label(), findings)
-	target.Roots = append(target.Roots, r.Root)
+	isMerged := target.Roots != nil || len(write.Tables) == 1 && r.Root.Read.Pattern != "" && !r.merges
+	target.Roots = append(target.Roots, r.roots...)
+	target.Summary, target.NullKeys = r.summary, r.allowsNullKeys(write)
 	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
 	target.Table.Open = target.Table.Open || table.Open
-	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || len(target.Roots) > 1 || len(write.Tables) == 1 && r.Root.Read.Pattern != ""
+	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || isMerged
 	target.Selective = target.Selective || r.selective
-	target.Sampled = target.Sampled || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Table.Open })
-	target.Logged = target.Logged || slices.ContainsFunc(r.Inputs(), func(in Input) bool { return in.Mode == ByLog })
+	target.Sampled = target.Sampled || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Table.Open })
+	target.Logged = target.Logged || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode == ByLog })
+	target.Summarised = target.Summarised || r.Summarises()
 	target.Stateful = target.Stateful || r.HasState()
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
@@ -38,6 +42,11 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 
 func (r *routeBuilder) rekeys(write *graph.Write) bool {
 	return len(write.Key) > 0 && !slices.Equal(write.Key, r.key)
+}
+
+// allowsNullKeys is true of a write that is keyed by groups, of which null is one.
+func (r *routeBuilder) allowsNullKeys(write *graph.Write) bool {
+	return r.hasNullKeys && (len(write.Key) == 0 || slices.ContainsFunc(write.Key, func(field string) bool { return slices.Contains(r.key, field) }))
 }
 
 // outputTable describes the route's rows as they reach a write.
@@ -50,7 +59,7 @@ func (r *routeBuilder) outputTable(name string, write *graph.Write) (connectors.
 	for _, field := range table.Key {
 		i := connectors.ColumnIndex(table.Columns, field)
 		if i >= 0 {
-			table.Columns[i].Nullable = false
+			table.Columns[i].Nullable = table.Columns[i].Nullable && r.allowsNullKeys(write)
 			continue
 		}
 		// A script is expected to add the key fields that the source lacks.
