@@ -3,6 +3,7 @@ package connectors
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // DeletedAtField is the instant that [TargetSpec.MarkDeleted] sets.
@@ -118,6 +119,28 @@ type TargetSpec struct {
 	// missing, or has the mark of another than the one that Memo was made for,
 	// OpenTarget wraps ErrNoTable and creates nothing.
 	Resume bool
+}
+
+// AllowsNull reports whether a field may be null, if it is part of a key.
+func (s TargetSpec) AllowsNull(field string) bool {
+	if !s.NullKeys {
+		return false
+	}
+	i := ColumnIndex(s.Table.Columns, field)
+	return i >= 0 && s.Table.Columns[i].Nullable
+}
+
+// HasNullableKey reports whether some part of the table's key may be null.
+func (s TargetSpec) HasNullableKey() bool { return slices.ContainsFunc(s.Table.Key, s.AllowsNull) }
+
+// ForbiddenNull is the first part of a key of these fields that is null and may not be, or -1.
+func (s TargetSpec) ForbiddenNull(fields []string, key Key) int {
+	for i, v := range key {
+		if v.IsNull() && (i >= len(fields) || !s.AllowsNull(fields[i])) {
+			return i
+		}
+	}
+	return -1
 }
 
 // Target is one open table. It lives as long as its Sink.

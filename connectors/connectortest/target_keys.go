@@ -1,6 +1,7 @@
 package connectortest
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -93,5 +94,21 @@ func sweepsWhileListingKeys(f targetFixture) {
 	w.expect(rows[7000])
 	if listed != len(rows) {
 		f.Errorf("Keys listed %d keys, want %d", listed, len(rows))
+	}
+}
+
+// updatesByAStoredKey closes a version as a history does, once it has read that from the table.
+func updatesByAStoredKey(f targetFixture) {
+	for i, id := range keyOf(connectors.ObjectID([12]byte{1}), connectors.UUID([16]byte{1}), true) {
+		g := f.grow(fmt.Sprint("stored", i), 1, Row("id", id, "n", 1, "v", 1))
+		key := g.keys()[0]
+		writes := []connectors.Write{{Key: key, Row: Row("id", key[0], "n", 2), Only: []string{"n"}, Stored: true}}
+		if wider, err := g.Target.(connectors.WideningTarget).Widenings(f.ctx, writes); len(wider) > 0 || err != nil {
+			f.Errorf("Widenings(%v) = %v, %v; want none", key, wider, err)
+		}
+		g.write(writes)
+		if rows := g.rows(); len(rows) != 1 || !sameRow(rows[0].Without("id"), Row("n", 2, "v", 1)) {
+			f.Errorf("after an update of %v the table has %v", key, rows)
+		}
 	}
 }

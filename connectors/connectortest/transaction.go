@@ -36,6 +36,7 @@ func Transactions(t *testing.T, open func(*testing.T) TransactionHarness) {
 		{"ShiftsRanksAndLoadsAChain", shiftsRanksAndLoadsAChain},
 		{"SwapsInPartialAndExpressionIndexes", swapsInPartialAndExpressionIndexes},
 		{"MarksDeletedRowsAndAppends", marksDeletedRowsAndAppends},
+		{"UntanglesKeysWithNulls", untanglesKeysWithNulls},
 		{"OverlapsWithAnEarlierCall", overlapsWithAnEarlierCall},
 		{"RejectsTheConflictsOfAWrite", rejectsTheConflictsOfAWrite},
 	} {

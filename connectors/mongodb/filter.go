@@ -31,7 +31,7 @@ func readsAsCondition(v connectors.Value) bool {
 	return v.Kind() == connectors.KindBSON && bson.Type(v.BSONType()) == bson.TypeRegex
 }
 
-// match appends the conditions that fields equal key.
+// match appends the conditions that fields equal key. A null also matches a missing field, unless it is JSON's.
 func (e *encoder) match(fields []string, key connectors.Key) {
 	for i, field := range fields {
 		if field == idField && !readsAsCondition(key[i]) {
@@ -40,6 +40,9 @@ func (e *encoder) match(fields []string, key connectors.Key) {
 		}
 		start := e.beginDocument(field)
 		e.value("$eq", key[i])
+		if key[i].IsJSONNull() {
+			e.bool("$exists", true)
+		}
 		if field != idField {
 			// Equality alone also matches an array that has the value as an element. An _id is never one.
 			e.value("$not", operator("$elemMatch", operator("$eq", key[i])))
@@ -51,7 +54,7 @@ func (e *encoder) match(fields []string, key connectors.Key) {
 // matchAny appends the condition that fields equal one of keys.
 func (e *encoder) matchAny(fields []string, keys []connectors.Key) {
 	needsOwnTest := func(key connectors.Key) bool {
-		return readsAsCondition(key[0]) || key[0].Kind() == connectors.KindArray
+		return readsAsCondition(key[0]) || key[0].Kind() == connectors.KindArray || key[0].IsJSONNull()
 	}
 	if len(fields) == 1 && !slices.ContainsFunc(keys, needsOwnTest) {
 		condition, list := e.beginDocument(fields[0]), e.beginArray("$in")

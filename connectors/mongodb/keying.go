@@ -24,6 +24,8 @@ type keying struct {
 	idParts []string
 	// byFields means that documents keep ids of their own, and are matched on fields.
 	byFields bool
+	// nullKeys is [connectors.TargetSpec.NullKeys].
+	nullKeys bool
 	// wrapped says which of the fields wrap a stand-in; see storedKey.
 	wrapped []bool
 	// parallelArrays means that several of the fields may be arrays, which no index can hold.
@@ -80,6 +82,8 @@ func (k keying) filterFields() []string {
 func (k keying) locate(key connectors.Key) connectors.Key {
 	key = k.storedKey(key)
 	switch {
+	case k.byFields && k.nullKeys && key.HasNull():
+		return withExplicitNulls(key)
 	case k.byFields:
 		return key
 	case len(key) != 1:
@@ -89,6 +93,22 @@ func (k keying) locate(key connectors.Key) connectors.Key {
 	default:
 		return key
 	}
+}
+
+// withExplicitNulls keeps a filter from taking a document that lacks a field for that of a null key.
+func withExplicitNulls(key connectors.Key) connectors.Key {
+	key = slices.Clone(key)
+	for i, part := range key {
+		if part.IsNull() {
+			key[i] = connectors.JSONNull()
+		}
+	}
+	return key
+}
+
+// lacksKey reports whether a document is somebody else's, though its key reads as one with a null.
+func (k keying) lacksKey(document connectors.Record) bool {
+	return k.byFields && k.nullKeys && slices.ContainsFunc(k.fields, func(name string) bool { return document.Index(name) < 0 })
 }
 
 // isArrayOrWrapsOne picks the keys to wrap. One that looks wrapped already is among them, so that no two get one _id.

@@ -72,6 +72,9 @@ func (t *target) emitMatches(ctx context.Context, filter any, emit func(connecto
 	query := func() (*mongo.Cursor, error) { return t.client.latest(t.spec.Table.Name).Find(ctx, filter) }
 	return t.reader.emitBatches(t.reader.documents(ctx, query), maxFilterKeys, func(documents []connectors.Record) error {
 		for _, document := range documents {
+			if t.lacksKey(document) {
+				continue
+			}
 			key := t.keyOfID(document.Get(idField))
 			if t.byFields {
 				key = document.Key(t.fields)

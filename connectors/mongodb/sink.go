@@ -156,6 +156,7 @@ func vanished(table string) error {
 // chooseKeying makes the key the _id, unless the collection holds documents with other ids.
 func (dst *sink) chooseKeying(ctx context.Context, spec connectors.TargetSpec, info *collectionInfo, last memo) (keying, error) {
 	k := newKeying(spec.Table)
+	k.nullKeys = spec.NullKeys
 	// A reload of an owned collection sweeps away stand-ins of the other form.
 	if last.UUID == info.uuid() && len(last.Wrapped) == len(k.wrapped) && (spec.Resume || spec.Shared || last.ByFields) {
 		k.wrapped = last.Wrapped

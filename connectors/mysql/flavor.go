@@ -57,6 +57,6 @@ func (f flavor) keyRequirement() string {
 }
 
 func (f flavor) errKeyRequired(table string) error {
-	return connectors.WithRemedy(fmt.Errorf("the rows for table %q have no key, and the server has %s on", table, f.keyRequirement()),
-		"name a key with pk=[...], or create the table first with an AUTO_INCREMENT primary key of its own")
+	return connectors.WithRemedy(fmt.Errorf("the rows for table %q have no key, or one that may be null, and the server has %s on", table, f.keyRequirement()),
+		"name a key with pk=[...] that is never null; or create the table first with an AUTO_INCREMENT primary key of its own, and a unique index on any key of the rows")
 }

@@ -110,7 +110,7 @@ func (dst *sink) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (f
 	switch {
 	case isNew:
 		findings = dst.checkNewTarget(spec)
-		findings.Refuse(dst.checkKeyless(ctx, spec.Table))
+		findings.Refuse(dst.checkKeyless(ctx, spec))
 	case err != nil:
 		findings.Refuse(err)
 	default:
@@ -138,15 +138,15 @@ func (dst *sink) checkNewTarget(spec connectors.TargetSpec) (findings connectors
 	return findings
 }
 
-// checkKeyless refuses a new table with no key, if the server would and makes none itself.
-func (dst *sink) checkKeyless(ctx context.Context, table connectors.Table) error {
+// checkKeyless refuses a new table with no primary key, if the server would and makes none itself.
+func (dst *sink) checkKeyless(ctx context.Context, spec connectors.TargetSpec) error {
 	const generates = "sql_generate_invisible_primary_key"
-	if len(table.Key) > 0 {
+	if len(spec.Table.Key) > 0 && !spec.HasNullableKey() {
 		return nil
 	}
 	settings, err := dst.db.variables(ctx, dst.db.keyRequirement(), generates)
 	if settings[dst.db.keyRequirement()] == "ON" && settings[generates] != "ON" {
-		return dst.db.errKeyRequired(table.Name)
+		return dst.db.errKeyRequired(spec.Table.Name)
 	}
 	return err
 }

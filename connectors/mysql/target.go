@@ -61,15 +61,15 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 
 func (t *target) readKeys(ctx context.Context, l *targetLayout, emit sqlsource.Emit) error {
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s",
-		sqltarget.List(l.Key, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) }), quoteName(l.Name),
-		sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" }))
+		sqltarget.List(l.Key, ", ", func(i int) string { return l.table.codecs[i].SelectKey(l.quoted(i)) }), quoteName(l.Name), l.HasKey(l.quoted))
 	names, batches := l.Names(l.Key), sqlsource.Batches{Limit: 1000, Emit: emit}
 	err := t.db.withSession(ctx, func(s *session) error {
 		return s.stream(query, func(cells []wire.FieldValue) error {
 			key := make(connectors.Key, len(cells))
 			for i, position := range l.Key {
-				codec := l.table.codecs[position]
-				key[i] = codec.Key(codec.ParseKey(cellText(&cells[i])))
+				if codec := l.table.codecs[position]; cells[i].Type != wire.FieldValueTypeNull {
+					key[i] = codec.Key(codec.ParseKey(cellText(&cells[i])))
+				}
 			}
 			return batches.Append(connectors.Record{Names: names, Values: key})
 		})

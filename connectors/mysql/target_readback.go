@@ -70,14 +70,17 @@ func (l *targetLayout) queriesFor(query string, keys []connectors.Key) (queries 
 	if keys == nil {
 		return []string{query}
 	}
-	for some := range slices.Chunk(keys, keysPerFetch) {
-		tuples := sqltarget.List(some, ",", func(key connectors.Key) string {
-			if stored, ok := l.StoreKey(key); ok {
-				key = stored
-			}
-			return string(appendTuple(nil, key))
-		})
-		queries = append(queries, fmt.Sprintf("%s WHERE (%s) IN (%s)", query, sqltarget.List(l.Key, ", ", l.quoted), tuples))
+	wanted := make([]sqltarget.Row, len(keys))
+	for i, key := range keys {
+		if stored, ok := l.StoreKey(key); ok {
+			key = stored
+		}
+		wanted[i].Values = key
+	}
+	for _, alike := range l.ByNulls(wanted) {
+		for some := range slices.Chunk(alike, keysPerFetch) {
+			queries = append(queries, l.withKeys(query+" WHERE", some, ""))
+		}
 	}
 	return queries
 }

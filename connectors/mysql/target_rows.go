@@ -34,17 +34,17 @@ func (t *writeTx) Upsert(table int, group *sqltarget.Group, rows []sqltarget.Row
 }
 
 func (t *writeTx) Delete(table int, keys []sqltarget.Row) error {
-	return t.sendKeys(table, t.layouts[table].deleteStatement(), keys)
+	return t.sendKeys(table, t.layouts[table].deleteStatement(keys), keys)
 }
 
 func (t *writeTx) Mark(table int, keys []sqltarget.Row, now connectors.Value) error {
 	l := t.layouts[table]
 	start := fmt.Sprintf("UPDATE %s SET %s = %s WHERE %[2]s IS NULL AND", l.byKeyIndex(""), l.quoted(l.DeletedAt), appendLiteral(nil, now))
-	return t.sendKeys(table, l.keyStatement(start, ""), keys)
+	return t.sendKeys(table, l.keyStatement(start, keys, ""), keys)
 }
 
 func (t *writeTx) sendKeys(table int, statement rowStatement, keys []sqltarget.Row) error {
-	for chunk := range slices.Chunk(keys, statementKeys) {
+	for chunk := range slices.Chunk(t.layouts[table].keyValues(keys), statementKeys) {
 		if err := t.send(table, statement, chunk, statementBytes); err != nil {
 			return err
 		}
@@ -54,17 +54,10 @@ func (t *writeTx) sendKeys(table int, statement rowStatement, keys []sqltarget.R
 
 // send applies a statement to the rows, as many at a time as size and a packet allow.
 func (t *writeTx) send(table int, statement rowStatement, rows []sqltarget.Row, size int) error {
-	const overhead = 64
 	l := t.layouts[table]
-	room := l.table.maxPacket - overhead
-	t.last = l.Name
 	for len(rows) > 0 {
-		text, count := statement.render(rows, min(size, room))
-		if len(text) > room {
-			return tooLongError{connectors.WithRemedy(fmt.Errorf("the row takes %d bytes as SQL, and max_allowed_packet is %d", len(text), l.table.maxPacket),
-				"raise max_allowed_packet on the server, or leave out the large field with exclude")}
-		}
-		if err := t.session.exec(text); err != nil {
+		text, count := statement.render(rows, min(size, l.room()))
+		if err := t.exec(l, text); err != nil {
 			return err
 		}
 		rows = rows[count:]
@@ -72,17 +65,53 @@ func (t *writeTx) send(table int, statement rowStatement, rows []sqltarget.Row, 
 	return nil
 }
 
-func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
-	l := t.layouts[table]
+// room is the length of the longest statement.
+func (l *targetLayout) room() int {
+	const overhead = 64
+	return l.table.maxPacket - overhead
+}
+
+// exec runs a statement that is too long only if it is for one row.
+func (t *writeTx) exec(l *targetLayout, text string) error {
 	t.last = l.Name
-	for chunk := range slices.Chunk(rows, caseRows) {
-		value := l.byKey(chunk, func(i int) connectors.Value { return chunk[i].Values[len(l.Key)] })
-		err := t.session.exec(fmt.Sprintf("UPDATE %s SET %s = %s WHERE %s", l.byKeyIndex(""), l.quoted(column), value, isAmong(l.Names(l.Key), chunk)))
-		if err != nil {
+	if len(text) > l.room() {
+		return tooLongError{connectors.WithRemedy(fmt.Errorf("the row takes %d bytes as SQL, and max_allowed_packet is %d", len(text), l.table.maxPacket),
+			"raise max_allowed_packet on the server, or leave out the large field with exclude")}
+	}
+	return t.session.exec(text)
+}
+
+// Update sends a row with a document by itself, since a CASE would make text of that, and round its decimals.
+func (t *writeTx) Update(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	if len(group.Update) == 0 {
+		return nil
+	}
+	hasDocument := func(row sqltarget.Row) bool { return slices.ContainsFunc(row.Values, isDocument) }
+	for len(rows) > 0 {
+		count := min(len(rows), caseRows)
+		if i := slices.IndexFunc(rows[:count], hasDocument); i >= 0 {
+			count = max(i, 1)
+		}
+		l := t.layouts[table]
+		text := l.updateStatement(group, rows[:count])
+		for count > 1 && len(text) > min(statementBytes, l.room()) {
+			count /= 2
+			text = l.updateStatement(group, rows[:count])
+		}
+		if err := t.exec(l, text); err != nil {
 			return err
 		}
+		rows = rows[count:]
 	}
 	return nil
+}
+
+func (l *targetLayout) updateStatement(group *sqltarget.Group, rows []sqltarget.Row) string {
+	set := sqltarget.List(group.Update, ", ", func(column int) string {
+		field := slices.Index(group.Insert, column)
+		return l.quoted(column) + " = " + l.byKey(rows, func(i int) connectors.Value { return rows[i].Values[field] })
+	})
+	return l.withKeys("UPDATE "+l.byKeyIndex("")+" SET "+set+" WHERE", rows, "")
 }
 
 func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition string) ([]sqltarget.Row, error) {
@@ -91,8 +120,8 @@ func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition
 	list := sqltarget.List(columns, "", func(i int) string { return ", " + l.table.codecs[i].SelectKey(l.quoted(i)) })
 	query := func(chunk []sqltarget.Row) string {
 		ordinal := l.byKey(chunk, func(i int) connectors.Value { return connectors.Int(int64(i)) })
-		return fmt.Sprintf("SELECT %s%s FROM %s WHERE %s AND (%s) LOCK IN SHARE MODE", ordinal, list,
-			l.byKeyIndex(" AS "+quoteName(sqltarget.StoredAlias)), isAmong(l.Names(l.Key), chunk), cmp.Or(condition, "TRUE"))
+		start := fmt.Sprintf("SELECT %s%s FROM %s WHERE", ordinal, list, l.byKeyIndex(" AS "+quoteName(sqltarget.StoredAlias)))
+		return l.withKeys(start, chunk, " AND ("+cmp.Or(condition, "TRUE")+") LOCK IN SHARE MODE")
 	}
 	return t.find(keys, query, func(i int, text string) connectors.Value { return l.table.codecs[columns[i]].ParseKey(text) })
 }
@@ -130,7 +159,7 @@ func (t *writeTx) Act(key sqltarget.ForeignKey, action connectors.ReferentialAct
 		start = "UPDATE " + key.Child.SQL + " SET " + strings.Join(assignments, ", ")
 	}
 	return t.Checked(func() error {
-		return t.session.exec(start + " WHERE " + isAmong(key.Columns, []sqltarget.Row{{Values: old}}))
+		return t.session.exec(fmt.Sprintf("%s WHERE (%s) = %s", start, sqltarget.List(key.Columns, ", ", quoteName), appendTuple(nil, old)))
 	})
 }
 
@@ -138,9 +167,6 @@ func (t *writeTx) Act(key sqltarget.ForeignKey, action connectors.ReferentialAct
 func (t *writeTx) find(rows []sqltarget.Row, query func([]sqltarget.Row) string, parse func(int, string) connectors.Value) (found []sqltarget.Row, err error) {
 	for chunk := range slices.Chunk(rows, caseRows) {
 		err := t.session.stream(query(chunk), func(cells []wire.FieldValue) error {
-			if cells[0].Type == wire.FieldValueTypeNull { // its key is spelled otherwise
-				return nil
-			}
 			ordinal, err := strconv.Atoi(cellText(&cells[0]))
 			row := sqltarget.Row{Index: chunk[ordinal].Index, Values: make([]connectors.Value, len(cells)-1)}
 			for i := range row.Values {
@@ -159,18 +185,15 @@ func (t *writeTx) find(rows []sqltarget.Row, query func([]sqltarget.Row) string,
 	return found, nil
 }
 
-// isAmong is the condition that some columns have the first values of one of the rows.
-func isAmong(columns []string, rows []sqltarget.Row) string {
-	tuples := sqltarget.List(rows, ",", func(row sqltarget.Row) string { return string(appendTuple(nil, row.Values[:len(columns)])) })
-	return fmt.Sprintf("(%s) IN (%s)", sqltarget.List(columns, ", ", quoteName), tuples)
-}
-
-// byKey is an expression whose value is the result for the row that has the stored key, or else null.
+// byKey is an expression that gives, for a stored row with the key of one of the rows, the result for that one.
 func (l *targetLayout) byKey(rows []sqltarget.Row, result func(i int) connectors.Value) string {
-	text, key := []byte("CASE"), l.exactKey()
-	for i, row := range rows {
-		text = appendTuple(fmt.Appendf(text, " WHEN (%s) = ", key), row.Values[:len(l.Key)])
-		text = appendLiteral(append(text, " THEN "...), result(i))
+	if len(rows) == 1 {
+		return string(appendStored(nil, result(0)))
+	}
+	text, key := []byte("CASE"), l.exactKey(l.valueParts(rows))
+	for i, row := range l.keyValues(rows) {
+		text = appendTuple(fmt.Appendf(text, " WHEN (%s) = ", key), row.Values)
+		text = appendStored(append(text, " THEN "...), result(i))
 	}
 	return string(text) + " END"
 }

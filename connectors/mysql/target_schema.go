@@ -213,17 +213,21 @@ func (ts *targetSchema) createTarget(ctx context.Context, spec connectors.Target
 	}
 	return ts.fitRow(ctx, name, "CREATE", func(rowLimit int64) string {
 		definitions := sqltarget.List(fields, ", ", func(field connectors.Column) string {
-			if slices.Contains(spec.Table.Key, field.Name) {
-				return fmt.Sprintf("%s %s NOT NULL", quoteName(field.Name), ts.declare(spec, field, rowLimit))
-			}
-			return fmt.Sprintf("%s %s NULL", quoteName(field.Name), ts.declare(spec, field, rowLimit))
+			return defineColumn(field.Name, ts.declare(spec, field, rowLimit), !sqltarget.IsRequired(spec, field.Name))
 		})
 		if len(spec.Table.Key) > 0 {
-			definitions += ", PRIMARY KEY (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
+			definitions += ", " + sqltarget.KeyConstraint(spec) + " (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
 		}
 		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COMMENT %s",
 			quoteName(name), definitions, quoteText(sqltarget.NewMark()))
 	})
+}
+
+func defineColumn(name string, declared storage.Declaration, nullable bool) string {
+	if nullable {
+		return fmt.Sprintf("%s %s NULL", quoteName(name), declared)
+	}
+	return fmt.Sprintf("%s %s NOT NULL", quoteName(name), declared)
 }
 
 // declare gives the type for one of the spec's fields.

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -40,14 +41,20 @@ func appendTuple(dst []byte, values []connectors.Value) []byte {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if v.Kind() == connectors.KindArray { // a storage.Document
-			dst = appendTuple(append(dst, "JSON_REPLACE"...), v.Array())
-		} else {
-			dst = appendLiteral(dst, v)
-		}
+		dst = appendStored(dst, v)
 	}
 	return append(dst, ')')
 }
+
+func appendStored(dst []byte, v connectors.Value) []byte {
+	if isDocument(v) {
+		return appendTuple(append(dst, "JSON_REPLACE"...), v.Array())
+	}
+	return appendLiteral(dst, v)
+}
+
+// isDocument reports whether a stored value is a storage.Document.
+func isDocument(v connectors.Value) bool { return v.Kind() == connectors.KindArray }
 
 func (l *targetLayout) insertStatement(group *sqltarget.Group) rowStatement {
 	return rowStatement{fmt.Sprintf("INSERT INTO %s (%s) VALUES ", quoteName(l.Name), sqltarget.List(group.Insert, ", ", l.quoted)), ""}
@@ -95,9 +102,9 @@ func (l *targetLayout) isLoose(position int) bool {
 	return index.Loose[l.Columns[position].Name] != ""
 }
 
-// exactKey lists the key's columns, so that they compare byte for byte.
-func (l *targetLayout) exactKey() string {
-	return sqltarget.List(l.Key, ", ", func(i int) string { return l.exactly(i, l.quoted(i)) })
+// exactKey lists some of the key's columns, so that they compare byte for byte.
+func (l *targetLayout) exactKey(positions []int) string {
+	return sqltarget.List(positions, ", ", func(i int) string { return l.exactly(i, l.quoted(i)) })
 }
 
 // byKeyIndex names the table, and keeps the server from scanning it: a scan would wait for the locks of other keys.
@@ -107,24 +114,55 @@ func (l *targetLayout) byKeyIndex(alias string) string {
 }
 
 // deleteStatement takes at most [statementKeys] keys. Each server has another way to be kept from scanning the table.
-func (l *targetLayout) deleteStatement() rowStatement {
+func (l *targetLayout) deleteStatement(keys []sqltarget.Row) rowStatement {
 	table := quoteName(l.Name)
 	switch {
 	case l.Serial: // calls do not overlap
-		return l.keyStatement("DELETE FROM "+table+" WHERE", "")
+		return l.keyStatement("DELETE FROM "+table+" WHERE", keys, "")
 	case l.table.mariaDB: // the limit keeps safe updates from failing where no index will do
-		return l.keyStatement("SET STATEMENT sql_safe_updates = 1 FOR DELETE FROM "+table+" WHERE", fmt.Sprint(" LIMIT ", statementKeys))
+		return l.keyStatement("SET STATEMENT sql_safe_updates = 1 FOR DELETE FROM "+table+" WHERE", keys, fmt.Sprint(" LIMIT ", statementKeys))
 	default:
-		return l.keyStatement("DELETE /*+ INDEX(t `PRIMARY`) */ FROM "+table+" AS t WHERE", "")
+		return l.keyStatement("DELETE /*+ INDEX(t `PRIMARY`) */ FROM "+table+" AS t WHERE", keys, "")
 	}
 }
 
 // keyStatement puts the condition that finds rows by their keys between start and end.
-func (l *targetLayout) keyStatement(start, end string) rowStatement {
-	start += " (" + sqltarget.List(l.Key, ", ", l.quoted) + ") IN ("
-	if !slices.ContainsFunc(l.Key, l.isLoose) {
+// The keys have nulls in the same parts, and the statement takes their [targetLayout.keyValues].
+func (l *targetLayout) keyStatement(start string, keys []sqltarget.Row, end string) rowStatement {
+	nulls, others := l.NullParts(keys), l.valueParts(keys)
+	start += " " + sqltarget.List(nulls, "", func(i int) string { return l.quoted(i) + " IS NULL AND " })
+	if len(others) == 0 {
+		return rowStatement{start + "TRUE" + end}
+	}
+	start += "(" + sqltarget.List(others, ", ", l.quoted) + ") IN ("
+	if !slices.ContainsFunc(others, l.isLoose) {
 		return rowStatement{start, ")" + end}
 	}
 	// The first list uses the index. The second spares a row whose key is spelled otherwise.
-	return rowStatement{start, ") AND (" + l.exactKey() + ") IN (", ")" + end}
+	return rowStatement{start, ") AND (" + l.exactKey(others) + ") IN (", ")" + end}
+}
+
+// withKeys is a whole [targetLayout.keyStatement].
+func (l *targetLayout) withKeys(start string, rows []sqltarget.Row, end string) string {
+	text, _ := l.keyStatement(start, rows, end).render(l.keyValues(rows), math.MaxInt)
+	return text
+}
+
+// valueParts gives the positions of the key's columns that are not null in the rows.
+func (l *targetLayout) valueParts(rows []sqltarget.Row) []int {
+	nulls := l.NullParts(rows)
+	return slices.DeleteFunc(slices.Clone(l.Key), func(position int) bool { return slices.Contains(nulls, position) })
+}
+
+// keyValues gives the parts of each row's key that are not null.
+func (l *targetLayout) keyValues(rows []sqltarget.Row) []sqltarget.Row {
+	keys := make([]sqltarget.Row, len(rows))
+	for i, row := range rows {
+		key := connectors.Key(row.Values[:len(l.Key)])
+		if key.HasNull() {
+			key = slices.DeleteFunc(slices.Clone(key), connectors.Value.IsNull)
+		}
+		keys[i].Values = key
+	}
+	return keys
 }

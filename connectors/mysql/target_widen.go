@@ -44,10 +44,7 @@ func (t *target) Widen(ctx context.Context, wider connectors.Column) error {
 	}
 	declared, others := t.schema.declareWider(l, position, wider)
 	old := &l.Columns[position]
-	definition := fmt.Sprintf("%s %s NULL", l.quoted(position), declared)
-	if !old.Nullable {
-		definition = fmt.Sprintf("%s %s NOT NULL", l.quoted(position), declared)
-	}
+	definition := defineColumn(old.Name, declared, old.Nullable)
 	if declared.MixedKey || declared.Native == "json" {
 		err = t.schema.replaceColumn(ctx, l, position, declared, definition, others)
 	} else {
@@ -84,7 +81,7 @@ func (ts *targetSchema) declareWider(l *targetLayout, position int, wider connec
 	for i, at := range l.Key {
 		if column := &l.Columns[at]; i != part && key[i].Bounded > 0 && key[i].Bounded < column.Length && (column.MixedKey || column.Origin.IsOwn()) {
 			shorter := key[i].Noted(connectors.Widest(column.Name, fields[i].Kind))
-			others = append(others, fmt.Sprintf("MODIFY COLUMN %s %s NOT NULL", l.quoted(at), shorter))
+			others = append(others, "MODIFY COLUMN "+defineColumn(column.Name, shorter, column.Nullable))
 		}
 	}
 	return key[part].Noted(wider), others
@@ -101,8 +98,9 @@ func (ts *targetSchema) replaceColumn(ctx context.Context, l *targetLayout, posi
 	if err != nil {
 		return err
 	}
+	key, _ := l.KeyIndex(l.Spec.Table.Key)
 	for _, index := range indexes {
-		if index[0] != "PRIMARY" || !declared.MixedKey {
+		if index[0] != key.Name || !declared.MixedKey {
 			return fmt.Errorf("the index %q would be lost", index[0])
 		}
 	}
@@ -117,7 +115,11 @@ func (ts *targetSchema) replaceColumn(ctx context.Context, l *targetLayout, posi
 	}
 	if declared.MixedKey {
 		generated = fmt.Sprintf("%s CHARACTER SET utf8mb4 AS (%s)", declared.Native, conversion.MixedKey())
-		replace = append(replace, "DROP PRIMARY KEY", "ADD PRIMARY KEY ("+sqltarget.List(l.Key, ", ", l.quoted)+")")
+		kind := "PRIMARY KEY"
+		if key.Name != "PRIMARY" {
+			kind = "UNIQUE " + quoteName(key.Name)
+		}
+		replace = append(replace, "DROP INDEX "+quoteName(key.Name), "ADD "+kind+" ("+sqltarget.List(l.Key, ", ", l.quoted)+")")
 	}
 	err = ts.alterTable(ctx, l.Name, fmt.Sprintf("ADD COLUMN %s %s STORED", widened, generated))
 	if errorCode(err) == wire.ER_DUP_FIELDNAME && (l.Find(widenedColumn) < 0 || slices.ContainsFunc(l.Columns, isWidened)) {

@@ -35,7 +35,7 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	if len(l.Key) == 0 {
 		return nil
 	}
-	where := " WHERE " + sqltarget.List(l.Key, " AND ", func(i int) string { return l.quoted(i) + " IS NOT NULL" })
+	where := " WHERE " + l.HasKey(l.quoted)
 	return sqlsource.ReadKeysAhead(ctx, emit, func(ctx context.Context, emit sqlsource.Emit) error {
 		batches := sqlsource.Batches{Limit: batchKeys, Emit: emit}
 		if err := t.read(ctx, l, l.Key, where, storage.Parameters{}, batches.Append); err != nil {
@@ -61,20 +61,26 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 			wanted = append(wanted, sqltarget.Row{Values: stored})
 		}
 	}
-	return t.readByKey(ctx, l, positions, wanted, each)
+	for _, alike := range l.ByNulls(wanted) {
+		if err := t.readByKey(ctx, l, positions, alike, each); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readByKey narrows down to each key that its column's type cannot read, which has no row.
 func (t *target) readByKey(ctx context.Context, l *targetLayout, positions []int, keys []sqltarget.Row, each func(connectors.Record) error) error {
-	if len(keys) == 0 {
-		return nil
-	}
 	// Sorting the typed keys makes a bad one fail the query before its first row.
 	typed := make([]string, len(l.Key))
 	for i, position := range l.Key {
 		typed[i] = l.typed(i, position)
 	}
 	where := fmt.Sprintf(" WHERE (%s) IN (SELECT %s FROM %s ORDER BY %[2]s)", sqltarget.List(l.Key, ", ", l.quoted), strings.Join(typed, ", "), incoming(len(l.Key)))
+	if nulls := l.NullParts(keys); nulls != nil {
+		from, _ := l.join(len(l.Key), nulls)
+		where = " WHERE (tableoid, ctid) IN (SELECT found.* FROM " + from + " ORDER BY 1, 2)"
+	}
 	_, parameters := storage.AppendParameters(nil, l.codecsOf(l.Key), keys)
 	err := t.read(ctx, l, positions, where, parameters, each)
 	if !isUnreadableKey(err) {

@@ -228,13 +228,30 @@ func (ts *targetSchema) createStatements(ctx context.Context, spec connectors.Ta
 	var definitions []string
 	comments := []string{fmt.Sprintf("COMMENT ON TABLE %s IS %s", table, quoteText(sqltarget.NewMark()))}
 	for i, field := range fields {
-		definitions = append(definitions, quoteName(field.Name)+" "+declared[i].String())
+		definition := quoteName(field.Name) + " " + declared[i].String()
+		if sqltarget.IsRequired(spec, field.Name) {
+			definition += " NOT NULL"
+		}
+		definitions = append(definitions, definition)
 		comments = append(comments, comment(table, field.Name, declared[i])...)
 	}
 	if len(spec.Table.Key) > 0 {
-		definitions = append(definitions, "PRIMARY KEY ("+sqltarget.List(spec.Table.Key, ", ", quoteName)+")")
+		definitions = append(definitions, ts.keyConstraint(spec)+" ("+sqltarget.List(spec.Table.Key, ", ", quoteName)+")")
 	}
-	return append([]string{fmt.Sprintf("CREATE TABLE %s (%s)", table, strings.Join(definitions, ", "))}, comments...), nil
+	statements := []string{fmt.Sprintf("CREATE TABLE %s (%s)", table, strings.Join(definitions, ", "))}
+	if spec.HasNullableKey() {
+		// A published table with no primary key could otherwise not be updated.
+		statements = append(statements, "ALTER TABLE "+table+" REPLICA IDENTITY FULL")
+	}
+	return append(statements, comments...), nil
+}
+
+func (ts *targetSchema) keyConstraint(spec connectors.TargetSpec) string {
+	const firstWithEqualNulls = 150000
+	if spec.HasNullableKey() && ts.db.version >= firstWithEqualNulls {
+		return "UNIQUE NULLS NOT DISTINCT"
+	}
+	return sqltarget.KeyConstraint(spec)
 }
 
 // comment gives the statement for a column's comment, if it needs one.

@@ -28,8 +28,8 @@ type stage struct {
 	// shapes has the columns that each kind of new row is given, and updated all that change in a stored row.
 	shapes  [][]int
 	updated []int
-	// deletes and lifts say whether it has any such rows.
-	deletes, lifts bool
+	// These say whether it has any such rows.
+	deletes, lifts, hasNullKeys bool
 }
 
 // The first three columns of a stage name a write. Then come the place of a new row's columns in
@@ -110,7 +110,8 @@ func (s *staging) Stage(table int, group *sqltarget.Group, rows []sqltarget.Row)
 	})
 	match := "false"
 	if len(l.Key) > 0 {
-		match = l.keyMatch() + " FOR UPDATE"
+		match = l.keyMatch(l.NullParts(rows)) + " FOR UPDATE"
+		st.hasNullKeys = st.hasNullKeys || l.NullParts(rows) != nil
 	}
 	indexes := sqltarget.List(rows, ",", func(row sqltarget.Row) string { return strconv.Itoa(row.Index) })
 	sql := fmt.Sprintf(`INSERT INTO %s SELECT %d, ('{%s}'::int8[])[incoming.n], %t, %d, %[4]t, stored."tap part", stored."tap row", 0, %[6]s FROM %s
@@ -202,9 +203,16 @@ func (st *stage) complete() (statements []string, err error) {
 	return append(statements, "ANALYZE "+st.name), nil
 }
 
+// sameKey compares nulls within arrays, where they are equal. No index serves that, but a hash join does.
 func (st *stage) sameKey(a, b string) string {
-	key := st.layout.Names(st.layout.Key)
-	return fmt.Sprintf("(%s) = (%s)", of(a, key), of(b, key))
+	l := st.layout
+	return sqltarget.List(l.Names(l.Key), " AND ", func(name string) string {
+		left, right := a+"."+quoteName(name), b+"."+quoteName(name)
+		if !st.hasNullKeys || !l.Spec.AllowsNull(name) {
+			return left + " = " + right
+		}
+		return fmt.Sprintf("ARRAY[%s::%s] = ARRAY[%s::%[2]s] AND (%[1]s IS NULL) = (%[3]s IS NULL)", left, l.table.facts.Columns[name].Cast, right)
+	})
 }
 
 // The last statement finds rows by their keys, since a trigger may have moved them by then.

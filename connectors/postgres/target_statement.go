@@ -77,20 +77,38 @@ func (l *targetLayout) upsertStatement(group *sqltarget.Group) rowStatement {
 	return rowStatement{sql: sql, columns: group.Insert, writes: true, touchesAll: len(loose) > 0}
 }
 
-func (l *targetLayout) deleteStatement() rowStatement {
-	return rowStatement{sql: fmt.Sprintf("DELETE FROM %s AS stored USING %s WHERE %s", l.qualified, incoming(len(l.Key)), l.keyMatch()), columns: l.Key}
+// These statements are for keys with nulls in the same columns.
+
+func (l *targetLayout) deleteStatement(nulls []int) rowStatement {
+	from, match := l.join(len(l.Key), nulls)
+	return rowStatement{sql: fmt.Sprintf("DELETE FROM %s AS stored USING %s WHERE %s", l.qualified, from, match), columns: l.Key}
 }
 
-func (l *targetLayout) markStatement(now connectors.Value) rowStatement {
+func (l *targetLayout) markStatement(now connectors.Value, nulls []int) rowStatement {
+	from, match := l.join(len(l.Key), nulls)
 	sql := fmt.Sprintf("UPDATE %s AS stored SET %s = %s FROM %s WHERE stored.%[2]s IS NULL AND %[5]s", l.qualified, l.quoted(l.DeletedAt),
-		l.literal(l.DeletedAt, now), incoming(len(l.Key)), l.keyMatch())
+		l.literal(l.DeletedAt, now), from, match)
 	return rowStatement{sql: sql, columns: l.Key}
 }
 
-// setStatement takes keys, each with a value for one column.
-func (l *targetLayout) setStatement(position int) rowStatement {
-	sql := fmt.Sprintf("UPDATE %s AS stored SET %s = %s FROM %s WHERE %s", l.qualified, l.quoted(position), l.typed(len(l.Key), position), incoming(len(l.Key)+1), l.keyMatch())
-	return rowStatement{sql: sql, columns: append(slices.Clone(l.Key), position)}
+// updateStatement sets some of the columns that each row has values for.
+func (l *targetLayout) updateStatement(columns, updated, nulls []int) rowStatement {
+	from, match := l.join(len(columns), nulls)
+	set := sqltarget.List(updated, ", ", func(i int) string { return l.quoted(i) + " = " + l.typed(slices.Index(columns, i), i) })
+	return rowStatement{sql: fmt.Sprintf("UPDATE %s AS stored SET %s FROM %s WHERE %s", l.qualified, set, from, match), columns: columns, writes: true}
+}
+
+// join gives the incoming rows as a FROM list, and the condition that a stored row is one of theirs.
+//
+// Keys with nulls are looked up one by one. Left to itself, a planner that expects few nulls
+// would compare every stored row that has them with every incoming one. Their rows are
+// then known by their places, and so must be locked by an earlier statement if they are to change.
+func (l *targetLayout) join(columns int, nulls []int) (from, match string) {
+	if nulls == nil {
+		return incoming(columns), l.keyMatch(nil)
+	}
+	return fmt.Sprintf(`%s, LATERAL (SELECT tableoid AS "tap part", ctid AS "tap row" FROM %s AS stored WHERE %s OFFSET 0) AS found`,
+		incoming(columns), l.qualified, l.keyMatch(nulls)), isAt("found", "stored")
 }
 
 func (l *targetLayout) literal(position int, v connectors.Value) string {
@@ -98,11 +116,15 @@ func (l *targetLayout) literal(position int, v connectors.Value) string {
 }
 
 // keyMatch joins incoming keys to stored rows, and spares a row whose key is spelled otherwise.
-func (l *targetLayout) keyMatch() string {
+func (l *targetLayout) keyMatch(nulls []int) string {
 	var conditions []string
 	loose := l.looseKey()
 	for i, position := range l.Key {
 		stored := "stored." + l.quoted(position)
+		if slices.Contains(nulls, position) {
+			conditions = append(conditions, stored+" IS NULL")
+			continue
+		}
 		conditions = append(conditions, stored+" = "+l.typed(i, position))
 		if slices.Contains(loose, position) {
 			conditions = append(conditions, sameSpelling(stored, fmt.Sprintf("incoming.v%d", i)))

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -103,24 +104,45 @@ func (t *writeTx) Upsert(table int, group *sqltarget.Group, rows []sqltarget.Row
 	return t.send(table, t.layouts[table].upsertStatement(group), rows)
 }
 
+func (t *writeTx) Update(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	l := t.layouts[table]
+	updated := slices.Concat(l.respelledKey(), group.Update)
+	if len(updated) == 0 {
+		return nil
+	}
+	return t.send(table, l.updateStatement(group.Insert, updated, l.NullParts(rows)), rows)
+}
+
 func (t *writeTx) Delete(table int, keys []sqltarget.Row) error {
-	return t.send(table, t.layouts[table].deleteStatement(), keys)
+	l := t.layouts[table]
+	return t.sendKeys(table, l.deleteStatement(l.NullParts(keys)), keys)
 }
 
 func (t *writeTx) Mark(table int, keys []sqltarget.Row, now connectors.Value) error {
-	return t.send(table, t.layouts[table].markStatement(now), keys)
+	l := t.layouts[table]
+	return t.sendKeys(table, l.markStatement(now, l.NullParts(keys)), keys)
 }
 
-func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
-	return t.send(table, t.layouts[table].setStatement(column), rows)
+// sendKeys first locks the rows of keys with nulls.
+func (t *writeTx) sendKeys(table int, statement rowStatement, keys []sqltarget.Row) error {
+	if t.layouts[table].NullParts(keys) != nil {
+		if _, err := t.Read(table, keys, nil, ""); err != nil {
+			return err
+		}
+	}
+	return t.send(table, statement, keys)
 }
 
-// Read gives values as text.
+// Read gives values as text. It locks the rows of keys with nulls, for [targetLayout.join].
 func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition string) (found []sqltarget.Row, err error) {
 	l := t.layouts[table]
 	t.last = l.Name
-	query := fmt.Sprintf("SELECT incoming.n%s FROM %s JOIN %s AS stored ON %s WHERE %s ORDER BY 1",
-		sqltarget.List(columns, "", func(i int) string { return ", stored." + l.quoted(i) + "::text" }), numbered(len(l.Key)), l.qualified, l.keyMatch(), cmp.Or(condition, "true"))
+	stored := fmt.Sprintf("%s AS stored ON %s", l.qualified, l.keyMatch(nil))
+	if nulls := l.NullParts(keys); nulls != nil {
+		stored = fmt.Sprintf("LATERAL (SELECT * FROM %s AS stored WHERE %s FOR NO KEY UPDATE) AS stored ON true", l.qualified, l.keyMatch(nulls))
+	}
+	query := fmt.Sprintf("SELECT incoming.n%s FROM %s JOIN %s WHERE %s ORDER BY 1",
+		sqltarget.List(columns, "", func(i int) string { return ", stored." + l.quoted(i) + "::text" }), numbered(len(l.Key)), stored, cmp.Or(condition, "true"))
 	_, parameters := storage.AppendParameters(nil, l.codecsOf(l.Key), keys)
 	err = streamResult(t.ctx, t.session, execBinary(t.ctx, t.session, query, parameters), func(cells [][]byte) error {
 		n, err := strconv.Atoi(string(cells[0]))

@@ -44,6 +44,9 @@ func (c *conn) CheckTarget(_ context.Context, spec connectors.TargetSpec) (findi
 	if spec.Partial {
 		findings.Refuse(errPartialRows())
 	}
+	if spec.HasNullableKey() {
+		findings.Warn("a group's key may be null, which many Singer targets refuse; if yours does, group by coalesce(field, ...)")
+	}
 	return findings
 }
 

@@ -153,13 +153,13 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", spec.Table.Name), "create it first, or name its key with pk=")
 	}
 	definitions := sqltarget.List(fields, ",\n  ", func(field connectors.Column) string {
-		if slices.Contains(spec.Table.Key, field.Name) {
+		if sqltarget.IsRequired(spec, field.Name) {
 			return defineColumn(field, spec) + " NOT NULL"
 		}
 		return defineColumn(field, spec)
 	})
 	if len(spec.Table.Key) > 0 {
-		definitions += ",\n  PRIMARY KEY (" + quoteAll(spec.Table.Key) + ")"
+		definitions += ",\n  " + sqltarget.KeyConstraint(spec) + " (" + quoteAll(spec.Table.Key) + ")"
 	}
 	if err := execAll(ctx, tx, fmt.Sprintf("CREATE TABLE %s /* %s */ (\n  %s\n)", quote(spec.Table.Name), sqltarget.NewMark(), definitions)); err != nil {
 		return fmt.Errorf("create table %s: %w", spec.Table.Name, err)

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -76,13 +77,29 @@ func (l *layout) decodeKey(stored []connectors.Value) connectors.Key {
 // Keys pages through the key's index, so no read is open while emit writes.
 func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
 	l := t.layout.Load()
-	for at := (place{pastNulls: true}); len(l.Key) > 0; {
+	if len(l.Key) == 0 {
+		return nil
+	}
+	if l.Spec.HasNullableKey() {
+		return t.pageKeys(ctx, l, l.nullableKeysQuery, len(l.Key), emit)
+	}
+	query := func(after []connectors.Value) string {
+		return l.byKey.pageQuery(nil, place{pastNulls: true, after: after})
+	}
+	return t.pageKeys(ctx, l, query, 0, emit)
+}
+
+// pageKeys runs a query whose rows start with a key. Their columns from orderedFrom on say where the next page starts.
+func (t *target) pageKeys(ctx context.Context, l *layout, query func(after []connectors.Value) string, orderedFrom int, emit func([]connectors.Key) error) error {
+	var after []connectors.Value
+	for {
 		var keys []connectors.Key
 		err := t.db.read(ctx, func(tx *sql.Tx) error {
-			rows := runQuery(ctx, tx, l.byKey.pageQuery(nil, at), arguments(at.after)...)
+			rows := runQuery(ctx, tx, query(after), arguments(after)...)
 			for len(keys) < defaultBatchRows && rows.next() {
-				at.after = storedValues(rows.cells)
-				keys = append(keys, l.decodeKey(at.after))
+				values := storedValues(rows.cells)
+				after = values[orderedFrom:]
+				keys = append(keys, l.decodeKey(values[:len(l.Key)]))
 			}
 			return rows.close()
 		})
@@ -93,5 +110,18 @@ func (t *target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 			return err
 		}
 	}
-	return nil
+}
+
+// nullableKeysQuery goes in the table's own order, since no key compares as greater than one with a null.
+func (l *layout) nullableKeysQuery(after []connectors.Value) string {
+	order := l.shape.Key
+	if l.shape.hasRowid {
+		order = []string{l.shape.rowid()}
+	}
+	ordered := eachPart(order, ", ", func(i int, column string) string { return "t." + column + l.shape.collate(order, i) })
+	where := l.HasKey(func(position int) string { return "+t." + quote(l.Columns[position].Name) })
+	if after != nil {
+		where += fmt.Sprintf(" AND (%s) > (%s)", ordered, placeholders(len(order)))
+	}
+	return fmt.Sprintf("SELECT %s FROM %s t WHERE %s ORDER BY %s", selectList(slices.Concat(l.byKey.Key, order)), l.SQL, where, ordered)
 }

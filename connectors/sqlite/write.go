@@ -112,9 +112,15 @@ func (t *writeTx) Mark(table int, keys []sqltarget.Row, now connectors.Value) er
 		l.SQL, quote(l.Columns[l.DeletedAt].Name), literal(now.Text()), l.keyMatch()), keys, nil)
 }
 
-func (t *writeTx) Set(table, column int, rows []sqltarget.Row) error {
+func (t *writeTx) Update(table int, group *sqltarget.Group, rows []sqltarget.Row) error {
+	if len(group.Update) == 0 {
+		return nil
+	}
 	l := t.layouts[table]
-	return t.execEach(fmt.Sprintf("%s %s SET %s = ?%d WHERE %s", l.verb("UPDATE"), l.SQL, quote(l.Columns[column].Name), len(l.Key)+1, l.keyMatch()), rows, nil)
+	set := sqltarget.List(group.Update, ", ", func(column int) string {
+		return fmt.Sprintf("%s = ?%d", quote(l.Columns[column].Name), slices.Index(group.Insert, column)+1)
+	})
+	return t.execEach(fmt.Sprintf("%s %s SET %s WHERE %s", l.verb("UPDATE"), l.SQL, set, l.keyMatch()), rows, errSkipped)
 }
 
 func (t *writeTx) Read(table int, keys []sqltarget.Row, columns []int, condition string) ([]sqltarget.Row, error) {
@@ -174,7 +180,9 @@ func (t *writeTx) eachRow(query string, rows []sqltarget.Row, run func(context.C
 // strayKey is [sqltarget.Layout.StrayKey]. SQLite lets others store keys that do not fit the declared types, and Keys reports them.
 func (l *layout) strayKey(key connectors.Key) (stray []connectors.Value, ok bool) {
 	for i := range min(len(key), len(l.keys)) {
-		if stored, err := l.keys[i].encodeLoosely(key[i]); err == nil && l.keys[i].decode(stored).Kind() == key[i].Kind() {
+		if key[i].IsNull() && l.Spec.AllowsNull(l.Spec.Table.Key[i]) {
+			stray = append(stray, connectors.Null())
+		} else if stored, err := l.keys[i].encodeLoosely(key[i]); err == nil && l.keys[i].decode(stored).Kind() == key[i].Kind() {
 			stray = append(stray, stored)
 		}
 	}
@@ -185,7 +193,11 @@ func (l *layout) strayKey(key connectors.Key) (stray []connectors.Value, ok bool
 func (l *layout) keyMatch() string {
 	key := l.byKey.Key
 	return eachPart(key, " AND ", func(i int, column string) string {
-		return fmt.Sprintf("%s = ?%d%s AND %[1]s = ?%[2]d COLLATE BINARY", column, i+1, l.byKey.collate(key, i))
+		equals := "="
+		if l.Spec.AllowsNull(l.Spec.Table.Key[i]) {
+			equals = "IS"
+		}
+		return fmt.Sprintf("%s %s ?%d%s AND %[1]s %[2]s ?%[3]d COLLATE BINARY", column, equals, i+1, l.byKey.collate(key, i))
 	})
 }
 

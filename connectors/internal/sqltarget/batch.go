@@ -147,11 +147,10 @@ func (a *attempt) plan(table int, pages connectors.Batches, each func(batch) err
 			batches = append(batches, batch{l, table, group, group.Rows, isNew})
 		}
 		for _, b := range batches {
-			if b.rows = a.number(b, first); len(b.rows) == 0 {
-				continue
-			}
-			if err := each(b); err != nil {
-				return err
+			for _, rows := range l.ByNulls(a.number(b, first)) {
+				if err := each(b.with(rows)); err != nil {
+					return err
+				}
 			}
 		}
 	}

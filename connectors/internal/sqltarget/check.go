@@ -36,7 +36,7 @@ func (t Table) Check(spec connectors.TargetSpec) connectors.Findings {
 		case written && !holds(&column.Column, &field):
 			doubt(connectors.WithRemedy(fmt.Errorf("column %q is %s, which cannot hold every %s", column.Name, column.Native, typeName(field)),
 				"widen the column, convert the field with type_adjust, or let clean_table() make the table again"))
-		case written && field.Nullable && !column.Nullable && !slices.Contains(spec.Table.Key, field.Name):
+		case written && field.Nullable && !column.Nullable && !IsRequired(spec, field.Name):
 			findings.Warn("column %q is NOT NULL, so a row in which it is null will be an error", column.Name)
 		}
 	}

@@ -143,8 +143,9 @@ func (a *attempt) upsert(b batch) error {
 	}
 	// Rows that refer to each other are best left in their order.
 	keepsOrder := count < len(b.rows) && slices.ContainsFunc(b.ForeignKeys, func(key ForeignKey) bool { return key.Parent.SQL == b.SQL })
-	if count < MinInsertRows || keepsOrder || b.distrust.Add(-1) >= 0 {
-		return a.tx.Upsert(b.table, b.group, b.rows)
+	// With a null in their keys, the insert of rows that are there would not fail.
+	if count < MinInsertRows || keepsOrder || b.NullParts(b.rows) != nil || b.distrust.Add(-1) >= 0 {
+		return a.put(b)
 	}
 	fresh := b.rows
 	if count < len(b.rows) {

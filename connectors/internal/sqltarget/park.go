@@ -89,9 +89,10 @@ func (a *attempt) readGivenUp(b batch, columns []int) ([]Row, error) {
 	}), err
 }
 
-// set is [Tx.Set], with the actions that it has in other tables.
+// set changes one column, with the actions that this has in other tables. Each row is a stored key, and then the value.
 func (a *attempt) set(b batch, column int, rows []Row) error {
-	set := func() error { return a.tx.Set(b.table, column, rows) }
+	group := &Group{Insert: append(slices.Clip(b.Key), column), Update: []int{column}}
+	set := func() error { return a.tx.Update(b.table, group, rows) }
 	if checker, checks := a.unchecked.(Checker); checks && !b.isInKnownKey(column) {
 		return checker.Checked(set)
 	}
@@ -127,7 +128,7 @@ func (a *attempt) sparesFor(b batch, position int) []spare {
 	return spares
 }
 
-// withSpares gives the rows for [Tx.Set], if the column holds a spare value for each.
+// withSpares gives the rows for [attempt.set], if the column holds a spare value for each.
 func withSpares(b batch, column int, spare spare, first int64) (rows []Row, fits bool) {
 	for i, key := range b.keys() {
 		v := spare(first + int64(i))

@@ -164,23 +164,44 @@ func (l *Layout) DeletionTime() (connectors.Value, error) {
 
 // StoreKey gives a key's stored form, if the table can hold it.
 func (l *Layout) StoreKey(key connectors.Key) ([]connectors.Value, bool) {
-	if len(key) == 0 || len(key) != len(l.Key) || key.HasNull() {
+	if len(key) == 0 || !l.isKey(key) {
 		return nil, false
 	}
 	stored := make([]connectors.Value, len(key))
 	for i, v := range key {
-		// What Keys gives back always stands for itself.
-		column := &l.Columns[l.Key[i]]
-		isStored := v.Kind() == connectors.KindText || column.Boolean && v.Kind() == connectors.KindInt
-		if !isStored && (l.checkKeyKind(i, v) != nil || l.coerces(l.Key[i], v)) {
-			return nil, false
-		}
 		var err error
-		if stored[i], err = column.Store(v); err != nil {
+		if stored[i], err = l.storeKeyPart(i, v, true); err != nil {
 			return nil, false
 		}
 	}
 	return stored, true
+}
+
+func (l *Layout) isKey(key connectors.Key) bool {
+	return len(key) == len(l.Key) && l.Spec.ForbiddenNull(l.Spec.Table.Key, key) < 0
+}
+
+// storeKeyPart is told whether the key may be one that Keys gave back, which always stands for itself.
+func (l *Layout) storeKeyPart(part int, v connectors.Value, mayBeStored bool) (connectors.Value, error) {
+	column := &l.Columns[l.Key[part]]
+	var stored connectors.Value
+	var err error
+	switch {
+	case v.IsNull() && !column.Nullable:
+		return stored, connectors.WithRemedy(fmt.Errorf("key column %q cannot be null", column.Name),
+			"let it be null, with a unique index in place of a primary key; or let clean_table() make the table again")
+	case v.IsNull():
+	case mayBeStored && (v.Kind() == connectors.KindText || column.Boolean && v.Kind() == connectors.KindInt):
+		stored, err = column.Store(v)
+	default:
+		if err = l.checkKeyKind(part, v); err == nil {
+			stored, err = l.store(l.Key[part], v)
+		}
+	}
+	if err != nil {
+		return stored, misfit(column, v, err)
+	}
+	return stored, nil
 }
 
 // isNeverWritten reports whether writing a key would have widened its column.
@@ -265,23 +286,26 @@ func (l *Layout) storeRow(g *Group, write *connectors.Write, values []connectors
 			return l.missingColumn(l.Spec, g.names[field])
 		}
 	}
-	if len(l.Key) > 0 && (len(write.Key) != len(l.Key) || write.Key.HasNull()) {
+	if len(l.Key) > 0 && !l.isKey(write.Key) {
 		return errors.New("the key is null")
 	}
 	for i, position := range g.Insert {
 		var v connectors.Value
 		var err error
 		if i < len(l.Key) {
-			v = write.Key[i]
-			err = l.checkKeyKind(i, v)
-		} else if g.fields[i] >= 0 {
+			if values[i], err = l.storeKeyPart(i, write.Key[i], write.Stored); err != nil {
+				return err
+			}
+			continue
+		}
+		if g.fields[i] >= 0 {
 			v = write.Row.Values[g.fields[i]]
 		}
 		column := &l.Columns[position]
 		switch null := v.IsNull() && (!column.JSON || v.IsSQLNull()); {
 		case null && !column.Nullable:
 			return fmt.Errorf("column %q cannot be null", column.Name)
-		case !null && err == nil:
+		case !null:
 			values[i], err = l.store(position, v)
 		default:
 			values[i] = connectors.Null()

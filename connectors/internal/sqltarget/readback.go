@@ -26,7 +26,9 @@ func (l *Layout) StoredKey(key connectors.Key, read func(position int, stored co
 		return key
 	}
 	for i, position := range l.Key {
-		stored[i] = read(position, stored[i])
+		if !stored[i].IsNull() {
+			stored[i] = read(position, stored[i])
+		}
 	}
 	return stored
 }

@@ -51,19 +51,20 @@ func (f Fault) isConflict() bool { return f >= Duplicate }
 
 // Tx is an open transaction. A table is a place in the list of tables, and keys match only
 // as they are spelled. After an error it is of no more use, unless that was within Try.
+// The rows of one call, except Insert, are from one group of [Layout.ByNulls].
 type Tx interface {
 	Layout(table int) *Layout
 	Quote(name string) string
 	// Try undoes work if that fails.
 	Try(work func() error) error
-	// Insert fails for a key that is there.
+	// Insert fails for a key that is there, unless that has a null. Upsert takes no such key.
 	Insert(table int, group *Group, rows []Row) error
 	Upsert(table int, group *Group, rows []Row) error
 	Delete(table int, keys []Row) error
 	// Mark sets [Layout.DeletedAt] where it is null.
 	Mark(table int, keys []Row, now connectors.Value) error
-	// Set changes one column. Each row is a stored key, and then the value.
-	Set(table, column int, rows []Row) error
+	// Update is an Upsert of rows that Read has found.
+	Update(table int, group *Group, rows []Row) error
 	// Read gives columns of the keys' rows, with the keys' indexes and in their order. A
 	// condition about [StoredAlias], unless empty, leaves out the rows that do not meet it.
 	Read(table int, keys []Row, columns []int, condition string) ([]Row, error)

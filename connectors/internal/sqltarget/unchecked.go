@@ -142,7 +142,7 @@ func (u *uncheckedWrite) moveChecked(b batch) error {
 func (u *uncheckedWrite) upsertOrLift(b batch) error {
 	var blocked []Row
 	upsert := func(b batch) error {
-		return u.carry(b, b.group.Update, func() error { return u.tx.Upsert(b.table, b.group, b.rows) })
+		return u.carry(b, b.group.Update, func() error { return u.put(b) })
 	}
 	err := u.sift(b, upsert, always, func(row Row, err error) error {
 		if u.fault(err) != Duplicate {

@@ -51,7 +51,7 @@ func (l *Layout) outgrown(writes []connectors.Write) (positions []int) {
 	return positions
 }
 
-// eachOwnValue visits the values, but for nulls, that go to columns which may be widened.
+// eachOwnValue visits the values, but for nulls and stored keys, that go to columns which may be widened.
 func (l *Layout) eachOwnValue(writes []connectors.Write, visit func(position int, v *connectors.Value)) {
 	if !l.Spec.Table.Open {
 		return
@@ -76,7 +76,8 @@ func (l *Layout) eachOwnValue(writes []connectors.Write, visit func(position int
 			}
 		}
 		for field, position := range positions {
-			if position >= 0 && l.Columns[position].Origin.IsOwn() && !row.Values[field].IsNull() {
+			isStored := writes[i].Stored && slices.Contains(l.Key, position)
+			if position >= 0 && l.Columns[position].Origin.IsOwn() && !row.Values[field].IsNull() && !isStored {
 				visit(position, &row.Values[field])
 			}
 		}
