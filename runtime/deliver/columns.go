@@ -64,7 +64,7 @@ func (t *Target) CreateEmpty(ctx context.Context, txn *state.Txn) error {
 	var known []connectors.Column
 	for _, planned := range t.Table.Columns {
 		if column := t.inferColumn(planned.Name, nil); column.Kind != connectors.KindNull {
-			column.Nullable = !slices.Contains(t.Table.Key, column.Name)
+			column.Nullable = t.allowsNull(column.Name)
 			known = append(known, column)
 		}
 	}
@@ -180,11 +180,15 @@ func (s *writeSet) inferColumns(wanted func(name string) bool) []connectors.Colu
 	var columns []connectors.Column
 	for _, name := range names {
 		if column := s.target.inferColumn(name, samples[name]); column.Kind != connectors.KindNull {
-			column.Nullable = !slices.Contains(s.target.Table.Key, name)
+			column.Nullable = s.target.allowsNull(name)
 			columns = append(columns, column)
 		}
 	}
 	return columns
+}
+
+func (t *Target) allowsNull(field string) bool {
+	return !slices.Contains(t.Table.Key, field) || t.Spec().AllowsNull(field)
 }
 
 // inferColumn keeps the planned type if the sample fits it, and else takes the sample's.
@@ -202,6 +206,13 @@ func (t *Target) inferColumn(name string, sample []connectors.Value) connectors.
 		values.Add(v)
 	}
 	column := values.Column(name)
+	if column.Kind == connectors.KindNull && isKey && t.allowsNull(name) {
+		// The null group needs the column now. It is retyped by its first value, unless the table is shared.
+		if t.footprint.Shared() {
+			return connectors.Widest(name, connectors.KindAny)
+		}
+		return connectors.Widest(name, connectors.KindText)
+	}
 	if column.Kind == connectors.KindInt && t.Scripted && t.footprint.Shared() && !isKey && !slices.ContainsFunc(sample, connectors.Value.IsExtreme) {
 		// A script's next number may have a fraction, and a shared table is not widened.
 		column.Kind = connectors.KindFloat
@@ -294,7 +305,7 @@ func columnChanges(from, to connectors.Table, renamed map[string]string) []conne
 		// A nested value is one JSON column whatever its fields.
 		column.Fields = next.Fields
 		if !column.Equal(next) {
-			next.Nullable = !slices.Contains(to.Key, name)
+			next.Nullable = next.Nullable || !slices.Contains(to.Key, name)
 			changes = append(changes, connectors.ColumnChange{From: column.Name, To: next})
 		}
 		added = slices.Delete(added, i, i+1)
@@ -342,7 +353,7 @@ func (t *Target) carryRenames(ctx context.Context) error {
 			continue
 		}
 		column := t.Table.Columns[i]
-		column.Nullable = !slices.Contains(t.Table.Key, column.Name)
+		column.Nullable = t.allowsNull(column.Name)
 		if connectors.ColumnIndex(found.Columns, column.Name) < 0 {
 			t.Alterations = append(t.Alterations, connectors.ColumnChange{From: old.Name, To: column})
 		}

@@ -60,7 +60,7 @@ func AppendOutputs(outputs []Output, target *plan.Target, rows []node.Row) ([]Ou
 	fields := target.RowKey
 	for _, row := range rows {
 		key := row.Record.Key(fields)
-		if i := slices.IndexFunc(key, connectors.Value.IsNull); i >= 0 {
+		if i := lackingPart(target, row.Record, key); i >= 0 {
 			if row.Placeholder {
 				continue
 			}
@@ -72,6 +72,17 @@ func AppendOutputs(outputs []Output, target *plan.Target, rows []node.Row) ([]Ou
 		outputs = append(outputs, Output{key, row.Record})
 	}
 	return outputs, nil
+}
+
+// lackingPart is a part of a row's key that is missing, or is null and may not be; or else -1.
+func lackingPart(target *plan.Target, row connectors.Record, key connectors.Key) int {
+	if !key.HasNull() {
+		return -1
+	}
+	if i := target.Spec().ForbiddenNull(target.RowKey, key); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(target.RowKey, func(field string) bool { return row.Index(field) < 0 })
 }
 
 // Apply adds to the target's pending writes.

@@ -289,6 +289,11 @@ func (p *probe) count(ctx context.Context) (rows int64, err error) {
 	return rows, err
 }
 
+// canWatch is false of a key with a null that no row of the flow's has.
+func (p *probe) canWatch(key connectors.Key) bool {
+	return !key.HasNull() || p.spec().ForbiddenNull(p.spec().Table.Key, key) < 0
+}
+
 // adoptRows takes all the rows of a table with no key for the flow's.
 func (p *probe) adoptRows(ctx context.Context) (err error) {
 	p.record.Rows, err = p.count(ctx)
@@ -307,7 +312,7 @@ func (p *probe) Seed(ctx context.Context) (empty bool, err error) {
 	empty = true
 	err = p.read(ctx, nil, func(key connectors.Key, row connectors.Record) error {
 		empty = false
-		if key.HasNull() {
+		if !p.canWatch(key) {
 			return errFound
 		}
 		first.Samples = append(first.Samples, &sample{Key: state.Pack(key...), Now: versionOf(row, fields), key: key, storedID: key.ID()})
@@ -344,7 +349,7 @@ func (p *probe) Before(ctx context.Context, target connectors.Target, writes []c
 		place := i * len(writes) / rows
 		write := &writes[place]
 		stored := connectors.StoredKey(target, write.Key)
-		if stored.HasNull() {
+		if !p.canWatch(stored) {
 			continue
 		}
 		s := &sample{Key: state.Pack(stored...), ID: []byte(write.Key.ID()), key: stored, storedID: stored.ID()}

@@ -68,6 +68,7 @@ func (v *Versions) Load(ctx context.Context) error {
 func (v *Versions) add(rows []connectors.Record) error {
 	return v.store.Update(func(txn *state.Txn) error {
 		var packer state.Packer
+		spec := v.target.Spec()
 		for _, stored := range rows {
 			key, row := v.plain(stored)
 			version := rowVersion{row: connectors.Object(row), since: field(stored, connectors.SequenceField).Int(), isStored: true}
@@ -80,7 +81,7 @@ func (v *Versions) add(rows []connectors.Record) error {
 			}
 			v.last = max(v.last, version.since)
 			packed, known := txn.Get(v.space, "", key.ID())
-			if !key.HasNull() && (!known || unpackEntry(txn, packed).current.since <= version.since) {
+			if spec.ForbiddenNull(v.target.RowKey, key) < 0 && (!known || unpackEntry(txn, packed).current.since <= version.since) {
 				txn.Set(v.space, "", key.ID(), journalEntry{key: key, current: version}.pack(&packer))
 			}
 		}

@@ -130,7 +130,9 @@ func (t *table) finishPass(ctx context.Context, board *progress.Board) error {
 		searched := gauge.Measure(time.Now(), []meter.TableProgress{{Read: listed, Estimate: max(listed, int64(t.produced))}})
 		board.Update(progress.Line{Text: fmt.Sprintf("searching %s for extra rows", t.name), Load: searched})
 		// A document without the key's fields cannot be the flow's.
-		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool { return t.spec.Shared && key.HasNull() })
+		keys = slices.DeleteFunc(keys, func(key connectors.Key) bool {
+			return t.spec.Shared && t.spec.ForbiddenNull(t.spec.Table.Key, key) >= 0
+		})
 		return t.store.Update(func(txn *state.Txn) error { return t.examineUnseen(ctx, txn, keys) })
 	})
 }
