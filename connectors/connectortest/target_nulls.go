@@ -77,7 +77,7 @@ func writesValuesUnderKeysWithNulls(f targetFixture) {
 	w := f.open(spec)
 	exact := connectors.Object(Row("sum", connectors.Decimal("12345678901234567890123456789012345678.01")))
 	rows := append(typedRows("id", 0), Row("id", 3, "nested", exact))
-	for range len(rows) {
+	for range rows {
 		for i, row := range rows {
 			rows[i] = row.With("kind", connectors.Null()).With("id", connectors.Int((row.Get("id").Int()+1)%4))
 		}
