@@ -285,3 +285,28 @@ func TestAKeyTableOutgrowsItsMemory(t *testing.T) {
 	}
 	expect.Equal(t, len(table.memory), 3)
 }
+
+func TestAHistoryTellsANullKeyFromEmptyText(t *testing.T) {
+	inBothFormats(t, func(t *testing.T, driver c.Driver) {
+		spec := historySpec()
+		spec.NullKeys = true
+		spec.Table.Columns[0] = c.Widest("id", c.KindText)
+		d := openFolder(t, driver, t.TempDir(), nil)
+		j := openJournal(t, d, spec)
+		keyed := func(id c.Value, write c.Write) c.Write {
+			write.Key, write.Row = c.Key{id, write.Key[1]}, write.Row.With("id", id)
+			return write
+		}
+		for range 2 {
+			transact(t, d, j, keyed(c.Null(), versionOf(0, 1, "v", "a")))
+			transact(t, d, j, keyed(c.Text(""), versionOf(0, 1, "v", "b")))
+		}
+		transact(t, d, j, keyed(c.Null(), closing(0, 1, 2)))
+		var got []string
+		expect.NoError(t, j.Rows(t.Context(), nil, func(key c.Key, row c.Record) error {
+			got = append(got, fmt.Sprintf("%t %s %t", key[0].IsNull(), row.Get("v"), row.Get(c.ValidToField).IsNull()))
+			return nil
+		}))
+		expect.Equal(t, strings.Join(got, ", "), "true a false, false b true")
+	})
+}

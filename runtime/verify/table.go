@@ -54,7 +54,10 @@ func (c *Check) openTables(ctx context.Context, planned *plan.Plan) error {
 		write := c.config.Flow.Steps[step].Write
 		t.spec.Shared = write.Shared
 		if write.Mode != graph.ModeCurrent {
-			t.journal = &plan.Target{Name: t.name, Write: write, Table: plan.JournalTable(write.Mode, target.Table), RowKey: target.RowKey, Sampled: target.Sampled}
+			t.journal = &plan.Target{
+				Name: t.name, Write: write, Table: plan.JournalTable(write.Mode, target.Table),
+				RowKey: target.RowKey, NullKeys: target.NullKeys, Sampled: target.Sampled,
+			}
 		}
 		t.rules = rules{
 			ignored: slices.Concat(c.config.Ignore, stampedFields(c.copy, target.Write)), found: map[string]bool{},
