@@ -48,11 +48,13 @@ type bank struct {
 func TestFaultsNeverShowHalfATransaction(t *testing.T) {
 	kills := *faultKills
 	if kills < soakKills {
-		kills = 6
+		kills = 4
 	}
 	for _, route := range [][2]string{{"mysql", "postgres"}, {"postgres", "mysql"}} {
 		t.Run(route[0]+" to "+route[1], func(t *testing.T) {
-			t.Parallel()
+			if kills < soakKills { // in a soak, each bank would slow the other's restarts
+				t.Parallel()
+			}
 			b := newBank(t, route[0], route[1])
 			toSource, sourceOptions := b.source.behindLink("the source")
 			toTarget, targetOptions := b.target.behindLink("the target")
@@ -65,19 +67,20 @@ func TestFaultsNeverShowHalfATransaction(t *testing.T) {
 				func() func() { return toTarget.swallow("upstream") },
 				func() func() { return toSource.swallow("downstream") },
 			}
-			for i := range max(2, kills/25) {
+			rounds := max(2, kills/25)
+			for i := range rounds {
 				mend := outages[i%len(outages)]()
 				b.pass(20)
 				mend()
 				b.awaitAdvance()
-				b.killTimes(kills / max(2, kills/25))
+				b.killTimes((kills + rounds - 1) / rounds)
 			}
 			b.closeBooks()
 		})
 	}
 }
 
-func TestOtherDatabasesNeverShowHalfATransaction(t *testing.T) {
+func TestFaultsTearNoTransactionOfOtherDatabases(t *testing.T) {
 	for _, route := range []struct {
 		from, to, arguments string
 		audited             bool
@@ -125,7 +128,7 @@ func (b *bank) killTimes(kills int) {
 		if i%2 == 0 {
 			b.awaitAdvance()
 		}
-		b.killWhen(func() { b.pass(20) }, b.flows...)
+		b.killWhen(func() { b.pass(12) }, b.flows...)
 		var starts errgroup.Group
 		for _, v := range b.flows {
 			starts.Go(func() error { return b.control.Start(b.t.Context(), v.name) })

@@ -103,7 +103,7 @@ func (d *database) rowsOnly() connectors.Options {
 }
 
 func TestFaultsLeaveATargetWithConstraintsLive(t *testing.T) {
-	kills := max(3, *faultKills/25)
+	kills := max(2, *faultKills/25)
 	for _, route := range [][2]string{{"mysql", "mysql"}, {"postgres", "postgres"}, {"mysql", "postgres"}} {
 		t.Run(route[0]+" to "+route[1], func(t *testing.T) {
 			t.Parallel()

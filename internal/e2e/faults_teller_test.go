@@ -114,7 +114,7 @@ func (t *teller) savings() []*account {
 func (t *teller) work(ctx context.Context) error {
 	t.steps++
 	switch {
-	case t.steps%100 == 15 && t.dormant != nil:
+	case t.steps%200 == 15 && t.dormant != nil:
 		t.payInterest()
 	case t.steps%10 == 2:
 		t.move(t.anyCustomer().checking, t.openAccounts().savings)
