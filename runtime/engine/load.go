@@ -39,6 +39,10 @@ func (l *loop) endLoad(ctx context.Context) error {
 	if err := l.catchUp(ctx); err != nil || l.isBusy() {
 		return err
 	}
+	// Foreign keys have had those changes held too.
+	if err := l.pipeline.release(ctx, deliver.EndOfLoad); err != nil || l.isBusy() {
+		return err
+	}
 	l.pipeline.progress.Loading = false
 	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
 }
