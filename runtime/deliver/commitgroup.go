@@ -40,6 +40,8 @@ type commitGroup struct {
 	interlocked bool
 
 	holding bool
+	// heldSince is the commit time of the oldest change that this session has held, if that is known.
+	heldSince time.Time
 	// refusals counts those of each source row since the last release that had none.
 	refusals map[string]int
 	// notBefore spaces the releases of a journal, each of which may have to write a whole file.

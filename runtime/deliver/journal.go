@@ -324,6 +324,20 @@ func changeWrite(row connectors.Record, c change) connectors.Write {
 	return connectors.Write{Key: connectors.Key{connectors.Int(c.sequence)}, Row: row, Op: connectors.OpInsert, New: true}
 }
 
+// forget is called when one of the journal's own writes is set aside. If that was a key's
+// last, the key goes back to what the table has, so that a retry records the row again.
+func (j *journal) forget(txn *state.Txn, write connectors.Write) {
+	key, mark := write.Row.Key(j.target.RowKey), write.Key[len(write.Key)-1]
+	left := rowVersion{row: write.Row.Get(connectors.BeforeField), since: mark.Int()}
+	if j.isHistory() {
+		left = rowVersion{row: connectors.Null(), since: mark.UnixMicro()}
+	}
+	packed, known := txn.Get(j.entries, "", key.ID())
+	if known && unpackEntry(txn, packed).current.since == left.since {
+		txn.Set(j.entries, "", key.ID(), journalEntry{key: key, current: left}.pack(&j.packer))
+	}
+}
+
 // isStoredAs compares the fields that the flow has written. A missing one is null, and the order of an object's fields is no difference.
 func (j *journal) isStoredAs(write connectors.Write, stored connectors.Record) bool {
 	next, err := j.stored.StoredRow(write)

@@ -43,6 +43,15 @@ func (ts *Targets) IsHolding() bool {
 	return slices.ContainsFunc(ts.groups, func(g *commitGroup) bool { return g.holding })
 }
 
+func (ts *Targets) heldSince() (oldest time.Time) {
+	for _, g := range ts.groups {
+		if oldest.IsZero() || !g.heldSince.IsZero() && g.heldSince.Before(oldest) {
+			oldest = g.heldSince
+		}
+	}
+	return oldest
+}
+
 // HoldsLoad reports whether some tables wait for a release at [EndOfLoad].
 func (ts *Targets) HoldsLoad() bool { return slices.ContainsFunc(ts.groups, (*commitGroup).holdsLoad) }
 
@@ -54,6 +63,8 @@ func (ts *Targets) IsReleaseDue(standing Standing, urgency Urgency) bool {
 // Released is the outcome of a release.
 type Released struct {
 	Rows int
+	// Committed is when the source committed the oldest change, if that is known.
+	Committed time.Time
 	// Stop is why the flow must stop, once the transaction has committed.
 	Stop error
 }
@@ -108,7 +119,8 @@ func (r *release) run(ctx context.Context) error {
 			return t.fault(err)
 		}
 	}
-	r.holding = false
+	r.Committed = r.heldSince
+	r.holding, r.heldSince = false, time.Time{}
 	if !r.refused {
 		clear(r.refusals)
 	}
@@ -318,6 +330,9 @@ func (r *release) refuse(t *Target, held heldWrite, cause error) {
 		err := letters.GiveUp(r.txn, from.relation, from.key, t.fault(cause))
 		if err == nil {
 			t.outbox.remove(r.txn, upserts, held.id)
+			if t.journal != nil {
+				t.journal.forget(r.txn, held.Write)
+			}
 			return
 		}
 		r.stop(err)

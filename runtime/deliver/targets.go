@@ -16,6 +16,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -176,6 +177,7 @@ func (ts *Targets) Prepare(ctx context.Context, b *dataflow.Batch, standing Stan
 			return Delivery{}, err
 		}
 	}
+	ts.config.Meter.Holding(ts.heldSince())
 	if !standing.InTransaction && !standing.Backlog {
 		ts.clock.end(b.Txn)
 	}
@@ -215,8 +217,7 @@ func (ts *Targets) prepare(ctx context.Context, g *commitGroup, d *delivery, sta
 			set.target.outbox.hold(d.Txn, set)
 		}
 		if hasWrites {
-			g.holding = true
-			ts.config.Meter.Held(d.Committed)
+			g.holding, g.heldSince = true, cmp.Or(g.heldSince, d.Committed)
 		}
 		return nil
 	}

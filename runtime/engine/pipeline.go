@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -141,17 +140,21 @@ func (p *pipeline) release(ctx context.Context, urgency deliver.Urgency) error {
 			return nil
 		}
 		b := p.Begin()
+		p.releasing = true
 		released, err := p.targets.Release(ctx, b.Txn, standing, urgency)
 		if err != nil {
-			p.releasing = true
 			return err
 		}
-		b.Committed, b.Checkpoint = p.meter.Released(p.targets.IsHolding()), true
+		b.Committed, b.Checkpoint = released.Committed, true
 		if !p.targets.IsHolding() {
 			p.portable.endHold(b.Txn)
 		}
-		if err := p.deliver(ctx, b, released.Rows); err != nil || released.Stop != nil {
-			return cmp.Or(err, released.Stop)
+		if err := p.deliver(ctx, b, released.Rows); err != nil {
+			return err
+		}
+		p.releasing = false
+		if released.Stop != nil {
+			return released.Stop
 		}
 	}
 	return nil
@@ -192,4 +195,11 @@ func (p *pipeline) DrainAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *pipeline) DeliverAll(ctx context.Context) error {
+	if err := p.DrainAll(ctx); err != nil {
+		return err
+	}
+	return p.release(ctx, deliver.Awaited)
 }

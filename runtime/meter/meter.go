@@ -188,25 +188,8 @@ func (m *Meter) Drained(more bool) (committed time.Time) {
 	return committed
 }
 
-// Held notes the commit time of changes whose writes wait in an outbox.
-func (m *Meter) Held(committed time.Time) {
-	m.locked(func() {
-		if m.heldSince.IsZero() {
-			m.heldSince = committed
-		}
-	})
-}
-
-// Released gives the commit time that a release is late by.
-func (m *Meter) Released(more bool) (committed time.Time) {
-	m.locked(func() {
-		committed = m.heldSince
-		if !more {
-			m.heldSince = time.Time{}
-		}
-	})
-	return committed
-}
+// Holding notes the commit time of the oldest change whose writes wait in an outbox, or zero for none.
+func (m *Meter) Holding(committed time.Time) { m.locked(func() { m.heldSince = committed }) }
 
 // Writing notes the commit time of a batch on its way to the targets.
 func (m *Meter) Writing(committed time.Time) {
