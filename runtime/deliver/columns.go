@@ -249,9 +249,6 @@ func (ts *Targets) Alter(txn *state.Txn, change plan.Alteration) error {
 				changes = slices.DeleteFunc(changes, func(c connectors.ColumnChange) bool { return c.To.Name == "" })
 			}
 			t.Alterations, t.Key = append(t.Alterations, changes...), planned.Key
-			if !t.outbox.isEmpty() && connectors.IsTabular(t.sink) {
-				t.Outbox.Alterations = append(t.Outbox.Alterations, changes...)
-			}
 			t.save(txn)
 		case len(change.Lost) > 0 && countFields(planned.Columns) < countFields(t.Table.Columns):
 			remedy := fmt.Sprintf("run: reset %s, to go on without it; enableDDL() on the Source carries such changes", ts.config.Flow.Name)
@@ -382,6 +379,9 @@ func (t *Target) alterColumns(ctx context.Context) error {
 	t.Alterations = nil
 	if !tabular {
 		return nil
+	}
+	if !t.outbox.isEmpty() {
+		t.Outbox.Alterations = append(t.Outbox.Alterations, changes...)
 	}
 	for _, column := range t.Table.Columns {
 		planned := slices.ContainsFunc(changes, func(c connectors.ColumnChange) bool { return c.To.Name == column.Name })

@@ -16,7 +16,7 @@ const pageRows = 5_000
 type outboxProgress struct {
 	// Generation names the outbox's spaces. It grows at each release, so that no scan steps over removed entries.
 	Generation int64 `json:"generation,omitempty"`
-	// Alterations is the DDL since the outbox was last empty. Each entry says how much of it came before.
+	// Alterations is the DDL that the table has had since the outbox was last empty. Each entry says how much of it came before.
 	Alterations []connectors.ColumnChange `json:"alterations,omitempty"`
 	// HoldsLoad means that nothing is released before the load under way is done.
 	HoldsLoad bool `json:"holds_load,omitempty"`

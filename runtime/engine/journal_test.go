@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/ingest"
 )
@@ -135,4 +136,73 @@ func TestAPolledSourceGivesAVersionForEachPassThatFindsOne(t *testing.T) {
 	r.flow.Sync = graph.SyncFull
 	r.commit("UPDATE t SET note = note", "UPDATE t SET name = 'c' WHERE id = 1; DELETE FROM t WHERE id = 2")
 	r.expect(versions, "1|1|a|replaced", "1|2|c|current", "2|1|b|deleted")
+}
+
+func TestATransactionThatOutlastsASessionHasOneTime(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, twoNames, inBatchesOf(2, read("t")), writeAs(graph.ModeHistory))
+	r.wait()
+	r.must(r.stop())
+	r.asTransactions(100)
+	r.change(numbered("t", 30, "i + 2, 'new', ''"))
+	reads := 0
+	r.spy.afterRead = func(batch *connectors.LogBatch) {
+		batch.Transaction = "one"
+		reads++
+		if reads == 20 {
+			batch.Altered = []connectors.TableChange{{Table: connectors.Table{Name: "unread"}}}
+		}
+	}
+	r.expect("SELECT count(*) FROM out WHERE name = 'new' GROUP BY _valid_from", "30")
+}
+
+func TestARetryRecordsAVersionThatWasSetAside(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []graph.WriteMode{graph.ModeHistory, graph.ModeChanges} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, twoNames, read("t"), writeAs(mode))
+			r.flow.SkipErrors = 1
+			r.wait()
+			r.exec(r.dst, "CREATE UNIQUE INDEX strict ON out (name) WHERE name = 'b'")
+			r.change("UPDATE t SET name = 'b' WHERE id = 1")
+			r.expectAside("Src.t id=1")
+			r.exec(r.dst, "DROP INDEX strict")
+			r.retry()
+			r.expectAside()
+			r.expect("SELECT id, name FROM out", "1|a", "1|b", "2|b")
+		})
+	}
+}
+
+func TestAVersionFromJustBeforeARenameKeepsItsValue(t *testing.T) {
+	t.Parallel()
+	source := read("t")
+	source.Read.DDL = true
+	r := newRig(t, twoNames, source, writeAs(graph.ModeHistory))
+	r.spy.afterRead = func(batch *connectors.LogBatch) {
+		if len(batch.Altered) > 0 {
+			row := connectors.Record{Names: []string{"id", "name", "note"}, Values: []connectors.Value{connectors.Int(1), connectors.Text("brief"), connectors.Text("")}}
+			batch.Changes = []connectors.Change{{Table: "t", Op: connectors.OpUpdate, Key: row.Values[:1], Row: row}}
+		}
+	}
+	r.commit("ALTER TABLE t RENAME COLUMN name TO label")
+	r.expect("SELECT id, label FROM out", "1|a", "1|brief", "1|a", "2|b")
+}
+
+func TestTheVersionsBeforeDDLThatStopsTheFlowAreWritten(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, twoNames, read("t"), script("if (record.name == 'slow') sleep(200); return record"), writeAs(graph.ModeHistory))
+	r.wait()
+	r.must(r.stop())
+	r.asTransactions(1)
+	r.change("INSERT INTO t VALUES (3, 'slow', ''), (4, 'd', ''), (5, 'e', ''), (6, 'f', '')")
+	r.spy.afterRead = func(batch *connectors.LogBatch) {
+		if len(batch.Changes) > 0 && batch.Changes[0].Key[0].Int() == 6 {
+			rekeyed := connectors.Table{Name: "t", Columns: []connectors.Column{{Name: "name", Kind: connectors.KindText}}, Key: []string{"name"}}
+			batch.Changes, batch.Altered = nil, []connectors.TableChange{{Table: rekeyed}}
+		}
+	}
+	r.expectFailure("the key of Src.t has changed")
+	r.expectNow("SELECT name FROM out", "a", "b", "slow", "d", "e")
 }

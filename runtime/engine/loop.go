@@ -178,10 +178,7 @@ func (l *loop) catchUp(ctx context.Context) error {
 	if err := l.logs.CatchUp(ctx); err != nil {
 		return err
 	}
-	if err := l.pipeline.DrainAll(ctx); err != nil {
-		return err
-	}
-	if err := l.pipeline.release(ctx, deliver.Awaited); err != nil {
+	if err := l.pipeline.DeliverAll(ctx); err != nil {
 		return err
 	}
 	// A flow that is stopped after Wait must not need the log before this point.

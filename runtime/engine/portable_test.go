@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -152,4 +153,31 @@ func TestAGroupRunsOnlyItsOwnTables(t *testing.T) {
 	r = newMovingRig(t, stock+"CREATE TABLE u ("+stockColumns+");", read("t", "u"), write(""), write("both", "id"))
 	r.portable.Writes = func(table string) bool { return table == "t" }
 	r.expectFailure("different groups write to Dst.both")
+}
+
+func TestAMovedFlowRepeatsTheWritesThatWereHeld(t *testing.T) {
+	r := newMovingRig(t, bank, read("checking", "savings"), write(""))
+	r.exec(r.dst, "CREATE TABLE checking (id INTEGER PRIMARY KEY, balance INTEGER CHECK (balance >= 0))")
+	r.wait()
+	r.change(transfer(1, 500))
+	r.expectFailure("Src.checking id=1")
+	r.must(r.portable.Keep(t.Context()))
+	r.move()
+	r.change("UPDATE checking SET balance = 0 WHERE id = 1")
+	r.expectSeen(r.watch(bankTotals), "100|500")
+}
+
+func TestCheckpointsGoOnOnceHeldWritesHaveLeftTheFlow(t *testing.T) {
+	r := newMovingRig(t, bank, read("checking", "savings"), write(""))
+	r.exec(r.dst, "CREATE TABLE checking (id INTEGER PRIMARY KEY, balance INTEGER CHECK (balance >= 0))")
+	r.wait()
+	r.change("UPDATE checking SET balance = -1 WHERE id = 1")
+	r.expectFailure("Src.checking id=1")
+	held, err := engine.Checkpoint(r.store)
+	r.must(err)
+	r.flow.Steps[0] = read("savings")
+	r.wait()
+	if reflect.DeepEqual(*r.kept.Load(), held) {
+		t.Error("the checkpoint is still the one from before the writes were held")
+	}
 }

@@ -155,7 +155,8 @@ func (s *session) followDDL(ctx context.Context, change *ingest.SchemaChange) er
 	if err := s.pipeline.checkpoint(ctx, b); err != nil {
 		return err
 	}
-	return errRestart
+	// The next plan may lack a table that has been dropped, and so its outbox.
+	return cmp.Or(s.pipeline.release(ctx, deliver.Awaited), errRestart)
 }
 
 // open plans the flow, commits whatever is new in that plan, and opens the logs.
@@ -173,6 +174,9 @@ func (s *session) open(ctx context.Context, reading *ingest.Config) error {
 	progress.Started, progress.Complete, progress.Settled, progress.Incremental = true, false, false, s.plan.IsIncremental()
 	progress.Unbroken = !s.Flow.FollowsChanges() && all.HasAppendOnly()
 	progress.Loading = progress.Loading || s.scheduler.IsLoading() || all.IsSweeping()
+	if !s.targets.IsHolding() {
+		s.Portable.endHold(b.Txn) // the tables that had held writes may have left the flow
+	}
 	// What the outboxes have is not released before the logs have said whether it is whole.
 	b.Checkpoint = true
 	if err := cmp.Or(s.pipeline.deliver(ctx, b, 0), s.pipeline.Flush(ctx)); err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/poll"
 	"tap/runtime/graph"
 )
 
@@ -229,4 +230,39 @@ func TestOverlappingTransactionsCommitInOrder(t *testing.T) {
 	}
 	seen := r.watch("SELECT (SELECT sum(balance) FROM checking) + sum(balance), count(*) = max(id) FROM savings")
 	r.expectSeen(seen, "200|1")
+}
+
+func TestWaitCoversAChangeThatIsHeldAtTheEndOfALoad(t *testing.T) {
+	t.Parallel()
+	const schema = "CREATE TABLE parents (id INTEGER PRIMARY KEY, name TEXT); CREATE TABLE kids (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES parents);"
+	r := newRig(t, schema+"INSERT INTO parents VALUES (1, 'a'); INSERT INTO kids VALUES (1, 1);", read("kids", "parents"), write(""))
+	r.exec(r.dst, schema)
+	r.spy.onWrite(func([]connectors.Write) error {
+		next := map[string]string{"a": "b", "b": "c", "c": "c"}[r.rows(r.dst, "SELECT name FROM parents")[0]]
+		_, err := r.src.Exec("UPDATE parents SET name = ?1 WHERE name <> ?1", next)
+		return err
+	})
+	r.expect("SELECT name FROM parents", "c")
+}
+
+func TestTheLastVersionOfADeletedRowIsNotShownAloneAfterACrash(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, bank, read("checking", "savings"), script("if (record.balance == 7) sleep(50000); return record"), write(""))
+	r.flow.Steps[2].Write.OnDelete = graph.OnDeleteIgnore
+	r.wait()
+	r.must(r.stop())
+	r.asTransactions(100)
+	r.change("UPDATE checking SET balance = 93 WHERE id = 1; UPDATE savings SET balance = 7 WHERE id = 1")
+	r.spy.afterRead = func(batch *connectors.LogBatch) {
+		if len(batch.Changes) > 0 && batch.Changes[0].Table == "checking" {
+			batch.Changes = append(batch.Changes, connectors.Change{Table: "checking", Op: connectors.OpDelete, Key: batch.Changes[0].Key})
+		}
+	}
+	r.start()
+	poll.Until(t, "the script to reach savings", func() bool { return strings.Contains(r.engine.RunningScript(), "savings") })
+	r.must(r.stop())
+
+	r.flow.Steps[1] = script("return record")
+	r.spy.afterRead = nil
+	r.expectSeen(r.watch(bankTotals), "193|7")
 }

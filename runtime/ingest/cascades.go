@@ -86,7 +86,7 @@ func (s *source) followCascades(ctx context.Context) error {
 		}
 		if !ahead {
 			rows.add(step.Changes)
-			ahead = step.Ahead || step.Lost || len(rows) > s.reader.limit || len(rows) > 0 && s.inTransaction
+			ahead = step.Ahead || step.Lost || len(rows) > s.reader.limit || len(rows) > 0 && s.InTransaction
 		}
 		if ahead || len(rows) > 0 {
 			if err := s.checkCascaded(ctx, b.Txn, rows, ahead); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/dataflow"
+	"tap/runtime/state"
 )
 
 // apply submits batches of a log as one. DDL at their end is returned as a [SchemaChange].
@@ -18,6 +19,12 @@ func (s *source) apply(ctx context.Context, batches []connectors.LogBatch) error
 		s.reach(ctx, batches)
 		return nil
 	}
+	if s.keepsVersions && len(last.Altered) > 0 {
+		if err := s.deliverBeforeDDL(ctx, batches[:len(batches)-1]); err != nil {
+			return err
+		}
+		batches = batches[len(batches)-1:]
+	}
 	s.config.Meter.Applying(batches[0].Committed)
 	defer s.config.Meter.Applying(time.Time{})
 	take := s.takeLast
@@ -25,7 +32,7 @@ func (s *source) apply(ctx context.Context, batches []connectors.LogBatch) error
 		take = s.takeVersions
 	}
 	// Whatever is submitted before the last batch is a part of the whole.
-	s.inTransaction = true
+	s.InTransaction = true
 	b, err := take(ctx, batches)
 	if err != nil {
 		return err
@@ -54,7 +61,7 @@ func (s *source) apply(ctx context.Context, batches []connectors.LogBatch) error
 // reach moves the position past the batches.
 func (s *source) reach(ctx context.Context, batches []connectors.LogBatch) {
 	last := batches[len(batches)-1]
-	s.Position, s.inTransaction = last.Position, last.Partial
+	s.Position, s.InTransaction = last.Position, last.Partial
 	s.Ahead = s.Ahead || last.Partial // so that a later session knows
 	s.checkRereads(ctx, batches)
 	s.passHorizon()
@@ -78,7 +85,10 @@ func (s *source) takeLast(ctx context.Context, batches []connectors.LogBatch) (*
 		ahead = append(ahead, erased)
 	}
 	for _, some := range ahead {
-		if err := pipeline.Submit(ctx, s.put(pipeline.Begin(), some)); err != nil {
+		b := s.put(pipeline.Begin(), some)
+		s.Ahead = true
+		state.Save(b.Txn, sourcesSpace, s.name, s.sourceProgress) // without the tracker's agenda, which is not of this position
+		if err := pipeline.Submit(ctx, b); err != nil {
 			return nil, err
 		}
 	}

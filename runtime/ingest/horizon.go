@@ -22,9 +22,9 @@ type horizon struct {
 	Ahead bool `json:"ahead,omitempty"`
 	// Reach is the end of a batch that the targets may have, though it was not committed.
 	Reach connectors.Position `json:"reach,omitempty"`
+	// InTransaction means that more is to come of the last transaction.
+	InTransaction bool `json:"in_transaction,omitempty"`
 
-	// inTransaction means that more is to come of the last transaction.
-	inTransaction bool
 	// readAt and end are the marks that end Ahead. reachEnd will do for Reach, as the log may be another server's by now.
 	readAt, end, reachEnd connectors.Position
 	// outrunSince is when reads began to stay ahead of a log that the flow keeps up with.
@@ -32,7 +32,7 @@ type horizon struct {
 }
 
 func (s *source) isInTransaction() bool {
-	return s.inTransaction || s.cascades != nil && s.cascades.IsPending()
+	return s.InTransaction || s.cascades != nil && s.cascades.IsPending()
 }
 
 func (s *source) isTorn() bool { return s.isInTransaction() || s.Ahead || s.Reach != nil }
@@ -43,7 +43,7 @@ func (s *source) passHorizon() {
 	if s.Reach != nil && (covers(s.Reach) || covers(s.reachEnd)) {
 		s.Reach = nil
 	}
-	if s.Ahead && !s.inTransaction && covers(s.readAt) && covers(s.end) {
+	if s.Ahead && !s.InTransaction && covers(s.readAt) && covers(s.end) {
 		s.Ahead, s.readAt, s.end = false, nil, nil
 	}
 	s.warnIfOutrun()
@@ -58,7 +58,7 @@ func (s *source) warnIfOutrun() {
 		s.outrunSince = time.Time{}
 	case s.outrunSince.IsZero():
 		s.outrunSince = time.Now()
-	case time.Since(s.outrunSince) > outrunWarning && !s.inTransaction:
+	case time.Since(s.outrunSince) > outrunWarning && !s.InTransaction:
 		s.outrunSince = time.Now()
 		s.config.Log.Warn("the targets are held back, because rows that the log does not hold whole keep changing before they are read; "+
 			"have the source log whole rows, with REPLICA IDENTITY FULL or binlog_row_image = FULL", "data_source", s.name)
@@ -93,6 +93,7 @@ func (s *source) resumeHorizon(ctx context.Context) (err error) {
 	if s.Ahead {
 		s.end = s.reachEnd
 	}
+	s.InTransaction = s.InTransaction && !s.reader.log.Covers(s.Position, s.reachEnd) // or its end would be awaited for ever
 	s.passHorizon()
 	return nil
 }
@@ -158,7 +159,7 @@ func (s *source) checkRereads(ctx context.Context, batches []connectors.LogBatch
 		}
 		rows.add(batch.Changes)
 	}
-	if mark != nil && (s.inTransaction || !s.areUnchanged(ctx, rows, mark)) {
+	if mark != nil && (s.InTransaction || !s.areUnchanged(ctx, rows, mark)) {
 		s.Ahead, s.readAt = true, mark
 	}
 }

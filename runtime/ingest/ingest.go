@@ -89,6 +89,8 @@ type Pipeline interface {
 	// HasBacklog reports whether operators hold work back, and DrainAll submits all of that.
 	HasBacklog() bool
 	DrainAll(ctx context.Context) error
+	// DeliverAll is DrainAll, and then writes what the targets hold, as far as that leaves them whole.
+	DeliverAll(ctx context.Context) error
 }
 
 // Targets is the tables that one route writes, as far as they bear on the reading of its root.

@@ -99,6 +99,10 @@ func (l *Logs) Open(ctx context.Context) error {
 			return err
 		}
 	}
+	// A transaction that the last session was inside is finished before another begins.
+	if i := slices.IndexFunc(l.sources, (*source).isInTransaction); i > 0 {
+		l.sources[0], l.sources[i] = l.sources[i], l.sources[0]
+	}
 	return nil
 }
 
@@ -176,7 +180,7 @@ func (s *source) applyPending(ctx context.Context) (applied bool, err error) {
 			applied = true
 			s.config.Wake.Notify() // an error may be waiting behind these batches
 		}
-		if !s.inTransaction {
+		if !s.InTransaction {
 			return applied, nil
 		}
 		if len(batches) == 0 {

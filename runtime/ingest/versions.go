@@ -31,7 +31,7 @@ func (s *source) takeVersions(ctx context.Context, batches []connectors.LogBatch
 		if err := s.record(ctx, b, changes, dataflow.Commit{ID: log.Transaction, Time: log.Committed}, ends); err != nil {
 			return nil, err
 		}
-		if i == len(batches)-1 || ends && !pipeline.HasBacklog() && len(batches[i+1].Altered) == 0 {
+		if i == len(batches)-1 || ends && !pipeline.HasBacklog() {
 			continue
 		}
 		s.Position, s.Ahead = log.Position, true
@@ -44,6 +44,16 @@ func (s *source) takeVersions(ctx context.Context, batches []connectors.LogBatch
 		b = pipeline.Begin()
 	}
 	return b, nil
+}
+
+// deliverBeforeDDL gets the earlier versions into the journals. The DDL may stop the flow until a reset, which would lose them.
+func (s *source) deliverBeforeDDL(ctx context.Context, earlier []connectors.LogBatch) error {
+	if len(earlier) > 0 {
+		if err := s.apply(ctx, earlier); err != nil {
+			return err
+		}
+	}
+	return s.config.Pipeline.DeliverAll(ctx)
 }
 
 // record runs changes in order, in runs that have no key twice.
