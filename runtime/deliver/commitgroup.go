@@ -148,7 +148,8 @@ func (g *commitGroup) mustHold(isLoad bool, standing Standing) bool {
 // mayRelease reports whether the outboxes have writes, and those would leave the tables whole.
 func (g *commitGroup) mayRelease(standing Standing) bool {
 	waitsForBacklog := g.journal || g.takesTransactions() && !standing.Loading
-	return g.holding && !(g.logged && standing.Torn) && !standing.Retrying && !(standing.Backlog && waitsForBacklog)
+	waits := g.logged && standing.Torn || standing.Retrying || standing.Backlog && waitsForBacklog
+	return g.holding && !waits
 }
 
 // HasForeignKeys reports whether one of the tables commits together with one that has a foreign key to another such.

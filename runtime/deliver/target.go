@@ -240,7 +240,7 @@ func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
 	}
 	// A table that others refer to is emptied by the sweep instead, together with those.
 	sweeps := t.cleaning == graph.CleanData && t.canSweep() && !t.IsJournal() && t.config.Flow.Sync != graph.SyncCDC
-	if err != nil && !(sweeps && errors.Is(err, connectors.ErrConflict)) {
+	if err != nil && (!sweeps || !errors.Is(err, connectors.ErrConflict)) {
 		return err
 	}
 	if !t.outbox.isEmpty() && !t.IsJournal() {
