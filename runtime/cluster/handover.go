@@ -99,7 +99,7 @@ func (h handover) define(ctx context.Context, flow home.SavedFlow) (definition c
 // connectsTo also counts a data source that a script names, and so may query.
 func connectsTo(flow graph.Flow, dataSource string) bool {
 	return slices.Contains(flow.Reads(), dataSource) || slices.Contains(flow.Writes(), dataSource) ||
-		slices.ContainsFunc(flow.Steps, func(step graph.Step) bool {
+		slices.ContainsFunc(flow.AllSteps(), func(step graph.Step) bool {
 			return step.JS != nil && step.JS.Enhanced && strings.Contains(strings.NewReplacer("'", `"`, "`", `"`).Replace(step.JS.Code), `"`+dataSource+`"`)
 		})
 }

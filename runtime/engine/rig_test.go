@@ -328,6 +328,16 @@ func embedAll(table, path, parent, child string, includes ...string) graph.Step 
 	return step
 }
 
+func required(step graph.Step) graph.Step {
+	step.Lookup.Required = true
+	return step
+}
+
+func ranked(step graph.Step, order string, limit int) graph.Step {
+	step.Lookup.OrderBy, step.Lookup.Limit = order, limit
+	return step
+}
+
 // numbered fills a table with the rows 1 to n, whose columns are expressions over i.
 func numbered(table string, n int, columns string) string {
 	return fmt.Sprintf("WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i < %d) INSERT INTO %s SELECT %s FROM s;", n, table, columns)

@@ -52,6 +52,9 @@ func logic(f Flow) []Step {
 		} else if step.Lookup != nil {
 			lookup := *step.Lookup
 			lookup.Stream, lookup.Tuning = Stream{}, ReadTuning{}
+			if lookup.Chain != nil {
+				lookup.Chain = &Chain{Steps: chainLogic(*lookup.Chain)}
+			}
 			steps[i].Lookup = &lookup
 		} else if step.Write != nil {
 			write := *step.Write
@@ -59,6 +62,17 @@ func logic(f Flow) []Step {
 			steps[i].Write = &write
 		} else if step.Py != nil {
 			steps[i].Py = &Py{Source: step.Py.Source, Function: step.Py.Function}
+		}
+	}
+	return steps
+}
+
+// chainLogic keeps the tables too. A join stores the chain's rows, so all of this is a part of the flow's shape.
+func chainLogic(chain Chain) []Step {
+	steps := logic(chain.Flow())
+	for i, step := range chain.Steps {
+		if step.Read != nil {
+			steps[i].Read.Tables, steps[i].Read.Pattern = step.Read.Tables, step.Read.Pattern
 		}
 	}
 	return steps
@@ -87,7 +101,7 @@ func shape(f Flow) []Step {
 // that both of them read.
 func sameStreams(saved, next Flow, aspect func(Stream) Stream) bool {
 	readers := func(f Flow) []Step {
-		return slices.DeleteFunc(slices.Clone(f.Steps), func(s Step) bool { return s.Read == nil && s.Lookup == nil })
+		return slices.DeleteFunc(f.AllSteps(), func(s Step) bool { return s.Read == nil && s.Lookup == nil })
 	}
 	var before, after []Stream
 	add := func(a, b Stream) { before, after = append(before, aspect(a)), append(after, aspect(b)) }

@@ -162,6 +162,34 @@ func (f Flow) Branches() []Branch {
 	return branches
 }
 
+// AllSteps lists the flow's steps, each lookup followed by those of its chain.
+func (f Flow) AllSteps() []Step {
+	var all []Step
+	for _, step := range f.Steps {
+		all = append(all, step)
+		if step.Lookup != nil && step.Lookup.Chain != nil {
+			all = append(all, step.Lookup.Chain.Flow().AllSteps()...)
+		}
+	}
+	return all
+}
+
+// Rewrite gives new steps, those of chains too. edit replaces a step, or returns false to leave it out.
+func Rewrite(steps []Step, edit func(Step) (Step, bool)) []Step {
+	var edited []Step
+	for _, step := range steps {
+		if step.Lookup != nil && step.Lookup.Chain != nil {
+			lookup := *step.Lookup
+			lookup.Chain = &Chain{Name: lookup.Chain.Name, Steps: Rewrite(lookup.Chain.Steps, edit)}
+			step.Lookup = &lookup
+		}
+		if step, keep := edit(step); keep {
+			edited = append(edited, step)
+		}
+	}
+	return edited
+}
+
 // Takes reports whether the read names a table, or would pick it up by its pattern.
 func (r Read) Takes(table string) bool {
 	if r.Pattern == "" {
@@ -189,7 +217,7 @@ func (f Flow) FollowsChanges() bool { return f.Sync != SyncFull }
 // Reads names the data sources that the flow reads, for lookups too.
 func (f Flow) Reads() []string {
 	var names []string
-	for _, step := range f.Steps {
+	for _, step := range f.AllSteps() {
 		if step.Read != nil {
 			names = append(names, step.Read.DataSource)
 		} else if step.Lookup != nil {
@@ -219,14 +247,14 @@ func (f Flow) HasLookup() bool {
 
 // HasPattern reports whether the flow finds tables by a pattern, so that they may change after it is saved.
 func (f Flow) HasPattern() bool {
-	return slices.ContainsFunc(f.Steps, func(step Step) bool { return step.Read != nil && step.Read.Pattern != "" })
+	return slices.ContainsFunc(f.AllSteps(), func(step Step) bool { return step.Read != nil && step.Read.Pattern != "" })
 }
 
 // MaxConnections is the lowest limit that the flow's reads set on a data
 // source, or zero if they set none.
 func (f Flow) MaxConnections(dataSource string) int {
 	lowest := 0
-	for _, step := range f.Steps {
+	for _, step := range f.AllSteps() {
 		limit := 0
 		if step.Read != nil && step.Read.DataSource == dataSource {
 			limit = step.Read.Tuning.MaxConnections

@@ -27,6 +27,12 @@ func lookup(table string) Step {
 	return Step{Lookup: &Lookup{DataSource: "A", Table: table, Relation: [][2]string{{"id", "id"}}}}
 }
 
+func chain(steps ...Step) Step {
+	step := lookup("b")
+	step.Lookup.Chain = &Chain{Name: "c", Steps: steps}
+	return step
+}
+
 var union = Step{Union: &Union{}}
 
 func TestAStepAfterAUnionAppliesToEveryBranchSoFar(t *testing.T) {
@@ -49,7 +55,16 @@ func TestAnInvalidFlowIsRefusedWithItsCause(t *testing.T) {
 		f.Sync, f.CDCStart = sync, time.Unix(1, 0)
 		return f
 	}
+	deep, limited := lookup("b"), lookup("b")
+	for range maxChainDepth + 1 {
+		deep = chain(read("b"), deep)
+	}
+	limited.Lookup.Limit = 2
 	for want, f := range map[string]Flow{
+		"more than 8 deep":             flowOf(read("a"), deep, write("t")),
+		"so it cannot write":           flowOf(read("a"), chain(read("b"), write("u")), write("t")),
+		"c does not start with":        flowOf(read("a"), chain(), write("t")),
+		"an object is one match":       flowOf(read("a"), chain(read("b"), limited), write("t")),
 		"does not start with a source": flowOf(write("t")),
 		"rows go nowhere":              flowOf(read("a"), filter("1")),
 		"end every branch with union":  flowOf(read("a"), union, read("b"), write("t", "id")),
@@ -65,6 +80,34 @@ func TestAnInvalidFlowIsRefusedWithItsCause(t *testing.T) {
 	} {
 		if err := f.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestAChainsSourcesAreTheFlows(t *testing.T) {
+	other := Step{Read: &Read{DataSource: "C", Pattern: ".*", Tuning: ReadTuning{MaxConnections: 3}}}
+	f := flowOf(read("a"), chain(read("b"), chain(other)), write("t"))
+	if !slices.Equal(f.Reads(), []string{"A", "C"}) || f.MaxConnections("C") != 3 || !f.HasPattern() {
+		t.Errorf("it reads %q with %d connections, by pattern: %v", f.Reads(), f.MaxConnections("C"), f.HasPattern())
+	}
+}
+
+func TestAnyChangeToAChainsRowsIsOneOfShape(t *testing.T) {
+	with := func(steps ...Step) Flow { return flowOf(read("a"), chain(read("b"), chain(steps...)), write("t")) }
+	tuned, keyed := read("c"), read("c")
+	tuned.Read.Tuning.LoadBatch, keyed.Read.Stream.KeyProperties = 5, []string{"k"}
+	for i, c := range []struct {
+		next Flow
+		want Difference
+	}{
+		{with(tuned, filter("1")), SameLogic},
+		{with(read("c"), filter("2")), ShapeChanged},
+		{with(read("c")), ShapeChanged},
+		{with(read("d"), filter("1")), ShapeChanged},
+		{with(keyed, filter("1")), ShapeChanged},
+	} {
+		if got := Compare(with(read("c"), filter("1")), c.next); got != c.want {
+			t.Errorf("case %d: got %v, want %v", i, got, c.want)
 		}
 	}
 }

@@ -37,6 +37,9 @@ type Chain struct {
 	Steps []Step `json:"steps"`
 }
 
+// Flow gives the chain as one, with no settings.
+func (c Chain) Flow() Flow { return Flow{Name: c.Name, Steps: c.Steps} }
+
 // Filter keeps, or with Discard drops, the rows for which a condition is true.
 type Filter struct {
 	Condition string `json:"condition"`

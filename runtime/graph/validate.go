@@ -20,7 +20,7 @@ func (f Flow) Validate() error {
 		return errors.New("a flow needs a name")
 	}
 	if len(f.Steps) == 0 || f.Steps[0].Read == nil {
-		return connectors.WithRemedy(fmt.Errorf("flow %s does not start with a source", f.Name), `begin it with read_from("DB.table")`)
+		return f.errNoSource()
 	}
 	var findings connectors.Findings
 	findings.Refuse(f.validateStartTime())
@@ -85,12 +85,70 @@ func (f Flow) validateStep(i int) error {
 		return connectors.WithRemedy(errors.New("rows from a union need a key"), "name the fields that tell them apart, with pk=[...]")
 	case step.Write != nil:
 		return cmp.Or(refuseRepeats("pk", step.Write.Key), validateWrite(*step.Write))
-	case step.Lookup != nil && len(step.Lookup.Relation) == 0:
-		return connectors.WithRemedy(errors.New("the relation is empty"), `pair the fields to join on: relation=[["parent_field", "child_field"]]`)
+	case step.Lookup != nil:
+		return f.validateLookup(*step.Lookup)
 	case step.Method() == "":
 		return errors.New("the step is of no known kind")
 	}
 	return nil
+}
+
+func (f Flow) validateLookup(lookup Lookup) error {
+	switch {
+	case len(lookup.Relation) == 0:
+		return connectors.WithRemedy(errors.New("the relation is empty"), `pair the fields to join on: relation=[["parent_field", "child_field"]]`)
+	case lookup.Limit < 0:
+		return fmt.Errorf("limit is %d, and must be at least 1", lookup.Limit)
+	case lookup.Limit > 1 && !lookup.Array:
+		return connectors.WithRemedy(fmt.Errorf("limit is %d, and an object is one match", lookup.Limit), `give type="array", or leave out limit`)
+	case lookup.Chain == nil:
+		return nil
+	case lookup.Chain.depth() > maxChainDepth:
+		return connectors.WithRemedy(fmt.Errorf("flows are looked up inside each other more than %d deep", maxChainDepth),
+			"write an inner one to a table in a flow of its own, and look up that table")
+	case lookup.Array && lookup.Path == "" && lookup.Table == "":
+		return connectors.WithRemedy(fmt.Errorf("flow %s names no table to call the array after", lookup.Chain.Name), "give the lookup a path=")
+	}
+	chain := lookup.Chain.Flow()
+	chain.Sync = f.Sync
+	return chain.validateAsChain()
+}
+
+// maxChainDepth bounds the nesting of chains. Each level may name the next many times, so a plan can grow fast.
+const maxChainDepth = 8
+
+func (c Chain) depth() int {
+	below := 0
+	for _, step := range c.Steps {
+		if step.Lookup != nil && step.Lookup.Chain != nil {
+			below = max(below, step.Lookup.Chain.depth())
+		}
+	}
+	return 1 + below
+}
+
+func (f Flow) validateAsChain() error {
+	if len(f.Steps) == 0 || f.Steps[0].Read == nil {
+		return f.errNoSource()
+	}
+	var findings connectors.Findings
+	for i, step := range f.Steps {
+		var err error
+		switch {
+		case step.Write != nil:
+			err = connectors.WithRemedy(fmt.Errorf("flow %s is looked up, so it cannot write", f.Name), "leave out its write_to, or look up the table that it writes")
+		case step.Read != nil && step.Read.ChangedOnly:
+			err = connectors.WithRemedy(errors.New("a lookup needs whole rows"), "leave out disable_filling_modified_data()")
+		default:
+			err = f.validateStep(i)
+		}
+		findings.Add(step.Label(), connectors.Problem(err))
+	}
+	return findings.Err()
+}
+
+func (f Flow) errNoSource() error {
+	return connectors.WithRemedy(fmt.Errorf("flow %s does not start with a source", f.Name), `begin it with read_from("DB.table")`)
 }
 
 // isMerged reports whether step i comes after a union, in no branch of its own, and with no groups to give it a key.

@@ -98,7 +98,7 @@ func (h *Home) storeDataSource(source *graph.DataSource) (err error) {
 		return err
 	}
 	for _, flow := range h.flows().items {
-		for _, step := range flow.Steps {
+		for _, step := range flow.AllSteps() {
 			if name, role := access(step); name == source.Name && !allows(source.Role, role) {
 				inUse := fmt.Errorf("type is %q, but the flow %q uses it as a %s", source.Role, flow.Name, role)
 				return connectors.WithRemedy(inUse, "save it with .type(%q), or change that flow first", graph.RoleBoth)

@@ -104,7 +104,7 @@ func (h *Home) ReplaceFlow(flow SavedFlow) error {
 // changed one while the flow was being checked.
 func (h *Home) storeFlow(flow SavedFlow) error {
 	findings, sources := h.CheckRoles(flow.Flow), h.dataSources()
-	for _, step := range flow.Steps {
+	for _, step := range flow.AllSteps() {
 		if name, _ := access(step); name != "" {
 			_, err := sources.find(name)
 			findings.Refuse(err)
@@ -132,7 +132,7 @@ func (h *Home) RemoveFlow(id string) error {
 func (h *Home) CheckRoles(flow graph.Flow) connectors.Findings {
 	var findings connectors.Findings
 	saved := h.dataSources()
-	for _, step := range flow.Steps {
+	for _, step := range flow.AllSteps() {
 		name, role := access(step)
 		if source, err := saved.find(name); err == nil && !allows(source.Role, role) {
 			misused := fmt.Errorf("%s: %s has type %q, so it cannot be a flow's %s", step.Label(), name, source.Role, role)
@@ -158,7 +158,7 @@ func access(step graph.Step) (dataSource string, role graph.Role) {
 func allows(given, needed graph.Role) bool { return given == needed || given == graph.RoleBoth }
 
 func uses(flow graph.Flow, dataSource string) bool {
-	return slices.ContainsFunc(flow.Steps, func(step graph.Step) bool {
+	return slices.ContainsFunc(flow.AllSteps(), func(step graph.Step) bool {
 		name, _ := access(step)
 		return name == dataSource
 	})

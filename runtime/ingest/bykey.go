@@ -38,7 +38,7 @@ func (in *Input) putFetched(txn *state.Txn, changes []dataflow.Change) {
 	in.put(txn, changes)
 }
 
-func (c *chunk) isReconciling() bool { return c.in.reconciler != nil && c.in.reconciler.IsRunning() }
+func (in *Input) isReconciling() bool { return in.reconciler != nil && in.reconciler.IsRunning() }
 
 // startReconciling gives the snapshot that follows the pass which has just ended, if any does.
 func (c *chunk) startReconciling(txn *state.Txn) *snapshot {
@@ -61,11 +61,11 @@ func (c *chunk) reconcile(ctx context.Context) (last bool, err error) {
 	if err := in.reconciler.Step(reading, reconciling{c, ctx, call}, in.chunkRows, time.Now); err != nil {
 		return false, err
 	}
-	if c.isReconciling() && c.mustYield() {
+	if in.isReconciling() && c.mustYield() {
 		c.resize(time.Since(started))
 		in.reconciler.Yield()
 	}
-	return !c.isReconciling(), nil
+	return !in.isReconciling(), nil
 }
 
 // reconciling is the [incremental.Flow] of one step.

@@ -221,7 +221,7 @@ func (c *Catalog) CheckPresent(ctx context.Context, inputs []plan.Input) error {
 
 // FindNew names a table that has come to match a table_re since the flow was planned, if there is one.
 func (c *Catalog) FindNew(ctx context.Context, flow graph.Flow) (name plan.TableName, found bool, err error) {
-	for _, step := range flow.Steps {
+	for _, step := range flow.AllSteps() {
 		if step.Read == nil || step.Read.Pattern == "" {
 			continue
 		}

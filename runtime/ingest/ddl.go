@@ -173,20 +173,20 @@ func (c *Catalog) replan(ctx context.Context, flow graph.Flow, changed *table, l
 // withoutExclusions takes names out of the flow's exclude steps, and says which it found.
 func withoutExclusions(flow graph.Flow, names []string) (graph.Flow, []string) {
 	found := map[string]bool{}
-	flow.Steps = slices.Clone(flow.Steps)
-	for i, step := range flow.Steps {
-		if step.Exclude == nil {
-			continue
+	isLost := func(path string) bool {
+		name := path[strings.LastIndexByte(path, '.')+1:]
+		if slices.Contains(names, name) {
+			found[name] = true
 		}
-		flow.Steps[i].Exclude = &graph.Paths{Paths: slices.DeleteFunc(slices.Clone(step.Exclude.Paths), func(path string) bool {
-			name := path[strings.LastIndexByte(path, '.')+1:]
-			if slices.Contains(names, name) {
-				found[name] = true
-			}
-			return found[name]
-		})}
+		return found[name]
 	}
-	flow.Steps = slices.DeleteFunc(flow.Steps, func(step graph.Step) bool { return step.Exclude != nil && len(step.Exclude.Paths) == 0 })
+	flow.Steps = graph.Rewrite(flow.Steps, func(step graph.Step) (graph.Step, bool) {
+		if step.Exclude == nil {
+			return step, true
+		}
+		step.Exclude = &graph.Paths{Paths: slices.DeleteFunc(slices.Clone(step.Exclude.Paths), isLost)}
+		return step, len(step.Exclude.Paths) > 0
+	})
 	return flow, slices.Sorted(maps.Keys(found))
 }
 

@@ -78,6 +78,12 @@ type Input struct {
 	inputProgress
 	config *Config
 	route  *route
+	// parent is the input whose rows look this one up, and nil for a root. children are those below it at any depth.
+	parent   *Input
+	children []*Input
+	group    *readGroup
+	// follows means that a later input of the group has shared its latest load, and counts that.
+	follows bool
 	// node is where the input's changes enter the dataflow, and indexes is where that keeps state for them.
 	node    *dataflow.Source
 	indexes []dataflow.Index
@@ -110,6 +116,8 @@ func (in *Input) isRoot() bool { return in.route.root == in }
 
 func (in *Input) isChangesOnly() bool { return in.config.Flow.Sync == graph.SyncCDC }
 
+func (in *Input) hasSnapshot() bool { return in.Snapshot != nil }
+
 func (in *Input) isLoading() bool { return in.Snapshot != nil && !in.Snapshot.Poll }
 
 // isPolled reports whether the input is read again and again, for want of a log.
@@ -141,14 +149,15 @@ func (in *Input) save(txn *state.Txn) {
 		in.Marks, in.Opaque = in.Name, in.Mode == plan.ByStream
 	}
 	state.Save(txn, inputsSpace, in.ID, in.inputProgress)
-	in.node.SetLoaded(in.Loaded)
+	// With no stored roots to rebuild, a join must wait for a child's later reads too.
+	in.node.SetLoaded(in.Loaded && (in.Snapshot == nil || in.route.Live || in.isRoot()))
 	in.report()
 }
 
 func (in *Input) report() { in.config.Meter.SetTable(in.place, in.progress()) }
 
 func (in *Input) progress() meter.TableProgress {
-	progress := meter.TableProgress{Name: in.Name.String(), Step: in.Step, Read: in.Rows, Loaded: !in.isLoading()}
+	progress := meter.TableProgress{Name: in.Name.String(), Step: in.Step, Read: in.Rows, Loaded: !in.isLoading(), Shared: in.follows}
 	if progress.Loaded {
 		progress.Estimate = in.Rows
 	} else if in.estimate > 0 {
@@ -228,7 +237,7 @@ func (in *Input) schedule(txn *state.Txn, next snapshot) {
 		in.route.targets.BeginSweep(txn, next.Poll)
 	} else if !in.route.Live {
 		// With no stored roots to rebuild, a child's change needs them read again.
-		in.route.root.schedule(txn, next)
+		in.parent.schedule(txn, next)
 	}
 }
 
@@ -348,7 +357,7 @@ func (in *Input) rematch(txn *state.Txn) {
 		in.Loaded = false
 		in.Reread(txn)
 		if silent {
-			in.route.root.Reread(txn)
+			in.parent.Reread(txn)
 		}
 	case in.Matched.Unpads != in.Matching.Unpads && (!silent || len(in.indexes) > 0):
 		in.config.Log.Info("a filter now treats the padding of char columns otherwise, so the table is loaded again", "table", in.Name)

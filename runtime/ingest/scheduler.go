@@ -32,6 +32,7 @@ type Scheduler struct {
 	// inputs are in the order of loading.
 	inputs []*Input
 	byID   map[string]*Input
+	groups map[plan.TableName][]*readGroup
 	// pollsForRetry means that a retry waits for a round of polls.
 	pollsForRetry bool
 }
@@ -48,7 +49,7 @@ type Past struct {
 
 // NewScheduler has no inputs yet.
 func NewScheduler(config *Config, catalog *Catalog) *Scheduler {
-	return &Scheduler{config: config, catalog: catalog, byID: map[string]*Input{}}
+	return &Scheduler{config: config, catalog: catalog, byID: map[string]*Input{}, groups: map[plan.TableName][]*readGroup{}}
 }
 
 // Add adds the inputs of a route, which is wired into flow.
@@ -71,6 +72,15 @@ func (s *Scheduler) Add(ctx context.Context, spec *plan.Route, flow *dataflow.Fl
 		logs.feed(in)
 		r.inputs, r.root = append(r.inputs, in), in
 		s.inputs, s.byID[in.ID] = append(s.inputs, in), in
+		s.join(in)
+	}
+	for _, in := range r.inputs {
+		in.parent = s.byID[in.Parent]
+	}
+	for _, in := range r.inputs {
+		for above := in.parent; above != nil; above = above.parent {
+			above.children = append(above.children, in)
+		}
 	}
 	return nil
 }
@@ -83,7 +93,7 @@ func batchRows(route *plan.Route, in plan.Input) int {
 	if tuning.MaxRowsPerSecond > 0 {
 		rows = min(rows, max(1, tuning.MaxRowsPerSecond/10))
 	}
-	if in.ID == route.Root.ID && len(route.Inputs()) > 1 {
+	if slices.ContainsFunc(route.Inputs(), func(other plan.Input) bool { return other.Parent == in.ID }) {
 		return min(rows, lookup.BatchRoots)
 	}
 	return rows
@@ -111,6 +121,7 @@ func (s *Scheduler) Resume(txn *state.Txn, past Past) error {
 	}
 	tables := make([]meter.TableProgress, len(s.inputs))
 	for i, in := range s.inputs {
+		in.follows = slices.ContainsFunc(in.group.inputs, func(other *Input) bool { return other.place > i && other.isLevelWith(in) })
 		tables[i] = in.progress()
 	}
 	s.config.Meter.SetTables(tables)
@@ -126,42 +137,32 @@ func (s *Scheduler) IsLoadingSilently() bool {
 }
 
 // HasSnapshot reports whether ReadChunk has work.
-func (s *Scheduler) HasSnapshot() bool { return s.next() != nil }
-
-// next lets other routes go before an input that waits to be read again.
-func (s *Scheduler) next() *Input {
-	var waiting *Input
-	for _, in := range s.inputs {
-		switch {
-		case in.Snapshot == nil, waiting != nil && waiting.route == in.route:
-		case in.isWaiting():
-			waiting = in
-		default:
-			return in
-		}
-	}
-	return waiting
-}
+func (s *Scheduler) HasSnapshot() bool { return slices.ContainsFunc(s.inputs, (*Input).hasSnapshot) }
 
 // ReadChunk reads and submits the next chunk of a snapshot, if there is one. awaited
 // means that somebody waits for the flow to be up to date, so no check may be put off.
 func (s *Scheduler) ReadChunk(ctx context.Context, awaited bool) error {
-	in := s.next()
-	switch {
-	case in == nil:
+	if !s.HasSnapshot() {
 		return nil
-	case in.isWaiting():
-		return await.Sleep(ctx, idlePause)
-	case in.isLoading():
-		s.config.Meter.SetPhase(meter.PhaseLoading)
-		s.estimateLoads(ctx, in)
 	}
-	c := &chunk{in: in, awaited: awaited, mustYield: func() bool {
+	inputs := s.next()
+	if len(inputs) == 0 {
+		return await.Sleep(ctx, idlePause)
+	}
+	r := &read{config: s.config, reader: sharedReader(inputs), awaited: awaited, mustYield: func() bool {
 		return slices.ContainsFunc(s.inputs, func(other *Input) bool {
-			return other != in && other.Snapshot != nil || other.isPolled() && other.isDue()
+			return other.Snapshot != nil && !isAmong(other, inputs) || other.isPolled() && other.isDue()
 		})
 	}}
-	if err := c.run(ctx); err != nil || s.HasSnapshot() {
+	for i, in := range inputs {
+		r.chunks = append(r.chunks, &chunk{read: r, in: in})
+		if in.isLoading() {
+			in.follows = slices.ContainsFunc(inputs[i+1:], (*Input).isLoading)
+			s.config.Meter.SetPhase(meter.PhaseLoading)
+			s.estimateLoads(ctx, in)
+		}
+	}
+	if err := r.run(ctx); err != nil || s.HasSnapshot() {
 		return err
 	}
 	return s.config.Removals.Save()
@@ -173,6 +174,7 @@ func (s *Scheduler) estimateLoads(ctx context.Context, first *Input) {
 	if first.estimate != notEstimated {
 		return
 	}
+	counts := map[*readGroup]int64{}
 	for _, in := range s.inputs {
 		if !in.isLoading() || in.estimate != notEstimated {
 			continue
@@ -180,9 +182,12 @@ func (s *Scheduler) estimateLoads(ctx context.Context, first *Input) {
 		in.estimate = 0
 		_, isDatabase := in.Source.(connectors.LogSource)
 		if isDatabase && !in.Table.View && in.Read.Query == "" && (in.Mode != plan.ByKey || in.Rows == 0 && in.Bookmark == nil) {
-			counting, call := in.watch(ctx)
-			in.estimate, _ = in.Source.Count(counting, in.Name.Table, false) // the read that follows meets the same fault
-			call.End()
+			if _, counted := counts[in.group]; !counted {
+				counting, call := in.watch(ctx)
+				counts[in.group], _ = in.Source.Count(counting, in.Name.Table, false) // the read that follows meets the same fault
+				call.End()
+			}
+			in.estimate = counts[in.group]
 		}
 		in.report()
 	}
@@ -194,7 +199,18 @@ func (s *Scheduler) PollDue(ctx context.Context) error {
 	if s.HasSnapshot() || s.pollsForRetry {
 		return nil
 	}
-	return s.poll(ctx, (*Input).isDue)
+	// Those of one table and one interval go together, however they have drifted apart.
+	type turn struct {
+		group    *readGroup
+		interval time.Duration
+	}
+	due := map[turn]bool{}
+	for _, in := range s.inputs {
+		if in.isPolled() && in.isDue() {
+			due[turn{in.group, in.Interval}] = true
+		}
+	}
+	return s.poll(ctx, func(in *Input) bool { return due[turn{in.group, in.Interval}] })
 }
 
 // PollAll schedules a pass of every polled input.
@@ -253,7 +269,7 @@ func (s *Scheduler) PrepareRetry(ctx context.Context) (ready bool, err error) {
 			if reason == deadletter.Conflict {
 				return in.isFile()
 			}
-			return !in.isRoot() && waiting[in.route.root.ID] != nil || in.route.targets.HasForeignKeys() || in.route.Summarises()
+			return in.mayMend(waiting) || in.route.targets.HasForeignKeys() || in.route.Summarises()
 		})
 		if err != nil {
 			return false, err
@@ -269,6 +285,11 @@ func (s *Scheduler) PrepareRetry(ctx context.Context) (ready bool, err error) {
 	}
 	reason, _, err := s.dueRetries(ctx)
 	return reason != "", err
+}
+
+// mayMend reports whether the input is looked up for rows that wait for a retry.
+func (in *Input) mayMend(waiting map[string][]dataflow.Change) bool {
+	return in.parent != nil && (waiting[in.parent.ID] != nil || in.parent.mayMend(waiting))
 }
 
 // dueRetries gives a batch of the rows to read again now, by input. Conflicts wait until no snapshot is under way.
@@ -324,6 +345,10 @@ func (s *Scheduler) retry(ctx context.Context, reason deadletter.Reason, inputID
 		if in.log != nil {
 			in.log.save(b.Txn)
 		}
+		// With no stored roots to rebuild, those that went by without the rows are read again.
+		if parent := in.parent; parent != nil && !in.route.Live && parent.Rows > 0 {
+			parent.schedule(b.Txn, snapshot{Again: true})
+		}
 	} else if in != nil {
 		in.schedule(b.Txn, snapshot{Again: true})
 		in.attempts = deadletter.MaxRetries
@@ -346,8 +371,9 @@ func (in *Input) fetchAgain(ctx context.Context, waiting []dataflow.Change) (cha
 		return nil, nil, in.explain(ctx, err)
 	}
 	switch {
-	case in.overtaken != nil:
-		changes, err = in.withoutOvertaken(ctx, changes)
+	case in.isReadExactly():
+		err = in.catchUpWithRead(ctx)
+		changes = in.withoutOvertaken(changes)
 		return changes, changes, err
 	case in.log != nil:
 		err = in.log.awaitEnd(ctx)

@@ -36,84 +36,124 @@ const (
 	sweepBatch = 5_000
 )
 
-// chunk is one step of an input's snapshot.
-type chunk struct {
-	in *Input
+// read is one step of the snapshots of some inputs that are level with each other.
+type read struct {
+	config *Config
+	reader *Reader
+	// chunks are in the order of loading.
+	chunks []*chunk
 	// awaited is that of [Scheduler.ReadChunk], and mustYield reports whether another read is due.
 	awaited   bool
 	mustYield func() bool
-
 	// flowErr is an error of the flow's, as opposed to the source's.
 	flowErr error
-	read    int64
+}
+
+// chunk is one input's part in a read.
+type chunk struct {
+	*read
+	in    *Input
+	taken int64
 	// whole means that a stream has sent every row that exists.
 	whole bool
 	// firstBookmark is the one that the chunk began at, and lastBookmark one that waits for the end of the pass.
 	firstBookmark, lastBookmark json.RawMessage
 }
 
-func (c *chunk) run(ctx context.Context) error {
-	in := c.in
+// first stands for all the inputs in what they have in common.
+func (r *read) first() *Input { return r.chunks[0].in }
+
+func (r *read) each(do func(*chunk) error) error {
+	for _, c := range r.chunks {
+		if err := do(c); err != nil {
+			return r.fail(err)
+		}
+	}
+	return nil
+}
+
+func (r *read) run(ctx context.Context) error {
+	in := r.first()
 	// A versioned table is read in one chunk.
 	version, err := in.version(ctx)
 	if err != nil {
 		return in.explain(ctx, err)
 	}
 	started := time.Now()
-	if err := c.prepare(ctx); err != nil {
+	if err := r.each(func(c *chunk) error { return c.prepare(ctx) }); err != nil {
 		return err
 	}
 	var last bool
 	switch {
-	case c.isReconciling():
-		last, err = c.reconcile(ctx)
+	case in.isReconciling():
+		last, err = r.chunks[0].reconcile(ctx)
 	case in.Mode.IsIncremental():
-		last, err = c.readFromBookmark(ctx)
+		last, err = r.readFromBookmark(ctx)
 	default:
-		last, err = c.scan(ctx)
+		last, err = r.scan(ctx)
 	}
 	switch {
-	case c.flowErr != nil:
-		return c.flowErr
+	case r.flowErr != nil:
+		return r.flowErr
 	case errors.Is(err, connectors.ErrUnfinished), version != "" && errors.Is(err, connectors.ErrNoTable):
 		// A file that has gone since it was seen is waited for, like one that is being written.
-		in.notBefore = time.Now().Add(unfinishedPause)
+		notBefore := time.Now().Add(unfinishedPause)
+		for _, c := range r.chunks {
+			c.in.notBefore = notBefore
+		}
 		return nil
 	case err != nil:
 		return in.explain(ctx, err)
 	case last:
-		return c.finish(ctx, version)
+		return r.each(func(c *chunk) error { return c.finish(ctx, version) })
 	}
-	c.resize(time.Since(started))
+	r.resize(time.Since(started))
 	return nil
 }
 
-func (c *chunk) fail(err error) error {
-	c.flowErr = err
+func (r *read) fail(err error) error {
+	r.flowErr = err
 	return err
 }
 
-func (c *chunk) begin() *dataflow.Batch { return c.in.config.Pipeline.Begin() }
+func (r *read) begin() *dataflow.Batch { return r.config.Pipeline.Begin() }
 
-func (c *chunk) submit(ctx context.Context, b *dataflow.Batch) error {
-	return c.fail(c.in.config.Pipeline.Submit(ctx, b))
+func (r *read) submit(ctx context.Context, b *dataflow.Batch) error {
+	return r.fail(r.config.Pipeline.Submit(ctx, b))
 }
 
-func (c *chunk) size() int {
-	in := c.in
-	if in.Read.Tuning.LoadBatch > 0 || in.limiter != nil {
-		return in.BatchRows
+func (r *read) size() int {
+	if r.reader.Read.Tuning.LoadBatch > 0 || r.reader.limiter != nil {
+		return r.reader.BatchRows
 	}
-	return in.chunkRows
+	return r.first().chunkRows
 }
 
-func (c *chunk) resize(took time.Duration) {
-	in := c.in
+func (r *read) resize(took time.Duration) {
+	in := r.first()
 	if took < chunkTime/2 {
 		in.chunkRows = min(2*in.chunkRows, maxChunkRows)
 	} else if took > 2*chunkTime {
 		in.chunkRows = max(in.chunkRows/2, 1)
 	}
+}
+
+// own gives the chunk changes that it may alter. The last one gets the slice itself.
+func (c *chunk) own(changes []dataflow.Change) []dataflow.Change {
+	if c == c.chunks[len(c.chunks)-1] {
+		return changes
+	}
+	return slices.Clone(changes)
+}
+
+// drainJoins ends the backlogs around a read whose rows a join may hold. Before it, that
+// completes the children. After it, the rows that were held go out as a part of the snapshot.
+func (c *chunk) drainJoins(ctx context.Context) error {
+	in := c.in
+	if len(in.children) == 0 || in.Loaded && in.route.Live && !in.Snapshot.Silent {
+		return nil
+	}
+	return c.config.Pipeline.DrainAll(ctx)
 }
 
 // prepare makes room for a read from the beginning, or stages that read.
@@ -123,8 +163,13 @@ func (c *chunk) prepare(ctx context.Context) error {
 		in.Bookmark = nil // every pass sends every row
 	}
 	c.firstBookmark = in.Bookmark
-	if c.isAtStart() && c.needsStaging() {
-		in.Snapshot.Staged, in.Snapshot.Sample = true, removal.Sample{}
+	if c.isAtStart() {
+		if err := c.drainJoins(ctx); err != nil {
+			return err
+		}
+		if c.needsStaging() {
+			in.Snapshot.Staged, in.Snapshot.Sample = true, removal.Sample{}
+		}
 	}
 	if in.Snapshot.Staged || in.Bookmark != nil {
 		return nil
@@ -154,55 +199,71 @@ func (c *chunk) makeRoom(ctx context.Context) error {
 }
 
 // readFromBookmark makes a pass by key, or over a stream.
-func (c *chunk) readFromBookmark(ctx context.Context) (last bool, err error) {
-	in := c.in
-	pass := in.pass
+func (r *read) readFromBookmark(ctx context.Context) (last bool, err error) {
+	pass := r.first().pass
 	if pass == nil {
-		pass = &Pass{Bookmark: in.Bookmark, HadRows: in.Snapshot.Poll && in.config.Removals.HasRows(in.sampleName())}
-		if err := in.Begin(pass); err != nil {
+		if pass, err = r.beginPass(); err != nil {
 			return false, err
 		}
 	}
-	if in.pass == nil && in.Mode == plan.ByKey {
-		in.pass = pass
-		in.repeats.beginPass()
-	}
-	return in.Next(ctx, pass, c.size(), func(rows Rows) error {
+	return r.reader.Next(ctx, pass, r.size(), func(rows Rows) error {
 		if rows.NewVersion {
-			if err := c.beginVersion(ctx); err != nil {
-				return c.fail(err)
+			if err := r.each(func(c *chunk) error { return c.beginVersion(ctx) }); err != nil {
+				return err
 			}
 		}
-		c.whole = c.whole || rows.Whole
-		b := c.begin()
-		if rows.NewVersion {
-			b.Txn.Clear(in.seen)
-		}
-		if in.Mode == plan.ByStream {
-			in.adapt(rows.Changes)
-		} else if in.reconciler != nil {
-			in.reconciler.Record(b.Txn, rows.records, !in.Snapshot.Poll, time.Now())
-		}
-		if err := c.take(b, rows.Changes); err != nil {
+		b := r.begin()
+		if err := r.each(func(c *chunk) error { return c.takeRows(b, rows) }); err != nil {
 			return err
 		}
-		switch {
-		case rows.Bookmark == nil:
-		case c.whole || in.Snapshot.Staged:
-			// It is stored after the removals, which a pass from this bookmark may never call for.
-			c.lastBookmark = rows.Bookmark
-		case !slices.Equal(rows.Bookmark, in.Bookmark):
-			in.Bookmark, b.Checkpoint = rows.Bookmark, true
-			in.save(b.Txn)
-		}
-		return c.submit(ctx, b)
+		return r.submit(ctx, b)
 	})
+}
+
+func (r *read) beginPass() (*Pass, error) {
+	hadRows := func(c *chunk) bool { return c.in.Snapshot.Poll && r.config.Removals.HasRows(c.in.sampleName()) }
+	pass := &Pass{Bookmark: r.first().Bookmark, HadRows: slices.ContainsFunc(r.chunks, hadRows)}
+	if err := r.reader.Begin(pass); err != nil || r.reader.Mode != plan.ByKey {
+		return pass, err
+	}
+	for _, c := range r.chunks {
+		c.in.pass = pass
+		c.in.repeats.beginPass()
+	}
+	return pass, nil
+}
+
+// takeRows is take for a batch of a pass from a bookmark, which it moves on.
+func (c *chunk) takeRows(b *dataflow.Batch, rows Rows) error {
+	in, changes := c.in, c.own(rows.Changes)
+	c.whole = c.whole || rows.Whole
+	if rows.NewVersion {
+		b.Txn.Clear(in.seen)
+	}
+	if in.Mode == plan.ByStream {
+		in.adapt(changes)
+	} else if in.reconciler != nil {
+		in.reconciler.Record(b.Txn, rows.records, !in.Snapshot.Poll, time.Now())
+	}
+	if err := c.take(b, changes); err != nil {
+		return err
+	}
+	switch {
+	case rows.Bookmark == nil:
+	case c.whole || in.Snapshot.Staged:
+		// It is stored after the removals, which a pass from this bookmark may never call for.
+		c.lastBookmark = rows.Bookmark
+	case !slices.Equal(rows.Bookmark, in.Bookmark):
+		in.Bookmark, b.Checkpoint = rows.Bookmark, true
+		in.save(b.Txn)
+	}
+	return nil
 }
 
 // beginVersion forgets the rows of a stream that is being sent afresh.
 func (c *chunk) beginVersion(ctx context.Context) error {
 	in := c.in
-	c.read, in.Snapshot.Sample = 0, removal.Sample{}
+	c.taken, in.Snapshot.Sample = 0, removal.Sample{}
 	if !in.isKeyless() {
 		return nil
 	}
@@ -215,18 +276,19 @@ func (c *chunk) beginVersion(ctx context.Context) error {
 
 // scan reads a chunk from each of several key ranges at once, and submits their
 // batches as they come. The ranges' cursors commit after all of those batches.
-func (c *chunk) scan(ctx context.Context) (last bool, err error) {
-	in := c.in
-	unread, err := c.unreadRanges(ctx)
+func (r *read) scan(ctx context.Context) (last bool, err error) {
+	unread, err := r.unreadRanges(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := in.readExactly(ctx); err != nil {
-		return false, c.fail(err)
+	for _, c := range r.chunks {
+		defer c.in.endExactRead()
 	}
-	defer in.endExactRead()
-	passes := make([]Pass, min(len(unread), c.parallelRanges()))
-	size := max(c.size()/len(passes), min(c.size(), in.BatchRows))
+	if err := r.each(func(c *chunk) error { return c.in.readExactly(ctx) }); err != nil {
+		return false, err
+	}
+	passes := make([]Pass, min(len(unread), r.parallelRanges()))
+	size := max(r.size()/len(passes), min(r.size(), r.reader.BatchRows))
 	batches := make(chan []dataflow.Change)
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
@@ -234,7 +296,7 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 	for i := range passes {
 		passes[i] = Pass{Range: unread[i], CanWait: true}
 		group.Go(func() error {
-			_, err := in.Next(reading, &passes[i], size, func(rows Rows) error {
+			_, err := r.reader.Next(reading, &passes[i], size, func(rows Rows) error {
 				select {
 				case batches <- rows.Changes:
 					return nil
@@ -250,14 +312,14 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 		close(batches)
 	}()
 	for changes := range batches {
-		if c.flowErr != nil {
+		if r.flowErr != nil {
 			continue
 		}
-		if c.submitScanned(ctx, changes) != nil {
+		if r.submitScanned(ctx, changes) != nil {
 			stopReading()
 		}
 	}
-	if err != nil || c.flowErr != nil {
+	if err != nil || r.flowErr != nil {
 		return false, err
 	}
 	var left []Range
@@ -270,48 +332,54 @@ func (c *chunk) scan(ctx context.Context) (last bool, err error) {
 	if len(left) == 0 {
 		return true, nil
 	}
-	b := c.begin()
-	in.Snapshot.Ranges, b.Disjoint, b.Checkpoint = left, true, true
-	in.save(b.Txn)
-	return false, c.submit(ctx, b)
+	b := r.begin()
+	b.Disjoint, b.Checkpoint = true, true
+	for _, c := range r.chunks {
+		c.in.Snapshot.Ranges = left
+		c.in.save(b.Txn)
+	}
+	return false, r.submit(ctx, b)
 }
 
-func (c *chunk) submitScanned(ctx context.Context, changes []dataflow.Change) error {
-	changes, err := c.in.withoutOvertaken(ctx, changes)
-	if err != nil {
-		return c.fail(err)
+func (r *read) submitScanned(ctx context.Context, changes []dataflow.Change) error {
+	// The log catches up once, so that all the inputs have the rows as they are at one position.
+	if i := slices.IndexFunc(r.chunks, func(c *chunk) bool { return c.in.isReadExactly() }); i >= 0 {
+		if err := r.chunks[i].in.catchUpWithRead(ctx); err != nil {
+			return r.fail(err)
+		}
 	}
-	b := c.begin()
-	b.Disjoint = !c.in.MayRepeat()
-	if err := c.take(b, changes); err != nil {
+	b := r.begin()
+	// A backlog may add any key to the batch.
+	b.Disjoint = !r.reader.MayRepeat() && !r.config.Pipeline.HasBacklog()
+	if err := r.each(func(c *chunk) error { return c.take(b, c.in.withoutOvertaken(c.own(changes))) }); err != nil {
 		return err
 	}
-	return c.submit(ctx, b)
+	return r.submit(ctx, b)
 }
 
 // parallelRanges is how many ranges are read at once. One connection is left for
 // scripts and probes. A limited rate needs no help.
-func (c *chunk) parallelRanges() int {
-	in := c.in
-	if in.limiter != nil || in.isRoot() && in.route.targets.NeedsOrder() {
+func (r *read) parallelRanges() int {
+	needsOrder := func(c *chunk) bool { return c.in.isRoot() && c.in.route.targets.NeedsOrder() }
+	if r.reader.limiter != nil || slices.ContainsFunc(r.chunks, needsOrder) {
 		return 1
 	}
-	connections := cmp.Or(in.config.Flow.MaxConnections(in.Name.DataSource), connectors.DefaultMaxConnections)
+	connections := cmp.Or(r.config.Flow.MaxConnections(r.reader.Name.DataSource), connectors.DefaultMaxConnections)
 	return max(1, min(connections-1, max(2, runtime.GOMAXPROCS(0))))
 }
 
-func (c *chunk) unreadRanges(ctx context.Context) ([]Range, error) {
-	in := c.in
+func (r *read) unreadRanges(ctx context.Context) ([]Range, error) {
+	in := r.first()
 	if in.Snapshot.Ranges != nil {
 		return in.Snapshot.Ranges, nil
 	}
 	splitter, canSplit := in.Source.(connectors.Splitter)
-	if !canSplit || c.parallelRanges() == 1 || in.estimate < int64(minBatchesToSplit*in.BatchRows) {
+	if !canSplit || r.parallelRanges() == 1 || in.estimate < int64(minBatchesToSplit*r.reader.BatchRows) {
 		return []Range{{}}, nil
 	}
 	ctx, call := in.watch(ctx)
 	defer call.End()
-	bounds, err := splitter.Split(ctx, in.Schema, c.parallelRanges())
+	bounds, err := splitter.Split(ctx, in.Schema, r.parallelRanges())
 	ranges := make([]Range, len(bounds)+1)
 	for i, bound := range bounds {
 		ranges[i].Until, ranges[i+1].After = bound, bound
@@ -322,10 +390,10 @@ func (c *chunk) unreadRanges(ctx context.Context) ([]Range, error) {
 // take puts rows that have just been read into a batch, or stages them.
 func (c *chunk) take(b *dataflow.Batch, changes []dataflow.Change) error {
 	in := c.in
-	if err := in.Identify(b.Txn, changes, c.read); err != nil {
+	if err := in.Identify(b.Txn, changes, c.taken); err != nil {
 		return c.fail(err)
 	}
-	c.read += int64(len(changes))
+	c.taken += int64(len(changes))
 	if !in.Snapshot.Poll {
 		in.Rows += int64(len(changes))
 		in.report()
@@ -337,7 +405,7 @@ func (c *chunk) take(b *dataflow.Batch, changes []dataflow.Change) error {
 func (c *chunk) putSnapshot(b *dataflow.Batch, changes []dataflow.Change) {
 	in := c.in
 	snapshot := in.Snapshot
-	b.Load = !snapshot.Poll
+	b.Load = b.Load || !snapshot.Poll
 	// A row that the flow now drops mostly goes with its own change or the sweep. It does not
 	// where this read is the only news of it, or where an operator may just have rewritten it.
 	swept := !in.MayRepeat() && (!snapshot.Again || !in.route.HasState())
@@ -365,6 +433,9 @@ func (c *chunk) finish(ctx context.Context, version string) error {
 		if err := c.applyStaged(ctx); err != nil {
 			return err
 		}
+	}
+	if err := c.drainJoins(ctx); err != nil {
+		return err
 	}
 	if in.marksRows() && (in.Snapshot.Again || c.whole) {
 		if err := c.sweepState(ctx); err != nil {

@@ -108,7 +108,7 @@ func (s *source) putEarlierRows(b *dataflow.Batch, changes []connectors.Change) 
 	return put
 }
 
-// readExactly comes before a read of the table whose rows go through withoutOvertaken, and endExactRead after it.
+// readExactly comes before a read of the table whose rows go through catchUpWithRead and withoutOvertaken, and endExactRead after it.
 func (in *Input) readExactly(ctx context.Context) error {
 	if in.log == nil || !in.log.keepsVersions || in.Snapshot != nil && in.Snapshot.Silent {
 		return nil
@@ -120,6 +120,8 @@ func (in *Input) readExactly(ctx context.Context) error {
 	return nil
 }
 
+func (in *Input) isReadExactly() bool { return in.overtaken != nil }
+
 func (in *Input) endExactRead() { in.overtaken = nil }
 
 func (in *Input) noteOvertaken(changes []dataflow.Change) {
@@ -128,17 +130,18 @@ func (in *Input) noteOvertaken(changes []dataflow.Change) {
 	}
 }
 
-// withoutOvertaken lets the log catch up with rows that have been read, and leaves out
-// those that it has changed. The others are then just as they are at its position.
-func (in *Input) withoutOvertaken(ctx context.Context, rows []dataflow.Change) ([]dataflow.Change, error) {
-	if in.overtaken == nil {
-		return rows, nil
-	}
+// catchUpWithRead lets the log catch up with rows that have just been read.
+func (in *Input) catchUpWithRead(ctx context.Context) error {
 	if err := in.log.catchUp(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	if err := in.config.Pipeline.DrainAll(ctx); err != nil {
-		return nil, err
+	return in.config.Pipeline.DrainAll(ctx)
+}
+
+// withoutOvertaken then leaves out those that the log has changed. The others are just as they are at its position.
+func (in *Input) withoutOvertaken(rows []dataflow.Change) []dataflow.Change {
+	if len(in.overtaken) == 0 {
+		return rows
 	}
-	return slices.DeleteFunc(rows, func(row dataflow.Change) bool { return in.overtaken[row.ID] }), nil
+	return slices.DeleteFunc(rows, func(row dataflow.Change) bool { return in.overtaken[row.ID] })
 }

@@ -226,11 +226,10 @@ func digest(flow graph.Flow, table plan.TableName) string {
 	var rules []any
 	for _, p := range pathsOf(flow, table) {
 		rules = append(rules, p.unselected)
-		if p.lookup != nil {
-			rules = append(rules, p.lookup.Includes)
-		}
-		for _, step := range p.steps {
-			switch {
+		for _, h := range p.hops {
+			switch step := h.Step; {
+			case h.embeds:
+				rules = append(rules, step.Lookup.Includes)
 			case step.Py != nil:
 				rules = append(rules, step.Py.Source)
 			case step.JS != nil, step.RowFilter != nil, step.AddFields != nil, step.Exclude != nil, step.Include != nil:

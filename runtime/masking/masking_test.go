@@ -30,6 +30,13 @@ func lookup(path string, includes ...string) graph.Step {
 	return graph.Step{Lookup: &graph.Lookup{DataSource: "S", Table: "child", Path: path, Includes: includes}}
 }
 
+// chain looks up the table child through some steps.
+func chain(path string, steps ...graph.Step) graph.Step {
+	step := lookup(path)
+	step.Lookup.Chain = &graph.Chain{Steps: append([]graph.Step{{Read: &graph.Read{DataSource: "S", Tables: []string{"child"}}}}, steps...)}
+	return step
+}
+
 func flowOf(read graph.Read, steps ...graph.Step) graph.Flow {
 	read.DataSource, read.Pattern = "S", "ro+t"
 	steps = append([]graph.Step{{Read: &read}}, steps...)
@@ -54,6 +61,13 @@ func TestWhichRenamesExposeValues(t *testing.T) {
 		text string
 	}{
 		{through(), "root email mail"},
+		{through(chain("c")), "child email mail"},
+		{through(chain("c", exclude("email"))), "child email mail exclude"},
+		{through(chain("c", exclude("email"))), "root email mail"},
+		{through(chain("c", js("delete record.email"))), "child email mail js"},
+		{through(chain("c", rename("email", "e")), exclude("c.e")), "child email mail exclude"},
+		{through(chain("c", chain("d")), exclude("c.d.email")), "child email mail exclude"},
+		{through(chain("c", exclude("email")), exclude("c")), "child email mail"},
 		{through(js("delete record.email")), "root email mail js"},
 		{through(js("delete record.email")), "root city town"},
 		{through(js("delete record.email")), "root mail post"},

@@ -16,13 +16,17 @@ import (
 // path is one way from a table to the targets: the steps after a read_from or a lookup of it.
 type path struct {
 	unselected [][]string
-	// lookup is nil for a read_from.
-	lookup *graph.Lookup
 	// preImage means that scripts also see the row as its source had it.
 	preImage bool
-	steps    []graph.Step
-	// scripts has the code of the flow's steps, by their index.
-	scripts []script
+	hops     []hop
+}
+
+// hop is a step on a path.
+type hop struct {
+	graph.Step
+	code script
+	// embeds means that the step is a lookup, and that the path comes to it as its child.
+	embeds bool
 }
 
 func pathsOf(flow graph.Flow, table plan.TableName) []path {
@@ -32,17 +36,34 @@ func pathsOf(flow graph.Flow, table plan.TableName) []path {
 	}
 	var paths []path
 	for _, branch := range flow.Branches() {
+		var hops []hop
+		for _, step := range branch.Steps {
+			hops = append(hops, hop{Step: step, code: scripts[step.Index]})
+		}
 		read := branch.Source.Read
 		if read.DataSource == table.DataSource && read.Takes(table.Table) {
-			paths = append(paths, path{unselected: read.StreamOf(table.Table).Unselected, preImage: read.PreImage, steps: branch.Steps, scripts: scripts})
+			paths = append(paths, path{unselected: read.StreamOf(table.Table).Unselected, preImage: read.PreImage, hops: hops})
 		}
 		for i, step := range branch.Steps {
-			if lookup := step.Lookup; lookup != nil && lookup.DataSource == table.DataSource && lookup.Table == table.Table {
-				paths = append(paths, path{unselected: lookup.Stream.Unselected, lookup: lookup, steps: branch.Steps[i+1:], scripts: scripts})
+			for _, p := range pathsInto(step.Lookup, table) {
+				p.hops = slices.Concat(p.hops, []hop{{Step: step, embeds: true}}, hops[i+1:])
+				paths = append(paths, p)
 			}
 		}
 	}
 	return paths
+}
+
+// pathsInto lists the ways from a table to a lookup, which may be nil.
+func pathsInto(lookup *graph.Lookup, table plan.TableName) []path {
+	switch {
+	case lookup == nil:
+	case lookup.Chain != nil:
+		return pathsOf(lookup.Chain.Flow(), table)
+	case lookup.DataSource == table.DataSource && lookup.Table == table.Table:
+		return []path{{unselected: lookup.Stream.Unselected}}
+	}
+	return nil
 }
 
 // treatment is what a step does to a field. Each hides more than the one before.
@@ -100,16 +121,12 @@ func (p path) trace(column string) []visit {
 		unselected = append(unselected, strings.Join(parts, "."))
 	}
 	visits := []visit{{node: "catalog", treatment: f.excludedBy(unselected)}}
-	if lookup := p.lookup; lookup != nil {
-		if len(lookup.Includes) > 0 {
-			visits = append(visits, visit{node: "lookup", treatment: f.includedBy(lookup.Includes)})
+	for _, h := range p.hops {
+		if h.embeds {
+			visits = append(visits, f.embed(*h.Lookup))
+		} else {
+			visits = append(visits, f.visit(h.Step, h.code))
 		}
-		if lookup.Path != "" || lookup.Array {
-			f.path = cmp.Or(lookup.Path, lookup.Table) + "." + column
-		}
-	}
-	for _, step := range p.steps {
-		visits = append(visits, f.visit(step, p.scripts[step.Index]))
 	}
 	return visits
 }
@@ -140,6 +157,17 @@ func (f *field) visit(step graph.Step, code script) visit {
 		for _, added := range step.AddFields.Fields {
 			v.treatment = max(v.treatment, min(trimmed, f.excludedBy([]string{added.Path})))
 		}
+	}
+	return v
+}
+
+func (f *field) embed(lookup graph.Lookup) visit {
+	v := visit{node: "lookup"}
+	if len(lookup.Includes) > 0 {
+		v.treatment = f.includedBy(lookup.Includes)
+	}
+	if lookup.Path != "" || lookup.Array {
+		f.path = cmp.Or(lookup.Path, lookup.Table) + "." + f.path
 	}
 	return v
 }

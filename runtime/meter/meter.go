@@ -60,6 +60,8 @@ type TableProgress struct {
 	// It is zero while unknown, as for a source that would have to be read to tell.
 	Estimate int64 `json:"estimate"`
 	Loaded   bool  `json:"loaded"`
+	// Shared means that another entry counts the same read, so [Stats] leaves this one out.
+	Shared bool `json:"-"`
 }
 
 // StepCount counts the rows that have entered and left a step since the flow
@@ -113,7 +115,7 @@ func (m *Meter) Read() Stats {
 	if stats.LastError != "" {
 		stats.Phase = PhaseRetrying
 	}
-	stats.Tables = slices.Clone(stats.Tables)
+	stats.Tables = slices.DeleteFunc(slices.Clone(stats.Tables), func(table TableProgress) bool { return table.Shared })
 	stats.Steps = slices.SortedFunc(maps.Values(m.steps), func(a, b StepCount) int { return a.Step - b.Step })
 	m.forgetOld()
 	for _, d := range m.recent {

@@ -181,7 +181,7 @@ func (c *Connections) checkLoop(ctx context.Context, target TableName) error {
 	if err != nil {
 		return err
 	}
-	for _, step := range c.flow.Steps {
+	for _, step := range c.flow.AllSteps() {
 		dataSource, reads := readsTable(step, target.Table)
 		if !reads {
 			continue

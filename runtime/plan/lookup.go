@@ -17,7 +17,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	r.needWholeRows(step)
 	spec := *step.Lookup
 	input := Input{
-		ID: fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups), Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
+		ID: fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups), Parent: r.Root.ID, Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
 		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
 	}
 	r.lookups++
@@ -51,6 +51,8 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	})
 	r.findings.Add(step.Label(), findings)
 	r.layout, input.Matching.Rule = planned.Out, planned.Rule
+	input.Matching.Unpads = input.Matching.Unpads || planned.Unpads
+	r.selective = r.selective || spec.Required
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Lookups == nil {
 		r.addStage("join", Stage{Method: step.Method(), New: r.joinAt(len(r.Stages))})
 	}
@@ -75,6 +77,6 @@ func neededBy(spec graph.Lookup) func(field string) bool {
 	}
 	return func(field string) bool {
 		isJoined := slices.ContainsFunc(spec.Relation, func(pair [2]string) bool { return pair[1] == field || strings.HasPrefix(pair[1], field+".") })
-		return isJoined || slices.Contains(spec.Includes, field) || strings.Contains(strings.ToLower(spec.Filter), strings.ToLower(field))
+		return isJoined || slices.Contains(spec.Includes, field) || strings.Contains(strings.ToLower(spec.Filter+" "+spec.OrderBy), strings.ToLower(field))
 	}
 }

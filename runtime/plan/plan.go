@@ -41,9 +41,11 @@ type Input struct {
 	// ID names the input's stored state. It stays the same for as long as
 	// [graph.Compare] finds no change of shape.
 	ID string
+	// Parent is the ID of the input whose rows look this one up, or is empty.
+	Parent string
 	// Label starts messages about the input.
 	Label string
-	// Step is the place of its read_from or lookup among the flow's steps.
+	// Step is the place of its read_from or lookup among the flow's steps. That of an input of a chain is the lookup's.
 	Step  int
 	Name  TableName
 	Table connectors.Table

@@ -60,13 +60,24 @@ func entriesOf(peer *Peer) []*entry {
 		root := *branch.Source.Read
 		entries = append(entries, &entry{peer: peer, read: root, root: root, steps: branch.Steps})
 		for i, step := range branch.Steps {
-			if step.Lookup != nil {
-				read := graph.Read{DataSource: step.Lookup.DataSource, Tables: []string{step.Lookup.Table}}
+			for _, read := range lookedUp(step) {
 				entries = append(entries, &entry{peer: peer, read: read, root: root, isLookup: true, steps: branch.Steps, from: i})
 			}
 		}
 	}
 	return entries
+}
+
+// lookedUp lists what a step reads for a lookup, at any depth of chains.
+func lookedUp(step graph.Step) (reads []graph.Read) {
+	for _, inner := range (graph.Flow{Steps: []graph.Step{step}}).AllSteps() {
+		if inner.Read != nil {
+			reads = append(reads, *inner.Read)
+		} else if lookup := inner.Lookup; lookup != nil && lookup.Chain == nil {
+			reads = append(reads, graph.Read{DataSource: lookup.DataSource, Tables: []string{lookup.Table}})
+		}
+	}
+	return reads
 }
 
 // find gives a written table under the entry's own names, if it reads it.

@@ -136,7 +136,7 @@ func (c *checker) warnOfIdleOptions() {
 		}
 	}
 	const noChanges, noLoad = "is full_sync() and follows no changes", "is only_cdc() and makes no initial load"
-	for _, step := range c.flow.Steps {
+	for _, step := range c.flow.AllSteps() {
 		if read := step.Read; read != nil && c.flow.Sync == graph.SyncFull {
 			warn(step, read.DDL && !c.plan.IsIncremental(), "enableDDL()", noChanges)
 			warn(step, read.PreImage, "enablePreImage()", noChanges)

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -139,18 +140,30 @@ func (r *rules) fieldDifferences(found []Field, path string, want, have connecto
 func stampedFields(flow graph.Flow, write *graph.Write) (all []string) {
 	for _, branch := range flow.Branches() {
 		end := slices.IndexFunc(branch.Steps, func(s graph.Step) bool { return s.Write == write })
-		var paths []string
-		for _, step := range branch.Steps[:max(end, 0)] {
-			for i, path := range paths {
-				paths[i] = pathAfter(step, path)
-			}
-			if step.AddDate != nil {
-				paths = append(paths, step.AddDate.Path)
-			}
-		}
-		all = append(all, paths...)
+		all = append(all, stampedBy(branch.Steps[:max(end, 0)])...)
 	}
 	return all
+}
+
+// stampedBy gives their paths after some steps.
+func stampedBy(steps []graph.Step) (paths []string) {
+	for _, step := range steps {
+		for i, path := range paths {
+			paths[i] = pathAfter(step, path)
+		}
+		if step.AddDate != nil {
+			paths = append(paths, step.AddDate.Path)
+		}
+		if lookup := step.Lookup; lookup != nil && lookup.Chain != nil {
+			for _, path := range stampedBy(lookup.Chain.Steps) {
+				if lookup.Path != "" || lookup.Array {
+					path = cmp.Or(lookup.Path, lookup.Table) + "." + path
+				}
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }
 
 // pathAfter follows a field through a step that may rename it, or an object around it.

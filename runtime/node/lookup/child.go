@@ -2,6 +2,9 @@ package lookup
 
 import (
 	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
 	"strings"
 
 	"tap/connectors"
@@ -16,6 +19,14 @@ import (
 //
 // A child whose id starts with its join key needs only the first, under its id
 // alone. If the id is longer, the entry also has the length of the join key.
+//
+// The rows of a ranked or chained lookup are stored in the order of embedding, so
+// that the first few are read without the others:
+//
+//	rows       join key, rank → the embedded fields
+//	join keys  child id       → the join key and the rank of each of its rows
+//
+// A rank is the row's key in the order, its id, and its number among the rows of that id.
 type child struct {
 	Lookup
 	// inID means that the id is the join key, or starts with it.
@@ -45,35 +56,100 @@ func (c *child) index() state.Space {
 	return c.joinKeys
 }
 
-// putChild stores a row of a lookup's table, or removes it if there is none. It may return [errUnfolded].
+// place is where a child row is stored. Its rank is its id, unless the child [child.listsPlaces].
+type place struct{ joinKey, rank string }
+
+// entry is a child row as it is stored.
+type entry struct {
+	place
+	packed []byte
+}
+
+func (c *child) listsPlaces() bool { return c.ranked || c.chained }
+
+// putChild replaces the rows that a lookup has under a child's id. It may return [errUnfolded].
 func (j *Join) putChild(txn *state.Txn, c *child, id string, rows []node.Row, notify notify) error {
-	var joinKey string
-	var packed []byte
-	if len(rows) > 0 {
-		var embedded connectors.Record
-		var err error
-		if joinKey, embedded, err = c.childEntry(&j.forms, rows[0].Record); err != nil {
-			return err
+	entries, err := j.appendEntries(make([]entry, 0, 1), c, id, rows)
+	if err != nil {
+		return err
+	}
+	former := make([]place, 0, 1)
+	if c.inID && len(entries) > 0 && strings.HasPrefix(id, entries[0].joinKey) {
+		former = append(former, entries[0].place)
+	} else {
+		former = c.appendPlaces(former, txn, id)
+	}
+	stays := slices.EqualFunc(former, entries, func(p place, e entry) bool { return p == e.place })
+	if stays && notify == notifyIfChanged && c.has(txn, entries) {
+		return nil
+	}
+	// All are judged before any is moved, as that may fill the cache.
+	changed := make([]string, 0, 2)
+	note := func(p place) {
+		if notify != notifyIfChanged || !j.isPastLimit(txn, c, p) {
+			changed = append(changed, p.joinKey)
 		}
-		packed = j.packChild(c, joinKey, embedded)
 	}
-	former := joinKey
-	if !c.inID || joinKey == "" || !strings.HasPrefix(id, joinKey) {
-		former = c.joinKeyOf(txn, id)
+	for _, e := range entries {
+		note(e.place)
 	}
-	if former == joinKey && former != "" && notify == notifyIfChanged {
-		if stored, _ := txn.Get(c.rows, c.group(joinKey), id); bytes.Equal(stored, packed) {
-			return nil
+	if !stays {
+		for _, p := range former {
+			note(p)
 		}
+		j.move(txn, c, id, former, entries)
 	}
-	c.move(txn, id, former, joinKey, packed)
-	for _, key := range [...]string{former, joinKey} {
-		j.Cache.forget(c.rows, key)
-		if key != "" && notify != notifyNever && j.Live {
-			j.touched[c.usePrefix+key] = true
+	for _, e := range entries {
+		txn.Set(c.rows, c.group(e.joinKey), e.rank, e.packed)
+	}
+	for _, joinKey := range changed {
+		j.Cache.forget(c.rows, joinKey)
+		if notify != notifyNever && j.Live {
+			j.touched[c.usePrefix+joinKey] = true
 		}
 	}
 	return nil
+}
+
+// appendEntries leaves out the rows that can match nothing.
+func (j *Join) appendEntries(entries []entry, c *child, id string, rows []node.Row) ([]entry, error) {
+	for n, row := range rows {
+		joinKey, embedded, err := c.childEntry(&j.forms, row.Record)
+		if err != nil {
+			return nil, err
+		}
+		if joinKey == "" {
+			continue
+		}
+		rank, err := c.rankOf(id, n, row.Record)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry{place{joinKey, rank}, j.packChild(c, joinKey, embedded)})
+	}
+	return entries, nil
+}
+
+func (c *child) rankOf(id string, n int, row connectors.Record) (_ string, err error) {
+	if !c.listsPlaces() {
+		return id, nil
+	}
+	var rank []byte
+	if c.order != nil {
+		if rank, err = c.order.AppendKey(rank, row); err != nil {
+			return "", fmt.Errorf("order_by: %w", err)
+		}
+	}
+	return string(binary.BigEndian.AppendUint32(append(rank, id...), uint32(n))), nil
+}
+
+// isPastLimit reports whether so many rows come before a place that no document shows it.
+func (j *Join) isPastLimit(txn *state.Txn, c *child, p place) bool {
+	if !c.ranked || c.limit == unlimited || j.touched[c.usePrefix+p.joinKey] || !j.Live {
+		return false
+	}
+	ranks := j.Cache.matches(txn, c, p.joinKey).ranks
+	return len(ranks) == c.limit && p.rank > ranks[c.limit-1]
 }
 
 func (j *Join) packChild(c *child, joinKey string, embedded connectors.Record) []byte {
@@ -90,57 +166,77 @@ func (c *child) group(joinKey string) string {
 	return joinKey
 }
 
-// joinKeyOf is where a row is stored, if it is.
-func (c *child) joinKeyOf(txn *state.Txn, id string) string {
-	if c.byKey {
-		return id
-	}
-	if c.inID {
-		entry, stored := txn.GetValues(c.rows, "", id, connectors.KindObject, connectors.KindInt)
-		if !stored {
-			return ""
-		}
-		return id[:min(uint(entry[1].Int()), uint(len(id)))]
-	}
-	joinKey, _ := txn.Get(c.joinKeys, "", id)
-	return string(joinKey)
+func (c *child) has(txn *state.Txn, entries []entry) bool {
+	return !slices.ContainsFunc(entries, func(e entry) bool {
+		stored, _ := txn.Get(c.rows, c.group(e.joinKey), e.rank)
+		return !bytes.Equal(stored, e.packed)
+	})
 }
 
-// move stores a row under a join key, of which either may be empty for none.
-func (c *child) move(txn *state.Txn, id, from, to string, packed []byte) {
-	if from != "" && from != to {
-		txn.Delete(c.rows, c.group(from), id)
+// appendPlaces adds where the rows of an id are stored.
+func (c *child) appendPlaces(places []place, txn *state.Txn, id string) []place {
+	switch {
+	case c.byKey:
+		return append(places, place{id, id})
+	case c.inID:
+		if stored, ok := txn.GetValues(c.rows, "", id, connectors.KindObject, connectors.KindInt); ok {
+			return append(places, place{id[:min(uint(stored[1].Int()), uint(len(id)))], id})
+		}
+	case c.listsPlaces():
+		list, _ := txn.GetValues(c.joinKeys, "", id)
+		for pair := range slices.Chunk(list, 2) {
+			if txn.Expect(pair, connectors.KindBytes, connectors.KindBytes) {
+				places = append(places, place{pair[0].Text(), pair[1].Text()})
+			}
+		}
+	default:
+		if joinKey, ok := txn.Get(c.joinKeys, "", id); ok {
+			return append(places, place{string(joinKey), id})
+		}
 	}
-	if to != "" {
-		txn.Set(c.rows, c.group(to), id, packed)
+	return places
+}
+
+// move removes the rows that an id had, and notes where its new ones go.
+func (j *Join) move(txn *state.Txn, c *child, id string, from []place, to []entry) {
+	for _, p := range from {
+		txn.Delete(c.rows, c.group(p.joinKey), p.rank)
 	}
 	switch {
-	case c.inID || from == to:
-	case to == "":
+	case c.inID:
+	case len(to) == 0:
 		txn.Delete(c.joinKeys, "", id)
+	case c.listsPlaces():
+		list := make([]connectors.Value, 0, 2*len(to))
+		for _, e := range to {
+			list = append(list, connectors.BytesOf(e.joinKey), connectors.BytesOf(e.rank))
+		}
+		txn.Set(c.joinKeys, "", id, j.packer.Pack(list...))
 	default:
-		txn.Set(c.joinKeys, "", id, []byte(to))
+		txn.Set(c.joinKeys, "", id, []byte(to[0].joinKey))
 	}
 }
 
-// matches gives the stored rows under a join key, in the order of their ids.
-func (c *child) matches(txn *state.Txn, joinKey string) []connectors.Value {
+// matches gives the first rows under a join key, up to the limit.
+func (c *child) matches(txn *state.Txn, joinKey string) (found matches) {
 	if c.byKey {
-		match, _ := txn.GetValues(c.rows, "", joinKey, connectors.KindObject)
-		return match
+		found.rows, _ = txn.GetValues(c.rows, "", joinKey, connectors.KindObject)
+		return found
 	}
-	var matches []connectors.Value
-	for _, packed := range txn.Scan(c.rows, joinKey, "") {
+	for rank, packed := range txn.Scan(c.rows, joinKey, "") {
 		match, ok := txn.Unpack(packed, connectors.KindObject)
 		if !ok {
-			return nil
+			return matches{}
 		}
-		matches = append(matches, match[0])
-		if !c.array {
+		found.rows = append(found.rows, match[0])
+		if c.ranked {
+			found.ranks = append(found.ranks, rank)
+		}
+		if len(found.rows) == c.limit {
 			break
 		}
 	}
-	return matches
+	return found
 }
 
 const (
@@ -153,7 +249,7 @@ const (
 // joins of one chain of transactions share it, and the zero Cache is ready for use.
 type Cache struct {
 	// recent becomes older once it is full, and what older had is then dropped.
-	recent, older map[cacheKey][]connectors.Value
+	recent, older map[cacheKey]matches
 	recentBytes   int
 }
 
@@ -162,22 +258,25 @@ type cacheKey struct {
 	joinKey string
 }
 
-func (c *Cache) matches(txn *state.Txn, of *child, joinKey string) []connectors.Value {
+func (c *Cache) matches(txn *state.Txn, of *child, joinKey string) matches {
 	key := cacheKey{of.rows, joinKey}
-	matches, cached := c.recent[key]
+	found, cached := c.recent[key]
 	if cached {
-		return matches
+		return found
 	}
-	matches, cached = c.older[key]
+	found, cached = c.older[key]
 	if !cached {
-		matches = of.matches(txn, joinKey)
+		found = of.matches(txn, joinKey)
 	}
 	if c.recent == nil || c.recentBytes > generationBytes {
-		c.recent, c.older, c.recentBytes = map[cacheKey][]connectors.Value{}, c.recent, 0
+		c.recent, c.older, c.recentBytes = map[cacheKey]matches{}, c.recent, 0
 	}
-	c.recent[key] = matches
-	c.recentBytes += entryOverhead + len(joinKey) + connectors.Record{Values: matches}.Size()
-	return matches
+	c.recent[key] = found
+	c.recentBytes += entryOverhead + len(joinKey) + connectors.Record{Values: found.rows}.Size()
+	for _, rank := range found.ranks {
+		c.recentBytes += len(rank)
+	}
+	return found
 }
 
 func (c *Cache) forget(rows state.Space, joinKey string) {

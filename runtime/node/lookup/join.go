@@ -24,11 +24,11 @@ const (
 //
 // A use is a lookup's number followed by a join key. The stored entries are:
 //
-//	roots  root id        → its key, its rows before the join, and its uses
+//	roots  root id        → its key, its rows before the join, its uses, and any [reading]
 //	users  use, root id   → nothing
 //	stale  use            → nothing; its users may not be in the target yet
 //
-// A use whose join key is the root's own id has no entry in users.
+// A use whose join key is the root's own id has no entry in users. A join that is not live stores only the roots that it holds.
 type Join struct {
 	Options
 	children            []child
@@ -41,6 +41,8 @@ type Join struct {
 	touched map[string]bool
 	backlog backlog
 	size    batchSize
+	// caughtUp means that the children have been whole at some time since they were loaded.
+	caughtUp bool
 }
 
 // Options are what a join must know of its flow.
@@ -57,12 +59,20 @@ type root struct {
 	id   string
 	key  connectors.Key
 	rows []node.Row
+	// reading is nil unless the root is held, and came from a snapshot.
+	reading *reading
+}
+
+// reading is what the change of a held root said about its snapshot, and says again when the root is built.
+type reading struct {
+	isNew, swept, silent bool
+	attempts             int
 }
 
 // NewJoin keeps its state under name.
 func NewJoin(env dataflow.Env, name string, lookups []Lookup, options Options) *Join {
 	j := &Join{
-		Options: options, call: env.Call, touched: map[string]bool{}, backlog: backlog{pending: options.Live}, size: batchSize{room: BatchRoots},
+		Options: options, call: env.Call, touched: map[string]bool{}, backlog: backlog{pending: true}, size: batchSize{room: BatchRoots},
 		roots: state.Named(name + "/roots"), users: state.Named(name + "/users"), stale: state.Named(name + "/stale"),
 	}
 	for i, lookup := range lookups {
@@ -78,9 +88,13 @@ func NewJoin(env dataflow.Env, name string, lookups []Lookup, options Options) *
 // that it rejects is stored too, so a change to a child tries it again. It may return [errUnfolded].
 func (j *Join) build(txn *state.Txn, r root) ([]node.Row, error) {
 	rows, uses, err := j.embedAll(txn, r)
-	if j.Live && !errors.Is(err, errUnfolded) {
+	switch {
+	case errors.Is(err, errUnfolded):
+	case j.Live:
 		_, before, _ := j.load(txn, r.id)
 		j.store(txn, r, before, uses)
+	default:
+		j.remove(txn, r.id)
 	}
 	return rows, err
 }
@@ -98,21 +112,29 @@ func (j *Join) hold(txn *state.Txn, r root) {
 }
 
 func (j *Join) remove(txn *state.Txn, id string) {
-	if !j.Live {
+	if !j.Live && !j.backlog.pending {
 		return
 	}
 	if _, before, ok := j.load(txn, id); ok {
-		j.moveUses(txn, id, before, nil)
-		txn.Delete(j.roots, "", id)
+		j.drop(txn, id, before)
 	}
+}
+
+func (j *Join) drop(txn *state.Txn, id string, uses []string) {
+	j.moveUses(txn, id, uses, nil)
+	txn.Delete(j.roots, "", id)
 }
 
 // rebuild is build for a stored root.
 func (j *Join) rebuild(txn *state.Txn, id string) (root, error) {
 	r, before, _ := j.load(txn, id)
 	rows, uses, err := j.embedAll(txn, r)
-	if !slices.Equal(before, uses) && !errors.Is(err, errUnfolded) {
-		j.store(txn, r, before, uses)
+	switch {
+	case errors.Is(err, errUnfolded):
+	case !j.Live:
+		j.drop(txn, id, before)
+	case !slices.Equal(before, uses):
+		j.store(txn, root{id: id, key: r.key, rows: r.rows}, before, uses)
 	}
 	r.rows = rows
 	return r, err
@@ -123,24 +145,36 @@ func (j *Join) rebuild(txn *state.Txn, id string) (root, error) {
 func (j *Join) embedAll(txn *state.Txn, r root) (joined []node.Row, uses []string, err error) {
 	joined, uses = slices.Clone(r.rows), make([]string, 0, 2*len(j.children))
 	misses := j.forms.misses
-	for i := range j.children {
+	for i := 0; i < len(j.children) && err == nil; i++ {
 		c := &j.children[i]
-		find := c.matcher(&j.forms, func(joinKey string) []connectors.Value {
+		find := func(joinKey string) matches {
 			uses = append(uses, c.usePrefix+joinKey)
 			if joinKey == r.id {
 				return c.matches(txn, joinKey) // no other root is likely to want these
 			}
 			return j.Cache.matches(txn, c, joinKey)
-		})
-		for n := 0; n < len(joined) && err == nil; n++ {
-			joined[n].Record, err = c.embed(joined[n].Record, c.path, c.parentPaths, make(connectors.Key, len(c.parentPaths)), find)
 		}
+		joined, err = c.embedEach(joined, matcher{&c.Lookup, &j.forms, find})
 	}
 	if j.forms.misses != misses {
 		return nil, nil, errUnfolded
 	}
 	slices.Sort(uses)
 	return joined, slices.Compact(uses), err
+}
+
+// embedEach replaces rows by those with their matches, without any that a required lookup drops.
+func (l *Lookup) embedEach(rows []node.Row, m matcher) (_ []node.Row, err error) {
+	kept := rows[:0]
+	for _, row := range rows {
+		row.Record, err = l.embedIn(row.Record, m)
+		if err == nil {
+			kept = append(kept, row)
+		} else if !errors.Is(err, errUnmatched) {
+			return rows, err
+		}
+	}
+	return kept, nil
 }
 
 func (j *Join) store(txn *state.Txn, r root, before, uses []string) {
@@ -153,7 +187,11 @@ func (j *Join) store(txn *state.Txn, r root, before, uses []string) {
 	for i, use := range uses {
 		packedUses[i] = connectors.BytesOf(use)
 	}
-	txn.Set(j.roots, "", r.id, j.packer.Pack(connectors.Array(r.key), connectors.Array(rows), connectors.Array(packedUses)))
+	entry := []connectors.Value{connectors.Array(r.key), connectors.Array(rows), connectors.Array(packedUses)}
+	if read := r.reading; read != nil {
+		entry = append(entry, connectors.Bool(read.isNew), connectors.Bool(read.swept), connectors.Bool(read.silent), connectors.Int(int64(read.attempts)))
+	}
+	txn.Set(j.roots, "", r.id, j.packer.Pack(entry...))
 }
 
 func (j *Join) load(txn *state.Txn, id string) (r root, uses []string, ok bool) {
@@ -171,6 +209,9 @@ func (j *Join) load(txn *state.Txn, id string) (r root, uses []string, ok bool) 
 	}
 	for _, use := range entry[2].Array() {
 		uses = append(uses, use.Text())
+	}
+	if rest := entry[3:]; len(rest) > 0 && txn.Expect(rest, connectors.KindBool, connectors.KindBool, connectors.KindBool, connectors.KindInt) {
+		r.reading = &reading{isNew: rest[0].Bool(), swept: rest[1].Bool(), silent: rest[2].Bool(), attempts: int(rest[3].Int())}
 	}
 	return r, uses, true
 }
@@ -204,8 +245,8 @@ type backlog struct {
 }
 
 // takeStale names about limit roots to rebuild, perhaps with repeats: those that
-// use a child changed in this transaction, and then some of the backlog. It is
-// called only once the children are loaded.
+// use a child changed in this transaction, and then some of the backlog. The
+// others join the backlog.
 //
 // A use is marked stale before the target is written, and unmarked with the
 // commit. A replay may see other child rows than the first try did, and the

@@ -113,3 +113,110 @@ func TestARejectedRootIsTriedAgainWhenItsChildChanges(t *testing.T) {
 	}
 	h.Put(1, `7`).Expect(`1: {"id":1,"c":7,"name":"mine"}`)
 }
+
+func all(spec graph.Lookup) graph.Lookup {
+	spec.Array = true
+	return spec
+}
+
+func required(spec graph.Lookup) graph.Lookup {
+	spec.Required = true
+	return spec
+}
+
+func ranked(spec graph.Lookup, order string, limit int) graph.Lookup {
+	spec.OrderBy, spec.Limit = order, limit
+	return spec
+}
+
+func TestAParentComesAndGoesWithItsRequiredMatch(t *testing.T) {
+	h := newJoin(t, byValue, required(on("c", "id", "child", "id")), required(all(on("id", "parent", "items", "id"))))
+	h.Put(0, `{"id":1,"c":7}`, `{"id":2,"c":null}`).Expect(`1: deleted`, `2: deleted`)
+	h.Put(1, `{"id":7}`).Expect(`1: deleted`)
+	h.Put(2, `{"id":10,"parent":1}`, `{"id":11,"parent":2}`).Expect(`1: {"id":1,"c":7,"child":{"id":7},"items":[{"id":10}]}`)
+	h.Put(1, `7`).Expect(`1: deleted`)
+}
+
+func TestARequiredMatchDropsTheNearestElementOrElseTheRow(t *testing.T) {
+	h := newJoin(t, byValue, required(on("a.b.c", "id", "a.b.m", "id")))
+	h.Put(1, `{"id":7}`).Put(0,
+		`{"id":1,"a":[{"b":{"c":7}},{"b":{"c":8}},{"b":null},null,5]}`, `{"id":2,"a":[]}`, `{"id":3,"a":{"b":{"c":8}}}`, `{"id":4,"a":null}`, `{"id":5}`,
+	).Expect(`1: {"id":1,"a":[{"b":{"c":7,"m":{"id":7}}}]}`, `2: {"id":2,"a":[]}`, `3: deleted`, `4: deleted`, `5: deleted`)
+	h.Put(1, `7`, `{"id":8}`).Expect(`1: {"id":1,"a":[{"b":{"c":8,"m":{"id":8}}}]}`, `3: {"id":3,"a":{"b":{"c":8,"m":{"id":8}}}}`)
+}
+
+func TestALimitKeepsTheFirstMatchesInTheOrder(t *testing.T) {
+	h := newJoin(t, byValue, ranked(all(on("id", "p", "top", "id")), "n desc", 2))
+	h.Put(1, `{"id":12,"p":1,"n":5}`, `{"id":11,"p":1,"n":5}`, `{"id":10,"p":1,"n":null}`, `{"id":13,"p":1,"n":9}`).Put(0, `{"id":1}`).
+		Expect(`1: {"id":1,"top":[{"id":13},{"id":11}]}`)
+	h.Put(1, `{"id":14,"p":1,"n":5}`, `{"id":12,"p":1,"n":4}`, `10`).Expect()
+	h.Put(1, `{"id":13,"p":1,"n":0}`).Expect(`1: {"id":1,"top":[{"id":11},{"id":14}]}`)
+	h.Put(1, `11`, `14`).Expect(`1: {"id":1,"top":[{"id":12},{"id":13}]}`)
+	h.Put(1, `{"id":13,"p":2,"n":0}`).Expect(`1: {"id":1,"top":[{"id":12}]}`)
+}
+
+func TestAnOrderChoosesAnObjectsMatchAndALimitAloneGoesByKey(t *testing.T) {
+	h := newJoin(t, byValue, ranked(on("id", "p", "last", "id"), "n desc", 0), ranked(all(on("id", "p", "first", "id")), "", 2))
+	children := []string{`{"id":12,"p":1,"n":2}`, `{"id":9,"p":1,"n":1}`, `{"id":10,"p":1,"n":3}`}
+	h.Put(1, children...).Put(2, children...).Put(0, `{"id":1}`).Expect(`1: {"id":1,"last":{"id":10},"first":[{"id":9},{"id":10}]}`)
+}
+
+func TestEachElementOfAnArrayOfIDsIsLookedUp(t *testing.T) {
+	ids := on("ids", "id", "ids", "n")
+	for name, c := range map[string]struct {
+		spec          graph.Lookup
+		before, after string
+	}{
+		"array":   {all(ids), `[{"n":"b"},{"n":"c"},{"n":"b"}]`, `[{"n":"a"},{"n":"b"},{"n":"c"},{"n":"b"}]`},
+		"object":  {ids, `{"n":"b"}`, `{"n":"a"}`},
+		"limit":   {ranked(all(ids), "", 2), `[{"n":"b"},{"n":"c"}]`, `[{"n":"a"},{"n":"b"}]`},
+		"ordered": {ranked(all(ids), "n", 3), `[{"n":"b"},{"n":"b"},{"n":"c"}]`, `[{"n":"a"},{"n":"b"},{"n":"b"}]`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newJoin(t, byValue, c.spec)
+			h.Put(1, `{"id":7,"n":"c"}`, `{"id":8,"n":"b"}`).Put(0, `{"id":1,"ids":[9,8,null,7,[8]]}`).Expect(`1: {"id":1,"ids":` + c.before + `}`)
+			h.Put(1, `{"id":9,"n":"a"}`).Expect(`1: {"id":1,"ids":` + c.after + `}`)
+		})
+	}
+}
+
+func TestArraysInACompositeRelationPairByPosition(t *testing.T) {
+	spec := all(on("a", "a", "m", "id"))
+	spec.Relation = append(spec.Relation, [2]string{"b", "b"})
+	h := newJoin(t, byValue, spec)
+	h.Put(1, `{"id":7,"a":1,"b":1}`, `{"id":8,"a":1,"b":2}`, `{"id":9,"a":2,"b":1}`).
+		Put(0, `{"id":1,"a":1,"b":[2,1]}`, `{"id":2,"a":[2,1,1],"b":[1,2]}`, `{"id":3,"a":[],"b":1}`).
+		Expect(`1: {"id":1,"a":1,"b":[2,1],"m":[{"id":8},{"id":7}]}`, `2: {"id":2,"a":[2,1,1],"b":[1,2],"m":[{"id":9},{"id":8}]}`, `3: {"id":3,"a":[],"b":1,"m":[]}`)
+}
+
+func TestAnArrayThatAChildHasWholeIsNotTakenForIDs(t *testing.T) {
+	h := newJoin(t, byValue, all(on("v", "v", "m", "id")))
+	h.Put(1, `{"id":7,"v":[1,2]}`, `{"id":8,"v":1}`).Put(0, `{"id":1,"v":[1,2]}`).Expect(`1: {"id":1,"v":[1,2],"m":[{"id":7}]}`)
+	h.Put(1, `7`).Expect(`1: {"id":1,"v":[1,2],"m":[{"id":8}]}`)
+}
+
+func TestTheTextsInAnArrayFindTheirObjectIDs(t *testing.T) {
+	h := newJoin(t, byValue, all(on("ids", "id", "ids", "n")))
+	id := connectors.ObjectID([12]byte{1})
+	row := connectors.Record{Names: []string{"id", "n"}, Values: []connectors.Value{id, connectors.Int(5)}}
+	h.Inputs[1].Put([]dataflow.Change{dataflow.Upsert(connectors.Key{id}, row)})
+	h.Put(0, fmt.Sprintf(`{"id":1,"ids":["x",%q]}`, id.String())).Expect(`1: {"id":1,"ids":[{"n":5}]}`)
+}
+
+func TestAChainMayGiveSeveralRowsUnderAKeyThatIsNotInThem(t *testing.T) {
+	spec := all(on("id", "id", "m", "n"))
+	spec.Chain = new(graph.Chain)
+	h := newJoin(t, byValue, spec)
+	put := func(rows ...string) *dataflowtest.Harness {
+		change := dataflow.Delete(connectors.Key{connectors.Null()})
+		for _, each := range dataflowtest.Changes(t, rows...) {
+			change.Rows = append(change.Rows, each.Rows...)
+		}
+		h.Inputs[1].Put([]dataflow.Change{change})
+		return h
+	}
+	put(`{"id":1,"n":"b"}`, `{"id":2,"n":"c"}`, `{"id":1,"n":"a"}`).Put(0, `{"id":1}`, `{"id":2}`).
+		Expect(`1: {"id":1,"m":[{"n":"b"},{"n":"a"}]}`, `2: {"id":2,"m":[{"n":"c"}]}`)
+	put(`{"id":2,"n":"b"}`).Expect(`1: {"id":1,"m":[]}`, `2: {"id":2,"m":[{"n":"b"}]}`)
+	put().Expect(`2: {"id":2,"m":[]}`)
+}

@@ -1,4 +1,4 @@
-// Package lookup is the live left join.
+// Package lookup is the live join.
 //
 // [Plan] checks one lookup and says how it embeds its matches in a row. A [Join]
 // runs adjacent lookups over the state store: it keeps the child tables by join
@@ -10,13 +10,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/sqlexpr"
 )
+
+const unlimited = math.MaxInt
 
 // Lookup is a planned lookup.
 type Lookup struct {
@@ -24,20 +29,32 @@ type Lookup struct {
 	Out node.Layout
 	// Rule names how join keys are folded, and is empty if they are not. Stored ones hold while it stays the same.
 	Rule string
+	// Unpads means that the order reads a padded column without its padding.
+	Unpads bool
 
 	path        string
 	array       bool
+	required    bool
 	parentPaths []string
 	childPaths  []string
 	includes    []string
 	// blank is what a flattened lookup adds when nothing matches.
 	blank connectors.Record
+	// order is nil where matches go by their keys. limit is the most that are embedded.
+	order *sqlexpr.Order
+	limit int
+	// ranked means that the lookup was given an order or a limit.
+	ranked bool
+	// chained means that the child is the output of other operators, so a key may have several rows, and need not be in them.
+	chained bool
 	// byKey means that the join is on the child's key, so at most one row matches.
 	byKey bool
 	// byKeyStart means that it is on the first columns of a longer key.
 	byKeyStart bool
 	// holdsIDs says which of childPaths may hold a UUID or an ObjectId.
 	holdsIDs []bool
+	// arrays says what an array stands for in each of parentPaths.
+	arrays []arrayMeaning
 	// comparisons has one for each field of the relation. parentFolders and
 	// childFolders have their sides, or are nil if they would change nothing.
 	comparisons                 []connectors.Comparison
@@ -48,32 +65,22 @@ type Lookup struct {
 type Comparer func(parent, child connectors.Column) (connectors.Comparison, error)
 
 // Plan checks spec against the layouts of both sides. child.Key is the key of
-// the child's table. Spec's Filter is the caller's to apply.
+// the child's table. Spec's Filter and Chain are the caller's to apply.
 func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Lookup, connectors.Findings) {
 	var findings connectors.Findings
-	l := Lookup{path: spec.Path, array: spec.Array, includes: spec.Includes}
+	l := Lookup{path: spec.Path, array: spec.Array, required: spec.Required, includes: spec.Includes, chained: spec.Chain != nil}
 	if l.array {
 		l.path = cmp.Or(l.path, spec.Table)
 	}
 	for _, pair := range spec.Relation {
-		l.parentPaths, l.childPaths = append(l.parentPaths, pair[0]), append(l.childPaths, pair[1])
-		left, _ := parent.Require(pair[0], &findings)
-		right, _ := child.Require(pair[1], &findings)
-		comparison, err := compare(left, right)
-		if errors.Is(err, connectors.ErrIncomparable) {
-			err = connectors.WithRemedy(err,
-				"give both columns one type and collation; or, to match only the very same text, first call type_adjust([(%q, \"String\")])", pair[0])
-		}
-		findings.Refuse(err)
-		if comparison.Name == "" {
-			findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
-		}
-		l.comparisons = append(l.comparisons, comparison)
-		l.holdsIDs = append(l.holdsIDs, child.Open || isID(right))
+		l.addPair(pair, parent, child, compare, &findings)
 	}
 	l.chooseFolders()
-	l.byKey = l.childFolders == nil && slices.Equal(l.childPaths, child.Key)
-	l.byKeyStart = l.childFolders == nil && len(l.childPaths) < len(child.Key) && slices.Equal(l.childPaths, child.Key[:len(l.childPaths)])
+	l.chooseOrder(spec, child, &findings)
+	if l.childFolders == nil && !l.ranked && !l.chained {
+		l.byKey = slices.Equal(l.childPaths, child.Key)
+		l.byKeyStart = len(l.childPaths) < len(child.Key) && slices.Equal(l.childPaths, child.Key[:len(l.childPaths)])
+	}
 	if slices.Contains(parent.Key, l.path) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("the path %q would replace the key", l.path), "choose another path"))
 	}
@@ -88,9 +95,48 @@ func Plan(spec graph.Lookup, parent, child node.Layout, compare Comparer) (Looku
 			"give the lookup another path=, or path=%q if that is meant", l.path))
 	}
 	l.Out = parent
+	if len(child.Scripted) > 0 {
+		l.Out = parent.WithScripted(slices.Collect(maps.Keys(child.Scripted))...)
+	}
 	l.Out.Open = parent.Open || l.path == "" && child.Open
 	l.Out.Columns = l.embedColumns(parent.Columns, l.path, l.parentPaths, connectors.Column{Fields: embedded, Open: child.Open}, &findings)
 	return l, findings
+}
+
+func (l *Lookup) addPair(pair [2]string, parent, child node.Layout, compare Comparer, findings *connectors.Findings) {
+	left, _ := parent.Require(pair[0], findings)
+	right, known := child.Require(pair[1], findings)
+	meaning := meaningOfArrays(right, known && !child.Open)
+	if left.Kind == connectors.KindArray && meaning != arrayIsValue {
+		left = connectors.Column{Name: left.Name, Kind: connectors.KindAny}
+	}
+	comparison, err := compare(left, right)
+	if errors.Is(err, connectors.ErrIncomparable) {
+		err = connectors.WithRemedy(err,
+			"give both columns one type and collation; or, to match only the very same text, first call type_adjust([(%q, \"String\")])", pair[0])
+	}
+	findings.Refuse(err)
+	if comparison.Name == "" {
+		findings.RefuseIfCertain(!parent.Open && !child.Open, checkComparable(pair, left, right))
+	}
+	l.parentPaths = append(l.parentPaths, pair[0])
+	l.childPaths = append(l.childPaths, pair[1])
+	l.comparisons = append(l.comparisons, comparison)
+	l.holdsIDs = append(l.holdsIDs, child.Open || isID(right))
+	l.arrays = append(l.arrays, meaning)
+}
+
+func (l *Lookup) chooseOrder(spec graph.Lookup, child node.Layout, findings *connectors.Findings) {
+	l.ranked = spec.OrderBy != "" || spec.Limit > 0
+	l.limit = 1
+	if l.array {
+		l.limit = cmp.Or(spec.Limit, unlimited)
+	}
+	if spec.OrderBy != "" {
+		order, found := sqlexpr.OrderBy(spec.OrderBy, child)
+		findings.Add("order_by", found)
+		l.order, l.Unpads = &order, order.Unpads
+	}
 }
 
 func (l *Lookup) chooseFolders() {
@@ -141,7 +187,7 @@ func embeddedColumns(child node.Layout, includes []string, findings *connectors.
 }
 
 // embedColumns does to a layout what [Lookup.embed] does to a row.
-func (l Lookup) embedColumns(columns []connectors.Column, path string, parentPaths []string, match connectors.Column, findings *connectors.Findings) []connectors.Column {
+func (l *Lookup) embedColumns(columns []connectors.Column, path string, parentPaths []string, match connectors.Column, findings *connectors.Findings) []connectors.Column {
 	names := connectors.ColumnNames(columns)
 	name, rest := node.Cut(names, path)
 	var deeper []string
@@ -202,27 +248,20 @@ func errNotContainer(name string, kind connectors.Kind) error {
 }
 
 // IsByKeyStart reports whether the lookup joins on the first columns of its table's longer key.
-func (l Lookup) IsByKeyStart() bool { return l.byKeyStart }
+func (l *Lookup) IsByKeyStart() bool { return l.byKeyStart }
 
-// finder gives the child rows under a join key, as objects in key order.
-type finder func(joinKey string) []connectors.Value
+// errUnmatched means that a required lookup drops a record.
+var errUnmatched = errors.New("no match")
 
-// matcher gives those that match a parent's values, which are not yet folded.
-type matcher func(key connectors.Key) []connectors.Value
-
-func (l Lookup) matcher(forms *forms, find finder) matcher {
-	return func(key connectors.Key) []connectors.Value {
-		if folded, ok := forms.fold(l.parentFolders, key); ok {
-			return l.match(folded, 0, find)
-		}
-		return nil
-	}
+// embedIn embeds the matches in a row. It may return [errUnmatched].
+func (l *Lookup) embedIn(row connectors.Record, m matcher) (connectors.Record, error) {
+	return l.embed(row, l.path, l.parentPaths, make(connectors.Key, len(l.parentPaths)), m)
 }
 
 // embed walks down path and puts the matches at its end. Each part of the join
 // key is read at the level where its path leaves that walk: paths has what is
 // left of the unread ones, and key the values of the others.
-func (l Lookup) embed(record connectors.Record, path string, paths []string, key connectors.Key, find matcher) (connectors.Record, error) {
+func (l *Lookup) embed(record connectors.Record, path string, paths []string, key connectors.Key, m matcher) (connectors.Record, error) {
 	name, rest := node.Cut(record.Names, path)
 	paths, key = slices.Clone(paths), slices.Clone(key)
 	unread := false
@@ -242,25 +281,50 @@ func (l Lookup) embed(record connectors.Record, path string, paths []string, key
 		paths[i] = ""
 	}
 	if rest == "" {
-		return l.attach(record, name, find(key))
+		return l.attach(record, name, m.match(key).rows)
 	}
 	container := record.Get(name)
 	switch kind := container.Kind(); {
 	case kind == connectors.KindNull && (unread || record.Index(name) >= 0):
+		if l.required && (unread || len(m.match(key).rows) == 0) {
+			return record, errUnmatched
+		}
 		return record, nil
 	case kind == connectors.KindNull:
 		container = connectors.Object(connectors.Record{})
 	case kind != connectors.KindObject && kind != connectors.KindArray:
 		return record, errNotContainer(name, kind)
 	}
-	container, err := node.MapObjects(container, func(inner connectors.Record) (connectors.Record, error) {
-		return l.embed(inner, rest, paths, key, find)
+	container, err := l.mapObjects(container, func(inner connectors.Record) (connectors.Record, error) {
+		return l.embed(inner, rest, paths, key, m)
 	})
 	return record.With(name, container), err
 }
 
-func (l Lookup) attach(record connectors.Record, name string, matches []connectors.Value) (connectors.Record, error) {
+// mapObjects is [node.MapObjects], but for a required lookup an array keeps only the elements that match.
+func (l *Lookup) mapObjects(v connectors.Value, embed func(connectors.Record) (connectors.Record, error)) (connectors.Value, error) {
 	switch {
+	case !l.required, v.Kind() == connectors.KindObject:
+		return node.MapObjects(v, embed)
+	case v.Kind() != connectors.KindArray:
+		return v, errUnmatched
+	}
+	var kept []connectors.Value
+	for _, element := range v.Array() {
+		joined, err := l.mapObjects(element, embed)
+		if err == nil {
+			kept = append(kept, joined)
+		} else if !errors.Is(err, errUnmatched) {
+			return v, err
+		}
+	}
+	return connectors.Array(kept), nil
+}
+
+func (l *Lookup) attach(record connectors.Record, name string, matches []connectors.Value) (connectors.Record, error) {
+	switch {
+	case l.required && len(matches) == 0:
+		return record, errUnmatched
 	case l.array:
 		return record.With(name, connectors.Array(matches)), nil
 	case l.path == "" && len(matches) == 0:
@@ -276,7 +340,7 @@ func (l Lookup) attach(record connectors.Record, name string, matches []connecto
 
 // flatten adds the child's fields that the parent does not have itself. It
 // rejects a row that would lose a value under a name which no schema showed.
-func (l Lookup) flatten(parent, child connectors.Record) (connectors.Record, error) {
+func (l *Lookup) flatten(parent, child connectors.Record) (connectors.Record, error) {
 	merged := connectors.Record{Names: slices.Clip(parent.Names), Values: slices.Clip(parent.Values)}
 	for i, name := range child.Names {
 		switch own, v := parent.Index(name), child.Values[i]; {
@@ -291,7 +355,7 @@ func (l Lookup) flatten(parent, child connectors.Record) (connectors.Record, err
 
 // childEntry gives a child row's join key, which is empty if it matches nothing,
 // and the part of the row that is embedded.
-func (l Lookup) childEntry(forms *forms, row connectors.Record) (joinKey string, embedded connectors.Record, err error) {
+func (l *Lookup) childEntry(forms *forms, row connectors.Record) (joinKey string, embedded connectors.Record, err error) {
 	key := make(connectors.Key, len(l.childPaths))
 	for i, path := range l.childPaths {
 		var single bool

@@ -39,23 +39,140 @@ func typeName(c connectors.Column) string {
 	return c.Kind.String()
 }
 
-// match finds a key's rows, trying both spellings of each id in the parts from
-// from on. Rows with the parent's own spelling come first.
-func (l Lookup) match(key connectors.Key, from int, find finder) []connectors.Value {
+// arrayMeaning is what an array stands for in a parent's field of the relation.
+type arrayMeaning int
+
+const (
+	// arrayIsValue compares it whole, with a child's field that holds arrays too.
+	arrayIsValue arrayMeaning = iota
+	// arrayIsIDs looks up each element.
+	arrayIsIDs
+	// arrayIsEither does that unless some child has the whole array.
+	arrayIsEither
+)
+
+// meaningOfArrays goes by the child's field, whose kind is certain or a guess.
+func meaningOfArrays(child connectors.Column, certain bool) arrayMeaning {
+	switch {
+	case child.Kind == connectors.KindArray, certain && child.Kind == connectors.KindAny:
+		return arrayIsValue
+	case certain:
+		return arrayIsIDs
+	default:
+		return arrayIsEither
+	}
+}
+
+// matches is some child rows as objects, in order. They are shared, and so never changed.
+type matches struct {
+	rows []connectors.Value
+	// ranks sort as the rows do. Only a ranked lookup has them.
+	ranks []string
+}
+
+// matcher finds the rows that a lookup embeds.
+type matcher struct {
+	*Lookup
+	forms *forms
+	// find gives the first rows under a join key, up to the lookup's limit.
+	find func(joinKey string) matches
+}
+
+// match takes a parent's values, which are not yet folded.
+func (m matcher) match(key connectors.Key) matches {
+	elements, whole := m.elementsIn(key)
+	var found matches
+	if whole {
+		if folded, ok := m.forms.fold(m.parentFolders, key); ok {
+			found = m.matchSpellings(folded, 0)
+		}
+	}
+	if elements == 0 || len(found.rows) > 0 {
+		return found
+	}
+	for i := 0; i < elements && !m.isFull(found); i++ {
+		found.add(m.match(m.elementKey(key, i)))
+	}
+	return m.first(found)
+}
+
+func (l *Lookup) isIDs(key connectors.Key, part int) bool {
+	return key[part].Kind() == connectors.KindArray && l.arrays[part] != arrayIsValue
+}
+
+// elementsIn gives the length of a key's longest array of ids, and whether a child may have the key as it is.
+func (l *Lookup) elementsIn(key connectors.Key) (elements int, whole bool) {
+	whole = true
+	for part := range key {
+		if l.isIDs(key, part) {
+			elements = max(elements, len(key[part].Array()))
+			whole = whole && l.arrays[part] == arrayIsEither
+		}
+	}
+	return elements, whole
+}
+
+// elementKey puts the element at i in the place of each array of ids, or null if it has none.
+func (l *Lookup) elementKey(key connectors.Key, i int) connectors.Key {
+	element := make(connectors.Key, len(key))
+	for part, v := range key {
+		if !l.isIDs(key, part) {
+			element[part] = v
+		} else if i < len(v.Array()) {
+			element[part] = v.Array()[i]
+		}
+	}
+	return element
+}
+
+// matchSpellings finds a folded key's rows, trying both spellings of each id in the
+// parts from from on. With no order, rows with the parent's own spelling come first.
+func (m matcher) matchSpellings(key connectors.Key, from int) matches {
 	if from == len(key) {
-		return find(key.ID())
+		return m.find(key.ID())
 	}
-	matches := l.match(key, from+1, find)
-	if len(matches) > 0 && !l.array {
-		return matches
+	own := m.matchSpellings(key, from+1)
+	if m.isFull(own) {
+		return own
 	}
-	other, ok := otherSpelling(key[from], l.holdsIDs[from])
+	other, ok := otherSpelling(key[from], m.holdsIDs[from])
 	if !ok {
-		return matches
+		return own
 	}
 	key = slices.Clone(key)
 	key[from] = other
-	return slices.Concat(matches, l.match(key, from+1, find))
+	var both matches
+	both.add(own)
+	both.add(m.matchSpellings(key, from+1))
+	return m.first(both)
+}
+
+// add is for matches that are still being gathered.
+func (m *matches) add(more matches) {
+	m.rows = append(m.rows, more.rows...)
+	m.ranks = append(m.ranks, more.ranks...)
+}
+
+// isFull reports whether no row that is found later could be embedded.
+func (l *Lookup) isFull(found matches) bool { return l.order == nil && len(found.rows) >= l.limit }
+
+// first orders the rows of several join keys, and applies the limit.
+func (l *Lookup) first(all matches) matches {
+	count := min(len(all.rows), l.limit)
+	if l.order == nil {
+		return matches{rows: all.rows[:count]}
+	}
+	places := make([]int, len(all.rows))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int { return strings.Compare(all.ranks[a], all.ranks[b]) })
+	var kept matches
+	for _, i := range places[:count] {
+		kept.rows = append(kept.rows, all.rows[i])
+		kept.ranks = append(kept.ranks, all.ranks[i])
+	}
+	return kept
 }
 
 // otherSpelling gives the text of a UUID or an ObjectId, which is all that other

@@ -54,8 +54,11 @@ func (j *Join) Index(input int) state.Space {
 	return j.children[input-1].index()
 }
 
-// Reset implements [dataflow.Resetter], for a child.
+// Reset implements [dataflow.Resetter], for a child. Roots are stored as they came.
 func (j *Join) Reset(txn *state.Txn, input int, reemit bool) {
+	if input == 0 {
+		return
+	}
 	txn.Clear(j.children[input-1].rows)
 	txn.Clear(j.children[input-1].joinKeys)
 	if reemit && j.Live {
@@ -64,31 +67,37 @@ func (j *Join) Reset(txn *state.Txn, input int, reemit bool) {
 }
 
 // Apply stores the children, joins the changed roots, and adds the roots whose
-// children have changed. No document is built until every child is loaded.
+// children have changed. No document is built until every child is whole.
 func (j *Join) Apply(ctx context.Context, txn *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
 	changes, children := inputs[0].Changes, inputs[1:]
 	loaded := !slices.ContainsFunc(children, func(child dataflow.Input) bool { return !child.Loaded })
+	draining := slices.ContainsFunc(children, func(child dataflow.Input) bool { return child.Draining })
+	// Once a live join has caught up it waits no more, or a child that keeps changing would hold back every root.
+	j.caughtUp = loaded && (!draining || j.Live && j.caughtUp)
 	var rejected []dataflow.Change
 	for i, child := range children {
-		some, err := j.putChildren(ctx, txn, &j.children[i], child.Changes, loaded)
+		some, err := j.putChildren(ctx, txn, &j.children[i], child)
 		if err != nil {
 			return dataflow.Output{}, err
 		}
 		rejected = append(rejected, some...)
 	}
-	err := j.joinRoots(ctx, txn, changes, loaded)
-	if err == nil && loaded {
+	err := j.joinRoots(ctx, txn, changes)
+	if err == nil {
 		changes, err = j.addStale(ctx, txn, changes)
 	}
 	changes = slices.DeleteFunc(changes, func(c dataflow.Change) bool { return errors.Is(c.Err, errHeld) })
 	return dataflow.Output{Changes: slices.Insert(changes, 0, rejected...), Backlog: loaded && j.backlog.pending}, err
 }
 
-func (j *Join) putChildren(ctx context.Context, txn *state.Txn, c *child, changes []dataflow.Change, loaded bool) (rejected []dataflow.Change, err error) {
+func (j *Join) putChildren(ctx context.Context, txn *state.Txn, c *child, input dataflow.Input) (rejected []dataflow.Change, err error) {
+	changes := input.Changes
+	// A table is loaded before any document is built, or after a Reset. A chain also when only a part of it has been reset.
+	unseen := len(changes) > 0 && !input.Loaded && (!c.chained || txn.IsEmpty(j.roots, ""))
 	j.forms.trim()
 	for i := range changes {
 		change, notify := &changes[i], notifyIfChanged
-		if !loaded {
+		if unseen {
 			notify = notifyNever
 		} else if j.ChangesOnly && !change.Snapshot {
 			notify = notifyAlways
@@ -96,8 +105,8 @@ func (j *Join) putChildren(ctx context.Context, txn *state.Txn, c *child, change
 		put := func() error { return j.putChild(txn, c, change.ID, change.Rows, notify) }
 		change.Err, err = j.folding(ctx, put, func() {
 			for _, later := range changes[i+1:] {
-				if !later.IsDelete() {
-					_, _, _ = c.childEntry(&j.forms, later.Rows[0].Record) // its own turn gives the error
+				for _, row := range later.Rows {
+					_, _, _ = c.childEntry(&j.forms, row.Record) // its own turn gives the error
 				}
 			}
 		})
@@ -111,7 +120,7 @@ func (j *Join) putChildren(ctx context.Context, txn *state.Txn, c *child, change
 	return rejected, nil
 }
 
-func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow.Change, loaded bool) (err error) {
+func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow.Change) (err error) {
 	j.size.next()
 	j.forms.trim()
 	for i := 0; i < len(changes) && err == nil; i++ {
@@ -120,7 +129,11 @@ func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow
 		switch {
 		case change.IsDelete():
 			j.remove(txn, change.ID)
-		case !loaded, j.size.isFull() && !change.Silent:
+		case !j.caughtUp, j.size.isFull() && !change.Silent:
+			if change.Snapshot {
+				// A live join may write the root, crash, and then find that it is dropped.
+				from.reading = &reading{isNew: change.New, swept: change.Swept && !j.Live, silent: change.Silent, attempts: change.Attempts}
+			}
 			j.hold(txn, from)
 			change.Err = errHeld
 		default:
@@ -142,7 +155,11 @@ func (j *Join) joinRoots(ctx context.Context, txn *state.Txn, changes []dataflow
 func rootOf(c *dataflow.Change) root { return root{id: c.ID, key: c.Key, rows: c.Rows} }
 
 func (j *Join) addStale(ctx context.Context, txn *state.Txn, changes []dataflow.Change) ([]dataflow.Change, error) {
-	stale := j.takeStale(txn, max(0, j.size.room-j.size.documents))
+	room := 0
+	if j.caughtUp {
+		room = max(0, j.size.room-j.size.documents)
+	}
+	stale := j.takeStale(txn, room)
 	if len(stale) == 0 {
 		return changes, nil
 	}
@@ -174,6 +191,10 @@ func (j *Join) rebuildChange(ctx context.Context, txn *state.Txn, id string, lat
 	rebuild := func() error {
 		rebuilt, cause := j.rebuild(txn, id)
 		change.Key, change.Rows = rebuilt.key, rebuilt.rows
+		if read := rebuilt.reading; read != nil {
+			change.Snapshot, change.Event.Op = true, connectors.OpRead
+			change.New, change.Swept, change.Silent, change.Attempts = read.isNew, read.swept, read.silent, read.attempts
+		}
 		return cause
 	}
 	change.Err, err = j.folding(ctx, rebuild, func() {
@@ -212,16 +233,16 @@ type Search struct {
 // a preview need read only those. It has a search for each field of the relation that the
 // table's source can be asked about. mayMatch is false if no row can match at all.
 func (j *Join) Searches(ctx context.Context, parents []connectors.Record) (searches []Search, mayMatch bool, err error) {
-	l := j.children[0].Lookup
+	l := &j.children[0].Lookup
 	j.forms.trim()
-	find := l.matcher(&j.forms, func(string) []connectors.Value {
+	m := matcher{l, &j.forms, func(string) matches {
 		mayMatch = true
-		return nil
-	})
+		return matches{}
+	}}
 	_, err = j.folding(ctx, func() error {
 		misses := j.forms.misses
 		for _, parent := range parents {
-			_, _ = l.embed(parent, l.path, l.parentPaths, make(connectors.Key, len(l.parentPaths)), find) // Apply gives the error
+			_, _ = l.embedIn(parent, m) // Apply gives the error
 		}
 		if j.forms.misses != misses {
 			return errUnfolded
@@ -234,7 +255,7 @@ func (j *Join) Searches(ctx context.Context, parents []connectors.Record) (searc
 	return l.searches(&j.forms, parents), true, nil
 }
 
-func (l Lookup) searches(forms *forms, parents []connectors.Record) (searches []Search) {
+func (l *Lookup) searches(forms *forms, parents []connectors.Record) (searches []Search) {
 	for i, field := range l.childPaths {
 		search, comparison := Search{Condition: connectors.Condition{Field: field}}, l.comparisons[i]
 		if comparison.Name != "" {
@@ -254,7 +275,7 @@ func (l Lookup) searches(forms *forms, parents []connectors.Record) (searches []
 			}
 		}
 		for _, parent := range parents {
-			visit(connectors.Object(parent), l.parentPaths[i], func(v connectors.Value) {
+			visit(connectors.Object(parent), l.parentPaths[i], l.arrays[i], func(v connectors.Value) {
 				add(v)
 				if other, ok := otherSpelling(v, l.holdsIDs[i]); ok {
 					add(other)
@@ -269,18 +290,21 @@ func (l Lookup) searches(forms *forms, parents []connectors.Record) (searches []
 	return searches
 }
 
-// visit finds the values at a path, through objects and arrays. It skips nulls.
-func visit(v connectors.Value, path string, found func(connectors.Value)) {
+// visit finds the values to look up at a path, through objects and arrays. It skips nulls.
+func visit(v connectors.Value, path string, meaning arrayMeaning, found func(connectors.Value)) {
 	switch {
 	case v.IsNull():
+	case v.Kind() == connectors.KindArray && (path != "" || meaning != arrayIsValue):
+		if path == "" && meaning == arrayIsEither {
+			found(v)
+		}
+		for _, element := range v.Array() {
+			visit(element, path, meaning, found)
+		}
 	case path == "":
 		found(v)
 	case v.Kind() == connectors.KindObject:
 		name, rest := node.Cut(v.Object().Names, path)
-		visit(v.Object().Get(name), rest, found)
-	case v.Kind() == connectors.KindArray:
-		for _, element := range v.Array() {
-			visit(element, path, found)
-		}
+		visit(v.Object().Get(name), rest, meaning, found)
 	}
 }
