@@ -281,13 +281,22 @@ func (s *Source) Indexes() (indexes []Index) {
 	return indexes
 }
 
-// Reset calls each [Resetter] that the source's keys reach.
-func (s *Source) Reset(txn *state.Txn, reemit bool) {
-	s.eachEdge(func(e edge) {
+// Reset calls each [Resetter] that the source's rows reach, and has each [Rereader] on the way give all its keys again.
+func (s *Source) Reset(txn *state.Txn, reemit bool) { s.reset(txn, reemit) }
+
+func (n *Node) reset(txn *state.Txn, reemit bool) {
+	for _, e := range n.consumers {
 		if resetter, ok := e.to.Operator.(Resetter); ok {
 			resetter.Reset(txn, e.input, reemit)
 		}
-	})
+		rereader, makesKeys := e.to.Operator.(Rereader)
+		if makesKeys {
+			rereader.Refresh(txn)
+		}
+		if makesKeys || e.input == 0 {
+			e.to.reset(txn, reemit)
+		}
+	}
 }
 
 // eachEdge visits the edges that carry the node's keys.

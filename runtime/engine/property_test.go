@@ -39,10 +39,10 @@ func (w *world) pollSome() {
 		w.streams[table] = choices[w.random.IntN(len(choices))]
 	}
 	interval := []time.Duration{20 * time.Millisecond, time.Hour}[w.random.IntN(2)]
-	for _, step := range w.flow.Steps {
+	for _, step := range w.flow.AllSteps() {
 		if read := step.Read; read != nil && w.isPolled(read.Tables[0]) {
 			read.Stream, read.Tuning.PollInterval, read.Tuning.LogBatch = w.streams[read.Tables[0]], interval, 0
-		} else if lookup := step.Lookup; lookup != nil && w.isPolled(lookup.Table) {
+		} else if lookup := step.Lookup; lookup != nil && lookup.Chain == nil && w.isPolled(lookup.Table) {
 			lookup.Stream, lookup.Tuning = w.streams[lookup.Table], graph.ReadTuning{PollInterval: interval, LoadBatch: w.random.IntN(4)}
 		}
 	}
@@ -110,6 +110,10 @@ func links() []link {
 		one(graph.Step{Rename: &graph.Rename{Pairs: [][2]string{{"s", "text"}}}}),
 		one(graph.Step{AdjustTime: &graph.AdjustTime{Hours: 8, Paths: []string{"at"}}}, graph.Step{TypeAdjust: &graph.TypeAdjust{Pairs: [][2]string{{"at", "String"}}}}),
 		one(filtered),
+		one(through(embed("kids", "tally", "ref", "ref"), countedBy("ref")...)),
+		one(through(embed("a", "peers", "n", "n"), append([]graph.Step{required(embed("refs", "r", "ref", "id"))}, countedBy("n")...)...)),
+		one(through(embedAll("kids", "joined", "n", "id", "n", "r"), script("record.id = record.ref; return record"), embed("refs", "r", "n", "id", "s"))),
+		one(through(ranked(embedAll("b", "tagged", "ref", "ref", "tags"), "tags desc", 3), filter("n > 0"), graph.Step{Unwind: &graph.Unwind{Path: "tags", Flat: true}})),
 		one(required(embed("refs", "needed", "ref", "id", "n"))),
 		one(embedAll("kids", "kept", "ref", "ref", "n"), required(embed("refs", "kept.target", "kept.n", "id", "s"))),
 		one(ranked(embedAll("kids", "best", "n", "n", "id"), "s desc, ref", 2), ranked(embed("kids", "worst", "ref", "ref", "id"), "n", 0)),

@@ -328,6 +328,20 @@ func embedAll(table, path, parent, child string, includes ...string) graph.Step 
 	return step
 }
 
+// through gives a lookup a chain for its child: a read of its table, and then steps.
+func through(step graph.Step, steps ...graph.Step) graph.Step {
+	step.Lookup.Chain = &graph.Chain{Name: "child", Steps: append([]graph.Step{read(step.Lookup.Table)}, steps...)}
+	return step
+}
+
+// countedBy gives each value of a field, and as "rows" how many have it.
+func countedBy(field string) []graph.Step {
+	return []graph.Step{
+		{GroupBy: &graph.Expressions{Fields: []graph.Expression{{Name: field, Path: field}}}},
+		{Aggregate: &graph.Expressions{Fields: []graph.Expression{{Name: "rows", SQL: "count(*)"}}}},
+	}
+}
+
 func required(step graph.Step) graph.Step {
 	step.Lookup.Required = true
 	return step

@@ -66,7 +66,13 @@ func (b *builder) routes(ctx context.Context, within *scope) (routes []*routeBui
 	for i, branch := range branches {
 		for _, root := range b.roots(ctx, i, branch.Source) {
 			root.ID = within.idPrefix + root.ID
-			err := b.declareKey(&root, branch.Steps)
+			var err error
+			if within.isChain {
+				err = checkChildKey(root)
+			} else {
+				b.refuseOnlyCDC(root)
+				err = b.declareKey(&root, branch.Steps)
+			}
 			if err != nil && root.Read.Pattern != "" {
 				b.plan.Keyless = append(b.plan.Keyless, root)
 				continue
@@ -85,22 +91,18 @@ func (b *builder) routes(ctx context.Context, within *scope) (routes []*routeBui
 }
 
 // chain plans steps with no write_to as the child of a lookup. The IDs of its inputs start with id, and the places
-// of its steps are those within the chain. key is that of its last relation, unless a key may have several rows.
-// route is nil if there are problems that leave none.
-func (b *builder) chain(ctx context.Context, id string, steps []graph.Step) (route *Route, layout node.Layout, key []string) {
+// of its steps are those within the chain. The route is nil
+// if there are problems that leave none.
+func (b *builder) chain(ctx context.Context, id string, steps []graph.Step) (*Route, node.Layout) {
 	ends := slices.DeleteFunc(b.routes(ctx, &scope{steps: steps, isChain: true, idPrefix: id + " "}), func(r *routeBuilder) bool { return r.Into != nil })
 	if len(ends) > 1 {
 		b.refuse(steps[0].Label(), connectors.WithRemedy(errors.New("a chain that is looked up gives the rows of several tables"),
 			"look up each table by itself, or end the chain with a group_by or a top"))
 	}
 	if len(ends) != 1 {
-		return nil, node.Layout{Open: true}, nil
+		return nil, node.Layout{}
 	}
-	r := ends[0]
-	if r.multiplied {
-		return &r.Route, r.layout, nil
-	}
-	return &r.Route, r.layout, r.key
+	return &ends[0].Route, ends[0].layout
 }
 
 // checkLoggedKeys refuses a table that is followed under two keys, since its log gives each change one.
@@ -153,7 +155,6 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 		b.refuse(step.Label(), err)
 		if err == nil {
 			b.chooseMode(ctx, &root)
-			b.refuseOnlyCDC(root)
 			roots = append(roots, root)
 		}
 	}

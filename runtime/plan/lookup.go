@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,57 +10,110 @@ import (
 	"tap/connectors"
 	"tap/runtime/dataflow"
 	"tap/runtime/graph"
+	"tap/runtime/node"
 	"tap/runtime/node/lookup"
 	"tap/runtime/node/sqlexpr"
 )
 
 func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent bool) {
 	r.needWholeRows(step)
-	spec := *step.Lookup
-	input := Input{
-		ID: fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups), Parent: r.Root.ID, Label: step.Label(), Step: step.Index, Name: TableName{spec.DataSource, spec.Table},
-		Read: graph.Read{DataSource: spec.DataSource, DDL: r.Root.Read.DDL, Tuning: spec.Tuning}, Stream: spec.Stream,
-	}
+	spec, id := *step.Lookup, fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups)
 	r.lookups++
-	if spec.DataSource == r.Root.Name.DataSource && spec.Tuning == (graph.ReadTuning{}) {
-		root := r.Root.Read.Tuning
-		input.Read.Tuning = graph.ReadTuning{LoadBatch: root.LoadBatch, MaxRowsPerSecond: root.MaxRowsPerSecond}
+	planSide := r.tableSide
+	if spec.Chain != nil {
+		planSide = r.chainSide
 	}
-	var err error
-	if input.Table, err = r.catalog.Describe(ctx, input.Name, ""); err != nil {
-		r.refuse(step.Label(), err)
+	side, layout := planSide(ctx, id, step)
+	if side == nil {
 		r.layout.Open = true // later steps should not stumble over the missing fields
 		return
 	}
-	r.chooseMode(ctx, &input)
-	if len(input.Table.Key) == 0 && input.Mode != ByRereading && (input.Mode != ByLog || !input.Table.View) {
-		r.refuse(step.Label(), errNoKey(input, "look up a Source(..., key_properties=[...])"))
-	}
-	var stages []Stage
-	layout := layoutOf(input)
-	if op := selection(&input); op != nil {
-		stages, layout = append(stages, rowWise(step.Method(), op)), op.Out
-	}
-	stages = append(stages, rowWise(step.Method(), readCheck(layout, neededBy(spec), true)))
+	r.adopt(side, step)
+	matching := &side.Root.Matching
+	side.Stages = append(side.Stages, rowWise(step.Method(), readCheck(layout, neededBy(spec), true)))
 	if spec.Filter != "" {
 		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)
-		stages, input.Matching.Unpads = append(stages, rowWise(step.Method(), &filter)), filter.Unpads
+		side.Stages = append(side.Stages, rowWise(step.Method(), &filter))
+		matching.Unpads = matching.Unpads || filter.Unpads
 	}
 	planned, findings := lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
 		return r.comparison(ctx, left, right)
 	})
 	r.findings.Add(step.Label(), findings)
-	r.layout, input.Matching.Rule = planned.Out, planned.Rule
-	input.Matching.Unpads = input.Matching.Unpads || planned.Unpads
+	matching.Rule, matching.Unpads = planned.Rule, matching.Unpads || planned.Unpads
+	r.layout = planned.Out
 	r.selective = r.selective || spec.Required
+	// A summary does not give its rows again when its table is read again, so the join must keep them.
+	r.Live = r.Live || side.Live || r.summary != ""
 	if !adjacent || len(r.Stages) == 0 || r.Stages[len(r.Stages)-1].Lookups == nil {
 		r.addStage("join", Stage{Method: step.Method(), New: r.joinAt(len(r.Stages))})
 	}
 	join := &r.Stages[len(r.Stages)-1]
 	join.Steps = append(join.Steps, step.Index)
-	join.Sides = append(join.Sides, &Route{Root: input, Stages: stages})
+	join.Sides = append(join.Sides, side)
 	join.Lookups = append(join.Lookups, planned)
+}
+
+// tableSide plans the way from a lookup's table. It gives nil if that cannot be described.
+func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step) (*Route, node.Layout) {
+	spec := step.Lookup
+	input := Input{
+		ID: id, Label: step.Label(), Name: TableName{spec.DataSource, spec.Table},
+		Read: r.inherited(graph.Read{DataSource: spec.DataSource, Tuning: spec.Tuning}), Stream: spec.Stream,
+	}
+	var err error
+	if input.Table, err = r.catalog.Describe(ctx, input.Name, ""); err != nil {
+		r.refuse(step.Label(), err)
+		return nil, node.Layout{}
+	}
+	r.chooseMode(ctx, &input)
+	r.refuse(step.Label(), checkChildKey(input))
+	if op := selection(&input); op != nil {
+		return &Route{Root: input, Stages: []Stage{rowWise(step.Method(), op)}}, op.Out
+	}
+	return &Route{Root: input}, layoutOf(input)
+}
+
+// chainSide is tableSide for a chain.
+func (r *routeBuilder) chainSide(ctx context.Context, id string, step graph.Step) (*Route, node.Layout) {
+	steps := slices.Clone(step.Lookup.Chain.Steps)
+	for i, inner := range steps {
+		if inner.Read != nil {
+			steps[i].Read = new(r.inherited(*inner.Read))
+		}
+	}
+	isScript := func(s graph.Step) bool { return s.JS != nil || s.Py != nil }
+	r.scripted = r.scripted || slices.ContainsFunc(step.Lookup.Chain.Flow().AllSteps(), isScript)
+	return r.chain(ctx, id, steps)
+}
+
+// inherited gives a child's read the root's DDL and, on the same data source, its pace.
+func (r *routeBuilder) inherited(read graph.Read) graph.Read {
+	root := r.Root.Read
+	read.DDL = read.DDL || root.DDL
+	if read.DataSource == root.DataSource && read.Tuning == (graph.ReadTuning{}) {
+		read.Tuning = graph.ReadTuning{LoadBatch: root.Tuning.LoadBatch, MaxRowsPerSecond: root.Tuning.MaxRowsPerSecond}
+	}
+	return read
+}
+
+// checkChildKey refuses a table with no key, unless it is read whole each time.
+func checkChildKey(in Input) error {
+	if len(in.Table.Key) > 0 || in.Mode == ByRereading || in.Mode == ByLog && in.Table.View {
+		return nil
+	}
+	return errNoKey(in, "look up a Source(..., key_properties=[...])")
+}
+
+// adopt gives a side's inputs the place of their lookup, and a parent if they have none within it.
+func (r *routeBuilder) adopt(side *Route, step graph.Step) {
+	side.Root.Step, side.Root.Parent = step.Index, cmp.Or(side.Root.Parent, r.Root.ID)
+	for _, stage := range side.Stages {
+		for _, inner := range slices.Concat(stage.Sides, stage.Merged) {
+			r.adopt(inner, step)
+		}
+	}
 }
 
 // joinAt makes the join of a stage, with the lookups that it has once the route is complete.

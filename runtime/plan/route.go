@@ -50,7 +50,7 @@ func (b *builder) route(ctx context.Context, within *scope, root Input, steps []
 	}
 	r.roots = []Input{r.Root}
 	r.addSteps(ctx, steps)
-	r.Live = b.flow.FollowsChanges() || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode.IsIncremental() })
+	r.Live = r.Live || b.flow.FollowsChanges() || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode.IsIncremental() })
 	r.allowRetries()
 	return r
 }
