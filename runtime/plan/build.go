@@ -25,6 +25,7 @@ type builder struct {
 	catalog  Catalog
 	plan     Plan
 	findings connectors.Findings
+	texts    map[connectors.Origin]connectors.Column
 	// lookedUp is shared by the plan's joins, so a plan is run only once.
 	lookedUp lookup.Cache
 }
@@ -32,7 +33,7 @@ type builder struct {
 // Build plans a valid flow. When there are problems it still plans all that it
 // can, so that later checks add theirs, but the result must not be run.
 func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connectors.Findings) {
-	b := &builder{flow: flow, catalog: catalog, plan: Plan{collations: map[connectors.Origin]string{}}}
+	b := &builder{flow: flow, catalog: catalog, texts: map[connectors.Origin]connectors.Column{}, plan: Plan{collations: map[connectors.Origin]string{}}}
 	for _, r := range b.routes(ctx, &scope{steps: flow.Steps}) {
 		b.plan.Routes = append(b.plan.Routes, &r.Route)
 	}

@@ -25,9 +25,27 @@ func withOrigins(in Input) []connectors.Column {
 	return columns
 }
 
+// noteTexts remembers the text columns of a table, for [builder.asRead].
+func (b *builder) noteTexts(in Input) {
+	for _, column := range withOrigins(in) {
+		if column.Kind == connectors.KindText && column.Origin.Table != "" {
+			b.texts[column.Origin] = column
+		}
+	}
+}
+
+// asRead gives text the native type back that a group_by takes from it. Text that was converted has no origin.
+func (b *builder) asRead(column connectors.Column) connectors.Column {
+	if read, known := b.texts[column.Origin]; known && column.Kind == connectors.KindText && column.Driver == "" {
+		column.Native, column.Driver, column.Charset = read.Native, read.Driver, read.Charset
+	}
+	return column
+}
+
 // comparison says when a lookup takes two fields for equal. Two columns of one
 // database are compared as it does, and any others by value, without a char's padding.
 func (b *builder) comparison(ctx context.Context, left, right connectors.Column) (connectors.Comparison, error) {
+	left, right = b.asRead(left), b.asRead(right)
 	collator, err := b.commonDatabase(ctx, left, right)
 	switch {
 	case err != nil:

@@ -68,6 +68,7 @@ func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step
 		return nil, node.Layout{}
 	}
 	r.chooseMode(ctx, &input)
+	r.noteTexts(input)
 	r.refuse(step.Label(), checkChildKey(input))
 	if op := selection(&input); op != nil {
 		return &Route{Root: input, Stages: []Stage{rowWise(step.Method(), op)}}, op.Out

@@ -49,6 +49,7 @@ func (b *builder) route(ctx context.Context, within *scope, root Input, steps []
 		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
 	r.roots = []Input{r.Root}
+	b.noteTexts(root)
 	r.addSteps(ctx, steps)
 	r.Live = r.Live || b.flow.FollowsChanges() || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode.IsIncremental() })
 	r.allowRetries()
