@@ -45,7 +45,7 @@ func TestSaveFollowsLookupsAndPatternsToACycle(t *testing.T) {
 	s.fails(copying("back", "Views.b", "Shop.a"), "back reads", "one reads", "two reads")
 	s.fails(`Flow("back").read_from("Views.c").lookup("Views.b", relation=[["id", "id"]], includes=["id"]).write_to("Shop.a").save()`, "back looks up Views.b")
 	s.fails(`inner = Flow("inner").read_from("Views.c").lookup("Views.b", on="id", path="b")
-Flow("back").read_from("Views.c").lookup(inner, on="id", path="c").write_to("Shop.a").save()`, "back looks up Views.b")
+Flow("back").read_from("Views.c").lookup(inner, on="id", includes="id").write_to("Shop.a").save()`, "back looks up Views.b")
 	s.fails(`Flow("back").read_from(Source("Views", table_re="[ac]")).write_to("Shop").save()`, "back reads Views.a and writes Shop.a")
 
 	// These tables are yet to be made, and each lap would make more.
