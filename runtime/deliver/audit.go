@@ -237,7 +237,8 @@ func (a *Auditor) Reloading() error {
 
 func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
 	probe := t.footprint.Probe
-	if probe == nil && t.MarksVoid {
+	// A release that is repeated would add rows with no key twice.
+	if probe == nil && t.MarksVoid || len(t.Table.Key) == 0 && !t.outbox.isEmpty() {
 		return NeedsReload, nil
 	}
 	if probe == nil || t.handle == nil {

@@ -266,3 +266,22 @@ func TestTheLastVersionOfADeletedRowIsNotShownAloneAfterACrash(t *testing.T) {
 	r.spy.afterRead = nil
 	r.expectSeen(r.watch(bankTotals), "193|7")
 }
+
+func TestRowsWithNoKeyAreNotDoubledByACrashAfterAHeldLoad(t *testing.T) {
+	t.Parallel()
+	const schema = "CREATE TABLE t (id INTEGER PRIMARY KEY, next INTEGER REFERENCES t); CREATE TABLE notes (t INTEGER REFERENCES t);"
+	source := read("t", "notes")
+	source.Read.Tuning.LoadBatch = 1
+	r := newRig(t, schema+"INSERT INTO t VALUES (1, 2), (2, 1); INSERT INTO notes VALUES (1), (1);", source, write(""))
+	r.exec(r.dst, schema)
+	r.flow.Sync, r.flow.Steps[1].Write.Existing = graph.SyncFull, graph.CleanData
+	r.spy.onWrite(func(writes []connectors.Write) error {
+		if len(writes) > 1 {
+			return errCrash
+		}
+		return nil
+	})
+	r.expectFailure(errCrash.Error())
+	r.spy.onWrite(nil)
+	r.expect("SELECT count(*) FROM notes", "2")
+}
