@@ -58,7 +58,7 @@ func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
 	d := Diagram{Name: flow.Name, Status: status, Sync: flow.Sync, Nodes: []Node{}}
 	var ends []int // the last step of each branch that has not been merged
 	for i, step := range flow.Steps {
-		node := Node{Step: i, Method: step.Method(), Summary: Summarise(step), Inputs: []int{}, step: step}
+		node := Node{Step: i, Method: step.Method(), Summary: summarise(step), Inputs: []int{}, step: step}
 		last := max(0, len(ends)-1)
 		switch {
 		case step.Read != nil:

@@ -9,8 +9,8 @@ import (
 	"tap/runtime/graph"
 )
 
-// Summarise gives a step's main arguments.
-func Summarise(step graph.Step) string {
+// summarise gives a step's main arguments.
+func summarise(step graph.Step) string {
 	switch {
 	case step.Read != nil && step.Read.Pattern != "":
 		return fmt.Sprintf("%s, tables like %s", step.Read.DataSource, step.Read.Pattern)

@@ -23,6 +23,8 @@ type Table struct {
 	Rows []connectors.Value `json:"rows"`
 	// All means that no other row would come.
 	All bool `json:"all"`
+	// FromSample means that a total or a top in the rows covers only a part of its input.
+	FromSample bool `json:"from_sample,omitempty"`
 	// Read counts the source rows that were tried.
 	Read int `json:"rows_read"`
 
@@ -136,20 +138,18 @@ func (r *route) release(source *sampled) {
 }
 
 // collect fills the result. The branches of a union share its rows evenly.
-func (r *run) collect(routes []*route) {
+func (r *run) collect() {
 	shares := map[*Table][][]connectors.Record{}
-	for _, route := range routes {
+	for _, route := range r.routes {
 		for i, o := range route.outlets {
 			var rows []connectors.Record
 			for _, source := range route.kept {
 				rows = append(rows, source.outputs[i]...)
 			}
 			shares[o.table] = append(shares[o.table], rows)
-			o.table.Read += route.read
-			o.table.All = o.table.All && route.exhausted && (len(rows) < route.wanted() || len(route.outlets) == 1)
-		}
-		if r.Steps && route.first != nil {
-			r.result.Traces = append(r.result.Traces, route.trace())
+			o.table.Read += route.sourceRows()
+			o.table.FromSample = o.table.FromSample || route.isSampled()
+			o.table.All = o.table.All && route.exhausted && !o.table.FromSample && (len(rows) < route.wanted() || len(route.outlets) == 1 && !route.isPouring)
 		}
 	}
 	for table, branches := range shares {

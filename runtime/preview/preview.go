@@ -3,7 +3,8 @@
 //
 // It runs the flow's own dataflow on a few source rows at a time.
 // Where the engine loads a lookup's whole table, it asks the source for just
-// the children of those rows.
+// the children of those rows. A group_by, an aggregate or a top needs all of
+// its input, which is read within the bounds into a temporary store.
 package preview
 
 import (
@@ -16,8 +17,11 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/dataflow"
 	"tap/runtime/graph"
+	"tap/runtime/node"
 	"tap/runtime/plan"
+	"tap/runtime/state"
 )
 
 // The defaults and limits of [Options].
@@ -66,7 +70,16 @@ type run struct {
 	flow   graph.Flow
 	conns  *plan.Connections
 	log    *slog.Logger
+	env    dataflow.Env
 	result Result
+	// routes has all but those of lookups.
+	routes []*route
+	// busy says what is being done, for when time runs out.
+	busy string
+	// store is nil until a summary needs it, and folds numbers the summaries' states.
+	store    *state.Store
+	folds    int
+	cleanups []func()
 	// standIn is the write that ends a half-built flow, if it was given one.
 	standIn *graph.Write
 	// rejected has each rejected row's message once.
@@ -80,7 +93,16 @@ func Run(ctx context.Context, flow graph.Flow, connect plan.Connect, log *slog.L
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	r := &run{Options: options, flow: flow, conns: plan.NewConnections(flow, connect), log: log}
 	r.result = Result{Flow: flow.Name, Tables: []*Table{}, Complete: true}
-	defer func() { _ = r.conns.Close() }() // nothing was written
+	r.env = dataflow.Env{
+		Env: node.Env{Log: log, Connect: r.conns.Conn}, Scripts: new(dataflow.Scripts), SkipsErrors: flow.SkipErrors > 0,
+		Call: func(ctx context.Context, _ string, do func(context.Context) error) error { return do(ctx) },
+	}
+	r.atEnd(func() { _ = r.conns.Close() }) // nothing was written
+	defer func() {
+		for _, cleanup := range slices.Backward(r.cleanups) {
+			cleanup()
+		}
+	}()
 	routes, err := r.planInTime(ctx)
 	if err == nil {
 		routes, err = r.chooseTable(routes)
@@ -91,13 +113,26 @@ func Run(ctx context.Context, flow graph.Flow, connect plan.Connect, log *slog.L
 	return r.result, cmp.Or(ctx.Err(), err)
 }
 
+func (r *run) atEnd(cleanup func()) { r.cleanups = append(r.cleanups, cleanup) }
+
+// follows reports whether only what comes of one source row is shown.
+func (r *run) follows() bool { return r.Key != "" || r.Steps }
+
+func (r *run) chooses(name plan.TableName) bool {
+	return r.Table == "" || r.Table == name.Table || r.Table == name.String()
+}
+
+// chooseTable gives, for a table that is summed up with others, the route that takes them all.
 func (r *run) chooseTable(routes []*plan.Route) ([]*plan.Route, error) {
 	var chosen []*plan.Route
 	var names []string
 	for _, route := range routes {
 		name := route.Root.Name
 		names = append(names, name.String())
-		if r.Table == "" || r.Table == name.Table || r.Table == name.String() {
+		for route.Into != nil {
+			route = route.Into
+		}
+		if r.chooses(name) && !slices.Contains(chosen, route) {
 			chosen = append(chosen, route)
 		}
 	}
@@ -110,23 +145,27 @@ func (r *run) chooseTable(routes []*plan.Route) ([]*plan.Route, error) {
 func (r *run) follow(ctx context.Context, planned []*plan.Route) error {
 	limited, cancel := context.WithTimeoutCause(ctx, r.Timeout, errOutOfTime)
 	defer cancel()
-	var routes []*route
 	for _, spec := range planned {
-		route := r.newRoute(spec)
-		routes = append(routes, route)
+		route := r.newRoute(spec, r.flow.Steps, false)
+		if len(spec.Stages) == 0 || spec.Stages[len(spec.Stages)-1].Target == nil {
+			route.addStage(plan.Stage{})
+		}
 		if r.result.Error != "" || limited.Err() != nil {
 			continue
 		}
 		if err := route.gather(limited); err != nil && !errors.Is(context.Cause(limited), errOutOfTime) {
 			return err
 		} else if err != nil {
-			r.fallShort("stopped after %v at %s, so rows may be missing; -t SECONDS allows longer", r.Timeout, route.busy)
+			r.fallShort("stopped after %v at %s, so rows may be missing; -t SECONDS allows longer", r.Timeout, r.busy)
+		}
+		if trace := route.trace(); trace != nil {
+			r.result.Traces = append(r.result.Traces, *trace)
 		}
 	}
-	if r.Key != "" && r.result.Complete && !slices.ContainsFunc(routes, func(route *route) bool { return route.first != nil }) {
+	if r.Key != "" && r.result.Complete && !slices.ContainsFunc(r.routes, func(route *route) bool { return route.first != nil }) {
 		return errNoSuchKey(r.Key, planned)
 	}
-	r.collect(routes)
+	r.collect()
 	return nil
 }
 
@@ -158,6 +197,10 @@ func (r *run) reject(row string, cause error) {
 	}
 }
 
+func (r *run) rejectChange(change *dataflow.Change) {
+	r.reject(change.From.Describe(change.Key), errors.Unwrap(change.Err))
+}
+
 // leastPlanningTime allows for a source that learns its tables by reading them, as a Singer tap may.
 const leastPlanningTime = 30 * time.Second
 
@@ -183,7 +226,7 @@ func (r *run) plan(ctx context.Context) ([]*plan.Route, error) {
 		if err := flow.Validate(); err != nil {
 			return nil, err
 		}
-		return r.routes(plan.Build(ctx, flow, r.conns))
+		return r.routesOf(plan.Build(ctx, flow, r.conns))
 	}
 	// The keys and logs that following changes needs can still be given by later calls.
 	flow.Sync, flow.CDCStart, flow.Schedule = graph.SyncFull, time.Time{}, ""
@@ -200,10 +243,10 @@ func (r *run) planUnfinished(ctx context.Context, flow graph.Flow) ([]*plan.Rout
 		write := &graph.Write{}
 		if built, findings := plan.Build(ctx, extended(flow, graph.Step{Write: write}), r.conns); findings.Err() == nil {
 			r.standIn = write
-			return r.routes(built, findings)
+			return r.routesOf(built, findings)
 		}
 	}
-	return r.routes(plan.Build(ctx, flow, r.conns))
+	return r.routesOf(plan.Build(ctx, flow, r.conns))
 }
 
 func extended(flow graph.Flow, steps ...graph.Step) graph.Flow {
@@ -211,7 +254,7 @@ func extended(flow graph.Flow, steps ...graph.Step) graph.Flow {
 	return flow
 }
 
-func (r *run) routes(built *plan.Plan, findings connectors.Findings) ([]*plan.Route, error) {
+func (r *run) routesOf(built *plan.Plan, findings connectors.Findings) ([]*plan.Route, error) {
 	r.result.Warnings = append(r.result.Warnings, findings.Warnings...)
 	for _, problem := range built.CheckKeyless().Problems {
 		r.warn("save() refuses this: %v", problem)

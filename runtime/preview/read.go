@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/csv"
@@ -33,7 +34,91 @@ var (
 	errEnough = errors.New("enough rows")
 	// errBound ends a read at Options.Scan.
 	errBound = errors.New("too many rows")
+	// errFull ends one at maxHeldBytes.
+	errFull         = errors.New("a preview holds no more in memory")
+	errUnsearchable = errors.New("the source cannot be searched")
 )
+
+// maxHeldBytes bounds the rows that are kept of a search, or of a child that cannot be searched.
+const maxHeldBytes = 256 << 20
+
+func sizeOf(changes []dataflow.Change) (bytes int) {
+	for _, change := range changes {
+		for _, row := range change.Rows {
+			bytes += row.Record.Size()
+		}
+	}
+	return bytes
+}
+
+// emitter takes the rows of a read, and ends it with an error.
+type emitter = func([]dataflow.Change) error
+
+// reading is one way to read a feed.
+type reading func(context.Context, emitter) error
+
+// feed is where a route's rows come from: a table, or a summary of other routes.
+type feed interface {
+	// scan gives all of them.
+	scan(ctx context.Context, emit emitter) error
+	// pick gives those that Options.Key or Options.Steps may follow.
+	pick(ctx context.Context, emit emitter) error
+	// search gives those that come of the table's rows which meet the conditions, and perhaps others.
+	search(ctx context.Context, searches []lookup.Search, emit emitter) error
+	// mayRepeat reports whether the last read could give a key again, in a later version.
+	mayRepeat() bool
+}
+
+func searching(f feed, searches []lookup.Search) reading {
+	return func(ctx context.Context, emit emitter) error { return f.search(ctx, searches, emit) }
+}
+
+// table is the feed of an input. Each read has a reader of its own.
+type table struct {
+	run    *run
+	input  plan.Input
+	reader *reader
+}
+
+func (t *table) open(ctx context.Context) error {
+	source, err := t.run.conns.SourceOf(ctx, t.input)
+	t.reader = &reader{Reader: ingest.NewReader(t.input, source, ingest.ReaderOptions{Log: t.run.log, BatchRows: batchRows}), run: t.run}
+	return err
+}
+
+func (t *table) mayRepeat() bool { return t.reader.MayRepeat() }
+
+func (t *table) scan(ctx context.Context, emit emitter) error {
+	if err := t.open(ctx); err != nil {
+		return err
+	}
+	return t.reader.scan(ctx, emit)
+}
+
+func (t *table) pick(ctx context.Context, emit emitter) error {
+	if !t.run.chooses(t.input.Name) {
+		return nil
+	}
+	if t.run.Key == "" {
+		return t.scan(ctx, emit)
+	}
+	if err := t.open(ctx); err != nil {
+		return err
+	}
+	return t.reader.pick(ctx, t.run.Key, emit)
+}
+
+func (t *table) search(ctx context.Context, searches []lookup.Search, emit emitter) error {
+	if err := t.open(ctx); err != nil {
+		return err
+	}
+	matcher, ok := t.reader.matcher()
+	if !ok {
+		return errUnsearchable
+	}
+	rows, err := t.reader.search(ctx, matcher, searches)
+	return cmp.Or(emit(rows), err)
+}
 
 // reader reads one input, within the bounds of a preview.
 type reader struct {
@@ -41,11 +126,6 @@ type reader struct {
 	run *run
 	// count numbers the rows of a table that has no key.
 	count int64
-}
-
-func (r *run) newReader(ctx context.Context, in plan.Input) (*reader, error) {
-	source, err := r.conns.SourceOf(ctx, in)
-	return &reader{Reader: ingest.NewReader(in, source, ingest.ReaderOptions{Log: r.log, BatchRows: batchRows}), run: r}, err
 }
 
 // identify refuses what the flow would of the rows' keys. seen has those of the same read.
@@ -57,7 +137,7 @@ func (r *reader) identify(seen *state.Txn, rows []dataflow.Change) error {
 
 // scan reads the table from its start, as a first load would. It ends with
 // errBound if the table has more rows than may be read.
-func (r *reader) scan(ctx context.Context, emit func([]dataflow.Change) error) (err error) {
+func (r *reader) scan(ctx context.Context, emit emitter) (err error) {
 	left, seen, pass := r.run.Scan, state.Scratch(), &ingest.Pass{InKeyOrder: !r.skipsOldRows()}
 	take := func(rows ingest.Rows) error {
 		allowed := rows.Changes[:min(len(rows.Changes), left)]
@@ -85,7 +165,7 @@ func (r *reader) matcher() (connectors.Matcher, bool) {
 }
 
 // search finds the rows that meet the conditions, and perhaps others. It ends
-// with errBound if the source has passed too many.
+// with errBound if the source has passed too many, or with errFull.
 func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searches []lookup.Search) (found []dataflow.Change, err error) {
 	widest := slices.MaxFunc(searches, func(a, b lookup.Search) int { return len(a.Values) - len(b.Values) })
 	var others []connectors.Condition
@@ -95,6 +175,7 @@ func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searche
 		}
 	}
 	var short error
+	size := 0
 	for values := range slices.Chunk(widest.Values, connectors.MaxConditionValues) {
 		part := widest
 		part.Values = values
@@ -102,10 +183,17 @@ func (r *reader) search(ctx context.Context, matcher connectors.Matcher, searche
 		meets, read := test(part), 0
 		err := matcher.Match(ctx, request, func(records []connectors.Record) error {
 			read += len(records)
-			found = append(found, r.Changes(slices.DeleteFunc(records, func(row connectors.Record) bool { return !meets(row) }))...)
+			changes := r.Changes(slices.DeleteFunc(records, func(row connectors.Record) bool { return !meets(row) }))
+			found, size = append(found, changes...), size+sizeOf(changes)
+			if size > maxHeldBytes {
+				return errFull
+			}
 			return nil
 		})
-		if err != nil {
+		if errors.Is(err, errFull) {
+			short = errFull
+			break
+		} else if err != nil {
 			return nil, err
 		} else if read == request.Limit {
 			short = errBound
@@ -140,7 +228,7 @@ func test(condition lookup.Search) func(connectors.Record) bool {
 
 // pick emits the row with the key that the user wrote, if the table has it. A
 // row of a table with no key is picked by its number.
-func (r *reader) pick(ctx context.Context, text string, emit func([]dataflow.Change) error) error {
+func (r *reader) pick(ctx context.Context, text string, emit emitter) error {
 	zone := time.UTC
 	if zoned, ok := r.Source.(connectors.Zoned); ok {
 		zone = zoned.Zone()
@@ -239,113 +327,4 @@ func errNoSuchKey(text string, routes []*plan.Route) error {
 		return connectors.WithRemedy(missing, "%s has no key, so give a row's number, from 1", routes[0].Root.Name)
 	}
 	return connectors.WithRemedy(missing, "the key of %s is %s", routes[0].Root.Name, strings.Join(routes[0].Root.Table.Key, ","))
-}
-
-// maxHeldBytes bounds the rows that are kept of a table that cannot be searched.
-const maxHeldBytes = 256 << 20
-
-// children is the operator before a lookup. It passes its parents on, and puts the rows that they embed into the lookup's input.
-type children struct {
-	route  *route
-	input  plan.Input
-	join   *lookup.Join
-	reader *reader
-	// held has the table's rows, if its source cannot search it for these keys. It is read once.
-	held []dataflow.Change
-}
-
-// fetching gives a stage as it is, unless it is a join. That becomes one join for each
-// lookup, after the fetch of its children, which may depend on the lookup before.
-func (r *route) fetching(env dataflow.Env, planned plan.Stage) (stages []plan.Stage) {
-	if planned.Lookups == nil {
-		return []plan.Stage{planned}
-	}
-	for i, side := range planned.Sides {
-		name, label := side.Root.ID, "lookup "+side.Root.Name.String()
-		c := &children{route: r, input: side.Root, join: lookup.NewJoin(env, name, planned.Lookups[i:i+1], lookup.Options{Cache: new(lookup.Cache)})}
-		r.lookups = append(r.lookups, c)
-		stages = append(stages,
-			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c }},
-			plan.Stage{Method: label, State: name, New: func(dataflow.Env, string) dataflow.Operator { return c.join }, Steps: []int{side.Root.Step}, Sides: []*plan.Route{side}})
-	}
-	return stages
-}
-
-func (*children) Index(int) state.Space { return "" }
-
-func (c *children) Apply(ctx context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
-	var parents []connectors.Record
-	for _, change := range inputs[0].Changes {
-		for _, row := range change.Rows {
-			parents = append(parents, row.Record)
-		}
-	}
-	searches, mayMatch, err := c.join.Searches(ctx, parents)
-	if mayMatch {
-		var rows []dataflow.Change
-		rows, err = c.find(ctx, searches)
-		c.route.dataflow.Source(c.input.ID).Put(rows)
-	}
-	return dataflow.Output{Changes: inputs[0].Changes}, err
-}
-
-func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []dataflow.Change, err error) {
-	if c.reader == nil {
-		if c.reader, err = c.route.newReader(ctx, c.input); err != nil {
-			return nil, err
-		}
-	}
-	if matcher, ok := c.reader.matcher(); ok && searches != nil {
-		rows, err = c.reader.search(ctx, matcher, searches)
-		if errors.Is(err, errBound) {
-			c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
-			err = nil
-		}
-		return rows, err
-	}
-	if c.held == nil {
-		err = c.hold(ctx)
-	}
-	meets := func(connectors.Record) bool { return true }
-	if searches != nil {
-		meets = test(searches[0])
-	}
-	for _, row := range c.held {
-		if !row.IsDelete() && meets(row.Rows[0].Record) {
-			rows = append(rows, row)
-		}
-	}
-	return rows, err
-}
-
-// hold reads the table, and keeps the last version of each row.
-func (c *children) hold(ctx context.Context) error {
-	c.held = []dataflow.Change{}
-	size := 0
-	err := c.reader.scan(ctx, func(rows []dataflow.Change) error {
-		for _, row := range rows {
-			c.held = append(c.held, row)
-			for _, held := range row.Rows {
-				size += held.Record.Size()
-			}
-			if size > maxHeldBytes {
-				return errEnough
-			}
-		}
-		return nil
-	})
-	c.held = ingest.LastOfEach(c.held)
-	switch {
-	case errors.Is(err, errBound):
-		c.fallShortOf(c.route.Scan, "--scan ROWS searches more")
-	case errors.Is(err, errEnough):
-		c.fallShortOf(len(c.held), "a preview holds no more in memory")
-	default:
-		return err
-	}
-	return nil
-}
-
-func (c *children) fallShortOf(rows int, remedy string) {
-	c.route.fallShort("only %d rows of %s were searched, so the flow may embed matches that are not shown; %s", rows, c.input.Name, remedy)
 }

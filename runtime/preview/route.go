@@ -1,7 +1,6 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,9 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/dataflow"
+	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/lookup"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
@@ -24,76 +25,138 @@ type sampled struct {
 	dataflow.Change
 	// outputs has the rows that reached each of the route's outlets.
 	outputs [][]connectors.Record
+	// handed has the rows that reached the route's end, if they go on to a summary.
+	handed []node.Row
 	// trail is kept only for a trace.
 	trail []moment
 }
 
-// route runs one table's rows through a dataflow whose state is in memory.
+// route runs one relation's rows through a dataflow whose state is in memory. A planned
+// route is cut into several at its summaries, each of which is the feed of the next.
 type route struct {
 	*run
-	root     plan.Input
-	reader   *reader
+	root plan.Input
+	// steps are those that the stages' places refer to.
+	steps []graph.Step
+	// isChild means that the rows are for a lookup, and so are neither shown nor traced.
+	isChild  bool
+	feed     feed
 	dataflow *dataflow.Flow
-	txn      *state.Txn
-	lookups  []*children
-	outlets  []*outlet
-	// busy says what is being done, for when time runs out.
-	busy string
+	source   *dataflow.Source
+	// last is the dataflow's latest node.
+	last    *dataflow.Node
+	lookups []*children
+	outlets []*outlet
+	// onward, unless nil, takes the rows that reach the end, for a summary or a lookup. isPouring means that it needs them all.
+	onward    emitter
+	isPouring bool
+	end       collector
 	// batch has the rows that are in the dataflow, which byID finds.
 	batch []*sampled
-	byID  map[rowID]*sampled
-	// first is the first row that was read, and kept has those that reached an outlet.
-	first *sampled
-	kept  []*sampled
-	read  int
-	// exhausted means that the table has no more rows.
+	byID  map[string]*sampled
+	// first is the first row that was read, kept has those that reached an outlet, and reached the picked ones that went onward.
+	first         *sampled
+	kept, reached []*sampled
+	read          int
+	// exhausted means that the feed has no more rows.
 	exhausted bool
 }
 
-type rowID struct {
-	relation *dataflow.Relation
-	id       string
+// newRoute gives the last part of a planned route, which leads to no outlet but those of its writes.
+func (r *run) newRoute(planned *plan.Route, steps []graph.Step, isChild bool) *route {
+	rt := &route{run: r, root: planned.Root, steps: steps, isChild: isChild, byID: map[string]*sampled{}}
+	stages, relation := planned.Stages, planned.Root.Relation()
+	rt.feed = &table{run: r, input: planned.Root}
+	for i, stage := range slices.Backward(stages) {
+		if stage.Relation != nil {
+			rt.feed = rt.newSummary(&plan.Route{Root: planned.Root, Stages: stages[:i]}, stage)
+			stages, relation = stages[i+1:], stage.Relation
+			break
+		}
+	}
+	rt.dataflow = dataflow.New(rt)
+	rt.source = rt.dataflow.AddSource(relation, nil)
+	rt.last = &rt.source.Node
+	for _, stage := range stages {
+		rt.addStage(stage)
+	}
+	if !isChild {
+		r.routes = append(r.routes, rt)
+	}
+	return rt
 }
 
-func (r *run) newRoute(planned *plan.Route) *route {
-	rt := &route{run: r, root: planned.Root, txn: state.Scratch(), byID: map[rowID]*sampled{}}
-	rt.dataflow = dataflow.New(rt)
-	env := dataflow.Env{
-		Env: node.Env{Log: r.log, Connect: r.conns.Conn}, Scripts: new(dataflow.Scripts), SkipsErrors: r.flow.SkipErrors > 0,
-		Call: func(ctx context.Context, _ string, do func(context.Context) error) error { return do(ctx) },
+func (r *route) newSummary(before *plan.Route, stage plan.Stage) *summary {
+	s := &summary{run: r.run, stage: stage, leads: map[string]Trace{}}
+	for _, merged := range stage.Merged {
+		s.inputs = append(s.inputs, r.newRoute(merged, r.steps, r.isChild).handingOver())
 	}
-	// No row is read again, and every route ends in an outlet.
-	spec := plan.Route{Root: planned.Root}
-	spec.Root.Retries = 0
-	for _, stage := range planned.Stages {
-		spec.Stages = append(spec.Stages, rt.fetching(env, stage)...)
+	s.inputs = slices.Insert(s.inputs, 0, r.newRoute(before, r.steps, r.isChild).handingOver())
+	return s
+}
+
+// handingOver ends a route whose rows go onward.
+func (r *route) handingOver() *route {
+	r.dataflow.Add(dataflow.Spec{Operator: &r.end}, r.last)
+	return r
+}
+
+// addStage makes a join one for each lookup, after the fetch of its children, which may depend on the lookup before.
+func (r *route) addStage(planned plan.Stage) {
+	step := -1
+	if len(planned.Steps) > 0 {
+		step = planned.Steps[0]
 	}
-	if len(spec.Stages) == 0 || spec.Stages[len(spec.Stages)-1].Target == nil {
-		spec.Stages = append(spec.Stages, plan.Stage{})
+	switch {
+	case planned.New == nil:
+		o := r.addOutlet(planned.Target)
+		r.add(&stage{Operator: o, outlet: o, step: step, label: "write_to " + o.table.Name})
+	case planned.Lookups == nil:
+		r.add(&stage{Operator: planned.New(r.env, planned.State), step: step, label: planned.Method})
 	}
-	spec.Wire(rt.dataflow, func(planned plan.Stage, _ *dataflow.Relation) dataflow.Operator {
-		s := &stage{route: rt, step: -1, label: planned.Method, isRowWise: planned.State == "" && planned.New != nil}
-		if len(planned.Steps) > 0 && planned.Steps[0] < len(r.flow.Steps) {
-			s.step = planned.Steps[0]
+	for i, side := range planned.Sides {
+		c := &children{join: lookup.NewJoin(r.env, side.Root.ID, planned.Lookups[i:i+1], lookup.Options{Cache: new(lookup.Cache)})}
+		if chain := r.steps[planned.Steps[i]].Lookup.Chain; chain != nil {
+			c.chain = chain.Steps
 		}
-		if planned.New != nil {
-			s.Operator = planned.New(env, planned.State)
-			return s
-		}
-		s.outlet = rt.addOutlet(planned.Target)
-		s.Operator, s.label = s.outlet, "write_to "+s.outlet.table.Name
-		return s
-	})
-	return rt
+		c.child = r.newRoute(side, c.chain, true).handingOver()
+		label := "lookup " + side.Root.Name.String()
+		r.add(&stage{Operator: c, step: -1, label: label})
+		c.input = r.dataflow.AddSource(c.child.source.Relation, nil)
+		r.add(&stage{Operator: c.join, step: planned.Steps[i], label: label}, &c.input.Node)
+		r.lookups = append(r.lookups, c)
+	}
+}
+
+func (r *route) add(s *stage, sides ...*dataflow.Node) {
+	s.route = r
+	if s.step >= len(r.steps) {
+		s.step = -1
+	}
+	r.last = r.dataflow.Add(dataflow.Spec{Operator: s}, slices.Insert(sides, 0, r.last)...)
+}
+
+// collector is the operator that keeps what it is given.
+type collector struct{ changes []dataflow.Change }
+
+func (*collector) Index(int) state.Space { return "" }
+
+func (c *collector) Apply(_ context.Context, _ *state.Txn, inputs []dataflow.Input) (dataflow.Output, error) {
+	c.changes = append(c.changes, inputs[0].Changes...)
+	return dataflow.Output{}, nil
+}
+
+func (c *collector) take() (changes []dataflow.Change) {
+	changes, c.changes = c.changes, nil
+	return changes
 }
 
 // Entered implements [dataflow.Observer].
 func (r *route) Entered(_ *state.Txn, changes []dataflow.Change) {
 	for _, change := range changes {
-		id := rowID{change.From, change.ID}
-		if r.byID[id] == nil && !slices.ContainsFunc(r.lookups, func(c *children) bool { return c.input.ID == change.From.ID }) {
-			r.byID[id] = &sampled{Change: change, outputs: make([][]connectors.Record, len(r.outlets))}
-			r.batch = append(r.batch, r.byID[id])
+		if !r.isChild && change.From == r.source.Relation && r.byID[change.ID] == nil {
+			r.byID[change.ID] = &sampled{Change: change, outputs: make([][]connectors.Record, len(r.outlets))}
+			r.batch = append(r.batch, r.byID[change.ID])
 		}
 	}
 }
@@ -101,7 +164,7 @@ func (r *route) Entered(_ *state.Txn, changes []dataflow.Change) {
 // Rejected implements [dataflow.Observer]. A source row's turn comes when it is kept.
 func (r *route) Rejected(_ *state.Txn, change *dataflow.Change) error {
 	if r.rowOf(change) == nil {
-		r.reject(change.From.Describe(change.Key), errors.Unwrap(change.Err))
+		r.rejectChange(change)
 	}
 	return nil
 }
@@ -110,17 +173,22 @@ func (r *route) Rejected(_ *state.Txn, change *dataflow.Change) error {
 func (*route) Passed([]int, int, int) {}
 
 // rowOf is nil for a lookup's row.
-func (r *route) rowOf(change *dataflow.Change) *sampled { return r.byID[rowID{change.From, change.ID}] }
+func (r *route) rowOf(change *dataflow.Change) *sampled {
+	if change.From != r.source.Relation {
+		return nil
+	}
+	return r.byID[change.ID]
+}
 
 // gather reads until each outlet has its rows.
-func (r *route) gather(ctx context.Context) (err error) {
-	r.busy = "read_from " + r.root.Name.String()
-	if r.reader, err = r.newReader(ctx, r.root); err != nil {
-		return err
+func (r *route) gather(ctx context.Context) error {
+	read, size := r.feed.scan, r.wanted()
+	if r.follows() {
+		read = r.feed.pick
 	}
-	size := r.wanted()
-	feed := func(rows []dataflow.Change) error {
-		mayBeLast := len(rows) < batchRows && !r.root.Table.Sequential
+	r.noteReading()
+	err := read(ctx, func(rows []dataflow.Change) error {
+		mayBeLast := len(rows) < batchRows && !r.source.Relation.Sequential
 		for len(rows) > 0 {
 			batch := dataflow.Distinct(rows[:min(size, len(rows))])
 			rows, size = rows[len(batch):], min(size*growth, batchRows)
@@ -133,28 +201,68 @@ func (r *route) gather(ctx context.Context) (err error) {
 			return nil
 		}
 		return errEnough
-	}
-	if r.Key != "" {
-		err = r.reader.pick(ctx, r.Key, feed)
-	} else {
-		err = r.reader.scan(ctx, feed)
-	}
-	if (err == nil || errors.Is(err, errBound)) && r.hasRoom() {
-		// An operator may have waited for the end of the load.
-		r.dataflow.Source(r.root.ID).SetLoaded(true)
-		err = cmp.Or(r.process(ctx, nil), err)
-	}
-	r.exhausted = err == nil && r.Key == ""
+	})
+	r.exhausted = err == nil && !r.follows()
 	switch {
-	case err == nil, errors.Is(err, errEnough), errors.Is(err, errBound) && !r.hasRoom():
+	case errors.Is(err, errEnough), errors.Is(err, errBound) && !r.hasRoom():
 	case errors.Is(err, errBound):
 		r.fallShort("only the first %d rows of %s were searched; --scan ROWS searches more", r.Scan, r.root.Name)
-	case strings.HasPrefix(err.Error(), r.root.Name.String()):
-		return err
 	default:
-		return fmt.Errorf("%s: %w", r.root.Name, err)
+		return r.labelled(err)
 	}
 	return nil
+}
+
+// pour runs all the rows of a read through the route, and on to onward.
+func (r *route) pour(ctx context.Context, read reading, onward emitter) error {
+	r.onward, r.isPouring, r.read = onward, true, 0
+	r.noteReading()
+	err := read(ctx, func(rows []dataflow.Change) error {
+		for len(rows) > 0 {
+			batch := dataflow.Distinct(rows[:min(batchRows, len(rows))])
+			rows = rows[len(batch):]
+			if err := r.process(ctx, batch); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	r.exhausted = err == nil && !r.follows()
+	return err
+}
+
+func (r *route) noteReading() {
+	if !r.isChild {
+		r.busy = "read_from " + r.root.Name.String()
+	}
+}
+
+// labelled puts the name of the route's table before an error.
+func (r *route) labelled(err error) error {
+	if _, isTable := r.feed.(*table); err == nil || !isTable || r.isChild || strings.HasPrefix(err.Error(), r.root.Name.String()) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", r.root.Name, err)
+}
+
+// sourceRows counts the rows that have been read from tables, apart from those for lookups.
+func (r *route) sourceRows() (rows int) {
+	s, isSummary := r.feed.(*summary)
+	if !isSummary {
+		return r.read
+	}
+	for _, input := range s.inputs {
+		rows += input.sourceRows()
+	}
+	return rows
+}
+
+// isSampled reports whether the rows depend on a summary that lacks a part of its input.
+func (r *route) isSampled() bool {
+	if s, isSummary := r.feed.(*summary); isSummary && (s.isSampled || slices.ContainsFunc(s.inputs, (*route).isSampled)) {
+		return true
+	}
+	return slices.ContainsFunc(r.lookups, func(c *children) bool { return c.child.isSampled() })
 }
 
 func (r *route) wanted() int {
@@ -171,40 +279,65 @@ func (r *route) process(ctx context.Context, changes []dataflow.Change) error {
 	}
 	r.batch = nil
 	clear(r.byID)
+	txn := state.Scratch()
 	for _, c := range r.lookups {
-		c.join.Reset(r.txn, 1, false)
-		r.dataflow.Source(c.input.ID).SetLoaded(true)
+		c.join.Reset(txn, 1, false)
+		c.input.SetLoaded(true)
 	}
-	r.dataflow.Source(r.root.ID).Put(changes)
-	err := r.dataflow.Run(ctx, r.txn)
+	r.source.Put(changes)
+	err := r.dataflow.Run(ctx, txn)
 	for err == nil && r.dataflow.HasBacklog() {
-		_, err = r.dataflow.Drain(ctx, r.txn)
+		_, err = r.dataflow.Drain(ctx, txn)
 	}
+	ended := r.end.take()
 	if err != nil {
 		return err
 	}
-	r.busy = "read_from " + r.root.Name.String()
+	r.noteReading()
+	if r.isChild {
+		r.read += len(changes)
+	}
 	for _, row := range r.batch {
 		if !r.hasRoom() {
 			return errEnough
 		}
 		r.keep(row)
 	}
-	return nil
+	return r.handOver(ended)
 }
 
+func (r *route) handOver(changes []dataflow.Change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	for i := range changes {
+		if row := r.rowOf(&changes[i]); !r.isPouring && !changes[i].IsDelete() {
+			row.handed, r.reached = changes[i].Rows, append(r.reached, row)
+		}
+	}
+	return r.onward(changes)
+}
+
+// hasRoom has a summary offered a batch of rows to follow, as the steps after it may drop most.
 func (r *route) hasRoom() bool {
-	return r.result.Error == "" && slices.ContainsFunc(r.outlets, func(o *outlet) bool { return o.count < r.wanted() })
+	goesOn := r.isPouring || r.onward != nil && len(r.reached) < batchRows
+	return r.result.Error == "" && (goesOn || slices.ContainsFunc(r.outlets, func(o *outlet) bool { return o.count < r.wanted() }))
 }
 
 // keep takes a row's outputs, in place of those of its earlier version.
 func (r *route) keep(row *sampled) {
 	r.read++
+	if r.isPouring && r.follows() { // the rows to show have been picked
+		if row.Err != nil {
+			r.reject(row.From.Describe(row.Key), row.Err)
+		}
+		return
+	}
 	if r.first == nil && !row.IsDelete() {
 		r.first = row
 	}
-	if r.reader.MayRepeat() || row.From.ID != r.root.ID {
-		if i := slices.IndexFunc(r.kept, func(old *sampled) bool { return old.From == row.From && old.ID == row.ID }); i >= 0 {
+	if r.feed.mayRepeat() {
+		if i := slices.IndexFunc(r.kept, func(old *sampled) bool { return old.ID == row.ID }); i >= 0 {
 			r.release(r.kept[i])
 			r.kept = slices.Delete(r.kept, i, i+1)
 		}
@@ -219,89 +352,4 @@ func (r *route) keep(row *sampled) {
 	if r.result.Error != "" {
 		r.first = row
 	}
-}
-
-// stage wraps an operator, to note what it does to each source row.
-type stage struct {
-	dataflow.Operator
-	route *route
-	// step is the call's place in the flow, or -1 for one that the user did not make.
-	step      int
-	label     string
-	isRowWise bool
-	// outlet is the operator again, if it is one.
-	outlet *outlet
-}
-
-// Apply leaves out the changes after one that would stop the flow.
-func (s *stage) Apply(ctx context.Context, txn *state.Txn, inputs []dataflow.Input) (output dataflow.Output, err error) {
-	r := s.route
-	_, fetches := s.Operator.(*children)
-	isTraced := r.Steps && !fetches
-	if len(inputs[0].Changes) > 0 && r.rowOf(&inputs[0].Changes[0]) != nil {
-		r.busy = s.label
-	}
-	if isTraced && s.isRowWise {
-		output, err = s.applyByRow(ctx, txn, inputs[0])
-	} else {
-		output, err = s.Operator.Apply(ctx, txn, inputs)
-	}
-	if err != nil || ctx.Err() != nil {
-		if s.isRowWise {
-			err = errors.Unwrap(err)
-		}
-		return output, fmt.Errorf("%s: %w", s.label, errors.Join(err, ctx.Err()))
-	}
-	for i := range output.Changes {
-		change := &output.Changes[i]
-		row := r.rowOf(change)
-		if row == nil {
-			continue
-		}
-		if change.Err != nil {
-			cause := errors.Unwrap(change.Err)
-			row.Err, row.trail = fmt.Errorf("%s: %w", s.label, cause), append(row.trail, moment{stage: s, fault: cause})
-		} else if isTraced && !s.isRowWise && !change.IsDelete() {
-			row.trail = append(row.trail, moment{stage: s, rows: change.Rows, parents: samePlaces(len(change.Rows))})
-		}
-		if change.Err != nil && r.flow.SkipErrors == 0 {
-			output.Changes = output.Changes[:i+1]
-			break
-		}
-	}
-	return output, nil
-}
-
-// applyByRow gives the operator one row at a time, which shows whose result each is.
-func (s *stage) applyByRow(ctx context.Context, txn *state.Txn, input dataflow.Input) (dataflow.Output, error) {
-	for i := range input.Changes {
-		change, after := &input.Changes[i], moment{stage: s}
-		for parent := 0; parent < len(change.Rows) && change.Err == nil; parent++ {
-			single := *change
-			single.Rows = change.Rows[parent : parent+1]
-			output, err := s.Operator.Apply(ctx, txn, []dataflow.Input{{Changes: []dataflow.Change{single}, Loaded: input.Loaded}})
-			if err != nil {
-				return output, err
-			}
-			result := output.Changes[0]
-			change.Err = result.Err
-			after.rows, after.parents = append(after.rows, result.Rows...), append(after.parents, slices.Repeat([]int{parent}, len(result.Rows))...)
-		}
-		if row := s.route.rowOf(change); row != nil && change.Err == nil && !change.IsDelete() {
-			row.trail = append(row.trail, after)
-		}
-		change.Rows = after.rows
-		if change.Err != nil && s.route.flow.SkipErrors == 0 {
-			return dataflow.Output{Changes: input.Changes[:i+1]}, nil
-		}
-	}
-	return dataflow.Output{Changes: input.Changes}, nil
-}
-
-func samePlaces(rows int) []int {
-	places := make([]int, rows)
-	for i := range places {
-		places[i] = i
-	}
-	return places
 }

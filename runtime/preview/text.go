@@ -32,7 +32,7 @@ func (t *Table) text(width int) string {
 		rows[i] = row.Object()
 	}
 	heading := canvas.Count(int64(len(rows)), "row")
-	if !t.All && len(rows) > 0 {
+	if !t.All && !t.FromSample && len(rows) > 0 {
 		heading = "a sample of " + heading
 	}
 	switch {
@@ -44,6 +44,9 @@ func (t *Table) text(width int) string {
 		heading += " for " + t.Name
 	}
 	heading = canvas.Printable(heading)
+	if t.FromSample {
+		heading += "\nthese sum up only a sample of the source"
+	}
 	if len(rows) == 0 && t.Read > 0 {
 		heading += fmt.Sprintf("\n%s read and dropped; --steps shows why", canvas.Count(int64(t.Read), "source row"))
 	}
@@ -77,7 +80,11 @@ func (s TracedStep) lines(width int) (lines []string) {
 		say("written with the key %s", s.Key)
 	case s.Node == "write_to":
 		say("written")
-	case s.Node == "filter" || s.Node == "rowFilter":
+	case s.Group != "":
+		say("goes into the group %s", s.Group)
+	case s.Node == "aggregate":
+		say("counts toward these totals")
+	case s.Node == "filter" || s.Node == "rowFilter" || s.Node == "top":
 		say("kept")
 	case s.Changes == nil:
 		say("no change")

@@ -33,6 +33,8 @@ type TracedStep struct {
 	// Row is the followed result, and Key its key in a target.
 	Row *connectors.Value `json:"row,omitempty"`
 	Key string            `json:"key,omitempty"`
+	// Group is the key of the group that a group_by puts the row in.
+	Group string `json:"group,omitempty"`
 	// Dropped or Rejected says why the row ends here.
 	Dropped  string `json:"dropped,omitempty"`
 	Rejected string `json:"rejected,omitempty"`
@@ -49,15 +51,30 @@ type moment struct {
 
 // trace prefers a row that is written, since that passes every node, unless
 // another would stop the flow.
-func (r *route) trace() Trace {
+func (r *route) trace() *Trace {
+	s, isSummary := r.feed.(*summary)
 	source := r.first
-	if len(r.kept) > 0 && (source.Err == nil || r.result.Error == "") {
+	switch {
+	case !r.Steps, source == nil && !isSummary:
+		return nil
+	case source == nil:
+		return s.ended
+	case len(r.kept) > 0 && (source.Err == nil || r.result.Error == ""):
 		source = r.kept[0]
 	}
+	return new(r.traceOf(source))
+}
+
+// traceOf follows a row from its source, through the route and any moments after it.
+func (r *route) traceOf(source *sampled, after ...moment) Trace {
 	trace := Trace{Table: r.root.Name.String(), Key: source.From.DescribeKey(source.Key), Row: connectors.Object(source.Rows[0].Record), Steps: []TracedStep{}}
-	row, place := source.Rows[0], 0
-	for i, next := range lineage(source.trail) {
-		m := source.trail[i]
+	if s, isSummary := r.feed.(*summary); isSummary {
+		trace = s.leads[source.ID]
+		trace.Steps = slices.Clone(trace.Steps)
+	}
+	row, place, trail := source.Rows[0], 0, slices.Concat(source.trail, after)
+	for i, next := range lineage(trail) {
+		m := trail[i]
 		if m.stage.outlet != nil && m.stage.step < 0 {
 			break
 		}
@@ -116,6 +133,9 @@ func (r *route) traceStep(m moment, in node.Row, place, next int) TracedStep {
 		traced.Key = out.Key(o.table.Key).Describe(o.table.Key)
 	}
 	traced.Row, traced.Changes = new(connectors.Object(out)), compare("", connectors.Object(in.Record), connectors.Object(out))
+	if step.GroupBy != nil {
+		traced.Group, traced.Changes = out.Key(out.Names).Describe(out.Names), nil
+	}
 	if step.Rename != nil {
 		traced.Changes = asRenames(traced.Changes, step.Rename.Pairs)
 	}
@@ -129,7 +149,9 @@ func detail(step graph.Step, s *stage) string {
 	case step.RowFilter != nil:
 		return step.RowFilter.Condition
 	case step.Lookup != nil:
-		return step.Lookup.DataSource + "." + step.Lookup.Table
+		return childName(*step.Lookup)
+	case step.Top != nil:
+		return fmt.Sprintf("%d by %s", step.Top.Rows, step.Top.OrderBy)
 	case step.Unwind != nil:
 		return step.Unwind.Path
 	case step.Py != nil:
@@ -138,6 +160,13 @@ func detail(step graph.Step, s *stage) string {
 		return s.outlet.table.Name
 	}
 	return ""
+}
+
+func childName(lookup graph.Lookup) string {
+	if lookup.Chain != nil {
+		return "flow " + lookup.Chain.Name
+	}
+	return lookup.DataSource + "." + lookup.Table
 }
 
 func whyDropped(step graph.Step, row connectors.Record) string {
@@ -149,6 +178,10 @@ func whyDropped(step graph.Step, row connectors.Record) string {
 		return "the function returned None"
 	case step.Unwind != nil:
 		return fmt.Sprintf("%s is %s, and keep_null is False", step.Unwind.Path, node.Get(row, step.Unwind.Path))
+	case step.Lookup != nil:
+		return fmt.Sprintf("no row of %s matches, and the lookup is required", childName(*step.Lookup))
+	case step.Top != nil:
+		return whyLeftOut(*step.Top, row)
 	case step.RowFilter != nil:
 		filter = step.RowFilter
 	case filter == nil:
@@ -159,6 +192,21 @@ func whyDropped(step graph.Step, row connectors.Record) string {
 		why = "the condition is true, and the filter discards such rows"
 	}
 	if values := mentioned(filter.Condition, row); values != "" {
+		why += ", with " + values
+	}
+	return why
+}
+
+func whyLeftOut(top graph.Top, row connectors.Record) string {
+	why := fmt.Sprintf("it is not in the top %d", top.Rows)
+	if len(top.Per) > 0 {
+		var values connectors.Key
+		for _, path := range top.Per {
+			values = append(values, node.Get(row, path))
+		}
+		why += " of " + values.Describe(top.Per)
+	}
+	if values := mentioned(top.OrderBy, row); values != "" {
 		why += ", with " + values
 	}
 	return why
