@@ -75,6 +75,34 @@ func TestShowFlowDrawsEveryShapeWithKeysAndCounts(t *testing.T) {
 	}
 }
 
+func TestShowFlowDrawsSummariesAndChains(t *testing.T) {
+	f := newBranchingShop(t)
+	f.output(`lines = Flow("lines").read_from("Shop.items").lookup("Shop.products", on="sku", path="p").group_by("order_id").aggregate(n="count(*)")
+f = Flow("sums").read_from("Shop.orders").lookup(lines, on={"id": "order_id"}, path="l").group_by(has="l.n > 0").aggregate(n="count(*)")
+f.top(1, "n desc").write_to("Views.sums").full_sync().start().wait_synced()`)
+	f.prints("show flow sums", `sums  complete  sync/initial_sync
+                                     rows  in  out
+● read_from Shop.orders                 3   3    3
+│   key id
+├─◀ lookup flow lines as l                  3    3
+│     on id = order_id
+│     ● read_from Shop.items            2
+│     │   key order_id, line
+│     ├─◀ lookup Shop.products as p     0
+│     │     on sku; key sku
+│     ○ group_by order_id
+│     ○ aggregate n = count(*)
+○ group_by has = l.n > 0                    3    2
+○ aggregate n = count(*)                    2    2
+○ top 1 by n desc                           2    1
+└─▶ write_to Views.sums                 1   1    1
+      key has
+`)
+	if f.hasFlow("lines") || f.stderr.Len() > 0 {
+		t.Errorf("the child is saved, or there are warnings: %s", f.stderr.String())
+	}
+}
+
 func TestADiagramFitsAnyWidth(t *testing.T) {
 	f := newBranchingShop(t)
 	f.output(`f.filter("status = '注文注文 \x1b[2J' OR " * 40 + "id = 1")`)

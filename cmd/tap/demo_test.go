@@ -136,7 +136,7 @@ func (r *demoRun) followSuggestions() (pids []int) {
 		r.enter(line[1])
 	}
 	r.expect(`table \S*delivered_orders has [1-9]\d+ records`)
-	for _, name := range []string{"order_view", "delivered_orders"} {
+	for _, name := range []string{"order_view", "category_sales", "delivered_orders"} {
 		status, err := controller.Status(r.t.Context(), name)
 		expect.NoError(r.t, err)
 		if status.PID == 0 {
@@ -176,6 +176,14 @@ func TestDemoKeepsALiveViewAndItsSuggestionsWork(t *testing.T) {
 		expect.NoError(t, err)
 		return count != "0\n"
 	})
+	run.enter("traffic pause; wait category_sales; count Views.category_sales")
+	run.expect(`(?s)is paused.*category_sales has \d+ records`)
+	want, err := query(filepath.Join(run.home(), "shop.db"), `SELECT product_category_name, count(DISTINCT order_id), format('%.2f', sum(price))
+		FROM ecom_order_items LEFT JOIN ecom_products USING (product_id) GROUP BY 1 ORDER BY 1`)
+	expect.NoError(t, err)
+	got, err := query(filepath.Join(run.home(), "views.db"), "SELECT category, orders, format('%.2f', revenue) FROM category_sales ORDER BY 1")
+	expect.NoError(t, err)
+	expect.Equal(t, got, want)
 	run.enter(`Flow("orders").read_from("Shop.ecom_sellers").write_to("Views.orders").save()`)
 	expect.NoError(t, run.input.Close())
 	run.expectCleanExit(0, pids...)

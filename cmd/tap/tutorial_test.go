@@ -67,7 +67,7 @@ func (l *learner) errs(statement, hint string) {
 // obeys types the lines of the step that has just been shown, which must pass it with no hint.
 func (l *learner) obeys(step int, phrases ...string) {
 	l.t.Helper()
-	_, shown, found := strings.Cut(l.answer, fmt.Sprintf("Step %d of 8", step))
+	_, shown, found := strings.Cut(l.answer, fmt.Sprintf("Step %d of 9", step))
 	lines := regexp.MustCompile(`(?m)^  (.*)$`).FindAllStringSubmatch(shown, -1)
 	if !found || len(lines) == 0 {
 		l.t.Fatalf("step %d has not been shown:\n%s", step, l.answer)
@@ -82,7 +82,7 @@ func (l *learner) obeysAll() {
 	l.t.Helper()
 	l.types("tutorial")
 	for i, phrase := range []string{
-		"order_status", "delivered", "product_name", "my_orders is live", "rows/s", "teapot", "It is back as process", "That is the whole course",
+		"order_status", "delivered", "product_name", "my_orders is live", "rows/s", "teapot", "It is back as process", "no differences", "That is the whole course",
 	} {
 		l.obeys(i+1, phrase)
 	}
@@ -112,14 +112,14 @@ func TestTheTutorialHintsAtWrongAnswersAndAcceptsOtherRightOnes(t *testing.T) {
 	l := newLearner(t)
 	l.types("peek Shop.ecom_orders", "!✓")
 	l.types("tutorial skip", "you are not in the tutorial")
-	l.types("tutorial", "Step 1 of 8")
+	l.types("tutorial", "Step 1 of 9")
 	l.types("tutorial hnit", "none of hint, skip", "!Hint:")
 	l.types("show tables Shop", "!Hint:")
 	l.errs("peek ecom_orders", "written with its data source")
 	l.types("next", "If you are stuck", "!Hint:")
 	l.errs("count Shop.ecom_orders", "peek shows its rows")
 	l.errs("peek Shop.ecom_sellers", "That is Shop.ecom_sellers")
-	l.types("use Shop; peek ecom_orders -n 1 --json", "✓", "Step 2 of 8")
+	l.types("use Shop; peek ecom_orders -n 1 --json", "✓", "Step 2 of 9")
 
 	l.errs("preview order_view -n 1", "is the demo's flow")
 	l.errs(`Flow("mine").read_from("ecom_sellers").preview()`, "is to read the orders")
@@ -131,18 +131,18 @@ func TestTheTutorialHintsAtWrongAnswersAndAcceptsOtherRightOnes(t *testing.T) {
 	l.errs("preview mine -n 1", "no items yet")
 	l.types(`mine.lookup("ecom_order_items", path="lines", type="array", relation=[["order_id", "order_id"]])`, "!Hint:")
 	l.errs("preview mine -n 1", "no product_name yet")
-	l.types(`mine.lookup("ecom_products", path="lines.what", relation=[["lines.product_id", "product_id"]]).preview(n=1)`, "✓", "Step 4 of 8")
+	l.types(`mine.lookup("ecom_products", path="lines.what", relation=[["lines.product_id", "product_id"]]).preview(n=1)`, "✓", "Step 4 of 9")
 
 	l.types("tutorial leave", "To return to step 4")
 	l.types("nonsense()", "!Hint:")
-	l.types("tutorial", "Step 4 of 8")
+	l.types("tutorial", "Step 4 of 9")
 	l.errs("start mine", "repeat only the save")
 	l.errs(`mine.write_to("Views.mine").full_sync().save()`, "both loads and follows changes")
 	l.types("mine.include_cdc().start()", "✓ my view is live", `monitor "my view"`)
 
 	l.errs("status mine", "That is one moment")
 	l.errs("monitor order_view", "yours is my view")
-	l.types("monitor", "✓", "Step 6 of 8")
+	l.types("monitor", "✓", "Step 6 of 9")
 
 	l.errs("traffic resume; shop update ecom_products 1 product_name=jug", "traffic pause")
 	l.types("traffic pause", "!Hint:")
@@ -158,12 +158,17 @@ func TestTheTutorialHintsAtWrongAnswersAndAcceptsOtherRightOnes(t *testing.T) {
 	l.errs("kill mine", "Only a running flow")
 	l.types("start mine", "!✓")
 	l.types("kill mine; status mine", "ended unexpectedly", "!✓")
-	l.types("start mine", "✓", "Step 8 of 8")
+	l.types("start mine", "✓", "Step 8 of 9")
 
 	l.types("stop mine; shop insert ecom_orders order_status=delivered")
 	l.errs("verify mine", "start it first")
 	l.types("mine.verify()", "False", "!✓")
-	l.types("start mine\nmine.verify()", "✓", "That is the whole course")
+	l.types("start mine\nmine.verify()", "✓", "Step 9 of 9")
+
+	l.errs("preview category_sales", "is to read the orders")
+	l.errs(`Flow("n").read_from("ecom_orders").group_by("order_status").preview()`, "Nothing is counted yet")
+	l.errs(`Flow("n").read_from("ecom_orders").aggregate(n="count(*)").preview()`, "one row for each order_status")
+	l.types(`Flow("n").read_from("ecom_orders").groupBy("order_status").aggregate(n="count(order_id)").preview()`, "✓", "That is the whole course")
 	l.types("nonsense()", "!Hint:")
 }
 
@@ -172,20 +177,20 @@ func TestTheTutorialCanBeSkippedAndTakenAgain(t *testing.T) {
 	l := newLearner(t)
 	l.types("tutorial\ntutorial hint", "Hint: A table is written")
 	for step := 2; step <= 5; step++ {
-		l.types("tutorial skip", fmt.Sprintf("Step %d of 8", step))
+		l.types("tutorial skip", fmt.Sprintf("Step %d of 9", step))
 	}
-	l.types("delete my_orders -y", "is gone", "Step 4 of 8")
+	l.types("delete my_orders -y", "is gone", "Step 4 of 9")
 	l.obeys(4)
 	l.types("tutorial skip")
 	l.obeys(6, "teapot")
-	l.types("stop my_orders; tutorial restart", "Step 1 of 8")
+	l.types("stop my_orders; tutorial restart", "Step 1 of 9")
 	l.obeys(1)
 	l.obeys(2)
 	l.obeys(3)
 	l.obeys(4)
 	l.types("tutorial skip")
 	l.obeys(6, "samovar")
-	l.types("tutorial skip\ntutorial skip", "That is the whole course")
+	l.types("tutorial skip\ntutorial skip\ntutorial skip", "That is the whole course")
 }
 
 func TestTheDemosShopCanBeChangedFromThePrompt(t *testing.T) {

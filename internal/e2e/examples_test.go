@@ -30,6 +30,7 @@ var examples = map[string]func(*testing.T, world){
 	"data_sources.star":      dataSourcesExample,
 	"order_view.star":        orderViewExample,
 	"payments_to_mysql.star": paymentsExample,
+	"best_sellers.star":      bestSellersExample,
 	"regional_stock.star":    regionalStockExample,
 	"copy_database.star":     copyDatabaseExample,
 	"order_totals.star":      orderTotalsExample,

@@ -40,11 +40,12 @@ func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 
 // howTos follow each page of docs/how-to, and then judge its target.
 var howTos = map[string]func(t *testing.T, w world, page string){
-	"document-view.md": documentViewHowTo,
-	"copy-database.md": copyDatabaseHowTo,
-	"audit-table.md":   auditTableHowTo,
-	"rest-to-table.md": restToTableHowTo,
-	"production.md":    productionHowTo,
+	"document-view.md":  documentViewHowTo,
+	"copy-database.md":  copyDatabaseHowTo,
+	"summary-tables.md": summaryTablesHowTo,
+	"audit-table.md":    auditTableHowTo,
+	"rest-to-table.md":  restToTableHowTo,
+	"production.md":     productionHowTo,
 }
 
 func TestEveryHowTo(t *testing.T) {

@@ -21,9 +21,10 @@ const (
 	// Shop and Views are its data sources.
 	Shop  = "Shop"
 	Views = "Views"
-	// View is the flow that runs from the start, and LearnersView the one that
+	// View and Summary are the flows that run from the start, and LearnersView the one that
 	// the tutorial builds. Each writes the table of its own name.
 	View         = "order_view"
+	Summary      = "category_sales"
 	LearnersView = "my_orders"
 )
 

@@ -2,6 +2,7 @@ package tutorial
 
 import (
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +21,9 @@ type lesson struct {
 	standIn func(context.Context, *Course) error
 }
 
-func lessons() []lesson { return append(buildingLessons(), runningLessons()...) }
+func lessons() []lesson {
+	return slices.Concat(buildingLessons(), runningLessons(), []lesson{summingLesson()})
+}
 
 func buildingLessons() []lesson {
 	return []lesson{

@@ -23,7 +23,9 @@ type mongoViews struct {
 	source graph.DataSource
 }
 
-func viewCollections() []string { return []string{demo.View, exerciseName, demo.LearnersView} }
+func viewCollections() []string {
+	return []string{demo.View, demo.Summary, exerciseName, demo.LearnersView}
+}
 
 // openMongoViews changes nothing on the server, and fails if another's collection is in the way.
 func openMongoViews(ctx context.Context, h *home.Home, uri string) (*mongoViews, error) {

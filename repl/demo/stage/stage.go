@@ -1,5 +1,5 @@
 // Package stage sets up what `tap demo` shows: the sample shop, live traffic on
-// it, and a running flow that joins its tables.
+// it, and running flows that join its tables and sum them up.
 package stage
 
 import (
@@ -58,7 +58,7 @@ func New(controller *control.Controller, warnings io.Writer) *Stage {
 	return &Stage{controller: controller, warnings: warnings, stopTraffic: func() {}, turn: semaphore.NewWeighted(1)}
 }
 
-// Open returns once the view is loaded. The traffic goes on until Close.
+// Open returns once the flows have loaded. The traffic goes on until Close.
 func (s *Stage) Open(ctx context.Context, servers Servers) error {
 	if err := s.prepareDatabases(ctx, servers); err != nil {
 		return err
@@ -71,16 +71,20 @@ func (s *Stage) Open(ctx context.Context, servers Servers) error {
 			return err
 		}
 	}
-	warnings, err := s.controller.Save(ctx, orderView(), control.SaveOptions{})
-	rowtext.Warn(s.warnings, warnings)
-	if err != nil {
-		return err
+	flows := []graph.Flow{orderView(), categorySales()}
+	for _, flow := range flows {
+		warnings, err := s.controller.Save(ctx, flow, control.SaveOptions{})
+		rowtext.Warn(s.warnings, warnings)
+		if err != nil {
+			return err
+		}
 	}
-	if err := s.controller.Start(ctx, demo.View); err != nil {
-		return err
-	}
-	if err := s.controller.Wait(ctx, demo.View); err != nil {
-		return err
+	for _, step := range []func(context.Context, string) error{s.controller.Start, s.controller.Wait} {
+		for _, flow := range flows {
+			if err := step(ctx, flow.Name); err != nil {
+				return err
+			}
+		}
 	}
 	ctx, s.stopTraffic = context.WithCancel(context.WithoutCancel(ctx))
 	s.traffic.Go(func() { s.trade(ctx) })

@@ -30,16 +30,31 @@ func orderView() graph.Flow {
 	return flow
 }
 
+// categorySales is one row of totals for each category of products.
+func categorySales() graph.Flow {
+	flow := graph.New(demo.Summary)
+	flow.Steps = []graph.Step{
+		{Read: &graph.Read{DataSource: demo.Shop, Tables: []string{"ecom_order_items"}}},
+		{Lookup: &graph.Lookup{DataSource: demo.Shop, Table: "ecom_products", Path: "product", Relation: [][2]string{{"product_id", "product_id"}}}},
+		{GroupBy: &graph.Expressions{Fields: []graph.Expression{{Name: "category", SQL: "product.product_category_name"}}}},
+		{Aggregate: &graph.Expressions{Fields: []graph.Expression{{Name: "orders", SQL: "count(distinct order_id)"}, {Name: "revenue", SQL: "sum(price)"}}}},
+		{Write: &graph.Write{DataSource: demo.Views, Tables: []string{demo.Summary}}},
+	}
+	return flow
+}
+
 // Welcome says what is running, and suggests lines to type, each indented.
 func (s *Stage) Welcome() string {
 	return fmt.Sprintf(`The data source Shop (%[1]s) is taking orders. The flow %[3]s joins its
 six tables into one row per order in Views (%[2]s), and keeps them up to date.
+The flow %[6]s keeps the revenue of each category.
 
 Look around:
   show flow %[3]s
   monitor %[3]s
   peek Shop.ecom_orders -n 2
   peek Views.%[3]s -n 1
+  peek Views.%[6]s
 
 Build a flow of your own:
   Flow("%[4]s").read_from("Shop.ecom_orders") \
@@ -49,8 +64,8 @@ Build a flow of your own:
   wait %[4]s
   count Views.%[4]s
 
-Or take the guided course of eight short steps, by typing: tutorial
+Or take the guided course of nine short steps, by typing: tutorial
 Leaving stops every flow, and removes the home %[5]s
 
-`, s.shop.source.Driver, s.views.Driver, demo.View, exerciseName, s.controller.Home().Dir())
+`, s.shop.source.Driver, s.views.Driver, demo.View, exerciseName, s.controller.Home().Dir(), demo.Summary)
 }
