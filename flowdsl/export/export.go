@@ -52,7 +52,7 @@ func Flow(flow graph.Flow, h *home.Home) (Script, error) {
 func dataSourcesOf(flow graph.Flow, h *home.Home, saved []graph.DataSource) (sources []graph.DataSource, err error) {
 	names := slices.Concat(flow.Reads(), flow.Writes())
 	for _, source := range saved {
-		if mayQuery(flow.Steps, source.Name) {
+		if slices.ContainsFunc(flow.AllSteps(), func(s graph.Step) bool { return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, source.Name) }) {
 			names = append(names, source.Name)
 		}
 	}
@@ -67,15 +67,6 @@ func dataSourcesOf(flow graph.Flow, h *home.Home, saved []graph.DataSource) (sou
 		}
 	}
 	return sources, nil
-}
-
-func mayQuery(steps []graph.Step, dataSource string) bool {
-	return slices.ContainsFunc(steps, func(s graph.Step) bool {
-		if s.Lookup != nil && s.Lookup.Chain != nil {
-			return mayQuery(s.Lookup.Chain.Steps, dataSource)
-		}
-		return s.JS != nil && s.JS.Enhanced && quotes(s.JS.Code, dataSource)
-	})
 }
 
 func quotes(code, name string) bool {

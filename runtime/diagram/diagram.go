@@ -68,7 +68,7 @@ func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
 		case step.Lookup != nil:
 			node.Within = d.lookupAround(step.Lookup.Path)
 			if chain := step.Lookup.Chain; chain != nil {
-				node.Chain = Of(graph.Flow{Steps: chain.Steps}, "", nil).Nodes
+				node.Chain = Of(chain.Flow(), "", nil).Nodes
 			}
 		}
 		node.Inputs, ends = append(node.Inputs, ends[last:]...), append(ends[:last], i)

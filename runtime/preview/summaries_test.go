@@ -49,12 +49,12 @@ func TestATotalOfASampleSaysSo(t *testing.T) {
 	r.fallsShort(total, preview.Options{Scan: 600}, 1, "aggregate covers only a sample, 600 rows of Shop.orders")
 	r.shows(total, preview.Options{Scan: 600}, "1 row from Shop.orders, with no write_to yet\nthese sum up only a sample of the source\n  n\n---\n600\n")
 	slow := fromOrders + `.js("if (record.id > 1200) sleep(50000); return record").aggregate(n="count(*)")`
-	r.fallsShort(slow, preview.Options{Timeout: 3 * time.Second}, 1, "covers only a sample, 1000 rows of Shop.orders, so the flow's results will differ; -t")
+	r.fallsShort(slow, preview.Options{Timeout: 3 * time.Second}, 1, "covers only a sample, 1000 rows of Shop.orders, so the flow's results may differ; -t")
 
 	r.exec("UPDATE orders SET customer_id = 1")
 	for _, child := range []string{spend, spend + `.top(1, "spent")`} {
 		people := `read_from("Shop.customers").lookup(` + child + `, on={"id": "customer_id"})`
-		r.fallsShort(people, preview.Options{Scan: 600}, 2, "aggregate covers only a sample")
+		r.fallsShort(people, preview.Options{Scan: 600}, 5, "aggregate covers only a sample")
 		if table := r.preview(people, preview.Options{Scan: 600}).Tables[0]; !table.FromSample || table.All {
 			t.Errorf("%s gave %+v", people, table)
 		}
@@ -64,7 +64,7 @@ func TestATotalOfASampleSaysSo(t *testing.T) {
 func TestOnlyTheGroupsOfTheShownRowsAreRead(t *testing.T) {
 	r := newRig(t)
 	r.addOrders(2000)
-	r.exec("UPDATE orders SET customer_id = 7 WHERE id > 2")
+	r.exec("UPDATE orders SET customer_id = 7 WHERE id > 2; DELETE FROM customers WHERE id > 2")
 	result := r.preview(`read_from("Shop.customers").lookup(`+spend+`, on={"id": "customer_id"})`, preview.Options{Scan: 10})
 	if read := r.rowsRead.Load(); read != 2+2 || !result.Complete || !strings.Contains(result.Tables[0].Rows[0].String(), `"spent":24.99`) {
 		t.Errorf("read %d rows, and gave %s, %q", read, result.Tables[0].Rows, result.Warnings)

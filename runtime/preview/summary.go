@@ -203,7 +203,7 @@ func (s *summary) settleFor(input *route, err error) error {
 		return input.labelled(err)
 	}
 	s.isSampled = true
-	s.fallShort("%s covers only a sample, %d rows of %s, so the flow's results will differ; %s", s.stage.Method, rows, input.root.Name, remedy)
+	s.fallShort("%s covers only a sample, %d rows of %s, so the flow's results may differ; %s", s.stage.Method, rows, input.root.Name, remedy)
 	return nil
 }
 
