@@ -98,7 +98,7 @@ f.top(1, "n desc").write_to("Views.sums").full_sync().start().wait_synced()`)
 └─▶ write_to Views.sums                 1   1    1
       key has
 `)
-	if f.hasFlow("lines") || f.stderr.Len() > 0 {
+	if f.hasFlow("lines") || f.stderr.String() != "" {
 		t.Errorf("the child is saved, or there are warnings: %s", f.stderr.String())
 	}
 }

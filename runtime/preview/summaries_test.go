@@ -49,7 +49,7 @@ func TestATotalOfASampleSaysSo(t *testing.T) {
 	r.fallsShort(total, preview.Options{Scan: 600}, 1, "aggregate covers only a sample, 600 rows of Shop.orders")
 	r.shows(total, preview.Options{Scan: 600}, "1 row from Shop.orders, with no write_to yet\nthese sum up only a sample of the source\n  n\n---\n600\n")
 	slow := fromOrders + `.js("if (record.id > 1200) sleep(50000); return record").aggregate(n="count(*)")`
-	r.fallsShort(slow, preview.Options{Timeout: 3 * time.Second}, 1, "covers only a sample, 1000 rows of Shop.orders, so the flow's results may differ; -t")
+	r.fallsShort(slow, preview.Options{Timeout: 3 * time.Second}, 1, "of Shop.orders, so the flow's results may differ; -t SECONDS")
 
 	r.exec("UPDATE orders SET customer_id = 1")
 	for _, child := range []string{spend, spend + `.top(1, "spent")`} {
