@@ -38,6 +38,7 @@ func scenarios() []scenario {
 		{"lag", measureLag},
 		{"copy-scaling", scaleTheCopy},
 		{"view-scaling", scaleTheView},
+		{"groups", loadIntoGroups},
 		{"cascade", cascadeIntoALargeTable},
 		{"idle", measureIdleFlows},
 		{"startup", measureStartUp},

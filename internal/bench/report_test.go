@@ -73,18 +73,22 @@ func medianOf[S any, M ~int64](samples []S, measure func(S) M) M {
 // report gathers the rows of the Markdown tables.
 type report struct{ rates, lags, strains, limits [][]string }
 
+// rate is the rows a second, to a hundred.
+func (s sample) rate(rows int) string {
+	return grouped(int(float64(rows)/s.elapsed.Seconds()/100) * 100)
+}
+
 // compare records how fast tap did some work on a number of rows, against a baseline.
 func (r *report) compare(work string, rows int, tap, baseline *contender, goal float64) {
-	rate := func(s sample) string { return grouped(int(float64(rows)/s.elapsed.Seconds()/100) * 100) }
 	ours := tap.median()
 	theirRate, ratio, verdict, theirCPU := "", "", "", ""
 	if len(baseline.samples) > 0 {
 		theirs := baseline.median()
 		times := theirs.elapsed.Seconds() / ours.elapsed.Seconds()
-		theirRate, ratio, verdict, theirCPU = rate(theirs), fmt.Sprintf("%.2f×", times), missed(times < goal), " / "+seconds(theirs.serverCPU)
+		theirRate, ratio, verdict, theirCPU = theirs.rate(rows), fmt.Sprintf("%.2f×", times), missed(times < goal), " / "+seconds(theirs.serverCPU)
 	}
 	r.rates = append(r.rates, []string{
-		work, baseline.name, rate(ours), theirRate, ratio, fmt.Sprintf("%g×%s", goal, verdict),
+		work, baseline.name, ours.rate(rows), theirRate, ratio, fmt.Sprintf("%g×%s", goal, verdict),
 		seconds(ours.cpu), megabytes(ours.peakBytes), seconds(ours.serverCPU) + theirCPU,
 	})
 }
