@@ -62,12 +62,13 @@ func churnPoolShop(t *testing.T, source *database) (stop func()) {
 	return stop
 }
 
-// poolFlows saves a copy, a split copy and a view, each with the given tuning of its source.
+// poolFlows saves a copy, a split copy and a view with its summary, each with the given tuning of its source.
 func poolFlows(tuning string) string {
 	return strings.ReplaceAll(`
 Flow("copy").read_from(Source("Shop", table="orders"TUNING)).write_to("Views.copied").save()
 Flow("split").read_from(Source("Shop", table_re=".*"TUNING)).write_to("Reports").split(3).save()
-Flow("view").read_from(Source("Shop", table="orders"TUNING)).lookup("Shop.customers", path="customer", relation=[["ref", "id"]]).write_to("Views.view").save()
+Flow("view").read_from(Source("Shop", table="orders"TUNING)).lookup("Shop.customers", path="customer", relation=[["ref", "id"]]).write_to("Views.view")
+	.group_by(buyer="customer.id").aggregate(orders="count(*)", least="min(label)").write_to("Views.buyers").save()
 `, "TUNING", tuning)
 }
 
@@ -85,6 +86,8 @@ func expectPoolTargets(t *testing.T, source, views, reports *database) {
 		order["customer"] = customers[order["ref"]]
 	}
 	expectRows(t, views.table("view"), orders)
+	expectRows(t, views.table("buyers"), source.query(`SELECT c.id AS buyer, COUNT(*) AS orders, MIN(o.label) AS least
+		FROM orders o LEFT JOIN customers c ON c.id = o.ref GROUP BY c.id`))
 }
 
 func TestClusterFlowsEndUpRightWhenWorkersAreKilledOrCutOff(t *testing.T) {

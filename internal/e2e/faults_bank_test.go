@@ -25,7 +25,9 @@ const (
 	bankFlow = `Flow("bank")
 	.read_from("Shop.counter").write_to("Views.counter"%[1]s).include("id").filter("id < 0").union()
 	.read_from("Shop.branches").write_to("Views.branches"%[1]s).include("id").filter("id < 0").union()
-	.read_from("Shop.savings").write_to("Views.savings"%[1]s).include("id").filter("id < 0").union()
+	.read_from("Shop.savings").write_to("Views.savings"%[1]s)
+	.group_by("branch_id").aggregate(total="sum(balance)", accounts="count(*)", highest="max(balance)").write_to("Views.totals"%[1]s)
+	.include("accounts").rename("accounts", "id").filter("id < 0").union()
 	.read_from("Shop.checking").write_to("Views.checking"%[1]s)
 	.lookup("Shop.branches", relation=[["branch_id", "id"]], includes="rate").union()
 	.write_to("Views.statements", pk=["id"]%[1]s)
@@ -157,6 +159,9 @@ func (b *bank) closeBooks() {
 		for _, table := range []string{"counter", "branches", "checking", "savings"} {
 			expectRows(b.t, withoutMongoID(b.target.table(table)), b.source.table(table))
 		}
+		if b.source.sql != nil {
+			expectRows(b.t, withoutMongoID(b.target.table("totals")), b.source.table(byBranch))
+		}
 		if len(b.flows) > 1 {
 			b.checkAudit()
 		}
@@ -171,13 +176,22 @@ func withoutMongoID(rows []row) []row {
 	return rows
 }
 
-// figure is a sum over a table of the target, in SQL and as a MongoDB expression.
+// figure is a sum over a table of the target, or over byBranch, in SQL and as a MongoDB expression.
 type figure struct{ table, sql, mongo string }
 
 const (
 	// digestSQL is account.digest.
 	digestSQL   = "id * (1 + balance + COALESCE(branch_id, 0))"
 	digestMongo = `{"$multiply": ["$id", {"$add": [1, "$balance", {"$ifNull": ["$branch_id", 0]}]}]}`
+
+	// byBranch is what the table totals must hold. byBranchMongo makes that of savings.
+	byBranch      = "(SELECT branch_id, SUM(balance) AS total, COUNT(*) AS accounts, MAX(balance) AS highest FROM savings GROUP BY branch_id) AS by_branch"
+	byBranchMongo = `{"$group": {"_id": "$branch_id", "branch_id": {"$first": "$branch_id"},
+		"total": {"$sum": "$balance"}, "accounts": {"$sum": 1}, "highest": {"$max": "$balance"}}}`
+	// A group with no accounts would count too.
+	totalsDigestSQL   = "(1 + COALESCE(branch_id, 0)) * (1 + total + 101 * accounts + 10007 * highest)"
+	totalsDigestMongo = `{"$toLong": {"$multiply": [{"$add": [1, {"$ifNull": ["$branch_id", 0]}]},
+		{"$add": [1, "$total", {"$multiply": [101, "$accounts"]}, {"$multiply": [10007, "$highest"]}]}]}}`
 )
 
 // read checks one snapshot of the target.
@@ -191,13 +205,16 @@ func (b *bank) read(ctx context.Context) error {
 		figure{"savings", digestSQL, digestMongo},
 		figure{"statements", digestSQL, digestMongo},
 		figure{"statements", "rate", `"$rate"`},
-		figure{"branches", "rate * accounts", `{"$multiply": ["$rate", "$accounts"]}`})
+		figure{"branches", "rate * accounts", `{"$multiply": ["$rate", "$accounts"]}`},
+		figure{"totals", totalsDigestSQL, totalsDigestMongo},
+		figure{byBranch, totalsDigestSQL, totalsDigestMongo})
 	if err != nil {
 		return err
 	}
 	counter, digest, total := sums[0], sums[1], sums[2]+sums[3]
 	checking, savings, statements := sums[4], sums[5], sums[6]
 	joinedRates, rates := sums[7], sums[8]
+	totals, accountsByBranch := sums[9], sums[10]
 	last := b.counter.Swap(counter)
 	switch {
 	case total != b.total:
@@ -208,6 +225,8 @@ func (b *bank) read(ctx context.Context) error {
 		return fmt.Errorf("the accounts are not those of transaction %d: their digest is %d, want %d", counter, checking+savings, digest)
 	case statements != checking || joinedRates != rates:
 		return fmt.Errorf("at transaction %d the joined table has the digest %d and the rates %d, want %d and %d", counter, statements, joinedRates, checking, rates)
+	case totals != accountsByBranch:
+		return fmt.Errorf("at transaction %d the totals by branch have the digest %d, and the accounts give %d", counter, totals, accountsByBranch)
 	case counter > last:
 		b.advances.Add(1)
 	}
@@ -238,11 +257,15 @@ func (d *database) sumDocuments(ctx context.Context, figures []figure) (sums []i
 	defer session.EndSession(ctx)
 	ctx = mongo.NewSessionContext(ctx, session)
 	for _, f := range figures {
-		var group bson.D
-		if err := bson.UnmarshalExtJSON([]byte(`{"$group": {"_id": null, "sum": {"$sum": `+f.mongo+`}}}`), false, &group); err != nil {
+		collection, stages := f.table, `{"$group": {"_id": null, "sum": {"$sum": `+f.mongo+`}}}`
+		if f.table == byBranch {
+			collection, stages = "savings", byBranchMongo+", "+stages
+		}
+		var pipeline []bson.D
+		if err := bson.UnmarshalExtJSON([]byte("["+stages+"]"), false, &pipeline); err != nil {
 			return nil, err
 		}
-		cursor, err := d.mongo.Collection(f.table).Aggregate(ctx, []bson.D{group})
+		cursor, err := d.mongo.Collection(collection).Aggregate(ctx, pipeline)
 		if err != nil {
 			return nil, err
 		}
