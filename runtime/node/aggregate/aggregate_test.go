@@ -262,3 +262,23 @@ func TestTheRowsOfAnInputThatHasGoneAreTakenOut(t *testing.T) {
 	next.Expect(`1: {"g":1,"n":1}`, `2: deleted`)
 	next.Put(0, `1`).Expect(`1: deleted`)
 }
+
+func TestTheFirstGroupsWaitForTheCommitOfTheLoad(t *testing.T) {
+	store, err := state.Open(t.TempDir())
+	expect.NoError(t, err)
+	defer store.Close()
+	chain, operator := store.Chain(), planGroups(t, "g", "n=count(*)", unknown).New("summary", oneInput)
+	defer chain.Close()
+	apply := func(rows ...string) (*state.Txn, int) {
+		txn := chain.Begin()
+		out, err := operator.Apply(t.Context(), txn, []dataflow.Input{{Changes: dataflowtest.Changes(t, rows...), Loaded: true}})
+		expect.NoError(t, err)
+		expect.NoError(t, txn.Seal())
+		return txn, len(out.Changes)
+	}
+	load, _ := apply(`{"id":1,"g":"a"}`)
+	pass, groups := apply()
+	if groups != 1 || !pass.Overtakes(load) {
+		t.Errorf("the pass gave %d groups and waits: %v; want 1 that waits", groups, pass.Overtakes(load))
+	}
+}

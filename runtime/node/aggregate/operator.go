@@ -213,6 +213,9 @@ func (o *operator) addMarked(txn *state.Txn, out *batch) {
 // has these keys, and so a later change to one is given whether or not this batch commits.
 func (o *operator) addPass(txn *state.Txn, out *batch, p *progress) {
 	first, rows := p.Phase == firstPass, 0
+	if first && p.Cursor == nil {
+		o.awaitLoadCommit(txn)
+	}
 	for change, next := range o.summary.scan(txn, p.Cursor) {
 		if rows == batchRows || rows > 0 && out.bytes >= batchBytes {
 			return
@@ -227,6 +230,14 @@ func (o *operator) addPass(txn *state.Txn, out *batch, p *progress) {
 		}
 	}
 	p.Phase, p.Cursor = following, nil
+}
+
+// awaitLoadCommit keeps this batch from being written before the one that ended the load has committed,
+// which may wait for a file's flush. A load that is repeated may lack a group that the pass has written.
+// The writer holds back a batch with an early entry that an uncommitted one has set.
+func (o *operator) awaitLoadCommit(txn *state.Txn) {
+	stored, _ := txn.Get(o.progress, "", "")
+	txn.SetEarly(o.progress, "", "", slices.Clone(stored))
 }
 
 // Refresh has the next calls of Apply give the whole result again, as a target that is to be swept needs.
