@@ -189,7 +189,8 @@ func (s *summary) loadInput(ctx context.Context, i int) error {
 
 // settleFor says so if the error that ended an input's read is a bound, and otherwise gives it back.
 func (s *summary) settleFor(input *route, err error) error {
-	rows, remedy := input.sourceRows(), ""
+	rows := input.sourceRows()
+	var remedy string
 	switch {
 	case s.result.Error != "":
 		return errEnough
