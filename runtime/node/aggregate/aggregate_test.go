@@ -162,6 +162,8 @@ func TestMistakesAreFoundWithAHint(t *testing.T) {
 		{"qty", "x=sum(code)", `SUM needs a number, but "code" is text`},
 		{"qty", "x=max(sum(price))", "aggregates do not nest"},
 		{"x=sum(price)", "", "only aggregate() can do that"},
+		{"lower(code)", "", "each expression a name"},
+		{"qty, code", "", "each field by itself"},
 		{"qty; qty", "", `the name "qty" is given twice`},
 		{"qty", "qty=count(*)", `the name "qty" is given twice`},
 		{"", "_id=count(*)", "another name"},

@@ -138,13 +138,25 @@ func (e *expr) scalar(use string, spell func(connectors.Value) connectors.Value)
 	}
 }
 
+// groupingField is field, but refuses SQL in the place of a name.
+func (c *compiler) groupingField(path string) *expr {
+	if !strings.ContainsAny(path, "(,") || c.layout.Scripted[path] {
+		return c.field(path)
+	}
+	if _, found := c.layout.Require(path, new(connectors.Findings)); found {
+		return c.field(path)
+	}
+	return c.refuse(connectors.WithRemedy(fmt.Errorf("%s has no column %q", c.layout.Source, path),
+		`give each field by itself, and each expression a name, as in group_by("shop", "status", day="date(placed_at)")`))
+}
+
 func (c *compiler) addKey(scope *groupScope, spec graph.Expression) {
 	c.checkName(scope, spec.Name)
 	var e *expr
 	var tree ast.ExprNode
 	var err error
 	if spec.Path != "" {
-		e = c.field(spec.Path)
+		e = c.groupingField(spec.Path)
 	} else if tree, err = parse(spec.SQL); err != nil {
 		e = c.refuse(fmt.Errorf("%s: %w", spec.Name, err))
 	} else {
