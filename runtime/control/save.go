@@ -125,7 +125,7 @@ func (o SaveOptions) NeedsReset(saved, next graph.Flow, seen Observation) (bool,
 		// A start that failed may have left state that was made for the old logic.
 		return true, nil
 	case change == graph.ShapeChanged:
-		changed := fmt.Errorf("the flow %s has progress, and the change to its sources, keys, lookups or targets cannot be applied from now on", next.Name)
+		changed := fmt.Errorf("the flow %s has progress, and the change to its sources, keys, lookups, summaries or targets cannot be applied from now on", next.Name)
 		return false, connectors.WithRemedy(changed, "use save(reset=True) to rebuild the target")
 	case !o.KeepProgress:
 		changed := fmt.Errorf("the flow %s has progress, and its logic has changed", next.Name)
