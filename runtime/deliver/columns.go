@@ -253,7 +253,10 @@ func (ts *Targets) Alter(txn *state.Txn, change plan.Alteration) error {
 			continue
 		}
 		planned := change.Next.Targets[i].Table
-		switch {
+		switch retyped := retypedKey(t.Table, planned); {
+		case retyped != "" && t.Summaries != nil:
+			// A summary removes its old rows by their keys, which would then name other rows, or none.
+			return ts.config.Flow.NeedsReset("%s has changed the type of %q, which is part of the key of %s", change.Table, retyped, t.Name)
 		case change.Carried:
 			changes := columnChanges(t.Table, planned, change.Renamed)
 			if t.IsJournal() { // which removes nothing that it has written
@@ -270,6 +273,22 @@ func (ts *Targets) Alter(txn *state.Txn, change plan.Alteration) error {
 		}
 	}
 	return nil
+}
+
+// retypedKey is a field of a table's key whose values are of another kind in the next table, if there is one.
+func retypedKey(table, next connectors.Table) string {
+	isExact := func(kind connectors.Kind) bool { return kind == connectors.KindInt || kind == connectors.KindDecimal }
+	for _, field := range table.Key {
+		i, j := connectors.ColumnIndex(table.Columns, field), connectors.ColumnIndex(next.Columns, field)
+		if i < 0 || j < 0 {
+			continue
+		}
+		was, now := table.Columns[i].Kind, next.Columns[j].Kind
+		if was != now && was != connectors.KindNull && (!isExact(was) || !isExact(now)) {
+			return field
+		}
+	}
+	return ""
 }
 
 func countFields(columns []connectors.Column) int {

@@ -271,8 +271,13 @@ func (t *Target) needsTracking() bool {
 func (t *Target) isRewritten() bool { return t.isOwnPlainFile() && t.HasRoot(plan.ByRereading) }
 
 func (t *Target) isOwnPlainFile() bool {
-	// A summary that goes on from the last pass gives only what has changed.
-	return t.appends != nil && t.Plain && !t.footprint.Shared() && len(t.Roots) == 1 && (t.Summary == "" || !t.resumes)
+	return t.appends != nil && t.Plain && !t.footprint.Shared() && len(t.Roots) == 1 && !t.hasStaleSummaries()
+}
+
+// hasStaleSummaries is true of a file of plain rows whose summaries go on from
+// the last pass. They give only what has changed, and the file cannot replace a row.
+func (t *Target) hasStaleSummaries() bool {
+	return t.appends != nil && t.Plain && !t.footprint.Shared() && t.resumes && t.DirectRoots == nil
 }
 
 // awaitsPass reports whether an earlier run's rows can stay until the pass that
@@ -328,7 +333,7 @@ type Group []*Target
 // Where other routes write too, or between two polls, remembered keys say what to remove, and after a summary its state does.
 func (g Group) BeginSweep(txn *state.Txn, isPoll bool) {
 	for _, t := range g {
-		if t.canSweep() && len(t.Roots) == 1 && t.Summary == "" && (!isPoll || !t.Tracked) {
+		if t.canSweep() && len(t.Roots) == 1 && t.Summaries == nil && (!isPoll || !t.Tracked) {
 			t.Sweep = true
 			txn.Clear(t.seen)
 			t.save(txn)
@@ -350,20 +355,41 @@ func (g Group) IsSweeping() bool {
 }
 
 // Clear empties the tables whose rows a new read can neither overwrite nor sweep:
-// those with no key if the source table has none, and otherwise the flow's own plain files.
+// the flow's own plain files, and those with no key if the source table has none.
 func (g Group) Clear(ctx context.Context, keyless bool) error {
 	for _, t := range g {
-		if keyless && len(t.Table.Key) > 0 || !keyless && !t.isOwnPlainFile() {
+		if (!keyless || len(t.Table.Key) > 0) && !t.isOwnPlainFile() {
 			continue
 		}
-		if err := t.writer.flush(ctx); err != nil {
+		if err := t.clear(ctx); err != nil {
 			return err
 		}
-		if err := t.footprint.Clear(ctx); err != nil {
-			return t.fault(err)
-		}
-		t.outbox.obsolete = !t.outbox.isEmpty()
 	}
+	return nil
+}
+
+// ClearStaleSummaries empties the files that must be given their summaries whole at the end of a pass, and lists them.
+func (g Group) ClearStaleSummaries(ctx context.Context) (cleared Group, err error) {
+	for _, t := range g {
+		if !t.hasStaleSummaries() || !t.IsUnfinished() {
+			continue
+		}
+		if err := t.clear(ctx); err != nil {
+			return nil, err
+		}
+		cleared = append(cleared, t)
+	}
+	return cleared, nil
+}
+
+func (t *Target) clear(ctx context.Context) error {
+	if err := t.writer.flush(ctx); err != nil {
+		return err
+	}
+	if err := t.footprint.Clear(ctx); err != nil {
+		return t.fault(err)
+	}
+	t.outbox.obsolete = !t.outbox.isEmpty()
 	return nil
 }
 

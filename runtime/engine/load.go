@@ -25,6 +25,9 @@ func (l *loop) endLoad(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := l.rewriteSummaries(ctx); err != nil {
+		return err
+	}
 	for _, t := range l.targets.All {
 		if err := l.finish(ctx, t); err != nil {
 			return err
@@ -45,6 +48,22 @@ func (l *loop) endLoad(ctx context.Context) error {
 	}
 	l.pipeline.progress.Loading = false
 	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+}
+
+// rewriteSummaries replaces the files of plain rows that have the totals of an earlier pass.
+func (l *loop) rewriteSummaries(ctx context.Context) error {
+	cleared, err := deliver.Group(l.targets.All).ClearStaleSummaries(ctx)
+	if len(cleared) == 0 {
+		return err
+	}
+	b := l.pipeline.Begin()
+	for _, t := range cleared {
+		l.refreshSummaries(b.Txn, t)
+	}
+	if err := l.pipeline.Submit(ctx, b); err != nil {
+		return err
+	}
+	return l.pipeline.DrainAll(ctx)
 }
 
 // releaseLoads writes each held load, and its sweeps, in one transaction.

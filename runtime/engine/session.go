@@ -232,17 +232,14 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 			return err
 		}
 	}
-	for _, t := range repaired {
-		t.BeginReload(txn, false)
-	}
-	return s.reloadTargets(ctx, txn, past.TotalRows > 0)
+	return s.reloadTargets(ctx, txn, repaired, past.TotalRows > 0)
 }
 
 // summariesToRepair lists the targets of summaries with an input that the user has asked to have
 // read again. That read alone would write only the groups that it changes.
 func (s *session) summariesToRepair(txn *state.Txn) (repaired deliver.Group) {
 	for _, t := range s.targets.All {
-		if t.Summary != "" && slices.ContainsFunc(s.plan.InputsOf(t.Target), func(in plan.Input) bool { return ingest.AreReloadsAsked(txn, []plan.Input{in}) }) {
+		if t.Summaries != nil && slices.ContainsFunc(s.plan.InputsOf(t.Target), func(in plan.Input) bool { return ingest.AreReloadsAsked(txn, []plan.Input{in}) }) {
 			repaired = append(repaired, t)
 		}
 	}
@@ -382,20 +379,20 @@ func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
 
 // reloadTargets schedules the reads that make up for what the targets have lost,
 // and those that tell the flow which rows of a shared table are its own.
-func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten bool) error {
+func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, repaired deliver.Group, hasWritten bool) error {
 	for _, t := range s.targets.All {
 		need, err := s.targets.Auditor.Assess(ctx, txn, t, hasWritten)
 		if err != nil {
 			return err
 		}
-		if t.Summary != "" {
-			if err := s.reloadSummary(ctx, txn, t, need); err != nil {
-				return err
-			}
-			continue
+		if slices.Contains(repaired, t) {
+			need = deliver.NeedsReload
+		}
+		if need != deliver.NeedsNothing || t.IsReloading() {
+			s.refreshSummaries(txn, t)
 		}
 		keepsDeleted := false
-		for _, root := range t.Roots {
+		for _, root := range t.DirectRoots {
 			in := s.scheduler.Input(root)
 			switch need {
 			case deliver.NeedsKeys:
@@ -414,16 +411,9 @@ func (s *session) reloadTargets(ctx context.Context, txn *state.Txn, hasWritten 
 	return nil
 }
 
-// reloadSummary reads no source, since the summary's state has every row.
-func (s *session) reloadSummary(ctx context.Context, txn *state.Txn, t *deliver.Target, need deliver.Need) error {
-	if need == deliver.NeedsReload {
-		t.BeginReload(txn, false)
+// refreshSummaries has every row of a target's summaries written again. It reads no source, since their state has those.
+func (s *session) refreshSummaries(txn *state.Txn, t *deliver.Target) {
+	for _, relation := range t.Summaries {
+		s.pipeline.flow.Refresh(txn, relation)
 	}
-	if need != deliver.NeedsNothing || t.IsReloading() {
-		s.pipeline.flow.Refresh(txn, t.Summary)
-	}
-	if need == deliver.NeedsReload {
-		return t.Recover(ctx, txn)
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -151,4 +152,95 @@ func TestUnderOnlyCDCAGroupIsWrittenWholeWhenItChanges(t *testing.T) {
 	r.expect(totals)
 	r.change("INSERT INTO t VALUES (4, 'a', 10)")
 	r.expect(totals, "a|13")
+}
+
+func TestAKeyAfterATopIsNotTheTablesKey(t *testing.T) {
+	t.Parallel()
+	const keyless = "CREATE TABLE t (shop TEXT, n INTEGER); INSERT INTO t VALUES ('a', 5), ('b', 6), ('b', 2)"
+	source := read("t")
+	source.Read.Stream.Method = graph.MethodFullTable
+	r := newRig(t, keyless, source, top(1, "n desc", "shop"), write("out", "shop"))
+	r.expect("SELECT * FROM out", "a|5", "b|6")
+	r.change("INSERT INTO t VALUES ('a', 1); DELETE FROM t WHERE n = 6")
+	r.expect("SELECT * FROM out", "a|5", "b|2")
+}
+
+func TestNullIsAGroupUnderAKeyThatTheUserNames(t *testing.T) {
+	t.Parallel()
+	rename := graph.Step{Rename: &graph.Rename{Pairs: [][2]string{{"shop", "store"}}}}
+	for name, summary := range map[string][]graph.Step{"groups": {groupBy("shop"), aggregate("n=max(n)")}, "top": {top(1, "n desc", "shop")}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, shop TEXT, n INTEGER); INSERT INTO t VALUES (1, 'a', 1), (2, NULL, 2), (3, NULL, 3)",
+				slices.Concat([]graph.Step{read("t")}, summary, []graph.Step{rename, write("out", "store")})...)
+			r.expect("SELECT n, store FROM out", "1|a", "3|null")
+			r.change("DELETE FROM t WHERE id = 3")
+			r.expect("SELECT n, store FROM out", "1|a", "2|null")
+		})
+	}
+}
+
+func TestAnEmptyArrayThatIsNotWrittenTakesNoPlaceInATop(t *testing.T) {
+	t.Parallel()
+	unwind := graph.Step{Unwind: &graph.Unwind{Path: "tags", Flat: true, IndexName: "i", KeepNull: true}}
+	r := newRig(t, `CREATE TABLE t (id INTEGER PRIMARY KEY, tags JSON); INSERT INTO t VALUES (1, '["x"]'), (2, '[]'), (3, '["y", "z"]')`,
+		read("t"), unwind, top(2, "id"), write("out"))
+	r.expect("SELECT id, i FROM out", "1|0", "3|0")
+}
+
+func TestATargetOfSeveralBranchesIsMendedFromEach(t *testing.T) {
+	t.Parallel()
+	summed := func(table string) []graph.Step {
+		return []graph.Step{read(table), groupBy("shop"), aggregate("n=sum(n)"), union()}
+	}
+	plain := []graph.Step{read("u"), union()}
+	for name, branches := range map[string][]graph.Step{
+		"both": slices.Concat(summed("t"), summed("u")), "first": slices.Concat(summed("t"), plain), "last": slices.Concat(plain, summed("t")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, sales+"DELETE FROM u WHERE id = 1", append(branches, write("out", "shop"))...)
+			r.wait()
+			r.must(r.stop())
+			r.exec(r.dst, "DELETE FROM out")
+			r.expect("SELECT shop, n FROM out", "a|3", "b|4", "c|20")
+			r.must(r.stop())
+			r.exec(r.dst, "UPDATE out SET n = 0 WHERE shop = 'a'")
+			r.must(ingest.RequestReload(r.store, "t"))
+			r.expect("SELECT shop, n FROM out", "a|3", "b|4", "c|20")
+		})
+	}
+}
+
+func TestAPlainFileHasOnlyTheLastPassesTotals(t *testing.T) {
+	t.Parallel()
+	const columns = "shop TEXT, n INTEGER, rev INTEGER"
+	for name, from := range map[string]struct {
+		columns string
+		read    graph.Step
+	}{"no key": {"id INTEGER, " + columns, read("t")}, "by key": {"id INTEGER PRIMARY KEY, " + columns, byKey(read("t"))}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, "CREATE TABLE t ("+from.columns+"); INSERT INTO t VALUES (1, 'a', 1, 1), (2, 'b', 2, 1), (3, 'c', 4, 1)",
+				from.read, groupBy("shop"), aggregate("total=sum(n)"), write("out"))
+			r.flow.Sync = graph.SyncFull
+			j := r.tape()
+			r.expectLines(j, "out a|1", "out b|2", "out c|4")
+			r.change("UPDATE t SET shop = 'b', rev = 2 WHERE id = 3")
+			r.expectLines(j, "out a|1", "out b|6")
+		})
+	}
+}
+
+func TestAnotherTypeOfAGroupsFieldAsksForAReset(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, sales, read("t"), groupBy("n"), aggregate("total=count(*)"), write("out"))
+	r.flow.Steps[0].Read.DDL = true
+	r.wait()
+	r.change(swapped("t", "id INTEGER PRIMARY KEY, shop TEXT NOT NULL, n TEXT", "VALUES (1, 'a', '1')"))
+	r.expectFailure(`the type of "n"`, "reset flow")
+	r.expectNow("SELECT n, total FROM out", "1|1", "2|1", "4|1")
+	r.flow.Steps[3].Write.Existing = graph.CleanTable
+	r.reset()
+	r.expect("SELECT n, total FROM out", "1|1")
 }

@@ -169,8 +169,9 @@ func (b *builder) declareKey(root *Input, steps []graph.Step) error {
 		return nil
 	}
 	remedy := "name unique columns with write_to(..., pk=[...])"
-	if slices.ContainsFunc(steps, regroups) {
-		steps, remedy = untilRegrouping(steps), "name unique columns with Source(..., key_properties=[...])"
+	// A pk= after a summary is unique among its results, and says nothing of the table's rows.
+	if i := slices.IndexFunc(steps, graph.Step.Summarises); i >= 0 {
+		steps, remedy = steps[:i], "name unique columns with Source(..., key_properties=[...])"
 	}
 	end := slices.IndexFunc(steps, func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) > 0 })
 	hasLookup := slices.ContainsFunc(steps, func(s graph.Step) bool { return s.Lookup != nil })

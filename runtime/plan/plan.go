@@ -117,8 +117,11 @@ type Target struct {
 	Roots []Input
 	// Plain means that the flow follows no changes.
 	Plain bool
-	// Summary is the ID of the relation of the last summarising stage before the write, if any. NullKeys is [connectors.TargetSpec.NullKeys].
-	Summary  string
+	// Summaries has, of each route with one, the ID of the relation of the last summarising stage
+	// before the write. DirectRoots has the roots of the other routes.
+	Summaries   []string
+	DirectRoots []Input
+	// NullKeys is [connectors.TargetSpec.NullKeys].
 	NullKeys bool
 	// Summarised means that there is one, or that a lookup on the way has one.
 	Summarised bool

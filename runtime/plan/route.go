@@ -25,9 +25,10 @@ type routeBuilder struct {
 	Route
 	layout         node.Layout
 	prefix, suffix string
-	// key is that of the last stage's relation, in which hasNullKeys allows nulls.
-	key         []string
-	hasNullKeys bool
+	// key is that of the last stage's relation.
+	key []string
+	// grouped has the present names of the fields that rows were grouped by, in which null is a value like any other.
+	grouped []string
 	// statePrefix starts the names of the state of the stages to come, and the IDs of their inputs.
 	statePrefix string
 	lookups     int
@@ -67,7 +68,7 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 			r.Stages = append(r.Stages, rowWise(ReadCheck, readCheck(r.layout, nil, isJoined)))
 		}
 		// With pk= on every write to come, the key needs no protection.
-		if !slices.ContainsFunc(untilRegrouping(steps[i:]), func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 }) {
+		if !writesByOwnKey(steps[i:]) {
 			r.layout.Key = nil
 		}
 		switch {
@@ -78,6 +79,9 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 		case step.Write != nil:
 			r.addWrite(step)
 		case step.Summarises():
+			if step.Top != nil {
+				r.prepareTop(step, steps[i+1:])
+			}
 			merged, goesOn := r.meet(step)
 			if !goesOn {
 				return
@@ -138,11 +142,24 @@ func (r *routeBuilder) addOp(step graph.Step) {
 		r.needWholeRows(step)
 	}
 	r.layout = op.Out
+	if step.Rename != nil {
+		r.grouped = renamed(r.grouped, step.Rename.Pairs)
+	}
 	r.Root.Matching.Unpads = r.Root.Matching.Unpads || op.Unpads
 	r.selective = r.selective || op.Drops
 	r.multiplied = r.multiplied || op.Multiplies
 	r.scripted = r.scripted || step.JS != nil || step.Py != nil
 	r.Stages = append(r.Stages, rowWise(step.Method(), &op, step.Index))
+}
+
+func renamed(names []string, pairs [][2]string) []string {
+	next := slices.Clone(names)
+	for _, pair := range pairs {
+		if i := slices.Index(names, pair[0]); i >= 0 {
+			next[i] = pair[1]
+		}
+	}
+	return next
 }
 
 func planOp(step graph.Step, in node.Layout) (node.Op, connectors.Findings) {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -93,6 +94,37 @@ func (r *routeBuilder) meet(step graph.Step) (merged []*routeBuilder, goesOn boo
 	return m.arrived, true
 }
 
+// PlaceholderCheck is the Method of the stage that keeps out of a top the
+// stand-in for an empty array, where that has no key and would not be written.
+const PlaceholderCheck = "keep_null"
+
+// prepareTop fits the rows that come to a top to the writes that follow it.
+func (r *routeBuilder) prepareTop(top graph.Step, rest []graph.Step) {
+	if len(r.key) == 0 && r.flow.FollowsChanges() && writesByOwnKey(rest) {
+		r.refuse(top.Label(), connectors.WithRemedy(fmt.Errorf("the rows of %s have no key, so one that leaves the top could not be removed", r.Root.Name),
+			"name the table's key with Source(..., key_properties=[...]), or the top's with write_to(..., pk=[...])"))
+	}
+	rest = untilRegrouping(rest)
+	write := slices.IndexFunc(rest, func(s graph.Step) bool { return s.Write != nil })
+	if write < 0 || !r.multiplied {
+		return
+	}
+	key := r.layout.Key
+	if pk := rest[write].Write.Key; len(pk) > 0 {
+		key = nil
+		for _, field := range pk {
+			key = append(key, sourceName(field, rest[:write]))
+		}
+	}
+	dropKeyless := func(_ context.Context, event *node.Event, row connectors.Record, out []connectors.Record) ([]connectors.Record, error) {
+		if event.Placeholder && row.Key(key).HasNull() {
+			return out, nil
+		}
+		return append(out, row), nil
+	}
+	r.Stages = append(r.Stages, rowWise(PlaceholderCheck, &node.Op{Out: r.layout, NewFunc: node.Stateless(dropKeyless), Drops: true}))
+}
+
 // addSummary takes a top, or a group_by, an aggregate or the two together.
 func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 	first := steps[0]
@@ -101,10 +133,6 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 	for _, from := range slices.Concat([]*routeBuilder{r}, merged) {
 		from.needWholeRows(first)
 		inputs, names = append(inputs, from.relationID()), append(names, from.layout.Source)
-		if first.Top != nil && len(from.key) == 0 && r.flow.FollowsChanges() {
-			r.refuse(first.Label(), connectors.WithRemedy(fmt.Errorf("the rows of %s have no key, so one that leaves the top could not be removed", from.Root.Name),
-				"name its key with Source(..., key_properties=[...])"))
-		}
 	}
 	for _, other := range merged {
 		in.Columns, in.Open = mergeColumns(in.Columns, other.layout.Columns), in.Open || other.layout.Open
@@ -129,8 +157,9 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 	stage.Relation = &dataflow.Relation{Name: "the groups of " + strings.Join(names, " and "), Table: r.Root.Name.Table, Key: planned.Out.Key, Retries: deadletter.MaxRetries}
 	if first.Top == nil {
 		r.multiplied, r.scripted = false, r.scripted && planned.Out.Open
-		r.hasNullKeys = slices.ContainsFunc(planned.Out.Columns, func(c connectors.Column) bool { return c.Nullable && slices.Contains(planned.Out.Key, c.Name) })
+		r.grouped = planned.Out.Key
 	} else {
+		r.grouped = slices.Concat(r.grouped, first.Top.Per)
 		stage.Relation.Name, stage.Relation.Key = "the top of "+strings.Join(names, " and "), r.key
 		if merged != nil {
 			stage.Relation.Key, r.multiplied = slices.Concat([]string{"input"}, r.key), true
@@ -196,4 +225,9 @@ func untilRegrouping(steps []graph.Step) []graph.Step {
 		return steps[:i]
 	}
 	return steps
+}
+
+// writesByOwnKey reports whether the key that rows have before steps is that of a target.
+func writesByOwnKey(steps []graph.Step) bool {
+	return slices.ContainsFunc(untilRegrouping(steps), func(s graph.Step) bool { return s.Write != nil && len(s.Write.Key) == 0 })
 }

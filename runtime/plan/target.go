@@ -26,7 +26,12 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	r.findings.Add(step.Label(), findings)
 	isMerged := target.Roots != nil || len(write.Tables) == 1 && r.Root.Read.Pattern != "" && !r.merges
 	target.Roots = append(target.Roots, r.roots...)
-	target.Summary, target.NullKeys = r.summary, r.allowsNullKeys(write)
+	if r.summary == "" {
+		target.DirectRoots = append(target.DirectRoots, r.roots...)
+	} else {
+		target.Summaries = append(target.Summaries, r.summary)
+	}
+	target.NullKeys = target.NullKeys || r.allowsNullKeys(write)
 	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
 	target.Table.Open = target.Table.Open || table.Open
 	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || isMerged
@@ -46,7 +51,13 @@ func (r *routeBuilder) rekeys(write *graph.Write) bool {
 
 // allowsNullKeys is true of a write that is keyed by groups, of which null is one.
 func (r *routeBuilder) allowsNullKeys(write *graph.Write) bool {
-	return r.hasNullKeys && (len(write.Key) == 0 || slices.ContainsFunc(write.Key, func(field string) bool { return slices.Contains(r.key, field) }))
+	key := write.Key
+	if len(key) == 0 {
+		key = r.layout.Key
+	}
+	return slices.ContainsFunc(r.layout.Columns, func(c connectors.Column) bool {
+		return c.Nullable && slices.Contains(key, c.Name) && slices.Contains(r.grouped, c.Name)
+	})
 }
 
 // outputTable describes the route's rows as they reach a write.

@@ -125,7 +125,7 @@ func missedDeletes(input plan.Input) string {
 }
 
 func sendsDetectedDeletes(target *plan.Target) bool {
-	return target.Write.OnDelete != graph.OnDeleteIgnore && slices.ContainsFunc(target.Roots, func(root plan.Input) bool { return root.Stream.DetectDeletes })
+	return target.Write.OnDelete != graph.OnDeleteIgnore && slices.ContainsFunc(target.DirectRoots, func(root plan.Input) bool { return root.Stream.DetectDeletes })
 }
 
 // warnOfIdleOptions names the settings that the flow's sync type gives nothing to do.

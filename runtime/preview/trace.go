@@ -81,8 +81,9 @@ func (r *route) traceOf(source *sampled, after ...moment) Trace {
 		if m.stage.label == plan.ReadCheck && m.fault == nil {
 			continue
 		}
-		step := r.traceStep(m, row, place, next)
-		trace.Steps = append(trace.Steps, step)
+		if m.stage.label != plan.PlaceholderCheck || next < 0 {
+			trace.Steps = append(trace.Steps, r.traceStep(m, row, place, next))
+		}
 		if next >= 0 {
 			row, place = m.rows[next], next
 		}
