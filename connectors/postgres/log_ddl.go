@@ -317,11 +317,16 @@ func errUnpublished(name string, restoring bool) error {
 	return connectors.Transient(connectors.WithRemedy(cause, "if none is under way, stop the flow and "+resetRemedy))
 }
 
+// keepsPublication reports whether the one that the position was made with is still there.
+func (l *changeLog) keepsPublication(ctx context.Context) (bool, error) {
+	published, err := l.publisher.readPublication(ctx, l.at.Publication)
+	return published.OID != 0 && published.OID <= l.at.Entry, err
+}
+
 // wasRestored reports whether the publication has been made again together with
 // tables, and none of them has been read since.
 func (l *changeLog) wasRestored(ctx context.Context) (bool, error) {
-	published, err := l.publisher.readPublication(ctx, l.at.Publication)
-	if err != nil || published.OID != 0 && published.OID <= l.at.Entry {
+	if kept, err := l.keepsPublication(ctx); kept || err != nil {
 		return false, err
 	}
 	found, published, _, err := l.inspectSettled(ctx)
@@ -360,6 +365,15 @@ func (l *changeLog) skipRestore(ctx context.Context) error {
 func (l *changeLog) explainStream(ctx context.Context, cause error) error {
 	if errorCode(cause) != codeNoObject {
 		return l.slots.explainReplication(cause)
+	}
+	// The stream meets a commit that drops the publication a moment before queries see it.
+	deadline := time.Now().Add(restoreGrace)
+	err := await.Every(ctx, restoreGrace/20, func() (bool, error) {
+		kept, err := l.keepsPublication(ctx)
+		return !kept || time.Now().After(deadline), err
+	})
+	if err != nil {
+		return err
 	}
 	restored, err := l.wasRestored(ctx)
 	switch {
