@@ -112,6 +112,8 @@ type TargetSpec struct {
 	// Recreate tells a check that the existing table will be dropped first, and
 	// Clear that it will be emptied.
 	Recreate, Clear bool
+	// Fitted tells a check that a [Fitter] will give the existing table the columns and the key that it lacks.
+	Fitted bool
 	// Memo is the last [Memoizer.Memo] for this table, or nil. Its choices stand
 	// for as long as the table has rows.
 	Memo []byte

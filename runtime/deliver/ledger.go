@@ -144,6 +144,12 @@ func (o *Ownership) Find(table graph.TableRef) *Entry {
 	return nil
 }
 
+// Owns reports whether a table is the flow's own, and so one that it may fit to a new definition.
+func (o *Ownership) Owns(table graph.TableRef) bool {
+	entry := o.Find(table)
+	return entry != nil && entry.Owned
+}
+
 // Enter gives a table's entry, which is added if it is missing.
 func (o *Ownership) Enter(table graph.TableRef) *Entry {
 	entry := o.Find(table)

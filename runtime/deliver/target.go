@@ -51,6 +51,16 @@ type Feed struct {
 	HoldsLoad bool
 	// Renamed has the present name of each column that the flow writes under an older one.
 	Renamed map[string]string
+
+	// Revised means that a new definition has changed what the table gets, and that the roots which this affects are read
+	// again. The table keeps its progress and its claims, and its columns are fitted. This and the next two are set only
+	// until the session's first commit.
+	Revised bool
+	// Rebuilt implies Revised. The key, or the relation that the rows come from, has changed, or the flow
+	// has a new store. All roots are read again, and the flow takes the table over anew, without cleaning it.
+	Rebuilt bool
+	// Agreed names the columns that the user has agreed to have dropped, narrowed or retyped.
+	Agreed []string
 }
 
 // Target is a table that a session writes.
@@ -154,9 +164,9 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	var known bool
 	t.targetProgress, known = state.Load[targetProgress](txn, ProgressSpace, t.Name.StoredName())
 	t.outbox = openOutbox(txn, t)
-	t.resumes, t.entry = known && !t.feed.IsNew, t.ownership.Find(ref)
+	t.resumes, t.entry = known && !t.feed.IsNew && !t.feed.Rebuilt, t.ownership.Find(ref)
 	// A table that the flow has written since its last reset is not cleaned again.
-	if !known && (!repeats || t.entry == nil) {
+	if !known && (!repeats && !t.feed.Revised || t.entry == nil) {
 		t.cleaning = t.Write.Existing
 	}
 	checker, checks := t.sink.(connectors.DropChecker)
@@ -255,6 +265,9 @@ func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
 		Sweep: !found.Empty && t.config.Flow.Sync != graph.SyncCDC,
 	}
 	txn.Clear(t.seen)
+	if t.feed.Rebuilt {
+		txn.ClearIfUsed(t.claims)
+	}
 	return err
 }
 

@@ -30,11 +30,24 @@ type checker struct {
 	flow  graph.Flow
 	conns *plan.Connections
 	plan  *plan.Plan
+	fits  func(graph.TableRef) bool
+}
+
+// Option changes what [Check] refuses.
+type Option func(*checker)
+
+// Fits names the tables that the flow owns and is going to fit in place, so that
+// they are not refused for a missing column, another type or another key.
+func Fits(isFitted func(graph.TableRef) bool) Option {
+	return func(c *checker) { c.fits = isFitted }
 }
 
 // Check checks a valid flow against its data sources.
-func Check(ctx context.Context, flow graph.Flow, connect Connect) Report {
+func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Option) Report {
 	c := &checker{flow: flow, conns: plan.NewConnections(flow, connect)}
+	for _, option := range options {
+		option(c)
+	}
 	defer func() { _ = c.conns.Close() }() // nothing was written
 	names := slices.Concat(flow.Reads(), flow.Writes())
 	slices.Sort(names)
@@ -102,6 +115,9 @@ func (c *checker) checkTarget(ctx context.Context, target *plan.Target) connecto
 	c.Writes = append(c.Writes, ref)
 	spec := target.Spec()
 	spec.Recreate, spec.Clear = target.Write.Existing == graph.CleanTable, target.Write.Existing == graph.CleanData
+	if c.fits != nil && c.fits(ref) && !spec.Shared {
+		spec.Fitted = true
+	}
 	var findings connectors.Findings
 	if _, appends := sink.(connectors.AppendOnlySink); appends && target.Plain && sendsDetectedDeletes(target) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("under full_sync(), rows are only added to %s, so it cannot take the deletes that detect_deletes finds", target.Name),

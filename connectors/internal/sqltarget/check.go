@@ -13,6 +13,9 @@ import (
 // Check reports why the table cannot hold the spec's rows.
 func (t Table) Check(spec connectors.TargetSpec) connectors.Findings {
 	var findings connectors.Findings
+	if spec.Fitted {
+		return findings
+	}
 	doubt := findings.Refuse
 	if spec.Table.Open {
 		doubt = func(err error) { findings.Warn("%v", err) }

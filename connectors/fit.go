@@ -1,0 +1,52 @@
+package connectors
+
+import "context"
+
+// Fitter is a sink that can make a table fit a flow's new definition in place. Readers never
+// find the table empty or missing, and it keeps its indexes, its grants and the views on it.
+//
+// A flow calls BeginFit, writes its rows again, and calls EndFit. Both go by the table as they
+// find it, so either may be repeated after a crash. No write is under way during a call.
+type Fitter interface {
+	Sink
+	// PlanFit says what the other two would do, or why they cannot. It changes nothing.
+	PlanFit(ctx context.Context, fit Fit) (FitPlan, error)
+	// BeginFit makes the changes that lose nothing, after which the old definition can still write the table.
+	BeginFit(ctx context.Context, fit Fit) error
+	// EndFit makes the others. If there is a stand-in, its rows replace the table's at one moment, and it stays.
+	EndFit(ctx context.Context, fit Fit) error
+}
+
+// Fit is what a table is to become.
+type Fit struct {
+	// Spec has the Memo and the Written fields of the table as it is.
+	Spec TargetSpec
+	// FormerKey is the key that the flow has written the table by, if that is known.
+	FormerKey []string
+	// Agreed names the columns that may be dropped, narrowed or given another type.
+	Agreed []string
+	// StandIn, unless empty, is a [StandInName] under which the flow loads the rows that replace the table's.
+	StandIn string
+}
+
+// FitPlan is the work of a [Fit].
+type FitPlan struct {
+	// Creates means that the table is missing, and that Statements make it.
+	Creates bool
+	// Rekeys means that the table gets another key. NeedsStandIn means that the new
+	// rows cannot be written among the old ones, for that or another reason.
+	Rekeys, NeedsStandIn bool
+	// Statements are in the order in which they are run.
+	Statements []string
+	Losses     []Loss
+	Notes      []string
+}
+
+// Loss is what a change takes from a column, if the user agrees.
+type Loss struct {
+	Column string `json:"column"`
+	// What is such as "dropped", or "narrowed from varchar(40) to varchar(10)".
+	What string `json:"what"`
+	// Required means that the change cannot be made without it. Otherwise the column can stay as it is.
+	Required bool `json:"required,omitempty"`
+}
