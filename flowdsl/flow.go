@@ -22,6 +22,7 @@ type flow struct {
 	skipErrors int
 	groups     int
 	schedule   string
+	depends    []graph.Dependency
 	steps      []step
 	// stored is the graph as this value last saved or fetched it.
 	stored graph.Flow
@@ -50,6 +51,7 @@ func getFlow(c *call) starlark.Value {
 	f := newFlow(c.session, saved.Name)
 	f.sync, f.cdcStart, f.skipErrors = saved.Sync, saved.CDCStart, saved.SkipErrors
 	f.groups, f.schedule = saved.Groups, saved.Schedule
+	f.depends = saved.Depends
 	for _, s := range saved.Steps {
 		f.steps = append(f.steps, step{Step: s})
 	}
@@ -72,7 +74,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 }
 
 func (f *flow) methods() []declaration {
-	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), summaryMethods(), syncMethods(), splitMethods(), undoMethods(), previewMethods())
+	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), summaryMethods(), syncMethods(), splitMethods(), dependMethods(), undoMethods(), previewMethods())
 	return slices.Concat(checkable(building, (*Check).build), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
 }
 
@@ -92,6 +94,7 @@ func (f *flow) graph() graph.Flow {
 	built := graph.New(f.name)
 	built.Sync, built.CDCStart, built.SkipErrors = f.sync, f.cdcStart, f.skipErrors
 	built.Groups, built.Schedule = f.groups, f.schedule
+	built.Depends = f.depends
 	for _, s := range f.steps {
 		if s.chain != nil {
 			s.Lookup = withChain(*s.Lookup, s.chain.graph())

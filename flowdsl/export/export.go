@@ -116,5 +116,8 @@ func settings(flow graph.Flow) (calls []expr) {
 	add(flow.SkipErrors != 0, "skip_error_event_by_limit", number(flow.SkipErrors))
 	add(flow.Schedule != "", "schedule", text(flow.Schedule))
 	add(flow.Groups != 0, "split", number(flow.Groups))
+	for _, dependency := range flow.Depends {
+		calls = append(calls, call("depend", text(dependency.String())))
+	}
 	return calls
 }

@@ -35,6 +35,7 @@ var grammar = map[string][]string{
 	"setting": {
 		`.full_sync()`, `.only_cdc()`, `.only_cdc().config_cdc_start_time(1772353800123)`,
 		`.config_cdc_start_time("2026-03-01 08:30:00.000001", tz="Europe/Berlin")`, `.skip_error_event_by_limit(7)`, `.split(3)`,
+		`.depend(["eu.orders.cdc.start", "stock.end"])`,
 		`.full_sync().schedule("*/15 * * * *")`,
 	},
 	"source": {

@@ -41,6 +41,8 @@ type Flow struct {
 	SkipErrors int `json:"skip_errors,omitempty"`
 	// Schedule is a cron expression, at which a full_sync flow is started.
 	Schedule string `json:"schedule,omitempty"`
+	// Depends has the events of other flows that must have come before this one begins.
+	Depends []Dependency `json:"depends,omitempty"`
 	// Groups is how many groups a cluster splits the flow's tables into. Zero means one.
 	Groups int    `json:"groups,omitempty"`
 	Steps  []Step `json:"steps"`
