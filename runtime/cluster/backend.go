@@ -75,7 +75,7 @@ func (b *Backend) Save(ctx context.Context, next home.SavedFlow, inputs []plan.I
 // Find implements [control.Backend]. A flow that is only saved in the home is found as one that has never run.
 func (b *Backend) Find(ctx context.Context, nameOrID string) (control.Job, error) {
 	name := nameOrID
-	saved, notSaved := b.home.Flow(nameOrID)
+	saved, notSaved := b.home.SavedFlow(nameOrID)
 	if notSaved == nil {
 		name = saved.Name
 	} else if known, isID := b.names.Load(nameOrID); isID {
@@ -98,8 +98,8 @@ func (b *Backend) Find(ctx context.Context, nameOrID string) (control.Job, error
 	return nil, cmp.Or(err, notSaved)
 }
 
-func unplaced(flow graph.Flow) (placed control.Placed) {
-	placed.Flow = flow
+func unplaced(flow home.SavedFlow) (placed control.Placed) {
+	placed.SavedFlow = flow
 	placed.Observed.Status = control.Status{ID: flow.ID, Name: flow.Name, Sync: flow.Sync, Status: control.StatusEdit}
 	if flow.Schedule != "" {
 		placed.Observed.Schedule = &control.Schedule{Cron: flow.Schedule, Suspended: true}
@@ -123,7 +123,7 @@ func (b *Backend) job(placed control.Placed, onCluster bool) job {
 
 func (j job) Flow() graph.Flow { return j.placed.Flow }
 
-func (j job) Recorded() (control.Observation, error) { return j.placed.Observed, nil }
+func (j job) Recorded() (control.Placed, error) { return j.placed, nil }
 
 func (j job) CheckPlace(ctx context.Context) error {
 	if j.onCluster {

@@ -143,7 +143,7 @@ func (c *Client) Find(ctx context.Context, name string) (control.Placed, error) 
 	if err != nil {
 		return control.Placed{}, err
 	}
-	observed := control.Observation{Status: v.status(), HasProgress: v.hasProgress()}
+	observed := control.Observation{Status: v.status(), HasProgress: v.hasProgress(), Revision: v.definition.Revision.Number}
 	return control.Placed{Definition: v.definition, Observed: observed, Ledger: v.Ledger}, nil
 }
 

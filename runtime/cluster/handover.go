@@ -143,33 +143,40 @@ func (h handover) save(ctx context.Context, next home.SavedFlow, options control
 	if err != nil {
 		return nil, err
 	}
-	placed.ID = next.ID
-	replaces := onCluster && (options.Reset || !control.Identical(placed.Flow, next.Flow))
+	if !onCluster {
+		return nil, h.store(ctx, definition, false)
+	}
+	decision, err := options.Decide(placed.SavedFlow, next, placed.Observed)
+	if err != nil {
+		return nil, err
+	}
+	definition.SavedFlow, definition.ID = decision.Next, next.ID
+	// The record has the project too, and can be edited only while the flow is stopped.
+	replaces := decision.Replaces || definition.Project != placed.Project
 	if !replaces {
 		definition.Shared = placed.Shared
-	} else if warnings, err = h.replace(ctx, placed, definition, options); err != nil {
+	} else if warnings, err = h.replace(ctx, placed, definition, decision.Resets); err != nil {
 		return warnings, err
 	}
-	if err := h.store(ctx, definition, onCluster); err != nil || !replaces || !placed.Observed.Running() {
+	if err := h.store(ctx, definition, true); err != nil || !replaces || !placed.Observed.Running() {
 		return warnings, err
 	}
 	if err := h.client.Start(ctx, definition, placed.Ledger); err != nil {
-		return warnings, fmt.Errorf("%s is saved, but did not start again: %w", next.Name, err)
+		placed.ID = next.ID
+		return warnings, &control.RestartError{Decision: decision, Earlier: placed.SavedFlow, Err: err}
 	}
 	return warnings, nil
 }
 
-func (h handover) replace(ctx context.Context, placed control.Placed, next control.Definition, options control.SaveOptions) ([]string, error) {
-	reset, err := options.NeedsReset(placed.Flow, next.Flow, placed.Observed)
-	if err != nil {
-		return nil, err
-	}
+func (h handover) replace(ctx context.Context, placed control.Placed, next control.Definition, reset bool) ([]string, error) {
 	if max(placed.Groups, 1) != max(next.Groups, 1) && !reset {
 		if placed.Observed.Began() {
 			return nil, connectors.WithRemedy(fmt.Errorf("the flow %s has progress, which cannot be moved between groups", next.Name), "use save(reset=True) to split it anew")
 		}
 		reset = true
 	}
+	// An interrupt between the two steps would leave the old definition stopped.
+	ctx = context.WithoutCancel(ctx)
 	if placed.Observed.Running() {
 		if err := h.client.Stop(ctx, next.Name); err != nil {
 			return nil, err

@@ -130,7 +130,7 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.store, h.runner = store, control.NewRunner(engine.Config{
-		Flow: h.flow, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
+		Flow: h.flow, Revision: h.definition.Revision, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
 	})
 	return nil
 }

@@ -43,8 +43,8 @@ type Backend interface {
 // does what the [Controller]'s of the same name describes, or wraps [ErrLocalOnly].
 type Job interface {
 	Flow() graph.Flow
-	// Recorded gives the status that was last stored, and creates no file.
-	Recorded() (Observation, error)
+	// Recorded gives the definition, the status and the ledger as they were last stored, and creates no file.
+	Recorded() (Placed, error)
 	// CheckPlace gives an [ElsewhereError] for a flow of another back end. It must
 	// succeed before any of the methods below is called.
 	CheckPlace(ctx context.Context) error
@@ -99,7 +99,7 @@ func (Definition) Share(context.Context, graph.TableRef, connectors.Sink) (bool,
 	return true, nil
 }
 
-// Placed is a flow on a cluster.
+// Placed is a flow as its back end stores it.
 type Placed struct {
 	Definition
 	Observed Observation

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,11 +23,25 @@ type SaveOptions struct {
 	Reset bool
 	// KeepProgress applies the new logic from now on.
 	KeepProgress bool
+	// Reload changes the flow in place, and reloads what the change affects.
+	Reload bool
+	// Afresh adds that its data sources lead elsewhere, so that it keeps its tables but no progress.
+	Afresh bool
+	// Agreed has the [Change.Losses] that the user has agreed to.
+	Agreed []graph.Loss
+	// Project is [home.SavedFlow.Project]. Without one, a flow stays in the project that it is in.
+	Project string
 }
 
 func (o SaveOptions) validate() error {
-	if o.Reset && o.KeepProgress {
-		return errors.New("reset=True and keep_progress=True exclude each other; choose one")
+	var chosen []string
+	for name, isSet := range map[string]bool{"reset=True": o.Reset, "keep_progress=True": o.KeepProgress, "reload=True": o.Reload} {
+		if isSet {
+			chosen = append(chosen, name)
+		}
+	}
+	if slices.Sort(chosen); len(chosen) > 1 {
+		return fmt.Errorf("%s and %s exclude each other; choose one", chosen[1], chosen[0])
 	}
 	return nil
 }
@@ -41,11 +56,44 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	if err == nil && options.Reset {
 		err = preflight.CheckDrops(ctx, next.Flow, c.home.Connector(nil))
 	}
+	if err == nil && (options.Reload || options.Afresh) {
+		_, err = c.foresee(ctx, next, options)
+	}
 	if err != nil {
 		return warnings, err
 	}
+	next.Project = options.Project
 	more, err := c.backend.Save(ctx, next, inputs, options)
+	if failed, ok := errors.AsType[*RestartError](err); ok && failed.Revises && !failed.IsAfresh && ctx.Err() == nil {
+		err = c.rollBack(ctx, failed)
+	}
 	return append(warnings, more...), err
+}
+
+// RestartError is about a running flow that has been saved anew, and did not start again.
+type RestartError struct {
+	Decision
+	Earlier home.SavedFlow
+	Err     error
+}
+
+func (e *RestartError) Error() string {
+	return fmt.Sprintf("%s is saved, but did not start again: %v", e.Earlier.Name, e.Err)
+}
+
+func (e *RestartError) Unwrap() error { return e.Err }
+
+// rollBack goes back by another revision, so it also undoes whatever the failed one has committed.
+func (c *Controller) rollBack(ctx context.Context, failed *RestartError) error {
+	name := failed.Earlier.Name
+	_, err := c.backend.Save(ctx, failed.Earlier, nil, SaveOptions{Reload: true})
+	if err == nil {
+		err = act(ctx, c.backend, "start", name, Job.Resume)
+	}
+	if err != nil {
+		return fmt.Errorf("the change to %s failed: %w\nits earlier definition did not start again either: %w", name, failed.Err, err)
+	}
+	return fmt.Errorf("the change to %s failed, so it runs as it did before: %w", name, failed.Err)
 }
 
 // DryRun is Save in a home from [home.OpenDry]: it runs every check, and
@@ -69,12 +117,12 @@ func (c *Controller) DryRun(ctx context.Context, flow graph.Flow, options SaveOp
 		_, _, err = c.home.AddFlow(next)
 		return warnings, err
 	}
-	seen := Observation{Status: Status{Status: status}, HasProgress: status != StatusEdit}
-	if status == "" {
-		seen, err = saved.Recorded()
+	stored, err := saved.Recorded()
+	if status != "" {
+		stored.Observed = Observation{Status: Status{Status: status}, HasProgress: status != StatusEdit}
 	}
 	if err == nil {
-		_, err = options.NeedsReset(saved.Flow(), next.Flow, seen)
+		_, err = options.Decide(stored.SavedFlow, next, stored.Observed)
 	}
 	if err != nil {
 		return warnings, err
@@ -113,25 +161,47 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 	return checked, found.Inputs, append(found.Warnings, sharingWarnings(c.home, checked)...), err
 }
 
-// NeedsReset applies the rules for saving again.
-func (o SaveOptions) NeedsReset(saved, next graph.Flow, seen Observation) (bool, error) {
-	change := graph.Compare(saved, next)
-	switch {
+// Decision is what a back end is to do with a flow that is saved again.
+type Decision struct {
+	// Next is what to store.
+	Next home.SavedFlow
+	// Replaces means that the flow is to be restarted, if it runs, and Resets that its progress is discarded first.
+	Replaces, Resets bool
+	// Revises means that Next has a new [graph.Revision], and IsAfresh that this keeps no progress.
+	Revises, IsAfresh bool
+}
+
+// ErrLogicChanged is wrapped by the refusal of a change that needs one of the [SaveOptions].
+var ErrLogicChanged = errors.New("its logic has changed")
+
+// Decide applies the rules for saving again.
+func (o SaveOptions) Decide(saved, next home.SavedFlow, seen Observation) (Decision, error) {
+	next.ID, next.Revision, next.Project = saved.ID, saved.Revision, cmp.Or(next.Project, saved.Project)
+	isOutdated := seen.Running() && seen.Revision != saved.Revision.Number
+	d := Decision{Next: next, Replaces: o.Reset || o.Afresh || isOutdated || !Identical(saved.Flow, next.Flow)}
+	const inPlace = "use save(reload=True) or tap apply to change it in place, or save(reset=True) to rebuild the target"
+	switch change := graph.Compare(saved.Flow, next.Flow); {
 	case o.Reset:
-		return true, nil
-	case change == graph.SameLogic, seen.Status.Status == StatusEdit:
-		return false, nil
+		d.Resets = true
+	case change == graph.SameLogic && !o.Afresh, seen.Status.Status == StatusEdit:
 	case !seen.Began():
 		// A start that failed may have left state that was made for the old logic.
-		return true, nil
+		d.Resets = true
+	case o.Reload || o.Afresh:
+		d.Revises, d.IsAfresh = true, o.Afresh || saved.Sync != next.Sync || !saved.CDCStart.Equal(next.CDCStart)
+		revision := &d.Next.Revision
+		revision.Number, revision.Agreed = revision.Number+1, o.Agreed
+		if d.IsAfresh {
+			revision.Afresh = revision.Number
+		}
 	case change == graph.ShapeChanged:
-		changed := fmt.Errorf("the flow %s has progress, and the change to its sources, keys, lookups, summaries or targets cannot be applied from now on", next.Name)
-		return false, connectors.WithRemedy(changed, "use save(reset=True) to rebuild the target")
+		changed := fmt.Errorf("the flow %s has progress, and %w: the change to its sources, keys, lookups, summaries or targets cannot be applied from now on", next.Name, ErrLogicChanged)
+		return d, connectors.WithRemedy(changed, inPlace)
 	case !o.KeepProgress:
-		changed := fmt.Errorf("the flow %s has progress, and its logic has changed", next.Name)
-		return false, connectors.WithRemedy(changed, "use save(reset=True) to rebuild the target, or save(keep_progress=True) to apply the change from now on")
+		changed := fmt.Errorf("the flow %s has progress, and %w", next.Name, ErrLogicChanged)
+		return d, connectors.WithRemedy(changed, inPlace+", or save(keep_progress=True) to apply the change from now on")
 	}
-	return false, nil
+	return d, nil
 }
 
 // Identical compares flows as they are stored.

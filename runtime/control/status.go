@@ -102,6 +102,8 @@ type Observation struct {
 	Status
 	// HasProgress means that some run since the last reset has been ready.
 	HasProgress bool `json:"has_progress"`
+	// Revision is the number of the one that the latest run was given.
+	Revision int `json:"revision,omitempty"`
 }
 
 // Began reports whether the flow runs or has progress.

@@ -297,6 +297,17 @@ func (q *Queue) RemoveLetters(txn *state.Txn, relation string) {
 	}
 }
 
+// Forget removes a relation's dead letters and its retries, as all of its rows are about to come again.
+func (q *Queue) Forget(txn *state.Txn, relation string) {
+	q.RemoveLetters(txn, relation)
+	prefix := Name(relation, "")
+	for _, reason := range []Reason{Rejected, Conflict} {
+		for name := range txn.Scan(retriesSpace, string(reason)+prefix, "") {
+			RemoveRetry(txn, reason, relation, name)
+		}
+	}
+}
+
 // RemoveLetter forgets one, by the IDs of its relation and its key.
 func (q *Queue) RemoveLetter(txn *state.Txn, relation, id string) { q.remove(txn, Name(relation, id)) }
 

@@ -36,7 +36,7 @@ func (e *OwnKeysError) Error() string {
 
 // Materializer makes the operator for one route, which keeps its state under name.
 func (t *Target) Materializer(relation *dataflow.Relation, name string) *Materializer {
-	m := &Materializer{target: t, relation: relation, keys: state.Named(name + "/keys")}
+	m := &Materializer{target: t, relation: relation, keys: plan.KeysSpace(name)}
 	t.materializers[relation.ID] = m
 	return m
 }

@@ -53,6 +53,8 @@ type Config struct {
 	Log     *slog.Logger
 	Connect plan.Connect
 	Ledger  deliver.Ledger
+	// Revision is that of Flow.
+	Revision graph.Revision
 	// Peers is nil for a flow that is alone.
 	Peers Peers
 	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.

@@ -47,7 +47,7 @@ type Portable struct {
 // Checkpoint copies a flow's progress, and may be called while the flow runs.
 // Its cursors, bookmarks, positions and rejected rows may hold values from rows.
 func Checkpoint(store *state.Store) (state.Excerpt, error) {
-	spaces := slices.Concat([]state.Space{flowSpace, deliver.ProgressSpace, deliver.LeaseSpace}, ingest.Spaces(), deadletter.Spaces())
+	spaces := slices.Concat([]state.Space{flowSpace, stampsSpace, deliver.ProgressSpace, deliver.LeaseSpace}, ingest.Spaces(), deadletter.Spaces())
 	if probes, err := store.Excerpt(deliver.ProbeSpace); err == nil && probes.Size() <= maxProbeBytes {
 		spaces = append(spaces, deliver.ProbeSpace)
 	}

@@ -34,6 +34,13 @@ type flowProgress struct {
 	Loading bool `json:"loading,omitempty"`
 	// Settled means that the last session has committed every write that it made.
 	Settled bool `json:"settled,omitempty"`
+	// Revision is the number of the last one that a session has committed its plan for.
+	Revision int `json:"revision,omitempty"`
+}
+
+// precedes reports whether the flow has run since its last reset, but not yet under a revision.
+func (p flowProgress) precedes(revision int) bool {
+	return (p.Started || p.Repeat) && p.Revision < revision
 }
 
 // editProgress is for a flow that has no batch under way.
@@ -75,7 +82,7 @@ func beginPass(store *state.Store, flow graph.Flow) error {
 		over = !progress.Incremental && (progress.Complete || progress.Unbroken || stuck)
 		if over {
 			// Marked complete, so that a crash before the wipe leads here again.
-			state.Save(txn, flowSpace, "", flowProgress{Complete: true, Checkpoints: progress.Checkpoints})
+			state.Save(txn, flowSpace, "", flowProgress{Complete: true, Checkpoints: progress.Checkpoints, Revision: progress.Revision})
 		}
 		return nil
 	})

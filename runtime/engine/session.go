@@ -34,6 +34,8 @@ type session struct {
 	conns  *plan.Connections
 	plan   *plan.Plan
 	ledger *deliver.Ownership
+	// reviser is used only while the session opens.
+	reviser *reviser
 
 	catalog   *ingest.Catalog
 	logs      *ingest.Logs
@@ -45,6 +47,9 @@ type session struct {
 // runSession returns nil only when a full_sync pass is complete.
 func (r *resources) runSession(ctx context.Context) error {
 	defer r.requests.enterSession()()
+	if err := r.beginAfresh(ctx); err != nil {
+		return err
+	}
 	if err := beginPass(r.Store, r.Flow); err != nil {
 		return err
 	}
@@ -58,7 +63,7 @@ func (r *resources) runSession(ctx context.Context) error {
 	}, stopWorking)
 	s.pipeline = newPipeline(r, s.targets)
 	reading := &ingest.Config{
-		Flow: r.Flow, Log: r.Log, Conns: s.conns, Pipeline: s.pipeline, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
+		Flow: r.Flow, Log: r.Log, Conns: s.conns, Connect: r.Connect, Pipeline: s.pipeline, Watchdog: r.watchdog, Meter: r.meter, DeadLetters: r.deadLetters,
 		Removals: r.removals, Dropped: r.dropped, Wake: r.requests.wake, MayAcknowledge: r.Portable.mayAcknowledge,
 		Isolation: r.refusals.isolation, Unwritten: r.refusals.unwritten,
 	}
@@ -172,7 +177,7 @@ func (s *session) open(ctx context.Context, reading *ingest.Config) error {
 	}
 	progress, all := &s.pipeline.progress, deliver.Group(s.targets.All)
 	progress.Started, progress.Complete, progress.Settled, progress.Incremental = true, false, false, s.plan.IsIncremental()
-	progress.Unbroken = !s.Flow.FollowsChanges() && all.HasAppendOnly()
+	progress.Unbroken, progress.Revision = !s.Flow.FollowsChanges() && all.HasAppendOnly(), s.Revision.Number
 	progress.Loading = progress.Loading || s.scheduler.IsLoading() || all.IsSweeping()
 	if !s.targets.IsHolding() {
 		s.Portable.endHold(b.Txn) // the tables that had held writes may have left the flow
@@ -204,9 +209,12 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	if err := s.awaitRestores(ctx); err != nil {
 		return err
 	}
+	s.reviser = newReviser(txn, s.Revision, past)
+	reading.Revised = s.reviser.isPending
 	if err := s.makePlan(ctx, txn); err != nil {
 		return err
 	}
+	s.reviser.revise(txn, s.plan)
 	if err := s.logs.Capture(ctx, txn, s.plan, s.catalog, !past.Started); err != nil {
 		return err
 	}
@@ -216,6 +224,7 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	if err := s.wire(ctx, reading); err != nil {
 		return err
 	}
+	s.scheduleReloads(txn)
 	moved, repaired := takeMoved(txn), s.summariesToRepair(txn)
 	if moved && s.targets.TakesTransactions() {
 		s.logs.FallBehind(txn)
@@ -275,6 +284,9 @@ func (s *session) awaitRestores(ctx context.Context) error {
 
 func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 	s.catalog = ingest.LoadCatalog(txn, s.conns)
+	if err := s.reviser.refreshTables(ctx, txn, s.Flow, s.conns, s.catalog); err != nil {
+		return err
+	}
 	built, findings := plan.Build(ctx, s.Flow, s.catalog)
 	if findings.Err() != nil {
 		return findings.Err()
@@ -313,10 +325,12 @@ func (s *session) openTargets(ctx context.Context, txn *state.Txn, past flowProg
 		return err
 	}
 	feedOf := func(t *plan.Target) deliver.Feed {
-		return deliver.Feed{
+		feed := deliver.Feed{
 			IsNew: s.catalog.AreNew(t.Roots), Seeded: ingest.HasSeed(txn, t.Roots), ReloadAsked: ingest.AreReloadsAsked(txn, t.Roots),
 			OwnKeys: s.ownKeys[t.Name], HoldsLoad: s.refusals.conflicts[t.Name.DataSource], Renamed: s.catalog.RenamesAmong(t.Table.Columns),
 		}
+		s.reviser.describe(&feed, t)
+		return feed
 	}
 	if err := s.targets.Find(ctx, txn, s.ledger, s.plan.Targets, deliver.Past{Repeats: past.Repeat, Settled: past.Settled || !past.Started}, feedOf); err != nil {
 		return err

@@ -23,7 +23,10 @@ const (
 type SavedFlow struct {
 	graph.Flow
 	// Targets are the tables that the flow was found to write when it was saved.
-	Targets []graph.TableRef `json:"targets,omitempty"`
+	Targets  []graph.TableRef `json:"targets,omitempty"`
+	Revision graph.Revision   `json:"revision,omitzero"`
+	// Project is that of the apply which has saved the flow, and is empty if none has.
+	Project string `json:"project,omitempty"`
 }
 
 func (h *Home) flows() catalog[SavedFlow] {
@@ -54,9 +57,12 @@ func (h *Home) Flows() ([]graph.Flow, error) {
 	return flows, err
 }
 
-// Flow finds a saved flow, or wraps ErrNotFound.
+// SavedFlow finds one, or wraps ErrNotFound.
+func (h *Home) SavedFlow(nameOrID string) (SavedFlow, error) { return h.flows().find(nameOrID) }
+
+// Flow is [Home.SavedFlow], with only the graph.
 func (h *Home) Flow(nameOrID string) (graph.Flow, error) {
-	saved, err := h.flows().find(nameOrID)
+	saved, err := h.SavedFlow(nameOrID)
 	return saved.Flow, err
 }
 

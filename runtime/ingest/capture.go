@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -138,7 +139,7 @@ func (s *source) capture(ctx context.Context, added []*table, isFirst bool) erro
 		s.releaseIfLost(ctx, log, findings.Err())
 		return findings.Err()
 	}
-	if s.Position != nil && len(request.Tables) == 0 {
+	if s.Position != nil && len(request.Tables) == 0 && !s.config.Revised {
 		return nil
 	}
 	since, err := log.Capture(ctx, flow.ID, plan.Schemas(s.tables))
@@ -242,6 +243,33 @@ func Release(ctx context.Context, flow graph.Flow, connect plan.Connect) error {
 		}
 	}
 	return errors.Join(findings.Err(), conns.Close())
+}
+
+// FollowedSources names the data sources in whose logs the state has a position.
+func FollowedSources(txn *state.Txn) (names []string) {
+	for name := range txn.Scan(sourcesSpace, "", "") {
+		if progress, _ := state.Load[sourceProgress](txn, sourcesSpace, name); progress.Position != nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ReleaseSources is [Release] for data sources that the flow has given up. It only warns of a failure.
+func ReleaseSources(ctx context.Context, flow graph.Flow, names []string, connect plan.Connect, logger *slog.Logger) {
+	for _, name := range names {
+		abandoned := source{config: &Config{Log: logger}, name: name}
+		abandoned.cleanUp(ctx, func(ctx context.Context) error {
+			conn, err := connect(ctx, name, 1)
+			if err != nil {
+				return err
+			}
+			if log, hasLog := conn.(connectors.LogSource); hasLog {
+				err = log.Release(ctx, flow.ID)
+			}
+			return errors.Join(err, conn.Close())
+		})
+	}
 }
 
 // hold is what a server keeps its log with for the flow. It is stored, since the

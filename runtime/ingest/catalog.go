@@ -39,6 +39,8 @@ type table struct {
 	tableProgress
 	// isNew means that the flow starts to follow the table in this session.
 	isNew bool
+	// isRefreshed means that it has just lost its Fields.
+	isRefreshed bool
 	// names and picks make the flow's view of a row, where Fields is set.
 	names []string
 	picks []int
@@ -127,6 +129,26 @@ func (c *Catalog) KeepOnly(txn *state.Txn, inputs []plan.Input) {
 	for name := range unread {
 		c.forget(txn, name)
 	}
+}
+
+// Refresh has the flow see an input's table as a plan from its present schema does, and reports whether it saw it otherwise.
+// DDL that the log has yet to deliver is skipped, with the table's changes up to now, unless the flow needsEveryChange.
+func (c *Catalog) Refresh(txn *state.Txn, live plan.Input, needsEveryChange bool) bool {
+	t := c.tables[live.Name]
+	if t == nil || live.Read.Query != "" {
+		return false
+	}
+	rekeyed := (live.Mode == plan.ByLog || t.Schema.KeyDeclared) && !slices.Equal(t.Schema.Key, live.Table.Key)
+	switch {
+	case rekeyed, !needsEveryChange && !t.Schema.Open && !slices.EqualFunc(t.Schema.Columns, live.Table.Columns, connectors.Column.Equal):
+		c.forget(txn, live.Name)
+	case t.Fields != nil:
+		*t = table{tableProgress: tableProgress{Name: t.Name, Schema: t.Schema, Since: t.Since}, isRefreshed: true}
+		t.save(txn)
+	default:
+		return false
+	}
+	return true
 }
 
 func (c *Catalog) forget(txn *state.Txn, name plan.TableName) {
@@ -271,7 +293,7 @@ func (c *Catalog) Admit(all *masking.Baselines, flow graph.Flow, in plan.Input) 
 	view, afresh := masking.ViewOf(in.Table), true
 	if in.Read.Query == "" {
 		followed := c.tables[in.Name]
-		view, afresh = followed.maskingView(), followed.isNew
+		view, afresh = followed.maskingView(), followed.isNew || followed.isRefreshed
 	}
 	switch known := all.Find(in.Name, in.Read.Query); {
 	case known == nil:

@@ -47,6 +47,7 @@ type Config struct {
 	Flow        graph.Flow
 	Log         *slog.Logger
 	Conns       *plan.Connections
+	Connect     plan.Connect
 	Pipeline    Pipeline
 	Watchdog    *watchdog.Watchdog
 	Meter       *meter.Meter
@@ -59,6 +60,8 @@ type Config struct {
 	Isolation Isolation
 	// Unwritten means that the last session's batches that did not commit are in no target.
 	Unwritten bool
+	// Revised means that the flow has been changed in place since then, so that a table which was polled may now be logged.
+	Revised bool
 	// MayAcknowledge reports whether no later session, on any machine, can resume from before what is committed.
 	MayAcknowledge func(context.Context) (bool, error)
 }

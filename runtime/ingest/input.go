@@ -282,6 +282,13 @@ func (in *Input) LoadAfresh(txn *state.Txn) {
 	}
 }
 
+// Forget comes before the input resumes, and has it loaded again over what its operators and targets still hold.
+func (in *Input) Forget(txn *state.Txn) {
+	if txn.Has(inputsSpace, "", in.ID) {
+		state.Save(txn, inputsSpace, in.ID, inputProgress{Lapsed: true, Key: in.Table.Key, Matched: in.Matching})
+	}
+}
+
 // resume restores the input's progress, and schedules any read that is due.
 func (in *Input) resume(txn *state.Txn, past Past) error {
 	var known bool

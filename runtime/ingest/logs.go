@@ -19,10 +19,12 @@ const defaultLogBatch = 10_000
 type Logs struct {
 	config  *Config
 	sources []*source
+	// unread has the data sources that the flow followed until it was changed.
+	unread map[string]sourceProgress
 }
 
 // NewLogs connects to nothing yet.
-func NewLogs(config *Config) *Logs { return &Logs{config: config} }
+func NewLogs(config *Config) *Logs { return &Logs{config: config, unread: map[string]sourceProgress{}} }
 
 // Connect makes sure that each data source leads to the database that the flow has read so far.
 func (l *Logs) Connect(ctx context.Context, txn *state.Txn) error {
@@ -33,7 +35,26 @@ func (l *Logs) Connect(ctx context.Context, txn *state.Txn) error {
 		}
 		l.sources = append(l.sources, s)
 	}
+	for name := range txn.Scan(sourcesSpace, "", "") {
+		if !slices.Contains(l.config.Flow.Reads(), name) {
+			l.unread[name], _ = state.Load[sourceProgress](txn, sourcesSpace, name)
+			txn.Delete(sourcesSpace, "", name)
+		}
+	}
 	return nil
+}
+
+// abandoned names those of the unread data sources whose capture no other one shares.
+func (l *Logs) abandoned() (names []string) {
+	for name, old := range l.unread {
+		isShared := slices.ContainsFunc(l.sources, func(s *source) bool {
+			return s.Identity == old.Identity && (old.Hold == nil || s.Hold == nil || s.Hold.Name == old.Hold.Name)
+		})
+		if old.Position != nil && !isShared {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (l *Logs) source(name string) *source {
@@ -88,6 +109,7 @@ func (l *Logs) feed(in *Input) {
 
 // Open starts to read each log ahead, until ctx ends.
 func (l *Logs) Open(ctx context.Context) error {
+	ReleaseSources(ctx, l.config.Flow, l.abandoned(), l.config.Connect, l.config.Log)
 	for _, s := range l.sources {
 		s.releaseUnread(ctx, l.sources)
 		if err := s.openLog(ctx); err != nil {

@@ -50,6 +50,9 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 		r.addStage("join", Stage{Method: step.Method(), New: r.joinAt(len(r.Stages))})
 	}
 	join := &r.Stages[len(r.Stages)-1]
+	side.signature = sign(side.signature, step.Logic())
+	r.signature = sign(r.signature, side.signature)
+	join.signature, join.Spaces = r.signature, lookup.Spaces(join.State)
 	join.Steps = append(join.Steps, step.Index)
 	join.Sides = append(join.Sides, side)
 	join.Lookups = append(join.Lookups, planned)
@@ -70,10 +73,12 @@ func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step
 	r.chooseMode(ctx, &input)
 	r.noteTexts(input)
 	r.refuse(step.Label(), checkChildKey(input))
-	if op := selection(&input); op != nil {
-		return &Route{Root: input, Stages: []Stage{rowWise(step.Method(), op)}}, op.Out
+	side := &Route{Root: input, signature: readSignature(input)}
+	if op := selection(&side.Root); op != nil {
+		side.Stages = []Stage{rowWise(step.Method(), op)}
+		return side, op.Out
 	}
-	return &Route{Root: input}, layoutOf(input)
+	return side, layoutOf(side.Root)
 }
 
 // chainSide is tableSide for a chain.

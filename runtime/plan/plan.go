@@ -14,6 +14,7 @@ import (
 	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/node/lookup"
+	"tap/runtime/state"
 )
 
 // Plan is a flow, ready to run.
@@ -39,7 +40,7 @@ func (n TableName) StoredName() string { return strconv.Quote(n.DataSource) + n.
 // Input is a table as one route or lookup reads it.
 type Input struct {
 	// ID names the input's stored state. It stays the same for as long as
-	// [graph.Compare] finds no change of shape.
+	// [graph.Compare] finds no change of shape, and otherwise [Plan.Revise] says whether that state is void.
 	ID string
 	// Parent is the ID of the input whose rows look this one up, or is empty.
 	Parent string
@@ -79,6 +80,8 @@ type Route struct {
 	// Into, unless nil, is the route that takes this one's rows over, at its stage IntoStage.
 	Into      *Route
 	IntoStage int
+	// signature is that of the rows at its end; see [Part].
+	signature string
 }
 
 // Stage is one operator of a route.
@@ -89,6 +92,8 @@ type Stage struct {
 	Steps []int
 	// State is the name to keep state under. It stays the same for as long as the root's ID does.
 	State string
+	// Spaces lists where the operator keeps that state, apart from a join's sides.
+	Spaces []state.Space
 	// New makes the operator. It is nil for a write, whose operator depends on who runs the plan.
 	New func(env dataflow.Env, state string) dataflow.Operator
 	// Relation is nil unless the operator makes keys of its own. Its ID is State.
@@ -99,6 +104,8 @@ type Stage struct {
 	// Lookups has one for each side of a join.
 	Lookups []lookup.Lookup
 	Target  *Target
+	// signature is that of the rows that it gives or writes.
+	signature string
 }
 
 // Target is a table that one write_to writes, from one route or several.

@@ -49,7 +49,7 @@ func (b *builder) route(ctx context.Context, within *scope, root Input, steps []
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
-	r.roots = []Input{r.Root}
+	r.roots, r.signature = []Input{r.Root}, readSignature(root)
 	b.noteTexts(root)
 	r.addSteps(ctx, steps)
 	r.Live = r.Live || b.flow.FollowsChanges() || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode.IsIncremental() })
@@ -98,13 +98,14 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 }
 
 // addStage names the state of a stage by its kind, and its number among those of the route.
-func (r *routeBuilder) addStage(kind string, stage Stage) {
-	stage.State = fmt.Sprintf("%s/%s %d", r.statePrefix, kind, r.stateful[kind])
+func (r *routeBuilder) addStage(kind string, stage Stage) *Stage {
+	stage.State, stage.signature = fmt.Sprintf("%s/%s %d", r.statePrefix, kind, r.stateful[kind]), r.signature
 	r.stateful[kind]++
 	if stage.Relation != nil {
 		stage.Relation.ID, r.key = stage.State, stage.Relation.Key
 	}
 	r.Stages = append(r.Stages, stage)
+	return &r.Stages[len(r.Stages)-1]
 }
 
 func rowWise(method string, op *node.Op, steps ...int) Stage {
@@ -141,7 +142,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	if op.ChangedFields == nil {
 		r.needWholeRows(step)
 	}
-	r.layout = op.Out
+	r.layout, r.signature = op.Out, sign(r.signature, step.Logic())
 	if step.Rename != nil {
 		r.grouped = renamed(r.grouped, step.Rename.Pairs)
 	}

@@ -122,6 +122,7 @@ func (r *routeBuilder) prepareTop(top graph.Step, rest []graph.Step) {
 		}
 		return append(out, row), nil
 	}
+	r.signature = sign(r.signature, key)
 	r.Stages = append(r.Stages, rowWise(PlaceholderCheck, &node.Op{Out: r.layout, NewFunc: node.Stateless(dropKeyless), Drops: true}))
 }
 
@@ -138,7 +139,7 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 		in.Columns, in.Open = mergeColumns(in.Columns, other.layout.Columns), in.Open || other.layout.Open
 		in = in.WithScripted(slices.Collect(maps.Keys(other.layout.Scripted))...)
 		r.scripted, r.multiplied = r.scripted || other.scripted, r.multiplied || other.multiplied
-		r.roots = append(r.roots, other.roots...)
+		r.roots, r.signature = append(r.roots, other.roots...), sign(r.signature, other.signature)
 		other.Into, other.IntoStage = &r.Route, len(r.Stages)
 		stage.Merged = append(stage.Merged, &other.Route)
 	}
@@ -150,7 +151,7 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 		from.Root.Matching.Unpads = from.Root.Matching.Unpads || planned.Unpads
 	}
 	for _, step := range steps {
-		stage.Steps = append(stage.Steps, step.Index)
+		stage.Steps, r.signature = append(stage.Steps, step.Index), sign(r.signature, step.Logic())
 	}
 	options := aggregate.Options{Inputs: inputs, ChangesOnly: r.flow.Sync == graph.SyncCDC}
 	stage.New = func(_ dataflow.Env, state string) dataflow.Operator { return planned.New(state, options) }
@@ -165,15 +166,15 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 			stage.Relation.Key, r.multiplied = slices.Concat([]string{"input"}, r.key), true
 		}
 	}
-	r.addStage("summary", stage)
+	last := r.addStage("summary", stage)
 	if r.merges {
 		// The last of a table_re's routes may be another one tomorrow.
-		last := &r.Stages[len(r.Stages)-1]
 		r.statePrefix = fmt.Sprintf("%ssummary %d", r.idPrefix, r.summaryNumber(first))
 		last.State, last.Relation.ID = r.statePrefix, r.statePrefix
 		clear(r.stateful)
 		r.lookups = 0
 	}
+	last.Spaces = aggregate.Spaces(last.State, inputs)
 	r.layout, r.selective, r.summary = planned.Out, true, stage.Relation.ID
 }
 

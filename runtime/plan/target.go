@@ -7,6 +7,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/state"
 )
 
 func (r *routeBuilder) addWrite(step graph.Step) {
@@ -42,8 +43,12 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.Stateful = target.Stateful || r.HasState()
 	target.Scripted = target.Scripted || r.scripted
 	target.Partial = target.Partial || r.Root.Read.ChangedOnly && !target.Plain
-	r.addStage("write", Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
+	stage := r.addStage("write", Stage{Method: step.Method(), Steps: []int{step.Index}, Target: target})
+	stage.Spaces = []state.Space{KeysSpace(stage.State)}
 }
+
+// KeysSpace is where the write of a stage's State notes the output keys of each row.
+func KeysSpace(name string) state.Space { return state.Named(name + "/keys") }
 
 func (r *routeBuilder) rekeys(write *graph.Write) bool {
 	return len(write.Key) > 0 && !slices.Equal(write.Key, r.key)

@@ -102,38 +102,60 @@ func NoteBaselines(ctx context.Context, h *home.Home, name string, inputs []plan
 	return err
 }
 
-// replace saves a flow again.
+// replace saves a flow again. A revision is stored while the old definition still
+// runs, so that whenever this is interrupted, a start goes on with one of the two.
 func (j job) replace(ctx context.Context, next home.SavedFlow, options control.SaveOptions) (warnings []string, err error) {
-	var restart bool
+	var restart *control.RestartError
 	err = j.exclusively(ctx, func(saved job) error {
-		if !options.Reset && control.Identical(saved.flow, next.Flow) {
-			return j.home.ReplaceFlow(next) // its data sources may lead to other tables now
+		earlier, err := j.home.SavedFlow(next.ID)
+		if err != nil {
+			return err
 		}
 		seen, err := j.dir.observe(ctx)
 		if err != nil {
 			return err
 		}
-		reset, err := options.NeedsReset(saved.flow, next.Flow, seen.Observation)
+		decision, err := options.Decide(earlier, next, seen.Observation)
 		if err != nil {
 			return err
 		}
-		restart = seen.Running() && seen.Phase != control.PhaseStopping
-		if err := j.dir.stop(ctx); err != nil {
+		// The data sources of a flow that is the same may lead to other tables now.
+		if decision.Revises || !decision.Replaces {
+			if err := j.home.ReplaceFlow(decision.Next); err != nil || !decision.Replaces {
+				return err
+			}
+		}
+		if seen.Running() && seen.Phase != control.PhaseStopping {
+			restart = &control.RestartError{Decision: decision, Earlier: earlier}
+		}
+		if err := j.dir.stop(ctx); err != nil || decision.Revises {
 			return err
 		}
-		if reset {
+		if decision.Resets {
 			if warnings, err = saved.discardAndWarn(ctx); err != nil {
 				return err
 			}
 		}
-		return j.home.ReplaceFlow(next)
+		return j.home.ReplaceFlow(decision.Next)
 	})
-	if err == nil && restart {
-		if err = j.Resume(ctx); err != nil {
-			err = fmt.Errorf("%s is saved, but did not start again: %w", next.Name, err)
-		}
+	if err != nil || restart == nil {
+		return warnings, err
 	}
-	return warnings, err
+	if restart.Err = j.Resume(ctx); restart.Err != nil {
+		return warnings, restart
+	}
+	return warnings, nil
+}
+
+// stopIfOutdated ends a process that an interrupted save has left with an earlier revision.
+func (j job) stopIfOutdated(ctx context.Context) error {
+	return j.exclusively(ctx, func(j job) error {
+		stored, err := j.Recorded()
+		if err != nil || stored.Observed.Revision == stored.Revision.Number {
+			return err
+		}
+		return j.dir.stop(ctx)
+	})
 }
 
 // exclusively runs do under the flow's command lock, with the definition that is saved by then.
@@ -168,9 +190,17 @@ func (j job) Flow() graph.Flow { return j.flow }
 
 func (j job) CheckPlace(context.Context) error { return j.dir.checkNotPlaced() }
 
-func (j job) Recorded() (control.Observation, error) {
-	stored, err := j.dir.storedReport()
-	return stored.Observation, err
+func (j job) Recorded() (stored control.Placed, err error) {
+	if stored.SavedFlow, err = j.home.SavedFlow(j.flow.ID); err != nil {
+		return stored, err
+	}
+	last, err := j.dir.storedReport()
+	if err != nil {
+		return stored, err
+	}
+	stored.Observed = last.Observation
+	stored.Ledger, err = j.dir.Ledger().Load()
+	return stored, err
 }
 
 func (j job) Status(ctx context.Context) (control.Observation, error) {

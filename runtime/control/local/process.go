@@ -35,6 +35,7 @@ const blockBytes = 4 << 10
 // process is this process in its role as a flow's owner.
 type process struct {
 	flow     graph.Flow
+	revision graph.Revision
 	dir      Folder
 	lock     *flock.Flock
 	listener net.Listener
@@ -63,7 +64,11 @@ func (j job) host(ctx context.Context, claimed func()) error {
 	p.ctx, p.stop = context.WithCancel(ctx)
 	defer p.stop()
 	err := j.exclusively(ctx, func(j job) error {
-		p.flow = j.flow
+		saved, err := j.home.SavedFlow(j.flow.ID)
+		if err != nil {
+			return err
+		}
+		p.flow, p.revision = saved.Flow, saved.Revision
 		if err := (peers{j.home, j.flow.ID}).checkClusters(); err != nil {
 			return err
 		}
@@ -115,7 +120,7 @@ func (p *process) claim() error {
 	first := report{
 		Version: reportVersion, Checkpoints: previous.Checkpoints,
 		Launch: launch{PID: os.Getpid(), UnixNanos: time.Now().UnixNano()},
-		Observation: control.Observation{HasProgress: previous.HasProgress, Status: control.Status{
+		Observation: control.Observation{HasProgress: previous.HasProgress, Revision: p.revision.Number, Status: control.Status{
 			ID: p.flow.ID, Name: p.flow.Name, Sync: p.flow.Sync, Status: control.StatusRunning, Phase: string(meter.PhaseConnecting),
 			PID: os.Getpid(), TotalRows: previous.TotalRows, SetAside: previous.SetAside, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
 		}},
@@ -151,7 +156,7 @@ func (p *process) run(h *home.Home) (err error) {
 	}
 	p.connect = h.Connector(p.log)
 	p.runner = control.NewRunner(engine.Config{
-		Flow: p.flow, Store: p.store, Log: p.log, Connect: p.connect,
+		Flow: p.flow, Revision: p.revision, Store: p.store, Log: p.log, Connect: p.connect,
 		Ledger: p.dir.Ledger(), Samples: home.File(p.dir.path(samplesFile)),
 		Peers: peers{h, p.flow.ID}, CheckPlan: checkCycles,
 		Checkpoints: p.lastPublished().checkpoints(),

@@ -25,6 +25,9 @@ func (j job) Start(ctx context.Context) error {
 }
 
 func (j job) Resume(ctx context.Context) error {
+	if err := j.stopIfOutdated(ctx); err != nil {
+		return explainDisk(j.home, err)
+	}
 	before, err := j.dir.observe(ctx)
 	if err == nil && before.Phase == control.PhaseStopping {
 		before, err = j.dir.awaitEnd(ctx, before.Launch)

@@ -47,6 +47,17 @@ func (p Planned) New(state string, options Options) dataflow.Operator {
 	return newOperator(spaces(state), p.newSummary(spaces(state), options), options)
 }
 
+// Spaces lists all that an operator with these inputs may keep its state in.
+func Spaces(name string, inputs []string) (all []state.Space) {
+	for _, space := range []string{"progress", "marks", "groups", "members", "seen", "partitions", "ranks", "kept"} {
+		all = append(all, spaces(name).named(space))
+	}
+	for _, id := range inputs {
+		all = append(all, spaces(name).input(id).index)
+	}
+	return all
+}
+
 // spaces is the name of one operator's state.
 type spaces string
 

@@ -69,16 +69,28 @@ type reading struct {
 	attempts             int
 }
 
+// Spaces lists where a join keeps its roots, users and stale uses.
+func Spaces(name string) []state.Space {
+	return []state.Space{state.Named(name + "/roots"), state.Named(name + "/users"), state.Named(name + "/stale")}
+}
+
+// ChildSpaces lists where it keeps the rows and the join keys of one child.
+func ChildSpaces(name string, i int) []state.Space {
+	return []state.Space{state.Named(fmt.Sprintf("%s/%d/rows", name, i)), state.Named(fmt.Sprintf("%s/%d/join keys", name, i))}
+}
+
 // NewJoin keeps its state under name.
 func NewJoin(env dataflow.Env, name string, lookups []Lookup, options Options) *Join {
+	own := Spaces(name)
 	j := &Join{
 		Options: options, call: env.Call, touched: map[string]bool{}, backlog: backlog{pending: true}, size: batchSize{room: BatchRoots},
-		roots: state.Named(name + "/roots"), users: state.Named(name + "/users"), stale: state.Named(name + "/stale"),
+		roots: own[0], users: own[1], stale: own[2],
 	}
 	for i, lookup := range lookups {
+		spaces := ChildSpaces(name, i)
 		j.children = append(j.children, child{
 			Lookup: lookup, inID: lookup.byKey || lookup.byKeyStart, usePrefix: string([]byte{byte(i >> 8), byte(i)}),
-			rows: state.Named(fmt.Sprintf("%s/%d/rows", name, i)), joinKeys: state.Named(fmt.Sprintf("%s/%d/join keys", name, i)),
+			rows: spaces[0], joinKeys: spaces[1],
 		})
 	}
 	return j
