@@ -1,6 +1,8 @@
 package flowdsl
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -17,14 +19,15 @@ func runMethods() []declaration {
 	return []declaration{
 		{
 			name: "save", summary: "Checks the flow against its databases, reports every problem at once, and stores it. " +
-				"Saving again keeps its progress if only its tuning or list of tables changed; changed logic needs one of the arguments.",
+				"Saving again keeps its progress if only its tuning or list of tables changed; changed logic needs one of the arguments, except at the prompt, which shows what a reload would do and asks.",
 			params: []param{
 				optional("reset", starlark.False, "Discard the progress, so that the target is rebuilt"),
 				optional("keep_progress", starlark.False, "Apply changed logic from now on; keys and lookups must be the same"),
+				optional("reload", starlark.False, "Change the flow in place, and reload only what the change affects. No column is dropped or narrowed"),
 			},
 			example: `flow.write_to("Views.totals").save(reset=True)`,
 			run: onFlow(func(c *call, f *flow) {
-				options := control.SaveOptions{Reset: c.flag("reset"), KeepProgress: c.flag("keep_progress")}
+				options := control.SaveOptions{Reset: c.flag("reset"), KeepProgress: c.flag("keep_progress"), Reload: c.flag("reload")}
 				if c.err == nil {
 					f.save(c, options)
 				}
@@ -99,6 +102,9 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 	s, built := c.session, f.graph()
 	warnings, err := s.control.Save(c.ctx(), built, options)
 	s.warn(warnings)
+	if errors.Is(err, control.ErrLogicChanged) && !options.KeepProgress && s.options.Interactive && s.options.Confirm != nil {
+		err = s.offerChange(c.ctx(), built, err)
+	}
 	if !c.check(f.placed(err)) {
 		return
 	}
@@ -107,6 +113,25 @@ func (f *flow) save(c *call, options control.SaveOptions) {
 		s.saved = append(s.saved, f.name)
 	}
 	s.echo("Flow saved: %s", f.name)
+}
+
+// offerChange shows what a change in place would do, and makes it if the user agrees. If not, it gives the refusal back.
+func (s *Session) offerChange(ctx context.Context, built graph.Flow, refusal error) error {
+	options := control.SaveOptions{Reload: true}
+	change, _, err := s.control.Foresee(ctx, built, options) // the save has given its warnings
+	if err != nil {
+		return err
+	}
+	s.say("The flow %s has changed:", built.Name)
+	for _, line := range change.Lines() {
+		s.say("  %s", line)
+	}
+	if !s.options.Confirm("Change it in place (y/[n]):") {
+		return refusal
+	}
+	options.Agreed = change.Losses()
+	_, err = s.control.Save(ctx, built, options)
+	return err
 }
 
 // placed marks an error that starts with the position of one of the flow's steps.

@@ -199,14 +199,19 @@ func TestARandomFlowEqualsAFreshFullRun(t *testing.T) {
 			if !w.flow.FollowsChanges() {
 				w.wait() // the pass before may have been the rest of an earlier one
 			}
-
-			steps := w.flow.Steps
-			fresh := newRigIn(t, w.dir, "fresh", "", slices.Concat(steps[:len(steps)-1], []graph.Step{write("fresh", steps[len(steps)-1].Write.Key...)})...)
-			fresh.flow.Sync = graph.SyncFull
-			fresh.wait()
-			if got, want := w.contents("out"), w.contents("fresh"); !slices.Equal(got, want) {
-				t.Errorf("the live target has\n%s\nand a fresh run gives\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
-			}
+			w.expectFreshRun()
 		})
+	}
+}
+
+func (w *world) expectFreshRun() {
+	t := w.t
+	t.Helper()
+	steps := w.flow.Steps
+	fresh := newRigIn(t, w.dir, "fresh", "", slices.Concat(steps[:len(steps)-1], []graph.Step{write("fresh", steps[len(steps)-1].Write.Key...)})...)
+	fresh.flow.Sync = graph.SyncFull
+	fresh.wait()
+	if got, want := w.contents("out"), w.contents("fresh"); !slices.Equal(got, want) {
+		t.Errorf("the live target has\n%s\nand a fresh run gives\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

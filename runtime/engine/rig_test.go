@@ -34,6 +34,7 @@ type rig struct {
 	dir      string
 	src, dst *sql.DB
 	flow     graph.Flow
+	revision graph.Revision
 	spy      *spy
 	ledger   *memoryLedger
 	store    *state.Store
@@ -151,7 +152,7 @@ func (r *rig) start() {
 	r.t.Helper()
 	r.must(r.flow.Validate())
 	r.engine = engine.New(engine.Config{
-		Flow: r.flow, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
+		Flow: r.flow, Revision: r.revision, Store: r.store, Connect: r.connect, Ledger: r.ledger, Log: slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
 		Peers:         r,
 		Portable:      r.portable,
 		Samples:       &r.samples,
