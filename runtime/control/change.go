@@ -91,7 +91,7 @@ func (c *Controller) Foresee(ctx context.Context, flow graph.Flow, options SaveO
 	if err := options.validate(); err != nil {
 		return change, nil, err
 	}
-	next, _, warnings, err := c.check(ctx, flow)
+	next, _, warnings, err := c.check(ctx, flow, options)
 	if err == nil {
 		change, err = c.foresee(ctx, next, options)
 	}

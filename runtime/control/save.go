@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/plan"
@@ -52,7 +53,7 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	next, inputs, warnings, err := c.check(ctx, flow)
+	next, inputs, warnings, err := c.check(ctx, flow, options)
 	if err == nil && options.Reset {
 		err = preflight.CheckDrops(ctx, next.Flow, c.home.Connector(nil))
 	}
@@ -107,7 +108,7 @@ func (c *Controller) DryRun(ctx context.Context, flow graph.Flow, options SaveOp
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	next, _, warnings, err := c.check(ctx, flow)
+	next, _, warnings, err := c.check(ctx, flow, options)
 	saved, unsaved := c.backend.Find(ctx, flow.Name)
 	switch {
 	case err != nil:
@@ -131,7 +132,7 @@ func (c *Controller) DryRun(ctx context.Context, flow graph.Flow, options SaveOp
 }
 
 // check runs every check of Save, and stores nothing.
-func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.SavedFlow, inputs []plan.Input, warnings []string, err error) {
+func (c *Controller) check(ctx context.Context, flow graph.Flow, options SaveOptions) (checked home.SavedFlow, inputs []plan.Input, warnings []string, err error) {
 	flow.Version = graph.Version
 	if flow.ID, err = c.home.FlowID(flow.Name); err != nil {
 		return checked, nil, nil, err
@@ -145,7 +146,7 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 		// The flow may have passed its start time long ago, and the log has let it go since.
 		toCheck.CDCStart = time.Time{}
 	}
-	found := preflight.Check(ctx, toCheck, c.home.Connector(nil))
+	found := preflight.Check(ctx, toCheck, c.home.Connector(nil), preflight.Fits(c.fittedTables(ctx, flow.Name, options)))
 	if ctx.Err() != nil {
 		return checked, nil, nil, ctx.Err()
 	}
@@ -159,6 +160,15 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow) (checked home.S
 	}
 	err = errors.Join(roles.Err(), found.Err(), checkSlots(ctx, c.home, flow), checkDeleted(ctx, c.home, checked))
 	return checked, found.Inputs, append(found.Warnings, sharingWarnings(c.home, checked)...), err
+}
+
+// fittedTables picks those that a saved flow owns, and so would alter to fit its new definition.
+func (c *Controller) fittedTables(ctx context.Context, name string, options SaveOptions) func(graph.TableRef) bool {
+	stored, _ := c.stored(ctx, name) // the save itself meets any fault
+	owned, err := deliver.LoadOwnership(&stored.Ledger)
+	return func(table graph.TableRef) bool {
+		return err == nil && (!options.KeepProgress || !stored.Observed.Began()) && owned.Enter(table).Owned
+	}
 }
 
 // Decision is what a back end is to do with a flow that is saved again.
