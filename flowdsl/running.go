@@ -25,7 +25,7 @@ func runMethods() []declaration {
 				optional("keep_progress", starlark.False, "Apply changed logic from now on; keys and lookups must be the same"),
 				optional("reload", starlark.False, "Change the flow in place, and reload only what the change affects. No column is dropped or narrowed"),
 			},
-			example: `flow.write_to("Views.totals").save(reset=True)`,
+			example: `flow.write_to("Views.totals").save(reload=True)`,
 			run: onFlow(func(c *call, f *flow) {
 				options := control.SaveOptions{Reset: c.flag("reset"), KeepProgress: c.flag("keep_progress"), Reload: c.flag("reload")}
 				if c.err == nil {

@@ -67,7 +67,7 @@ func TestAChangeAfterASummaryReadsNoTable(t *testing.T) {
 	summary := append([]graph.Step{read("orders")}, countedBy("customer")...)
 	r := newRig(t, changedShop, append(summary, write("out"))...)
 	r.wait()
-	r.revise(slices.Concat(summary, []graph.Step{filter(`"rows" > 1`), write("out")})...)
+	r.revise(slices.Concat(summary, []graph.Step{filter("`rows` > 1"), write("out")})...)
 	r.expectScans()
 	r.expect(`SELECT customer, "rows" FROM out`, "1|2")
 
@@ -77,17 +77,41 @@ func TestAChangeAfterASummaryReadsNoTable(t *testing.T) {
 }
 
 func TestAChangeToOneBranchLeavesTheOtherUnread(t *testing.T) {
-	r := newRig(t, changedShop, read("orders"), union(), read("returns"), union(), write("out"))
+	r := newRig(t, changedShop, read("orders"), union(), read("returns"), union(), write("out", "id"))
 	r.wait()
-	r.revise(read("orders"), union(), read("returns"), filter("total > 10"), union(), write("out"))
+	r.revise(read("orders"), union(), read("returns"), filter("total > 10"), union(), write("out", "id"))
 	r.expectScans("returns")
 	r.expect("SELECT id FROM out", "1", "2", "3", "12")
 
-	r.revise(read("orders"), write("out"))
+	r.revise(read("orders"), write("out", "id"))
 	r.expect("SELECT id FROM out", "1", "2", "3")
-	if left := r.rows(r.src, "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'returns'"); left != nil {
-		t.Errorf("the table that is no longer read still has the triggers %q", left)
+}
+
+func TestAChangeFreesADataSourceThatIsNoLongerRead(t *testing.T) {
+	abroad := embed("customers", "", "customer", "id", "name")
+	abroad.Lookup.DataSource = "Abroad"
+	r := newRig(t, changedShop, read("orders"), abroad, write("out"))
+	other := r.openDB("Abroad")
+	r.exec(other, changedShop)
+	const triggers = "SELECT name FROM sqlite_master WHERE type = 'trigger'"
+	r.wait()
+	if r.rows(other, triggers) == nil {
+		t.Fatal("the lookup's table has no triggers")
 	}
+	r.revise(read("orders"), write("out"))
+	r.wait()
+	if left := r.rows(other, triggers); left != nil {
+		t.Errorf("the data source still has the triggers %q", left)
+	}
+
+	// Another name for the same file shares its triggers, which must stay.
+	r.spy.locked(func() { r.spy.files = map[string]string{"Renamed": "Src"} })
+	renamed := read("orders")
+	renamed.Read.DataSource = "Renamed"
+	r.revise(renamed, write("out"))
+	r.wait()
+	r.change("DELETE FROM orders WHERE id > 1")
+	r.expect("SELECT id FROM out", "1")
 }
 
 func TestAChangeCanUseAColumnThatTheFlowHadIgnored(t *testing.T) {
@@ -172,7 +196,7 @@ func (c *recipe) mutate(random *rand.Rand) {
 	case 2:
 		c.groups = []string{"", "n", "ref"}[random.IntN(3)]
 	case 3:
-		c.after = []string{"", `"rows" > 1`, `"rows" < 3`}[random.IntN(3)]
+		c.after = []string{"", "`rows` > 1", "`rows` < 3"}[random.IntN(3)]
 	case 4:
 		c.links = c.links[min(1, len(c.links)):]
 	default:
