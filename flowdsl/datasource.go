@@ -2,12 +2,15 @@ package flowdsl
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"path/filepath"
 	"strings"
 
 	"go.starlark.net/starlark"
 
 	"tap/connectors"
+	"tap/internal/spell"
 	"tap/runtime/graph"
 	"tap/runtime/script/stdlib"
 )
@@ -49,7 +52,9 @@ func newDataSource(c *call) starlark.Value {
 		return nil
 	}
 	options, ok := c.values["options"].(*starlark.Dict)
-	if !ok {
+	if !c.given("options") {
+		options = new(starlark.Dict)
+	} else if !ok {
 		c.want("options", "a dict", c.values["options"])
 		return nil
 	}
@@ -61,6 +66,38 @@ func newDataSource(c *call) starlark.Value {
 		}
 	}
 	return &dataSource{object{c.session}, graph.DataSource{Name: name, Driver: driver.Name, Role: role, Settings: settings}}
+}
+
+// setter declares the method that sets one of the connector's options. It is not
+// among the methods, so that a table may have the name of an option.
+func (d *dataSource) setter(name string) (declaration, error) {
+	driver, err := d.session.control.Home().Driver(d.spec.Driver)
+	if err != nil {
+		return declaration{}, err
+	}
+	option, err := driver.Option(name)
+	if name == "db" && err != nil { // as TapFlow spells it
+		option, err = driver.Option("database")
+	}
+	if err != nil {
+		var options []string
+		for _, option := range driver.Options {
+			options = append(options, option.Name)
+		}
+		unknown := fmt.Errorf("%s has no method %q%s", d.Type(), name, spell.Hint(name, append(d.AttrNames(), options...)))
+		return declaration{}, connectors.WithRemedy(unknown, "the options of %s, each of which has a method that sets it, are %s", driver.Name, strings.Join(options, ", "))
+	}
+	return declaration{name: name, params: []param{required("value", option.Help)}, run: func(c *call) starlark.Value {
+		settings := maps.Collect(maps.All(d.spec.Settings))
+		delete(settings, option.Name)
+		if c.given("value") {
+			settings[option.Name] = c.setting(option, c.values["value"])
+		}
+		if c.err == nil {
+			d.spec.Settings = settings
+		}
+		return d
+	}}, nil
 }
 
 func (c *call) role(name string) graph.Role {
@@ -113,14 +150,27 @@ func (*dataSource) methods() []declaration {
 	}
 }
 
-// envReference is the result of env.
-type envReference struct {
+// reference is the result of env or of file.
+type reference struct {
 	object
-	name string
+	env, file string
 }
 
-func (e envReference) Type() string   { return "env" }
-func (e envReference) String() string { return fmt.Sprintf("env(%q)", e.name) }
+func (r reference) String() string         { return fmt.Sprintf("%s(%q)", r.Type(), r.env+r.file) }
+func (r reference) setting() graph.Setting { return graph.Setting{Env: r.env, File: r.file} }
+
+func (r reference) Type() string {
+	if r.file != "" {
+		return "file"
+	}
+	return "env"
+}
+
+func newFileReference(c *call) starlark.Value {
+	path, err := filepath.Abs(c.word("path"))
+	c.check(err)
+	return reference{file: path}
+}
 
 // The limits of one option. A list that holds itself meets the first, and one
 // that holds another many times over the second.
@@ -132,8 +182,8 @@ const (
 // setting reads the value of a data source's option.
 func (c *call) setting(option connectors.Option, v starlark.Value) graph.Setting {
 	name := "option " + option.Name
-	if variable, ok := v.(envReference); ok {
-		return graph.Setting{Env: variable.name}
+	if held, ok := v.(reference); ok {
+		return held.setting()
 	}
 	if option.Type == connectors.OptionJSON {
 		setting := (&nestedReader{call: c, option: name}).read(name, v, 0)
@@ -187,8 +237,8 @@ func (r *nestedReader) read(path string, v starlark.Value, depth int) graph.Sett
 
 func (r *nestedReader) scalar(path string, v starlark.Value) graph.Setting {
 	switch v := v.(type) {
-	case envReference:
-		return graph.Setting{Env: v.name}
+	case reference:
+		return v.setting()
 	case starlark.String:
 		return graph.Setting{Text: r.asText(path, v)}
 	case starlark.NoneType:
@@ -200,6 +250,6 @@ func (r *nestedReader) scalar(path string, v starlark.Value) graph.Setting {
 			return graph.Setting{Literal: v.String()}
 		}
 	}
-	r.want(path, "text, a finite number, True, False, None, env(), a list or a dict", v)
+	r.want(path, "text, a finite number, True, False, None, env(), file(), a list or a dict", v)
 	return graph.Setting{}
 }

@@ -1,7 +1,6 @@
 package flowdsl
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -84,10 +83,16 @@ func (t table) Type() string   { return "table" }
 func (t table) Name() string   { return t.name }
 func (t table) String() string { return t.owner.spec.Name + "." + t.name }
 
-// CallInternal is reached by a misspelt method of the data source.
-func (t table) CallInternal(*starlark.Thread, starlark.Tuple, []starlark.Tuple) (starlark.Value, error) {
-	_, err := t.method(t.owner, t.name)
-	return nil, cmp.Or(err, fmt.Errorf("%s is a table, not a method", t))
+// CallInternal is reached by the setter of an option, or by a misspelt method of the data source.
+func (t table) CallInternal(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+	if _, err := t.method(t.owner, t.name); err == nil {
+		return nil, fmt.Errorf("%s is a table, not a method", t)
+	}
+	setter, err := t.owner.setter(t.name)
+	if err != nil {
+		return nil, err
+	}
+	return setter.bound(t.session, t.owner, t.name).CallInternal(thread, args, kwargs)
 }
 
 // place reads a data source, and the table if one is named: from either's value,

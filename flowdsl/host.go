@@ -89,7 +89,8 @@ func functions() []declaration {
 			params: []param{
 				required("kind", "The connector, such as mysql, mongodb or sqlite", "connector"),
 				required("name", "The name that flows will use"),
-				required("options", "A dict of the connector's options; the shell lists them under h and the connector's name", "config"),
+				optional("options", starlark.None, "A dict of the connector's options; the shell lists them under h and the connector's name. "+
+					`Each also has a method that sets it and chains, as in .host("db1").port(3306), where db stands for database and None unsets`, "config"),
 				optional("type", starlark.String("source_and_target"), "As the method of that name"),
 			},
 			example: `DataSource("sqlite", "Local", {"path": "local.db"}).save()`,
@@ -99,7 +100,14 @@ func functions() []declaration {
 			name: "env", summary: "Stands for an environment variable in a data source's options, also inside a list or a dict, where it gives text. Only the name is stored, and the variable is read on connecting.",
 			params:  []param{required("name", "The variable")},
 			example: `remote = DataSource("mongodb", "Remote", {"uri": env("REMOTE_URI")})`,
-			run:     func(c *call) starlark.Value { return envReference{name: c.word("name")} },
+			run:     func(c *call) starlark.Value { return reference{env: c.word("name")} },
+		},
+		{
+			name: "file", summary: "Stands for the text of a file, wherever env may stand. Only the path is stored, and the file is read on each connection, " +
+				"so a rotated secret is picked up. A final newline is not part of the text.",
+			params:  []param{required("path", "The file. A relative path starts in the working folder, and is stored as an absolute one")},
+			example: `remote = DataSource("mongodb", "Remote").uri(file("/run/secrets/remote_uri"))`,
+			run:     newFileReference,
 		},
 		{
 			name: "Flow", summary: "Starts an empty flow. Its builder methods change it in place and return it, so they chain.",

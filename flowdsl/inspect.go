@@ -21,6 +21,8 @@ type Shape struct {
 	// DataSource and Tables are those of a DataSource, a table, a Source or a Sink.
 	DataSource string
 	Tables     []string
+	// Driver is the kind of a DataSource that is not saved.
+	Driver string
 	// Steps are those of a Flow.
 	Steps []graph.Step
 }
@@ -58,6 +60,9 @@ func shapeOf(v starlark.Value) Shape {
 		shape.Steps = v.graph().Steps
 	case *dataSource:
 		shape.DataSource = v.spec.Name
+		if v.spec.ID == "" {
+			shape.Driver = v.spec.Driver
+		}
 	case table:
 		shape.DataSource, shape.Tables = v.owner.spec.Name, []string{v.name}
 	case *source:

@@ -38,6 +38,9 @@ func TestHistoryNeverHoldsASecret(t *testing.T) {
 		{open + `"password": "hunter2"})`},
 		{open + "\n  'password':\n  'hun' + 'hunter2',\n})"},
 		{open + `"password": 2468013})`},
+		{`DataSource("locked", "A").path("a.db").password("hunter2")`},
+		{`DataSource("locked", "A").pasword("hunter2")`},
+		{`a = DataSource("locked", "A")`, `a.headers("hunter2")`},
 		{open + `"password": hunter2})`},
 		{open + `password: "hunter2"})`},
 		{open + `"pasword": "hunter2"})`},
@@ -112,6 +115,7 @@ func TestHistoryKeepsAllButTheSecretsInOrder(t *testing.T) {
 		`table = "orders"`, `wait "my tokens" -t 3600`, `Flow("a").read_from("Shop." + table).exclude("password").rename_fields({"token": "t"})`,
 		"def f(record):\n    record[\"password\"] = None # gone\n    return record", `Flow("a").filter("password is not null")`,
 		`DataSource("locked", "A", {"path": "a.db", "password": env("A_PASSWORD")})`,
+		`DataSource("locked", "A").password(file("/run/secrets/a"))`,
 	}
 	const declared = `DataSource("locked", "A", {"path": "a.db", "password": %s})`
 	f.typeIn(append(kept, `x = "hunter2"`, fmt.Sprintf(declared, "x"), fmt.Sprintf(declared, `"hunter2"`))...)

@@ -12,6 +12,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/home"
 )
 
 // credential is a secret of a data source, or a part of one, in one of the spellings that code may give it.
@@ -24,11 +25,11 @@ type credential struct {
 	variable string
 }
 
-// credentialsOf includes what the data source takes from variables that are set now.
+// credentialsOf includes what the data source takes from variables that are set now, and from files.
 func (d detector) credentialsOf(source graph.DataSource, driver connectors.Driver) (found []credential) {
 	var walk func(value graph.Setting, at location)
 	walk = func(value graph.Setting, at location) {
-		if held := value.Text + os.Getenv(value.Env); held != "" && d.isSecret(held, at) {
+		if held := textOf(value); held != "" && d.isSecret(held, at) {
 			found = append(found, d.credentialsIn(held, value.Env, at)...)
 		} else if at.isSecretNumber(value) {
 			found = append(found, credential{text: value.Literal, at: at})
@@ -41,6 +42,14 @@ func (d detector) credentialsOf(source graph.DataSource, driver connectors.Drive
 		walk(source.Settings[option.Name], d.locate(source, option))
 	}
 	return found
+}
+
+func textOf(value graph.Setting) string {
+	if value.File != "" {
+		text, _ := home.ReadSetting(value.File) // like a variable that is not set
+		return text
+	}
+	return value.Text + os.Getenv(value.Env)
 }
 
 func (d detector) credentialsIn(secret, variable string, at location) (found []credential) {

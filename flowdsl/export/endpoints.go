@@ -41,6 +41,8 @@ func setting(value graph.Setting) expr {
 	switch {
 	case value.Env != "":
 		return call("env", text(value.Env))
+	case value.File != "":
+		return call("file", text(value.File))
 	case value.Literal != "":
 		return literal(value.Literal)
 	case value.List != nil:

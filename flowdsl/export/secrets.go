@@ -81,7 +81,7 @@ func (s *secrets) clean(value graph.Setting, at location, driver connectors.Driv
 		s.replaced[value.Text] = variable.Env
 		return variable, true
 	}
-	clean := graph.Setting{Text: value.Text, Env: value.Env, List: slices.Clone(value.List), Dict: slices.Clone(value.Dict)}
+	clean := graph.Setting{Text: value.Text, Env: value.Env, File: value.File, List: slices.Clone(value.List), Dict: slices.Clone(value.Dict)}
 	for element, inner := range s.inside(&clean, at, driver) {
 		if *element, ok = s.clean(*element, inner, driver); !ok {
 			return clean, false

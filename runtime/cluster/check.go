@@ -83,13 +83,13 @@ func checkDataSource(source graph.DataSource, driver connectors.Driver) (finding
 			findings.Refuse(connectors.WithRemedy(local, "run the flow on that machine, without --temporal"))
 		} else if setting := source.Settings[option.Name]; option.Secret && isWrittenOut(setting) && !isBareAddress(setting.Text) {
 			written := fmt.Errorf("option %q is written out, and a secret must not enter Temporal", option.Name)
-			findings.Refuse(connectors.WithRemedy(written, `save the data source with env("VARIABLE") in its place, and set that variable for every worker`))
+			findings.Refuse(connectors.WithRemedy(written, `save the data source with env("VARIABLE") in its place, and set that variable for every worker; or with file("PATH"), and give each that file`))
 		}
 	}
 	return findings
 }
 
-// isWrittenOut reports whether any text or number in a setting is not from a variable.
+// isWrittenOut reports whether any text or number in a setting is not from a variable or a file.
 func isWrittenOut(setting graph.Setting) bool {
 	return setting.Text != "" || !slices.Contains([]string{"", "true", "false", "null"}, setting.Literal) ||
 		slices.ContainsFunc(setting.List, isWrittenOut) ||

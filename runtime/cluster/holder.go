@@ -131,6 +131,7 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	defer h.mu.Unlock()
 	h.store, h.runner = store, control.NewRunner(engine.Config{
 		Flow: h.flow, Revision: h.definition.Revision, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
+		Secrets: func() string { return home.DigestOfFiles(h.definition.DataSources) },
 	})
 	return nil
 }

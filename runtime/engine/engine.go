@@ -55,6 +55,8 @@ type Config struct {
 	Ledger  deliver.Ledger
 	// Revision is that of Flow.
 	Revision graph.Revision
+	// Secrets gives a value that changes when Connect would use a rotated secret. It may be nil.
+	Secrets func() string
 	// Peers is nil for a flow that is alone.
 	Peers Peers
 	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.
@@ -131,6 +133,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 	waits := backoff.NewExponentialBackOff()
 	waits.InitialInterval, waits.MaxInterval = firstRetryWait, longestRetryWait
 	for {
+		secrets := e.secrets()
 		err := e.runSession(ctx)
 		switch {
 		case err == nil:
@@ -141,6 +144,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 		case errors.Is(err, errRestart):
 			continue
 		case errors.Is(err, connectors.ErrLeaseLost): // the next session finds out why
+		case e.secrets() != secrets: // a pool goes on dialling with the one that it was opened with
 		case !connectors.IsTransient(err) || !await.IsClosed(e.requests.ready) && !connectors.IsLocked(err):
 			return err
 		}
@@ -154,6 +158,13 @@ func (e *Engine) runSessions(ctx context.Context) error {
 			return nil //nolint:nilerr // as above
 		}
 	}
+}
+
+func (e *Engine) secrets() string {
+	if e.Secrets == nil {
+		return ""
+	}
+	return e.Secrets()
 }
 
 // Ready is closed once the flow is connected and holds its log positions.

@@ -1,6 +1,13 @@
 package graph
 
-import "tap/connectors"
+import (
+	"iter"
+
+	"tap/connectors"
+)
+
+// DataSourceVersion is the newest format of a stored [DataSource]. Format 2 adds [Setting.File].
+const DataSourceVersion = 2
 
 // Role says whether flows may read a data source, write to it, or both.
 type Role string
@@ -23,12 +30,33 @@ type DataSource struct {
 	Settings map[string]Setting `json:"settings"`
 }
 
+// Files lists the files that its settings are read from, in no order.
+func (d DataSource) Files() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, setting := range d.Settings {
+			if !setting.eachFile(yield) {
+				return
+			}
+		}
+	}
+}
+
+// Format is the earliest format that holds the data source.
+func (d DataSource) Format() int {
+	for range d.Files() {
+		return DataSourceVersion
+	}
+	return 1
+}
+
 // Setting is an option's value, or a part of one. At most one field is set, and
 // with none it is empty text.
 type Setting struct {
 	Text string `json:"text,omitempty"`
 	// Env is the environment variable that holds the text.
 	Env string `json:"env,omitempty"`
+	// File is the absolute path of the file that holds the text.
+	File string `json:"file,omitempty"`
 	// Literal is the JSON of a number, a boolean or null inside a list or a dict.
 	Literal string `json:"literal,omitempty"`
 	// List and Dict are not nil for an empty one.
@@ -42,9 +70,23 @@ type Entry struct {
 	Setting
 }
 
+// IsReference reports whether the text is held elsewhere, in a variable or a file.
+func (s Setting) IsReference() bool { return s.Env != "" || s.File != "" }
+
+func (s Setting) eachFile(yield func(string) bool) bool {
+	more := s.File == "" || yield(s.File)
+	for _, element := range s.List {
+		more = more && element.eachFile(yield)
+	}
+	for _, entry := range s.Dict {
+		more = more && entry.eachFile(yield)
+	}
+	return more
+}
+
 // Resolve gives the text that a connector is given, which for a list or a dict
-// is JSON. Inside one, a variable always stands for a string.
-func (s Setting) Resolve(lookup func(variable string) (string, error)) (string, error) {
+// is JSON. Inside one, a reference always stands for a string.
+func (s Setting) Resolve(lookup func(reference Setting) (string, error)) (string, error) {
 	if s.List == nil && s.Dict == nil {
 		return s.text(lookup)
 	}
@@ -52,14 +94,14 @@ func (s Setting) Resolve(lookup func(variable string) (string, error)) (string, 
 	return string(nested), err
 }
 
-func (s Setting) text(lookup func(string) (string, error)) (string, error) {
-	if s.Env != "" {
-		return lookup(s.Env)
+func (s Setting) text(lookup func(Setting) (string, error)) (string, error) {
+	if s.IsReference() {
+		return lookup(s)
 	}
 	return s.Text, nil
 }
 
-func (s Setting) appendJSON(dst []byte, lookup func(string) (string, error)) (_ []byte, err error) {
+func (s Setting) appendJSON(dst []byte, lookup func(Setting) (string, error)) (_ []byte, err error) {
 	switch {
 	case s.Literal != "":
 		return append(dst, s.Literal...), nil

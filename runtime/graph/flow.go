@@ -15,7 +15,7 @@ import (
 	"tap/connectors"
 )
 
-// Version is the format of a stored [Flow] or [DataSource].
+// Version is the format of a stored [Flow].
 const Version = 1
 
 // Sync says whether a flow loads, follows changes, or both.

@@ -16,7 +16,6 @@ import (
 
 	"tap/connectors"
 	"tap/internal/spell"
-	"tap/runtime/graph"
 )
 
 // ErrNotFound is wrapped by the error for a data source or flow that is not saved.
@@ -34,7 +33,9 @@ const (
 type catalog[T any] struct {
 	kind string
 	// command is the shell command that lists the items.
-	command  string
+	command string
+	// newest is the latest format that can be read.
+	newest   int
 	identify func(T) (id, name string)
 	items    []T
 	// unreadable holds the errors of the files that are missing from items.
@@ -52,7 +53,7 @@ func (c catalog[T]) read(h *Home, dir string, fileOf func(entry string) string) 
 			continue
 		}
 		var item T
-		err := ReadFile(fileOf(filepath.Join(h.dir, dir, entry.Name())), graph.Version, &item)
+		err := ReadFile(fileOf(filepath.Join(h.dir, dir, entry.Name())), c.newest, &item)
 		if err == nil {
 			c.items = append(c.items, item)
 		} else if !errors.Is(err, fs.ErrNotExist) {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"tap/connectors"
@@ -90,7 +88,7 @@ func resolve(driver connectors.Driver, settings map[string]graph.Setting) (conne
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		option, err := driver.Option(name)
 		if err == nil {
-			given[name], err = settings[name].Resolve(func(variable string) (string, error) { return variableOf(option, variable) })
+			given[name], err = settings[name].Resolve(func(reference graph.Setting) (string, error) { return valueOf(option, reference) })
 		}
 		findings.Refuse(err)
 	}
@@ -98,17 +96,4 @@ func resolve(driver connectors.Driver, settings map[string]graph.Setting) (conne
 		return nil, err
 	}
 	return driver.Resolve(given)
-}
-
-func variableOf(option connectors.Option, variable string) (string, error) {
-	value, isSet := os.LookupEnv(variable)
-	if !isSet {
-		unset := fmt.Errorf("option %q comes from the environment variable %s, which is not set", option.Name, variable)
-		return "", connectors.WithRemedy(unset, "export %s before you run tap", variable)
-	}
-	if option.Type == connectors.OptionPath && value != "" && !filepath.IsAbs(value) {
-		relative := fmt.Errorf("option %q comes from the environment variable %s, which holds a relative path", option.Name, variable)
-		return "", connectors.WithRemedy(relative, "set %s to an absolute path, since flows do not run in your folder", variable)
-	}
-	return value, nil
 }

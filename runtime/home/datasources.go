@@ -19,6 +19,7 @@ func (h *Home) dataSources() catalog[graph.DataSource] {
 	return catalog[graph.DataSource]{
 		kind:     dataSourceKind,
 		command:  "show dbs",
+		newest:   graph.DataSourceVersion,
 		identify: func(source graph.DataSource) (string, string) { return source.ID, source.Name },
 	}.read(h, dataSourcesDir, func(entry string) string { return entry })
 }
@@ -73,7 +74,7 @@ func (h *Home) normalize(source graph.DataSource) (graph.DataSource, error) {
 	if err != nil {
 		return source, err
 	}
-	source.Version, source.Driver = graph.Version, driver.Name
+	source.Version, source.Driver = source.Format(), driver.Name
 	source.Role = cmp.Or(source.Role, graph.RoleBoth)
 	if !slices.Contains([]graph.Role{graph.RoleSource, graph.RoleTarget, graph.RoleBoth}, source.Role) {
 		return source, fmt.Errorf("type is %q: want %s, %s or %s", source.Role, graph.RoleSource, graph.RoleTarget, graph.RoleBoth)
@@ -83,7 +84,7 @@ func (h *Home) normalize(source graph.DataSource) (graph.DataSource, error) {
 	maps.Copy(source.Settings, given)
 	for _, option := range driver.Options {
 		path := cmp.Or(given[option.Name].Text, option.Default)
-		if option.Type == connectors.OptionPath && path != "" && given[option.Name].Env == "" {
+		if option.Type == connectors.OptionPath && path != "" && !given[option.Name].IsReference() {
 			if path, err = filepath.Abs(path); err != nil {
 				return source, err
 			}

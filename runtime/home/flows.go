@@ -33,6 +33,7 @@ func (h *Home) flows() catalog[SavedFlow] {
 	return catalog[SavedFlow]{
 		kind:     flowKind,
 		command:  "show flows",
+		newest:   graph.Version,
 		identify: func(flow SavedFlow) (string, string) { return flow.ID, flow.Name },
 	}.read(h, flowsDir, func(entry string) string { return filepath.Join(entry, flowFile) })
 }

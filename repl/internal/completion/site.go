@@ -132,7 +132,7 @@ func (w *walker) members(receiver value) suggestions {
 	if len(w.levels) > 1 || w.pending != "" && tables == nil {
 		return tables // an argument is a table, and Tab must not take a method for want of them
 	}
-	return append(tables, w.declared(typeDataSource)...)
+	return slices.Concat(tables, w.declared(typeDataSource), w.setters(receiver))
 }
 
 // inString completes the text of a string that is still open.

@@ -7,6 +7,7 @@ import (
 	"go.starlark.net/starlark"
 
 	"tap/flowdsl"
+	"tap/repl/terminal"
 	"tap/runtime/graph"
 )
 
@@ -96,7 +97,25 @@ func (w *walker) attribute(receiver value, name string) value {
 	if method := w.topic(receiver.Type, name); method != nil && receiver.Type != "" {
 		return value{Shape: receiver.Shape, callee: method}
 	}
+	if slices.ContainsFunc(w.setters(receiver), func(s terminal.Suggestion) bool { return s.Text == name }) {
+		setter := &flowdsl.Topic{Name: name, Receiver: typeDataSource, Signature: name + "(value)"}
+		if _, err := w.Home.DataSource(receiver.DataSource); err != nil || len(w.levels) == 1 { // in an argument it is a table
+			return value{Shape: receiver.Shape, callee: setter}
+		}
+	}
 	return tableOf(receiver, name)
+}
+
+// setters lists the methods that set the options of a data source that is being described.
+func (w *walker) setters(receiver value) (found suggestions) {
+	if receiver.Driver == "" {
+		return nil
+	}
+	driver, _ := w.Home.Driver(receiver.Driver) // an unknown one has no options
+	for _, option := range driver.Options {
+		found = append(found, terminal.Suggestion{Text: option.Name, Help: option.Help})
+	}
+	return found
 }
 
 // arguments are those of a call, by their parameters' names.
@@ -138,7 +157,7 @@ func (w *walker) call(function value, items []item) value {
 	}
 	args, name := bind(function.callee, items), function.callee.Name
 	switch {
-	case name == "status" || name == "stats" || name == "verify" || strings.HasPrefix(name, "wait_"):
+	case name == "status" || name == "stats" || name == "verify" || name == "delay" || strings.HasPrefix(name, "wait_"):
 		return value{} // these give an answer, and the other methods their receiver
 	case function.Type == typeFlow && name == "undo":
 		return flowOf(function.Steps[:max(len(function.Steps)-1, 0)])
@@ -151,7 +170,7 @@ func (w *walker) call(function value, items []item) value {
 	case name == "get_flow":
 		return flowOf(w.flowNamed(args["name"].Text).Steps)
 	case name == typeDataSource:
-		return value{Shape: flowdsl.Shape{Type: name, DataSource: args["name"].Text}}
+		return value{Shape: flowdsl.Shape{Type: name, DataSource: args["name"].Text, Driver: args["kind"].Text}}
 	case name == typeSource || name == typeSink:
 		dataSource, tables := w.endpoint(args)
 		return value{Shape: flowdsl.Shape{Type: name, DataSource: dataSource, Tables: tables}}

@@ -113,11 +113,13 @@ func (c *classifier) open(i int) scope {
 		s.callee = before.Text
 	}
 	switch {
-	case slices.Contains([]string{"env", "getenv", "putenv", "setenv"}, s.callee) && (c.at(i+2).Text == ")" || c.at(i+2).Text == ","):
+	case slices.Contains([]string{"env", "file", "getenv", "putenv", "setenv"}, s.callee) && (c.at(i+2).Text == ")" || c.at(i+2).Text == ","):
 		s.usual = secret // a value or a fallback; the variable's name comes first
 		s.current = harmless
 		return s
 	case s.usual == secret:
+	case s.callee != "" && c.at(i-2).Text == "." && c.setsSecret(s.callee):
+		s.usual = secret
 	case s.callee == "DataSource":
 		s.usual, s.inOptions = harmless, true
 	case s.callee == "print" || s.callee == "load" || c.names.Declared(s.callee):
@@ -127,6 +129,13 @@ func (c *classifier) open(i int) scope {
 	}
 	s.current = s.usual
 	return s
+}
+
+// setsSecret recognises the method that sets a secret option of a data source, or an unknown one.
+func (c *classifier) setsSecret(method string) bool {
+	isSecret, isOption := c.options[method]
+	followsDataSource := len(c.scopes) == 1 && slices.ContainsFunc(c.lexemes, func(l dialect.Lexeme) bool { return l.Text == "DataSource" })
+	return isSecret || secretName().MatchString(method) || followsDataSource && !isOption && method != "db" && !c.names.Declared(method)
 }
 
 // label sets the risk of the value that follows a key or a keyword.

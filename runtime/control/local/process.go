@@ -160,6 +160,10 @@ func (p *process) run(h *home.Home) (err error) {
 		Ledger: p.dir.Ledger(), Samples: home.File(p.dir.path(samplesFile)),
 		Peers: peers{h, p.flow.ID}, CheckPlan: checkCycles,
 		Checkpoints: p.lastPublished().checkpoints(),
+		Secrets: func() string {
+			sources, _ := h.DataSources() // an unreadable one cannot be connected to
+			return home.DigestOfFiles(sources)
+		},
 	})
 	close(p.opened)
 	return p.runner.Run(p.ctx, func() {

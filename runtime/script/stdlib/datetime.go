@@ -228,7 +228,8 @@ func datetimeModule() *Module {
 		"timedelta": builtin("timedelta", newTimeDelta),
 		"timezone":  &Module{name: "timezone", construct: newTimeZone, Members: starlark.StringDict{"utc": timeZone{time.UTC}}},
 		"date": &Module{name: "date", construct: newDate, Members: starlark.StringDict{
-			"today": getter("today", func() starlark.Value { return dateOf(time.Now()) }),
+			"fromisoformat": builtin("fromisoformat", dateFromISO),
+			"today":         getter("today", func() starlark.Value { return dateOf(time.Now()) }),
 		}},
 	}
 	maps.Copy(members, class.Members)
@@ -322,6 +323,19 @@ func fromISO(c call) (starlark.Value, error) {
 		return nil, err
 	}
 	return ParseDateTime(text)
+}
+
+func dateFromISO(c call) (starlark.Value, error) {
+	var text string
+	if err := c.unpack("text", &text); err != nil {
+		return nil, err
+	}
+	for _, layout := range []string{time.DateOnly, "20060102"} {
+		if t, err := time.Parse(layout, text); err == nil && t.Year() > 0 {
+			return dateOf(t), nil
+		}
+	}
+	return nil, fmt.Errorf("fromisoformat: %q is not a date such as 2026-03-01", text)
 }
 
 // ParseDateTime reads ISO 8601, with a space or a T, and with or without a time and a zone.
