@@ -88,6 +88,8 @@ func (f *flow) checkAsChildOf(parent *flow) error {
 		return connectors.WithRemedy(fmt.Errorf("flow %s would contain itself", parent.name), "make the child a Flow of its own, which may read the same table")
 	case f.hasStep(func(s step) bool { return s.Write != nil }):
 		return connectors.WithRemedy(fmt.Errorf("flow %s has a write_to, so it cannot be looked up", f.name), "leave out its write_to, or look up the table that it writes")
+	case f.depends != nil:
+		return connectors.WithRemedy(fmt.Errorf("flow %s is looked up, so it has no start of its own to put off", f.name), "call depend on %s instead", parent.name)
 	case !f.isBroken() && (len(f.steps) == 0 || f.steps[0].Read == nil):
 		return connectors.WithRemedy(fmt.Errorf("flow %s does not start with a source", f.name), `begin it with read_from("DB.table")`)
 	}

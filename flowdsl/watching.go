@@ -145,7 +145,11 @@ func (c *call) wait(await func(context.Context) error) starlark.Value {
 	defer cancel()
 	defer c.session.control.ShowProgress(ctx, c.receiver.(*flow).name, c.session.options.Stderr)()
 	if err := await(ctx); err != nil && ctx.Err() != nil && c.ctx().Err() == nil {
-		late := fmt.Errorf("timed out after %v seconds; %s", seconds, c.status(c.ctx()).Summary())
+		status := c.status(c.ctx())
+		late := fmt.Errorf("timed out after %v seconds; %s", seconds, status.Summary())
+		if status.Waiting() {
+			late = fmt.Errorf("timed out after %v seconds; the flow still waits for %s", seconds, status.Awaits())
+		}
 		c.check(connectors.WithRemedy(late, "give a larger t, or read the flow's logs"))
 	} else {
 		c.checkLabelled(err)

@@ -83,6 +83,9 @@ func formatStatus(status control.Status) string {
 	if status.Workers != nil {
 		text += fmt.Sprintf("\nphase: %s, workers: %s", status.Phase, canvas.Printable(formatWorkers(status.Workers)))
 	}
+	for _, awaited := range status.WaitingFor {
+		text += "\nwaiting for: " + canvas.Printable(awaited.String())
+	}
 	if status.Schedule != nil {
 		text += "\nschedule: " + canvas.Printable(formatSchedule(*status.Schedule))
 	}

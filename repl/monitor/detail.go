@@ -67,7 +67,7 @@ func colourOf(status control.Status) canvas.Colour {
 	switch {
 	case status.Status == control.StatusError:
 		return canvas.Red
-	case status.Error != "":
+	case status.Error != "", status.Waiting():
 		return canvas.Yellow
 	case status.Status == control.StatusRunning || status.Status == control.StatusComplete:
 		return canvas.Green
@@ -133,6 +133,8 @@ func (p painter) failure(h *history, margin string, most int) []string {
 	switch {
 	case h.status.Error != "":
 		return p.paragraph(colourOf(h.status), margin, "error: "+h.status.Error, most)
+	case h.status.Waiting():
+		return p.paragraph(canvas.Yellow, margin, "waiting for "+h.status.Awaits(), most)
 	case h.lastError.cause != "":
 		return p.paragraph(canvas.Faint, margin, fmt.Sprintf("last error, at %s: %s", h.lastError.at.Local().Format(time.TimeOnly), h.lastError.cause), most)
 	}

@@ -143,8 +143,7 @@ func (c *Client) Find(ctx context.Context, name string) (control.Placed, error) 
 	if err != nil {
 		return control.Placed{}, err
 	}
-	observed := control.Observation{Status: v.status(), HasProgress: v.hasProgress(), Revision: v.definition.Revision.Number}
-	return control.Placed{Definition: v.definition, Observed: observed, Ledger: v.Ledger}, nil
+	return control.Placed{Definition: v.definition, Observed: v.observation(), Ledger: v.Ledger}, nil
 }
 
 // List reads every flow, but may lack one that was added a moment ago.
@@ -448,7 +447,7 @@ func (c *Client) Reread(ctx context.Context, name string, request control.Reread
 		return err
 	}
 	return c.watch(ctx, name, func(v view) (bool, error) {
-		if !v.running() {
+		if !v.running() || !v.observation().Began() {
 			return c.rereadLater(ctx, v, request)
 		} else if !v.all(func(group progress) bool { return group.Holder.Inbox != "" }) {
 			return false, nil

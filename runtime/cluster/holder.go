@@ -27,6 +27,7 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/meter"
+	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
@@ -64,6 +65,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	h.log = log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
 	h.Progress.Holder, h.Progress.Fault = leaseState{Worker: h.Worker}, nil
 	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(meter.PhaseConnecting), 0, false
+	h.Progress.Figures.WaitingFor = nil
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -84,7 +86,7 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	} else if err := h.prepare(ctx, here); err != nil {
 		h.end(ctx, declined, plainError{err})
 	} else {
-		h.run(ctx)
+		h.run(ctx, here.ConnectorOf(h.definition.DataSources, h.log))
 	}
 	_ = h.heartbeat.beat() // the last checkpoint that fitted stands
 	last, _ := h.measure()
@@ -146,10 +148,10 @@ func (h *holder) checkOwnLog(dataSource string, conn connectors.Conn) error {
 		"leave out split(), or use a data source that names no slot")
 }
 
-func (h *holder) run(ctx context.Context) {
+func (h *holder) run(ctx context.Context, connect plan.Connect) {
 	h.log.Info("flow started", "worker", h.Worker)
 	result := make(chan error, 1)
-	go func() { result <- h.runner.Run(ctx, func() {}) }()
+	go func() { result <- h.runAfterEvents(ctx, connect) }()
 	var err error
 	select {
 	case err = <-result:
@@ -207,6 +209,7 @@ func (h *holder) measure() (progress, error) {
 		}
 		figures.Error = ""
 		h.Progress.Figures, h.Progress.Began, h.Progress.HasProgress = figures, true, true
+		h.Progress.HasLoaded = h.Progress.HasLoaded || figures.Loaded
 	}
 	checkpoint, err := sealCheckpoint(h.store, h.Key, h.flow.ID, h.Split.Groups)
 	if err == nil {

@@ -54,11 +54,12 @@ type progress struct {
 	// Checkpoint is a sealed [engine.Checkpoint].
 	Checkpoint  []byte `json:"checkpoint,omitempty"`
 	HasProgress bool   `json:"has_progress,omitempty"`
+	control.Milestones
 	// Figures has no Error, as that is in Fault.
 	Figures control.Status `json:"figures"`
 	Fault   *fault         `json:"fault,omitempty"`
 	Outcome outcome        `json:"outcome,omitempty"`
-	// Began means that some holder has been ready since the flow was started,
+	// Began means that some holder has been ready, or has waited for another flow, since the flow was started,
 	// and Lost counts the leases that have run out since then.
 	Began bool `json:"began,omitempty"`
 	Lost  int  `json:"lost,omitempty"`

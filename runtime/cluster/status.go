@@ -14,7 +14,7 @@ const phaseWaiting = "waiting_for_worker"
 // phasesByUrgency decides the phase of a split flow: that of the group that is furthest behind.
 func phasesByUrgency() []string {
 	return []string{
-		string(meter.PhaseRetrying), string(meter.PhaseStalled), phaseWaiting, string(meter.PhaseConnecting),
+		string(meter.PhaseRetrying), string(meter.PhaseStalled), phaseWaiting, control.PhaseWaiting, string(meter.PhaseConnecting),
 		string(meter.PhaseLoading), string(meter.PhaseCDC), string(meter.PhaseComplete),
 	}
 }
@@ -46,6 +46,9 @@ func (v view) status() control.Status {
 		if group.Holder.Worker != "" {
 			total.QPS, total.StateBytes = total.QPS+figures.QPS, total.StateBytes+figures.StateBytes
 			total.DelayMillis = max(total.DelayMillis, figures.DelayMillis)
+			if figures.Waiting() {
+				total.WaitingFor = figures.WaitingFor
+			}
 		}
 	}
 	if v.Stopping {

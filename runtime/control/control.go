@@ -156,8 +156,8 @@ func (c *Controller) Flow(ctx context.Context, name string) (graph.Flow, error) 
 func (c *Controller) Flows(ctx context.Context) ([]graph.Flow, error) { return c.backend.Flows(ctx) }
 
 // Start runs a flow in a process of its own, which outlives this one. It returns
-// once the flow is connected and holds its log position, or with the reason why
-// not. Starting a running flow changes nothing.
+// once the flow is connected and holds its log position, or waits for another
+// flow, or with the reason why not. Starting a running flow changes nothing.
 func (c *Controller) Start(ctx context.Context, name string) error {
 	return act(ctx, c.backend, "start", name, Job.Start)
 }

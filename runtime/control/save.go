@@ -146,7 +146,11 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow, options SaveOpt
 		// The flow may have passed its start time long ago, and the log has let it go since.
 		toCheck.CDCStart = time.Time{}
 	}
-	found := preflight.Check(ctx, toCheck, c.home.Connector(nil), preflight.Fits(c.fittedTables(ctx, flow.Name, options)))
+	expected, warnings, err := c.checkDepends(ctx, flow, options)
+	if err != nil {
+		return checked, nil, warnings, err
+	}
+	found := preflight.Check(ctx, toCheck, c.home.Connector(nil), preflight.Fits(c.fittedTables(ctx, flow.Name, options)), preflight.Expects(expected))
 	if ctx.Err() != nil {
 		return checked, nil, nil, ctx.Err()
 	}
@@ -159,7 +163,7 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow, options SaveOpt
 		found.Refuse(err)
 	}
 	err = errors.Join(roles.Err(), found.Err(), checkSlots(ctx, c.home, flow), checkDeleted(ctx, c.home, checked))
-	return checked, found.Inputs, append(found.Warnings, sharingWarnings(c.home, checked)...), err
+	return checked, found.Inputs, slices.Concat(warnings, found.Warnings, sharingWarnings(c.home, checked)), err
 }
 
 // fittedTables picks those that a saved flow owns, and so would alter to fit its new definition.

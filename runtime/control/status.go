@@ -39,6 +39,7 @@ const statusUnsaved = "unsaved"
 
 // The phases that a running flow has beside the engine's.
 const (
+	PhaseWaiting      = "waiting"
 	PhaseStopping     = "stopping"
 	PhaseUnresponsive = "unresponsive"
 )
@@ -66,6 +67,8 @@ type Status struct {
 	SetAside int `json:"set_aside"`
 	// LeftOut names the tables of a table_re that wait for a primary key.
 	LeftOut []string `json:"left_out,omitempty"`
+	// WaitingFor has the events of other flows that a running flow still needs before it begins.
+	WaitingFor []Awaited `json:"waiting_for,omitempty"`
 	// Loaded means that the initial load is done.
 	Loaded bool `json:"loaded"`
 	// Tables and Steps are as of the flow's latest run.
@@ -102,12 +105,13 @@ type Observation struct {
 	Status
 	// HasProgress means that some run since the last reset has been ready.
 	HasProgress bool `json:"has_progress"`
+	Milestones
 	// Revision is the number of the one that the latest run was given.
 	Revision int `json:"revision,omitempty"`
 }
 
-// Began reports whether the flow runs or has progress.
-func (o Observation) Began() bool { return o.Running() || o.HasProgress }
+// Began reports whether the flow has progress, or runs and waits for no other.
+func (o Observation) Began() bool { return o.Running() && !o.Waiting() || o.HasProgress }
 
 // Schedule is how a flow's schedule stands.
 type Schedule struct {
@@ -194,6 +198,8 @@ func (s Status) ProgressLine(subject string, gauge *progress.Gauge, brief bool) 
 		line.Text = fmt.Sprintf("%s, %d rows: %s", cmp.Or(s.Phase, s.Status), s.TotalRows, cause)
 	case s.Status != StatusRunning:
 		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
+	case s.Waiting():
+		line.Text = "waiting for " + s.Awaits()
 	case brief && load.Active && s.Phase == string(meter.PhaseLoading):
 		line.Text, line.Load = "loading", load
 	default:

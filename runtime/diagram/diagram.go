@@ -14,6 +14,8 @@ type Diagram struct {
 	// Status is a saved flow's, or else "unsaved".
 	Status string     `json:"status"`
 	Sync   graph.Sync `json:"sync"`
+	// Depends has the events that the flow begins after.
+	Depends []graph.Dependency `json:"depends,omitempty"`
 	// Nodes has one for each of the flow's steps.
 	Nodes []Node `json:"nodes"`
 }
@@ -55,7 +57,7 @@ type Passed struct {
 
 // Of makes the diagram of a flow, with the counts of its latest run if there is one.
 func Of(flow graph.Flow, status string, counts []meter.StepCount) Diagram {
-	d := Diagram{Name: flow.Name, Status: status, Sync: flow.Sync, Nodes: []Node{}}
+	d := Diagram{Name: flow.Name, Status: status, Sync: flow.Sync, Depends: flow.Depends, Nodes: []Node{}}
 	var ends []int // the last step of each branch that has not been merged
 	for i, step := range flow.Steps {
 		node := Node{Step: i, Method: step.Method(), Summary: summarise(step), Inputs: []int{}, step: step}

@@ -48,7 +48,11 @@ func (d Diagram) Print(w io.Writer) {
 	columns, _ := canvas.Window(w)
 	style := Style{Width: cmp.Or(columns, pipedWidth), Palette: canvas.PaletteOf(w)}
 	title := fmt.Sprintf("%s  %s  sync/%s", style.Palette.Paint(canvas.Bold, canvas.OneLine(d.Name)), d.Status, d.Sync)
-	lines := append([]string{canvas.Cut(title, style.Width)}, d.Draw(style)...)
+	lines := []string{canvas.Cut(title, style.Width)}
+	for _, dependency := range d.Depends {
+		lines = append(lines, canvas.Cut("begins after "+canvas.OneLine(dependency.String()), style.Width))
+	}
+	lines = append(lines, d.Draw(style)...)
 	if len(d.Nodes) == 0 {
 		lines = append(lines, canvas.Wrap(`It has no steps yet: begin with read_from("DB.table").`, style.Width, linesPerText)...)
 	}

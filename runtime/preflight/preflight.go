@@ -27,10 +27,11 @@ type Report struct {
 
 type checker struct {
 	Report
-	flow  graph.Flow
-	conns *plan.Connections
-	plan  *plan.Plan
-	fits  func(graph.TableRef) bool
+	flow     graph.Flow
+	conns    *plan.Connections
+	plan     *plan.Plan
+	fits     func(graph.TableRef) bool
+	expected func(graph.TableRef) bool
 }
 
 // Option changes what [Check] refuses.
@@ -58,8 +59,13 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	if len(c.Problems) > 0 {
 		return c.Report
 	}
-	c.plan, c.Findings = plan.Build(ctx, flow, c.conns)
+	catalog := &awaiting{Connections: c.conns, expected: c.expected}
+	c.plan, c.Findings = plan.Build(ctx, flow, catalog)
 	c.Inputs = c.plan.Inputs()
+	if catalog.missing != nil {
+		c.putOff(ctx, catalog.missing)
+		return c.Report
+	}
 	c.Problems = append(c.Problems, c.plan.CheckKeyless().Problems...)
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
 	c.warnOfIdleOptions()

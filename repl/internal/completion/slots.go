@@ -56,7 +56,7 @@ func (s site) slots() map[string]slot {
 	read := slot{asWhole, func() suggestions { return sourceTables(s.function) }}
 	return map[string]slot{
 		"DataSource.kind": {asWhole, s.kinds}, "DataSource.options": {asWhole, s.options}, "DataSource.type": role, "type.type": role,
-		"get_flow.name": {asWhole, s.Flows},
+		"get_flow.name": {asWhole, s.Flows}, "depend.depends_on": {asWhole, s.events},
 
 		"Source.connection": table, "Source.table": tableOfConnection, "Source.replication_key": column, "Source.key_properties": column,
 		"Sink.connection": table, "Sink.table": tableOfConnection,
@@ -121,6 +121,17 @@ func (s site) joinFields(parent, child func() suggestions) slot {
 			return !slices.ContainsFunc(others, func(other terminal.Suggestion) bool { return other.Text == field.Text })
 		})
 	}}
+}
+
+// events lists those of the saved flows.
+func (s site) events() (found suggestions) {
+	flows, _ := s.Home.Flows() // those that can be read
+	for _, flow := range flows {
+		for _, event := range flow.Sync.Events() {
+			found = append(found, terminal.Suggestion{Text: flow.Name + "." + string(event)})
+		}
+	}
+	return found
 }
 
 func (s site) kinds() (found suggestions) {

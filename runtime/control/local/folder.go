@@ -89,6 +89,8 @@ type report struct {
 	Launch launch `json:"launch"`
 	// Ready means that this run has connected and held its log position.
 	Ready bool `json:"ready"`
+	// HasWaited means that a start since the last reset has succeeded by waiting for another flow.
+	HasWaited bool `json:"has_waited,omitempty"`
 	// Checkpoints is [engine.Stats.Checkpoints], by which a start knows a state that has lost some.
 	Checkpoints int64 `json:"checkpoints,omitempty"`
 }
@@ -109,7 +111,7 @@ func (r report) checkpoints() int64 {
 // ended is the report of a run that is over.
 func (r report) ended(status string, cause error) report {
 	r.Status.Status, r.Phase, r.Error = status, "", ""
-	r.PID, r.QPS, r.DelayMillis = 0, 0, 0
+	r.PID, r.QPS, r.DelayMillis, r.WaitingFor = 0, 0, 0, nil
 	if cause != nil {
 		r.Error = cause.Error()
 	}

@@ -216,7 +216,10 @@ func (j job) Status(ctx context.Context) (control.Observation, error) {
 func (j job) Stop(ctx context.Context) error {
 	return j.exclusively(ctx, func(job) error {
 		recorded := j.dir.setIntent(intentStop)
-		return errors.Join(j.dir.stop(ctx), recorded)
+		if err := errors.Join(j.dir.stop(ctx), recorded); err != nil {
+			return err
+		}
+		return j.noteEnd()
 	})
 }
 

@@ -66,7 +66,7 @@ func (f Folder) checkNotPlaced() error {
 // CheckUnused gives a [control.ElsewhereError] if the flow runs on this machine, or has progress here.
 func (f Folder) CheckUnused(ctx context.Context) error {
 	seen, err := f.observe(ctx)
-	if err != nil || !seen.Began() {
+	if err != nil || !seen.Began() && !seen.Running() {
 		return err
 	}
 	here := connectors.WithRemedy(errors.New("the flow belongs to this machine, where it runs or has progress"),

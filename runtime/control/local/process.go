@@ -125,6 +125,7 @@ func (p *process) claim() error {
 			PID: os.Getpid(), TotalRows: previous.TotalRows, SetAside: previous.SetAside, Loaded: previous.Loaded && p.flow.Sync != graph.SyncFull,
 		}},
 	}
+	first.HasWaited, first.HasEnded, first.HasLoaded = previous.HasWaited, previous.HasEnded, previous.HasLoaded || previous.Loaded
 	if err = p.publish(first); err == nil {
 		p.listener, err = p.dir.listen()
 	}
@@ -166,6 +167,9 @@ func (p *process) run(h *home.Home) (err error) {
 		},
 	})
 	close(p.opened)
+	if open, err := p.awaitEvents(h); !open {
+		return err
+	}
 	return p.runner.Run(p.ctx, func() {
 		if err := p.publish(p.measure()); err != nil {
 			p.log.Warn("cannot write the status file", "error", err)
@@ -242,6 +246,7 @@ func (p *process) measure() report {
 	}
 	if checkpoints, ready := p.runner.Measure(&now.Status); ready {
 		now.Ready, now.HasProgress, now.Checkpoints = true, true, checkpoints
+		now.HasLoaded = now.HasLoaded || now.Loaded
 	}
 	return now
 }

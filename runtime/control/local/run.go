@@ -34,12 +34,32 @@ func (b *Backend) Run(ctx context.Context, names []string, w io.Writer) error {
 	}
 	board := progress.NewBoard(w)
 	defer board.Clear()
+	return b.runAll(ctx, flows, board)
+}
+
+// runAll gives up a flow that waits for one which has failed.
+func (b *Backend) runAll(ctx context.Context, flows []graph.Flow, board *progress.Board) error {
 	failures := make([]error, len(flows))
+	contexts, giveUp := make([]context.Context, len(flows)), make([]context.CancelCauseFunc, len(flows))
+	for i := range flows {
+		contexts[i], giveUp[i] = context.WithCancelCause(ctx)
+	}
 	var runs sync.WaitGroup
 	for i, flow := range flows {
 		runs.Go(func() {
-			if err := b.job(flow).run(ctx, len(flows) == 1, board); err != nil {
-				failures[i] = fmt.Errorf("run %s: %w", flow.Name, err)
+			defer giveUp[i](nil)
+			err := b.job(flow).run(contexts[i], len(flows) == 1, board)
+			if cause, stranded := errors.AsType[strandedError](context.Cause(contexts[i])); stranded && err == nil {
+				err = cause
+			}
+			if err == nil {
+				return
+			}
+			failures[i] = fmt.Errorf("run %s: %w", flow.Name, err)
+			for at, other := range flows {
+				if cause := b.stranded(ctx, other, flow); cause != nil {
+					giveUp[at](cause)
+				}
 			}
 		})
 	}
@@ -155,7 +175,7 @@ func (f Folder) showProgress(ctx context.Context, name string, board *progress.B
 		live := board.Live()
 		line := last.ProgressLine(name, &gauge, live)
 		switch {
-		case !last.Running(), last.Retries != shown.Retries && last.Error != "", last.Phase != shown.Phase && !live:
+		case !last.Running(), last.Retries != shown.Retries && last.Error != "", (last.Phase != shown.Phase || last.Awaits() != shown.Awaits()) && !live:
 			board.Say(line)
 		case live, last.QPS > 0, line.Load.Active:
 			board.Update(line)

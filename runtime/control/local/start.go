@@ -67,7 +67,7 @@ func (f Folder) awaitReady(ctx context.Context) error {
 		case seen.Phase == control.PhaseUnresponsive:
 			return false, errUnresponsive(seen.PID)
 		case seen.Ready || seen.Running():
-			return seen.Ready, nil
+			return seen.Ready || seen.Waiting(), nil
 		case seen.Error != "":
 			return false, errors.New(seen.Error)
 		}

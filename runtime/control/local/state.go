@@ -47,7 +47,7 @@ func (j job) tryQuery(ctx context.Context, request control.Request) (result cont
 		return result, true, err
 	case seen.Phase == control.PhaseUnresponsive:
 		return result, false, errUnresponsive(seen.PID)
-	case !seen.Ready:
+	case !seen.Ready && !seen.Waiting():
 		return result, false, nil
 	}
 	answer, err := j.dir.ask(ctx, request)

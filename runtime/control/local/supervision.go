@@ -107,7 +107,7 @@ var ErrNotDue = errors.New("the flow has been stopped, reset or started meanwhil
 // RunState is what a supervisor needs to know of a flow. Reading it does not disturb the flow.
 type RunState struct {
 	Running bool
-	// Wanted means that the flow has worked, and has not completed or been stopped since its start.
+	// Wanted means that the flow has worked or waited, and has not completed or been stopped since its start.
 	Wanted bool
 	// Paused means that stop has suspended the schedule.
 	Paused bool
@@ -143,7 +143,7 @@ func (f Folder) runState() (RunState, error) {
 		last, err = f.finalReport()
 		return err
 	})
-	unfinished := owned || last.HasProgress && last.Status.Status != control.StatusComplete
+	unfinished := owned || (last.HasProgress || last.HasWaited) && last.Status.Status != control.StatusComplete
 	return RunState{
 		Running: owned, Wanted: asked == intentRun && unfinished, Paused: asked == intentStop,
 		Run: last.Launch.UnixNanos, Failure: last.Error, intent: asked, unfinished: unfinished,
