@@ -97,12 +97,20 @@ func (v *Verdict) refuse(c *call, err error) {
 }
 
 func (k *Check) noteDataSource(c *call, name string, err error) {
+	if c.session.isOffline() {
+		c.check(err)
+		return
+	}
 	verdictOf(&k.DataSources, maskURLs(name)).refuse(c, err)
 }
 
 // save leaves out a flow that lacks a step, whose checks would only mislead.
 func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
 	f.stored = f.graph()
+	if c.session.isOffline() {
+		c.check(f.placed(c.session.saveOffline(f.stored)))
+		return
+	}
 	if f.isBroken() {
 		return
 	}
@@ -143,8 +151,11 @@ func checkable(methods []declaration, instead func(*Check, *call, *flow, declara
 
 // build runs a method that only builds or reads, and records its failure.
 func (k *Check) build(c *call, f *flow, d declaration) starlark.Value {
-	if f.isBroken() && d.name == "preview" {
+	if d.name == "preview" && (f.isBroken() || c.session.isOffline()) {
 		return f
+	}
+	if c.session.isOffline() { // a test fails at its first fault
+		return d.run(c)
 	}
 	d.run(c)
 	if c.err != nil {

@@ -21,11 +21,21 @@ type dataSource struct {
 	spec graph.DataSource
 }
 
-func (d *dataSource) Type() string        { return "DataSource" }
+// Type says of one that is only assumed that it is, since it is then in a place where no data source belongs.
+func (d *dataSource) Type() string {
+	if d.isAssumed() {
+		return "the undefined name " + d.spec.Name
+	}
+	return "DataSource"
+}
+
 func (d *dataSource) AttrNames() []string { return methodNames(d.methods()) }
 
 // String leaves out the options, which may hold secrets.
 func (d *dataSource) String() string {
+	if d.isAssumed() {
+		return "<" + d.Type() + ">"
+	}
 	return maskURLs(fmt.Sprintf("DataSource(%q, %q)", d.spec.Driver, d.spec.Name))
 }
 

@@ -226,10 +226,10 @@ type Param struct {
 	Variadic, Keywords bool
 }
 
-// Topics lists the functions, then the methods of DataSource, Flow, Source and Sink.
+// Topics lists the functions, then the methods of DataSource, Flow, Source, Sink and Run.
 func Topics() []Topic {
 	topics := topicsOf("", functions())
-	for _, receiver := range []builder{&dataSource{}, &flow{}, &source{}, &sink{}} {
+	for _, receiver := range []builder{&dataSource{}, &flow{}, &source{}, &sink{}, &simulation{}} {
 		topics = append(topics, topicsOf(receiver.Type(), receiver.methods())...)
 	}
 	return topics

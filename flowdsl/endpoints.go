@@ -83,6 +83,9 @@ func (t table) Type() string   { return "table" }
 func (t table) Name() string   { return t.name }
 func (t table) String() string { return t.owner.spec.Name + "." + t.name }
 
+// Hash lets a table be a key in the arguments of simulate.
+func (t table) Hash() (uint32, error) { return starlark.String(t.String()).Hash() }
+
 // CallInternal is reached by the setter of an option, or by a misspelt method of the data source.
 func (t table) CallInternal(thread *starlark.Thread, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 	if _, err := t.method(t.owner, t.name); err == nil {

@@ -75,7 +75,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 
 func (f *flow) methods() []declaration {
 	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), summaryMethods(), syncMethods(), splitMethods(), dependMethods(), undoMethods(), previewMethods())
-	return slices.Concat(checkable(building, (*Check).build), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
+	return slices.Concat(checkable(building, (*Check).build), simulateMethods(), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
 }
 
 func (f *flow) String() string {

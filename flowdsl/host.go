@@ -2,6 +2,7 @@ package flowdsl
 
 import (
 	"errors"
+	"slices"
 
 	"go.starlark.net/starlark"
 
@@ -49,7 +50,7 @@ func (h host) Lookup(name string) (starlark.Value, error) {
 	saved, err := h.session.control.Home().DataSource(name)
 	switch {
 	case errors.Is(err, home.ErrNotFound):
-		return nil, nil
+		return h.session.assumeDataSource(name), nil
 	case err != nil:
 		return nil, err
 	default:
@@ -82,7 +83,9 @@ func (s *Session) runCommand(thread *starlark.Thread, b *starlark.Builtin, args 
 	return starlark.None, err
 }
 
-func functions() []declaration {
+func functions() []declaration { return slices.Concat(flowFunctions(), assertFunctions()) }
+
+func flowFunctions() []declaration {
 	return []declaration{
 		{
 			name: "DataSource", summary: "Describes a connection. Once it is saved its name is a global, and Shop.orders is one of its tables.",

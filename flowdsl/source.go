@@ -32,6 +32,8 @@ type source struct {
 	read graph.Read
 	// isChild means that a lookup reads it.
 	isChild bool
+	// lacksCatalog means that its catalog was not applied, as that needs a connection.
+	lacksCatalog bool
 }
 
 // checkAsChild refuses the settings that a lookup cannot honour.
@@ -78,6 +80,9 @@ func newSource(c *call) starlark.Value {
 	}
 	read.Tuning.MaxConnections = c.count("max_connections", maxConnections)
 	read.Stream, read.Tuning.PollInterval = c.stream(), c.duration("poll_interval", time.Millisecond)
+	if c.given("catalog") && c.session.isOffline() {
+		return unselectedSource(c.session, read)
+	}
 	if c.given("catalog") {
 		c.applyCatalog(&read)
 	}

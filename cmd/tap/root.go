@@ -46,7 +46,7 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	addClusterFlags(root)
 	root.SetVersionTemplate("tap {{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newRunCommand(), newCheckCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(),
+	root.AddCommand(newRunCommand(), newCheckCommand(), newTestCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(),
 		newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
 	return root
 }

@@ -57,6 +57,8 @@ type Config struct {
 	Revision graph.Revision
 	// Secrets gives a value that changes when Connect would use a rotated secret. It may be nil.
 	Secrets func() string
+	// ScriptLog, unless nil, takes what scripts print in the place of Log.
+	ScriptLog *slog.Logger
 	// Peers is nil for a flow that is alone.
 	Peers Peers
 	// CheckPlan may refuse a session's plan, before anything is captured or written. It may be nil.

@@ -368,7 +368,7 @@ func (s *session) shareTables(ctx context.Context) (others []graph.TableRef, err
 
 // wire builds the dataflow, with an input before each of its sources and a target after each write.
 func (s *session) wire(ctx context.Context, reading *ingest.Config) error {
-	env := dataflow.Env{Env: node.Env{Log: s.Log, Connect: s.conns.Conn}, Scripts: &s.scripts, SkipsErrors: s.Flow.SkipErrors > 0, Call: s.watchdog.Do}
+	env := dataflow.Env{Env: node.Env{Log: cmp.Or(s.ScriptLog, s.Log), Connect: s.conns.Conn}, Scripts: &s.scripts, SkipsErrors: s.Flow.SkipErrors > 0, Call: s.watchdog.Do}
 	s.scripts.Resume()
 	s.scheduler = ingest.NewScheduler(reading, s.catalog)
 	s.pipeline.scheduler, s.pipeline.summarises = s.scheduler, s.plan.Summarises()

@@ -68,6 +68,9 @@ func (h *Home) testConnection(ctx context.Context, source graph.DataSource) erro
 }
 
 func (h *Home) connect(ctx context.Context, source graph.DataSource, config connectors.Config) (connectors.Conn, error) {
+	if h.IsOffline() {
+		return nil, errors.New("a test connects to no database")
+	}
 	driver, err := h.Driver(source.Driver)
 	if err != nil {
 		return nil, err

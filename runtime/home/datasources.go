@@ -45,7 +45,7 @@ func (h *Home) SaveDataSource(ctx context.Context, source graph.DataSource) (gra
 		return graph.DataSource{}, err
 	}
 	source, err := h.normalize(source)
-	if err == nil {
+	if err == nil && !h.IsOffline() {
 		err = h.testConnection(ctx, source)
 	}
 	if err == nil {

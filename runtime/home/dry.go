@@ -25,6 +25,8 @@ type draft struct {
 	scratch string
 	// items maps a draftKey to the item, or to nil once that is deleted.
 	items sync.Map
+	// offline means that no data source is connected to.
+	offline bool
 }
 
 type draftKey struct{ kind, id string }
@@ -45,6 +47,19 @@ func OpenDry(dir string, drivers []connectors.Driver) (h *Home, discard func() e
 	}
 	return h, func() error { return os.RemoveAll(h.draft.scratch) }, nil
 }
+
+// OpenOffline gives an empty home that keeps nothing and connects to nothing: a
+// data source is saved there untested. discard removes the temporary files.
+func OpenOffline(drivers []connectors.Driver) (h *Home, discard func() error, err error) {
+	dir, err := os.MkdirTemp("", "tap-test-")
+	if err != nil {
+		return nil, nil, err
+	}
+	return &Home{dir: dir, drivers: drivers, draft: &draft{scratch: dir, offline: true}}, func() error { return os.RemoveAll(dir) }, nil
+}
+
+// IsOffline reports whether the home was opened by [OpenOffline].
+func (h *Home) IsOffline() bool { return h.draft != nil && h.draft.offline }
 
 // IsDry reports whether the home was opened by [OpenDry].
 func (h *Home) IsDry() bool { return h.draft != nil }

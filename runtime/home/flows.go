@@ -117,7 +117,7 @@ func (h *Home) storeFlow(flow SavedFlow) error {
 			findings.Refuse(err)
 		}
 	}
-	if err := findings.Err(); err != nil {
+	if err := findings.Err(); err != nil && !h.IsOffline() { // which need not know the data sources
 		return err
 	}
 	if h.draft != nil {

@@ -63,20 +63,36 @@ func OpenOn(files vfs.FS, dir string) (*Store, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("open state: %w", err)
 	}
+	return open(privateFS{files}, dir, format, health)
+}
+
+// Memory is a store's files, kept in memory. They outlast its Close.
+type Memory struct{ files vfs.FS }
+
+// NewMemory gives the files of an empty store.
+func NewMemory() Memory { return Memory{vfs.NewMem()} }
+
+// Open opens the store, with all that was committed to it.
+func (m Memory) Open() (*Store, error) {
+	const dir = "memory"
+	return open(m.files, dir, CurrentFormat, newHealth(dir))
+}
+
+func open(files vfs.FS, dir string, format Format, health *health) (*Store, error) {
 	options := &pebble.Options{
 		CacheSize:          cacheBytes,
 		MemTableSize:       memtableBytes,
 		FormatMajorVersion: pebble.FormatColumnarBlocks,
 		Logger:             health,
 		EventListener:      &pebble.EventListener{BackgroundError: health.abandon, DataCorruption: health.corrupted},
-		FS:                 privateFS{files},
+		FS:                 files,
 		// Loads write faster than two cores compact, and catch up afterwards.
 		L0StopWritesThreshold: 48,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].IndexBlockSize = 128 << 10
 	store := &Store{health: health, dir: dir, format: format}
-	err = health.guard(func() (err error) {
+	err := health.guard(func() (err error) {
 		store.db, err = pebble.Open(dir, options)
 		return err
 	})

@@ -16,6 +16,7 @@ const (
 	typeFlow       = "Flow"
 	typeSource     = "Source"
 	typeSink       = "Sink"
+	typeRun        = "Run"
 	typeDataSource = "DataSource"
 	typeTable      = "table"
 	typeText       = "string"
@@ -157,7 +158,9 @@ func (w *walker) call(function value, items []item) value {
 	}
 	args, name := bind(function.callee, items), function.callee.Name
 	switch {
-	case name == "status" || name == "stats" || name == "verify" || name == "delay" || strings.HasPrefix(name, "wait_"):
+	case name == "simulate":
+		return value{Shape: flowdsl.Shape{Type: typeRun}}
+	case name == "rows" || name == "status" || name == "stats" || name == "verify" || name == "delay" || strings.HasPrefix(name, "wait_"):
 		return value{} // these give an answer, and the other methods their receiver
 	case function.Type == typeFlow && name == "undo":
 		return flowOf(function.Steps[:max(len(function.Steps)-1, 0)])
