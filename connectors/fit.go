@@ -1,6 +1,11 @@
 package connectors
 
-import "context"
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+)
 
 // Fitter is a sink that can make a table fit a flow's new definition in place. Readers never
 // find the table empty or missing, and it keeps its indexes, its grants and the views on it.
@@ -25,6 +30,8 @@ type Fit struct {
 	FormerKey []string
 	// Agreed names the columns that may be dropped, narrowed or given another type.
 	Agreed []string
+	// Revised means that the flow's definition has changed, so that rows with no key are all replaced.
+	Revised bool
 	// StandIn, unless empty, is a [StandInName] under which the flow loads the rows that replace the table's.
 	StandIn string
 }
@@ -50,3 +57,14 @@ type Loss struct {
 	// Required means that the change cannot be made without it. Otherwise the column can stay as it is.
 	Required bool `json:"required,omitempty"`
 }
+
+const standInPrefix = "_tap_next_"
+
+// StandInName is that of the table in which a flow loads the rows that are to replace another's.
+func StandInName(table string) string {
+	sum := sha256.Sum256([]byte(table))
+	return fmt.Sprintf("%s%x", standInPrefix, sum[:8])
+}
+
+// IsStandIn reports whether a name is a [StandInName]. [Conn.Tables] leaves those out.
+func IsStandIn(table string) bool { return strings.HasPrefix(table, standInPrefix) }

@@ -26,7 +26,7 @@ func (c *catalog) Tables(ctx context.Context) ([]string, error) {
 	}
 	names := make([]string, 0, len(rows))
 	for _, row := range rows {
-		if row[0] != connectors.LeaseTable {
+		if row[0] != connectors.LeaseTable && !connectors.IsStandIn(row[0]) {
 			names = append(names, row[0])
 		}
 	}

@@ -37,6 +37,7 @@ var _ interface {
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
+	connectors.Fitter
 	connectors.DropChecker
 	connectors.ReadBackSink
 	connectors.Pruner
@@ -67,6 +68,6 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		reader:    rows,
 		logSource: &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
 		leaser:    leases,
-		sink:      &sink{db: db, schema: &targetSchema{db: db, leaser: leases, zone: zone}},
+		sink:      newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
 	}, nil
 }

@@ -42,8 +42,8 @@ type targetLayout struct {
 	table *targetTable
 }
 
-func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.TargetSpec) (*targetLayout, error) {
-	table, err := ts.describeTarget(ctx, spec.Table.Name)
+func (ts *targetSchema) describeLinkedTarget(ctx context.Context, name string) (*targetTable, error) {
+	table, err := ts.describeTarget(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +54,13 @@ func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.Ta
 		table.Links, err = ts.withForeignKeys(s, table.Name, table.Links)
 		return err
 	})
+	return table, ts.db.explainRead(table.Name, err)
+}
+
+func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.TargetSpec) (*targetLayout, error) {
+	table, err := ts.describeLinkedTarget(ctx, spec.Table.Name)
 	if err != nil {
-		return nil, ts.db.explainRead(table.Name, err)
+		return nil, err
 	}
 	// Outside the primary key, the search for a duplicate locks gaps.
 	if index, keyed := table.KeyIndex(spec.Table.Key); keyed && index.Name != "PRIMARY" {
@@ -116,9 +121,13 @@ func (ts *targetSchema) loadTargetColumns(s *session, t *targetTable, found defi
 		if codec.Converts() && !hasDefault && extra == "" {
 			origin = sqltarget.ReadNote(comment, described.Native)
 		}
+		definition := storage.Declaration{Native: described.Native, Collation: found.collations[described.Name]}.String()
+		if comment != "" {
+			definition += " COMMENT " + quoteText(comment)
+		}
 		t.Columns = append(t.Columns, sqltarget.Column{
 			Column: codec.Column, JSON: codec.IsJSON(), MixedKey: codec.IsMixedKey(), Boolean: codec.IsBoolean(), Origin: origin, Store: codec.Store,
-			Automatic: hasDefault || counts, AutoIncrement: counts, Generated: strings.Contains(extra, " GENERATED"),
+			Automatic: hasDefault || counts, AutoIncrement: counts, Generated: strings.Contains(extra, " GENERATED"), Definition: definition,
 		})
 	}
 	return nil
@@ -137,7 +146,7 @@ func (t *targetTable) loadIndexes(s *session, found definition) error {
 		name, position := part[indexName], t.Find(part[columnName])
 		index, seen := indexes[name]
 		if !seen {
-			index = sqltarget.Index{Name: name, Loose: map[string]string{}}
+			index = sqltarget.Index{Name: name, Primary: name == "PRIMARY", Loose: map[string]string{}}
 			names = append(names, name)
 		}
 		partial[name] = partial[name] || part[prefix] != "" || position < 0
@@ -211,16 +220,18 @@ func (ts *targetSchema) createTarget(ctx context.Context, spec connectors.Target
 	if len(fields) == 0 {
 		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", name), "create it first, or name its key with pk=")
 	}
-	return ts.fitRow(ctx, name, "CREATE", func(rowLimit int64) string {
-		definitions := sqltarget.List(fields, ", ", func(field connectors.Column) string {
-			return defineColumn(field.Name, ts.declare(spec, field, rowLimit), !sqltarget.IsRequired(spec, field.Name))
-		})
-		if len(spec.Table.Key) > 0 {
-			definitions += ", " + sqltarget.KeyConstraint(spec) + " (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
-		}
-		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COMMENT %s",
-			quoteName(name), definitions, quoteText(sqltarget.NewMark()))
+	return ts.fitRow(ctx, name, "CREATE", func(rowLimit int64) string { return ts.createStatement(spec, rowLimit) })
+}
+
+func (ts *targetSchema) createStatement(spec connectors.TargetSpec, rowLimit int64) string {
+	definitions := sqltarget.List(sqltarget.NewColumns(spec), ", ", func(field connectors.Column) string {
+		return defineColumn(field.Name, ts.declare(spec, field, rowLimit), !sqltarget.IsRequired(spec, field.Name))
 	})
+	if len(spec.Table.Key) > 0 {
+		definitions += ", " + sqltarget.KeyConstraint(spec) + " (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
+	}
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARACTER SET utf8mb4 COMMENT %s",
+		quoteName(spec.Table.Name), definitions, quoteText(sqltarget.NewMark()))
 }
 
 func defineColumn(name string, declared storage.Declaration, nullable bool) string {

@@ -29,7 +29,7 @@ func (c *catalog) Tables(ctx context.Context) (names []string, err error) {
 			AND NOT (c.relispartition AND EXISTS (SELECT FROM pg_inherits i JOIN pg_class p ON p.oid = i.inhparent WHERE i.inhrelid = c.oid AND p.relnamespace = n.oid))
 			AND NOT EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
 		ORDER BY c.relname)`, []any{c.db.schema, connectors.LeaseTable}, &names)
-	return names, err
+	return slices.DeleteFunc(names, connectors.IsStandIn), err
 }
 
 func (c *catalog) Describe(ctx context.Context, table string) (connectors.Table, error) {

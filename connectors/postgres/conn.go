@@ -40,6 +40,7 @@ var _ interface {
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
+	connectors.Fitter
 	connectors.DropChecker
 	connectors.ReadBackSink
 	connectors.Pruner
@@ -74,6 +75,6 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		slotManager: slots,
 		logSource:   &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
 		leaser:      &leaser{db: db},
-		sink:        &sink{db: db, schema: &targetSchema{db: db, catalog: tables, zone: zone}},
+		sink:        newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
 	}, nil
 }

@@ -13,8 +13,15 @@ import (
 
 // sink checks, opens, clears and drops target tables.
 type sink struct {
+	sqltarget.Fitter
 	db     *pool
 	schema *targetSchema
+}
+
+func newSink(db *pool, schema *targetSchema) *sink {
+	dst := &sink{db: db, schema: schema}
+	dst.Dialect = fitDialect{dst.schema}
+	return dst
 }
 
 func (dst *sink) Tabular() bool { return true }

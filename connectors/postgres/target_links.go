@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"slices"
 
 	"tap/connectors"
 	"tap/connectors/internal/sqltarget"
@@ -42,7 +43,7 @@ SELECT json_build_object('table', ` + linkedNameOf("$1::oid") + `,
 		FROM pg_constraint k LEFT JOIN pg_constraint above ON above.oid = k.conparentid
 		WHERE k.contype = 'f' AND (k.conrelid = $1::oid AND above.conrelid IS DISTINCT FROM $1::oid
 			OR k.confrelid IN (TABLE tree) AND (above.oid IS NULL OR above.confrelid NOT IN (TABLE tree)))),
-	'indexes', (SELECT json_agg(json_build_object('name', r.relname, 'unique', i.indisunique AND NOT i.indisexclusion, 'deferrable', NOT i.indimmediate,
+	'indexes', (SELECT json_agg(json_build_object('name', r.relname, 'unique', i.indisunique AND NOT i.indisexclusion, 'primary', i.indisprimary, 'deferrable', NOT i.indimmediate,
 			'nulls_equal', to_jsonb(i) -> 'indnullsnotdistinct', 'condition', coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'),
 			'parts', array(SELECT concat('(', pg_get_indexdef(i.indexrelid, n, false), ')', ' COLLATE ' || nullif(i.indcollation[n - 1], 0)::regcollation)
 				FROM generate_series(1, i.indnkeyatts) n ORDER BY n),
@@ -100,6 +101,7 @@ var actions = map[string]connectors.ReferentialAction{"c": connectors.Cascade, "
 type exclusiveIndex struct {
 	Name       string `json:"name"`
 	Unique     bool   `json:"unique"`
+	Primary    bool   `json:"primary"`
 	Deferrable bool   `json:"deferrable"`
 	NullsEqual bool   `json:"nulls_equal"`
 	// Parts and Condition are SQL, which depends on Columns.
@@ -137,14 +139,14 @@ func (k foreignKey) shared(schema string) sqltarget.ForeignKey {
 	}
 }
 
-// indexOn names an index on just these columns.
-func (r linkedTable) indexOn(columns []string) string {
+// indexOn finds the oldest index on just these columns that is not among those taken.
+func (r linkedTable) indexOn(columns, taken []string) exclusiveIndex {
 	for _, index := range r.Indexes {
-		if sqltarget.SameSet(index.Columns, columns) {
-			return index.Name
+		if sqltarget.SameSet(index.Columns, columns) && !slices.Contains(taken, index.Name) {
+			return index
 		}
 	}
-	return ""
+	return exclusiveIndex{}
 }
 
 // links calls every table serial behind a pooler, which may have no second connection to give.

@@ -82,16 +82,27 @@ func (ts *targetSchema) loadTargetLayout(ctx context.Context, spec connectors.Ta
 	if err := ts.checkTargetTable(table, spec); err != nil {
 		return nil, err
 	}
-	related, err := readLinkedTable(ctx, ts.db.queryRow, table.definition.OID)
-	if err != nil {
+	if err := ts.linkTarget(ctx, table); err != nil {
 		return nil, err
-	}
-	table.Links = related.links(ts.db)
-	for i, unique := range table.Unique {
-		table.Unique[i].Name = related.indexOn(unique.Columns)
 	}
 	layout, err := sqltarget.NewLayout(table.Table, spec)
 	return &targetLayout{layout, table, ts.db.qualified(table.Name)}, err
+}
+
+// linkTarget gives a table its links, and names its unique indexes.
+func (ts *targetSchema) linkTarget(ctx context.Context, table *targetTable) error {
+	related, err := readLinkedTable(ctx, ts.db.queryRow, table.definition.OID)
+	if err != nil {
+		return err
+	}
+	table.Links = related.links(ts.db)
+	var named []string
+	for i, unique := range table.Unique {
+		index := related.indexOn(unique.Columns, named)
+		table.Unique[i].Name, table.Unique[i].Primary = index.Name, index.Primary
+		named = append(named, index.Name)
+	}
+	return nil
 }
 
 func (ts *targetSchema) describeTarget(ctx context.Context, spec connectors.TargetSpec) (*targetTable, error) {

@@ -37,7 +37,7 @@ func (ts *targetSchema) targetTable(s *shape, spec connectors.TargetSpec) sqltar
 		table.Columns = append(table.Columns, column)
 	}
 	for _, unique := range s.unique {
-		index := sqltarget.Index{Name: cmp.Or(unique.name, "PRIMARY KEY"), Columns: unique.columns(), Loose: map[string]string{}}
+		index := sqltarget.Index{Name: cmp.Or(unique.name, "PRIMARY KEY"), Columns: unique.columns(), Primary: unique.primary, Loose: map[string]string{}}
 		for _, part := range unique.parts {
 			if !sameName(part.collation, binary) {
 				index.Loose[part.column.String] = part.collation

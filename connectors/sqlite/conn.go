@@ -36,6 +36,7 @@ var _ interface {
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
+	connectors.Fitter
 	connectors.ReadBackSink
 	connectors.Pruner
 } = (*conn)(nil)
@@ -55,7 +56,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		reader:    rows,
 		logSource: &logSource{db: db, reader: rows},
 		leaser:    leases,
-		sink:      &sink{db: db, leaser: leases, schema: &targetSchema{zone: zone}},
+		sink:      newSink(db, leases, &targetSchema{zone: zone}),
 	}
 	if _, err := c.Tables(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())

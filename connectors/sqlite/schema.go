@@ -66,12 +66,12 @@ func (c *catalog) Tables(ctx context.Context) (names []string, err error) {
 		names, err = queryTexts(ctx, tx, `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type <> 'shadow' ORDER BY name`)
 		return err
 	})
-	return slices.DeleteFunc(names, isReserved), err
+	return slices.DeleteFunc(names, func(name string) bool { return isReserved(name) || connectors.IsStandIn(name) }), err
 }
 
 // isReserved reports whether a name is kept for SQLite's own tables or for capture.
 func isReserved(name string) bool {
-	return slices.ContainsFunc([]string{"sqlite_", hiddenPrefix}, func(prefix string) bool {
+	return !connectors.IsStandIn(name) && slices.ContainsFunc([]string{"sqlite_", hiddenPrefix}, func(prefix string) bool {
 		return sameName(name[:min(len(name), len(prefix))], prefix)
 	})
 }

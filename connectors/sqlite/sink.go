@@ -14,6 +14,7 @@ import (
 
 // sink checks, opens, clears and drops target tables.
 type sink struct {
+	sqltarget.Fitter
 	db     *database
 	leaser *leaser
 	schema *targetSchema
@@ -21,6 +22,12 @@ type sink struct {
 
 // maxColumns is the most that a stock SQLite can open.
 const maxColumns = 2000
+
+func newSink(db *database, leases *leaser, schema *targetSchema) *sink {
+	dst := &sink{db: db, leaser: leases, schema: schema}
+	dst.Dialect = fitDialect{dst}
+	return dst
+}
 
 func (dst *sink) Tabular() bool { return true }
 
@@ -152,7 +159,14 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 	if len(fields) == 0 {
 		return connectors.WithRemedy(fmt.Errorf("table %q cannot be created, since no field is known", spec.Table.Name), "create it first, or name its key with pk=")
 	}
-	definitions := sqltarget.List(fields, ",\n  ", func(field connectors.Column) string {
+	if err := execAll(ctx, tx, createStatement(spec)); err != nil {
+		return fmt.Errorf("create table %s: %w", spec.Table.Name, err)
+	}
+	return nil
+}
+
+func createStatement(spec connectors.TargetSpec) string {
+	definitions := sqltarget.List(sqltarget.NewColumns(spec), ",\n  ", func(field connectors.Column) string {
 		if sqltarget.IsRequired(spec, field.Name) {
 			return defineColumn(field, spec) + " NOT NULL"
 		}
@@ -161,10 +175,7 @@ func createTable(ctx context.Context, tx *sql.Tx, spec connectors.TargetSpec) er
 	if len(spec.Table.Key) > 0 {
 		definitions += ",\n  " + sqltarget.KeyConstraint(spec) + " (" + quoteAll(spec.Table.Key) + ")"
 	}
-	if err := execAll(ctx, tx, fmt.Sprintf("CREATE TABLE %s /* %s */ (\n  %s\n)", quote(spec.Table.Name), sqltarget.NewMark(), definitions)); err != nil {
-		return fmt.Errorf("create table %s: %w", spec.Table.Name, err)
-	}
-	return nil
+	return fmt.Sprintf("CREATE TABLE %s /* %s */ (\n  %s\n)", quote(spec.Table.Name), sqltarget.NewMark(), definitions)
 }
 
 func defineColumn(field connectors.Column, spec connectors.TargetSpec) string {

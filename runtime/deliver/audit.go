@@ -237,6 +237,15 @@ func (a *Auditor) Reloading() error {
 
 func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
 	probe := t.footprint.Probe
+	fence := a.fences[t.Name.DataSource]
+	isRolledBack := fence != nil && fence.RolledBack()
+	if t.needsAllRows || t.Fitting.StandsIn && isRolledBack {
+		if probe != nil {
+			probe.Forget()
+			probe.Save(txn.Set)
+		}
+		return NeedsReload, nil
+	}
 	// A release that is repeated would add rows with no key twice.
 	if probe == nil && t.MarksVoid || len(t.Table.Key) == 0 && !t.outbox.isEmpty() {
 		return NeedsReload, nil
@@ -246,7 +255,7 @@ func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWrit
 	}
 	defer probe.Save(txn.Set)
 	loss := probe.Loss()
-	if fence := a.fences[t.Name.DataSource]; fence != nil && fence.RolledBack() {
+	if isRolledBack {
 		loss = rolledBack
 	}
 	// A probe that remembers nothing cannot tell what an empty table once had.

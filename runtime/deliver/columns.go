@@ -391,7 +391,7 @@ func (t *Target) renameKey(ctx context.Context) error {
 	if !connectors.IsTabular(t.sink) || slices.Equal(former.Key, t.Table.Key) {
 		return nil
 	}
-	found, err := t.sink.Describe(ctx, t.Name.Table)
+	found, err := t.sink.Describe(ctx, t.written())
 	if err != nil || slices.ContainsFunc(former.Key, func(name string) bool { return connectors.ColumnIndex(found.Columns, name) < 0 }) {
 		return err
 	}
@@ -409,6 +409,11 @@ func (t *Target) alterColumns(ctx context.Context) error {
 	t.Alterations = nil
 	if !tabular {
 		return nil
+	}
+	for _, change := range changes {
+		if t.Fitting.StandsIn && change.From != "" { // the table itself gets them with its rows
+			t.Fitting.Agreed = append(t.Fitting.Agreed, change.From)
+		}
 	}
 	if !t.outbox.isEmpty() {
 		t.Outbox.Alterations = append(t.Outbox.Alterations, changes...)

@@ -77,15 +77,20 @@ type footprint struct {
 	// fields finds the names of the entry's Fields.
 	fields map[string]bool
 	sent   int64
+	// table names the one that has the flow's rows, which may be a stand-in.
+	table string
 }
 
 // openFootprint decides whether the flow owns a table, which must already be cleaned if
 // it is to be. The caller saves the ledger, and then commits txn.
 func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entry *Entry, terms terms) (*footprint, error) {
-	f := &footprint{terms: terms, store: store, entry: entry, keys: keysOf(entry.Table)}
+	f := &footprint{terms: terms, store: store, entry: entry, keys: keysOf(entry.Table), table: entry.Table.Table}
 	last, known := state.Load[footprintRecord](txn, footprintSpace, nameOf(entry.Table))
 	if known && !last.Shared && !entry.Owned && entry.Memo == nil {
 		entry.Owned, entry.Unlisted = true, true // the ledger was lost before the flow's reset
+	}
+	if entry.Key == nil {
+		entry.Key = last.Keys.Key
 	}
 	if sink, reads := terms.Sink.(connectors.ReadBackSink); reads && !terms.Unprobed {
 		f.Probe = newProbe(txn, sink, nameOf(entry.Table), f.Spec)
@@ -203,6 +208,12 @@ func (f *footprint) Opened(target connectors.Target) {
 	}
 }
 
+// standIn has another table take the flow's rows. Nothing is probed until those are in the table itself.
+func (f *footprint) standIn(txn *state.Txn, table string) {
+	f.table, f.Probe = table, nil
+	txn.Delete(ProbeSpace, "", nameOf(f.entry.Table))
+}
+
 // IsListing reports whether the flow is still learning which rows are its own.
 func (f *footprint) IsListing() bool { return f.record.Listing }
 
@@ -218,7 +229,7 @@ func (f *footprint) CaughtUp(txn *state.Txn) {
 // Clear empties the table. A shared one, which has no key, must have just as many
 // rows as the flow has put there.
 func (f *footprint) Clear(ctx context.Context) error {
-	table := f.entry.Table.Table
+	table := f.table
 	if f.Probe == nil {
 		return connectors.Clear(ctx, f.terms.Sink, table)
 	}

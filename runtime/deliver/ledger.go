@@ -92,6 +92,10 @@ type Entry struct {
 	Replace bool     `json:"replace,omitempty"`
 	// Unlisted means that the flow has written fields that Fields does not have yet.
 	Unlisted bool `json:"unlisted,omitempty"`
+	// Key is the one that the table was last made to have, if that is known.
+	Key []string `json:"key,omitempty"`
+	// HasStandIn means that there may be a table under its [connectors.StandInName].
+	HasStandIn bool `json:"has_stand_in,omitempty"`
 	// Renamed has the source's present name for each column that the flow writes under an older one.
 	Renamed map[string]string `json:"renamed,omitempty"`
 }

@@ -35,6 +35,7 @@ type targetProgress struct {
 	Alterations []connectors.ColumnChange `json:"alterations,omitempty"`
 	Outbox      outboxProgress            `json:"outbox,omitzero"`
 	Journal     journalProgress           `json:"journal,omitzero"`
+	Fitting     fitting                   `json:"fitting,omitzero"`
 }
 
 // Feed is what a session knows of the source tables behind a target.
@@ -93,6 +94,10 @@ type Target struct {
 	// resumes means that the flow has progress in the table. If not, cleaning is what it does first.
 	resumes  bool
 	cleaning graph.Existing
+	// wasOwned means that the table was the flow's before this session.
+	wasOwned bool
+	// needsAllRows means that a fit cannot do with the rows which the engine has set out to read again.
+	needsAllRows bool
 	// startsTracking means that rows were written before Tracked was set.
 	startsTracking bool
 	// reloading means that this session has called BeginReload.
@@ -165,6 +170,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	t.targetProgress, known = state.Load[targetProgress](txn, ProgressSpace, t.Name.StoredName())
 	t.outbox = openOutbox(txn, t)
 	t.resumes, t.entry = known && !t.feed.IsNew && !t.feed.Rebuilt, t.ownership.Find(ref)
+	t.wasOwned = t.ownership.Owns(ref)
 	// A table that the flow has written since its last reset is not cleaned again.
 	if !known && (!repeats && !t.feed.Revised || t.entry == nil) {
 		t.cleaning = t.Write.Existing
@@ -233,6 +239,9 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 	t.startsTracking = t.resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
 	recovers := !t.resumes || len(t.Alterations) > 0 || t.feed.ReloadAsked
+	if err := t.fit(ctx, txn); err != nil {
+		return err
+	}
 	if err := t.openTable(ctx); err != nil || t.journal == nil {
 		return err
 	}
@@ -260,7 +269,7 @@ func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
 	}
 	found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
 	t.targetProgress = targetProgress{
-		Outbox: t.Outbox, Journal: t.Journal,
+		Outbox: t.Outbox, Journal: t.Journal, Fitting: fitting{Agreed: t.Fitting.Agreed},
 		Identity: t.Ref().Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
 		Sweep: !found.Empty && t.config.Flow.Sync != graph.SyncCDC,
 	}
@@ -313,7 +322,7 @@ func (t *Target) openTable(ctx context.Context) error {
 		return err
 	}
 	if t.Table.Open && connectors.IsTabular(t.sink) && !t.Created {
-		found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
+		found, err := connectors.Inspect(ctx, t.sink, t.written())
 		if err != nil || !found.Exists {
 			return err
 		}
@@ -331,12 +340,20 @@ func (t *Target) openTable(ctx context.Context) error {
 func (t *Target) openHandle(ctx context.Context, table connectors.Table, resumes bool) error {
 	spec := t.footprint.Spec()
 	spec.Table, spec.Resume = table, resumes
+	if t.Fitting.StandsIn {
+		spec.Table.Name, spec.Memo, spec.Replace = t.written(), t.Fitting.Memo, true
+	}
 	handle, err := t.sink.OpenTarget(ctx, spec)
-	if err == nil {
-		t.handle, t.opened, t.Created = handle, table, true
+	if err != nil {
+		return err
+	}
+	t.handle, t.opened, t.Created = handle, table, true
+	if t.Fitting.StandsIn {
+		t.Fitting.Memo = connectors.Memo(handle)
+	} else {
 		t.footprint.Opened(handle)
 	}
-	return err
+	return nil
 }
 
 // Group is the targets of one route.

@@ -14,8 +14,8 @@ import (
 //
 // The last rows of a load are ahead of the logs. So the flow counts as loading until those have caught up.
 func (l *loop) endLoad(ctx context.Context) error {
-	sweeps := deliver.Group(l.targets.All).IsSweeping()
-	if l.targets.HoldsLoad() || sweeps && (l.targets.IsHolding() || l.logs.IsTorn()) {
+	all := deliver.Group(l.targets.All)
+	if l.targets.HoldsLoad() || (all.IsSweeping() || all.IsFitting()) && (l.targets.IsHolding() || l.logs.IsTorn()) {
 		if err := l.catchUp(ctx); err != nil || l.isBusy() {
 			return err
 		}
@@ -36,6 +36,9 @@ func (l *loop) endLoad(ctx context.Context) error {
 			return l.endLoad(ctx)
 		}
 	}
+	if err := l.endFits(ctx); err != nil || l.isBusy() {
+		return err
+	}
 	if !l.pipeline.progress.Loading {
 		return nil
 	}
@@ -48,6 +51,28 @@ func (l *loop) endLoad(ctx context.Context) error {
 	}
 	l.pipeline.progress.Loading = false
 	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+}
+
+// endFits gives the tables the form that waited for their loads. Each that takes one ends the session.
+func (l *loop) endFits(ctx context.Context) error {
+	if !deliver.Group(l.targets.All).IsFitting() {
+		return nil
+	}
+	if err := l.pipeline.release(ctx, deliver.EndOfLoad); err != nil || l.isBusy() {
+		return err
+	}
+	if err := l.pipeline.checkpoint(ctx, l.pipeline.Begin()); err != nil {
+		return err
+	}
+	if err := l.pipeline.Flush(ctx); err != nil {
+		return err
+	}
+	for _, t := range l.targets.All {
+		if err := t.EndFit(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rewriteSummaries replaces the files of plain rows that have the totals of an earlier pass.

@@ -31,6 +31,9 @@ func NewConnections(flow graph.Flow, connect Connect) *Connections {
 	return &Connections{flow: flow, connect: connect, open: map[string]connectors.Conn{}, identities: map[string]connectors.Identity{}}
 }
 
+// Flow is the one whose data sources these are.
+func (c *Connections) Flow() graph.Flow { return c.flow }
+
 // Conn gives the connection to a data source.
 func (c *Connections) Conn(ctx context.Context, dataSource string) (connectors.Conn, error) {
 	c.mu.Lock()

@@ -50,6 +50,8 @@ type Column struct {
 	// Element is the kind of an array's elements.
 	Element connectors.Kind
 	Origin  Origin
+	// Definition is its type, collation and comment, for a database that must be told them again to change anything else.
+	Definition string
 	// Store gives the form in which the column holds a value that is not SQL's null,
 	// or says why it cannot hold it exactly.
 	Store func(connectors.Value) (connectors.Value, error)
@@ -61,6 +63,7 @@ type Column struct {
 type Index struct {
 	Name    string
 	Columns []string
+	Primary bool
 	// Loose names, by column, the collations that take distinct text for equal.
 	Loose map[string]string
 }
