@@ -95,6 +95,7 @@ type database interface {
 	connectors.TabularSink
 	connectors.Leaser
 	connectors.MarkingSink
+	connectors.Fitter
 }
 
 // unreadableSink has tables that can be owned and widened, but not read back.
