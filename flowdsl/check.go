@@ -37,6 +37,8 @@ type Check struct {
 	statuses map[string]string
 	// written names the data sources that the skipped starts would have written to.
 	written []string
+	// declared is nil unless the check comes from [NewDeclaration].
+	declared *Declared
 }
 
 // Verdict lists what is wrong with a data source or a flow.
@@ -96,10 +98,13 @@ func (v *Verdict) refuse(c *call, err error) {
 	}
 }
 
-func (k *Check) noteDataSource(c *call, name string, err error) {
+func (k *Check) noteDataSource(c *call, name string, saved graph.DataSource, err error) {
 	if c.session.isOffline() {
 		c.check(err)
 		return
+	}
+	if err == nil && k.declared != nil {
+		err = k.declared.addDataSource(c.origin(), saved)
 	}
 	verdictOf(&k.DataSources, maskURLs(name)).refuse(c, err)
 }
@@ -115,6 +120,10 @@ func (k *Check) save(c *call, f *flow, options control.SaveOptions) {
 		return
 	}
 	verdict := verdictOf(&k.Flows, f.name)
+	if k.declared != nil {
+		verdict.refuse(c, k.declared.addFlow(c.origin(), f.stored, options))
+		return
+	}
 	warnings, err := c.session.control.DryRun(c.ctx(), f.stored, options, k.statuses[f.name])
 	verdict.Warnings = append(verdict.Warnings, warnings...)
 	verdict.refuse(c, f.placed(err))
@@ -209,7 +218,11 @@ func (k *Check) pretend(h *home.Home, verb, name string) error {
 	if status == "" {
 		return nil
 	}
-	flow, err := h.Flow(name)
+	find := h.Flow
+	if k.declared != nil {
+		find = k.declared.graphOf
+	}
+	flow, err := find(name)
 	switch {
 	case err != nil && k.Failed(): // it may be missing for a reason that is already known
 		return nil
@@ -219,7 +232,7 @@ func (k *Check) pretend(h *home.Home, verb, name string) error {
 		return nil
 	case verb == "start" && !flow.FollowsChanges():
 		status = control.StatusComplete
-	case verb == "delete" && h.IsDry():
+	case verb == "delete" && h.IsDry() && k.declared == nil:
 		err = h.RemoveFlow(flow.ID)
 	}
 	for _, s := range flow.Steps {

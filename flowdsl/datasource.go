@@ -1,6 +1,7 @@
 package flowdsl
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -131,17 +132,7 @@ func (*dataSource) methods() []declaration {
 		{
 			name: "save", summary: "Tests the connection and stores it. Saving a name again updates it.",
 			example: `DataSource("sqlite", "Local", {"path": "local.db"}).save()`,
-			run: func(c *call) starlark.Value {
-				d := c.receiver.(*dataSource)
-				saved, err := c.session.control.Home().SaveDataSource(c.ctx(), d.spec)
-				if check := CheckOf(c.ctx()); check != nil {
-					check.noteDataSource(c, d.spec.Name, err)
-				} else if c.check(err) {
-					d.spec = saved
-					c.session.say("load schema status: finished")
-				}
-				return d
-			},
+			run:     saveDataSource,
 		},
 		{
 			name: "delete", summary: "Forgets it, unless a saved flow uses it. The database is not touched.",
@@ -150,6 +141,9 @@ func (*dataSource) methods() []declaration {
 				name := c.receiver.(*dataSource).spec.Name
 				if check := CheckOf(c.ctx()); check != nil {
 					c.check(check.skip(c.origin(), "delete "+name))
+					if check.declared != nil {
+						return starlark.None
+					}
 				}
 				if c.err == nil && c.check(c.session.control.Home().DeleteDataSource(name)) {
 					c.session.echo("Data source deleted: %s", name)
@@ -158,6 +152,34 @@ func (*dataSource) methods() []declaration {
 			},
 		},
 	}
+}
+
+func saveDataSource(c *call) starlark.Value {
+	d, s, check := c.receiver.(*dataSource), c.session, CheckOf(c.ctx())
+	if (check == nil || check.declared == nil) && !c.check(s.agreeToMove(c.ctx(), d.spec)) {
+		return d
+	}
+	saved, err := s.control.Home().SaveDataSource(c.ctx(), d.spec)
+	if check != nil {
+		check.noteDataSource(c, d.spec.Name, saved, err)
+	} else if c.check(err) {
+		d.spec = saved
+		s.say("load schema status: finished")
+	}
+	return d
+}
+
+// agreeToMove warns if a data source would lead flows to another database, and at a terminal prompt it asks.
+func (s *Session) agreeToMove(ctx context.Context, source graph.DataSource) error {
+	warning := s.control.WarnOfMove(ctx, source)
+	if warning == "" {
+		return nil
+	}
+	s.warn([]string{warning})
+	if s.options.Interactive && s.options.Confirm != nil && !s.options.Confirm(fmt.Sprintf("Point %s at the other database (y/[n]):", source.Name)) {
+		return fmt.Errorf("%s is left as it was", source.Name)
+	}
+	return nil
 }
 
 // reference is the result of env or of file.

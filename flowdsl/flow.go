@@ -44,7 +44,7 @@ func newFlow(s *Session, name string) *flow {
 
 func getFlow(c *call) starlark.Value {
 	name := c.word("name")
-	saved, err := c.session.control.Flow(c.ctx(), name)
+	saved, err := c.savedFlow(name)
 	if !c.check(err) {
 		return nil
 	}

@@ -192,9 +192,13 @@ type loader struct {
 	session *Session
 	// loaded holds nil for a file that is still running.
 	loaded map[string]starlark.StringDict
+	// mains has the files of a project, which are scripts even when they are loaded.
+	mains map[string]bool
 }
 
-func newLoader(s *Session) loader { return loader{s, map[string]starlark.StringDict{}} }
+func newLoader(s *Session) loader {
+	return loader{s, map[string]starlark.StringDict{}, map[string]bool{}}
+}
 
 // load finds a relative path beside the file that asks for it.
 func (l loader) load(thread *starlark.Thread, path string) (starlark.StringDict, error) {
@@ -202,10 +206,7 @@ func (l loader) load(thread *starlark.Thread, path string) (starlark.StringDict,
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(from.Filename()), path)
 	}
-	key, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
+	key := fileKey(path)
 	if globals, seen := l.loaded[key]; globals != nil {
 		return globals, nil
 	} else if seen {
@@ -216,7 +217,11 @@ func (l loader) load(thread *starlark.Thread, path string) (starlark.StringDict,
 		return nil, err
 	}
 	l.loaded[key] = nil
-	scope := script.NewScope(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), l.session.scope.Host)
+	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	if l.mains[key] {
+		name = "__main__"
+	}
+	scope := script.NewScope(name, l.session.scope.Host)
 	if err := scope.Exec(thread, l.session.withCommands(dialect.Source{Name: path, Text: text}), nil); err != nil {
 		return nil, err
 	}

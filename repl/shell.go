@@ -21,7 +21,7 @@ import (
 )
 
 // errExit carries the exit command out of whatever statement ran it.
-var errExit = errors.New("exit")
+var errExit = flowdsl.ErrExit
 
 // Options set up a shell. Stdin may be nil if [Shell.Interact] is not called.
 type Options struct {

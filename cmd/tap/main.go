@@ -25,6 +25,8 @@ import (
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	// exitChanges is for a plan that has some.
+	exitChanges = 3
 )
 
 func drivers() []connectors.Driver {
@@ -42,6 +44,8 @@ func execute() int {
 	command, err := root.ExecuteC()
 	if err == nil {
 		return 0
+	} else if errors.Is(err, errChanges) {
+		return exitChanges
 	}
 	rowtext.Tell(os.Stderr, err.Error())
 	switch {

@@ -48,6 +48,7 @@ With a FILE it evaluates that script and exits. Flows that it starts keep runnin
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(newRunCommand(), newCheckCommand(), newTestCommand(), newServeCommand(), newWorkerCommand(), newDemoCommand(),
 		newSingerCommand(), newSingerTargetCommand(), newVersionCommand(), newCompletionCommand())
+	root.AddCommand(newPlanCommand(), newApplyCommand())
 	return root
 }
 

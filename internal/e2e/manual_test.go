@@ -45,6 +45,7 @@ var howTos = map[string]func(t *testing.T, w world, page string){
 	"summary-tables.md": summaryTablesHowTo,
 	"audit-table.md":    auditTableHowTo,
 	"rest-to-table.md":  restToTableHowTo,
+	"flows-in-ci.md":    flowsInCIHowTo,
 	"production.md":     productionHowTo,
 }
 

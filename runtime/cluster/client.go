@@ -361,9 +361,11 @@ func (c *Client) Replace(ctx context.Context, definition control.Definition, res
 
 // Reset discards a flow's progress, and frees its sources.
 func (c *Client) Reset(ctx context.Context, name string) ([]string, error) {
-	return c.edit(ctx, name, func(v view) (change, error) {
+	return c.edit(ctx, name, func(v view) (_ change, err error) {
 		v.discard()
-		return change{Record: v.record, Release: true}, nil
+		v.definition.Locations = nil // it will begin wherever its data sources lead by then
+		v.Definition, err = json.Marshal(v.definition)
+		return change{Record: v.record, Release: true}, err
 	})
 }
 

@@ -62,10 +62,19 @@ func moveTargets(from, to string) error {
 // deletedWriters lists the deleted flows that wrote any of the tables. It passes over what it cannot read.
 func deletedWriters(h *home.Home, tables []graph.TableRef) (found []deletedFlow) {
 	entries, _ := os.ReadDir(filepath.Join(h.Dir(), deletedDir))
+	var olds []deletedFlow
 	for _, entry := range entries {
 		old := deletedFlow{dir: filepath.Join(h.Dir(), deletedDir, entry.Name())}
+		if home.ReadFile(filepath.Join(old.dir, deletedFlowFile), graph.Version, &old.flow) == nil {
+			olds = append(olds, old)
+		}
+	}
+	for _, flow := range h.RemovedFlows() {
+		olds = append(olds, deletedFlow{flow: flow, dir: h.FlowDir(flow.ID)})
+	}
+	for _, old := range olds {
 		var err error
-		if old.owned, err = ownershipIn(old.dir); err != nil || home.ReadFile(filepath.Join(old.dir, deletedFlowFile), graph.Version, &old.flow) != nil {
+		if old.owned, err = ownershipIn(old.dir); err != nil {
 			continue
 		}
 		if slices.ContainsFunc(tables, func(table graph.TableRef) bool { return old.owned.Find(table) != nil }) {

@@ -154,7 +154,7 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow, options SaveOpt
 	if ctx.Err() != nil {
 		return checked, nil, nil, ctx.Err()
 	}
-	checked = home.SavedFlow{Flow: flow, Targets: found.Writes}
+	checked = home.SavedFlow{Flow: flow, Targets: found.Writes, Locations: locationsOf(c.home, found.Identities)}
 	if found.Err() == nil {
 		remote, err := c.backend.Remote(ctx)
 		if err == nil {
@@ -214,6 +214,9 @@ func (o SaveOptions) Decide(saved, next home.SavedFlow, seen Observation) (Decis
 	case !o.KeepProgress:
 		changed := fmt.Errorf("the flow %s has progress, and %w", next.Name, ErrLogicChanged)
 		return d, connectors.WithRemedy(changed, inPlace+", or save(keep_progress=True) to apply the change from now on")
+	}
+	if seen.Began() && !d.Resets && !d.IsAfresh {
+		d.Next.Locations = keepLocations(saved.Locations, next.Locations)
 	}
 	return d, nil
 }

@@ -192,6 +192,17 @@ func Rewrite(steps []Step, edit func(Step) (Step, bool)) []Step {
 	return edited
 }
 
+// WithoutOrigins leaves out the stored places in the user's text, which differ from one checkout to the next.
+func (f Flow) WithoutOrigins() Flow {
+	f.Steps = Rewrite(f.Steps, func(step Step) (Step, bool) {
+		if step.Py != nil {
+			step.Py = &Py{Source: step.Py.Source, Function: step.Py.Function}
+		}
+		return step, true
+	})
+	return f
+}
+
 // Takes reports whether the read names a table, or would pick it up by its pattern.
 func (r Read) Takes(table string) bool {
 	if r.Pattern == "" {
@@ -240,6 +251,11 @@ func (f Flow) Writes() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Uses reports whether the flow reads or writes a data source.
+func (f Flow) Uses(dataSource string) bool {
+	return slices.Contains(f.Reads(), dataSource) || slices.Contains(f.Writes(), dataSource)
 }
 
 // HasLookup reports whether any step is a lookup.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tap/connectors"
+	"tap/runtime/graph"
 )
 
 // pathOption is the option by which a connector names the file or folder that it creates if missing.
@@ -83,6 +84,33 @@ func (c catalog[T]) revised(d *draft) []T {
 		}
 	}
 	return items
+}
+
+// asIfCreated gives the identity that a database in the scratch folder would really have.
+func (d *draft) asIfCreated(identity connectors.Identity) connectors.Identity {
+	for _, scratch := range []string{d.scratch, resolved(d.scratch)} {
+		identity.Database = strings.TrimPrefix(identity.Database, scratch)
+	}
+	return identity
+}
+
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
+}
+
+// RemovedFlows lists the saved flows that a dry run has deleted.
+func (h *Home) RemovedFlows() (removed []graph.Flow) {
+	if h.draft == nil {
+		return nil
+	}
+	saved, _ := (&Home{dir: h.dir}).Flows() // one that cannot be read was not deleted
+	return slices.DeleteFunc(saved, func(flow graph.Flow) bool {
+		item, isDrafted := h.draft.items.Load(draftKey{flowKind, flow.ID})
+		return !isDrafted || item != nil
+	})
 }
 
 // connect has the connector create a missing database under the scratch folder,

@@ -25,6 +25,8 @@ type SavedFlow struct {
 	// Targets are the tables that the flow was found to write when it was saved.
 	Targets  []graph.TableRef `json:"targets,omitempty"`
 	Revision graph.Revision   `json:"revision,omitzero"`
+	// Locations has where each data source led when the flow began, or was last saved with no progress.
+	Locations map[string]Location `json:"locations,omitempty"`
 	// Project is that of the apply which has saved the flow, and is empty if none has.
 	Project string `json:"project,omitempty"`
 }

@@ -7,12 +7,14 @@
 package home
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -93,6 +95,17 @@ func FindDriver(drivers []connectors.Driver, name string) (connectors.Driver, er
 	}
 	unknown := fmt.Errorf("no kind of data source is called %q%s", name, spell.Hint(name, names))
 	return connectors.Driver{}, connectors.WithRemedy(unknown, "the kinds are %s", strings.Join(names, ", "))
+}
+
+// LockApplies lets one apply at a time plan and change the home. It calls waits if another has the lock.
+func (h *Home) LockApplies(ctx context.Context, waits func()) (unlock func(), err error) {
+	lock := flock.New(filepath.Join(h.dir, "apply.lock"))
+	isHeld, err := lock.TryLock()
+	if err == nil && !isHeld {
+		waits()
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	return func() { _ = lock.Close() }, err
 }
 
 // change runs edit under the home's lock. Edits touch only local files, so the wait is short.

@@ -23,6 +23,8 @@ type Report struct {
 	connectors.Findings
 	Inputs []plan.Input
 	Writes []graph.TableRef
+	// Identities has that of each of its data sources.
+	Identities map[string]connectors.Identity
 }
 
 type checker struct {
@@ -52,8 +54,10 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	defer func() { _ = c.conns.Close() }() // nothing was written
 	names := slices.Concat(flow.Reads(), flow.Writes())
 	slices.Sort(names)
+	c.Identities = map[string]connectors.Identity{}
 	for _, name := range slices.Compact(names) {
-		_, err := c.conns.Identity(ctx, name)
+		identity, err := c.conns.Identity(ctx, name)
+		c.Identities[name] = identity
 		c.Refuse(err)
 	}
 	if len(c.Problems) > 0 {

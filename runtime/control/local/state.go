@@ -75,9 +75,19 @@ func (j job) Reset(ctx context.Context) (warnings []string, err error) {
 			return err
 		}
 		warnings = j.leftBehind(ctx)
-		return control.ResetError(j.discard(ctx))
+		return errors.Join(control.ResetError(j.discard(ctx)), j.forgetLocations())
 	})
 	return warnings, err
+}
+
+// forgetLocations is for a flow that will begin wherever its data sources lead by then.
+func (j job) forgetLocations() error {
+	saved, err := j.home.SavedFlow(j.flow.ID)
+	if err != nil || saved.Locations == nil {
+		return err
+	}
+	saved.Locations = nil
+	return j.home.ReplaceFlow(saved)
 }
 
 func (j job) Delete(ctx context.Context) (warnings []string, err error) {

@@ -176,8 +176,11 @@ func (j job) schedule() (*control.Schedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	lock := supervisorLock(j.home)
+	lock := flock.New(supervisorLock(j.home).Path(), flock.SetFlag(os.O_RDONLY)) // a status creates no file
 	free, err := lock.TryRLock()
+	if errors.Is(err, fs.ErrNotExist) {
+		free, err = true, nil
+	}
 	return control.Schedule{Cron: j.flow.Schedule, Suspended: asked == intentStop, Unattended: free}.Planned(), errors.Join(err, lock.Close())
 }
 
