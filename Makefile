@@ -28,7 +28,7 @@ define unpack
 fi
 endef
 
-.PHONY: build test test-versions test-sharded test-release soak bench dist servers lint
+.PHONY: build test test-opensearch opensearch test-versions test-sharded test-release soak bench dist servers lint
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
@@ -36,6 +36,16 @@ build:
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
 	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
+
+# The tests that `make test` skips, because OpenSearch is slow to start.
+test-opensearch: export TAP_REQUIRE_SERVERS := 1
+test-opensearch: export TAP_TEST_OPENSEARCH ?= start
+test-opensearch: opensearch servers
+	go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/opensearch
+	go test -count=1 -timeout=25m $(TESTFLAGS) -run='OpenSearch|SearchIndex' ./internal/e2e
+
+opensearch:
+	$(call install,opensearch,opensearch,opensearch=3,false)
 
 # The MySQL connector's and the cascades' suites on MySQL 8.4 with GTIDs on, on MySQL 8.0 and 9, and on MariaDB,
 # the PostgreSQL connector's on the versions besides 17, and the MongoDB connector's on 6.

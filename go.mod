@@ -28,6 +28,7 @@ require (
 	github.com/mattn/go-runewidth v0.0.23
 	github.com/muesli/cancelreader v0.2.2
 	github.com/ncruces/go-strftime v1.1.0
+	github.com/opensearch-project/opensearch-go/v4 v4.8.1
 	github.com/pingcap/tidb/pkg/parser v0.0.0-20260504140133-511dba1dbe17
 	github.com/pkg/term v1.2.0-beta.2
 	github.com/prometheus/client_golang v1.25.0

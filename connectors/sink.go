@@ -168,6 +168,23 @@ type Finisher interface {
 	Finish(ctx context.Context) error
 }
 
+// Refresher is a table whose readers see a write only some time after it is durable.
+type Refresher interface {
+	// Refresh returns once they see every write so far.
+	Refresh(ctx context.Context) error
+}
+
+// Rebuilder is a sink that can load a table anew while its readers go on seeing the old
+// rows. They see the new ones from [Finisher.Finish] on, and the same holds after Clear and Drop.
+type Rebuilder interface {
+	ReadBackSink
+	// Rebuild leaves the table empty and made for spec, with the same mark. It
+	// reports false, and changes nothing, if the table is missing or the user has made it.
+	Rebuild(ctx context.Context, spec TargetSpec) (bool, error)
+	// NeedsRebuild reports whether the table is not made for spec, and Rebuild would mend that.
+	NeedsRebuild(ctx context.Context, spec TargetSpec) (bool, error)
+}
+
 // Memoizer is a table for which choices were made that later sessions must keep to.
 type Memoizer interface {
 	// Memo is a versioned note of them, or nil.

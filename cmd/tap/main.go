@@ -14,6 +14,7 @@ import (
 	"tap/connectors/file"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
+	"tap/connectors/opensearch"
 	"tap/connectors/postgres"
 	"tap/connectors/rest"
 	"tap/connectors/rowtext"
@@ -30,7 +31,7 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
+	return []connectors.Driver{mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), opensearch.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
 }
 
 func main() {

@@ -26,6 +26,8 @@ type Harness struct {
 	// Schemaless means that tables have no fixed columns, and that every one is
 	// keyed by _id.
 	Schemaless bool
+	// WholeRows means that an upsert in a table which is not shared replaces the whole row.
+	WholeRows bool
 	// MergesTransactions means that the log takes all that it has yet to read for one transaction.
 	MergesTransactions bool
 }

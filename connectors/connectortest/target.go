@@ -164,6 +164,9 @@ func replacesWholeRowsInAnOwnedTable(f targetFixture) {
 
 func keepsAFieldThatItNeverWrote(f targetFixture) {
 	for _, shared := range []bool{false, true} {
+		if f.WholeRows && !shared {
+			continue
+		}
 		table := tableOf(fmt.Sprint("shared_", shared), 1, intColumn("id"), textColumn("name"), intColumn("qty"), textColumn("note"))
 		w := f.own(table)
 		var before, after, want []connectors.Record

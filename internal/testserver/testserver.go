@@ -81,7 +81,7 @@ func StartShared() (environment []string, skipped []error, err error) {
 
 // StopShared stops the shared servers that this process started.
 func StopShared() {
-	for _, shared := range sharedServers {
+	for _, shared := range append(sharedServers, &sharedOpenSearch) {
 		if shared.server != nil {
 			shared.server.remove()
 		}

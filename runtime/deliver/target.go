@@ -238,6 +238,9 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 	needsTracking := t.needsTracking()
 	t.startsTracking = t.resumes && needsTracking && !t.Tracked
 	t.Tracked = t.Tracked || needsTracking
+	if err := t.rebuild(ctx); err != nil {
+		return err
+	}
 	recovers := !t.resumes || len(t.Alterations) > 0 || t.feed.ReloadAsked
 	if err := t.fit(ctx, txn); err != nil {
 		return err
@@ -420,6 +423,9 @@ func (t *Target) clear(ctx context.Context) error {
 		return t.fault(err)
 	}
 	t.outbox.obsolete = !t.outbox.isEmpty()
+	if _, rebuilds := t.sink.(connectors.Rebuilder); rebuilds {
+		t.finished = false
+	}
 	return nil
 }
 

@@ -158,6 +158,9 @@ func (l *loop) settle(ctx context.Context, waiters int) error {
 	if err := l.audit(ctx, true); err != nil {
 		return err
 	}
+	if err := l.targets.Refresh(ctx); err != nil {
+		return err
+	}
 	l.meter.CaughtUp()
 	l.watchdog.Relax()
 	if !l.Flow.FollowsChanges() {
