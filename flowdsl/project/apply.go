@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 
 	"tap/connectors"
@@ -29,16 +28,10 @@ type applying struct {
 // sources are saved, and then the flows, which are started last.
 func (p *Plan) Apply(ctx context.Context, c *control.Controller, stdout, stderr io.Writer) error {
 	a := applying{c, stdout, stderr}
-	for _, name := range p.Undeclared {
-		if !p.Prunes {
-			break
-		}
-		warnings, err := c.Delete(ctx, name)
-		rowtext.Warn(stderr, warnings)
-		if err != nil {
+	if p.Prunes {
+		if err := a.prune(ctx, p.Undeclared); err != nil {
 			return err
 		}
-		a.say("flow %s: deleted", name)
 	}
 	for _, f := range p.Flows {
 		if err := a.disconnect(ctx, f); err != nil {
@@ -55,6 +48,18 @@ func (p *Plan) Apply(ctx context.Context, c *control.Controller, stdout, stderr 
 
 func (a applying) say(format string, args ...any) {
 	fmt.Fprintln(a.stdout, canvas.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (a applying) prune(ctx context.Context, names []string) error {
+	for _, name := range names {
+		warnings, err := a.control.Delete(ctx, name)
+		rowtext.Warn(a.stderr, warnings)
+		if err != nil {
+			return err
+		}
+		a.say("flow %s: deleted", name)
+	}
+	return nil
 }
 
 // disconnect stops a flow whose data sources change, and frees what it holds at the databases that it leaves.
@@ -79,7 +84,7 @@ func (a applying) disconnect(ctx context.Context, f *Flow) error {
 // saveDataSource also saves one that a cluster has as it is, if the home lacks it.
 func (a applying) saveDataSource(ctx context.Context, source *DataSource) error {
 	saved, _ := a.control.Home().DataSource(source.Name) // a missing one differs
-	if reflect.DeepEqual(saved, source.next) {
+	if saved.SameAs(source.next) {
 		return nil
 	}
 	if _, err := a.control.Home().SaveDataSource(ctx, source.next); err != nil {
@@ -98,7 +103,7 @@ func (a applying) applyFlows(ctx context.Context, p *Plan) error {
 		var err error
 		if i := slices.IndexFunc(f.upstream, func(up *Flow) bool { return failed[up] }); i >= 0 && f.changes() {
 			err = fmt.Errorf("it is not applied, as it needs %s", f.upstream[i].Flow)
-		} else if f.changes() || f.stored.Project != p.Project {
+		} else if f.changes() || f.reconnects || f.stored.Project != p.Project {
 			err = a.applyFlow(ctx, f)
 		}
 		if ctx.Err() != nil {
@@ -136,8 +141,9 @@ func (a applying) applyFlow(ctx context.Context, f *Flow) error {
 
 // start makes no second pass of a running full_sync() flow that the save has started again.
 func (a applying) start(ctx context.Context, f *Flow) error {
-	status, err := a.control.Status(ctx, f.Flow)
-	if err != nil || f.stored.Observed.Running() && status.Status == control.StatusComplete && f.moved == nil {
+	now, err := a.control.Stored(ctx, f.Flow)
+	isDone := now.Observed.Status.Status == control.StatusComplete && now.Observed.Revision == now.Revision.Number
+	if err != nil || isDone && f.stored.Observed.Running() {
 		return err
 	}
 	return a.control.Start(ctx, f.Flow)

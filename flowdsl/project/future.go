@@ -2,6 +2,7 @@ package project
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"tap/connectors"
@@ -20,13 +21,16 @@ func newFuture(dry *home.Home) *future {
 	return &future{dry, map[graph.TableRef]connectors.Table{}}
 }
 
-// add plans a flow and notes its targets. It gives the plan's problems for a flow whose checks are put off.
+// add plans a flow and notes its targets. It gives the problems that checks against today's tables could not find.
 func (u *future) add(ctx context.Context, f *Flow) (targets []graph.TableRef, err error) {
 	conns := plan.NewConnections(f.next, u.home.Connector(nil))
 	defer func() { _ = conns.Close() }() // nothing was written
 	planned, findings := plan.Build(ctx, f.next, catalog{conns, u.tables})
-	if f.After != nil && findings.Err() != nil {
-		return nil, findings.Err()
+	losing := slices.IndexFunc(f.upstream, func(up *Flow) bool { return up.feeds(f) && up.Losses() != nil })
+	if err := findings.Err(); err != nil && losing >= 0 {
+		return nil, fmt.Errorf("once %s has changed: %w", f.upstream[losing].Flow, err)
+	} else if err != nil && f.After != nil {
+		return nil, err
 	}
 	for _, target := range planned.Targets {
 		ref, err := conns.Ref(ctx, target.Name)

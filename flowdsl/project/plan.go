@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"tap/connectors"
@@ -172,10 +171,6 @@ func (p *planning) differ() export.Differ {
 	return export.NewDiffer(p.After.Home().Drivers(), append(before, after...))
 }
 
-func sameConnection(a, b graph.DataSource) bool {
-	return a.Driver == b.Driver && (len(a.Settings)+len(b.Settings) == 0 || reflect.DeepEqual(a.Settings, b.Settings))
-}
-
 func (p *planning) addDataSources(differ export.Differ) {
 	for _, declared := range p.Declared.DataSources {
 		before := p.earlier(declared.DataSource)
@@ -201,7 +196,7 @@ func (p *planning) earlier(next graph.DataSource) graph.DataSource {
 	for _, flow := range p.storedInOrder() {
 		if own := flow.DataSource(next.Name); own.Name != "" && p.declares(flow.Name) {
 			before = own
-			if !sameConnection(own, next) {
+			if !own.SameAs(next) {
 				break
 			}
 		}
@@ -284,7 +279,7 @@ func (p *planning) noteDataSources(ctx context.Context, f *Flow) {
 		if !f.next.Uses(next.Name) || !f.stored.Uses(next.Name) {
 			continue
 		}
-		f.reconnects = f.reconnects || !sameConnection(f.stored.DataSource(next.Name), next)
+		f.reconnects = f.reconnects || !f.stored.DataSource(next.Name).SameAs(next)
 		if p.locator.Moves(ctx, f.stored, next) {
 			p.noteMove(f, next)
 		}
@@ -368,6 +363,8 @@ func (f *Flow) putOff() bool {
 		f.Action = control.ActionCreate
 	case f.options.Reset || f.options.Afresh:
 		f.Action = control.ActionRebuild
+	case f.options.Reload && f.Diff != nil:
+		f.Action = control.ActionReload
 	default:
 		f.Action = control.ActionUpdate
 	}

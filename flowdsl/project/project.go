@@ -7,9 +7,7 @@
 package project
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -71,7 +69,7 @@ func scriptsIn(dir string) ([]string, error) {
 
 func hasNameFile(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, nameFile))
-	return !errors.Is(err, fs.ErrNotExist)
+	return err == nil
 }
 
 func (p *Project) findName(path string, isDir bool) error {

@@ -145,7 +145,9 @@ func TestTheExampleProjectThroughItsLife(t *testing.T) {
 	expect.Equal(t, s.status("cities").PID, pid)
 
 	project.edit("lib/orders.star", "status = 'paid'", "status <> 'void'")
-	project.edit("flows/sales.star", `"name", "city"`, `"name"`)
+	project.edit("flows/sales.star", `"city", "cents"`, `"city"`)
+	s.exits(1, project.plan(), "flow large_sales: once sales has changed", `no column "cents"`)
+	project.edit("flows/sales.star", `"city"`, `"cents"`)
 	s.exits(3, project.plan(), "! the column city is dropped", "2 flows to reload")
 	s.killApplyAtItsFirstSave(project)
 	shop.exec("UPDATE orders SET status = 'paid' WHERE id = 3; UPDATE customers SET name = 'Alan' WHERE id = 2")
@@ -261,6 +263,29 @@ stop live
 	target.expectIDs("once", 1)
 }
 
+func TestAFlowIsAppliedAfterTheOneThatItDependsOn(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	project, _, target := smallProject(t, "sqlite", `Flow("g").read_from("Views.t").write_to("Views.u").depend("f.initial_sync.end").save()
+Flow("h").read_from("Shop.t").write_to("Views.w").full_sync().schedule("0 3 1 1 *").depend("g.cdc.start").save()
+`+copyFlow)
+	s.exits(0, project.apply(), "flow f: created and started\nflow g: created and started\nflow h: created and started")
+	s.eval("wait g\nwait h")
+	target.expectIDs("u", 1)
+	s.exits(0, project.plan(), "No changes.")
+
+	project.edit("flows.star", `.write_to("Views.w")`, `.filter("v > 1").write_to("Views.w")`)
+	project.edit("flows.star", `.write_to("Views.t").save()`, `.filter("v > 1").write_to("Views.t").save(keep_progress=True)`)
+	s.exits(0, project.apply(), "flow f: update", "flow h: reload")
+	s.eval("wait f\nwait h")
+	target.expectIDs("t", 1)
+	target.expect("w", "[]")
+	s.exits(0, project.plan(), "No changes.")
+
+	project.edit("flows.star", `.write_to("Views.t")`, `.write_to("Views.t").depend("h.end")`)
+	s.exits(1, project.plan(), "would wait for itself")
+}
+
 func TestProjectsKeepTheirFlowsApart(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
@@ -338,10 +363,14 @@ func TestAProjectOnAClusterNeedsNoHome(t *testing.T) {
 	sources, _, _ := strings.Cut(s.eval(`Flow("x").read_from("Shop.t").write_to("Views.x").save()`+"\nexport x"), "flow = ")
 	_, sources, _ = strings.Cut(sources, "Flow saved: x\n")
 	project := newCheckout(t, map[string]string{
-		"tap.project": "shop", "a.star": sources, "f.star": copyFlow, "g.star": `Flow("g").read_from("Shop.t").write_to("Views.u").save()`,
+		"tap.project": "shop", "a.star": sources, "f.star": copyFlow, "g.star": `Flow("g").read_from("Shop.t").write_to("Views.u").full_sync().save()`,
 	})
 	p.shell().run(project.apply()...)
 	s.eval("wait f\nwait g")
+	p.shell().exits(0, project.plan(), "No changes.")
+
+	project.edit("a.star", `"Shop", {`, `"Shop", {"timezone": "UTC",`)
+	p.shell().exits(0, project.apply(), "Plan: 1 data source to save, 1 flow to restart.")
 	p.shell().exits(0, project.plan(), "No changes.")
 
 	project = project.elsewhere()

@@ -153,6 +153,8 @@ func (h handover) save(ctx context.Context, next home.SavedFlow, options control
 	definition.SavedFlow, definition.ID = decision.Next, next.ID
 	// The record has the project too, and can be edited only while the flow is stopped.
 	replaces := decision.Replaces || definition.Project != placed.Project
+	// An apply hands over new data sources at once, and a plain save leaves that to the next start.
+	replaces = replaces || options.Project != "" && !slices.EqualFunc(definition.DataSources, placed.DataSources, graph.DataSource.SameAs)
 	if !replaces {
 		definition.Shared = placed.Shared
 	} else if warnings, err = h.replace(ctx, placed, definition, decision.Resets); err != nil {

@@ -2,6 +2,8 @@ package graph
 
 import (
 	"iter"
+	"maps"
+	"reflect"
 
 	"tap/connectors"
 )
@@ -28,6 +30,12 @@ type DataSource struct {
 	Driver   string             `json:"driver"`
 	Role     Role               `json:"role"`
 	Settings map[string]Setting `json:"settings"`
+}
+
+// SameAs compares all but the ids, which differ from one home to the next.
+func (d DataSource) SameAs(other DataSource) bool {
+	return d.Name == other.Name && d.Driver == other.Driver && d.Role == other.Role &&
+		maps.EqualFunc(d.Settings, other.Settings, func(a, b Setting) bool { return reflect.DeepEqual(a, b) })
 }
 
 // Files lists the files that its settings are read from, in no order.
