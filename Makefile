@@ -108,6 +108,7 @@ servers:
 	$(call install,mongod,mongodb,mongodb=8.0 mongo-tools)
 	$(call install,pg_createsubscriber,postgres,postgresql=17)
 	$(call unpack,pgbouncer,pgbouncer,pgbouncer)
+	$(call install,valkey-server,valkey,valkey-server)
 	$(call install,temporal,temporal,temporalio-cli)
 
 # The linter's cache holds absolute paths. Shared between checkouts, it reports

@@ -20,6 +20,7 @@ import (
 	"tap/connectors/rowtext"
 	"tap/connectors/singer"
 	"tap/connectors/sqlite"
+	"tap/connectors/valkey"
 	"tap/repl"
 )
 
@@ -31,7 +32,10 @@ const (
 )
 
 func drivers() []connectors.Driver {
-	return []connectors.Driver{mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), opensearch.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver()}
+	return []connectors.Driver{
+		mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), opensearch.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver(),
+		valkey.Driver(), valkey.Redis(),
+	}
 }
 
 func main() {

@@ -175,6 +175,11 @@ func (a *Auditor) checkLeases(ctx context.Context) error {
 
 // probe notes a loss in the target's probe.
 func (a *Auditor) probe(ctx context.Context, t *Target) error {
+	if t.cache != nil {
+		if err := t.cache.CheckClaim(ctx, t.Name.Table); err != nil {
+			return err
+		}
+	}
 	probe := t.footprint.Probe
 	loss, err := probe.Check(ctx)
 	switch {
@@ -254,7 +259,7 @@ func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWrit
 		return NeedsNothing, nil
 	}
 	defer probe.Save(txn.Set)
-	loss := probe.Loss()
+	loss := cmp.Or(t.Cache.Loss, probe.Loss())
 	if isRolledBack {
 		loss = rolledBack
 	}
@@ -306,7 +311,7 @@ func (a *Auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, lo
 		return connectors.WithRemedy(fmt.Errorf("%w, and only_cdc() rules out loading it again", cause),
 			"to copy every row, run: reset %s --table TABLE; to go on without the lost ones, run: reset %[1]s", name)
 	}
-	if loss == rolledBack {
+	if loss == rolledBack || loss == restarted {
 		foreign, err := t.footprint.HasForeignRows(ctx, txn, t.handle)
 		if err != nil {
 			return err
@@ -317,7 +322,8 @@ func (a *Auditor) checkReload(ctx context.Context, txn *state.Txn, t *Target, lo
 					"or, if others are meant to change the flow's rows, write with shared=True", name)
 		}
 	}
-	if !a.mayReload() {
+	// A cache may be flushed or restarted any number of times.
+	if t.Cache.Loss == "" && !a.mayReload() {
 		return connectors.WithRemedy(fmt.Errorf("%w, again after %d reloads, so something keeps removing or changing the flow's rows", cause, reloadBurst),
 			"stop that, and start the flow; or, if it is meant, as with a TTL index, write with shared=True")
 	}

@@ -147,6 +147,9 @@ func (p *probe) Check(ctx context.Context) (lossKind, error) {
 		return p.unlessEmpty(ctx, "")
 	}
 	found, err := p.versions(ctx, p.samples())
+	if err == nil {
+		err = p.forgetEvicted(ctx, found)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -107,6 +107,7 @@ type lossKind string
 const (
 	emptied    lossKind = "has been emptied"
 	rolledBack lossKind = "has gone back to an earlier state, as after a restore or a failover to a standby that lagged"
+	restarted  lossKind = "may have gone back to an earlier state, as its server has restarted or been replaced"
 	// altered is as likely to be somebody's edit as a restore.
 	altered lossKind = "no longer has the flow's latest writes"
 )

@@ -36,6 +36,7 @@ type targetProgress struct {
 	Outbox      outboxProgress            `json:"outbox,omitzero"`
 	Journal     journalProgress           `json:"journal,omitzero"`
 	Fitting     fitting                   `json:"fitting,omitzero"`
+	Cache       cacheProgress             `json:"cache,omitzero"`
 }
 
 // Feed is what a session knows of the source tables behind a target.
@@ -76,6 +77,8 @@ type Target struct {
 	sink connectors.Sink
 	// appends is the sink again, if it only appends.
 	appends connectors.AppendOnlySink
+	// cache is the sink again, if it is one.
+	cache connectors.Cache
 	// handle is nil until the table is created, and opened is the description that it was opened with.
 	handle    connectors.Target
 	opened    connectors.Table
@@ -161,6 +164,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	}
 	t.isFileJournal = t.IsJournal() && t.config.Conns.KeepsJournalFiles(ctx, t.Name.DataSource)
 	t.appends, _ = t.sink.(connectors.AppendOnlySink)
+	t.cache, _ = t.sink.(connectors.Cache)
 	t.lastRows = newLastRows(t)
 	ref, err := t.config.Conns.Ref(ctx, t.Name)
 	if err != nil {
@@ -197,7 +201,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	case !t.resumes:
 		t.entry = t.ownership.Enter(ref)
 		t.entry.Begin(found, t.cleaning != graph.KeepData, t.appends != nil || t.isFileJournal)
-	case t.Created && !found.Exists && t.appends == nil:
+	case t.Created && !found.Exists && t.appends == nil && t.cache == nil:
 		// This comes before the lease, whose table a restore may be about to make.
 		return t.errVanished()
 	}
@@ -208,6 +212,9 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 	changesOnly := t.config.Flow.Sync == graph.SyncCDC
 	if t.IsJournal() && hasOtherWriters {
 		return connectors.WithRemedy(fmt.Errorf("another flow writes the table too, and mode=%q needs one of its own", t.Write.Mode), "write to another table")
+	}
+	if err := t.claim(ctx); err != nil {
+		return err
 	}
 	if !t.resumes {
 		if err := t.takeOver(ctx, txn); err != nil {
@@ -272,7 +279,7 @@ func (t *Target) takeOver(ctx context.Context, txn *state.Txn) (err error) {
 	}
 	found, err := connectors.Inspect(ctx, t.sink, t.Name.Table)
 	t.targetProgress = targetProgress{
-		Outbox: t.Outbox, Journal: t.Journal, Fitting: fitting{Agreed: t.Fitting.Agreed},
+		Outbox: t.Outbox, Journal: t.Journal, Cache: t.Cache, Fitting: fitting{Agreed: t.Fitting.Agreed},
 		Identity: t.Ref().Database, Key: t.Table.Key, Created: found.Exists, FoundEmpty: found.Empty,
 		Sweep: !found.Empty && t.config.Flow.Sync != graph.SyncCDC,
 	}
@@ -498,6 +505,7 @@ func (t *Target) Recover(ctx context.Context, txn *state.Txn) error {
 // keepsDeleted, no sweep follows unless one is due anyway.
 func (t *Target) BeginReload(txn *state.Txn, keepsDeleted bool) {
 	t.FoundEmpty, t.MarksVoid, t.reloading = false, false, true
+	t.Cache.Loss = ""
 	t.Sweep = t.canSweep() && (t.Sweep || !keepsDeleted)
 	txn.Clear(t.seen)
 	t.save(txn)

@@ -24,6 +24,8 @@ type rules struct {
 	onDelete  graph.OnDelete
 	// onlyChanges means that the flow never loaded the rows that did not change.
 	onlyChanges bool
+	// evicts means that the server drops rows to make room.
+	evicts bool
 }
 
 func (r *rules) keepsDeleted() bool { return r.onDelete == graph.OnDeleteIgnore }
@@ -33,7 +35,7 @@ func (r *rules) kindOf(s *suspect) Kind {
 	switch wanted, stored := !s.want.IsNull(), !s.have.IsNull(); {
 	case s.cause != "":
 		return Rejected
-	case wanted && !stored && !r.onlyChanges:
+	case wanted && !stored && !r.onlyChanges && !r.evicts:
 		return Missing
 	case stored && !wanted && !r.keepsDeleted():
 		return Extra

@@ -87,6 +87,9 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 	entry := owned.Enter(ref)
 	t.spec = entry.Complete(t.spec, t.spec.Shared || slices.Contains(c.config.SharedTables, ref) || !entry.Owned)
 	t.tabular = connectors.IsTabular(sink)
+	if t.evicts, err = connectors.Evicts(ctx, sink); err != nil {
+		return err
+	}
 	t.isForeign = func(field string) bool {
 		return t.tabular || !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
 	}
