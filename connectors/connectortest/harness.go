@@ -30,6 +30,8 @@ type Harness struct {
 	WholeRows bool
 	// MergesTransactions means that the log takes all that it has yet to read for one transaction.
 	MergesTransactions bool
+	// Skips has the reason for each check that does not apply to the connector, by its name.
+	Skips map[string]string
 }
 
 // Database reaches a database without the connector. Each call commits before
@@ -65,6 +67,9 @@ func runChecks[F any](t *testing.T, open func(*testing.T) Harness, extend func(*
 	for _, c := range checks {
 		t.Run(c.name, func(t *testing.T) {
 			f := &fixture{T: t, Harness: open(t)}
+			if reason := f.Skips[c.name]; reason != "" {
+				t.Skip(reason)
+			}
 			ctx, cancel := context.WithTimeout(t.Context(), poll.Deadline)
 			defer cancel()
 			f.ctx = ctx

@@ -66,45 +66,6 @@ func (c *conn) Tables(ctx context.Context) (tables []string, err error) {
 	return slices.Compact(tables), err
 }
 
-// Describe takes the key from the marker, and the other columns from a few rows.
-func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, error) {
-	const sampledRows = 100
-	described := connectors.Table{Name: name, Open: true}
-	if err := c.needTable(ctx, name); err != nil {
-		return described, err
-	}
-	marked, err := c.client.Do(ctx, c.client.B().Hget().Key(markerOf(name)).Field(spellingField).Build()).AsBytes()
-	if err != nil && !client.IsValkeyNil(err) {
-		return described, c.explain(err)
-	}
-	t := &table{conn: c, name: name, spelling: readSpelling(marked)}
-	for _, field := range t.spelling.Fields {
-		described.Key = append(described.Key, field.Name)
-		described.Columns = append(described.Columns, connectors.Column{Name: field.Name, Kind: field.Kind})
-	}
-	var names []string
-	seen, rows := map[string]*connectors.Inference{}, 0
-	err = t.Rows(ctx, nil, func(_ connectors.Key, row connectors.Record) error {
-		for i, name := range row.Names {
-			if seen[name] == nil {
-				seen[name], names = new(connectors.Inference), append(names, name)
-			}
-			seen[name].Add(row.Values[i])
-		}
-		rows++
-		if rows == sampledRows {
-			return errEnough
-		}
-		return nil
-	})
-	for _, name := range names {
-		if !slices.Contains(described.Key, name) {
-			described.Columns = append(described.Columns, seen[name].Column(name))
-		}
-	}
-	return described, unlessEnough(err)
-}
-
 func unlessEnough(err error) error {
 	if errors.Is(err, errEnough) {
 		return nil
