@@ -48,7 +48,7 @@ opensearch:
 	$(call install,opensearch,opensearch,opensearch=3,false)
 
 # The MySQL connector's and the cascades' suites on MySQL 8.4 with GTIDs on, on MySQL 8.0 and 9, and on MariaDB,
-# the PostgreSQL connector's on the versions besides 17, and the MongoDB connector's on 6.
+# the PostgreSQL connector's on the versions besides 17, the MongoDB connector's on 6, and the Valkey connector's on Redis.
 # For example: make test-versions VARIANTS= MONGODB_VERSIONS= POSTGRES_VERSIONS=18
 VARIANTS ?= gtid 8.0 9 mariadb
 POSTGRES_VERSIONS ?= 13 14 15 16 18
@@ -56,6 +56,8 @@ MONGODB_VERSIONS ?= 6
 test-versions: servers $(MONGODB_VERSIONS:%=mongodb-%) $(POSTGRES_VERSIONS:%=postgres-%)
 	$(call install,mysqld,mysql-8.0,mysql-server=8.0,mysqld --version | grep -F 'Ver 8.0.')
 	$(call install,mysqld,mysql-9,mysql-server=9,mysqld --version | grep -F 'Ver 9.')
+	$(call install,redis-server,redis,redis-server)
+	TAP_REQUIRE_SERVERS=1 TAP_TEST_VALKEY_VARIANT=redis go test -count=1 $(TESTFLAGS) ./connectors/valkey
 	for variant in $(VARIANTS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql ./runtime/cascade || exit; \
 	done

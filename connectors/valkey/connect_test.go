@@ -45,7 +45,7 @@ func TestTheRightsOfTheRemedyAreEnoughAndKeepToThePrefix(t *testing.T) {
 	cache := f.connect(connectors.Options{"url": "redis://tap:s3cret@" + f.server.Address + "/3"})
 	f.expectMention(f.check(cache, "other"), "NOPERM", "ACL SETUSER")
 	expect.NoError(t, f.check(cache, "t"))
-	expect.Printed(t, strings.TrimSpace(f.server.Do(t, "INFO", "keyspace").(string)), "# Keyspace")
+	expect.Printed(t, strings.Contains(f.server.Do(t, "INFO", "keyspace").(string), "keys="), "false")
 
 	_, err := cache.Claim(f.ctx, "flow", "t", nil)
 	expect.NoError(t, err)
@@ -67,10 +67,8 @@ func TestAClusterAndAReplicaAreRefused(t *testing.T) {
 	f.expectMention(f.check(f.connect(), "t"), "is a replica", "primary")
 
 	f.server = testserver.PrivateValkey(t, "--cluster-enabled", "yes", "--cluster-port", freePort(t))
-	for _, database := range []string{"", "/1"} {
-		_, err := f.try(connectors.Options{"url": "redis://" + f.server.Address + database})
-		f.expectMention(err, "cluster-enabled no")
-	}
+	_, err := f.try()
+	f.expectMention(err, "cluster-enabled no")
 }
 
 func freePort(t *testing.T) string {

@@ -100,7 +100,7 @@ func TestAnEvictedKeyIsNoFaultButAStaleOneIs(t *testing.T) {
 func TestACacheCanBeLookedAtAndHoldsSummariesButNoHistory(t *testing.T) {
 	c := newCached(t, 3)
 	c.shop.exec("UPDATE t SET v = CASE id WHEN 1 THEN 'one' END")
-	c.eval(`Flow("g").read_from("Shop.t").group_by("v", n="count(*)").write_to("Cache.t:by").save()` + "\nstart g\nwait g\nwait f\nverify g\nverify f")
+	c.eval(`Flow("g").read_from("Shop.t").group_by("v").aggregate(n="count(*)").write_to("Cache.t:by").save()` + "\nstart g\nwait g\nwait f\nverify g\nverify f")
 	expect.Printed(t, c.cache.Strings(t, "t:by:"), `map[t:by:%null:{"v":null,"n":2} t:by:one:{"v":"one","n":1}]`)
 	for command, want := range map[string]string{"count Cache.t": "has 3 records", "peek Cache.t": "one", "show tables Cache": "t:by"} {
 		if got := c.eval(command); !strings.Contains(got, want) {
