@@ -71,10 +71,8 @@ func (a applying) disconnect(ctx context.Context, f *Flow) error {
 	}
 	left := f.stored.Flow
 	left.Steps = nil
-	for _, name := range f.moved {
-		if slices.Contains(f.stored.Reads(), name) {
-			left.Steps = append(left.Steps, graph.Step{Read: &graph.Read{DataSource: name}})
-		}
+	for _, name := range f.releases {
+		left.Steps = append(left.Steps, graph.Step{Read: &graph.Read{DataSource: name}})
 	}
 	warnings, err := control.Release(ctx, left, a.control.Home().ConnectorOf(f.stored.DataSources, nil))
 	rowtext.Warn(a.stderr, warnings)

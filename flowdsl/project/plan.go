@@ -55,8 +55,9 @@ type Flow struct {
 	next    graph.Flow
 	stored  control.Placed
 	options control.SaveOptions
-	// moved names the data sources that lead elsewhere. reconnects means that any has other settings.
-	moved      []string
+	// moved names the data sources that lead elsewhere, and releases those of them at whose earlier database it is freed.
+	moved, releases []string
+	// reconnects means that a data source has other settings.
 	reconnects bool
 	// databases has where each of its data sources leads, and writes the tables that its steps name.
 	databases map[string]connectors.Identity
@@ -281,13 +282,20 @@ func (p *planning) noteDataSources(ctx context.Context, f *Flow) {
 		}
 		f.reconnects = f.reconnects || !f.stored.DataSource(next.Name).SameAs(next)
 		if p.locator.Moves(ctx, f.stored, next) {
-			p.noteMove(f, next)
+			p.noteMove(ctx, f, next)
 		}
 	}
 }
 
-func (p *planning) noteMove(f *Flow, next graph.DataSource) {
+func (p *planning) noteMove(ctx context.Context, f *Flow, next graph.DataSource) {
 	f.moved = append(f.moved, next.Name)
+	mayHold := f.stored.FollowsChanges() && slices.Contains(f.stored.Reads(), next.Name)
+	if mayHold && p.locator.StillReaches(ctx, f.stored, next.Name) {
+		f.releases = append(f.releases, next.Name)
+	} else if mayHold {
+		left := fmt.Errorf("the earlier database of %s cannot be reached with its stored settings, so any triggers and replication slots of the flow %s, with the id %s, stay there", next.Name, f.Flow, f.stored.ID)
+		p.warn(connectors.WithRemedy(left, "remove them by hand; or first stop and reset the flow where the variables have their earlier values").Error())
+	}
 	i := slices.IndexFunc(p.plan.DataSources, func(d *DataSource) bool { return d.Name == next.Name })
 	if i < 0 {
 		i, p.plan.DataSources = len(p.plan.DataSources), append(p.plan.DataSources, &DataSource{Name: next.Name, next: next})
@@ -306,7 +314,7 @@ func (p *planning) addForeignFlows(ctx context.Context) {
 		f.Flow = stored.Name
 		for _, declared := range p.Declared.DataSources {
 			if p.locator.Moves(ctx, stored, declared.DataSource) {
-				p.noteMove(f, declared.DataSource)
+				p.noteMove(ctx, f, declared.DataSource)
 			}
 		}
 		if f.moved != nil {

@@ -158,6 +158,10 @@ func TestTheExampleProjectThroughItsLife(t *testing.T) {
 	expectRows(t, views.query("SELECT city, orders FROM cities"), shop.query("SELECT city, count(*) AS orders"+sales+" GROUP BY city"))
 	expect.Equal(t, len(views.query("SELECT name FROM sqlite_master WHERE name = 'by_name'")), 1)
 
+	moved := shell{t: t, home: s.home, env: slices.Concat(s.env, []string{"SHOP_FILE=" + filepath.Join(data, "copy.db")})}
+	shop.exec("VACUUM INTO ?", filepath.Join(data, "copy.db"))
+	moved.exits(3, project.plan(), "another database, which rebuilds: cities, sales", "replication slots of the flow sales")
+
 	s.eval(`Flow("by_hand").read_from("Shop.customers").write_to("Views.people").save()`)
 	project.remove("flows/large_sales.star")
 	s.exits(0, project.plan(), "flow large_sales: no longer declared")

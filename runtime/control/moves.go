@@ -75,6 +75,13 @@ func (l *Locator) Moves(ctx context.Context, flow Placed, next graph.DataSource)
 	return err == nil && from.IsLeftFor(to, slices.Contains(flow.Writes(), next.Name))
 }
 
+// StillReaches reports whether a flow's own data source leads to where the flow has its progress.
+func (l *Locator) StillReaches(ctx context.Context, flow Placed, dataSource string) bool {
+	now, err := l.locate(ctx, flow.DataSource(dataSource))
+	from, isKnown := flow.Locations[dataSource]
+	return err == nil && (!isKnown || from.Identity == now.Identity)
+}
+
 // WarnOfMove names the flows that saving a data source would lead to another database. It is empty if there are none.
 func (c *Controller) WarnOfMove(ctx context.Context, source graph.DataSource) string {
 	if _, err := c.home.DataSource(source.Name); err != nil {
