@@ -34,7 +34,7 @@ func watchMethods() []declaration {
 			run:     func(c *call) starlark.Value { return starlark.String(c.status(c.ctx()).Status) },
 		},
 		{
-			name: "stats", summary: "Gives the status line, whose fields are id, name, status, phase, sync, qps, total_rows, delay_ms, pid, error, retries, set_aside and loaded.",
+			name: "stats", summary: "Gives the status line, whose fields are id, name, status, phase, sync, qps, total_rows, delay_ms, pid, error, retries, set_aside, loaded and waiting_for.",
 			example: `print(f"{get_flow('orders').stats().total_rows:,} rows so far")`,
 			run:     func(c *call) starlark.Value { return stats{status: c.status(c.ctx())} },
 		},
@@ -169,12 +169,17 @@ func (s stats) AttrNames() []string { return s.fields().Keys() }
 
 func (s stats) fields() starlark.StringDict {
 	status := s.status
+	var awaited []starlark.Value
+	for _, event := range status.WaitingFor {
+		awaited = append(awaited, starlark.String(event.Dependency.String()))
+	}
 	return starlark.StringDict{
 		"id": starlark.String(status.ID), "name": starlark.String(status.Name), "status": starlark.String(status.Status),
 		"phase": starlark.String(status.Phase), "sync": starlark.String(status.Sync), "qps": starlark.Float(status.QPS),
 		"total_rows": starlark.MakeInt64(status.TotalRows), "delay_ms": starlark.MakeInt64(status.DelayMillis),
 		"pid": starlark.MakeInt(status.PID), "error": starlark.String(status.Error),
 		"retries": starlark.MakeInt(status.Retries), "set_aside": starlark.MakeInt(status.SetAside), "loaded": starlark.Bool(status.Loaded),
+		"waiting_for": starlark.NewList(awaited),
 	}
 }
 

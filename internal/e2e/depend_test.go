@@ -79,6 +79,10 @@ func TestSaveRefusesAWaitThatCannotEnd(t *testing.T) {
 	} {
 		s.fails(flow+".save()", want)
 	}
+	// This could be the end of a flow that is saved later.
+	if _, warnings, err := s.try("-e", secondFlow+`.depend("eu.first.intial_sync.end").save()`); err != nil || !strings.Contains(warnings, `did you mean "eu.first.initial_sync.end"?`) {
+		t.Errorf("got %v: %s", err, warnings)
+	}
 }
 
 func TestRunOrdersFlowsAndGivesUpThoseBehindAFailure(t *testing.T) {

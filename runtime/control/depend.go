@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"tap/internal/await"
-	"tap/internal/spell"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/plan"
@@ -205,7 +204,7 @@ func (o otherFlows) check(flow graph.Flow) (warnings []string, err error) {
 	for _, dependency := range flow.Depends {
 		if _, saved := o[dependency.Flow]; !saved && dependency.Flow != flow.Name {
 			warnings = append(warnings, fmt.Sprintf("depend: %s waits for %s, and no flow %q is saved yet%s",
-				flow.Name, dependency, dependency.Flow, spell.Hint(dependency.Flow, names)))
+				flow.Name, dependency, dependency.Flow, dependency.Hint(names)))
 		}
 	}
 	return warnings, flow.CheckDepends(graphs)

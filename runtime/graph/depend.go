@@ -67,6 +67,17 @@ func eventHint(text string, events []string) string {
 	return ""
 }
 
+// Hint is for a dependency on none of the named flows. A misspelt event that ends
+// in "end" is read as a part of the name, so that is tried too.
+func (d Dependency) Hint(flows []string) string {
+	if dot := strings.LastIndex(d.Flow, "."); dot > 0 && d.Event == EventEnd {
+		if stage := spell.Nearest(d.Flow[dot+1:], []string{"initial_sync", "cdc"}); stage != "" {
+			return fmt.Sprintf("; did you mean %q?", d.Flow[:dot+1]+stage+".end")
+		}
+	}
+	return spell.Hint(d.Flow, flows)
+}
+
 // CheckSync refuses an event that the other flow, being of this sync type, never has.
 func (d Dependency) CheckSync(sync Sync) error {
 	if slices.Contains(sync.Events(), d.Event) {
