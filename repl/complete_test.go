@@ -150,6 +150,7 @@ func TestCompletionKnowsWhatAnArgumentTakes(t *testing.T) {
 		`mine.read_from(source, filter="sk`:                        "sku",
 		`Source("Shop", table=["orders", "order_`:                  "order_items",
 		`Source("Shop", "orders", replication_key="`:               "id|status|total",
+		`mine.depend("my flow.c`:                                   "my flow.cdc.start|my flow.cdc.end",
 		`get_flow("m`:                                              "my flow",
 		`get_flow("my flow").exclude("id", "s`:                     "status|sum",
 		`DataSource("sq`:                                           "sqlite",

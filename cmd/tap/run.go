@@ -78,7 +78,7 @@ func flowsOfScript(ctx context.Context, backend *local.Backend, path string) ([]
 			err = nil
 		}
 		for _, name := range backend.Started() {
-			err = errors.Join(err, controller.Stop(context.WithoutCancel(ctx), name))
+			err = errors.Join(err, controller.Pause(context.WithoutCancel(ctx), name))
 		}
 		return nil, err
 	}

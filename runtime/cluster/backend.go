@@ -150,10 +150,7 @@ func (j job) Stop(ctx context.Context) error {
 	if !j.onCluster {
 		return j.handover.checkNotOnAnother(j.Flow())
 	}
-	if err := j.client.Stop(ctx, j.placed.Name); err != nil || !j.placed.Observed.Running() {
-		return err
-	}
-	return j.client.noteEnd(ctx, j.placed.Name)
+	return j.client.Stop(ctx, j.placed.Name)
 }
 
 func (j job) Wait(ctx context.Context) error {

@@ -54,8 +54,12 @@ func (v view) observation() control.Observation {
 	return seen
 }
 
-// noteEnd is for the stop command, once the flow has stopped.
-func (c *Client) noteEnd(ctx context.Context, name string) error {
+// End leaves alone the record of a flow that was not running, since an edit takes a worker.
+func (j job) End(ctx context.Context) error {
+	if err := j.Stop(ctx); err != nil || !j.placed.Observed.Running() {
+		return err
+	}
+	c, name := j.client, j.placed.Name
 	return c.watch(ctx, name, func(v view) (bool, error) {
 		if !v.observation().EndsByStop() {
 			return true, nil

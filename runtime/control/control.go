@@ -52,7 +52,9 @@ type Job interface {
 	Start(ctx context.Context) error
 	// Resume is Start for tap's own purposes, which hands over nothing new.
 	Resume(ctx context.Context) error
+	// Stop is [Controller.Pause], and End is [Controller.Stop].
 	Stop(ctx context.Context) error
+	End(ctx context.Context) error
 	Wait(ctx context.Context) error
 	Status(ctx context.Context) (Observation, error)
 	Logs(ctx context.Context, lines int, follow bool, w io.Writer) error
@@ -165,6 +167,11 @@ func (c *Controller) Start(ctx context.Context, name string) error {
 // Stop ends a flow's process cleanly, and returns once it is gone. Stopping a
 // flow that is not running only suspends its schedule and its restarts.
 func (c *Controller) Stop(ctx context.Context, name string) error {
+	return act(ctx, c.backend, "stop", name, Job.End)
+}
+
+// Pause is Stop for tap's own purposes, which is no event for the flows that depend on this one.
+func (c *Controller) Pause(ctx context.Context, name string) error {
 	return act(ctx, c.backend, "stop", name, Job.Stop)
 }
 

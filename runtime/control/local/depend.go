@@ -33,7 +33,14 @@ func (p *process) awaitEvents(h *home.Home) (open bool, err error) {
 	}.Pass(p.ctx)
 }
 
-// noteEnd is for the stop command, which holds the command lock and has left no owner.
+func (j job) End(ctx context.Context) error {
+	if err := j.Stop(ctx); err != nil {
+		return err
+	}
+	return j.whileStopped(ctx, nil, job.noteEnd)
+}
+
+// noteEnd is for the holder of the command lock, once it has found no owner.
 func (j job) noteEnd() error {
 	last, err := j.dir.storedReport()
 	if err != nil || !last.EndsByStop() {

@@ -216,10 +216,7 @@ func (j job) Status(ctx context.Context) (control.Observation, error) {
 func (j job) Stop(ctx context.Context) error {
 	return j.exclusively(ctx, func(job) error {
 		recorded := j.dir.setIntent(intentStop)
-		if err := errors.Join(j.dir.stop(ctx), recorded); err != nil {
-			return err
-		}
-		return j.noteEnd()
+		return errors.Join(j.dir.stop(ctx), recorded)
 	})
 }
 
