@@ -132,7 +132,9 @@ func flowFunctions() []declaration {
 				optional("table_re", starlark.None, "A regular expression for whole table names, which also picks up tables made later"),
 				optional("max_rows_per_second", starlark.None, "The fastest that each table is read by a load, a poll or verify. Lookups in the same data source follow it, unless they have a Source of their own"),
 				optional("max_connections", starlark.MakeInt(defaultConnections), "The most connections that read tables. Of a flow's Sources on one data source, the lowest counts"),
-			}, replicationParams()...),
+			}, append(replicationParams(),
+				optional("exclude_tables", starlark.None, "A regular expression for whole table names, or a list of them. They win over table_re, also for tables made later"),
+			)...),
 			example: `source = Source("Shop", table=["orders", "customers"], max_rows_per_second=5000)` + "\n" +
 				`recent = Source("Shop.orders", replication_key="placed_at", start_date="2026-01-01", poll_interval="30s")`,
 			run: newSource,

@@ -50,6 +50,9 @@ func (s *source) AttrNames() []string                      { return methodNames(
 func (s *source) Attr(name string) (starlark.Value, error) { return s.method(s, name) }
 
 func (s *source) String() string {
+	if len(s.read.Excluded) > 0 {
+		return fmt.Sprintf(`Source(%q, table_re=%q, exclude_tables=["%s"])`, s.read.DataSource, s.read.Pattern, strings.Join(s.read.Excluded, `", "`))
+	}
 	if s.read.Pattern != "" {
 		return fmt.Sprintf("Source(%q, table_re=%q)", s.read.DataSource, s.read.Pattern)
 	}
@@ -65,8 +68,13 @@ func spellEndpoint(kind, dataSource string, tables []string) string {
 
 func newSource(c *call) starlark.Value {
 	read := graph.Read{Pattern: c.optionalWord("table_re")}
-	read.DataSource, read.Tables = c.tables(read.Pattern == "" && !c.given("catalog"))
+	if list, isList := items(c.values["exclude_tables"]); !isList || len(list) > 0 {
+		read.Excluded = c.optionalWords("exclude_tables")
+	}
+	read.DataSource, read.Tables = c.tables(read.Pattern == "" && read.Excluded == nil && !c.given("catalog"))
 	switch {
+	case read.Pattern == "" && read.Excluded != nil:
+		c.check(connectors.WithRemedy(errors.New("exclude_tables leaves out tables of a table_re, and there is none"), `give table_re=".*" for all the others`))
 	case read.Pattern != "" && read.Tables != nil:
 		c.fail("give a table or table_re, not both")
 	case read.Pattern != "":

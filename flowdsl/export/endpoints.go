@@ -85,6 +85,7 @@ func source(read graph.Read) expr {
 	}
 	e := call("Source", append(arguments,
 		keyword(read.Pattern != "", "table_re", text(read.Pattern)),
+		keyword(len(read.Excluded) > 0, "exclude_tables", texts(read.Excluded)),
 		keyword(len(stream.KeyProperties) > 0, "key_properties", texts(stream.KeyProperties)),
 		keyword(stream.ReplicationKey != "", "replication_key", text(stream.ReplicationKey)),
 		keyword(stream.Sorted != nil, "is_sorted", boolean(stream.Sorted != nil && *stream.Sorted)),

@@ -42,7 +42,7 @@ var grammar = map[string][]string{
 		`"Shop." + <word>`, `Source("Shop", <tables><stream?><tuning?>)<reading?><reading?>`, `<catalog><reading?>`,
 	},
 	"child":  {`Shop.orders`, `Source("Shop", table=<word><stream?><tuning?>)<sizes?>`, `<catalog of one><sizes?>`},
-	"tables": {`table=<word>`, `table=<words>`, `table_re='sales_\d+'`},
+	"tables": {`table=<word>`, `table=<words>`, `table_re='sales_\d+'`, `table_re=".*", exclude_tables=['tmp_\d+', "log"]`},
 	"stream": {`, replication_key=<word><dates?>`, `, key_properties=<words>`, `, key_properties="id", replication_key="at"<dates>`},
 	"dates":  {`, is_sorted=False`, `, detect_deletes=True`, `, is_sorted=True, start_date="2026-01-01", lookback=<duration>`, `, start_date=datetime(2026, 1, 2, 3)`},
 	"tuning": {`, max_rows_per_second=50, poll_interval=<duration>`, `, max_connections=2`},

@@ -109,6 +109,7 @@ func notesOn(step graph.Step) (notes []string) {
 	}
 	switch {
 	case step.Read != nil:
+		note(len(step.Read.Excluded) > 0, "except "+strings.Join(step.Read.Excluded, ", "))
 		note(step.Read.Query != "", "query "+step.Read.Query)
 		note(step.Read.Stream.ReplicationKey != "", "polled by "+step.Read.Stream.ReplicationKey)
 	case step.Lookup != nil:

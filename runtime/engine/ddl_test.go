@@ -111,6 +111,17 @@ func TestAPatternPicksUpNewTablesAndOutlivesDroppedOnes(t *testing.T) {
 	r.expect("SELECT (SELECT count(*) FROM s_1), count(*) FROM s_2", "1|2")
 }
 
+func TestExcludedTablesStayOutThoughTheyComeLater(t *testing.T) {
+	table := func(name string) string {
+		return "CREATE TABLE " + name + " (id INTEGER PRIMARY KEY); INSERT INTO " + name + " VALUES (1);"
+	}
+	tables := &graph.Read{DataSource: "Src", Pattern: "s.*", Excluded: []string{`s_\d`, "s_keyless"}}
+	r := newRig(t, table("s")+table("s_1")+"CREATE TABLE s_keyless (n INTEGER)", graph.Step{Read: tables}, write(""))
+	r.wait()
+	r.change(table("s_2") + table("s_22"))
+	r.expect("SELECT name FROM sqlite_schema WHERE name LIKE 's%'", "s", "s_22")
+}
+
 func TestALookedUpTableThatReturnsWithAnotherKeyAsksForAReset(t *testing.T) {
 	r := newRig(t, `CREATE TABLE t (id INTEGER PRIMARY KEY, code INTEGER); CREATE TABLE c (code INTEGER PRIMARY KEY, name TEXT);
 		INSERT INTO t VALUES (1, 7); INSERT INTO c VALUES (7, 'old')`,

@@ -46,7 +46,7 @@ func logic(f Flow) []Step {
 	for i, step := range steps {
 		if step.Read != nil {
 			read := *step.Read
-			read.Tables, read.Pattern, read.Tuning = nil, "", ReadTuning{}
+			read.Tables, read.Pattern, read.Excluded, read.Tuning = nil, "", nil, ReadTuning{}
 			read.Stream, read.Streams = Stream{}, nil
 			steps[i].Read = &read
 		} else if step.Lookup != nil {
@@ -72,7 +72,7 @@ func chainLogic(chain Chain) []Step {
 	steps := logic(chain.Flow())
 	for i, step := range chain.Steps {
 		if step.Read != nil {
-			steps[i].Read.Tables, steps[i].Read.Pattern = step.Read.Tables, step.Read.Pattern
+			steps[i].Read.Tables, steps[i].Read.Pattern, steps[i].Read.Excluded = step.Read.Tables, step.Read.Pattern, step.Read.Excluded
 		}
 	}
 	return steps
@@ -136,7 +136,7 @@ func samePairs(saved, next Flow) bool {
 	nextBranches := next.Branches()
 	for i, branch := range saved.Branches() {
 		was, now := *branch.Source.Read, *nextBranches[i].Source.Read
-		sameTables := was.Pattern == now.Pattern && slices.Equal(slices.Sorted(slices.Values(was.Tables)), slices.Sorted(slices.Values(now.Tables)))
+		sameTables := was.Pattern == now.Pattern && sameSet(was.Excluded, now.Excluded) && sameSet(was.Tables, now.Tables)
 		if len(nextBranches) > 1 && !sameTables {
 			return false
 		}
@@ -148,6 +148,10 @@ func samePairs(saved, next Flow) bool {
 		}
 	}
 	return true
+}
+
+func sameSet(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
 
 func pairsAgree(was Read, wrote Write, now Read, writes Write, sameTables bool) bool {

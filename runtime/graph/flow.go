@@ -208,8 +208,8 @@ func (r Read) Takes(table string) bool {
 	if r.Pattern == "" {
 		return slices.Contains(r.Tables, table)
 	}
-	matcher, err := r.Matcher()
-	return err == nil && matcher.MatchString(table)
+	matches, err := r.Matcher()
+	return err == nil && matches(table)
 }
 
 // TargetTable is the name that w gives to a table of read, before any renameTable.

@@ -149,6 +149,8 @@ type Read struct {
 	// Tables lists names, or else Pattern matches whole names.
 	Tables  []string `json:"tables,omitempty"`
 	Pattern string   `json:"table_re,omitempty"`
+	// Excluded has patterns for whole names, which win over Pattern.
+	Excluded []string `json:"exclude_tables,omitempty"`
 	// Query is SQL whose result stands in for the one table.
 	Query string `json:"query,omitempty"`
 	// DDL carries column changes to the targets.

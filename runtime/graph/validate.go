@@ -41,12 +41,28 @@ func (f Flow) Validate() error {
 	return findings.Err()
 }
 
-// Matcher compiles Pattern to match whole table names.
-func (r Read) Matcher() (*regexp.Regexp, error) {
-	if _, err := regexp.Compile(r.Pattern); err != nil {
+// Matcher gives the test of whether a table's name fits Pattern, and none of Excluded.
+func (r Read) Matcher() (func(table string) bool, error) {
+	taken, err := wholeName(r.Pattern)
+	if err != nil {
 		return nil, fmt.Errorf("table_re: %w", err)
 	}
-	return regexp.Compile(`^(?:` + r.Pattern + `)$`)
+	excluded := make([]*regexp.Regexp, len(r.Excluded))
+	for i, pattern := range r.Excluded {
+		if excluded[i], err = wholeName(pattern); err != nil {
+			return nil, fmt.Errorf("exclude_tables: %w", err)
+		}
+	}
+	return func(table string) bool {
+		return taken.MatchString(table) && !slices.ContainsFunc(excluded, func(e *regexp.Regexp) bool { return e.MatchString(table) })
+	}, nil
+}
+
+func wholeName(pattern string) (*regexp.Regexp, error) {
+	if _, err := regexp.Compile(pattern); err != nil {
+		return nil, err
+	}
+	return regexp.Compile(`^(?:` + pattern + `)$`)
 }
 
 func (f Flow) validateStartTime() error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tap/connectors"
+	"tap/internal/spell"
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/lookup"
@@ -124,12 +125,25 @@ func (b *builder) checkLoggedKeys() {
 
 // Matches lists the tables and views whose names fit a read's pattern.
 func Matches(ctx context.Context, read graph.Read, catalog Catalog) ([]string, error) {
-	matcher, err := read.Matcher()
+	matches, err := read.Matcher()
 	if err != nil {
 		return nil, err
 	}
 	names, err := catalog.Tables(ctx, read.DataSource)
-	return slices.DeleteFunc(names, func(name string) bool { return !matcher.MatchString(name) }), err
+	return slices.DeleteFunc(names, func(name string) bool { return !matches(name) }), err
+}
+
+// warnOfIdleExclusions names those of exclude_tables that leave no table out, as one that is misspelt does.
+func (b *builder) warnOfIdleExclusions(ctx context.Context, step graph.Step) {
+	if len(step.Read.Excluded) == 0 {
+		return
+	}
+	tables, err := b.catalog.Tables(ctx, step.Read.DataSource)
+	for _, pattern := range step.Read.Excluded {
+		if err == nil && !slices.ContainsFunc(tables, graph.Read{Pattern: pattern}.Takes) {
+			b.findings.Warn("%s: exclude_tables: no table of %s matches %q yet%s", step.Label(), step.Read.DataSource, pattern, spell.Hint(pattern, tables))
+		}
+	}
 }
 
 func (b *builder) refuse(label string, err error) { b.findings.Add(label, connectors.Problem(err)) }
@@ -144,6 +158,7 @@ func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Inpu
 		if err == nil && len(names) == 0 {
 			b.findings.Warn("%s: no table of %s matches %q yet", step.Label(), read.DataSource, read.Pattern)
 		}
+		b.warnOfIdleExclusions(ctx, step)
 	}
 	var roots []Input
 	for _, table := range names {

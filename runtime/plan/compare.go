@@ -162,7 +162,7 @@ func (p *Plan) CheckKeyless() (findings connectors.Findings) {
 	for _, label := range slices.Sorted(maps.Keys(keyless)) {
 		findings.Add(label, connectors.Problem(connectors.WithRemedy(
 			fmt.Errorf("table_re takes tables with no primary key, so a change cannot be matched to its row: %s", strings.Join(keyless[label], ", ")),
-			"add a primary key to each; or narrow table_re, and read them in flows of their own, with write_to(..., pk=[...]) or full_sync()")))
+			"add a primary key to each; or leave them out with exclude_tables, and read them in flows of their own, with write_to(..., pk=[...]) or full_sync()")))
 	}
 	return findings
 }

@@ -188,5 +188,5 @@ func TestSaveNamesEveryKeylessTableOfAPattern(t *testing.T) {
 	r := newRig(t)
 	r.exec("CREATE TABLE visits (page TEXT)")
 	r.save("sqlite", "Copy", connectors.Options{"path": r.path("copy.db")})
-	r.saveRefuses(`read_from(Source("Shop", table_re=".*")).write_to("Copy")`, "no primary key", "Shop.notes, Shop.visits", "narrow table_re")
+	r.saveRefuses(`read_from(Source("Shop", table_re=".*")).write_to("Copy")`, "no primary key", "Shop.notes, Shop.visits", "exclude_tables")
 }
