@@ -112,6 +112,7 @@ servers:
 	$(call unpack,pgbouncer,pgbouncer,pgbouncer)
 	$(call install,valkey-server,valkey,valkey-server)
 	$(call install,temporal,temporal,temporalio-cli)
+	$(call unpack,kcat,kcat,kcat)
 
 # The linter's cache holds absolute paths. Shared between checkouts, it reports
 # findings in the files of another, whose nolint comments it may no longer read.

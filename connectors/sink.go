@@ -235,6 +235,8 @@ type Write struct {
 	// Only, unless nil, limits the update of an existing row to these fields.
 	// One that Row lacks is removed.
 	Only []string
+	// Event is nil unless the sink asks for it; see [TopicSink].
+	Event *Event
 }
 
 // Rejection says why the write at Index was not applied.

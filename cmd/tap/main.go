@@ -12,6 +12,7 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/file"
+	"tap/connectors/kafka"
 	"tap/connectors/mongodb"
 	"tap/connectors/mysql"
 	"tap/connectors/opensearch"
@@ -34,7 +35,7 @@ const (
 func drivers() []connectors.Driver {
 	return []connectors.Driver{
 		mysql.Driver(), postgres.Driver(), mongodb.Driver(), sqlite.Driver(), opensearch.Driver(), file.CSV(), file.JSONL(), rest.Driver(), singer.Driver(),
-		valkey.Driver(), valkey.Redis(),
+		kafka.Driver(), valkey.Driver(), valkey.Redis(),
 	}
 }
 

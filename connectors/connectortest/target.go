@@ -319,7 +319,11 @@ func writesAwkwardNames(f targetFixture) {
 		f.must(connectors.Finish(f.ctx, w.Target))
 		w.write(w.upserts(false, row(1, "q"), row(4, "q")), deletes(keyOf(2)),
 			[]connectors.Write{{Key: keyOf(3), Row: row(3, "q"), Only: []string{"a.b"}}})
-		w.expect(row(1, "q"), row(4, "q"), row(3, "p").With("a.b", connectors.Text("q2")))
+		updated := row(3, "p").With("a.b", connectors.Text("q2"))
+		if connectors.HasTopics(f.sink) {
+			updated = row(3, "q")
+		}
+		w.expect(row(1, "q"), row(4, "q"), updated)
 		f.must(connectors.Drop(f.ctx, f.sink, table.Name))
 	}
 }

@@ -54,6 +54,9 @@ func keepsOneRowForAKeyWithNulls(f targetFixture) {
 			rows[i] = row.With("n", connectors.Int(int64(10+i)))
 			partial = append(partial, connectors.Write{Key: row.Key(c.table.Key), Row: rows[i].With("note", connectors.Text("second")), Only: []string{"n"}})
 		}
+		if connectors.HasTopics(f.sink) {
+			partial = w.upserts(false, rows...)
+		}
 		w.write(partial)
 		w.expect(rows...)
 		r, err := f.openReadBack(spec)

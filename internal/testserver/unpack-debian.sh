@@ -23,5 +23,5 @@ done
 
 mkdir -p root/usr/lib root/usr/bin
 find root -path '*-linux-*' -name 'lib*.so*' -exec cp -P {} root/usr/lib/ \;
-ln -s "../sbin/$daemon" "root/usr/bin/$daemon"
+[ -e "root/usr/bin/$daemon" ] || ln -s "../sbin/$daemon" "root/usr/bin/$daemon"
 mv root/usr "$prefix"

@@ -141,6 +141,9 @@ func openFootprint(ctx context.Context, store *state.Store, txn *state.Txn, entr
 // far as that matters. Its mark may have gone with its comment, or with a
 // restore, so the rows that the probe remembers are evidence too.
 func (f *footprint) isSameTable(ctx context.Context, known bool) (bool, error) {
+	if connectors.HasTopics(f.terms.Sink) && !f.terms.Resumes && f.entry.Memo != nil {
+		return f.entry.isMarked(ctx, f.terms.Sink)
+	}
 	if f.Probe == nil {
 		return true, nil
 	}

@@ -95,7 +95,7 @@ type journalEntry struct {
 
 func newJournal(t *Target, clock *clock) *journal {
 	j := &journal{target: t, clock: clock, tick: 1}
-	if !connectors.IsTabular(t.sink) && !t.isFileJournal {
+	if !connectors.IsTabular(t.sink) && !t.isFileJournal && !connectors.HasTopics(t.sink) {
 		j.tick = time.Millisecond.Microseconds() // as in BSON
 	}
 	j.entries, j.recovered = j.spaces(t.Journal.Generation)
@@ -264,7 +264,7 @@ func (r *recording) setEnd(key connectors.Key, v rowVersion, end connectors.Valu
 		return
 	}
 	row := v.row.Object()
-	if v.isStored && r.target.Table.Open {
+	if v.isStored && r.target.Table.Open && !connectors.HasTopics(r.target.sink) {
 		row = r.keyRow(key) // its values might not be taken for those that they stand for
 	}
 	write := versionWrite(connectors.Write{Key: key, Row: row}, v.since)
@@ -343,7 +343,7 @@ func (j *journal) isStoredAs(write connectors.Write, stored connectors.Record) b
 	next, err := j.stored.StoredRow(write)
 	form := func(v connectors.Value) []byte { return connectors.AppendKey(nil, v.WithSortedFields()) }
 	differs := func(name string) bool { return !bytes.Equal(form(next.Get(name)), form(stored.Get(name))) }
-	if j.target.isFileJournal && slices.ContainsFunc(stored.Names, differs) {
+	if (j.target.isFileJournal || connectors.HasTopics(j.target.sink)) && slices.ContainsFunc(stored.Names, differs) {
 		return false
 	}
 	return err == nil && !slices.ContainsFunc(next.Names, differs) && !slices.ContainsFunc(j.target.entry.Fields, differs)

@@ -151,17 +151,20 @@ func (m *Materializer) upsert(c *dataflow.Change, write connectors.Write) {
 // delete passes over an unreadable key, under which no row was ever written.
 func (m *Materializer) delete(c *dataflow.Change, key connectors.Key, last connectors.Record) {
 	if m.target.Write.OnDelete != graph.OnDeleteIgnore && !key.HasUnreadable() {
-		m.target.pending.add(connectors.Write{Key: key, Row: last, Op: connectors.OpDelete, Delete: true}, originOf(c))
+		m.target.pending.add(connectors.Write{Key: key, Row: last, Op: connectors.OpDelete, Delete: true, Event: m.target.eventOf(last)}, originOf(c))
 	}
 }
 
 // lastRows keeps each row as it was last written, for a sink that wants it with
-// the delete. The zero value keeps nothing.
+// the next change. The zero value keeps nothing.
 type lastRows struct {
 	space state.Space
 }
 
 func newLastRows(t *Target) lastRows {
+	if t.takesEvents {
+		return lastRows{t.space("rows")}
+	}
 	if _, soft := t.sink.(connectors.SoftDeleteSink); !soft || t.Plain || len(t.Table.Key) == 0 || t.Write.OnDelete == graph.OnDeleteIgnore {
 		return lastRows{}
 	}
@@ -180,8 +183,8 @@ func (l lastRows) keep(txn *state.Txn, row Output, op connectors.Op) {
 	set(l.space, "", row.Key.ID(), state.Pack(connectors.Object(row.Row)))
 }
 
-// take gives a key's row, if it has one, and forgets it.
-func (l lastRows) take(txn *state.Txn, key connectors.Key) connectors.Record {
+// get gives a key's row, if it has one.
+func (l lastRows) get(txn *state.Txn, key connectors.Key) connectors.Record {
 	if l.space == "" {
 		return connectors.Record{}
 	}
@@ -189,8 +192,16 @@ func (l lastRows) take(txn *state.Txn, key connectors.Key) connectors.Record {
 	if !found {
 		return connectors.Record{}
 	}
-	txn.Delete(l.space, "", key.ID())
 	return values[0].Object()
+}
+
+// take is get, and forgets the row.
+func (l lastRows) take(txn *state.Txn, key connectors.Key) connectors.Record {
+	row := l.get(txn, key)
+	if row.Names != nil {
+		txn.Delete(l.space, "", key.ID())
+	}
+	return row
 }
 
 // In a tracked target, each source row claims the output keys that it produces.
@@ -358,6 +369,10 @@ func (m *Materializer) claim(txn *state.Txn, c *dataflow.Change, row Output, gai
 		other := t.materializers[rival.Relation].relation.Describe(rival.Key)
 		cause := t.fault(fmt.Errorf("%s has the same key, %s", other, row.Key.Describe(t.RowKey)))
 		return t.config.DeadLetters.Conflicted(txn, c, rival, gained, cause)
+	}
+	write.Event = t.eventOf(connectors.Record{})
+	if t.takesEvents && write.Op == connectors.OpUpdate {
+		write.Event.Before = t.lastRows.get(txn, row.Key)
 	}
 	t.lastRows.keep(txn, row, write.Op)
 	m.upsert(c, write)

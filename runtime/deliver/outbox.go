@@ -119,6 +119,9 @@ func (o *outbox) hold(txn *state.Txn, set *writeSet) {
 
 func (o *outbox) put(txn *state.Txn, held heldWrite) {
 	t, into := o.target, upserts
+	if held.Event != nil {
+		o.joinEvents(txn, &held)
+	}
 	switch {
 	case held.Delete && held.Stored:
 		if txn.Has(o.spaces[deletes], "", held.id) {
@@ -166,6 +169,18 @@ func (o *outbox) merge(txn *state.Txn, held *heldWrite) {
 	}
 }
 
+// joinEvents makes a write stand for the one that it replaces too.
+func (o *outbox) joinEvents(txn *state.Txn, held *heldWrite) {
+	for _, from := range []tray{upserts, deletes} {
+		if !o.used[from] {
+			continue
+		}
+		if packed, found := txn.Get(o.spaces[from], "", held.id); found {
+			joinEvents(o.unpack(txn, held.id, packed).Write, &held.Write)
+		}
+	}
+}
+
 // The flags of a packed write, above its Op.
 const (
 	flagDelete = 1 << (iota + 8)
@@ -186,9 +201,13 @@ func (o *outbox) pack(held heldWrite) []byte {
 		relation = held.origin.relation.ID
 	}
 	only := connectors.Record{Names: held.Only, Values: make([]connectors.Value, len(held.Only))}
-	return o.packer.Pack(connectors.Array(held.Key), connectors.Object(held.Row), connectors.Int(flags), connectors.Object(only),
+	values := append(make([]connectors.Value, 0, 9), connectors.Array(held.Key), connectors.Object(held.Row), connectors.Int(flags), connectors.Object(only),
 		connectors.Int(int64(len(o.target.Outbox.Alterations))),
 		connectors.Text(relation), connectors.Array(held.origin.key), connectors.Int(int64(held.origin.attempts)))
+	if held.Event != nil && held.Event.Before.Names != nil {
+		values = append(values, connectors.Object(held.Event.Before))
+	}
+	return o.packer.Pack(values...)
 }
 
 func (o *outbox) unpack(txn *state.Txn, id string, packed []byte) heldWrite {
@@ -201,6 +220,10 @@ func (o *outbox) unpack(txn *state.Txn, id string, packed []byte) heldWrite {
 	held := heldWrite{id: id, Write: connectors.Write{
 		Key: values[0].Array(), Row: values[1].Object(), Op: connectors.Op(flags), Delete: flags&flagDelete != 0, Stored: flags&flagStored != 0, New: flags&flagNew != 0,
 	}}
+	held.Event = o.target.eventOf(connectors.Record{})
+	if held.Event != nil && len(values) > 8 && txn.Expect(values[8:], object) {
+		held.Event.Before = values[8].Object()
+	}
 	only, alterations := values[3].Object(), o.target.Outbox.Alterations
 	for _, change := range alterations[min(int(values[4].Int()), len(alterations)):] {
 		held.Row, only = alteredRow(held.Row, change), alteredRow(only, change)

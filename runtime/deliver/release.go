@@ -165,6 +165,7 @@ func (r *release) sendPages(ctx context.Context) (written bool, err error) {
 		for _, from := range t.order() {
 			err := t.outbox.eachPage(from, func(page []heldWrite) error {
 				set := t.outbox.setOf(page)
+				set.describeEvents(r.heldSince)
 				if err := set.send(ctx, false, false); err != nil {
 					return err
 				}

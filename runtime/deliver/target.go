@@ -79,6 +79,8 @@ type Target struct {
 	appends connectors.AppendOnlySink
 	// cache is the sink again, if it is one.
 	cache connectors.Cache
+	// takesEvents is [connectors.TopicSink.TakesEvents].
+	takesEvents bool
 	// handle is nil until the table is created, and opened is the description that it was opened with.
 	handle    connectors.Target
 	opened    connectors.Table
@@ -165,6 +167,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 	t.isFileJournal = t.IsJournal() && t.config.Conns.KeepsJournalFiles(ctx, t.Name.DataSource)
 	t.appends, _ = t.sink.(connectors.AppendOnlySink)
 	t.cache, _ = t.sink.(connectors.Cache)
+	t.takesEvents = connectors.TakesEvents(t.sink)
 	t.lastRows = newLastRows(t)
 	ref, err := t.config.Conns.Ref(ctx, t.Name)
 	if err != nil {
@@ -220,11 +223,14 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 		if err := t.takeOver(ctx, txn); err != nil {
 			return err
 		}
+		if err := t.deleteFormerKeys(ctx, txn); err != nil {
+			return err
+		}
 	}
 	t.footprint, err = openFootprint(ctx, t.config.Store, txn, t.entry, terms{
 		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
 		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: hasOtherWriters,
-		Portable: t.config.Portable, ChangesOnly: changesOnly, Unprobed: t.isFileJournal,
+		Portable: t.config.Portable, ChangesOnly: changesOnly, Unprobed: t.isFileJournal || connectors.HasTopics(t.sink),
 	})
 	if err != nil {
 		return err
@@ -296,7 +302,7 @@ func (t *Target) needsTracking() bool {
 	rereads := t.HasRoot(plan.ByRereading) && !t.Plain
 	unlisted := t.footprint.Shared() && (t.config.Portable || t.config.Flow.Sync == graph.SyncCDC)
 	return len(t.Table.Key) > 0 &&
-		(t.OwnKeys || t.feed.OwnKeys || t.HasRoot(plan.ByStream) || t.appends != nil && !t.Plain || unlisted && (t.Selective || rereads))
+		(t.OwnKeys || t.feed.OwnKeys || t.HasRoot(plan.ByStream) || t.takesEvents || t.appends != nil && !t.Plain || unlisted && (t.Selective || rereads))
 }
 
 // isRewritten reports whether the target is a file of plain rows that each pass writes anew.
@@ -536,7 +542,7 @@ func (t *Target) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 func (t *Target) DeleteUnmarked(txn *state.Txn, keys []connectors.Key) (deletes int) {
 	for _, key := range keys {
 		if !txn.Has(t.seen, "", key.ID()) {
-			t.writeSet().add(connectors.Write{Key: key, Delete: true, Stored: true}, origin{})
+			t.writeSet().add(connectors.Write{Key: key, Delete: true, Stored: true, Event: t.eventOf(t.lastRows.take(txn, key))}, origin{})
 			deletes++
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -35,7 +36,7 @@ func OpenVersions(ctx context.Context, conns *plan.Connections, target *plan.Tar
 	if err != nil {
 		return nil, err
 	}
-	hasOwnIDs := !connectors.IsTabular(sink) && !conns.KeepsJournalFiles(ctx, target.Name.DataSource)
+	hasOwnIDs := !connectors.IsTabular(sink) && !connectors.HasTopics(sink) && !conns.KeepsJournalFiles(ctx, target.Name.DataSource)
 	return &Versions{target: target, table: table, hasOwnIDs: hasOwnIDs, store: store, space: space}, nil
 }
 
@@ -74,7 +75,7 @@ func (v *Versions) add(rows []connectors.Record) error {
 			version := rowVersion{row: connectors.Object(row), since: field(stored, connectors.SequenceField).Int(), isStored: true}
 			gone := field(stored, connectors.OpField).Text() == connectors.OpDelete.String()
 			if v.target.Write.Mode == graph.ModeHistory {
-				version.since, gone = field(stored, connectors.ValidFromField).UnixMicro(), !field(stored, connectors.ValidToField).IsNull()
+				version.since, gone = microsOf(field(stored, connectors.ValidFromField)), !field(stored, connectors.ValidToField).IsNull()
 			}
 			if gone {
 				version.row = connectors.Null()
@@ -87,6 +88,15 @@ func (v *Versions) add(rows []connectors.Record) error {
 		}
 		return nil
 	})
+}
+
+// microsOf allows for a table of JSON, which holds an instant as text.
+func microsOf(instant connectors.Value) int64 {
+	if instant.Kind() != connectors.KindText {
+		return instant.UnixMicro()
+	}
+	at, _ := time.Parse(time.RFC3339, instant.Text()) // other text is before every version
+	return at.UnixMicro()
 }
 
 // field allows for a table that spells its columns in another case.

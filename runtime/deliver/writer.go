@@ -62,6 +62,7 @@ func (d *delivery) send(ctx context.Context) {
 		group.Go(func() error { return x.send(ctx, d) })
 	}
 	for _, set := range d.plain {
+		set.describeEvents(d.Committed)
 		group.Go(func() error { return set.target.fault(set.send(ctx, d.Load, d.overlaps == overlapsLoads)) })
 	}
 	d.err = group.Wait()

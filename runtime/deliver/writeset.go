@@ -60,6 +60,7 @@ func (s *writeSet) add(write connectors.Write, from origin) {
 		id := s.rowID(write.Key)
 		if i, again := s.byKey[id]; again {
 			write.New, write.Only = false, nil
+			joinEvents(s.writes[i], &write)
 			s.writes[i], s.origins[i] = write, from
 			return
 		}
@@ -164,7 +165,7 @@ func (s *writeSet) pieces(isLoad, overlaps bool) (threads, size int) {
 	if isLoad {
 		threads = tuning.LoadThreads
 	}
-	if threads == 0 && (s.target.appends != nil || overlaps) {
+	if threads == 0 && (s.target.appends != nil || overlaps || s.target.journal != nil && connectors.HasTopics(s.target.sink)) {
 		threads = 1 // a reader of the output expects the source's order, or the next batches are the other threads
 	} else if threads == 0 {
 		threads = max(1, min(autoThreads, len(s.writes)/minRowsPerThread))

@@ -40,6 +40,8 @@ type rig struct {
 	store    *state.Store
 	// fakes has the data sources that are not SQLite files.
 	fakes map[string]connectors.Conn
+	// dial, unless nil, opens the data source Dst.
+	dial func(context.Context) (connectors.Conn, error)
 	// noReadBack makes the target an [unreadableSink].
 	noReadBack bool
 	// noTransactions makes it one that takes each write by itself.
@@ -101,6 +103,9 @@ func (r *rig) openStore() {
 func (r *rig) connect(ctx context.Context, name string, _ int) (connectors.Conn, error) {
 	if fake := r.fakes[name]; fake != nil {
 		return fake, nil
+	}
+	if name == "Dst" && r.dial != nil {
+		return r.dial(ctx)
 	}
 	driver := sqlite.Driver()
 	options, err := driver.Resolve(connectors.Options{"path": filepath.Join(r.dir, r.spy.fileOf(name))})

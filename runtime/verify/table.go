@@ -91,7 +91,7 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 		return err
 	}
 	t.isForeign = func(field string) bool {
-		return t.tabular || !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
+		return t.tabular || !connectors.HasTopics(sink) && !t.spec.Replace && !entry.Unlisted && !slices.Contains(t.spec.Written, field)
 	}
 	var stored connectors.ReadBack
 	if t.journal == nil {
