@@ -19,9 +19,9 @@ func Tell(w io.Writer, message string) {
 	fmt.Fprintln(w, strings.Join(lines, "\n"))
 }
 
-// Warn prints each warning as [Tell] does.
+// Warn prints warnings as [Tell] does, and like ones once.
 func Warn(w io.Writer, warnings []string) {
-	for _, warning := range warnings {
+	for _, warning := range foldAlike(warnings) {
 		Tell(w, "warning: "+warning)
 	}
 }
