@@ -2,6 +2,7 @@ package flowdsl
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.starlark.net/starlark"
@@ -42,20 +43,21 @@ func fieldMethods() []declaration {
 			}),
 		},
 		{
-			name: "rename_fields", summary: "Renames fields, all at once. The key follows.",
+			name: "rename_fields", summary: "Renames fields, all at once. The key follows. A nested field stays in its object, " +
+				`unless its new name starts with "$.", as in {"customer.name": "$.buyer"}. That makes it the last field of the top level, and null where it is missing.`,
 			params:  []param{required("names", "A dict from each name or dotted path to its new name")},
 			example: `flow.rename_fields({"total": "amount", "placed_at": "created"})`,
-			run: addNode("fields renamed", func(c *call) graph.Step {
-				return graph.Step{Rename: &graph.Rename{Pairs: c.pairs("names", "old name", "new name")}}
-			}),
+			run: func(c *call) starlark.Value {
+				return c.rename("fields renamed", c.pairs("names", "old name", "new name"))
+			},
 		},
 		{
 			name: "rename", summary: "Renames one field.",
-			params:  []param{required("old", "Its name or dotted path", "old_key"), required("new", "Its new name", "new_key")},
+			params:  []param{required("old", "Its name or dotted path", "old_key"), required("new", "Its new name, as for rename_fields", "new_key")},
 			example: `flow.rename("total", "amount")`,
-			run: addNode("field renamed", func(c *call) graph.Step {
-				return graph.Step{Rename: &graph.Rename{Pairs: [][2]string{{c.word("old"), c.word("new")}}}}
-			}),
+			run: func(c *call) starlark.Value {
+				return c.rename("field renamed", [][2]string{{c.word("old"), c.word("new")}})
+			},
 		},
 		{
 			name: "add_fields", summary: "Sets fields from JavaScript expressions, in order.",
@@ -113,6 +115,20 @@ func fieldMethods() []declaration {
 			}),
 		},
 	}
+}
+
+// rename adds the step. At the prompt it says where a nested field ends up, which its new name may not show.
+func (c *call) rename(what string, pairs [][2]string) starlark.Value {
+	spec := &graph.Rename{Pairs: pairs}
+	for i, pair := range pairs {
+		if !strings.Contains(pair[0], ".") {
+			pairs[i][1], _ = graph.TopLevelName(pair)
+		}
+	}
+	if i := slices.IndexFunc(pairs, func(pair [2]string) bool { return strings.Contains(pair[0], ".") && !strings.Contains(pair[1], ".") }); i >= 0 {
+		what += fmt.Sprintf("; %q is now %q, and the name %q would move it to the top level", pairs[i][0], spec.PathAfter(pairs[i][0]), graph.TopLevel+pairs[i][1])
+	}
+	return c.add(what, step{Step: graph.Step{Rename: spec}})
 }
 
 func (c *call) addedField(path, typeName, expression string) graph.AddedField {

@@ -74,6 +74,7 @@ type AddedField struct {
 }
 
 // Rename gives fields new names, all at once. Each pair is an old path and its new name.
+// A nested field stays in its object, unless the new name starts with [TopLevel].
 type Rename struct {
 	Pairs [][2]string `json:"pairs"`
 }

@@ -62,6 +62,9 @@ func TestWhichRenamesExposeValues(t *testing.T) {
 	}{
 		{through(), "root email mail"},
 		{through(chain("c")), "child email mail"},
+		{through(lookup("c"), rename("c.email", "$.e"), exclude("e")), "child email mail exclude"},
+		{through(lookup("c"), rename("c.email", "$.e"), exclude("e")), "child city town"},
+		{through(rename("profile.ssn", "$.ssn"), exclude("ssn")), "root profile details rename_fields"},
 		{through(chain("c", exclude("email"))), "child email mail exclude"},
 		{through(chain("c", exclude("email"))), "root email mail"},
 		{through(chain("c", js("delete record.email"))), "child email mail js"},

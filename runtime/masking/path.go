@@ -148,7 +148,7 @@ func (f *field) visit(step graph.Step, code script) visit {
 	case step.Include != nil:
 		v.treatment = f.includedBy(step.Include.Paths)
 	case step.Rename != nil:
-		f.rename(step.Rename.Pairs)
+		v.treatment = f.rename(*step.Rename)
 	case step.Unwind != nil:
 		f.unwind(*step.Unwind)
 	case step.JS != nil, step.Py != nil:
@@ -204,15 +204,15 @@ func (f *field) includedBy(paths []string) treatment {
 	}
 }
 
-func (f *field) rename(pairs [][2]string) {
-	for _, pair := range pairs {
-		from := pair[0]
-		if isWithin(f.path, from) {
-			parent := from[:strings.LastIndexByte(from, '.')+1]
-			f.path = parent + strings.TrimPrefix(pair[1], parent) + f.path[len(from):]
-			return
+// rename counts a part that is lifted out of the field as trimmed, since a later step may hide it by its new name.
+func (f *field) rename(spec graph.Rename) (t treatment) {
+	for _, pair := range spec.Pairs {
+		if _, lifts := graph.TopLevelName(pair); lifts && pair[0] != f.path && f.isTouchedBy(pair[0]) {
+			t = trimmed
 		}
 	}
+	f.path = spec.PathAfter(f.path)
+	return t
 }
 
 func (f *field) unwind(spec graph.Unwind) {

@@ -176,6 +176,8 @@ type Layout struct {
 	// Scripted has the names of fields that a script is seen to set. They are not
 	// among Columns, since only the rows tell their types and their depth.
 	Scripted map[string]bool
+	// Gone says what a step has done with a field that the rows had, by its dotted path, for messages.
+	Gone map[string]string
 }
 
 // Require finds the column at a dotted path, through objects and arrays. An
@@ -190,6 +192,10 @@ func (l Layout) Require(path string, findings *connectors.Findings) (connectors.
 		i := connectors.ColumnIndex(columns, name)
 		if i < 0 {
 			missing := fmt.Errorf("%s has no column %q%s", owner, name, spell.Hint(name, connectors.ColumnNames(columns)))
+			if sought := strings.TrimSuffix(path, "."+rest); l.Gone[sought] != "" {
+				missing = connectors.WithRemedy(fmt.Errorf("the rows have no column %q here, since %s", sought, l.Gone[sought]),
+					"%s", listFields(connectors.ColumnNames(columns)))
+			}
 			if !open || !l.Scripted[name] {
 				findings.RefuseIfCertain(!open, missing)
 			}
@@ -206,6 +212,35 @@ func (l Layout) Require(path string, findings *connectors.Findings) (connectors.
 		columns, open, owner = column.Fields, open || column.Open, fmt.Sprintf("%q", strings.TrimSuffix(path, "."+rest))
 	}
 	return connectors.Column{Name: path, Kind: connectors.KindAny, Nullable: true}, false
+}
+
+func listFields(names []string) string {
+	const most = 12
+	if len(names) == 0 {
+		return "use it before that step"
+	} else if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return "use it before that step, or one of those that are left: " + strings.Join(names, ", ")
+}
+
+// Losing adds to [Layout.Gone] each field of before that l lacks.
+func (l Layout) Losing(before Layout, fate func(path string) string) Layout {
+	gone := map[string]string{}
+	maps.Copy(gone, l.Gone)
+	var compare func(prefix string, was, now []connectors.Column)
+	compare = func(prefix string, was, now []connectors.Column) {
+		for _, column := range was {
+			if i := connectors.ColumnIndex(now, column.Name); i < 0 {
+				gone[prefix+column.Name] = fate(prefix + column.Name)
+			} else {
+				compare(prefix+column.Name+".", column.Fields, now[i].Fields)
+			}
+		}
+	}
+	compare("", before.Columns, l.Columns)
+	l.Gone = gone
+	return l
 }
 
 // Trail lists the columns along a dotted path, outermost first, as far as they

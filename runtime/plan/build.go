@@ -226,7 +226,7 @@ func sourceName(field string, steps []graph.Step) string {
 		if step.Rename == nil {
 			continue
 		}
-		if i := slices.IndexFunc(step.Rename.Pairs, func(pair [2]string) bool { return pair[1] == field }); i >= 0 {
+		if i := slices.IndexFunc(step.Rename.Pairs, func(pair [2]string) bool { name, _ := graph.TopLevelName(pair); return name == field }); i >= 0 {
 			field = step.Rename.Pairs[i][0]
 		}
 	}

@@ -142,7 +142,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	if op.ChangedFields == nil {
 		r.needWholeRows(step)
 	}
-	r.layout, r.signature = op.Out, sign(r.signature, step.Logic())
+	r.layout, r.signature = op.Out.Losing(r.layout, fateIn(step)), sign(r.signature, step.Logic())
 	if step.Rename != nil {
 		r.grouped = renamed(r.grouped, step.Rename.Pairs)
 	}
@@ -153,11 +153,21 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	r.Stages = append(r.Stages, rowWise(step.Method(), &op, step.Index))
 }
 
+// fateIn says what a step has done with a field that its results lack.
+func fateIn(step graph.Step) func(path string) string {
+	return func(path string) string {
+		if step.Rename != nil {
+			return fmt.Sprintf("it has been renamed to %q", step.Rename.PathAfter(path))
+		}
+		return step.Method() + " has removed it"
+	}
+}
+
 func renamed(names []string, pairs [][2]string) []string {
 	next := slices.Clone(names)
 	for _, pair := range pairs {
 		if i := slices.Index(names, pair[0]); i >= 0 {
-			next[i] = pair[1]
+			next[i], _ = graph.TopLevelName(pair)
 		}
 	}
 	return next
@@ -209,7 +219,7 @@ const ReadCheck = "read_from"
 
 // onlyChoosesFields reports whether a step looks at no value.
 func onlyChoosesFields(step graph.Step) bool {
-	return step.Include != nil || step.Exclude != nil || step.Rename != nil || step.RenameTable != nil
+	return step.Include != nil || step.Exclude != nil || step.Rename != nil && !step.Rename.Lifts() || step.RenameTable != nil
 }
 
 // readCheck is the operator that rejects a row with an unreadable value in a

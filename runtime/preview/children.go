@@ -139,7 +139,8 @@ func fieldBefore(steps []graph.Step, field string) string {
 			if pair[1] == field && !strings.Contains(pair[0]+field, ".") {
 				return pair[0]
 			}
-			written = append(written, pair[:]...)
+			name, _ := graph.TopLevelName(pair)
+			written = append(written, pair[0], name)
 		}
 	default:
 		return ""

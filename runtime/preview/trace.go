@@ -285,6 +285,9 @@ func asRenames(changes []Change, pairs [][2]string) []Change {
 		for i := range changes {
 			parent, named := strings.CutSuffix(changes[i].Path, newName)
 			from := slices.IndexFunc(changes, func(c Change) bool { return c.After == nil && c.Path == parent+oldName })
+			if _, lifts := graph.TopLevelName(pair); lifts {
+				named, from = changes[i].Path == newName, slices.IndexFunc(changes, func(c Change) bool { return c.After == nil && c.Path == pair[0] })
+			}
 			if named && changes[i].Before == nil && from >= 0 {
 				changes[i].From, changes[i].Before, changes[from] = changes[from].Path, changes[from].Before, Change{}
 			}

@@ -178,14 +178,5 @@ func pathAfter(step graph.Step, path string) string {
 	if step.Rename == nil {
 		return path
 	}
-	old := strings.Split(path, ".")
-	renamed := slices.Clone(old)
-	for i := range old {
-		for _, pair := range step.Rename.Pairs {
-			if pair[0] == strings.Join(old[:i+1], ".") {
-				renamed[i] = pair[1][strings.LastIndexByte(pair[1], '.')+1:]
-			}
-		}
-	}
-	return strings.Join(renamed, ".")
+	return step.Rename.PathAfter(path)
 }

@@ -147,7 +147,7 @@ func reshaped(fields suggestions, step graph.Step) suggestions {
 			return slices.ContainsFunc(step.Exclude.Paths, func(path string) bool { return within(field.Text, path) })
 		})
 	case step.Rename != nil:
-		return Spelled(fields, func(path string) string { return renamed(path, step.Rename.Pairs) })
+		return Spelled(fields, step.Rename.PathAfter)
 	case step.AddDate != nil:
 		return append(fields, Named(step.AddDate.Path)...)
 	case step.AddFields != nil:
@@ -167,16 +167,6 @@ func included(fields suggestions, paths []string) suggestions {
 	return slices.DeleteFunc(fields, func(field terminal.Suggestion) bool {
 		return !slices.ContainsFunc(paths, func(path string) bool { return within(field.Text, path) || within(path, field.Text) })
 	})
-}
-
-func renamed(path string, pairs [][2]string) string {
-	for _, pair := range pairs {
-		if within(path, pair[0]) {
-			parent := pair[0][:strings.LastIndexByte(pair[0], '.')+1]
-			return parent + strings.TrimPrefix(pair[1], parent) + path[len(pair[0]):]
-		}
-	}
-	return path
 }
 
 func unwound(path string, unwind *graph.Unwind) string {

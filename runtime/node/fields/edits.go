@@ -51,19 +51,29 @@ func requireColumns(out node.Layout) error {
 }
 
 // Rename gives fields new names, all at once, and the key follows. A nested
-// field stays in its object, whose path the new name may repeat.
+// field stays in its object, whose path the new name may repeat, unless it is lifted.
 func Rename(spec graph.Rename, in node.Layout) (node.Op, connectors.Findings) {
 	var findings connectors.Findings
 	requirePairs(in, spec.Pairs, &findings)
 	var e editor
+	var lifts []lift
 	for _, pair := range spec.Pairs {
-		if err := checkNewName(pair[0], pair[1]); err != nil {
+		name, isLifted := graph.TopLevelName(pair)
+		isLifted = isLifted && topField(in, pair[0]) != pair[0]
+		switch err := checkNewName(pair[0], name, isLifted); {
+		case err != nil:
 			findings.Refuse(err)
-		} else {
-			e.rules = append(e.rules, rule{path: pair[0], newName: pair[1]})
+		case isLifted:
+			lifts = append(lifts, planLift(in, spec, pair[0], name, &findings))
+			e.rules = append(e.rules, rule{path: pair[0], remove: true})
+		default:
+			e.rules = append(e.rules, rule{path: pair[0], newName: name})
 		}
 	}
 	op := e.plan(in, &findings)
+	if lifts != nil {
+		op = withLifts(op, e.rules, lifts, &findings)
+	}
 	for _, pair := range spec.Pairs {
 		if in.Open { // the old name may be that of a field that only the rows have
 			op.Out = op.Out.WithScripted(pair[1][strings.LastIndexByte(pair[1], '.')+1:])
@@ -72,14 +82,17 @@ func Rename(spec graph.Rename, in node.Layout) (node.Op, connectors.Findings) {
 	return op, findings
 }
 
-func checkNewName(path, newName string) error {
+func checkNewName(path, newName string, isLifted bool) error {
 	parent := path[:strings.LastIndexByte(path, '.')+1]
+	if isLifted {
+		parent = ""
+	}
 	switch name := strings.TrimPrefix(newName, parent); {
 	case name == "":
 		return fmt.Errorf("the new name of %q is empty", path)
 	case strings.Contains(name, "."):
 		return connectors.WithRemedy(fmt.Errorf("renaming %q to %q would move it to another object", path, newName),
-			"give a name with no dot, or move the field with js()")
+			`give a name with no dot, or "$.NAME" for the top level; js() can move the field anywhere`)
 	default:
 		return nil
 	}

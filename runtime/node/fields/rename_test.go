@@ -60,3 +60,28 @@ func TestBadRenamesAreRefused(t *testing.T) {
 		rename(nodetest.Orders(), names).ExpectProblem(t, want)
 	}
 }
+
+func TestRenameLiftsANestedFieldToTheTopLevel(t *testing.T) {
+	p := rename(nodetest.Orders(), pairs{{"buyer.name", "$.status"}, {"status", "$.state"}, {"buyer", "who"}, {"extra.n", "$.n"}})
+	p.ExpectColumns(t, "id:int state:text who:object?{age:int} items:array{sku:text qty:int} extra:any? status:text? n:any?")
+	p.Expect(t, `{"id":2,"state":"new","who":null,"items":[],"extra":null,"status":null,"n":null}`, nodetest.BareOrder(t))
+	p = rename(nodetest.Unknown(), pairs{{"a.b.c", "$.c"}})
+	p.Expect(t, `{"a":{"b":{"d":2}},"c":1}`, nodetest.Row(t, `{"a":{"b":{"c":1,"d":2}}}`))
+	p.ExpectRejection(t, "which another field is", nodetest.Row(t, `{"a":{"b":{"c":1}},"c":2}`))
+	p.ExpectRejection(t, "inside an array", nodetest.Row(t, `{"a":[{"b":{"c":1}}]}`))
+}
+
+func TestBadLiftsAreRefused(t *testing.T) {
+	for want, names := range map[string]pairs{
+		"which another field is": {{"buyer.name", "$.status"}},
+		"inside an array":        {{"items.sku", "$.sku"}},
+		"is empty":               {{"buyer.name", "$."}},
+		"move it":                {{"buyer.name", "$.buyer.nick"}},
+		"which is moved":         {{"extra.a", "$.a"}, {"extra.a.b", "c"}},
+	} {
+		rename(nodetest.Orders(), names).ExpectProblem(t, want)
+	}
+	keyed := nodetest.Orders()
+	keyed.Key = []string{"buyer"}
+	rename(keyed, pairs{{"buyer.name", "$.name"}}).ExpectProblem(t, "is part of the key")
+}

@@ -156,15 +156,30 @@ func (l *Lookup) chooseFolders() {
 // hide. Those of the relation are no loss, since the parent has their values.
 func (l *Lookup) checkFlattening(parent, child node.Layout, embedded []connectors.Column, findings *connectors.Findings) {
 	for _, name := range connectors.ColumnNames(embedded) {
-		if connectors.ColumnIndex(parent.Columns, name) >= 0 && !slices.Contains(l.childPaths, name) {
+		switch {
+		case connectors.ColumnIndex(parent.Columns, name) < 0 || slices.Contains(l.childPaths, name):
+		case slices.Contains(parent.Key, name):
+			findings.Refuse(errKeyShadowed(child.Source, name))
+		default:
 			findings.Refuse(errShadowed(child.Source, name))
 		}
 	}
 }
 
+const (
+	shadowed       = "both the row and %s have a field %q, and a lookup with no path would lose one"
+	shadowedRemedy = "leave it out of the lookup's includes=, or give the lookup a path="
+)
+
 func errShadowed(child, name string) error {
-	return connectors.WithRemedy(fmt.Errorf("both the row and %s have a field %q, and a lookup with no path would lose one", child, name),
-		"before the lookup, call rename(%q, \"NEW_NAME\") or exclude(%[1]q); or leave it out of the lookup's includes=, or give the lookup a path=", name)
+	return connectors.WithRemedy(fmt.Errorf(shadowed, child, name),
+		`before the lookup, call rename(%q, "NEW_NAME") or exclude(%[1]q); or `+shadowedRemedy, name)
+}
+
+// errKeyShadowed explains a field that the user may think an include has removed.
+func errKeyShadowed(child, name string) error {
+	return connectors.WithRemedy(fmt.Errorf(shadowed, child, name),
+		`it is the row's key, which even include keeps: before the lookup, call rename(%q, "NEW_NAME"); or `+shadowedRemedy, name)
 }
 
 func embeddedColumns(child node.Layout, includes []string, findings *connectors.Findings) []connectors.Column {
