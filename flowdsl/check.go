@@ -193,6 +193,8 @@ func (k *Check) act(c *call, f *flow, d declaration) starlark.Value {
 	switch {
 	case d.name == "status":
 		return starlark.String(status)
+	case d.name == "delay":
+		return starlark.MakeInt(0)
 	case d.name == "stats":
 		return stats{status: control.Status{Name: f.name, Status: status, Sync: f.sync, Loaded: status != control.StatusEdit}}
 	case d.name == "delete":
@@ -214,6 +216,9 @@ func (k *Check) SkipCommand(h *home.Home, verb, line, flow string) error {
 
 // pretend notes what a skipped action would have done, for the saves that follow.
 func (k *Check) pretend(h *home.Home, verb, name string) error {
+	if verb == "restart" {
+		verb = "start"
+	}
 	status := map[string]string{"start": control.StatusRunning, "stop": control.StatusStop, "reset": control.StatusEdit, "delete": control.StatusEdit}[verb]
 	if status == "" {
 		return nil

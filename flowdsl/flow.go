@@ -48,7 +48,22 @@ func getFlow(c *call) starlark.Value {
 	if !c.check(err) {
 		return nil
 	}
-	f := newFlow(c.session, saved.Name)
+	return savedFlow(c.session, saved)
+}
+
+func listFlows(c *call) starlark.Value {
+	saved, err := c.session.control.Flows(c.ctx())
+	c.check(err)
+	slices.SortFunc(saved, func(a, b graph.Flow) int { return strings.Compare(a.Name, b.Name) })
+	flows := make([]starlark.Value, len(saved))
+	for i, one := range saved {
+		flows[i] = savedFlow(c.session, one)
+	}
+	return starlark.NewList(flows)
+}
+
+func savedFlow(s *Session, saved graph.Flow) *flow {
+	f := newFlow(s, saved.Name)
 	f.sync, f.cdcStart, f.skipErrors = saved.Sync, saved.CDCStart, saved.SkipErrors
 	f.groups, f.schedule = saved.Groups, saved.Schedule
 	f.depends = saved.Depends
@@ -75,7 +90,7 @@ func (f *flow) Attr(name string) (starlark.Value, error) {
 
 func (f *flow) methods() []declaration {
 	building := slices.Concat(endpointMethods(), rowMethods(), fieldMethods(), reshapeMethods(), summaryMethods(), syncMethods(), splitMethods(), dependMethods(), undoMethods(), previewMethods())
-	return slices.Concat(checkable(building, (*Check).build), simulateMethods(), checkable(slices.Concat(runMethods(), watchMethods(), verifyMethods()), (*Check).act))
+	return slices.Concat(checkable(building, (*Check).build), copyMethods(), simulateMethods(), checkable(slices.Concat(runMethods(), watchMethods(), waitMethods(), verifyMethods()), (*Check).act))
 }
 
 func (f *flow) String() string {
@@ -165,4 +180,35 @@ func undo(c *call) starlark.Value {
 	last := f.steps[len(f.steps)-1]
 	f.steps = f.steps[:len(f.steps)-1]
 	return c.add(last.Method() + " removed")
+}
+
+func copyMethods() []declaration {
+	return []declaration{{
+		name: "copy", summary: "Gives a new flow with the same steps and settings, which is not saved and has no progress. " +
+			"Changing either, or their Source or Sink, leaves the other as it is.",
+		params:  []param{optional("name", starlark.None, `Its name; by default this flow's, followed by " - Copy"`)},
+		example: `flow.copy("large").filter("total > 10").write_to("Views.large").save()`,
+		run:     copyFlow,
+	}}
+}
+
+func copyFlow(c *call) starlark.Value {
+	f := c.receiver.(*flow)
+	built := f.graph()
+	built.Name = c.optionalWord("name")
+	if built.Name == f.name {
+		c.fail("the copy needs another name than %q", f.name)
+	}
+	for n := 1; built.Name == ""; n++ {
+		name := strings.TrimSuffix(fmt.Sprintf("%s - Copy %d", f.name, n), " 1")
+		if _, err := c.session.control.Flow(c.ctx(), name); err != nil { // save reports any other fault
+			built.Name = name
+		}
+	}
+	copied := savedFlow(c.session, built)
+	copied.stored, copied.broken = graph.Flow{}, f.isBroken()
+	if c.err == nil {
+		c.session.echo("Flow copied: %s, which is not saved yet", copied.name)
+	}
+	return copied
 }

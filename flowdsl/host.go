@@ -125,6 +125,11 @@ func flowFunctions() []declaration {
 			run:     getFlow,
 		},
 		{
+			name: "flows", summary: "Gives the saved flows as a list, in order of name.",
+			example: `failed = [f.name for f in flows() if f.status() == "error"]`,
+			run:     listFlows,
+		},
+		{
 			name: "Source", summary: "Chooses tables to read, and holds the settings for reading them. A setting counts until the flow is saved.",
 			params: append([]param{
 				required("connection", `A data source, or one table as "DB.table"`),

@@ -3,30 +3,19 @@ package flowdsl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"go.starlark.net/starlark"
 
-	"tap/connectors"
 	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/home"
 	"tap/runtime/script/stdlib"
 )
 
-const (
-	statusInterval = 50 * time.Millisecond
-	maxWaitSeconds = 1e9
-)
-
-// watchMethods mirror the commands that report on a flow or wait for it.
+// watchMethods mirror the commands that report on a flow.
 func watchMethods() []declaration {
-	timeout := func(seconds int) param {
-		return optional("t", starlark.MakeInt(seconds), "Seconds after which the wait fails", "timeout")
-	}
 	return []declaration{
 		{
 			name: "status", summary: "Gives edit, running, stop, complete or error.",
@@ -58,28 +47,30 @@ func watchMethods() []declaration {
 			}),
 		},
 		{
-			name: "wait_synced", summary: "Gives True once the load is done, and all that was committed at the sources before the call is in the target.",
-			params:  []param{timeout(300)},
-			example: `get_flow("orders").start().wait_synced(t=60)`,
-			run: func(c *call) starlark.Value {
-				return c.wait(func(ctx context.Context) error { return c.session.control.Wait(ctx, c.receiver.(*flow).name) })
-			},
+			name: "delay", aliases: []string{"replicate_lag"}, summary: "Gives the delay that status shows, in milliseconds.",
+			example: `get_flow("orders").delay() < 5000`,
+			run:     func(c *call) starlark.Value { return starlark.MakeInt64(c.status(c.ctx()).DelayMillis) },
 		},
 		{
-			name: "wait_initial_sync", summary: "Gives True once the initial load is done.",
-			params:  []param{timeout(300)},
-			example: `get_flow("orders").start().wait_initial_sync()`,
-			run: func(c *call) starlark.Value {
-				return c.waitUntil(func(s control.Status) bool { return s.Loaded || s.Status == control.StatusComplete },
-					control.StatusError, control.StatusStop, control.StatusEdit)
-			},
+			name: "monitor", summary: "Prints the status line each second, until the flow no longer runs or the time is up.",
+			params:  []param{optional("t", starlark.MakeInt(30), "Seconds", "timeout")},
+			example: `get_flow("orders").monitor(t=0.1)`,
+			run:     onFlow(monitorFlow),
 		},
-		{
-			name: "wait_status", summary: "Gives True once the flow has a status. An error that is not awaited ends the wait.",
-			params:  []param{required("status", "A status, or a list of them"), timeout(30)},
-			example: `get_flow("orders").start().wait_status("running")`,
-			run:     waitStatus,
-		},
+	}
+}
+
+func monitorFlow(c *call, _ *flow) {
+	end := time.Now().Add(c.timeout())
+	for c.err == nil {
+		status := c.status(c.ctx())
+		if c.err != nil {
+			return
+		}
+		c.session.say("%s", status.Summary())
+		if !status.Running() || !c.check(await.Sleep(c.ctx(), min(time.Second, time.Until(end)))) || !time.Now().Before(end) {
+			return
+		}
 	}
 }
 
@@ -101,60 +92,6 @@ func (c *call) status(ctx context.Context) control.Status {
 	}
 	c.checkLabelled(err)
 	return status
-}
-
-func waitStatus(c *call) starlark.Value {
-	statuses := []string{control.StatusEdit, control.StatusRunning, control.StatusStop, control.StatusComplete, control.StatusError}
-	var wanted []string
-	for _, v := range c.flattened("status") {
-		wanted = append(wanted, c.asChoice("status", v, statuses))
-	}
-	return c.waitUntil(func(s control.Status) bool { return slices.Contains(wanted, s.Status) }, control.StatusError)
-}
-
-// waitUntil polls the flow's status, and fails at once on a hopeless one.
-func (c *call) waitUntil(done func(control.Status) bool, hopeless ...string) starlark.Value {
-	return c.wait(func(ctx context.Context) error {
-		for {
-			status, err := c.session.control.Status(ctx, c.receiver.(*flow).name)
-			switch {
-			case err != nil || done(status):
-				return err
-			case slices.Contains(hopeless, status.Status) && status.Error != "":
-				return fmt.Errorf("wait %s: %s", status.Name, status.Error)
-			case slices.Contains(hopeless, status.Status):
-				return connectors.WithRemedy(fmt.Errorf("wait %s: its status is %s", status.Name, status.Status), "start it first")
-			}
-			if err := await.Sleep(ctx, statusInterval); err != nil {
-				return err
-			}
-		}
-	})
-}
-
-// wait runs await under the call's timeout.
-func (c *call) wait(await func(context.Context) error) starlark.Value {
-	seconds := c.number("t")
-	if seconds <= 0 || seconds > maxWaitSeconds {
-		c.fail("t is %v; want a positive number of seconds", seconds)
-	}
-	if c.err != nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(c.ctx(), time.Duration(seconds*float64(time.Second)))
-	defer cancel()
-	defer c.session.control.ShowProgress(ctx, c.receiver.(*flow).name, c.session.options.Stderr)()
-	if err := await(ctx); err != nil && ctx.Err() != nil && c.ctx().Err() == nil {
-		status := c.status(c.ctx())
-		late := fmt.Errorf("timed out after %v seconds; %s", seconds, status.Summary())
-		if status.Waiting() {
-			late = fmt.Errorf("timed out after %v seconds; the flow still waits for %s", seconds, status.Awaits())
-		}
-		c.check(connectors.WithRemedy(late, "give a larger t, or read the flow's logs"))
-	} else {
-		c.checkLabelled(err)
-	}
-	return starlark.True
 }
 
 // stats prints as the status line. Its fields can be read as attributes or by key.

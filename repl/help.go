@@ -45,9 +45,13 @@ func (s *Shell) help(_ context.Context, args arguments) error {
 	return nil
 }
 
-// findPages ignores letter case only where nothing has the name as it is written.
+// findPages ignores letter case only where nothing has the name as it is written. A final * stands for any ending.
 func findPages(pages []page, topic string) []page {
-	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
+	isExactly := func(name, topic string) bool {
+		prefix, isPattern := strings.CutSuffix(topic, "*")
+		return name == topic || isPattern && strings.HasPrefix(name, prefix)
+	}
+	for _, same := range []func(name, topic string) bool{isExactly, strings.EqualFold} {
 		found := slices.DeleteFunc(slices.Clone(pages), func(p page) bool {
 			return !slices.ContainsFunc(p.Names, func(name string) bool { return same(name, topic) })
 		})
@@ -61,22 +65,40 @@ func findPages(pages []page, topic string) []page {
 // overview says what each command does, unless its top would then scroll out of the window.
 func overview(pages []page, commands []command, width, height int) string {
 	const tie = "~" // keeps the words of a name on one line
-	var groups []term
-	for _, p := range pages {
-		i := slices.IndexFunc(groups, func(t term) bool { return t.Name == p.Group })
-		if i < 0 {
-			i, groups = len(groups), append(groups, term{Name: p.Group})
-		} else {
-			groups[i].Help += ", "
+	groups := func(name func(page) string) (terms []term) {
+		listed := map[[2]string]bool{}
+		for _, p := range pages {
+			entry := [2]string{p.Group, strings.ReplaceAll(name(p), " ", tie)}
+			switch i := slices.IndexFunc(terms, func(t term) bool { return t.Name == p.Group }); {
+			case i < 0:
+				terms = append(terms, term{Name: p.Group, Help: entry[1]})
+			case !listed[entry]:
+				terms[i].Help += ", " + entry[1]
+			}
+			listed[entry] = true
 		}
-		groups[i].Help += strings.ReplaceAll(p.Names[0], " ", tie)
+		return terms
 	}
 	ending := "\n" + rowtext.Fill("Type h and any name for its arguments and an example, as in h lookup.", 0, width) + "\n"
-	full := "Commands\n" + formatTerms(commandTerms(commands), width) + "\nThe language\n" + formatTerms(groups[1:], width) + ending
+	language := groups(func(p page) string { return p.Names[0] })[1:]
+	full := "Commands\n" + formatTerms(commandTerms(commands), width) + "\nThe language\n" + formatTerms(language, width) + ending
 	if height == 0 || strings.Count(full, "\n") < height {
 		return full
 	}
-	return strings.ReplaceAll(formatTerms(groups, width), tie, " ") + ending[1:]
+	brief := groups(func(p page) string { return familyName(pages, p) })
+	return strings.ReplaceAll(formatTerms(brief, width), tie, " ") + ending[1:]
+}
+
+// familyName is a page's name, or a pattern such as wait_* if three or more of its group start with that word.
+func familyName(pages []page, p page) string {
+	word, _, _ := strings.Cut(p.Names[0], "_")
+	family := slices.DeleteFunc(slices.Clone(pages), func(other page) bool {
+		return other.Group != p.Group || !strings.HasPrefix(other.Names[0], word+"_")
+	})
+	if len(family) < 3 || word == p.Names[0] {
+		return p.Names[0]
+	}
+	return word + "_*"
 }
 
 func topicNames(pages []page) []string {

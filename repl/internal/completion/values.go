@@ -162,6 +162,8 @@ func (w *walker) call(function value, items []item) value {
 		return value{Shape: flowdsl.Shape{Type: typeRun}}
 	case name == "rows" || name == "status" || name == "stats" || name == "verify" || name == "delay" || strings.HasPrefix(name, "wait_"):
 		return value{} // these give an answer, and the other methods their receiver
+	case function.Type == typeFlow && name == "copy":
+		return flowOf(function.Steps)
 	case function.Type == typeFlow && name == "undo":
 		return flowOf(function.Steps[:max(len(function.Steps)-1, 0)])
 	case function.Type == typeFlow:
