@@ -53,6 +53,9 @@ func readFrom(c *call) starlark.Value {
 	if c.given("filter") {
 		steps = append(steps, step{Step: graph.Step{Filter: &graph.Filter{Condition: c.condition("filter")}}})
 	}
+	if !c.given("query") {
+		c.noteTables(from.read.DataSource, from.read.Tables, !ok)
+	}
 	return c.add("source added", steps...)
 }
 

@@ -56,6 +56,7 @@ func lookup(c *call) starlark.Value {
 	if added.chain != nil {
 		return c.add(fmt.Sprintf("flow %s added as child table", added.chain.name), added)
 	}
+	c.noteTables(spec.DataSource, listOf(spec.Table), added.source == nil)
 	return c.add(fmt.Sprintf("new table %s added as child table", spec.Table), added)
 }
 

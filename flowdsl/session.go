@@ -54,6 +54,7 @@ type Session struct {
 	// last is the value that a leading dot continues.
 	last    starlark.Value
 	echoing bool
+	typos   typos
 	using   string
 	saved   []string
 }
@@ -66,6 +67,7 @@ func NewSession(c *control.Controller, o Options) *Session {
 		}
 	}
 	s := &Session{options: o, control: c}
+	s.typos.session = s
 	s.scope = script.NewScope("__main__", newHost(s))
 	return s
 }
@@ -90,6 +92,7 @@ func (s *Session) run(ctx context.Context, source dialect.Source, echo bool) err
 	thread := stdlib.NewThread(ctx, s.options.Stdout)
 	thread.Load = newLoader(s).load
 	err := s.scope.Exec(thread, s.withCommands(source), s.observe)
+	s.typos.endStatement(ctx, err != nil)
 	if err == nil {
 		return nil
 	}

@@ -35,6 +35,10 @@ type unreached struct{ connectors.Conn }
 func (unreached) Tables(context.Context) ([]string, error) { return nil, nil }
 func (unreached) Close() error                             { return nil }
 
+func (unreached) Describe(context.Context, string) (connectors.Table, error) {
+	return connectors.Table{}, connectors.ErrNoTable
+}
+
 func newShell(t *testing.T) *shell {
 	drivers := []connectors.Driver{mysql.Driver(), mongodb.Driver(), rest.Driver(), singer.Driver(), file.CSV()}
 	for i := range drivers {
