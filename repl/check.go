@@ -49,6 +49,16 @@ func Check(ctx context.Context, dry *home.Home, path string, o Options) CheckRep
 // skip stands in for a command, and checks only that its flow exists.
 func (s *Shell) skip(ctx context.Context, args arguments) (err error) {
 	check, flow := flowdsl.CheckOf(ctx), ""
+	if s.flows.meansAll(args) {
+		if args.command.name == "restart" { // it starts no flow that is stopped
+			return check.SkipCommand(s.home, "restart", "restart "+allFlows, "")
+		}
+		flows, err := s.home.Flows()
+		for _, each := range flows {
+			err = errors.Join(err, check.SkipCommand(s.home, args.command.name, args.command.name+" "+each.Name, each.Name))
+		}
+		return err
+	}
 	if args.command.operand == operandFlow && args.operand.text != "" {
 		if _, unsaved := s.session.Unsaved(args.operand.text, true); !unsaved || args.command.name != "show flow" {
 			flow, err = s.flows.flowName(args)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,8 @@ type command struct {
 	operand operand
 	// optional says that the operand may be left out.
 	optional bool
+	// takesAll says that the operand may be the word all, for every flow.
+	takesAll bool
 	// more names, for the usage line, the words that may follow the operand.
 	more    string
 	flags   []flag
@@ -63,6 +66,8 @@ type flag struct {
 var (
 	asJSON       = flag{name: "--json", help: "Print JSON"}
 	statusAsJSON = flag{name: "--json", help: "Print the flow's status afterwards as JSON"}
+	// like is a flag without dashes, as TapFlow and SQL write it.
+	like = flag{name: "like", value: "TEXT", help: "List only the names that contain this, in any letter case. With a %, it is a pattern of SQL's LIKE"}
 )
 
 func commandTable(out *console, tables *tableCommands, flows *flowCommands, help action) []command {
@@ -70,19 +75,27 @@ func commandTable(out *console, tables *tableCommands, flows *flowCommands, help
 	full := flag{name: "--full", help: "Cut nothing to fit the window"}
 	onOneLine := flag{name: "--json", help: "Print the JSON on one line"}
 	return []command{
-		{name: "show dbs", flags: []flag{asJSON}, run: tables.showDataSources,
+		{name: "show dbs", flags: []flag{like, asJSON}, run: tables.showDataSources,
 			summary: "List the data sources, and test each connection", example: "show dbs"},
 		{name: "use", operand: operandDataSource, run: tables.use,
 			summary: "Choose the data source of bare table names", example: "use Shop"},
-		{name: "show tables", operand: operandDataSource, optional: true, flags: []flag{asJSON}, run: tables.showTables,
+		{name: "show tables", operand: operandDataSource, optional: true, flags: []flag{like, asJSON}, run: tables.showTables,
 			summary: "List the tables of DB, or of the data source in use", example: "show tables Shop"},
-		{name: "desc", operand: operandTable, flags: []flag{asJSON}, run: tables.describe,
-			summary: "Give a table's columns and their types", example: "desc Shop.orders"},
+		{name: "desc", operand: operandTable, run: tables.describe,
+			flags:   []flag{{name: "--keys", help: "Give the key and what may be null also in a pipe, or in JSON"}, asJSON},
+			summary: "Give a table's columns, their types and its key", example: "desc Shop.orders"},
 		{name: "count", operand: operandTable, flags: []flag{asJSON}, run: tables.count,
 			summary: "Count a table's rows exactly", example: "count Shop.orders"},
 		{name: "discover", operand: operandDataSource, flags: []flag{onOneLine}, run: tables.discover,
 			summary: "Print a Singer catalog of a data source's tables", example: "discover Shop"},
-		{name: "peek", operand: operandTable, flags: []flag{rows, full, asJSON}, run: tables.peek,
+		{name: "peek", operand: operandTable, run: tables.peek,
+			flags: []flag{
+				rows,
+				{name: "--key", value: "KEY", help: "Show only the row with this key, such as 7 or 7,eu"},
+				{name: "--where", value: "CONDITION", help: "Show only the rows that meet this condition, written as for filter"},
+				{name: "-t", value: "SECONDS", fallback: fmt.Sprint(preview.DefaultTimeout.Seconds()), help: "Stop searching after this long"},
+				full, asJSON,
+			},
 			summary: "Show a table's first rows; a large count is an estimate", example: "peek Shop.orders -n 3"},
 		{name: "preview", operand: operandFlow, run: flows.preview,
 			flags: []flag{
@@ -97,9 +110,9 @@ func commandTable(out *console, tables *tableCommands, flows *flowCommands, help
 			summary: "Show what a flow would write, saved or not", example: "preview orders -n 2"},
 		{name: "export", operand: operandFlow, flags: []flag{asJSON}, run: flows.export,
 			summary: "Print a flow as a script, without its secrets", example: "export orders"},
-		{name: "show flows", flags: []flag{asJSON}, run: flows.showFlows,
+		{name: "show flows", flags: []flag{like, asJSON}, run: flows.showFlows,
 			summary: "List the saved flows with their status", example: "show flows"},
-		{name: "start", operand: operandFlow, flags: []flag{statusAsJSON}, run: flows.start,
+		{name: "start", operand: operandFlow, takesAll: true, flags: []flag{statusAsJSON}, run: flows.start,
 			summary: "Start or resume a flow, which outlives the shell", example: "start orders"},
 		{name: "status", aliases: []string{"stats"}, operand: operandFlow, flags: []flag{asJSON}, run: flows.status,
 			summary: "Give a flow's status, rate, row count and delay, and the WAL that it holds back", example: "status orders"},
@@ -132,8 +145,10 @@ func commandTable(out *console, tables *tableCommands, flows *flowCommands, help
 		{name: "errors", operand: operandFlow, run: flows.rowErrors,
 			flags:   []flag{{name: "--retry", help: "First read them again from their sources"}, asJSON},
 			summary: "List the rows that a flow has set aside", example: "errors orders"},
-		{name: "stop", operand: operandFlow, flags: []flag{statusAsJSON}, run: flows.stop,
+		{name: "stop", operand: operandFlow, takesAll: true, flags: []flag{statusAsJSON}, run: flows.stop,
 			summary: "Stop a flow, and keep its progress", example: "stop orders"},
+		{name: "restart", operand: operandFlow, takesAll: true, flags: []flag{statusAsJSON}, run: flows.restart,
+			summary: "Stop a flow, and resume it in a new process", example: "restart orders"},
 		{name: "state", operand: operandFlow, run: flows.state,
 			flags:   []flag{{name: "--set", value: "FILE", help: "Replace a stopped flow's bookmarks with those of this Singer state"}, onOneLine},
 			summary: "Print a flow's bookmarks as a Singer state", example: "state orders"},
@@ -157,6 +172,8 @@ func (c command) synopsis() string {
 	switch {
 	case c.operand == "":
 		return c.name
+	case c.takesAll:
+		return c.name + " " + string(c.operand) + "|" + allFlows
 	case c.optional:
 		return c.name + " [" + string(c.operand) + "]"
 	}
@@ -202,7 +219,7 @@ func parseArguments(c command, words []word) (arguments, error) {
 	args := arguments{command: c, flags: map[string]string{}}
 	var operands []word
 	for len(words) > 0 {
-		if w := words[0]; w.quoted || !strings.HasPrefix(w.text, "-") {
+		if w := words[0]; w.quoted || !strings.HasPrefix(w.text, "-") && !args.startsLike(words) {
 			operands, words = append(operands, w), words[1:]
 			continue
 		}
@@ -218,6 +235,24 @@ func parseArguments(c command, words []word) (arguments, error) {
 		operands, args.more = operands[:1], operands[1:]
 	}
 	return args, args.takeOperand(operands)
+}
+
+// startsLike tells the flag like from a data source of that name.
+func (a *arguments) startsLike(words []word) bool {
+	if words[0].text != like.name || !slices.Contains(a.command.flags, like) {
+		return false
+	}
+	return a.command.operand == "" || len(words) > 1 && words[1] != word{text: asJSON.name}
+}
+
+// isListed reports whether a name passes the flag like.
+func (a arguments) isListed(name string) bool {
+	text := a.value(like.name)
+	if !strings.Contains(text, "%") {
+		return strings.Contains(strings.ToLower(name), strings.ToLower(text))
+	}
+	matches, _ := regexp.MatchString("(?is)^"+strings.NewReplacer("%", ".*", "_", ".").Replace(regexp.QuoteMeta(text))+"$", name) // bad UTF-8 matches nothing
+	return matches
 }
 
 func (a *arguments) takeFlag(words []word) (rest []word, err error) {
@@ -249,6 +284,8 @@ func (a *arguments) takeOperand(operands []word) error {
 	switch c := a.command; {
 	case c.operand == "" && len(operands) > 0:
 		return a.misuse("unexpected argument %q", operands[0].text)
+	case len(operands) > 1 && a.has("--where"):
+		return a.misuse("unexpected argument %q; put quotes around the condition", operands[1].text)
 	case len(operands) > 1:
 		return a.misuse("unexpected argument %q; put quotes around a name with spaces", operands[1].text)
 	case len(operands) == 1 && operands[0].text == "":

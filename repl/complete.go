@@ -94,6 +94,8 @@ func (c commandLine) candidates() suggestions {
 		return nil
 	case declared.more != "":
 		return c.spelled(c.shopCandidates(declared, operands))
+	case operands == nil && declared.takesAll && c.typed != "" && strings.HasPrefix(allFlows, c.typed):
+		return append(c.spelled(c.operandCandidates(declared.operand)), terminal.Suggestion{Text: allFlows, Help: "every flow"})
 	case operands == nil && declared.operand != "" && !strings.HasPrefix(c.typed, "-"):
 		return c.spelled(c.operandCandidates(declared.operand))
 	}

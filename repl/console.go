@@ -58,6 +58,9 @@ func (c *console) printDocument(args arguments, document json.RawMessage) error 
 	return err
 }
 
+// inWindow reports whether a person reads the output, and no script.
+func (c *console) inWindow() bool { return rowtext.WindowWidth(c.Stdout) > 0 }
+
 // rowWidth is the width that rows are fitted to.
 func (c *console) rowWidth(args arguments) int {
 	if args.has("--full") {

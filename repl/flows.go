@@ -71,19 +71,6 @@ func (f *flowCommands) act(ctx context.Context, args arguments, done string, act
 	return nil
 }
 
-func (f *flowCommands) start(ctx context.Context, args arguments) error {
-	return f.act(ctx, args, "Task start succeed", func(ctx context.Context, name string) error {
-		if built, changed := f.session.Unsaved(args.operand.text, !args.operand.quoted); changed && built.Name == name {
-			f.console.warn([]string{fmt.Sprintf("flow %s has changes that are not saved, and runs without them\n  its save() applies them", name)})
-		}
-		return f.control.Start(ctx, name)
-	})
-}
-
-func (f *flowCommands) stop(ctx context.Context, args arguments) error {
-	return f.act(ctx, args, "Task stop succeed", f.control.Stop)
-}
-
 func (f *flowCommands) reset(ctx context.Context, args arguments) error {
 	return f.act(ctx, args, "Task reset success", func(ctx context.Context, name string) error {
 		if args.has("--table") {

@@ -89,11 +89,11 @@ func sqlStatements() []foreignStatement {
 		{`((left|inner)\s+(outer\s+)?)?join\s+\w`, flowdsl.Habit("join")},
 		{`group\s+by\s`, flowdsl.Habit("group")},
 		{`select\s[^=]|select\s*\*|select$|with\s+\w+\s+as\s*\(`, `write peek DB.table to see rows, or for chosen ones:` + "\n  " +
-			`Flow("q").read_from("DB.table", filter="total > 5").preview()`},
+			`peek DB.table --where "total > 5"`},
 		{`(insert|replace)\s+into\s|update\s+\S+\s+set\s|delete\s+from\s+[^-\s]|(create|drop|alter|truncate|grant)\s+\w`, change},
 		{`(describe|explain)\s+\w|show\s+(full\s+)?(columns|create)\s|\\d\s`, "write desc DB.table"},
 		{`show\s+(databases|schemas)\b|\\l$`, "write show dbs"},
-		{`show\s+(collections\b|tables\s+(from|in|like)\s)|\\dt?$`, "write show tables DB"},
+		{`show\s+(collections\b|tables\s+(from|in)\s)|\\dt?$`, "write show tables DB"},
 		{`\\c\s`, "write use DB"},
 		{`\\q$`, "write exit"},
 		{`\\[?h]`, "write h"},

@@ -34,22 +34,23 @@ func TestALineIsACommandOnlyIfItReadsAsOne(t *testing.T) {
 func TestAWronglyWrittenCommandIsAUsageError(t *testing.T) {
 	f := newFixture(t)
 	for line, want := range map[string]string{
-		"start":             "start: FLOW is missing\n  usage: start FLOW [--json]",
-		"start my flow":     `unexpected argument "flow"; put quotes around a name with spaces`,
-		`start ""`:          "FLOW is empty",
-		"start 'a":          "a quote is not closed",
-		"show dbs now":      `unexpected argument "now"`,
-		"status a --jsno":   "unknown option --jsno",
-		"reset a --tabel t": `did you mean "--table"?`,
-		"reset a --table":   "--table needs a value",
-		"delete a -y=no":    "-y takes no value",
-		"logs a -n 1 -n 2":  "-n is given twice",
-		"peek a.b -n -1":    "want a whole number from 0 to 10000",
-		"wait a -t 1m":      "want a number of seconds above 0",
-		"stauts a":          `unknown command "stauts"; did you mean "status"?`,
-		"shwo tabels":       `did you mean "show tables"?`,
-		"show everything":   "usage: show dbs|tables|flows",
-		"h; print(1)":       "only a command can follow a command",
+		"start":                  "start: FLOW is missing\n  usage: start FLOW|all [--json]",
+		"start my flow":          `unexpected argument "flow"; put quotes around a name with spaces`,
+		`start ""`:               "FLOW is empty",
+		"start 'a":               "a quote is not closed",
+		"show dbs now":           `unexpected argument "now"`,
+		"status a --jsno":        "unknown option --jsno",
+		"reset a --tabel t":      `did you mean "--table"?`,
+		"reset a --table":        "--table needs a value",
+		"delete a -y=no":         "-y takes no value",
+		"logs a -n 1 -n 2":       "-n is given twice",
+		"peek a.b -n -1":         "want a whole number from 0 to 10000",
+		"peek a.b --where n > 1": "put quotes around the condition",
+		"wait a -t 1m":           "want a number of seconds above 0",
+		"stauts a":               `unknown command "stauts"; did you mean "status"?`,
+		"shwo tabels":            `did you mean "show tables"?`,
+		"show everything":        "usage: show dbs|tables|flows",
+		"h; print(1)":            "only a command can follow a command",
 	} {
 		if err := f.fails(line, want); !IsUsage(err) {
 			t.Errorf("%q: not a usage error: %v", line, err)
@@ -84,7 +85,7 @@ func TestHelpListsEveryTopicAndEachHasAnExample(t *testing.T) {
 	}
 	for topic, want := range map[string]string{
 		"wait": "-t SECONDS  Fail after this long (default 300)", "start": "Flow.start()", "lookup": "  relation  ",
-		"sqlite": "(required)", "show": "show flows [--json]",
+		"sqlite": "(required)", "show": "show flows [like TEXT] [--json]", "wait_*": "Flow.wait_delay(",
 	} {
 		if got := f.output("h " + topic); !strings.Contains(got, want) {
 			t.Errorf("h %s lacks %q:\n%s", topic, want, got)
@@ -99,7 +100,7 @@ func TestTheManualGivesEveryCommandsUsage(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range newFixture(t).parser.commands {
-		if !strings.Contains(string(manual), "| `"+c.usage()+"` |") {
+		if !strings.Contains(string(manual), "| `"+strings.ReplaceAll(c.usage(), "|", `\|`)+"` |") {
 			t.Errorf("docs/reference/shell.md lacks %q", c.usage())
 		}
 	}

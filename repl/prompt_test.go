@@ -26,7 +26,7 @@ func TestThePromptCarriesOnAfterErrorsAndInterrupts(t *testing.T) {
 	s.Type("def spin():\r")
 	s.AwaitEnd("tap> def spin():\n ...")
 	s.Type("\tprint('spinning')\r\twhile True: pass\r\rstop\r")
-	s.AwaitEnd("usage: stop FLOW [--json]\ntap>")
+	s.AwaitEnd("usage: stop FLOW|all [--json]\ntap>")
 	s.Type("spin()\r")
 	s.AwaitEnd("\nspinning")
 	s.Type("\x03")

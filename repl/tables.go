@@ -17,6 +17,7 @@ import (
 	"tap/flowdsl"
 	"tap/internal/canvas"
 	"tap/internal/spell"
+	"tap/runtime/graph"
 	"tap/runtime/home"
 )
 
@@ -42,6 +43,7 @@ type dataSourceReport struct {
 
 func (t *tableCommands) showDataSources(ctx context.Context, args arguments) error {
 	sources, unreadable := t.home.DataSources()
+	sources = slices.DeleteFunc(sources, func(source graph.DataSource) bool { return !args.isListed(source.Name) })
 	reports := make([]dataSourceReport, len(sources))
 	var probes sync.WaitGroup
 	for i, source := range sources {
@@ -123,6 +125,7 @@ func (t *tableCommands) showTables(ctx context.Context, args arguments) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	tables = slices.DeleteFunc(slices.Clone(tables), func(table string) bool { return !args.isListed(table) })
 	if args.json() {
 		return t.console.printJSON(append([]string{}, tables...))
 	}
@@ -155,11 +158,6 @@ func (t *tableCommands) discover(ctx context.Context, args arguments) error {
 	return t.console.printDocument(args, catalog)
 }
 
-const maxPeekRows = 10000
-
-// errEnoughRows ends a scan early. A table with no key is otherwise read whole.
-var errEnoughRows = errors.New("enough rows")
-
 // noTableError says that a data source lacks the command's table.
 type noTableError struct {
 	error
@@ -172,6 +170,8 @@ type tableReport struct {
 	Table string             `json:"table"`
 	Count int64              `json:"count"`
 	Rows  []connectors.Value `json:"rows,omitzero"`
+	// Complete is set for a search, and is false if that ran out of time.
+	Complete *bool `json:"complete,omitempty"`
 }
 
 func (r tableReport) String() string {
@@ -180,9 +180,13 @@ func (r tableReport) String() string {
 
 func (t *tableCommands) describe(ctx context.Context, args arguments) error {
 	return t.withTable(ctx, args, func(_ connectors.Source, table connectors.Table) error {
+		if args.has("--keys") || t.console.inWindow() && !args.json() {
+			schema := schemaOf(table)
+			return t.console.report(args, schema, schema.String())
+		}
 		types := connectors.Record{Names: connectors.ColumnNames(table.Columns)}
 		for _, column := range table.Columns {
-			types.Values = append(types.Values, connectors.Text(cmp.Or(column.Native, column.Kind.String())))
+			types.Values = append(types.Values, connectors.Text(typeOf(column)))
 		}
 		if args.json() {
 			return t.console.printJSON(connectors.Object(types))
@@ -190,6 +194,56 @@ func (t *tableCommands) describe(ctx context.Context, args arguments) error {
 		fmt.Fprintln(t.console.Stdout, rowtext.Indented(types))
 		return nil
 	})
+}
+
+func typeOf(column connectors.Column) string { return cmp.Or(column.Native, column.Kind.String()) }
+
+type schemaReport struct {
+	Table   string         `json:"table"`
+	Key     []string       `json:"key"`
+	Columns []columnReport `json:"columns"`
+	// Sampled means that the table has no schema, and its rows may have other fields.
+	Sampled bool `json:"sampled"`
+}
+
+type columnReport struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Nullable bool   `json:"nullable"`
+}
+
+func schemaOf(table connectors.Table) schemaReport {
+	report := schemaReport{Table: table.Name, Key: append([]string{}, table.Key...), Columns: []columnReport{}, Sampled: table.Open}
+	for _, column := range table.Columns {
+		// A sample without nulls promises nothing.
+		nullable := column.Nullable || table.Open && !slices.Contains(table.Key, column.Name)
+		report.Columns = append(report.Columns, columnReport{column.Name, typeOf(column), nullable})
+	}
+	return report
+}
+
+func (r schemaReport) String() string {
+	rows := [][]string{{"column", "type", "null", "key"}}
+	for _, column := range r.Columns {
+		null, key := "no", ""
+		if column.Nullable {
+			null = "yes"
+		}
+		if i := slices.Index(r.Key, column.Name); i >= 0 && len(r.Key) > 1 {
+			key = fmt.Sprintf("%d of %d", i+1, len(r.Key))
+		} else if i >= 0 {
+			key = "yes"
+		}
+		rows = append(rows, []string{canvas.Printable(column.Name), canvas.Printable(column.Type), null, key})
+	}
+	text := rowtext.Align(rows, nil)
+	if len(r.Key) == 0 {
+		text += "the table has no key\n"
+	}
+	if r.Sampled {
+		text += "these columns come from a sample, so other rows may differ\n"
+	}
+	return strings.TrimSuffix(text, "\n")
 }
 
 func (t *tableCommands) count(ctx context.Context, args arguments) error {
@@ -201,53 +255,6 @@ func (t *tableCommands) count(ctx context.Context, args arguments) error {
 		report := tableReport{Table: table.Name, Count: count}
 		return t.console.report(args, report, report.String())
 	})
-}
-
-func (t *tableCommands) peek(ctx context.Context, args arguments) error {
-	limit, err := args.number("-n", maxPeekRows)
-	if err != nil {
-		return err
-	}
-	return t.withTable(ctx, args, func(source connectors.Source, table connectors.Table) error {
-		count, err := source.Count(ctx, table.Name, false)
-		if err != nil {
-			return err
-		}
-		rows, err := firstRows(ctx, source, table, limit)
-		if err != nil {
-			return err
-		}
-		report := tableReport{Table: table.Name, Count: count, Rows: make([]connectors.Value, len(rows))}
-		if !args.json() {
-			fmt.Fprintf(t.console.Stdout, "%s\n%s", report, rowtext.Rows(rows, t.console.rowWidth(args)))
-			return nil
-		}
-		for i, row := range rows {
-			report.Rows[i] = connectors.Object(row)
-		}
-		return t.console.printJSON(report)
-	})
-}
-
-func firstRows(ctx context.Context, source connectors.Source, table connectors.Table, limit int) ([]connectors.Record, error) {
-	var rows []connectors.Record
-	request := connectors.ScanRequest{Table: table, ChunkRows: limit, BatchRows: limit}
-	for more := limit > 0; more; more = request.After != nil {
-		var err error
-		request.After, err = source.Scan(ctx, request, func(batch []connectors.Record) error {
-			rows = append(rows, batch...)
-			if len(rows) >= limit {
-				return errEnoughRows
-			}
-			return nil
-		})
-		if errors.Is(err, errEnoughRows) {
-			return rows[:limit], nil
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
 }
 
 // withTable opens the command's table for the time of look.

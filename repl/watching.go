@@ -25,8 +25,17 @@ import (
 
 func (f *flowCommands) showFlows(ctx context.Context, args arguments) error {
 	statuses, problems := f.control.Statuses(ctx)
+	statuses = slices.DeleteFunc(statuses, func(flow control.Status) bool { return !args.isListed(flow.Name) })
 	if args.json() {
 		return errors.Join(f.console.printJSON(statuses), problems)
+	}
+	if f.console.inWindow() && len(statuses) > 0 {
+		rows := [][]string{{"id", "name", "status", "sync"}}
+		for _, flow := range statuses {
+			rows = append(rows, []string{flow.ID, canvas.Printable(flow.Name), flow.Status, string(flow.Sync)})
+		}
+		fmt.Fprint(f.console.Stdout, rowtext.Align(rows, nil))
+		return problems
 	}
 	for _, flow := range statuses {
 		fmt.Fprintf(f.console.Stdout, "%s: %s  %s  sync/%s\n", flow.ID, canvas.Printable(flow.Name), flow.Status, flow.Sync)

@@ -33,6 +33,9 @@ const (
 	DefaultTimeout = 10 * time.Second
 )
 
+// WouldStop starts a [Result.Error].
+const WouldStop = "the flow would stop at "
+
 var errOutOfTime = errors.New("out of time")
 
 // Options choose the rows, and bound the work. Zero takes the default.
@@ -189,7 +192,7 @@ func (r *run) reject(row string, cause error) {
 	}
 	r.rejected = append(r.rejected, message)
 	if len(r.rejected) > r.flow.SkipErrors {
-		r.result.Error = "the flow would stop at " + message
+		r.result.Error = WouldStop + message
 	} else if len(r.rejected) <= r.Rows {
 		r.warn("the flow would set aside %s", message)
 	} else {

@@ -318,8 +318,11 @@ func meanings(text string, zone *time.Location) []connectors.Value {
 	return values
 }
 
+// ErrNoSuchKey is wrapped by the error for an [Options.Key] that no row has.
+var ErrNoSuchKey = errors.New("no source row has the key")
+
 func errNoSuchKey(text string, routes []*plan.Route) error {
-	missing := fmt.Errorf("no source row has the key %q", text)
+	missing := fmt.Errorf("%w %q", ErrNoSuchKey, text)
 	switch {
 	case len(routes) != 1:
 		return missing
