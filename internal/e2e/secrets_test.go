@@ -154,3 +154,31 @@ Flow("f").read_from("Shop.t").write_to("Views.t").save().start().wait_synced()`+
 		})
 	}
 }
+
+func TestARunningFlowPicksUpARotatedPassword(t *testing.T) {
+	t.Parallel()
+	s, source, target := pair(t, "sqlite", "mysql")
+	source.exec("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)")
+	user, holder := target.options["database"], filepath.Join(t.TempDir(), "password")
+	target.exec(fmt.Sprintf("CREATE USER %s; GRANT ALL ON %[1]s.* TO %[1]s", user))
+	t.Cleanup(func() { target.exec("DROP USER " + user) })
+	rotate := func(password string) {
+		target.exec(fmt.Sprintf("ALTER USER %s IDENTIFIED BY '%s'", user, password))
+		if err := os.WriteFile(holder, []byte(password+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rotate("first-secret")
+	s.eval(fmt.Sprintf(`Views.username(%q).password(file(%q)).save()
+Flow("f").read_from("Shop.t").js("record.mark = 'first-secret'.length; return record").write_to("Views.t").start().wait_synced()`, user, holder))
+	if script := s.eval("export f"); strings.Contains(script, "first-secret") {
+		t.Errorf("exported:\n%s", script)
+	}
+	rotate("second-secret")
+	for _, session := range target.query(fmt.Sprintf("SELECT concat('KILL ', id) AS statement FROM information_schema.processlist WHERE user = '%s'", user)) {
+		target.exec(fmt.Sprint(session["statement"]))
+	}
+	source.exec("INSERT INTO t VALUES (2)")
+	s.eval("wait f -t 60")
+	target.expect("t", `[{"id": 1, "mark": 12}, {"id": 2, "mark": 12}]`)
+}
