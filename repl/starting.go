@@ -31,7 +31,20 @@ func (f *flowCommands) start(ctx context.Context, args arguments) error {
 }
 
 func (f *flowCommands) stop(ctx context.Context, args arguments) error {
+	if f.meansAll(args) {
+		f.pauseWaiting(ctx)
+	}
 	return f.actOnAny(ctx, args, "Task stop succeed", f.control.Stop)
+}
+
+// pauseWaiting keeps a flow that waits for another's end from beginning while all are being stopped.
+func (f *flowCommands) pauseWaiting(ctx context.Context) {
+	statuses, _ := f.control.Statuses(ctx) // the stop that follows reports any fault
+	for _, status := range statuses {
+		if status.Waiting() {
+			_ = f.control.Pause(ctx, status.Name) // and tries this again
+		}
+	}
 }
 
 // restart is no end for the flows that depend on this one. With all, it starts no flow that was not meant to run.

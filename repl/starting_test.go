@@ -43,6 +43,10 @@ func TestARestartEndsNoFlowAndStartsNoneThatIsStopped(t *testing.T) {
 	if after := f.statusOf("after"); !after.Waiting() {
 		t.Errorf("its status is %+v", after)
 	}
+	f.output("stop all")
+	if after := f.statusOf("after"); after.Running() || after.TotalRows > 0 {
+		t.Errorf("after stop all, its status is %+v", after)
+	}
 }
 
 func TestAFlowNamedAllIsStillJustThatFlow(t *testing.T) {
