@@ -116,6 +116,13 @@ func redirectExample(s *shell, dir string, topic helpTopic) string {
 		address = testserver.MongoDB(s.t).Options
 	case "postgres":
 		address = testserver.Postgres(s.t).Options
+	case "valkey", "redis":
+		address = testserver.PrivateValkey(s.t).Options
+	case "kafka":
+		address = testserver.Kafka(s.t).Options
+	case "opensearch":
+		address = connectors.Options{"url": testserver.OpenSearch(s.t).URL}
+		s.env = append(s.env, "SEARCH_PASSWORD=not-a-real-password")
 	case "rest":
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"items": [{"id": 1}]}`) }))
 		s.t.Cleanup(api.Close)
