@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"strconv"
 	"strings"
 )
 
@@ -13,8 +14,12 @@ func AppendJSON(dst []byte, v Value) []byte {
 	switch v.kind {
 	case KindObject, KindArray:
 		return appendNestedJSON(dst, v)
-	case KindNull, KindBool, KindInt, KindUint:
+	case KindInt:
+		return strconv.AppendInt(dst, v.number, 10)
+	case KindNull, KindBool, KindUint:
 		return append(dst, v.String()...)
+	case KindDate, KindDateTime, KindInstant:
+		return append(v.appendMoment(append(dst, '"')), '"')
 	case KindFloat:
 		if f := v.Float(); !math.IsNaN(f) && !math.IsInf(f, 0) {
 			return append(dst, v.String()...)
@@ -50,7 +55,7 @@ func appendNestedJSON(dst []byte, v Value) []byte {
 }
 
 func appendJSONString(dst []byte, text string) []byte {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+	if isPlainASCII(text) {
 		return append(append(append(dst, '"'), text...), '"')
 	}
 	out := bytes.NewBuffer(dst)
@@ -58,4 +63,14 @@ func appendJSONString(dst []byte, text string) []byte {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(text) // a string always encodes
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+}
+
+// isPlainASCII reports whether text is its own spelling in a JSON string.
+func isPlainASCII(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return true
 }

@@ -64,6 +64,22 @@ func TestJSONQuotesWhatItHasNoTypeFor(t *testing.T) {
 	}
 }
 
+func TestMomentsAreSpelledByTheirOwnClocksInAnyYear(t *testing.T) {
+	for _, year := range []int{-1, 0, 1, 1969, 2025, 9999, 10000} {
+		for _, nanos := range []int{0, 1e3, 120e6, 999999e3} {
+			moment := time.Date(year, 12, 31, 23, 59, 59, nanos, time.UTC)
+			for layout, v := range map[string]Value{
+				time.DateOnly: Date(moment), "2006-01-02T15:04:05.999999": DateTime(moment, time.FixedZone("", -12600)), time.RFC3339Nano: Instant(moment),
+			} {
+				want := moment.Format(layout)
+				if got := string(AppendJSON([]byte("T"), v)); v.String() != want || got != `T"`+want+`"` {
+					t.Errorf("got %s and %s, want %s", v, got, want)
+				}
+			}
+		}
+	}
+}
+
 func TestExactJSONMakesADecimalOfWhatAFloatWouldRound(t *testing.T) {
 	for text, want := range map[string]Value{
 		"19.90": Float(19.9), "-0.0": Float(math.Copysign(0, -1)), "1E+30": Float(1e30), "1e-400": Decimal("1e-400"),

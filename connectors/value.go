@@ -1,6 +1,7 @@
 package connectors
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"math"
@@ -205,16 +206,25 @@ func (v Value) String() string {
 		return base64.StdEncoding.EncodeToString([]byte(v.text))
 	case KindObjectID:
 		return hex.EncodeToString([]byte(v.text))
-	case KindDate:
-		return v.Time().Format(time.DateOnly)
-	case KindDateTime:
-		return v.Time().Format("2006-01-02T15:04:05.999999")
-	case KindInstant:
-		return v.Time().Format(time.RFC3339Nano)
+	case KindDate, KindDateTime, KindInstant:
+		return string(v.appendMoment(make([]byte, 0, 32)))
 	case KindObject, KindArray:
 		return string(AppendJSON(nil, v))
 	default:
 		return v.text
+	}
+}
+
+// appendMoment cuts a date or a date-time from RFC 3339, which Go formats several times faster than other layouts.
+func (v Value) appendMoment(dst []byte) []byte {
+	dst = time.UnixMicro(v.number).UTC().AppendFormat(dst, time.RFC3339Nano)
+	switch v.kind {
+	case KindDate:
+		return dst[:bytes.LastIndexByte(dst, 'T')]
+	case KindDateTime:
+		return dst[:len(dst)-len("Z")]
+	default:
+		return dst
 	}
 }
 
