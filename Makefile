@@ -89,7 +89,7 @@ soak: servers
 	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
 
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
-bench: build servers
+bench: build servers opensearch
 	TAP_REQUIRE_SERVERS=1 go test -run='^$$' -bench=. -benchtime=1x -timeout=0 ./internal/bench -args $(BENCHFLAGS)
 
 # Static archives and their checksums, in dist/. For example: make dist VERSION=v1.0.0 PLATFORMS=linux/amd64

@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -68,6 +69,32 @@ func expectOpenSearch(t testing.TB, err error) {
 // Options are those of a data source.
 func (s *OpenSearchServer) Options() map[string]string {
 	return map[string]string{"url": s.URL, "index_prefix": s.Prefix}
+}
+
+// Documents gives the source of each document that a search of the index finds, by its id.
+func (s *OpenSearchServer) Documents(t testing.TB, index string) map[string]string {
+	t.Helper()
+	documents := map[string]string{}
+	for request, body := "POST /"+s.Prefix+index+"/_search?scroll=1m", `{"size": 10000, "sort": "_doc"}`; ; {
+		var page struct {
+			Scroll string `json:"_scroll_id"`
+			Hits   struct {
+				Hits []struct {
+					ID     string          `json:"_id"`
+					Source json.RawMessage `json:"_source"`
+				}
+			}
+		}
+		expectOpenSearch(t, json.Unmarshal(s.Do(t, request, body), &page))
+		request, body = "POST /_search/scroll?scroll=1m", fmt.Sprintf(`{"scroll_id": %q}`, page.Scroll)
+		if len(page.Hits.Hits) == 0 {
+			s.Do(t, "DELETE /_search/scroll", body)
+			return documents
+		}
+		for _, hit := range page.Hits.Hits {
+			documents[hit.ID] = string(hit.Source)
+		}
+	}
 }
 
 // Crash kills a private server. restart starts it on the same port and data.
