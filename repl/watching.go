@@ -21,6 +21,8 @@ import (
 	"tap/repl/monitor"
 	"tap/repl/terminal"
 	"tap/runtime/control"
+	"tap/runtime/meter"
+	"tap/runtime/progress"
 )
 
 func (f *flowCommands) showFlows(ctx context.Context, args arguments) error {
@@ -94,6 +96,10 @@ func formatStatus(status control.Status) string {
 	}
 	for _, awaited := range status.WaitingFor {
 		text += "\nwaiting for: " + canvas.Printable(awaited.String())
+	}
+	if load := progress.Sum(status.Tables...); status.Phase == string(meter.PhaseLoading) && load.Active && len(status.Tables) > 1 {
+		text += fmt.Sprintf("\nload: %s, %s\n  ", load, progress.CountTables(status.Tables))
+		text += strings.Join(progress.TableLines(status.Tables, 0, canvas.Palette{}), "\n  ")
 	}
 	if status.Schedule != nil {
 		text += "\nschedule: " + canvas.Printable(formatSchedule(*status.Schedule))

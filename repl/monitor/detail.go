@@ -9,7 +9,6 @@ import (
 	"tap/internal/canvas"
 	"tap/runtime/control"
 	"tap/runtime/diagram"
-	"tap/runtime/meter"
 	"tap/runtime/progress"
 )
 
@@ -51,7 +50,7 @@ func (p painter) detail(h *history) frame {
 	f.head = append(f.head, p.failure(h, "", errorLines)...)
 	f.body = append([]string{""}, diagram.Of(h.flow, status.Status, status.Steps).Draw(diagram.Style{Width: p.width, Palette: p.Palette, Brief: true})...)
 	if h.load.Active {
-		f.body = slices.Concat([]string{""}, p.tables(status.Tables), f.body)
+		f.body = slices.Concat([]string{""}, progress.TableLines(status.Tables, p.width, p.Palette), f.body)
 	}
 	return f
 }
@@ -107,25 +106,6 @@ func totals(status control.Status) string {
 
 func (p painter) loadBar(load progress.Load, width int) string {
 	return strings.TrimPrefix(p.Paint(canvas.Cyan, load.Bar(width))+" "+load.String(), " ")
-}
-
-// tables gives each source table a bar, with those still to be loaded first.
-func (p painter) tables(tables []meter.TableProgress) (lines []string) {
-	const tableFigureWidth = 24
-	names := 0
-	for _, table := range tables {
-		names = max(names, canvas.Width(canvas.OneLine(table.Name)))
-	}
-	names = min(names, max(p.width/3, p.width-tableFigureWidth-2*narrowestChart))
-	bar := min(p.width-names-tableFigureWidth-2, widestChart/2)
-	for _, loaded := range []bool{false, true} {
-		for _, table := range tables {
-			if table.Loaded == loaded {
-				lines = append(lines, canvas.Left(canvas.OneLine(table.Name), names)+" "+p.loadBar(progress.Sum(table), bar))
-			}
-		}
-	}
-	return lines
 }
 
 // failure is the present error, or else the last one that the flow has recovered from.

@@ -191,7 +191,7 @@ func (c *Controller) ShowProgress(ctx context.Context, name string, w io.Writer)
 
 // ProgressLine leaves out the figures of a load if brief is set, to make room for a bar.
 func (s Status) ProgressLine(subject string, gauge *progress.Gauge, brief bool) progress.Line {
-	line := progress.Line{Subject: subject}
+	line := progress.Line{Subject: subject, Tables: s.Tables}
 	switch load := gauge.Measure(time.Now(), s.Tables); {
 	case s.Error != "":
 		cause, _, _ := strings.Cut(s.Error, "\n")

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tap/internal/canvas"
+	"tap/runtime/meter"
 )
 
 const (
@@ -33,6 +34,19 @@ type Line struct {
 	Text    string
 	// Load is shown after Text while it is active.
 	Load Load
+	// Tables are the parts of Load. Several get a line each at a terminal, and elsewhere the one in hand is named.
+	Tables []meter.TableProgress
+}
+
+func (l Line) hasParts() bool { return l.Load.Active && len(l.Tables) > 1 }
+
+// parts gives at most so many lines to go under this one.
+func (l Line) parts(width, most int) []string {
+	if !l.hasParts() || most < 1 {
+		return nil
+	}
+	lines := append([]string{CountTables(l.Tables)}, TableLines(l.Tables, width, canvas.Palette{})...)
+	return lines[:min(len(lines), most)]
 }
 
 // format fits a bar into what is left of width, if that is enough.
@@ -128,7 +142,12 @@ func (b *Board) Clear() {
 
 func (b *Board) print(line Line) {
 	b.printed[line.Subject] = b.now()
-	fmt.Fprintln(b.out, line.format(0))
+	text := line.format(0)
+	if line.hasParts() {
+		inHand := byStage(line.Tables)[0]
+		text += fmt.Sprintf("; %s, now %s: %s", CountTables(line.Tables), canvas.OneLine(inHand.Name), Sum(inHand))
+	}
+	fmt.Fprintln(b.out, text)
 }
 
 func (b *Board) erase() {
@@ -152,6 +171,9 @@ func (b *Board) draw() {
 			break
 		}
 		texts = append(texts, canvas.Cut(line.format(columns-1), columns-1))
+		for _, part := range line.parts(columns-3, (rows-2)/len(b.lines)-1) {
+			texts = append(texts, canvas.Cut("  "+part, columns-1))
+		}
 	}
 	frame := "\r" + strings.Join(texts, ansi.EraseLineRight+"\n") + ansi.EraseScreenBelow + "\r"
 	if len(texts) > 1 {

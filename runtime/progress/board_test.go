@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tap/internal/canvas"
+	"tap/internal/expect"
 )
 
 func TestAwayFromATerminalLinesAreFewAndPlain(t *testing.T) {
@@ -38,4 +39,15 @@ func TestABarGivesWayToTheFigures(t *testing.T) {
 			t.Errorf("in %d columns: %s", width, got)
 		}
 	}
+}
+
+func TestEachTableOfALoadIsShown(t *testing.T) {
+	parts := tables{{Name: "a.done", Read: 50, Estimate: 50, Loaded: true}, {Name: "a.next", Estimate: 50}, {Name: "a.big", Read: 50, Estimate: 100}}
+	line := Line{Subject: "move", Text: "loading", Load: Sum(parts...), Tables: parts}
+	var out strings.Builder
+	NewBoard(&out).Say(line)
+	expect.Equal(t, out.String(), "move: loading, 50% of 200 rows; 1 of 3 tables loaded, now a.big: 50% of 100 rows\n")
+	expect.Equal(t, strings.Join(line.parts(42, 3), "\n"), `1 of 3 tables loaded
+a.big  █████░░░░░ 50% of 100 rows
+a.next ░░░░░░░░░░ 0% of 50 rows`)
 }
