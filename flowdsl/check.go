@@ -219,7 +219,7 @@ func (k *Check) pretend(h *home.Home, verb, name string) error {
 	if verb == "restart" {
 		verb = "start"
 	}
-	status := map[string]string{"start": control.StatusRunning, "stop": control.StatusStop, "reset": control.StatusEdit, "delete": control.StatusEdit}[verb]
+	status := map[string]string{"start": control.StatusRunning, "stop": control.StatusStop, "cutover": control.StatusStop, "reset": control.StatusEdit, "delete": control.StatusEdit}[verb]
 	if status == "" {
 		return nil
 	}

@@ -141,6 +141,16 @@ func commandTable(out *console, tables *tableCommands, flows *flowCommands, help
 			},
 			summary: "Compare a flow's targets with a fresh run", example: "verify orders",
 		},
+		{
+			name: "cutover", operand: operandFlow, run: flows.cutover,
+			flags: []flag{
+				{name: "--ignore", value: "FIELDS", help: "Do not compare these fields of the target"},
+				{name: "--undo", help: "Let flows write the tables again"},
+				{name: "-y", help: "Do not ask first"},
+				asJSON,
+			},
+			summary: "Check that a copy is complete, and hand its tables to the application", example: "cutover orders -y",
+		},
 		tutorialCommand(out),
 		{name: "errors", operand: operandFlow, run: flows.rowErrors,
 			flags:   []flag{{name: "--retry", help: "First read them again from their sources"}, asJSON},

@@ -87,16 +87,9 @@ func (f *flowCommands) delete(ctx context.Context, args arguments) error {
 	if err != nil {
 		return err
 	}
-	if !args.has("-y") {
-		yes, err := f.console.confirm(ctx, fmt.Sprintf("Are you sure you want to delete flow %s (y/[n]):", name))
-		if errors.Is(err, errNobodyToAsk) {
-			return connectors.WithRemedy(fmt.Errorf("delete %s: %w", name, err), "to delete it without being asked, write delete %s -y", quoteWord(name))
-		} else if err != nil {
-			return err
-		} else if !yes {
-			fmt.Fprintf(f.console.Stderr, "flow %s was not deleted\n", name)
-			return nil
-		}
+	yes, err := f.agree(ctx, args, name, fmt.Sprintf("Are you sure you want to delete flow %s", name), "delete it", "was not deleted")
+	if !yes {
+		return err
 	}
 	warnings, err := f.control.Delete(ctx, name)
 	f.console.warn(warnings)
@@ -104,6 +97,25 @@ func (f *flowCommands) delete(ctx context.Context, args arguments) error {
 		fmt.Fprintln(f.console.Stdout, "Task deleted successfully")
 	}
 	return err
+}
+
+// agree asks a question about a flow, unless the command has -y.
+func (f *flowCommands) agree(ctx context.Context, args arguments, name, question, action, declined string) (bool, error) {
+	if args.has("-y") {
+		return true, nil
+	}
+	yes, err := f.console.confirm(ctx, question+" (y/[n]):")
+	switch verb := args.command.name; {
+	case errors.Is(err, errNobodyToAsk):
+		line := verb + " " + quoteWord(name)
+		if args.has("--undo") {
+			line += " --undo"
+		}
+		return false, connectors.WithRemedy(fmt.Errorf("%s %s: %w", verb, name, err), "to %s without being asked, write %s -y", action, line)
+	case err == nil && !yes:
+		fmt.Fprintf(f.console.Stderr, "flow %s %s\n", name, declined)
+	}
+	return yes && err == nil, err
 }
 
 func (f *flowCommands) kill(ctx context.Context, args arguments) error {
@@ -195,19 +207,29 @@ func (f *flowCommands) rowErrors(ctx context.Context, args arguments) error {
 	return nil
 }
 
+func ignoredFields(args arguments) (paths []string, err error) {
+	if !args.has("--ignore") {
+		return nil, nil
+	}
+	for path := range strings.SplitSeq(args.value("--ignore"), ",") {
+		paths = append(paths, strings.TrimSpace(path))
+	}
+	if slices.Contains(paths, "") {
+		return nil, args.misuse("--ignore has an empty field; write the fields as a,b with no spaces")
+	}
+	return paths, nil
+}
+
 func (f *flowCommands) verify(ctx context.Context, args arguments) error {
+	ignored, err := ignoredFields(args)
+	if err != nil {
+		return err
+	}
 	options := control.VerifyOptions{
+		Ignore:   ignored,
 		Repair:   args.has("--repair"),
 		Progress: f.console.Stderr,
 		Confirm:  func(question string) (bool, error) { return f.confirmDeletion(ctx, args, question) },
-	}
-	if args.has("--ignore") {
-		for path := range strings.SplitSeq(args.value("--ignore"), ",") {
-			options.Ignore = append(options.Ignore, strings.TrimSpace(path))
-		}
-	}
-	if slices.Contains(options.Ignore, "") {
-		return args.misuse("--ignore has an empty field; write the fields as a,b with no spaces")
 	}
 	if args.has("-y") && !options.Repair {
 		return args.misuse("-y needs --repair")

@@ -17,6 +17,7 @@ type conn struct {
 	*reader
 	*logSource
 	*leaser
+	*sequencer
 	*sink
 }
 
@@ -34,6 +35,7 @@ var _ interface {
 	connectors.Rewinder
 	connectors.Cascader
 	connectors.Leaser
+	connectors.Sequencer
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -67,6 +69,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		comparer:  &comparer{db: db, zone: zone},
 		reader:    rows,
 		logSource: &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
+		sequencer: &sequencer{db: db},
 		leaser:    leases,
 		sink:      newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
 	}, nil

@@ -19,6 +19,7 @@ type conn struct {
 	*slotManager
 	*logSource
 	*leaser
+	*sequencer
 	*sink
 }
 
@@ -37,6 +38,7 @@ var _ interface {
 	connectors.Retainer
 	CaptureOnly(ctx context.Context, consumer string, tables []connectors.Table) error
 	connectors.Leaser
+	connectors.Sequencer
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -74,6 +76,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		reader:      rows,
 		slotManager: slots,
 		logSource:   &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
+		sequencer:   &sequencer{db: db},
 		leaser:      &leaser{db: db},
 		sink:        newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
 	}, nil

@@ -18,6 +18,7 @@ type conn struct {
 	*reader
 	*logSource
 	*leaser
+	*sequencer
 	*sink
 }
 
@@ -33,6 +34,7 @@ var _ interface {
 	connectors.Querier
 	connectors.LogSource
 	connectors.Leaser
+	connectors.Sequencer
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -55,6 +57,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		catalog:   &catalog{db: db, zone: zone},
 		reader:    rows,
 		logSource: &logSource{db: db, reader: rows},
+		sequencer: &sequencer{db: db},
 		leaser:    leases,
 		sink:      newSink(db, leases, &targetSchema{zone: zone}),
 	}

@@ -355,7 +355,7 @@ func (p *planning) foresee(ctx context.Context, f *Flow, future *future) error {
 	}
 	f.options.Agreed = f.Losses()
 	p.noteOwner(f)
-	f.Starts = f.needsStart()
+	f.Starts = f.needsStart() && !control.IsCutOver(ctx, p.After.Home(), f.next) // its check has warned of that
 	return draft(p.After.Home(), home.SavedFlow{Flow: f.next, Targets: targets})
 }
 

@@ -180,6 +180,13 @@ func (j job) Reset(ctx context.Context) ([]string, error) {
 	return nil, control.ResetError(j.client.Reset(ctx, j.placed.Name))
 }
 
+func (j job) Retire(ctx context.Context) ([]string, error) {
+	if !j.onCluster {
+		return nil, nil
+	}
+	return j.client.Retire(ctx, j.placed.Name)
+}
+
 func (j job) Delete(ctx context.Context) ([]string, error) {
 	return j.handover.delete(ctx, j.placed, j.onCluster)
 }

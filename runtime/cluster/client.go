@@ -369,6 +369,15 @@ func (c *Client) Reset(ctx context.Context, name string) ([]string, error) {
 	})
 }
 
+// Retire is Reset that leaves the status stop.
+func (c *Client) Retire(ctx context.Context, name string) ([]string, error) {
+	return c.edit(ctx, name, func(v view) (change, error) {
+		v.discard()
+		v.Status = control.StatusStop
+		return change{Record: v.record, Release: true}, nil
+	})
+}
+
 // Delete is Reset, and then ends the flow's workflow.
 func (c *Client) Delete(ctx context.Context, name string) ([]string, error) {
 	return c.edit(ctx, name, func(v view) (change, error) {

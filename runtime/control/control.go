@@ -61,6 +61,8 @@ type Job interface {
 	Kill(ctx context.Context) (pid int, err error)
 	Reset(ctx context.Context) (warnings []string, err error)
 	Delete(ctx context.Context) (warnings []string, err error)
+	// Retire is Reset for a flow that is not to run again. Its status is then stop.
+	Retire(ctx context.Context) (warnings []string, err error)
 
 	// Query carries out a request on the flow's state, whether it runs or not.
 	Query(ctx context.Context, request Request) (Response, error)

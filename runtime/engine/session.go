@@ -214,6 +214,9 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	if err := s.makePlan(ctx, txn); err != nil {
 		return err
 	}
+	if err := s.conns.CheckCutOver(ctx, s.plan.Targets...); err != nil {
+		return err
+	}
 	s.reviser.revise(txn, s.plan)
 	if err := s.logs.Capture(ctx, txn, s.plan, s.catalog, !past.Started); err != nil {
 		return err

@@ -5,6 +5,7 @@ package preflight
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -76,6 +77,9 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	c.checkInputs(ctx)
 	for _, target := range c.plan.Targets {
 		c.Add(target.Label, c.checkTarget(ctx, target))
+	}
+	if cut, found := errors.AsType[plan.CutOverError](c.conns.CheckCutOver(ctx, c.plan.Targets...)); found {
+		c.Warn("the flow cannot start: %v", cut)
 	}
 	return c.Report
 }

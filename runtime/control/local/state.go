@@ -80,6 +80,22 @@ func (j job) Reset(ctx context.Context) (warnings []string, err error) {
 	return warnings, err
 }
 
+// Retire keeps the events that other flows wait for.
+func (j job) Retire(ctx context.Context) (warnings []string, err error) {
+	err = j.whileStopped(ctx, control.ErrResetRunning(j.flow.Name), func(j job) error {
+		last, err := j.dir.storedReport()
+		if err != nil {
+			return err
+		}
+		if warnings, err = j.discardAndWarn(ctx); err != nil {
+			return err
+		}
+		last.HasProgress, last.Checkpoints = false, 0
+		return home.WriteFile(j.dir.path(statusFile), last.ended(control.StatusStop, nil))
+	})
+	return warnings, err
+}
+
 // forgetLocations is for a flow that will begin wherever its data sources lead by then.
 func (j job) forgetLocations() error {
 	saved, err := j.home.SavedFlow(j.flow.ID)
