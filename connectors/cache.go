@@ -17,7 +17,7 @@ type Cache interface {
 	Evicts(ctx context.Context) (bool, error)
 }
 
-// Claim is what has become of a [Cache]'s table since the flow's last claim. With neither flag set, it has lost no writes.
+// Claim is what has become of a [Cache]'s table, or of a [Topic], since the flow last asked. With neither flag set, it has lost no writes.
 type Claim struct {
 	// Note is versioned, and for the next claim.
 	Note []byte

@@ -1,16 +1,26 @@
 package connectors
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // TopicSink is a sink whose tables are logs of messages, in which a key's last message is its row.
 //
 // A write replaces the whole row, whatever [Write.Only] says, and one that is repeated is seen twice.
-// To read a few rows is to read them all, so a flow does not probe the tables.
+// To read a few rows is to read them all, so a flow does not probe the tables. Each Target is a [Topic] instead.
 type TopicSink interface {
 	ReadBackSink
 	// TakesEvents reports whether messages describe changes. A flow then remembers each row
 	// that it writes, gives each write the [Write.Op] of what it does to the table, and sets [Write.Event].
 	TakesEvents() bool
+}
+
+// Topic is an open table of a [TopicSink].
+type Topic interface {
+	// CheckEnds says what the table has lost since the call whose [Claim.Note] is last, or nothing if that is nil.
+	// It reads no message, and wraps ErrNoTable if the table has been dropped or replaced.
+	CheckEnds(ctx context.Context, last []byte) (Claim, error)
 }
 
 // Event is what a flow knows of the change behind a write. Each field is zero where it is not known.

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -79,18 +80,26 @@ func TestAWrongSettingIsExplained(t *testing.T) {
 	open, secure, stopped := testserver.Kafka(t), testserver.Kafka(t, kfake.TLS(config)), testserver.Kafka(t)
 	guarded := testserver.Kafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "tap", "s3cret"))
 	stopped.Close()
+	refusing := testserver.Kafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "tap", "s3cret"))
+	refusing.ControlKey(kmsg.SASLAuthenticate.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		// This is Kafka's answer to a wrong password. kfake by itself hangs up.
+		refusing.KeepControl()
+		response := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		response.ErrorCode = kerr.SaslAuthenticationFailed.Code
+		return response, nil, true
+	})
 	for name, c := range map[string]struct {
 		cluster *testserver.KafkaCluster
 		options connectors.Options
 		want    string
 	}{
-		"no broker":    {stopped, nil, "connection refused"},
-		"a URL":        {open, connectors.Options{"brokers": "kafka://tap:s3cret@" + open.Brokers}, "not a list of host:port"},
-		"no password":  {open, connectors.Options{"username": "tap"}, "set both username and password"},
-		"no login":     {guarded, nil, "username"},
-		"no TLS":       {secure, nil, "tls"},
-		"needless TLS": {open, connectors.Options{"tls": "true"}, "tls"},
-		"no issuer":    {secure, connectors.Options{"tls": "true"}, "set tls_ca"},
+		"no broker":   {stopped, nil, "connection refused"},
+		"a URL":       {open, connectors.Options{"brokers": "kafka://tap:s3cret@" + open.Brokers}, "not a list of host:port"},
+		"no password": {open, connectors.Options{"username": "tap"}, "set both username and password"},
+		"no login":    {guarded, nil, "username"},
+		"no TLS":      {secure, nil, "tls"},
+		"wrong login": {refusing, connectors.Options{"username": "tap", "password": "s3cret"}, "refused the login"},
+		"no issuer":   {secure, connectors.Options{"tls": "true"}, "set tls_ca"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -2,10 +2,7 @@ package kafka
 
 import (
 	"bytes"
-	"math"
-	"math/big"
 	"slices"
-	"strconv"
 	"time"
 
 	"tap/connectors"
@@ -51,9 +48,6 @@ func columnOf(columns []connectors.Column, name string) connectors.Column {
 
 // key gives equal keys the same bytes, and different ones different bytes.
 func (c codec) key(key connectors.Key, stored bool) []byte {
-	if len(key) > len(c.parts) {
-		return []byte(key[len(key)-1].Text()) // see parseKey
-	}
 	text := append(make([]byte, 0, 32), '{')
 	for i, part := range c.parts {
 		if i > 0 {
@@ -71,11 +65,15 @@ func (c codec) key(key connectors.Key, stored bool) []byte {
 // is marked with its kind, as in {"$objectid":"…"}, unless that is its column's.
 func (c codec) keyValue(v connectors.Value, column connectors.Column) connectors.Value {
 	kind := v.Kind()
-	if number, finite := plainNumber(v); finite {
-		if c.debezium && column.Kind == connectors.KindDecimal {
-			return connectors.Text(number.String())
+	quotesNumbers := c.debezium && column.Kind == connectors.KindDecimal
+	if kind == connectors.KindInt && !quotesNumbers {
+		return v
+	}
+	if number, finite := connectors.PlainNumber(v); finite {
+		if quotesNumbers {
+			return connectors.Text(number)
 		}
-		return number
+		return connectors.Decimal(number)
 	}
 	switch {
 	case kind == connectors.KindText, kind == connectors.KindBool, v.IsSQLNull():
@@ -84,37 +82,13 @@ func (c codec) keyValue(v connectors.Value, column connectors.Column) connectors
 		return mapNested(v, func(_ string, inner connectors.Value) connectors.Value {
 			return c.keyValue(inner, connectors.Column{Kind: connectors.KindAny})
 		})
-	case kind != column.Kind && !(kind.IsDate() && column.Kind.IsDate()):
+	case kind != column.Kind && (!kind.IsDate() || !column.Kind.IsDate()):
 		return connectors.Object(connectors.Record{Names: []string{"$" + kind.String()}, Values: []connectors.Value{v}})
 	case c.debezium:
 		return debeziumValue(v, column)
 	default:
 		return v
 	}
-}
-
-// plainNumber has no exponent and no trailing zeros.
-func plainNumber(v connectors.Value) (number connectors.Value, finite bool) {
-	text := v.Text()
-	switch v.Kind() {
-	case connectors.KindInt, connectors.KindUint:
-		return v, true
-	case connectors.KindFloat:
-		digits := -1
-		if v.Float() == math.Trunc(v.Float()) {
-			digits = 0 // the shortest form would round a large integer
-		}
-		text = strconv.FormatFloat(v.Float(), 'f', digits, 64)
-	case connectors.KindDecimal:
-	default:
-		return v, false
-	}
-	exact, finite := new(big.Rat).SetString(text)
-	if !finite {
-		return v, false
-	}
-	digits, _ := exact.FloatPrec()
-	return connectors.Decimal(exact.FloatString(digits)), true
 }
 
 // mapNested converts each field of an object, or each element of an array, whose name is empty.
@@ -133,25 +107,22 @@ func mapNested(v connectors.Value, convert func(name string, inner connectors.Va
 	return connectors.Object(connectors.Record{Names: object.Names, Values: values})
 }
 
-func (c codec) storedKey(key connectors.Key) connectors.Key {
-	changes := func(v connectors.Value) bool {
-		return v.Kind() != connectors.KindText && (v.Kind() != connectors.KindInt || c.debezium)
-	}
-	if !slices.ContainsFunc(key, changes) {
-		return key
-	}
-	return c.parseKey(c.key(key, false))
+// converts reports whether a part of a key may read back as another value.
+func (c codec) converts(v connectors.Value) bool {
+	return v.Kind() != connectors.KindText && (v.Kind() != connectors.KindInt || c.debezium)
 }
 
-// parseKey gives a key's stored form. For one that this table would not write, such as one
-// of its former key, that is a null for each field and then its bytes, so that it can still be deleted.
+// parseKey is nil for text that is not just as the table writes a key.
 func (c codec) parseKey(text []byte) connectors.Key {
-	if v, err := connectors.ParseExactJSON(string(text)); err == nil && v.Kind() == connectors.KindObject {
-		if key := v.Object().Key(c.table.Key); len(key) > 0 && bytes.Equal(c.key(key, true), text) {
-			return key
-		}
+	v, err := connectors.ParseExactJSON(string(text))
+	if err != nil || v.Kind() != connectors.KindObject {
+		return nil
 	}
-	return append(make(connectors.Key, len(c.table.Key)), connectors.Bytes(text))
+	key := v.Object().Key(c.table.Key)
+	if len(key) == 0 || !bytes.Equal(c.key(key, true), text) {
+		return nil
+	}
+	return key
 }
 
 func (c codec) appendRow(dst []byte, row connectors.Record) []byte {

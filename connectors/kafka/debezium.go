@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -60,9 +61,12 @@ func withoutBefore(write connectors.Write) connectors.Write {
 	return write
 }
 
-// debeziumValue converts as decimal.handling.mode=string and the default time.precision.mode do.
+// debeziumValue converts as decimal.handling.mode=string and time.precision.mode=adaptive_time_microseconds do.
 func debeziumValue(v connectors.Value, column connectors.Column) connectors.Value {
 	const microsPerDay = 24 * 60 * 60 * 1e6
+	if isJSON(column) && !v.IsSQLNull() {
+		return connectors.Text(string(connectors.AppendJSON(nil, v)))
+	}
 	switch v.Kind() {
 	case connectors.KindDecimal:
 		return connectors.Text(v.Text())
@@ -70,7 +74,7 @@ func debeziumValue(v connectors.Value, column connectors.Column) connectors.Valu
 		return connectors.Int(v.ClockMicro() / microsPerDay)
 	case connectors.KindDateTime:
 		if column.Kind == connectors.KindDateTime && column.Scale <= 3 {
-			return connectors.Int(time.UnixMicro(v.ClockMicro()).UnixMilli())
+			return millis(v.ClockMicro())
 		}
 		return connectors.Int(v.ClockMicro())
 	case connectors.KindTime:
@@ -85,6 +89,19 @@ func debeziumValue(v connectors.Value, column connectors.Column) connectors.Valu
 	default:
 		return v
 	}
+}
+
+// isJSON is true of a SQL database's column, and not of a document's field.
+func isJSON(column connectors.Column) bool {
+	return column.Driver != "" && (strings.EqualFold(column.Native, "json") || strings.EqualFold(column.Native, "jsonb"))
+}
+
+// millis keeps as a fraction any digits that a script has put beyond those of the column.
+func millis(micros int64) connectors.Value {
+	if micros%1000 == 0 {
+		return connectors.Int(micros / 1000)
+	}
+	return connectors.Decimal(big.NewRat(micros, 1000).FloatString(3))
 }
 
 // clockMicros leaves as text a time that has a zone.

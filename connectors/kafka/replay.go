@@ -4,89 +4,67 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
+	"os"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tap/connectors"
+	"tap/connectors/internal/spool"
 )
 
 const (
 	fetchBytes = 4 << 20
 	keyBatch   = 5_000
-	// earliest and latest ask for the ends of a partition.
-	earliest, latest = -2, -1
 )
 
 var decompressor = kgo.DefaultDecompressor()
 
 // replay reads a topic as a table. It joins no consumer group.
 type replay struct {
+	layout
 	conn  *conn
 	topic topic
-	codec codec
-	// last has each key whose last message is no tombstone, with that message if keepsValues.
-	last        map[place][]byte
-	keepsValues bool
+	// last has each key whose last message is no tombstone, and where in values that message is.
+	last map[place]extent
+	// values is nil unless the messages are kept. It has no name, so the collector removes it with the replay.
+	values *os.File
+	size   int64
 	// next has the offset up to which each partition has been read.
 	next map[int32]int64
 }
 
-// place is a key in one partition, as compaction sees it.
-type place struct {
-	partition int32
-	key       string
+type extent struct {
+	start  int64
+	length int32
 }
 
-func (c *conn) replayOf(t topic, spec connectors.TargetSpec) *replay {
-	return &replay{conn: c, topic: t, codec: newCodec(spec, c.debezium, c.prefix), last: map[place][]byte{}, next: map[int32]int64{}}
-}
-
-// offsets gives one end of each partition.
-func (r *replay) offsets(ctx context.Context, end int64) (map[int32]int64, error) {
-	wanted := kmsg.ListOffsetsRequestTopic{Topic: r.topic.name}
-	for _, p := range r.topic.Partitions {
-		wanted.Partitions = append(wanted.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: p.Partition, Timestamp: end, CurrentLeaderEpoch: -1, MaxNumOffsets: 1})
-	}
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{wanted}
-	response, err := request.RequestWith(ctx, r.conn.admin)
-	if err != nil {
-		return nil, r.conn.fault("read", r.topic.name, err)
-	}
-	offsets := map[int32]int64{}
-	for _, t := range response.Topics {
-		for _, p := range t.Partitions {
-			if p.ErrorCode != 0 {
-				return nil, r.conn.fault("read", r.topic.name, refusal(p.ErrorCode, nil))
-			}
-			offsets[p.Partition] = p.Offset
-		}
-	}
-	return offsets, nil
+func (c *conn) replayOf(t topic, keys layout) *replay {
+	return &replay{layout: keys, conn: c, topic: t, last: map[place]extent{}, next: map[int32]int64{}}
 }
 
 // catchUp reads what has been written since the last call.
-func (r *replay) catchUp(ctx context.Context) error { return r.readLast(ctx, 1<<62) }
+func (r *replay) catchUp(ctx context.Context) error { return r.readLast(ctx, math.MaxInt64) }
 
 // readLast is catchUp for at most the last count offsets of each partition.
 func (r *replay) readLast(ctx context.Context, count int64) error {
-	starts, err := r.offsets(ctx, earliest)
+	now, ends, err := r.findEnds(ctx)
 	if err != nil {
 		return err
 	}
-	ends, err := r.offsets(ctx, latest)
-	if err != nil {
-		return err
-	}
-	for _, p := range r.topic.Partitions {
-		end := ends[p.Partition]
-		for offset := max(r.next[p.Partition], starts[p.Partition], end-count); offset < end; {
-			if offset, err = r.fetch(ctx, p, offset); err != nil {
+	for _, p := range now.Partitions {
+		end := ends.Next[p.Partition]
+		for offset := max(r.next[p.Partition], ends.First[p.Partition], end-count); offset < end; {
+			messages, next, err := r.fetch(ctx, p, offset)
+			if err != nil {
 				return r.conn.fault("read", r.topic.name, err)
 			}
-			r.next[p.Partition] = offset
+			if err := r.take(messages); err != nil {
+				return errSpool(err)
+			}
+			offset, r.next[p.Partition] = next, next
 		}
 	}
 	return nil
@@ -94,7 +72,7 @@ func (r *replay) readLast(ctx context.Context, count int64) error {
 
 // fetch reads on from an offset, and gives the next. A consumer would not tell
 // when it has passed the end of a partition whose last messages were compacted away.
-func (r *replay) fetch(ctx context.Context, p kmsg.MetadataResponseTopicPartition, offset int64) (int64, error) {
+func (r *replay) fetch(ctx context.Context, p kmsg.MetadataResponseTopicPartition, offset int64) ([]*kgo.Record, int64, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.Partition, offset, fetchBytes
 	request := kmsg.NewPtrFetchRequest()
@@ -102,31 +80,47 @@ func (r *replay) fetch(ctx context.Context, p kmsg.MetadataResponseTopicPartitio
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: r.topic.name, TopicID: r.topic.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
 	response, err := request.RequestWith(ctx, r.conn.admin.Broker(int(p.Leader)))
 	if err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	if response.ErrorCode != 0 {
-		return 0, refusal(response.ErrorCode, nil)
+		return nil, 0, refusal(response.ErrorCode, nil)
 	}
 	if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
-		return offset, nil // a quota holds the answer back, and the client waits that out
+		return nil, offset, nil // a quota holds the answer back, and the client waits that out
 	}
 	answer := &response.Topics[0].Partitions[0]
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset, Topic: r.topic.name, Partition: p.Partition}, answer, decompressor, nil)
-	for _, message := range fetched.Records {
-		switch at := (place{p.Partition, string(message.Key)}); {
-		case message.Key == nil:
-		case message.Value == nil:
-			delete(r.last, at)
-		case r.keepsValues:
-			r.last[at] = slices.Clone(message.Value)
-		default:
-			r.last[at] = nil
-		}
-	}
 	if len(answer.RecordBatches) == 0 {
 		next = max(next, answer.HighWatermark)
 	}
-	return next, fetched.Err
+	return fetched.Records, next, fetched.Err
+}
+
+func (r *replay) take(messages []*kgo.Record) error {
+	var kept []byte
+	for _, message := range messages {
+		at := place{message.Partition, string(message.Key)}
+		switch {
+		case message.Key == nil:
+		case message.Value == nil:
+			delete(r.last, at)
+		case r.values == nil:
+			r.last[at] = extent{}
+		default:
+			r.last[at] = extent{r.size + int64(len(kept)), int32(len(message.Value))}
+			kept = append(kept, message.Value...)
+		}
+	}
+	if kept == nil {
+		return nil
+	}
+	_, err := r.values.WriteAt(kept, r.size)
+	r.size += int64(len(kept))
+	return err
+}
+
+func errSpool(err error) error {
+	return connectors.WithRemedy(fmt.Errorf("keep the topic's messages in a temporary file: %w", err), "set TMPDIR to a folder with room")
 }
 
 // Inspect reads the whole topic only if every partition ends with tombstones.
@@ -135,8 +129,8 @@ func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState
 	if err != nil {
 		return connectors.TableState{Empty: true}, unlessMissing(err)
 	}
-	for _, count := range []int64{1, 1 << 12, 1 << 62} {
-		r := c.replayOf(found, connectors.TargetSpec{})
+	for _, count := range []int64{1, 1 << 12, math.MaxInt64} {
+		r := c.replayOf(found, layout{})
 		if err := r.readLast(ctx, count); err != nil || len(r.last) > 0 {
 			return connectors.TableState{Exists: true}, err
 		}
@@ -144,31 +138,28 @@ func (c *conn) Inspect(ctx context.Context, table string) (connectors.TableState
 	return connectors.TableState{Exists: true, Empty: true}, nil
 }
 
-func (r *replay) StoredKey(key connectors.Key) connectors.Key { return r.codec.storedKey(key) }
-
 // Keys replays the topic by itself, so that a target does not hold the keys between sweeps.
 func (r *replay) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
-	found, err := r.conn.find(ctx, r.codec.table.Name) // its leaders may have moved
-	if err != nil {
-		return err
-	}
-	all := r.conn.replayOf(found, connectors.TargetSpec{})
+	all := r.conn.replayOf(r.topic, r.layout)
 	if err := all.catchUp(ctx); err != nil {
 		return err
 	}
-	for places := range slices.Chunk(slices.Collect(maps.Keys(all.last)), keyBatch) {
-		keys := make([]connectors.Key, len(places))
-		for i, at := range places {
-			keys[i] = r.codec.parseKey([]byte(at.key))
+	var keys []connectors.Key
+	for at := range all.last {
+		keys = append(keys, r.keyAt(at))
+		delete(all.last, at)
+		if len(keys) < keyBatch && len(all.last) > 0 {
+			continue
 		}
 		if err := emit(keys); err != nil {
 			return err
 		}
+		keys = nil
 	}
 	return nil
 }
 
-// readBack holds the topic's rows in memory.
+// readBack holds the topic's keys in memory, and its messages on disk.
 type readBack struct{ *replay }
 
 func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (connectors.ReadBack, error) {
@@ -176,9 +167,12 @@ func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (co
 	if err != nil {
 		return nil, err
 	}
-	r := c.replayOf(found, spec)
-	r.keepsValues = true
-	return readBack{r}, nil
+	spec.Resume = false
+	keys, err := c.layoutOf(found, spec)
+	if err != nil {
+		return nil, err
+	}
+	return readBack{c.replayOf(found, keys)}, nil
 }
 
 func (r readBack) StoredRow(write connectors.Write) (connectors.Record, error) {
@@ -189,28 +183,41 @@ func (r readBack) StoredRow(write connectors.Write) (connectors.Record, error) {
 	return row.Object(), nil
 }
 
-func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {
+func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) (err error) {
+	if r.values == nil {
+		if r.values, err = spool.CreateTemporary(); err != nil {
+			return errSpool(err)
+		}
+	}
 	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
 	var places []place
 	if keys == nil {
 		places = slices.Collect(maps.Keys(r.last))
-		// A journal is read whole once, and its flow then runs for long.
-		defer func() { r.last, r.next = map[place][]byte{}, map[int32]int64{} }()
+		defer r.forget() // a journal is read whole once, and its flow then runs for long
 	}
 	for _, key := range keys {
-		text := string(r.codec.key(key, true))
-		for _, p := range r.topic.Partitions {
-			if at := (place{p.Partition, text}); r.last[at] != nil {
-				places = append(places, at)
-			}
-		}
+		partition, text := r.locate(key, true)
+		places = append(places, place{partition, string(text)})
 	}
 	for _, at := range places {
-		if err := emit(r.codec.parseKey([]byte(at.key)), r.codec.parseRow(r.last[at])); err != nil {
+		kept, found := r.last[at]
+		if !found {
+			continue
+		}
+		value := make([]byte, kept.length)
+		if _, err := r.values.ReadAt(value, kept.start); err != nil {
+			return errSpool(err)
+		}
+		if err := emit(r.keyAt(at), r.codec.parseRow(value)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r readBack) forget() {
+	_ = r.values.Close() // nothing more is wanted of it
+	*r.replay = *r.conn.replayOf(r.topic, r.layout)
 }

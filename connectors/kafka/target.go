@@ -58,25 +58,14 @@ func (p *producers) close() {
 	}
 }
 
-const memoVersion = 1
-
-// memo is what later sessions keep to.
-type memo struct {
-	Version int    `json:"version"`
-	TopicID string `json:"topic_id"`
-	// Partitions is how many the keys are spread over. With more, a key's messages would be in two, in no order.
-	Partitions int      `json:"partitions"`
-	Key        []string `json:"key"`
-	Debezium   bool     `json:"debezium,omitempty"`
-}
-
 // target is an open topic.
 type target struct {
 	*replay
-	memo     memo
 	limit    int
 	producer *kgo.Client
 }
+
+var _ connectors.Topic = (*target)(nil)
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
 	if err := c.checkSpec(spec); err != nil {
@@ -92,14 +81,21 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	if err != nil {
 		return nil, err
 	}
-	t, err := c.open(ctx, found, spec)
+	keys, err := c.layoutOf(found, spec)
 	if err != nil {
 		return nil, err
 	}
-	return t, t.recall(spec)
+	if used := keys.memo.Partitions; used < len(found.Partitions) {
+		c.log.Warn("only the topic's first partitions are used, so that its messages stay in order", "topic", found.name, "used", used)
+	}
+	t, err := c.open(ctx, found, keys)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
-func (c *conn) open(ctx context.Context, found topic, spec connectors.TargetSpec) (*target, error) {
+func (c *conn) open(ctx context.Context, found topic, keys layout) (*target, error) {
 	if err := checkRights(found, false); err != nil {
 		return nil, err
 	}
@@ -107,33 +103,9 @@ func (c *conn) open(ctx context.Context, found topic, spec connectors.TargetSpec
 	if err != nil {
 		return nil, err
 	}
-	t := &target{replay: c.replayOf(found, spec), limit: int(current.limit), memo: memo{memoVersion, found.mark(), len(found.Partitions), spec.Table.Key, c.debezium}}
+	t := &target{replay: c.replayOf(found, keys), limit: int(current.limit)}
 	t.producer, err = c.producers.get(found, current.limit)
 	return t, err
-}
-
-func (t *target) recall(spec connectors.TargetSpec) error {
-	var last memo
-	if spec.Memo == nil {
-		last = t.memo
-	} else if json.Unmarshal(spec.Memo, &last) != nil || last.Version > memoVersion {
-		return connectors.WithRemedy(fmt.Errorf("the flow's note of topic %s cannot be read", t.topic.name), "use a newer tap")
-	}
-	switch replaced := last.TopicID != t.memo.TopicID && last.TopicID != ""; {
-	case replaced && spec.Resume:
-		return fmt.Errorf("topic %s was deleted and made again: %w", t.topic.name, connectors.ErrNoTable)
-	case !replaced && last.Debezium != t.memo.Debezium:
-		return connectors.WithRemedy(fmt.Errorf("topic %s has messages of the other format", t.topic.name), "put the option format back, or write to another topic")
-	case spec.Resume && !slices.Equal(last.Key, t.memo.Key):
-		return connectors.WithRemedy(fmt.Errorf("the keys of topic %s name %q, and the key is now %q", t.topic.name, last.Key, t.memo.Key),
-			"reset the flow, which then writes every row by the new key, and tombstones for the old")
-	case recordsChanges(spec):
-		t.memo.Partitions = 1
-	case !replaced && last.Partitions > 0 && last.Partitions < t.memo.Partitions:
-		t.conn.log.Warn("the topic has gained partitions, which stay unused so that each key stays in its own", "topic", t.topic.name, "used", last.Partitions)
-		t.memo.Partitions = last.Partitions
-	}
-	return nil
 }
 
 func (t *target) Memo() []byte {
@@ -143,12 +115,9 @@ func (t *target) Memo() []byte {
 
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	var rejections []connectors.Rejection
-	// With no hasher of its own, this is Java's default: murmur2 of the key.
-	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(t.topic.name)
 	out := t.begin(ctx)
 	for i, write := range writes {
-		key := t.codec.key(write.Key, write.Stored)
-		partition := int32(partitioner.Partition(&kgo.Record{Key: key}, t.memo.Partitions))
+		partition, key := t.locate(write.Key, write.Stored)
 		if err := out.add(partition, key, write); err != nil {
 			rejections = append(rejections, connectors.Rejection{Index: i, Cause: err})
 		}
@@ -162,7 +131,7 @@ func (c *conn) Clear(ctx context.Context, table string) error {
 	if err != nil {
 		return unlessMissing(err)
 	}
-	t, err := c.open(ctx, found, connectors.TargetSpec{})
+	t, err := c.open(ctx, found, layout{codec: newCodec(connectors.TargetSpec{}, c.debezium, c.prefix)})
 	if err != nil {
 		return err
 	}

@@ -301,8 +301,12 @@ func TestWhatATopicCannotTakeIsRefusedFirst(t *testing.T) {
 		expect.Error(t, findings.Err(), want)
 	}
 	expect.NoError(t, f.CreateTopic("t", 2, nil))
-	expect.Printed(t, f.sink.CheckTarget(t.Context(), specOf("id")),
-		"{[] [topic t has cleanup.policy=delete, so Kafka drops its old messages, and a replay may lack rows; set it to compact to keep each key's last]}")
+	expect.NoError(t, f.CreateTopic("endless", 1, map[string]string{"retention.ms": "-1"}))
+	expiring, meant, endless := specOf("id"), specOf("id"), specOf("id")
+	meant.Shared, endless.Table.Name = true, "endless"
+	findings := f.sink.CheckTarget(t.Context(), expiring)
+	expect.Error(t, findings.Err(), "cleanup.policy=delete", "set it to compact", "shared=True")
+	expect.Printed(t, []any{f.sink.CheckTarget(t.Context(), meant), f.sink.CheckTarget(t.Context(), endless)}, "[{[] []} {[] []}]")
 
 	spec := specOf("id")
 	spec.Memo, spec.Resume = connectors.Memo(f.open(spec)), true
@@ -320,15 +324,60 @@ func TestWhatATopicCannotTakeIsRefusedFirst(t *testing.T) {
 	expect.Error(t, err, "deleted and made again")
 }
 
+func TestAKeyStaysInOrderWhileLeadersMove(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "json")
+	for node := range int32(2) {
+		_, _, err := f.AddNode(node+1, 0)
+		expect.NoError(t, err)
+	}
+	target := f.open(specOf("id"))
+	const rounds = 4
+	for v := range rounds {
+		f.write(target, numbered(10, v)...)
+		f.ShufflePartitionLeaders()
+	}
+	versions := map[string]int{}
+	for _, message := range f.Messages(t, "t") {
+		expect.Equal(t, *message.Value, fmt.Sprintf(`%s,"v":%d}`, strings.TrimSuffix(message.Key, "}"), versions[message.Key]))
+		versions[message.Key]++
+	}
+	expect.Printed(t, slices.Collect(maps.Values(versions)), fmt.Sprint(slices.Repeat([]int{rounds}, 10)))
+}
+
+func TestOthersMessagesAreDeletedWhereTheyAre(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "json")
+	target := f.open(specOf("id"))
+	for partition := range 3 {
+		f.Kcat(t, "junk|x\n"+`{"id":1}|{}`+"\n", "-P", "-t", "t", "-K", "|", "-p", fmt.Sprint(partition))
+	}
+	expect.NoError(t, connectors.Keys(t.Context(), target, func(keys []connectors.Key) error {
+		for _, key := range keys {
+			f.write(target, connectors.Write{Key: key, Delete: true, Stored: true})
+		}
+		return nil
+	}))
+	tombstones := map[string]int{}
+	for _, message := range f.Messages(t, "t") {
+		if message.Value == nil {
+			tombstones[fmt.Sprint(message.Partition, message.Key)]++
+		}
+	}
+	expect.Printed(t, tombstones, `map[0junk:1 0{"id":1}:1 1junk:1 1{"id":1}:1 2junk:1 2{"id":1}:1]`)
+}
+
 func TestDebeziumsEnvelope(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "debezium")
 	expect.NoError(t, f.CreateTopic("t", 1, map[string]string{"max.message.bytes": "2000"}))
 	spec := specOf("id")
 	spec.Table.Columns = []connectors.Column{{Name: "ms", Kind: connectors.KindDateTime}, {Name: "us", Kind: connectors.KindDateTime, Scale: 6}}
+	spec.Table.Columns = append(spec.Table.Columns, connectors.Column{Name: "finer", Kind: connectors.KindDateTime})
 	target, at := f.open(spec), time.Date(1970, 1, 3, 0, 0, 1, 0, time.UTC)
 	f.write(target, put(1, "price", connectors.Decimal("1.50"), "day", connectors.Date(at), "ms", connectors.DateTime(at, time.UTC),
-		"us", connectors.DateTime(at, time.UTC), "at", connectors.Instant(at), "time", connectors.Time("-01:00:00.25"), "raw", []byte("a")))
+		"us", connectors.DateTime(at, time.UTC), "at", connectors.Instant(at), "time", connectors.Time("-01:00:00.25"), "raw", []byte("a"),
+		"finer", connectors.DateTime(at.Add(time.Microsecond), time.UTC)))
 	change := func(op connectors.Op, before connectors.Record) connectors.Write {
 		write := put(1, "v", 2)
 		write.Op, write.Delete = op, op == connectors.OpDelete
@@ -341,7 +390,7 @@ func TestDebeziumsEnvelope(t *testing.T) {
 	f.write(target, change(connectors.OpDelete, row("id", 1, "v", strings.Repeat("x", 2000))))
 	const source = `"source":{"connector":"tap","name":"","ts_ms":7,"snapshot":"false","db":"Shop","table":"orders"}`
 	expect.Equal(t, strings.Join(f.lines(), "\n"), `{"id":1} {"before":null,"after":{"id":1,"price":"1.50","day":2,"ms":172801000,"us":172801000000,`+
-		`"at":"1970-01-03T00:00:01Z","time":-3600250000,"raw":"YQ=="},`+
+		`"at":"1970-01-03T00:00:01Z","time":-3600250000,"raw":"YQ==","finer":172801000.001},`+
 		`"source":{"connector":"tap","name":"","ts_ms":NOW,"snapshot":"true","db":null,"table":null},"op":"r","ts_ms":NOW,"transaction":null}
 {"id":1} {"before":null,"after":{"id":1,"v":2},`+source+`,"op":"c","ts_ms":NOW,"transaction":null}
 {"id":1} {"before":{"id":1,"v":1},"after":{"id":1,"v":2},`+source+`,"op":"u","ts_ms":NOW,"transaction":null}

@@ -19,13 +19,15 @@ import (
 const (
 	policySetting = "cleanup.policy"
 	limitSetting  = "max.message.bytes"
+	ageSetting    = "retention.ms"
+	sizeSetting   = "retention.bytes"
 )
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
 // topic is what the cluster says of one.
 type topic struct {
-	name string
+	table, name string
 	kmsg.MetadataResponseTopic
 }
 
@@ -68,7 +70,7 @@ func (c *conn) find(ctx context.Context, table string) (topic, error) {
 	}
 	for _, found := range response.Topics {
 		if found.ErrorCode != kerr.UnknownTopicOrPartition.Code {
-			return topic{name, found}, c.fault("describe", name, refusal(found.ErrorCode, nil))
+			return topic{table, name, found}, c.fault("describe", name, refusal(found.ErrorCode, nil))
 		}
 	}
 	return topic{}, fmt.Errorf("topic %s: %w", name, connectors.ErrNoTable)
@@ -77,6 +79,8 @@ func (c *conn) find(ctx context.Context, table string) (topic, error) {
 // settings has a topic's own, or the brokers' where it has none.
 type settings struct {
 	policy string
+	// isBounded means that the policy delete, if it is set, has an age or a size to go by.
+	isBounded bool
 	// limit is the most bytes of a batch of messages.
 	limit int32
 }
@@ -85,24 +89,32 @@ func (c *conn) settings(ctx context.Context, name string) (settings, error) {
 	found := settings{limit: 1_000_012} // the least that Kafka has had as its default
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{policySetting, limitSetting}},
+		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{policySetting, limitSetting, ageSetting, sizeSetting}},
 	}
 	response, err := request.RequestWith(ctx, c.admin)
 	for i := 0; err == nil && i < len(response.Resources); i++ {
 		resource := response.Resources[i]
 		err = refusal(resource.ErrorCode, resource.ErrorMessage)
 		for _, setting := range resource.Configs {
-			if setting.Value == nil {
-				continue
-			}
-			if setting.Name == policySetting {
-				found.policy = *setting.Value
-			} else if limit, invalid := strconv.ParseInt(*setting.Value, 10, 32); invalid == nil && setting.Name == limitSetting {
-				found.limit = int32(min(limit, maxRequestBytes))
+			if setting.Value != nil {
+				found.set(setting.Name, *setting.Value)
 			}
 		}
 	}
 	return found, c.fault("read the settings of", name, err)
+}
+
+func (s *settings) set(name, value string) {
+	switch name {
+	case policySetting:
+		s.policy = value
+	case ageSetting, sizeSetting:
+		s.isBounded = s.isBounded || !strings.HasPrefix(value, "-")
+	case limitSetting:
+		if limit, err := strconv.ParseInt(value, 10, 32); err == nil {
+			s.limit = int32(min(limit, maxRequestBytes))
+		}
+	}
 }
 
 // create makes a compacted topic with the brokers' default partitions and replicas, or only tries whether it could.
@@ -165,9 +177,10 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) conn
 	}
 	current, err := c.settings(ctx, found.name)
 	findings.Refuse(err)
-	if err == nil && current.policy != "compact" {
-		findings.Warn("topic %s has %s=%s, so Kafka drops its old messages, and a replay may lack rows; set it to compact to keep each key's last",
-			found.name, policySetting, current.policy)
+	if strings.Contains(current.policy, "delete") && current.isBounded && !spec.Shared {
+		findings.Refuse(connectors.WithRemedy(
+			fmt.Errorf("topic %s has %s=%s, so Kafka drops its old messages, and a replay would lack rows", found.name, policySetting, current.policy),
+			"set it to compact; or, if messages are meant to expire, write with shared=True"))
 	}
 	return findings
 }

@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"math"
-	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -79,14 +77,8 @@ func (k keying) parseArray(id string) connectors.Key {
 
 // textOf gives equal numbers one text.
 func textOf(v connectors.Value) string {
-	if v.Kind() == connectors.KindFloat && v.Float() == math.Trunc(v.Float()) && !math.IsInf(v.Float(), 0) {
-		v = connectors.Decimal(strconv.FormatFloat(v.Float(), 'f', 0, 64))
-	}
-	if v.Kind() == connectors.KindFloat || v.Kind() == connectors.KindDecimal {
-		if exact, ok := new(big.Rat).SetString(v.String()); ok {
-			digits, _ := exact.FloatPrec()
-			return exact.FloatString(digits)
-		}
+	if number, finite := connectors.PlainNumber(v); finite {
+		return number
 	}
 	return v.String()
 }

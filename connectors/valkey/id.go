@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"math/big"
 	"net/url"
 	"strconv"
 	"strings"
@@ -81,26 +80,13 @@ func spell(v connectors.Value, field connectors.Kind, escape *strings.Replacer) 
 	if _, isUUID := v.UUID(); kind == connectors.KindBSON && !isUUID {
 		return "", connectors.WithRemedy(fmt.Errorf("%.80s cannot be part of a key's name", text), "name another key with pk=[...]")
 	}
-	if v.Kind() == connectors.KindFloat || v.Kind() == connectors.KindDecimal {
-		text = shortestDecimal(v)
+	if number, finite := connectors.PlainNumber(v); finite {
+		text = number
 	}
 	if kind == field || field == connectors.KindAny && guessKind(text) == kind {
 		return escape.Replace(text), nil
 	}
 	return kindTag + kind.String() + "=" + escape.Replace(text), nil
-}
-
-// shortestDecimal gives 1.50 and 1.5 one spelling.
-func shortestDecimal(v connectors.Value) string {
-	number, finite := new(big.Rat).SetString(v.String())
-	if !finite {
-		return v.String()
-	}
-	if v.Kind() == connectors.KindFloat && number.IsInt() {
-		number.SetFloat64(v.Float())
-	}
-	digits, _ := number.FloatPrec()
-	return number.FloatString(digits)
 }
 
 // guessKind reads an untagged part of a field whose values vary in kind.

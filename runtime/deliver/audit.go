@@ -125,12 +125,16 @@ func (a *Auditor) Audit(ctx context.Context, caughtUp bool) (changed bool, err e
 		} else if err != nil {
 			return false, err
 		}
-		changed = changed || t.footprint.Probe.Loss() != ""
+		changed = changed || t.hasLoss()
 	}
 	a.audited = time.Now()
 	err = a.config.Store.Update(func(txn *state.Txn) error {
 		for _, t := range probed {
-			t.footprint.Probe.Save(txn.Set)
+			if t.isTopic() {
+				t.saveEnds(txn)
+			} else {
+				t.footprint.Probe.Save(txn.Set)
+			}
 		}
 		if caughtUp {
 			for _, t := range a.targets {
@@ -145,11 +149,19 @@ func (a *Auditor) Audit(ctx context.Context, caughtUp bool) (changed bool, err e
 	return changed, err
 }
 
+// hasLoss reports whether an audit has found one.
+func (t *Target) hasLoss() bool {
+	if t.isTopic() {
+		return t.ends.loss != ""
+	}
+	return t.footprint.Probe.Loss() != ""
+}
+
 // takeTurn lists the targets to probe.
 func (a *Auditor) takeTurn(all bool) (probed []*Target) {
 	for i, t := range a.targets {
 		hasTurn := (i-a.turn+len(a.targets))%len(a.targets) < tablesPerAudit
-		if t.handle != nil && t.footprint.Probe != nil && (all || hasTurn) {
+		if t.handle != nil && (t.footprint.Probe != nil || t.isTopic()) && (all || hasTurn) {
 			probed = append(probed, t)
 		}
 	}
@@ -175,6 +187,9 @@ func (a *Auditor) checkLeases(ctx context.Context) error {
 
 // probe notes a loss in the target's probe.
 func (a *Auditor) probe(ctx context.Context, t *Target) error {
+	if t.isTopic() {
+		return t.checkEnds(ctx)
+	}
 	if t.cache != nil {
 		if err := t.cache.CheckClaim(ctx, t.Name.Table); err != nil {
 			return err
@@ -241,6 +256,9 @@ func (a *Auditor) Reloading() error {
 }
 
 func (a *Auditor) assess(ctx context.Context, txn *state.Txn, t *Target, hasWritten bool) (Need, error) {
+	if t.isTopic() {
+		return a.assessTopic(ctx, txn, t)
+	}
 	probe := t.footprint.Probe
 	fence := a.fences[t.Name.DataSource]
 	isRolledBack := fence != nil && fence.RolledBack()

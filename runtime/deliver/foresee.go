@@ -70,7 +70,7 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 		f.Notes = append(f.Notes, "clean_data() empties the table")
 	case f.Rekeys && f.after.IsJournal():
 		return errKeepsRows(fmt.Sprintf("mode=%q", f.after.Write.Mode))
-	case f.Rekeys && !isOwned:
+	case f.Rekeys && !isOwned && !connectors.HasTopics(sink):
 		return connectors.WithRemedy(errors.New("the flow does not own the table, so it cannot give it another key"),
 			"write to a new table; or remove the flow's rows, create a unique index on the new key, and use save(reset=True)")
 	case isOwned && fits:
@@ -136,6 +136,8 @@ func (f *forecast) describeFields(sink connectors.Sink, isOwned bool) {
 	_, appends := sink.(connectors.AppendOnlySink)
 	if f.Rekeys && appends {
 		f.Statements = append(f.Statements, fmt.Sprintf("start the output again, with the key %q", f.after.RowKey))
+	} else if f.Rekeys && !isOwned {
+		f.Statements = append(f.Statements, fmt.Sprintf("remove the flow's rows, and then write every row under the key %q", f.after.RowKey))
 	} else if f.Rekeys {
 		f.Statements = append(f.Statements, fmt.Sprintf("write every row under the key %q, and then remove those of the old key", f.after.RowKey))
 		f.Notes = append(f.Notes, "until the load is done, readers see the old rows and the new ones together")

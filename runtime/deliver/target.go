@@ -81,6 +81,7 @@ type Target struct {
 	cache connectors.Cache
 	// takesEvents is [connectors.TopicSink.TakesEvents].
 	takesEvents bool
+	ends        topicEnds
 	// handle is nil until the table is created, and opened is the description that it was opened with.
 	handle    connectors.Target
 	opened    connectors.Table

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -10,6 +11,71 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/state"
 )
+
+// endsSpace has the last [connectors.Claim.Note] of each topic. One that shows a
+// loss is stored only with the reload, so that every session until then finds the loss again.
+var endsSpace = state.Named("topic ends")
+
+// topicEnds is what a flow has last found of a [connectors.Topic]. It stands in for a probe.
+type topicEnds struct {
+	note []byte
+	loss lossKind
+}
+
+func (t *Target) isTopic() bool {
+	_, ok := t.handle.(connectors.Topic)
+	return ok
+}
+
+func (t *Target) checkEnds(ctx context.Context) error {
+	found, err := t.handle.(connectors.Topic).CheckEnds(ctx, t.ends.note)
+	if err != nil {
+		return err
+	}
+	t.ends = topicEnds{note: found.Note}
+	switch {
+	case t.Write.Shared: // the user has said that any row may go, as under a time of retention
+	case found.RolledBack:
+		t.ends.loss = rolledBack
+	case found.Emptied:
+		t.ends.loss = emptied
+	}
+	return nil
+}
+
+func (t *Target) saveEnds(txn *state.Txn) {
+	stored, _ := state.Load[[]byte](txn, endsSpace, t.Name.StoredName())
+	if t.ends.loss == "" && !bytes.Equal(stored, t.ends.note) {
+		state.Save(txn, endsSpace, t.Name.StoredName(), t.ends.note)
+	}
+}
+
+// assessTopic is [Auditor.Assess] for a topic.
+func (a *Auditor) assessTopic(ctx context.Context, txn *state.Txn, t *Target) (Need, error) {
+	if t.resumes {
+		t.ends.note, _ = state.Load[[]byte](txn, endsSpace, t.Name.StoredName())
+	}
+	if err := t.checkEnds(ctx); err != nil {
+		return NeedsNothing, err
+	}
+	loss := t.ends.loss
+	if loss != "" && !t.feed.ReloadAsked {
+		if err := a.checkReload(ctx, txn, t, loss); err != nil {
+			return NeedsNothing, err
+		}
+		a.config.Log.Warn("the table "+string(loss)+", so it is loaded again", "table", t.Name)
+	}
+	t.ends.loss = ""
+	t.saveEnds(txn)
+	switch {
+	case loss != "":
+		return NeedsReload, nil
+	case t.footprint.Relist:
+		return NeedsKeys, nil
+	default:
+		return NeedsNothing, nil
+	}
+}
 
 // eventOf is nil unless the table takes events.
 func (t *Target) eventOf(before connectors.Record) *connectors.Event {

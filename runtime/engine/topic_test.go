@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -203,4 +204,70 @@ func TestAFlowStopsIfItsTopicIsReplaced(t *testing.T) {
 	r.expectFailure("reset")
 	r.reset()
 	r.expectKeys(`theirs {"id":1} {"id":2} {"id":3}`)
+}
+
+func TestARunningFlowStopsIfItsTopicIsDeleted(t *testing.T) {
+	t.Parallel()
+	r := newTopicRig(t, "json", read("t"), write("out"))
+	r.wait()
+	r.must(r.DeleteTopic("out"))
+	r.expectFailure("dropped or replaced", "reset")
+}
+
+func TestAPurgedTopicIsLoadedAgain(t *testing.T) {
+	t.Parallel()
+	const all = `{"id":1} {"id":2} {"id":3}`
+	r := newTopicRig(t, "json", read("t"), write("out"))
+	r.expectKeys(all)
+	r.must(r.DeleteRecords("out", 0, 3))
+	r.expectKeys(all)
+	r.must(errors.Join(r.stop(), r.DeleteRecords("out", 0, 6)))
+	r.expectKeys(all)
+	r.must(r.stop())
+	r.expectKeys(all)
+	expect.Equal(t, r.PartitionInfo("out", 0).HighWatermark, 9)
+}
+
+func TestATopicThatHasLostItsLatestMessagesIsLoadedAgain(t *testing.T) {
+	t.Parallel()
+	data, backup := t.TempDir(), t.TempDir()
+	r := newTopicRig(t, "json", read("t"), write("out"))
+	serve := func(dir string) {
+		r.KafkaCluster = testserver.Kafka(t, kfake.DataDir(dir), kfake.DefaultNumPartitions(1))
+	}
+	shutDown := func() {
+		r.wait()
+		r.must(r.stop())
+		r.Close()
+	}
+	serve(data)
+	shutDown()
+	r.must(os.CopyFS(backup, os.DirFS(data)))
+	serve(data)
+	r.change("UPDATE t SET id = 4 WHERE id = 1")
+	shutDown()
+	serve(backup)
+	r.expectKeys(`{"id":2} {"id":3} {"id":4}`)
+}
+
+func TestATopicThatBecomesSharedStillGetsTombstones(t *testing.T) {
+	t.Parallel()
+	r := newTopicRig(t, "json", read("t"), write("out"))
+	r.wait()
+	r.must(r.stop())
+	r.flow.Steps[1].Write.Shared = true
+	r.wait()
+	r.change("DELETE FROM t WHERE id = 1")
+	r.expectKeys(`{"id":2} {"id":3}`)
+}
+
+func TestAHistoryInATopicEndsVersionsAfterAReset(t *testing.T) {
+	t.Parallel()
+	r := newTopicRig(t, "json", read("t"), writeAs(graph.ModeHistory))
+	r.wait()
+	r.reset()
+	r.change("DELETE FROM t WHERE id > 1")
+	r.wait()
+	versions := strings.Join(slices.Collect(maps.Values(r.Replay(t, "out"))), "\n")
+	expect.Printed(t, []int{strings.Count(versions, `"_valid_to":null`), strings.Count(versions, `"_valid_to":"`)}, "[1 2]")
 }

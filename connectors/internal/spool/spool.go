@@ -37,7 +37,7 @@ func (s *Spool) Add(batch []connectors.Record) error {
 func (s *Spool) write(batch []connectors.Record) (err error) {
 	if s.file == nil {
 		s.names = batch[0].Names
-		if s.file, err = createTemporary(); err != nil {
+		if s.file, err = CreateTemporary(); err != nil {
 			return err
 		}
 	}
@@ -59,8 +59,8 @@ func (s *Spool) write(batch []connectors.Record) (err error) {
 // putSize notes at the start of data how much follows.
 func putSize(data []byte) { binary.LittleEndian.PutUint64(data, uint64(len(data)-sizeBytes)) }
 
-// createTemporary prefers /var/tmp, since /tmp is often kept in memory.
-func createTemporary() (*os.File, error) {
+// CreateTemporary makes a private file with no name. It prefers /var/tmp, since /tmp is often kept in memory.
+func CreateTemporary() (*os.File, error) {
 	const pattern = "tap-rows-"
 	folder := os.Getenv("TMPDIR")
 	if folder == "" {
