@@ -93,13 +93,15 @@ func TestAWrongSettingIsExplained(t *testing.T) {
 		options connectors.Options
 		want    string
 	}{
-		"no broker":   {stopped, nil, "connection refused"},
-		"a URL":       {open, connectors.Options{"brokers": "kafka://tap:s3cret@" + open.Brokers}, "not a list of host:port"},
-		"no password": {open, connectors.Options{"username": "tap"}, "set both username and password"},
-		"no login":    {guarded, nil, "username"},
-		"no TLS":      {secure, nil, "tls"},
-		"wrong login": {refusing, connectors.Options{"username": "tap", "password": "s3cret"}, "refused the login"},
-		"no issuer":   {secure, connectors.Options{"tls": "true"}, "set tls_ca"},
+		"no broker":    {stopped, nil, "connection refused"},
+		"a URL":        {open, connectors.Options{"brokers": "kafka://tap:s3cret@" + open.Brokers}, "not a list of host:port"},
+		"no address":   {open, connectors.Options{"brokers": ","}, "names no broker"},
+		"a bad prefix": {open, connectors.Options{"topic_prefix": "a b"}, "cannot begin the name of a topic"},
+		"no password":  {open, connectors.Options{"username": "tap"}, "set both username and password"},
+		"no login":     {guarded, nil, "username"},
+		"no TLS":       {secure, nil, "tls"},
+		"wrong login":  {refusing, connectors.Options{"username": "tap", "password": "s3cret"}, "refused the login"},
+		"no issuer":    {secure, connectors.Options{"tls": "true"}, "set tls_ca"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

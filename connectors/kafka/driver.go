@@ -39,10 +39,10 @@ func Driver() connectors.Driver {
 		Example: `DataSource("kafka", "Events", {"brokers": "localhost:9092", "topic_prefix": "shop."}).save()`,
 		Options: append([]connectors.Option{
 			{Name: "brokers", Type: connectors.OptionText, Required: true, Help: "One or more host:port, with commas between them"},
-			{Name: "topic_prefix", Type: connectors.OptionText, Help: "What a topic's name has before its table's, such as shop."},
+			{Name: "topic_prefix", Type: connectors.OptionText, Help: `What a topic's name has before its table's, as in "shop."`},
 			{
 				Name: "format", Type: connectors.OptionText, Default: "json", Choices: []string{"json", "debezium"},
-				Help: "What a message holds: the row (json), or Debezium's envelope of the change (debezium)",
+				Help: "What a message holds: json for the row, or debezium for that envelope of the change",
 			},
 			{Name: "username", Type: connectors.OptionText, Help: "The SASL user"},
 			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The SASL password"},
@@ -79,6 +79,13 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 		// The value stays out of the message, since a URL may hold a password.
 		return nil, connectors.WithRemedy(errors.New(`option "brokers" is not a list of host:port`), `write it as "kafka1:9092,kafka2:9092", and set username, password and tls apart`)
 	}
+	if !isLegal(c.prefix + "t") {
+		return nil, connectors.WithRemedy(fmt.Errorf(`option "topic_prefix": %q cannot begin the name of a topic`, c.prefix), "write it with %s", legalNames)
+	}
+	seeds := strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r == ' ' })
+	if len(seeds) == 0 {
+		return nil, connectors.WithRemedy(errors.New(`option "brokers" names no broker`), `write it as "kafka1:9092,kafka2:9092"`)
+	}
 	var err error
 	if c.tls, err = tlsoption.Read(options); err != nil {
 		return nil, err
@@ -92,7 +99,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	}
 	c.producers.clients = map[string]*kgo.Client{}
 	c.producers.options = []kgo.Opt{
-		kgo.SeedBrokers(strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r == ' ' })...),
+		kgo.SeedBrokers(seeds...),
 		kgo.ClientID("tap"), kgo.Dialer(c.dial), kgo.SASL(mechanisms...), kgo.DisableClientMetrics(),
 		kgo.RequestRetries(3), kgo.MetadataMinAge(250 * time.Millisecond),
 	}

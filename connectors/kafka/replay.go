@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	fetchBytes = 4 << 20
+	fetchBytes = 1 << 20
 	keyBatch   = 5_000
 )
 
@@ -144,17 +144,18 @@ func (r *replay) Keys(ctx context.Context, emit func([]connectors.Key) error) er
 	if err := all.catchUp(ctx); err != nil {
 		return err
 	}
-	var keys []connectors.Key
-	for at := range all.last {
-		keys = append(keys, r.keyAt(at))
-		delete(all.last, at)
-		if len(keys) < keyBatch && len(all.last) > 0 {
-			continue
+	return all.emitKeys(emit)
+}
+
+func (r *replay) emitKeys(emit func([]connectors.Key) error) error {
+	for places := range slices.Chunk(slices.Collect(maps.Keys(r.last)), keyBatch) {
+		keys := make([]connectors.Key, len(places))
+		for i, at := range places {
+			keys[i] = r.keyAt(at)
 		}
 		if err := emit(keys); err != nil {
 			return err
 		}
-		keys = nil
 	}
 	return nil
 }
@@ -183,13 +184,28 @@ func (r readBack) StoredRow(write connectors.Write) (connectors.Record, error) {
 	return row.Object(), nil
 }
 
-func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) (err error) {
+// update is catchUp, and keeps the messages.
+func (r readBack) update(ctx context.Context) (err error) {
 	if r.values == nil {
 		if r.values, err = spool.CreateTemporary(); err != nil {
 			return errSpool(err)
 		}
 	}
-	if err := r.catchUp(ctx); err != nil {
+	return r.catchUp(ctx)
+}
+
+func (r readBack) Keys(ctx context.Context, emit func([]connectors.Key) error) error {
+	if r.values == nil {
+		return r.replay.Keys(ctx, emit)
+	}
+	if err := r.update(ctx); err != nil {
+		return err
+	}
+	return r.emitKeys(emit)
+}
+
+func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {
+	if err := r.update(ctx); err != nil {
 		return err
 	}
 	var places []place

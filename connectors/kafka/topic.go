@@ -25,6 +25,12 @@ const (
 
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
+const legalNames = `at most 249 ASCII letters, digits, ".", "_" and "-"; "__" begins Kafka's own topics`
+
+func isLegal(name string) bool {
+	return legalName.MatchString(name) && name != "." && name != ".." && !strings.HasPrefix(name, "__")
+}
+
 // topic is what the cluster says of one.
 type topic struct {
 	table, name string
@@ -58,9 +64,8 @@ func (c *conn) fault(action, name string, err error) error {
 // find wraps ErrNoTable for a missing topic.
 func (c *conn) find(ctx context.Context, table string) (topic, error) {
 	name := c.prefix + table
-	if !legalName.MatchString(name) || name == "." || name == ".." || strings.HasPrefix(name, "__") {
-		return topic{}, connectors.WithRemedy(fmt.Errorf("%q cannot be the name of a topic", name),
-			`name the table, and topic_prefix, with at most 249 ASCII letters, digits, ".", "_" and "-"; "__" begins Kafka's own topics`)
+	if !isLegal(name) {
+		return topic{}, connectors.WithRemedy(fmt.Errorf("%q cannot be the name of a topic", name), "name the table with %s", legalNames)
 	}
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &name}}, true

@@ -142,6 +142,34 @@ wait changes`)
 	expect.Printed(t, order, `[0{"_sequence":1} 0{"_sequence":2} 0{"_sequence":3}]`)
 }
 
+func TestMixedIDsKeepTheirOwnMessagesThroughAReset(t *testing.T) {
+	p := newPublished(t, "mongodb", "json")
+	const hex = "65a000000000000000000001"
+	p.shop.command(`{"insert": "t", "documents": [{"_id": 1}, {"_id": "` + hex + `"}, {"_id": {"$oid": "` + hex + `"}}, {"_id": {"$date": "2024-01-01T00:00:00Z"}}]}`)
+	p.eval(`Flow("f").read_from("Shop.t").write_to("Events.t").write_to("Events.versions", mode="history").start()` + "\nwait f\nstop f\nreset f")
+	p.shop.command(`{"delete": "t", "deletes": [{"q": {"_id": {"$type": "date"}}, "limit": 0}]}`)
+	p.eval("start f\nwait f\nverify f")
+	p.expect("shop.t", `{"_id":"`+hex+`"} {"_id":"`+hex+`"}`, `{"_id":1} {"_id":1}`, `{"_id":{"$objectid":"`+hex+`"}} {"_id":"`+hex+`"}`)
+	versions := strings.Join(slices.Collect(maps.Values(p.kafka.Replay(t, "shop.versions"))), "\n")
+	expect.Printed(t, []int{strings.Count(versions, `"_valid_to":null`), strings.Count(versions, `"_valid_to":"`)}, "[3 1]")
+}
+
+func TestATopicFollowsDDL(t *testing.T) {
+	p := newPublished(t, "mysql", "json")
+	p.shop.exec(ordersToChange)
+	p.eval(`Flow("f").read_from(Source("Shop.orders").enableDDL()).write_to("Events.orders").start()` + "\nwait f")
+	for _, step := range [][2]string{
+		{"ADD note TEXT", `,"total":5,"note":null`}, {"RENAME COLUMN total TO amount", `,"amount":5,"note":null`}, {"DROP amount", `,"note":null`},
+	} {
+		p.shop.exec("ALTER TABLE orders " + step[0])
+		p.eval("wait f\nverify f")
+		expect.Equal(t, p.kafka.Replay(t, "shop.orders")[`{"id":1}`], `{"id":1`+step[1]+"}")
+	}
+	p.shop.exec("TRUNCATE orders")
+	p.eval("wait f")
+	p.expect("shop.orders")
+}
+
 func TestAnOversizedMessageIsSetAside(t *testing.T) {
 	p := newPublished(t, "sqlite", "json")
 	expect.NoError(t, p.kafka.CreateTopic("shop.t", 1, map[string]string{"cleanup.policy": "compact", "max.message.bytes": "1000"}))
