@@ -181,7 +181,8 @@ type Rebuilder interface {
 	// Rebuild leaves the table empty and made for spec, with the same mark. It
 	// reports false, and changes nothing, if the table is missing or the user has made it.
 	Rebuild(ctx context.Context, spec TargetSpec) (bool, error)
-	// NeedsRebuild reports whether the table is not made for spec, and Rebuild would mend that.
+	// NeedsRebuild reports whether the table, going by spec.Memo, was made for another key or for
+	// other types than spec may have, and Rebuild would mend that. It does while a rebuild is under way.
 	NeedsRebuild(ctx context.Context, spec TargetSpec) (bool, error)
 }
 

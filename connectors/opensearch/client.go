@@ -143,15 +143,19 @@ func (o outcome) isBlocked() bool {
 	return o.Cause.Type == "cluster_block_exception" && o.Status != http.StatusServiceUnavailable
 }
 
+func (o outcome) isClosed() bool { return o.Cause.Type == "index_closed_exception" }
+
 // explain adds the remedy, and marks what a retry may cure.
 func (o outcome) explain() error {
 	switch {
 	case o.isBlocked():
 		return connectors.Transient(connectors.WithRemedy(o, "free disk space on the server if it is past the flood-stage watermark, or else remove the index's block"))
+	case o.isClosed():
+		return connectors.WithRemedy(o, "open the index, with POST /INDEX/_open")
 	case o.Status == http.StatusUnauthorized:
 		return connectors.WithRemedy(o, "check username and password")
 	case o.Status == http.StatusForbidden:
-		return connectors.WithRemedy(o, "give the account cluster_monitor and cluster_composite_ops, and indices_all on the table and on %s*", ownPrefix)
+		return connectors.WithRemedy(o, "give the account cluster_monitor and cluster_composite_ops, and indices_all on the table and on %s*, each after any index_prefix", ownPrefix)
 	case o.Status == http.StatusTooManyRequests, o.Status == http.StatusRequestTimeout, o.Status >= http.StatusInternalServerError:
 		return connectors.Transient(o)
 	}

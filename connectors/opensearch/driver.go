@@ -84,8 +84,9 @@ func (c *conn) greet(ctx context.Context) error {
 		Cluster string `json:"cluster_uuid"`
 	}
 	err := c.call(ctx, http.MethodGet, "/", nil, &greeting)
-	switch c.cluster = greeting.Cluster; {
-	case statusOf(err) == http.StatusNotFound, err == nil && c.cluster == "":
+	c.cluster = greeting.Cluster
+	switch status := statusOf(err); {
+	case status == http.StatusNotFound, status == http.StatusBadRequest, status/100 == 3, err == nil && c.cluster == "":
 		return c.errOtherServer()
 	case c.cluster == "_na_":
 		return connectors.Transient(errors.New("the cluster has not formed yet"))
@@ -99,7 +100,11 @@ func (c *conn) Identity(context.Context) (connectors.Identity, error) {
 
 func (c *conn) Tables(ctx context.Context) ([]string, error) {
 	var indexes map[string]index
-	if err := c.call(ctx, http.MethodGet, pathOf(c.prefix)+"*/_alias", nil, &indexes); err != nil {
+	err := c.call(ctx, http.MethodGet, pathOf(c.prefix)+"*/_alias", nil, &indexes)
+	if statusOf(err) == http.StatusForbidden { // the account may still see the indexes that flows have made
+		err = c.call(ctx, http.MethodGet, pathOf(c.own(""))+"*/_alias", nil, &indexes)
+	}
+	if err != nil {
 		return nil, err
 	}
 	var tables []string

@@ -195,7 +195,8 @@ func (c *conn) NeedsRebuild(ctx context.Context, spec connectors.TargetSpec) (bo
 	if found.current == nil || !found.current.isOurs() {
 		return false, err
 	}
-	return found.next != nil || propertiesOf(spec).differ(found.current.mapping.Properties), nil
+	last, err := readMemo(spec)
+	return found.next != nil || !last.suits(spec), err
 }
 
 func (c *conn) Rebuild(ctx context.Context, spec connectors.TargetSpec) (bool, error) {
@@ -227,7 +228,9 @@ func (c *conn) create(ctx context.Context, table string, found indexes, mappings
 			return err
 		}
 	}
-	err := c.call(ctx, http.MethodPut, pathOf(name), object{"settings": settings, "mappings": mappings, "aliases": object{alias: object{}}}, nil)
+	// The server allows an alias one write index, so a request that arrives late cannot add a second.
+	aliases := object{alias: object{"is_write_index": true}}
+	err := c.call(ctx, http.MethodPut, pathOf(name), object{"settings": settings, "mappings": mappings, "aliases": aliases}, nil)
 	if err != nil {
 		return fmt.Errorf("create an index: %w", err)
 	}
@@ -251,11 +254,17 @@ func (t *target) Finish(ctx context.Context) error {
 	if err != nil || found.next == nil {
 		return err
 	}
+	if found.next.Aliases[t.alias] == nil {
+		return connectors.Transient(fmt.Errorf("%s is not the index that the flow has loaded", found.next.name))
+	}
 	if err := t.refresh(ctx, found.next.name); err != nil {
 		return err
 	}
 	name, old := t.prefix+table, found.live
-	actions := []object{aliasAction("remove", found.next.name, t.own(nextAlias+table)), aliasAction("add", found.next.name, name)}
+	actions := []object{
+		aliasAction("remove", found.next.name, t.own(nextAlias+table)),
+		{"add": object{"index": found.next.name, "alias": name, "is_write_index": true}},
+	}
 	switch {
 	case old == nil:
 	case !old.isOurs() && old.name != name: // the user has asked to drop the alias, and not what is behind it

@@ -66,9 +66,25 @@ func (c *conn) SwapLease(ctx context.Context, flow string, old, next connectors.
 		return err
 	}
 	c.holder.Store(&holder{flow: flow, epoch: next.Epoch})
-	err = c.changeAliases(ctx, aliasAction("remove", c.prefix+"*", c.writers(flow)+"*"))
-	if statusOf(err) == http.StatusNotFound {
+	return c.removeWriters(ctx, flow)
+}
+
+// removeWriters names each index, since an account may have no rights on the others.
+func (c *conn) removeWriters(ctx context.Context, flow string) error {
+	var written map[string]index
+	if err := c.call(ctx, http.MethodGet, pathOf(c.writers(flow))+"*/_alias?expand_wildcards=all", nil, &written); err != nil {
+		return err
+	}
+	var actions []object
+	for name := range written {
+		actions = append(actions, aliasAction("remove", name, c.writers(flow)+"*"))
+	}
+	if actions == nil {
 		return nil
+	}
+	err := c.changeAliases(ctx, actions...)
+	if statusOf(err) == http.StatusNotFound { // one has gone meanwhile, and the others may still be there
+		return connectors.Transient(err)
 	}
 	return err
 }

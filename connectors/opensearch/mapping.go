@@ -9,7 +9,11 @@ import (
 	"tap/connectors"
 )
 
-const defaultFieldLimit = 1000
+const (
+	defaultFieldLimit = 1000
+	// disabled stands for the type of a field that is stored and not indexed.
+	disabled = "disabled"
+)
 
 // mapping has those parts of an index's that the flow goes by.
 type mapping struct {
@@ -20,8 +24,8 @@ type mapping struct {
 		Enabled            *bool
 		Includes, Excludes []string
 	} `json:"_source"`
-	Routing    struct{ Required bool } `json:"_routing"`
-	Properties properties
+	Routing struct{ Required bool } `json:"_routing"`
+	property
 }
 
 type properties map[string]*property
@@ -30,6 +34,7 @@ type properties map[string]*property
 type property struct {
 	Type            string     `json:"type,omitempty"`
 	Enabled         *bool      `json:"enabled,omitempty"`
+	Dynamic         string     `json:"dynamic,omitempty"`
 	Coerce          *bool      `json:"coerce,omitempty"`
 	IgnoreMalformed bool       `json:"ignore_malformed,omitempty"`
 	Fields          object     `json:"fields,omitempty"`
@@ -85,20 +90,30 @@ type mapper struct{ unmapped []string }
 func (m *mapper) mapColumns(columns []connectors.Column, sampled bool) properties {
 	all := properties{}
 	for _, column := range columns {
-		path := strings.Split(column.Name, ".")
-		isBlank := slices.ContainsFunc(path, func(part string) bool { return strings.TrimSpace(part) == "" })
-		if p := m.mapColumn(column, sampled); isBlank || p != nil && !all.add(path, p) {
-			m.unmapped = append(m.unmapped, column.Name)
-		}
+		m.add(all, column.Name, m.mapColumn(column, sampled))
 	}
 	return all
+}
+
+// add leaves out a nil property.
+func (m *mapper) add(all properties, name string, p *property) {
+	path := strings.Split(name, ".")
+	isBlank := slices.ContainsFunc(path, func(part string) bool { return strings.TrimSpace(part) == "" })
+	if isBlank || p != nil && !all.add(path, p) {
+		m.unmapped = append(m.unmapped, name)
+	}
+}
+
+// isUntyped is true of a field that no schema or sample has given a type.
+func isUntyped(column connectors.Column, sampled bool) bool {
+	return column.Kind == connectors.KindNull || column.Kind == connectors.KindAny && (column.Native == "null" || sampled && column.Native == "")
 }
 
 // mapColumn is nil for a field that is left to its first value. A value that its declared
 // type allows and the server's does not, such as NaN, stays in the source and is not indexed.
 func (m *mapper) mapColumn(column connectors.Column, sampled bool) *property {
 	switch kind := column.Kind; {
-	case kind == connectors.KindNull, kind == connectors.KindArray && len(column.Fields) == 0:
+	case isUntyped(column, sampled), kind == connectors.KindArray && len(column.Fields) == 0:
 		return nil
 	case kind == connectors.KindAny, kind == connectors.KindObject && column.Fields == nil && !sampled && !column.Open:
 		return &property{Type: "object", Enabled: new(bool)}
@@ -140,7 +155,7 @@ func (all properties) add(path []string, p *property) bool {
 
 func (p *property) kind() string {
 	if p.Enabled != nil && !*p.Enabled {
-		return "disabled"
+		return disabled
 	}
 	return cmp.Or(p.Type, "object")
 }
@@ -152,35 +167,45 @@ func (all properties) count() (fields int) {
 	return fields
 }
 
-// lacking gives the fields that an index does not have, and so never changes one that it has.
-func (all properties) lacking(has properties) properties {
+// holdsFields reports whether an object may be given more fields.
+func (p *property) holdsFields() bool {
+	return (p.kind() == "object" || p.kind() == "nested") && (p.Dynamic == "" || p.Dynamic == "true")
+}
+
+// lacking gives those of the wanted fields that p does not have, and so never changes one that it has.
+func (p *property) lacking(wanted properties) properties {
 	lacks := properties{}
-	for name, p := range all {
-		there := has[name]
+	if !p.holdsFields() {
+		return lacks
+	}
+	for name, field := range wanted {
+		there := p.Properties[name]
 		if there == nil {
-			lacks[name] = p
-		} else if inner := p.Properties.lacking(there.Properties); len(inner) > 0 && (there.kind() == "object" || there.kind() == "nested") {
+			lacks[name] = field
+		} else if inner := there.lacking(field.Properties); len(inner) > 0 {
 			lacks[name] = &property{Type: there.kind(), Properties: inner}
 		}
 	}
 	return lacks
 }
 
-// differ reports whether an index maps one of the fields as another type.
-func (all properties) differ(has properties) bool {
+// types gives that of each field by its dotted path.
+func (all properties) types() map[string]string {
+	types := map[string]string{}
 	for name, p := range all {
-		if there := has[name]; there != nil && (there.kind() != p.kind() || p.Properties.differ(there.Properties)) {
-			return true
+		types[name] = p.kind()
+		for path, kind := range p.Properties.types() {
+			types[name+"."+path] = kind
 		}
 	}
-	return false
+	return types
 }
 
 // check refuses an index in which rows would be lost, or could not be found again.
 func (ix *index) check() error {
 	source := ix.mapping.Source
 	switch {
-	case source.Enabled != nil && !*source.Enabled, len(source.Includes)+len(source.Excludes) > 0:
+	case source.Enabled != nil && !*source.Enabled, len(source.Includes)+len(source.Excludes) > 0, ix.Settings["index.derived_source.enabled"] == "true":
 		return connectors.WithRemedy(fmt.Errorf("%s does not keep the whole _source, so its documents cannot be read back", ix.name), "write to an index that does")
 	case ix.mapping.Routing.Required:
 		return connectors.WithRemedy(fmt.Errorf("%s requires routing, which a flow does not give", ix.name), "write to an index that does not")

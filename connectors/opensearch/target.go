@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -19,15 +20,41 @@ type memo struct {
 	Generation int    `json:"generation"`
 	Key        string `json:"key"`
 	Keying     keying `json:"kinds"`
+	// Types has the type that the flow first had for each path, whatever the index maps it as. Open means that it had no schema.
+	Types map[string]string `json:"types,omitempty"`
+	Open  bool              `json:"open,omitempty"`
 }
 
-// target is an open table. It does not change once open.
+func readMemo(spec connectors.TargetSpec) (last memo, err error) {
+	if spec.Memo != nil && (json.Unmarshal(spec.Memo, &last) != nil || last.Version > memoVersion) {
+		err = connectors.WithRemedy(fmt.Errorf("the flow's note on %s is of another version of tap", spec.Table.Name), "upgrade tap")
+	}
+	return last, err
+}
+
+func keyText(table connectors.Table) string { return fmt.Sprintf("%q", table.Key) }
+
+// suits reports whether the index that the memo is of has surely been made for such rows as those of spec.
+func (m memo) suits(spec connectors.TargetSpec) bool {
+	for path, kind := range propertiesOf(spec).types() {
+		if first, known := m.Types[path]; known && first != kind {
+			return false
+		}
+	}
+	return !m.Open && !spec.Table.Open && m.Key == keyText(spec.Table)
+}
+
+// target is an open table.
 type target struct {
 	*conn
 	spec connectors.TargetSpec
 	memo memo
 	// alias takes the writes.
 	alias string
+	// mappingRemedy goes with a document that the index refuses.
+	mappingRemedy string
+	// growing is nil unless fields are mapped as their values come.
+	growing *growingMapping
 }
 
 var _ interface {
@@ -45,13 +72,19 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (fin
 	_, err = c.Lease(ctx, "check")
 	findings.Refuse(err)
 	findings.Refuse(c.checkWriting(ctx, spec.Table.Name))
-	if ix := found.current; ix != nil && !spec.Recreate {
+	ix := found.current
+	if ix != nil && !spec.Recreate {
 		findings.Refuse(ix.check())
 		if spec.Clear && !ix.isOurs() {
 			findings.Warn("the flow did not make the index, so clean_data() empties it in place, and searches see the load")
 		}
 	}
-	_, unmapped := mapTable(spec)
+	wanted, unmapped := mapTable(spec)
+	if ix == nil || spec.Recreate {
+		warnOfUnindexed(&findings, wanted)
+	} else if ix.isOurs() {
+		warnOfUnindexed(&findings, ix.mapping.lacking(wanted))
+	}
 	for _, name := range unmapped {
 		findings.RefuseIfCertain(!spec.Table.Open, connectors.WithRemedy(
 			fmt.Errorf("the field %q cannot be mapped: a name is read as a path, whose parts must be neither blank nor another field", name), "rename it, or leave it out"))
@@ -59,13 +92,36 @@ func (c *conn) CheckTarget(ctx context.Context, spec connectors.TargetSpec) (fin
 	return findings
 }
 
-// checkWriting sends a write that changes nothing, to see if the account may write at all.
+func warnOfUnindexed(findings *connectors.Findings, fields properties) {
+	types := fields.types()
+	for _, path := range slices.Sorted(maps.Keys(types)) {
+		if types[path] == disabled {
+			findings.Warn("the field %q has values of no one type, so it is stored but cannot be searched, unless an index template maps it", path)
+		}
+	}
+}
+
+// checkWriting tries the account's rights on an index that does not exist, and so changes nothing.
 func (c *conn) checkWriting(ctx context.Context, table string) error {
-	outcomes, err := c.bulk(ctx, c.own(writerAlias+"check-"+table), nil, 0)
-	if err == nil && outcomes[0].Status == http.StatusForbidden {
-		return outcomes[0].explain()
+	missing := c.own(table + "-check")
+	_, err := c.bulk(ctx, missing, nil, 0, false)
+	if err == nil {
+		err = c.putMapping(ctx, missing, properties{})
+	}
+	if statusOf(err) == http.StatusNotFound {
+		err = c.changeAliases(ctx, aliasAction("add", missing, c.prefix+table))
+	}
+	if statusOf(err) == http.StatusNotFound {
+		return nil
 	}
 	return err
+}
+
+func (c *conn) putMapping(ctx context.Context, name string, fields properties) error {
+	if err := c.call(ctx, http.MethodPut, pathOf(name)+"/_mapping", object{"properties": fields}, nil); err != nil {
+		return fmt.Errorf("map the fields: %w", err)
+	}
+	return nil
 }
 
 func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (connectors.Target, error) {
@@ -84,9 +140,17 @@ func (c *conn) OpenTarget(ctx context.Context, spec connectors.TargetSpec) (conn
 	if err != nil {
 		return nil, err
 	}
-	if lacks := wanted.lacking(ix.mapping.Properties); len(lacks) > 0 && ix.isOurs() {
-		if err := c.call(ctx, http.MethodPut, pathOf(ix.name)+"/_mapping", object{"properties": lacks}, nil); err != nil {
-			return nil, fmt.Errorf("map the fields: %w", err)
+	t.mappingRemedy = "change the value, in the source or in the flow, to what the mapping of " + ix.name + " takes"
+	if ix.isOurs() {
+		t.mappingRemedy = fmt.Sprintf("change the value; or map the field in an index template for %s-*, and reset the flow", c.own(table))
+	}
+	switch lacks := ix.mapping.lacking(wanted); {
+	case !ix.isOurs():
+	case spec.Table.Open:
+		t.growing = &growingMapping{known: ix.mapping}
+	case len(lacks) > 0:
+		if err := c.putMapping(ctx, ix.name, lacks); err != nil {
+			return nil, err
 		}
 	}
 	if ix.Aliases[t.alias] == nil {
@@ -106,14 +170,14 @@ func (c *conn) OpenReadBack(ctx context.Context, spec connectors.TargetSpec) (co
 
 func (c *conn) newTarget(spec connectors.TargetSpec, ix *index) (*target, error) {
 	table := spec.Table
-	var last memo
-	if spec.Memo != nil && (json.Unmarshal(spec.Memo, &last) != nil || last.Version > memoVersion) {
-		return nil, connectors.WithRemedy(fmt.Errorf("the flow's note on %s is of another version of tap", table.Name), "upgrade tap")
+	last, err := readMemo(spec)
+	if err != nil {
+		return nil, err
 	}
 	if ix == nil {
 		return nil, errNoIndex(table.Name)
 	}
-	now := memo{Version: memoVersion, Mark: ix.stamp().Mark, Generation: ix.stamp().Generation, Key: fmt.Sprintf("%q", table.Key)}
+	now := memo{Version: memoVersion, Mark: ix.stamp().Mark, Generation: ix.stamp().Generation, Key: keyText(table), Open: table.Open}
 	if spec.Resume && last.Mark != "" && (last.Mark != now.Mark || last.Generation > now.Generation) {
 		return nil, errNoIndex(table.Name)
 	}
@@ -124,8 +188,15 @@ func (c *conn) newTarget(spec connectors.TargetSpec, ix *index) (*target, error)
 		}
 		now.Keying = append(now.Keying, kind)
 	}
+	isSameIndex := last.Mark == now.Mark && last.Generation == now.Generation
+	if ix.isOurs() && !table.Open {
+		now.Types = propertiesOf(spec).types()
+		if isSameIndex {
+			maps.Copy(now.Types, last.Types)
+		}
+	}
 	// Another sample must not give the same keys other ids.
-	if last.Mark == now.Mark && last.Generation == now.Generation && last.Key == now.Key && table.Open {
+	if isSameIndex && last.Key == now.Key && table.Open {
 		now.Keying = last.Keying
 	}
 	return &target{conn: c, spec: spec, memo: now, alias: c.writer(table.Name)}, ix.check()

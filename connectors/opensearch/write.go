@@ -3,7 +3,6 @@ package opensearch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -17,7 +16,7 @@ import (
 
 const (
 	requestBytes = 5 << 20
-	// After maxPause, a busy server is left to the engine's own retries.
+	// The pause doubles after each round in which nothing was taken. Past maxPause, a busy server is left to the engine's own retries.
 	firstPause, maxPause = 50 * time.Millisecond, 15 * time.Second
 )
 
@@ -61,9 +60,16 @@ func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connec
 			b.again = append(b.again, it)
 		}
 	}
-	for pause := time.Duration(0); ; pause = max(firstPause, 2*pause) {
+	if err := t.mapValues(ctx, writes); err != nil {
+		return nil, err
+	}
+	for pause := firstPause; ; {
+		tried := len(b.again)
 		if err := b.round(ctx); err != nil || b.again == nil {
 			return b.rejections, t.explainMissing(ctx, err)
+		}
+		if len(b.again) == tried {
+			pause *= 2
 		}
 		if pause > maxPause {
 			return nil, connectors.Transient(b.obstacle)
@@ -107,16 +113,9 @@ func (b *batch) round(ctx context.Context) error {
 }
 
 func (b *batch) sendAll(ctx context.Context, items []*item, version int64) error {
-	var body []byte
 	for len(items) > 0 {
-		n := 0
-		for body = body[:0:0]; n < len(items) && len(body) < b.limit; n++ {
-			body = b.appendItem(body, items[n], max(version, items[n].version+1))
-			if n == 0 {
-				body = slices.Grow(body, min(b.limit, len(body)*len(items)*5/4))
-			}
-		}
-		outcomes, err := b.bulk(ctx, b.alias, body, n)
+		body, n := b.nextRequest(items, version)
+		outcomes, err := b.bulk(ctx, b.alias, body, n, slices.ContainsFunc(items[:n], b.isIndexed))
 		switch status := statusOf(err); {
 		case status == http.StatusRequestEntityTooLarge && n > 1:
 			b.limit = max(1, min(b.limit, len(body))/2)
@@ -140,13 +139,29 @@ func (b *batch) sendAll(ctx context.Context, items []*item, version int64) error
 	return nil
 }
 
+// nextRequest takes the first n items. It passes the limit only if the first does by itself.
+func (b *batch) nextRequest(items []*item, version int64) (body []byte, n int) {
+	for n, it := range items {
+		size := len(body)
+		body = b.appendItem(body, it, max(version, it.version+1))
+		if n == 0 {
+			body = slices.Grow(body, min(b.limit, len(body)*len(items)*5/4))
+		} else if len(body) > b.limit {
+			return body[:size], n
+		}
+	}
+	return body, len(items)
+}
+
 // noWrite is an item that always fails. A request of nothing but deletes would create a missing
-// alias as an index, whatever require_alias says, so every request ends with this one.
+// alias as an index, whatever require_alias says, so such a request ends with this one.
 const noWrite = `{"index":{"_id":"tap","if_seq_no":0,"if_primary_term":9223372036854775807}}` + "\n{}\n"
 
-// bulk gives the outcome of each of a request's items, and then that of noWrite.
-func (c *conn) bulk(ctx context.Context, alias string, body []byte, items int) ([]outcome, error) {
-	body, items = append(body, noWrite...), items+1
+// bulk gives the outcome of each of a request's items, and then that of any noWrite.
+func (c *conn) bulk(ctx context.Context, alias string, body []byte, items int, hasDocuments bool) ([]outcome, error) {
+	if !hasDocuments {
+		body, items = append(body, noWrite...), items+1
+	}
 	var answer struct {
 		Items []struct{ Index, Delete outcome }
 	}
@@ -176,8 +191,8 @@ func (b *batch) settle(it *item, result outcome) error {
 		b.again, b.obstacle = append(b.again, it), result
 	case result.Status == http.StatusTooManyRequests && !result.isBlocked():
 		b.again, b.obstacle = append(b.again, it), result
-	case result.Status == http.StatusBadRequest && result.Cause.Type != "index_closed_exception":
-		b.reject(it, errors.New(result.Error()))
+	case result.Status == http.StatusBadRequest && !result.isClosed():
+		b.reject(it, connectors.WithRemedy(result, "%s", b.mappingRemedy))
 	default:
 		return result.explain()
 	}
@@ -204,8 +219,11 @@ func (b *batch) readStored(ctx context.Context, items []*item) error {
 	})
 }
 
+// isIndexed reports whether an item sends a document. The others delete one.
+func (b *batch) isIndexed(it *item) bool { return !it.Delete || b.spec.MarkDeleted && it.stored != nil }
+
 func (b *batch) appendItem(body []byte, it *item, version int64) []byte {
-	deletes := it.Delete && (!b.spec.MarkDeleted || it.stored == nil)
+	deletes := !b.isIndexed(it)
 	if deletes {
 		body = append(body, `{"delete":{`...)
 	} else {

@@ -60,6 +60,7 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 	f.Rekeys = f.before != nil && found.Exists && !isSameKey(f.before.RowKey, f.after.RowKey)
 	isOwned := entry != nil && entry.Owned && !f.after.Write.Shared
 	fitter, fits := sink.(connectors.Fitter)
+	rebuilder, rebuilds := sink.(connectors.Rebuilder)
 	switch existing := f.after.Write.Existing; {
 	case f.Creates && fits:
 		return f.add(fitter.PlanFit(ctx, connectors.Fit{Spec: f.after.Spec()}))
@@ -75,7 +76,10 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 			"write to a new table; or remove the flow's rows, create a unique index on the new key, and use save(reset=True)")
 	case isOwned && fits:
 		return f.add(planFit(ctx, fitter, f.fit(entry), f.flow, f.after))
+	case isOwned && rebuilds && f.before != nil && loadsEveryRow(f.flow, f.after):
+		return f.describeRebuild(ctx, rebuilder, entry)
 	case f.before != nil:
+		f.describeRekeying(sink)
 		f.describeFields(sink, isOwned)
 	}
 	return nil
@@ -131,8 +135,7 @@ func (f *forecast) fit(entry *Entry) connectors.Fit {
 	return fit
 }
 
-// describeFields is for a table that is not fitted, as it is somebody else's or has no columns to fit.
-func (f *forecast) describeFields(sink connectors.Sink, isOwned bool) {
+func (f *forecast) describeRekeying(sink connectors.Sink) {
 	_, appends := sink.(connectors.AppendOnlySink)
 	if f.Rekeys && appends {
 		f.Statements = append(f.Statements, fmt.Sprintf("start the output again, with the key %q", f.after.RowKey))
@@ -142,6 +145,11 @@ func (f *forecast) describeFields(sink connectors.Sink, isOwned bool) {
 		f.Statements = append(f.Statements, fmt.Sprintf("write every row under the key %q, and then remove those of the old key", f.after.RowKey))
 		f.Notes = append(f.Notes, "until the load is done, readers see the old rows and the new ones together")
 	}
+}
+
+// describeFields is for a table that is not fitted, as it is somebody else's or has no columns to fit.
+func (f *forecast) describeFields(sink connectors.Sink, isOwned bool) {
+	_, appends := sink.(connectors.AppendOnlySink)
 	before, after := f.before.Table.Columns, f.after.Table.Columns
 	for _, column := range after {
 		if connectors.ColumnIndex(before, column.Name) < 0 && (isOwned || !connectors.IsTabular(sink)) {
