@@ -20,6 +20,8 @@ import (
 	"tap/connectors/internal/tlsoption"
 )
 
+const openRemedy = "open the index, with POST /INDEX/_open"
+
 // object is a JSON object in a request.
 type object = map[string]any
 
@@ -151,7 +153,7 @@ func (o outcome) explain() error {
 	case o.isBlocked():
 		return connectors.Transient(connectors.WithRemedy(o, "free disk space on the server if it is past the flood-stage watermark, or else remove the index's block"))
 	case o.isClosed():
-		return connectors.WithRemedy(o, "open the index, with POST /INDEX/_open")
+		return connectors.WithRemedy(o, openRemedy)
 	case o.Status == http.StatusUnauthorized:
 		return connectors.WithRemedy(o, "check username and password")
 	case o.Status == http.StatusForbidden:

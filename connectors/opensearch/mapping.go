@@ -207,6 +207,8 @@ func (ix *index) check() error {
 	switch {
 	case source.Enabled != nil && !*source.Enabled, len(source.Includes)+len(source.Excludes) > 0, ix.Settings["index.derived_source.enabled"] == "true":
 		return connectors.WithRemedy(fmt.Errorf("%s does not keep the whole _source, so its documents cannot be read back", ix.name), "write to an index that does")
+	case ix.Settings["index.verified_before_close"] == "true":
+		return connectors.WithRemedy(fmt.Errorf("%s is closed", ix.name), openRemedy)
 	case ix.mapping.Routing.Required:
 		return connectors.WithRemedy(fmt.Errorf("%s requires routing, which a flow does not give", ix.name), "write to an index that does not")
 	case strings.EqualFold(fmt.Sprint(ix.Settings["index.translog.durability"]), "async"):
