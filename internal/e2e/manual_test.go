@@ -41,6 +41,7 @@ func TestTheFirstLessonRunsInTheDemo(t *testing.T) {
 // howTos follow each page of docs/how-to, and then judge its target.
 var howTos = map[string]func(t *testing.T, w world, page string){
 	"document-view.md":  documentViewHowTo,
+	"search-index.md":   func(t *testing.T, _ world, _ string) { t.Skip("TestTheSearchIndexHowTo follows it") },
 	"copy-database.md":  copyDatabaseHowTo,
 	"summary-tables.md": summaryTablesHowTo,
 	"audit-table.md":    auditTableHowTo,
