@@ -15,6 +15,8 @@ import (
 const (
 	arenaOrders = 400
 	trafficPace = 10 * time.Millisecond
+	// ordersInSmallChunks makes a load long enough for kills to fall into it.
+	ordersInSmallChunks = `Source("Shop.ecom_orders").initial_read_size(20)`
 	// linesFlow reads the nested view back, so each server is a source and a target. Its keys must be remembered.
 	linesFlow = `Flow("order_lines").read_from(Source("Views.order_view").initial_read_size(20))
 	.flat_unwind("items", index_name="", array_elem="OBJECT", keep_null=False)
@@ -26,8 +28,8 @@ const (
 	FROM ecom_orders JOIN ecom_order_items USING (order_id) WHERE order_status <> 'canceled'`
 )
 
-// arena is two private servers behind proxies, a shop that keeps changing, and two flows.
-// Its flows are the nested view, and then the flow that reads it.
+// arena is a shop that keeps changing, and flows that reach their servers through proxies. The first
+// flow is the nested view. With a view in MongoDB, both servers are private, and a second flow reads the view.
 type arena struct {
 	*harness
 	server      shopServer
@@ -35,25 +37,39 @@ type arena struct {
 	shop, views *database
 	traffic     *demo.Traffic
 	checks      int
+	// caused counts each fault by its name.
+	caused map[string]int
 }
 
 func newArena(t *testing.T, kind string, seed uint64) *arena {
 	a := &arena{server: newShopServer(t, kind), mongo: testserver.PrivateMongoDB(t, true)}
 	a.shop, a.views = a.server.database, &database{t: t, kind: "mongodb", options: a.mongo.Options, mongo: a.mongo.DB}
-	toShop, shopOptions := a.shop.behindLink("the shop")
 	toMongo, mongoOptions := a.views.behindLink("MongoDB")
+	view := a.startView(t, seed, declare("mongodb", "Views", mongoOptions), toMongo)
+	view.write = `(?s)update\x00.{4}order_view`
+	view.compare = func() { expectRows(t, a.views.table("order_view"), orderView(a.shop)) }
 
-	createShop(a.shop, arenaOrders)
 	a.shop.exec(linesTable)
-	a.traffic, a.harness = demo.NewTraffic(a.shop.sql, demo.MySQL, int64(seed)), newHarness(t, seed)
-	a.eval(declare(a.shop.driver(), "Shop", shopOptions) + "\n" + declare("mongodb", "Views", mongoOptions))
-	a.eval(orderViewFlow(t, `Source("Shop.ecom_orders").initial_read_size(20)`) + "start order_view\nwait order_view\n" + linesFlow)
-	a.flows = []*victim{
-		{"order_view", "Shop.ecom_orders", `(?s)update\x00.{4}order_view`, toShop, toMongo, map[string]int{}},
-		{"order_lines", "Views.order_view", `(INSERT INTO|UPDATE|COPY) \S*order_lines`, toMongo, toShop, map[string]int{}},
-	}
+	a.eval(linesFlow)
+	a.flows = append(a.flows, &victim{
+		name: "order_lines", root: "Views.order_view", write: `(INSERT INTO|UPDATE|COPY) \S*order_lines`,
+		source: toMongo, target: view.source, kills: map[string]int{},
+		compare: func() { expectRows(t, a.shop.table("order_lines"), a.shop.query(linesQuery)) },
+	})
 	a.keepWriting(trafficPace, a.traffic.Step)
 	return a
+}
+
+// startView fills the shop, and loads its nested view. declareViews saves the data source behind toViews.
+func (a *arena) startView(t *testing.T, seed uint64, declareViews string, toViews link) *victim {
+	toShop, shopOptions := a.shop.behindLink("the shop")
+	a.caused = map[string]int{}
+	createShop(a.shop, arenaOrders)
+	a.traffic, a.harness = demo.NewTraffic(a.shop.sql, demo.MySQL, int64(seed)), newHarness(t, seed)
+	a.eval(declare(a.shop.driver(), "Shop", shopOptions) + "\n" + declareViews)
+	a.eval(orderViewFlow(t, ordersInSmallChunks) + "start order_view\nwait order_view")
+	a.flows = []*victim{{name: "order_view", root: "Shop.ecom_orders", source: toShop, target: toViews, kills: map[string]int{}}}
+	return a.flows[0]
 }
 
 func (a *arena) logPath(v *victim) string {
@@ -77,7 +93,7 @@ func (a *arena) trim() {
 	})
 }
 
-// check compares both targets with what the shop's own SQL gives. The traffic must be held back.
+// check compares the targets with what the shop's own SQL gives. The traffic must be held back.
 func (a *arena) check() {
 	a.t.Helper()
 	for _, v := range a.flows {
@@ -88,7 +104,8 @@ func (a *arena) check() {
 
 func (a *arena) compare() {
 	a.t.Helper()
-	expectRows(a.t, a.views.table("order_view"), orderView(a.shop))
-	expectRows(a.t, a.shop.table("order_lines"), a.shop.query(linesQuery))
+	for _, v := range a.flows {
+		v.compare()
+	}
 	a.checks++
 }

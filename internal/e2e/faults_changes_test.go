@@ -121,12 +121,24 @@ func (a *arena) other(v *victim) *victim {
 
 // deliverAWriteLate holds a write back, cuts its client off, and lets it arrive after a newer one.
 func (a *arena) deliverAWriteLate(v *victim) {
+	a.overtakeAWrite(v, func() { v.target.cut()() })
+}
+
+// deliverAWriteAfterAKill does the same to the last write of a process.
+func (a *arena) deliverAWriteAfterAKill(v *victim) {
+	a.overtakeAWrite(v, func() {
+		a.killAfter(v, func() {})
+		a.start(v)
+	})
+}
+
+func (a *arena) overtakeAWrite(v *victim, abandon func()) {
 	a.quietly(func() {
 		a.check()
 		held := v.target.relay.hold(v.write)
 		a.shop.exec(raisePrices)
 		a.watchFor("a write of "+v.name, func() bool { return await.IsClosed(held.caught) })
-		v.target.cut()()
+		abandon()
 		a.shop.exec(raisePrices)
 		a.check()
 		close(held.released)

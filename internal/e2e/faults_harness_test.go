@@ -35,6 +35,8 @@ type victim struct {
 	write          string
 	source, target link
 	kills          map[string]int
+	// compare checks its target against what the source's own SQL gives.
+	compare func()
 }
 
 func newHarness(t *testing.T, seed uint64) *harness {

@@ -83,7 +83,7 @@ func (a *arena) killThroughALoad(v *victim) {
 	}
 }
 
-// killBeforeAWriteArrives loses the nested view's batch on its way to MongoDB. No
+// killBeforeAWriteArrives loses the nested view's batch on its way to the target. No
 // traffic can mend the rows afterwards, so a position that had passed them would show.
 func (a *arena) killBeforeAWriteArrives() {
 	v := a.flows[0]

@@ -73,40 +73,54 @@ func TestFaultsLeaveNoWrongRow(t *testing.T) {
 }
 
 func (a *arena) endure() {
-	t := a.t
 	a.start(a.flows[1])
-	faults, caused := a.faults(), map[string]int{}
-	a.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-	cause := func(f fault) {
-		t.Log(f.name)
-		a.pass(20)
-		f.cause()
-		a.pass(20)
-		a.quietly(a.check)
-		caused[f.name]++
-	}
-	for _, f := range faults {
-		cause(f)
-	}
+	faults := a.faults()
+	a.causeEach(faults)
 	if *faultKills >= soakKills {
 		for _, v := range a.flows {
-			cause(fault{"a stall of " + v.target.Name + " until it is given up", func() { a.outlastAStall(v.target) }})
+			a.cause(fault{"a stall of " + v.target.Name + " until it is given up", func() { a.outlastAStall(v.target) }})
 		}
 	}
+	a.killInRounds(*faultKills, func(round int) {
+		if round%3 == 2 {
+			a.cause(faults[a.random.IntN(len(faults))])
+		}
+	})
+}
+
+// cause has a fault happen under traffic, and checks the targets afterwards.
+func (a *arena) cause(f fault) {
+	a.t.Log(f.name)
+	a.pass(20)
+	f.cause()
+	a.pass(20)
+	a.quietly(a.check)
+	a.caused[f.name]++
+}
+
+// causeEach shuffles the faults first.
+func (a *arena) causeEach(faults []fault) {
+	a.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	for _, f := range faults {
+		a.cause(f)
+	}
+}
+
+// killInRounds takes the flows in turn through a load, until there have been that many kills in all.
+func (a *arena) killInRounds(kills int, afterRound func(round int)) {
+	t := a.t
 	// A kill can miss the hand-over, so a few more rounds may be needed.
-	for round := 0; a.totalKills() < *faultKills || a.missesAStage() && round < 20; round++ {
-		v := a.flows[round%2]
+	for round := 0; a.totalKills() < kills || a.missesAStage() && round < 20; round++ {
+		v := a.flows[round%len(a.flows)]
 		a.killThroughALoad(v)
 		a.quietly(a.check)
 		t.Logf("%d kills so far; of %s: %v", a.totalKills(), v.name, v.kills)
-		if round%3 == 2 {
-			cause(faults[a.random.IntN(len(faults))])
-		}
+		afterRound(round)
 	}
 	for _, v := range a.flows {
 		t.Logf("kills of %s: %v", v.name, v.kills)
 	}
-	t.Logf("%d kills, %d transactions, %d comparisons, other faults: %v", a.totalKills(), a.steps.Load(), a.checks, caused)
+	t.Logf("%d kills, %d transactions, %d comparisons, other faults: %v", a.totalKills(), a.steps.Load(), a.checks, a.caused)
 	if a.missesAStage() {
 		t.Error("a flow was not killed at every stage")
 	}
@@ -126,7 +140,7 @@ func (a *arena) awaitPhase(v *victim, phases ...string) {
 	})
 }
 
-// outage lasts until both flows show it.
+// outage lasts until every flow shows it.
 func (a *arena) outage(mend func()) {
 	for _, v := range a.flows {
 		a.awaitPhase(v, "stalled", "retrying")
@@ -134,7 +148,7 @@ func (a *arena) outage(mend func()) {
 	mend()
 }
 
-// outlastAStall keeps a link silent until both flows have given up their connections.
+// outlastAStall keeps a link silent until every flow has given up its connections.
 func (a *arena) outlastAStall(l link) {
 	mend := l.swallow("downstream")
 	for _, v := range a.flows {
