@@ -63,7 +63,11 @@ type Column struct {
 }
 
 // Origin is where a field was read. A column of a query has only DataSource.
-type Origin struct{ DataSource, Table, Column string }
+type Origin struct {
+	DataSource, Table, Column string
+	// Mask is the method that has replaced the field's values since, if any.
+	Mask string
+}
 
 // Equal reports whether both tables are described alike.
 func (t Table) Equal(other Table) bool {

@@ -42,6 +42,7 @@ func fieldMethods() []declaration {
 				return graph.Step{ExcludeType: &spec}
 			}),
 		},
+		maskMethod(),
 		{
 			name: "rename_fields", summary: "Renames fields, all at once. The key follows. A nested field stays in its object, " +
 				`unless its new name starts with "$.", as in {"customer.name": "$.buyer"}. That makes it the last field of the top level, and null where it is missing.`,

@@ -122,7 +122,7 @@ func (s *csvSurvey) report(in input) {
 		if p.hasText && slices.ContainsFunc(p.families, func(f family) bool { return f.readsAll() }) {
 			in.log.Warn("a column is read as text because the workbook stores values of it as text; the option types converts them", "column", p.name)
 		} else if f := p.spoiled(); f != nil {
-			in.log.Warn("a column is read as text because of a few values; set the option types or null_values", "column", p.name, "line", f.miss.line, "value", f.miss.text)
+			in.log.Warn("a column is read as text because of a few values; set the option types or null_values", "column", p.name, "line", f.miss.line)
 		} else if slices.ContainsFunc(p.families[0].survivors(), func(w way) bool { return w.traits&currency != 0 }) {
 			in.log.Warn("a column is read as text because of its currency symbols; give it the type decimal to drop them", "column", p.name)
 		}
@@ -234,7 +234,7 @@ func (s *csvSurvey) spellingFor(p *profile, column connectors.Column) (spelling,
 	}
 	err = fmt.Errorf("%w: %q was %s and is now %s", connectors.ErrSchemaChanged, p.name, typeName(column.Kind), typeName(found.kind))
 	if f := p.spoiled(); f != nil {
-		err = fmt.Errorf("%w, because of %s on line %d", err, clip(f.miss.text), f.miss.line)
+		err = connectors.Quoting(fmt.Errorf("%w, because of %s on line %d", err, clip(f.miss.text), f.miss.line), clip(f.miss.text))
 	}
 	return found, err
 }

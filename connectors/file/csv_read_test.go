@@ -169,7 +169,7 @@ func TestALateValueDecidesTheTypeAndIsLogged(t *testing.T) {
 	if want := `a:decimal b:text c:text d:text [1,"2","3","$4"]`; err != nil || !strings.HasPrefix(got, want) {
 		t.Errorf("got %.80s, %v; want %s", got, err, want)
 	}
-	expect.Error(t, errors.New(log.String()), "column=c line=5002 value=n/a", "currency symbols")
+	expect.Error(t, errors.New(log.String()), "column=c line=5002", "currency symbols")
 }
 
 func TestAFileSavedAgainKeepsItsColumnsWhileItFitsThem(t *testing.T) {

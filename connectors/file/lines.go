@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -106,7 +107,21 @@ func (l *lines) fault(line int, cause error) error {
 	return atLine(line, cause)
 }
 
-func atLine(line int, cause error) error { return fmt.Errorf("line %d: %w", line, cause) }
+func atLine(line int, cause error) error { return fmt.Errorf("line %d: %w", line, markClips(cause)) }
+
+// quoted matches what clip gives, and says if it is the name of a column.
+var quoted = regexp.MustCompile(`(column )?("(?:[^"\\]|\\.)*")`)
+
+// markClips marks each text that an error quotes from a file, apart from its remedy.
+func markClips(err error) error {
+	cause, _, _ := strings.Cut(err.Error(), "\n")
+	for _, match := range quoted.FindAllStringSubmatch(cause, -1) {
+		if match[1] == "" {
+			err = connectors.Quoting(err, match[2])
+		}
+	}
+	return err
+}
 
 // clip quotes the start of a text for a message.
 func clip(text string) string {

@@ -128,8 +128,9 @@ func (l *changeLog) addOldDocument(change *connectors.Change, table followedTabl
 	if before, ok := raw.Lookup("fullDocumentBeforeChange").DocumentOK(); ok {
 		change.Before, err = l.decoder.decode(before)
 	} else if isNeeded {
+		key := change.Key.Describe(idOnly)
 		err = connectors.WithRemedy(
-			fmt.Errorf("%s: the pre-image of an update to %s was not recorded, or has expired", change.Table, change.Key.Describe(idOnly)),
+			connectors.Quoting(fmt.Errorf("%s: the pre-image of an update to %s was not recorded, or has expired", change.Table, key), key),
 			"run %s and reset the flow, or remove enablePreImage()", enablePreImages(change.Table))
 	}
 	return err

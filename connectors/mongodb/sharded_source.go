@@ -57,7 +57,8 @@ func (r *reader) inSnapshot(ctx context.Context, table connectors.Table, queries
 var errTwoDocuments = errors.New("two documents")
 
 func errDuplicateID(table string, id connectors.Key) error {
-	return connectors.WithRemedy(fmt.Errorf("%s has %w with %s, on different shards", table, errTwoDocuments, id.Describe(idOnly)),
+	key := id.Describe(idOnly)
+	return connectors.WithRemedy(connectors.Quoting(fmt.Errorf("%s has %w with %s, on different shards", table, errTwoDocuments, key), key),
 		"delete one of them or give it another _id, and start the flow again; or, without CDC, name fields that tell them apart in key_properties")
 }
 

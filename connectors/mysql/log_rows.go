@@ -80,7 +80,7 @@ func (l *changeLog) handleRows(ctx context.Context, event *binlog.Event) error {
 	}
 	rows, err := event.DecodeRows()
 	if err != nil {
-		return connectors.WithRemedy(fmt.Errorf("rows of %s after %s: %w", table.name, l.stream.Point(), err), resetRemedy)
+		return connectors.WithRemedy(fmt.Errorf("rows of %s after %s: %w", table.name, l.stream.Point(), connectors.QuotingAll(err)), resetRemedy)
 	}
 	return l.queueRows(ctx, table, rows, event.Index)
 }
@@ -259,7 +259,7 @@ func (l *layout) decode(ctx context.Context, rows *replication.RowsEvent, n int,
 	for _, i := range l.compressed {
 		var err error
 		if rows.Rows[n][i], err = column.Inflate(rows.Rows[n][i]); err != nil {
-			return row, fmt.Errorf("column %q: %w", l.names[i], err)
+			return row, fmt.Errorf("column %q: %w", l.names[i], connectors.QuotingAll(err))
 		}
 	}
 	for i, logged := range rows.Rows[n][:len(l.readers)] {

@@ -208,15 +208,16 @@ func (b *batcher) add(cells [][]byte) error {
 }
 
 func (b *batcher) explainRow(cells [][]byte, cause error) error {
-	where := b.table.Name
+	where, row := b.table.Name, ""
 	if indexes, err := sqlsource.KeyIndexes(b.table); err == nil {
 		key := make(connectors.Key, len(indexes))
 		for i, index := range indexes {
 			key[i], _ = b.decoder.Value(index, cells[index]) // at worst, this is the value at fault
 		}
-		where += ", row " + key.Describe(b.table.Key)
+		row = key.Describe(b.table.Key)
+		where += ", row " + row
 	}
-	return connectors.WithRemedy(fmt.Errorf("%s: %w", where, cause), "change that value, or read the column through a view that casts it to text")
+	return connectors.WithRemedy(connectors.Quoting(fmt.Errorf("%s: %w", where, cause), row), "change that value, or read the column through a view that casts it to text")
 }
 
 // selectAll starts a query for a table's columns.

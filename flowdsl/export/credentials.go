@@ -11,8 +11,8 @@ import (
 	"go.starlark.net/syntax"
 
 	"tap/connectors"
+	"tap/internal/secretfile"
 	"tap/runtime/graph"
-	"tap/runtime/home"
 )
 
 // credential is a secret of a data source, or a part of one, in one of the spellings that code may give it.
@@ -46,7 +46,7 @@ func (d detector) credentialsOf(source graph.DataSource, driver connectors.Drive
 
 func textOf(value graph.Setting) string {
 	if value.File != "" {
-		text, _ := home.ReadSetting(value.File) // like a variable that is not set
+		text, _ := secretfile.Read(value.File) // like a variable that is not set
 		return text
 	}
 	return value.Text + os.Getenv(value.Env)

@@ -22,6 +22,8 @@ var grammar = map[string][]string{
 		`.rename(<word>, <word>)`, `.rename_fields([<pair><pairs>])`, `.rename_fields([["a", "b"], ["a", "c"]])`,
 		`.include(<words>)`, `.exclude(<words>)`, `.exclude_type("DATE", "OBJECT_ID")`, `.add_date_field(<word>)`,
 		`.adjust_time(<hours>)`, `.adjust_time(<hours>, t=<words>)`, `.type_adjust([(<word>, "Double"), (<word>, "Date")])`,
+		`.mask({<word>: "hash", "*.b": "partial"}, key=env("MASK_KEY"))`, `.mask({"a": "null", "b": {"value": <word>}, "c": {"value": 1.5}, "d": {"value": True}})`,
+		`.mask({"t.a": "hash"}, key=file("/run/secrets/mask_key"))`,
 		`.renameTable(<word>)`, `.renameTable(suffix=<word>)`,
 		`.flat_unwind(<word><index?><elements?><joiner?><keep_null?>)`, `.embedded_unwind(<word><index?><keep_null?>)`,
 	},

@@ -17,7 +17,7 @@ import (
 )
 
 // notBuilt lists the fields that no script sets.
-var notBuilt = []string{"Flow.ID", "Step.Index"}
+var notBuilt = []string{"Setting.List", "Setting.Dict", "Flow.ID", "Step.Index"}
 
 // A field that is added to the graph fails this test until the grammar sets it,
 // and then until export writes it.

@@ -48,6 +48,8 @@ func (w *writer) arguments(step graph.Step) []expr {
 		return each(step.Include.Paths, text)
 	case step.Exclude != nil:
 		return each(step.Exclude.Paths, text)
+	case step.Mask != nil:
+		return []expr{dict(each(step.Mask.Rules, maskRule)...), keyword(step.Mask.Key.IsReference(), "key", setting(step.Mask.Key))}
 	case step.ExcludeType != nil:
 		return each(step.ExcludeType.Types, text)
 	case step.AdjustTime != nil:
@@ -69,6 +71,13 @@ func (w *writer) arguments(step graph.Step) []expr {
 		return []expr{number(spec.Rows), code(spec.OrderBy).after("order_by="), keyword(len(spec.Per) > 0, "per", texts(spec.Per))}
 	}
 	return nil
+}
+
+func maskRule(rule graph.MaskRule) expr {
+	if rule.Method == graph.MaskValue {
+		return entry(rule.Name, dict(entry("value", setting(rule.Value))))
+	}
+	return entry(rule.Name, text(string(rule.Method)))
 }
 
 func (code spelling) addedField(field graph.AddedField) expr {

@@ -44,6 +44,7 @@ var howTos = map[string]func(t *testing.T, w world, page string){
 	"search-index.md":   func(t *testing.T, _ world, _ string) { t.Skip("TestTheSearchIndexHowTo follows it") },
 	"copy-database.md":  copyDatabaseHowTo,
 	"summary-tables.md": summaryTablesHowTo,
+	"masked-staging.md": maskedStagingHowTo,
 	"audit-table.md":    auditTableHowTo,
 	"rest-to-table.md":  restToTableHowTo,
 	"flows-in-ci.md":    flowsInCIHowTo,
@@ -115,6 +116,18 @@ func copyDatabaseHowTo(t *testing.T, w world, page string) {
 		expectRows(t, target.table(table), w.shop.table(table))
 	}
 	target.expect("_tap_leases", "[]")
+}
+
+func maskedStagingHowTo(t *testing.T, w world, page string) {
+	staging := w.addPostgres(t, "STAGING_DATABASE")
+	w.follow(t, page)
+	expectRows(t, staging.query(`SELECT c.id, length(c.email) AS email, c.name, c.phone, count(t.id) AS tickets
+		FROM customers c JOIN tickets t ON t.customer_email = c.email GROUP BY c.id`), []row{
+		{"id": "1", "email": "64", "name": "Customer", "phone": "***********0142", "tickets": "2"},
+		{"id": "2", "email": "64", "name": "Customer", "phone": nil, "tickets": "1"},
+	})
+	staging.expect("staff", `[{"id": 1, "login": "grace", "password": null, "phone": "****0199"}]`)
+	expectRows(t, staging.query("SELECT to_regclass('sessions') IS NULL AS absent"), []row{{"absent": "true"}})
 }
 
 func auditTableHowTo(t *testing.T, w world, page string) {

@@ -30,6 +30,8 @@ type Relation struct {
 	Retries int
 	// Sequential means that to read one row again is to read them all.
 	Sequential bool
+	// Hide, unless nil, gives a key of these names as it may be shown.
+	Hide func(names []string, key connectors.Key) connectors.Key
 }
 
 // Describe names one of the relation's rows, as "Shop.orders id=7".
@@ -39,6 +41,9 @@ func (r *Relation) Describe(key connectors.Key) string { return r.Name + " " + r
 func (r *Relation) DescribeKey(key connectors.Key) string {
 	if len(r.Key) == 0 {
 		return "row " + key[0].String()
+	}
+	if r.Hide != nil {
+		key = r.Hide(r.Key, key)
 	}
 	return key.Describe(r.Key)
 }

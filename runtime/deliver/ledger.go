@@ -12,6 +12,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/masking"
+	"tap/runtime/node/mask"
 )
 
 // Ledger stores a flow's [Ownership]. Unlike its progress, that outlasts a reset.
@@ -98,6 +99,8 @@ type Entry struct {
 	HasStandIn bool `json:"has_stand_in,omitempty"`
 	// Renamed has the source's present name for each column that the flow writes under an older one.
 	Renamed map[string]string `json:"renamed,omitempty"`
+	// Masks says how the flow's rows in the table are masked.
+	Masks []mask.Stamp `json:"masks,omitempty"`
 }
 
 // LoadOwnership reads a ledger of any version so far.

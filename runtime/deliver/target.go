@@ -228,6 +228,9 @@ func (t *Target) open(ctx context.Context, txn *state.Txn, hasOtherWriters bool)
 			return err
 		}
 	}
+	if err := t.adoptMasks(); err != nil {
+		return err
+	}
 	t.footprint, err = openFootprint(ctx, t.config.Store, txn, t.entry, terms{
 		DataSource: t.Name.DataSource, Sink: t.sink, Spec: t.Spec(),
 		Resumes: t.resumes, Cleans: t.Write.Existing != graph.KeepData, Others: hasOtherWriters,

@@ -28,6 +28,8 @@ func summarise(step graph.Step) string {
 		return filter.Condition
 	case step.JS != nil:
 		return strings.TrimSpace(step.JS.Code)
+	case step.Mask != nil:
+		return step.Mask.Describe()
 	case step.Py != nil:
 		return step.Py.Function
 	case step.Unwind != nil:

@@ -28,6 +28,14 @@ func editBaselines(ledger deliver.Ledger, edit func(*masking.Baselines) error) e
 func checkBaselines(ledger deliver.Ledger, flow graph.Flow, inputs []plan.Input, catalog *ingest.Catalog) error {
 	return editBaselines(ledger, func(all *masking.Baselines) error {
 		for _, in := range inputs {
+			if in.Read.Pattern == "" || !catalog.AreNew([]plan.Input{in}) {
+				continue
+			}
+			if err := all.CheckNewTable(flow, in.Name, masking.ViewOf(in.Table)); err != nil {
+				return err
+			}
+		}
+		for _, in := range inputs {
 			if err := catalog.Admit(all, flow, in); err != nil {
 				return err
 			}

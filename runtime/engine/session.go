@@ -76,7 +76,7 @@ func (r *resources) runSession(ctx context.Context) error {
 		r.requests.setReady()
 		err = (&loop{session: s, lastDiscovery: time.Now()}).run(working)
 	}
-	err = s.react(working, err)
+	err = r.Flow.Redact(s.react(working, err))
 
 	// A batch that was handed over is whole, so it is delivered whatever came after.
 	stopWorking()
@@ -291,6 +291,7 @@ func (s *session) makePlan(ctx context.Context, txn *state.Txn) error {
 		return err
 	}
 	built, findings := plan.Build(ctx, s.Flow, s.catalog)
+	findings.Problems = append(findings.Problems, built.CheckMaskKeys().Problems...)
 	if findings.Err() != nil {
 		return findings.Err()
 	}

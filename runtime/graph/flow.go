@@ -88,6 +88,7 @@ type Step struct {
 	Rename      *Rename      `json:"rename_fields,omitempty"`
 	Include     *Paths       `json:"include,omitempty"`
 	Exclude     *Paths       `json:"exclude,omitempty"`
+	Mask        *Mask        `json:"mask,omitempty"`
 	ExcludeType *ExcludeType `json:"exclude_type,omitempty"`
 	AdjustTime  *AdjustTime  `json:"adjust_time,omitempty"`
 	AddDate     *AddDate     `json:"add_date_field,omitempty"`

@@ -103,6 +103,8 @@ func (f Flow) validateStep(i int) error {
 		return cmp.Or(refuseRepeats("pk", step.Write.Key), validateWrite(*step.Write))
 	case step.Lookup != nil:
 		return f.validateLookup(*step.Lookup)
+	case step.Mask != nil:
+		return step.Mask.Validate()
 	case step.Method() == "":
 		return errors.New("the step is of no known kind")
 	}

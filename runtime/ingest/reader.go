@@ -238,7 +238,7 @@ func (r *Reader) Identify(txn *state.Txn, changes []dataflow.Change, before int6
 			continue
 		}
 		if txn.Has(scanned, "", c.ID) {
-			return connectors.WithRemedy(fmt.Errorf("%s has two rows with %s", r.Name, c.Key.Describe(r.Table.Key)), "remove one of them, or name a key that is unique")
+			return connectors.WithRemedy(fmt.Errorf("%s has two rows with %s", r.Name, r.Relation().DescribeKey(c.Key)), "remove one of them, or name a key that is unique")
 		}
 		txn.Set(scanned, "", c.ID, nil)
 	}

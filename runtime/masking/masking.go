@@ -1,6 +1,6 @@
 // Package masking keeps a field that a flow hides from being exposed by DDL.
 //
-// A flow hides fields by name: in a script, an exclude, an include or a catalog.
+// A flow hides fields by name: in a mask, a script, an exclude, an include or a catalog.
 // So a column that gets another name slips past. [Check] refuses such a rename,
 // and a [Baseline] finds the renames that were made while no log was read.
 // The package does no I/O.
@@ -226,6 +226,11 @@ func digest(flow graph.Flow, table plan.TableName) string {
 	var rules []any
 	for _, p := range pathsOf(flow, table) {
 		rules = append(rules, p.unselected)
+		for _, h := range p.way {
+			if h.Mask != nil {
+				rules = append(rules, h.Mask.Rules)
+			}
+		}
 		for _, h := range p.hops {
 			switch step := h.Step; {
 			case h.embeds:
@@ -242,7 +247,7 @@ func digest(flow graph.Flow, table plan.TableName) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Baselines has an entry for each source table of which a flow hides fields.
+// Baselines has an entry for each source table of which a flow hides fields, and for every one of a flow with a mask.
 type Baselines []Baseline
 
 // Find is nil for a table with none.
@@ -256,12 +261,37 @@ func (all Baselines) Find(table plan.TableName, query string) *Baseline {
 
 // Note gives a table its first baseline, if it needs one.
 func (all *Baselines) Note(flow graph.Flow, table plan.TableName, query string, view View) {
-	if len(view.Fields) == 0 || all.Find(table, query) != nil || !hidesAny(flow, table, view) {
+	if len(view.Fields) == 0 || all.Find(table, query) != nil || !flow.HasMask() && !hidesAny(flow, table, view) {
 		return
 	}
 	first := Baseline{Table: table, Query: query}
 	first.Follow(flow, view)
 	*all = append(*all, first)
+}
+
+// CheckNewTable refuses a table that has no baseline, and looks like a masked one under a name that the mask
+// misses: one that was renamed, a backup, or the shadow table of an online schema change.
+func (all Baselines) CheckNewTable(flow graph.Flow, table plan.TableName, view View) error {
+	if !flow.HasMask() || all.Find(table, "") != nil {
+		return nil
+	}
+	paths := pathsOf(flow, table)
+	for _, known := range all {
+		// It has at least three in four of the columns.
+		if known.Table.DataSource != table.DataSource || 4*len(without(known.Columns, view.Columns)) > len(known.Columns) {
+			continue
+		}
+		knownPaths := pathsOf(flow, known.Table)
+		for _, f := range known.Fields {
+			isMasked := func(p path) bool { return p.maskOf(f.Name) != passed }
+			isShown := func(p path) bool { return !p.hides(f.Column) }
+			if slices.Contains(view.Columns, f.Column) && slices.ContainsFunc(knownPaths, isMasked) && slices.ContainsFunc(paths, isShown) {
+				return connectors.WithRemedy(fmt.Errorf("the new table %s looks like a copy of %s, whose %q is masked, and the mask does not cover it", table, known.Table, f.Name),
+					"mask %q too, or leave the table out with exclude_tables; to copy it as it is, save the flow with save(reset=True)", "*."+f.Column)
+			}
+		}
+	}
+	return nil
 }
 
 // Since gives the entries that are not among the earlier ones.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"tap/runtime/graph"
+	"tap/runtime/node"
 	"tap/runtime/node/js"
+	"tap/runtime/node/mask"
 	"tap/runtime/node/py"
 	"tap/runtime/plan"
 )
@@ -19,6 +19,9 @@ type path struct {
 	// preImage means that scripts also see the row as its source had it.
 	preImage bool
 	hops     []hop
+	// way is the same for masks, which also cover the lookups after them. masks is nil if it has none.
+	way   []mask.Hop
+	masks *mask.Rules
 }
 
 // hop is a step on a path.
@@ -30,6 +33,15 @@ type hop struct {
 }
 
 func pathsOf(flow graph.Flow, table plan.TableName) []path {
+	paths := pathsThrough(flow, table)
+	for i := range paths {
+		paths[i].masks = mask.On(table.Table, paths[i].way)
+	}
+	return paths
+}
+
+// pathsThrough is pathsOf for a flow or a chain, without the masks.
+func pathsThrough(flow graph.Flow, table plan.TableName) []path {
 	var scripts []script
 	for _, step := range flow.Steps {
 		scripts = append(scripts, scriptOf(step))
@@ -40,13 +52,14 @@ func pathsOf(flow graph.Flow, table plan.TableName) []path {
 		for _, step := range branch.Steps {
 			hops = append(hops, hop{Step: step, code: scripts[step.Index]})
 		}
-		read := branch.Source.Read
+		read, way := branch.Source.Read, mask.Hops(branch.Steps)
 		if read.DataSource == table.DataSource && read.Takes(table.Table) {
-			paths = append(paths, path{unselected: read.StreamOf(table.Table).Unselected, preImage: read.PreImage, hops: hops})
+			paths = append(paths, path{unselected: read.StreamOf(table.Table).Unselected, preImage: read.PreImage, hops: hops, way: way})
 		}
 		for i, step := range branch.Steps {
 			for _, p := range pathsInto(step.Lookup, table) {
 				p.hops = slices.Concat(p.hops, []hop{{Step: step, embeds: true}}, hops[i+1:])
+				p.way = slices.Concat(p.way, mask.Embedding(way, i))
 				paths = append(paths, p)
 			}
 		}
@@ -59,7 +72,7 @@ func pathsInto(lookup *graph.Lookup, table plan.TableName) []path {
 	switch {
 	case lookup == nil:
 	case lookup.Chain != nil:
-		return pathsOf(lookup.Chain.Flow(), table)
+		return pathsThrough(lookup.Chain.Flow(), table)
 	case lookup.DataSource == table.DataSource && lookup.Table == table.Table:
 		return []path{{unselected: lookup.Stream.Unselected}}
 	}
@@ -73,8 +86,25 @@ const (
 	passed treatment = iota
 	// trimmed means that a part of the value is removed, or that it is overwritten.
 	trimmed
+	partlyMasked
+	hashed
 	removed
 )
+
+func (p path) maskOf(column string) treatment {
+	switch rule := p.masks.For(column); {
+	case rule == nil && p.masks.LeadInto(column):
+		return trimmed
+	case rule == nil:
+		return passed
+	case rule.Method == graph.MaskPartial:
+		return partlyMasked
+	case rule.Method == graph.MaskHash:
+		return hashed
+	default:
+		return removed
+	}
+}
 
 // exposedBy follows both names down the path, and gives the node that hides less
 // of the new one than of the old, or "". A script that may name the old one
@@ -120,7 +150,7 @@ func (p path) trace(column string) []visit {
 	for _, parts := range p.unselected {
 		unselected = append(unselected, strings.Join(parts, "."))
 	}
-	visits := []visit{{node: "catalog", treatment: f.excludedBy(unselected)}}
+	visits := []visit{{node: "catalog", treatment: f.excludedBy(unselected)}, {node: "mask", treatment: p.maskOf(column)}}
 	for _, h := range p.hops {
 		if h.embeds {
 			visits = append(visits, f.embed(*h.Lookup))
@@ -225,7 +255,6 @@ func (f *field) unwind(spec graph.Unwind) {
 
 // script is the code of a step. The zero script names nothing.
 type script struct {
-	// text is in lower case, since code may compare names so.
 	text          string
 	computesNames bool
 }
@@ -233,7 +262,7 @@ type script struct {
 func scriptOf(step graph.Step) script {
 	var s script
 	add := func(text string, computesNames func(string) bool) {
-		s.text += strings.ToLower(text) + "\n"
+		s.text += text + "\n"
 		s.computesNames = s.computesNames || computesNames(text)
 	}
 	switch {
@@ -252,24 +281,4 @@ func scriptOf(step graph.Step) script {
 }
 
 // mayName reports whether the name is a whole word of the code, or could be worked out by it.
-func (s script) mayName(name string) bool {
-	if s.computesNames {
-		return true
-	}
-	name = strings.ToLower(name)
-	for from := 0; from < len(s.text); from++ {
-		offset := strings.Index(s.text[from:], name)
-		if offset < 0 {
-			return false
-		}
-		from += offset
-		before, _ := utf8.DecodeLastRuneInString(s.text[:from])
-		after, _ := utf8.DecodeRuneInString(s.text[from+len(name):])
-		if !isInWord(before) && !isInWord(after) {
-			return true
-		}
-	}
-	return false
-}
-
-func isInWord(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
+func (s script) mayName(name string) bool { return s.computesNames || node.Mentions(s.text, name) }

@@ -11,6 +11,7 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/lookup"
+	"tap/runtime/node/mask"
 )
 
 // Catalog supplies schemas.
@@ -35,6 +36,7 @@ type builder struct {
 // can, so that later checks add theirs, but the result must not be run.
 func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connectors.Findings) {
 	b := &builder{flow: flow, catalog: catalog, texts: map[connectors.Origin]connectors.Column{}, plan: Plan{collations: map[connectors.Origin]string{}}}
+	b.plan.masks = newMasks(flow)
 	for _, r := range b.routes(ctx, &scope{steps: flow.Steps}) {
 		b.plan.Routes = append(b.plan.Routes, &r.Route)
 	}
@@ -56,6 +58,8 @@ func Build(ctx context.Context, flow graph.Flow, catalog Catalog) (*Plan, connec
 type scope struct {
 	steps   []graph.Step
 	isChain bool
+	// beyond is the way on from the end of a chain.
+	beyond []mask.Hop
 	// idPrefix starts the IDs of its inputs.
 	idPrefix string
 	meetings map[int]*meeting
@@ -95,8 +99,8 @@ func (b *builder) routes(ctx context.Context, within *scope) (routes []*routeBui
 // chain plans steps with no write_to as the child of a lookup. The IDs of its inputs start with id, and the places
 // of its steps are those within the chain. The route is nil
 // if there are problems that leave none.
-func (b *builder) chain(ctx context.Context, id string, steps []graph.Step) (*Route, node.Layout) {
-	ends := slices.DeleteFunc(b.routes(ctx, &scope{steps: steps, isChain: true, idPrefix: id + " "}), func(r *routeBuilder) bool { return r.Into != nil })
+func (b *builder) chain(ctx context.Context, id string, steps []graph.Step, beyond []mask.Hop) (*Route, node.Layout) {
+	ends := slices.DeleteFunc(b.routes(ctx, &scope{steps: steps, isChain: true, beyond: beyond, idPrefix: id + " "}), func(r *routeBuilder) bool { return r.Into != nil })
 	if len(ends) > 1 {
 		b.refuse(steps[0].Label(), connectors.WithRemedy(errors.New("a chain that is looked up gives the rows of several tables"),
 			"look up each table by itself, or end the chain with a group_by or a top"))
@@ -146,7 +150,9 @@ func (b *builder) warnOfIdleExclusions(ctx context.Context, step graph.Step) {
 	}
 }
 
-func (b *builder) refuse(label string, err error) { b.findings.Add(label, connectors.Problem(err)) }
+func (b *builder) refuse(label string, err error) {
+	b.findings.Add(label, connectors.Problem(b.flow.Redact(err)))
+}
 
 // roots describes the tables of one read_from.
 func (b *builder) roots(ctx context.Context, branch int, step graph.Step) []Input {

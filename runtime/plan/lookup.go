@@ -12,10 +12,13 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/lookup"
+	"tap/runtime/node/mask"
 	"tap/runtime/node/sqlexpr"
 )
 
-func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent bool) {
+// addLookup plans the lookup at the route's step i.
+func (r *routeBuilder) addLookup(ctx context.Context, i int) {
+	step, adjacent := r.way[i].Step, i > 0 && r.way[i-1].Lookup != nil
 	r.needWholeRows(step)
 	spec, id := *step.Lookup, fmt.Sprintf("%s lookup %d", r.statePrefix, r.lookups)
 	r.lookups++
@@ -23,20 +26,32 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 	if spec.Chain != nil {
 		planSide = r.chainSide
 	}
-	side, layout := planSide(ctx, id, step)
+	side, layout := planSide(ctx, id, step, mask.Embedding(r.way, i))
 	if side == nil {
 		r.layout.Open = true // later steps should not stumble over the missing fields
 		return
 	}
 	r.adopt(side, step)
 	matching := &side.Root.Matching
+	// A chain has masked its own rows. A table's are masked at once, unless the filter needs them as they are.
+	isUnmasked := spec.Chain == nil && side.Root.Mask != nil
+	if isUnmasked && !side.Root.Mask.AreNamedBy(spec.Filter, layout) {
+		layout, isUnmasked = r.maskSide(side, layout), false
+	}
 	side.Stages = append(side.Stages, rowWise(step.Method(), readCheck(layout, neededBy(spec), true)))
 	if spec.Filter != "" {
 		filter, findings := sqlexpr.Filter(graph.Filter{Condition: spec.Filter}, layout)
 		r.findings.Add(step.Label()+": filter", findings)
+		if isUnmasked {
+			filter = mask.Quieten(filter)
+		}
 		side.Stages = append(side.Stages, rowWise(step.Method(), &filter))
 		matching.Unpads = matching.Unpads || filter.Unpads
 	}
+	if isUnmasked {
+		layout = r.maskSide(side, layout)
+	}
+	r.checkMaskedJoin(i, layout)
 	planned, findings := lookup.Plan(spec, r.layout, layout, func(left, right connectors.Column) (connectors.Comparison, error) {
 		return r.comparison(ctx, left, right)
 	})
@@ -59,7 +74,7 @@ func (r *routeBuilder) addLookup(ctx context.Context, step graph.Step, adjacent 
 }
 
 // tableSide plans the way from a lookup's table. It gives nil if that cannot be described.
-func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step) (*Route, node.Layout) {
+func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step, beyond []mask.Hop) (*Route, node.Layout) {
 	spec := step.Lookup
 	input := Input{
 		ID: id, Label: step.Label(), Name: TableName{spec.DataSource, spec.Table},
@@ -71,6 +86,7 @@ func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step
 		return nil, node.Layout{}
 	}
 	r.chooseMode(ctx, &input)
+	r.planInputMask(&input, beyond)
 	r.noteTexts(input)
 	r.refuse(step.Label(), checkChildKey(input))
 	side := &Route{Root: input, signature: readSignature(input)}
@@ -82,7 +98,7 @@ func (r *routeBuilder) tableSide(ctx context.Context, id string, step graph.Step
 }
 
 // chainSide is tableSide for a chain.
-func (r *routeBuilder) chainSide(ctx context.Context, id string, step graph.Step) (*Route, node.Layout) {
+func (r *routeBuilder) chainSide(ctx context.Context, id string, step graph.Step, beyond []mask.Hop) (*Route, node.Layout) {
 	steps := slices.Clone(step.Lookup.Chain.Steps)
 	for i, inner := range steps {
 		if inner.Read != nil {
@@ -91,7 +107,7 @@ func (r *routeBuilder) chainSide(ctx context.Context, id string, step graph.Step
 	}
 	isScript := func(s graph.Step) bool { return s.JS != nil || s.Py != nil }
 	r.scripted = r.scripted || slices.ContainsFunc(step.Lookup.Chain.Flow().AllSteps(), isScript)
-	return r.chain(ctx, id, steps)
+	return r.chain(ctx, id, steps, beyond)
 }
 
 // inherited gives a child's read the root's DDL and, on the same data source, its pace.

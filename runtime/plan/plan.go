@@ -14,6 +14,7 @@ import (
 	"tap/runtime/dataflow"
 	"tap/runtime/graph"
 	"tap/runtime/node/lookup"
+	"tap/runtime/node/mask"
 	"tap/runtime/state"
 )
 
@@ -25,6 +26,7 @@ type Plan struct {
 	Keyless []Input
 	// collations has that of each column which a lookup compares as its database does.
 	collations map[connectors.Origin]string
+	masks      masks
 }
 
 // TableName is a table of a named data source.
@@ -61,6 +63,8 @@ type Input struct {
 	Matching Matching
 	// Retries is [dataflow.Relation.Retries].
 	Retries int
+	// Mask is nil unless the input's way has one. Its rows and keys may then be shown only through it.
+	Mask *mask.Masker
 }
 
 // Matching is how the flow compares an input's values. It is stored, and the input is read again when it changes.
@@ -104,6 +108,8 @@ type Stage struct {
 	// Lookups has one for each side of a join.
 	Lookups []lookup.Lookup
 	Target  *Target
+	// Hide, unless nil, gives one of the stage's rows as it may be shown, since it has yet to be masked.
+	Hide func(connectors.Record) connectors.Record
 	// signature is that of the rows that it gives or writes.
 	signature string
 }
@@ -140,6 +146,9 @@ type Target struct {
 	Scripted bool
 	// Partial means that an update may write only the fields that it changed.
 	Partial bool
+	// Masks has those that its rows have passed. HasMaskedKey means that they may have changed its key.
+	Masks        []mask.Stamp
+	HasMaskedKey bool
 }
 
 // Inputs lists the route's inputs in the order of loading, with the root last.
@@ -308,7 +317,11 @@ func (r *Route) wire(flow *dataflow.Flow, operator func(Stage, *dataflow.Relatio
 
 // Relation describes the input's rows to a dataflow.
 func (in Input) Relation() *dataflow.Relation {
-	return &dataflow.Relation{ID: in.ID, Name: in.Name.String(), Table: in.Name.Table, Key: in.Table.Key, Retries: in.Retries, Sequential: in.Table.Sequential}
+	relation := &dataflow.Relation{ID: in.ID, Name: in.Name.String(), Table: in.Name.Table, Key: in.Table.Key, Retries: in.Retries, Sequential: in.Table.Sequential}
+	if in.Mask != nil {
+		relation.Hide = in.Mask.HideKey
+	}
+	return relation
 }
 
 // Targets lists those that the route writes.

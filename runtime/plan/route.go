@@ -13,6 +13,7 @@ import (
 	"tap/runtime/node"
 	"tap/runtime/node/fields"
 	"tap/runtime/node/js"
+	"tap/runtime/node/mask"
 	"tap/runtime/node/py"
 	"tap/runtime/node/sqlexpr"
 	"tap/runtime/node/unwind"
@@ -39,6 +40,10 @@ type routeBuilder struct {
 	summary string
 	roots   []Input
 	merges  bool
+	// way has the route's steps, and any beyond its chain. isUnmasked means that the rows have yet to come
+	// to their mask, and hasMaskedKey that it may have changed what key names.
+	way                      []mask.Hop
+	isUnmasked, hasMaskedKey bool
 
 	selective, multiplied, scripted bool
 }
@@ -46,6 +51,8 @@ type routeBuilder struct {
 func (b *builder) route(ctx context.Context, within *scope, root Input, steps []graph.Step) *routeBuilder {
 	b.refuseIgnoredDeletes(root, steps)
 	r := &routeBuilder{builder: b, scope: within, Route: Route{Root: root}, layout: layoutOf(root), key: root.Table.Key, statePrefix: root.ID, stateful: map[string]int{}}
+	r.way = slices.Concat(mask.Hops(steps), within.beyond)
+	b.planInputMask(&r.Root, r.way)
 	if op := selection(&r.Root); op != nil {
 		r.layout, r.Stages = op.Out, []Stage{rowWise("catalog", op)}
 	}
@@ -62,8 +69,15 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 	// A chain's rows go into a join.
 	isJoined := r.isChain || slices.ContainsFunc(steps, func(step graph.Step) bool { return step.Lookup != nil })
 	firstUse := slices.IndexFunc(steps, func(step graph.Step) bool { return !onlyChoosesFields(step) })
+	unmasked := 0
+	if r.Root.Mask != nil {
+		unmasked, r.isUnmasked = r.Root.Mask.Unmasked(layoutOf(r.Root)), true
+	}
 	for i := 0; i < len(steps); i++ {
 		step := steps[i]
+		if i == unmasked {
+			r.maskRoot()
+		}
 		if i == firstUse {
 			r.Stages = append(r.Stages, rowWise(ReadCheck, readCheck(r.layout, nil, isJoined)))
 		}
@@ -75,7 +89,9 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 		case step.RenameTable != nil:
 			r.prefix, r.suffix = step.RenameTable.Prefix+r.prefix, r.suffix+step.RenameTable.Suffix
 		case step.Lookup != nil:
-			r.addLookup(ctx, step, i > 0 && steps[i-1].Lookup != nil)
+			r.addLookup(ctx, i)
+		case step.Mask != nil:
+			r.noteMask(step)
 		case step.Write != nil:
 			r.addWrite(step)
 		case step.Summarises():
@@ -91,10 +107,13 @@ func (r *routeBuilder) addSteps(ctx context.Context, steps []graph.Step) {
 				i++
 			}
 			r.addSummary(steps[first:i+1], merged)
+			r.maskMade(first, i)
 		default:
 			r.addOp(step)
+			r.maskMade(i, i)
 		}
 	}
+	r.maskRoot() // a chain may end before its rows are masked
 }
 
 // addStage names the state of a stage by its kind, and its number among those of the route.
@@ -139,6 +158,9 @@ func layoutOf(input Input) node.Layout {
 func (r *routeBuilder) addOp(step graph.Step) {
 	op, findings := planOp(step, r.layout)
 	r.findings.Add(step.Label(), findings)
+	if r.isUnmasked {
+		op = mask.Quieten(op)
+	}
 	if op.ChangedFields == nil {
 		r.needWholeRows(step)
 	}
@@ -217,9 +239,9 @@ func (r *routeBuilder) needWholeRows(step graph.Step) {
 // that a flow need not mend a column which it leaves out.
 const ReadCheck = "read_from"
 
-// onlyChoosesFields reports whether a step looks at no value.
+// onlyChoosesFields reports whether a step looks at no value, or sees for itself to one that cannot be read.
 func onlyChoosesFields(step graph.Step) bool {
-	return step.Include != nil || step.Exclude != nil || step.Rename != nil && !step.Rename.Lifts() || step.RenameTable != nil
+	return step.Mask != nil || step.Include != nil || step.Exclude != nil || step.Rename != nil && !step.Rename.Lifts() || step.RenameTable != nil
 }
 
 // readCheck is the operator that rejects a row with an unreadable value in a

@@ -14,6 +14,7 @@ import (
 	"tap/runtime/graph"
 	"tap/runtime/node"
 	"tap/runtime/node/aggregate"
+	"tap/runtime/node/mask"
 )
 
 // A summarising step needs all of its rows in one operator. Where several tables lead to
@@ -139,6 +140,7 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 		in.Columns, in.Open = mergeColumns(in.Columns, other.layout.Columns), in.Open || other.layout.Open
 		in = in.WithScripted(slices.Collect(maps.Keys(other.layout.Scripted))...)
 		r.scripted, r.multiplied = r.scripted || other.scripted, r.multiplied || other.multiplied
+		r.hasMaskedKey = r.hasMaskedKey || other.hasMaskedKey
 		r.roots, r.signature = append(r.roots, other.roots...), sign(r.signature, other.signature)
 		other.Into, other.IntoStage = &r.Route, len(r.Stages)
 		stage.Merged = append(stage.Merged, &other.Route)
@@ -158,10 +160,13 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 	stage.Relation = &dataflow.Relation{Name: "the groups of " + strings.Join(names, " and "), Table: r.Root.Name.Table, Key: planned.Out.Key, Retries: deadletter.MaxRetries}
 	if first.Top == nil {
 		r.multiplied, r.scripted = false, r.scripted && planned.Out.Open
-		r.grouped = planned.Out.Key
+		r.grouped, r.hasMaskedKey = planned.Out.Key, false
 	} else {
 		r.grouped = slices.Concat(r.grouped, first.Top.Per)
 		stage.Relation.Name, stage.Relation.Key = "the top of "+strings.Join(names, " and "), r.key
+		if r.hasMaskedKey {
+			stage.Relation.Hide = mask.Withhold
+		}
 		if merged != nil {
 			stage.Relation.Key, r.multiplied = slices.Concat([]string{"input"}, r.key), true
 		}

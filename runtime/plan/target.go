@@ -24,6 +24,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s is written twice", name), "merge the rows with union(), and write them once"))
 	}
 	findings.Refuse(r.checkMergedName(write))
+	findings.Refuse(r.describeMasks(target, table))
 	r.findings.Add(step.Label(), findings)
 	isMerged := target.Roots != nil || len(write.Tables) == 1 && r.Root.Read.Pattern != "" && !r.merges
 	target.Roots = append(target.Roots, r.roots...)

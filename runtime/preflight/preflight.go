@@ -71,6 +71,10 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 		c.putOff(ctx, catalog.missing)
 		return c.Report
 	}
+	if len(c.Problems) == 0 { // else a table that a name is for may be missing from the plan
+		masks := c.plan.CheckMasks()
+		c.Problems, c.Warnings = masks.Problems, append(c.Warnings, masks.Warnings...)
+	}
 	c.Problems = append(c.Problems, c.plan.CheckKeyless().Problems...)
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
 	c.warnOfIdleOptions()
@@ -80,6 +84,9 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	}
 	if cut, found := errors.AsType[plan.CutOverError](c.conns.CheckCutOver(ctx, c.plan.Targets...)); found {
 		c.Warn("the flow cannot start: %v", cut)
+	}
+	for i, problem := range c.Problems {
+		c.Problems[i] = flow.Redact(problem)
 	}
 	return c.Report
 }

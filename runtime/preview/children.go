@@ -44,7 +44,7 @@ func (c *children) Apply(ctx context.Context, _ *state.Txn, inputs []dataflow.In
 }
 
 func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []dataflow.Change, err error) {
-	if ofTable := c.searchesOfTable(searches); ofTable != nil {
+	if ofTable := c.searchesOfTable(searches); ofTable != nil && !slices.ContainsFunc(ofTable, c.isMasked) {
 		rows, err = c.read(ctx, searching(c.child.feed, ofTable))
 		if !errors.Is(err, errUnsearchable) {
 			return rows, err
@@ -68,6 +68,12 @@ func (c *children) find(ctx context.Context, searches []lookup.Search) (rows []d
 		}
 	}
 	return rows, nil
+}
+
+// isMasked reports whether a search is for values that the table does not hold as they are.
+func (c *children) isMasked(search lookup.Search) bool {
+	masker := c.child.root.Mask
+	return masker != nil && masker.For(search.Field) != nil
 }
 
 // read gives the last version of each of the child's rows.

@@ -113,7 +113,7 @@ func Run(ctx context.Context, flow graph.Flow, connect plan.Connect, log *slog.L
 	if err == nil {
 		err = r.follow(ctx, routes)
 	}
-	return r.result, cmp.Or(ctx.Err(), err)
+	return r.result, cmp.Or(ctx.Err(), flow.Redact(err))
 }
 
 func (r *run) atEnd(cleanup func()) { r.cleanups = append(r.cleanups, cleanup) }
@@ -258,6 +258,10 @@ func extended(flow graph.Flow, steps ...graph.Step) graph.Flow {
 }
 
 func (r *run) routesOf(built *plan.Plan, findings connectors.Findings) ([]*plan.Route, error) {
+	if len(findings.Problems) == 0 {
+		masks := built.CheckMasks()
+		findings.Problems, findings.Warnings = masks.Problems, append(findings.Warnings, masks.Warnings...)
+	}
 	r.result.Warnings = append(r.result.Warnings, findings.Warnings...)
 	for _, problem := range built.CheckKeyless().Problems {
 		r.warn("save() refuses this: %v", problem)

@@ -112,7 +112,7 @@ func (r *route) addStage(planned plan.Stage) {
 		o := r.addOutlet(planned.Target)
 		r.add(&stage{Operator: o, outlet: o, step: step, label: "write_to " + o.table.Name})
 	case planned.Lookups == nil:
-		r.add(&stage{Operator: planned.New(r.env, planned.State), step: step, label: planned.Method})
+		r.add(&stage{Operator: planned.New(r.env, planned.State), step: step, label: planned.Method, hide: planned.Hide})
 	}
 	for i, side := range planned.Sides {
 		c := &children{join: lookup.NewJoin(r.env, side.Root.ID, planned.Lookups[i:i+1], lookup.Options{Cache: new(lookup.Cache)})}

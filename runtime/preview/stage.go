@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tap/connectors"
 	"tap/runtime/dataflow"
 	"tap/runtime/state"
 )
@@ -19,6 +20,8 @@ type stage struct {
 	label string
 	// outlet is the operator again, if it is one.
 	outlet *outlet
+	// hide is [plan.Stage.Hide].
+	hide func(connectors.Record) connectors.Record
 }
 
 // Apply leaves out the changes after one that would stop the flow.

@@ -282,7 +282,7 @@ func (s *summary) keysOf(ctx context.Context, input int, change dataflow.Change)
 // moments gives one for each of the stage's steps, in which some rows become a result.
 func (s *summary) moments(rows []node.Row, result dataflow.Change) (moments []moment) {
 	for _, step := range s.stage.Steps {
-		m := moment{stage: &stage{step: step}, rows: result.Rows, parents: make([]int, len(result.Rows))}
+		m := moment{stage: &stage{step: step, hide: s.stage.Hide}, rows: result.Rows, parents: make([]int, len(result.Rows))}
 		switch spec := s.flow.Steps[step]; {
 		case spec.GroupBy != nil:
 			m.rows, m.parents = []node.Row{{Record: connectors.Record{Names: s.stage.Relation.Key, Values: result.Key}}}, []int{0}

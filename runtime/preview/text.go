@@ -86,6 +86,8 @@ func (s TracedStep) lines(width int) (lines []string) {
 		say("counts toward these totals")
 	case s.Node == "filter" || s.Node == "rowFilter" || s.Node == "top":
 		say("kept")
+	case s.Node == "mask":
+		say("these fields have been masked from the first line on")
 	case s.Changes == nil:
 		say("no change")
 	}

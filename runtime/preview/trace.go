@@ -49,6 +49,17 @@ type moment struct {
 	fault   error
 }
 
+// shown masks the rows of a stage that comes before their mask.
+func (m moment) shown() moment {
+	if m.stage.hide != nil {
+		m.rows = slices.Clone(m.rows)
+		for i := range m.rows {
+			m.rows[i].Record = m.stage.hide(m.rows[i].Record)
+		}
+	}
+	return m
+}
+
 // trace prefers a row that is written, since that passes every node, unless
 // another would stop the flow.
 func (r *route) trace() *Trace {
@@ -67,21 +78,29 @@ func (r *route) trace() *Trace {
 
 // traceOf follows a row from its source, through the route and any moments after it.
 func (r *route) traceOf(source *sampled, after ...moment) Trace {
-	trace := Trace{Table: r.root.Name.String(), Key: source.From.DescribeKey(source.Key), Row: connectors.Object(source.Rows[0].Record), Steps: []TracedStep{}}
-	if s, isSummary := r.feed.(*summary); isSummary {
+	s, isSummary := r.feed.(*summary)
+	row := source.Rows[0]
+	if isSummary && s.stage.Hide != nil {
+		row.Record = s.stage.Hide(row.Record)
+	} else if !isSummary && r.root.Mask != nil {
+		row.Record = r.root.Mask.Hide(row.Record)
+	}
+	trace := Trace{Table: r.root.Name.String(), Key: source.From.DescribeKey(source.Key), Row: connectors.Object(row.Record), Steps: []TracedStep{}}
+	if isSummary {
 		trace = s.leads[source.ID]
 		trace.Steps = slices.Clone(trace.Steps)
 	}
-	row, place, trail := source.Rows[0], 0, slices.Concat(source.trail, after)
+	place, trail := 0, slices.Concat(source.trail, after)
 	for i, next := range lineage(trail) {
-		m := trail[i]
+		m := trail[i].shown()
 		if m.stage.outlet != nil && m.stage.step < 0 {
 			break
 		}
 		if m.stage.label == plan.ReadCheck && m.fault == nil {
 			continue
 		}
-		if m.stage.label != plan.PlaceholderCheck || next < 0 {
+		isImplied := m.stage.label == plan.PlaceholderCheck || m.stage.label == plan.MaskMethod && m.stage.step < 0
+		if !isImplied || next < 0 {
 			trace.Steps = append(trace.Steps, r.traceStep(m, row, place, next))
 		}
 		if next >= 0 {
@@ -153,6 +172,8 @@ func detail(step graph.Step, s *stage) string {
 		return childName(*step.Lookup)
 	case step.Top != nil:
 		return fmt.Sprintf("%d by %s", step.Top.Rows, step.Top.OrderBy)
+	case step.Mask != nil:
+		return step.Mask.Describe()
 	case step.Unwind != nil:
 		return step.Unwind.Path
 	case step.Py != nil:

@@ -22,6 +22,7 @@ import (
 	"tap/runtime/deliver"
 	"tap/runtime/engine"
 	"tap/runtime/graph"
+	"tap/runtime/node/mask"
 	"tap/runtime/preflight"
 	"tap/runtime/state"
 )
@@ -78,6 +79,9 @@ func Start(ctx context.Context, flow graph.Flow, options Options) (*Run, error) 
 	return r, r.catchUp(ctx)
 }
 
+// standInKey is that of a mask whose own cannot be read, so that a test needs no secret.
+const standInKey = "the key of a test"
+
 // inMemory leaves out the settings that only a server could honour, and those that only set a pace.
 func inMemory(flow graph.Flow) graph.Flow {
 	flow.ID, flow.CDCStart = "0", time.Time{}
@@ -89,6 +93,9 @@ func inMemory(flow graph.Flow) graph.Flow {
 		case step.Lookup != nil:
 			step.Lookup = new(*step.Lookup)
 			step.Lookup.Tuning = graph.ReadTuning{}
+		case step.Mask != nil && mask.ReadKey(*step.Mask).Check().Problems != nil:
+			step.Mask = new(*step.Mask)
+			step.Mask.Key = graph.Setting{Text: standInKey}
 		case step.Write != nil:
 			step.Write = new(*step.Write)
 			step.Write.Atomic, step.Write.Tuning = false, graph.WriteTuning{}

@@ -148,6 +148,7 @@ func (t *table) list(txn *state.Txn, entry *TableReport, s *suspect, sure bool) 
 	} else if t.isKeyless() {
 		row.Key = s.want.String()
 	}
+	t.withhold(&row)
 	if sure {
 		entry.add(row, s.copies)
 		return

@@ -9,12 +9,17 @@ import (
 	"tap/connectors"
 	"tap/runtime/deliver"
 	"tap/runtime/graph"
+	"tap/runtime/node/mask"
 	"tap/runtime/plan"
 	"tap/runtime/state"
 )
 
 // table is one target under comparison. One goroutine uses it at a time.
 type table struct {
+	// masks and hasMaskedKey are those of its [plan.Target].
+	masks        []mask.Stamp
+	hasMaskedKey bool
+
 	name plan.TableName
 	spec connectors.TargetSpec
 	// stored is nil if the table does not exist.
@@ -45,10 +50,14 @@ func (t *table) fault(err error) error {
 func (t *table) isKeyless() bool { return len(t.spec.Table.Key) == 0 }
 
 func (c *Check) openTables(ctx context.Context, planned *plan.Plan) error {
+	if keys := planned.CheckMaskKeys(); keys.Err() != nil {
+		return keys.Err()
+	}
 	for _, target := range planned.Targets {
 		t := &table{
 			name: plan.TableName{DataSource: withoutMarks(target.Name.DataSource), Table: target.Name.Table},
 			spec: target.Spec(), routes: len(target.Roots), inputs: inputsOf(planned, target), store: c.store,
+			masks: target.Masks, hasMaskedKey: target.HasMaskedKey,
 		}
 		step := slices.IndexFunc(c.copy.Steps, func(s graph.Step) bool { return s.Write == target.Write })
 		write := c.config.Flow.Steps[step].Write
@@ -85,6 +94,9 @@ func (c *Check) openTable(ctx context.Context, t *table) error {
 		return err
 	}
 	entry := owned.Enter(ref)
+	if entry.HasOtherMaskKey(t.masks) {
+		return connectors.WithRemedy(errors.New("the mask's key is not the one that the table's rows were hashed with"), "verify with the key that the flow runs with")
+	}
 	t.spec = entry.Complete(t.spec, t.spec.Shared || slices.Contains(c.config.SharedTables, ref) || !entry.Owned)
 	t.tabular = connectors.IsTabular(sink)
 	if t.evicts, err = connectors.Evicts(ctx, sink); err != nil {

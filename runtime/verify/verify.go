@@ -199,7 +199,9 @@ func (c *Check) deleteExtras(ctx context.Context, t *table) error {
 		if len(rejections) > 0 {
 			// The reload must still follow, and the next check lists the rows again.
 			first := rejections[0]
-			c.config.Progress.Say(progress.Line{Text: fmt.Sprintf("cannot delete %s from %s: %v", deletes[first.Index].Key.Describe(spec.Table.Key), t.name, first.Cause)})
+			row := Row{Kind: Extra, Key: deletes[first.Index].Key.Describe(spec.Table.Key), Cause: first.Cause.Error()}
+			t.withhold(&row)
+			c.config.Progress.Say(progress.Line{Text: fmt.Sprintf("cannot delete %s from %s: %s", row.Key, t.name, row.Cause)})
 		}
 		return err
 	})

@@ -13,8 +13,8 @@ import (
 
 // decoder types a tap's records.
 type decoder struct {
-	// cutTime is the first date-time that had digits past microseconds, or empty.
-	cutTime string
+	// hasCutTime means that a date-time has had digits past microseconds.
+	hasCutTime bool
 }
 
 // decode types a value from [parseExact], which it overwrites. Null is allowed
@@ -28,8 +28,8 @@ func (d *decoder) decode(s *shape, v connectors.Value, depth int) (connectors.Va
 		return v, nil
 	case kind != connectors.KindObject && kind != connectors.KindArray:
 		if typed, ok := s.decodeScalar(v); ok {
-			if typed.Kind().IsDate() && d.cutTime == "" && isFinerThanMicroseconds(v.Text()) {
-				d.cutTime = v.Text()
+			if typed.Kind().IsDate() && !d.hasCutTime && isFinerThanMicroseconds(v.Text()) {
+				d.hasCutTime = true
 			}
 			return typed, nil
 		}
@@ -40,7 +40,7 @@ func (d *decoder) decode(s *shape, v connectors.Value, depth int) (connectors.Va
 	case kind == connectors.KindArray && (s.isArray || s.anything):
 		return v, d.decodeItems(s, v.Array(), depth+1)
 	}
-	return v, fmt.Errorf("%s is not %s, as the schema says", excerpt(v), s.wanted())
+	return v, connectors.Quoting(fmt.Errorf("%s is not %s, as the schema says", excerpt(v), s.wanted()), excerpt(v))
 }
 
 func (d *decoder) decodeFields(s *shape, r connectors.Record, depth int) (err error) {

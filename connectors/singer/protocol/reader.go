@@ -210,7 +210,7 @@ func (r *Reader) parseRecord(record connectors.Value, m *Message) error {
 	if stream == nil {
 		return errors.New("a RECORD came before the stream's SCHEMA")
 	} else if record.Kind() != connectors.KindObject {
-		return fmt.Errorf(`"record" is %s, and must be an object`, excerpt(record))
+		return connectors.Quoting(fmt.Errorf(`"record" is %s, and must be an object`, excerpt(record)), excerpt(record))
 	}
 	deletedAt := record.Object().Get(DeletedAtField)
 	m.Deleted = !deletedAt.IsNull() && !deletedAt.Equal(connectors.Text("")) && !deletedAt.Equal(connectors.Bool(false))
@@ -219,10 +219,10 @@ func (r *Reader) parseRecord(record connectors.Value, m *Message) error {
 		m.Record.Names = stream.names
 	}
 	stream.names = m.Record.Names
-	warned := r.decoder.cutTime != ""
+	warned := r.decoder.hasCutTime
 	err := r.decoder.decodeFields(stream.shape, m.Record, 1)
-	if !warned && r.decoder.cutTime != "" {
-		r.log.Warn("date-times lose their digits past microseconds", "stream", m.Stream, "first", fmt.Sprintf("%.60s", r.decoder.cutTime), "from", r.name, "line", r.line)
+	if !warned && r.decoder.hasCutTime {
+		r.log.Warn("date-times lose their digits past microseconds", "stream", m.Stream, "from", r.name, "line", r.line)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func TestDigitsPastMicrosecondsAreDroppedWithOneWarning(t *testing.T) {
 	}
 	expect.Printed(t, last.Record.Get("v"), "2025-03-01T12:00:00.123456Z")
 	_, warning, _ := strings.Cut(log.String(), "msg=")
-	expect.Printed(t, warning, `"date-times lose their digits past microseconds" stream=s first=2025-03-01T12:00:00.1234567Z from=input line=3`+"\n")
+	expect.Printed(t, warning, `"date-times lose their digits past microseconds" stream=s from=input line=3`+"\n")
 }
 
 func TestALenientRead(t *testing.T) {

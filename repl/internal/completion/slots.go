@@ -69,7 +69,8 @@ func (s site) slots() map[string]slot {
 		"js.code": script,
 
 		"include.fields": field, "exclude.fields": field, "exclude_type.types": oneOf(fields.ExcludableTypes()...),
-		"rename.old": field, "rename_fields.names": s.inRow(field), "adjust_time.t": field, "type_adjust.fields": s.inRow(field, types),
+		"mask.fields": s.inRow(field, oneOf("hash", "partial", "null")),
+		"rename.old":  field, "rename_fields.names": s.inRow(field), "adjust_time.t": field, "type_adjust.fields": s.inRow(field, types),
 		"add_field.type": types, "add_field.expression": script, "add_fields.fields": s.inRow(slot{}, types, script),
 
 		"lookup.from_table_name": table, "lookup.relation": s.inRow(field, slot{asWhole, child}),

@@ -119,7 +119,7 @@ func (r *Reader) fromText(text string) (connectors.Value, error) {
 		}
 		v, err := connectors.InJSONColumn(connectors.ParseJSON(text))
 		if err != nil {
-			return v, fmt.Errorf("column %q: %w", r.Column.Name, err)
+			return v, fmt.Errorf("column %q: %w", r.Column.Name, connectors.QuotingAll(err))
 		}
 		return v, nil
 	default:

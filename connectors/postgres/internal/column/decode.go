@@ -109,7 +109,7 @@ func (d *Decoder) read(v *connectors.Value, index int, cell []byte) (err error) 
 		*v, err = d.scalar(f, cell)
 	}
 	if err != nil {
-		return fmt.Errorf("column %q: %w", d.names[index], err)
+		return fmt.Errorf("column %q: %w", d.names[index], connectors.QuotingAll(err))
 	}
 	return nil
 }
