@@ -79,7 +79,7 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 	case isOwned && rebuilds && f.before != nil && loadsEveryRow(f.flow, f.after):
 		return f.describeRebuild(ctx, rebuilder, entry)
 	case f.before != nil:
-		f.describeRekeying(sink)
+		f.describeRekeying(sink, isOwned)
 		f.describeFields(sink, isOwned)
 	}
 	return nil
@@ -135,7 +135,7 @@ func (f *forecast) fit(entry *Entry) connectors.Fit {
 	return fit
 }
 
-func (f *forecast) describeRekeying(sink connectors.Sink) {
+func (f *forecast) describeRekeying(sink connectors.Sink, isOwned bool) {
 	_, appends := sink.(connectors.AppendOnlySink)
 	if f.Rekeys && appends {
 		f.Statements = append(f.Statements, fmt.Sprintf("start the output again, with the key %q", f.after.RowKey))

@@ -49,7 +49,7 @@ func (f *forecast) describeRebuild(ctx context.Context, sink connectors.Rebuilde
 		f.Statements = append(f.Statements, "load every row into a new table, which then takes this one's place")
 		f.Notes = append(f.Notes, "until the load is done, readers see the rows as they are now")
 	} else {
-		f.describeRekeying(sink)
+		f.describeRekeying(sink, true)
 	}
 	f.describeFields(sink, true)
 	return nil
