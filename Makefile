@@ -85,8 +85,8 @@ test-sharded: servers
 # The fault harness at length, a transaction of 2 million rows, a log file past 4 GiB, and a full history on a cluster. For example: make soak SEED=7 KILLS=2000
 SEED ?= 1
 KILLS ?= 500
-soak: servers
-	TAP_REQUIRE_SERVERS=1 go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
+soak: servers opensearch
+	TAP_REQUIRE_SERVERS=1 TAP_TEST_OPENSEARCH=start go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
 
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers opensearch

@@ -1,10 +1,13 @@
 package connectortest
 
 import (
+	"encoding/base64"
 	"slices"
+	"testing"
 	"time"
 
 	"tap/connectors"
+	"tap/internal/expect"
 )
 
 const sqlDateTime = "2006-01-02 15:04:05.999999"
@@ -16,6 +19,20 @@ func Row(pairs ...any) connectors.Record {
 	for pair := range slices.Chunk(pairs, 2) {
 		row.Names = append(row.Names, pair[0].(string))
 		row.Values = append(row.Values, valueOf(pair[1]))
+	}
+	return row
+}
+
+// JSONRow reads a row that a database holds as JSON, for [Database.Rows]. The suite's column of bytes is base64 there.
+func JSONRow(t testing.TB, text string) connectors.Record {
+	t.Helper()
+	v, err := connectors.ParseExactJSON(text)
+	expect.NoError(t, err)
+	row := v.Object()
+	if raw := row.Get("raw"); !raw.IsNull() {
+		decoded, err := base64.StdEncoding.DecodeString(raw.Text())
+		expect.NoError(t, err)
+		row = row.With("raw", connectors.Bytes(decoded))
 	}
 	return row
 }

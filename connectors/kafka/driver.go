@@ -31,8 +31,6 @@ const connectTimeout = 5 * time.Second
 
 // Driver declares the data source "kafka".
 func Driver() connectors.Driver {
-	tlsOptions := tlsoption.Declarations()
-	tlsOptions[0].Help = "True uses TLS and verifies the brokers, and any other tls option implies it"
 	return connectors.Driver{
 		Name:    "kafka",
 		Summary: "Kafka, as a target: a table is a compacted topic, and a row is a message",
@@ -50,7 +48,7 @@ func Driver() connectors.Driver {
 				Name: "sasl_mechanism", Type: connectors.OptionText, Choices: []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"},
 				Help: "How to log in as username. Unset, it is SCRAM-SHA-512",
 			},
-		}, tlsOptions...),
+		}, tlsoption.DeclarationsWith("True uses TLS and verifies the brokers, and any other tls option implies it")...),
 		Connect: connect,
 	}
 }

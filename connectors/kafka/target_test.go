@@ -2,7 +2,6 @@ package kafka_test
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"math"
@@ -36,14 +35,7 @@ func (k topics) Drop(t testing.TB, table string) { expect.NoError(t, k.DeleteTop
 
 func (k topics) Rows(t testing.TB, table string) (rows []connectors.Record) {
 	for _, value := range k.Replay(t, table) {
-		v, err := connectors.ParseExactJSON(value)
-		expect.NoError(t, err)
-		row := v.Object()
-		if raw := row.Get("raw"); !raw.IsNull() { // the suite's column of bytes
-			decoded, err := base64.StdEncoding.DecodeString(raw.Text())
-			expect.NoError(t, err)
-			row = row.With("raw", connectors.Bytes(decoded))
-		}
+		row := connectortest.JSONRow(t, value)
 		// The suite looks there for a row's own _id.
 		rows = append(rows, row.With(connectors.SourceIDField, row.Get(connectors.IDField)))
 	}

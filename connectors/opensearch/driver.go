@@ -29,8 +29,6 @@ const connectTimeout = 8 * time.Second
 
 // Driver declares the data source.
 func Driver() connectors.Driver {
-	tls := tlsoption.Declarations()
-	tls[0].Help = "Goes by the URL: https requires TLS and verifies the server"
 	return connectors.Driver{
 		Name:    "opensearch",
 		Summary: "OpenSearch, as a target: a table is an index, and a row is a document",
@@ -40,7 +38,7 @@ func Driver() connectors.Driver {
 			{Name: "username", Type: connectors.OptionText, Help: "The account, unless the URL has it"},
 			{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The password that goes with username"},
 			{Name: "index_prefix", Type: connectors.OptionText, Help: "Text that comes before the name of every index and alias"},
-		}, tls),
+		}, tlsoption.DeclarationsWith("Goes by the URL: https requires TLS and verifies the server")),
 		Connect: connect,
 	}
 }

@@ -102,13 +102,7 @@ func (d database) Delete(t testing.TB, table string, match connectors.Record) {
 
 func (d database) Rows(t testing.TB, table string) (rows []connectors.Record) {
 	for _, found := range d.written(t, table) {
-		row := found.row(t)
-		if raw := row.Get("raw"); !raw.IsNull() { // the suite's column of bytes
-			var decoded []byte
-			expect.NoError(t, json.Unmarshal(connectors.AppendJSON(nil, raw), &decoded))
-			row = row.With("raw", connectors.Bytes(decoded))
-		}
-		rows = append(rows, row)
+		rows = append(rows, connectortest.JSONRow(t, string(found.Source)))
 	}
 	return rows
 }

@@ -1,14 +1,12 @@
 package opensearch
 
 import (
-	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/astext"
 )
 
 const maxIDBytes = 512
@@ -60,7 +58,7 @@ func (k keying) parseArray(id string) connectors.Key {
 	if !strings.HasPrefix(id, "[") {
 		return nil
 	}
-	parts, err := exactJSON.Parse([]byte(id))
+	parts, err := astext.ParseJSON([]byte(id))
 	if err != nil || len(parts.Array()) != len(k) {
 		return nil
 	}
@@ -102,46 +100,18 @@ func read(kind connectors.Kind, text string) connectors.Value {
 	case kind.IsNumber():
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 			v = connectors.Int(n)
-		} else if number, err := exactJSON.Parse([]byte(text)); err == nil && number.Kind().IsNumber() && !strings.ContainsAny(text, "eE") {
+		} else if number, err := astext.ParseJSON([]byte(text)); err == nil && number.Kind().IsNumber() && !strings.ContainsAny(text, "eE") {
 			v = number
 		}
+	case kind == connectors.KindBool:
+		v = connectors.Bool(text == "true")
 	default:
-		v = parse(kind, text)
+		v = astext.Parse(kind, text)
 	}
 	if textOf(v) != text {
 		return connectors.Text(text)
 	}
 	return v
-}
-
-// parse gives a value of other text if it cannot read this.
-func parse(kind connectors.Kind, text string) connectors.Value {
-	switch kind {
-	case connectors.KindBool:
-		return connectors.Bool(text == "true")
-	case connectors.KindTime:
-		return connectors.Time(text)
-	case connectors.KindBytes:
-		raw, _ := base64.StdEncoding.DecodeString(text)
-		return connectors.Bytes(raw)
-	case connectors.KindObjectID, connectors.KindBSON:
-		raw, _ := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
-		if raw = append(raw, make([]byte, connectors.UUIDLength)...); kind == connectors.KindBSON {
-			return connectors.UUID([16]byte(raw))
-		}
-		return connectors.ObjectID([12]byte(raw))
-	case connectors.KindDate:
-		day, _ := time.Parse(time.DateOnly, text)
-		return connectors.Date(day)
-	case connectors.KindDateTime:
-		wall, _ := time.Parse(time.RFC3339, text+"Z")
-		return connectors.DateTime(wall, time.UTC)
-	case connectors.KindInstant:
-		instant, _ := time.Parse(time.RFC3339, text)
-		return connectors.Instant(instant)
-	default:
-		return connectors.Text(text)
-	}
 }
 
 func tagged(kind connectors.Kind, v connectors.Value) connectors.Value {

@@ -8,10 +8,10 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/astext"
 )
 
 const (
@@ -19,14 +19,6 @@ const (
 	// scrollTime is how long the reader of one page may take.
 	scrollTime = "10m"
 )
-
-// exactJSON keeps each number's digits, so that a document can be written again as it was.
-var exactJSON = connectors.JSONRules{Number: func(text string) (connectors.Value, error) {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return connectors.Int(n), nil
-	}
-	return connectors.Decimal(text), nil
-}}
 
 // hit is a document that has been searched for or asked for by id.
 type hit struct {
@@ -48,7 +40,7 @@ func emitHits(hits []hit, emit func(hit, connectors.Record) error) error {
 		case found.Source == nil:
 			continue
 		}
-		document, err := exactJSON.Parse(found.Source)
+		document, err := astext.ParseJSON(found.Source)
 		if err != nil {
 			return fmt.Errorf("read the document %q: %w", found.ID, err)
 		}
@@ -164,11 +156,8 @@ func (t *target) StoredRow(write connectors.Write) (connectors.Record, error) {
 			return connectors.Record{}, err
 		}
 	}
-	document, err := exactJSON.Parse(connectors.AppendJSON(nil, connectors.Object(t.document(write.Row))))
-	if err != nil {
-		return connectors.Record{}, err
-	}
-	return t.withInstants(document.Object()), nil
+	document, err := astext.Row(t.document(write.Row))
+	return t.withInstants(document), err
 }
 
 // withInstants reads the times that a flow has added, which it compares with others.

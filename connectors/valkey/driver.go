@@ -35,12 +35,7 @@ func driver(name, product string) connectors.Driver {
 		{Name: "url", Type: connectors.OptionText, Required: true, Secret: true, Help: "The server, as redis://USER:PASSWORD@HOST:6379/NUMBER, or rediss:// for TLS. Only the host is needed"},
 		{Name: "username", Type: connectors.OptionText, Help: "The ACL user, in place of the one in the URL"},
 		{Name: "password", Type: connectors.OptionText, Secret: true, Help: "The password, in place of the one in the URL"},
-	}, tlsoption.Declarations()...)
-	for i := range options {
-		if options[i].Name == "tls" {
-			options[i].Help = "True requires TLS and verifies the server. A rediss:// URL or any other tls option implies it"
-		}
-	}
+	}, tlsoption.DeclarationsWith("True requires TLS and verifies the server. A rediss:// URL or any other tls option implies it")...)
 	return connectors.Driver{
 		Name:    name,
 		Summary: "A " + product + " cache, as a target. Each row is JSON at the key TABLE:KEY",

@@ -3,7 +3,6 @@ package valkey_test
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -31,9 +30,7 @@ type database struct{ *testserver.ValkeyServer }
 func (d database) stored(t testing.TB, table string) map[string]connectors.Record {
 	rows := map[string]connectors.Record{}
 	for key, text := range d.Strings(t, table+":") {
-		v, err := connectors.ParseExactJSON(text)
-		expect.NoError(t, err)
-		rows[key] = v.Object()
+		rows[key] = connectortest.JSONRow(t, text)
 	}
 	return rows
 }
@@ -81,11 +78,6 @@ func (d database) Delete(t testing.TB, table string, match connectors.Record) {
 
 func (d database) Rows(t testing.TB, table string) (rows []connectors.Record) {
 	for _, row := range d.stored(t, table) {
-		if raw := row.Get("raw"); !raw.IsNull() { // the suite's column of bytes
-			var decoded []byte
-			expect.NoError(t, json.Unmarshal(connectors.AppendJSON(nil, raw), &decoded))
-			row = row.With("raw", connectors.Bytes(decoded))
-		}
 		// The suite looks there for a row's own _id.
 		rows = append(rows, row.With(connectors.SourceIDField, row.Get(connectors.IDField)))
 	}

@@ -1,15 +1,14 @@
 package valkey
 
 import (
-	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"tap/connectors"
+	"tap/connectors/internal/astext"
 )
 
 // An id is the texts of a key's parts, joined by commas. It never has a colon, so the keys of
@@ -138,28 +137,9 @@ func readValue(text string, kind connectors.Kind) connectors.Value {
 			return v
 		}
 	case connectors.KindObject, connectors.KindArray:
-		v, _ := exactJSON.Parse([]byte(text))
+		v, _ := astext.ParseJSON([]byte(text))
 		return v
-	case connectors.KindBytes:
-		raw, _ := base64.StdEncoding.DecodeString(text)
-		return connectors.Bytes(raw)
-	case connectors.KindObjectID, connectors.KindBSON:
-		switch raw, _ := hex.DecodeString(strings.ReplaceAll(text, "-", "")); len(raw) {
-		case 12:
-			return connectors.ObjectID([12]byte(raw))
-		case 16:
-			return connectors.UUID([16]byte(raw))
-		}
-	case connectors.KindDate:
-		day, _ := time.Parse(time.DateOnly, text)
-		return connectors.Date(day)
-	case connectors.KindDateTime:
-		wall, _ := time.Parse(time.RFC3339, text+"Z")
-		return connectors.DateTime(wall, time.UTC)
-	case connectors.KindInstant:
-		at, _ := time.Parse(time.RFC3339, text)
-		return connectors.Instant(at)
 	default:
 	}
-	return connectors.Text(text)
+	return astext.Parse(kind, text)
 }

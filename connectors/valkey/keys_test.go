@@ -113,3 +113,14 @@ func TestAKeyOfAnotherTypeIsARowError(t *testing.T) {
 	expect.Printed(t, f.server.Do(t, "HGET", "t:1", "their"), "field")
 	expect.Printed(t, f.server.Strings(t, ""), `map[t:2:{"a":2}]`)
 }
+
+func TestAKeyWithNoIDIsARowErrorButCanBeDeleted(t *testing.T) {
+	f := newFixture(t)
+	const timestampType = 0x11
+	target, key := f.open(f.connect(), specOf("t", connectors.KindAny)), connectors.Key{connectors.BSON(timestampType, make([]byte, 8))}
+	for deletes, want := range map[bool]int{false: 1, true: 0} {
+		rejections, err := target.Write(f.ctx, []connectors.Write{{Key: key, Delete: deletes}})
+		expect.NoError(t, err)
+		expect.Equal(t, len(rejections), want)
+	}
+}

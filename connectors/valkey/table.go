@@ -3,10 +3,8 @@ package valkey
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +12,7 @@ import (
 	client "github.com/valkey-io/valkey-go"
 
 	"tap/connectors"
+	"tap/connectors/internal/astext"
 )
 
 // table is a prefix, open for writing or for reading back.
@@ -55,10 +54,11 @@ type pending struct {
 func (t *table) Write(ctx context.Context, writes []connectors.Write) (rejections []connectors.Rejection, err error) {
 	page, size := make([]pending, 0, min(len(writes), pageKeys)), 0
 	for i := range writes {
-		if id, err := t.spelling.id(writes[i].Key); err != nil {
-			rejections = append(rejections, connectors.Rejection{Index: i, Cause: err})
-		} else {
+		switch id, err := t.spelling.id(writes[i].Key); {
+		case err == nil:
 			page, size = append(page, pending{&writes[i], i, t.name + ":" + id}), size+writes[i].Row.Size()
+		case !writes[i].Delete: // a key with no id has no row to delete
+			rejections = append(rejections, connectors.Rejection{Index: i, Cause: err})
 		}
 		if len(page) == pageKeys || size >= 2*connectors.MaxBatchBytes || i == len(writes)-1 {
 			refused, err := t.writePage(ctx, page)
@@ -170,19 +170,11 @@ type entry struct {
 
 // row has no fields unless the entry is a JSON object.
 func (e entry) row() connectors.Record {
-	if v, err := exactJSON.Parse([]byte(e.text)); err == nil && v.Kind() == connectors.KindObject {
+	if v, err := astext.ParseJSON([]byte(e.text)); err == nil && v.Kind() == connectors.KindObject {
 		return v.Object()
 	}
 	return connectors.Record{}
 }
-
-// exactJSON reads numbers so that they are written again as they were.
-var exactJSON = connectors.JSONRules{Number: func(digits string) (connectors.Value, error) {
-	if n, err := strconv.ParseInt(digits, 10, 64); err == nil {
-		return connectors.Int(n), nil
-	}
-	return connectors.Decimal(digits), nil
-}}
 
 // read gives those of the keys that exist. MGET would hide one of another type.
 func (c *conn) read(ctx context.Context, link client.CommandClient, names []string) (map[string]entry, error) {
@@ -226,12 +218,10 @@ func (t *table) Keys(ctx context.Context, emit func([]connectors.Key) error) err
 }
 
 func (t *table) StoredRow(write connectors.Write) (connectors.Record, error) {
-	_, unnamed := t.spelling.id(write.Key)
-	v, err := exactJSON.Parse(connectors.AppendJSON(nil, connectors.Object(write.Row)))
-	if err := errors.Join(unnamed, err); err != nil {
+	if _, err := t.spelling.id(write.Key); err != nil {
 		return connectors.Record{}, err
 	}
-	return v.Object(), nil
+	return astext.Row(write.Row)
 }
 
 func (t *table) Rows(ctx context.Context, keys []connectors.Key, emit func(connectors.Key, connectors.Record) error) error {

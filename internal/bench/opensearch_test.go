@@ -34,10 +34,10 @@ func loadIntoOpenSearch(l *lab) {
 	})
 }
 
-// startOpenSearch puts back the stock heap, of which the tests' servers have half.
+// startOpenSearch puts back the stock heap and the optimizing compiler, which the tests' servers give up.
 func (l *lab) startOpenSearch() searchIndex {
 	l.Setenv("TAP_TEST_OPENSEARCH", "start")
-	l.Setenv("OPENSEARCH_JAVA_OPTS", "-Xms1g -Xmx1g")
+	l.Setenv("OPENSEARCH_JAVA_OPTS", "-Xms1g -Xmx1g -XX:TieredStopAtLevel=4")
 	server := testserver.PrivateOpenSearch(l)
 	var cluster struct {
 		Nodes map[string]struct{ Process struct{ ID int } }

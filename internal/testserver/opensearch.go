@@ -180,7 +180,7 @@ func startOpenSearch(settings ...string) (*server, error) {
 	return s, s.start()
 }
 
-// configureOpenSearch copies the server's configuration, with a small heap and no files of the JVM's own.
+// configureOpenSearch copies the server's configuration, with a small heap, only the quick compiler, and no files of the JVM's own.
 func configureOpenSearch(config, home string) error {
 	if err := os.CopyFS(config, os.DirFS(filepath.Join(home, "config"))); err != nil {
 		return err
@@ -190,7 +190,7 @@ func configureOpenSearch(config, home string) error {
 	if err != nil {
 		return err
 	}
-	options := "-Xms512m\n-Xmx512m\n"
+	options := "-Xms512m\n-Xmx512m\n-XX:TieredStopAtLevel=1\n"
 	for line := range strings.Lines(string(stock)) {
 		if !strings.HasPrefix(line, "-Xm") && !strings.Contains(line, "logs/") && !strings.Contains(line, "HeapDump") {
 			options += line

@@ -1,4 +1,4 @@
-// Package tlsoption declares and reads the TLS options of the SQL servers.
+// Package tlsoption declares and reads the TLS options of the servers.
 package tlsoption
 
 import (
@@ -34,6 +34,13 @@ func Declarations() []connectors.Option {
 		{Name: "tls_cert", Type: connectors.OptionPath, Help: "A PEM file with the client's certificate"},
 		{Name: "tls_key", Type: connectors.OptionPath, Help: "A PEM file with the key of tls_cert"},
 	}
+}
+
+// DeclarationsWith is [Declarations] for a server that cannot offer TLS, with other help for the option tls.
+func DeclarationsWith(help string) []connectors.Option {
+	options := Declarations()
+	options[0].Help = help
+	return options
 }
 
 // Untrusted explains a failure to verify the certificate of the server at
