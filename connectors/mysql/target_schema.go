@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -201,11 +202,17 @@ func (t *targetTable) loadFacts(s *session) error {
 
 // changeTable runs a statement that needs the given privileges on a table.
 func (ts *targetSchema) changeTable(ctx context.Context, table, privileges, statement string) error {
-	err := ts.leaser.writing(ctx, func(s *session) error {
-		if err := s.passFence(); err != nil {
-			return err
-		}
-		return s.exec(statement)
+	err := ts.db.log.ChangeWhenFree(ctx, func() error {
+		return ts.leaser.writing(ctx, func(s *session) error {
+			if err := s.passFence(); err != nil {
+				return err
+			}
+			if err := s.exec("SET @tap_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 1"); err != nil {
+				return err
+			}
+			err := s.exec(statement)
+			return cmp.Or(err, s.exec("SET lock_wait_timeout = @tap_lock_wait"))
+		})
 	})
 	return ts.db.explainWrite(table, privileges, err)
 }

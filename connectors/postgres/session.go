@@ -188,7 +188,10 @@ func (db *pool) transact(ctx context.Context, work func(*pgx.Conn) error) error 
 
 // changeTable runs statements as one transaction, which cannot land once it is given up.
 func (db *pool) changeTable(ctx context.Context, statements ...string) error {
-	return db.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements...) })
+	statements = append([]string{boundLockWait}, statements...)
+	return db.log.ChangeWhenFree(ctx, func() error {
+		return db.transact(ctx, func(s *pgx.Conn) error { return execute(ctx, s, statements...) })
+	})
 }
 
 const maxPollInterval = 100 * time.Millisecond

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -314,6 +315,39 @@ func TestColumnsAreFittedUnderAReader(t *testing.T) {
 		if _, err := l.dst.Exec("UPDATE sold SET price = 12345.25"); err == nil && l.kind != "sqlite" {
 			l.Fatal("the column has not been narrowed")
 		}
+	})
+}
+
+func TestAChangeThatWaitsForOneReaderLetsOthersGoOn(t *testing.T) {
+	onEachSQLTarget(t, func(l *live) {
+		waiting, locks := map[string]string{
+			"postgres": "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'sold'::regclass",
+			"mysql":    "SELECT count(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND INFO LIKE 'ALTER%' AND STATE LIKE 'Waiting%'",
+		}[l.kind]
+		if !locks {
+			l.Skip("readers take no lock")
+		}
+		l.run(fields("id day", sold())...)
+		report, err := l.dst.Begin()
+		expect.NoError(l, err)
+		defer func() { _ = report.Rollback() }() // it has committed, unless the test has failed
+		var count int
+		expect.NoError(l, report.QueryRow("SELECT count(*) FROM sold").Scan(&count))
+
+		l.revise("", fields("id day email", sold())...)
+		changed := make(chan error, 1)
+		go func() { changed <- l.tryRun() }()
+		poll.Until(l, "the change to wait for the report", func() bool {
+			expect.NoError(l, l.dst.QueryRow(waiting).Scan(&count))
+			return count > 0
+		})
+		// Behind a change that goes on waiting, this would wait for as long as the report does.
+		ctx, cancel := context.WithTimeout(l.Context(), 20*time.Second)
+		defer cancel()
+		expect.NoError(l, l.dst.QueryRowContext(ctx, "SELECT count(*) FROM sold").Scan(&count))
+		expect.NoError(l, report.Commit())
+		expect.NoError(l, <-changed)
+		l.expect("SELECT email FROM sold", "a@x b@x c@x")
 	})
 }
 

@@ -43,6 +43,31 @@ const (
 	warnOfWaitAfter = 9 * time.Second
 )
 
+// The pause after a change to a table has given up its wait for a lock grows between these.
+const (
+	firstLockPause   = time.Second
+	longestLockPause = 10 * time.Second
+)
+
+// ChangeWhenFree repeats a change to a table for as long as it times out on a lock. New readers queue
+// behind a change that waits, so each try must give up soon. They go on in the pauses between.
+func (l *Log) ChangeWhenFree(ctx context.Context, try func() error) error {
+	err := try()
+	if !connectors.IsLocked(err) {
+		return err
+	}
+	defer l.Waiting(ctx, func(context.Context) string {
+		return "waiting to alter a table that another session's transaction is using"
+	})()
+	for pause := firstLockPause; connectors.IsLocked(err); pause = min(2*pause, longestLockPause) {
+		if err := await.Sleep(ctx, pause); err != nil {
+			return err
+		}
+		err = try()
+	}
+	return err
+}
+
 // Waiting explains a wait that turns out to be long, until end is called. Only then is cause called.
 func (l *Log) Waiting(ctx context.Context, cause func(context.Context) string) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
