@@ -3,6 +3,7 @@ package repl
 import (
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -108,6 +109,40 @@ func TestDeleteAsksAtATerminal(t *testing.T) {
 	script.Type("y\r")
 	if status := script.Exit(); status != 0 || f.hasFlow("orders") {
 		t.Errorf("exit status %d, and the flow is there: %v", status, f.hasFlow("orders"))
+	}
+}
+
+func TestThePromptShowsAChangeAndMakesItOnlyAfterAYes(t *testing.T) {
+	const (
+		change   = `Flow("orders").read_from("Shop.orders").exclude("status").write_to("Views.orders").save()` + "\r"
+		question = "Change it in place (y/[n]):"
+	)
+	f := newShop(t)
+	f.output("start orders; wait orders")
+	views := f.database("views.db")
+	columns := func() (names string) {
+		f.check(views.QueryRow("SELECT group_concat(name) FROM pragma_table_info('orders')").Scan(&names))
+		return names
+	}
+	s := f.openPrompt()
+	for _, no := range []string{"\r", "\x03"} {
+		s.Type("\x0c" + change)
+		s.AwaitEnd("! the column status is dropped\n" + question)
+		s.Type(no)
+		s.AwaitEnd("tap>")
+		f.output("wait orders")
+		if columns() != "id,status,total" || strings.Contains(f.output("export orders"), "exclude") {
+			t.Fatalf("the answer %q has changed the flow", no)
+		}
+	}
+	s.Type(change)
+	s.AwaitEnd(question)
+	s.Type("y\r")
+	s.Await("Flow saved: orders")
+	f.output("wait orders")
+	f.prints("count Views.orders", "table orders has 3 records\n")
+	if got := columns(); got != "id,total" {
+		t.Errorf("got the columns %s", got)
 	}
 }
 
