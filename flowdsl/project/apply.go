@@ -65,7 +65,7 @@ func (a applying) prune(ctx context.Context, names []string) error {
 // disconnect stops a flow whose data sources change, and frees what it holds at the databases that it leaves.
 func (a applying) disconnect(ctx context.Context, f *Flow) error {
 	if f.stored.Observed.Running() && (f.reconnects || f.moved != nil) {
-		if err := a.control.Stop(ctx, f.Flow); err != nil {
+		if err := a.control.Pause(ctx, f.Flow); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,14 @@ func newFuture(dry *home.Home) *future {
 	return &future{dry, map[graph.TableRef]connectors.Table{}}
 }
 
+// isReady reports whether today's tables have all that a flow reads, so that no other flow's load would mend its faults.
+func (u *future) isReady(ctx context.Context, f *Flow) bool {
+	conns := plan.NewConnections(f.next, u.home.Connector(nil))
+	defer func() { _ = conns.Close() }() // nothing was written
+	planned, findings := plan.Build(ctx, f.next, conns)
+	return findings.Err() == nil && planned.CheckMasks().Problems == nil
+}
+
 // add plans a flow and notes its targets. It gives the problems that checks against today's tables could not find.
 func (u *future) add(ctx context.Context, f *Flow) (targets []graph.TableRef, err error) {
 	conns := plan.NewConnections(f.next, u.home.Connector(nil))

@@ -211,8 +211,8 @@ func (p *planning) addUndeclared() error {
 			continue
 		}
 		p.plan.Undeclared = append(p.plan.Undeclared, flow.Name)
-		if saved, err := p.After.Home().Flow(flow.Name); err == nil && p.Prune {
-			if err := p.After.Home().RemoveFlow(saved.ID); err != nil {
+		if p.Prune {
+			if err := p.After.RehearseDelete(flow.Name); err != nil {
 				return err
 			}
 		}
@@ -346,7 +346,7 @@ func (p *planning) foresee(ctx context.Context, f *Flow, future *future) error {
 	if err == nil {
 		f.Change, f.warnings = change, warnings
 		p.warn(warnings...)
-	} else if !f.putOff() || f.next.Validate() != nil {
+	} else if f.next.Validate() != nil || future.isReady(ctx, f) || !f.putOff() {
 		return err
 	}
 	targets, err := future.add(ctx, f)
@@ -356,7 +356,7 @@ func (p *planning) foresee(ctx context.Context, f *Flow, future *future) error {
 	f.options.Agreed = f.Losses()
 	p.noteOwner(f)
 	f.Starts = f.needsStart() && !control.IsCutOver(ctx, p.After.Home(), f.next) // its check has warned of that
-	return draft(p.After.Home(), home.SavedFlow{Flow: f.next, Targets: targets})
+	return p.After.Rehearse(ctx, home.SavedFlow{Flow: f.next, Targets: targets}, f.options)
 }
 
 // putOff leaves a flow's checks to the apply, if other flows have yet to make or change what it reads.
@@ -377,14 +377,6 @@ func (f *Flow) putOff() bool {
 		f.Action = control.ActionUpdate
 	}
 	return f.After != nil
-}
-
-func draft(dry *home.Home, flow home.SavedFlow) (err error) {
-	var added bool
-	if flow.ID, added, err = dry.AddFlow(flow); err != nil || added {
-		return err
-	}
-	return dry.ReplaceFlow(flow)
 }
 
 // noteOwner counts it as no change that a project with no name lies in another folder now.

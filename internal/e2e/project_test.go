@@ -290,6 +290,54 @@ Flow("h").read_from("Shop.t").write_to("Views.w").full_sync().schedule("0 3 1 1 
 	s.exits(1, project.plan(), "would wait for itself")
 }
 
+func TestNewSettingsAreNoEndForAFlowThatWaits(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	project, _, _ := smallProject(t, "sqlite", copyFlow+`Flow("g").read_from("Views.t").write_to("Views.u").depend("f.end").save()`)
+	s.run(project.apply()...)
+	s.eval("wait f")
+	project.edit("a.star", ".save()", `.type("source").save()`)
+	s.exits(0, project.apply(), "flow f: restarted")
+	s.eval("restart g")
+	s.awaitLine("g", "waiting for: f.end")
+}
+
+func TestAPlanSaysWhatAResetOrAMoveDoesToATable(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	project, _, target := smallProject(t, "sqlite", `Flow("f").read_from("Shop.t").write_to(Sink("Views.t").clean_table()).save(reset=True)`)
+	s.run(project.apply()...)
+	s.eval("wait f")
+
+	other := newDatabase(t, "sqlite")
+	other.exec(createT)
+	moved := project.elsewhere()
+	moved.edit("a.star", target.options["path"], other.options["path"])
+	moved.write("tap.project", "moved")
+	s.exits(3, moved.plan(), "flow f: rebuild", "! clean_table() drops the table")
+
+	project.edit("flows.star", ".write_to", `.exclude("v").write_to`)
+	s.exits(3, project.plan(), "flow f: rebuild", "! clean_table() drops the table")
+	project.edit("flows.star", ".clean_table()", "")
+	if shown := s.exits(0, project.apply(), "flow f: rebuild"); strings.Contains(shown, "TABLE") {
+		t.Errorf("a reset drops no column, and the plan is\n%s", shown)
+	}
+	s.eval("wait f")
+	target.expect("t", `[{"id": 1, "v": null}]`)
+}
+
+func TestAFaultIsNotPutOffUntilAnotherFlowHasReloaded(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	project, _, target := smallProject(t, "sqlite", copyFlow+`Flow("g").read_from("Views.t").write_to("Views.u").save()`)
+	s.run(project.apply()...)
+	s.eval("wait f\nwait g")
+	target.exec("CREATE VIEW needs_v AS SELECT v FROM u")
+	project.edit("flows.star", `.write_to("Views.t")`, `.filter("v > 1").write_to("Views.t")`)
+	project.edit("flows.star", `.write_to("Views.u")`, `.exclude("v").write_to("Views.u")`)
+	s.exits(1, project.apply(), "the view needs_v", "nothing was applied")
+}
+
 func TestProjectsKeepTheirFlowsApart(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
@@ -378,9 +426,23 @@ func TestAProjectOnAClusterNeedsNoHome(t *testing.T) {
 	p.shell().exits(0, project.plan(), "No changes.")
 
 	project = project.elsewhere()
-	project.remove("g.star")
 	project.edit("f.star", ".write_to", `.filter("v > 1").write_to`)
 	poll.Until(t, "the cluster to list its flows", func() bool { return len(p.shell().flowNames()) == 2 })
+	const another = `Flow("h").read_from("Shop.t").write_to("Views.w").save()` + "\n"
+	for text, cause := range map[string]string{
+		`Flow("g").read_from("Shop.t").write_to(Sink("Views", table=["u"])).full_sync().split(2).save()`:               "cannot be moved between groups",
+		`Flow("h").read_from("Shop.t").write_to("Views.w", mode="history").save()`:                                     "would record twice",
+		`Flow("h").read_from("Shop.t").write_to(Sink("Views.u").clean_data()).save()`:                                  `"g"`,
+		another + strings.Replace(another, `"h"`, `"i"`, 1):                                                            `"h"`,
+		declare("postgres", "Open", target.options) + "\n" + `Flow("h").read_from("Shop.t").write_to("Open.w").save()`: "must not enter Temporal",
+	} {
+		project.write("g.star", text)
+		p.shell().exits(1, project.apply(), cause, "nothing was applied")
+	}
+	project.write("g.star", `Flow("h").read_from("Shop.t").write_to(Sink("Views.u").clean_data()).save()`)
+	p.shell().exits(3, project.plan("--prune"), "flow h: create", "flow g: prune")
+
+	project.remove("g.star")
 	p.shell().exits(0, project.apply("--prune"), "Plan: 1 flow to reload, 1 flow to prune.")
 	s.eval("wait f")
 	target.expectIDs("t", 2)

@@ -72,6 +72,21 @@ func (b *Backend) Save(ctx context.Context, next home.SavedFlow, inputs []plan.I
 	return warnings, local.NoteBaselines(ctx, b.home, next.Name, inputs)
 }
 
+// KeepsState implements [control.Backend].
+func (*Backend) KeepsState() bool { return false }
+
+// Rehearse implements [control.Backend].
+func (b *Backend) Rehearse(ctx context.Context, next home.SavedFlow, options control.SaveOptions) error {
+	prepared, err := b.handover.prepare(ctx, next, options)
+	if err == nil {
+		b.client.assume(next.Name, &prepared.definition)
+	}
+	return err
+}
+
+// RehearseDelete implements [control.Backend].
+func (b *Backend) RehearseDelete(name string) { b.client.assume(name, nil) }
+
 // Find implements [control.Backend]. A flow that is only saved in the home is found as one that has never run.
 func (b *Backend) Find(ctx context.Context, nameOrID string) (control.Job, error) {
 	name := nameOrID

@@ -67,6 +67,8 @@ func checkFlow(flow control.Definition) (findings connectors.Findings) {
 	refuse(len(stored) > limit, fmt.Sprintf("the flow's definition takes %d kB, and a cluster allows %d kB", len(stored)>>10, limit>>10), remedyForSize(flow.Groups))
 	refuse(flow.SkipErrors > maxSetAside, fmt.Sprintf("a flow on a cluster can set aside at most %d rows", maxSetAside), "lower skip_error_event_by_limit")
 	refuse(flow.SkipErrors > 0 && flow.Groups > 1, "the groups of a split flow cannot share one limit of rows set aside", "leave out split() or skip_error_event_by_limit()")
+	keepsJournal := slices.ContainsFunc(flow.Steps, func(step graph.Step) bool { return step.Write != nil && step.Write.Mode != graph.ModeCurrent })
+	refuse(keepsJournal, `a new worker repeats the last changes, which mode="history" and mode="changes" would record twice`, "run the flow on one machine")
 
 	// The engine finds the other flows that have operator state, once it has planned them.
 	const reloads = "a flow with lookups reloads its target on a new worker"

@@ -41,6 +41,7 @@ func TestAFlowPastALimitIsRefused(t *testing.T) {
 		"at most 1000 rows":                   {SkipErrors: maxSetAside + 1},
 		"cannot share one limit":              {SkipErrors: 1, Groups: 2},
 		"must own that table":                 {Steps: []graph.Step{lookup, {Write: &graph.Write{Shared: true}}}},
+		"would record twice":                  {Steps: []graph.Step{{Write: &graph.Write{Mode: graph.ModeHistory}}}},
 		"only_cdc() rules out":                {Sync: graph.SyncCDC, Steps: []graph.Step{lookup}},
 	} {
 		findings := checkFlow(control.Definition{SavedFlow: home.SavedFlow{Flow: flow}})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -43,6 +44,8 @@ type Client struct {
 
 	mu   sync.Mutex
 	conn client.Client
+	// assumed has the definitions that a plan would hand over, and nil for a flow that it would delete.
+	assumed map[string]*control.Definition
 }
 
 // Flags are those of the command line that lead to this cluster.
@@ -159,7 +162,29 @@ func (c *Client) List(ctx context.Context) (all []control.Placed, err error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return all, nil
+	return c.withAssumed(all), nil
+}
+
+// assume has List give a definition in the place of the cluster's, or with nil leave the flow out.
+func (c *Client) assume(name string, definition *control.Definition) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.assumed == nil {
+		c.assumed = map[string]*control.Definition{}
+	}
+	c.assumed[name] = definition
+}
+
+func (c *Client) withAssumed(all []control.Placed) []control.Placed {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(c.assumed)) {
+		all = slices.DeleteFunc(all, func(placed control.Placed) bool { return placed.Name == name })
+		if definition := c.assumed[name]; definition != nil {
+			all = append(all, control.Placed{Definition: *definition})
+		}
+	}
+	return all
 }
 
 func (c *Client) names(ctx context.Context) (names []string, err error) {

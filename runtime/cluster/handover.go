@@ -126,65 +126,80 @@ func sharedTargets(flow home.SavedFlow, saved []home.SavedFlow, remote []control
 	return shared, nil
 }
 
-// save stores a checked flow in the home, and on the cluster if that has one of its name.
-func (h handover) save(ctx context.Context, next home.SavedFlow, options control.SaveOptions) (warnings []string, err error) {
-	definition, _, err := h.define(ctx, next)
-	if err != nil {
-		return nil, err
+// saving is a save that the cluster would take.
+type saving struct {
+	definition control.Definition
+	// placed has no ID if the cluster has no flow of the name.
+	placed   control.Placed
+	decision control.Decision
+	// replaces means that the cluster's record is edited.
+	replaces bool
+}
+
+// prepare makes every check that is the cluster's own, and changes nothing.
+func (h handover) prepare(ctx context.Context, next home.SavedFlow, options control.SaveOptions) (s saving, err error) {
+	if s.definition, _, err = h.define(ctx, next); err != nil {
+		return s, err
 	}
-	placed, err := h.client.Find(ctx, next.Name)
-	onCluster := err == nil
+	s.placed, err = h.client.Find(ctx, next.Name)
 	if isNotFound(err) {
 		err = h.checkNotOnAnother(next.Flow)
 	}
 	if _, notSaved := h.home.Flow(next.ID); err == nil && notSaved == nil {
 		err = local.FolderOf(h.home, next.Flow).CheckUnused(ctx)
 	}
-	if err != nil {
-		return nil, err
+	placed := s.placed
+	if err != nil || placed.ID == "" {
+		return s, err
 	}
-	if !onCluster {
-		return nil, h.store(ctx, definition, false)
+	if s.decision, err = options.Decide(placed.SavedFlow, next, placed.Observed); err != nil {
+		return s, err
 	}
-	decision, err := options.Decide(placed.SavedFlow, next, placed.Observed)
-	if err != nil {
-		return nil, err
+	if max(placed.Groups, 1) != max(next.Groups, 1) && !s.decision.Resets {
+		if placed.Observed.Began() {
+			return s, connectors.WithRemedy(fmt.Errorf("the flow %s has progress, which cannot be moved between groups", next.Name), "use save(reset=True) to split it anew")
+		}
+		s.decision.Resets = true
 	}
-	definition.SavedFlow, definition.ID = decision.Next, next.ID
-	// The record has the project too, and can be edited only while the flow is stopped.
-	replaces := decision.Replaces || definition.Project != placed.Project
+	s.definition.SavedFlow, s.definition.ID = s.decision.Next, next.ID
 	// An apply hands over new data sources at once, and a plain save leaves that to the next start.
-	replaces = replaces || options.Project != "" && !slices.EqualFunc(definition.DataSources, placed.DataSources, graph.DataSource.SameAs)
-	if !replaces {
-		definition.Shared = placed.Shared
-	} else if warnings, err = h.replace(ctx, placed, definition, decision.Resets); err != nil {
+	reconnects := options.Project != "" && !slices.EqualFunc(s.definition.DataSources, placed.DataSources, graph.DataSource.SameAs)
+	// The record has the project too, and can be edited only while the flow is stopped.
+	s.replaces = s.decision.Replaces || s.definition.Project != placed.Project || reconnects
+	if !s.replaces {
+		s.definition.Shared = placed.Shared
+	}
+	return s, nil
+}
+
+// save stores a checked flow in the home, and on the cluster if that has one of its name.
+func (h handover) save(ctx context.Context, next home.SavedFlow, options control.SaveOptions) (warnings []string, err error) {
+	s, err := h.prepare(ctx, next, options)
+	if err == nil && s.replaces {
+		warnings, err = h.replace(ctx, s)
+	}
+	if err != nil {
 		return warnings, err
 	}
-	if err := h.store(ctx, definition, true); err != nil || !replaces || !placed.Observed.Running() {
+	if err := h.store(ctx, s.definition, s.placed.ID != ""); err != nil || !s.replaces || !s.placed.Observed.Running() {
 		return warnings, err
 	}
-	if err := h.client.Start(ctx, definition, placed.Ledger); err != nil {
-		placed.ID = next.ID
-		return warnings, &control.RestartError{Decision: decision, Earlier: placed.SavedFlow, Err: err}
+	if err := h.client.Start(ctx, s.definition, s.placed.Ledger); err != nil {
+		s.placed.ID = next.ID
+		return warnings, &control.RestartError{Decision: s.decision, Earlier: s.placed.SavedFlow, Err: err}
 	}
 	return warnings, nil
 }
 
-func (h handover) replace(ctx context.Context, placed control.Placed, next control.Definition, reset bool) ([]string, error) {
-	if max(placed.Groups, 1) != max(next.Groups, 1) && !reset {
-		if placed.Observed.Began() {
-			return nil, connectors.WithRemedy(fmt.Errorf("the flow %s has progress, which cannot be moved between groups", next.Name), "use save(reset=True) to split it anew")
-		}
-		reset = true
-	}
+func (h handover) replace(ctx context.Context, s saving) ([]string, error) {
 	// An interrupt between the two steps would leave the old definition stopped.
 	ctx = context.WithoutCancel(ctx)
-	if placed.Observed.Running() {
-		if err := h.client.Stop(ctx, next.Name); err != nil {
+	if s.placed.Observed.Running() {
+		if err := h.client.Stop(ctx, s.definition.Name); err != nil {
 			return nil, err
 		}
 	}
-	return h.client.Replace(ctx, next, reset)
+	return h.client.Replace(ctx, s.definition, s.decision.Resets)
 }
 
 // store saves the flow's schedule only once the flow is disabled here, so that

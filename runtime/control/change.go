@@ -68,9 +68,16 @@ func (c Change) Lines() (lines []string) {
 		lines = append(lines, line)
 	}
 	for _, target := range c.Targets {
-		if target.Creates {
+		switch {
+		case target.Creates:
 			lines = append(lines, "create "+target.Table)
-		} else {
+		case target.Cleans == graph.CleanTable:
+			lines = append(lines, "replace "+target.Table, "  ! clean_table() drops the table, with its rows and indexes, and makes it again")
+		case target.Cleans == graph.CleanData:
+			lines = append(lines, "refill "+target.Table, "  ! clean_data() empties the table first")
+		case c.Action == ActionCreate:
+			lines = append(lines, "write into "+target.Table+", which exists")
+		default:
 			lines = append(lines, "rewrite "+target.Table+" in place")
 		}
 		for _, statement := range target.Statements {
@@ -86,7 +93,7 @@ func (c Change) Lines() (lines []string) {
 	return append(lines, c.Notes...)
 }
 
-// Foresee runs every check of Save and says what it would do. It changes nothing.
+// Foresee runs the checks of Save, but for those of [Controller.Rehearse], and says what it would do. It changes nothing.
 func (c *Controller) Foresee(ctx context.Context, flow graph.Flow, options SaveOptions) (change Change, warnings []string, err error) {
 	if err := options.validate(); err != nil {
 		return change, nil, err
@@ -96,6 +103,34 @@ func (c *Controller) Foresee(ctx context.Context, flow graph.Flow, options SaveO
 		change, err = c.foresee(ctx, next, options)
 	}
 	return change, warnings, err
+}
+
+// Rehearse runs the back end's own checks of a save, in a home from [home.OpenDry].
+// The checks of later flows then find this one as an apply would have left it.
+func (c *Controller) Rehearse(ctx context.Context, flow home.SavedFlow, options SaveOptions) (err error) {
+	if flow.ID, err = c.home.FlowID(flow.Name); err != nil {
+		return err
+	}
+	flow.Project = options.Project
+	if err := c.backend.Rehearse(ctx, flow, options); err != nil {
+		return err
+	}
+	if _, added, err := c.home.AddFlow(flow); err != nil || added {
+		return err
+	}
+	return c.home.ReplaceFlow(flow)
+}
+
+// RehearseDelete has later checks in a home from [home.OpenDry] go without a flow.
+func (c *Controller) RehearseDelete(name string) error {
+	c.backend.RehearseDelete(name)
+	saved, err := c.home.Flow(name)
+	if errors.Is(err, home.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return c.home.RemoveFlow(saved.ID)
 }
 
 func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options SaveOptions) (Change, error) {
@@ -122,10 +157,14 @@ func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options S
 		return change, nil //nolint:nilerr // the check has put these off until the flow starts
 	}
 	f := forecast{Change: change, conns: conns, ledger: &stored.Ledger, before: new(plan.Plan), flow: next.Flow}
-	if stored.Observed.Began() {
+	f.resumes = stored.Observed.Began() && !decision.Resets
+	if f.resumes {
 		f.before, _ = plan.Build(ctx, stored.Flow, conns) // its faults may be why it is changed
 	}
 	reloads := f.reloads(after, decision, stored.Observed.Began())
+	if f.resumes && !c.backend.KeepsState() {
+		reloads.Inputs = f.withStatefulInputs(reloads.Inputs, after)
+	}
 	f.addLoads(ctx, reloads.Inputs)
 	return f.Change, f.addTargets(ctx, after.Targets, reloads, decision.Revises)
 }
@@ -147,8 +186,9 @@ type forecast struct {
 	flow   graph.Flow
 	conns  *plan.Connections
 	ledger deliver.Ledger
-	// before is empty for a flow with no progress.
-	before *plan.Plan
+	// resumes means that the flow has progress, and is not reset. If not, before is empty.
+	resumes bool
+	before  *plan.Plan
 }
 
 func (f *forecast) reloads(after *plan.Plan, decision Decision, began bool) plan.Reloads {
@@ -176,6 +216,17 @@ func (f *forecast) reloads(after *plan.Plan, decision Decision, began bool) plan
 		}
 	}
 	return reloads
+}
+
+// withStatefulInputs adds the tables that are read to make up for the state which a restart loses.
+func (f *forecast) withStatefulInputs(inputs []plan.Input, after *plan.Plan) []plan.Input {
+	for _, target := range after.Targets {
+		if target.Stateful {
+			inputs = append(inputs, after.InputsOf(target)...)
+			f.Notes = append(f.Notes, fmt.Sprintf("a restart on a cluster reads every table that leads to %s", target.Name))
+		}
+	}
+	return inputs
 }
 
 func (f *forecast) earlier(target *plan.Target) *plan.Target {
@@ -214,7 +265,7 @@ func (f *forecast) addTargets(ctx context.Context, targets []*plan.Target, reloa
 		if reloads.Targets[target] == plan.Untouched {
 			continue
 		}
-		migration, err := deliver.Foresee(ctx, f.conns, f.ledger, f.earlier(target), target)
+		migration, err := deliver.Foresee(ctx, f.conns, f.ledger, f.earlier(target), target, f.resumes)
 		findings.Add(target.Label, connectors.Problem(err))
 		if !mayLose {
 			migration.Losses = nil

@@ -37,6 +37,13 @@ type Backend interface {
 	Remote(ctx context.Context) ([]Placed, error)
 	// Save stores a flow that has passed its checks, and restarts it if it runs and has changed.
 	Save(ctx context.Context, flow home.SavedFlow, inputs []plan.Input, options SaveOptions) (warnings []string, err error)
+	// KeepsState is false if the state of a flow's operators is lost whenever it is started.
+	KeepsState() bool
+
+	// Rehearse gives the error with which Save would refuse a flow, and stores nothing. From then on, Remote
+	// and Rehearse answer as if it had been saved and started, and after RehearseDelete as if it had been deleted.
+	Rehearse(ctx context.Context, flow home.SavedFlow, options SaveOptions) error
+	RehearseDelete(name string)
 }
 
 // Job is a flow as a [Backend] has just found it, and serves one command. A method

@@ -54,9 +54,6 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 		return nil, err
 	}
 	next, inputs, warnings, err := c.check(ctx, flow, options)
-	if err == nil && options.Reset {
-		err = preflight.CheckDrops(ctx, next.Flow, c.home.Connector(nil))
-	}
 	if err == nil && (options.Reload || options.Afresh) {
 		_, err = c.foresee(ctx, next, options)
 	}
@@ -153,6 +150,9 @@ func (c *Controller) check(ctx context.Context, flow graph.Flow, options SaveOpt
 	found := preflight.Check(ctx, toCheck, c.home.Connector(nil), preflight.Fits(c.fittedTables(ctx, flow.Name, options)), preflight.Expects(expected))
 	if ctx.Err() != nil {
 		return checked, nil, nil, ctx.Err()
+	}
+	if options.Reset && found.Err() == nil {
+		found.Refuse(preflight.CheckDrops(ctx, flow, c.home.Connector(nil)))
 	}
 	checked = home.SavedFlow{Flow: flow, Targets: found.Writes, Locations: locationsOf(c.home, found.Identities)}
 	if found.Err() == nil {

@@ -159,7 +159,7 @@ func (l *live) foresee(steps ...graph.Step) (deliver.Migration, error) {
 	before, _ := plan.Build(l.Context(), l.flow, conns)
 	after, findings := plan.Build(l.Context(), l.with(steps), conns)
 	expect.NoError(l, findings.Err())
-	return deliver.Foresee(l.Context(), conns, &l.ledger, before.Targets[0], after.Targets[0])
+	return deliver.Foresee(l.Context(), conns, &l.ledger, before.Targets[0], after.Targets[0], true)
 }
 
 // revise agrees to the losses, which must be those of the given columns.

@@ -15,6 +15,8 @@ import (
 type Migration struct {
 	Table   string `json:"table"`
 	Creates bool   `json:"creates,omitempty"`
+	// Cleans says how a table that exists is emptied, if it is.
+	Cleans graph.Existing `json:"cleans,omitempty"`
 	// Statements are the DDL that the target gets, or words for the like in a target that has none.
 	Statements []string `json:"statements,omitempty"`
 	Losses     []Loss   `json:"losses,omitempty"`
@@ -26,10 +28,11 @@ type Migration struct {
 type Loss = connectors.Loss
 
 // Foresee says what would be done to a table, and changes nothing. before is nil for one that is
-// new to the flow. conns are the new definition's. An error means that the change cannot be made in place.
-func Foresee(ctx context.Context, conns *plan.Connections, ledger Ledger, before, after *plan.Target) (Migration, error) {
+// new to the flow. conns are the new definition's. resumes means that the flow has progress, and is not reset.
+// An error means that the change cannot be made in place.
+func Foresee(ctx context.Context, conns *plan.Connections, ledger Ledger, before, after *plan.Target, resumes bool) (Migration, error) {
 	f := &forecast{Migration: Migration{Table: after.Name.String()}, flow: conns.Flow(), before: before, after: after}
-	err := f.make(ctx, conns, ledger)
+	err := f.make(ctx, conns, ledger, resumes)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", after.Name, err)
 	}
@@ -43,7 +46,7 @@ type forecast struct {
 	before, after *plan.Target
 }
 
-func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Ledger) error {
+func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Ledger, resumes bool) error {
 	sink, err := conns.SinkOf(ctx, f.after)
 	if err != nil {
 		return err
@@ -57,18 +60,17 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 		return err
 	}
 	f.Creates = !found.Exists
+	if found.Exists && (!resumes || entry == nil) {
+		f.Cleans = f.after.Write.Existing
+	}
 	f.Rekeys = f.before != nil && found.Exists && !isSameKey(f.before.RowKey, f.after.RowKey)
 	isOwned := entry != nil && entry.Owned && !f.after.Write.Shared
 	fitter, fits := sink.(connectors.Fitter)
 	rebuilder, rebuilds := sink.(connectors.Rebuilder)
-	switch existing := f.after.Write.Existing; {
+	switch {
 	case f.Creates && fits:
 		return f.add(fitter.PlanFit(ctx, connectors.Fit{Spec: f.after.Spec()}))
-	case f.Creates:
-	case f.before == nil && existing == graph.CleanTable:
-		f.Notes = append(f.Notes, "clean_table() drops the table, and makes it again")
-	case f.before == nil && existing == graph.CleanData:
-		f.Notes = append(f.Notes, "clean_data() empties the table")
+	case f.Creates, f.Cleans == graph.CleanTable, f.Cleans == graph.CleanData && !isOwned:
 	case f.Rekeys && f.after.IsJournal():
 		return errKeepsRows(fmt.Sprintf("mode=%q", f.after.Write.Mode))
 	case f.Rekeys && !isOwned && !connectors.HasTopics(sink):

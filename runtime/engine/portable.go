@@ -146,8 +146,6 @@ func (p *Portable) resume(txn *state.Txn, flow graph.Flow, root *ingest.Input, t
 	switch {
 	case p == nil:
 		return nil
-	case slices.ContainsFunc(targets, func(t *deliver.Target) bool { return t.IsJournal() }):
-		return connectors.WithRemedy(errors.New(`a new worker repeats the last changes, which mode="history" and mode="changes" would record twice`), "run the flow on one machine")
 	case !root.HasState():
 		if moved && targets.IsSweeping() {
 			root.RestartSnapshot(txn) // the marks of the rows that the sweep must leave are gone

@@ -88,6 +88,15 @@ func (b *Backend) Save(ctx context.Context, next home.SavedFlow, inputs []plan.I
 	return warnings, NoteBaselines(ctx, b.home, next.Name, inputs)
 }
 
+// KeepsState implements [control.Backend].
+func (*Backend) KeepsState() bool { return true }
+
+// Rehearse implements [control.Backend]. This one has no rules of its own, and no flows but the home's.
+func (*Backend) Rehearse(context.Context, home.SavedFlow, control.SaveOptions) error { return nil }
+
+// RehearseDelete implements [control.Backend].
+func (*Backend) RehearseDelete(string) {}
+
 // NoteBaselines leaves alone a flow that has begun, here or on a cluster, as its engine keeps them.
 func NoteBaselines(ctx context.Context, h *home.Home, name string, inputs []plan.Input) error {
 	flow, err := h.Flow(name)
