@@ -116,7 +116,6 @@ func TestClusterCommandsWorkFromAnEmptyHomeAndNeverOnALocalCopy(t *testing.T) {
 	expect.NoError(t, os.WriteFile(notes[0], []byte(`{"version": 99}`), 0o600))
 	s.fails("start copy", "cluster.json has format version 99")
 	expect.NoError(t, os.WriteFile(notes[0], note, 0o600))
-	s.fails("logs copy", "not available for flows on a cluster")
 	expectCaughtUp := func(commands string) {
 		t.Helper()
 		elsewhere.eval(commands + "\nwait copy")

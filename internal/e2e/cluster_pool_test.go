@@ -35,6 +35,7 @@ type pool struct {
 type poolWorker struct {
 	*exec.Cmd
 	link link
+	home string
 	log  string
 }
 
@@ -65,8 +66,13 @@ func (p *pool) declare(s *shell, name string, d *database) {
 
 func (p *pool) join(env ...string) *poolWorker {
 	p.t.Helper()
-	dir := p.t.TempDir()
-	w := &poolWorker{link: newLink(p.t, "temporal", p.temporal.Address), log: filepath.Join(dir, "log")}
+	return p.joinWith(p.t.TempDir(), env...)
+}
+
+// joinWith starts a worker in a home that an earlier one may have used.
+func (p *pool) joinWith(dir string, env ...string) *poolWorker {
+	p.t.Helper()
+	w := &poolWorker{link: newLink(p.t, "temporal", p.temporal.Address), home: dir, log: filepath.Join(p.t.TempDir(), "log")}
 	log, err := os.Create(w.log)
 	expect.NoError(p.t, err)
 	defer log.Close()

@@ -3,6 +3,8 @@ package e2e
 import (
 	"maps"
 	"net"
+	"strconv"
+	"strings"
 	"testing"
 
 	"tap/internal/expect"
@@ -105,6 +107,23 @@ func TestClusterLeavesNoSlotOrPublicationBehind(t *testing.T) {
 	expectHeld(2)
 	s.eval("delete copy -y")
 	expectHeld(0)
+
+	// A change that gives up a source frees it.
+	other := newDatabase(t, "postgres")
+	other.exec("CREATE TABLE memos (id int PRIMARY KEY)")
+	s.eval(strings.Replace(declare("postgres", "Other", other.options), strconv.Quote(other.options["password"]), `env("SHOP_PASSWORD")`, 1))
+	s.eval(`Flow("moved").read_from("Other.memos").write_to("Views.memos").start()` + "\nwait moved")
+	s.eval(`Flow("moved").read_from("Shop.tags").write_to("Views.memos").save(reload=True)` + "\nwait moved")
+	expect.Equal(t, len(other.query("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()")), 0)
+
+	// The shell frees what no worker can reach.
+	expectHeld(1)
+	p.leave(p.workers[1])
+	blind := p.join("SHOP_PASSWORD=wrong")
+	s.eval("delete moved -y")
+	expectHeld(0)
+	p.leave(blind)
+	p.join()
 
 	// Once Temporal has lost a flow, only the home knows of its slots.
 	for _, command := range []string{"reset copy", "delete copy -y"} {

@@ -8,9 +8,10 @@
 // lease. The worker that takes it starts a process, the holder, which runs the
 // engine and sends the heartbeats itself. Each heartbeat stores a checkpoint, and
 // a holder whose heartbeats go unanswered exits well before the activity times
-// out. The workflow then starts the next lease from the last checkpoint.
+// out. The workflow then starts the next lease from the last checkpoint. A group with
+// operator state is offered first to the workers whose disk has its store.
 //
-// Whatever could hold a value from a row, which is a checkpoint or an error of the
+// Whatever could hold a value from a row, which is a checkpoint, a log or an error of the
 // engine, is sealed with a [Key] that Temporal never sees.
 package cluster
 
@@ -19,7 +20,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"sync"
@@ -192,14 +192,14 @@ func (j job) Reset(ctx context.Context) ([]string, error) {
 	if err := preflight.CheckDrops(ctx, j.Flow(), j.home.Connector(nil)); err != nil {
 		return nil, err
 	}
-	return nil, control.ResetError(j.client.Reset(ctx, j.placed.Name))
+	return nil, control.ResetError(j.handover.release(ctx, j.placed, control.StatusEdit))
 }
 
 func (j job) Retire(ctx context.Context) ([]string, error) {
 	if !j.onCluster {
 		return nil, nil
 	}
-	return j.client.Retire(ctx, j.placed.Name)
+	return j.handover.release(ctx, j.placed, control.StatusStop)
 }
 
 func (j job) Delete(ctx context.Context) ([]string, error) {
@@ -246,10 +246,6 @@ func (j job) VerifyConfig(context.Context) (verify.Config, error) {
 }
 
 var errLocalOnly = connectors.WithRemedy(control.ErrLocalOnly, "it works on a flow that runs on this machine, without --temporal")
-
-func (job) Logs(context.Context, int, bool, io.Writer) error {
-	return connectors.WithRemedy(control.ErrLocalOnly, "a flow logs to the standard error of its worker, which status names")
-}
 
 func (job) Kill(context.Context) (int, error) { return 0, errLocalOnly }
 

@@ -25,6 +25,8 @@ import (
 	"tap/internal/await"
 	"tap/runtime/control"
 	"tap/runtime/deliver"
+	"tap/runtime/engine"
+	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/state"
 )
@@ -369,6 +371,9 @@ func (c *Client) edit(ctx context.Context, name string, edit func(view) (change,
 func (c *Client) Replace(ctx context.Context, definition control.Definition, reset bool) ([]string, error) {
 	return c.edit(ctx, definition.Name, func(v view) (_ change, err error) {
 		definition.ID = v.definition.ID
+		if !reset {
+			definition.FormerSources = sourcesGivenUp(v.definition, definition)
+		}
 		waits := v.Schedule != ""
 		v.Definition, err = json.Marshal(definition)
 		if reset {
@@ -384,31 +389,40 @@ func (c *Client) Replace(ctx context.Context, definition control.Definition, res
 	})
 }
 
-// Reset discards a flow's progress, and frees its sources.
-func (c *Client) Reset(ctx context.Context, name string) ([]string, error) {
-	return c.edit(ctx, name, func(v view) (_ change, err error) {
-		v.discard()
-		v.definition.Locations = nil // it will begin wherever its data sources lead by then
-		v.Definition, err = json.Marshal(v.definition)
-		return change{Record: v.record, Release: true}, err
-	})
+// sourcesGivenUp lists the data sources that earlier definitions read, and that the next does not have.
+func sourcesGivenUp(last, next control.Definition) []graph.DataSource {
+	read := slices.DeleteFunc(slices.Clone(last.DataSources), func(source graph.DataSource) bool { return !slices.Contains(last.Reads(), source.Name) })
+	return slices.DeleteFunc(append(read, last.FormerSources...), func(source graph.DataSource) bool { return connectsTo(next.Flow, source.Name) })
 }
 
-// Retire is Reset that leaves the status stop.
-func (c *Client) Retire(ctx context.Context, name string) ([]string, error) {
-	return c.edit(ctx, name, func(v view) (change, error) {
-		v.discard()
-		v.Status = control.StatusStop
-		return change{Record: v.record, Release: true}, nil
-	})
+// Reset discards a flow's progress, frees its sources, and leaves it with a status.
+func (c *Client) Reset(ctx context.Context, name, status string) (warnings []string, err error) {
+	workers, err := c.countWorkers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Workers take turns, and one may lack a variable or a route that the next has.
+	for range 2*workers - 1 {
+		warnings, err = c.edit(ctx, name, func(v view) (_ change, err error) {
+			v.discard()
+			v.Status, v.definition.FormerSources = status, nil
+			v.definition.Locations = nil // it will begin wherever its data sources lead by then
+			v.Definition, err = json.Marshal(v.definition)
+			return change{Record: v.record, Release: true}, err
+		})
+		if err != nil || warnings == nil {
+			return nil, err
+		}
+	}
+	return warnings, nil
 }
 
-// Delete is Reset, and then ends the flow's workflow.
-func (c *Client) Delete(ctx context.Context, name string) ([]string, error) {
-	return c.edit(ctx, name, func(v view) (change, error) {
-		v.discard()
-		return change{Record: v.record, Release: true, Delete: true}, nil
+// Delete ends the workflow of a flow that has been reset.
+func (c *Client) Delete(ctx context.Context, name string) error {
+	_, err := c.edit(ctx, name, func(v view) (change, error) {
+		return change{Record: v.record, Release: v.Groups != nil, Delete: true}, nil
 	})
+	return err
 }
 
 // Stop returns once a flow has stopped, and ends its schedule.
@@ -519,6 +533,9 @@ func (c *Client) rereadLater(ctx context.Context, v view, request control.Reread
 	refusals := make([]error, len(v.Groups))
 	err = c.eachStore(v, func(group int, store *state.Store, key Key) (err error) {
 		refusals[group] = request.Note(store)
+		if refusals[group] == nil {
+			v.Groups[group].Store = storeRef{} // the one on the worker's disk lacks the request
+		}
 		v.Groups[group].Checkpoint, err = sealCheckpoint(store, key, v.Split.flowOf(v.definition.Flow, group).ID, v.Split.Groups)
 		return err
 	})
@@ -548,7 +565,11 @@ func (c *Client) eachStore(v view, use func(group int, store *state.Store, key K
 	}
 	for i, group := range v.Groups {
 		err := c.withStore(func(store *state.Store) error {
-			if err := group.restore(store, key, v.Split.flowOf(v.definition.Flow, i).ID); err != nil {
+			checkpoint, err := group.openCheckpoint(key, v.Split.flowOf(v.definition.Flow, i).ID)
+			if err == nil {
+				err = engine.Restore(store, checkpoint)
+			}
+			if err != nil {
 				return err
 			}
 			return use(i, store, key)

@@ -222,12 +222,27 @@ func (h handover) store(ctx context.Context, definition control.Definition, onCl
 	})
 }
 
+// release is [Client.Reset], and frees the sources from this machine if no worker can.
+func (h handover) release(ctx context.Context, placed control.Placed, status string) ([]string, error) {
+	warnings, err := h.client.Reset(ctx, placed.Name, status)
+	if warnings == nil || err != nil {
+		return nil, err
+	}
+	left, err := control.Release(ctx, placed.Flow, h.home.ConnectorOf(placed.DataSources, nil))
+	if left == nil {
+		return nil, err
+	}
+	return warnings, nil
+}
+
 // delete also forgets the flow here, unless the one of its name has run here.
 func (h handover) delete(ctx context.Context, placed control.Placed, onCluster bool) (warnings []string, err error) {
 	if !onCluster {
 		warnings, err = h.releaseForgotten(ctx, placed.Flow)
 	} else if err = h.client.Stop(ctx, placed.Name); err == nil {
-		warnings, err = h.client.Delete(ctx, placed.Name)
+		if warnings, err = h.release(ctx, placed, control.StatusEdit); err == nil {
+			err = h.client.Delete(ctx, placed.Name)
+		}
 	}
 	saved, notSaved := h.home.Flow(placed.Name)
 	if err != nil || notSaved != nil {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -28,7 +27,6 @@ import (
 	"tap/runtime/home"
 	"tap/runtime/meter"
 	"tap/runtime/plan"
-	"tap/runtime/state"
 )
 
 // exitFenced is the exit status of a holder that has lost its lease or its worker.
@@ -40,15 +38,17 @@ type holder struct {
 	definition control.Definition
 	flow       graph.Flow
 	log        *slog.Logger
+	logged     *logBuffer
 	conn       client.Client
 	heartbeat  *heartbeat
 
 	mu sync.Mutex
 	// store and runner are nil until the checkpoint has been restored.
-	store   *state.Store
-	runner  *control.Runner
-	ledger  deliver.MemoryLedger
-	tickets int
+	store    heldStore
+	portable engine.Portable
+	runner   *control.Runner
+	ledger   deliver.MemoryLedger
+	tickets  int
 }
 
 // Hold runs the lease that a worker has written to in, until that ends or ctx
@@ -62,7 +62,9 @@ func Hold(ctx context.Context, here *home.Home, in io.Reader, out io.Writer, log
 	var unreadable error
 	h.definition, unreadable = decodeDefinition(h.Definition)
 	h.flow, h.ledger = h.Split.flowOf(h.definition.Flow, h.Progress.Group), h.Ledger
-	h.log = log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
+	h.logged = newLogBuffer(h.Progress.Log, h.Key, h.flow.ID, h.Split.Groups)
+	h.log = slog.New(slog.NewMultiHandler(log.Handler(), slog.NewTextHandler(h.logged, &slog.HandlerOptions{ReplaceAttr: inUTC})))
+	h.log = h.log.With("flow", h.flow.Name, "group", h.Progress.Group+1, "pid", os.Getpid())
 	h.Progress.Holder, h.Progress.Fault = leaseState{Worker: h.Worker}, nil
 	h.Progress.Figures.Phase, h.Progress.Figures.QPS, h.Progress.Figures.Loaded = string(meter.PhaseConnecting), 0, false
 	h.Progress.Figures.WaitingFor = nil
@@ -105,7 +107,7 @@ type plainError struct{ error }
 
 // prepare finds out whether this worker can run the flow, and changes nothing in any database.
 func (h *holder) prepare(ctx context.Context, here *home.Home) error {
-	connect := here.ConnectorOf(h.definition.DataSources, h.log)
+	connect := here.ConnectorOf(slices.Concat(h.definition.DataSources, h.definition.FormerSources), h.log)
 	var findings connectors.Findings
 	for _, source := range h.definition.DataSources {
 		conn, err := connect(ctx, source.Name, 0)
@@ -117,25 +119,48 @@ func (h *holder) prepare(ctx context.Context, here *home.Home) error {
 	if err := findings.Err(); err != nil {
 		return err
 	}
-	store, err := state.Open(filepath.Join(h.Dir, "state"))
+	store, ref, err := h.openStore(diskOf(here))
 	if err != nil {
 		return err
 	}
-	if err := h.Progress.restore(store, h.Key, h.flow.ID); err != nil {
-		return err
-	}
-	portable := &engine.Portable{Keep: func(context.Context) error { return h.heartbeat.beat() }}
+	h.portable.Keep = func(context.Context) error { return h.heartbeat.beat() }
 	group := h.Progress.Group
 	if h.Split.Groups > 1 {
-		portable.Writes = func(table string) bool { return h.Split.groupOf(table) == group }
+		h.portable.Writes = func(table string) bool { return h.Split.groupOf(table) == group }
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.Progress.Store = ref
 	h.store, h.runner = store, control.NewRunner(engine.Config{
-		Flow: h.flow, Revision: h.definition.Revision, Store: store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: portable,
+		Flow: h.flow, Revision: h.definition.Revision, Store: store.Store, Log: h.log, Connect: connect, Ledger: h, Peers: h.definition, Portable: &h.portable,
 		Secrets: func() string { return home.DigestOfFiles(h.definition.DataSources) },
 	})
 	return nil
+}
+
+// openStore goes on in the group's last store if that is here, and else makes one from the checkpoint.
+func (h *holder) openStore(here disk) (heldStore, storeRef, error) {
+	last := h.Progress.Store
+	checkpoint, err := h.Progress.openCheckpoint(h.Key, h.flow.ID)
+	if err != nil {
+		return heldStore{}, last, err
+	}
+	lost := errors.New("it is on another worker's disk")
+	if last.Disk == h.Disk {
+		var store heldStore
+		if store, lost = here.reopen(last.Name, checkpoint); lost == nil {
+			return store, last, nil
+		}
+	}
+	if last.HasState {
+		h.log.Warn("the flow's state is not at hand, so it reloads", "cause", lost)
+	}
+	next := storeRef{Disk: h.Disk, Name: rand.Text()}
+	store, err := here.create(next.Name, storeOwner{recordVersion, h.Settings.namespace(), h.flow.Name})
+	if err == nil {
+		err = engine.Restore(store.Store, checkpoint)
+	}
+	return store, next, err
 }
 
 // checkOwnLog refuses groups that would let go of each other's unread changes.
@@ -196,6 +221,7 @@ func (h *holder) end(ctx context.Context, how outcome, cause error) {
 func (h *holder) measure() (progress, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.Progress.Log = h.logged.tail()
 	if h.runner == nil {
 		return h.Progress, nil
 	}
@@ -207,11 +233,14 @@ func (h *holder) measure() (progress, error) {
 				h.Progress.Fault = h.Key.sealFault(h.Worker, figures.Error)
 			}
 		}
-		figures.Error = ""
+		figures.Error, h.Progress.Store.HasState = "", h.portable.HasState()
 		h.Progress.Figures, h.Progress.Began, h.Progress.HasProgress = figures, true, true
 		h.Progress.HasLoaded = h.Progress.HasLoaded || figures.Loaded
 	}
-	checkpoint, err := sealCheckpoint(h.store, h.Key, h.flow.ID, h.Split.Groups)
+	if h.store.Err() != nil {
+		h.Progress.Store = storeRef{}
+	}
+	checkpoint, err := sealCheckpoint(h.store.Store, h.Key, h.flow.ID, h.Split.Groups)
 	if err == nil {
 		h.Progress.Checkpoint = checkpoint
 	}
@@ -302,7 +331,7 @@ func (h *holder) answer(q question) (answer, error) {
 	} else if q.Reread == nil {
 		return answer{Ticket: h.issueTicket()}, nil
 	}
-	err := q.Reread.Note(h.store)
+	err := q.Reread.Note(h.store.Store)
 	if err == nil {
 		h.runner.Engine.Restart()
 		err = h.heartbeat.beat()

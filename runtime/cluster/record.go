@@ -55,6 +55,8 @@ type progress struct {
 	Checkpoint  []byte `json:"checkpoint,omitempty"`
 	HasProgress bool   `json:"has_progress,omitempty"`
 	control.Milestones
+	Store storeRef `json:"store,omitzero"`
+	Log   logTail  `json:"log,omitzero"`
 	// Figures has no Error, as that is in Fault.
 	Figures control.Status `json:"figures"`
 	Fault   *fault         `json:"fault,omitempty"`

@@ -128,23 +128,19 @@ func (k Key) open(sealed []byte, owner string) ([]byte, error) {
 	return io.ReadAll(unpacker)
 }
 
-// restore fills an empty store with a group's checkpoint, if it has one.
-func (p progress) restore(store *state.Store, key Key, consumer string) error {
+// openCheckpoint is empty for a group that has none.
+func (p progress) openCheckpoint(key Key, consumer string) (state.Excerpt, error) {
 	if p.Checkpoint == nil {
-		return nil
+		return state.Excerpt{}, nil
 	}
 	content, err := key.open(p.Checkpoint, consumer)
 	if err != nil {
-		return err
+		return state.Excerpt{}, err
 	}
-	checkpoint, err := decodeUpTo[state.Excerpt](int(store.Format()), content)
-	if err != nil {
-		return err
-	}
-	return engine.Restore(store, checkpoint)
+	return decodeUpTo[state.Excerpt](int(state.CurrentFormat), content)
 }
 
-// sealCheckpoint is the reverse of [progress.restore].
+// sealCheckpoint is the reverse of [progress.openCheckpoint].
 func sealCheckpoint(store *state.Store, key Key, consumer string, groups int) ([]byte, error) {
 	checkpoint, err := engine.Checkpoint(store)
 	if err != nil {

@@ -94,14 +94,15 @@ func (s Settings) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certifica
 
 // The names by which clients and workers meet in a namespace.
 const (
-	taskQueue      = "tap"
-	flowIDPrefix   = "tap/flow/"
-	flowWorkflow   = "tap-flow"
-	askWorkflow    = "tap-ask"
-	leaseActivity  = "tap-lease"
-	changeUpdate   = "change"
-	stopSignal     = "stop"
-	recordMemoName = "record"
+	taskQueue       = "tap"
+	diskQueuePrefix = "tap-disk-"
+	flowIDPrefix    = "tap/flow/"
+	flowWorkflow    = "tap-flow"
+	askWorkflow     = "tap-ask"
+	leaseActivity   = "tap-lease"
+	changeUpdate    = "change"
+	stopSignal      = "stop"
+	recordMemoName  = "record"
 )
 
 // callTimeout is how long Temporal may take over a call that needs no worker.

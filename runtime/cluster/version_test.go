@@ -5,18 +5,15 @@ import (
 	"testing"
 
 	"tap/internal/expect"
-	"tap/runtime/state"
 )
 
 const laterShape = `{"version": 99, "progress": "of a later shape", "entries": "too"}`
 
 func TestANewerCheckpointIsRefused(t *testing.T) {
-	store, err := state.Open(t.TempDir())
-	expect.NoError(t, err)
-	defer store.Close()
 	const key = Key("one")
 	for _, sealed := range [][]byte{key.seal([]byte(laterShape), "flow"), {sealVersion + 1}} {
-		expect.Error(t, progress{Checkpoint: sealed}.restore(store, key, "flow"), "a newer tap")
+		_, err := progress{Checkpoint: sealed}.openCheckpoint(key, "flow")
+		expect.Error(t, err, "a newer tap")
 	}
 }
 

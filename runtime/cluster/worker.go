@@ -9,13 +9,13 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/gofrs/flock"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/sdk/activity"
@@ -25,7 +25,9 @@ import (
 
 	"tap/internal/await"
 	"tap/runtime/control"
+	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/ingest"
 )
 
 const (
@@ -38,13 +40,14 @@ const (
 // Worker is a member of a pool.
 type Worker struct {
 	Settings Settings
-	// Home has the drivers, and a folder for the state of running flows.
+	// Home has the drivers, and keeps the state of the flows that run here.
 	Home *home.Home
 	// Command starts a process that calls [Hold].
 	Command []string
 	Log     *slog.Logger
 
 	name string
+	disk string
 	key  Key
 }
 
@@ -63,16 +66,21 @@ func (w *Worker) Run(ctx context.Context) error {
 	if w.key, err = w.agreeOnKey(ctx, conn); err != nil {
 		return err
 	}
-	removeAbandoned(w.leasesDir())
+	if w.disk, err = diskOf(w.Home).id(); err != nil {
+		return fmt.Errorf("make the folder for the state of flows: %w", err)
+	}
 	fatal := make(chan error, 1)
-	member, err := w.newMember(conn, fatal)
+	pollers, err := w.newPollers(conn, fatal)
 	if err != nil {
 		return err
 	}
-	if err := member.Start(); err != nil {
-		return w.Settings.explain(ctx, err)
+	defer stopTogether(pollers)
+	for _, poller := range pollers {
+		if err := poller.Start(); err != nil {
+			return w.Settings.explain(ctx, err)
+		}
 	}
-	defer member.Stop()
+	go w.keepSweeping(ctx, &Client{settings: w.Settings, conn: conn})
 	w.awaitListing(ctx, conn)
 	w.Log.Info("joined the pool", "worker", w.name, "temporal", w.Settings.Address, "namespace", w.Settings.namespace())
 	select {
@@ -84,16 +92,16 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 }
 
-func (w *Worker) leasesDir() string { return filepath.Join(w.Home.Dir(), "leases") }
-
-func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worker, error) {
-	tuner, err := newTuner()
+// newPollers gives one for the pool's task queue, and one for that of the worker's disk.
+func (w *Worker) newPollers(conn client.Client, fatal chan<- error) ([]worker.Worker, error) {
+	returned := new(atomic.Int32)
+	tuner, err := newTuner(returned)
 	if err != nil {
 		return nil, err
 	}
 	// Histories are short, and a cached one would tie a flow's commands to a worker that may be gone.
 	worker.SetStickyWorkflowCacheSize(0)
-	member := worker.New(conn, taskQueue, worker.Options{
+	options := worker.Options{
 		Identity: w.identity(), WorkerStopTimeout: leaveTimeout, DeadlockDetectionTimeout: callTimeout,
 		Tuner: tuner, MaxConcurrentActivityTaskPollers: 1, DisableEagerActivities: true,
 		OnFatalError: func(err error) {
@@ -102,10 +110,28 @@ func (w *Worker) newMember(conn client.Client, fatal chan<- error) (worker.Worke
 			default:
 			}
 		},
-	})
-	member.RegisterWorkflowWithOptions(w.runWorkflow, workflow.RegisterOptions{Name: flowWorkflow})
-	member.RegisterActivityWithOptions(w.takeLease, activity.RegisterOptions{Name: leaseActivity})
-	return member, nil
+	}
+	pool := worker.New(conn, taskQueue, options)
+	pool.RegisterWorkflowWithOptions(w.runWorkflow, workflow.RegisterOptions{Name: flowWorkflow})
+	pool.RegisterActivityWithOptions(w.takeLease, activity.RegisterOptions{Name: leaseActivity})
+
+	options.Tuner, options.DisableWorkflowWorker = nil, true
+	own := worker.New(conn, diskQueuePrefix+w.disk, options)
+	own.RegisterActivityWithOptions(func(ctx context.Context, stored json.RawMessage) (progress, error) {
+		returned.Add(1)
+		defer returned.Add(-1)
+		return w.takeLease(ctx, stored)
+	}, activity.RegisterOptions{Name: leaseActivity})
+	return []worker.Worker{own, pool}, nil
+}
+
+// stopTogether keeps one poller from taking a flow that another has just given up.
+func stopTogether(pollers []worker.Worker) {
+	var stopping sync.WaitGroup
+	for _, poller := range pollers {
+		stopping.Go(poller.Stop)
+	}
+	stopping.Wait()
 }
 
 // release frees what a flow holds at its sources.
@@ -115,6 +141,11 @@ func (w *Worker) release(ctx context.Context, stored storedDefinition) (warnings
 		return []string{fmt.Sprintf("worker %s cannot free the flow's sources: %v", w.name, err)}, nil
 	}
 	warnings, err = control.Release(ctx, definition.Flow, w.Home.ConnectorOf(definition.DataSources, w.Log))
+	for _, former := range definition.FormerSources { // the flow may not have run since it gave them up
+		for _, consumer := range definition.Consumers() {
+			ingest.ReleaseSources(ctx, graph.Flow{ID: consumer}, []string{former.Name}, w.Home.ConnectorOf(definition.FormerSources, w.Log), w.Log)
+		}
+	}
 	for i, warning := range warnings {
 		warnings[i] = fmt.Sprintf("worker %s: %s", w.name, warning)
 	}
@@ -186,22 +217,27 @@ const (
 // fairSlots spreads leases. Temporal gives a task to the poller that has waited
 // longest, so workers with one poller each take turns. When many leases wait, as
 // after a failover, the pause lets the least busy workers take the most.
-type fairSlots struct{ worker.SlotSupplier }
+type fairSlots struct {
+	worker.SlotSupplier
+	// returned counts the leases that came for the worker's disk, and so took no slot.
+	returned *atomic.Int32
+}
 
 func (t fairSlots) ReserveSlot(ctx context.Context, info worker.SlotReservationInfo) (*worker.SlotPermit, error) {
-	if err := await.Sleep(ctx, min(time.Duration(info.NumIssuedSlots())*pausePerLease, longestPause)); err != nil {
+	held := info.NumIssuedSlots() + int(t.returned.Load())
+	if err := await.Sleep(ctx, min(time.Duration(held)*pausePerLease, longestPause)); err != nil {
 		return nil, err
 	}
 	return t.SlotSupplier.ReserveSlot(ctx, info)
 }
 
-func newTuner() (worker.WorkerTuner, error) {
+func newTuner(returned *atomic.Int32) (worker.WorkerTuner, error) {
 	fixed, err := worker.NewFixedSizeTuner(worker.FixedSizeTunerOptions{NumWorkflowSlots: slots, NumActivitySlots: slots, NumLocalActivitySlots: slots, NumNexusSlots: slots})
 	if err != nil {
 		return nil, err
 	}
 	return worker.NewCompositeTuner(worker.CompositeTunerOptions{
-		ActivitySlotSupplier: fairSlots{fixed.GetActivityTaskSlotSupplier()},
+		ActivitySlotSupplier: fairSlots{fixed.GetActivityTaskSlotSupplier(), returned},
 		WorkflowSlotSupplier: fixed.GetWorkflowTaskSlotSupplier(), LocalActivitySlotSupplier: fixed.GetLocalActivitySlotSupplier(),
 		NexusSlotSupplier: fixed.GetNexusSlotSupplier(), SessionActivitySlotSupplier: fixed.GetSessionActivitySlotSupplier(),
 	})
@@ -215,8 +251,7 @@ type holderInput struct {
 	Key      Key      `json:"key"`
 	Worker   string   `json:"worker"`
 	Token    []byte   `json:"token"`
-	// Dir is new, since a store from an earlier lease has missed what other workers did.
-	Dir string `json:"dir"`
+	Disk     string   `json:"disk"`
 }
 
 // takeLease is the activity. After an error, the workflow keeps the progress that it had and asks another worker.
@@ -236,11 +271,6 @@ func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, erro
 		work.Progress.Outcome, work.Progress.Fault = declined, plainFault(w.name, cause)
 		return work.Progress, nil
 	}
-	dir, remove, err := makeLeaseDir(w.leasesDir())
-	if err != nil {
-		return decline(err)
-	}
-	defer remove()
 	var output bytes.Buffer
 	cmd := exec.Command(w.Command[0], w.Command[1:]...)
 	// In a group of its own, the holder is spared a Ctrl-C until the worker has stopped polling.
@@ -253,7 +283,7 @@ func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, erro
 		return decline(err)
 	}
 	input := json.NewEncoder(stdin)
-	_ = input.Encode(holderInput{work, w.Settings, w.key, w.name, activity.GetInfo(ctx).TaskToken, dir}) // only a holder that has died does not read
+	_ = input.Encode(holderInput{work, w.Settings, w.key, w.name, activity.GetInfo(ctx).TaskToken, w.disk}) // only a holder that has died does not read
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
 	select {
@@ -269,47 +299,4 @@ func (w *Worker) runHolder(ctx context.Context, work assignment) (progress, erro
 		return last, activity.ErrResultPending
 	}
 	return last, nil
-}
-
-const (
-	leaseLock = "lease.lock"
-	sweepLock = ".lock"
-)
-
-// makeLeaseDir makes a folder that is locked for as long as this process uses it.
-func makeLeaseDir(parent string) (dir string, remove func(), err error) {
-	if err := os.MkdirAll(parent, home.DirMode); err != nil {
-		return "", nil, err
-	}
-	sweeps := flock.New(filepath.Join(parent, sweepLock))
-	if err := sweeps.RLock(); err != nil {
-		return "", nil, err
-	}
-	defer sweeps.Close()
-	if dir, err = os.MkdirTemp(parent, "lease-"); err != nil {
-		return "", nil, err
-	}
-	lock := flock.New(filepath.Join(dir, leaseLock))
-	return dir, func() {
-		_ = os.RemoveAll(dir) // or else the next worker to start does
-		_ = lock.Close()
-	}, lock.Lock()
-}
-
-// removeAbandoned removes the folders of killed workers, which hold copies of rows.
-func removeAbandoned(parent string) {
-	sweeps := flock.New(filepath.Join(parent, sweepLock))
-	if sweeps.Lock() != nil {
-		return // no worker has used this home
-	}
-	defer sweeps.Close()
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		dir := filepath.Join(parent, entry.Name())
-		lock := flock.New(filepath.Join(dir, leaseLock))
-		if free, _ := lock.TryLock(); free {
-			_ = os.RemoveAll(dir)
-		}
-		_ = lock.Close()
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -181,8 +182,9 @@ func (s *workflowState) run(ctx workflow.Context) {
 }
 
 func (s *workflowState) runGroup(ctx workflow.Context, group int, isOver func() bool) {
+	grace := s.Lease
 	for declines := 0; !isOver() && !s.Groups[group].isComplete(); {
-		s.lease(ctx, group)
+		grace = s.lease(ctx, group, grace)
 		latest := s.Groups[group]
 		declines++
 		if latest.Outcome != declined {
@@ -201,39 +203,50 @@ func (s *workflowState) runGroup(ctx workflow.Context, group int, isOver func() 
 }
 
 // lease runs one activity to its end, and takes in the last progress that Temporal has of it.
+// A group with state waits as long as grace for a worker with its disk, and with no grace
+// goes to any worker. The result is the grace for the next lease.
 //
 // Temporal's own retries are off: to cancel an activity between two of them
 // would drop its heartbeat details, and so a checkpoint that a source relies on.
-func (s *workflowState) lease(ctx workflow.Context, group int) {
-	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: forever, HeartbeatTimeout: s.Lease, WaitForCancellation: true,
-		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
-	})
+func (s *workflowState) lease(ctx workflow.Context, group int, grace time.Duration) (nextGrace time.Duration) {
 	latest := s.Groups[group]
 	latest.Outcome = interrupted
+	options := workflow.ActivityOptions{
+		StartToCloseTimeout: forever, HeartbeatTimeout: s.Lease, WaitForCancellation: true,
+		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: 1},
+	}
+	if latest.Store.HasState && grace > 0 {
+		options.TaskQueue, options.ScheduleToStartTimeout = diskQueuePrefix+latest.Store.Disk, grace
+	}
+	ctx = workflow.WithActivityOptions(ctx, options)
 	work := assignment{s.Version, s.Definition, s.Ledger, s.Split, s.Lease, latest}
 	for !s.budget.fit(ctx, sizeOf(work)) {
 		if ctx.Err() != nil {
 			s.Groups[group] = latest
-			return
+			return grace
 		}
 	}
 	var reported progress
 	err := workflow.ExecuteActivity(ctx, leaseActivity, work).Get(ctx, &reported)
 	timeout, ranOut := errors.AsType[*temporal.TimeoutError](err)
 	switch {
-	case err == nil, ranOut && timeout.LastHeartbeatDetails(&reported) == nil:
+	case err == nil && reported.Outcome == declined:
 		latest = reported
+	case err == nil:
+		latest, nextGrace = reported, s.Lease
+	case ranOut && timeout.LastHeartbeatDetails(&reported) == nil:
+		latest, nextGrace = reported, s.Lease/3 // its worker has already had a whole lease to come back
 	case !ranOut && !temporal.IsCanceledError(err):
 		latest.Outcome, latest.Fault = declined, &fault{Plain: err.Error()}
 	}
-	if ranOut {
+	if ranOut && timeout.TimeoutType() != enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
 		latest.Lost++
 	}
 	if err := s.merge(latest); err != nil {
 		panic(err) // a newer worker wrote it, and must take this task too
 	}
 	s.Groups[group].Holder = leaseState{}
+	return nextGrace
 }
 
 // historyLimit is when a workflow continues as new.

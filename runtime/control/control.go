@@ -98,6 +98,8 @@ const MaxGroups = 32
 type Definition struct {
 	home.SavedFlow
 	DataSources []graph.DataSource `json:"data_sources"`
+	// FormerSources are those that a change took out of the flow, and that may still keep a log for it.
+	FormerSources []graph.DataSource `json:"former_sources,omitempty"`
 	// Shared has the targets that other flows write too.
 	Shared []graph.TableRef `json:"shared,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"tap/connectors"
 	"tap/runtime/deadletter"
@@ -42,7 +43,12 @@ type Portable struct {
 	Keep func(context.Context) error
 	// Writes, unless nil, limits the flow to the routes whose first target table it accepts.
 	Writes func(table string) bool
+
+	hasState atomic.Bool
 }
+
+// HasState reports whether a session has found a route that would be loaded again in another store.
+func (p *Portable) HasState() bool { return p.hasState.Load() }
 
 // Checkpoint copies a flow's progress, and may be called while the flow runs.
 // Its cursors, bookmarks, positions and rejected rows may hold values from rows.
@@ -59,8 +65,27 @@ func Checkpoint(store *state.Store) (state.Excerpt, error) {
 	return excerpt, err
 }
 
-// Restore fills an empty store from a [Checkpoint].
+// CheckContinues refuses a store that is behind a [Checkpoint] which was taken from it, as one from a backup is.
+func CheckContinues(store *state.Store, checkpoint state.Excerpt) error {
+	var taken flowProgress
+	if stored, found := checkpoint.Find(flowSpace); found {
+		if err := json.Unmarshal(stored, &taken); err != nil {
+			return err
+		}
+	}
+	return store.Update(func(txn *state.Txn) error {
+		if has, _ := state.Load[flowProgress](txn, flowSpace, ""); has.Checkpoints < taken.Checkpoints {
+			return errors.New("it is older than the last checkpoint")
+		}
+		return nil
+	})
+}
+
+// Restore fills an empty store from a [Checkpoint], unless that is empty too.
 func Restore(store *state.Store, checkpoint state.Excerpt) error {
+	if checkpoint.Entries == nil {
+		return nil
+	}
 	if err := store.Insert(checkpoint); err != nil {
 		return err
 	}
@@ -154,6 +179,7 @@ func (p *Portable) resume(txn *state.Txn, flow graph.Flow, root *ingest.Input, t
 	case flow.Sync == graph.SyncCDC:
 		return connectors.WithRemedy(fmt.Errorf("%s %s, which only_cdc() rules out", reloads, root.Name), "leave out only_cdc(), or run the flow on one machine")
 	}
+	p.hasState.Store(true)
 	if err := targets.CheckReloadInPlace(reloads); err != nil || !moved {
 		return err
 	}
