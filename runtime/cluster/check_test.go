@@ -78,7 +78,7 @@ func TestWhatIsSealedOpensOnlyWithItsKeyAndForItsOwner(t *testing.T) {
 }
 
 func TestADefinitionWithAnUnknownFieldIsNotRun(t *testing.T) {
-	if _, err := decodeDefinition([]byte(`{"name": "a", "steps": [{"mask": {}}]}`)); err == nil || !strings.Contains(err.Error(), "upgrade tap") {
+	if _, err := decodeDefinition([]byte(`{"name": "a", "steps": [{"of_a_later_version": {}}]}`)); err == nil || !strings.Contains(err.Error(), "upgrade tap") {
 		t.Errorf("got %v", err)
 	}
 }
