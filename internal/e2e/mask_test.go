@@ -109,3 +109,16 @@ func TestSaveRefusesAMaskThatCannotBeKept(t *testing.T) {
 		}
 	}
 }
+
+func TestANewMaskIsRefusedUpFrontWhereOldRowsWouldStay(t *testing.T) {
+	t.Parallel()
+	s, source, _ := pair(t, "sqlite", "sqlite")
+	source.exec(peopleTable)
+	const flow = `Flow("f").read_from("Shop.t")%s.write_to("Views.t", mode="history").save(%s)`
+	const hide = `.mask({"email": "null"})`
+	s.eval(fmt.Sprintf(flow, "", "") + "\nstart f\nwait f")
+	before := s.status("f").PID
+	s.fails(fmt.Sprintf(flow, hide, "keep_progress=True"), "masks or targets cannot be applied from now on")
+	s.fails(fmt.Sprintf(flow, hide, "reload=True"), "were not masked as they are now", "write to a new table")
+	expect.Equal(t, s.status("f").PID, before)
+}

@@ -209,7 +209,7 @@ func (o SaveOptions) Decide(saved, next home.SavedFlow, seen Observation) (Decis
 			revision.Afresh = revision.Number
 		}
 	case change == graph.ShapeChanged:
-		changed := fmt.Errorf("the flow %s has progress, and %w: the change to its sources, keys, lookups, summaries or targets cannot be applied from now on", next.Name, ErrLogicChanged)
+		changed := fmt.Errorf("the flow %s has progress, and %w: the change to its sources, keys, lookups, summaries, masks or targets cannot be applied from now on", next.Name, ErrLogicChanged)
 		return d, connectors.WithRemedy(changed, inPlace)
 	case !o.KeepProgress:
 		changed := fmt.Errorf("the flow %s has progress, and %w", next.Name, ErrLogicChanged)

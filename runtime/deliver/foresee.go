@@ -59,6 +59,9 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 	if err != nil {
 		return err
 	}
+	if err := entry.checkMasks(f.flow, f.after, sink); err != nil && f.before != nil && !found.Empty {
+		return err
+	}
 	f.Creates = !found.Exists
 	if found.Exists && (!resumes || entry == nil) {
 		f.Cleans = f.after.Write.Existing

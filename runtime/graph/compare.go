@@ -90,6 +90,9 @@ func shape(f Flow) []Step {
 		if i > 0 && (step.Lookup != nil && all[i-1].Lookup == nil || step.Aggregate != nil && all[i-1].GroupBy == nil) {
 			steps = append(steps, Step{})
 		}
+		if step.Mask != nil { // a table must not have rows from before it
+			steps = append(steps, Step{Mask: &Mask{Rules: step.Mask.Rules}})
+		}
 		if step.Read != nil || step.Write != nil || step.Union != nil || step.Lookup != nil || step.Unwind != nil || step.RenameTable != nil || step.Summarises() {
 			steps = append(steps, step)
 		}

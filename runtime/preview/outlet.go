@@ -75,7 +75,7 @@ func (r *route) tableOf(target *plan.Target) *Table {
 	}
 	table := &Table{Name: r.root.Name.String(), Key: []string{}, Rows: []connectors.Value{}, All: true, target: target, claims: map[string]string{}}
 	if target != nil && target.Write != r.standIn {
-		table.Name, table.Written, table.Key = target.Name.String(), true, append(table.Key, target.Table.Key...)
+		table.Name, table.Written, table.Key = target.Name.String(), true, append(table.Key, target.RowKey...)
 	}
 	r.result.Tables = append(r.result.Tables, table)
 	return table

@@ -23,16 +23,16 @@ func eachField(prefix string, columns []connectors.Column, visit func(path strin
 }
 
 // isOpaque reports whether a column may hold fields that its description lacks.
-func isOpaque(column connectors.Column) bool {
+func (r *Rules) isOpaque(path string, column connectors.Column) bool {
 	nests := column.Kind == connectors.KindAny || column.Kind == connectors.KindObject || column.Kind == connectors.KindArray
-	return nests && (column.Fields == nil || column.Open)
+	return nests && (column.Fields == nil || column.Open) || column.Kind == connectors.KindText && r.isParsed(path)
 }
 
 // CoverKey reports whether rows may be left with another key than they were read by. Nil rules cover nothing.
 func (r *Rules) CoverKey(in node.Layout) bool {
 	return r != nil && slices.ContainsFunc(in.Key, func(name string) bool {
 		i := connectors.ColumnIndex(in.Columns, name)
-		return r.For(name) != nil || i >= 0 && (isOpaque(in.Columns[i]) || in.Columns[i].Fields != nil)
+		return r.For(name) != nil || i >= 0 && (r.isOpaque(name, in.Columns[i]) || in.Columns[i].Fields != nil)
 	})
 }
 
@@ -49,7 +49,7 @@ func (r *Rules) maskedPaths(in node.Layout) (paths []string) {
 	eachField("", in.Columns, func(path string, column connectors.Column) {
 		paths = append(paths, path)
 		for _, rule := range r.all {
-			if isOpaque(column) {
+			if r.isOpaque(path, column) {
 				paths = append(paths, path+"."+lastName(rule.Name))
 			}
 		}
@@ -122,7 +122,7 @@ func (r *Rules) AreNamedBy(code string, in node.Layout) bool {
 // Unmasked counts the first steps of the way that are given the rows as they were read. They end with the last
 // that needs a masked field's value, and none of them can move a value to a field that is not masked.
 func (r *Rules) Unmasked(in node.Layout) (steps int) {
-	contained := slices.IndexFunc(r.hops, func(h Hop) bool { return !r.isContained(h) })
+	contained := slices.IndexFunc(r.hops, func(h Hop) bool { return !r.isContained(h, in) })
 	for _, read := range r.reads(in) {
 		if read.place < contained {
 			steps = read.place + 1
@@ -131,11 +131,18 @@ func (r *Rules) Unmasked(in node.Layout) (steps int) {
 	return steps
 }
 
-func (r *Rules) isContained(h Hop) bool {
+func (r *Rules) isContained(h Hop, in node.Layout) bool {
+	if h.TypeAdjust != nil { // no mask finds the fields of an object that has become text
+		return !slices.ContainsFunc(h.TypeAdjust.Pairs, func(pair [2]string) bool {
+			column, _ := in.Require(pair[0], new(connectors.Findings))
+			mayNest := in.Open || column.Fields != nil || r.isOpaque(pair[0], column)
+			return mayNest && h.converts(pair[0], "String") && r.For(pair[0]) == nil
+		})
+	}
 	if h.AddFields != nil {
 		return !slices.ContainsFunc(h.makes(), func(path string) bool { return r.For(path) == nil })
 	}
-	return h.Filter != nil || h.RowFilter != nil || h.TypeAdjust != nil || h.AdjustTime != nil || h.Include != nil || h.Exclude != nil || h.RenameTable != nil
+	return h.Filter != nil || h.RowFilter != nil || h.AdjustTime != nil || h.Include != nil || h.Exclude != nil || h.RenameTable != nil
 }
 
 // Check refuses each step before a mask that would get other values than its place suggests, or could let a value past.
@@ -207,7 +214,7 @@ func (u *Usage) Note(r *Rules, in node.Layout) {
 	}
 	eachField("", in.Columns, func(path string, column connectors.Column) {
 		found := r.matching(path, ownPaths)
-		if isOpaque(column) && column.Fields == nil {
+		if r.isOpaque(path, column) && column.Fields == nil {
 			found = append(found, r.matching(path, parentPaths)...)
 		}
 		for _, rule := range found {

@@ -111,3 +111,12 @@ func TestTheNameThatSpellsOutMostWins(t *testing.T) {
 	expect.Equal(t, rules.For("email").Method, graph.MaskNull)
 	expect.Equal(t, rules.For("name").Method, graph.MaskPartial)
 }
+
+func TestOfSeveralMasksTheOneThatHidesMostWins(t *testing.T) {
+	for _, methods := range [][2]string{{"partial", "hash"}, {"partial", "null"}, {"hash", "null"}} {
+		mild, strict := masking("people.email", methods[0]), masking("email", methods[1])
+		for _, steps := range [][]graph.Step{{mild, strict}, {strict, mild}} {
+			expect.Equal(t, string(On("people", Hops(steps)).For("email").Method), methods[1])
+		}
+	}
+}

@@ -36,9 +36,12 @@ func Plan(rules *Rules, in node.Layout, keyOf func(*graph.Mask) Key) *Masker {
 func (m *Masker) columns(prefix string, in []connectors.Column) []connectors.Column {
 	out := slices.Clone(in)
 	for i, column := range in {
-		if rule := m.For(prefix + column.Name); rule != nil {
+		switch rule := m.For(prefix + column.Name); {
+		case rule != nil:
 			out[i] = maskedColumn(rule, column)
-		} else {
+		case column.Kind == connectors.KindText && m.isParsed(prefix+column.Name): // hashes make it longer
+			out[i] = connectors.Column{Name: column.Name, Kind: column.Kind, Nullable: column.Nullable, Origin: column.Origin}
+		default:
 			out[i].Fields = m.columns(prefix+column.Name+".", column.Fields)
 		}
 	}
@@ -123,7 +126,9 @@ type field struct {
 	// replace is nil if no rule picks the field itself. readsValue means that its result depends on the value.
 	replace    func(connectors.Value) connectors.Value
 	readsValue bool
-	inner      map[string]*field
+	// holdsJSON is [Rules.isParsed].
+	holdsJSON bool
+	inner     map[string]*field
 }
 
 func (m *Masker) newField(prefix string) *field {
@@ -142,6 +147,7 @@ func (f *field) named(name string) *field {
 	f.inner[name] = inner
 	rule := f.For(path)
 	if rule == nil {
+		inner.holdsJSON = f.isParsed(path)
 		return inner
 	}
 	column, _ := f.in.Require(path, new(connectors.Findings))
@@ -165,6 +171,8 @@ func (f *field) record(row connectors.Record) (masked connectors.Record, err err
 			v = inner.replace(v)
 		case kind == connectors.KindObject || kind == connectors.KindArray:
 			v, _ = node.MapObjects(v, inner.record) // no nested value is unreadable
+		case kind == connectors.KindText && inner.holdsJSON:
+			v = inner.jsonText(v.Text())
 		default:
 			continue
 		}
@@ -174,6 +182,16 @@ func (f *field) record(row connectors.Record) (masked connectors.Record, err err
 		masked.Values[i] = v
 	}
 	return masked, err
+}
+
+// jsonText withholds what is no JSON, which the step that parses it then rejects.
+func (f *field) jsonText(text string) connectors.Value {
+	parsed, err := connectors.ParseJSON(text)
+	if err != nil {
+		return connectors.Text(connectors.Withheld)
+	}
+	parsed, _ = node.MapObjects(parsed, f.record) // no nested value is unreadable
+	return connectors.Text(string(connectors.AppendJSON(nil, parsed)))
 }
 
 var errWithheld = errors.New("it fails on this row; the cause is withheld, as it may quote a value that is not masked yet")

@@ -69,6 +69,13 @@ func (h Hop) pathAfter(path string) string {
 	return path
 }
 
+// converts reports whether the hop gives a field one of these types.
+func (h Hop) converts(path string, types ...string) bool {
+	return h.TypeAdjust != nil && slices.ContainsFunc(h.TypeAdjust.Pairs, func(pair [2]string) bool {
+		return pair[0] == path && slices.ContainsFunc(types, func(name string) bool { return strings.EqualFold(name, pair[1]) })
+	})
+}
+
 // makes lists the fields that the hop computes.
 func (h Hop) makes() (paths []string) {
 	switch {
@@ -194,16 +201,32 @@ func (r *Rules) matching(path string, pattern func(*Rule) *regexp.Regexp) (found
 func ownPaths(rule *Rule) *regexp.Regexp    { return rule.paths }
 func parentPaths(rule *Rule) *regexp.Regexp { return rule.parents }
 
-// For gives the rule for the field at a dotted path, or nil. Of several, it is the one that spells out most, and then the first.
-func (r *Rules) For(path string) *Rule {
+// For gives the rule for the field at a dotted path, or nil. Within a mask it is the one that spells out most,
+// and then the first. Of several masks, the one that hides most wins, since each would have had its turn.
+func (r *Rules) For(path string) (chosen *Rule) {
 	if r == nil {
 		return nil
 	}
 	found := r.matching(path, ownPaths)
-	if found == nil {
-		return nil
+	for _, rule := range found {
+		ofMask := slices.DeleteFunc(slices.Clone(found), func(other *Rule) bool { return other.place != rule.place })
+		best := slices.MaxFunc(ofMask, func(a, b *Rule) int { return a.specificity() - b.specificity() })
+		if chosen == nil || best.Method.IsConstant() || chosen.Method == graph.MaskPartial && best.Method == graph.MaskHash {
+			chosen = best
+		}
 	}
-	return slices.MaxFunc(found, func(a, b *Rule) int { return a.specificity() - b.specificity() })
+	return chosen
+}
+
+// isParsed reports whether a step on the way takes a field's text for JSON. The masks then look into that.
+func (r *Rules) isParsed(path string) bool {
+	for _, hop := range r.hops {
+		if hop.converts(path, "Map", "Array") {
+			return true
+		}
+		path = hop.pathAfter(path)
+	}
+	return false
 }
 
 // LeadInto reports whether a rule names a field on its way to one inside it.
