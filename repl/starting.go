@@ -12,6 +12,7 @@ import (
 	"tap/runtime/control"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/plan"
 )
 
 // allFlows is the operand that stands for every flow.
@@ -20,14 +21,21 @@ const allFlows = "all"
 // maxAtOnce is how many flows are started or stopped side by side.
 const maxAtOnce = 8
 
-// errPassedOver is what an action on all flows gives for one that it leaves as it is.
-var errPassedOver = errors.New("passed over")
+// errPassedOver ends the reason why an action on all flows leaves one as it is.
+var errPassedOver = errors.New("and left so")
 
 func isPassedOver(err error) bool { return errors.Is(err, errPassedOver) }
 
 func (f *flowCommands) start(ctx context.Context, args arguments) error {
 	f.warnOfUnsaved(ctx, args)
-	return f.actOnAny(ctx, args, "Task start succeed", f.control.Start)
+	every := f.meansAll(args)
+	return f.actOnAny(ctx, args, "Task start succeed", func(ctx context.Context, name string) error {
+		err := f.control.Start(ctx, name)
+		if every && errors.As(err, new(plan.CutOverError)) {
+			return fmt.Errorf("cut over, %w", errPassedOver)
+		}
+		return err
+	})
 }
 
 func (f *flowCommands) stop(ctx context.Context, args arguments) error {
@@ -58,7 +66,7 @@ func (f *flowCommands) restart(ctx context.Context, args arguments) error {
 				return err
 			}
 			if !status.Running() && status.Status != control.StatusError {
-				return errPassedOver
+				return fmt.Errorf("not running, %w", errPassedOver)
 			}
 		}
 		if err := f.control.Pause(ctx, name); err != nil {
@@ -141,7 +149,7 @@ func (f *flowCommands) actOnAll(ctx context.Context, args arguments, done string
 		case failures[i] == nil:
 			fmt.Fprintf(f.console.Stdout, "%s: %s\n", canvas.Printable(flow.Name), done)
 		case isPassedOver(failures[i]):
-			fmt.Fprintf(f.console.Stdout, "%s: not running, and left so\n", canvas.Printable(flow.Name))
+			fmt.Fprintf(f.console.Stdout, "%s: %v\n", canvas.Printable(flow.Name), failures[i])
 		}
 	}
 	if len(flows) == 0 && failed == nil {

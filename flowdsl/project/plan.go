@@ -355,7 +355,7 @@ func (p *planning) foresee(ctx context.Context, f *Flow, future *future) error {
 	}
 	f.options.Agreed = f.Losses()
 	p.noteOwner(f)
-	f.Starts = f.needsStart() && !control.IsCutOver(ctx, p.After.Home(), f.next) // its check has warned of that
+	f.Starts = f.needsStart() && control.CheckCutOver(ctx, p.After.Home().Connector(nil), f.next) == nil // its check has warned of that
 	return p.After.Rehearse(ctx, home.SavedFlow{Flow: f.next, Targets: targets}, f.options)
 }
 

@@ -2,11 +2,17 @@ package e2e
 
 import (
 	"encoding/json"
+	"io"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"tap/connectors"
+	"tap/connectors/connectortest"
+	"tap/connectors/sqlite"
 	"tap/internal/expect"
+	"tap/internal/poll"
 )
 
 // createCounted makes the table t, whose database hands out its ids.
@@ -49,6 +55,8 @@ func TestAfterACutoverTheFirstInsertGetsAFreshID(t *testing.T) {
 			expect.Equal(t, s.status("f").Status, "stop")
 
 			s.fails("start f", "Views.t was cut over", "cutover f --undo")
+			expect.Equal(t, s.eval("start all"), "f: cut over, and left so\n")
+			expect.Equal(t, s.status("f").Status, "stop")
 			if holds := map[string]string{
 				"postgres": "SELECT slot_name FROM pg_replication_slots WHERE database = current_database() UNION ALL SELECT pubname FROM pg_publication",
 				"sqlite":   "SELECT name FROM sqlite_master WHERE type = 'trigger'",
@@ -97,6 +105,50 @@ func TestACutoverLeavesTheFlowRunningUntilItIsSafe(t *testing.T) {
 	s.eval("verify f --repair")
 	s.exits(0, []string{"-e", "cutover f -y"}, "Views.t.id: the next id is 3", "does not read these tables of Shop: other", "It is safe to switch")
 	s.exits(0, []string{"-e", "cutover f -y"}, "it was cut over at", "It is safe to switch")
+	source.exec("INSERT INTO t (v) VALUES (3)")
+	s.exits(1, []string{"-e", "cutover f -y"}, "NOT safe", "has changed in 1 row since the flow ended")
+}
+
+func TestACutoverRefusesAColumnThatTheFlowHasIgnored(t *testing.T) {
+	t.Parallel()
+	s, source, target := pair(t, "sqlite", "sqlite")
+	source.exec(createT + "; INSERT INTO t VALUES (1, 1)")
+	s.eval(copyFlow + "start f\nwait f")
+	source.exec("ALTER TABLE t ADD w INT DEFAULT 7")
+	s.fails("cutover f -y", "does not copy under these names: Shop.t.w", "enableDDL()", "still running")
+	s.eval(`Flow("f").read_from(Source("Shop.t").enableDDL()).write_to("Views.t").save(reload=True)` + "\ncutover f -y")
+	target.expect("t", `[{"id": 1, "v": 1, "w": 7}]`)
+}
+
+func TestACutoverNoticesWritesToAPolledTable(t *testing.T) {
+	t.Parallel()
+	s, source, _ := pair(t, "postgres", "sqlite")
+	source.exec(createT)
+	s.eval(`Flow("f").read_from(Source("Shop.t", replication_key="id")).write_to("Views.t").save().start()`)
+	ended := make(chan string, 1)
+	go func() { ended <- s.fails("cutover f -y", "the copy differs", "still running") }()
+	poll.Until(t, "the cutover to end", func() bool {
+		source.exec("INSERT INTO t SELECT count(*), 0 FROM t")
+		return len(ended) > 0
+	})
+	s.exits(0, []string{"-e", "cutover f -y"}, "It is safe to switch")
+}
+
+// The mark is made as by a cutover that is killed before it stops the flow.
+func TestAnInterruptedCutoverComparesAgain(t *testing.T) {
+	t.Parallel()
+	s, source, target := pair(t, "sqlite", "sqlite")
+	source.exec(createT + "; INSERT INTO t VALUES (1, 1)")
+	s.eval(copyFlow + "start f\nwait f\nstop f")
+	conn, err := connectortest.Connect(t.Context(), t, sqlite.Driver(), io.Discard, target.options)
+	expect.NoError(t, err)
+	expect.NoError(t, connectors.SetCutoverTime(t.Context(), conn.(connectors.Leaser), "t", time.Now()))
+
+	source.exec("UPDATE t SET v = 2")
+	s.fails("verify f --repair", "was cut over")
+	s.fails("cutover f -y", "the copy differs in 1 row", "an interrupted cutover", "--undo")
+	s.eval("cutover f --undo -y\nstart f\nwait f")
+	target.expect("t", `[{"id": 1, "v": 2}]`)
 }
 
 func TestNoHomeWritesATableThatIsCutOver(t *testing.T) {
@@ -144,6 +196,8 @@ func TestACutoverOnACluster(t *testing.T) {
 	s.eval(copyFlow + "start f\ncutover f -y")
 	expect.Equal(t, s.status("f").Status, "stop")
 	s.fails("start f", "was cut over")
+	expect.Equal(t, s.eval("start all"), "f: cut over, and left so\n")
+	s.exits(0, []string{"-e", "cutover f -y"}, "it was cut over at", "It is safe to switch")
 	expectRows(t, source.query("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()"), nil)
 	target.expectIDs("t", 1)
 }

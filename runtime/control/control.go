@@ -172,7 +172,12 @@ func (c *Controller) Flows(ctx context.Context) ([]graph.Flow, error) { return c
 // once the flow is connected and holds its log position, or waits for another
 // flow, or with the reason why not. Starting a running flow changes nothing.
 func (c *Controller) Start(ctx context.Context, name string) error {
-	return act(ctx, c.backend, "start", name, Job.Start)
+	return act(ctx, c.backend, "start", name, func(job Job, ctx context.Context) error {
+		if err := c.checkNotRetired(ctx, job); err != nil {
+			return err
+		}
+		return job.Start(ctx)
+	})
 }
 
 // Stop ends a flow's process cleanly, and returns once it is gone. Stopping a

@@ -13,6 +13,7 @@ import (
 	"tap/internal/canvas"
 	"tap/runtime/graph"
 	"tap/runtime/home"
+	"tap/runtime/ingest"
 	"tap/runtime/plan"
 	"tap/runtime/progress"
 	"tap/runtime/verify"
@@ -66,20 +67,39 @@ func (c *Controller) Cutover(ctx context.Context, name string, options VerifyOpt
 
 // UndoCutover lets flows write the tables of this one again.
 func (c *Controller) UndoCutover(ctx context.Context, name string) error {
-	return c.withCutover(ctx, name, func(cut *cutover) error { return cut.mark(ctx, time.Time{}) })
+	return c.withCutover(ctx, name, func(cut *cutover) error { return cut.setMarks(ctx, time.Time{}, cut.plan.Targets...) })
 }
 
-// IsCutOver reports whether a flow, saved or not, cannot start for that reason. It is false if that cannot be told.
-func IsCutOver(ctx context.Context, h *home.Home, flow graph.Flow) bool {
-	conns := plan.NewConnections(flow, h.Connector(nil))
+// CheckCutOver gives a [plan.CutOverError] for a flow, saved or not, that cannot start for that reason. It is nil if that cannot be told.
+func CheckCutOver(ctx context.Context, connect plan.Connect, flow graph.Flow) error {
+	conns := plan.NewConnections(flow, connect)
 	defer func() { _ = conns.Close() }()       // nothing was written
 	planned, _ := plan.Build(ctx, flow, conns) // the flow's checks report its faults
-	return errors.As(conns.CheckCutOver(ctx, planned.Targets...), new(plan.CutOverError))
+	if cut, isCut := errors.AsType[plan.CutOverError](conns.CheckCutOver(ctx, planned.Targets...)); isCut {
+		return cut
+	}
+	return nil
+}
+
+// checkNotRetired keeps the start of a flow that a cutover has ended from giving it the status error.
+func (c *Controller) checkNotRetired(ctx context.Context, job Job) error {
+	stored, err := job.Recorded()
+	if err != nil || stored.Observed.Status.Status == StatusEdit || stored.Observed.Began() {
+		return nil //nolint:nilerr // the start reports any fault
+	}
+	return CheckCutOver(ctx, c.connectorOf(stored), job.Flow())
+}
+
+func (c *Controller) connectorOf(stored Placed) plan.Connect {
+	if stored.DataSources != nil { // on a cluster
+		return c.home.ConnectorOf(stored.DataSources, nil)
+	}
+	return c.home.Connector(nil)
 }
 
 // cutover is one call of Cutover or UndoCutover.
 type cutover struct {
-	home  *home.Home
+	*Controller
 	job   Job
 	flow  graph.Flow
 	conns *plan.Connections
@@ -91,47 +111,65 @@ type cutover struct {
 
 func (c *Controller) withCutover(ctx context.Context, name string, do func(*cutover) error) error {
 	return act(ctx, c.backend, "cutover", name, func(job Job, ctx context.Context) error {
-		connect := c.home.Connector(nil)
-		if stored, err := job.Recorded(); err != nil {
+		stored, err := job.Recorded()
+		if err != nil {
 			return err
-		} else if stored.DataSources != nil { // on a cluster
-			connect = c.home.ConnectorOf(stored.DataSources, nil)
 		}
-		conns := plan.NewConnections(job.Flow(), connect)
+		conns := plan.NewConnections(job.Flow(), c.connectorOf(stored))
 		defer func() { _ = conns.Close() }() // each change has been committed
 		planned, findings := plan.Build(ctx, job.Flow(), conns)
 		if err := findings.Err(); err != nil {
 			return err
 		}
-		return do(&cutover{home: c.home, job: job, flow: job.Flow(), conns: conns, plan: planned})
+		return do(&cutover{Controller: c, job: job, flow: job.Flow(), conns: conns, plan: planned})
 	})
 }
 
+// run compares the rows even if the tables are marked, since the cutover that marked them may never have reported.
 func (c *cutover) run(ctx context.Context) error {
 	seen, err := c.job.Status(ctx)
 	if err != nil {
 		return err
 	}
-	if !seen.Running() && seen.Status.Status != StatusComplete {
-		// The last table is marked last, and only then is the flow stopped.
-		last := c.plan.Targets[max(0, len(c.plan.Targets)-1):]
-		done, isDone := errors.AsType[plan.CutOverError](c.conns.CheckCutOver(ctx, last...))
-		if !isDone {
-			return connectors.WithRemedy(fmt.Errorf("the flow is not running: its status is %s", seen.Status.Status), "run: start %s", c.flow.Name)
-		}
-		c.note("it was cut over at %s UTC, and has not been compared again", done.At.Format(time.DateTime))
-		return c.retire(ctx)
+	err = c.conns.CheckCutOver(ctx, c.plan.Targets...)
+	earlier, isMarked := errors.AsType[plan.CutOverError](err)
+	switch {
+	case !isMarked && err != nil:
+		return err
+	case !isMarked && !seen.Running() && seen.Status.Status != StatusComplete:
+		return connectors.WithRemedy(fmt.Errorf("the flow is not running: its status is %s", seen.Status.Status), "run: start %s", c.flow.Name)
+	case isMarked && !seen.Began():
+		return c.repeat(ctx, earlier.At)
 	}
-	if err := c.prove(ctx, seen.Running()); err != nil && seen.Running() {
+	err = c.prove(ctx, seen.Running())
+	switch {
+	case err != nil && isMarked:
+		return connectors.WithRemedy(fmt.Errorf("%w\nan interrupted cutover has marked the tables", err),
+			"to let the flow write them again, run: cutover %s --undo, and start it", c.flow.Name)
+	case err != nil && seen.Running() && c.flow.FollowsChanges():
 		return fmt.Errorf("%w\nthe flow is still running", err)
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	return c.retire(ctx)
 }
 
+// repeat is for a flow that has been retired. It frees what that may have left, whatever the rows are by now.
+func (c *cutover) repeat(ctx context.Context, at time.Time) error {
+	c.note("it was cut over at %s UTC", at.Format(time.DateTime))
+	if err := c.retire(ctx); err != nil {
+		return err
+	}
+	err := c.prove(ctx, false)
+	if compared := c.report.Verify; compared != nil && compared.Differences > 0 {
+		return connectors.WithRemedy(fmt.Errorf("the source or the target has changed in %s since the flow ended", canvas.Count(int64(compared.Differences), "row")),
+			"that is to be expected if the application has switched; if it has not, run: cutover %s --undo, and start the flow", c.flow.Name)
+	}
+	return err
+}
+
 // prove makes every check, moves the sequences and marks the tables.
-func (c *cutover) prove(ctx context.Context, isRunning bool) error {
+func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	if err := c.checkFlow(ctx); err != nil {
 		return err
 	}
@@ -140,37 +178,65 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) error {
 		return err
 	}
 	c.report.Notes = append(c.report.Notes, sequences.notes...)
-	checkQuiet, err := c.watchSource(ctx, isRunning)
-	if err != nil {
-		return err
+	checkQuiet := func() error { return nil }
+	if isRunning {
+		if checkQuiet, err = c.catchUp(ctx); err != nil {
+			return err
+		}
 	}
-	compared, err := c.verification.run(ctx, c.job)
-	if err != nil {
-		return err
+	if !isRunning || !c.readsOnlyLogs() {
+		c.note("not every table is followed through a log, so a write to the source is noticed only if it makes a row differ")
 	}
-	c.report.Verify = &compared
-	if compared.Err() != nil {
-		return errors.Join(checkQuiet(), errDiffers(compared))
+	// A poll writes rows that have not changed, so its count tells nothing. Once it rests, every change is a difference.
+	if isRunning && c.flow.FollowsChanges() && !c.readsOnlyLogs() {
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, act(context.WithoutCancel(ctx), c.backend, "start", c.flow.ID, Job.Resume))
+			}
+		}()
+		if err := c.job.Stop(ctx); err != nil {
+			return err
+		}
 	}
-	moved, err := sequences.advance(ctx)
-	c.report.Sequences = append(c.report.Sequences, moved...)
-	if err != nil {
+	if err := await.Sleep(ctx, quietPeriod); err != nil {
 		return err
 	}
 	if err := checkQuiet(); err != nil {
 		return err
 	}
-	if err := c.mark(ctx, time.Now()); err != nil {
-		return errors.Join(err, c.mark(context.WithoutCancel(ctx), time.Time{}))
+	if err := c.compare(ctx); err != nil {
+		return errors.Join(checkQuiet(), err)
 	}
-	return nil
+	moved, err := sequences.advance(ctx)
+	c.report.Sequences = append(c.report.Sequences, moved...)
+	if err == nil {
+		err = errors.Join(checkQuiet(), c.checkSameTables(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	return c.mark(ctx)
+}
+
+func (c *cutover) compare(ctx context.Context) error {
+	job, err := c.backend.Find(ctx, c.flow.ID) // its status and its ledger may have changed
+	if err != nil {
+		return err
+	}
+	compared, err := c.verification.run(ctx, job)
+	if err != nil {
+		return err
+	}
+	c.report.Verify = &compared
+	return errDiffers(compared)
 }
 
 func errDiffers(compared verify.Report) error {
 	if compared.Differences == 0 {
 		return compared.Err()
 	}
-	return connectors.WithRemedy(fmt.Errorf("the copy is wrong in %s", canvas.Count(int64(compared.Differences), "row")), "run: verify %s --repair", compared.Flow)
+	return connectors.WithRemedy(fmt.Errorf("the copy differs in %s", canvas.Count(int64(compared.Differences), "row")),
+		"if all writes to the source have ended, run: verify %s --repair", compared.Flow)
 }
 
 func (c *cutover) note(format string, args ...any) {
@@ -189,7 +255,17 @@ func (c *cutover) checkFlow(ctx context.Context) error {
 	for _, in := range c.plan.Keyless {
 		findings.Refuse(connectors.WithRemedy(fmt.Errorf("%s has no primary key, so it is not copied", in.Name), "give it one, or name it in exclude_tables"))
 	}
+	if c.flow.HasMask() {
+		c.note("the flow has a mask, so the target lacks the real values of some fields")
+	}
 	saved, _ := c.home.SavedFlows() // an unreadable flow does not run
+	remote, err := c.backend.Remote(ctx)
+	findings.Refuse(err)
+	for _, placed := range remote {
+		if !slices.ContainsFunc(saved, func(own home.SavedFlow) bool { return own.ID == placed.ID }) {
+			saved = append(saved, placed.SavedFlow)
+		}
+	}
 	for _, target := range c.plan.Targets {
 		_, err := c.leaser(ctx, target)
 		if err != nil {
@@ -228,36 +304,68 @@ func (c *cutover) noteUnreadTables(ctx context.Context) error {
 	return nil
 }
 
-// watchSource has the flow catch up, and sees that no change follows for a while. check does so again.
-func (c *cutover) watchSource(ctx context.Context, isRunning bool) (check func() error, err error) {
-	if !isRunning || slices.ContainsFunc(c.plan.Inputs(), func(in plan.Input) bool { return in.Mode != plan.ByLog }) {
-		c.note("not every table is followed through a log, so a write to the source is noticed only if it makes a row differ")
-		return func() error { return nil }, nil
+func (c *cutover) readsOnlyLogs() bool {
+	return !slices.ContainsFunc(c.plan.Inputs(), func(in plan.Input) bool { return in.Mode != plan.ByLog })
+}
+
+// catchUp waits for a running flow. checkQuiet does so again, and fails if its logs have had a change since.
+func (c *cutover) catchUp(ctx context.Context) (checkQuiet func() error, err error) {
+	before, err := c.rowsTaken(ctx)
+	if err == nil {
+		err = c.checkColumns(ctx)
 	}
-	before, err := c.rowsWritten(ctx)
-	if err != nil {
-		return nil, err
-	}
-	check = func() error {
-		now, err := c.rowsWritten(ctx)
+	return func() error {
+		if !c.readsOnlyLogs() {
+			return nil
+		}
+		now, err := c.rowsTaken(ctx)
 		if err != nil || now == before {
 			return err
 		}
-		return connectors.WithRemedy(fmt.Errorf("the source still changes: the flow has written %s since it caught up", canvas.Count(now-before, "row")),
+		return connectors.WithRemedy(fmt.Errorf("the source still changes: the flow has taken %s since it caught up", canvas.Count(now-before, "row")),
 			"stop whatever writes to the source, and run this again")
-	}
-	if err := await.Sleep(ctx, quietPeriod); err != nil {
-		return nil, err
-	}
-	return check, check()
+	}, err
 }
 
-func (c *cutover) rowsWritten(ctx context.Context) (int64, error) {
+func (c *cutover) rowsTaken(ctx context.Context) (int64, error) {
 	if err := c.verification.catchUp(ctx); err != nil {
 		return 0, err
 	}
-	seen, err := ask(ctx, c.verification.backend, "status", c.flow.ID, Job.Status)
-	return seen.TotalRows, err
+	seen, err := ask(ctx, c.backend, "status", c.flow.ID, Job.Status)
+	return seen.TotalRows + int64(seen.SetAside), err
+}
+
+// checkColumns refuses DDL that the flow has not carried, since a verify sees the tables as the flow does.
+func (c *cutover) checkColumns(ctx context.Context) error {
+	response, err := query(ctx, c.backend, "read the state of", c.flow.ID, Request{Op: OpViews})
+	if err != nil {
+		return err
+	}
+	unseen, err := ingest.UnseenColumns(response.Views)
+	var names []string
+	for _, column := range unseen {
+		if !slices.Contains(c.verification.Ignore, column.Column) {
+			names = append(names, column.DataSource+"."+column.Table+"."+column.Column)
+		}
+	}
+	if err != nil || names == nil {
+		return err
+	}
+	return connectors.WithRemedy(fmt.Errorf("the source has added or renamed columns that the flow does not copy under these names: %s", strings.Join(names, ", ")),
+		"give its Source enableDDL(), and save the flow with save(reload=True); or, to do without them, name them in --ignore")
+}
+
+// checkSameTables notices DDL since the cutover began, which need not have written a row.
+func (c *cutover) checkSameTables(ctx context.Context) error {
+	now, findings := plan.Build(ctx, c.flow, c.conns)
+	if err := findings.Err(); err != nil {
+		return err
+	}
+	same := func(a, b plan.Input) bool { return a.Name == b.Name && (a.Table.Open || a.Table.Equal(b.Table)) }
+	if slices.EqualFunc(c.plan.Inputs(), now.Inputs(), same) && len(now.Keyless) == 0 {
+		return nil
+	}
+	return connectors.WithRemedy(errors.New("the source still changes: a table has been created, altered or dropped meanwhile"), "run this again")
 }
 
 func (c *cutover) leaser(ctx context.Context, target *plan.Target) (connectors.Leaser, error) {
@@ -269,9 +377,24 @@ func (c *cutover) leaser(ctx context.Context, target *plan.Target) (connectors.L
 	return leaser, err
 }
 
-// mark takes the marks away if at is zero.
-func (c *cutover) mark(ctx context.Context, at time.Time) error {
+// mark leaves a table's earlier mark as it is. If it fails, it takes its own away.
+func (c *cutover) mark(ctx context.Context) error {
+	var marked []*plan.Target
 	for _, target := range c.plan.Targets {
+		if errors.As(c.conns.CheckCutOver(ctx, target), new(plan.CutOverError)) {
+			continue
+		}
+		marked = append(marked, target)
+		if err := c.setMarks(ctx, time.Now(), target); err != nil {
+			return errors.Join(err, c.setMarks(context.WithoutCancel(ctx), time.Time{}, marked...))
+		}
+	}
+	return nil
+}
+
+// setMarks takes them away if at is zero.
+func (c *cutover) setMarks(ctx context.Context, at time.Time, targets ...*plan.Target) error {
+	for _, target := range targets {
 		leaser, err := c.leaser(ctx, target)
 		if err == nil {
 			err = connectors.SetCutoverTime(ctx, leaser, target.Name.Table, at)

@@ -270,6 +270,20 @@ func Views(store *state.Store) (json.RawMessage, error) {
 	return json.Marshal(slices.DeleteFunc(tables, func(t tableProgress) bool { return t.Fields == nil }))
 }
 
+// UnseenColumns lists those of the [Views] that the flow lacks, or has under an older name.
+func UnseenColumns(views json.RawMessage) (unseen []connectors.Origin, err error) {
+	var tables []tableProgress
+	err = json.Unmarshal(views, &tables)
+	for _, t := range tables {
+		for _, name := range connectors.ColumnNames(t.Schema.Columns) {
+			if !slices.Contains(t.Fields, masking.Field{Name: name, Column: name}) {
+				unseen = append(unseen, connectors.Origin{DataSource: t.Name.DataSource, Table: t.Name.Table, Column: name})
+			}
+		}
+	}
+	return unseen, err
+}
+
 // PlanAfresh gives a new store the [Views] of another, and returns the plan
 // that a flow would start with there.
 func PlanAfresh(ctx context.Context, store *state.Store, flow graph.Flow, views json.RawMessage, conns *plan.Connections) (built *plan.Plan, err error) {

@@ -145,6 +145,9 @@ func (c *Check) lookAgain(ctx context.Context) (unsure int, err error) {
 func (c *Check) PrepareRepair(ctx context.Context, confirm func(question string) (bool, error)) (reload []plan.TableName, err error) {
 	var unswept []*table
 	for i, t := range c.tables {
+		if err := c.conns.CheckCutOver(ctx, &plan.Target{Name: t.name}); err != nil {
+			return nil, err
+		}
 		found := c.Report.Tables[i]
 		if t.stored == nil && found.Missing > 0 && c.config.Flow.FollowsChanges() {
 			return nil, connectors.WithRemedy(fmt.Errorf("%s does not exist, so there is nothing to mend", t.name), "stop, reset and start the flow")
