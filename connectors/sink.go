@@ -65,8 +65,9 @@ type MarkingSink interface {
 
 // DropChecker is a sink in which something may depend on a table.
 type DropChecker interface {
-	// CheckDrop says why Drop would fail, and changes nothing. It accepts a missing table.
-	CheckDrop(ctx context.Context, table string) error
+	// CheckDrop says why Drop would fail, and changes nothing. It accepts a missing table,
+	// and passes over the foreign keys of the tables in unlinked, which are to be dropped first.
+	CheckDrop(ctx context.Context, table string, unlinked []string) error
 }
 
 // TableState is what Inspect found. A missing table is Empty.
@@ -114,6 +115,8 @@ type TargetSpec struct {
 	Recreate, Clear bool
 	// Fitted tells a check that a [Fitter] will give the existing table the columns and the key that it lacks.
 	Fitted bool
+	// Schema, unless nil, is what a [SchemaBuilder] is to give the table after its load. New columns get the types that this calls for.
+	Schema *TableSchema
 	// Memo is the last [Memoizer.Memo] for this table, or nil. Its choices stand
 	// for as long as the table has rows.
 	Memo []byte

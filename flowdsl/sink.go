@@ -60,6 +60,14 @@ func (*sink) methods() []declaration {
 			example: `sink.clean_table()`, run: setExisting(graph.CleanTable),
 		},
 		{
+			name: "copy_schema",
+			summary: "Gives the tables that the flow makes their sources' NOT NULL, defaults, auto-increment, enums, comments, indexes, checks and foreign keys, after the load. " +
+				"It is for MySQL, MariaDB, PostgreSQL and SQLite. save() lists what cannot be carried over.",
+			params:  []param{optional("skip", starlark.None, `Indexes, constraints and columns' rules to do without, each as "table.name" by the source's names`)},
+			example: `sink.copy_schema()`,
+			run:     setWrite(func(c *call, write *graph.Write) { write.CopySchema = &graph.CopySchema{Skip: c.optionalWords("skip")} }),
+		},
+		{
 			name: "set_init_thread", aliases: []string{"set_init_threads"},
 			summary: "Sets how many writers a load uses. Unset, it is tuned automatically.",
 			params:  []param{required("threads", "Writers")},

@@ -110,6 +110,12 @@ func formatStatus(status control.Status) string {
 	if status.SetAside > 0 {
 		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
 	}
+	if building := status.Building; building != nil {
+		text += fmt.Sprintf("\nbuilding the schema: %d of %d steps done", building.Done, building.Total)
+		for _, step := range building.UnderWay {
+			text += "\n  " + canvas.Printable(step)
+		}
+	}
 	if status.LeftOut != nil {
 		text += "\nleft out until they have a primary key: " + canvas.Printable(strings.Join(status.LeftOut, ", "))
 	}

@@ -19,6 +19,7 @@ type conn struct {
 	*leaser
 	*sequencer
 	*sink
+	*schemaReader
 }
 
 // The runtime finds these by type assertion, so only this line notices a lost method.
@@ -40,6 +41,8 @@ var _ interface {
 	connectors.Transactor
 	connectors.MarkingSink
 	connectors.Fitter
+	connectors.SchemaSource
+	connectors.SchemaBuilder
 	connectors.DropChecker
 	connectors.ReadBackSink
 	connectors.Pruner
@@ -64,13 +67,14 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	}
 	leases := &leaser{db: db}
 	return &conn{
-		pool:      db,
-		catalog:   tables,
-		comparer:  &comparer{db: db, zone: zone},
-		reader:    rows,
-		logSource: &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
-		sequencer: &sequencer{db: db},
-		leaser:    leases,
-		sink:      newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
+		pool:         db,
+		catalog:      tables,
+		comparer:     &comparer{db: db, zone: zone},
+		reader:       rows,
+		logSource:    &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
+		sequencer:    &sequencer{db: db},
+		leaser:       leases,
+		schemaReader: &schemaReader{db: db, zone: zone},
+		sink:         newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
 	}, nil
 }

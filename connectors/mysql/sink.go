@@ -89,10 +89,10 @@ func (dst *sink) Mark(ctx context.Context, table string) (mark string, err error
 }
 
 // CheckDrop passes over views, which do not keep a table from being dropped, and work again once it is back.
-func (dst *sink) CheckDrop(ctx context.Context, table string) error {
+func (dst *sink) CheckDrop(ctx context.Context, table string, unlinked []string) error {
 	rows, err := dst.db.rows(ctx, `SELECT CONCAT('the foreign key ', CONSTRAINT_NAME, ' of ', TABLE_NAME) FROM information_schema.REFERENTIAL_CONSTRAINTS
 		WHERE UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = `+quoteText(table)+`
-			AND (CONSTRAINT_SCHEMA <> DATABASE() OR TABLE_NAME <> REFERENCED_TABLE_NAME)`)
+			AND (CONSTRAINT_SCHEMA <> DATABASE() OR TABLE_NAME NOT IN (`+sqltarget.List(append(slices.Clip(unlinked), table), ", ", quoteText)+"))")
 	if err != nil {
 		return err
 	}

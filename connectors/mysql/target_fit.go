@@ -40,6 +40,7 @@ func (d fitDialect) Declare(_ context.Context, spec connectors.TargetSpec) ([]sq
 			t := d.declare(spec, field, limit)
 			declared[i] = sqltarget.Declared{
 				Column: column.Describe(field.Name, t.Native, t.Charset, true), SQL: t.String(), MixedKey: t.MixedKey, Origin: sqltarget.ReadNote(t.Note, t.Native),
+				IsTailored: t.IsTailored, HasLabels: column.Parse(t.Native).HasLabels(), HasCollation: t.HasCollation, Bounded: t.Bounded,
 			}
 		}
 		if rowBytes(declared) <= maxRowBytes {

@@ -232,7 +232,11 @@ func (ts *targetSchema) createTarget(ctx context.Context, spec connectors.Target
 
 func (ts *targetSchema) createStatement(spec connectors.TargetSpec, rowLimit int64) string {
 	definitions := sqltarget.List(sqltarget.NewColumns(spec), ", ", func(field connectors.Column) string {
-		return defineColumn(field.Name, ts.declare(spec, field, rowLimit), !sqltarget.IsRequired(spec, field.Name))
+		definition := defineColumn(field.Name, ts.declare(spec, field, rowLimit), !sqltarget.IsRequired(spec, field.Name))
+		if sqltarget.CountsByKey(spec, field.Name) {
+			return definition + " AUTO_INCREMENT" // to add it later would copy the table
+		}
+		return definition
 	})
 	if len(spec.Table.Key) > 0 {
 		definitions += ", " + sqltarget.KeyConstraint(spec) + " (" + sqltarget.List(spec.Table.Key, ", ", quoteName) + ")"
@@ -256,6 +260,9 @@ func (ts *targetSchema) declare(spec connectors.TargetSpec, field connectors.Col
 	}
 	if spec.Table.Open {
 		return declared.Noted(field)
+	}
+	if spec.Schema != nil && !declared.MixedKey {
+		return ts.db.storage().Tailor(declared, field, spec)
 	}
 	return declared
 }

@@ -21,6 +21,7 @@ type conn struct {
 	*leaser
 	*sequencer
 	*sink
+	*schemaReader
 }
 
 // The runtime finds these by type assertion, so only this line notices a lost method.
@@ -43,6 +44,8 @@ var _ interface {
 	connectors.Transactor
 	connectors.MarkingSink
 	connectors.Fitter
+	connectors.SchemaSource
+	connectors.SchemaBuilder
 	connectors.DropChecker
 	connectors.ReadBackSink
 	connectors.Pruner
@@ -70,14 +73,15 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	slots := &slotManager{db: db, name: config.Name, givenSlot: options["slot"], givenPublication: options["publication"]}
 	publications := &publisher{db: db, catalog: tables, givenPublication: options["publication"]}
 	return &conn{
-		pool:        db,
-		catalog:     tables,
-		comparer:    &comparer{db: db, zone: zone},
-		reader:      rows,
-		slotManager: slots,
-		logSource:   &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
-		sequencer:   &sequencer{db: db},
-		leaser:      &leaser{db: db},
-		sink:        newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
+		pool:         db,
+		catalog:      tables,
+		comparer:     &comparer{db: db, zone: zone},
+		reader:       rows,
+		slotManager:  slots,
+		logSource:    &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
+		sequencer:    &sequencer{db: db},
+		leaser:       &leaser{db: db},
+		schemaReader: &schemaReader{db: db, catalog: tables, zone: zone},
+		sink:         newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
 	}, nil
 }

@@ -94,21 +94,24 @@ func (dst *sink) Mark(ctx context.Context, table string) (string, error) {
 }
 
 // dependentsQuery describes what needs the table $1 or its row type, and would not be dropped with it.
+// It leaves out the foreign keys of the tables $2.
 const dependentsQuery = `SELECT pg_has_role(t.relowner, 'USAGE') OR pg_has_role(n.nspowner, 'USAGE'), array(
 	SELECT DISTINCT regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '') FROM pg_depend d
 	WHERE d.deptype = 'n' AND (d.refclassid, d.refobjid) IN (('pg_class'::regclass, t.oid), ('pg_type'::regclass, t.reltype))
 		AND NOT (d.classid = 'pg_class'::regclass AND d.objid = t.oid)
+		AND NOT EXISTS (SELECT FROM pg_constraint k JOIN pg_class child ON child.oid = k.conrelid WHERE d.classid = 'pg_constraint'::regclass
+			AND k.oid = d.objid AND k.contype = 'f' AND child.relnamespace = n.oid AND child.relname::text = ANY ($2::text[]))
 		AND NOT EXISTS (SELECT FROM pg_depend part WHERE (part.classid, part.objid) = (d.classid, d.objid)
 			AND part.refclassid = 'pg_class'::regclass AND part.refobjid = t.oid AND part.deptype IN ('a', 'i')))
 FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace WHERE t.oid = to_regclass($1::text)`
 
-func (dst *sink) CheckDrop(ctx context.Context, table string) error {
+func (dst *sink) CheckDrop(ctx context.Context, table string, unlinked []string) error {
 	if found, err := dst.Inspect(ctx, table); !found.Exists || err != nil {
 		return err
 	}
 	var mayDrop bool
 	var dependents []string
-	if err := dst.db.queryRow(ctx, dependentsQuery, []any{dst.db.qualified(table)}, &mayDrop, &dependents); err != nil {
+	if err := dst.db.queryRow(ctx, dependentsQuery, []any{dst.db.qualified(table), unlinked}, &mayDrop, &dependents); err != nil {
 		return err
 	}
 	if !mayDrop {
@@ -150,7 +153,7 @@ func (dst *sink) checkExistingTarget(table *targetTable, spec connectors.TargetS
 	findings := table.Check(spec)
 	findings.Refuse(dst.checkTargetPrivileges(table, spec))
 	for _, field := range sqltarget.NewColumns(spec) {
-		if table.facts.Columns[field.Name].Identity != "" {
+		if table.facts.Columns[field.Name].Identity != "" && spec.Schema == nil {
 			findings.Warn("column %q is an identity, and the flow's values do not advance its sequence", field.Name)
 		}
 	}

@@ -35,8 +35,9 @@ func (d fitDialect) Declare(ctx context.Context, spec connectors.TargetSpec) ([]
 	for i, t := range types {
 		name, isArray := strings.CutSuffix(t.Native, "[]")
 		declared[i] = sqltarget.Declared{
-			Column: column.Describe(fields[i].Name, column.Type{Name: name, Array: isArray}, true),
+			Column: column.Describe(fields[i].Name, column.Type{Name: name, Array: isArray, Enum: t.HasLabels}, true),
 			SQL:    t.String(), Comment: t.Comment, MixedKey: t.MixedKey, Origin: sqltarget.ReadNote(t.Comment, t.Native),
+			IsTailored: t.IsTailored, HasLabels: t.HasLabels, HasCollation: t.HasCollation,
 		}
 	}
 	return declared, err

@@ -287,6 +287,11 @@ func (ts *targetSchema) declare(ctx context.Context, fields []connectors.Column,
 			has[own] = found
 		}
 		declared[i] = storage.Declare(field, slices.Contains(spec.Table.Key, field.Name), found)
+		if source := spec.Schema.Field(field.Name); source != nil && !declared[i].MixedKey {
+			if err := ts.tailor(ctx, &declared[i], field, source, spec, found); err != nil {
+				return nil, err
+			}
+		}
 		if spec.Table.Open && !declared[i].MixedKey {
 			declared[i].Comment = sqltarget.Note(field, declared[i].Native)
 		}

@@ -39,6 +39,8 @@ var _ interface {
 	connectors.Transactor
 	connectors.MarkingSink
 	connectors.Fitter
+	connectors.SchemaSource
+	connectors.SchemaBuilder
 	connectors.ReadBackSink
 	connectors.Pruner
 } = (*conn)(nil)

@@ -43,6 +43,8 @@ func (d fitDialect) Declare(_ context.Context, spec connectors.TargetSpec) (decl
 	}
 	for _, field := range fields {
 		column := sqltarget.Declared{Column: describeColumn(field.Name, declareType(field)), SQL: notedType(field, spec.Table.Open)}
+		column.HasCollation = collationOf(spec, field.Name) != ""
+		column.IsTailored = column.HasCollation
 		if spec.Table.Open {
 			column.Origin = sqltarget.ReadNote(sqltarget.Note(field, column.Native), column.Native)
 		}
@@ -122,7 +124,7 @@ func (d fitDialect) Spell(ctx context.Context, r sqltarget.Reshape) (transaction
 	}
 	err = d.withShape(ctx, r.Table.Name, func(tx *sql.Tx, s *shape) error {
 		all, err := attachments(ctx, tx)
-		statements = remake(s, r, all)
+		statements = remake(s, r, redefine(s, r), all)
 		return err
 	})
 	return [][]string{statements}, err
@@ -133,7 +135,7 @@ func defineDeclared(c sqltarget.Declared) string {
 }
 
 // remake keeps the table's indexes and triggers. The legacy rename leaves views and foreign keys pointing at its name.
-func remake(s *shape, r sqltarget.Reshape, all []attachment) []string {
+func remake(s *shape, r sqltarget.Reshape, definition string, all []attachment) []string {
 	const former = hiddenPrefix + "former"
 	table, source := quote(s.Name), r.StandIn
 	if source == "" {
@@ -146,7 +148,7 @@ func remake(s *shape, r sqltarget.Reshape, all []attachment) []string {
 	}
 	statements := []string{
 		"PRAGMA legacy_alter_table = ON", "ALTER TABLE " + table + " RENAME TO " + former, endLegacyRename,
-		redefine(s, r), r.CopyRows(quote, table, quote(source)), "DROP TABLE " + former,
+		definition, r.CopyRows(quote, table, quote(source)), "DROP TABLE " + former,
 	}
 	for _, a := range all {
 		isKey := slices.ContainsFunc(r.Before.DropKeys, func(key sqltarget.Index) bool { return key.Name == a.name })
@@ -159,7 +161,7 @@ func remake(s *shape, r sqltarget.Reshape, all []attachment) []string {
 
 // redefine edits the table's CREATE TABLE, and keeps all that the change does not touch.
 func redefine(s *shape, r sqltarget.Reshape) string {
-	items, rest := splitList(tokenize(s.definition))
+	items, _ := splitList(tokenize(s.definition))
 	var parts []string
 	for i, item := range items[:len(s.Columns)] {
 		if !slices.Contains(r.After.Drop, s.Columns[i].Name) {
@@ -177,6 +179,12 @@ func redefine(s *shape, r sqltarget.Reshape) string {
 	if r.After.AddKey != "" {
 		parts = append(parts, r.After.AddKey+" ("+quoteAll(r.Spec.Table.Key)+")")
 	}
+	return withItems(s, parts)
+}
+
+// withItems is the table's CREATE TABLE with other columns and constraints.
+func withItems(s *shape, parts []string) string {
+	items, rest := splitList(tokenize(s.definition))
 	definition := s.definition[:items[0][0].start] + strings.Join(parts, ",\n  ") + "\n)"
 	if len(rest) > 0 {
 		definition += " " + span(s.definition, rest)

@@ -172,7 +172,9 @@ func createStatement(spec connectors.TargetSpec) string {
 		}
 		return defineColumn(field, spec)
 	})
-	if len(spec.Table.Key) > 0 {
+	if key := sqltarget.KeyColumns(spec); len(key) == 1 && sqltarget.CountsByKey(spec, key[0].Name) && sameName(declareType(key[0]), "INTEGER") {
+		definitions += ",\n  PRIMARY KEY (" + quote(key[0].Name) + " AUTOINCREMENT)"
+	} else if len(key) > 0 {
 		definitions += ",\n  " + sqltarget.KeyConstraint(spec) + " (" + quoteAll(spec.Table.Key) + ")"
 	}
 	return fmt.Sprintf("CREATE TABLE %s /* %s */ (\n  %s\n)", quote(spec.Table.Name), sqltarget.NewMark(), definitions)

@@ -155,8 +155,13 @@ func duration(d time.Duration) expr {
 
 func writeTo(write graph.Write) []expr {
 	tuning := write.Tuning
+	var skipped []string
+	if write.CopySchema != nil {
+		skipped = write.CopySchema.Skip
+	}
 	sink := call("Sink", place(write.DataSource, write.Tables)...).
 		then(write.Existing != graph.KeepData, string(write.Existing)).
+		then(write.CopySchema != nil, "copy_schema", keyword(len(skipped) > 0, "skip", texts(skipped))).
 		then(tuning.LoadThreads != 0, "set_init_thread", number(tuning.LoadThreads)).
 		then(tuning.CDCThreads != 0, "set_cdc_threads", number(tuning.CDCThreads)).
 		then(tuning.Batch != 0, "set_write_batch", number(tuning.Batch)).

@@ -39,6 +39,7 @@ func (v view) status() control.Status {
 		if !v.running() {
 			continue
 		}
+		total.Building = cmp.Or(total.Building, figures.Building)
 		cause, total.Workers = cmp.Or(cause, group.Fault), append(total.Workers, group.Holder.Worker)
 		if phases := phasesByUrgency(); total.Phase == "" || slices.Index(phases, group.phase()) < slices.Index(phases, total.Phase) {
 			total.Phase = group.phase()

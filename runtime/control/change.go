@@ -156,6 +156,9 @@ func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options S
 	if findings.Err() != nil {
 		return change, nil //nolint:nilerr // the check has put these off until the flow starts
 	}
+	if findings := after.ReadSchemas(ctx, conns); findings.Err() != nil {
+		return change, findings.Err()
+	}
 	f := forecast{Change: change, conns: conns, ledger: &stored.Ledger, before: new(plan.Plan), flow: next.Flow}
 	f.resumes = stored.Observed.Began() && !decision.Resets
 	if f.resumes {

@@ -87,7 +87,7 @@ func (r *Runner) Measure(status *Status) (checkpoints int64, ready bool) {
 	stats := r.Engine.Stats()
 	status.Phase, status.Loaded, status.Retries = string(stats.Phase), stats.Loaded, stats.Retries
 	status.TotalRows, status.QPS, status.DelayMillis = stats.TotalRows, stats.QPS, stats.Delay.Milliseconds()
-	status.SetAside, status.LeftOut = stats.SetAside, stats.LeftOut
+	status.SetAside, status.LeftOut, status.Building = stats.SetAside, stats.LeftOut, stats.Building
 	status.Tables, status.Steps, status.StateBytes = stats.Tables, stats.Steps, r.store.Size()
 	status.Error = ""
 	if stats.Phase == meter.PhaseRetrying || stats.Phase == meter.PhaseStalled {

@@ -67,6 +67,8 @@ type Status struct {
 	SetAside int `json:"set_aside"`
 	// LeftOut names the tables of a table_re that wait for a primary key.
 	LeftOut []string `json:"left_out,omitempty"`
+	// Building is nil unless copy_schema() is building indexes and constraints.
+	Building *meter.Building `json:"building,omitempty"`
 	// WaitingFor has the events of other flows that a running flow still needs before it begins.
 	WaitingFor []Awaited `json:"waiting_for,omitempty"`
 	// Loaded means that the initial load is done.

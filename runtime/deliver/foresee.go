@@ -70,6 +70,9 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 	isOwned := entry != nil && entry.Owned && !f.after.Write.Shared
 	fitter, fits := sink.(connectors.Fitter)
 	rebuilder, rebuilds := sink.(connectors.Rebuilder)
+	if f.Creates && f.after.Schema != nil {
+		f.Notes = append(f.Notes, "its defaults, indexes and constraints are built after the load")
+	}
 	switch {
 	case f.Creates && fits:
 		return f.add(fitter.PlanFit(ctx, connectors.Fit{Spec: f.after.Spec()}))
@@ -109,7 +112,7 @@ func isSameKey(a, b []string) bool {
 
 func (f *forecast) add(planned connectors.FitPlan, err error) error {
 	f.Statements, f.Losses, f.Rekeys = planned.Statements, planned.Losses, f.Rekeys || planned.Rekeys
-	f.Notes = planned.Notes
+	f.Notes = append(f.Notes, planned.Notes...)
 	if planned.NeedsStandIn {
 		f.Notes = append(f.Notes, fmt.Sprintf("every row is loaded into %s, which is dropped afterwards; readers see the old rows until then", connectors.StandInName(f.after.Name.Table)))
 	}

@@ -101,6 +101,8 @@ type Entry struct {
 	Renamed map[string]string `json:"renamed,omitempty"`
 	// Masks says how the flow's rows in the table are masked.
 	Masks []mask.Stamp `json:"masks,omitempty"`
+	// Schema is nil until copy_schema() has set out to build a part of the table.
+	Schema *BuiltSchema `json:"schema,omitempty"`
 }
 
 // LoadOwnership reads a ledger of any version so far.

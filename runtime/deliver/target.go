@@ -160,7 +160,8 @@ func (t *Target) save(txn *state.Txn) {
 	state.Save(txn, ProgressSpace, t.Name.StoredName(), t.targetProgress)
 }
 
-func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err error) {
+// find takes the tables whose foreign keys [Schemas] drops before any is cleaned.
+func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool, unlinked []string) (err error) {
 	flow := t.config.Flow
 	if t.sink, err = t.config.Conns.SinkOf(ctx, t.Target); err != nil {
 		return err
@@ -193,7 +194,7 @@ func (t *Target) find(ctx context.Context, txn *state.Txn, repeats bool) (err er
 		err = connectors.WithRemedy(errors.New("the flow has written the table before, but its ledger.json is missing or lacks it"),
 			"put that file back as it was; or run: reset %s, and start it to load everything again", flow.Name)
 	case t.cleaning == graph.CleanTable && checks:
-		err = checker.CheckDrop(ctx, t.Name.Table)
+		err = checker.CheckDrop(ctx, t.Name.Table, unlinked)
 	}
 	if err != nil {
 		return err

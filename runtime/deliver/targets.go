@@ -6,6 +6,7 @@
 //   - A commit group is the tables that take a transaction together. Writes that would show
 //     them torn wait in each table's outbox, until a release; see [Standing].
 //   - A journal turns a table's writes into rows for their versions or changes.
+//   - [Schemas] builds the indexes and constraints of copy_schema() once a load is done.
 //   - [Ownership] is the ledger of the tables that a flow writes, and of which are its own.
 //   - A footprint is the flow's part of one table: the rows and fields that it may remove.
 //   - A probe reads back a few rows lately written, to see a table emptied or restored.
@@ -65,6 +66,8 @@ type Targets struct {
 	All []*Target
 	// Auditor is nil before Find.
 	Auditor *Auditor
+	// Schemas is nil before Open.
+	Schemas *Schemas
 
 	config    *Config
 	ownership *Ownership
@@ -94,7 +97,7 @@ func (ts *Targets) Find(ctx context.Context, txn *state.Txn, ownership *Ownershi
 	ts.clock, _ = state.Load[clock](txn, clockSpace, "")
 	for _, spec := range planned {
 		t := newTarget(spec, feedOf(spec), ts.config, ownership, ts.writer)
-		if err := t.find(ctx, txn, past.Repeats); err != nil {
+		if err := t.find(ctx, txn, past.Repeats, plan.SchemaCopies(planned, spec.Name.DataSource)); err != nil {
 			return t.fault(err)
 		}
 		if t.IsJournal() {
@@ -124,6 +127,10 @@ func (ts *Targets) Share(ctx context.Context, others []graph.TableRef) error {
 // Open cleans, creates and alters the tables. It saves the ledger before txn
 // commits, so the flow never has progress in a table whose ownership it has forgotten.
 func (ts *Targets) Open(ctx context.Context, txn *state.Txn, others []graph.TableRef) error {
+	ts.Schemas = &Schemas{config: ts.config, ownership: ts.ownership}
+	if err := ts.Schemas.open(ctx, ts.All, others); err != nil {
+		return err
+	}
 	for _, t := range ts.All {
 		err := t.open(ctx, txn, slices.Contains(others, t.Ref()))
 		if t.resumes && errors.Is(err, connectors.ErrNoTable) {

@@ -129,6 +129,7 @@ func notesOn(step graph.Step) (notes []string) {
 		note(step.Write.OnDelete != graph.OnDeleteRemove, "on delete "+string(step.Write.OnDelete))
 		note(step.Write.Mode != graph.ModeCurrent, "records "+string(step.Write.Mode))
 		note(step.Write.Atomic, "atomic")
+		note(step.Write.CopySchema != nil, "copies the schema")
 	}
 	return notes
 }

@@ -42,6 +42,10 @@ func (l *loop) endLoad(ctx context.Context) error {
 	if !l.pipeline.progress.Loading {
 		return nil
 	}
+	// The rows that the logs then bring satisfy all that was declared before.
+	if err := l.checkSchemas(ctx); err != nil {
+		return err
+	}
 	if err := l.catchUp(ctx); err != nil || l.isBusy() {
 		return err
 	}
@@ -49,8 +53,29 @@ func (l *loop) endLoad(ctx context.Context) error {
 	if err := l.pipeline.release(ctx, deliver.EndOfLoad); err != nil || l.isBusy() {
 		return err
 	}
+	if l.targets.Schemas.IsDue() {
+		return l.buildSchemas(ctx)
+	}
 	l.pipeline.progress.Loading = false
 	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+}
+
+// checkSchemas ends the session if a table under copy_schema() declares something else by now.
+func (l *loop) checkSchemas(ctx context.Context) error {
+	name, changed, err := l.plan.ChangedSchema(ctx, l.conns)
+	if changed {
+		l.Log.Info("the table's schema has changed, so the flow is planned again", "table", name)
+		return errRestart
+	}
+	return err
+}
+
+// buildSchemas takes nothing from the logs meanwhile, so the tables stay whole. It ends the session.
+func (l *loop) buildSchemas(ctx context.Context) error {
+	if err := l.pipeline.checkpoint(ctx, l.pipeline.Begin()); err != nil {
+		return err
+	}
+	return l.targets.Schemas.Build(ctx)
 }
 
 // endFits gives the tables the form that waited for their loads. Each that takes one ends the session.

@@ -152,6 +152,11 @@ func (l *loop) settle(ctx context.Context, waiters int) error {
 	if err := l.discover(ctx); err != nil {
 		return err
 	}
+	if waiters > 0 {
+		if err := l.checkSchemas(ctx); err != nil {
+			return err
+		}
+	}
 	if err := l.catchUp(ctx); err != nil || l.isBusy() {
 		return err
 	}

@@ -123,7 +123,7 @@ func (s *session) react(ctx context.Context, err error) error {
 		s.ownKeys[found.Table] = true
 		return errRestart
 	}
-	if errors.Is(err, deliver.ErrMarksVoid) || errors.Is(err, deliver.ErrFitted) || errors.Is(err, ingest.ErrCascadeLost) {
+	if errors.Is(err, deliver.ErrMarksVoid) || errors.Is(err, deliver.ErrFitted) || errors.Is(err, deliver.ErrSchemaBuilt) || errors.Is(err, ingest.ErrCascadeLost) {
 		return errRestart
 	}
 	return err
@@ -178,7 +178,7 @@ func (s *session) open(ctx context.Context, reading *ingest.Config) error {
 	progress, all := &s.pipeline.progress, deliver.Group(s.targets.All)
 	progress.Started, progress.Complete, progress.Settled, progress.Incremental = true, false, false, s.plan.IsIncremental()
 	progress.Unbroken, progress.Revision = !s.Flow.FollowsChanges() && all.HasAppendOnly(), s.Revision.Number
-	progress.Loading = progress.Loading || s.scheduler.IsLoading() || all.IsSweeping() || all.IsFitting()
+	progress.Loading = progress.Loading || s.scheduler.IsLoading() || all.IsSweeping() || all.IsFitting() || s.targets.Schemas.IsDue()
 	if !s.targets.IsHolding() {
 		s.Portable.endHold(b.Txn) // the tables that had held writes may have left the flow
 	}
@@ -216,6 +216,9 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	}
 	if err := s.conns.CheckCutOver(ctx, s.plan.Targets...); err != nil {
 		return err
+	}
+	if findings := s.plan.ReadSchemas(ctx, s.conns); findings.Err() != nil {
+		return findings.Err()
 	}
 	s.reviser.revise(txn, s.plan)
 	if err := s.logs.Capture(ctx, txn, s.plan, s.catalog, !past.Started); err != nil {

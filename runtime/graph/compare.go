@@ -59,6 +59,7 @@ func logic(f Flow) []Step {
 		} else if step.Write != nil {
 			write := *step.Write
 			write.Tables, write.Existing, write.Atomic, write.Tuning = nil, KeepData, false, WriteTuning{}
+			write.CopySchema = nil
 			steps[i].Write = &write
 		} else if step.Py != nil {
 			steps[i].Py = &Py{Source: step.Py.Source, Function: step.Py.Function}

@@ -189,6 +189,14 @@ type Write struct {
 	Atomic   bool        `json:"atomic,omitempty"`
 	Existing Existing    `json:"existing,omitempty"`
 	Tuning   WriteTuning `json:"tuning,omitzero"`
+	// CopySchema is nil unless new tables get what their sources declare.
+	CopySchema *CopySchema `json:"copy_schema,omitempty"`
+}
+
+// CopySchema is a copy_schema().
+type CopySchema struct {
+	// Skip has the source's names of what to leave out, each as "table.name".
+	Skip []string `json:"skip,omitempty"`
 }
 
 // WriteTuning holds the settings that leave a flow's result alone. Zero means automatic.

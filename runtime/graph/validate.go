@@ -100,7 +100,7 @@ func (f Flow) validateStep(i int) error {
 	case step.Write != nil && len(step.Write.Key) == 0 && f.isMerged(i):
 		return connectors.WithRemedy(errors.New("rows from a union need a key"), "name the fields that tell them apart, with pk=[...]")
 	case step.Write != nil:
-		return cmp.Or(refuseRepeats("pk", step.Write.Key), validateWrite(*step.Write))
+		return cmp.Or(refuseRepeats("pk", step.Write.Key), f.validateWrite(*step.Write))
 	case step.Lookup != nil:
 		return f.validateLookup(*step.Lookup)
 	case step.Mask != nil:
@@ -196,8 +196,14 @@ func (f Flow) validateRead(read Read) error {
 	return refuseRepeats("table", read.Tables)
 }
 
-func validateWrite(write Write) error {
-	switch {
+func (f Flow) validateWrite(write Write) error {
+	switch copies := write.CopySchema != nil; {
+	case copies && write.Shared:
+		return connectors.WithRemedy(errors.New("copy_schema() is for tables of the flow's own"), "leave out shared=True")
+	case copies && write.Mode != ModeCurrent:
+		return connectors.WithRemedy(fmt.Errorf("under mode=%q a row has many versions, which the source's constraints would refuse", write.Mode), "leave out copy_schema()")
+	case copies && (write.Tuning.CDCThreads > 1 || f.Groups > 1):
+		return connectors.WithRemedy(errors.New("the constraints of copy_schema() need each transaction whole, from one writer"), "leave out set_cdc_threads and split")
 	case write.Atomic && write.Tuning.CDCThreads > 1:
 		return connectors.WithRemedy(errors.New("atomic=True needs one writer, and set_cdc_threads asks for several"), "leave out one of the two")
 	case write.Mode != ModeCurrent && write.OnDelete != OnDeleteRemove:

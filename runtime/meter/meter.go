@@ -43,6 +43,8 @@ type Stats struct {
 	SetAside int
 	// LeftOut names the tables of a table_re that wait for a primary key.
 	LeftOut []string
+	// Building is nil unless copy_schema() is at work.
+	Building *Building
 	// LastError is set until the flow has recovered from it, and says what a stalled flow waits for.
 	LastError string
 	// Tables are in the order of loading, and Steps in that of the flow.
@@ -62,6 +64,14 @@ type TableProgress struct {
 	Loaded   bool  `json:"loaded"`
 	// Shared means that another entry counts the same read, so [Stats] leaves this one out.
 	Shared bool `json:"-"`
+}
+
+// Building is how far the indexes and constraints of copy_schema() have come, in steps.
+type Building struct {
+	Done  int `json:"done"`
+	Total int `json:"total"`
+	// UnderWay describes the steps that are being taken, as in "the index by_name of New.people".
+	UnderWay []string `json:"under_way,omitempty"`
 }
 
 // StepCount counts the rows that have entered and left a step since the flow
@@ -144,6 +154,9 @@ func (m *Meter) SetTotalRows(rows int64) { m.locked(func() { m.stats.TotalRows =
 
 // SetLeftOut sets [Stats.LeftOut].
 func (m *Meter) SetLeftOut(tables []string) { m.locked(func() { m.stats.LeftOut = tables }) }
+
+// SetBuilding sets [Stats.Building], which is not changed afterwards.
+func (m *Meter) SetBuilding(building *Building) { m.locked(func() { m.stats.Building = building }) }
 
 // SetTables lists the inputs of a new session.
 func (m *Meter) SetTables(tables []TableProgress) { m.locked(func() { m.stats.Tables = tables }) }

@@ -58,6 +58,9 @@ func (r *routeBuilder) addLookup(ctx context.Context, i int) {
 	r.findings.Add(step.Label(), findings)
 	matching.Rule, matching.Unpads = planned.Rule, matching.Unpads || planned.Unpads
 	r.layout = planned.Out
+	if side.Root.Name == r.Root.Name { // the child's columns cannot be told from the root's by their origins
+		r.noteRewrites(step, layout)
+	}
 	r.selective = r.selective || spec.Required
 	// A summary does not give its rows again when its table is read again, so the join must keep them.
 	r.Live = r.Live || side.Live || r.summary != ""

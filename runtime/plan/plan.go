@@ -27,6 +27,8 @@ type Plan struct {
 	// collations has that of each column which a lookup compares as its database does.
 	collations map[connectors.Origin]string
 	masks      masks
+	// schemas has what [Plan.ReadSchemas] found, with nil for a missing table.
+	schemas map[TableName]*connectors.TableSchema
 }
 
 // TableName is a table of a named data source.
@@ -149,6 +151,13 @@ type Target struct {
 	// Masks has those that its rows have passed. HasMaskedKey means that they may have changed its key.
 	Masks        []mask.Stamp
 	HasMaskedKey bool
+	// Schema is nil but under copy_schema(), and before [Plan.ReadSchemas].
+	Schema *connectors.TableSchema
+
+	// rewritten has the source columns whose values a step may have changed.
+	rewritten []connectors.Origin
+	// multiplied means that a source row may give several rows.
+	multiplied bool
 }
 
 // Inputs lists the route's inputs in the order of loading, with the root last.
@@ -262,6 +271,7 @@ func (t *Target) Spec() connectors.TargetSpec {
 	return connectors.TargetSpec{
 		Table: t.Table, Typed: !t.Sampled, Shared: t.Write.Shared, Plain: t.Plain, Partial: t.Partial,
 		MarkDeleted: t.Write.OnDelete == graph.OnDeleteMark, Journal: t.IsJournal(), Atomic: t.Write.Atomic, NullKeys: t.NullKeys,
+		Schema: t.Schema,
 	}
 }
 

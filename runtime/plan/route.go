@@ -46,6 +46,8 @@ type routeBuilder struct {
 	isUnmasked, hasMaskedKey bool
 
 	selective, multiplied, scripted bool
+	// rewritten is [Target.rewritten].
+	rewritten []connectors.Origin
 }
 
 func (b *builder) route(ctx context.Context, within *scope, root Input, steps []graph.Step) *routeBuilder {
@@ -164,6 +166,7 @@ func (r *routeBuilder) addOp(step graph.Step) {
 	if op.ChangedFields == nil {
 		r.needWholeRows(step)
 	}
+	r.noteRewrites(step, r.layout)
 	r.layout, r.signature = op.Out.Losing(r.layout, fateIn(step)), sign(r.signature, step.Logic())
 	if step.Rename != nil {
 		r.grouped = renamed(r.grouped, step.Rename.Pairs)

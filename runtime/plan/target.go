@@ -37,6 +37,7 @@ func (r *routeBuilder) addWrite(step graph.Step) {
 	target.Table.Columns = mergeColumns(target.Table.Columns, table.Columns)
 	target.Table.Open = target.Table.Open || table.Open
 	target.OwnKeys = target.OwnKeys || r.multiplied || r.rekeys(write) || isMerged
+	target.rewritten, target.multiplied = slices.Clone(r.rewritten), r.multiplied
 	target.Selective = target.Selective || r.selective
 	target.Sampled = target.Sampled || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Table.Open })
 	target.Logged = target.Logged || slices.ContainsFunc(r.allInputs(), func(in Input) bool { return in.Mode == ByLog })

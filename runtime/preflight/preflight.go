@@ -79,9 +79,12 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
 	c.warnOfIdleOptions()
 	c.checkInputs(ctx)
+	schemas := c.plan.ReadSchemas(ctx, c.conns)
+	c.Problems, c.Warnings = append(c.Problems, schemas.Problems...), append(c.Warnings, schemas.Warnings...)
 	for _, target := range c.plan.Targets {
 		c.Add(target.Label, c.checkTarget(ctx, target))
 	}
+	c.checkSchemas(ctx)
 	if cut, found := errors.AsType[plan.CutOverError](c.conns.CheckCutOver(ctx, c.plan.Targets...)); found {
 		c.Warn("the flow cannot start: %v", cut)
 	}
@@ -200,7 +203,7 @@ func CheckDrops(ctx context.Context, flow graph.Flow, connect Connect) error {
 	for _, target := range planned.Targets {
 		conn, _ := conns.Conn(ctx, target.Name.DataSource)
 		if checker, checks := conn.(connectors.DropChecker); checks && drops(target.Write) {
-			if err := checker.CheckDrop(ctx, target.Name.Table); !connectors.IsTransient(err) {
+			if err := checker.CheckDrop(ctx, target.Name.Table, plan.SchemaCopies(planned.Targets, target.Name.DataSource)); !connectors.IsTransient(err) {
 				findings.Add(target.Label, connectors.Problem(err))
 			}
 		}

@@ -98,7 +98,7 @@ func inMemory(flow graph.Flow) graph.Flow {
 			step.Mask.Key = graph.Setting{Text: standInKey}
 		case step.Write != nil:
 			step.Write = new(*step.Write)
-			step.Write.Atomic, step.Write.Tuning = false, graph.WriteTuning{}
+			step.Write.Atomic, step.Write.Tuning, step.Write.CopySchema = false, graph.WriteTuning{}, nil
 		}
 		return step, true
 	})

@@ -124,6 +124,7 @@ func redirected(flow graph.Flow) graph.Flow {
 			write.Existing, write.Tuning = graph.KeepData, graph.WriteTuning{LoadThreads: 1, CDCThreads: 1}
 			// Whether the real table is shared matters only to the comparison.
 			write.Shared, write.Mode, write.Atomic = false, graph.ModeCurrent, false
+			write.CopySchema = nil
 			flow.Steps[i].Write = &write
 		}
 	}

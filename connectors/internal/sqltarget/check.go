@@ -149,6 +149,12 @@ func KeyColumns(spec connectors.TargetSpec) []connectors.Column {
 	return key
 }
 
+// CountsByKey reports whether a field starts the key, and is to be an auto-increment.
+func CountsByKey(spec connectors.TargetSpec, field string) bool {
+	source := spec.Schema.Field(field)
+	return source != nil && source == spec.Schema.AutoIncrement() && slices.Index(spec.Table.Key, field) == 0
+}
+
 func sameType(column, field *connectors.Column) bool {
 	return column.Driver == field.Driver && strings.EqualFold(column.Native, field.Native) && column.Charset == field.Charset
 }

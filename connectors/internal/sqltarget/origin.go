@@ -33,6 +33,9 @@ func Note(field connectors.Column, native string) string {
 	return start + field.Kind.String() + noteEnd(native)
 }
 
+// IsNote reports whether a column's comment is one that tap keeps for itself.
+func IsNote(comment string) bool { return strings.HasPrefix(comment, "tap/1: ") }
+
 func noteEnd(native string) string { return fmt.Sprintf(" as %.100s", native) }
 
 // ReadNote gives the origin of a column with this comment and this type.

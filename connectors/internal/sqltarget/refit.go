@@ -39,6 +39,12 @@ type Declared struct {
 	// MixedKey and Origin are those of [Column].
 	MixedKey bool
 	Origin   Origin
+	// The rest is for a [connectors.TargetSpec.Schema]. IsTailored means that the type is another for its sake.
+	IsTailored bool
+	// HasLabels means that it is an enum, and HasCollation that it compares as the source's column does.
+	HasLabels, HasCollation bool
+	// Bounded is the length to which an index has cut it, or zero.
+	Bounded int64
 }
 
 // Dependent is something that needs a column.

@@ -118,6 +118,22 @@ func NewMark() string { return "tap table " + rand.Text()[:26] }
 // FindMark picks the mark out of a table's comment or definition, if it has one.
 func FindMark(text string) string { return markPattern().FindString(text) }
 
+// WithMark is a table's comment with its mark at the end.
+func WithMark(comment, mark string) string {
+	if mark == "" {
+		return comment
+	}
+	return comment + " [" + mark + "]"
+}
+
+// WithoutMark undoes [WithMark], and is empty for a comment that is only a mark.
+func WithoutMark(comment string) string {
+	if mark := FindMark(comment); mark != "" {
+		return strings.NewReplacer(WithMark("", mark), "", mark, "").Replace(comment)
+	}
+	return comment
+}
+
 // ErrDependents is for a table that clean_table() cannot drop. It is nil if nothing depends on it.
 func ErrDependents(table string, dependents []string) error {
 	if len(dependents) == 0 {

@@ -64,6 +64,8 @@ type Declaration struct {
 	Note string
 	// Bounded is the length to which an index has cut a key that may be longer, or zero.
 	Bounded int64
+	// These are those of [sqltarget.Declared].
+	IsTailored, HasCollation bool
 }
 
 func (d Declaration) String() string {

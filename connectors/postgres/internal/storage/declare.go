@@ -29,11 +29,18 @@ type Declaration struct {
 	MixedKey bool
 	// Comment is empty for a column that needs none.
 	Comment string
+	// Collation, unless empty, is the SQL for that of the source's column.
+	Collation string
+	// These are those of [sqltarget.Declared].
+	IsTailored, HasLabels, HasCollation bool
 }
 
 func (d Declaration) String() string {
 	if d.Binary {
 		return d.Native + ` COLLATE "C"`
+	}
+	if d.Collation != "" {
+		return d.Native + " COLLATE " + d.Collation
 	}
 	return d.Native
 }
