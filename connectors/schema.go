@@ -18,7 +18,7 @@ type SchemaSource interface {
 // TableSchema is what a source table declares. Its names are the source's, and its SQL is in the source's Dialect.
 type TableSchema struct {
 	Name, Dialect, Comment string
-	// FoldsNames means that a foreign key may spell its parent and that one's columns in another letter case.
+	// FoldsNames means that its SQL, and a foreign key to it, may spell a column in another letter case.
 	FoldsNames bool
 	// Zone is that of its zoneless date-times.
 	Zone        *time.Location

@@ -27,19 +27,23 @@ func (c *catalog) Cascades(ctx context.Context, table string) (keys []connectors
 					fmt.Errorf("the foreign key %s lets changes to %s.%s cascade into %s, and cascades from another database cannot be followed", key.Name, key.Database, key.Parent, table),
 					"move both tables into one database, or read %s with full_sync() or by a replication key", table)
 			}
-			// Where names ignore case, a key may spell its parent otherwise than the list of tables does.
-			listed, err := s.tableFacts(key.Parent, "TABLE_NAME")
-			if err != nil {
+			if key.Parent, err = s.listedName(key.Parent); err != nil {
 				return err
-			}
-			if len(listed) > 0 {
-				key.Parent = listed[0][0]
 			}
 			keys = append(keys, key.ForeignKey)
 		}
 		return err
 	})
 	return keys, c.db.explainRead(table, err)
+}
+
+// listedName spells a foreign key's parent as the list of tables does, which may differ where names ignore case.
+func (s *session) listedName(table string) (string, error) {
+	listed, err := s.tableFacts(table, "TABLE_NAME")
+	if len(listed) > 0 {
+		return listed[0][0], nil
+	}
+	return table, err
 }
 
 func (c *catalog) HasVirtualColumns(ctx context.Context, table string) (has bool, err error) {

@@ -54,6 +54,11 @@ func (s *session) readDeclarations(r *sqlschema.Reader) error {
 		return err
 	}
 	r.ReadTable(created[0][1])
+	for i, key := range r.ForeignKeys {
+		if r.ForeignKeys[i].Parent, err = s.listedName(key.Parent); err != nil {
+			return err
+		}
+	}
 	triggers, err := s.rows("SELECT CONCAT('the trigger ', TRIGGER_NAME) FROM information_schema.TRIGGERS " +
 		"WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = " + quoteText(r.Name) + " ORDER BY 1")
 	r.Others = append(r.Others, slices.Concat(triggers...)...)

@@ -70,9 +70,20 @@ func readDeclarations(ctx context.Context, tx *sql.Tx, s *shape, r *sqlschema.Re
 		}
 	}
 	for i := 0; i < len(r.ForeignKeys) && err == nil; i++ {
-		if key := &r.ForeignKeys[i]; key.ParentColumns == nil {
-			key.ParentColumns, err = queryTexts(ctx, tx, "SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", key.Parent)
-		}
+		err = resolveParent(ctx, tx, &r.ForeignKeys[i])
+	}
+	return err
+}
+
+// resolveParent spells a key's parent as the list of tables does, and names the columns that it implies.
+func resolveParent(ctx context.Context, tx *sql.Tx, key *connectors.Reference) error {
+	listed, err := queryTexts(ctx, tx, "SELECT name FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE", key.Parent)
+	if len(listed) == 0 {
+		return err
+	}
+	key.Parent = listed[0]
+	if key.ParentColumns == nil {
+		key.ParentColumns, err = queryTexts(ctx, tx, "SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk", key.Parent)
 	}
 	return err
 }

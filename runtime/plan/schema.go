@@ -167,24 +167,10 @@ func (t *Target) project(schema connectors.TableSchema) {
 func (t *Target) findParent(key *connectors.Reference, copies []*Target, flow graph.Flow) {
 	root := t.Roots[0].Name
 	var parent *Target
-	rank := 0
 	for _, other := range copies {
-		source := other.Roots[0].Name
-		if source.DataSource != root.DataSource || other.Name.DataSource != t.Name.DataSource || key.Elsewhere {
-			continue
-		}
-		// Where names ignore letter case, a key may spell its parent otherwise.
-		score := 0
-		if source.Table == key.Parent {
-			score = 4
-		} else if strings.EqualFold(source.Table, key.Parent) && t.Schema.FoldsNames {
-			score = 2
-		}
-		if score > 0 && other.Write == t.Write {
-			score++
-		}
-		if score > rank {
-			parent, rank = other, score
+		isParent := !key.Elsewhere && other.Roots[0].Name == TableName{root.DataSource, key.Parent} && other.Name.DataSource == t.Name.DataSource
+		if isParent && (parent == nil || other.Write == t.Write) {
+			parent = other
 		}
 	}
 	switch {

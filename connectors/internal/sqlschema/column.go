@@ -26,11 +26,7 @@ type column struct {
 const maxColumnComment, maxTableComment = 1024, 2000
 
 func (tb *table) planColumns() {
-	var folding []*column
 	for _, c := range tb.columns {
-		if c.Folds != "" && !c.declared.HasCollation {
-			folding = append(folding, c)
-		}
 		if slices.Contains(tb.Skipped, c.Name) {
 			tb.note("the rules of the column %s are skipped", c.Name)
 		} else {
@@ -40,7 +36,6 @@ func (tb *table) planColumns() {
 			tb.add(connectors.SchemaPart{Kind: connectors.PartColumn, Name: c.Field, Rules: c.rules}, c.Name, c.declared.SQL)
 		}
 	}
-	tb.noteFolding(folding)
 	hasComments := tb.Comment != "" || slices.ContainsFunc(tb.columns, func(c *column) bool { return c.Comment != "" })
 	switch {
 	case tb.server.Dialect == SQLite && hasComments:
@@ -63,21 +58,29 @@ func (tb *table) fitComment(comment string, limit int, owner string) string {
 }
 
 // noteFolding names the columns whose = changes, and the unique indexes that then take more.
-func (tb *table) noteFolding(columns []*column) {
+func (tb *table) noteFolding() {
+	columns := slices.DeleteFunc(slices.Clone(tb.columns), func(c *column) bool { return c.Folds == "" || c.declared.HasCollation })
 	for len(columns) > 0 {
 		folds := columns[0].Folds
-		var names []string
+		isAlike := func(c *column) bool { return c.Folds == folds }
+		var names, keys []string
 		for _, c := range columns {
-			if c.Folds == folds {
+			if isAlike(c) {
 				names = append(names, c.Name)
 			}
-		}
-		columns = slices.DeleteFunc(columns, func(c *column) bool { return c.Folds == folds })
-		note := fmt.Sprintf("the comparison of %s changes: the source %s, and the target does not", strings.Join(names, ", "), folds)
-		for _, index := range tb.Indexes {
-			if index.Unique && slices.ContainsFunc(columnsOf(index), func(name string) bool { return slices.Contains(names, name) }) {
-				note += fmt.Sprintf("; so the unique key %s takes values that the source refuses", index.Name)
+			if isAlike(c) && keys == nil && slices.Contains(tb.spec.Table.Key, c.Field) {
+				keys = []string{"the key"}
 			}
+		}
+		for _, x := range tb.indexes {
+			if x.Unique && slices.ContainsFunc(x.columns, isAlike) {
+				keys = append(keys, "the unique index "+x.Name)
+			}
+		}
+		columns = slices.DeleteFunc(columns, isAlike)
+		note := fmt.Sprintf("the comparison of %s changes: the source %s, and the target does not", strings.Join(names, ", "), folds)
+		if keys != nil {
+			note += fmt.Sprintf("; so %s will take values that the source refuses", strings.Join(keys, " and "))
 		}
 		tb.note("%s", note)
 	}
@@ -156,7 +159,10 @@ func (tb *table) carryDefault(c *column) (string, error) {
 		sql, _, err := tb.verbatim(c.Default)
 		return sql, err
 	}
-	value, _, err := tb.translate(c.Default)
+	if tb.dialect().IsMySQL() && tb.server.Dialect.IsMySQL() && strings.Trim(c.Default, "()") == "uuid" {
+		return "(uuid())", nil
+	}
+	value, err := tb.translate(c.Default)
 	switch {
 	case err != nil && tb.isAlike() && c.DefaultNeedsObjects:
 		return "", errNeedsObjects

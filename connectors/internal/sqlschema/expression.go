@@ -70,10 +70,10 @@ func (t *translator) unknown(what string) term {
 }
 
 // translate gives the term for a whole expression.
-func (tb *table) translate(sql string) (term, []*column, error) {
+func (tb *table) translate(sql string) (term, error) {
 	t := &translator{cursor: tb.dialect().read(sql), table: tb}
 	result := t.whole()
-	return result, t.used, t.err
+	return result, t.err
 }
 
 func (t *translator) whole() term {
@@ -381,6 +381,8 @@ func (t *translator) primary() term {
 		return term{sql: "NULL", class: null}
 	case first.kind == wordToken && (second.is("(") || first.is("CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "CURRENT_DATE")):
 		return t.call(strings.ToLower(first.value))
+	case first.isName() && t.dialect == SQLite && t.take("."): // only its own table can be named
+		return t.primary()
 	case first.isName() && t.table.Column(first.value) != nil:
 		return t.columnTerm(first.value)
 	default:

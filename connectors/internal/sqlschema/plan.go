@@ -56,6 +56,7 @@ func (s Server) Plan(ctx context.Context, specs []connectors.TargetSpec) (connec
 		}
 		tb.planColumns()
 		tb.planIndexes()
+		tb.noteFolding()
 		tables = append(tables, tb)
 	}
 	for _, tb := range tables {

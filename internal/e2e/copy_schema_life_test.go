@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"tap/internal/expect"
+)
+
+// library is a small schema that every database takes.
+const library = `CREATE TABLE authors (id INT PRIMARY KEY, name VARCHAR(40) NOT NULL, born INT DEFAULT 1900, CONSTRAINT one_name UNIQUE (name));
+	CREATE TABLE books (id INT PRIMARY KEY, author INT NOT NULL, pages INT, CONSTRAINT thick CHECK (pages > 0));
+	CREATE INDEX by_author ON books (author);
+	CREATE INDEX by_pages ON books (pages);
+	INSERT INTO authors (id, name) VALUES (1, 'Ada'), (2, 'Bo');
+	INSERT INTO books VALUES (10, 1, 100), (20, 2, 200);
+	ALTER TABLE books ADD CONSTRAINT written FOREIGN KEY (author) REFERENCES authors (id) ON DELETE CASCADE`
+
+const written = "books refers to authors (author=id) delete CASCADE update NO ACTION"
+
+// bothWays runs a test on the library, from MySQL to PostgreSQL and back.
+func bothWays(t *testing.T, test func(t *testing.T, s *shell, source, target *database)) {
+	t.Parallel()
+	for _, kinds := range [][2]string{{"mysql", "postgres"}, {"postgres", "mysql"}} {
+		t.Run(kinds[0]+" to "+kinds[1], func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, kinds[0], kinds[1])
+			source.exec(library)
+			test(t, s, source, target)
+		})
+	}
+}
+
+func (d *database) either(mysql, postgres string) string {
+	if d.kind == "mysql" {
+		return mysql
+	}
+	return postgres
+}
+
+func expectSameCopy(s *shell, source, target *database, tables ...string) {
+	s.t.Helper()
+	s.eval("wait move -t 120")
+	expect.Equal(s.t, catalogChanges(source, target), nil)
+	for _, table := range tables {
+		expectRows(s.t, target.table(table), source.table(table))
+	}
+}
+
+func TestACopiedSchemaFollowsItsSource(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
+		s.saveCopy(`Source("Shop", table_re=".*").enableDDL()`)
+		s.eval("start move")
+		expectSameCopy(s, source, target, "authors", "books")
+		for _, change := range []string{
+			source.either("ALTER TABLE authors DROP INDEX one_name", "ALTER TABLE authors DROP CONSTRAINT one_name") + "; INSERT INTO authors VALUES (3, 'Ada', 1)",
+			source.either("ALTER TABLE authors MODIFY name VARCHAR(40)", "ALTER TABLE authors ALTER name DROP NOT NULL") + "; INSERT INTO authors VALUES (4, NULL, 1)",
+			"ALTER TABLE books RENAME COLUMN author TO writer; ALTER TABLE authors ADD score INT NOT NULL DEFAULT 5; CREATE INDEX by_score ON authors (score)",
+			source.either("ALTER TABLE books DROP CONSTRAINT thick;", "") + "ALTER TABLE books DROP COLUMN pages",
+			source.either(`ALTER TABLE books DROP FOREIGN KEY written; ALTER TABLE authors MODIFY id BIGINT; ALTER TABLE books MODIFY writer BIGINT NOT NULL;
+				ALTER TABLE books ADD CONSTRAINT written FOREIGN KEY (writer) REFERENCES authors (id)`, "ALTER TABLE books ALTER writer TYPE bigint"),
+			source.either("CREATE TABLE loans (id INT PRIMARY KEY, book INT, state ENUM('out', 'in') NOT NULL DEFAULT 'out', FOREIGN KEY (book) REFERENCES books (id))",
+				"CREATE TYPE state AS ENUM ('out', 'in'); CREATE TABLE loans (id INT PRIMARY KEY, book INT REFERENCES books, state state NOT NULL DEFAULT 'out'); CREATE INDEX ON loans (book)") +
+				"; INSERT INTO loans (id, book) VALUES (1, 10)",
+			source.either("ALTER TABLE loans MODIFY state ENUM('out', 'late', 'in') NOT NULL DEFAULT 'out'", "ALTER TYPE state ADD VALUE 'late' BEFORE 'in'"),
+			"INSERT INTO loans VALUES (2, 20, 'late')",
+			source.either("SET foreign_key_checks = 0; TRUNCATE loans; TRUNCATE books; SET foreign_key_checks = 1", "TRUNCATE books CASCADE") +
+				"; INSERT INTO books VALUES (30, 3); INSERT INTO loans VALUES (3, 30, 'in')",
+		} {
+			t.Log(change)
+			source.exec(change)
+			expectSameCopy(s, source, target, "authors", "books")
+		}
+		expectRows(t, target.table("loans"), source.table("loans"))
+
+		// The copy of a dropped table stays, and must not hold on to its parents.
+		source.exec("DROP TABLE loans; DELETE FROM books")
+		s.eval("wait move -t 120")
+		target.expect("books", "[]")
+		target.expect("loans", `[{"id": 3, "book": 30, "state": "in"}]`)
+	})
+}
+
+func TestACopiedSchemaIsBuiltAgainAfterAReset(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
+		s.eval(`Flow("move").read_from(Source("Shop", table_re=".*")).write_to("Views").save(); start move; wait move -t 120`)
+		for i, cleaning := range []string{"", ".keep_data()", ".clean_data()", ".clean_table()"} {
+			save := "save(reset=True)"
+			if i == 0 {
+				save = "save()" // a flow that has loaded its tables gains the schema
+			}
+			s.eval("stop move")
+			source.exec("DELETE FROM authors WHERE id > 2; INSERT INTO authors (id, name) VALUES (10" + strings.Repeat("0", i) + ", 'Cy'); INSERT INTO books SELECT 30, max(id), 1 FROM authors")
+			s.eval(`Flow("move").read_from(Source("Shop", table_re=".*")).write_to(Sink("Views")` + cleaning + `.copy_schema()).` + save + "\nstart move")
+			expectSameCopy(s, source, target, "authors", "books")
+		}
+
+		target.exec(target.either("DROP INDEX by_pages ON books", "DROP INDEX by_pages"))
+		s.eval("stop move; start move; wait move -t 120")
+		expect.Equal(t, catalogChanges(source, target), []string{"- books index (pages)"})
+	})
+}
+
+func TestRowsThatAConstraintRefusesStopTheFlowWithARemedy(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"postgres", "mysql", "sqlite"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, "mysql", kind)
+			source.exec(library + `; SET foreign_key_checks = 0, sql_mode = ''; INSERT INTO books VALUES (30, 7, 1);
+				ALTER TABLE authors ADD seen DATE NOT NULL; SET foreign_key_checks = 1`)
+			flow := func(skip string) string {
+				return `Flow("move").read_from(Source("Shop", table_re=".*")).write_to(Sink("Views").copy_schema(` + skip + ")).save()\nstart move; wait move -t 120"
+			}
+			s.fails(flow(""), "Views.authors: build the rules of the column seen", "mend them at the source", `copy_schema(skip=["authors.seen"])`)
+			s.fails(flow(`skip=["authors.seen"]`), "Views.books: build the foreign key written", `copy_schema(skip=["books.written"])`)
+			source.exec("DELETE FROM books WHERE id = 30")
+			s.eval("start move; wait move -t 120")
+			expect.Equal(t, catalogChanges(source, target), []string{"- authors.seen not null"})
+			expectRows(t, target.table("books"), source.table("books"))
+		})
+	}
+}
+
+func TestOnlyWhatAFlowCopiesWholeGetsItsConstraints(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		steps, write, warning string
+		changes               []string
+	}{
+		"a filtered parent": {
+			steps:   `.filter("id <> 2")`,
+			warning: "the foreign key written is left out: the flow may leave out rows of authors", changes: []string{"- " + written},
+		},
+		"an excluded column": {
+			steps:   `.exclude("pages")`,
+			warning: "the check thick is left out: the flow does not copy books.pages", changes: []string{"- books check thick", "- books index (pages)"},
+		},
+		"a renamed column": {
+			steps:   `.rename_fields({"pages": "leaves"})`,
+			changes: []string{"- books index (pages)", "+ books index (leaves)"},
+		},
+		"a converted column": {
+			steps:   `.type_adjust([["author", "String"]])`,
+			warning: "the foreign key written is left out: the flow may change the values of books.author", changes: []string{"- " + written, "- books.author not null"},
+		},
+		"rows that stay": {
+			write:   `, on_delete="ignore"`,
+			warning: `the index one_name is left out: under on_delete="ignore"`, changes: []string{"- authors unique (name)", "- " + written},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, "postgres", "postgres")
+			source.exec(library)
+			parent, child := "", test.steps
+			if strings.HasPrefix(test.steps, ".filter") {
+				parent, child = test.steps, ""
+			}
+			write := `.write_to(Sink("Views").copy_schema()` + test.write + ")"
+			_, warnings, err := s.try("-e", `Flow("move").read_from("Shop.authors")`+parent+write+`.read_from("Shop.books")`+child+write+".full_sync().save()\nstart move; wait move -t 120")
+			if err != nil || !strings.Contains(warnings, test.warning) {
+				t.Fatalf("%v: %s", err, warnings)
+			}
+			expect.Equal(t, catalogChanges(source, target), test.changes)
+		})
+	}
+}
+
+func TestASchemaIsCopiedBesideItsSource(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, _ *database) {
+		before := source.catalog()
+		s.eval(`Flow("move").read_from(Source("Shop", table=["books", "authors"])).renameTable(prefix="new_").write_to(Sink("Shop").copy_schema()).full_sync().save()
+start move; wait move -t 120`)
+		want := slices.Clone(before)
+		for _, line := range before {
+			want = append(want, "new_"+strings.NewReplacer("to authors", "to new_authors", "thick", source.either("new_books_thick", "thick")).Replace(line))
+		}
+		slices.Sort(want)
+		expect.Equal(t, source.catalog(), want)
+	})
+}
+
+func TestATableThatTheFlowHasNotMadeGetsNoSchema(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
+		target.exec("CREATE TABLE authors (id INT PRIMARY KEY, name VARCHAR(40), born INT)")
+		_, warnings, err := s.try("-e", `Flow("move").read_from(Source("Shop", table_re=".*")).write_to(Sink("Views").clean_data().copy_schema(skip=["books.thik"])).save()
+start move; wait move -t 120`)
+		expect.NoError(t, err)
+		for _, warning := range []string{"Views.authors gets no schema: tap has not made it", "written is left out: the flow has not made the table authors", `did you mean "books.thick"`} {
+			if !strings.Contains(warnings, warning) {
+				t.Errorf("no warning of %q in\n%s", warning, warnings)
+			}
+		}
+		expect.Equal(t, catalogChanges(source, target), []string{"- authors unique (name)", "- authors.born default", "- authors.name not null", "- " + written})
+	})
+}
+
+func TestCopySchemaIsRefusedWhereItCannotHold(t *testing.T) {
+	t.Parallel()
+	s, source, _ := pair(t, "sqlite", "sqlite")
+	source.exec("CREATE TABLE t (id INT PRIMARY KEY)")
+	s.eval(declare("csv", "Files", map[string]string{"path": t.TempDir()}))
+	for write, cause := range map[string]string{
+		`Sink("Files").copy_schema())`:                    "Files cannot take a schema",
+		`Sink("Views").copy_schema(), shared=True)`:       "leave out shared=True",
+		`Sink("Views").copy_schema(), mode="history")`:    "many versions",
+		`Sink("Views").copy_schema().set_cdc_threads(2))`: "from one writer",
+	} {
+		s.fails(`Flow("move").read_from("Shop.t").write_to(`+write+".save()", cause)
+	}
+	s.eval(`Flow("move").read_from("Shop.t").write_to(Sink("Views").copy_schema(skip=["t.id"])).save()`)
+	if script := s.eval("export move"); !strings.Contains(script, `.copy_schema(skip=["t.id"])`) {
+		t.Error(script)
+	}
+}

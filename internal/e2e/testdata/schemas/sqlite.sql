@@ -1,0 +1,56 @@
+CREATE TABLE countries (
+  code TEXT PRIMARY KEY,
+  name TEXT NOT NULL COLLATE NOCASE UNIQUE, -- a comment, with (brackets
+  head INTEGER CONSTRAINT led_by REFERENCES People ON DELETE RESTRICT
+);
+
+CREATE TABLE people (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  email VARCHAR(120) NOT NULL,
+  nick TEXT,
+  country TEXT DEFAULT 'NL' CONSTRAINT lives_in REFERENCES countries (CODE) ON UPDATE CASCADE ON DELETE SET NULL,
+  boss INTEGER REFERENCES people (id) ON DELETE SET NULL DEFERRABLE INITIALLY DEFERRED,
+  mood TEXT NOT NULL DEFAULT 'glad' CHECK (mood IN ('glad', 'it''s, sad', '3')),
+  motto TEXT NOT NULL DEFAULT 'it''s \ größe',
+  token TEXT DEFAULT (hex(randomblob(4))),
+  active BOOLEAN NOT NULL DEFAULT 1 CHECK (active IN (0, 1)),
+  salt BLOB DEFAULT x'CAFE',
+  born DATE DEFAULT '1990-02-03',
+  joined DATETIME NOT NULL DEFAULT (datetime('now')),
+  seen TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP,
+  CONSTRAINT by_email UNIQUE (email),
+  CONSTRAINT has_at CHECK (people.email LIKE '%@%'),
+  CONSTRAINT has_motto CHECK (length(motto) > 1)
+);
+CREATE INDEX by_motto ON people (motto, joined DESC);
+CREATE UNIQUE INDEX by_nick ON people (lower(nick));
+CREATE INDEX by_born ON people (born) WHERE active;
+
+CREATE TABLE [order] (
+  id INTEGER PRIMARY KEY,
+  person INTEGER NOT NULL REFERENCES people ON DELETE CASCADE,
+  seat INTEGER NOT NULL UNIQUE,
+  "größe ""x""" DECIMAL(8,2) NOT NULL DEFAULT -1.50,
+  twice INTEGER AS (seat * 2) STORED,
+  CHECK ("größe ""x""" BETWEEN -10 AND 1000 AND seat NOT IN (-1, -2))
+);
+
+CREATE TABLE items (
+  order_id INTEGER NOT NULL REFERENCES "order" ON DELETE CASCADE ON UPDATE CASCADE,
+  line INTEGER NOT NULL,
+  qty INTEGER NOT NULL DEFAULT 1,
+  price INTEGER NOT NULL DEFAULT 0,
+  PRIMARY KEY (order_id, line),
+  CONSTRAINT worth CHECK (qty * price >= 0)
+) WITHOUT ROWID;
+
+CREATE TABLE notes (
+  id INTEGER PRIMARY KEY,
+  order_id INTEGER,
+  line INTEGER,
+  email VARCHAR(120) REFERENCES people (email) ON UPDATE CASCADE ON DELETE CASCADE,
+  CONSTRAINT about FOREIGN KEY (order_id, line) REFERENCES items ON DELETE CASCADE
+);
+
+CREATE VIEW bosses AS SELECT boss FROM people;
+CREATE TRIGGER stamp AFTER DELETE ON notes BEGIN SELECT 1; END;
