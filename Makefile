@@ -49,6 +49,7 @@ opensearch:
 
 # The MySQL connector's and the cascades' suites on MySQL 8.4 with GTIDs on, on MySQL 8.0 and 9, and on MariaDB,
 # the PostgreSQL connector's on the versions besides 17, the MongoDB connector's on 6, and the Valkey connector's on Redis.
+# Also copy_schema() between every two kinds of SQL database.
 # For example: make test-versions VARIANTS= MONGODB_VERSIONS= POSTGRES_VERSIONS=18
 VARIANTS ?= gtid 8.0 9 mariadb
 POSTGRES_VERSIONS ?= 13 14 15 16 18
@@ -58,6 +59,7 @@ test-versions: servers $(MONGODB_VERSIONS:%=mongodb-%) $(POSTGRES_VERSIONS:%=pos
 	$(call install,mysqld,mysql-9,mysql-server=9,mysqld --version | grep -F 'Ver 9.')
 	$(call install,redis-server,redis,redis-server)
 	TAP_REQUIRE_SERVERS=1 TAP_TEST_VALKEY_VARIANT=redis go test -count=1 $(TESTFLAGS) ./connectors/valkey
+	TAP_REQUIRE_SERVERS=1 go test -count=1 $(TESTFLAGS) -run=BetweenOtherPairs ./internal/e2e -args -all-pairs
 	for variant in $(VARIANTS); do \
 		TAP_REQUIRE_SERVERS=1 TAP_TEST_MYSQL= TAP_TEST_MYSQL_VARIANT=$$variant go test -count=1 -timeout=25m $(TESTFLAGS) ./connectors/mysql ./runtime/cascade || exit; \
 	done

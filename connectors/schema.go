@@ -57,6 +57,12 @@ type ColumnSchema struct {
 	// Field is its name in the copy, or is empty if it is not there. Changed means that it may have other values there.
 	Field   string
 	Changed bool
+	// KeepsNotNull means that the change makes no value null. Hash, unless empty, names
+	// a change under which values are equal exactly if they were before.
+	KeepsNotNull bool
+	Hash         string
+	// ChangedInside means that it is not Changed, but for the fields within its values.
+	ChangedInside bool
 	// Joined has the other columns that foreign keys tie it to, directly or not.
 	Joined []Column
 }
@@ -195,6 +201,9 @@ const (
 	PartCheck      PartKind = "check"
 	PartForeignKey PartKind = "foreign key"
 )
+
+// IsNamed reports whether parts of this kind have names of their own, by which [SchemaPart.Exists] is known.
+func (k PartKind) IsNamed() bool { return k != PartLabels && k != PartColumn && k != PartComment }
 
 // SchemaPart is one thing that a table is to have.
 type SchemaPart struct {

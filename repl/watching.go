@@ -111,7 +111,7 @@ func formatStatus(status control.Status) string {
 		text += fmt.Sprintf("\nrows set aside: %d", status.SetAside)
 	}
 	if building := status.Building; building != nil {
-		text += fmt.Sprintf("\nbuilding the schema: %d of %d steps done", building.Done, building.Total)
+		text += "\n" + building.String()
 		for _, step := range building.UnderWay {
 			text += "\n  " + canvas.Printable(step)
 		}

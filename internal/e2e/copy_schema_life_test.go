@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"tap/internal/expect"
+	"tap/internal/poll"
 )
 
 // library is a small schema that every database takes.
@@ -99,6 +100,55 @@ func TestACopiedSchemaIsBuiltAgainAfterAReset(t *testing.T) {
 		target.exec(target.either("DROP INDEX by_pages ON books", "DROP INDEX by_pages"))
 		s.eval("stop move; start move; wait move -t 120")
 		expect.Equal(t, catalogChanges(source, target), []string{"- books index (pages)"})
+		s.fails("cutover move -y", "Views.books lacks the index by_pages", `skip=["books.by_pages"]`, "still running")
+	})
+}
+
+func TestAMaskedCopyKeepsTheRulesThatStillHold(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
+		source.exec(source.either("", "CREATE TYPE grade AS ENUM ('secret', 'other');") + `
+			CREATE TABLE staff (id INT PRIMARY KEY, phone VARCHAR(20) NOT NULL, password VARCHAR(20) NOT NULL DEFAULT 'secret', fan_of VARCHAR(40), book INT, shelf INT,
+				grade ` + source.either("ENUM('secret', 'other')", "grade") + ` NOT NULL, CONSTRAINT one_phone UNIQUE (phone));
+			CREATE TABLE shelves (id INT PRIMARY KEY);
+			CREATE INDEX by_idol ON staff (fan_of); CREATE INDEX by_book ON staff (book); CREATE INDEX by_shelf ON staff (shelf);
+			ALTER TABLE staff ADD CONSTRAINT admires FOREIGN KEY (fan_of) REFERENCES authors (name), ADD CONSTRAINT holds FOREIGN KEY (book) REFERENCES books (id),
+				ADD CONSTRAINT tends FOREIGN KEY (shelf) REFERENCES shelves (id);
+			INSERT INTO staff (id, phone, fan_of, grade) VALUES (1, '555 0001', 'Ada', 'secret'), (2, '777 0001', NULL, 'other')`)
+		s.env = append(s.env, "MASK_KEY=0123456789abcdef")
+		_, warnings, err := s.try("-e", `Flow("move").read_from(Source("Shop", table_re=".*", exclude_tables=["shelves"])).mask({
+			"authors.id": "hash", "books.author": "hash", "name": "hash", "fan_of": "hash", "books.id": "hash", "grade": "hash",
+			"pages": {"value": 0}, "phone": "partial", "password": "null",
+		}, key=env("MASK_KEY")).write_to(Sink("Views").copy_schema()).save()
+start move; wait move -t 120`)
+		expect.NoError(t, err)
+		for _, warning := range []string{
+			"the index one_phone is left out", "the check thick is left out", "the column password loses its NOT NULL, default", "the column grade loses its labels",
+			"holds is left out: staff.book and books.id are not hashed alike", "tends is left out: the flow does not copy shelves",
+		} {
+			if !strings.Contains(warnings, warning) || strings.Contains(warnings, "secret") {
+				t.Errorf("want a warning of %q, and no masked value, in\n%s", warning, warnings)
+			}
+		}
+		expect.Equal(t, catalogChanges(source, target), []string{
+			"- books check thick", "- shelves unique (id)", "- shelves.id not null",
+			"- staff refers to books (book=id) delete NO ACTION update NO ACTION", "- staff refers to shelves (shelf=id) delete NO ACTION update NO ACTION",
+			"- staff unique (phone)", "- staff.grade enum", "- staff.password default", "- staff.password not null",
+		})
+		source.exec("DELETE FROM authors WHERE id = 2; INSERT INTO authors (id, name) VALUES (3, 'Bo'); INSERT INTO books VALUES (30, 3, 5), (40, 3, 5)")
+		s.eval("wait move -t 120; verify move")
+		expectRows(t, target.query("SELECT count(*) AS n FROM books JOIN authors ON authors.id = author"), []row{{"n": "3"}})
+	})
+}
+
+func TestAConstraintThatTheSourceDropsIsNotKeptAtTheTarget(t *testing.T) {
+	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
+		s.saveCopy(`Source("Shop", table_re=".*")`)
+		s.eval("start move; wait move -t 120")
+		source.exec("ALTER TABLE books DROP CONSTRAINT written; DELETE FROM authors WHERE id = 1")
+		// A wait would look at the source's schema.
+		poll.Until(t, "the delete", func() bool { return s.fullStatus("move").Loaded && len(target.table("authors")) == 1 })
+		expectRows(t, target.table("books"), source.table("books"))
+		expect.Equal(t, catalogChanges(source, target), nil)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,11 @@ import (
 	"tap/internal/expect"
 	"tap/internal/poll"
 	"tap/runtime/control"
+)
+
+var (
+	allPairs       = flag.Bool("all-pairs", false, "copy the awkward schema between every two kinds of SQL database")
+	updateListings = flag.Bool("update", false, "rewrite the listings in testdata/schemas")
 )
 
 // application writes to a database that has the schema in testdata/schemas.
@@ -136,7 +142,7 @@ func expectListing(t *testing.T, warnings string, source, target *database) {
 	t.Helper()
 	got := warnings + "\n" + strings.Join(catalogChanges(source, target), "\n") + "\n"
 	path := filepath.Join("testdata", "schemas", source.kind+"-to-"+target.kind+".txt")
-	if os.Getenv("WRITE") != "" {
+	if *updateListings {
 		expect.NoError(t, os.WriteFile(path, []byte(got), 0o644))
 	}
 	if want := readPage(t, path); got != want {
@@ -213,7 +219,6 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 			expect.NoError(t, reader.Rollback())
 
 			s.eval("start move; wait move -t 120")
-			expectListing(t, warnings, shop, target)
 			for range 2 {
 				before := s.fullStatus("move").TotalRows
 				poll.Until(t, "changes to pass the constraints", func() bool { return s.fullStatus("move").TotalRows > before+100 })
@@ -221,20 +226,25 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 				s.eval("start move")
 			}
 			stop()
-			s.eval("wait move -t 120")
+			shop.exec("INSERT INTO people (email) VALUES ('gone@x'); DELETE FROM people WHERE email = 'gone@x'")
+			s.eval("cutover move -y")
 			expectSameRows(shop, target)
-			s.eval("stop move")
-			//CUT expectWorkingCopy(t, source, target)
+			expectListing(t, warnings, shop, target)
+			expectWorkingCopy(t, source, target)
 		})
 	}
 }
 
 func TestAnAwkwardSchemaMovesBetweenOtherPairs(t *testing.T) {
 	t.Parallel()
-	for _, kinds := range [][2]string{
-		{"mysql", "mysql"}, {"postgres", "postgres"}, {"sqlite", "sqlite"}, {"mysql", "mariadb"}, {"mariadb", "postgres"}, {"postgres", "sqlite"}, {"sqlite", "mariadb"},
-		{"mariadb", "mariadb"}, {"mariadb", "mysql"}, {"postgres", "mariadb"}, {"mysql", "sqlite"}, {"sqlite", "postgres"}, {"sqlite", "mysql"}, {"mariadb", "sqlite"},
-	} {
+	pairs := [][2]string{{"postgres", "postgres"}, {"mariadb", "sqlite"}, {"sqlite", "mariadb"}}
+	if *allPairs {
+		pairs = append(pairs, [][2]string{
+			{"mysql", "mysql"}, {"mysql", "mariadb"}, {"mysql", "sqlite"}, {"mariadb", "mysql"}, {"mariadb", "mariadb"}, {"mariadb", "postgres"},
+			{"postgres", "mariadb"}, {"postgres", "sqlite"}, {"sqlite", "mysql"}, {"sqlite", "postgres"}, {"sqlite", "sqlite"},
+		}...)
+	}
+	for _, kinds := range pairs {
 		t.Run(kinds[0]+" to "+kinds[1], func(t *testing.T) {
 			t.Parallel()
 			s, shop, target := pair(t, kinds[0], kinds[1])
@@ -243,9 +253,8 @@ func TestAnAwkwardSchemaMovesBetweenOtherPairs(t *testing.T) {
 			s.eval("start move; wait move -t 120")
 			expectListing(t, warnings, shop, target)
 			expect.NoError(t, source.work(t.Context()))
-			s.eval("wait move -t 120")
+			s.eval("cutover move -y")
 			expectSameRows(shop, target)
-			s.eval("stop move")
 			expectWorkingCopy(t, source, target)
 		})
 	}

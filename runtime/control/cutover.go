@@ -15,6 +15,7 @@ import (
 	"tap/runtime/home"
 	"tap/runtime/ingest"
 	"tap/runtime/plan"
+	"tap/runtime/preflight"
 	"tap/runtime/progress"
 	"tap/runtime/verify"
 )
@@ -171,6 +172,16 @@ func (c *cutover) repeat(ctx context.Context, at time.Time) error {
 // prove makes every check, moves the sequences and marks the tables.
 func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	if err := c.checkFlow(ctx); err != nil {
+		return err
+	}
+	if isRunning { // a load ends with the tables' indexes and auto-increments
+		if err := c.verification.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+	built := preflight.CheckBuilt(ctx, c.conns, c.plan)
+	c.report.Notes = append(c.report.Notes, built.Warnings...)
+	if err := built.Err(); err != nil {
 		return err
 	}
 	sequences, err := pairSequences(ctx, c.conns, c.plan)

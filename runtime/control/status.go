@@ -202,6 +202,11 @@ func (s Status) ProgressLine(subject string, gauge *progress.Gauge, brief bool) 
 		line.Text = fmt.Sprintf("%s, %d rows", s.Status, s.TotalRows)
 	case s.Waiting():
 		line.Text = "waiting for " + s.Awaits()
+	case s.Building != nil:
+		line.Text = s.Building.String()
+		if len(s.Building.UnderWay) > 0 {
+			line.Text += ", now " + s.Building.UnderWay[0]
+		}
 	case brief && load.Active && s.Phase == string(meter.PhaseLoading):
 		line.Text, line.Load = "loading", load
 	default:

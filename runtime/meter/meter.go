@@ -2,6 +2,7 @@
 package meter
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -72,6 +73,10 @@ type Building struct {
 	Total int `json:"total"`
 	// UnderWay describes the steps that are being taken, as in "the index by_name of New.people".
 	UnderWay []string `json:"under_way,omitempty"`
+}
+
+func (b Building) String() string {
+	return fmt.Sprintf("building the schema: %d of %d steps done", b.Done, b.Total)
 }
 
 // StepCount counts the rows that have entered and left a step since the flow

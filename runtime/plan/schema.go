@@ -12,6 +12,7 @@ import (
 	"tap/connectors"
 	"tap/runtime/graph"
 	"tap/runtime/node"
+	"tap/runtime/node/mask"
 )
 
 // noteRewrites remembers the source columns whose values a step may change. A step of no kind
@@ -36,9 +37,14 @@ func (r *routeBuilder) noteRewrites(step graph.Step, in node.Layout) {
 	}
 	for _, column := range in.Columns {
 		if rewrites(column) {
-			r.rewritten = append(r.rewritten, column.Origin)
+			r.rewritten = append(r.rewritten, unmasked(column.Origin))
 		}
 	}
+}
+
+func unmasked(origin connectors.Origin) connectors.Origin {
+	origin.Mask = ""
+	return origin
 }
 
 // ReadSchemas gives each target under copy_schema() its Schema, as its source table declares that now.
@@ -56,7 +62,7 @@ func (p *Plan) ReadSchemas(ctx context.Context, conns *Connections) (findings co
 		source, err := p.readSchema(ctx, conns, t)
 		findings.Add(t.Label, connectors.Problem(err))
 		if source != nil {
-			t.project(*source)
+			t.project(*source, p.masks)
 			copies = append(copies, t)
 		}
 	}
@@ -139,14 +145,17 @@ func (p *Plan) ChangedSchema(ctx context.Context, conns *Connections) (TableName
 }
 
 // project says what has become of each of the source's columns by the time that it is written.
-func (t *Target) project(schema connectors.TableSchema) {
+func (t *Target) project(schema connectors.TableSchema, masks masks) {
 	root := t.Roots[0]
 	schema.Target, schema.Columns, schema.ForeignKeys = t.Name.Table, slices.Clone(schema.Columns), slices.Clone(schema.ForeignKeys)
 	for _, field := range t.Table.Columns {
 		origin := field.Origin
 		isRoots := root.Name == TableName{origin.DataSource, origin.Table}
 		if column := schema.Column(origin.Column); column != nil && isRoots {
-			column.Field, column.Changed = field.Name, slices.Contains(t.rewritten, origin)
+			column.Field, column.Changed = field.Name, slices.Contains(t.rewritten, unmasked(origin))
+			if root.Mask != nil && !column.Changed {
+				masks.describe(column, root.Mask.For(column.Name))
+			}
 		}
 	}
 	for _, skipped := range t.Write.CopySchema.Skip {
@@ -161,6 +170,19 @@ func (t *Target) project(schema connectors.TableSchema) {
 		schema.KeepsStale = fmt.Sprintf("without detect_deletes, %s keeps the rows that the source deletes", t.Name.Table)
 	}
 	t.Schema = &schema
+}
+
+// describe says what the masks of its table do to a column. rule is nil if none picks the whole of it.
+func (m masks) describe(column *connectors.ColumnSchema, rule *mask.Rule) {
+	nests := column.Kind == connectors.KindAny || column.Kind == connectors.KindObject || column.Kind == connectors.KindArray
+	if rule == nil {
+		column.ChangedInside = nests
+		return
+	}
+	column.Changed, column.KeepsNotNull = true, rule.Method != graph.MaskNull
+	if rule.Method == graph.MaskHash && !nests {
+		column.Hash = "HMAC " + m.keys[rule.Mask].Fingerprint()
+	}
 }
 
 // findParent finds the copy that a foreign key is to refer to: that of its own write_to, or else of another to the same data source.

@@ -2,6 +2,8 @@ package preflight
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,8 +13,24 @@ import (
 	"tap/runtime/plan"
 )
 
-// checkSchemas lists all that copy_schema() will not carry over.
-func (c *checker) checkSchemas(ctx context.Context) {
+// CheckBuilt refuses a target that lacks an index or a constraint which copy_schema() is to give it, and warns of all that it leaves out.
+func CheckBuilt(ctx context.Context, conns *plan.Connections, planned *plan.Plan) connectors.Findings {
+	c := &checker{flow: conns.Flow(), conns: conns, plan: planned}
+	c.Findings = planned.ReadSchemas(ctx, conns)
+	plans := c.checkSchemas(ctx)
+	for _, dataSource := range slices.Sorted(maps.Keys(plans)) {
+		for _, part := range plans[dataSource].Parts {
+			if part.Kind.IsNamed() && !part.Exists {
+				c.Refuse(connectors.WithRemedy(fmt.Errorf("%s.%s lacks the %s %s", dataSource, part.Table, part.Kind, part.Name),
+					"if the flow is complete, start it again; if that was dropped, create it, or add copy_schema(skip=[%q])", part.SourceName))
+			}
+		}
+	}
+	return c.Findings
+}
+
+// checkSchemas lists all that copy_schema() will not carry over, and gives its plan for each data source.
+func (c *checker) checkSchemas(ctx context.Context) map[string]connectors.SchemaPlan {
 	var copies []*plan.Target
 	for _, t := range c.plan.Targets {
 		if t.Schema == nil {
@@ -28,7 +46,7 @@ func (c *checker) checkSchemas(ctx context.Context) {
 	}
 	c.checkSkipped()
 	if len(c.Problems) > 0 {
-		return
+		return nil
 	}
 	plans, err := c.conns.PlanSchemas(ctx, copies)
 	c.Refuse(err)
@@ -46,6 +64,7 @@ func (c *checker) checkSchemas(ctx context.Context) {
 	for _, source := range sources {
 		c.Refuse(c.listOtherObjects(ctx, source))
 	}
+	return plans
 }
 
 func (c *checker) isMadeByFlow(ctx context.Context, t *plan.Target) (bool, error) {

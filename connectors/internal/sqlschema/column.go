@@ -57,13 +57,15 @@ func (tb *table) fitComment(comment string, limit int, owner string) string {
 	return fitted
 }
 
-// noteFolding names the columns whose = changes, and the unique indexes that then take more.
+// noteFolding names the columns whose = changes, the unique indexes that then take more, and the foreign keys that take less.
 func (tb *table) noteFolding() {
-	columns := slices.DeleteFunc(slices.Clone(tb.columns), func(c *column) bool { return c.Folds == "" || c.declared.HasCollation })
+	columns := slices.DeleteFunc(slices.Clone(tb.columns), func(c *column) bool {
+		return c.Folds == "" || c.declared.HasCollation || c.Changed && c.Hash == ""
+	})
 	for len(columns) > 0 {
 		folds := columns[0].Folds
 		isAlike := func(c *column) bool { return c.Folds == folds }
-		var names, keys []string
+		var names, keys, references []string
 		for _, c := range columns {
 			if isAlike(c) {
 				names = append(names, c.Name)
@@ -77,10 +79,18 @@ func (tb *table) noteFolding() {
 				keys = append(keys, "the unique index "+x.Name)
 			}
 		}
+		for _, key := range tb.foreignKeys {
+			if slices.ContainsFunc(key.Columns, func(field string) bool { return isAlike(tb.field(field)) }) {
+				references = append(references, "the foreign key "+key.Name)
+			}
+		}
 		columns = slices.DeleteFunc(columns, isAlike)
 		note := fmt.Sprintf("the comparison of %s changes: the source %s, and the target does not", strings.Join(names, ", "), folds)
 		if keys != nil {
 			note += fmt.Sprintf("; so %s will take values that the source refuses", strings.Join(keys, " and "))
+		}
+		if references != nil {
+			note += fmt.Sprintf("; so %s will refuse a value that is not spelled as its parent's", strings.Join(references, " and "))
 		}
 		tb.note("%s", note)
 	}
@@ -95,9 +105,7 @@ func (tb *table) planRules(c *column) {
 	}
 	switch {
 	case c.Changed:
-		if !c.Nullable || c.Default != "" || c.AutoIncrement || c.Labels != nil {
-			tb.note("the rules of the column %s are left out: the flow may change its values", c.Name)
-		}
+		tb.planChanged(c)
 		return
 	case c.Generated:
 		tb.note("the expression of the generated column %s is left out: the copy is a plain column with its values", c.Name)
@@ -122,6 +130,26 @@ func (tb *table) planRules(c *column) {
 		tb.note("ON UPDATE of the column %s is left out: it would fire where the flow writes only the changed fields", c.Name)
 	default:
 		tb.note("ON UPDATE of the column %s is left out: %s needs a trigger for it", c.Name, tb.server.Dialect)
+	}
+}
+
+// planChanged does not quote the default, which may be a value that a mask hides.
+func (tb *table) planChanged(c *column) {
+	c.rules.NotNull = !c.Nullable && !c.Generated && (c.KeepsNotNull || slices.Contains(tb.spec.Table.Key, c.Field))
+	var lost []string
+	lose := func(has bool, rule string) {
+		if has {
+			lost = append(lost, rule)
+		}
+	}
+	lose(!c.Nullable && !c.rules.NotNull, "NOT NULL")
+	lose(c.Default != "", "default")
+	lose(c.OnUpdate != "", "ON UPDATE")
+	lose(c.AutoIncrement, "auto-increment")
+	lose(c.Generated, "expression")
+	lose(c.Labels != nil && !c.declared.HasLabels, "labels")
+	if lost != nil {
+		tb.note("the column %s loses its %s: the flow may change its values", c.Name, strings.Join(lost, ", "))
 	}
 }
 

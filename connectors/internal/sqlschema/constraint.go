@@ -100,8 +100,8 @@ func (tb *table) pairColumns(key *foreignKey, source connectors.Reference) error
 	var referred []string
 	key.Columns, key.Cleared = nil, nil
 	for i, name := range source.Columns {
-		child, err := tb.copied(name)
-		parent, parentErr := key.parent.copied(source.ParentColumns[i])
+		child, err := tb.keyed(name)
+		parent, parentErr := key.parent.keyed(source.ParentColumns[i])
 		if err := cmp.Or(err, parentErr); err != nil {
 			return err
 		}
@@ -128,6 +128,8 @@ func (tb *table) checkPair(key foreignKey, child, parent *column) error {
 	isString := from.Kind == connectors.KindText || from.Kind == connectors.KindBytes
 	fits := from.Kind == to.Kind
 	switch target := tb.server.Dialect; {
+	case child.Hash != parent.Hash:
+		return fmt.Errorf("%s.%s and %s.%s are not hashed alike", tb.Name, child.Name, key.parent.Name, parent.Name)
 	case target == SQLite, tb.isAlike() && !from.IsTailored && !to.IsTailored:
 		fits = true
 	case target == Postgres:

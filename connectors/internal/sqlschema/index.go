@@ -153,12 +153,15 @@ func (tb *table) carryPart(x *index, part connectors.IndexPart, isAlike bool) (c
 		return part, err
 	}
 	c, err := tb.copied(part.Column)
-	if c == nil || err != nil && x.Unique { // any values may be indexed
+	if c == nil || err != nil && x.Unique && c.Hash == "" { // any values may be indexed
 		return part, err
 	}
 	part.Column, x.columns = c.Field, append(x.columns, c)
 	if c.Changed && (x.Method != "" || part.Options != "") {
 		return part, err
+	}
+	if kind := c.declared.Kind; c.Hash != "" || kind != connectors.KindText && kind != connectors.KindBytes {
+		part.Prefix = 0
 	}
 	if part.Prefix == 0 || target.IsMySQL() {
 		return part, nil
@@ -220,7 +223,8 @@ func (tb *table) fitMySQL(x *index) error {
 			shares = append(shares, share{part, cmp.Or(int64(part.Prefix), c.declared.Length, mysqlIndexBytes), bytesEach(c.declared.Column), part.Prefix == 0 && isLarge(c.declared.Column)})
 		}
 	}
-	if tb.dialect().IsMySQL() && !slices.ContainsFunc(shares, func(s share) bool { return s.isLarge }) {
+	isChanged := slices.ContainsFunc(x.columns, func(c *column) bool { return c.Changed })
+	if tb.dialect().IsMySQL() && !isChanged && !slices.ContainsFunc(shares, func(s share) bool { return s.isLarge }) {
 		return nil // the source has shown that it fits
 	}
 	slices.SortStableFunc(shares, func(a, b share) int { return cmp.Compare(a.length*a.each, b.length*b.each) })

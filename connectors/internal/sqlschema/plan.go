@@ -56,12 +56,12 @@ func (s Server) Plan(ctx context.Context, specs []connectors.TargetSpec) (connec
 		}
 		tb.planColumns()
 		tb.planIndexes()
-		tb.noteFolding()
 		tables = append(tables, tb)
 	}
 	for _, tb := range tables {
 		tb.planForeignKeys(tables)
 		tb.planChecks()
+		tb.noteFolding()
 		for _, other := range tb.Others {
 			tb.note("%s is left out", other)
 		}
@@ -174,9 +174,18 @@ func (tb *table) copied(name string) (*column, error) {
 	switch {
 	case c == nil:
 		return nil, fmt.Errorf("the flow does not copy %s.%s", tb.Name, name)
-	case c.Changed:
+	case c.Changed, c.ChangedInside:
 		return c, fmt.Errorf("the flow may change the values of %s.%s", tb.Name, name)
 	default:
 		return c, nil
 	}
+}
+
+// keyed is copied for a key, to which a hash does no harm.
+func (tb *table) keyed(name string) (*column, error) {
+	c, err := tb.copied(name)
+	if c != nil && c.Hash != "" {
+		return c, nil
+	}
+	return c, err
 }
