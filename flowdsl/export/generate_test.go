@@ -66,7 +66,7 @@ var grammar = map[string][]string{
 	"reading":  {`.enableDDL()`, `.enablePreImage()`, `.disable_filling_modified_data()`, `<sizes>`},
 	"sizes":    {`.initial_read_size(10).increase_read_size(20)`},
 	"sink":     {`Views`, `"Views." + <word>`, `Sink("Views")<writing>`, `Sink(Views, table=<words>)<writing?><writing?>`},
-	"writing":  {`.clean_data()`, `.clean_table()`, `.set_init_thread(2).set_cdc_threads(3)`, `.set_write_batch(4).set_write_wait(5)`},
+	"writing":  {`.clean_data()`, `.clean_table()`, `.copy_schema()`, `.copy_schema(skip=["t.a", "t.b"])`, `.set_init_thread(2).set_cdc_threads(3)`, `.set_write_batch(4).set_write_wait(5)`},
 	"function": {`lambda r: dict(r, w=<word>)`, `uses_globals`, `closure(<word>)`, `"def f(r):\n    del r['x']\n    return r"`},
 	"sql":      {`"a LIKE 'x\\_%'"`, `"a = \"b\"\n  AND c IS NULL"`},
 	"js":       {`"/\\d'/.test(record.a)"`, `'record["a"] == 1'`},

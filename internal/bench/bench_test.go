@@ -34,6 +34,7 @@ func scenarios() []scenario {
 		{"mysql-load", loadIntoMySQL},
 		{"mysql-drain", drainIntoMySQL},
 		{"postgres-load", loadIntoPostgres},
+		{"postgres-schema", movePostgresSchema},
 		{"postgres-drain", drainIntoPostgres},
 		{"opensearch-load", loadIntoOpenSearch},
 		{"kafka-load", loadIntoKafka},

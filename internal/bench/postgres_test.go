@@ -33,31 +33,41 @@ type postgresPair struct {
 	flow     *flow
 }
 
-// newPostgresPair fills the source with copies of the shop's orders.
-func (l *lab) newPostgresPair(name string, copies int) postgresPair {
-	p := postgresPair{lab: l, from: l.postgres().Another(l), to: l.postgresTarget().Another(l)}
-	l.exec(p.from.DB, createOrdersInPostgres)
+// ordersInPostgres makes a database with copies of the shop's orders.
+func (l *lab) ordersInPostgres(copies int) *testserver.PostgresDatabase {
+	from := l.postgres().Another(l)
+	l.exec(from.DB, createOrdersInPostgres)
 	for rows := range slices.Chunk(slices.Collect(l.rows(l.mysql().DB, "SELECT * FROM "+l.shop().table(ordersTable))), 1000) {
-		l.exec(p.from.DB, "INSERT INTO ecom_orders VALUES "+list(rows, tuple))
+		l.exec(from.DB, "INSERT INTO ecom_orders VALUES "+list(rows, tuple))
 	}
-	l.exec(p.from.DB, fmt.Sprintf(`INSERT INTO ecom_orders SELECT order_id + n * %d, customer_id, order_status, order_purchase_timestamp,
+	l.exec(from.DB, fmt.Sprintf(`INSERT INTO ecom_orders SELECT order_id + n * %d, customer_id, order_status, order_purchase_timestamp,
 		order_approved_at, order_delivered_carrier_date, order_delivered_customer_date, order_estimated_delivery_date, order_channel, order_note
 		FROM generate_series(1, %d) n, ecom_orders ORDER BY 1`, l.shop().orders, copies-1))
-	l.exec(p.from.DB, "VACUUM ANALYZE ecom_orders")
+	l.exec(from.DB, "VACUUM ANALYZE ecom_orders")
+	return from
+}
+
+func (l *lab) newPostgresPair(name string, copies int) postgresPair {
+	p := postgresPair{lab: l, from: l.ordersInPostgres(copies), to: l.postgresTarget().Another(l)}
 	p.flow = l.saveFlow(name, endpoint{"postgres", p.from.Options}, endpoint{"postgres", p.to.Options}, copyOrders)
 	return p
 }
 
 func (p postgresPair) target(name string) table { return table{p.lab, p.to.DB, name, "CHECKPOINT"} }
 
+func (l *lab) postgresTool(name string, database *testserver.PostgresDatabase, args ...string) *exec.Cmd {
+	command := exec.CommandContext(l.Context(), testserver.PostgresProgram(l, name), append(args, database.URL)...)
+	command.Stderr = os.Stderr
+	return command
+}
+
+func (l *lab) psql(database *testserver.PostgresDatabase, args ...string) *exec.Cmd {
+	return l.postgresTool("psql", database, append(args, "--no-psqlrc", "--quiet", "--set", "ON_ERROR_STOP=1")...)
+}
+
 func (p postgresPair) copyThroughPipe() {
-	psql := func(database *testserver.PostgresDatabase, statement string) *exec.Cmd {
-		command := exec.CommandContext(p.Context(), testserver.PostgresProgram(p, "psql"), "--no-psqlrc", "--quiet", "--command", statement, database.URL)
-		command.Stderr = os.Stderr
-		return command
-	}
 	p.exec(p.to.DB, createOrdersInPostgres)
-	p.pipe(psql(p.from, "COPY ecom_orders TO STDOUT"), psql(p.to, "COPY ecom_orders FROM STDIN"))
+	p.pipe(p.psql(p.from, "--command", "COPY ecom_orders TO STDOUT"), p.psql(p.to, "--command", "COPY ecom_orders FROM STDIN"))
 }
 
 func loadIntoPostgres(l *lab) {
@@ -67,6 +77,50 @@ func loadIntoPostgres(l *lab) {
 	piped := p.target(ordersTable).filledBy("`COPY TO` into `COPY FROM`", want, func() sample { return l.timed(p.copyThroughPipe) })
 	race(nil, []*contender{tap}, piped)
 	l.report.compare("Load "+grouped(want.Documents)+" rows, PostgreSQL to PostgreSQL", want.Documents, tap, piped, 0.7)
+}
+
+const constrainOrders = `CREATE TABLE ecom_customers (customer_id bigint PRIMARY KEY, email text NOT NULL UNIQUE);
+	INSERT INTO ecom_customers SELECT DISTINCT customer_id, md5(customer_id::text) || '@example.com' FROM ecom_orders;
+	ALTER TABLE ecom_orders ADD FOREIGN KEY (customer_id) REFERENCES ecom_customers, ADD CHECK (order_id > 0), ALTER order_status SET DEFAULT 'created';
+	CREATE INDEX ON ecom_orders (customer_id);
+	CREATE INDEX ON ecom_orders (order_purchase_timestamp);
+	CREATE INDEX ON ecom_orders (order_status, order_estimated_delivery_date);
+	ANALYZE`
+
+// declaredInPostgres spells all that the shop's tables declare.
+const declaredInPostgres = `SELECT string_agg(line, E'\n' ORDER BY line) FROM (
+	SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'ecom%'
+	UNION ALL SELECT conname || ' ' || pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid::regclass::text LIKE 'ecom%'
+	UNION ALL SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default) FROM information_schema.columns WHERE table_name LIKE 'ecom%') _ (line)`
+
+func movePostgresSchema(l *lab) {
+	const customersTable = "ecom_customers"
+	from, to := l.ordersInPostgres(10), l.postgresTarget().Another(l)
+	l.exec(from.DB, constrainOrders)
+	declared := func(database *testserver.PostgresDatabase) (lines string) {
+		l.must(database.DB.QueryRow(declaredInPostgres).Scan(&lines))
+		return lines
+	}
+	orders, customers := l.tableDigest(from.DB, ordersTable), l.tableDigest(from.DB, customersTable)
+	movedBy := func(name string, work func() sample) *contender {
+		return table{l, to.DB, ordersTable, "DROP TABLE IF EXISTS " + customersTable + "; CHECKPOINT"}.filledBy(name, orders, func() sample {
+			s := work()
+			l.expect("the table "+customersTable, l.tableDigest(to.DB, customersTable), customers)
+			if got, want := declared(to), declared(from); got != want {
+				l.Fatalf("%s has made\n%s\nand the source has\n%s", name, got, want)
+			}
+			return s
+		})
+	}
+	f := l.saveFlow("postgres_schema", endpoint{"postgres", from.Options}, endpoint{"postgres", to.Options},
+		`read_from(Source("From", table_re=".*")).write_to(Sink("To").copy_schema())`)
+	tap := movedBy("`tap`", f.reload)
+	dump := movedBy("`pg_dump` into `psql`", func() sample {
+		return l.timed(func() { l.pipe(l.postgresTool("pg_dump", from, "--no-publications"), l.psql(to)) })
+	})
+	race(nil, []*contender{tap}, dump)
+	rows := orders.Documents + customers.Documents
+	l.report.compare("Move "+grouped(rows)+" rows with their indexes and constraints, PostgreSQL to PostgreSQL", rows, tap, dump, 0.9)
 }
 
 func drainIntoPostgres(l *lab) {

@@ -115,7 +115,8 @@ func copyDatabaseHowTo(t *testing.T, w world, page string) {
 	for _, table := range []string{"products", "stock", "coupons"} {
 		expectRows(t, target.table(table), w.shop.table(table))
 	}
-	target.expect("_tap_leases", "[]")
+	expect.Equal(t, catalogChanges(w.shop, target), nil)
+	expectRows(t, target.query("INSERT INTO products (title) VALUES ('Mug') RETURNING id, color"), []row{{"id": "3", "color": "white"}})
 }
 
 func maskedStagingHowTo(t *testing.T, w world, page string) {

@@ -47,6 +47,9 @@ func (p painter) detail(h *history) frame {
 	if h.load.Active {
 		f.head = append(f.head, label("load")+p.loadBar(h.load, chart))
 	}
+	if status.Building != nil {
+		f.head = append(f.head, label("load")+status.Building.String())
+	}
 	f.head = append(f.head, p.failure(h, "", errorLines)...)
 	f.body = append([]string{""}, diagram.Of(h.flow, status.Status, status.Steps).Draw(diagram.Style{Width: p.width, Palette: p.Palette, Brief: true})...)
 	if h.load.Active {
