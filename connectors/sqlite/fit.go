@@ -42,6 +42,7 @@ func (d fitDialect) Declare(_ context.Context, spec connectors.TargetSpec) (decl
 		return nil, err
 	}
 	for _, field := range fields {
+		field = tailored(spec, field)
 		column := sqltarget.Declared{Column: describeColumn(field.Name, declareType(field)), SQL: notedType(field, spec.Table.Open)}
 		column.HasCollation = collationOf(spec, field.Name) != ""
 		column.IsTailored = column.HasCollation

@@ -97,6 +97,14 @@ func (c *catalog) OtherObjects(ctx context.Context) (objects []string, err error
 	return objects, err
 }
 
+// tailored makes a key that counts signed, since only an INTEGER can count.
+func tailored(spec connectors.TargetSpec, field connectors.Column) connectors.Column {
+	if len(spec.Table.Key) == 1 && sqltarget.CountsByKey(spec, field.Name) {
+		field.Unsigned = false
+	}
+	return field
+}
+
 // collationOf is that of a field's source, if it is one of SQLite's own and not the default.
 func collationOf(spec connectors.TargetSpec, field string) string {
 	source := spec.Schema.Field(field)

@@ -172,7 +172,7 @@ func createStatement(spec connectors.TargetSpec) string {
 		}
 		return defineColumn(field, spec)
 	})
-	if key := sqltarget.KeyColumns(spec); len(key) == 1 && sqltarget.CountsByKey(spec, key[0].Name) && sameName(declareType(key[0]), "INTEGER") {
+	if key := sqltarget.KeyColumns(spec); len(key) == 1 && sqltarget.CountsByKey(spec, key[0].Name) && sameName(declareType(tailored(spec, key[0])), "INTEGER") {
 		definitions += ",\n  PRIMARY KEY (" + quote(key[0].Name) + " AUTOINCREMENT)"
 	} else if len(key) > 0 {
 		definitions += ",\n  " + sqltarget.KeyConstraint(spec) + " (" + quoteAll(spec.Table.Key) + ")"
@@ -181,7 +181,7 @@ func createStatement(spec connectors.TargetSpec) string {
 }
 
 func defineColumn(field connectors.Column, spec connectors.TargetSpec) string {
-	return strings.TrimSpace(quote(field.Name) + " " + notedType(field, spec.Table.Open))
+	return strings.TrimSpace(quote(field.Name) + " " + notedType(tailored(spec, field), spec.Table.Open))
 }
 
 func (dst *sink) DeleteBelow(ctx context.Context, table, field string, limit int64) error {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 	"testing"
@@ -45,7 +46,8 @@ func expectSameCopy(s *shell, source, target *database, tables ...string) {
 	s.eval("wait move -t 120")
 	expect.Equal(s.t, catalogChanges(source, target), nil)
 	for _, table := range tables {
-		expectRows(s.t, target.table(table), source.table(table))
+		query := "SELECT * FROM " + table + " -- " + rand.Text() // a prepared one would fail after DDL
+		expectRows(s.t, target.query(query), source.query(query))
 	}
 }
 
@@ -85,7 +87,7 @@ func TestACopiedSchemaFollowsItsSource(t *testing.T) {
 
 func TestACopiedSchemaIsBuiltAgainAfterAReset(t *testing.T) {
 	bothWays(t, func(t *testing.T, s *shell, source, target *database) {
-		s.eval(`Flow("move").read_from(Source("Shop", table_re=".*")).write_to("Views").save(); start move; wait move -t 120`)
+		s.eval(`Flow("move").read_from(Source("Shop", table_re=".*")).write_to("Views").save()` + "\nstart move; wait move -t 120")
 		for i, cleaning := range []string{"", ".keep_data()", ".clean_data()", ".clean_table()"} {
 			save := "save(reset=True)"
 			if i == 0 {
@@ -167,7 +169,11 @@ func TestRowsThatAConstraintRefusesStopTheFlowWithARemedy(t *testing.T) {
 			s.fails(flow(`skip=["authors.seen"]`), "Views.books: build the foreign key written", `copy_schema(skip=["books.written"])`)
 			source.exec("DELETE FROM books WHERE id = 30")
 			s.eval("start move; wait move -t 120")
-			expect.Equal(t, catalogChanges(source, target), []string{"- authors.seen not null"})
+			want := []string{"- authors.seen not null"}
+			if kind == "sqlite" { // where every INTEGER key counts
+				want = append(want, "+ authors.id counts", "+ books.id counts")
+			}
+			expect.Equal(t, catalogChanges(source, target), want)
 			expectRows(t, target.table("books"), source.table("books"))
 		})
 	}
@@ -203,13 +209,9 @@ func TestOnlyWhatAFlowCopiesWholeGetsItsConstraints(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, source, target := pair(t, "postgres", "postgres")
-			source.exec(library)
-			parent, child := "", test.steps
-			if strings.HasPrefix(test.steps, ".filter") {
-				parent, child = test.steps, ""
-			}
+			source.exec(library + "; ALTER TABLE authors ADD pages INT, ADD author INT") // a step names columns that each table has
 			write := `.write_to(Sink("Views").copy_schema()` + test.write + ")"
-			_, warnings, err := s.try("-e", `Flow("move").read_from("Shop.authors")`+parent+write+`.read_from("Shop.books")`+child+write+".full_sync().save()\nstart move; wait move -t 120")
+			_, warnings, err := s.try("-e", `Flow("move").read_from(Source("Shop", table_re=".*"))`+test.steps+write+".full_sync().save()\nstart move; wait move -t 120")
 			if err != nil || !strings.Contains(warnings, test.warning) {
 				t.Fatalf("%v: %s", err, warnings)
 			}

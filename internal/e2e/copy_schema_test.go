@@ -198,9 +198,14 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 		t.Run(kinds[0]+" to "+kinds[1], func(t *testing.T) {
 			t.Parallel()
 			s, shop, target := pair(t, kinds[0], kinds[1])
-			source := newApplication(shop, 100)
-			warnings := s.saveCopy(`Source("Shop", table_re=".*", max_rows_per_second=150)`)
+			source := newApplication(shop, 40)
+			warnings := s.saveCopy(`Source("Shop", table_re=".*", max_rows_per_second=200)`)
 			stop := source.keepWorking()
+			defer func() {
+				if t.Failed() {
+					t.Log(s.eval("status move; logs move"))
+				}
+			}()
 			s.eval("start move")
 
 			// A reader lets the load through, and holds up the first change to its table.

@@ -158,6 +158,11 @@ func (t *Target) project(schema connectors.TableSchema, masks masks) {
 			}
 		}
 	}
+	for _, field := range t.Table.Columns { // a step may have set a column anew
+		if column := schema.Column(field.Name); column != nil && column.Field == "" && field.Origin.Column == "" {
+			column.Field, column.Changed = field.Name, true
+		}
+	}
 	for _, skipped := range t.Write.CopySchema.Skip {
 		if name, found := strings.CutPrefix(skipped, schema.Name+"."); found {
 			schema.Skipped = append(schema.Skipped, name)
