@@ -58,6 +58,17 @@ type Loss struct {
 	Required bool `json:"required,omitempty"`
 }
 
+// RetypeError refuses a [Fit] that needs a column to get another type, and lacks it in Agreed.
+type RetypeError struct {
+	Table, Column string
+	// Types is such as "from integer to text".
+	Types string
+}
+
+func (e RetypeError) Error() string {
+	return fmt.Sprintf("column %q of table %q would have to go %s, and that has not been agreed to", e.Column, e.Table, e.Types)
+}
+
 const standInPrefix = "_tap_next_"
 
 // StandInName is that of the table in which a flow loads the rows that are to replace another's.

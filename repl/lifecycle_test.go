@@ -14,6 +14,14 @@ func (f *fixture) decode(line string, into any) {
 	f.check(json.Unmarshal([]byte(f.output(line)), into))
 }
 
+func TestAScriptCannotGiveAColumnAnotherType(t *testing.T) {
+	f := newShop(t)
+	f.output("start orders; wait orders; stop orders")
+	before := f.output("export orders")
+	f.fails(`Flow("orders").read_from("Shop.orders").exclude("total").rename_fields({"status": "total"}).write_to("Views.orders").save(reload=True)`, "has not been agreed to")
+	f.prints("export orders", before)
+}
+
 func TestAFlowIsStartedWatchedStoppedAndReset(t *testing.T) {
 	f := newShop(t)
 	flow, err := f.home.Flow("orders")

@@ -93,14 +93,15 @@ func (c Change) Lines() (lines []string) {
 	return append(lines, c.Notes...)
 }
 
-// Foresee runs the checks of Save, but for those of [Controller.Rehearse], and says what it would do. It changes nothing.
+// Foresee runs the checks of Save, but for those of [Controller.Rehearse], and says what it would do
+// if every loss were agreed to. It changes nothing.
 func (c *Controller) Foresee(ctx context.Context, flow graph.Flow, options SaveOptions) (change Change, warnings []string, err error) {
 	if err := options.validate(); err != nil {
 		return change, nil, err
 	}
 	next, _, warnings, err := c.check(ctx, flow, options)
 	if err == nil {
-		change, err = c.foresee(ctx, next, options)
+		change, err = c.foresee(ctx, next, options, func(string, string) bool { return true })
 	}
 	return change, warnings, err
 }
@@ -133,7 +134,7 @@ func (c *Controller) RehearseDelete(name string) error {
 	return c.home.RemoveFlow(saved.ID)
 }
 
-func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options SaveOptions) (Change, error) {
+func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options SaveOptions, agrees func(table, column string) bool) (Change, error) {
 	stored, err := c.stored(ctx, next.Name)
 	if err != nil {
 		return Change{}, err
@@ -169,7 +170,7 @@ func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options S
 		reloads.Inputs = f.withStatefulInputs(reloads.Inputs, after)
 	}
 	f.addLoads(ctx, reloads.Inputs)
-	return f.Change, f.addTargets(ctx, after.Targets, reloads, decision.Revises)
+	return f.Change, f.addTargets(ctx, after.Targets, reloads, func(table, column string) bool { return decision.Revises && agrees(table, column) })
 }
 
 // stored has no ID for a flow that is not saved.
@@ -262,17 +263,15 @@ func (f *forecast) addLoads(ctx context.Context, inputs []plan.Input) {
 	}
 }
 
-func (f *forecast) addTargets(ctx context.Context, targets []*plan.Target, reloads plan.Reloads, mayLose bool) error {
+func (f *forecast) addTargets(ctx context.Context, targets []*plan.Target, reloads plan.Reloads, agrees func(table, column string) bool) error {
 	var findings connectors.Findings
 	for _, target := range targets {
 		if reloads.Targets[target] == plan.Untouched {
 			continue
 		}
-		migration, err := deliver.Foresee(ctx, f.conns, f.ledger, f.earlier(target), target, f.resumes)
+		terms := deliver.Terms{Resumes: f.resumes, Agrees: func(column string) bool { return agrees(target.Name.String(), column) }}
+		migration, err := deliver.Foresee(ctx, f.conns, f.ledger, f.earlier(target), target, terms)
 		findings.Add(target.Label, connectors.Problem(err))
-		if !mayLose {
-			migration.Losses = nil
-		}
 		f.Targets = append(f.Targets, migration)
 	}
 	for _, old := range f.before.Targets {

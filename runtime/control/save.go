@@ -47,6 +47,10 @@ func (o SaveOptions) validate() error {
 	return nil
 }
 
+func (o SaveOptions) agrees(table, column string) bool {
+	return slices.Contains(graph.Revision{Agreed: o.Agreed}.AgreedIn(table), column)
+}
+
 // Save checks a flow, reporting every problem at once, and stores it. A running
 // flow is restarted if it has changed, and otherwise left alone.
 func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOptions) (warnings []string, err error) {
@@ -55,7 +59,7 @@ func (c *Controller) Save(ctx context.Context, flow graph.Flow, options SaveOpti
 	}
 	next, inputs, warnings, err := c.check(ctx, flow, options)
 	if err == nil && (options.Reload || options.Afresh) {
-		_, err = c.foresee(ctx, next, options)
+		_, err = c.foresee(ctx, next, options, options.agrees)
 	}
 	if err != nil {
 		return warnings, err

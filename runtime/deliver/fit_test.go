@@ -159,7 +159,7 @@ func (l *live) foresee(steps ...graph.Step) (deliver.Migration, error) {
 	before, _ := plan.Build(l.Context(), l.flow, conns)
 	after, findings := plan.Build(l.Context(), l.with(steps), conns)
 	expect.NoError(l, findings.Err())
-	return deliver.Foresee(l.Context(), conns, &l.ledger, before.Targets[0], after.Targets[0], true)
+	return deliver.Foresee(l.Context(), conns, &l.ledger, before.Targets[0], after.Targets[0], deliver.Terms{Resumes: true, Agrees: func(string) bool { return true }})
 }
 
 // revise agrees to the losses, which must be those of the given columns.
@@ -399,6 +399,19 @@ func TestRowsGetAnotherKeyAndAnotherType(t *testing.T) {
 		l.store = store
 		l.run(fields("id email day:value code", sold())...)
 		l.expectTable("code email id* note value", "by_id")
+	})
+}
+
+func TestARetypingThatTheDefinitionsDoNotShowCanBeAgreedTo(t *testing.T) {
+	onEachSQLTarget(t, func(l *live) {
+		l.run(fields("id day:value", sold())...)
+		l.flow = l.with(fields("id code:value", sold())) // stored, and never begun
+		l.change("value", fields("id email code:value", sold())...)
+		l.expect("SELECT value FROM sold", "one three two")
+
+		l.change("value", fields("id email day:value", sold())...)
+		l.change("value", fields("id email code:value", graph.Step{JS: &graph.JS{Code: "return record"}}, sold("email"))...)
+		l.expect("SELECT value FROM sold", "one three two")
 	})
 }
 

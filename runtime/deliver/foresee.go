@@ -11,7 +11,7 @@ import (
 	"tap/runtime/plan"
 )
 
-// Migration is what a new definition does to one target table, if every loss is agreed to.
+// Migration is what a new definition does to one target table.
 type Migration struct {
 	Table   string `json:"table"`
 	Creates bool   `json:"creates,omitempty"`
@@ -27,12 +27,19 @@ type Migration struct {
 // Loss is what a migration takes from a column. Its Column goes into [Feed.Agreed].
 type Loss = connectors.Loss
 
+// Terms are those on which a flow is changed.
+type Terms struct {
+	// Resumes means that the flow has progress, and is not reset.
+	Resumes bool
+	// Agrees reports whether a column may be dropped, narrowed or given another type.
+	Agrees func(column string) bool
+}
+
 // Foresee says what would be done to a table, and changes nothing. before is nil for one that is
-// new to the flow. conns are the new definition's. resumes means that the flow has progress, and is not reset.
-// An error means that the change cannot be made in place.
-func Foresee(ctx context.Context, conns *plan.Connections, ledger Ledger, before, after *plan.Target, resumes bool) (Migration, error) {
-	f := &forecast{Migration: Migration{Table: after.Name.String()}, flow: conns.Flow(), before: before, after: after}
-	err := f.make(ctx, conns, ledger, resumes)
+// new to the flow. conns are the new definition's. An error means that the change cannot be made in place.
+func Foresee(ctx context.Context, conns *plan.Connections, ledger Ledger, before, after *plan.Target, terms Terms) (Migration, error) {
+	f := &forecast{Migration: Migration{Table: after.Name.String()}, Terms: terms, flow: conns.Flow(), before: before, after: after}
+	err := f.make(ctx, conns, ledger)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", after.Name, err)
 	}
@@ -42,11 +49,12 @@ func Foresee(ctx context.Context, conns *plan.Connections, ledger Ledger, before
 // forecast is a [Migration] in the making.
 type forecast struct {
 	Migration
+	Terms
 	flow          graph.Flow
 	before, after *plan.Target
 }
 
-func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Ledger, resumes bool) error {
+func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Ledger) error {
 	sink, err := conns.SinkOf(ctx, f.after)
 	if err != nil {
 		return err
@@ -63,7 +71,7 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 		return err
 	}
 	f.Creates = !found.Exists
-	if found.Exists && (!resumes || entry == nil) {
+	if found.Exists && (!f.Resumes || entry == nil) {
 		f.Cleans = f.after.Write.Existing
 	}
 	f.Rekeys = f.before != nil && found.Exists && !isSameKey(f.before.RowKey, f.after.RowKey)
@@ -83,7 +91,7 @@ func (f *forecast) make(ctx context.Context, conns *plan.Connections, ledger Led
 		return connectors.WithRemedy(errors.New("the flow does not own the table, so it cannot give it another key"),
 			"write to a new table; or remove the flow's rows, create a unique index on the new key, and use save(reset=True)")
 	case isOwned && fits:
-		return f.add(planFit(ctx, fitter, f.fit(entry), f.flow, f.after))
+		return f.add(f.planFit(ctx, fitter, f.fit(entry)))
 	case isOwned && rebuilds && f.before != nil && loadsEveryRow(f.flow, f.after):
 		return f.describeRebuild(ctx, rebuilder, entry)
 	case f.before != nil:
@@ -119,7 +127,20 @@ func (f *forecast) add(planned connectors.FitPlan, err error) error {
 	return err
 }
 
-// fit agrees to whatever befalls a field that the change has removed or given another type, and no other column.
+// planFit also agrees to each retyping that the fit cannot do without. The definitions
+// do not show one where the source has changed a type, or the table has missed an earlier change.
+func (f *forecast) planFit(ctx context.Context, fitter connectors.Fitter, fit connectors.Fit) (connectors.FitPlan, error) {
+	for {
+		planned, err := planFit(ctx, fitter, fit, f.flow, f.after)
+		needed, isNeeded := errors.AsType[connectors.RetypeError](err)
+		if !isNeeded || !f.Agrees(needed.Column) || slices.Contains(fit.Agreed, needed.Column) {
+			return planned, err
+		}
+		fit.Agreed = append(fit.Agreed, needed.Column)
+	}
+}
+
+// fit agrees, if the terms do, to whatever befalls a field that the change has removed or given another type, and no other column.
 func (f *forecast) fit(entry *Entry) connectors.Fit {
 	fit := connectors.Fit{Spec: entry.Complete(f.after.Spec(), false), FormerKey: entry.Key, Revised: f.before != nil}
 	if f.before == nil {
@@ -136,7 +157,7 @@ func (f *forecast) fit(entry *Entry) connectors.Fit {
 		if i >= 0 {
 			was.Nullable, was.Fields = f.after.Table.Columns[i].Nullable, f.after.Table.Columns[i].Fields
 		}
-		if i < 0 || !was.Equal(f.after.Table.Columns[i]) {
+		if (i < 0 || !was.Equal(f.after.Table.Columns[i])) && f.Agrees(was.Name) {
 			fit.Agreed = append(fit.Agreed, was.Name)
 		}
 	}

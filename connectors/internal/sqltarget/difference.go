@@ -122,11 +122,13 @@ func (d *difference) compareColumn(ctx context.Context, wanted Declared) error {
 		d.late.Key = append(d.late.Key, change)
 	}
 	isGuess, isAgreed := spec.Table.Open && d.fit.StandIn == "", d.has(d.fit.Agreed, wanted.Name)
+	// A stand-in starts from the guess, and its rows must fit a column that was made for rows with a schema.
+	mustFit := d.NeedsStandIn && !change.From.Origin.IsOwn() && !change.From.MixedKey
 	switch {
 	case position < 0 && !isGuess:
 		d.early.Add = append(d.early.Add, wanted)
 		return nil
-	case position < 0, change.From.Generated, isGuess && !isAgreed:
+	case position < 0, change.From.Generated, isGuess && !isAgreed && !mustFit:
 		return nil
 	}
 	old := &change.From
@@ -148,8 +150,8 @@ func (d *difference) compareColumn(ctx context.Context, wanted Declared) error {
 		d.Losses = append(d.Losses, connectors.Loss{Column: old.Name, What: "narrowed " + types})
 		d.late.Convert = append(d.late.Convert, change)
 	case order == unrelated && (d.NeedsStandIn || !holds(&old.Column, &wanted.Column)):
-		return connectors.WithRemedy(fmt.Errorf("column %q of table %q would have to go %s, and that has not been agreed to", old.Name, d.table.Name, types),
-			"give the field another name with rename_fields, or change the column's type yourself")
+		return connectors.WithRemedy(connectors.RetypeError{Table: d.table.Name, Column: wanted.Name, Types: types},
+			"change the flow in place at the prompt or with tap apply, which ask; or give the field another name with rename_fields, or change the column's type yourself")
 	default:
 		return nil
 	}
