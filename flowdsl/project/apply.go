@@ -147,7 +147,7 @@ func (a applying) start(ctx context.Context, f *Flow) error {
 	return a.control.Start(ctx, f.Flow)
 }
 
-// finishChecks waits for the tables that a flow reads. The user has seen none of its losses, and so has agreed to none.
+// finishChecks waits for the tables that a flow reads. It refuses a loss that the plan has not shown.
 func (a applying) finishChecks(ctx context.Context, f *Flow) error {
 	for _, name := range f.After {
 		end := a.control.ShowProgress(ctx, name, a.stderr)
@@ -158,7 +158,8 @@ func (a applying) finishChecks(ctx context.Context, f *Flow) error {
 		}
 	}
 	change, _, err := a.control.Foresee(ctx, f.next, f.options)
-	if losses := change.Losses(); err == nil && losses != nil {
+	losses := slices.DeleteFunc(change.Losses(), func(loss graph.Loss) bool { return slices.Contains(f.options.Agreed, loss) })
+	if err == nil && len(losses) > 0 {
 		return fmt.Errorf("the column %s of %s would be %s, which the plan could not show before the other flows had loaded", losses[0].Column, losses[0].Table, losses[0].What)
 	}
 	return err

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tap/connectors"
+	"tap/runtime/deliver"
 	"tap/runtime/graph"
 	"tap/runtime/home"
 	"tap/runtime/plan"
@@ -21,12 +23,48 @@ func newFuture(dry *home.Home) *future {
 	return &future{dry, map[graph.TableRef]connectors.Table{}}
 }
 
-// isReady reports whether today's tables have all that a flow reads, so that no other flow's load would mend its faults.
-func (u *future) isReady(ctx context.Context, f *Flow) bool {
+// today plans a flow against the tables as they are.
+func (u *future) today(ctx context.Context, f *Flow) (*plan.Plan, connectors.Findings) {
 	conns := plan.NewConnections(f.next, u.home.Connector(nil))
 	defer func() { _ = conns.Close() }() // nothing was written
-	planned, findings := plan.Build(ctx, f.next, conns)
+	return plan.Build(ctx, f.next, conns)
+}
+
+// isReady reports whether today's tables have all that a flow reads, so that no other flow's load would mend its faults.
+func (u *future) isReady(ctx context.Context, f *Flow) bool {
+	planned, findings := u.today(ctx, f)
 	return findings.Err() == nil && planned.CheckMasks().Problems == nil
+}
+
+// stoppers names the flows whose changes a flow with progress cannot follow in its log, and that a new load would get it past.
+func (u *future) stoppers(ctx context.Context, f *Flow) (names []string) {
+	if !f.stored.Observed.Began() || !f.next.FollowsChanges() || f.next.Sync == graph.SyncCDC {
+		return nil
+	}
+	for _, up := range f.upstream {
+		if !up.feeds(f) || up.Targets == nil {
+			continue
+		}
+		planned, _ := u.today(ctx, f) // the flow's checks report any fault
+		if slices.ContainsFunc(up.Targets, func(change deliver.Migration) bool { return stops(change, planned) }) {
+			names = append(names, up.Flow)
+		}
+	}
+	return names
+}
+
+// stops reports whether a table that a flow reads gets another key, or loses a column that the flow passes on without enableDDL().
+func stops(change deliver.Migration, reader *plan.Plan) bool {
+	for _, target := range reader.Targets {
+		passesOn := func(loss deliver.Loss) bool { return connectors.ColumnIndex(target.Table.Columns, loss.Column) >= 0 }
+		for _, in := range reader.InputsOf(target) {
+			isChanged := strings.HasSuffix(change.Table, "."+in.Name.Table) && !in.Table.Open
+			if isChanged && (change.Rekeys || !in.Read.DDL && slices.ContainsFunc(change.Losses, passesOn)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // add plans a flow and notes its targets. It gives the problems that checks against today's tables could not find.

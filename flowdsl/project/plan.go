@@ -342,9 +342,13 @@ func (p *planning) foreseeAll(ctx context.Context) error {
 }
 
 func (p *planning) foresee(ctx context.Context, f *Flow, future *future) error {
+	stoppers := future.stoppers(ctx, f)
+	if stoppers != nil {
+		f.options.Afresh, f.options.KeepProgress = true, false
+	}
 	change, warnings, err := p.After.Foresee(ctx, f.next, f.options)
 	if err == nil {
-		f.Change, f.warnings = change, warnings
+		f.Change, f.warnings, f.After = change, warnings, stoppers
 		p.warn(warnings...)
 	} else if f.next.Validate() != nil || future.isReady(ctx, f) || !f.putOff() {
 		return err

@@ -338,6 +338,30 @@ func TestAFaultIsNotPutOffUntilAnotherFlowHasReloaded(t *testing.T) {
 	s.exits(1, project.apply(), "the view needs_v", "nothing was applied")
 }
 
+func TestAFlowIsRebuiltAfterTheTableThatItReadsHasChanged(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	project, source, target := smallProject(t, "sqlite", copyFlow+`Flow("g").read_from("Views.t").write_to("Views.u").save()`)
+	s.run(project.apply()...)
+	s.eval("wait f\nwait g")
+
+	project.edit("flows.star", `.write_to("Views.t")`, `.write_to("Views.t", pk=["id", "v"])`)
+	s.exits(0, project.apply(), "flow g: rebuild")
+	source.exec("UPDATE t SET v = 2")
+	s.eval("wait f\nwait g")
+	target.expect("u", `[{"id": 1, "v": 2}]`)
+
+	project.edit("flows.star", `.write_to("Views.t", pk=["id", "v"])`, `.add_fields([["w", "Integer", "5"]]).write_to("Views.t")`)
+	s.exits(0, project.apply(), "flow g: rebuild")
+	s.eval("wait f\nwait g")
+	project.edit("flows.star", `.add_fields([["w", "Integer", "5"]])`, "")
+	s.exits(0, project.apply(), "flow g: rebuild")
+	source.exec("UPDATE t SET v = 3")
+	s.eval("wait f\nwait g")
+	target.expect("u", `[{"id": 1, "v": 3, "w": null}]`)
+	s.exits(0, project.plan(), "No changes.")
+}
+
 func TestProjectsKeepTheirFlowsApart(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
