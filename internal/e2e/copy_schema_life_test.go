@@ -71,9 +71,11 @@ func TestACopiedSchemaFollowsItsSource(t *testing.T) {
 			source.either("SET foreign_key_checks = 0; TRUNCATE loans; TRUNCATE books; SET foreign_key_checks = 1", "TRUNCATE books CASCADE") +
 				"; INSERT INTO books VALUES (30, 3); INSERT INTO loans VALUES (3, 30, 'in')",
 		} {
-			t.Log(change)
 			source.exec(change)
 			expectSameCopy(s, source, target, "authors", "books")
+			if t.Failed() {
+				t.Fatal("after", change)
+			}
 		}
 		expectRows(t, target.table("loans"), source.table("loans"))
 

@@ -198,9 +198,8 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 		t.Run(kinds[0]+" to "+kinds[1], func(t *testing.T) {
 			t.Parallel()
 			s, shop, target := pair(t, kinds[0], kinds[1])
-			source := newApplication(shop, 40)
+			source := newApplication(shop, 60)
 			warnings := s.saveCopy(`Source("Shop", table_re=".*", max_rows_per_second=200)`)
-			stop := source.keepWorking()
 			defer func() {
 				if t.Failed() {
 					t.Log(s.eval("status move; logs move"))
@@ -214,6 +213,7 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 			_, err = reader.Exec("SELECT 1 FROM notes")
 			expect.NoError(t, err)
 			poll.Until(t, "the load to begin", func() bool { return s.fullStatus("move").TotalRows > 0 })
+			stop := source.keepWorking()
 			s.kill("move")
 			s.eval("start move")
 			poll.Until(t, "all but the last table to get their indexes", func() bool {
@@ -224,12 +224,14 @@ func TestAnAwkwardSchemaMovesUnderWritesAndKills(t *testing.T) {
 			expect.NoError(t, reader.Rollback())
 
 			s.eval("start move; wait move -t 120")
-			for range 2 {
+			passChanges := func() {
 				before := s.fullStatus("move").TotalRows
-				poll.Until(t, "changes to pass the constraints", func() bool { return s.fullStatus("move").TotalRows > before+100 })
-				s.kill("move")
-				s.eval("start move")
+				poll.Until(t, "changes to pass the constraints", func() bool { return s.fullStatus("move").TotalRows > before+150 })
 			}
+			passChanges()
+			s.kill("move")
+			s.eval("start move")
+			passChanges()
 			stop()
 			shop.exec("INSERT INTO people (email) VALUES ('gone@x'); DELETE FROM people WHERE email = 'gone@x'")
 			s.eval("cutover move -y")

@@ -174,8 +174,9 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	if err := c.checkFlow(ctx); err != nil {
 		return err
 	}
-	if isRunning { // a load ends with the tables' indexes and auto-increments
-		if err := c.verification.catchUp(ctx); err != nil {
+	checkQuiet := func() error { return nil }
+	if isRunning { // this comes first, since a load ends with the tables' indexes and auto-increments
+		if checkQuiet, err = c.catchUp(ctx); err != nil {
 			return err
 		}
 	}
@@ -189,12 +190,6 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 		return err
 	}
 	c.report.Notes = append(c.report.Notes, sequences.notes...)
-	checkQuiet := func() error { return nil }
-	if isRunning {
-		if checkQuiet, err = c.catchUp(ctx); err != nil {
-			return err
-		}
-	}
 	if !isRunning || !c.readsOnlyLogs() {
 		c.note("not every table is followed through a log, so a write to the source is noticed only if it makes a row differ")
 	}

@@ -62,9 +62,6 @@ var buildOrder = []connectors.PartKind{
 // buildWorkers is how many tables get their indexes at once.
 const buildWorkers = 4
 
-// ErrSchemaBuilt says that tables have new constraints, with which the next session must open them.
-var ErrSchemaBuilt = errors.New("the tables have been given their schema")
-
 // Schemas gives a session's tables what their sources declare.
 type Schemas struct {
 	config    *Config
@@ -290,7 +287,7 @@ func (s *Schemas) IsDue() bool {
 	return slices.ContainsFunc(s.copies, func(t *Target) bool { return len(s.missing(t)) > 0 })
 }
 
-// Build builds the missing parts, and then returns [ErrSchemaBuilt]. The tables must be whole, and every batch must have committed.
+// Build builds the missing parts. The tables must be whole, and every batch must have committed. Nothing more may be written in this session.
 func (s *Schemas) Build(ctx context.Context) error {
 	if err := s.plan(ctx); err != nil { // the tables now exist, and have taken names
 		return err
@@ -323,7 +320,7 @@ func (s *Schemas) Build(ctx context.Context) error {
 		return err
 	}
 	s.config.Log.Info("the tables have their schema", "steps", b.total)
-	return ErrSchemaBuilt
+	return nil
 }
 
 // begin notes a table's missing parts as unsure, and gives the steps that build them.

@@ -53,11 +53,17 @@ func (l *loop) endLoad(ctx context.Context) error {
 	if err := l.pipeline.release(ctx, deliver.EndOfLoad); err != nil || l.isBusy() {
 		return err
 	}
-	if l.targets.Schemas.IsDue() {
-		return l.buildSchemas(ctx)
+	builds := l.targets.Schemas.IsDue()
+	if builds {
+		if err := l.buildSchemas(ctx); err != nil {
+			return err
+		}
 	}
 	l.pipeline.progress.Loading = false
-	return l.pipeline.checkpoint(ctx, l.pipeline.Begin())
+	if err := l.pipeline.checkpoint(ctx, l.pipeline.Begin()); err != nil || !builds {
+		return err
+	}
+	return errRestart // the tables must be opened with their constraints
 }
 
 // checkSchemas ends the session if a table under copy_schema() declares something else by now.
@@ -70,7 +76,7 @@ func (l *loop) checkSchemas(ctx context.Context) error {
 	return err
 }
 
-// buildSchemas takes nothing from the logs meanwhile, so the tables stay whole. It ends the session.
+// buildSchemas takes nothing from the logs meanwhile, so the tables stay whole.
 func (l *loop) buildSchemas(ctx context.Context) error {
 	if err := l.pipeline.checkpoint(ctx, l.pipeline.Begin()); err != nil {
 		return err

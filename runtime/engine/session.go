@@ -123,7 +123,7 @@ func (s *session) react(ctx context.Context, err error) error {
 		s.ownKeys[found.Table] = true
 		return errRestart
 	}
-	if errors.Is(err, deliver.ErrMarksVoid) || errors.Is(err, deliver.ErrFitted) || errors.Is(err, deliver.ErrSchemaBuilt) || errors.Is(err, ingest.ErrCascadeLost) {
+	if errors.Is(err, deliver.ErrMarksVoid) || errors.Is(err, deliver.ErrFitted) || errors.Is(err, ingest.ErrCascadeLost) {
 		return errRestart
 	}
 	return err
