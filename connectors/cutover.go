@@ -9,6 +9,12 @@ import (
 	"time"
 )
 
+// WriterChecker is a source that can see transactions which have written and not ended, and which no log or read shows yet.
+type WriterChecker interface {
+	// CheckWriters refuses if one may have written any of the tables, and warns if it may not look.
+	CheckWriters(ctx context.Context, tables []string) Findings
+}
+
 // A table that has been cut over belongs to its application, and no flow writes it. The mark
 // is an entry of [LeaseTable], so that it holds for every home and cluster. Its Epoch is the
 // version of this format, and its Sequence the time in Unix seconds.

@@ -18,6 +18,7 @@ type conn struct {
 	*logSource
 	*leaser
 	*sequencer
+	*writerChecker
 	*sink
 	*schemaReader
 }
@@ -37,6 +38,7 @@ var _ interface {
 	connectors.Cascader
 	connectors.Leaser
 	connectors.Sequencer
+	connectors.WriterChecker
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -67,14 +69,15 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	}
 	leases := &leaser{db: db}
 	return &conn{
-		pool:         db,
-		catalog:      tables,
-		comparer:     &comparer{db: db, zone: zone},
-		reader:       rows,
-		logSource:    &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
-		sequencer:    &sequencer{db: db},
-		leaser:       leases,
-		schemaReader: &schemaReader{db: db, zone: zone},
-		sink:         newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
+		pool:          db,
+		catalog:       tables,
+		comparer:      &comparer{db: db, zone: zone},
+		reader:        rows,
+		logSource:     &logSource{db: db, catalog: tables, serverLog: log, decoder: values, reader: rows},
+		sequencer:     &sequencer{db: db},
+		writerChecker: &writerChecker{db: db},
+		leaser:        leases,
+		schemaReader:  &schemaReader{db: db, zone: zone},
+		sink:          newSink(db, &targetSchema{db: db, leaser: leases, zone: zone}),
 	}, nil
 }

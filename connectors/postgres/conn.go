@@ -20,6 +20,7 @@ type conn struct {
 	*logSource
 	*leaser
 	*sequencer
+	*writerChecker
 	*sink
 	*schemaReader
 }
@@ -40,6 +41,7 @@ var _ interface {
 	CaptureOnly(ctx context.Context, consumer string, tables []connectors.Table) error
 	connectors.Leaser
 	connectors.Sequencer
+	connectors.WriterChecker
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -73,15 +75,16 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	slots := &slotManager{db: db, name: config.Name, givenSlot: options["slot"], givenPublication: options["publication"]}
 	publications := &publisher{db: db, catalog: tables, givenPublication: options["publication"]}
 	return &conn{
-		pool:         db,
-		catalog:      tables,
-		comparer:     &comparer{db: db, zone: zone},
-		reader:       rows,
-		slotManager:  slots,
-		logSource:    &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
-		sequencer:    &sequencer{db: db},
-		leaser:       &leaser{db: db},
-		schemaReader: &schemaReader{db: db, catalog: tables, zone: zone},
-		sink:         newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
+		pool:          db,
+		catalog:       tables,
+		comparer:      &comparer{db: db, zone: zone},
+		reader:        rows,
+		slotManager:   slots,
+		logSource:     &logSource{db: db, catalog: tables, reader: rows, slots: slots, publisher: publications},
+		sequencer:     &sequencer{db: db},
+		writerChecker: &writerChecker{db: db},
+		leaser:        &leaser{db: db},
+		schemaReader:  &schemaReader{db: db, catalog: tables, zone: zone},
+		sink:          newSink(db, &targetSchema{db: db, catalog: tables, zone: zone}),
 	}, nil
 }

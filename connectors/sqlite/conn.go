@@ -19,6 +19,7 @@ type conn struct {
 	*logSource
 	*leaser
 	*sequencer
+	*writerChecker
 	*sink
 }
 
@@ -35,6 +36,7 @@ var _ interface {
 	connectors.LogSource
 	connectors.Leaser
 	connectors.Sequencer
+	connectors.WriterChecker
 	connectors.TabularSink
 	connectors.Transactor
 	connectors.MarkingSink
@@ -55,13 +57,14 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	rows := &reader{db: db, zone: zone, slots: semaphore.NewWeighted(int64(cmp.Or(config.MaxConnections, connectors.DefaultMaxConnections)))}
 	leases := &leaser{db: db}
 	c := &conn{
-		database:  db,
-		catalog:   &catalog{db: db, zone: zone},
-		reader:    rows,
-		logSource: &logSource{db: db, reader: rows},
-		sequencer: &sequencer{db: db},
-		leaser:    leases,
-		sink:      newSink(db, leases, &targetSchema{zone: zone}),
+		database:      db,
+		catalog:       &catalog{db: db, zone: zone},
+		reader:        rows,
+		logSource:     &logSource{db: db, reader: rows},
+		sequencer:     &sequencer{db: db},
+		writerChecker: &writerChecker{db: db},
+		leaser:        leases,
+		sink:          newSink(db, leases, &targetSchema{zone: zone}),
 	}
 	if _, err := c.Tables(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())

@@ -201,3 +201,20 @@ func TestACutoverOnACluster(t *testing.T) {
 	expectRows(t, source.query("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()"), nil)
 	target.expectIDs("t", 1)
 }
+
+func TestACutoverSeesATransactionThatHasNotCommitted(t *testing.T) {
+	for _, kind := range []string{"postgres", "mysql", "mariadb"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, _ := pair(t, kind, "sqlite")
+			source.exec(createT)
+			s.eval(copyFlow + "start f\nwait f")
+			tx, err := source.sql.Begin()
+			expect.NoError(t, err)
+			_, err = tx.Exec("INSERT INTO t VALUES (1, 1)")
+			expect.NoError(t, err)
+			s.fails("cutover f -y", "Shop: a transaction has written and not ended", "still running")
+			expect.NoError(t, tx.Rollback())
+		})
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -207,7 +208,7 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	if err := await.Sleep(ctx, quietPeriod); err != nil {
 		return err
 	}
-	if err := checkQuiet(); err != nil {
+	if err := errors.Join(c.checkWriters(ctx), checkQuiet()); err != nil {
 		return err
 	}
 	if err := c.compare(ctx); err != nil {
@@ -216,7 +217,7 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	moved, err := sequences.advance(ctx)
 	c.report.Sequences = append(c.report.Sequences, moved...)
 	if err == nil {
-		err = errors.Join(checkQuiet(), c.checkSameTables(ctx))
+		err = errors.Join(c.checkWriters(ctx), checkQuiet(), c.checkSameTables(ctx))
 	}
 	if err != nil {
 		return err
@@ -246,7 +247,9 @@ func errDiffers(compared verify.Report) error {
 }
 
 func (c *cutover) note(format string, args ...any) {
-	c.report.Notes = append(c.report.Notes, fmt.Sprintf(format, args...))
+	if note := fmt.Sprintf(format, args...); !slices.Contains(c.report.Notes, note) {
+		c.report.Notes = append(c.report.Notes, note)
+	}
 }
 
 // checkFlow refuses a flow whose targets could pass a verify and still be incomplete, or be written afterwards.
@@ -339,6 +342,25 @@ func (c *cutover) rowsTaken(ctx context.Context) (int64, error) {
 	}
 	seen, err := ask(ctx, c.backend, "status", c.flow.ID, Job.Status)
 	return seen.TotalRows + int64(seen.SetAside), err
+}
+
+// checkWriters comes before a look at the logs, so that a transaction cannot commit unseen between the two.
+func (c *cutover) checkWriters(ctx context.Context) error {
+	tables := map[string][]string{}
+	for _, in := range c.plan.Inputs() {
+		tables[in.Name.DataSource] = append(tables[in.Name.DataSource], in.Name.Table)
+	}
+	var findings connectors.Findings
+	for _, dataSource := range slices.Sorted(maps.Keys(tables)) {
+		conn, _ := c.conns.Conn(ctx, dataSource) // it is open
+		if checker, checks := conn.(connectors.WriterChecker); checks {
+			findings.Add(dataSource, checker.CheckWriters(ctx, tables[dataSource]))
+		}
+	}
+	for _, warning := range findings.Warnings {
+		c.note("%s", warning)
+	}
+	return findings.Err()
 }
 
 // checkColumns refuses DDL that the flow has not carried, since a verify sees the tables as the flow does.
