@@ -17,12 +17,14 @@ type Cache interface {
 	Evicts(ctx context.Context) (bool, error)
 }
 
-// Claim is what has become of a [Cache]'s table, or of a [Topic], since the flow last asked. With neither flag set, it has lost no writes.
+// Claim is what has become of a [Cache]'s table, or of a [Topic], since the flow last asked. With no flag set, it has lost no writes.
 type Claim struct {
 	// Note is versioned, and for the next claim.
 	Note []byte
 	// Emptied means that the flow's rows are gone, and RolledBack that they may be those of an earlier time.
 	Emptied, RolledBack bool
+	// Overwritten means that a topic has messages from elsewhere after one of this connection's.
+	Overwritten bool
 }
 
 // Evicts is that of a [Cache]. Any other sink keeps its rows.

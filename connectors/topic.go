@@ -19,7 +19,7 @@ type TopicSink interface {
 // Topic is an open table of a [TopicSink].
 type Topic interface {
 	// CheckEnds says what the table has lost since the call whose [Claim.Note] is last, or nothing if that is nil.
-	// It reads no message, and wraps ErrNoTable if the table has been dropped or replaced.
+	// No write is under way. It reads no message, and wraps ErrNoTable if the table has been dropped or replaced.
 	CheckEnds(ctx context.Context, last []byte) (Claim, error)
 }
 

@@ -95,7 +95,7 @@ func connect(ctx context.Context, config connectors.Config) (connectors.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	c.producers.clients = map[string]*kgo.Client{}
+	c.producers.clients = map[string]*producer{}
 	c.producers.options = []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID("tap"), kgo.Dialer(c.dial), kgo.SASL(mechanisms...), kgo.DisableClientMetrics(),

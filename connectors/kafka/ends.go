@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -65,6 +66,38 @@ func (c *conn) offsets(ctx context.Context, t topic, end int64) (map[int32]int64
 	return offsets, nil
 }
 
+// acknowledgements follows the offsets that a producer's messages get. Kafka lets in the late write of a producer
+// that has been killed or given up, and that shows as an offset which is not the present producer's.
+type acknowledgements struct {
+	mu sync.Mutex
+	// next has the offset after the last message in each partition, or zero where that is not known.
+	next   []int64
+	hasGap bool
+}
+
+// add is called in the order of a partition's messages. The offset is -1 if the broker has given none.
+func (a *acknowledgements) add(partition int32, offset int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for int(partition) >= len(a.next) {
+		a.next = append(a.next, 0)
+	}
+	a.hasGap = a.hasGap || a.next[partition] > 0 && offset > a.next[partition]
+	a.next[partition] = offset + 1
+}
+
+// areOverwritten reports whether a partition has another producer's message after one of this one's.
+func (a *acknowledgements) areOverwritten(now ends) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for partition, next := range a.next {
+		if next > 0 && now.Next[int32(partition)] > next {
+			return true
+		}
+	}
+	return a.hasGap
+}
+
 // CheckEnds takes a partition for emptied only if every message that it had is gone, as compaction may move its start too.
 func (t *target) CheckEnds(ctx context.Context, note []byte) (connectors.Claim, error) {
 	_, now, err := t.findEnds(ctx)
@@ -75,7 +108,7 @@ func (t *target) CheckEnds(ctx context.Context, note []byte) (connectors.Claim, 
 	if note != nil && (json.Unmarshal(note, &last) != nil || last.Version > endsVersion) {
 		return connectors.Claim{}, errUnreadableNote(t.topic)
 	}
-	var found connectors.Claim
+	found := connectors.Claim{Overwritten: t.producer.acknowledged.areOverwritten(now)}
 	if last.TopicID == now.TopicID {
 		for partition, next := range last.Next {
 			first := now.First[partition]

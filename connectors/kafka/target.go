@@ -29,10 +29,16 @@ var deliveryTimeout = 30 * time.Second
 type producers struct {
 	options []kgo.Opt
 	mu      sync.Mutex
-	clients map[string]*kgo.Client
+	clients map[string]*producer
 }
 
-func (p *producers) get(t topic, limit int32) (*kgo.Client, error) {
+// producer writes one topic.
+type producer struct {
+	*kgo.Client
+	acknowledged acknowledgements
+}
+
+func (p *producers) get(t topic, limit int32) (*producer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	name := fmt.Sprint(t.name, " ", t.mark(), " ", limit)
@@ -44,10 +50,11 @@ func (p *producers) get(t topic, limit int32) (*kgo.Client, error) {
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.RecordDeliveryTimeout(deliveryTimeout), kgo.AllowIdempotentProduceCancellation(), kgo.StopProducerOnDataLossDetected(),
 		kgo.ProducerBatchMaxBytes(max(limit, 512)), kgo.MaxBufferedRecords(1<<20), kgo.ProducerLinger(0))...)
-	if err == nil {
-		p.clients[name] = client
+	if err != nil {
+		return nil, err
 	}
-	return client, err
+	p.clients[name] = &producer{Client: client}
+	return p.clients[name], nil
 }
 
 func (p *producers) close() {
@@ -62,7 +69,7 @@ func (p *producers) close() {
 type target struct {
 	*replay
 	limit    int
-	producer *kgo.Client
+	producer *producer
 }
 
 var _ connectors.Topic = (*target)(nil)
@@ -151,13 +158,17 @@ type sending struct {
 	ctx     context.Context
 	now     time.Time
 	scratch []byte
-	pending sync.WaitGroup
-	failure sync.Once
-	err     error
+	// onAnswer is the method answered, which would otherwise be allocated for each message.
+	onAnswer func(*kgo.Record, error)
+	pending  sync.WaitGroup
+	failure  sync.Once
+	err      error
 }
 
 func (t *target) begin(ctx context.Context) *sending {
-	return &sending{target: t, ctx: ctx, now: time.Now()}
+	s := &sending{target: t, ctx: ctx, now: time.Now()}
+	s.onAnswer = s.answered
+	return s
 }
 
 // add sends a write's messages, unless it is too large. A broker would refuse the whole batch for it.
@@ -184,13 +195,14 @@ func (s *sending) add(partition int32, key []byte, write connectors.Write) error
 
 func (s *sending) produce(partition int32, key, value []byte) {
 	s.pending.Add(1)
-	s.producer.Produce(s.ctx, &kgo.Record{Topic: s.topic.name, Partition: partition, Key: key, Value: value, Timestamp: s.now}, s.acknowledged)
+	s.producer.Produce(s.ctx, &kgo.Record{Topic: s.topic.name, Partition: partition, Key: key, Value: value, Timestamp: s.now}, s.onAnswer)
 }
 
-func (s *sending) acknowledged(_ *kgo.Record, err error) {
+func (s *sending) answered(message *kgo.Record, err error) {
 	if err != nil {
 		s.failure.Do(func() { s.err = err })
 	}
+	s.producer.acknowledged.add(message.Partition, message.Offset)
 	s.pending.Done()
 }
 

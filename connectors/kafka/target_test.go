@@ -337,6 +337,29 @@ func TestAKeyStaysInOrderWhileLeadersMove(t *testing.T) {
 	expect.Printed(t, slices.Collect(maps.Values(versions)), fmt.Sprint(slices.Repeat([]int{rounds}, 10)))
 }
 
+func TestAMessageFromElsewhereIsNoticedOnlyAfterTheConnectionsOwn(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "json")
+	for _, writesOn := range []bool{false, true} {
+		f.connect()
+		target := f.open(specOf("id"))
+		expectOverwritten := func(want bool) {
+			found, err := target.(connectors.Topic).CheckEnds(t.Context(), nil)
+			expect.NoError(t, err)
+			expect.Equal(t, found.Overwritten, want)
+		}
+		f.Insert(t, "t", row("id", 1))
+		f.write(target, numbered(20, "a")...)
+		f.write(target, put(1))
+		expectOverwritten(false)
+		f.Insert(t, "t", row("id", 1))
+		if writesOn {
+			f.write(target, put(1))
+		}
+		expectOverwritten(true)
+	}
+}
+
 func TestOthersMessagesAreDeletedWhereTheyAre(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "json")

@@ -143,6 +143,9 @@ func (a *arena) overtakeAWrite(v *victim, abandon func()) {
 		a.check()
 		close(held.released)
 		a.watchFor("the late write to arrive", func() bool { return await.IsClosed(held.delivered) })
+		if v.takesLateWrites {
+			a.catchUp(v)
+		}
 		a.compare()
 	})
 }

@@ -35,6 +35,8 @@ type victim struct {
 	write          string
 	source, target link
 	kills          map[string]int
+	// takesLateWrites means that its target cannot refuse one, so that the flow must notice it.
+	takesLateWrites bool
 	// compare checks its target against what the source's own SQL gives.
 	compare func()
 }

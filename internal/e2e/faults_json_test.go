@@ -118,7 +118,7 @@ func endureIn(t *testing.T, store jsonStore) {
 	t.Logf("seed %d", *faultSeed)
 	a := &arena{shop: newDatabase(t, "mysql")}
 	view := a.startView(t, *faultSeed, declare(store.kind, "Views", store.options), store.link)
-	view.write = store.write
+	view.write, view.takesLateWrites = store.write, store.kind == "kafka"
 	view.compare = func() { expectRows(t, store.rows(t), store.keyed(orderView(a.shop))) }
 	a.check()
 	a.keepWriting(trafficPace, a.traffic.Step)

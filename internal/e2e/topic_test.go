@@ -116,9 +116,10 @@ func TestATopicFollowsAChangedFlowAResetAndARepair(t *testing.T) {
 	p.eval("start f\nwait f\nverify f")
 	p.expect("shop.orders", `{"total":60} {"id":2,"total":60}`)
 
+	p.eval("stop f")
 	p.kafka.Kcat(t, `{"total":60}|{"id":7,"total":60}`+"\njunk|{}\n", "-P", "-t", "shop.orders", "-K", "|", "-X", "partitioner=murmur2")
 	p.exits(1, []string{"-e", "verify f"}, "1 extra", "1 different")
-	p.eval("verify f --repair\nwait f")
+	p.eval("start f\nverify f --repair\nwait f")
 	p.expect("shop.orders", `{"total":60} {"id":2,"total":60}`)
 	expect.Equal(t, p.kafka.TopicInfo("shop.orders").TopicID, id)
 }

@@ -110,6 +110,8 @@ const (
 	restarted  lossKind = "may have gone back to an earlier state, as its server has restarted or been replaced"
 	// altered is as likely to be somebody's edit as a restore.
 	altered lossKind = "no longer has the flow's latest writes"
+	// overwritten is a topic's, which cannot refuse a write.
+	overwritten lossKind = "has messages that are somebody else's, or late ones of an earlier run"
 )
 
 // convincingRows is how many rows it takes to tell a loss from an edit.

@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -12,9 +13,12 @@ import (
 	"tap/runtime/state"
 )
 
-// endsSpace has the last [connectors.Claim.Note] of each topic. One that shows a
-// loss is stored only with the reload, so that every session until then finds the loss again.
-var endsSpace = state.Named("topic ends")
+var (
+	// endsSpace has the last [connectors.Claim.Note] of each topic.
+	endsSpace = state.Named("topic ends")
+	// topicLossSpace has a loss that has been found, until a reload begins.
+	topicLossSpace = state.Named("topic losses")
+)
 
 // topicEnds is what a flow has last found of a [connectors.Topic]. It stands in for a probe.
 type topicEnds struct {
@@ -32,28 +36,34 @@ func (t *Target) checkEnds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.ends = topicEnds{note: found.Note}
+	t.ends.note = found.Note
 	switch {
 	case t.Write.Shared: // the user has said that any row may go, as under a time of retention
 	case found.RolledBack:
 		t.ends.loss = rolledBack
 	case found.Emptied:
 		t.ends.loss = emptied
+	case found.Overwritten && !t.footprint.Shared() && t.config.Flow.Sync != graph.SyncCDC:
+		t.ends.loss = cmp.Or(t.ends.loss, overwritten)
 	}
 	return nil
 }
 
 func (t *Target) saveEnds(txn *state.Txn) {
 	stored, _ := state.Load[[]byte](txn, endsSpace, t.Name.StoredName())
-	if t.ends.loss == "" && !bytes.Equal(stored, t.ends.note) {
+	if !bytes.Equal(stored, t.ends.note) {
 		state.Save(txn, endsSpace, t.Name.StoredName(), t.ends.note)
+	}
+	if loss, _ := state.Load[lossKind](txn, topicLossSpace, t.Name.StoredName()); loss != t.ends.loss {
+		state.Save(txn, topicLossSpace, t.Name.StoredName(), t.ends.loss)
 	}
 }
 
 // assessTopic is [Auditor.Assess] for a topic.
 func (a *Auditor) assessTopic(ctx context.Context, txn *state.Txn, t *Target) (Need, error) {
-	if t.resumes {
+	if t.resumes && !t.Write.Shared {
 		t.ends.note, _ = state.Load[[]byte](txn, endsSpace, t.Name.StoredName())
+		t.ends.loss, _ = state.Load[lossKind](txn, topicLossSpace, t.Name.StoredName())
 	}
 	if err := t.checkEnds(ctx); err != nil {
 		return NeedsNothing, err

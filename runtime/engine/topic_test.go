@@ -250,6 +250,25 @@ func TestATopicThatHasLostItsLatestMessagesIsLoadedAgain(t *testing.T) {
 	r.expectKeys(`{"id":2} {"id":3} {"id":4}`)
 }
 
+func TestOnlyAnOwnedTopicIsLoadedAgainAfterAMessageFromElsewhere(t *testing.T) {
+	t.Parallel()
+	for shared, want := range map[bool]string{false: `{"id":1} {"id":2}`, true: `{"id":1} {"id":2} {"id":3}`} {
+		r := newTopicRig(t, "json", read("t"), write("out"))
+		if shared {
+			r.must(r.CreateTopic("out", 1, map[string]string{"cleanup.policy": "compact"}))
+		}
+		r.wait()
+		r.change("DELETE FROM t WHERE id = 3")
+		r.wait()
+		r.Kcat(t, `{"id":3}|{"id":3,"code":"c","v":1}`+"\n", "-P", "-t", "out", "-K", "|")
+		r.expectKeys(want)
+		end := r.PartitionInfo("out", 0).HighWatermark
+		r.must(r.stop())
+		r.expectKeys(want)
+		expect.Equal(t, r.PartitionInfo("out", 0).HighWatermark, end)
+	}
+}
+
 func TestATopicThatBecomesSharedStillGetsTombstones(t *testing.T) {
 	t.Parallel()
 	r := newTopicRig(t, "json", read("t"), write("out"))
