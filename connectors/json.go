@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // AppendJSON appends v as JSON. Numbers keep every digit, and whatever JSON has
@@ -55,7 +56,7 @@ func appendNestedJSON(dst []byte, v Value) []byte {
 }
 
 func appendJSONString(dst []byte, text string) []byte {
-	if isPlainASCII(text) {
+	if isPlain(text) {
 		return append(append(append(dst, '"'), text...), '"')
 	}
 	out := bytes.NewBuffer(dst)
@@ -65,10 +66,10 @@ func appendJSONString(dst []byte, text string) []byte {
 	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
-// isPlainASCII reports whether text is its own spelling in a JSON string.
-func isPlainASCII(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+// isPlain reports whether text is its own spelling in a JSON string.
+func isPlain(text string) bool {
+	for _, c := range text {
+		if c < ' ' || c == '"' || c == '\\' || c >= '\u2028' && (c <= '\u2029' || c == utf8.RuneError) {
 			return false
 		}
 	}

@@ -136,3 +136,15 @@ func FuzzJSONIsReadAsTheStandardLibraryReadsIt(f *testing.F) {
 		}
 	})
 }
+
+func TestTextIsSpelledAsTheStandardEncoderDoes(t *testing.T) {
+	for _, text := range []string{"São Paulo <订单>", "a\x7f", "\u2028", "\u2029", "\ufffd", "\xff", `"\`, "\n"} {
+		var want strings.Builder
+		encoder := json.NewEncoder(&want)
+		encoder.SetEscapeHTML(false)
+		err := encoder.Encode(text)
+		if got := string(AppendJSON(nil, Text(text))) + "\n"; got != want.String() || err != nil {
+			t.Errorf("got %q, want %q, %v", got, &want, err)
+		}
+	}
+}

@@ -73,24 +73,31 @@ func errUnreadableNote(t topic) error {
 	return connectors.WithRemedy(fmt.Errorf("the flow's note of topic %s cannot be read", t.name), "use a newer tap")
 }
 
-// locate also takes what keyAt has made of a message that no row of the table would be.
-func (l layout) locate(key connectors.Key, stored bool) (partition int32, text []byte) {
+// locate gives a message its key and partition. It also takes what keyAt has made of a message that no row of the table would be.
+func (l layout) locate(message *kgo.Record, key connectors.Key, stored bool) {
 	if foreign := key[min(len(key), len(l.memo.Key)):]; len(foreign) > 0 {
-		return int32(foreign[1].Int()), []byte(foreign[0].Text())
+		message.Key, message.Partition = []byte(foreign[0].Text()), int32(foreign[1].Int())
+		return
 	}
-	text = l.codec.key(key, stored)
-	return l.partitionOf(text), text
+	message.Key = l.codec.key(key, stored)
+	message.Partition = l.partitionOf(message)
 }
 
-func (l layout) partitionOf(key []byte) int32 {
-	return int32(l.partitioner.Partition(&kgo.Record{Key: key}, l.memo.Partitions))
+func (l layout) placeOf(key connectors.Key, stored bool) place {
+	var message kgo.Record
+	l.locate(&message, key, stored)
+	return place{message.Partition, string(message.Key)}
+}
+
+func (l layout) partitionOf(message *kgo.Record) int32 {
+	return int32(l.partitioner.Partition(message, l.memo.Partitions))
 }
 
 // keyAt gives a key's stored form. One that this table would not write there, as one of its former key or
 // from another producer, is a null for each field, its text and its partition, so that it can be listed and deleted.
 func (l layout) keyAt(at place) connectors.Key {
 	text := []byte(at.key)
-	if key := l.codec.parseKey(text); key != nil && l.partitionOf(text) == at.partition {
+	if key := l.codec.parseKey(text); key != nil && l.partitionOf(&kgo.Record{Key: text}) == at.partition {
 		return key
 	}
 	return append(make(connectors.Key, len(l.memo.Key)), connectors.Bytes(text), connectors.Int(int64(at.partition)))
@@ -100,6 +107,5 @@ func (l layout) StoredKey(key connectors.Key) connectors.Key {
 	if len(key) > len(l.memo.Key) || !slices.ContainsFunc(key, l.codec.converts) {
 		return key
 	}
-	partition, text := l.locate(key, false)
-	return l.keyAt(place{partition, string(text)})
+	return l.keyAt(l.placeOf(key, false))
 }

@@ -214,8 +214,7 @@ func (r readBack) Rows(ctx context.Context, keys []connectors.Key, emit func(con
 		defer r.forget() // a journal is read whole once, and its flow then runs for long
 	}
 	for _, key := range keys {
-		partition, text := r.locate(key, true)
-		places = append(places, place{partition, string(text)})
+		places = append(places, r.placeOf(key, true))
 	}
 	for _, at := range places {
 		kept, found := r.last[at]

@@ -122,10 +122,10 @@ func (t *target) Memo() []byte {
 
 func (t *target) Write(ctx context.Context, writes []connectors.Write) ([]connectors.Rejection, error) {
 	var rejections []connectors.Rejection
-	out := t.begin(ctx)
+	out, messages := t.begin(ctx), make([]kgo.Record, len(writes))
 	for i, write := range writes {
-		partition, key := t.locate(write.Key, write.Stored)
-		if err := out.add(partition, key, write); err != nil {
+		t.locate(&messages[i], write.Key, write.Stored)
+		if err := out.add(&messages[i], write); err != nil {
 			rejections = append(rejections, connectors.Rejection{Index: i, Cause: err})
 		}
 	}
@@ -147,7 +147,7 @@ func (c *conn) Clear(ctx context.Context, table string) error {
 	}
 	out := t.begin(ctx)
 	for at := range t.last {
-		_ = out.add(at.partition, []byte(at.key), connectors.Write{Delete: true}) // a delete is never rejected
+		_ = out.add(&kgo.Record{Partition: at.partition, Key: []byte(at.key)}, connectors.Write{Delete: true}) // a delete is never rejected
 	}
 	return out.wait()
 }
@@ -171,8 +171,9 @@ func (t *target) begin(ctx context.Context) *sending {
 	return s
 }
 
-// add sends a write's messages, unless it is too large. A broker would refuse the whole batch for it.
-func (s *sending) add(partition int32, key []byte, write connectors.Write) error {
+// add sends a write in a message that has its key and partition, unless it is too large. A broker would refuse the whole batch for it.
+func (s *sending) add(message *kgo.Record, write connectors.Write) error {
+	key, partition := message.Key, message.Partition
 	room := s.limit - batchOverhead - len(key)
 	s.scratch = s.codec.appendValue(s.scratch[:0], key, write, s.now)
 	if len(s.scratch) > room {
@@ -185,17 +186,19 @@ func (s *sending) add(partition int32, key []byte, write connectors.Write) error
 			"raise the topic's %s and start the flow again, or leave large fields out", limitSetting)
 	}
 	if fits && len(s.scratch) > 0 {
-		s.produce(partition, key, slices.Clone(s.scratch))
+		message.Value = slices.Clone(s.scratch)
+		s.produce(message)
 	}
 	if write.Delete && room >= 0 { // a longer key was never written
-		s.produce(partition, key, nil)
+		s.produce(&kgo.Record{Partition: partition, Key: key})
 	}
 	return nil
 }
 
-func (s *sending) produce(partition int32, key, value []byte) {
+func (s *sending) produce(message *kgo.Record) {
+	message.Topic, message.Timestamp = s.topic.name, s.now
 	s.pending.Add(1)
-	s.producer.Produce(s.ctx, &kgo.Record{Topic: s.topic.name, Partition: partition, Key: key, Value: value, Timestamp: s.now}, s.onAnswer)
+	s.producer.Produce(s.ctx, message, s.onAnswer)
 }
 
 func (s *sending) answered(message *kgo.Record, err error) {

@@ -76,6 +76,9 @@ func spell(v connectors.Value, field connectors.Kind, escape *strings.Replacer) 
 		return nullPart, nil
 	}
 	kind, text := family(v.Kind()), v.String()
+	if v.Kind() == connectors.KindInt && field == kind { // the usual key, which needs none of the rest
+		return text, nil
+	}
 	if _, isUUID := v.UUID(); kind == connectors.KindBSON && !isUUID {
 		return "", connectors.WithRemedy(fmt.Errorf("%.80s cannot be part of a key's name", text), "name another key with pk=[...]")
 	}
