@@ -24,6 +24,13 @@ type Source interface {
 	Count(ctx context.Context, table string, exact bool) (int64, error)
 }
 
+// PeekOnly is a target that is a [Source] only so that its rows can be looked at. Its
+// Scan reads a table whole and in no order, and may repeat a row, so no flow may read it.
+type PeekOnly interface {
+	Source
+	PeekOnly()
+}
+
 // Cursor is a connector's versioned note of where a scan goes on.
 type Cursor []byte
 

@@ -56,6 +56,7 @@ var _ interface {
 	connectors.ReadBackSink
 	connectors.Leaser
 	connectors.MarkingSink
+	connectors.PeekOnly
 	connectors.Rebuilder
 	connectors.TLSReporter
 } = (*conn)(nil)

@@ -191,6 +191,8 @@ func (t *target) Rows(ctx context.Context, keys []connectors.Key, emit func(conn
 	return t.get(ctx, ix.name, ids, emitRow)
 }
 
+func (*conn) PeekOnly() {}
+
 // Describe, Count, Scan and Fetch show a table as searches see it, with each document's _id.
 
 func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, error) {
@@ -203,7 +205,7 @@ func (c *conn) Describe(ctx context.Context, table string) (connectors.Table, er
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		columns = append(columns, connectors.Column{Name: name, Kind: connectors.KindAny, Nullable: true, Native: fields[name].kind(), Driver: "opensearch"})
 	}
-	return connectors.Table{Name: table, Columns: columns, Key: []string{connectors.IDField}, KeyDeclared: true, Open: true}, nil
+	return connectors.Table{Name: table, Columns: columns, Key: []string{connectors.IDField}, Open: true}, nil
 }
 
 func (c *conn) Count(ctx context.Context, table string, _ bool) (int64, error) {

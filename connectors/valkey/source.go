@@ -9,12 +9,14 @@ import (
 	"tap/connectors"
 )
 
-var _ connectors.Source = (*conn)(nil)
+var _ connectors.PeekOnly = (*conn)(nil)
+
+func (*conn) PeekOnly() {}
 
 // Describe takes the key from the marker, and the other columns from a few rows.
 func (c *conn) Describe(ctx context.Context, name string) (connectors.Table, error) {
 	const sampledRows = 100
-	described := connectors.Table{Name: name, Open: true, KeyDeclared: true}
+	described := connectors.Table{Name: name, Open: true}
 	if err := c.needTable(ctx, name); err != nil {
 		return described, err
 	}

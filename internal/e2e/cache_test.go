@@ -102,10 +102,14 @@ func TestACacheCanBeLookedAtAndHoldsSummariesButNoHistory(t *testing.T) {
 	c.shop.exec("UPDATE t SET v = CASE id WHEN 1 THEN 'one' END")
 	c.eval(`Flow("g").read_from("Shop.t").group_by("v").aggregate(n="count(*)").write_to("Cache.t:by").save()` + "\nstart g\nwait g\nwait f\nverify g\nverify f")
 	expect.Printed(t, c.cache.Strings(t, "t:by:"), `map[t:by:%null:{"v":null,"n":2} t:by:one:{"v":"one","n":1}]`)
-	for command, want := range map[string]string{"count Cache.t": "has 3 records", "peek Cache.t": "one", "show tables Cache": "t:by"} {
+	for command, want := range map[string]string{
+		"count Cache.t": "has 3 records", "peek Cache.t": "one", "show tables Cache": "t:by",
+		"peek Cache.t --key 1": "one", "peek Cache.t:by --key one": "one", `peek Cache.t:by --where "n = 2"`: "null",
+	} {
 		if got := c.eval(command); !strings.Contains(got, want) {
 			t.Errorf("%s gave %s", command, got)
 		}
 	}
 	c.fails(`Flow("h").read_from("Shop.t").write_to("Cache.h", mode="history").save()`, "a cache cannot keep history")
+	c.fails(`Flow("r").read_from("Cache.t").write_to("Shop.r").save()`, "Cache cannot be read by a flow")
 }

@@ -136,6 +136,8 @@ func TestOpenSearchIsReadBackAndRepaired(t *testing.T) {
 	s.shop.exec(threeRows)
 	s.start("", `"Search.t"`)
 	s.expectOutput("count Search.t\nshow tables Search\npeek Search.t\nverify f", "has 3 records", "30", "3 rows checked, no differences")
+	s.expectOutput("peek Search.t --key 2", "20")
+	s.fails(`Flow("r").read_from("Search.t").write_to("Shop.r").save()`, "Search cannot be read by a flow")
 	s.fails("peek Search.tt", `did you mean "t"`)
 
 	s.eval("stop f")

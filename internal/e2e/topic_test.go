@@ -90,6 +90,13 @@ func TestDebeziumsEventsOfPostgreSQL(t *testing.T) {
 	}, "\n"))
 }
 
+func TestTheEventsOfASummaryNameItsSource(t *testing.T) {
+	p := newPublished(t, "sqlite", "debezium")
+	p.shop.exec(ordersToChange)
+	p.eval(`Flow("f").read_from("Shop.orders").aggregate(total="sum(total)").write_to("Events.sum").start()` + "\nwait f")
+	expect.Equal(t, regexp.MustCompile(`"db":[^}]*`).FindString(p.kafka.Replay(t, "shop.sum")[`{"_id":1}`]), `"db":"Shop","table":"orders"`)
+}
+
 func TestATopicFollowsAChangedFlowAResetAndARepair(t *testing.T) {
 	p := newPublished(t, "sqlite", "json")
 	p.shop.exec(ordersToChange)

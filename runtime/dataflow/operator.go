@@ -24,6 +24,8 @@ type Relation struct {
 	ID string
 	// Name is for messages, as "Shop.orders". Table is what scripts are told.
 	Name, Table string
+	// DataSource is that of Table.
+	DataSource string
 	// Key is empty where rows are known only by their number in a scan.
 	Key []string
 	// Retries is how many times a rejected row is read again. It is zero where rows cannot be.

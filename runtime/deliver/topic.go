@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"tap/connectors"
@@ -121,7 +120,7 @@ func (s *writeSet) describeEvents(committed time.Time) {
 		}
 		event.Committed = committed
 		if from != nil {
-			event.DataSource, event.Table = strings.TrimSuffix(from.Name, "."+from.Table), from.Table
+			event.DataSource, event.Table = from.DataSource, from.Table
 		}
 	}
 }

@@ -327,7 +327,7 @@ func (r *Route) wire(flow *dataflow.Flow, operator func(Stage, *dataflow.Relatio
 
 // Relation describes the input's rows to a dataflow.
 func (in Input) Relation() *dataflow.Relation {
-	relation := &dataflow.Relation{ID: in.ID, Name: in.Name.String(), Table: in.Name.Table, Key: in.Table.Key, Retries: in.Retries, Sequential: in.Table.Sequential}
+	relation := &dataflow.Relation{ID: in.ID, Name: in.Name.String(), DataSource: in.Name.DataSource, Table: in.Name.Table, Key: in.Table.Key, Retries: in.Retries, Sequential: in.Table.Sequential}
 	if in.Mask != nil {
 		relation.Hide = in.Mask.HideKey
 	}

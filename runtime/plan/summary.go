@@ -157,7 +157,10 @@ func (r *routeBuilder) addSummary(steps []graph.Step, merged []*routeBuilder) {
 	}
 	options := aggregate.Options{Inputs: inputs, ChangesOnly: r.flow.Sync == graph.SyncCDC}
 	stage.New = func(_ dataflow.Env, state string) dataflow.Operator { return planned.New(state, options) }
-	stage.Relation = &dataflow.Relation{Name: "the groups of " + strings.Join(names, " and "), Table: r.Root.Name.Table, Key: planned.Out.Key, Retries: deadletter.MaxRetries}
+	stage.Relation = &dataflow.Relation{
+		Name: "the groups of " + strings.Join(names, " and "), DataSource: r.Root.Name.DataSource, Table: r.Root.Name.Table,
+		Key: planned.Out.Key, Retries: deadletter.MaxRetries,
+	}
 	if first.Top == nil {
 		r.multiplied, r.scripted = false, r.scripted && planned.Out.Open
 		r.grouped, r.hasMaskedKey = planned.Out.Key, false

@@ -105,6 +105,10 @@ func (c *checker) checkInputs(ctx context.Context) {
 		}
 	}
 	for _, dataSource := range c.flow.Reads() {
+		conn, _ := c.conns.Conn(ctx, dataSource) // it has given its identity
+		if _, peekOnly := conn.(connectors.PeekOnly); peekOnly {
+			c.Refuse(connectors.WithRemedy(fmt.Errorf("%s cannot be read by a flow", dataSource), "use it only in write_to"))
+		}
 		tables := c.plan.LogTables(dataSource)
 		if tables == nil {
 			continue

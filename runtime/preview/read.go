@@ -247,6 +247,10 @@ func (r *reader) pick(ctx context.Context, text string, emit emitter) error {
 		}
 		return errEnough
 	}
+	if _, peekOnly := r.Source.(connectors.PeekOnly); peekOnly && len(r.Table.Key) > 0 {
+		records, err := r.Source.Fetch(ctx, r.Schema, keysOf(conditions))
+		return cmp.Or(err, choose(r.Changes(records)))
+	}
 	matcher, ok := r.matcher()
 	if !ok || len(r.Table.Key) == 0 {
 		return r.scan(ctx, choose)
@@ -260,6 +264,20 @@ func (r *reader) pick(ctx context.Context, text string, emit emitter) error {
 		return chosen
 	}
 	return err
+}
+
+// keysOf lists every key that meets the conditions, of which there is one for each field.
+func keysOf(conditions []connectors.Condition) (keys []connectors.Key) {
+	if len(conditions) == 0 {
+		return []connectors.Key{nil}
+	}
+	rests := keysOf(conditions[1:])
+	for _, v := range conditions[0].Values {
+		for _, rest := range rests {
+			keys = append(keys, append(connectors.Key{v}, rest...))
+		}
+	}
+	return keys
 }
 
 func hasKey(key connectors.Key, conditions []connectors.Condition) bool {
