@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // openSearchVariable holds the address of a server to share, or "start". Tests
@@ -162,6 +163,7 @@ func startOpenSearch(settings ...string) (*server, error) {
 		return nil, err
 	}
 	s.attributes = withoutRoot()
+	s.startLimit = 5 * time.Minute // the JVM needs many seconds of CPU, which a busy machine is slow to give
 	s.command = []string{
 		"env", "OPENSEARCH_JAVA_HOME=" + filepath.Join(root, "lib", "jvm"), "OPENSEARCH_PATH_CONF=" + config, "OPENSEARCH_TMPDIR=" + s.dir,
 		filepath.Join(home, "bin", "opensearch"),

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type server struct {
 	command []string
 	// ready fails until the server can be used.
 	ready func(ctx context.Context, address string) error
+	// startLimit, unless it is zero, is how long that may take in place of [poll.Deadline].
+	startLimit time.Duration
 	// shutDown ends the server cleanly, whatever its clients are doing. abort, if
 	// set, ends at once a server whose children leave its process group.
 	shutDown, abort os.Signal
@@ -96,7 +99,7 @@ func (s *server) launch(logPath string) error {
 }
 
 func (s *server) awaitReady() error {
-	deadline := time.After(poll.Deadline)
+	deadline := time.After(cmp.Or(s.startLimit, poll.Deadline))
 	for {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		err := s.ready(ctx, s.address)
