@@ -44,6 +44,7 @@ func scenarios() []scenario {
 		{"view-scaling", scaleTheView},
 		{"groups", loadIntoGroups},
 		{"cascade", cascadeIntoALargeTable},
+		{"wide", widenTheSchema},
 		{"idle", measureIdleFlows},
 		{"startup", measureStartUp},
 		{"strain", strainMemory},

@@ -125,6 +125,9 @@ func (t *Tracker) Request(request connectors.LogRequest) connectors.LogRequest {
 // IsChild reports whether changes cascade into a table that the flow reads.
 func (t *Tracker) IsChild(name string) bool { return t.byName[name].IsChild }
 
+// IsLinked reports whether changes cascade into a table or out of it.
+func (t *Tracker) IsLinked(name string) bool { return t.byName[name].isLinked() }
+
 // NeedsReload reports whether cascades into such a table may have been missed
 // before Open. Its reload must start over, once the tracker has settled.
 func (t *Tracker) NeedsReload(name string) bool {

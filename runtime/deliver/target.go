@@ -400,6 +400,11 @@ func (g Group) CancelSweep(txn *state.Txn) {
 	}
 }
 
+// AreFinished reports whether every table has been told of the end of a load.
+func (g Group) AreFinished() bool {
+	return !slices.ContainsFunc(g, func(t *Target) bool { return t.handle != nil && !t.finished })
+}
+
 // IsSweeping reports whether a sweep waits for the end of a load.
 func (g Group) IsSweeping() bool {
 	return slices.ContainsFunc(g, func(t *Target) bool { return t.Sweep })

@@ -82,7 +82,11 @@ func (l *loop) work(ctx context.Context, waiters int) error {
 				return err
 			}
 		}
-		applied, err := l.logs.Apply(ctx)
+		applied := false
+		err := l.readLogs(ctx, func(ctx context.Context) (err error) {
+			applied, err = l.logs.Apply(ctx)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -125,7 +129,8 @@ func (l *loop) retry(ctx context.Context) error {
 	} else if !ready {
 		return l.pipeline.release(ctx, deliver.Routine) // the last retry may just have ended
 	}
-	if err := l.catchUp(ctx); err != nil {
+	wasLoading := l.scheduler.IsLoading()
+	if err := l.catchUp(ctx); err != nil || l.scheduler.IsLoading() != wasLoading { // a reload may have to come first
 		return err
 	}
 	l.scripts.Resume()
@@ -182,7 +187,7 @@ func (l *loop) settle(ctx context.Context, waiters int) error {
 
 // catchUp delivers all that the sources have committed so far.
 func (l *loop) catchUp(ctx context.Context) error {
-	if err := l.logs.CatchUp(ctx); err != nil {
+	if err := l.readLogs(ctx, l.logs.CatchUp); err != nil {
 		return err
 	}
 	if err := l.pipeline.DeliverAll(ctx); err != nil {

@@ -142,11 +142,9 @@ func (s *session) followDDL(ctx context.Context, change *ingest.SchemaChange) er
 	for _, table := range change.Tables {
 		name := plan.TableName{DataSource: change.DataSource, Table: table.Table.Name}
 		err := s.scheduler.Alter(ctx, b.Txn, name, table, s.ledger.Baselines, func(alteration plan.Alteration) error {
-			for _, route := range s.plan.Routes {
-				if table.Truncated && route.Root.Name == name {
-					if err := s.targets.Of(route).CheckTruncation(name); err != nil {
-						return err
-					}
+			if table.Truncated {
+				if err := s.checkTruncation(name); err != nil {
+					return err
 				}
 			}
 			return s.targets.Alter(b.Txn, alteration)
@@ -162,6 +160,48 @@ func (s *session) followDDL(ctx context.Context, change *ingest.SchemaChange) er
 	}
 	// The next plan may lack a table that has been dropped, and so its outbox.
 	return cmp.Or(s.pipeline.release(ctx, deliver.Awaited), errRestart)
+}
+
+func (s *session) checkTruncation(name plan.TableName) error {
+	for _, route := range s.plan.Routes {
+		if route.Root.Name != name {
+			continue
+		}
+		if err := s.targets.Of(route).CheckTruncation(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readLogs calls read again after each truncation that the session can follow. It cannot
+// during a table's first load, for which that may have been opened for rows that are all new.
+func (s *session) readLogs(ctx context.Context, read func(context.Context) error) error {
+	for err := read(ctx); ; {
+		change, isDDL := errors.AsType[*ingest.SchemaChange](err)
+		if !isDDL || !s.logs.OnlyTruncates(change, s.catalog) || !deliver.Group(s.targets.All).AreFinished() {
+			return err
+		}
+		if err = s.followTruncation(ctx, change); err == nil {
+			err = read(ctx)
+		}
+	}
+}
+
+func (s *session) followTruncation(ctx context.Context, change *ingest.SchemaChange) error {
+	b := s.pipeline.Begin()
+	for _, table := range change.Tables {
+		name := plan.TableName{DataSource: change.DataSource, Table: table.Table.Name}
+		if err := s.checkTruncation(name); err != nil {
+			return err
+		}
+		s.scheduler.Truncate(b.Txn, name)
+	}
+	s.logs.PassTruncation(b.Txn, change)
+	if err := s.pipeline.checkpoint(ctx, b); err != nil {
+		return err
+	}
+	return s.logs.Continue(ctx, change)
 }
 
 // open plans the flow, commits whatever is new in that plan, and opens the logs.

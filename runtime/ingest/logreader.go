@@ -90,7 +90,7 @@ func (r *logReader) add(batch connectors.LogBatch, err error) (ended bool) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// After DDL, the session plans again and opens a new log.
+	// After DDL, the session decides how to go on.
 	r.ended, r.err = err != nil || len(batch.Altered) > 0, err
 	switch last := len(r.pending) - 1; {
 	case err != nil:
