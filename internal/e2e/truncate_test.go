@@ -18,7 +18,7 @@ func TestATruncationReloadsItsTableAndLeavesTheOthersOpen(t *testing.T) {
 			source.exec(`CREATE TABLE staged (id int PRIMARY KEY); CREATE TABLE other (id int PRIMARY KEY);
 				INSERT INTO staged VALUES (1), (2); INSERT INTO other VALUES (1), (2)`)
 			s := newShell(t)
-			s.eval(declare(kind, "Shop", source.options) + declare("postgres", "Views", target.options))
+			s.eval(declare(kind, "Shop", source.options) + "\n" + declare("postgres", "Views", target.options))
 			s.eval(`Flow("f").read_from(Source("Shop", table=["staged", "other"])).write_to("Views").start()` + "\nwait f")
 			for id := 3; id <= 5; id++ {
 				source.exec(fmt.Sprintf("BEGIN; INSERT INTO staged VALUES (-%d); TRUNCATE staged; INSERT INTO staged VALUES (%[1]d); INSERT INTO other VALUES (%[1]d); COMMIT", id))

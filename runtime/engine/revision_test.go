@@ -238,6 +238,8 @@ func TestARandomlyChangedFlowEqualsAFreshFullRun(t *testing.T) {
 				c.mutate(w.random)
 			}
 			w.flow.Steps = c.steps()
+			// These are the columns that a step can give another type.
+			w.revision.Agreed = []graph.Loss{{Table: "Dst.out", Column: "tags"}, {Table: "Dst.out", Column: "at"}}
 			w.churn(30)
 			for range randomRounds {
 				w.spy.failWrite(1+w.random.IntN(6), errCut)
