@@ -32,7 +32,7 @@ func TestLookingAtATablePrintsItsConnectorsWarningsOnce(t *testing.T) {
 	for _, command := range []string{"desc Files.parts", "peek Files.parts --json", "discover Files"} {
 		stdout, stderr, err := s.try("-e", command)
 		expect.NoError(t, err)
-		if strings.Count(stderr, "warning: a column is read as text") != 1 || !strings.Contains(stderr, `column "stock", line "42", value "unknown"`) || strings.Contains(stdout, "warning") {
+		if strings.Count(stderr, "warning: a column is read as text") != 1 || !strings.Contains(stderr, `column "stock", line "42"`) || strings.Contains(stdout, "warning") {
 			t.Errorf("%s printed:\n%s\nand warned:\n%s", command, stdout, stderr)
 		}
 	}

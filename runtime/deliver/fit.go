@@ -103,7 +103,9 @@ func (t *Target) beginFit(ctx context.Context, txn *state.Txn, fitter connectors
 	}
 	fit := t.wantedFit()
 	planned, err := planFit(ctx, fitter, fit, t.config.Flow, t.Target)
-	if err != nil {
+	if errors.As(err, new(connectors.RetypeError)) && !t.feed.Revised && t.feed.Agreed == nil {
+		return nil // after a reset or a pass, nobody has been asked; the column stays, and takes the values that fit it
+	} else if err != nil {
 		return err
 	}
 	if planned.NeedsStandIn {
