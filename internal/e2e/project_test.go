@@ -463,7 +463,9 @@ func TestAProjectOnAClusterNeedsNoHome(t *testing.T) {
 		project.write("g.star", text)
 		p.shell().exits(1, project.apply(), cause, "nothing was applied")
 	}
-	project.write("g.star", `Flow("h").read_from("Shop.t").write_to(Sink("Views.u").clean_data()).save()`)
+	project.write("g.star", `Flow("h").read_from("Shop.t").top(1, order_by="v").write_to("Views.u").save()`)
+	p.shell().exits(1, project.apply("--prune"), "which it does not own", "nothing was applied")
+	project.edit("g.star", `"Views.u"`, `Sink("Views.u").clean_data()`)
 	p.shell().exits(3, project.plan("--prune"), "flow h: create", "flow g: prune")
 
 	project.remove("g.star")

@@ -169,6 +169,8 @@ func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options S
 	if f.resumes && !c.backend.KeepsState() {
 		reloads.Inputs = f.withStatefulInputs(reloads.Inputs, after)
 	}
+	// A flow that is new to the home has no table of its own yet, unless it takes a deleted one's place.
+	f.needsOwnTables = !c.backend.KeepsState() && stored.ID == "" && deletedWriters(c.home, next.Targets) == nil
 	f.addLoads(ctx, reloads.Inputs)
 	return f.Change, f.addTargets(ctx, after.Targets, reloads, func(table, column string) bool { return decision.Revises && agrees(table, column) })
 }
@@ -193,6 +195,8 @@ type forecast struct {
 	// resumes means that the flow has progress, and is not reset. If not, before is empty.
 	resumes bool
 	before  *plan.Plan
+	// needsOwnTables means that a flow with state would fail to start on a table that it neither creates nor cleans.
+	needsOwnTables bool
 }
 
 func (f *forecast) reloads(after *plan.Plan, decision Decision, began bool) plan.Reloads {
@@ -271,6 +275,10 @@ func (f *forecast) addTargets(ctx context.Context, targets []*plan.Target, reloa
 		}
 		terms := deliver.Terms{Resumes: f.resumes, Agrees: func(column string) bool { return agrees(target.Name.String(), column) }}
 		migration, err := deliver.Foresee(ctx, f.conns, f.ledger, f.earlier(target), target, terms)
+		if err == nil && f.needsOwnTables && target.Stateful && !migration.Creates && migration.Cleans == graph.KeepData {
+			err = connectors.WithRemedy(fmt.Errorf("the flow keeps state on its worker's disk, so a new worker must reload %s, which it does not own", target.Name),
+				"write to a new table, or to one that no other flow writes with clean_data(); or run the flow on one machine")
+		}
 		findings.Add(target.Label, connectors.Problem(err))
 		f.Targets = append(f.Targets, migration)
 	}
