@@ -166,9 +166,6 @@ func (c *Controller) foresee(ctx context.Context, next home.SavedFlow, options S
 		f.before, _ = plan.Build(ctx, stored.Flow, conns) // its faults may be why it is changed
 	}
 	reloads := f.reloads(after, decision, stored.Observed.Began())
-	if f.resumes && !c.backend.KeepsState() {
-		reloads.Inputs = f.withStatefulInputs(reloads.Inputs, after)
-	}
 	// A flow that is new to the home has no table of its own yet, unless it takes a deleted one's place.
 	f.needsOwnTables = !c.backend.KeepsState() && stored.ID == "" && deletedWriters(c.home, next.Targets) == nil
 	f.addLoads(ctx, reloads.Inputs)
@@ -224,17 +221,6 @@ func (f *forecast) reloads(after *plan.Plan, decision Decision, began bool) plan
 		}
 	}
 	return reloads
-}
-
-// withStatefulInputs adds the tables that are read to make up for the state which a restart loses.
-func (f *forecast) withStatefulInputs(inputs []plan.Input, after *plan.Plan) []plan.Input {
-	for _, target := range after.Targets {
-		if target.Stateful {
-			inputs = append(inputs, after.InputsOf(target)...)
-			f.Notes = append(f.Notes, fmt.Sprintf("a restart on a cluster reads every table that leads to %s", target.Name))
-		}
-	}
-	return inputs
 }
 
 func (f *forecast) earlier(target *plan.Target) *plan.Target {

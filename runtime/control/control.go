@@ -37,7 +37,7 @@ type Backend interface {
 	Remote(ctx context.Context) ([]Placed, error)
 	// Save stores a flow that has passed its checks, and restarts it if it runs and has changed.
 	Save(ctx context.Context, flow home.SavedFlow, inputs []plan.Input, options SaveOptions) (warnings []string, err error)
-	// KeepsState is false if the state of a flow's operators is lost whenever it is started.
+	// KeepsState is false if the state of a flow's operators is lost whenever it moves to another machine.
 	KeepsState() bool
 
 	// Rehearse gives the error with which Save would refuse a flow, and stores nothing. From then on, Remote
