@@ -47,6 +47,8 @@ type ColumnSchema struct {
 	OnUpdate                 string
 	AutoIncrement, Generated bool
 	Comment                  string
+	// Expression is the SQL of a generated column.
+	Expression string
 	// Collation is empty for the default of PostgreSQL or SQLite. Folds says which distinct
 	// values are equal, as in "ignores letter case", and is empty if none are.
 	Collation, Folds string

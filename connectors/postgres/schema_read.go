@@ -26,6 +26,7 @@ func needsObjects(catalog, oid string) string {
 var declaredQuery = `SELECT json_build_object('Comment', obj_description(c.oid, 'pg_class'),
 	'Columns', (SELECT json_object_agg(a.attname, json_build_object('Comment', col_description(c.oid, a.attnum),
 			'Default', CASE WHEN a.attgenerated = '' THEN coalesce(pg_get_expr(f.adbin, f.adrelid), pg_get_expr(t.typdefaultbin, 0)) END,
+			'Expression', CASE WHEN a.attgenerated <> '' THEN pg_get_expr(f.adbin, f.adrelid) END,
 			'NeedsObjects', ` + needsObjects("pg_attrdef", "f.oid") + `, 'Identity', a.attidentity <> '', 'NotNull', t.typnotnull,
 			'Collation', CASE WHEN a.attcollation NOT IN (0, 100) THEN o.collnamespace::regnamespace || '.' || quote_ident(o.collname) END,
 			'Loose', NOT o.collisdeterministic, 'Enum', e.typname,
@@ -65,9 +66,9 @@ type declarations struct {
 }
 
 type columnDeclarations struct {
-	Comment, Default, Collation, Enum      string
-	NeedsObjects, Identity, NotNull, Loose bool
-	Labels                                 []string
+	Comment, Default, Expression, Collation, Enum string
+	NeedsObjects, Identity, NotNull, Loose        bool
+	Labels                                        []string
 }
 
 func (sr *schemaReader) ReadSchema(ctx context.Context, table string) (connectors.TableSchema, error) {
@@ -99,7 +100,7 @@ func (sr *schemaReader) ReadSchema(ctx context.Context, table string) (connector
 
 func (d columnDeclarations) fill(c *connectors.ColumnSchema) {
 	c.Comment, c.Collation, c.Enum, c.Labels = d.Comment, d.Collation, d.Enum, d.Labels
-	c.Nullable = c.Nullable && !d.NotNull
+	c.Nullable, c.Expression = c.Nullable && !d.NotNull, d.Expression
 	c.AutoIncrement = d.Identity || strings.HasPrefix(d.Default, "nextval('") && strings.HasSuffix(d.Default, "'::regclass)") && strings.Count(d.Default, "::regclass") == 1
 	if !c.AutoIncrement {
 		c.Default, c.DefaultNeedsObjects = d.Default, d.NeedsObjects

@@ -122,3 +122,25 @@ func TestANewMaskIsRefusedUpFrontWhereOldRowsWouldStay(t *testing.T) {
 	s.fails(fmt.Sprintf(flow, hide, "reload=True"), "were not masked as they are now", "write to a new table")
 	expect.Equal(t, s.status("f").PID, before)
 }
+
+func TestAColumnThatIsGeneratedFromAMaskedOneMustBeHiddenToo(t *testing.T) {
+	for _, kind := range []string{"mysql", "mariadb", "postgres", "sqlite"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, kind, "sqlite")
+			generate := func(name, from string) {
+				storage := map[bool]string{true: "STORED", false: "VIRTUAL"}[kind == "postgres"]
+				source.exec(fmt.Sprintf("ALTER TABLE t ADD %s VARCHAR(20) GENERATED ALWAYS AS (upper(%s)) %s", name, from, storage))
+			}
+			source.exec(peopleTable)
+			generate("loud", "name")
+			const flow = `Flow("f").read_from(Source("Shop.t").enableDDL()).mask({"email": "null"})%s.write_to("Views.t").save(reload=True)`
+			s.eval(fmt.Sprintf(flow, "") + "\nstart f\nwait f")
+			generate("copied", "email")
+			s.fails("wait f", `"copied" of Shop.t is generated from a masked one`)
+			target.expect("t", `[{"id": 1, "email": null, "name": "ann", "loud": "ANN"}]`)
+			s.fails(fmt.Sprintf(flow, ""), `mask "t.copied" too`)
+			s.eval(fmt.Sprintf(flow, `.exclude("copied")`) + "\nstart f\nwait f\nverify f")
+		})
+	}
+}

@@ -183,7 +183,7 @@ func (c *cutover) prove(ctx context.Context, isRunning bool) (err error) {
 	}
 	built := preflight.CheckBuilt(ctx, c.conns, c.plan)
 	c.report.Notes = append(c.report.Notes, built.Warnings...)
-	if err := built.Err(); err != nil {
+	if err := errors.Join(built.Err(), c.checkColumns(ctx)); err != nil {
 		return err
 	}
 	sequences, err := pairSequences(ctx, c.conns, c.plan)
@@ -320,9 +320,6 @@ func (c *cutover) readsOnlyLogs() bool {
 // catchUp waits for a running flow. checkQuiet does so again, and fails if its logs have had a change since.
 func (c *cutover) catchUp(ctx context.Context) (checkQuiet func() error, err error) {
 	before, err := c.rowsTaken(ctx)
-	if err == nil {
-		err = c.checkColumns(ctx)
-	}
 	return func() error {
 		if !c.readsOnlyLogs() {
 			return nil

@@ -17,6 +17,7 @@ import (
 	"tap/runtime/migrate"
 	"tap/runtime/node"
 	"tap/runtime/plan"
+	"tap/runtime/preflight"
 	"tap/runtime/state"
 	"tap/runtime/watchdog"
 )
@@ -256,6 +257,9 @@ func (s *session) prepare(ctx context.Context, txn *state.Txn, reading *ingest.C
 	}
 	if err := s.conns.CheckCutOver(ctx, s.plan.Targets...); err != nil {
 		return err
+	}
+	if findings := preflight.CheckGenerated(ctx, s.conns, s.plan); findings.Err() != nil {
+		return findings.Err()
 	}
 	if findings := s.plan.ReadSchemas(ctx, s.conns); findings.Err() != nil {
 		return findings.Err()

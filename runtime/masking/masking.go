@@ -16,6 +16,7 @@ import (
 
 	"tap/connectors"
 	"tap/runtime/graph"
+	"tap/runtime/node"
 	"tap/runtime/plan"
 )
 
@@ -54,6 +55,25 @@ func Check(flow graph.Flow, table plan.TableName, renames []Rename) *Exposure {
 		}
 	}
 	return nil
+}
+
+// CheckGenerated refuses each column that its source computes from a masked one, and that the flow would write as it is.
+func CheckGenerated(flow graph.Flow, in plan.Input, columns []connectors.ColumnSchema) (findings connectors.Findings) {
+	layout, paths := node.Layout{Columns: in.Table.Columns}, pathsOf(flow, in.Name)
+	var revealing []string
+	for _, column := range columns {
+		uses := func(name string) bool { return node.Mentions(column.Expression, name) }
+		if column.Expression == "" || !in.Mask.AreNamedBy(column.Expression, layout) && !slices.ContainsFunc(revealing, uses) {
+			continue
+		}
+		revealing = append(revealing, column.Name)
+		isShown := func(p path) bool { return p.masks != nil && p.shows(column.Name) }
+		if connectors.ColumnIndex(in.Table.Columns, column.Name) >= 0 && slices.ContainsFunc(paths, isShown) {
+			findings.Refuse(connectors.WithRemedy(fmt.Errorf("the column %q of %s is generated from a masked one, and is not masked", column.Name, in.Name),
+				"mask %q too, or exclude it", in.Name.Table+"."+column.Name))
+		}
+	}
+	return findings
 }
 
 // replacements pairs each column that is gone with each that is new, since a

@@ -133,6 +133,13 @@ func (p path) hides(column string) bool {
 	return slices.ContainsFunc(p.trace(column), func(v visit) bool { return v.named || v.treatment != passed })
 }
 
+// shows reports whether the column comes to a write or a script before any node has masked or removed it.
+func (p path) shows(column string) bool {
+	visits := p.trace(column)
+	i := slices.IndexFunc(visits, func(v visit) bool { return v.escapes || v.treatment >= partlyMasked })
+	return i < 0 || visits[i].escapes
+}
+
 // visit is a field at one node.
 type visit struct {
 	node      string

@@ -77,6 +77,7 @@ func Check(ctx context.Context, flow graph.Flow, connect Connect, options ...Opt
 	}
 	c.Problems = append(c.Problems, c.plan.CheckKeyless().Problems...)
 	c.Problems = append(c.Problems, c.conns.CheckLoops(ctx, c.plan).Problems...)
+	c.Problems = append(c.Problems, CheckGenerated(ctx, c.conns, c.plan).Problems...)
 	c.warnOfIdleOptions()
 	c.checkInputs(ctx)
 	schemas := c.plan.ReadSchemas(ctx, c.conns)

@@ -152,7 +152,7 @@ func readAttribute(c *cursor, column *connectors.ColumnSchema) {
 	case c.dialect.IsMySQL() && c.take("AUTO_INCREMENT"):
 		column.AutoIncrement = true
 	case c.take("AS"):
-		column.Generated = true
+		column.Generated, column.Expression = true, readValue(c)
 	case c.at("("):
 		c.group()
 	default:
