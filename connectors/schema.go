@@ -169,7 +169,7 @@ func (s *TableSchema) AutoIncrement() *ColumnSchema {
 }
 
 // SchemaBuilder is a sink that can give its tables a [TargetSpec.Schema]. No write is under way during a call,
-// and each may be repeated after a crash. Calls for different tables may overlap.
+// and each may be repeated after a crash. Calls for different tables may overlap, and so may those for [SchemaPart.Concurrent] parts.
 type SchemaBuilder interface {
 	MarkingSink
 	// PlanSchema says what the tables are to have, whether they exist yet or not. It changes nothing.
@@ -224,6 +224,8 @@ type SchemaPart struct {
 	Signature string
 	// Exists means that the table has an index or a constraint of this kind and name.
 	Exists bool
+	// Concurrent means that it can be built while others of its table that are so too are being built.
+	Concurrent bool
 }
 
 // ColumnRules is what a column is to declare. Default and OnUpdate are in the target's SQL.

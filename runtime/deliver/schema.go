@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"tap/connectors"
 	"tap/runtime/graph"
@@ -59,7 +59,7 @@ var buildOrder = []connectors.PartKind{
 	connectors.PartColumn, connectors.PartComment, connectors.PartUnique, connectors.PartIndex, connectors.PartCheck, connectors.PartForeignKey,
 }
 
-// buildWorkers is how many tables get their indexes at once.
+// buildWorkers is how many steps are taken at once.
 const buildWorkers = 4
 
 // Schemas gives a session's tables what their sources declare.
@@ -292,29 +292,27 @@ func (s *Schemas) Build(ctx context.Context) error {
 	if err := s.plan(ctx); err != nil { // the tables now exist, and have taken names
 		return err
 	}
-	b := &schemaBuild{config: s.config}
+	b := &schemaBuild{config: s.config, workers: semaphore.NewWeighted(buildWorkers)}
 	defer s.config.Meter.SetBuilding(nil)
-	early, keys := map[*Target][][]connectors.SchemaPart{}, map[*Target][][]connectors.SchemaPart{}
+	var tables [][]buildStep
+	var keys []buildStep
 	for _, t := range s.copies {
 		steps, err := s.begin(ctx, t)
 		if err != nil {
 			return t.fault(err)
 		}
-		for _, step := range steps {
-			if step[0].Kind == connectors.PartForeignKey {
-				keys[t] = append(keys[t], step)
-			} else {
-				early[t] = append(early[t], step)
-			}
-		}
 		b.total += len(steps)
+		if i := slices.IndexFunc(steps, func(step buildStep) bool { return step.parts[0].Kind == connectors.PartForeignKey }); i >= 0 {
+			steps, keys = steps[:i], append(keys, steps[i:]...)
+		}
+		tables = append(tables, steps)
 	}
 	if err := s.save(ctx); err != nil {
 		return err
 	}
-	err := b.run(ctx, early, buildWorkers)
+	err := b.run(ctx, tables...)
 	if err == nil {
-		err = b.run(ctx, keys, 1) // each locks two tables
+		err = b.run(ctx, keys) // one at a time, since each locks two tables
 	}
 	if err := cmp.Or(err, s.ownership.Save()); err != nil {
 		return err
@@ -324,7 +322,7 @@ func (s *Schemas) Build(ctx context.Context) error {
 }
 
 // begin notes a table's missing parts as unsure, and gives the steps that build them.
-func (s *Schemas) begin(ctx context.Context, t *Target) (steps [][]connectors.SchemaPart, err error) {
+func (s *Schemas) begin(ctx context.Context, t *Target) (steps []buildStep, err error) {
 	missing := s.missing(t)
 	if len(missing) == 0 {
 		return nil, nil
@@ -346,34 +344,46 @@ func (s *Schemas) begin(ctx context.Context, t *Target) (steps [][]connectors.Sc
 		}
 		t.entry.Schema.set(part.Kind, part.Name, unsure+part.Signature)
 		if part.Kind == connectors.PartColumn && steps != nil {
-			steps[0] = append(steps[0], part)
+			steps[0].parts = append(steps[0].parts, part)
 		} else {
-			steps = append(steps, []connectors.SchemaPart{part})
+			steps = append(steps, buildStep{t, []connectors.SchemaPart{part}})
 		}
 	}
 	return steps, nil
 }
 
+// buildStep is one call of [connectors.SchemaBuilder.BuildParts].
+type buildStep struct {
+	target *Target
+	parts  []connectors.SchemaPart
+}
+
 // schemaBuild takes steps, and reports its progress.
 type schemaBuild struct {
-	config *Config
-	total  int
+	config  *Config
+	total   int
+	workers *semaphore.Weighted
 
 	mu       sync.Mutex
 	done     int
 	underWay []string
 }
 
-// run takes each table's steps in order.
-func (b *schemaBuild) run(ctx context.Context, steps map[*Target][][]connectors.SchemaPart, workers int) error {
+// run takes the steps of each list in order, but for the concurrent ones, which come last and together.
+func (b *schemaBuild) run(ctx context.Context, lists ...[]buildStep) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, t := range slices.SortedFunc(maps.Keys(steps), func(a, b *Target) int { return cmp.Compare(a.Name.String(), b.Name.String()) }) {
+	for _, steps := range lists {
 		group.Go(func() error {
-			for _, parts := range steps[t] {
-				if err := b.step(ctx, t, parts); err != nil {
+			var concurrent []buildStep
+			for _, step := range steps {
+				if step.parts[0].Concurrent {
+					concurrent = append(concurrent, step)
+				} else if err := b.take(ctx, step); err != nil {
 					return err
 				}
+			}
+			for _, step := range concurrent {
+				group.Go(func() error { return b.take(ctx, step) })
 			}
 			return nil
 		})
@@ -381,10 +391,12 @@ func (b *schemaBuild) run(ctx context.Context, steps map[*Target][][]connectors.
 	return group.Wait()
 }
 
-func (b *schemaBuild) step(ctx context.Context, t *Target, parts []connectors.SchemaPart) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+func (b *schemaBuild) take(ctx context.Context, step buildStep) error {
+	if err := b.workers.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer b.workers.Release(1)
+	t, parts := step.target, step.parts
 	what := describePart(parts[0].Kind, parts[0].Name)
 	if len(parts) > 1 {
 		what = "the rules of the columns"
@@ -397,10 +409,10 @@ func (b *schemaBuild) step(ctx context.Context, t *Target, parts []connectors.Sc
 	if err := t.buildParts(ctx, parts); err != nil {
 		return err
 	}
-	for _, part := range parts {
-		t.entry.Schema.set(part.Kind, part.Name, part.Signature)
-	}
 	b.report(func() {
+		for _, part := range parts {
+			t.entry.Schema.set(part.Kind, part.Name, part.Signature)
+		}
 		b.done, b.underWay = b.done+1, slices.DeleteFunc(b.underWay, func(other string) bool { return other == label })
 	})
 	return nil

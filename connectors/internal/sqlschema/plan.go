@@ -96,6 +96,7 @@ func (s Server) addNamed(tables []*table) {
 			if tb.isConstraint(x) {
 				part.Kind = connectors.PartUnique
 			}
+			part.Concurrent = s.Dialect == Postgres && part.Kind == connectors.PartIndex // CREATE INDEX shares its lock
 			ask(part, x.Name, func(name string) string { return tb.spellIndex(x, name) }, typesOf(x.columns))
 		}
 		for _, k := range tb.checks {
