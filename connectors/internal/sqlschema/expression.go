@@ -416,6 +416,9 @@ func (t *translator) columnTerm(name string) term {
 }
 
 func (t *translator) call(function string) term {
+	if function == "cast" { // whose argument is no expression
+		return t.unknown("cast()")
+	}
 	var arguments []term
 	for _, argument := range t.list() {
 		arguments = append(arguments, t.within(argument))
