@@ -18,7 +18,7 @@ func TestAScriptCannotGiveAColumnAnotherType(t *testing.T) {
 	f := newShop(t)
 	f.output("start orders; wait orders; stop orders")
 	before := f.output("export orders")
-	f.fails(`Flow("orders").read_from("Shop.orders").exclude("total").rename_fields({"status": "total"}).write_to("Views.orders").save(reload=True)`, "has not been agreed to")
+	_ = f.fails(`Flow("orders").read_from("Shop.orders").exclude("total").rename_fields({"status": "total"}).write_to("Views.orders").save(reload=True)`, "has not been agreed to")
 	f.prints("export orders", before)
 }
 

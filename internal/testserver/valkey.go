@@ -10,14 +10,13 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"tap/connectors"
 )
 
 // ValkeyServer is a server of one test's own. It keeps only what a SAVE has written.
 type ValkeyServer struct {
 	Address string
 	// Options lead the connector to database 0, and so does Client.
-	Options connectors.Options
+	Options map[string]string
 	Client  valkey.Client
 	private *server
 }
@@ -45,7 +44,7 @@ func PrivateValkey(t testing.TB, args ...string) *ValkeyServer {
 	}
 	require(t, s.start())
 	t.Cleanup(s.remove)
-	v := &ValkeyServer{Address: s.address, Options: connectors.Options{"url": "redis://" + s.address}, private: s}
+	v := &ValkeyServer{Address: s.address, Options: map[string]string{"url": "redis://" + s.address}, private: s}
 	v.Client, err = dialValkey(s.address)
 	require(t, err)
 	t.Cleanup(v.Client.Close)

@@ -41,10 +41,10 @@ func (d Dialect) scopes(n Name) []string {
 }
 
 func (d Dialect) allows(name string) bool {
-	switch {
-	case d == Postgres:
+	switch d {
+	case Postgres:
 		return len(name) <= maxNameBytes
-	case d == SQLite:
+	case SQLite:
 		lower := strings.ToLower(name)
 		return !strings.HasPrefix(lower, "sqlite_") && !strings.HasPrefix(lower, "_tap_")
 	default:
