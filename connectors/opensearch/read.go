@@ -165,7 +165,7 @@ func (t *target) withInstants(document connectors.Record) connectors.Record {
 	for i, name := range document.Names {
 		isTime := name == connectors.ValidFromField || name == connectors.ValidToField || name == connectors.CommittedAtField
 		if t.spec.Journal && isTime && document.Values[i].Kind() == connectors.KindText {
-			document.Values[i] = read(connectors.KindInstant, document.Values[i].Text())
+			document.Values[i] = astext.ReadKey(connectors.KindInstant, document.Values[i].Text())
 		}
 	}
 	return document
@@ -239,7 +239,7 @@ func (c *conn) Scan(ctx context.Context, request connectors.ScanRequest, emit fu
 func (c *conn) Fetch(ctx context.Context, table connectors.Table, keys []connectors.Key) (rows []connectors.Record, err error) {
 	ids := make([]string, len(keys))
 	for i, key := range keys {
-		ids[i] = textOf(key[0])
+		ids[i] = astext.KeyText(key[0])
 	}
 	err = c.get(ctx, c.prefix+table.Name, ids, func(found hit, document connectors.Record) error {
 		rows = append(rows, withID(found, document))

@@ -84,6 +84,12 @@ func spell(v connectors.Value, field connectors.Kind, escape *strings.Replacer) 
 	}
 	if number, finite := connectors.PlainNumber(v); finite {
 		text = number
+	} else if kind == connectors.KindObject || kind == connectors.KindArray {
+		tagged, err := astext.TagElements(v)
+		if err != nil {
+			return "", err
+		}
+		text = tagged.String()
 	}
 	if kind == field || field == connectors.KindAny && guessKind(text) == kind {
 		return escape.Replace(text), nil
@@ -140,8 +146,10 @@ func readValue(text string, kind connectors.Kind) connectors.Value {
 			return v
 		}
 	case connectors.KindObject, connectors.KindArray:
-		v, _ := astext.ParseJSON([]byte(text))
-		return v
+		if v, _ := astext.ParseJSON([]byte(text)); v.Kind() == kind {
+			return astext.UntagElements(v)
+		}
+		return connectors.Null()
 	default:
 	}
 	return astext.Parse(kind, text)

@@ -49,6 +49,9 @@ func TestKeysThatDifferNeverShareAnID(t *testing.T) {
 	for _, v := range slices.Clone(values) {
 		values = append(values, connectors.Text(v.String()))
 	}
+	for _, v := range slices.Clone(values) {
+		values = append(values, connectors.Object(connectortest.Row("in", v)), connectors.Array([]connectors.Value{v}))
+	}
 	for _, text := range []string{"", "%tap", "%null", "%is-text=1", "a:b", "a%3Ab", "a,b", "*"} {
 		values = append(values, connectors.Text(text))
 	}
