@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/valkey-io/valkey-go"
-
 )
 
 // ValkeyServer is a server of one test's own. It keeps only what a SAVE has written.
