@@ -145,7 +145,6 @@ func aLockTimeoutIsWorthARetry(f *fixture) {
 		"fetch": func() error { _, err := f.conn.Fetch(f.ctx, table, []connectors.Key{row.Values[:1]}); return err },
 		"count": func() error { _, err := f.conn.Count(f.ctx, "t", true); return err },
 		"look":  func() error { _, err := f.conn.Inspect(f.ctx, "copy"); return err },
-		"clear": func() error { return f.conn.Clear(f.ctx, "copy") },
 		"write": func() error { _, err := copied.Write(f.ctx, upsertsOf(false, row)); return err },
 	}
 	unlock := f.begin("LOCK t, copy")
@@ -154,9 +153,11 @@ func aLockTimeoutIsWorthARetry(f *fixture) {
 			f.Errorf("%s gave %v", name, err)
 		}
 	}
-	captured := f.startCapture("t")
+	captured, cleared := f.startCapture("t"), make(chan error, 1)
+	go func() { cleared <- f.conn.Clear(f.ctx, "copy") }() // a change to a table tries again by itself
 	f.must(unlock())
 	f.must(captured())
+	f.must(<-cleared)
 	for _, call := range calls {
 		f.must(call())
 	}
