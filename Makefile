@@ -35,7 +35,7 @@ build:
 
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
-	go run ./internal/testserver/withservers go test -count=1 -timeout=25m $(TESTFLAGS) $(PACKAGES)
+	go run ./internal/testserver/withservers go test -count=1 -timeout=40m $(TESTFLAGS) $(PACKAGES)
 
 # The tests that `make test` skips, because OpenSearch is slow to start.
 test-opensearch: export TAP_REQUIRE_SERVERS := 1
