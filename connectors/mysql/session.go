@@ -18,13 +18,15 @@ const connectTimeout = 8 * time.Second
 
 // sessionSettings make every session behave alike, whatever the server's
 // defaults. By the write timeout, the server ends the read of a client that is
-// frozen or cut off, and frees its locks.
+// frozen or cut off, and frees its locks. MySQL 8.0 needs about 50 MB to plan 1,000 keys
+// that share their first column, and with less it scans the table for them.
 const sessionSettings = `SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, completion_type = 0,
 	sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
 	sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, sql_safe_updates = 0, sql_big_selects = 1,
 	net_write_timeout = 60, lock_wait_timeout = 60, sql_quote_show_create = 1,
 	max_sort_length = 16384, sort_buffer_size = CAST(CAST(GREATEST(@@sort_buffer_size, 8388608) AS UNSIGNED) AS UNSIGNED)
-	/*!80003 , transaction_isolation = 'REPEATABLE-READ', max_execution_time = 0, information_schema_stats_expiry = 0 */
+	/*!80003 , transaction_isolation = 'REPEATABLE-READ', max_execution_time = 0, information_schema_stats_expiry = 0,
+		range_optimizer_max_mem_size = 268435456 */
 	/*!80030 , show_gipk_in_create_table_and_information_schema = ON */
 	/*M! , tx_isolation = 'REPEATABLE-READ', max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0,
 		check_constraint_checks = 1 */
