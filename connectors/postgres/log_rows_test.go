@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"tap/connectors"
+	"tap/internal/testserver"
 )
 
 const toastedTable = `CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
@@ -33,6 +34,9 @@ func TestARowThatHasMovedOnIsFoundUnderItsLastKey(t *testing.T) {
 }
 
 func TestOnlyWhatTheLogLacksIsReadAgain(t *testing.T) {
+	if testserver.PostgresVersion() >= 18 {
+		t.Skip("PostgreSQL 18 logs generated columns")
+	}
 	f := newFixture(t, toastedTable+`; INSERT INTO t SELECT n, 0, repeat('x', 20000) FROM generate_series(2, 3) n;
 		CREATE TABLE g (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED); INSERT INTO g VALUES (1, 0)`)
 	log := f.follow("t", "g").after("UPDATE t SET n = 1 WHERE id = 1", "UPDATE t SET n = 2, body = 'new' WHERE id = 1", "UPDATE t SET id = 4 WHERE id = 2",
