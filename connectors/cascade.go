@@ -15,6 +15,8 @@ type Cascader interface {
 	Cascades(ctx context.Context, table string) ([]ForeignKey, error)
 	// HasVirtualColumns reports whether a cascade into a table may change other columns than those of its key.
 	HasVirtualColumns(ctx context.Context, table string) (bool, error)
+	// LogsCascades reports whether the server now logs what foreign keys do. One that then seems to be missing may not have happened.
+	LogsCascades(ctx context.Context) (bool, error)
 	// Converter turns a value at one end of a foreign key into the same value at the other, whose type may differ.
 	Converter(from, to Column) func(Value) Value
 }

@@ -55,6 +55,17 @@ func (c *catalog) HasVirtualColumns(ctx context.Context, table string) (has bool
 	return has, c.db.explainRead(table, err)
 }
 
+// LogsCascades is true from MySQL 9.6 on, where REPLACE can log a parent's delete and leave its children.
+func (c *catalog) LogsCascades(ctx context.Context) (logs bool, err error) {
+	const native = "innodb_native_foreign_keys"
+	err = c.db.withSession(ctx, func(s *session) error {
+		settings, err := s.globals("VARIABLES", native)
+		logs = settings[native] == "OFF"
+		return err
+	})
+	return logs, err
+}
+
 // Converter allows for InnoDB, which compares and copies keys as they are
 // stored: labels by their places, and a CHAR with its padding.
 func (*catalog) Converter(from, to connectors.Column) func(connectors.Value) connectors.Value {

@@ -261,6 +261,9 @@ func (t *table) chooseColumns() {
 
 // prepareToWorkOut has a table keep whole rows, unless cascades can only delete them.
 func (g *graph) prepareToWorkOut(ctx context.Context, t *table) error {
+	if logged, err := g.source.LogsCascades(ctx); logged || err != nil {
+		return err
+	}
 	updates := func(l *link) bool { return l.OnDelete == connectors.SetNull || l.OnUpdate != "" }
 	if slices.ContainsFunc(t.parents, updates) {
 		if virtual, err := g.source.HasVirtualColumns(ctx, t.name); virtual || err != nil {
