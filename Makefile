@@ -33,10 +33,10 @@ endef
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tap ./cmd/tap
 
-# Tests of the built binary mostly wait, so more run at once than a small machine has cores.
+# Tests of the built binary mostly wait, so more run at once than a small machine has cores. They take longest, and so go first.
 # For example: make test PACKAGES=./connectors/... TESTFLAGS=-race
 test: servers
-	go run ./internal/testserver/withservers go test -count=1 -timeout=40m $(or $(TESTFLAGS),-parallel=6) $(PACKAGES)
+	go run ./internal/testserver/withservers go test -count=1 -timeout=40m $(or $(TESTFLAGS),-parallel=6 $(if $(filter ./...,$(PACKAGES)),./internal/e2e)) $(PACKAGES)
 
 # The tests that `make test` skips, because OpenSearch is slow to start.
 test-opensearch: export TAP_REQUIRE_SERVERS := 1
