@@ -44,6 +44,7 @@ const (
 	codeCacheFull            = 365
 	codeTransactionTooLarge  = 388
 	codeDuplicateKey         = 11000
+	codeInterrupted          = 11601
 	codeStaleConfig          = 13388
 	codeShardKeyNotInQuery   = 31025
 	codeUnknownStage         = 40324
@@ -54,7 +55,7 @@ const (
 var transientCodes = []int{
 	6, 7, codeLockTimeout, 43, 46, 50, 63, 64, 89, 91, codeWriteConflict, 133, 134, 136, 150, codeQueryPlanKilled, 189, 202, 215,
 	234, 237, codeSnapshotTooOld, codeSnapshotUnavailable, codeStaleChunkHistory, codeNoSuchTransaction, 262, codeMigrationConflict,
-	codeTransactionTooLong, codeShardLocksHeld, codeCacheFull, 462, 9001, 10107, 11600, 11601, 11602, codeStaleConfig, 13435, 13436,
+	codeTransactionTooLong, codeShardLocksHeld, codeCacheFull, 462, 9001, 10107, 11600, codeInterrupted, 11602, codeStaleConfig, 13435, 13436,
 }
 
 // rowCodes report a document that is malformed, too large, or against an index or a validator.

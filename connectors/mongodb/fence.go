@@ -245,7 +245,11 @@ func (f *fence) retire(ctx context.Context, s socket, sessions []bson.Binary) er
 	for _, id := range sessions {
 		retired := session{id, retiredNumber}
 		change := updateLease(bson.M{idField: f.flow}, bson.M{"$set": bson.M{"retired": id}})
-		if _, err := s.run(ctx, f.client.db.Name(), change, retired.fields(), unjournaled); err != nil {
+		_, err := s.run(ctx, f.client.db.Name(), change, retired.fields(), unjournaled)
+		for hasCode(err, codeInterrupted) { // by the session's own writer, in [fence.abort]
+			_, err = s.run(ctx, f.client.db.Name(), change, retired.fields(), unjournaled)
+		}
+		if err != nil {
 			return err
 		}
 	}

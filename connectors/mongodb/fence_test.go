@@ -92,6 +92,26 @@ func TestAFrozenWriterHoldsNobodyUpAndLosesItsWrite(t *testing.T) {
 	}
 }
 
+// A writer whose transaction has failed kills its session, which the next epoch may be retiring just then.
+func TestAnEpochBeginsWhileTheLastOneKillsItsSessions(t *testing.T) {
+	f := newFixture(t)
+	f.takeLease()
+	for range 10 {
+		var sessions bson.A
+		ids, err := f.documents(connectors.LeaseTable)[0].Lookup("sessions").Array().Values()
+		expect.NoError(t, err)
+		for _, id := range ids {
+			sessions = append(sessions, bson.M{"id": id})
+		}
+		swapped := make(chan error, 1)
+		go func() { swapped <- f.trySwap(t.Context()) }()
+		for kills := 0; len(swapped) == 0 && kills < 100; kills++ {
+			f.admin(bson.D{{Key: "killSessions", Value: sessions}})
+		}
+		expect.NoError(t, <-swapped)
+	}
+}
+
 func TestAStandaloneServerGetsNoNewerWriteWhileAnEarlierOneMayArrive(t *testing.T) {
 	t.Parallel()
 	server := securedMongoDB(t, false)
