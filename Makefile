@@ -89,7 +89,7 @@ test-sharded: servers
 SEED ?= 1
 KILLS ?= 500
 soak: servers opensearch
-	TAP_REQUIRE_SERVERS=1 TAP_TEST_OPENSEARCH=start go test -count=1 -v -timeout=0 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
+	TAP_REQUIRE_SERVERS=1 TAP_TEST_OPENSEARCH=start go test -count=1 -v -timeout=0 -parallel=4 -run='^TestFaults|PastFourGiB|LargeFlowThroughFailovers' ./internal/e2e -args -huge-log -transaction-rows=2000000 -full-history -seed=$(SEED) -kills=$(KILLS)
 
 # tap against its baselines; see docs/performance.md. For example: make bench BENCHFLAGS='-only=load,view -scale=0.2 -runs=1'
 bench: build servers opensearch

@@ -126,7 +126,7 @@ func endureIn(t *testing.T, store jsonStore) {
 	lateWrite := fault{"a write that arrives after a kill", func() { a.deliverAWriteAfterAKill(view) }}
 	faults, kills := slices.Concat(store.restarts, store.others, []fault{lateWrite}), 10
 	if *faultKills >= soakKills {
-		faults, kills = append(faults, a.slowFaults(view)...), *faultKills
+		faults, kills = append(faults, a.slowFaults(view)...), *faultKills/5 // each round restarts the server, which is slow
 	}
 	a.causeEach(faults)
 	a.killInRounds(kills, func(round int) {

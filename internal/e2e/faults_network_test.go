@@ -13,6 +13,7 @@ import (
 
 	"tap/connectors"
 	"tap/internal/expect"
+	"tap/internal/testserver"
 )
 
 // link is the network between the flows and one server.
@@ -65,7 +66,7 @@ func (l link) slow() (mend func()) { return l.add("latency", "downstream", `{"la
 // cut closes every connection, and refuses new ones.
 func (l link) cut() (mend func()) {
 	l.Stop()
-	return func() { expect.NoError(l.t, l.Start()) }
+	return func() { testserver.ListenAgain(l.t, l.Start) }
 }
 
 // leadTo cuts every connection, and sends the new ones to an address.

@@ -45,9 +45,10 @@ func Kafka(t testing.TB, settings ...kfake.Opt) *KafkaCluster {
 // Start brings the broker back after Close. It has its topics again if it was given a kfake.DataDir.
 func (k *KafkaCluster) Start(t testing.TB) {
 	t.Helper()
-	cluster, err := kfake.NewCluster(k.settings...)
-	require(t, err)
-	k.Cluster = cluster
+	ListenAgain(t, func() (err error) {
+		k.Cluster, err = kfake.NewCluster(k.settings...)
+		return err
+	})
 }
 
 // KafkaMessage is one that kcat has read. Value is nil for a tombstone.

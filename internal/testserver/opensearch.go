@@ -172,6 +172,8 @@ func startOpenSearch(settings ...string) (*server, error) {
 		"discovery.type=single-node", "network.host=" + host, "http.port=" + portOf(s.address), "transport.port=0",
 		"path.data=" + filepath.Join(s.dir, "data"), "path.logs=" + filepath.Join(s.dir, "logs"),
 		"cluster.routing.allocation.disk.threshold_enabled=false",
+		// By default the breaker counts garbage too, and refuses every request until a small heap is next collected.
+		"indices.breaker.total.use_real_memory=false",
 	}, settings...) {
 		s.command = append(s.command, "-E"+setting)
 	}
