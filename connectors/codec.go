@@ -50,6 +50,11 @@ func AppendBinary(dst []byte, v Value) []byte {
 	}
 }
 
+// AppendList is [AppendBinary] for an array of the values.
+func AppendList(dst []byte, values []Value) []byte {
+	return appendValues(append(dst, byte(KindArray)), values)
+}
+
 func appendSized(dst []byte, text string) []byte {
 	return append(binary.AppendVarint(dst, int64(len(text))), text...)
 }
@@ -84,12 +89,25 @@ type Decoder struct {
 
 // Decode reads one value, and keeps no reference to data.
 func (d *Decoder) Decode(data []byte) (Value, error) {
-	d.rest, d.damaged, d.room = string(data), false, len(data)
-	v := d.value()
-	if d.damaged || d.rest != "" {
-		return Value{}, errDamaged
+	return decodeAll(d, string(data), (*Decoder).value)
+}
+
+// DecodeList reads the elements of an array, whose text is a part of data.
+func (d *Decoder) DecodeList(data string) ([]Value, error) {
+	if data == "" || data[0] != byte(KindArray) {
+		return nil, errDamaged
 	}
-	return v, nil
+	return decodeAll(d, data[1:], (*Decoder).values)
+}
+
+// decodeAll fails unless read takes the whole of data.
+func decodeAll[T any](d *Decoder, data string, read func(*Decoder) T) (none T, err error) {
+	d.rest, d.damaged, d.room = data, false, len(data)
+	decoded := read(d)
+	if d.damaged || d.rest != "" {
+		return none, errDamaged
+	}
+	return decoded, nil
 }
 
 func (d *Decoder) value() Value {

@@ -13,12 +13,14 @@ import (
 type Key []Value
 
 // ID is the key's [AppendKey] form, for use in maps and in the state store.
-func (k Key) ID() string {
-	id := make([]byte, 0, 64)
+func (k Key) ID() string { return string(k.AppendID(make([]byte, 0, 64))) }
+
+// AppendID appends the key's ID.
+func (k Key) AppendID(dst []byte) []byte {
 	for _, v := range k {
-		id = AppendKey(id, v)
+		dst = AppendKey(dst, v)
 	}
-	return string(id)
+	return dst
 }
 
 // HasNull reports whether a part of the key is null.

@@ -23,7 +23,7 @@ type Lease struct {
 	Epoch int64 `json:"epoch"`
 	// Sequence grows as rows are written.
 	Sequence int64 `json:"sequence"`
-	// Nonce is random and at most 32 characters, so no two swaps store equal leases.
+	// Nonce is random and at most 32 characters, so no two swaps that succeed store equal leases.
 	Nonce string `json:"nonce"`
 }
 

@@ -67,6 +67,9 @@ type LogRequest struct {
 	// [LogBatch.Transaction], and for every row as that transaction left it. CheckLog
 	// then warns of the versions that the log may not give, and says what would mend that.
 	EveryVersion bool
+	// Succeeds, unless nil, is a log of this connection that has just been closed at or past From, to be
+	// opened again with more tables. What it has found out about the others need not be asked again.
+	Succeeds Log
 }
 
 // LogTable is one table that a log follows.

@@ -17,7 +17,7 @@ import (
 // still changes in one atomic step.
 const (
 	// minGroupRows is where a group begins to repay its dearer statement.
-	minGroupRows = 16
+	minGroupRows = 4
 	// maxGroupRows is small because the server searches the list for each document.
 	maxGroupRows = 100
 	// maxGroupedRowBytes is where the statement's share of the cost stops mattering.

@@ -62,8 +62,12 @@ func (src *logSource) OpenLog(ctx context.Context, request connectors.LogRequest
 	if from.Split || from.Delivered.isInside() && (from.Server != end.Server || from.Ahead) {
 		l.splitUntil = &end
 	}
+	var known followedTables
+	if last, succeeds := request.Succeeds.(*changeLog); succeeds {
+		known = last.tables
+	}
 	for _, table := range request.Tables {
-		if err := l.follow(ctx, table, from); err != nil {
+		if err := l.follow(ctx, table, from, known[l.db.fold(table.Table.Name)]); err != nil {
 			l.stream.close()
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,6 +60,26 @@ func TestATableSwappedInByRenameIsFollowed(t *testing.T) {
 	log.Stop() // the events that the refresh stands in for are still ahead
 	f.exec("INSERT INTO t VALUES (3, 3, 3)")
 	log.Expect("delete [1]", "columns refresh", `insert {"id":3,"extra":3,"more":3}`)
+}
+
+func TestALogAsksAgainWhatItsPredecessorFailedToFindOut(t *testing.T) {
+	f := newFixture(t, twoColumns)
+	start := f.follow("t")
+	request := connectors.LogRequest{Tables: start.Tables, From: start.Position}
+	first, err := f.conn.OpenLog(f.ctx, request)
+	f.must(err)
+	cancelled, cancel := context.WithCancel(f.ctx)
+	cancel()
+	if log := first.(*changeLog); log.compare(cancelled, log.active("t")) == nil {
+		t.Fatal("a cancelled comparison succeeded")
+	}
+	f.must(first.Close())
+
+	request.Succeeds = first
+	second, err := f.conn.OpenLog(f.ctx, request)
+	f.must(err)
+	f.expect(second.(*changeLog).active("t").engine, "innodb")
+	f.must(second.Close())
 }
 
 func TestUnloggedDDLIsNoticed(t *testing.T) {

@@ -26,6 +26,8 @@ type followed struct {
 	// recheckAt is set when the server has another schema than layout. DDL before
 	// that point must explain it, or else the table takes the server's schema there.
 	recheckAt *binlog.Point
+	// agrees means that the server's latest description was asked for by compare, and was that of layout.
+	agrees bool
 	// mismatches counts the table maps in a row that disagreed with the server's own schema.
 	mismatches int
 	// These are from the table's latest [definition].
@@ -63,7 +65,8 @@ func (all followedTables) myISAM() (tables []*followed) {
 	return tables
 }
 
-func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position) error {
+// follow takes the table as the log before this one last knew it, or nil.
+func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, from position, known *followed) error {
 	name := request.Table.Name
 	table := &followed{
 		name: name, layout: l.decoder.newLayout(request.Table),
@@ -88,7 +91,11 @@ func (l *changeLog) follow(ctx context.Context, request connectors.LogTable, fro
 	}
 	table.dropped = len(request.Table.Columns) == 0 || table.since == nil && slices.Contains(from.Dropped, name)
 	l.tables[l.db.fold(name)], l.marked[table] = table, true
-	return l.compare(ctx, table)
+	if known == nil || !known.agrees || table.dropped || !known.is(&request.Table) {
+		return l.compare(ctx, table)
+	}
+	table.agrees, table.hashes, table.engine, table.hasSessionValues = true, known.hashes, known.engine, known.hasSessionValues
+	return nil
 }
 
 // active finds a table whose events are being read, or gives nil.
@@ -125,8 +132,12 @@ func (l *changeLog) checkMarks(ctx context.Context) error {
 func (l *changeLog) compare(ctx context.Context, table *followed) error {
 	table.recheckAt = nil
 	described, err := l.describe(ctx, table)
-	if err != nil || table.is(described) {
+	if err != nil {
 		return err
+	}
+	table.agrees = table.is(described)
+	if table.agrees {
+		return nil
 	}
 	end, err := l.serverLog.logEnd(ctx)
 	table.recheckAt, l.marked[table] = &end, true
@@ -144,6 +155,7 @@ func (l *changeLog) recheck(ctx context.Context, table *followed) error {
 
 // describe gives a table as it is now, or nil.
 func (l *changeLog) describe(ctx context.Context, table *followed) (*connectors.Table, error) {
+	table.agrees = false
 	described, err := l.catalog.describeLogged(ctx, table.name)
 	if errors.Is(err, connectors.ErrNoTable) {
 		return nil, nil

@@ -14,8 +14,9 @@ import (
 // The server hides the tables on which the account has no privilege. Those of other databases are
 // left out too, since MariaDB would open every table that it has to find them.
 func (ts *targetSchema) withForeignKeys(s *session, table string, links sqltarget.Links) (sqltarget.Links, error) {
-	children, err := s.rows(`SELECT DISTINCT CAST(TABLE_NAME AS BINARY) FROM information_schema.KEY_COLUMN_USAGE
-		WHERE TABLE_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = ` + quoteText(table))
+	// MySQL reads every index of the database for the second view, and MariaDB shows the first only to a table's writers.
+	keys := ts.db.either("REFERENTIAL_CONSTRAINTS WHERE CONSTRAINT_SCHEMA", "KEY_COLUMN_USAGE WHERE TABLE_SCHEMA")
+	children, err := s.rows("SELECT DISTINCT CAST(TABLE_NAME AS BINARY) FROM information_schema." + keys + " = DATABASE() AND REFERENCED_TABLE_NAME = " + quoteText(table))
 	if err != nil {
 		return links, err
 	}

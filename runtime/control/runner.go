@@ -52,7 +52,6 @@ type AbandonedError struct{ error }
 func (r *Runner) Run(ctx context.Context, publish func()) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	paceCollector(r.flow)
 	outOfMemory, err := watchMemory(ctx)
 	if err != nil {
 		return err
@@ -124,15 +123,6 @@ func watchMemory(ctx context.Context) (exceeded <-chan int, err error) {
 		}
 	}()
 	return over, nil
-}
-
-// paceCollector lets the heap of a flow with lookups grow less than the usual
-// twofold. Most of that is the store's buffers, which cost nothing to scan.
-func paceCollector(flow graph.Flow) {
-	const growthPercent = 70
-	if flow.HasLookup() && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(growthPercent)
-	}
 }
 
 func errMemory(megabytes int, runningScript string) error {

@@ -1,23 +1,18 @@
 package dataflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"tap/connectors"
 	"tap/runtime/node"
 	"tap/runtime/state"
 )
-
-// minChangesPerWorker keeps a small batch on one goroutine.
-const minChangesPerWorker = 100
 
 // ErrDeferred rejects a row that was not tried, because a script has just hung on another.
 var ErrDeferred = errors.New("not tried")
@@ -38,10 +33,10 @@ func RowWise(env Env, method string, op *node.Op) Operator {
 
 func (*rowWise) Index(int) state.Space { return "" }
 
-func (o *rowWise) Apply(ctx context.Context, _ *state.Txn, inputs []Input) (Output, error) {
+func (o *rowWise) Apply(ctx context.Context, txn *state.Txn, inputs []Input) (Output, error) {
 	changes, workers := inputs[0].Changes, 1
 	if o.op.Costly {
-		workers = max(1, min(runtime.GOMAXPROCS(0), len(changes)/minChangesPerWorker))
+		workers = Workers(len(changes))
 	}
 	for len(o.funcs) < workers {
 		f, err := o.op.NewFunc(o.env.Env)
@@ -53,12 +48,11 @@ func (o *rowWise) Apply(ctx context.Context, _ *state.Txn, inputs []Input) (Outp
 	if workers == 1 {
 		return Output{Changes: changes}, o.runWorker(ctx, o.funcs[0], changes)
 	}
-	var group errgroup.Group
-	for w := range workers {
-		from, to := w*len(changes)/workers, (w+1)*len(changes)/workers
-		group.Go(func() error { return o.runWorker(ctx, o.funcs[w], changes[from:to]) })
-	}
-	return Output{Changes: changes}, group.Wait()
+	errs := make([]error, workers)
+	Spread(txn, workers, len(changes), func(worker int, _ *state.Txn, from, to int) {
+		errs[worker] = o.runWorker(ctx, o.funcs[worker], changes[from:to])
+	})
+	return Output{Changes: changes}, cmp.Or(errs...)
 }
 
 func (o *rowWise) fault(err error) error { return fmt.Errorf("%s: %w", o.method, err) }

@@ -61,15 +61,16 @@ type Auditor struct {
 	turn int
 }
 
-func newAuditor(config *Config, targets []*Target, sure bool) *Auditor {
+func newAuditor(config *Config, sure bool) *Auditor {
 	return &Auditor{
-		config: config, targets: targets, fences: map[string]*Fence{}, sure: sure, renewed: time.Now(), pause: config.AuditInterval,
+		config: config, fences: map[string]*Fence{}, sure: sure, renewed: time.Now(), pause: config.AuditInterval,
 		canReload: config.Flow.Sync != graph.SyncCDC, mayReload: sync.OnceValue(config.Reloads.Allow),
 	}
 }
 
-// acquire fences off every earlier writer of the targets.
-func (a *Auditor) acquire(ctx context.Context) error {
+// acquire takes all the session's targets so far, and fences off every earlier writer of them.
+func (a *Auditor) acquire(ctx context.Context, targets []*Target) error {
+	a.targets = targets
 	for _, t := range a.targets {
 		dataSource := t.Name.DataSource
 		sink, leases := t.sink.(connectors.Leaser)
@@ -358,7 +359,7 @@ const firstEpoch = 1_767_225_600
 var ErrSuperseded = errors.New("another copy of the flow has written there since this one did, or the home was restored from an older copy")
 
 // leaseRecord is the flow's side of a lease. A swap is announced here before it
-// is made, so after a crash the target has either Held or Next.
+// is made, so after a crash the target has either Held or the nonce of Next.
 type leaseRecord struct {
 	Database connectors.Identity `json:"database"`
 	Held     connectors.Lease    `json:"held"`
@@ -407,7 +408,7 @@ func (f *Fence) Acquire(ctx context.Context, database connectors.Identity, force
 		return err
 	}
 	switch held := f.record.Held; {
-	case err != nil, found == held, found == f.record.Next && found.Nonce != "":
+	case err != nil, found == held, found.Nonce == f.record.Next.Nonce && found.Nonce != "":
 	case found.Sequence < held.Sequence:
 		f.record.RolledBack = true
 	case held.Nonce != "" && !force:
@@ -424,6 +425,10 @@ func (f *Fence) Acquire(ctx context.Context, database connectors.Identity, force
 
 func (f *Fence) swap(ctx context.Context, old connectors.Lease, epoch int64) error {
 	next := connectors.Lease{Epoch: epoch, Sequence: max(old.Sequence, f.record.Held.Sequence) + 1, Nonce: rand.Text()}
+	if old == f.record.Held {
+		// An unanswered swap of the same lease may have been made, or may yet be, and must still be known.
+		next.Nonce = cmp.Or(f.record.Next.Nonce, next.Nonce)
+	}
 	if f.record.Held.Nonce != "" && old.Nonce != "" {
 		f.record.Held = old // which may be the last Next
 	}

@@ -1,6 +1,7 @@
 package deliver_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"testing"
@@ -19,15 +20,20 @@ type leases struct {
 	stored connectors.Lease
 	// loseRequest and loseAnswer cut the next swap short.
 	loseRequest, loseAnswer bool
+	// lost is what the last lost request would have stored. late is stored just before the next swap.
+	lost, late connectors.Lease
 }
 
 func (l *leases) Lease(context.Context, string) (connectors.Lease, error) { return l.stored, nil }
 
 func (l *leases) SwapLease(_ context.Context, _ string, old, next connectors.Lease) error {
+	l.stored, l.late = cmp.Or(l.late, l.stored), connectors.Lease{}
 	if l.stored != old {
 		return connectors.ErrLeaseLost
 	}
-	if !l.loseRequest {
+	if l.loseRequest {
+		l.lost = next
+	} else {
 		l.stored = next
 	}
 	if l.loseRequest || l.loseAnswer {
@@ -84,6 +90,27 @@ func TestASwapThatIsCutShortIsNoSignOfAnotherWriter(t *testing.T) {
 		expect.Error(t, fence.Renew(t.Context()), errCut.Error())
 		database.mustAcquire(t, store, false)
 	}
+}
+
+// A stop may cut a renewal short, and then renews once more.
+func TestARenewalAfterAnUnansweredOneIsNoSignOfAnotherWriter(t *testing.T) {
+	database, store := &leases{}, newStore(t)
+	fence := database.mustAcquire(t, store, false)
+	database.loseAnswer = true
+	expect.Error(t, fence.Renew(t.Context()), errCut.Error())
+	expect.Error(t, fence.Renew(t.Context()), connectors.ErrLeaseLost.Error())
+	database.mustAcquire(t, store, false)
+}
+
+func TestASwapThatArrivesDuringTheNextIsNoSignOfAnotherWriter(t *testing.T) {
+	database, store := &leases{}, newStore(t)
+	fence := database.mustAcquire(t, store, false)
+	database.loseRequest = true
+	expect.Error(t, fence.Renew(t.Context()), errCut.Error())
+	database.late = database.lost
+	_, err := database.acquire(t, store)
+	expect.Error(t, err, connectors.ErrLeaseLost.Error())
+	database.mustAcquire(t, store, false)
 }
 
 func TestADatabaseThatWentBackIsKnownUntilItsReloadBegins(t *testing.T) {

@@ -290,10 +290,9 @@ func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []conn
 	if f.terms.ChangesOnly {
 		kept = nil // those were read only for the flow's state
 	}
-	var packer state.Packer
 	for _, key := range kept {
 		stored := connectors.StoredKey(target, key)
-		txn.Set(f.keys, "", stored.ID(), packer.Pack(stored...))
+		txn.Set(f.keys, "", stored.ID(), txn.Pack(stored...))
 	}
 	for i := range writes {
 		if writes[i].Delete {
@@ -301,7 +300,7 @@ func (f *footprint) List(txn *state.Txn, target connectors.Target, writes []conn
 		}
 		stored := connectors.StoredKey(target, writes[i].Key)
 		if id := stored.ID(); writes[i].New || !txn.Has(f.keys, "", id) {
-			txn.SetEarly(f.keys, "", id, packer.Pack(stored...))
+			txn.SetEarly(f.keys, "", id, txn.Pack(stored...))
 		}
 	}
 }
@@ -406,9 +405,8 @@ func listAll(ctx context.Context, store *state.Store, sink connectors.Sink, tabl
 	space := keysOf(table)
 	return rows.Keys(ctx, func(keys []connectors.Key) error {
 		return store.Update(func(txn *state.Txn) error {
-			var packer state.Packer
 			for _, key := range keys {
-				txn.Set(space, "", key.ID(), packer.Pack(key...))
+				txn.Set(space, "", key.ID(), txn.Pack(key...))
 			}
 			return nil
 		})

@@ -68,8 +68,7 @@ type journal struct {
 	// stored gives rows in the table's form. It is nil while there is no table.
 	stored *Versions
 	// tick is the least time between two versions that the table tells apart, in microseconds.
-	tick   int64
-	packer state.Packer
+	tick int64
 }
 
 // rowVersion is what a key had from some moment on.
@@ -110,12 +109,12 @@ func (j *journal) spaces(generation int64) (entries, recovered state.Space) {
 
 func (j *journal) isHistory() bool { return j.target.Write.Mode == graph.ModeHistory }
 
-func (e journalEntry) pack(packer *state.Packer) []byte {
+func (e journalEntry) pack(txn *state.Txn) []byte {
 	values := []connectors.Value{connectors.Array(e.key), connectors.Int(e.commit)}
 	for _, v := range []rowVersion{e.current, e.previous} {
 		values = append(values, connectors.Int(v.since), connectors.Bool(v.isStored), v.row)
 	}
-	return packer.Pack(values...)
+	return txn.Pack(values...)
 }
 
 func unpackEntry(txn *state.Txn, packed []byte) (e journalEntry) {
@@ -155,7 +154,7 @@ func (j *journal) record(txn *state.Txn, rows *writeSet, standing Standing) *wri
 	r := recording{journal: j, txn: txn, out: &writeSet{target: t}, loading: standing.Loading}
 	for _, row := range rows.earlier {
 		if e, known := j.load(txn, row); !known || e.current.isStored {
-			txn.Set(j.entries, "", e.key.ID(), journalEntry{key: e.key, current: rowVersion{row: connectors.Object(row.Row)}}.pack(&j.packer))
+			txn.Set(j.entries, "", e.key.ID(), journalEntry{key: e.key, current: rowVersion{row: connectors.Object(row.Row)}}.pack(txn))
 		}
 	}
 	// Only a commit's last version is one that the source had, but each change to a source row is a change.
@@ -177,7 +176,7 @@ func (j *journal) record(txn *state.Txn, rows *writeSet, standing Standing) *wri
 			e.commit, e.previous = j.clock.Stamp, before
 		}
 		if known || e.current.since != 0 {
-			txn.Set(j.entries, "", e.key.ID(), e.pack(&j.packer))
+			txn.Set(j.entries, "", e.key.ID(), e.pack(txn))
 		}
 	}
 	if !j.isHistory() {
@@ -334,7 +333,7 @@ func (j *journal) forget(txn *state.Txn, write connectors.Write) {
 	}
 	packed, known := txn.Get(j.entries, "", key.ID())
 	if known && unpackEntry(txn, packed).current.since == left.since {
-		txn.Set(j.entries, "", key.ID(), journalEntry{key: key, current: left}.pack(&j.packer))
+		txn.Set(j.entries, "", key.ID(), journalEntry{key: key, current: left}.pack(txn))
 	}
 }
 

@@ -43,7 +43,6 @@ type outbox struct {
 	obsolete bool
 	// number is the last of those that stand in for the keys of rows with none.
 	number int64
-	packer state.Packer
 }
 
 // heldWrite is an entry of an outbox.
@@ -142,7 +141,7 @@ func (o *outbox) put(txn *state.Txn, held heldWrite) {
 		}
 	}
 	o.used[into] = true
-	txn.Set(o.spaces[into], "", held.id, o.pack(held))
+	txn.Set(o.spaces[into], "", held.id, o.pack(txn, held))
 }
 
 // remove reports whether there was such an entry.
@@ -189,7 +188,7 @@ const (
 	flagOnly
 )
 
-func (o *outbox) pack(held heldWrite) []byte {
+func (o *outbox) pack(txn *state.Txn, held heldWrite) []byte {
 	flags := int64(held.Op)
 	for flag, set := range [...]bool{held.Delete, held.Stored, held.New, held.Only != nil} {
 		if set {
@@ -207,7 +206,7 @@ func (o *outbox) pack(held heldWrite) []byte {
 	if held.Event != nil && held.Event.Before.Names != nil {
 		values = append(values, connectors.Object(held.Event.Before))
 	}
-	return o.packer.Pack(values...)
+	return txn.Pack(values...)
 }
 
 func (o *outbox) unpack(txn *state.Txn, id string, packed []byte) heldWrite {

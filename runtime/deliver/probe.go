@@ -463,10 +463,7 @@ func (w batchWatch) noteOverwrites(writes []connectors.Write, rejections []error
 		if writes[i].New && !hasDeleted {
 			continue
 		}
-		id = id[:0]
-		for _, part := range writes[i].Key {
-			id = connectors.AppendKey(id, part)
-		}
+		id = writes[i].Key.AppendID(id[:0])
 		s := p.byID[string(id)]
 		// Spellings of a key share an id, but the table may have a row for each.
 		if s != nil || p.storedOnly {

@@ -60,9 +60,9 @@ type Config struct {
 }
 
 // Targets is the tables that one session writes. One goroutine uses it, in this
-// order: Find, Share, Open, and then batches, until Close.
+// order: Find, Share, Open, and then batches, until Close. Between batches, those three may add more tables.
 type Targets struct {
-	// All is in the order of the plan.
+	// All is in the order of the session's plan.
 	All []*Target
 	// Auditor is nil before Find.
 	Auditor *Auditor
@@ -91,32 +91,37 @@ type Past struct {
 	Settled bool
 }
 
-// Find looks at the flow's progress in each table, and takes the leases. It changes no table.
-func (ts *Targets) Find(ctx context.Context, txn *state.Txn, ownership *Ownership, planned []*plan.Target, past Past, feedOf func(*plan.Target) Feed) error {
-	ts.ownership, ts.byPlan = ownership, map[*plan.Target]*Target{}
-	ts.clock, _ = state.Load[clock](txn, clockSpace, "")
+// Find adds some tables, looks at the flow's progress in each, and takes the leases. It changes no table.
+func (ts *Targets) Find(ctx context.Context, txn *state.Txn, ownership *Ownership, planned []*plan.Target, past Past, feedOf func(*plan.Target) Feed) (found Group, err error) {
+	if ts.Auditor == nil {
+		ts.ownership, ts.byPlan, ts.Auditor = ownership, map[*plan.Target]*Target{}, newAuditor(ts.config, past.Settled)
+		ts.clock, _ = state.Load[clock](txn, clockSpace, "")
+	}
 	for _, spec := range planned {
 		t := newTarget(spec, feedOf(spec), ts.config, ownership, ts.writer)
 		if err := t.find(ctx, txn, past.Repeats, plan.SchemaCopies(planned, spec.Name.DataSource)); err != nil {
-			return t.fault(err)
+			return nil, t.fault(err)
 		}
 		if t.IsJournal() {
 			t.journal = newJournal(t, &ts.clock)
 		}
-		ts.All, ts.byPlan[spec] = append(ts.All, t), t
+		found, ts.byPlan[spec] = append(found, t), t
 	}
-	ts.Auditor = newAuditor(ts.config, ts.All, past.Settled)
-	if err := ts.Auditor.acquire(ctx); err != nil {
-		return err
+	ts.All = append(ts.All, found...)
+	if err := ts.Auditor.acquire(ctx, ts.All); err != nil {
+		return nil, err
 	}
 	// The ledger tells other flows of these tables before this one looks for them.
-	return ownership.Save()
+	return found, ownership.Save()
 }
 
-// Share gives up those of the flow's tables that other flows write too.
+// Share gives up those of the flow's tables that other flows write too. One that is open is left to the next session, which they ask for.
 func (ts *Targets) Share(ctx context.Context, others []graph.TableRef) error {
 	sinkOf := func(dataSource string) (connectors.Sink, error) { return ts.config.Conns.Sink(ctx, dataSource) }
 	for _, table := range others {
+		if slices.ContainsFunc(ts.All, func(t *Target) bool { return t.group != nil && t.Ref() == table }) {
+			continue
+		}
 		if err := ts.ownership.Share(ctx, ts.config.Store, table, sinkOf); err != nil {
 			return fmt.Errorf("share %s with another flow: %w", table.Table, err)
 		}
@@ -124,14 +129,17 @@ func (ts *Targets) Share(ctx context.Context, others []graph.TableRef) error {
 	return nil
 }
 
-// Open cleans, creates and alters the tables. It saves the ledger before txn
+// Open cleans, creates and alters the tables that Find has just given. It saves the ledger before txn
 // commits, so the flow never has progress in a table whose ownership it has forgotten.
-func (ts *Targets) Open(ctx context.Context, txn *state.Txn, others []graph.TableRef) error {
-	ts.Schemas = &Schemas{config: ts.config, ownership: ts.ownership}
-	if err := ts.Schemas.open(ctx, ts.All, others); err != nil {
-		return err
+func (ts *Targets) Open(ctx context.Context, txn *state.Txn, found Group, others []graph.TableRef) error {
+	isFirst := ts.Schemas == nil
+	if isFirst {
+		ts.Schemas = &Schemas{config: ts.config, ownership: ts.ownership}
+		if err := ts.Schemas.open(ctx, found, others); err != nil {
+			return err
+		}
 	}
-	for _, t := range ts.All {
+	for _, t := range found {
 		err := t.open(ctx, txn, slices.Contains(others, t.Ref()))
 		if t.resumes && errors.Is(err, connectors.ErrNoTable) {
 			err = t.errVanished()
@@ -142,8 +150,11 @@ func (ts *Targets) Open(ctx context.Context, txn *state.Txn, others []graph.Tabl
 		t.save(txn)
 	}
 	ts.groups = groupTargets(ts.All)
+	if !isFirst && (found.HasForeignKeys() || ts.IsHolding() || slices.ContainsFunc(found, (*Target).HoldsLoad)) {
+		return cmp.Or(ts.ownership.Save(), plan.ErrEntangled)
+	}
 	for _, g := range ts.groups {
-		if slices.ContainsFunc(g.targets, func(t *Target) bool { return t.HoldsLoad() || t.feed.HoldsLoad && g.sink != nil }) {
+		if isFirst && slices.ContainsFunc(g.targets, func(t *Target) bool { return t.HoldsLoad() || t.feed.HoldsLoad && g.sink != nil }) {
 			g.holdLoad(txn)
 		}
 	}

@@ -68,7 +68,6 @@ func (v *Versions) Load(ctx context.Context) error {
 // add keeps those of the table's rows that are the last of their keys so far.
 func (v *Versions) add(rows []connectors.Record) error {
 	return v.store.Update(func(txn *state.Txn) error {
-		var packer state.Packer
 		spec := v.target.Spec()
 		for _, stored := range rows {
 			key, row := v.plain(stored)
@@ -83,7 +82,7 @@ func (v *Versions) add(rows []connectors.Record) error {
 			v.last = max(v.last, version.since)
 			packed, known := txn.Get(v.space, "", key.ID())
 			if spec.ForbiddenNull(v.target.RowKey, key) < 0 && (!known || unpackEntry(txn, packed).current.since <= version.since) {
-				txn.Set(v.space, "", key.ID(), journalEntry{key: key, current: version}.pack(&packer))
+				txn.Set(v.space, "", key.ID(), journalEntry{key: key, current: version}.pack(txn))
 			}
 		}
 		return nil

@@ -17,6 +17,10 @@ func editBaselines(ledger deliver.Ledger, edit func(*masking.Baselines) error) e
 	if err != nil {
 		return err
 	}
+	return editLoadedBaselines(stored, edit)
+}
+
+func editLoadedBaselines(stored *deliver.Ownership, edit func(*masking.Baselines) error) error {
 	before := slices.Clone(stored.Baselines)
 	if err := edit(&stored.Baselines); err != nil || len(stored.Baselines.Since(before)) == 0 {
 		return err
@@ -24,9 +28,8 @@ func editBaselines(ledger deliver.Ledger, edit func(*masking.Baselines) error) e
 	return stored.Save()
 }
 
-// checkBaselines comes before anything is captured or written.
-func checkBaselines(ledger deliver.Ledger, flow graph.Flow, inputs []plan.Input, catalog *ingest.Catalog) error {
-	return editBaselines(ledger, func(all *masking.Baselines) error {
+func checkBaselines(ledger *deliver.Ownership, flow graph.Flow, inputs []plan.Input, catalog *ingest.Catalog) error {
+	return editLoadedBaselines(ledger, func(all *masking.Baselines) error {
 		for _, in := range inputs {
 			if in.Read.Pattern == "" || !catalog.AreNew([]plan.Input{in}) {
 				continue

@@ -101,3 +101,16 @@ func TestAJSONArrayOfIDsIsLookedUp(t *testing.T) {
 	r.change("INSERT INTO products VALUES ('b', 7)")
 	r.expect("SELECT products FROM out", `[{"price":7},{"price":5}]`, "[]", "[]")
 }
+
+func TestAChainTakesInANewTableOfItsPattern(t *testing.T) {
+	t.Parallel()
+	table := func(name string) string {
+		return "CREATE TABLE " + name + " (id INTEGER PRIMARY KEY, g INTEGER); INSERT INTO " + name + " VALUES (1, 1);"
+	}
+	counted := through(embed("s_1", "", "id", "g", "rows"), countedBy("g")...)
+	counted.Lookup.Chain.Steps[0] = graph.Step{Read: &graph.Read{DataSource: "Src", Pattern: `s_\d+`}}
+	r := newRig(t, table("t")+table("s_1"), read("t"), counted, write("out"))
+	r.expect("SELECT id, rows FROM out", "1|1")
+	r.change(table("s_2"))
+	r.expect("SELECT id, rows FROM out", "1|2")
+}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"tap/connectors"
 	"tap/runtime/state"
 )
 
@@ -38,9 +39,12 @@ func (r *rig) storeInFormat1() {
 			rows := space(fmt.Sprint(child, "/rows"))
 			for id, packed := range txn.Scan(rows, "", "") {
 				entry, _ := txn.Unpack(packed)
-				joinKey := id[:entry[1].Int()]
+				if entry[0].Kind() == connectors.KindObject { // as the last upgrade left it
+					entry = []connectors.Value{{}, entry[0].Object().Values[0], entry[1]}
+				}
+				joinKey, row := id[:entry[2].Int()], connectors.Record{Names: []string{"qty"}, Values: entry[1:2]} // after the number of its shape
 				txn.Delete(rows, "", id)
-				txn.Set(rows, joinKey, id, state.Pack(entry[0]))
+				txn.Set(rows, joinKey, id, state.Pack(connectors.Object(row)))
 				txn.Set(space(fmt.Sprint(child, "/join keys")), "", id, []byte(joinKey))
 			}
 		}

@@ -226,7 +226,7 @@ func (l *loop) acknowledge(ctx context.Context) error {
 	return l.logs.Acknowledge(ctx)
 }
 
-// discover ends the session if its plan is outdated, or a new table matches a table_re.
+// discover ends the session if its plan is outdated, and takes in the new tables that match a table_re.
 func (l *loop) discover(ctx context.Context) error {
 	l.lastDiscovery = time.Now()
 	describing, call := l.watchdog.Begin(ctx, "describe the source tables", true)
@@ -239,10 +239,12 @@ func (l *loop) discover(ctx context.Context) error {
 	if err != nil || !l.Flow.FollowsChanges() {
 		return err
 	}
-	name, found, err := l.catalog.FindNew(ctx, l.Flow)
-	if found {
-		l.Log.Info("found a new table", "table", name)
-		return errRestart
+	found, err := l.catalog.FindNew(ctx, l.Flow)
+	if found == nil || err != nil {
+		return err
 	}
-	return err
+	for _, name := range found {
+		l.Log.Info("found a new table", "table", name)
+	}
+	return l.grow(ctx, found)
 }

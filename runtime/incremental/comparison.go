@@ -125,9 +125,9 @@ func (r *Reconciler) compare(txn *state.Txn, c *comparison, rows []connectors.Re
 		differs := last.stamp != stamp || last.checkUntil != 0
 		switch {
 		case differs && r.field.isBefore(at, c.trusted):
-			txn.Set(r.versions.space, "", id, r.versions.pack(key, version{stamp: stamp}))
+			txn.Set(r.versions.space, "", id, version{stamp: stamp}.pack(txn, key))
 		case differs:
-			txn.Set(r.suspects, "", id, r.versions.packer.Pack(connectors.Array(key), connectors.Object(row)))
+			txn.Set(r.suspects, "", id, txn.Pack(connectors.Array(key), connectors.Object(row)))
 		case r.Table.Sequential:
 			if txn.Has(r.suspects, "", id) {
 				txn.Delete(r.suspects, "", id) // the last row with a key counts

@@ -125,11 +125,11 @@ func (r *Reconciler) record(txn *state.Txn, row connectors.Record, isLoad bool, 
 	}
 	if !known && r.Stream.DetectDeletes {
 		// After a crash the target may have the row, and the source no longer.
-		txn.SetEarly(r.versions.space, "", id, r.versions.pack(key, version{}))
+		txn.SetEarly(r.versions.space, "", id, version{}.pack(txn, key))
 	}
 	next, changed := r.versions.next(r.field, last, row, now)
 	if next != last {
-		txn.Set(r.versions.space, "", id, r.versions.pack(key, next))
+		txn.Set(r.versions.space, "", id, next.pack(txn, key))
 	}
 	return changed
 }

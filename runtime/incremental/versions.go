@@ -15,7 +15,6 @@ const tieHorizon = 10 * time.Minute
 // versions is the stored index of the rows that a flow has delivered.
 type versions struct {
 	space  state.Space
-	packer state.Packer
 	buffer []byte
 }
 
@@ -36,8 +35,8 @@ func (v *versions) get(txn *state.Txn, id string) (_ version, known bool) {
 	return version{values[1].Int(), values[2].Int(), values[3].Int()}, true
 }
 
-func (v *versions) pack(key connectors.Key, of version) []byte {
-	return v.packer.Pack(connectors.Array(key), connectors.Int(of.stamp), connectors.Int(of.content), connectors.Int(of.checkUntil))
+func (v version) pack(txn *state.Txn, key connectors.Key) []byte {
+	return txn.Pack(connectors.Array(key), connectors.Int(v.stamp), connectors.Int(v.content), connectors.Int(v.checkUntil))
 }
 
 func (v *versions) digest(value connectors.Value) int64 {

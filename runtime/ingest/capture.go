@@ -38,6 +38,8 @@ type source struct {
 	batchLimit int
 	// reader is nil unless the flow follows this source's log.
 	reader *logReader
+	// closed is the log that was read until the tables changed.
+	closed connectors.Log
 	// cascades is nil unless that log may leave out what foreign keys do.
 	cascades *cascade.Tracker
 	// keepsDeleted means that some target keeps deleted rows, and so needs the last

@@ -32,8 +32,16 @@ func (s *source) openCascades(ctx context.Context, txn *state.Txn) (err error) {
 	}
 	request := s.request()
 	request.EveryVersion = s.keepsVersions
-	s.cascades, err = cascade.Open(ctx, txn, s.name, conn, request, reload)
-	return err
+	if s.cascades, err = cascade.Open(ctx, txn, s.name, conn, request, reload); err != nil {
+		return err
+	}
+	// These are the inputs of a session that is taking in new tables.
+	for _, in := range s.inputs {
+		if s.cascades.NeedsReload(in.Name.Table) {
+			return plan.ErrEntangled
+		}
+	}
+	return nil
 }
 
 // resumeCascades finishes those that the last session was in the middle of. Under only_cdc

@@ -37,7 +37,7 @@ type tableProgress struct {
 // table is a source table in a session.
 type table struct {
 	tableProgress
-	// isNew means that the flow starts to follow the table in this session.
+	// isNew means that the flow starts to follow the table with the latest plan.
 	isNew bool
 	// isRefreshed means that it has just lost its Fields.
 	isRefreshed bool
@@ -82,11 +82,12 @@ func (c *Catalog) Tables(ctx context.Context, dataSource string) ([]string, erro
 			return nil, err
 		}
 		for name := range c.tables {
-			if name.DataSource == dataSource && !slices.Contains(names, name.Table) {
+			if name.DataSource == dataSource {
 				names = append(names, name.Table)
 			}
 		}
 		slices.Sort(names)
+		names = slices.Compact(names)
 		c.listed[dataSource] = names
 	}
 	return slices.Clone(names), nil
@@ -167,7 +168,7 @@ func (c *Catalog) added(dataSource string) (tables []*table) {
 	return tables
 }
 
-// AreNew reports whether the flow starts to follow all of the inputs' tables in this session.
+// AreNew reports whether the flow starts to follow all of the inputs' tables with the latest plan.
 func (c *Catalog) AreNew(inputs []plan.Input) bool {
 	return !slices.ContainsFunc(inputs, func(in plan.Input) bool { return c.tables[in.Name] == nil || !c.tables[in.Name].isNew })
 }
@@ -241,23 +242,35 @@ func (c *Catalog) CheckPresent(ctx context.Context, inputs []plan.Input) error {
 	return nil
 }
 
-// FindNew names a table that has come to match a table_re since the flow was planned, if there is one.
-func (c *Catalog) FindNew(ctx context.Context, flow graph.Flow) (name plan.TableName, found bool, err error) {
+// FindNew names the tables that have come to match a table_re since the flow was planned.
+func (c *Catalog) FindNew(ctx context.Context, flow graph.Flow) (found []plan.TableName, err error) {
 	for _, step := range flow.AllSteps() {
 		if step.Read == nil || step.Read.Pattern == "" {
 			continue
 		}
 		tables, err := plan.Matches(ctx, *step.Read, c.live)
 		if err != nil {
-			return name, false, err
+			return nil, err
 		}
 		for _, table := range tables {
-			if _, known := slices.BinarySearch(c.listed[step.Read.DataSource], table); !known {
-				return plan.TableName{DataSource: step.Read.DataSource, Table: table}, true, nil
+			name := plan.TableName{DataSource: step.Read.DataSource, Table: table}
+			if _, known := slices.BinarySearch(c.listed[name.DataSource], table); !known && !slices.Contains(found, name) {
+				found = append(found, name)
 			}
 		}
 	}
-	return name, false, nil
+	return found, nil
+}
+
+// Extend has the next plan take in what FindNew has named. The other tables are new no longer.
+func (c *Catalog) Extend(found []plan.TableName) {
+	for _, t := range c.tables {
+		t.isNew, t.isRefreshed = false, false
+	}
+	for _, name := range found {
+		place, _ := slices.BinarySearch(c.listed[name.DataSource], name.Table)
+		c.listed[name.DataSource] = slices.Insert(c.listed[name.DataSource], place, name.Table)
+	}
 }
 
 // Views describes the source tables that a flow sees otherwise than they are,

@@ -7,7 +7,6 @@ import (
 
 	"tap/connectors"
 	"tap/connectors/singer/protocol"
-	"tap/runtime/cascade"
 	"tap/runtime/dataflow"
 	"tap/runtime/deadletter"
 	"tap/runtime/graph"
@@ -91,8 +90,6 @@ type Input struct {
 	log *source
 	// overtaken has the IDs that the log has changed since a read began, where that matters; see [Input.readExactly].
 	overtaken map[string]bool
-	// cascades is nil unless the table's log may leave out what foreign keys do.
-	cascades *cascade.Tracker
 	// place is the input's number in the order of loading.
 	place int
 
@@ -116,6 +113,9 @@ func (in *Input) isRoot() bool { return in.route.root == in }
 
 func (in *Input) isChangesOnly() bool { return in.config.Flow.Sync == graph.SyncCDC }
 
+// hasCascades reports whether the table's log may leave out what foreign keys do.
+func (in *Input) hasCascades() bool { return in.log != nil && in.log.cascades != nil }
+
 func (in *Input) hasSnapshot() bool { return in.Snapshot != nil }
 
 func (in *Input) isLoading() bool { return in.Snapshot != nil && !in.Snapshot.Poll }
@@ -138,7 +138,7 @@ func (in *Input) keepsDeleted() bool {
 
 // HasState reports whether the input needs more of the store than its progress.
 func (in *Input) HasState() bool {
-	return len(in.indexes) > 0 || in.Stream.DetectDeletes || in.cascades != nil && in.cascades.IsChild(in.Name.Table)
+	return len(in.indexes) > 0 || in.Stream.DetectDeletes || in.hasCascades() && in.log.cascades.IsChild(in.Name.Table)
 }
 
 // IsLoadedFile reports whether the input is a file that has been read to its end.
@@ -316,7 +316,7 @@ func (in *Input) resume(txn *state.Txn, past Past) error {
 		in.Loaded = true
 	case isNew:
 		in.schedule(txn, snapshot{Silent: silent, Again: known})
-	case in.cascades != nil && in.cascades.NeedsReload(in.Name.Table) && (!silent || len(in.indexes) > 0):
+	case in.hasCascades() && in.log.cascades.NeedsReload(in.Name.Table) && (!silent || len(in.indexes) > 0):
 		in.schedule(txn, snapshot{Silent: silent, Again: true})
 	case in.Snapshot != nil && in.Mode == plan.ByRereading && (in.Table.Sequential || in.Table.KeyDeclared || in.isKeyless()):
 		// The read starts over, and no log tells of the rows that have gone since the first try.

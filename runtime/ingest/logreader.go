@@ -17,16 +17,20 @@ const maxPendingBytes = 8 << 20
 //
 // It stops at the end of a transaction once it has limit changes, and inside one
 // only at twice as many. So a transaction that fits is never handed over in parts.
+// Once one has been, its other parts are small, as they only go to wait on disk.
 type logReader struct {
 	log   connectors.Log
 	limit int
 	// taken wakes the reading goroutine, read wakes a wait for it, and stopped is closed when it has ended.
 	taken, read await.Signal
 	stopped     chan struct{}
+	stop        context.CancelFunc
 
 	mu             sync.Mutex
 	pending        []sizedBatch
 	changes, bytes int
+	// split means that the last batch taken was partial.
+	split bool
 	// ended means that nothing follows the pending batches, but for err.
 	ended bool
 	err   error
@@ -40,6 +44,7 @@ type sizedBatch struct {
 // startLogReader reads until ctx ends, and calls notify whenever there is news.
 func startLogReader(ctx context.Context, log connectors.Log, limit int, notify func()) *logReader {
 	r := &logReader{log: log, limit: limit, taken: await.NewSignal(), read: await.NewSignal(), stopped: make(chan struct{})}
+	ctx, r.stop = context.WithCancel(ctx)
 	go func() {
 		defer close(r.stopped)
 		for room := r.awaitRoom(ctx); room > 0; room = r.awaitRoom(ctx) {
@@ -74,7 +79,9 @@ func (r *logReader) awaitRoom(ctx context.Context) int {
 // room says how many more changes may be read.
 func (r *logReader) room() int {
 	limit, maxBytes := r.limit, maxPendingBytes
-	if last := len(r.pending) - 1; last >= 0 && r.pending[last].Partial {
+	if r.split {
+		maxBytes = connectors.MaxBatchBytes
+	} else if last := len(r.pending) - 1; last >= 0 && r.pending[last].Partial {
 		limit, maxBytes = 2*limit, 2*maxBytes
 	}
 	if r.ended || r.bytes >= maxBytes {
@@ -131,6 +138,7 @@ func (r *logReader) take(n int) ([]connectors.LogBatch, error) {
 		batches[i] = batch.LogBatch
 		r.changes -= len(batch.Changes)
 		r.bytes -= batch.bytes
+		r.split = batch.Partial
 	}
 	r.pending = slices.Delete(r.pending, 0, count)
 	r.taken.Notify()
@@ -176,8 +184,8 @@ func (r *logReader) isBackedUp() bool {
 	return r.changes > r.limit/10 || r.bytes > maxPendingBytes/10
 }
 
-// close is called once the reader's context has ended.
 func (r *logReader) close() error {
+	r.stop()
 	<-r.stopped
 	return r.log.Close()
 }

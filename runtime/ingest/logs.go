@@ -16,6 +16,7 @@ const defaultLogBatch = 10_000
 
 // Logs is a session's data sources, and the logs of those that it follows. The calls
 // come in this order: Connect, Capture, Open once those have committed, the rest, and Close.
+// After Close they may begin again from Capture, with more tables.
 type Logs struct {
 	config  *Config
 	sources []*source
@@ -103,14 +104,16 @@ func (l *Logs) feed(in *Input) {
 		s.batchLimit = min(limit, cmp.Or(s.batchLimit, limit))
 	}
 	if in.Mode == plan.ByLog {
-		s.inputs, in.log, in.cascades = append(s.inputs, in), s, s.cascades
+		s.inputs, in.log = append(s.inputs, in), s
 	}
 }
 
 // Open starts to read each log ahead, until ctx ends.
 func (l *Logs) Open(ctx context.Context) error {
 	ReleaseSources(ctx, l.config.Flow, l.abandoned(), l.config.Connect, l.config.Log)
+	clear(l.unread)
 	for _, s := range l.sources {
+		s.firstCapture = nil
 		s.releaseUnread(ctx, l.sources)
 		if err := s.openLog(ctx); err != nil {
 			return err
@@ -141,6 +144,7 @@ func (s *source) openLog(ctx context.Context) error {
 	if s.cascades != nil {
 		request = s.cascades.Request(request)
 	}
+	request.Succeeds, s.closed = s.closed, nil
 	log, err := conn.OpenLog(ctx, request)
 	if err != nil {
 		s.releaseIfLost(ctx, conn, err)
@@ -150,12 +154,13 @@ func (s *source) openLog(ctx context.Context) error {
 	return s.resumeHorizon(ctx)
 }
 
-// Close is called once the context of Open has ended.
+// Close drops what has been read ahead. Every batch so far must have committed.
 func (l *Logs) Close() error {
 	var errs []error
 	for _, s := range l.sources {
 		if s.reader != nil {
 			errs = append(errs, s.reader.close())
+			s.closed, s.reader = s.reader.log, nil
 		}
 	}
 	return errors.Join(errs...)

@@ -33,6 +33,8 @@ type Scheduler struct {
 	inputs []*Input
 	byID   map[string]*Input
 	groups map[plan.TableName][]*readGroup
+	// resumed counts the first inputs, which have been through Resume.
+	resumed int
 	// pollsForRetry means that a retry waits for a round of polls.
 	pollsForRetry bool
 }
@@ -102,23 +104,29 @@ func batchRows(route *plan.Route, in plan.Input) int {
 // Input finds the one that was made for a part of the plan.
 func (s *Scheduler) Input(planned plan.Input) *Input { return s.byID[planned.ID] }
 
-// Resume restores each input's progress, and schedules the reads that are due.
+// Resume restores the progress of each input that has been added since the last call, and schedules the reads that are due.
 func (s *Scheduler) Resume(txn *state.Txn, past Past) error {
 	for id := range txn.Scan(inputsSpace, "", "") {
-		if progress, _ := state.Load[inputProgress](txn, inputsSpace, id); !progress.Lapsed && s.byID[id] == nil {
+		if s.byID[id] != nil {
+			continue
+		}
+		if progress, _ := state.Load[inputProgress](txn, inputsSpace, id); !progress.Lapsed {
 			progress.Lapsed = true
 			state.Save(txn, inputsSpace, id, progress)
 		}
 	}
 	// Roots first, as a child's snapshot may schedule its root's.
-	for _, in := range slices.Backward(s.inputs) {
+	for _, in := range slices.Backward(s.inputs[s.resumed:]) {
 		if err := in.resume(txn, past); err != nil {
 			return err
 		}
 	}
-	for _, name := range state.LoadAll[plan.TableName](txn, reloadsSpace) {
-		txn.Delete(reloadsSpace, "", name.StoredName())
+	if s.resumed == 0 { // else they are for the next session
+		for _, name := range state.LoadAll[plan.TableName](txn, reloadsSpace) {
+			txn.Delete(reloadsSpace, "", name.StoredName())
+		}
 	}
+	s.resumed = len(s.inputs)
 	tables := make([]meter.TableProgress, len(s.inputs))
 	for i, in := range s.inputs {
 		in.follows = slices.ContainsFunc(in.group.inputs, func(other *Input) bool { return other.place > i && other.isLevelWith(in) })

@@ -358,9 +358,9 @@ func (r *read) submitScanned(ctx context.Context, changes []dataflow.Change) err
 }
 
 // parallelRanges is how many ranges are read at once. One connection is left for
-// scripts and probes. A limited rate needs no help.
+// scripts and probes. A limited rate needs no help, and operators' state is quickest to fill in key order.
 func (r *read) parallelRanges() int {
-	needsOrder := func(c *chunk) bool { return c.in.isRoot() && c.in.route.targets.NeedsOrder() }
+	needsOrder := func(c *chunk) bool { return len(c.in.indexes) > 0 || c.in.isRoot() && c.in.route.targets.NeedsOrder() }
 	if r.reader.limiter != nil || slices.ContainsFunc(r.chunks, needsOrder) {
 		return 1
 	}

@@ -47,6 +47,7 @@ func (l *Logs) PassTruncation(txn *state.Txn, change *SchemaChange) {
 func (l *Logs) Continue(ctx context.Context, change *SchemaChange) error {
 	s := l.source(change.DataSource)
 	<-s.reader.stopped
+	s.reader.stop()
 	s.reader = startLogReader(ctx, s.reader.log, s.reader.limit, s.config.Wake.Notify)
 	if !s.InTransaction {
 		return nil

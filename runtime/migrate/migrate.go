@@ -24,9 +24,12 @@ func State(store *state.Store, built *plan.Plan) error {
 	if store.Format() == state.CurrentFormat {
 		return nil
 	}
-	if err := fromFormat1(store, built); err != nil {
-		return fmt.Errorf("upgrade the flow's state: %w", err)
+	if store.Format() == 1 {
+		if err := fromFormat1(store, built); err != nil {
+			return fmt.Errorf("upgrade the flow's state: %w", err)
+		}
 	}
+	// Format 3 only adds a shorter form of a lookup's rows.
 	return store.MarkCurrent()
 }
 

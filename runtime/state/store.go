@@ -29,9 +29,9 @@ import (
 )
 
 const (
-	memtableBytes = 16 << 20
+	memtableBytes = 8 << 20
 	// Pebble counts its memtables against the cache: one that fills, and up to two being flushed or kept.
-	cacheBytes = 3*memtableBytes + 32<<20
+	cacheBytes = 3*memtableBytes + 16<<20
 )
 
 // Space is the key prefix that sets one kind of entry apart.
@@ -86,11 +86,14 @@ func open(files vfs.FS, dir string, format Format, health *health) (*Store, erro
 		Logger:             health,
 		EventListener:      &pebble.EventListener{BackgroundError: health.abandon, DataCorruption: health.corrupted},
 		FS:                 files,
+		// An index by join key takes writes all over, so each compaction rewrites most of it. This makes them four times rarer.
+		L0CompactionThreshold: 16,
 		// Loads write faster than two cores compact, and catch up afterwards.
 		L0StopWritesThreshold: 48,
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	options.Levels[0].IndexBlockSize = 128 << 10
+	options.Experimental.SpanPolicyFunc = splitBySpace
 	store := &Store{health: health, dir: dir, format: format}
 	err := health.guard(func() (err error) {
 		store.db, err = pebble.Open(dir, options)
@@ -100,6 +103,15 @@ func open(files vfs.FS, dir string, format Format, health *health) (*Store, erro
 		return nil, health.explainRead(err)
 	}
 	return store, nil
+}
+
+// splitBySpace keeps most spaces in files of their own, so that those which a load fills in key order are not rewritten
+// along with the others. It goes by six bits of a space's hash, or each flush of a wide flow would make thousands of files.
+func splitBySpace(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+	prefix := make([]byte, 2)
+	copy(prefix, first)
+	prefix[1] |= 0b11
+	return pebble.SpanPolicy{}, endOf(prefix), nil
 }
 
 // Close closes the store. Every transaction must have been sealed. A store that
@@ -135,8 +147,10 @@ func (s *Store) Wipe(keep Space) error {
 
 // prefixEnd is the first key after all those that start with prefix, which
 // starts with a byte below 0xFF.
-func prefixEnd(prefix string) []byte {
-	end := []byte(prefix)
+func prefixEnd(prefix string) []byte { return endOf([]byte(prefix)) }
+
+// endOf is prefixEnd in place.
+func endOf(end []byte) []byte {
 	for end[len(end)-1] == 0xFF {
 		end = end[:len(end)-1]
 	}
@@ -176,7 +190,7 @@ func restrict(name string, file io.Closer) error {
 type Format int
 
 // CurrentFormat is that of a new store. Package migrate brings an earlier one up to it.
-const CurrentFormat Format = 2
+const CurrentFormat Format = 3
 
 // versionFile lies beside Pebble's files, since to open Pebble is to rewrite them.
 const versionFile = "VERSION"
@@ -308,7 +322,8 @@ func (e Excerpt) Size() (bytes int) {
 
 // Insert commits an excerpt's entries. No chain may be in use.
 func (s *Store) Insert(excerpt Excerpt) error {
-	if excerpt.Version != s.format {
+	// The spaces that flows take excerpts of are as they were in format 2, the first that had any.
+	if excerpt.Version > s.format {
 		return connectors.WithRemedy(fmt.Errorf("the flow's progress has format %d, and this tap reads format %d", excerpt.Version, s.format), "use a newer tap, or reset the flow")
 	}
 	batch := s.db.NewBatch()

@@ -113,8 +113,8 @@ func TestADamagedEntrySpoilsItsTransaction(t *testing.T) {
 func TestAStoreOfAnotherFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	expect.NoError(t, openIn(t, dir).Close())
-	expect.NoError(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("3\n"), 0o600))
-	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "3"`) {
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, versionFile), []byte("99\n"), 0o600))
+	if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), `format "99"`) {
 		t.Errorf("got %v, want a refusal that names the format", err)
 	}
 }
@@ -144,4 +144,97 @@ func TestAPagerListsEachEntryOnceWhereverItsPagesEnd(t *testing.T) {
 		pages = append(pages, page)
 	}
 	expect.Equal(t, strings.Join(pages, " "), "abc d efg")
+}
+
+func TestReadsInKeyOrderFindWhatScatteredOnesDo(t *testing.T) {
+	const groups = 200
+	store, space := openIn(t, t.TempDir()), Named("a")
+	defer func() { expect.NoError(t, store.Close()) }()
+	random, model := rand.New(rand.NewPCG(1, 2)), map[string]string{}
+	for round := range 40 {
+		expect.NoError(t, store.Update(func(txn *Txn) error {
+			for range 150 {
+				group, member := fmt.Sprintf("%03d/", random.IntN(groups)), fmt.Sprint(random.IntN(3))
+				if random.IntN(4) <= round%4 {
+					txn.Delete(space, group, member)
+					delete(model, group+member)
+				} else {
+					model[group+member] = fmt.Sprint(round)
+					txn.Set(space, group, member, []byte(model[group+member]))
+				}
+			}
+			return nil
+		}))
+		if round%3 == 0 {
+			expect.NoError(t, store.db.Flush())
+		}
+		txn := store.Chain().Begin()
+		for n := 0; n < groups; n += 1 + random.IntN(1+round%3) {
+			group, from := fmt.Sprintf("%03d/", n), fmt.Sprint(random.IntN(2))
+			var want []string
+			for _, member := range []string{"0", "1", "2"} {
+				if value, has := model[group+member]; has && member >= from {
+					want = append(want, member+"="+value)
+				}
+			}
+			switch random.IntN(8) {
+			case 0:
+				got, _ := txn.Get(space, group, from)
+				expect.Equal(t, string(got), model[group+from])
+			case 1:
+				expect.Equal(t, txn.IsEmpty(space, group), model[group+"0"]+model[group+"1"]+model[group+"2"] == "")
+			default:
+				expect.Equal(t, fmt.Sprint(list(txn, space, group, from)), fmt.Sprint(want))
+			}
+		}
+		expect.NoError(t, txn.Seal())
+	}
+}
+
+func TestForksSeeTheirTransactionAndHandItTheirChanges(t *testing.T) {
+	const workers = 4
+	store, space := openIn(t, t.TempDir()), Named("a")
+	defer func() { expect.NoError(t, store.Close()) }()
+	chain := store.Chain()
+	stored := chain.Begin()
+	stored.Set(space, "", "stored", []byte("s"))
+	expect.NoError(t, stored.Seal())
+	expect.NoError(t, stored.Commit())
+	txn := chain.Begin()
+	txn.Set(space, "", "pending", []byte("p"))
+	txn.Set(space, "", "gone", nil)
+	txn.Parallel(workers, func(worker int, fork *Txn) {
+		fork.Delete(space, "", "gone")
+		fork.Set(space, "", fmt.Sprint(worker), []byte(strings.Join(list(fork, space, "", ""), "+")))
+		fork.Set(space, "", "last", fmt.Append(nil, worker))
+	})
+	const seen = "=pending=p+stored=s"
+	expect.Equal(t, strings.Join(list(txn, space, "", ""), " "), "0"+seen+" 1"+seen+" 2"+seen+" 3"+seen+" last=3 pending=p stored=s")
+
+	txn.Parallel(workers, func(worker int, fork *Txn) {
+		if worker == workers-1 {
+			fork.GetValues(space, "", "stored")
+		}
+	})
+	if txn.Seal() == nil {
+		t.Error("the damage that a fork met went unreported")
+	}
+}
+
+func TestAWipeReachesTheFilesOfEverySpace(t *testing.T) {
+	store := openIn(t, t.TempDir())
+	defer func() { expect.NoError(t, store.Close()) }()
+	each := func(visit func(*Txn, int, Space)) {
+		expect.NoError(t, store.Update(func(txn *Txn) error {
+			for n := range 300 {
+				visit(txn, n, Named(fmt.Sprint(n)))
+			}
+			return nil
+		}))
+	}
+	each(func(txn *Txn, _ int, space Space) { txn.Set(space, "", "k", nil) })
+	expect.NoError(t, store.db.Flush())
+	expect.NoError(t, store.Wipe(Named("7")))
+	expect.NoError(t, store.db.Flush())
+	each(func(txn *Txn, n int, space Space) { expect.Equal(t, txn.Has(space, "", "k"), n == 7) })
 }

@@ -1,18 +1,13 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/google/btree"
-
-	"tap/connectors"
 )
 
 // Chain is a sequence of transactions, which one goroutine begins and fills.
@@ -22,7 +17,8 @@ type Chain struct {
 	health *health
 	// pending has the transactions not known to be committed, oldest first.
 	pending []*Txn
-	decoder connectors.Decoder
+	// codecs has one for each goroutine that fills a transaction.
+	codecs []*codec
 }
 
 // Txn is a set of changes that commit together. It is filled, then sealed, and
@@ -31,15 +27,14 @@ type Chain struct {
 // A failed read returns nothing and spoils the transaction, so that Seal,
 // Prepare and Commit report it.
 type Txn struct {
-	db     *pebble.DB
-	health *health
+	*codec
+	chain *Chain
 	// layers is this transaction and the pending ones before it, newest first.
 	layers []*Txn
 	spaces map[Space]*changes
 	// early and late map a whole key to its value.
 	early, late map[string][]byte
 
-	decoder   *connectors.Decoder
 	readers   map[Space][]*reader
 	err       error
 	committed atomic.Bool
@@ -51,14 +46,42 @@ func (c *Chain) Begin() *Txn {
 	for len(c.pending) > 0 && c.pending[0].committed.Load() {
 		c.pending = slices.Delete(c.pending, 0, 1)
 	}
-	txn := &Txn{
-		db: c.db, health: c.health, decoder: &c.decoder, spaces: map[Space]*changes{}, readers: map[Space][]*reader{},
-		early: map[string][]byte{}, late: map[string][]byte{},
-	}
+	txn := c.newTxn(0)
+	txn.early, txn.late = map[string][]byte{}, map[string][]byte{}
 	c.pending = append(c.pending, txn)
 	txn.layers = slices.Clone(c.pending)
 	slices.Reverse(txn.layers)
 	return txn
+}
+
+func (c *Chain) newTxn(worker int) *Txn {
+	for len(c.codecs) <= worker {
+		c.codecs = append(c.codecs, new(codec))
+	}
+	return &Txn{chain: c, codec: c.codecs[worker], spaces: map[Space]*changes{}, readers: map[Space][]*reader{}}
+}
+
+// Parallel calls work on that many goroutines at once. Each has a fork of t, which sees t and its own
+// changes, and may only read, Set and Delete. Then t takes those changes, in the order of the workers.
+func (t *Txn) Parallel(workers int, work func(worker int, fork *Txn)) {
+	if workers == 1 {
+		work(0, t)
+		return
+	}
+	forks := make([]*Txn, workers)
+	var running sync.WaitGroup
+	for worker := range forks {
+		fork := t.chain.newTxn(worker)
+		fork.layers, forks[worker] = slices.Concat([]*Txn{fork}, t.layers), fork
+		running.Go(func() { work(worker, fork) })
+	}
+	running.Wait()
+	for _, fork := range forks {
+		t.err = cmp.Or(t.err, fork.Seal())
+		for space, changes := range fork.spaces {
+			t.changesTo(space).add(changes.log...)
+		}
+	}
 }
 
 // Scratch gives a transaction with no store behind it, which holds its entries in memory and cannot commit.
@@ -86,22 +109,21 @@ func (t *Txn) Set(space Space, group, member string, value []byte) {
 	if value == nil {
 		value = []byte{}
 	}
-	t.change(space, group+member, value)
+	t.changesTo(space).add(entry{group + member, value})
 }
 
 // Delete removes an entry, if it is there.
-func (t *Txn) Delete(space Space, group, member string) { t.change(space, group+member, nil) }
+func (t *Txn) Delete(space Space, group, member string) {
+	t.changesTo(space).add(entry{group + member, nil})
+}
 
-func (t *Txn) change(space Space, key string, value []byte) {
+func (t *Txn) changesTo(space Space) *changes {
 	changed := t.spaces[space]
 	if changed == nil {
-		changed = &changes{}
+		changed = new(changes)
 		t.spaces[space] = changed
 	}
-	if len(changed.log) == cap(changed.log) {
-		changed.log = slices.Grow(changed.log, len(changed.log)) // append would grow a long list by only a quarter
-	}
-	changed.log = append(changed.log, entry{key, value})
+	return changed
 }
 
 // Clear removes every entry in a space.
@@ -131,7 +153,7 @@ func (t *Txn) SetLate(space Space, group, member string, value []byte) {
 // Fail spoils the transaction, as when an entry cannot be decoded. It ignores nil.
 func (t *Txn) Fail(err error) {
 	if err != nil && t.err == nil {
-		t.err = t.health.explainRead(err)
+		t.err = t.chain.health.explainRead(err)
 	}
 }
 
@@ -155,11 +177,11 @@ func (t *Txn) Prepare() error {
 	if t.err != nil || len(t.early) == 0 {
 		return t.err
 	}
-	batch := t.db.NewBatch()
+	batch := t.chain.db.NewBatch()
 	for key, value := range t.early {
 		_ = batch.Set([]byte(key), value, nil) // only an indexed batch can fail here
 	}
-	return t.health.commit(batch)
+	return t.chain.health.commit(batch)
 }
 
 // Commit makes every change durable, or none.
@@ -169,17 +191,17 @@ func (t *Txn) Commit() error {
 		return t.err
 	}
 	size := 0
-	for _, changes := range t.spaces {
-		size += changes.size()
+	for space, changes := range t.spaces {
+		size += changes.size(space)
 	}
-	batch := t.db.NewBatchWithSize(size)
+	batch := t.chain.db.NewBatchWithSize(size)
 	for space, changes := range t.spaces {
 		changes.addTo(batch, space)
 	}
 	for key, value := range t.late {
 		_ = batch.Set([]byte(key), value, nil)
 	}
-	err := t.health.commit(batch)
+	err := t.chain.health.commit(batch)
 	t.committed.Store(err == nil)
 	return err
 }
@@ -204,248 +226,3 @@ func (t *Txn) Overtakes(earlier *Txn) bool {
 }
 
 func (s Space) holds(key string) bool { return key[:len(s)] == string(s) }
-
-const indexDegree = 16
-
-// entry is a key within a space, and its value, which is nil for a delete.
-type entry struct {
-	key   string
-	value []byte
-}
-
-func byKey(a, b entry) int { return strings.Compare(a.key, b.key) }
-
-// changes is what a transaction does to one space. A load reads few of the
-// spaces that it writes, so the changes are a plain list until one is looked for.
-type changes struct {
-	cleared bool
-	// log has the changes in order. It is all that a commit reads.
-	log []entry
-	// index has the last change to each key among the first indexed of log.
-	// Only the chain's goroutine touches it.
-	index   *btree.BTreeG[entry]
-	indexed int
-}
-
-func (c *changes) sorted() *btree.BTreeG[entry] {
-	if c.index == nil {
-		c.index = btree.NewG(indexDegree, func(a, b entry) bool { return a.key < b.key })
-	}
-	for ; c.indexed < len(c.log); c.indexed++ {
-		c.index.ReplaceOrInsert(c.log[c.indexed])
-	}
-	return c.index
-}
-
-func (c *changes) get(key string) (value []byte, changed bool) {
-	found, changed := c.sorted().Get(entry{key: key})
-	return found.value, changed
-}
-
-// appendGroup appends the changed entries of a group, from the key first on.
-func (c *changes) appendGroup(entries []entry, group, first string) []entry {
-	c.sorted().AscendGreaterOrEqual(entry{key: first}, func(e entry) bool {
-		if !strings.HasPrefix(e.key, group) {
-			return false
-		}
-		entries = append(entries, e)
-		return true
-	})
-	return entries
-}
-
-func (c *changes) size() (bytes int) {
-	const overhead = 16
-	for _, e := range c.log {
-		bytes += overhead + len(e.key) + len(e.value)
-	}
-	return bytes
-}
-
-// addTo adds the changes in key order, since Pebble inserts a sorted run much
-// faster than scattered keys. Of two changes to a key, the later one wins.
-func (c *changes) addTo(batch *pebble.Batch, space Space) {
-	if c.cleared {
-		_ = batch.DeleteRange([]byte(space), prefixEnd(string(space)), nil) // only an indexed batch can fail
-	}
-	order := make([]int32, len(c.log))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int {
-		return cmp.Or(strings.Compare(c.log[a].key, c.log[b].key), int(a-b))
-	})
-	key := []byte(space)
-	for _, i := range order {
-		key = append(key[:len(space)], c.log[i].key...)
-		if c.log[i].value == nil {
-			_ = batch.Delete(key, nil)
-		} else {
-			_ = batch.Set(key, c.log[i].value, nil)
-		}
-	}
-}
-
-// Get reads an entry. The caller must not change the value.
-func (t *Txn) Get(space Space, group, member string) ([]byte, bool) {
-	value, found := t.peek(space, group+member)
-	return bytes.Clone(value), found
-}
-
-// Has reports whether an entry exists.
-func (t *Txn) Has(space Space, group, member string) bool {
-	_, found := t.peek(space, group+member)
-	return found
-}
-
-// peek gives a value that is valid only until the next read.
-func (t *Txn) peek(space Space, key string) ([]byte, bool) {
-	for _, layer := range t.layers {
-		if changes := layer.spaces[space]; changes != nil {
-			if value, changed := changes.get(key); changed || changes.cleared {
-				return value, value != nil
-			}
-		}
-	}
-	reader := t.takeReader(space)
-	if reader == nil {
-		return nil, false
-	}
-	defer t.returnReader(space, reader)
-	reader.key = append(reader.key[:len(space)], key...)
-	if !reader.SeekPrefixGE(reader.key) {
-		return nil, false
-	}
-	value, err := reader.ValueAndErr()
-	t.Fail(err)
-	return value, err == nil
-}
-
-// Scan lists a group's members in order, from the first that is not below from.
-// A value is valid only until the next. The loop's body may use the
-// transaction, and its writes do not show in this scan.
-func (t *Txn) Scan(space Space, group, from string) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		changed, cleared := t.pendingChanges(space, group, group+from)
-		yieldChanged := func(e entry) bool { return e.value == nil || yield(e.key[len(group):], e.value) }
-		if !cleared {
-			for key, value := range t.stored(space, group, from) {
-				shadowed := false
-				for ; len(changed) > 0 && changed[0].key <= key; changed = changed[1:] {
-					shadowed = changed[0].key == key
-					if !yieldChanged(changed[0]) {
-						return
-					}
-				}
-				if !shadowed && !yield(key[len(group):], value) {
-					return
-				}
-			}
-		}
-		for _, e := range changed {
-			if !yieldChanged(e) {
-				return
-			}
-		}
-	}
-}
-
-// Pager lists a space in pages, each of which may be in a later transaction. The zero value starts at the beginning.
-type Pager struct {
-	from string
-	done bool
-}
-
-// More is true until a page has reached the end of the space.
-func (p *Pager) More() bool { return !p.done }
-
-// Next lists at most limit entries. If the loop over it breaks, the next page begins with the entry that it broke at.
-func (p *Pager) Next(txn *Txn, space Space, limit int) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		listed := 0
-		for member, value := range txn.Scan(space, "", p.from) {
-			if listed == limit || !yield(member, value) {
-				p.from = member
-				return
-			}
-			listed++
-		}
-		p.done = true
-	}
-}
-
-// IsEmpty reports whether a group has no members.
-func (t *Txn) IsEmpty(space Space, group string) bool {
-	for range t.Scan(space, group, "") {
-		return false
-	}
-	return true
-}
-
-// pendingChanges merges the uncommitted changes to one group in key order, and
-// reports whether they hide all that is stored.
-func (t *Txn) pendingChanges(space Space, group, first string) (changed []entry, cleared bool) {
-	for _, layer := range t.layers {
-		if changes := layer.spaces[space]; changes != nil {
-			changed, cleared = changes.appendGroup(changed, group, first), changes.cleared
-			if cleared {
-				break
-			}
-		}
-	}
-	slices.SortStableFunc(changed, byKey)
-	return slices.CompactFunc(changed, func(a, b entry) bool { return a.key == b.key }), cleared
-}
-
-// stored lists the committed keys of a group, without their space.
-func (t *Txn) stored(space Space, group, from string) iter.Seq2[string, []byte] {
-	return func(yield func(string, []byte) bool) {
-		reader := t.takeReader(space)
-		if reader == nil {
-			return
-		}
-		defer t.returnReader(space, reader)
-		reader.key = append(append(reader.key[:len(space)], group...), from...)
-		// The limit keeps a scan from stepping over the deletes of later groups.
-		end := prefixEnd(string(space) + group)
-		state := reader.SeekGEWithLimit(reader.key, end)
-		for ; state == pebble.IterValid && bytes.Compare(reader.Key(), end) < 0; state = reader.NextWithLimit(end) {
-			value, err := reader.ValueAndErr()
-			t.Fail(err)
-			if err != nil || !yield(string(reader.Key()[len(space):]), value) {
-				return
-			}
-		}
-	}
-}
-
-// reader reads the committed entries of one space. A transaction reuses it,
-// since making one costs more than a seek, and a seek just past the last one
-// costs least. One that is older than a commit is still right, because that
-// commit is among the transaction's layers.
-type reader struct {
-	*pebble.Iterator
-	// key starts with the space.
-	key []byte
-}
-
-func (t *Txn) takeReader(space Space) *reader {
-	if idle := t.readers[space]; len(idle) > 0 {
-		t.readers[space] = idle[:len(idle)-1]
-		return idle[len(idle)-1]
-	}
-	if t.db == nil {
-		return nil
-	}
-	iterator, err := t.db.NewIter(&pebble.IterOptions{LowerBound: []byte(space), UpperBound: prefixEnd(string(space)), UseL6Filters: true})
-	if err != nil {
-		t.Fail(err)
-		return nil
-	}
-	return &reader{iterator, []byte(space)}
-}
-
-func (t *Txn) returnReader(space Space, r *reader) {
-	t.Fail(r.Error())
-	t.readers[space] = append(t.readers[space], r)
-}

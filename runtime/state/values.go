@@ -10,38 +10,38 @@ import (
 
 // Pack is the stored form of a list of values.
 func Pack(values ...connectors.Value) []byte {
-	return connectors.AppendBinary(make([]byte, 0, 256), connectors.Array(values))
+	return connectors.AppendList(make([]byte, 0, 256), values)
 }
 
-// Packer is [Pack] for many entries, with fewer allocations. The zero Packer is ready for use by one goroutine.
-type Packer struct {
+// codec is what one goroutine packs and unpacks entries with.
+type codec struct {
+	decoder connectors.Decoder
 	// slab is shared by entries, which live only until their transaction commits.
 	slab []byte
 }
 
-// Pack is the stored form of a list of values.
-func (p *Packer) Pack(values ...connectors.Value) []byte {
-	const slabBytes, usualEntry = 256 << 10, 4 << 10
-	if cap(p.slab) < usualEntry {
-		p.slab = make([]byte, 0, slabBytes)
+// Pack is [Pack] with fewer allocations, for an entry of the transaction.
+func (c *codec) Pack(values ...connectors.Value) []byte {
+	const slabBytes, usualEntry = 64 << 10, 1 << 10
+	if cap(c.slab) < usualEntry {
+		c.slab = make([]byte, 0, slabBytes)
 	}
-	packed := connectors.AppendBinary(p.slab, connectors.Array(values))
-	p.slab = packed[len(packed):]
+	packed := connectors.AppendList(c.slab, values)
+	c.slab = packed[len(packed):]
 	return slices.Clip(packed)
 }
 
 // Unpack reads what [Pack] stored. If that is damaged, or does not start with
 // values of the given kinds, it spoils the transaction and returns false.
 func (t *Txn) Unpack(data []byte, kinds ...connectors.Kind) ([]connectors.Value, bool) {
-	list, err := t.decoder.Decode(data)
-	if err == nil && list.Kind() != connectors.KindArray {
-		err = errors.New("an entry is not a list of values")
-	}
-	if err != nil {
-		t.Fail(err)
-		return nil, false
-	}
-	return list.Array(), t.Expect(list.Array(), kinds...)
+	return t.UnpackText(string(data), kinds...)
+}
+
+// UnpackText is Unpack with no copy. The values share data's memory.
+func (t *Txn) UnpackText(data string, kinds ...connectors.Kind) ([]connectors.Value, bool) {
+	values, err := t.decoder.DecodeList(data)
+	t.Fail(err)
+	return values, err == nil && t.Expect(values, kinds...)
 }
 
 // Expect spoils the transaction and returns false, unless stored values start
@@ -58,7 +58,7 @@ func (t *Txn) Expect(values []connectors.Value, kinds ...connectors.Kind) bool {
 
 // GetValues reads and unpacks an entry.
 func (t *Txn) GetValues(space Space, group, member string, kinds ...connectors.Kind) ([]connectors.Value, bool) {
-	data, ok := t.peek(space, group+member)
+	data, ok := t.Peek(space, group, member)
 	if !ok {
 		return nil, false
 	}

@@ -50,7 +50,7 @@ type shelf struct {
 
 func (s shelf) fold(txn *state.Txn, member string, v connectors.Value, sign int64) {
 	if sign > 0 {
-		txn.Set(s.space, s.group, member, connectors.AppendBinary(nil, connectors.Array([]connectors.Value{v})))
+		txn.Set(s.space, s.group, member, txn.Pack(v))
 	} else {
 		txn.Delete(s.space, s.group, member)
 	}
@@ -118,7 +118,7 @@ func (d distinct) fold(txn *state.Txn, arg connectors.Value, _ []byte, sign int6
 	if rows == 0 {
 		txn.Delete(d.seen.space, d.seen.group, string(key))
 	} else {
-		txn.Set(d.seen.space, d.seen.group, string(key), connectors.AppendBinary(nil, connectors.Array([]connectors.Value{connectors.Int(rows), arg})))
+		txn.Set(d.seen.space, d.seen.group, string(key), txn.Pack(connectors.Int(rows), arg))
 	}
 }
 

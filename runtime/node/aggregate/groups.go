@@ -1,9 +1,9 @@
 package aggregate
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"hash/maphash"
 	"iter"
 	"slices"
 
@@ -25,14 +25,9 @@ type groups struct {
 	// members and seen have what the calls keep for each value.
 	members, seen state.Space
 
-	// touched has the groups of the batch in hand, and byID finds them.
-	touched []*group
-	byID    map[string]*group
-
-	packer state.Packer
-	// These are buffers.
-	entry, keys []connectors.Value
-	id          []byte
+	// pending has the contributions of the batch in hand, in order.
+	pending [][]contribution
+	seed    maphash.Seed
 }
 
 type group struct {
@@ -41,6 +36,8 @@ type group struct {
 	rows  int64
 	calls []accumulator
 
+	// place is that of its first contribution in the batch.
+	place          int
 	stored, folded bool
 	level          urgency
 	// before is the digest of the result when level was first above giveNever.
@@ -51,101 +48,81 @@ var totalKey = connectors.Key{connectors.Int(1)}
 
 func newGroups(s spaces, grouping sqlexpr.Grouping, names []string) *groups {
 	return &groups{
-		Grouping: grouping, names: names, byID: map[string]*group{},
+		Grouping: grouping, names: names, seed: maphash.MakeSeed(),
 		entries: s.named("groups"), members: s.named("members"), seen: s.named("seen"),
 	}
 }
 
 func (gs *groups) isTotal() bool { return len(gs.Keys) == 0 }
 
-func (gs *groups) put(txn *state.Txn, in *input, change *dataflow.Change, level urgency) error {
-	if err := gs.evaluate(change); err != nil {
-		return err
+// settle shares out the groups among the cores, and gives them in the order in which the batch came to them.
+func (gs *groups) settle(txn *state.Txn, give func(dataflow.Change)) {
+	count := 0
+	for _, some := range gs.pending {
+		count += len(some)
 	}
-	var packed []byte
-	if !change.IsDelete() {
-		packed = gs.packer.Pack(gs.entry...)
-	}
-	if level == giveAlways && gs.isTotal() {
-		gs.touch(txn, totalKey.ID(), nil, level)
-	}
-	old, known := txn.Get(in.index, "", change.ID)
-	if bytes.Equal(old, packed) && level != giveAlways {
-		return nil
-	}
-	if known {
-		if entry, ok := txn.Unpack(old, connectors.KindArray); ok {
-			gs.fold(txn, in, change.ID, entry[1:], -1, level)
+	workers, due := dataflow.Workers(count), make([]*dataflow.Change, count)
+	txn.Parallel(workers, func(worker int, txn *state.Txn) {
+		isOwn := func(id string) bool {
+			return workers == 1 || maphash.String(gs.seed, id)%uint64(workers) == uint64(worker)
 		}
-	}
-	if packed != nil {
-		gs.fold(txn, in, change.ID, gs.entry[1:], +1, level)
-		txn.Set(in.index, "", change.ID, packed)
-	} else if known {
-		txn.Delete(in.index, "", change.ID)
-	}
-	return nil
-}
-
-// evaluate fills entry with a change's entry in the index, and keys with the groups of its rows.
-func (gs *groups) evaluate(change *dataflow.Change) error {
-	gs.entry, gs.keys = append(gs.entry[:0], connectors.Array(change.Key)), gs.keys[:0]
-	for _, row := range change.Rows {
-		gs.id = gs.id[:0]
-		if gs.isTotal() {
-			gs.id = connectors.AppendKey(gs.id, totalKey[0])
-		}
-		for i := range gs.Keys {
-			v, err := gs.Keys[i].Eval(row.Record)
-			if err != nil {
-				return fmt.Errorf("group_by: %w", err)
+		var entry []connectors.Value
+		for _, g := range gs.fold(txn, isOwn) {
+			entry = gs.store(txn, g, entry[:0])
+			if g.level == giveNever {
+				continue
 			}
-			gs.keys, gs.id = append(gs.keys, v), connectors.AppendKey(gs.id, v)
-		}
-		gs.entry = append(gs.entry, connectors.Bytes(gs.id))
-		for i := range gs.Calls {
-			v, err := gs.Calls[i].Argument(row.Record)
-			if err != nil {
-				return fmt.Errorf("aggregate: %w", err)
+			change := gs.result(txn, g)
+			if g.level.due(&change, g.stored || gs.isTotal(), digest(change) != g.before) {
+				due[g.place] = &change
 			}
-			gs.entry = append(gs.entry, v)
 		}
-	}
-	return nil
-}
-
-// fold adds the rows that have just been evaluated to their groups, or with a sign of -1 takes stored rows out.
-func (gs *groups) fold(txn *state.Txn, in *input, id string, rows []connectors.Value, sign int64, level urgency) {
-	width := 1 + len(gs.Calls)
-	for row := range len(rows) / width {
-		var key connectors.Key
-		if sign > 0 {
-			key = gs.keys[row*len(gs.Keys):][:len(gs.Keys)]
-		}
-		g := gs.touch(txn, rows[row*width].Text(), key, level)
-		g.rows += sign
-		g.folded = true
-		gs.id = in.appendRowID(gs.id[:0], id, row)
-		for i, call := range g.calls {
-			if arg := rows[row*width+1+i]; !arg.IsNull() {
-				call.fold(txn, arg, gs.id, sign)
-			}
+	})
+	gs.pending = nil
+	for _, change := range due {
+		if change != nil {
+			give(*change)
 		}
 	}
 }
 
-// touch brings a group into the batch. It needs the key only if the group may be new.
-func (gs *groups) touch(txn *state.Txn, id string, key connectors.Key, level urgency) *group {
-	g := gs.byID[id]
-	if g == nil {
-		g = gs.load(txn, id, key)
-		gs.byID[id], gs.touched = g, append(gs.touched, g)
+// fold takes the pending contributions to some of the groups, and lists those.
+func (gs *groups) fold(txn *state.Txn, isOwn func(id string) bool) (touched []*group) {
+	byID, place := map[string]*group{}, -1
+	var rowID []byte
+	for _, some := range gs.pending {
+		for i := range some {
+			c := &some[i]
+			place++
+			if !isOwn(c.group) {
+				continue
+			}
+			g := byID[c.group]
+			if g == nil {
+				g = gs.load(txn, c.group, c.key)
+				g.place, byID[c.group], touched = place, g, append(touched, g)
+			}
+			if g.level == giveNever && c.level != giveNever && c.level != giveAlways {
+				g.before = digest(gs.result(txn, g))
+			}
+			g.level = max(g.level, c.level)
+			if c.sign != 0 {
+				rowID = c.in.appendRowID(rowID[:0], c.id, int(c.row))
+				g.fold(txn, c, rowID)
+			}
+		}
 	}
-	if g.level == giveNever && level != giveNever && level != giveAlways {
-		g.before = digest(gs.result(txn, g))
+	return touched
+}
+
+func (g *group) fold(txn *state.Txn, c *contribution, rowID []byte) {
+	g.rows += int64(c.sign)
+	g.folded = true
+	for i, call := range g.calls {
+		if !c.args[i].IsNull() {
+			call.fold(txn, c.args[i], rowID, int64(c.sign))
+		}
 	}
-	g.level = max(g.level, level)
-	return g
 }
 
 func digest(change dataflow.Change) (sum [sha256.Size]byte) {
@@ -188,33 +165,19 @@ func (gs *groups) restore(txn *state.Txn, id string, entry []connectors.Value) *
 	return g
 }
 
-func (gs *groups) settle(txn *state.Txn, give func(dataflow.Change)) {
-	for _, g := range gs.touched {
-		gs.store(txn, g)
-		if g.level == giveNever {
-			continue
-		}
-		change := gs.result(txn, g)
-		if g.level.due(&change, g.stored || gs.isTotal(), digest(change) != g.before) {
-			give(change)
-		}
-	}
-	clear(gs.byID)
-	clear(gs.touched)
-	gs.touched = gs.touched[:0]
-}
-
-func (gs *groups) store(txn *state.Txn, g *group) {
+// store takes a buffer, and gives it back.
+func (gs *groups) store(txn *state.Txn, g *group, entry []connectors.Value) []connectors.Value {
 	switch {
 	case g.folded && g.rows > 0:
-		gs.entry = append(gs.entry[:0], connectors.Array(g.key), connectors.Int(g.rows))
+		entry = append(entry, connectors.Array(g.key), connectors.Int(g.rows))
 		for _, call := range g.calls {
-			gs.entry = call.save(txn, gs.entry)
+			entry = call.save(txn, entry)
 		}
-		txn.Set(gs.entries, "", g.id, gs.packer.Pack(gs.entry...))
+		txn.Set(gs.entries, "", g.id, txn.Pack(entry...))
 	case g.folded && g.stored:
 		txn.Delete(gs.entries, "", g.id)
 	}
+	return entry
 }
 
 // result is a group's row, or its delete. It is rejected if an expression fails.

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"iter"
@@ -19,8 +20,8 @@ const (
 
 // summary is the state of groups or of a top. A batch is some calls of put, and then one of settle.
 type summary interface {
-	// put replaces what a key contributes. After an error the state is as it was.
-	put(txn *state.Txn, in *input, change *dataflow.Change, level urgency) error
+	// put replaces what some keys contribute, on every core. It sets the Err of those that it leaves as they were.
+	put(txn *state.Txn, in *input, changes []dataflow.Change, levelOf func(*dataflow.Change) urgency)
 	// settle stores the batch, and gives the keys of the result that are due.
 	settle(txn *state.Txn, give func(dataflow.Change))
 	// read gives a key of the result as it is now, or as a delete.
@@ -58,6 +59,21 @@ type input struct {
 
 func (s spaces) input(id string) *input {
 	return &input{id: id, prefix: connectors.Key{connectors.Text(id)}.ID(), index: s.named("input/" + id)}
+}
+
+// replace stores a key's entry, which is nil for none, and gives the one before. It
+// reports false if the change is then done, since nothing is new and nothing is due.
+func (in *input) replace(txn *state.Txn, id string, entry []byte, level urgency) (old []byte, matters bool) {
+	old, known := txn.Get(in.index, "", id)
+	switch {
+	case bytes.Equal(old, entry) && level != giveAlways:
+		return nil, false
+	case entry != nil:
+		txn.Set(in.index, "", id, entry)
+	case known:
+		txn.Delete(in.index, "", id)
+	}
+	return old, true
 }
 
 // appendRowID appends what tells one row of a change from all others, and sorts by key.
@@ -114,11 +130,10 @@ func (o *operator) Apply(_ context.Context, txn *state.Txn, inputs []dataflow.In
 	o.marks.open(txn)
 	var rejected []dataflow.Change
 	for i, in := range inputs {
+		o.put(txn, o.inputs[i], in.Changes, was.Phase)
 		for j := range in.Changes {
-			change := &in.Changes[j]
-			change.Err = o.summary.put(txn, o.inputs[i], change, o.urgencyOf(change, was.Phase))
-			if change.Err != nil {
-				rejected = append(rejected, *change)
+			if in.Changes[j].Err != nil {
+				rejected = append(rejected, in.Changes[j])
 			}
 		}
 	}
@@ -144,6 +159,10 @@ func (o *operator) Apply(_ context.Context, txn *state.Txn, inputs []dataflow.In
 	return dataflow.Output{Changes: append(out.changes, rejected...), Backlog: backlog}, nil
 }
 
+func (o *operator) put(txn *state.Txn, in *input, changes []dataflow.Change, phase phase) {
+	o.summary.put(txn, in, changes, func(change *dataflow.Change) urgency { return o.urgencyOf(change, phase) })
+}
+
 func (o *operator) urgencyOf(change *dataflow.Change, phase phase) urgency {
 	switch {
 	case o.ChangesOnly && !change.Silent && !change.Snapshot:
@@ -164,10 +183,11 @@ func (o *operator) retire(txn *state.Txn, was progress) []string {
 		return nil
 	}
 	in := o.spaces.input(retired[0])
+	var deletes []dataflow.Change
 	for id := range o.retiring.Next(txn, in.index, batchRows) {
-		change := dataflow.Change{ID: id, Snapshot: true}
-		txn.Fail(o.summary.put(txn, in, &change, o.urgencyOf(&change, was.Phase)))
+		deletes = append(deletes, dataflow.Change{ID: id, Snapshot: true})
 	}
+	o.put(txn, in, deletes, was.Phase)
 	if o.retiring.More() {
 		return retired
 	}

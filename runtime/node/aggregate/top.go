@@ -35,8 +35,6 @@ type top struct {
 	touched    []*touchedKey
 	openByID   map[string]*partition
 	touchedIDs map[[2]string]*touchedKey
-
-	packer state.Packer
 }
 
 type partition struct {
@@ -97,42 +95,57 @@ func reversed(rank string) string {
 	return string(inverted)
 }
 
-func (t *top) put(txn *state.Txn, in *input, change *dataflow.Change, level urgency) error {
+func (t *top) put(txn *state.Txn, in *input, changes []dataflow.Change, levelOf func(*dataflow.Change) urgency) {
+	keys := make([]*touchedKey, len(changes))
+	dataflow.Spread(txn, dataflow.Workers(len(changes)), len(changes), func(_ int, txn *state.Txn, from, to int) {
+		for i := from; i < to; i++ {
+			keys[i], changes[i].Err = t.replace(txn, in, &changes[i], levelOf(&changes[i]))
+		}
+	})
+	for i, key := range keys {
+		if key != nil {
+			t.move(txn, changes[i].ID, key)
+		}
+	}
+}
+
+// replace stores a key's rows, and gives nil if that leaves nothing to do.
+func (t *top) replace(txn *state.Txn, in *input, change *dataflow.Change, level urgency) (*touchedKey, error) {
 	after, err := t.rank(in, change)
 	if err != nil {
-		return fmt.Errorf("top: %w", err)
+		return nil, fmt.Errorf("top: %w", err)
 	}
-	packed := t.pack(after)
-	old, known := txn.Get(in.index, "", change.ID)
-	if bytes.Equal(old, packed) && level != giveAlways {
-		return nil
+	old, matters := in.replace(txn, change.ID, after.pack(txn), level)
+	if !matters {
+		return nil, nil //nolint:nilnil // as above
 	}
-	var before ranked
-	if known {
-		before = unpackRanked(txn, old)
+	key := &touchedKey{in: in, after: after, level: level}
+	if old != nil {
+		key.before = unpackRanked(txn, old)
 	}
-	for _, row := range before.rows {
-		p := t.fold(txn, row.partition, -1, level)
+	if old != nil && change.IsDelete() {
+		key.after.key = key.before.key
+	}
+	return key, nil
+}
+
+// move takes a key's old rows out of their partitions, and puts the new ones in.
+func (t *top) move(txn *state.Txn, id string, key *touchedKey) {
+	for _, row := range key.before.rows {
+		p := t.fold(txn, row.partition, -1, key.level)
 		txn.Delete(t.ranks, p.id, row.rank)
 		if row.rank <= p.boundary {
 			txn.Delete(t.kept, p.id, reversed(row.rank))
 			p.kept--
 		}
 	}
-	owner := t.packer.Pack(connectors.Text(in.id), connectors.BytesOf(change.ID))
-	for _, row := range after.rows {
-		p := t.fold(txn, row.partition, +1, level)
+	owner := txn.Pack(connectors.Text(key.in.id), connectors.BytesOf(id))
+	for _, row := range key.after.rows {
+		p := t.fold(txn, row.partition, +1, key.level)
 		txn.Set(t.ranks, p.id, row.rank, owner)
 		p.added = append(p.added, addition{row.rank, owner})
 	}
-	if packed != nil {
-		txn.Set(in.index, "", change.ID, packed)
-	} else if known {
-		txn.Delete(in.index, "", change.ID)
-		after.key = before.key
-	}
-	t.touch(change.ID, &touchedKey{in, before, after, level})
-	return nil
+	t.touch(id, key)
 }
 
 func (t *top) rank(in *input, change *dataflow.Change) (ranked, error) {
@@ -152,15 +165,15 @@ func (t *top) rank(in *input, change *dataflow.Change) (ranked, error) {
 }
 
 // pack gives nil for a key with no rows.
-func (t *top) pack(entry ranked) []byte {
-	if len(entry.rows) == 0 {
+func (r ranked) pack(txn *state.Txn) []byte {
+	if len(r.rows) == 0 {
 		return nil
 	}
-	values := append(make([]connectors.Value, 0, 5), connectors.Array(entry.key))
-	for _, row := range entry.rows {
+	values := append(make([]connectors.Value, 0, 5), connectors.Array(r.key))
+	for _, row := range r.rows {
 		values = append(values, connectors.BytesOf(row.partition), connectors.BytesOf(row.rank), connectors.Bool(row.Placeholder), connectors.Object(row.Record))
 	}
-	return t.packer.Pack(values...)
+	return txn.Pack(values...)
 }
 
 func unpackRanked(txn *state.Txn, packed []byte) (entry ranked) {
@@ -234,7 +247,7 @@ func (t *top) settle(txn *state.Txn, give func(dataflow.Change)) {
 		if p.rows == 0 {
 			txn.Delete(t.partitions, "", p.id)
 		} else {
-			txn.Set(t.partitions, "", p.id, t.packer.Pack(connectors.Int(p.rows), connectors.Int(p.kept), connectors.BytesOf(p.boundary)))
+			txn.Set(t.partitions, "", p.id, txn.Pack(connectors.Int(p.rows), connectors.Int(p.kept), connectors.BytesOf(p.boundary)))
 		}
 	}
 	for _, key := range t.touched {

@@ -33,6 +33,7 @@ type child struct {
 	inID           bool
 	usePrefix      string
 	rows, joinKeys state.Space
+	shapes         shapes
 }
 
 // notify says which changes to a child make documents stale.
@@ -67,12 +68,8 @@ type entry struct {
 
 func (c *child) listsPlaces() bool { return c.ranked || c.chained }
 
-// putChild replaces the rows that a lookup has under a child's id. It may return [errUnfolded].
-func (j *Join) putChild(txn *state.Txn, c *child, id string, rows []node.Row, notify notify) error {
-	entries, err := j.appendEntries(make([]entry, 0, 1), c, id, rows)
-	if err != nil {
-		return err
-	}
+// putChild replaces the rows that a lookup has under a child's id.
+func (j *Join) putChild(txn *state.Txn, c *child, id string, entries []entry, notify notify) {
 	former := make([]place, 0, 1)
 	if c.inID && len(entries) > 0 && strings.HasPrefix(id, entries[0].joinKey) {
 		former = append(former, entries[0].place)
@@ -81,7 +78,7 @@ func (j *Join) putChild(txn *state.Txn, c *child, id string, rows []node.Row, no
 	}
 	stays := slices.EqualFunc(former, entries, func(p place, e entry) bool { return p == e.place })
 	if stays && notify == notifyIfChanged && c.has(txn, entries) {
-		return nil
+		return
 	}
 	// All are judged before any is moved, as that may fill the cache.
 	changed := make([]string, 0, 2)
@@ -97,24 +94,23 @@ func (j *Join) putChild(txn *state.Txn, c *child, id string, rows []node.Row, no
 		for _, p := range former {
 			note(p)
 		}
-		j.move(txn, c, id, former, entries)
+		c.move(txn, id, former, entries)
 	}
 	for _, e := range entries {
 		txn.Set(c.rows, c.group(e.joinKey), e.rank, e.packed)
 	}
 	for _, joinKey := range changed {
-		j.Cache.forget(c.rows, joinKey)
+		j.Cache.forget(cacheKey{c.rows, joinKey})
 		if notify != notifyNever && j.Live {
 			j.touched[c.usePrefix+joinKey] = true
 		}
 	}
-	return nil
 }
 
-// appendEntries leaves out the rows that can match nothing.
-func (j *Join) appendEntries(entries []entry, c *child, id string, rows []node.Row) ([]entry, error) {
+// entriesOf leaves out the rows that can match nothing. It may return [errUnfolded].
+func (b *builder) entriesOf(c *child, id string, rows []node.Row) (entries []entry, err error) {
 	for n, row := range rows {
-		joinKey, embedded, err := c.childEntry(&j.forms, row.Record)
+		joinKey, embedded, err := b.childEntry(&c.Lookup, row.Record)
 		if err != nil {
 			return nil, err
 		}
@@ -125,9 +121,33 @@ func (j *Join) appendEntries(entries []entry, c *child, id string, rows []node.R
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, entry{place{joinKey, rank}, j.packChild(c, joinKey, embedded)})
+		entries = append(entries, entry{place{joinKey, rank}, b.packChild(c, joinKey, embedded)})
 	}
 	return entries, nil
+}
+
+// childEntry gives a child row's join key, which is empty if it matches nothing,
+// and the part of the row that is embedded.
+func (b *builder) childEntry(l *Lookup, row connectors.Record) (joinKey string, embedded connectors.Record, err error) {
+	b.values = b.values[:0]
+	for _, path := range l.childPaths {
+		v, single := node.GetSingle(row, path)
+		if !single {
+			return "", row, connectors.WithRemedy(fmt.Errorf("%s is inside an array, so it has many values", path), "join on a field that each child has once")
+		}
+		b.values = append(b.values, v)
+	}
+	misses := b.forms.misses
+	key, matches := b.forms.fold(l.childFolders, b.values)
+	if b.forms.misses != misses {
+		return "", row, errUnfolded
+	} else if !matches {
+		return "", row, nil
+	}
+	if len(l.includes) > 0 {
+		row = connectors.Record{Names: l.includes, Values: row.Key(l.includes)}
+	}
+	return key.ID(), row, nil
 }
 
 func (c *child) rankOf(id string, n int, row connectors.Record) (_ string, err error) {
@@ -148,15 +168,19 @@ func (j *Join) isPastLimit(txn *state.Txn, c *child, p place) bool {
 	if !c.ranked || c.limit == unlimited || j.touched[c.usePrefix+p.joinKey] || !j.Live {
 		return false
 	}
-	ranks := j.Cache.matches(txn, c, p.joinKey).ranks
-	return len(ranks) == c.limit && p.rank > ranks[c.limit-1]
+	listed, last := 0, ""
+	for rows := j.cachedListing(txn, c, p.joinKey); rows != ""; listed++ {
+		_, last, rows = c.next(rows)
+	}
+	return listed == c.limit && p.rank > last
 }
 
-func (j *Join) packChild(c *child, joinKey string, embedded connectors.Record) []byte {
+func (b *builder) packChild(c *child, joinKey string, embedded connectors.Record) []byte {
+	b.values = c.shapes.appendRow(b.values[:0], embedded)
 	if c.inID && !c.byKey {
-		return j.packer.Pack(connectors.Object(embedded), connectors.Int(int64(len(joinKey))))
+		b.values = append(b.values, connectors.Int(int64(len(joinKey))))
 	}
-	return j.packer.Pack(connectors.Object(embedded))
+	return b.txn.Pack(b.values...)
 }
 
 func (c *child) group(joinKey string) string {
@@ -166,10 +190,16 @@ func (c *child) group(joinKey string) string {
 	return joinKey
 }
 
+// has compares rows and not their bytes, as one may have been stored before its shape was.
 func (c *child) has(txn *state.Txn, entries []entry) bool {
+	rowIn := func(packed []byte) connectors.Record {
+		values, _ := txn.Unpack(packed)
+		row, _ := c.shapes.takeRow(txn, values)
+		return row
+	}
 	return !slices.ContainsFunc(entries, func(e entry) bool {
-		stored, _ := txn.Get(c.rows, c.group(e.joinKey), e.rank)
-		return !bytes.Equal(stored, e.packed)
+		stored, found := txn.Peek(c.rows, c.group(e.joinKey), e.rank)
+		return !found || !bytes.Equal(stored, e.packed) && !rowIn(stored).Equal(rowIn(e.packed))
 	})
 }
 
@@ -179,8 +209,9 @@ func (c *child) appendPlaces(places []place, txn *state.Txn, id string) []place 
 	case c.byKey:
 		return append(places, place{id, id})
 	case c.inID:
-		if stored, ok := txn.GetValues(c.rows, "", id, connectors.KindObject, connectors.KindInt); ok {
-			return append(places, place{id[:min(uint(stored[1].Int()), uint(len(id)))], id})
+		stored, found := txn.GetValues(c.rows, "", id)
+		if found && txn.Expect(stored[max(0, len(stored)-1):], connectors.KindInt) {
+			return append(places, place{id[:min(uint(stored[len(stored)-1].Int()), uint(len(id)))], id})
 		}
 	case c.listsPlaces():
 		list, _ := txn.GetValues(c.joinKeys, "", id)
@@ -198,7 +229,7 @@ func (c *child) appendPlaces(places []place, txn *state.Txn, id string) []place 
 }
 
 // move removes the rows that an id had, and notes where its new ones go.
-func (j *Join) move(txn *state.Txn, c *child, id string, from []place, to []entry) {
+func (c *child) move(txn *state.Txn, id string, from []place, to []entry) {
 	for _, p := range from {
 		txn.Delete(c.rows, c.group(p.joinKey), p.rank)
 	}
@@ -211,75 +242,63 @@ func (j *Join) move(txn *state.Txn, c *child, id string, from []place, to []entr
 		for _, e := range to {
 			list = append(list, connectors.BytesOf(e.joinKey), connectors.BytesOf(e.rank))
 		}
-		txn.Set(c.joinKeys, "", id, j.packer.Pack(list...))
+		txn.Set(c.joinKeys, "", id, txn.Pack(list...))
 	default:
 		txn.Set(c.joinKeys, "", id, []byte(to[0].joinKey))
 	}
 }
 
-// matches gives the first rows under a join key, up to the limit.
-func (c *child) matches(txn *state.Txn, joinKey string) (found matches) {
+// list appends the first rows under a join key, up to the limit, in the form of a [listing].
+func (c *child) list(dst []byte, txn *state.Txn, joinKey string) []byte {
 	if c.byKey {
-		found.rows, _ = txn.GetValues(c.rows, "", joinKey, connectors.KindObject)
-		return found
+		if packed, found := txn.Peek(c.rows, "", joinKey); found {
+			dst = appendSized(dst, packed)
+		}
+		return dst
 	}
+	listed := 0
 	for rank, packed := range txn.Scan(c.rows, joinKey, "") {
-		match, ok := txn.Unpack(packed, connectors.KindObject)
-		if !ok {
-			return matches{}
-		}
-		found.rows = append(found.rows, match[0])
+		dst = appendSized(dst, packed)
 		if c.ranked {
-			found.ranks = append(found.ranks, rank)
+			dst = appendSized(dst, rank)
 		}
-		if len(found.rows) == c.limit {
+		listed++
+		if listed == c.limit {
 			break
 		}
 	}
-	return found
+	return dst
 }
 
-const (
-	// generationBytes is half of what a cache holds.
-	generationBytes = 10 << 20
-	entryOverhead   = 100
-)
-
-// Cache keeps the decoded rows under the join keys that were used lately. The
-// joins of one chain of transactions share it, and the zero Cache is ready for use.
-type Cache struct {
-	// recent becomes older once it is full, and what older had is then dropped.
-	recent, older map[cacheKey]matches
-	recentBytes   int
+func (j *Join) cachedListing(txn *state.Txn, c *child, joinKey string) listing {
+	return j.Cache.listing(cacheKey{c.rows, joinKey}, func() listing { return listing(c.list(make([]byte, 0, 512), txn, joinKey)) })
 }
 
-type cacheKey struct {
-	rows    state.Space
-	joinKey string
+// next takes the first row off a listing that has one.
+func (c *child) next(rows listing) (packed, rank string, rest listing) {
+	packed, rest = cutSized(rows)
+	if c.ranked {
+		rank, rest = cutSized(rest)
+	}
+	return packed, rank, rest
 }
 
-func (c *Cache) matches(txn *state.Txn, of *child, joinKey string) matches {
-	key := cacheKey{of.rows, joinKey}
-	found, cached := c.recent[key]
-	if cached {
-		return found
+// unpack gives a listing's rows.
+func (c *child) unpack(txn *state.Txn, rows listing) (found matches) {
+	count := 0
+	for rest := rows; rest != ""; count++ {
+		_, _, rest = c.next(rest)
 	}
-	found, cached = c.older[key]
-	if !cached {
-		found = of.matches(txn, joinKey)
-	}
-	if c.recent == nil || c.recentBytes > generationBytes {
-		c.recent, c.older, c.recentBytes = map[cacheKey]matches{}, c.recent, 0
-	}
-	c.recent[key] = found
-	c.recentBytes += entryOverhead + len(joinKey) + connectors.Record{Values: found.rows}.Size()
-	for _, rank := range found.ranks {
-		c.recentBytes += len(rank)
+	found.rows = make([]connectors.Value, count)
+	for i := range found.rows {
+		var packed, rank string
+		packed, rank, rows = c.next(rows)
+		entry, _ := txn.UnpackText(packed)
+		row, _ := c.shapes.takeRow(txn, entry)
+		found.rows[i] = connectors.Object(row)
+		if c.ranked {
+			found.ranks = append(found.ranks, rank)
+		}
 	}
 	return found
-}
-
-func (c *Cache) forget(rows state.Space, joinKey string) {
-	delete(c.recent, cacheKey{rows, joinKey})
-	delete(c.older, cacheKey{rows, joinKey})
 }

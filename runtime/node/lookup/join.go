@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,7 +34,9 @@ type Join struct {
 	roots, users, stale state.Space
 	forms               forms
 	call                func(ctx context.Context, what string, do func(context.Context) error) error
-	packer              state.Packer
+	shapes              shapes
+	// builders has one for each goroutine, made on first use.
+	builders []*builder
 
 	// touched has the uses whose children changed in this transaction.
 	touched map[string]bool
@@ -69,14 +70,15 @@ type reading struct {
 	attempts             int
 }
 
-// Spaces lists where a join keeps its roots, users and stale uses.
+// Spaces lists where a join keeps its roots, users, stale uses and shapes.
 func Spaces(name string) []state.Space {
-	return []state.Space{state.Named(name + "/roots"), state.Named(name + "/users"), state.Named(name + "/stale")}
+	return []state.Space{state.Named(name + "/roots"), state.Named(name + "/users"), state.Named(name + "/stale"), state.Named(name + "/shapes")}
 }
 
-// ChildSpaces lists where it keeps the rows and the join keys of one child.
+// ChildSpaces lists where it keeps the rows, the join keys and the shapes of one child.
 func ChildSpaces(name string, i int) []state.Space {
-	return []state.Space{state.Named(fmt.Sprintf("%s/%d/rows", name, i)), state.Named(fmt.Sprintf("%s/%d/join keys", name, i))}
+	name = fmt.Sprintf("%s/%d", name, i)
+	return []state.Space{state.Named(name + "/rows"), state.Named(name + "/join keys"), state.Named(name + "/shapes")}
 }
 
 // NewJoin keeps its state under name.
@@ -84,126 +86,53 @@ func NewJoin(env dataflow.Env, name string, lookups []Lookup, options Options) *
 	own := Spaces(name)
 	j := &Join{
 		Options: options, call: env.Call, touched: map[string]bool{}, backlog: backlog{pending: true}, size: batchSize{room: BatchRoots},
-		roots: own[0], users: own[1], stale: own[2],
+		roots: own[0], users: own[1], stale: own[2], shapes: shapes{space: own[3]},
 	}
 	for i, lookup := range lookups {
 		spaces := ChildSpaces(name, i)
 		j.children = append(j.children, child{
 			Lookup: lookup, inID: lookup.byKey || lookup.byKeyStart, usePrefix: string([]byte{byte(i >> 8), byte(i)}),
-			rows: spaces[0], joinKeys: spaces[1],
+			rows: spaces[0], joinKeys: spaces[1], shapes: shapes{space: spaces[2]},
 		})
 	}
 	return j
 }
 
-// build stores a root, and returns its rows with every match embedded. A root
-// that it rejects is stored too, so a change to a child tries it again. It may return [errUnfolded].
-func (j *Join) build(txn *state.Txn, r root) ([]node.Row, error) {
-	rows, uses, err := j.embedAll(txn, r)
-	switch {
-	case errors.Is(err, errUnfolded):
-	case j.Live:
-		_, before, _ := j.load(txn, r.id)
-		j.store(txn, r, before, uses)
-	default:
-		j.remove(txn, r.id)
-	}
-	return rows, err
+// hold stores a root that cannot be built yet. Once [heldUse] is postponed, takeStale gives it back.
+func (b *builder) hold(r root) {
+	_, before, _ := b.load(b.txn, r.id)
+	b.store(r, before, []string{heldUse})
 }
 
-// survey only notes what build will want folded first.
-func (j *Join) survey(txn *state.Txn, r root) {
-	_, _, _ = j.embedAll(txn, r) // build gives the error
-}
-
-// hold stores a root that cannot be built yet. takeStale gives it back.
-func (j *Join) hold(txn *state.Txn, r root) {
-	_, before, _ := j.load(txn, r.id)
-	j.store(txn, r, before, []string{heldUse})
-	j.postpone(txn, heldUse)
-}
-
-func (j *Join) remove(txn *state.Txn, id string) {
-	if !j.Live && !j.backlog.pending {
+func (b *builder) remove(id string) {
+	if !b.Live && !b.backlog.pending {
 		return
 	}
-	if _, before, ok := j.load(txn, id); ok {
-		j.drop(txn, id, before)
+	if _, before, ok := b.load(b.txn, id); ok {
+		b.drop(id, before)
 	}
 }
 
-func (j *Join) drop(txn *state.Txn, id string, uses []string) {
-	j.moveUses(txn, id, uses, nil)
-	txn.Delete(j.roots, "", id)
+func (b *builder) drop(id string, uses []string) {
+	b.moveUses(b.txn, id, uses, nil)
+	b.txn.Delete(b.roots, "", id)
 }
 
-// rebuild is build for a stored root.
-func (j *Join) rebuild(txn *state.Txn, id string) (root, error) {
-	r, before, _ := j.load(txn, id)
-	rows, uses, err := j.embedAll(txn, r)
-	switch {
-	case errors.Is(err, errUnfolded):
-	case !j.Live:
-		j.drop(txn, id, before)
-	case !slices.Equal(before, uses):
-		j.store(txn, root{id: id, key: r.key, rows: r.rows}, before, uses)
-	}
-	r.rows = rows
-	return r, err
-}
-
-// embedAll also returns the sorted uses: every join key that it looked for,
-// found or not, since a child may arrive later.
-func (j *Join) embedAll(txn *state.Txn, r root) (joined []node.Row, uses []string, err error) {
-	joined, uses = slices.Clone(r.rows), make([]string, 0, 2*len(j.children))
-	misses := j.forms.misses
-	for i := 0; i < len(j.children) && err == nil; i++ {
-		c := &j.children[i]
-		find := func(joinKey string) matches {
-			uses = append(uses, c.usePrefix+joinKey)
-			if joinKey == r.id {
-				return c.matches(txn, joinKey) // no other root is likely to want these
-			}
-			return j.Cache.matches(txn, c, joinKey)
-		}
-		joined, err = c.embedEach(joined, matcher{&c.Lookup, &j.forms, find})
-	}
-	if j.forms.misses != misses {
-		return nil, nil, errUnfolded
-	}
-	slices.Sort(uses)
-	return joined, slices.Compact(uses), err
-}
-
-// embedEach replaces rows by those with their matches, without any that a required lookup drops.
-func (l *Lookup) embedEach(rows []node.Row, m matcher) (_ []node.Row, err error) {
-	kept := rows[:0]
-	for _, row := range rows {
-		row.Record, err = l.embedIn(row.Record, m)
-		if err == nil {
-			kept = append(kept, row)
-		} else if !errors.Is(err, errUnmatched) {
-			return rows, err
-		}
-	}
-	return kept, nil
-}
-
-func (j *Join) store(txn *state.Txn, r root, before, uses []string) {
-	j.moveUses(txn, r.id, before, uses)
-	rows := make([]connectors.Value, 0, 2*len(r.rows))
+func (b *builder) store(r root, before, uses []string) {
+	b.moveUses(b.txn, r.id, before, uses)
+	b.values = b.values[:0]
 	for _, row := range r.rows {
-		rows = append(rows, connectors.Object(row.Record), connectors.Bool(row.Placeholder))
+		b.values = append(b.shapes.appendRow(b.values, row.Record), connectors.Bool(row.Placeholder))
 	}
-	packedUses := make([]connectors.Value, len(uses))
-	for i, use := range uses {
-		packedUses[i] = connectors.BytesOf(use)
+	rows := len(b.values)
+	for _, use := range uses {
+		b.values = append(b.values, connectors.BytesOf(use))
 	}
-	entry := []connectors.Value{connectors.Array(r.key), connectors.Array(rows), connectors.Array(packedUses)}
+	entry := []connectors.Value{connectors.Array(r.key), connectors.Array(b.values[:rows]), connectors.Array(b.values[rows:])}
 	if read := r.reading; read != nil {
 		entry = append(entry, connectors.Bool(read.isNew), connectors.Bool(read.swept), connectors.Bool(read.silent), connectors.Int(int64(read.attempts)))
 	}
-	txn.Set(j.roots, "", r.id, j.packer.Pack(entry...))
+	b.txn.Set(b.roots, "", r.id, b.txn.Pack(entry...))
 }
 
 func (j *Join) load(txn *state.Txn, id string) (r root, uses []string, ok bool) {
@@ -213,11 +142,13 @@ func (j *Join) load(txn *state.Txn, id string) (r root, uses []string, ok bool) 
 		return r, nil, false
 	}
 	r.key = entry[0].Array()
-	for pair := range slices.Chunk(entry[1].Array(), 2) {
-		if !txn.Expect(pair, connectors.KindObject, connectors.KindBool) {
+	for rest := entry[1].Array(); len(rest) > 0; rest = rest[1:] {
+		var row connectors.Record
+		row, rest = j.shapes.takeRow(txn, rest)
+		if !txn.Expect(rest, connectors.KindBool) {
 			return r, nil, false
 		}
-		r.rows = append(r.rows, node.Row{Record: pair[0].Object(), Placeholder: pair[1].Bool()})
+		r.rows = append(r.rows, node.Row{Record: row, Placeholder: rest[0].Bool()})
 	}
 	for _, use := range entry[2].Array() {
 		uses = append(uses, use.Text())

@@ -19,14 +19,15 @@ func on(parent, child, path string, includes ...string) graph.Lookup {
 	return graph.Lookup{Table: "child", Relation: [][2]string{{parent, child}}, Path: path, Includes: includes}
 }
 
+var openTable = node.Layout{Key: []string{"id"}, Open: true}
+
 // newJoin has the roots on input 0, and each lookup's table on the next.
 func newJoin(t *testing.T, comparison connectors.Comparison, specs ...graph.Lookup) *dataflowtest.Harness {
 	t.Helper()
 	var lookups []lookup.Lookup
-	table := node.Layout{Key: []string{"id"}, Open: true}
-	parent := table
+	parent := openTable
 	for _, spec := range specs {
-		planned, findings := lookup.Plan(spec, parent, table, func(_, _ connectors.Column) (connectors.Comparison, error) { return comparison, nil })
+		planned, findings := lookup.Plan(spec, parent, openTable, func(_, _ connectors.Column) (connectors.Comparison, error) { return comparison, nil })
 		expect.NoError(t, findings.Err())
 		lookups, parent = append(lookups, planned), planned.Out
 	}

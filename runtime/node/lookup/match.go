@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -63,7 +64,7 @@ func meaningOfArrays(child connectors.Column, certain bool) arrayMeaning {
 	}
 }
 
-// matches is some child rows as objects, in order. They are shared, and so never changed.
+// matches is some child rows as objects, in order. They may be shared, and so are never changed.
 type matches struct {
 	rows []connectors.Value
 	// ranks sort as the rows do. Only a ranked lookup has them.
@@ -73,9 +74,9 @@ type matches struct {
 // matcher finds the rows that a lookup embeds.
 type matcher struct {
 	*Lookup
-	forms *forms
-	// find gives the first rows under a join key, up to the lookup's limit.
-	find func(joinKey string) matches
+	forms *formsUser
+	// find gives the first rows under a folded key, up to the lookup's limit.
+	find func(connectors.Key) matches
 }
 
 // match takes a parent's values, which are not yet folded.
@@ -129,7 +130,7 @@ func (l *Lookup) elementKey(key connectors.Key, i int) connectors.Key {
 // parts from from on. With no order, rows with the parent's own spelling come first.
 func (m matcher) matchSpellings(key connectors.Key, from int) matches {
 	if from == len(key) {
-		return m.find(key.ID())
+		return m.find(key)
 	}
 	own := m.matchSpellings(key, from+1)
 	if m.isFull(own) {
@@ -199,8 +200,11 @@ func otherSpelling(v connectors.Value, toID bool) (connectors.Value, bool) {
 	return id, id.String() == v.Text()
 }
 
-// maxFormBytes is about the most that [forms] carries from one batch to the next.
-const maxFormBytes = 16 << 20
+const (
+	// maxFormBytes is about the most that [forms] carries from one batch to the next.
+	maxFormBytes = 16 << 20
+	formOverhead = 100
+)
 
 // errUnfolded means that a call has changed nothing, because it needs text that
 // only the source can fold. The caller has [forms.resolve] fetch it, and calls again.
@@ -209,10 +213,17 @@ var errUnfolded = errors.New("a join key has not been folded yet")
 // forms turns values into the form in which their database compares them. It
 // notes those that need the server, and remembers its answers. The zero value is ready for use.
 type forms struct {
-	known  map[foldedText]connectors.Value
-	bytes  int
-	wanted map[*connectors.Folder]map[string]bool
-	// misses counts the times that a value has been wanted.
+	known map[foldedText]connectors.Value
+	bytes int
+	// wanting guards wanted, while several goroutines fold.
+	wanting sync.Mutex
+	wanted  map[*connectors.Folder]map[string]bool
+}
+
+// formsUser is one goroutine's use of forms.
+type formsUser struct {
+	*forms
+	// misses counts the times that it has wanted a value.
 	misses int
 }
 
@@ -222,7 +233,7 @@ type foldedText struct {
 }
 
 // fold gives the folded form of a key, or false if it matches nothing or a part of it is wanted.
-func (f *forms) fold(folders []connectors.Folder, key connectors.Key) (connectors.Key, bool) {
+func (f *formsUser) fold(folders []connectors.Folder, key connectors.Key) (connectors.Key, bool) {
 	if folders == nil || key.HasNull() {
 		return key, !key.HasNull()
 	}
@@ -238,11 +249,13 @@ func (f *forms) fold(folders []connectors.Folder, key connectors.Key) (connector
 }
 
 // recall gives null for text that is not known yet.
-func (f *forms) recall(of foldedText) connectors.Value {
+func (f *formsUser) recall(of foldedText) connectors.Value {
 	v, known := f.known[of]
 	if known {
 		return v
 	}
+	f.wanting.Lock()
+	defer f.wanting.Unlock()
 	if f.wanted == nil {
 		f.wanted = map[*connectors.Folder]map[string]bool{}
 	}
@@ -268,7 +281,7 @@ func (f *forms) resolve(ctx context.Context) error {
 		for i, text := range texts {
 			// A row's text may share its memory with many others.
 			f.known[foldedText{folder, strings.Clone(text)}] = folded[i]
-			f.bytes += entryOverhead + len(text) + folded[i].Size()
+			f.bytes += formOverhead + len(text) + folded[i].Size()
 		}
 		delete(f.wanted, folder)
 	}
