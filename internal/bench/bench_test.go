@@ -43,6 +43,8 @@ func scenarios() []scenario {
 		{"copy-scaling", scaleTheCopy},
 		{"view-scaling", scaleTheView},
 		{"groups", loadIntoGroups},
+		{"report-load", loadAReport},
+		{"report-drain", drainIntoAReport},
 		{"cascade", cascadeIntoALargeTable},
 		{"wide", widenTheSchema},
 		{"idle", measureIdleFlows},

@@ -23,7 +23,7 @@ func (l *lab) collection(name string) collection {
 
 func (l *lab) views() endpoint { return endpoint{"mongodb", l.mongodb().Options} }
 
-// documents gives each row its id as _id, as tap does.
+// documents gives each row its first column as _id, as tap does.
 func (l *lab) documents(rows iter.Seq[bson.D]) iter.Seq[bson.Raw] {
 	return func(yield func(bson.Raw) bool) {
 		for row := range rows {
@@ -35,7 +35,7 @@ func (l *lab) documents(rows iter.Seq[bson.D]) iter.Seq[bson.Raw] {
 }
 
 func (l *lab) document(row bson.D) bson.Raw {
-	document, err := bson.Marshal(slices.Concat(bson.D{{Key: "_id", Value: idOf(row)}}, row))
+	document, err := bson.Marshal(slices.Concat(bson.D{{Key: "_id", Value: row[0].Value}}, row))
 	l.must(err)
 	return document
 }

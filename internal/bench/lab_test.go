@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -55,10 +56,10 @@ func (l *lab) exec(db *sql.DB, statements string) {
 	}
 }
 
-// startMySQL puts back the stock settings that the tests' servers give up.
+// startMySQL puts back the stock settings that the tests' servers give up. Its cache holds the data, as a production server's does.
 func (l *lab) startMySQL(args ...string) *testserver.MySQLDatabase {
 	stock := strings.Fields("--innodb-flush-log-at-trx-commit=1 --sync-binlog=1 --innodb-doublewrite=ON --innodb-redo-log-capacity=100M")
-	server := testserver.PrivateMySQL(l, append(stock, args...)...)
+	server := testserver.PrivateMySQL(l, slices.Concat(stock, []string{"--innodb-buffer-pool-size=2G"}, args)...)
 	var pidFile string
 	l.must(server.DB.QueryRow("SELECT @@pid_file").Scan(&pidFile))
 	l.servers = append(l.servers, l.pidIn(pidFile))

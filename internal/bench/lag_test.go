@@ -21,7 +21,8 @@ const (
 	changesPerSecond = 1000
 	// trafficWriters is enough that a slow commit does not delay the next.
 	trafficWriters = 32
-	lagGoal        = 3
+	// The most that tap's p99 may be, as a multiple of each loop's.
+	bareLoopLimit, batchingLoopLimit = 3, 1.5
 )
 
 // steadyTraffic commits one-row transactions, each on an order of its own.
@@ -55,8 +56,8 @@ func (t steadyTraffic) race(work, methods string, want func(shop) digest) {
 	}}
 	bare, gathering := t.loop("A bare loop, one replace at a time", false), t.loop("The loop, with all waiting rows in one write", true)
 	race(target.checkpoint, []*contender{tap}, bare, gathering)
-	t.report.compareLag("The "+work, tap, bare, lagGoal)
-	t.report.compareLag("The same", tap, gathering, 0)
+	t.report.compareLag("The "+work, tap, bare, bareLoopLimit)
+	t.report.compareLag("The same", tap, gathering, batchingLoopLimit)
 }
 
 func (t steadyTraffic) loop(name string, gathers bool) *contender {

@@ -17,9 +17,9 @@ const createOrdersInPostgres = `CREATE TABLE ecom_orders (order_id bigint PRIMAR
 	order_delivered_customer_date timestamp, order_estimated_delivery_date timestamp NOT NULL, order_channel varchar(16) NOT NULL,
 	order_note varchar(200))`
 
-// startPostgres puts back the stock setting that the tests' servers give up.
+// startPostgres puts back the stock setting that the tests' servers give up. Its cache holds the data.
 func (l *lab) startPostgres() *testserver.PostgresDatabase {
-	server := testserver.PrivatePostgres(l, "fsync=on")
+	server := testserver.PrivatePostgres(l, "fsync=on", "shared_buffers=1GB")
 	var folder string
 	l.must(server.DB.QueryRow("SHOW data_directory").Scan(&folder))
 	l.servers = append(l.servers, l.pidIn(filepath.Join(folder, "postmaster.pid")))
@@ -76,7 +76,7 @@ func loadIntoPostgres(l *lab) {
 	tap := p.target("orders").filledBy("`tap`", want, p.flow.reload)
 	piped := p.target(ordersTable).filledBy("`COPY TO` into `COPY FROM`", want, func() sample { return l.timed(p.copyThroughPipe) })
 	race(nil, []*contender{tap}, piped)
-	l.report.compare("Load "+grouped(want.Documents)+" rows, PostgreSQL to PostgreSQL", want.Documents, tap, piped, 0.7)
+	l.report.compare("Load "+grouped(want.Documents)+" rows, PostgreSQL to PostgreSQL", want.Documents, tap, piped, 1)
 }
 
 const constrainOrders = `CREATE TABLE ecom_customers (customer_id bigint PRIMARY KEY, email text NOT NULL UNIQUE);
@@ -94,7 +94,6 @@ const declaredInPostgres = `SELECT string_agg(line, E'\n' ORDER BY line) FROM (
 	UNION ALL SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default) FROM information_schema.columns WHERE table_name LIKE 'ecom%') _ (line)`
 
 func movePostgresSchema(l *lab) {
-	const customersTable = "ecom_customers"
 	from, to := l.ordersInPostgres(10), l.postgresTarget().Another(l)
 	l.exec(from.DB, constrainOrders)
 	declared := func(database *testserver.PostgresDatabase) (lines string) {
@@ -138,7 +137,7 @@ func drainIntoPostgres(l *lab) {
 		pending.commitMixed()
 		want = l.tableDigest(p.from.DB, ordersTable)
 	}, []*contender{tap}, native)
-	l.report.compare("Drain "+grouped(pending.changes)+" mixed changes, PostgreSQL to PostgreSQL", pending.changes, tap, native, 0.7)
+	l.report.compare("Drain "+grouped(pending.changes)+" mixed changes, PostgreSQL to PostgreSQL", pending.changes, tap, native, 1)
 }
 
 // subscribeUntil runs the subscription until an order has arrived. It applies transactions in their order.

@@ -93,7 +93,6 @@ func (r *report) compare(work string, rows int, tap, baseline *contender, goal f
 	})
 }
 
-// compareLag takes a limit of zero for none.
 func (r *report) compareLag(work string, tap, baseline *contender, limit float64) {
 	lag := func(s sample) string { return milliseconds(s.p50) + " / " + milliseconds(s.p99) }
 	ours := tap.median()
@@ -104,9 +103,6 @@ func (r *report) compareLag(work string, tap, baseline *contender, limit float64
 		theirLag, ratio, verdict = lag(theirs), fmt.Sprintf("%.2f×", times), missed(times > limit)
 	}
 	verdict = fmt.Sprintf("%g×%s", limit, verdict)
-	if limit == 0 {
-		verdict = "none"
-	}
 	r.lags = append(r.lags, []string{work, baseline.name, lag(ours), theirLag, ratio, verdict, seconds(ours.cpu), megabytes(ours.peakBytes)})
 }
 

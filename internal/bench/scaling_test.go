@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	timeGrowthLimit   = 12
-	memoryGrowthLimit = 1.5
+	timeGrowthLimit   = 10.5
+	memoryGrowthLimit = 1.2
 	copyMemoryLimit   = 150
 	viewMemoryLimit   = 400
 )

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	ordersTable = "ecom_orders"
-	itemsTable  = "ecom_order_items"
+	ordersTable    = "ecom_orders"
+	itemsTable     = "ecom_order_items"
+	customersTable = "ecom_customers"
 )
 
 // shop is a database on the MySQL server with some of the demo shop's tables.

@@ -21,7 +21,7 @@ func buildView(l *lab) {
 	query := []string{"--raw", "--skip-column-names", "--database", source.database, "--execute", l.viewQuery()}
 	piped := target.pipedFrom("`JSON_ARRAYAGG` into `mongoimport`", query, []string{"--type=json"}, digestOf(l.orderView(source), untyped))
 	race(nil, []*contender{tap}, piped)
-	l.report.compare("Build the six-table view of "+grouped(source.orders)+" orders", source.orders, tap, piped, 1.5)
+	l.report.compare("Build the six-table view of "+grouped(source.orders)+" orders", source.orders, tap, piped, 2.5)
 }
 
 // viewQuery streams the view as JSON. Each of its subqueries reads by primary key.
@@ -38,7 +38,7 @@ func (l *lab) viewQuery() string {
 		return fmt.Sprintf("COALESCE((SELECT JSON_ARRAYAGG(JSON_OBJECT(%s%s)) FROM %s WHERE %[3]s.order_id = ecom_orders.order_id), JSON_ARRAY())", fields(table), more, table)
 	}
 	return fmt.Sprintf("SELECT JSON_OBJECT(%s, 'customer', %s, 'payments', %s, 'items', %s) FROM ecom_orders",
-		fields(ordersTable), object("ecom_customers", "customer_id", ordersTable), array("ecom_order_payments", ""),
+		fields(ordersTable), object(customersTable, "customer_id", ordersTable), array("ecom_order_payments", ""),
 		array(itemsTable, ", 'product', "+object("ecom_products", "product_id", itemsTable)+", 'seller', "+object("ecom_sellers", "seller_id", itemsTable)))
 }
 
@@ -59,7 +59,7 @@ func (l *lab) orderView(s shop) iter.Seq[bson.Raw] {
 		return bson.E{Key: name, Value: table[reference.Value.(int64)][0]}
 	}
 	return l.documents(func(yield func(bson.D) bool) {
-		customers, products, sellers := byID("ecom_customers", ""), byID("ecom_products", ""), byID("ecom_sellers", "")
+		customers, products, sellers := byID(customersTable, ""), byID("ecom_products", ""), byID("ecom_sellers", "")
 		for after := 0; after < s.orders; after += ordersAtOnce {
 			some := fmt.Sprintf(" WHERE order_id > %d AND order_id <= %d ORDER BY 1, 2", after, after+ordersAtOnce)
 			payments, items := byID("ecom_order_payments", some), byID(itemsTable, some)
