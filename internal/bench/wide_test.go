@@ -65,7 +65,7 @@ func (w *wideFlow) measure() wideTimes {
 		times.truncate, times.truncatePause = w.timeDDL(1, func() { w.exec(w.mysql().DB, "TRUNCATE "+w.table(1)) })
 		times.create, times.createPause = w.timeDDL(w.tables, w.addTable)
 		w.stop(sample{})
-		fmt.Printf("  %+v\n", times)
+		fmt.Printf("  a start took %s, a TRUNCATE %s and a new table %s\n", milliseconds(times.start), milliseconds(times.truncate), milliseconds(times.create))
 		all = append(all, times)
 	}
 	for n := range w.tables {
