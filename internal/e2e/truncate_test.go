@@ -35,6 +35,7 @@ func TestATruncationReloadsItsTableAndLeavesTheOthersOpen(t *testing.T) {
 			s.eval("start f\nwait f")
 			expectRows(t, target.table("staged"), source.table("staged"))
 			expect.Equal(t, strings.Count(s.eval("logs f -n 1000"), "has been truncated"), 3)
+			expect.Equal(t, strings.Count(s.eval("logs f -n 1000"), "the table has changed"), 0)
 		})
 	}
 }

@@ -182,7 +182,7 @@ func (s *session) followTruncation(ctx context.Context, change *ingest.SchemaCha
 		if err := s.checkTruncation(name); err != nil {
 			return err
 		}
-		s.scheduler.Truncate(b.Txn, name)
+		s.scheduler.Truncate(b.Txn, name, table.Table)
 	}
 	s.logs.PassTruncation(b.Txn, change)
 	if err := s.pipeline.checkpoint(ctx, b); err != nil {

@@ -26,8 +26,11 @@ func (l *Logs) OnlyTruncates(change *SchemaChange, catalog *Catalog) bool {
 	})
 }
 
-// Truncate has a table read again.
-func (s *Scheduler) Truncate(txn *state.Txn, name plan.TableName) {
+// Truncate has a table read again. It keeps the log's note of the new storage, or the next log would take that for DDL.
+func (s *Scheduler) Truncate(txn *state.Txn, name plan.TableName, now connectors.Table) {
+	truncated := s.catalog.tables[name]
+	truncated.Schema.Storage = now.Storage
+	truncated.save(txn)
 	s.config.Log.Info("the table has been truncated, so it is loaded again", "table", name)
 	for _, in := range s.inputs {
 		if in.Name == name {
