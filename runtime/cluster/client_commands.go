@@ -139,7 +139,8 @@ func (c *Client) awaitBeginning(ctx context.Context, name string, added bool) er
 // answerTimeout is how long the pool may take to accept a command, which allows for a worker that is gone.
 const answerTimeout = 3 * taskTimeout
 
-var errNoAnswer = connectors.WithRemedy(errors.New("no worker has answered, so the command may take effect only once one does"), "start one with tap worker, and see status")
+var errNoAnswer = connectors.WithRemedy(errors.New("no worker has answered, so the command is unfinished, and part of it may take effect once one does"),
+	"start one with tap worker, and run the command again")
 
 func isNotFound(err error) bool { return errors.Is(err, home.ErrNotFound) }
 
