@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"tap/internal/expect"
 	"tap/internal/poll"
@@ -59,6 +61,44 @@ func TestNewTablesJoinUnderTrafficAndLeaveTheOthersOpen(t *testing.T) {
 			s.eval("start f")
 			expectEqualTables()
 			expect.Equal(t, strings.Count(s.eval("logs f -n 1000"), "loaded the table"), len(tables))
+		})
+	}
+}
+
+func TestScratchTablesThatComeAndGoStopNoFlow(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"mysql", "postgres", "mongodb", "sqlite"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s, source, target := pair(t, kind, "postgres")
+			insert := func(table string, id int) {
+				if kind == "mongodb" {
+					source.command(fmt.Sprintf(`{"insert": %q, "documents": [{"_id": %d, "id": %[2]d}]}`, table, id))
+				} else {
+					source.exec(fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (id integer PRIMARY KEY); INSERT INTO %[1]s VALUES (%d)", table, id))
+				}
+			}
+			insert("kept", 0)
+			s.eval(`Flow("f").read_from(Source("Shop", table_re=".*")).write_to("Views").start()` + "\nwait f")
+			repeat(t, time.Millisecond, func(context.Context) error {
+				_, _, _ = s.try("-e", "wait f -t 1") // only to have the flow look for new tables
+				return nil
+			})
+			for round := 1; strings.Count(s.eval("logs f -n 1000"), "found a new table") < 3; round++ {
+				scratch := fmt.Sprint("scratch", round)
+				insert(scratch, 0)
+				insert("kept", round)
+				if status := s.status("f"); status.Status != "running" || round > 5000 {
+					t.Fatalf("in round %d: %+v", round, status)
+				}
+				if kind == "mongodb" {
+					source.command(fmt.Sprintf(`{"drop": %q}`, scratch))
+				} else {
+					source.exec("DROP TABLE " + scratch)
+				}
+			}
+			s.eval("wait f")
+			expectRows(t, target.query("SELECT id FROM kept"), source.table("kept"))
 		})
 	}
 }

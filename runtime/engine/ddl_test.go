@@ -1,7 +1,9 @@
 package engine_test
 
 import (
+	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"tap/internal/poll"
@@ -109,6 +111,44 @@ func TestAPatternPicksUpNewTablesAndOutlivesDroppedOnes(t *testing.T) {
 	r.expect("SELECT name FROM sqlite_schema WHERE name LIKE 's%'", "s_1", "s_2")
 	r.change("INSERT INTO s_2 VALUES (2)")
 	r.expect("SELECT (SELECT count(*) FROM s_1), count(*) FROM s_2", "1|2")
+}
+
+func TestAPatternOutlivesATableThatGoesWhileItIsTakenIn(t *testing.T) {
+	const scratch = "CREATE TABLE IF NOT EXISTS s_2 (id INTEGER PRIMARY KEY); INSERT OR IGNORE INTO s_2 VALUES (%d)"
+	for _, c := range []struct{ running, comesBack bool }{{false, false}, {false, true}, {true, false}, {true, true}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			t.Parallel()
+			for nth := int64(1); ; nth++ {
+				r := newRig(t, "CREATE TABLE s_1 (id INTEGER PRIMARY KEY)", graph.Step{Read: &graph.Read{DataSource: "Src", Pattern: `s_\d`}}, write(""))
+				if c.running {
+					r.wait()
+				}
+				var asked atomic.Int64
+				r.spy.locked(func() {
+					r.spy.aroundQuestion = func(ask func()) {
+						if asked.Add(1) != nth {
+							ask()
+							return
+						}
+						r.change("DROP TABLE IF EXISTS s_2")
+						if ask(); c.comesBack {
+							r.change(fmt.Sprintf(scratch, 2))
+						}
+					}
+				})
+				r.change(fmt.Sprintf(scratch, 1) + "; INSERT INTO s_1 VALUES (1)")
+				r.expect("SELECT id FROM s_1", "1")
+				r.spy.locked(func() { r.spy.aroundQuestion = nil })
+				if asked.Load() < nth {
+					return
+				}
+				r.change(fmt.Sprintf(scratch, 2))
+				r.wait()
+				r.expectNow("SELECT id FROM s_2", r.rows(r.src, "SELECT id FROM s_2")...)
+				r.must(r.stop())
+			}
+		})
+	}
 }
 
 func TestExcludedTablesStayOutThoughTheyComeLater(t *testing.T) {

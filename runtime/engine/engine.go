@@ -121,7 +121,7 @@ func New(config Config) *Engine {
 
 // Run runs the flow until it fails, ctx ends, or a full_sync pass is complete.
 // Once the flow has been ready, it retries transient errors without limit.
-// Before that it retries only a wait for a lock.
+// Before that it retries only a wait for a lock, and a plan that DDL has overtaken.
 func (e *Engine) Run(ctx context.Context) error {
 	defer close(e.done)
 	e.result = e.runSessions(connectors.WithWaitListener(ctx, e.watchdog.Explain))
@@ -146,6 +146,7 @@ func (e *Engine) runSessions(ctx context.Context) error {
 		case errors.Is(err, errRestart):
 			continue
 		case errors.Is(err, connectors.ErrLeaseLost): // the next session finds out why
+		case errors.Is(err, ingest.ErrNewTableChanged):
 		case e.secrets() != secrets: // a pool goes on dialling with the one that it was opened with
 		case !connectors.IsTransient(err) || !await.IsClosed(e.requests.ready) && !connectors.IsLocked(err):
 			return err

@@ -36,6 +36,8 @@ type spy struct {
 	rereads         bool
 	// aroundWiden runs in place of the next widening.
 	aroundWiden func(widen func() error) error
+	// aroundQuestion, if set, runs in place of each call that looks at a source table before it is followed.
+	aroundQuestion func(ask func())
 	// resumed is where the latest log was opened, and acked its latest acknowledgement.
 	resumed, acked connectors.Position
 	// scansHeld keeps a snapshot at its second chunk, while the logs go on.
@@ -154,6 +156,30 @@ func (c spiedConn) Scan(ctx context.Context, request connectors.ScanRequest, emi
 		c.spy.mu.Unlock()
 		return emit(rows)
 	})
+}
+
+func (s *spy) question(ask func()) {
+	var around func(func())
+	if s.locked(func() { around = s.aroundQuestion }); around == nil {
+		ask()
+	} else {
+		around(ask)
+	}
+}
+
+func (c spiedConn) Describe(ctx context.Context, name string) (table connectors.Table, err error) {
+	c.spy.question(func() { table, err = c.database.Describe(ctx, name) })
+	return table, err
+}
+
+func (c spiedConn) CheckLog(ctx context.Context, request connectors.LogRequest) (findings connectors.Findings) {
+	c.spy.question(func() { findings = c.database.CheckLog(ctx, request) })
+	return findings
+}
+
+func (c spiedConn) Capture(ctx context.Context, consumer string, tables []connectors.Table) (end connectors.Position, err error) {
+	c.spy.question(func() { end, err = c.database.Capture(ctx, consumer, tables) })
+	return end, err
 }
 
 func (c spiedConn) Comparison(ctx context.Context, left, right connectors.Operand) (connectors.Comparison, error) {

@@ -111,7 +111,7 @@ func (s *source) follow(ctx context.Context, txn *state.Txn, built *plan.Plan, c
 	switch {
 	case s.tables != nil:
 		// A log knows best whether it can go on at another server, such as a promoted replica.
-		if err := s.capture(ctx, added, isFirst); err != nil {
+		if err := s.checkUnchanged(ctx, added, s.capture(ctx, added, isFirst)); err != nil {
 			return s.Hold.explain(s.fault(err), s.Identity)
 		}
 		s.noteHold()
@@ -159,21 +159,35 @@ func (s *source) capture(ctx context.Context, added []*table, isFirst bool) erro
 	}
 	for _, t := range added {
 		t.Since = since
-		if !isUnchanged(ctx, s.conn, t.Schema) {
-			return connectors.Transient(fmt.Errorf("%s changed while the flow was starting\n  start it again", t.Name.Table))
-		}
 	}
 	return nil
 }
 
-// isUnchanged makes sure that no DDL fell between a table's description and the
-// position that it is followed from.
-func isUnchanged(ctx context.Context, conn connectors.Conn, schema connectors.Table) bool {
-	if schema.Open {
-		return true
+// ErrNewTableChanged says that DDL fell between a table's description and the position that it was
+// to be followed from. The next plan takes the table as it is then, or goes on without it.
+var ErrNewTableChanged = errors.New("a new table was changed or dropped as the flow took it in")
+
+// checkUnchanged comes after the capture of new tables. It gives that one's failure, unless DDL may have caused it.
+func (s *source) checkUnchanged(ctx context.Context, added []*table, failure error) error {
+	for _, t := range added {
+		if t.Schema.Open {
+			continue
+		}
+		now, err := s.conn.Describe(ctx, t.Schema.Name)
+		if err == nil && !slices.EqualFunc(now.Columns, t.Schema.Columns, connectors.Column.Equal) {
+			err = fmt.Errorf("%s: %w", t.Schema.Name, connectors.ErrSchemaChanged)
+		}
+		if isDDL(err) || failure == nil {
+			failure = err
+		}
+		if err != nil {
+			break
+		}
 	}
-	now, err := conn.Describe(ctx, schema.Name)
-	return err == nil && slices.EqualFunc(now.Columns, schema.Columns, connectors.Column.Equal)
+	if added != nil && isDDL(failure) {
+		return connectors.Transient(fmt.Errorf("%w: %w", ErrNewTableChanged, failure))
+	}
+	return failure
 }
 
 // narrower is a log source that can give up single tables.

@@ -101,6 +101,9 @@ func (c *Catalog) Describe(ctx context.Context, name plan.TableName, query strin
 	t, known := c.tables[name]
 	if !known {
 		schema, err := c.live.Describe(ctx, name, "")
+		if errors.Is(err, connectors.ErrNoTable) {
+			c.unlist(name)
+		}
 		if err != nil {
 			return schema, err
 		}
@@ -155,6 +158,13 @@ func (c *Catalog) Refresh(txn *state.Txn, live plan.Input, needsEveryChange bool
 func (c *Catalog) forget(txn *state.Txn, name plan.TableName) {
 	delete(c.tables, name)
 	txn.Delete(tablesSpace, "", name.StoredName())
+}
+
+// unlist has FindNew name the next table of that name.
+func (c *Catalog) unlist(name plan.TableName) {
+	if names, listed := c.listed[name.DataSource]; listed {
+		c.listed[name.DataSource] = slices.DeleteFunc(names, func(table string) bool { return table == name.Table })
+	}
 }
 
 // added lists the new tables of a data source, in order of name.

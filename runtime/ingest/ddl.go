@@ -133,7 +133,7 @@ func (s *Scheduler) drop(txn *state.Txn, name plan.TableName, readers []*Input) 
 	if !named {
 		s.config.Log.Warn("the table has been dropped; its target is left as it was", "table", name)
 		s.catalog.forget(txn, name)
-		s.catalog.listed[name.DataSource] = slices.DeleteFunc(s.catalog.listed[name.DataSource], func(table string) bool { return table == name.Table })
+		s.catalog.unlist(name)
 		return nil
 	}
 	// A log asks for the reload itself, when it comes to the new table.
