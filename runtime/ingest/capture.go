@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"tap/connectors"
@@ -185,7 +186,8 @@ func (s *source) checkUnchanged(ctx context.Context, added []*table, failure err
 		}
 	}
 	if added != nil && isDDL(failure) {
-		return connectors.Transient(fmt.Errorf("%w: %w", ErrNewTableChanged, failure))
+		cause, _, _ := strings.Cut(failure.Error(), "\n") // it needs no remedy
+		return connectors.Transient(fmt.Errorf("%w: %s", ErrNewTableChanged, cause))
 	}
 	return failure
 }
