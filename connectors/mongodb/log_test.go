@@ -198,6 +198,17 @@ func TestLogResumesAfterAnEventOfATableItNoLongerFollows(t *testing.T) {
 	log.expect("insert b 3")
 }
 
+func TestAQuietLogReachesItsEndAfterTheDropOfATableItNoLongerFollows(t *testing.T) {
+	t.Parallel()
+	f := fixtureOn(t, testserver.PrivateMongoDB(t, true, "--setParameter=writePeriodicNoops=false"))
+	log := f.follow(connectors.LogTable{}, "a", "b")
+	f.run(`{"drop": "a"}`)
+	log.drain()
+	dropped := slices.IndexFunc(log.batches, func(batch connectors.LogBatch) bool { return batch.Altered != nil })
+	log.request.From, log.request.Tables = log.batches[dropped].Position, log.request.Tables[1:]
+	log.expect()
+}
+
 func (f fixture) serverTime() time.Time {
 	var hello struct {
 		LocalTime time.Time `bson:"localTime"`

@@ -61,8 +61,10 @@ func (src *logSource) openStream(ctx context.Context, from place, tables []conne
 		s.postImages = s.postImages || hasImages
 	}
 	followed := bson.M{"$in": names}
+	// A stream is often reopened at the removal of a collection that is then not followed. Without that event, it would not start until the next write.
+	removals := bson.M{"$in": bson.A{"drop", "rename"}}
 	s.pipeline = bson.A{
-		bson.M{"$match": bson.M{"$or": bson.A{bson.M{"ns.coll": followed}, bson.M{"to.coll": followed}}}},
+		bson.M{"$match": bson.M{"$or": bson.A{bson.M{"ns.coll": followed}, bson.M{"to.coll": followed}, bson.M{"operationType": removals}}}},
 		bson.M{"$changeStreamSplitLargeEvent": bson.M{}},
 	}
 	return s, s.watch(ctx, options.ChangeStream().SetStartAtOperationTime(from.Time.timestamp()))
