@@ -11,6 +11,23 @@ import (
 	"tap/internal/poll"
 )
 
+// createNumbered makes a table with only an id. MongoDB makes its own at the first insert.
+func (d *database) createNumbered(table string) {
+	d.t.Helper()
+	if d.mongo == nil {
+		d.exec("CREATE TABLE " + table + " (id integer PRIMARY KEY)")
+	}
+}
+
+func (d *database) insertNumbered(table string, id int) {
+	d.t.Helper()
+	if d.mongo != nil {
+		d.command(fmt.Sprintf(`{"insert": %q, "documents": [{"_id": %d, "id": %[2]d}]}`, table, id))
+	} else {
+		d.exec(fmt.Sprintf("INSERT INTO %s VALUES (%d)", table, id))
+	}
+}
+
 func TestNewTablesJoinUnderTrafficAndLeaveTheOthersOpen(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"mysql", "postgres", "mongodb", "sqlite"} {
@@ -22,18 +39,12 @@ func TestNewTablesJoinUnderTrafficAndLeaveTheOthersOpen(t *testing.T) {
 			insert := func() {
 				id++
 				for _, table := range tables {
-					if kind == "mongodb" {
-						source.command(fmt.Sprintf(`{"insert": %q, "documents": [{"_id": %d, "id": %[2]d}]}`, table, id))
-					} else {
-						source.exec(fmt.Sprintf("INSERT INTO %s VALUES (%d)", table, id))
-					}
+					source.insertNumbered(table, id)
 				}
 			}
 			create := func() {
 				tables = append(tables, fmt.Sprint("t", len(tables)))
-				if kind != "mongodb" {
-					source.exec("CREATE TABLE " + tables[len(tables)-1] + " (id integer PRIMARY KEY)")
-				}
+				source.createNumbered(tables[len(tables)-1])
 				insert()
 			}
 			expectEqualTables := func() {
@@ -71,14 +82,8 @@ func TestScratchTablesThatComeAndGoStopNoFlow(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			s, source, target := pair(t, kind, "postgres")
-			insert := func(table string, id int) {
-				if kind == "mongodb" {
-					source.command(fmt.Sprintf(`{"insert": %q, "documents": [{"_id": %d, "id": %[2]d}]}`, table, id))
-				} else {
-					source.exec(fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (id integer PRIMARY KEY); INSERT INTO %[1]s VALUES (%d)", table, id))
-				}
-			}
-			insert("kept", 0)
+			source.createNumbered("kept")
+			source.insertNumbered("kept", 0)
 			s.eval(`Flow("f").read_from(Source("Shop", table_re=".*")).write_to("Views").start()` + "\nwait f")
 			repeat(t, time.Millisecond, func(context.Context) error {
 				_, _, _ = s.try("-e", "wait f -t 1") // only to have the flow look for new tables
@@ -86,8 +91,9 @@ func TestScratchTablesThatComeAndGoStopNoFlow(t *testing.T) {
 			})
 			for round := 1; strings.Count(s.eval("logs f -n 1000"), "found a new table") < 3; round++ {
 				scratch := fmt.Sprint("scratch", round)
-				insert(scratch, 0)
-				insert("kept", round)
+				source.createNumbered(scratch)
+				source.insertNumbered(scratch, 0)
+				source.insertNumbered("kept", round)
 				if status := s.status("f"); status.Status != "running" || round > 5000 {
 					t.Fatalf("in round %d: %+v", round, status)
 				}
